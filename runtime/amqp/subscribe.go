@@ -1,0 +1,194 @@
+package amqp
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/rabbitmq/amqp091-go"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+const consumerTag = "asyncgen"
+
+// subscription consumes one queue, over a connection of its own.
+type subscription struct {
+	*Backend
+	topic  string
+	window int
+	out    chan *message.Message
+	// ctx ends the subscription at once. fetching, which ends with it or on the
+	// intake's Stop, only ends the taking of messages.
+	ctx      context.Context
+	fetching context.Context
+	// consuming is called each time that the broker has accepted the consumer.
+	consuming func()
+}
+
+// Subscribe declares the topic's queue, and adds a consumer that competes with
+// its others. It waits for a broker that is down, until ctx ends.
+func (b *Backend) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	in := driver.IntakeFrom(ctx)
+	ctx, cancel := driver.Either(ctx, b.life)
+	fetching, stopFetching := context.WithCancel(ctx)
+	starting, started := context.WithCancel(context.Background())
+	s := &subscription{
+		Backend: b, topic: topic, window: min(in.Window, math.MaxUint16), out: make(chan *message.Message),
+		ctx: ctx, fetching: fetching, consuming: started,
+	}
+	failed := make(chan error, 1)
+	b.spawn(func() {
+		select {
+		case <-in.Stop:
+		case <-ctx.Done():
+		}
+		stopFetching()
+	})
+	if !b.spawn(func() {
+		defer close(s.out)
+		defer cancel()
+		failed <- s.run(starting)
+	}) {
+		cancel()
+		failed <- driver.ErrClosed
+	}
+	select {
+	case <-starting.Done():
+		return s.out, nil
+	case err := <-failed:
+		return nil, fmt.Errorf("amqp: %w", err)
+	}
+}
+
+// run consumes until fetching ends. Until starting ends, a refusal ends it too.
+func (s *subscription) run(starting context.Context) error {
+	// Each kind of trouble is logged once in a row.
+	var last string
+	report := func(err error) {
+		if s.fetching.Err() == nil && err.Error() != last {
+			last = err.Error()
+			s.logger.Warn("amqp: not consuming; trying again", "queue", s.topic, "error", last)
+		}
+	}
+	for misses := 0; ; misses++ {
+		session, err := s.redial(s.fetching, "consumer", report)
+		if err != nil {
+			return err
+		}
+		began := time.Now()
+		err = s.consume(session)
+		session.close()
+		if err == nil || starting.Err() == nil && isRefusal(err) {
+			return errors.Join(context.Cause(s.fetching), err)
+		}
+		if time.Since(began) > time.Minute {
+			misses, last = 0, ""
+		}
+		report(err)
+		if !pause(s.fetching, misses) {
+			return errors.Join(context.Cause(s.fetching), err)
+		}
+	}
+}
+
+func (s *subscription) attach(ch *amqp091.Channel) (<-chan amqp091.Delivery, error) {
+	if err := (destination{topic: s.topic}).declare(ch); err != nil {
+		return nil, err
+	}
+	if err := ch.Qos(s.window, 0, false); err != nil {
+		return nil, err
+	}
+	return ch.Consume(s.topic, consumerTag, false, false, false, false, nil)
+}
+
+// consume returns nil after a stop, and an error if the channel is lost.
+func (s *subscription) consume(session *session) error {
+	var ch *amqp091.Channel
+	var deliveries <-chan amqp091.Delivery
+	if err := session.during(s.fetching, func() (err error) {
+		if ch, err = session.conn.Channel(); err == nil {
+			deliveries, err = s.attach(ch)
+		}
+		return err
+	}); err != nil {
+		return err
+	}
+	s.consuming()
+	closed := ch.NotifyClose(make(chan *amqp091.Error, 1))
+	lease, endLeases := driver.Either(s.ctx, session.ctx)
+	settled := make(chan struct{})
+	unsettled := 0
+	defer func() {
+		endLeases()
+		for range unsettled {
+			<-settled
+		}
+	}()
+
+	stop := s.fetching.Done()
+	for stop != nil || deliveries != nil || unsettled > 0 {
+		var unanswered <-chan time.Time
+		if stop == nil && unsettled == 0 {
+			unanswered = time.After(closeTimeout)
+		}
+		select {
+		case d, ok := <-deliveries:
+			if ok {
+				unsettled++
+				go func() {
+					s.deliver(lease, &d)
+					settled <- struct{}{}
+				}()
+			} else if deliveries = nil; stop != nil && !ch.IsClosed() {
+				// The queue was deleted. The channel stays, so that running commands can still be retried.
+				err := session.during(s.fetching, func() (err error) {
+					deliveries, err = s.attach(ch)
+					return err
+				})
+				if err != nil {
+					return err
+				}
+			}
+		case <-settled:
+			unsettled--
+		case <-stop:
+			stop = nil
+			// This closes deliveries, after those that the broker has already sent.
+			s.spawn(func() { _ = ch.Cancel(consumerTag, false) })
+		case <-unanswered:
+			session.kill()
+			return nil
+		case <-s.ctx.Done():
+			return nil
+		case err := <-closed:
+			if err != nil && err.Server {
+				return errors.New("the broker closed the channel: " + err.Reason)
+			}
+			return errConnectionLost
+		}
+	}
+	defer time.AfterFunc(closeTimeout, session.kill).Stop()
+	_ = ch.Close()
+	return nil
+}
+
+func (s *subscription) deliver(lease context.Context, d *amqp091.Delivery) {
+	ctx, cancel := context.WithCancel(lease)
+	defer cancel()
+	msg := unmarshal(d)
+	if d.Redelivered {
+		msg.Metadata[wire.Redelivered] = "true"
+	}
+	msg.SetContext(ctx)
+	// If either fails the channel is gone, and the broker delivers the message again.
+	if driver.Deliver(lease, s.out, msg) {
+		_ = d.Ack(false)
+	} else if lease.Err() == nil {
+		_ = d.Nack(false, true)
+	}
+}

@@ -1,0 +1,126 @@
+package async
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// MainQueue stands, in [Config.Queues] and [Config.Consume], for the queue of
+// the commands that have no queue= option.
+const MainQueue = wire.MainQueue
+
+// Config configures a [Bus]. Only Queue is required.
+type Config struct {
+	// Queue names the service's queue on the backend. Every process that consumes
+	// it must register all of its commands.
+	Queue string
+	// Workers bounds the calls that this process runs at once from each queue. The default is 16.
+	Workers int
+	// Queues tunes single queues, by the name in their queue= option or [MainQueue].
+	Queues map[string]QueueConfig
+	// Consume lists the queues that this process works on, named as in Queues.
+	// The default is each queue that has a registered command.
+	Consume []string
+
+	// Middleware wraps each try, the first outermost. It gets a copy of the
+	// message, so its Ack and Nack do nothing, and messages that it returns are ignored.
+	Middleware []message.HandlerMiddleware
+	// ContextValues travel from a caller's context to the method's.
+	ContextValues []ContextValue
+	// Logger gets one line per failure, never with arguments. The default is [slog.Default].
+	Logger *slog.Logger
+	// OnSendError is told of each failed send of a besteffort command, after it is logged.
+	OnSendError func(ctx context.Context, command string, err error)
+
+	// Backoff gives the wait after a failed attempt, counted from 1. The default
+	// doubles from a second to an hour, give or take a fifth.
+	Backoff func(attempt int) time.Duration
+	// SendTimeout bounds a send whose context has no deadline. The default is 10 seconds.
+	SendTimeout time.Duration
+	// HoldTimeout is how long a message that this release cannot read waits for
+	// a newer worker before it becomes a dead letter. The default is an hour.
+	HoldTimeout time.Duration
+	// DrainTimeout is how long [Bus.Close] lets running calls finish. The default is 25 seconds.
+	DrainTimeout time.Duration
+	// MaxPayload bounds the JSON of a call's arguments, and of its results, in bytes. The default is 4 MiB.
+	MaxPayload int
+}
+
+// QueueConfig tunes one queue in one process.
+type QueueConfig struct {
+	// Workers bounds the calls that run at once. The default is [Config.Workers].
+	Workers int
+	// Rate bounds the tries started per second. The default is no bound.
+	Rate float64
+	// Burst is how many tries may start together after a quiet time, under a Rate. The default is 1.
+	Burst int
+}
+
+const (
+	defaultAttempts = 20
+	defaultTimeout  = 15 * time.Minute
+)
+
+// complete checks c, and returns a copy with the defaults filled in.
+func (c Config) complete() (Config, error) {
+	var errs []error
+	if err := wire.CheckQueue(c.Queue); err != nil {
+		errs = append(errs, fmt.Errorf("Config.Queue: %w", err))
+	}
+	errs = append(errs,
+		setDefault("Workers", &c.Workers, 16),
+		setDefault("SendTimeout", &c.SendTimeout, 10*time.Second),
+		setDefault("HoldTimeout", &c.HoldTimeout, time.Hour),
+		setDefault("DrainTimeout", &c.DrainTimeout, 25*time.Second),
+		setDefault("MaxPayload", &c.MaxPayload, 4<<20),
+		checkContextValues(c.ContextValues),
+	)
+	for _, name := range slices.Sorted(maps.Keys(c.Queues)) {
+		switch q := c.Queues[name]; {
+		case q.Workers < 0 || q.Burst < 0 || !(q.Rate >= 0):
+			errs = append(errs, fmt.Errorf("Config.Queues[%q] has a negative value", name))
+		case q.Burst > 0 && q.Rate == 0:
+			errs = append(errs, fmt.Errorf("Config.Queues[%q] has a Burst but no Rate", name))
+		}
+	}
+	if slices.ContainsFunc(c.Middleware, func(m message.HandlerMiddleware) bool { return m == nil }) {
+		errs = append(errs, errors.New("Config.Middleware has a nil entry"))
+	}
+	c.Queues = maps.Clone(c.Queues)
+	c.Consume = slices.Clone(c.Consume)
+	c.ContextValues = slices.Clone(c.ContextValues)
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Backoff == nil {
+		c.Backoff = defaultBackoff
+	}
+	return c, errors.Join(errs...)
+}
+
+func setDefault[T int | time.Duration](name string, field *T, value T) error {
+	if *field < 0 {
+		return fmt.Errorf("Config.%s is negative", name)
+	}
+	*field = cmp.Or(*field, value)
+	return nil
+}
+
+// defaultBackoff spreads the default twenty attempts over about eight hours.
+func defaultBackoff(attempt int) time.Duration {
+	return jitter(min(time.Second<<min(attempt-1, 12), time.Hour))
+}
+
+// jitter moves d by up to a fifth, so that commands that failed together do not return together.
+func jitter(d time.Duration) time.Duration {
+	return d - d/5 + rand.N(2*d/5+1)
+}

@@ -1,0 +1,88 @@
+package async
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// Info describes the try that a method is running in.
+type Info struct {
+	// ID is the tracking number. It stays the same through retries and replays,
+	// so it serves as an idempotency key.
+	ID string
+	// Command is the command's name.
+	Command string
+	// Attempt counts tries from 1. A crash or a shutdown spends none.
+	Attempt int
+	// MaxAttempts is the number of tries allowed.
+	MaxAttempts int
+}
+
+type infoKey struct{}
+
+// InfoFrom returns the try that ctx belongs to. It reports false in a plain call.
+func InfoFrom(ctx context.Context) (Info, bool) {
+	info, ok := ctx.Value(infoKey{}).(Info)
+	return info, ok
+}
+
+// ContextValue declares a value, such as a tenant or a request ID, that travels
+// from the caller's context to the method's. Declare it on both buses.
+type ContextValue struct {
+	// Name identifies the value on the wire: lower-case letters, digits, "-" and "_".
+	Name string
+	// Get reads the value from a caller's context, and reports whether there is one.
+	// It must be UTF-8 with no control characters and no space at either end.
+	Get func(ctx context.Context) (string, bool)
+	// Set returns a context, derived from ctx, that has the value.
+	Set func(ctx context.Context, value string) context.Context
+}
+
+func checkContextValues(values []ContextValue) error {
+	name := regexp.MustCompile(`^[a-z0-9_-]{1,64}$`)
+	seen := map[string]bool{}
+	for _, v := range values {
+		switch {
+		case !name.MatchString(v.Name):
+			return fmt.Errorf(`Config.ContextValues: the name %q must be 1 to 64 lower-case letters, digits, "-" or "_"`, v.Name)
+		case seen[v.Name]:
+			return fmt.Errorf("Config.ContextValues: %q is declared twice", v.Name)
+		case v.Get == nil || v.Set == nil:
+			return fmt.Errorf("Config.ContextValues: %q needs both Get and Set", v.Name)
+		}
+		seen[v.Name] = true
+	}
+	return nil
+}
+
+func writeContextValues(ctx context.Context, values []ContextValue, md message.Metadata) error {
+	for _, v := range values {
+		value, ok := v.Get(ctx)
+		if !ok {
+			continue
+		}
+		// Backends with text headers would alter such a value.
+		if !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl) || strings.Trim(value, " ") != value {
+			return fmt.Errorf("the context value %q must be UTF-8 with no control characters and no space at either end", v.Name)
+		}
+		md[wire.ValuePrefix+v.Name] = value
+	}
+	return nil
+}
+
+func readContextValues(ctx context.Context, values []ContextValue, md message.Metadata) context.Context {
+	for _, v := range values {
+		if value, ok := md[wire.ValuePrefix+v.Name]; ok {
+			ctx = v.Set(ctx, value)
+		}
+	}
+	return ctx
+}

@@ -1,0 +1,227 @@
+package async
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math/rand/v2"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/codec"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+const (
+	// maxRedeliveries is the number of crashes that make a command a dead letter.
+	maxRedeliveries = 10
+	// suspectRedeliveries is the number from which a command may be their cause.
+	suspectRedeliveries = 3
+	// redeliverySpread, times the count of crashes, is the time over which their commands return.
+	redeliverySpread = 400 * time.Millisecond
+
+	// A held message is looked at again after half the time that it has been held, within these bounds.
+	minHold = 500 * time.Millisecond
+	maxHold = 24 * time.Second
+)
+
+// delivery is one received message on its way to being settled. This file
+// decides its fate, and settle.go carries that out.
+type delivery struct {
+	*consumer
+	queue *queue
+	msg   *message.Message
+	ctx   context.Context
+	head  wire.Header
+	route *Route
+}
+
+func (c *consumer) handle(q *queue, msg *message.Message) {
+	d := &delivery{consumer: c, queue: q, msg: msg, ctx: msg.Context()}
+	defer func() {
+		// Only a hook of the user's, such as Backoff, can panic here.
+		if r := recover(); r != nil {
+			d.giveBack(recovered(r))
+		}
+		<-q.workers
+	}()
+	if msg.UUID == "" {
+		msg.UUID = wire.NewID()
+	}
+	redelivered := msg.Metadata[wire.Redelivered] != ""
+	delete(msg.Metadata, wire.Redelivered)
+	var err error
+	d.head, err = wire.Read(msg.Metadata)
+	d.route = c.route(d.head.Command)
+
+	switch {
+	case wire.Size(msg.Metadata) > wire.MaxMetadata || len(msg.UUID) > wire.MaxID:
+		d.bury(DeadMalformed, fmt.Errorf("the metadata is over %d bytes or the ID over %d, and the excess was dropped", wire.MaxMetadata, wire.MaxID))
+	case err != nil && d.head.Version <= wire.Version:
+		d.bury(DeadMalformed, err)
+	case d.expired():
+		d.drop()
+	case d.head.Due.After(c.driver.Now()):
+		d.park()
+	case redelivered:
+		d.afterCrash()
+	case d.head.Version > wire.Version:
+		d.hold(fmt.Errorf("the message has format %d, and this release reads up to %d", d.head.Version, wire.Version))
+	case d.route == nil:
+		if malformed := codec.Check(msg.Payload); malformed != nil {
+			d.bury(DeadMalformed, malformed)
+		} else {
+			d.hold(errors.New("no such command is registered"))
+		}
+	default:
+		d.run()
+	}
+}
+
+func (d *delivery) expired() bool {
+	return !d.head.Deadline.IsZero() && !time.Now().Before(d.head.Deadline)
+}
+
+func (d *delivery) drop() {
+	d.log(slog.LevelWarn, "async: call dropped", errors.New("its caller's deadline passed before it started"))
+	d.settle(nil)
+}
+
+func (d *delivery) run() {
+	if d.head.Redeliveries >= suspectRedeliveries {
+		// Suspects run one at a time, so that a slow command is not blamed for a neighbour's crashes.
+		if !d.suspectRunning.CompareAndSwap(false, true) {
+			d.requeue(d.next(), jitter(time.Second))
+			return
+		}
+		defer d.suspectRunning.Store(false)
+	}
+	if d.queue.limiter != nil && !driver.Sleep(d.queue.limiter.Reserve().Delay(), d.closing.Done()) {
+		d.release()
+		return
+	}
+	if d.expired() {
+		d.drop()
+		return
+	}
+	if d.lost() || !d.begin(d) {
+		d.release()
+		return
+	}
+	ctx := d.ctx
+	if !d.head.Deadline.IsZero() {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithDeadline(ctx, d.head.Deadline)
+		defer cancel()
+	}
+	info := Info{ID: d.msg.UUID, Command: d.route.spec.Name, Attempt: d.head.Attempt, MaxAttempts: d.maxAttempts()}
+	d.try(ctx, d.route, d.msg, info, func(result any, err error) {
+		d.end(d)
+		d.afterTry(result, err)
+	})
+}
+
+func (d *delivery) waits() bool { return d.head.ReplyTo != "" }
+
+func (d *delivery) maxAttempts() int {
+	if d.waits() {
+		return cmp.Or(d.route.spec.Attempts, 1)
+	}
+	return cmp.Or(d.route.spec.Attempts, defaultAttempts)
+}
+
+func (d *delivery) afterTry(result any, err error) {
+	if err == nil {
+		d.finish(result, nil)
+		return
+	}
+	unreadable, _ := errors.AsType[*codec.PayloadError](err)
+	_, permanent := errors.AsType[permanentError](err)
+	switch {
+	case unreadable != nil && unreadable.Malformed:
+		d.bury(DeadMalformed, err)
+	case unreadable != nil:
+		d.hold(err)
+	case isKnown(d.route.spec.Errors, err):
+		d.log(slog.LevelInfo, "async: command rejected", err)
+		d.finish(result, err)
+	case d.tries.Err() != nil:
+		d.log(slog.LevelWarn, "async: command interrupted by shutdown", err)
+		d.release()
+	case !permanent && d.head.Attempt < d.maxAttempts():
+		d.retry(result, err)
+	case d.waits():
+		d.fail(result, err)
+	case permanent:
+		d.bury(DeadPermanent, err)
+	default:
+		d.bury(DeadExhausted, err)
+	}
+}
+
+// fail gives the error of a call that waits to its caller, in place of a dead letter.
+func (d *delivery) fail(result any, err error) {
+	var more []slog.Attr
+	if p, ok := errors.AsType[*panicError](err); ok {
+		more = append(more, slog.String("stack", p.stack))
+	}
+	d.log(slog.LevelError, "async: call failed", err, more...)
+	d.finish(result, err)
+}
+
+func (d *delivery) retry(result any, err error) {
+	asked, ok := errors.AsType[retryAfterError](err)
+	wait := asked.wait
+	if !ok {
+		wait = d.cfg.Backoff(d.head.Attempt)
+	}
+	wait = min(max(wait, 0), maxDelay)
+	if d.waits() && !d.head.Deadline.IsZero() && wait >= time.Until(d.head.Deadline) {
+		d.fail(result, err)
+		return
+	}
+	d.log(slog.LevelWarn, "async: command failed and will be retried", err, slog.Duration("retry_in", wait))
+	next := d.next()
+	wire.SetCount(next.Metadata, wire.Attempt, d.head.Attempt+1)
+	// The method read the message and returned, which clears it of both suspicions.
+	delete(next.Metadata, wire.Redeliveries)
+	delete(next.Metadata, wire.HeldSince)
+	d.requeue(next, wait)
+}
+
+// hold keeps a message that a newer worker may be able to read.
+func (d *delivery) hold(why error) {
+	now := d.driver.Now()
+	since := d.head.HeldSince
+	if since.IsZero() || since.After(now) {
+		since = now
+	}
+	held := now.Sub(since)
+	if held >= d.cfg.HoldTimeout {
+		d.bury(DeadUnknown, why)
+		return
+	}
+	wait := min(jitter(min(max(held/2, minHold), maxHold)), d.cfg.HoldTimeout-held)
+	d.log(slog.LevelWarn, "async: command held back for a newer worker", why, slog.Duration("retry_in", wait))
+	next := d.next()
+	wire.SetTime(next.Metadata, wire.HeldSince, since)
+	d.requeue(next, wait)
+}
+
+// afterCrash stores the count before the command runs again, since it may kill this process too.
+func (d *delivery) afterCrash() {
+	count := d.head.Redeliveries + 1
+	why := fmt.Errorf("its worker died or lost the backend, %d of %d times", count, maxRedeliveries)
+	if count >= maxRedeliveries {
+		d.bury(DeadCrashed, why)
+		return
+	}
+	d.log(slog.LevelWarn, "async: command delivered again", why)
+	next := d.next()
+	wire.SetCount(next.Metadata, wire.Redeliveries, count)
+	d.requeue(next, rand.N(time.Duration(count)*redeliverySpread))
+}

@@ -1,0 +1,67 @@
+package async
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+)
+
+// maxDelay keeps a mistaken unit or date from parking a command for ever.
+const maxDelay = 10 * 365 * 24 * time.Hour
+
+// Option changes how one call is sent. Pass it to [Send], or attach it with [With].
+type Option func(*options)
+
+type options struct {
+	// due gives the time before which the command must not run.
+	due func(now time.Time) time.Time
+}
+
+// After delays a command by d, counted from the call. It never runs early.
+func After(d time.Duration) Option {
+	return func(o *options) { o.due = func(now time.Time) time.Time { return now.Add(d) } }
+}
+
+// At delays a command until t. A time that has passed means no delay.
+func At(t time.Time) Option {
+	return func(o *options) { o.due = func(time.Time) time.Time { return t } }
+}
+
+type optionsKey struct{}
+
+// With returns a context that applies opts to every command sent with it, so
+// that options pass through the user's own interface. A later option overrides
+// an earlier one. A method's context never inherits them.
+func With(ctx context.Context, opts ...Option) context.Context {
+	return context.WithValue(ctx, optionsKey{}, slices.Concat(attached(ctx), opts))
+}
+
+func attached(ctx context.Context) []Option {
+	opts, _ := ctx.Value(optionsKey{}).([]Option)
+	return opts
+}
+
+func resolve(ctx context.Context, opts []Option) options {
+	var o options
+	for _, opt := range slices.Concat(attached(ctx), opts) {
+		if opt != nil {
+			opt(&o)
+		}
+	}
+	return o
+}
+
+// dueTime is zero for a command that may run at once.
+func (o options) dueTime(now time.Time) (time.Time, error) {
+	if o.due == nil {
+		return time.Time{}, nil
+	}
+	switch due := o.due(now); {
+	case due.Sub(now) > maxDelay:
+		return time.Time{}, errors.New("the delay is over the limit of ten years")
+	case due.After(now):
+		return due, nil
+	}
+	return time.Time{}, nil
+}

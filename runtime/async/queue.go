@@ -1,0 +1,66 @@
+package async
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"golang.org/x/time/rate"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// queue is one consumed topic.
+type queue struct {
+	topic string
+	// workers has a token for each delivery in hand.
+	workers chan struct{}
+	limiter *rate.Limiter
+	// messages is the backend's subscription.
+	messages <-chan *message.Message
+}
+
+// routedQueues names the queues that have a registered command.
+func (c *core) routedQueues() []string {
+	names := map[string]bool{}
+	for _, route := range *c.routes.Load() {
+		names[cmp.Or(route.spec.Queue, MainQueue)] = true
+	}
+	return slices.Sorted(maps.Keys(names))
+}
+
+func (c *core) consumedQueues() ([]*queue, error) {
+	routed := c.routedQueues()
+	for _, name := range c.cfg.Consume {
+		if !slices.Contains(routed, name) {
+			return nil, fmt.Errorf("Config.Consume names the queue %q, but the registered commands use %q", name, routed)
+		}
+	}
+	var queues []*queue
+	untuned := false
+	for _, name := range routed {
+		if len(c.cfg.Consume) > 0 && !slices.Contains(c.cfg.Consume, name) {
+			continue
+		}
+		settings, tuned := c.cfg.Queues[name]
+		untuned = untuned || !tuned && name != MainQueue
+		q := &queue{
+			topic:   wire.Topic(c.cfg.Queue, name),
+			workers: make(chan struct{}, cmp.Or(settings.Workers, c.cfg.Workers)),
+		}
+		if settings.Rate > 0 {
+			q.limiter = rate.NewLimiter(rate.Limit(settings.Rate), max(1, settings.Burst))
+		}
+		queues = append(queues, q)
+	}
+	// Processes may share one Config, so settings for a queue without routes are
+	// fine. Beside a dedicated queue without settings, they are likely a misspelling.
+	for _, name := range slices.Sorted(maps.Keys(c.cfg.Queues)) {
+		if untuned && name != MainQueue && !slices.Contains(routed, name) {
+			return nil, fmt.Errorf("Config.Queues names the queue %q, but the registered commands use %q; correct it, or give each dedicated queue an entry", name, routed)
+		}
+	}
+	return queues, nil
+}

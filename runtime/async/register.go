@@ -1,0 +1,69 @@
+package async
+
+import (
+	"errors"
+	"fmt"
+	"maps"
+	"reflect"
+)
+
+// Register adds the routes of one implementation: all of them, or with an error
+// none. Call it through the generated Register function of a service.
+func Register[T any](bus *Bus, impl T, routes ...Route) error {
+	if err := register(bus, impl, routes); err != nil {
+		name := reflect.TypeFor[T]().String()
+		if len(routes) > 0 {
+			name = routes[0].spec.Name
+		}
+		return fmt.Errorf("async: register %s: %w", name, err)
+	}
+	return nil
+}
+
+func register[T any](bus *Bus, impl T, routes []Route) error {
+	if err := bus.checkOwner(); err != nil {
+		return err
+	}
+	if err := checkImplementation(impl); err != nil {
+		return err
+	}
+	bus.mu.Lock()
+	defer bus.mu.Unlock()
+	switch {
+	case bus.closing.Err() != nil:
+		return ErrClosed
+	case bus.consumer != nil:
+		return errors.New("the bus has started; register before Start or Run")
+	}
+	table := maps.Clone(*bus.routes.Load())
+	for _, route := range routes {
+		for _, name := range append([]string{route.spec.Name}, route.spec.Was...) {
+			if _, taken := table[name]; taken {
+				return fmt.Errorf("the name %s is already registered", name)
+			}
+			table[name] = &route
+		}
+	}
+	bus.routes.Store(&table)
+	return nil
+}
+
+// isNil also sees a nil pointer or function inside an interface.
+func isNil[T any](value T) bool {
+	v := reflect.ValueOf(value)
+	return !v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
+}
+
+func checkImplementation[T any](impl T) error {
+	if isNil(impl) {
+		return errors.New("the implementation is nil")
+	}
+	if t := reflect.Indirect(reflect.ValueOf(impl)).Type(); t.Kind() == reflect.Struct {
+		for field := range t.Fields() {
+			if field.Type == reflect.TypeFor[Producer]() {
+				return fmt.Errorf("%s is a producer, which would queue each command again; pass the real implementation", t)
+			}
+		}
+	}
+	return nil
+}

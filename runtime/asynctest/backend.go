@@ -1,0 +1,171 @@
+package asynctest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/memq"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// backend records what is published, and delivers only when stepped.
+type backend struct {
+	*memq.Queue
+	name string
+	bus  *async.Bus
+	// skipped is how far the clock has jumped ahead.
+	skipped atomic.Int64
+
+	startOnce sync.Once
+	startErr  error
+	// delivering is held for reading by each delivery, so that no channel closes under one.
+	delivering sync.RWMutex
+
+	mu        sync.Mutex
+	consumers map[string]chan *message.Message
+	sent      []record
+	dead      []error
+}
+
+type record struct {
+	topic string
+	msg   *message.Message
+}
+
+func newBackend(name string) *backend {
+	b := &backend{name: name, consumers: map[string]chan *message.Message{}}
+	b.Queue = memq.New(math.MaxInt, b.now)
+	return b
+}
+
+func (b *backend) now() time.Time { return time.Now().Add(time.Duration(b.skipped.Load())) }
+
+func (b *backend) AsyncDriver() driver.Driver { return b.Driver() }
+
+func (b *backend) start(ctx context.Context) error {
+	b.startOnce.Do(func() {
+		if len(b.subscribed()) == 0 {
+			b.startErr = b.bus.Start(context.WithoutCancel(ctx))
+		}
+	})
+	return b.startErr
+}
+
+func (b *backend) subscribed() map[string]chan *message.Message {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return maps.Clone(b.consumers)
+}
+
+func (b *backend) sends() []record {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return slices.Clone(b.sent)
+}
+
+func (b *backend) Publish(topic string, msgs ...*message.Message) error {
+	for _, msg := range msgs {
+		b.record(topic, msg)
+		publish := b.Queue.Publish
+		if msg.Metadata[wire.ReplyTo] != "" && !wire.IsDead(topic) {
+			publish = b.runAtOnce
+		}
+		if err := publish(topic, msg); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (b *backend) record(topic string, msg *message.Message) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	switch md := msg.Metadata; {
+	case wire.IsDead(topic):
+		b.dead = append(b.dead, fmt.Errorf("asynctest: %s is a dead letter: %s", md[wire.Command], md[wire.DeadError]))
+	case md[wire.Attempt] == "":
+		b.sent = append(b.sent, record{topic, msg.Copy()})
+	}
+}
+
+// runAtOnce delivers a call whose caller waits, and so cannot call Drain.
+func (b *backend) runAtOnce(topic string, msgs ...*message.Message) error {
+	msg := msgs[0].Copy()
+	if err := b.start(msgs[0].Context()); err != nil {
+		return driver.NotSent(err)
+	}
+	if b.subscribed()[topic] == nil {
+		return driver.NotSent(fmt.Errorf("asynctest: nothing is registered on the queue %s to answer it", topic))
+	}
+	b.advance(wire.DueTime(msg.Metadata))
+	go func() {
+		b.delivering.RLock()
+		defer b.delivering.RUnlock()
+		if out := b.subscribed()[topic]; out != nil {
+			driver.Deliver(context.Background(), out, msg)
+		}
+	}()
+	return nil
+}
+
+func (b *backend) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	out := make(chan *message.Message)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.consumers[topic] = out
+	go func() {
+		select {
+		case <-driver.IntakeFrom(ctx).Stop:
+		case <-ctx.Done():
+		}
+		b.mu.Lock()
+		delete(b.consumers, topic)
+		b.mu.Unlock()
+		b.delivering.Lock()
+		defer b.delivering.Unlock()
+		close(out)
+	}()
+	return out, nil
+}
+
+func (b *backend) step(ctx context.Context) bool {
+	b.delivering.RLock()
+	defer b.delivering.RUnlock()
+	return b.Step(ctx, b.subscribed(), b.advance)
+}
+
+func (b *backend) advance(to time.Time) {
+	if ahead := to.Sub(b.now()); ahead > 0 {
+		b.skipped.Add(int64(ahead))
+	}
+}
+
+// leftovers reports the dead letters since the last call, and the bus's own queues that nothing consumes.
+func (b *backend) leftovers() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	errs := b.dead
+	b.dead = nil
+	seen := map[string]bool{}
+	for _, r := range b.sent {
+		name := r.msg.Metadata[wire.Command]
+		own := r.topic == b.name || strings.HasPrefix(r.topic, b.name+".")
+		if own && !seen[name] && b.consumers[r.topic] == nil && b.Waiting(r.topic) > 0 {
+			seen[name] = true
+			errs = append(errs, fmt.Errorf("asynctest: %s was sent, but nothing is registered on the queue %s", name, r.topic))
+		}
+	}
+	return errors.Join(errs...)
+}

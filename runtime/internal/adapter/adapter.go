@@ -1,0 +1,135 @@
+// Package adapter makes any Watermill publisher and subscriber behave as the
+// bus expects of a driver: a publish ends with its context, and a subscription
+// can stop without losing acks.
+package adapter
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"sync"
+	"sync/atomic"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+)
+
+// Pair is a driver over a foreign publisher and subscriber.
+type Pair struct {
+	Publisher  message.Publisher
+	Subscriber message.Subscriber
+	// Competing says that each message goes to one subscription only.
+	Competing bool
+
+	topics sync.Map // topic name to *topic
+}
+
+type topic struct {
+	mu    sync.Mutex
+	ready bool
+}
+
+// AsyncDriver declares no features.
+func (p *Pair) AsyncDriver() driver.Driver { return driver.Driver{} }
+
+// Publish returns when the pair's publisher does, or when the first message's
+// context ends. Many publishers ignore contexts, so the call is then left to
+// finish on its own.
+func (p *Pair) Publish(name string, msgs ...*message.Message) error {
+	if len(msgs) == 0 {
+		return nil
+	}
+	ctx := msgs[0].Context()
+	var decided atomic.Bool // by whichever comes first: the publish, or the end of ctx
+	done := make(chan error, 1)
+	go func() {
+		defer func() {
+			if r := recover(); r != nil {
+				done <- fmt.Errorf("the publisher panicked: %v", r)
+			}
+		}()
+		if err := p.initialize(name); err != nil {
+			done <- driver.NotSent(fmt.Errorf("initialize topic %s: %w", name, err))
+		} else if decided.CompareAndSwap(false, true) {
+			done <- p.Publisher.Publish(name, msgs...)
+		}
+	}()
+	select {
+	case err := <-done:
+		return err
+	case <-ctx.Done():
+		if decided.CompareAndSwap(false, true) {
+			return driver.NotSent(ctx.Err())
+		}
+		return ctx.Err()
+	}
+}
+
+// initialize creates a topic before its first message: some brokers drop, in
+// silence, what is published to a queue that no subscriber has declared.
+func (p *Pair) initialize(name string) error {
+	sub, ok := p.Subscriber.(message.SubscribeInitializer)
+	if !ok {
+		return nil
+	}
+	entry, _ := p.topics.LoadOrStore(name, new(topic))
+	t := entry.(*topic)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.ready {
+		return nil
+	}
+	err := sub.SubscribeInitialize(name)
+	t.ready = err == nil
+	return err
+}
+
+// Subscribe subscribes once, or once per worker if subscriptions compete.
+func (p *Pair) Subscribe(ctx context.Context, name string) (<-chan *message.Message, error) {
+	if p.Subscriber == nil {
+		return nil, errors.New("FromWatermill was given no subscriber")
+	}
+	if err := p.initialize(name); err != nil {
+		return nil, err
+	}
+	in := driver.IntakeFrom(ctx)
+	count, window := 1, in.Window
+	if p.Competing {
+		count, window = in.Window, 1
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	out := make(chan *message.Message)
+	var feeds sync.WaitGroup
+	var err error
+	for range count {
+		var f *feed
+		if f, err = openFeed(ctx, p.Subscriber, name, window); err != nil {
+			cancel()
+			break
+		}
+		feeds.Go(func() { f.run(in.Stop, out) })
+	}
+	go func() {
+		feeds.Wait()
+		cancel()
+		close(out)
+	}()
+	if err != nil {
+		return nil, err
+	}
+	return out, nil
+}
+
+// Close closes the subscriber and the publisher, once if they are one value.
+func (p *Pair) Close() error {
+	var err error
+	if p.Subscriber != nil {
+		err = p.Subscriber.Close()
+		if pub := reflect.ValueOf(p.Publisher); pub.Comparable() && pub.Equal(reflect.ValueOf(p.Subscriber)) {
+			return err
+		}
+	}
+	return errors.Join(err, p.Publisher.Close())
+}

@@ -1,0 +1,66 @@
+// Package codec turns arguments and results into JSON and back, and refuses
+// what encoding/json would change or drop in silence.
+package codec
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"unicode/utf8"
+)
+
+// maxDepth is the nesting past which encoding/json still writes but no longer reads.
+const maxDepth = 10000
+
+// JSON is the codec of every command that has no protobuf message.
+type JSON struct{}
+
+// Marshal encodes the value that ptr points to. It takes a pointer because
+// encoding/json skips a pointer-receiver marshaler on a value.
+func (JSON) Marshal(ptr any) ([]byte, error) {
+	var buf bytes.Buffer
+	enc := json.NewEncoder(&buf)
+	enc.SetEscapeHTML(false)
+	if err := enc.Encode(ptr); err != nil {
+		return nil, err
+	}
+	data := bytes.TrimSuffix(buf.Bytes(), []byte("\n"))
+	if hasReplacement(data) {
+		if path, found := findInvalid(reflect.ValueOf(ptr), map[uintptr]bool{}); found {
+			return nil, fmt.Errorf("%s is not valid UTF-8; pass binary data as []byte", subject(path))
+		}
+	}
+	if !utf8.Valid(data) {
+		return nil, errors.New("a MarshalJSON method returned text that is not valid UTF-8")
+	}
+	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) > maxDepth && !json.Valid(data) {
+		return nil, fmt.Errorf("the value is nested more than %d levels deep", maxDepth)
+	}
+	return data, nil
+}
+
+// Unmarshal decodes data into ptr. Unless lenient, an unknown key is an error.
+func (JSON) Unmarshal(data []byte, ptr any, lenient bool) error {
+	if lenient {
+		return json.Unmarshal(data, ptr)
+	}
+	dec := json.NewDecoder(bytes.NewReader(data))
+	dec.DisallowUnknownFields()
+	if err := dec.Decode(ptr); err != nil {
+		return err
+	}
+	if len(bytes.Trim(data[dec.InputOffset():], space)) > 0 {
+		return errors.New("text follows the JSON value")
+	}
+	return nil
+}
+
+func subject(path string) string {
+	if path == "" {
+		return "a string"
+	}
+	return strings.TrimPrefix(path, ".")
+}

@@ -1,0 +1,76 @@
+// Package driver is what the bus may ask of a backend beyond Watermill's
+// Publisher and Subscriber. A driver is mechanism; all policy is in the bus.
+//
+// Every driver's Publish returns by the end of the message's context, and its
+// Subscribe honours an [Intake].
+package driver
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+)
+
+// Provider is implemented by each of our backends.
+type Provider interface {
+	message.Publisher
+	message.Subscriber
+	AsyncDriver() Driver
+}
+
+// Driver declares a backend's features. The zero value declares none.
+type Driver struct {
+	// Durable says that accepted messages outlive the process, and that one
+	// whose consumer vanished comes again marked wire.Redelivered.
+	Durable bool
+	// Delays says that Publish keeps a message from consumers for some or all
+	// of the time until wire.Due.
+	Delays bool
+	// Leases says that a delivery's context ends only once the backend has taken it back.
+	Leases bool
+	// NackLooksLikeCrash says that a nacked message comes again marked wire.Redelivered.
+	NackLooksLikeCrash bool
+	// Now replaces the clock by which messages fall due.
+	Now func() time.Time
+
+	Shelf   Shelf
+	Replies Replies
+}
+
+// Replies carries answers to calls that wait.
+type Replies interface {
+	// Listen opens address. The channel closes when ctx ends or the address is
+	// lost, and nothing of the address remains. Its messages need no ack.
+	Listen(ctx context.Context, address string) (<-chan *message.Message, error)
+	// Reply delivers msg, or drops it if nobody listens at address.
+	Reply(ctx context.Context, address string, msg *message.Message) error
+}
+
+// ErrClosed is the cause of a failure on a backend that was closed.
+var ErrClosed = errors.New("the backend is closed")
+
+type notSentError struct{ error }
+
+func (e notSentError) Unwrap() error { return e.error }
+
+// NotSent marks a Publish error after which the message is certainly not
+// queued. Any other error leaves the outcome unknown.
+func NotSent(err error) error { return notSentError{err} }
+
+// IsNotSent reports whether err was marked by [NotSent].
+func IsNotSent(err error) bool {
+	return errors.As(err, &notSentError{})
+}
+
+type urgentKey struct{}
+
+// Urgent marks the context of a worker. What it publishes passes a full
+// queue's bound, since only workers can make room.
+func Urgent(ctx context.Context) context.Context {
+	return context.WithValue(ctx, urgentKey{}, true)
+}
+
+// IsUrgent reports whether ctx was marked by [Urgent].
+func IsUrgent(ctx context.Context) bool { return ctx.Value(urgentKey{}) != nil }

@@ -1,0 +1,55 @@
+package driver
+
+import (
+	"context"
+	"slices"
+	"strings"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// Shelf reads and removes the messages of a topic that nobody consumes: the dead letters.
+type Shelf interface {
+	Count(ctx context.Context, topic string, m Match) (int, error)
+	// List returns the first limit matches whose cursor sorts after the one given, oldest first.
+	List(ctx context.Context, topic string, m Match, after string, limit int) (Page, error)
+	// Remove calls first for each match that was there at the start, and removes it
+	// if first returns nil. It stops at an error. No two calls get the same message.
+	Remove(ctx context.Context, topic string, m Match, first func(*message.Message) error) (int, error)
+}
+
+// Match selects messages. An empty field selects all.
+type Match struct {
+	ID      string
+	Command string
+}
+
+// Has reports whether m selects msg.
+func (m Match) Has(msg *message.Message) bool {
+	return (m.ID == "" || m.ID == msg.UUID) && (m.Command == "" || m.Command == msg.Metadata[wire.Command])
+}
+
+// Page is a part of a shelf.
+type Page struct {
+	Entries []Entry
+	// Partial says that the shelf holds more than the driver can look through.
+	Partial bool
+}
+
+// Entry is a message and its place on the shelf.
+type Entry struct {
+	Cursor  string
+	Message *message.Message
+}
+
+// Offer adds e to the page if it is among the first limit entries after the cursor.
+func (p *Page) Offer(e Entry, after string, limit int) {
+	if e.Cursor <= after {
+		return
+	}
+	at, _ := slices.BinarySearchFunc(p.Entries, e, func(a, b Entry) int { return strings.Compare(a.Cursor, b.Cursor) })
+	p.Entries = slices.Insert(p.Entries, at, e)
+	p.Entries = p.Entries[:min(limit, len(p.Entries))]
+}

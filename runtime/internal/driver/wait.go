@@ -1,0 +1,46 @@
+package driver
+
+import (
+	"context"
+	"time"
+)
+
+// Sleep waits for d, and reports false if interrupt closed first.
+func Sleep(d time.Duration, interrupt <-chan struct{}) bool {
+	timer := time.NewTimer(d)
+	defer timer.Stop()
+	select {
+	case <-timer.C:
+		return true
+	case <-interrupt:
+		return false
+	}
+}
+
+// WithDefaultTimeout bounds ctx by timeout, unless it has a deadline of its own.
+func WithDefaultTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	if _, ok := ctx.Deadline(); ok {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, timeout)
+}
+
+// Closed reports whether signal is closed.
+func Closed(signal <-chan struct{}) bool {
+	select {
+	case <-signal:
+		return true
+	default:
+		return false
+	}
+}
+
+// Either returns a context that ends with ctx or with other.
+func Either(ctx, other context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	stop := context.AfterFunc(other, func() { cancel(context.Cause(other)) })
+	return ctx, func() {
+		stop()
+		cancel(nil)
+	}
+}

@@ -1,0 +1,151 @@
+// Package memq is the queue behind the memory backend and asynctest.
+package memq
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// Queue holds messages by topic until a subscription acks them.
+type Queue struct {
+	capacity int
+	now      func() time.Time
+
+	life          context.Context
+	end           context.CancelCauseFunc
+	subscriptions sync.WaitGroup
+
+	mu        sync.Mutex
+	topics    map[string]*topic
+	listeners map[string]*listener
+	sequence  uint64
+}
+
+// New returns a queue with room for capacity due messages on each topic, and
+// as many delayed ones. Messages fall due by the clock now.
+func New(capacity int, now func() time.Time) *Queue {
+	q := &Queue{capacity: capacity, now: now, topics: map[string]*topic{}, listeners: map[string]*listener{}}
+	q.life, q.end = context.WithCancelCause(context.Background())
+	return q
+}
+
+// Driver declares the queue's features.
+func (q *Queue) Driver() driver.Driver {
+	return driver.Driver{Delays: true, Leases: true, Now: q.now, Shelf: shelf{q}, Replies: replies{q}}
+}
+
+// Publish queues copies of msgs. While the topic is full it waits, until the message's context ends.
+func (q *Queue) Publish(name string, msgs ...*message.Message) error {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	t := q.topic(name)
+	for _, msg := range msgs {
+		if err := q.awaitRoom(msg.Context(), t, wire.DueTime(msg.Metadata)); err != nil {
+			return driver.NotSent(err)
+		}
+		q.put(t, msg)
+	}
+	return nil
+}
+
+func (q *Queue) put(t *topic, msg *message.Message) {
+	q.sequence++
+	stored := msg.Copy()
+	stored.Payload = bytes.Clone(msg.Payload)
+	t.push(&item{msg: stored, due: wire.DueTime(msg.Metadata), sequence: q.sequence})
+}
+
+func (q *Queue) awaitRoom(ctx context.Context, t *topic, due time.Time) error {
+	full := func() bool {
+		if due.After(q.now()) {
+			return t.delayed.Len() >= q.capacity
+		}
+		return t.ready.Len() >= q.capacity
+	}
+	if full() && !driver.IsUrgent(ctx) {
+		defer context.AfterFunc(ctx, t.wakeAll)()
+		for full() && q.life.Err() == nil {
+			if ctx.Err() != nil {
+				return fmt.Errorf("the queue is full, with %d messages: %w", q.capacity, ctx.Err())
+			}
+			t.room.Wait()
+		}
+	}
+	return context.Cause(q.life)
+}
+
+// Subscribe adds a consumer that competes with the topic's others.
+func (q *Queue) Subscribe(ctx context.Context, name string) (<-chan *message.Message, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if err := context.Cause(q.life); err != nil {
+		return nil, err
+	}
+	t := q.topic(name)
+	in := driver.IntakeFrom(ctx)
+	ctx, cancel := driver.Either(ctx, q.life)
+	stopped := func() bool { return ctx.Err() != nil || driver.Closed(in.Stop) }
+	out := make(chan *message.Message)
+	var slots sync.WaitGroup
+	for range in.Window {
+		slots.Go(func() {
+			for it := t.take(stopped); it != nil; it = t.take(stopped) {
+				q.deliver(ctx, t, it, out)
+			}
+		})
+	}
+	q.subscriptions.Go(func() {
+		select {
+		case <-in.Stop:
+		case <-ctx.Done():
+		}
+		t.wakeAll()
+		slots.Wait()
+		cancel()
+		close(out)
+	})
+	return out, nil
+}
+
+func (q *Queue) deliver(ctx context.Context, t *topic, it *item, out chan<- *message.Message) (acked bool) {
+	lease, release := context.WithCancel(ctx)
+	defer release()
+	msg := it.msg.Copy()
+	msg.SetContext(lease)
+	if driver.Deliver(ctx, out, msg) {
+		return true
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	t.push(it)
+	return false
+}
+
+// Close ends every subscription, and drops what is queued.
+func (q *Queue) Close() error {
+	q.mu.Lock()
+	q.end(driver.ErrClosed)
+	for _, t := range q.topics {
+		t.stop()
+	}
+	q.mu.Unlock()
+	q.subscriptions.Wait()
+	return nil
+}
+
+func (q *Queue) topic(name string) *topic {
+	t := q.topics[name]
+	if t == nil {
+		t = newTopic(&q.mu, q.now)
+		q.topics[name] = t
+	}
+	return t
+}

@@ -1,0 +1,69 @@
+package wire
+
+import (
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+)
+
+// Metadata that a dead letter has besides the command's own.
+const (
+	DeadReason   = "async-dead-reason"
+	DeadAt       = "async-dead-at"
+	DeadAttempts = "async-dead-attempts"
+	DeadError    = "async-dead-error"
+	DeadStack    = "async-dead-stack"
+)
+
+// Death says why a command was given up.
+type Death struct {
+	Reason   string
+	At       time.Time
+	Attempts int
+	Error    string
+	Stack    string
+}
+
+// Bury returns the dead letter of msg, with the same ID and payload.
+func Bury(msg *message.Message, d Death) *message.Message {
+	dead := msg.Copy()
+	shrink(dead)
+	md := dead.Metadata
+	delete(md, Due)
+	md[DeadReason] = d.Reason
+	SetTime(md, DeadAt, d.At)
+	SetCount(md, DeadAttempts, d.Attempts)
+	md[DeadError] = Cut(d.Error, MaxError)
+	if d.Stack != "" {
+		md[DeadStack] = Cut(d.Stack, maxStack)
+	}
+	return dead
+}
+
+// ReadDeath is the inverse of Bury. It gives zero for a message that a broker dead-lettered itself.
+func ReadDeath(md message.Metadata) Death {
+	r := reader{md: md}
+	return Death{
+		Reason:   md[DeadReason],
+		At:       r.time(DeadAt),
+		Attempts: r.count(DeadAttempts),
+		Error:    md[DeadError],
+		Stack:    md[DeadStack],
+	}
+}
+
+// Revive returns the command of a dead letter, with its history cleared and its replay counted.
+func Revive(dead *message.Message) *message.Message {
+	msg := dead.Copy()
+	md := msg.Metadata
+	for _, key := range []string{
+		DeadReason, DeadAt, DeadAttempts, DeadError, DeadStack,
+		Due, Deadline, ReplyTo, Redeliveries, Redelivered, HeldSince, Looked,
+	} {
+		delete(md, key)
+	}
+	r := reader{md: md}
+	SetCount(md, Replays, r.count(Replays)+1)
+	SetCount(md, Attempt, 1)
+	return msg
+}

@@ -1,0 +1,17 @@
+package wire
+
+import "encoding/json"
+
+// Reply is the payload of the answer to a call that waits. The message's ID is the call's.
+type Reply struct {
+	Result json.RawMessage `json:"result,omitempty"`
+	Error  *Failure        `json:"error,omitempty"`
+}
+
+// Failure is an error that a method returned.
+type Failure struct {
+	Text string `json:"text"`
+	// Known has each error of the command's errors= list that matched: null
+	// for a sentinel, and the value for a type.
+	Known map[string]json.RawMessage `json:"known,omitempty"`
+}

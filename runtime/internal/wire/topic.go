@@ -1,0 +1,66 @@
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/ThreeDotsLabs/watermill"
+)
+
+// MainQueue is how configuration refers to the queue of commands with no queue= option.
+const MainQueue = "main"
+
+const (
+	deadSuffix = ".dead"
+	replyInfix = ".reply."
+	// maxQueueName leaves room, within AMQP's 255 bytes, for a dedicated queue's name and our suffixes.
+	maxQueueName = 150
+	maxAddress   = 255
+)
+
+// CheckQueue reports why name cannot be a bus's queue.
+func CheckQueue(name string) error {
+	switch {
+	case name == "":
+		return errors.New("a queue name is required")
+	case len(name) > maxQueueName:
+		return fmt.Errorf("the queue name has %d bytes, over the limit of %d", len(name), maxQueueName)
+	case !isPlain(name):
+		return fmt.Errorf("the queue name %q has a space or an unprintable character", name)
+	case IsDead(name):
+		return fmt.Errorf("the queue name %q ends in %s, which is kept for dead letters", name, deadSuffix)
+	}
+	return nil
+}
+
+// Topic names the dedicated queue of base, or base itself.
+func Topic(base, dedicated string) string {
+	if dedicated == "" || dedicated == MainQueue {
+		return base
+	}
+	return base + "." + dedicated
+}
+
+// DeadTopic names the place of a topic's dead letters.
+func DeadTopic(topic string) string { return topic + deadSuffix }
+
+// IsDead reports whether topic holds dead letters.
+func IsDead(topic string) bool { return strings.HasSuffix(topic, deadSuffix) }
+
+// NewID returns a tracking number: a random UUID, which cannot be guessed.
+func NewID() string { return watermill.NewUUID() }
+
+// NewReplyAddress returns an address for the replies to one process.
+func NewReplyAddress(base string) string { return base + replyInfix + NewID() }
+
+// isReplyAddress keeps a received message from directing a reply into a work queue.
+func isReplyAddress(s string) bool {
+	return strings.Contains(s, replyInfix) && len(s) <= maxAddress && isPlain(s)
+}
+
+func isPlain(s string) bool {
+	return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+}

@@ -1,0 +1,126 @@
+// Package wire defines everything that is stored on a backend: the metadata
+// of a command, its dead-letter form, the reply form and the topic names.
+// docs/wire-format.md describes the same for producers in other languages.
+// Later releases may add keys, but a key never changes its meaning.
+package wire
+
+import (
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+)
+
+// Version is the newest format that this release reads, and the one it writes.
+const Version = 1
+
+// Metadata of a command. Only Command is required.
+const (
+	Command       = "async-command"
+	FormatVersion = "async-version"
+	Sent          = "async-sent"
+	Due           = "async-due"
+	Deadline      = "async-deadline"
+	ReplyTo       = "async-reply-to"
+	// Attempt is the number of the next try. A message has it once a consumer has put it back.
+	Attempt      = "async-attempt"
+	Redeliveries = "async-redeliveries"
+	Replays      = "async-replays"
+	HeldSince    = "async-held-since"
+	// Looked is when a consumer last put back a message that was not due, on a backend with no delay.
+	Looked = "async-looked"
+	// Redelivered is set by a subscriber, never stored: an earlier consumer took this message and vanished.
+	Redelivered = "async-redelivered"
+	// ValuePrefix starts the key of each context value.
+	ValuePrefix = "async-ctx-"
+)
+
+// Header is the metadata that a consumer acts on.
+type Header struct {
+	Command      string
+	Version      int
+	Sent         time.Time
+	Due          time.Time
+	Deadline     time.Time
+	HeldSince    time.Time
+	Looked       time.Time
+	ReplyTo      string
+	Attempt      int
+	Redeliveries int
+	Replays      int
+}
+
+// Read parses md. With an error it still returns every field that was readable.
+func Read(md message.Metadata) (Header, error) {
+	r := reader{md: md}
+	h := Header{
+		Command:      md[Command],
+		Version:      r.count(FormatVersion),
+		Sent:         r.time(Sent),
+		Due:          r.time(Due),
+		Deadline:     r.time(Deadline),
+		HeldSince:    r.time(HeldSince),
+		Looked:       r.time(Looked),
+		Attempt:      max(1, r.count(Attempt)),
+		Redeliveries: r.count(Redeliveries),
+		Replays:      r.count(Replays),
+	}
+	if to := md[ReplyTo]; isReplyAddress(to) {
+		h.ReplyTo = to
+	} else if to != "" {
+		r.err = errors.New("metadata " + ReplyTo + " is not a reply address")
+	}
+	if h.Command == "" {
+		r.err = errors.New("the message has no " + Command + " metadata")
+	}
+	return h, r.err
+}
+
+// DueTime is the time before which a message must not run, or zero.
+func DueTime(md message.Metadata) time.Time {
+	r := reader{md: md}
+	return r.time(Due)
+}
+
+// SetTime stores t under key.
+func SetTime(md message.Metadata, key string, t time.Time) {
+	md[key] = t.UTC().Format(time.RFC3339Nano)
+}
+
+// SetCount stores n under key.
+func SetCount(md message.Metadata, key string, n int) {
+	md[key] = strconv.Itoa(n)
+}
+
+type reader struct {
+	md  message.Metadata
+	err error
+}
+
+func (r *reader) count(key string) int {
+	text := r.md[key]
+	if text == "" {
+		return 0
+	}
+	// Thirty bits leave room to add one on every platform.
+	n, err := strconv.ParseUint(text, 10, 30)
+	if err != nil {
+		r.err = fmt.Errorf("metadata %s is not a count", key)
+		return 0
+	}
+	return int(n)
+}
+
+func (r *reader) time(key string) time.Time {
+	text := r.md[key]
+	if text == "" {
+		return time.Time{}
+	}
+	t, err := time.Parse(time.RFC3339Nano, text)
+	if err != nil {
+		r.err = fmt.Errorf("metadata %s is not an RFC 3339 time", key)
+	}
+	return t
+}
