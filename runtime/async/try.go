@@ -8,7 +8,6 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -35,8 +34,12 @@ func (c *core) try(parent context.Context, route *Route, msg *message.Message, i
 		if r := recover(); r != nil {
 			err = recovered(r)
 		}
+		if err != nil && isNil(err) {
+			// Its methods may panic, so nothing downstream may call them.
+			err = fmt.Errorf("the method returned a nil %T as a non-nil error", err)
+		}
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil && parent.Err() == nil {
-			err = timedOut(route.spec.Timeout, err)
+			err = fmt.Errorf("timed out after %v: %w", route.spec.Timeout, err)
 		}
 		cancel()
 		call.mu.Lock()
@@ -89,8 +92,4 @@ var errExited = errors.New("the method called runtime.Goexit")
 
 func recovered(value any) error {
 	return &panicError{text: fmt.Sprint("panic: ", value), stack: string(debug.Stack())}
-}
-
-func timedOut(limit time.Duration, err error) error {
-	return fmt.Errorf("timed out after %v: %w", limit, err)
 }

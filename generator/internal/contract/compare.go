@@ -1,0 +1,176 @@
+package contract
+
+import (
+	"cmp"
+	"fmt"
+	"go/token"
+	"maps"
+	"slices"
+
+	"github.com/asyncgen/asyncgen/generator/internal/diag"
+	"github.com/asyncgen/asyncgen/generator/internal/service"
+	"github.com/asyncgen/asyncgen/generator/internal/shape"
+	"github.com/asyncgen/asyncgen/internal/suggest"
+)
+
+const orAccept = "or run asyncgen -accept by hand once none is queued"
+
+// Compare adds to diags each change from old, which is stored at path, that would misread a queued message.
+func Compare(old, current *Document, path string, diags *diag.List) {
+	routes := map[string]*message{}
+	for _, m := range current.Components.Messages {
+		for _, name := range m.names() {
+			routes[name] = m
+		}
+	}
+	known := map[string]bool{}
+	for _, m := range old.Components.Messages {
+		known[m.Name] = true
+	}
+	var newcomers []string
+	for _, name := range slices.Sorted(maps.Keys(routes)) {
+		if !known[name] && routes[name].Name == name {
+			newcomers = append(newcomers, name)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(old.Components.Messages)) {
+		before := old.Components.Messages[key]
+		for _, name := range before.names() {
+			after := routes[name]
+			if after != nil {
+				c := comparison{old: old.Components.Schemas, current: current.Components.Schemas, after: after, diags: diags}
+				c.messages(before)
+			} else if heir := cmp.Or(routes[before.Name], routes[suggest.Nearest(name, newcomers)]); heir != nil {
+				mark := heir.command.Mark
+				diags.Addf(mark.Pos, "%s: the command %s is gone, so its queued messages would never run; if this method is its successor add was=%[2]s, %s",
+					mark.Label(), name, orAccept)
+			} else {
+				diags.Addf(token.Position{Filename: path}, "the command %s is gone, so its queued messages would never run; put it back, add was=%[1]s to its successor, %s",
+					name, orAccept)
+			}
+		}
+	}
+}
+
+func (m *message) names() []string { return append([]string{m.Name}, m.Was...) }
+
+// comparison compares one command with its earlier self.
+type comparison struct {
+	old, current shape.Defs
+	after        *message
+	diags        *diag.List
+	// holders says what would be misread.
+	holders string
+	seen    map[[2]*shape.Schema]bool
+}
+
+func (c *comparison) refuse(fix, format string, args ...any) {
+	mark := c.after.command.Mark
+	c.diags.Addf(mark.Pos, "%s: %s; %s, %s", mark.Label(), fmt.Sprintf(format, args...), fix, orAccept)
+}
+
+func (c *comparison) lenient() bool { return c.after.command.Mark.Options.Lenient }
+
+func (c *comparison) messages(before *message) {
+	if before.Queue != c.after.Queue {
+		c.refuse("keep the queue and add the moved command under a new name", "the command moved from the queue %s to %s, which may strand the messages on the old one",
+			cmp.Or(before.Queue, mainChannel), cmp.Or(c.after.Queue, mainChannel))
+	}
+	c.holders, c.seen = "queued messages", map[[2]*shape.Schema]bool{}
+	c.parameters(before.Payload, c.after.Payload)
+
+	c.holders, c.seen = "replies under way", map[[2]*shape.Schema]bool{}
+	switch {
+	case before.Result == nil:
+	case c.after.Result == nil:
+		c.refuse("keep it", "the result was removed, so callers of the last release would get a zero")
+	default:
+		c.values("result", before.Result, c.after.Result)
+	}
+	for _, name := range slices.Sorted(maps.Keys(before.Errors)) {
+		if after := c.after.Errors[name]; after != nil {
+			c.values(name, before.Errors[name], after)
+		}
+	}
+}
+
+func (c *comparison) parameters(before, after *shape.Schema) {
+	removed, added := c.properties("", before, after)
+	for _, key := range removed {
+		switch {
+		case len(added) > 0:
+			heir := suggest.Nearest(key, added)
+			added = slices.DeleteFunc(added, func(k string) bool { return k == heir })
+			args := c.after.command.Args
+			param := args[slices.IndexFunc(args, func(v service.Value) bool { return v.Key == heir })].Name
+			c.refuse(fmt.Sprintf("if it was renamed add keys=%s:%s", param, key), "the parameter %s is gone and %s is new, so queued messages would lose its value", key, heir)
+		case !c.lenient():
+			c.refuse("add lenient to ignore it", "the parameter %s was removed, but queued messages still have it", key)
+		}
+	}
+	for _, key := range added {
+		if _, nullable := c.current.Resolve(after.Properties[key]); !nullable {
+			c.refuse("make it a pointer, slice or map", "the parameter %s is new, so queued messages would run with a zero for it", key)
+		}
+	}
+}
+
+// properties compares those that both objects have, and returns the keys of the rest.
+func (c *comparison) properties(prefix string, before, after *shape.Schema) (removed, added []string) {
+	for _, key := range slices.Sorted(maps.Keys(before.Properties)) {
+		if now := after.Properties[key]; now != nil {
+			c.values(prefix+key, before.Properties[key], now)
+		} else {
+			removed = append(removed, key)
+		}
+	}
+	for _, key := range slices.Sorted(maps.Keys(after.Properties)) {
+		if before.Properties[key] == nil {
+			added = append(added, key)
+		}
+	}
+	return removed, added
+}
+
+func (c *comparison) values(path string, before, after *shape.Schema) {
+	before, wasNullable := c.old.Resolve(before)
+	after, nullable := c.current.Resolve(after)
+	const keep = "keep the old type and add a new field or command"
+	if !fits(before, after) {
+		c.refuse(keep, "the type of %s changed from %s to %s, which may not hold what %s have", path, typeName(before), typeName(after), c.holders)
+		return
+	}
+	if wasNullable && !nullable {
+		c.refuse(keep, "the type of %s can no longer be nil, so a nil in %s would be read as a zero", path, c.holders)
+	}
+	pair := [2]*shape.Schema{before, after}
+	if c.seen[pair] || after.Format == rawJSON {
+		return
+	}
+	c.seen[pair] = true
+	switch {
+	case before.Items != nil:
+		c.values(path+"[]", before.Items, after.Items)
+	case before.Values != nil:
+		if after.PropertyNames != nil {
+			c.values(path+"[key]", cmp.Or(before.PropertyNames, &shape.Schema{Type: shape.Types{"string"}}), after.PropertyNames)
+		}
+		c.values(path+"[]", before.Values, after.Values)
+	default:
+		c.fields(path, before, after)
+	}
+}
+
+func (c *comparison) fields(path string, before, after *shape.Schema) {
+	removed, added := c.properties(path+".", before, after)
+	for _, key := range removed {
+		switch {
+		case len(added) > 0:
+			// lenient would turn a rename into a silent loss, so it does not lift this.
+			c.refuse(fmt.Sprintf("if it was renamed tag it json:%q", key),
+				"the field %s.%s is gone and %s is new, so %s would lose its value", path, key, suggest.Nearest(key, added), c.holders)
+		case !c.lenient():
+			c.refuse("add lenient to ignore it", "the field %s.%s was removed, but %s still have it", path, key, c.holders)
+		}
+	}
+}

@@ -1,0 +1,143 @@
+package directive
+
+import (
+	"errors"
+	"fmt"
+	"go/token"
+	"regexp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Options is what a mark says. A zero field was not given.
+type Options struct {
+	Name     string
+	Was      []string
+	Keys     []Key
+	Attempts int
+	Timeout  time.Duration
+	Queue    string
+	Wait     bool
+	Errors   []string
+	Allow    []string
+	Lenient  bool
+	// BestEffort accepts a method that returns nothing.
+	BestEffort bool
+}
+
+// Key gives a parameter a JSON key other than its name.
+type Key struct {
+	Param, Key string
+}
+
+const maxAttempts = 1_000_000
+
+type option struct {
+	name string
+	// example is a valid value, or empty for a flag.
+	example string
+	set     func(o *Options, value string) error
+}
+
+var table = []option{
+	{"name", "mail.Send", func(o *Options, v string) error { return assign(&o.Name, v, wireName) }},
+	{"was", "mail.Send,mail.Post", func(o *Options, v string) error { return assignList(&o.Was, v, wireName) }},
+	{"keys", "recipient:to", func(o *Options, v string) error { return assignList(&o.Keys, v, key) }},
+	{"attempts", "5", func(o *Options, v string) error { return assign(&o.Attempts, v, attempts) }},
+	{"timeout", "30s", func(o *Options, v string) error { return assign(&o.Timeout, v, timeout) }},
+	{"queue", "heavy", func(o *Options, v string) error { return assign(&o.Queue, v, queue) }},
+	{"wait", "", func(o *Options, _ string) error { o.Wait = true; return nil }},
+	{"errors", "ErrFull,*SeatError,database/sql.ErrNoRows", func(o *Options, v string) error { return assignList(&o.Errors, v, errorName) }},
+	{"allow", "attrs", func(o *Options, v string) error { return assignList(&o.Allow, v, errorName) }},
+	{"lenient", "", func(o *Options, _ string) error { o.Lenient = true; return nil }},
+	{"besteffort", "", func(o *Options, _ string) error { o.BestEffort = true; return nil }},
+}
+
+func optionNames() []string {
+	var names []string
+	for _, opt := range table {
+		names = append(names, opt.name)
+	}
+	return names
+}
+
+func assign[T any](field *T, text string, parse func(string) (T, error)) error {
+	value, err := parse(text)
+	if err == nil {
+		*field = value
+	}
+	return err
+}
+
+func assignList[T comparable](field *[]T, text string, parse func(string) (T, error)) error {
+	var list []T
+	for entry := range strings.SplitSeq(text, ",") {
+		value, err := parse(entry)
+		if err != nil {
+			return err
+		}
+		if slices.Contains(list, value) {
+			return fmt.Errorf("%s is listed twice; list it once", entry)
+		}
+		list = append(list, value)
+	}
+	*field = list
+	return nil
+}
+
+var (
+	wireNamePattern  = regexp.MustCompile(`^[\pL\pN_./:@-]{1,200}$`)
+	keyPattern       = regexp.MustCompile(`^[\pL\p{Nd}_$@][\pL\p{Nd}_$@.-]*$`)
+	queuePattern     = regexp.MustCompile(`^[A-Za-z0-9_-]{1,50}$`)
+	errorNamePattern = regexp.MustCompile(`^\*?([\pL\pN_][\pL\pN_./~+-]*\.)?[\pL_][\pL\p{Nd}_]*$`)
+)
+
+func wireName(s string) (string, error) {
+	if !wireNamePattern.MatchString(s) {
+		return "", errors.New("a name has 1 to 200 letters, digits and any of _ . / : @ -")
+	}
+	return s, nil
+}
+
+func key(s string) (Key, error) {
+	param, key, _ := strings.Cut(s, ":")
+	if !token.IsIdentifier(param) || !keyPattern.MatchString(key) {
+		return Key{}, errors.New("give a parameter, a colon, and a key of letters, digits and any of _ $ @ . -")
+	}
+	return Key{Param: param, Key: key}, nil
+}
+
+func attempts(s string) (int, error) {
+	n, err := strconv.Atoi(s)
+	if err != nil || n < 1 || n > maxAttempts {
+		return 0, fmt.Errorf("give a whole number from 1 to %d", maxAttempts)
+	}
+	return n, nil
+}
+
+func timeout(s string) (time.Duration, error) {
+	d, err := time.ParseDuration(s)
+	if err != nil || d <= 0 {
+		return 0, errors.New("give a positive duration with a unit (ms, s, m or h)")
+	}
+	return d, nil
+}
+
+func queue(s string) (string, error) {
+	switch {
+	case !queuePattern.MatchString(s):
+		return "", errors.New("a queue's name has 1 to 50 ASCII letters, digits, _ or -")
+	case slices.Contains([]string{"main", "dead", "outbox"}, s):
+		return "", errors.New("that name is reserved; leave the option out for the main queue, or choose another")
+	}
+	return s, nil
+}
+
+func errorName(s string) (string, error) {
+	if !errorNamePattern.MatchString(s) || strings.Contains(s, "..") {
+		return "", fmt.Errorf("%q is not a Go name; list names with commas between them", s)
+	}
+	return s, nil
+}

@@ -1,0 +1,63 @@
+package naming
+
+import (
+	"go/token"
+	"go/types"
+
+	"github.com/asyncgen/asyncgen/generator/internal/service"
+	"github.com/asyncgen/asyncgen/templates"
+)
+
+func (n *namer) command(file *templates.File, out *templates.Command, c *service.Command) {
+	opts := c.Mark.Options
+	out.Method, out.Waits = c.Mark.Method, c.Waits()
+	out.Spec = templates.Spec{
+		Name: c.Name, Was: opts.Was, Queue: opts.Queue, Attempts: opts.Attempts, Timeout: opts.Timeout,
+		Lenient: opts.Lenient, BestEffort: opts.BestEffort, Proto: c.HasProto(),
+	}
+	if opts.Timeout > 0 {
+		file.Time = n.use("time", "time")
+	}
+	if out.Spec.Proto {
+		file.Proto = n.use(protoPath, "asyncproto")
+	}
+	for _, e := range c.Errors {
+		known := templates.KnownError{Name: e.Name, Value: e.Object.Name()}
+		if e.Type != nil {
+			known = templates.KnownError{Name: e.Name, Type: n.spell(e.Type)}
+		} else if pkg := n.qualifier(e.Object.Pkg()); pkg != "" {
+			known.Value = pkg + "." + known.Value
+		}
+		out.Spec.Errors = append(out.Spec.Errors, known)
+	}
+	out.Args, out.Results = n.fields(c.Args), n.fields(c.Results)
+	if c.Signature.Variadic() {
+		out.Variadic = n.spell(c.Args[len(c.Args)-1].Type.(*types.Slice).Elem())
+	}
+
+	// Parameters keep their names, unless one would hide what the method's body needs.
+	locals := newScope(file.Async, out.Message)
+	if c.Context == nil {
+		locals[file.Context] = true
+	}
+	for i, arg := range c.Args {
+		out.Args[i].Param = locals.claim(arg.Name)
+	}
+	if c.Context != nil {
+		name := c.Context.Name()
+		if name == "_" || !token.IsIdentifier(name) {
+			name = "ctx"
+		}
+		out.ContextParam = locals.claim(name)
+	}
+	out.Receiver, out.ResultVar, out.ErrVar = locals.claim("p"), locals.claim("result"), locals.claim("err")
+}
+
+func (n *namer) fields(values []service.Value) []templates.Field {
+	members := newScope("AsyncSpec")
+	var fields []templates.Field
+	for _, v := range values {
+		fields = append(fields, templates.Field{Name: members.claim(fieldName(v.Name)), Key: v.Key, Type: n.spell(v.Type)})
+	}
+	return fields
+}

@@ -1,0 +1,145 @@
+package generator
+
+import (
+	"go/ast"
+	"go/token"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/asyncgen/asyncgen/generator/internal/contract"
+	"github.com/asyncgen/asyncgen/generator/internal/diag"
+	"github.com/asyncgen/asyncgen/generator/internal/load"
+	"github.com/asyncgen/asyncgen/generator/internal/marks"
+	"github.com/asyncgen/asyncgen/generator/internal/naming"
+	"github.com/asyncgen/asyncgen/generator/internal/service"
+	"github.com/asyncgen/asyncgen/generator/internal/shape"
+	"github.com/asyncgen/asyncgen/templates"
+)
+
+// generate plans one package's files, or adds to r.errors.
+func (r *run) generate(t target) {
+	faults := len(r.errors)
+	listed := r.loader.Listed(t.found.PkgPath)
+	if listed == nil {
+		r.errors.Addf(token.Position{}, "%s: the go command could not list the package", t.found.PkgPath)
+		return
+	}
+	outside, excludesMarks := r.readOutsideBuild(t, listed.GoFiles)
+	if excludesMarks && (len(listed.GoFiles) == 0 || slices.Contains(t.found.IgnoredFiles, t.code.path)) {
+		// The output belongs to another build.
+		return
+	}
+	pkg := r.loader.Check(listed)
+	if len(pkg.SyntaxErrors) > 0 {
+		r.errors = append(r.errors, pkg.SyntaxErrors...)
+		return
+	}
+	services := r.finder.Find(pkg)
+	var model templates.File
+	if len(services) > 0 {
+		model = naming.File(r.namingPackage(pkg, services, outside), services, &r.errors)
+		for _, f := range []*file{t.code, t.contract} {
+			if !f.ours {
+				r.errors.Addf(token.Position{Filename: f.path}, "asyncgen did not write this file, and will not overwrite it; rename or move it")
+			}
+		}
+	}
+	if len(r.errors) > faults {
+		// With commands missing, the contract would report them as removed.
+		return
+	}
+	doc := contract.Build(pkg.Types.Name(), services, shape.NewDescriber(r.loader))
+	r.checkContract(t.contract, doc)
+	if len(services) > 0 {
+		var err error
+		if t.code.content, err = templates.Render(model); err == nil {
+			t.contract.content, err = doc.Encode()
+		}
+		if err != nil {
+			r.errors.Addf(token.Position{Filename: t.code.path}, "%v", err)
+		}
+	}
+	r.files = append(r.files, t.code, t.contract)
+}
+
+func (r *run) checkContract(f *file, doc *contract.Document) {
+	if !f.exists || !f.ours || r.Accept {
+		return
+	}
+	old, err := contract.Parse(f.old)
+	if err != nil {
+		r.errors.Addf(token.Position{Filename: f.path},
+			"the last contract cannot be read (%v), so changes cannot be checked; restore the file, or run asyncgen -accept by hand to replace it", err)
+		return
+	}
+	contract.Compare(old, doc, f.path, &r.errors)
+}
+
+// readOutsideBuild parses the package's tests and the files that this build
+// leaves out, and reports the marks in them.
+func (r *run) readOutsideBuild(t target, built []string) (files []*ast.File, excludesMarks bool) {
+	entries, err := os.ReadDir(t.found.Dir)
+	if err != nil {
+		r.errors.Addf(token.Position{}, "%v", err)
+	}
+	var paths []string
+	for _, entry := range entries {
+		path := filepath.Join(t.found.Dir, entry.Name())
+		if !entry.IsDir() && path != t.code.path && !slices.Contains(built, path) && !strings.ContainsAny(entry.Name()[:1], "._") {
+			paths = append(paths, path)
+		}
+	}
+	// Their syntax errors are for the builds that include them.
+	files = r.loader.Parse(paths, new(diag.List))
+	for _, file := range files {
+		switch pos := r.loader.Fset.Position(marks.First(file)); {
+		case !pos.IsValid():
+		case strings.HasSuffix(pos.Filename, "_test.go"):
+			r.errors.Addf(pos, "the mark is in a test file, which generated code cannot see; move its type to an ordinary file")
+		default:
+			excludesMarks = true
+			r.warnings.Addf(pos, "warning: build constraints exclude this file, so its marks were not read; pass -tags, or set GOOS and GOARCH")
+		}
+	}
+	return files, excludesMarks
+}
+
+func (r *run) namingPackage(pkg *load.Package, services []*service.Service, outside []*ast.File) naming.Package {
+	out := naming.Package{Types: pkg.Types, Declared: map[string]token.Position{}}
+	for _, file := range slices.Concat(outside, pkg.Files) {
+		if file.Name.Name == pkg.Types.Name() {
+			for _, name := range declaredNames(file) {
+				out.Declared[name.Name] = r.loader.Fset.Position(name.Pos())
+			}
+		}
+	}
+	// The output needs each file that has a service, or one of its marked methods.
+	out.Constraint = r.loader.Constraint(slices.DeleteFunc(slices.Clone(pkg.Files), func(file *ast.File) bool {
+		return !marks.First(file).IsValid() && !slices.ContainsFunc(services, func(s *service.Service) bool { return s.File == file })
+	}))
+	return out
+}
+
+func declaredNames(file *ast.File) []*ast.Ident {
+	var names []*ast.Ident
+	for _, decl := range file.Decls {
+		switch decl := decl.(type) {
+		case *ast.FuncDecl:
+			if decl.Recv == nil {
+				names = append(names, decl.Name)
+			}
+		case *ast.GenDecl:
+			for _, spec := range decl.Specs {
+				switch spec := spec.(type) {
+				case *ast.TypeSpec:
+					names = append(names, spec.Name)
+				case *ast.ValueSpec:
+					names = append(names, spec.Names...)
+				}
+			}
+		}
+	}
+	return names
+}
