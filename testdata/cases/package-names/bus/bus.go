@@ -1,0 +1,3 @@
+package bus
+
+type Route []string

@@ -1,0 +1,3 @@
+package taxes
+
+type Rate struct{ Percent uint8 }

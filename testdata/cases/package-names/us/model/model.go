@@ -1,0 +1,3 @@
+package model
+
+type Price struct{ Dollars float64 }

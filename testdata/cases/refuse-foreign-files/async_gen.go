@@ -1,0 +1,3 @@
+package svc
+
+// Somebody wrote this by hand.

@@ -1,0 +1,6 @@
+package svc
+
+type Fake interface {
+	//async:command
+	Do() error
+}

@@ -1,0 +1,5 @@
+package lib
+
+import "app/types/lib/internal/hidden"
+
+type Item = hidden.Item
