@@ -26,7 +26,7 @@ func marshal(msg *message.Message) (amqp091.Publishing, error) {
 		if len(key) > math.MaxUint8 {
 			return p, fmt.Errorf("the metadata key %.40q… is over 255 bytes", key)
 		}
-		if isBrokers(key) {
+		if isTransport(key) {
 			delete(p.Headers, key)
 		}
 	}
@@ -37,7 +37,7 @@ func marshal(msg *message.Message) (amqp091.Publishing, error) {
 func unmarshal(d *amqp091.Delivery) *message.Message {
 	msg := message.NewMessage("", d.Body)
 	for key, value := range d.Headers {
-		if isBrokers(key) {
+		if isTransport(key) {
 			continue
 		}
 		var text string
@@ -61,11 +61,11 @@ func unmarshal(d *amqp091.Delivery) *message.Message {
 	return msg
 }
 
-// isBrokers reports a header that RabbitMQ writes or acts on. Sent back, it
-// would be refused, or make a second delay look like a dead-letter cycle.
-func isBrokers(key string) bool {
+// isTransport reports a header that describes one passage through the broker,
+// and is no metadata of the message. RabbitMQ would refuse or act on a copy.
+func isTransport(key string) bool {
 	switch key {
-	case "x-death", "x-delivery-count", "x-acquired-count", "CC", "BCC":
+	case "x-death", "x-delivery-count", "x-acquired-count", "CC", "BCC", stepEndHeader:
 		return true
 	}
 	return strings.HasPrefix(key, "x-first-death-") || strings.HasPrefix(key, "x-last-death-")

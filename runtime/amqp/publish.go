@@ -27,7 +27,7 @@ func (b *Backend) Publish(topic string, msgs ...*message.Message) error {
 	for _, msg := range msgs {
 		to := destination{topic: topic}
 		if due := wire.DueTime(msg.Metadata); !due.IsZero() && !wire.IsDead(topic) {
-			to.ttl = step(time.Until(due))
+			to.step = stepFor(time.Until(due))
 		}
 		if err := b.send(msg.Context(), to, to.queue(), msg); err != nil {
 			return fmt.Errorf("amqp: publish to %s: %w", topic, err)
@@ -41,6 +41,9 @@ func (b *Backend) send(ctx context.Context, to destination, key string, msg *mes
 	publishing, err := marshal(msg)
 	if err != nil {
 		return driver.NotSent(err)
+	}
+	if to.step > 0 {
+		publishing.Headers[stepEndHeader] = time.Now().Add(to.step).UnixMilli()
 	}
 	ctx, cancel := driver.WithDefaultTimeout(ctx, publishTimeout)
 	defer cancel()

@@ -119,6 +119,7 @@ func (s *subscription) consume(session *session) error {
 		return err
 	}
 	s.consuming()
+	defer s.startReleasing(session)()
 	closed := ch.NotifyClose(make(chan *amqp091.Error, 1))
 	lease, endLeases := driver.Either(s.ctx, session.ctx)
 	settled := make(chan struct{})

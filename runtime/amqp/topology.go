@@ -18,62 +18,38 @@ import (
 // It must be set: RabbitMQ 4 otherwise drops a message at its 21st delivery.
 const deliveryLimit = 1000
 
-// ladder has the TTLs of the holding queues. A queue expires messages only from
-// its head, so each has one TTL, and a long delay takes several steps.
-var ladder = [...]time.Duration{
-	50 * time.Millisecond, 250 * time.Millisecond, time.Second, 4 * time.Second, 15 * time.Second,
-	time.Minute, 5 * time.Minute, 30 * time.Minute, 4 * time.Hour, 24 * time.Hour,
-}
-
-// overshoot is how late a message may be made, to save it a step.
-const overshoot = 200 * time.Millisecond
-
-// step returns the TTL for a message that is due in remaining, or zero if it is due.
-func step(remaining time.Duration) time.Duration {
-	var ttl time.Duration
-	for _, rung := range ladder {
-		if ttl >= remaining || rung-overshoot > remaining {
-			break
-		}
-		ttl = rung
-	}
-	return ttl
-}
-
-// destination is a topic's queue, or with a ttl one of its holding queues.
+// destination is a topic's queue, or with a step one of its holding queues.
 type destination struct {
 	topic string
-	ttl   time.Duration
+	step  time.Duration
 }
 
 func (d destination) queue() string {
-	if d.ttl == 0 {
+	if d.step == 0 {
 		return d.topic
 	}
-	return fmt.Sprintf("%s.delay.%dms", d.topic, d.ttl.Milliseconds())
+	return fmt.Sprintf("%s.delay.%dms", d.topic, d.step.Milliseconds())
 }
 
-// declare creates the queue, after the one that it passes messages to.
 func (d destination) declare(ch *amqp091.Channel) error {
-	args := amqp091.Table{"x-queue-type": "quorum", "x-delivery-limit": int64(deliveryLimit)}
-	next := destination{topic: wire.DeadTopic(d.topic)}
+	// Each look at a delayed or dead message counts as a delivery, and 3.10 has no value for "no limit".
+	args := amqp091.Table{"x-queue-type": "quorum", "x-delivery-limit": int64(math.MaxInt64)}
 	switch {
-	case d.ttl > 0:
-		args["x-message-ttl"] = d.ttl.Milliseconds()
-		next.topic = d.topic
-	case wire.IsDead(d.topic):
-		// Each look at a dead letter counts as a delivery, and 3.10 has no value for "no limit".
-		args["x-delivery-limit"] = int64(math.MaxInt64)
-		return declareQueue(ch, d.topic, args)
+	case d.step > 0:
+		// With several consumers, messages that came back would lose their order.
+		args["x-single-active-consumer"] = true
+	case !wire.IsDead(d.topic):
+		dead := destination{topic: wire.DeadTopic(d.topic)}
+		if err := dead.declare(ch); err != nil {
+			return err
+		}
+		args["x-delivery-limit"] = int64(deliveryLimit)
+		args["x-dead-letter-exchange"] = ""
+		args["x-dead-letter-routing-key"] = dead.topic
+		// Only with both of these does a message wait for a target that is missing or down.
+		args["x-dead-letter-strategy"] = "at-least-once"
+		args["x-overflow"] = "reject-publish"
 	}
-	if err := next.declare(ch); err != nil {
-		return err
-	}
-	args["x-dead-letter-exchange"] = ""
-	args["x-dead-letter-routing-key"] = next.topic
-	// Only with both of these does a message wait for a target that is missing or down.
-	args["x-dead-letter-strategy"] = "at-least-once"
-	args["x-overflow"] = "reject-publish"
 	return declareQueue(ch, d.queue(), args)
 }
 

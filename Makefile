@@ -1,0 +1,40 @@
+# The root module, and the examples that have their own.
+MODULES := . example/redis example/nats
+
+.PHONY: demo test test-long bench-checks generate check
+
+# Generate and run the example.
+demo:
+	go generate ./example/hello
+	go run ./example/hello
+
+# Tests start private servers from installed programs, and skip where one is missing.
+# TESTFLAGS goes to go test, as in TESTFLAGS=-race.
+test:
+	@skips=$$(mktemp) || exit 1; status=0; \
+	for module in $(MODULES); do \
+		(cd $$module && ASYNCGEN_SKIPS=$$skips go test -count=1 -timeout 30m $(TESTFLAGS) ./...) || status=1; \
+	done; \
+	sort -u $$skips; rm -f $$skips; exit $$status
+
+# The fault tests that need a cluster, and a minute of each fuzzer.
+test-long:
+	ASYNCGEN_LONG=1 go test -count=1 -timeout 30m -v $(TESTFLAGS) -run '^TestLong' ./runtime/...
+	go test -run '^$$' -fuzz FuzzParse -fuzztime 1m ./generator/internal/directive
+	go test -run '^$$' -fuzz FuzzReceive -fuzztime 1m ./runtime/async
+
+# The figures of docs/performance.md.
+bench-checks:
+	go test -run '^$$' -bench . -benchtime 11x ./generator
+	go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./runtime/...
+
+generate:
+	go generate ./...
+
+# The type checker, the linter, and stale generated files.
+check:
+	go tool asyncgen -check ./...
+	@for module in $(MODULES); do \
+		echo "checking $$module"; \
+		(cd $$module && go build ./... && go vet ./... && go mod tidy -diff && golangci-lint run ./...) || exit 1; \
+	done

@@ -1,0 +1,89 @@
+package backendtest
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/asyncgen/asyncgen/internal/testjobs"
+	"github.com/asyncgen/asyncgen/runtime/async"
+)
+
+// SendAll sends jobs from to to-1, from many callers.
+func (r *Rig) SendAll(ctx context.Context, jobs testjobs.Jobs, from, to, callers int) {
+	var next atomic.Int64
+	var wg sync.WaitGroup
+	for range callers {
+		wg.Go(func() {
+			for n := from + int(next.Add(1)) - 1; n < to; n = from + int(next.Add(1)) - 1 {
+				if err := jobs.Do(ctx, n); err != nil {
+					r.Error(err)
+					return
+				}
+			}
+		})
+	}
+	wg.Wait()
+}
+
+// BenchmarkBesideFailures reports the rate of healthy jobs while 1,000 others
+// fail and back off, from their first failure on, over the rate without them.
+func BenchmarkBesideFailures(b *testing.B, open Opener, healthy int) {
+	rate := func(failing int) float64 {
+		r := NewRig(b, open)
+		var left atomic.Int64
+		left.Store(int64(healthy))
+		done := make(chan struct{})
+		// A second is the shortest wait of the default backoff.
+		bus := r.Worker(async.Config{Backoff: func(int) time.Duration { return time.Second }}, func(_ context.Context, n int) error {
+			if n < 0 {
+				return errors.New("down")
+			}
+			if left.Add(-1) == 0 {
+				close(done)
+			}
+			return nil
+		})
+		defer func() { r.Must(bus.Close()) }()
+		jobs := testjobs.NewJobsProducer(bus)
+		r.SendAll(b.Context(), jobs, -failing, 0, 32)
+		start := time.Now()
+		r.SendAll(b.Context(), jobs, 0, healthy, 32)
+		Receive(b, done)
+		return float64(healthy) / time.Since(start).Seconds()
+	}
+	var alone, beside float64
+	for b.Loop() {
+		alone, beside = alone+rate(0), beside+rate(1000)
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(alone/float64(b.N), "alone/s")
+	b.ReportMetric(beside/float64(b.N), "beside/s")
+	b.ReportMetric(beside/alone, "ratio")
+}
+
+// BenchmarkLateness reports how late the latest of 100 delays, from 1 ms to 20 s, is on an idle system.
+func BenchmarkLateness(b *testing.B, open Opener) {
+	var worst time.Duration
+	for b.Loop() {
+		r := NewRig(b, open)
+		record, tries := Record(nil)
+		bus := r.Worker(async.Config{}, record)
+		due := make([]time.Time, 100)
+		for n := range due {
+			due[n] = time.Now().Add(time.Duration(1+2*n*n) * time.Millisecond)
+			r.Must(async.Send(b.Context(), bus, testjobs.JobsDoCommand{N: n}, async.At(due[n])))
+		}
+		for range due {
+			try := Receive(b, tries)
+			if worst = max(worst, try.At.Sub(due[try.N])); try.At.Before(due[try.N]) {
+				b.Errorf("job %d was early", try.N)
+			}
+		}
+	}
+	b.ReportMetric(0, "ns/op")
+	b.ReportMetric(worst.Seconds()*1000, "worst-ms")
+}

@@ -1,0 +1,123 @@
+package backendtest
+
+import (
+	"context"
+	"fmt"
+	"log"
+	"log/slog"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/asyncgen/asyncgen/internal/testjobs"
+	"github.com/asyncgen/asyncgen/internal/testserver"
+	"github.com/asyncgen/asyncgen/runtime/async"
+)
+
+// workerFlag turns a test binary into a worker process.
+const workerFlag = "-be-a-worker"
+
+// fatalJob kills the worker process that runs it.
+const fatalJob = -99
+
+// Main is the TestMain of a backend's tests. It fails them if a goroutine is
+// left at the end, and lets them start worker processes, which connect with open.
+func Main(m *testing.M, open func(ctx context.Context, url string) (async.Backend, error)) {
+	if len(os.Args) < 2 || os.Args[1] != workerFlag {
+		slog.SetDefault(slog.New(slog.DiscardHandler))
+		goleak.VerifyTestMain(m)
+		return
+	}
+	if err := work(open, os.Args[2], os.Args[3], os.Args[4]); err != nil {
+		log.Fatal(err)
+	}
+}
+
+// work adds a line to the journal for each job that it has run.
+func work(open func(context.Context, string) (async.Backend, error), url, queue, journal string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	defer stop()
+	out, err := os.OpenFile(journal, os.O_APPEND|os.O_WRONLY, 0)
+	if err != nil {
+		return err
+	}
+	backend, err := open(context.Background(), url)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = backend.Close() }()
+	bus, err := async.New(backend, async.Config{Queue: queue})
+	if err != nil {
+		return err
+	}
+	if err := testjobs.RegisterJobs(bus, testjobs.Func(func(ctx context.Context, n int) error {
+		time.Sleep(2 * time.Millisecond)
+		if n == fatalJob {
+			os.Exit(3)
+		}
+		// Some go through a retry, so that faults hit that path too.
+		if info, _ := async.InfoFrom(ctx); n%20 == 0 && info.Attempt == 1 {
+			return async.RetryAfter(fmt.Errorf("job %d wants a retry", n), 100*time.Millisecond)
+		}
+		_, err := fmt.Fprintln(out, n)
+		return err
+	})); err != nil {
+		return err
+	}
+	return bus.Run(ctx)
+}
+
+// Fleet is the worker processes of one test.
+type Fleet struct {
+	*Rig
+	url, journal string
+}
+
+// NewFleet returns a fleet with no processes yet, which will connect to url.
+func NewFleet(r *Rig, url string) *Fleet {
+	f := &Fleet{Rig: r, url: url, journal: filepath.Join(r.TempDir(), "journal")}
+	r.Must(os.WriteFile(f.journal, nil, 0o600))
+	return f
+}
+
+// Spawn starts a worker process.
+func (f *Fleet) Spawn() *testserver.Process {
+	f.Helper()
+	self, err := os.Executable()
+	f.Must(err)
+	cmd := exec.Command(self, workerFlag, f.url, f.Queue, f.journal)
+	// A race in a worker is reported beside the journal, since the worker may be killed.
+	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0 log_path="+f.journal+".race")
+	process := testserver.Spawn(f, cmd)
+	f.Cleanup(func() {
+		reports, _ := filepath.Glob(f.journal + ".race.*")
+		for _, name := range reports {
+			report, _ := os.ReadFile(name)
+			f.Errorf("%s", report)
+			_ = os.Remove(name)
+		}
+	})
+	return process
+}
+
+// Runs returns how often each job has run.
+func (f *Fleet) Runs() map[int]int {
+	data, err := os.ReadFile(f.journal)
+	f.Must(err)
+	runs := map[int]int{}
+	for line := range strings.Lines(string(data)) {
+		if digits, whole := strings.CutSuffix(line, "\n"); whole {
+			n, err := strconv.Atoi(digits)
+			f.Must(err)
+			runs[n]++
+		}
+	}
+	return runs
+}

@@ -1,0 +1,166 @@
+package amqp
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/rabbitmq/amqp091-go"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// A delayed message waits in a ladder of holding queues. All messages of one
+// queue wait the same time, so they leave in order, and a long delay takes
+// several steps. A subscriber holds the first few of each queue, unacked, and
+// publishes each onward when its step ends.
+//
+// A TTL with a dead-letter exchange would need no subscriber, but is not prompt:
+// a broker that restarts may expire a message before the target queue is up,
+// and then stalls that holding queue for three minutes.
+var ladder = [...]time.Duration{
+	500 * time.Millisecond, 3 * time.Second, 20 * time.Second, 2 * time.Minute, 15 * time.Minute, 2 * time.Hour, 24 * time.Hour,
+}
+
+const (
+	// stepEndHeader is when a message leaves its holding queue, in Unix milliseconds.
+	stepEndHeader = "x-async-step-end"
+	// stepWindow is how many messages of each holding queue a subscriber holds.
+	stepWindow = 64
+	// maxUnacked is well within the 30 minutes after which the broker closes a channel.
+	maxUnacked = 5 * time.Minute
+)
+
+// stepFor returns the step of a message that is due in remaining, or zero if it
+// is due. A message leaves a step that is too long at its due time, unless it
+// is queued behind others; so the step is never much too long.
+func stepFor(remaining time.Duration) time.Duration {
+	var step time.Duration
+	for _, rung := range ladder {
+		if step >= remaining || rung-ladder[0] > remaining {
+			break
+		}
+		step = rung
+	}
+	return step
+}
+
+// startReleasing moves the topic's delayed messages on, over session, until the returned function is called.
+func (s *subscription) startReleasing(session *session) (stop func()) {
+	ctx, cancel := context.WithCancel(s.fetching)
+	var running sync.WaitGroup
+	if !wire.IsDead(s.topic) {
+		running.Go(func() {
+			var last string
+			for misses := 0; ctx.Err() == nil; misses++ {
+				err := s.release(ctx, session)
+				if err != nil && ctx.Err() == nil && session.ctx.Err() == nil && err.Error() != last {
+					last = err.Error()
+					s.logger.Warn("amqp: not releasing delayed commands; trying again", "queue", s.topic, "error", last)
+				}
+				pause(ctx, misses)
+			}
+		})
+	}
+	return func() {
+		cancel()
+		defer time.AfterFunc(closeTimeout, session.kill).Stop()
+		running.Wait()
+	}
+}
+
+// release returns when ctx ends, or when the channel or a holding queue is gone.
+func (s *subscription) release(ctx context.Context, session *session) error {
+	ch, err := session.conn.Channel()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = ch.Close() }()
+	if err := s.awaitDelayed(ctx, ch); err != nil {
+		return err
+	}
+	if err := ch.Qos(stepWindow, 0, false); err != nil {
+		return err
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	var holding sync.WaitGroup
+	for _, step := range ladder {
+		queue := destination{s.topic, step}.queue()
+		deliveries, err := ch.Consume(queue, queue, false, false, false, false, nil)
+		if err != nil {
+			fail(err)
+			break
+		}
+		holding.Go(func() {
+			for {
+				select {
+				case d, ok := <-deliveries:
+					if !ok {
+						fail(errors.New("a holding queue or its channel is gone"))
+						return
+					}
+					holding.Go(func() { s.passOn(ctx, session, &d) })
+				case <-ctx.Done():
+					return
+				}
+			}
+		})
+	}
+	holding.Wait()
+	fail(nil)
+	return context.Cause(ctx)
+}
+
+// awaitDelayed declares the ladder, and returns once a message is on it. A
+// service that never delays or retries thus has consumers on its work queue alone.
+func (s *subscription) awaitDelayed(ctx context.Context, ch *amqp091.Channel) error {
+	waiting := 0
+	count := func(step time.Duration) error {
+		q, err := ch.QueueDeclarePassive(destination{s.topic, step}.queue(), true, false, false, false, nil)
+		waiting += q.Messages + q.Consumers
+		return errors.Join(err, ctx.Err())
+	}
+	for _, step := range ladder {
+		if err := (destination{s.topic, step}).declare(ch); err != nil {
+			return err
+		}
+		if err := count(step); err != nil {
+			return err
+		}
+	}
+	// The shortest step is looked at each time, and the others in turn.
+	for turn := 0; waiting == 0; turn++ {
+		driver.Sleep(ladder[0]*4/5, ctx.Done())
+		if err := errors.Join(count(ladder[0]), count(ladder[1+turn%(len(ladder)-1)])); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// passOn waits for the end of a message's step. Once it has begun to publish,
+// only the session's end stops it, so that a graceful stop makes no duplicate.
+func (s *subscription) passOn(ctx context.Context, session *session, d *amqp091.Delivery) {
+	msg := unmarshal(d)
+	end, _ := d.Headers[stepEndHeader].(int64)
+	wait := min(time.Until(time.UnixMilli(end)), time.Until(wire.DueTime(msg.Metadata)))
+	if !driver.Sleep(min(wait, maxUnacked), ctx.Done()) || ctx.Err() != nil {
+		return
+	}
+	if wait <= maxUnacked {
+		msg.SetContext(session.ctx)
+		err := s.Publish(s.topic, msg)
+		if err == nil {
+			_ = d.Ack(false)
+			return
+		}
+		if !driver.Sleep(time.Second, ctx.Done()) {
+			return
+		}
+		s.logger.Warn("amqp: a delayed command could not be released; trying again", "queue", s.topic, "id", msg.UUID, "error", err.Error())
+	}
+	// It comes straight back, as a new delivery.
+	_ = d.Nack(false, true)
+}

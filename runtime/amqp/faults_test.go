@@ -1,0 +1,130 @@
+package amqp_test
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/asyncgen/asyncgen/internal/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testjobs"
+	"github.com/asyncgen/asyncgen/internal/testserver"
+	"github.com/asyncgen/asyncgen/runtime/async"
+)
+
+func frozen(r rig) {
+	backend := r.Open(r)
+	r.Open = func(testing.TB) async.Backend { return backend }
+	record, tries := backendtest.Record(nil)
+	bus := r.Worker(async.Config{SendTimeout: time.Second}, record)
+	jobs := testjobs.NewJobsProducer(bus)
+	patient, cancel := context.WithTimeout(r.Context(), time.Minute)
+	defer cancel()
+	_, err := jobs.Ask(patient, 1)
+	r.Must(err)
+	backendtest.Receive(r, tries)
+
+	defer r.server.Freeze()()
+	if err, ok := errors.AsType[*async.MayRunError](r.expectTimeout(jobs, "")); !ok || err.ID == "" {
+		r.Errorf("a message that was written gave %v", err)
+	}
+	// Once the socket's buffer is full, nothing more is written.
+	r.Eventually("a call is refused", func() bool { return !errors.Is(r.expectTimeout(jobs, strings.Repeat("x", 3<<20)), async.ErrMayRun) })
+	if err := jobs.Do(r.Context(), 2); !errors.Is(err, context.DeadlineExceeded) {
+		r.Errorf("with no deadline: %v", err)
+	}
+	closed := make(chan error)
+	go func() { closed <- errors.Join(bus.Close(), backend.Close()) }()
+	r.Must(backendtest.Receive(r, closed))
+}
+
+func memoryAlarm(r rig) {
+	jobs := r.Producer()
+	r.Must(jobs.Do(r.Context(), 1))
+	r.server.Ctl(r, "set_vm_memory_high_watermark", "0.000001")
+	lift := func() { r.server.Ctl(r, "set_vm_memory_high_watermark", "0.6") }
+	defer lift()
+	r.Eventually("a call names the alarm", func() bool {
+		ctx, cancel := context.WithTimeout(r.Context(), 200*time.Millisecond)
+		defer cancel()
+		err := jobs.Heavy(ctx, 0)
+		return err != nil && strings.Contains(err.Error(), "low on memory") && !errors.Is(err, async.ErrMayRun)
+	})
+	// Consuming goes on, which is what ends a real alarm.
+	record, tries := backendtest.Record(nil)
+	r.Worker(async.Config{Consume: []string{async.MainQueue}}, record)
+	backendtest.Receive(r, tries)
+	lift()
+	r.Must(jobs.Do(r.Context(), 2))
+	backendtest.Receive(r, tries)
+}
+
+func restart(r rig) {
+	started := make(chan struct{})
+	record, tries := backendtest.Record(func(ctx context.Context, n int) error {
+		if n == 0 {
+			<-started
+		}
+		return nil
+	})
+	r.Worker(async.Config{}, record)
+	jobs := r.Producer()
+	due := time.Now().Add(3 * time.Second)
+	r.Must(jobs.Do(async.With(r.Context(), async.At(due)), 1))
+	lost := make(chan error)
+	go func() {
+		ctx, cancel := context.WithTimeout(r.Context(), time.Hour)
+		defer cancel()
+		_, err := jobs.Ask(ctx, 0)
+		lost <- err
+	}()
+	for backendtest.Receive(r, tries).N != 0 {
+		r.Fatal("the machine was too slow to kill the server during the delay")
+	}
+
+	r.server.Kill()
+	if err := backendtest.Receive(r, lost); !errors.Is(err, async.ErrMayRun) {
+		r.Errorf("a call whose reply was lost gave %v", err)
+	}
+	r.Eventually("a call is refused", func() bool { return !errors.Is(r.expectTimeout(jobs, ""), async.ErrMayRun) })
+	r.server.Start()
+	close(started)
+
+	if got, err := jobs.Ask(r.Context(), 2); got != 4 || err != nil {
+		r.Errorf("after the restart: %d, %v", got, err)
+	}
+	for backendtest.Receive(r, tries).N != 1 {
+		continue
+	}
+}
+
+// Run it with make test-long.
+func TestLongClusterLosesItsLeader(t *testing.T) {
+	if os.Getenv("ASYNCGEN_LONG") == "" {
+		t.Skip("a long test")
+	}
+	nodes := testserver.RabbitCluster(t, 3)
+	url := "amqp://guest:guest@" + nodes[0].Address + "," + nodes[1].Address + "," + nodes[2].Address
+	r := backendtest.NewRig(t, opener(url))
+	backendtest.NewFleet(r, url).SurviveKills(func() {
+		var leader int
+		r.Eventually("the queue has a leader and three members", func() bool {
+			for _, line := range nodes[0].Ctl(t, "list_queues", "name", "leader", "online") {
+				if fields := strings.Fields(line); fields[0] == r.Queue && strings.Count(line, "@") == 4 {
+					leader = slices.IndexFunc(nodes, func(n *testserver.Rabbit) bool { return n.Name == fields[1] })
+					return true
+				}
+			}
+			return false
+		})
+		// Finding the leader took a while, so the kill gets a load of its own.
+		probe := r.Producer()
+		t.Logf("killing the leader, %s", nodes[leader].Name)
+		nodes[leader].Kill()
+		r.Eventually("the other two take commands", func() bool { return probe.Do(t.Context(), -1) == nil })
+		nodes[leader].Start()
+	})
+}

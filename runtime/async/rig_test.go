@@ -1,0 +1,61 @@
+package async_test
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"testing"
+	"testing/synctest"
+
+	"github.com/asyncgen/asyncgen/internal/backendtest"
+	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/memory"
+)
+
+type rig = backendtest.Rig
+
+var errBroken = errors.New("broken")
+
+// inMemory runs a test on a memory backend and a fake clock. It fails if any goroutine outlives Close.
+func inMemory(t *testing.T, test func(*rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		backend := memory.New()
+		t.Cleanup(func() { _ = backend.Close() })
+		test(over(t, backend))
+	})
+}
+
+func over(t testing.TB, backend async.Backend) *rig {
+	return backendtest.NewRig(t, func(testing.TB) async.Backend { return backend })
+}
+
+func succeed(context.Context, int) error { return nil }
+
+func fail(context.Context, int) error { return errBroken }
+
+func expectError(t testing.TB, err error, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if err == nil || !strings.Contains(err.Error(), part) {
+			t.Errorf("got %v, want an error with %q", err, part)
+		}
+	}
+}
+
+func deadLetters(r *rig, bus *async.Bus) []async.DeadLetter {
+	r.Helper()
+	synctest.Wait()
+	page, err := bus.DeadLetters().List(r.Context(), async.DeadQuery{})
+	r.Must(err)
+	return page.Letters
+}
+
+func onlyDeadLetter(r *rig, bus *async.Bus) async.DeadLetter {
+	r.Helper()
+	letters := deadLetters(r, bus)
+	if len(letters) != 1 {
+		r.Fatalf("dead letters: %+v", letters)
+	}
+	return letters[0]
+}

@@ -1,0 +1,75 @@
+package asynctest_test
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/asyncgen/asyncgen/internal/testjobs"
+	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/asynctest"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+func must(t *testing.T, errs ...error) {
+	t.Helper()
+	if err := errors.Join(errs...); err != nil {
+		t.Fatal(err)
+	}
+}
+
+func TestSent(t *testing.T) {
+	q := asynctest.New(t, async.Config{ContextValues: []async.ContextValue{{
+		Name: "tenant",
+		Get:  func(context.Context) (string, bool) { return "acme", true },
+		Set:  func(ctx context.Context, _ string) context.Context { return ctx },
+	}}})
+	ctx, jobs := t.Context(), testjobs.NewJobsProducer(q.Bus)
+	must(t, jobs.Heavy(ctx, 1), jobs.Do(ctx, 2), jobs.Heavy(async.With(ctx, async.After(time.Hour)), 3))
+	sent := asynctest.Sent[testjobs.JobsHeavyCommand](q)
+	if len(sent) != 2 || sent[0].Command.N != 1 || sent[0].Delay != 0 || sent[0].Queue != "test.heavy" ||
+		sent[1].Command.N != 3 || sent[1].Delay != time.Hour || sent[1].ContextValues["tenant"] != "acme" {
+		t.Errorf("got %+v", sent)
+	}
+	if err := q.Drain(ctx); err == nil || !strings.Contains(err.Error(), "heavy was sent, but nothing is registered") {
+		t.Errorf("got %v", err)
+	}
+}
+
+func TestDrain(t *testing.T) {
+	q := asynctest.New(t, async.Config{Queues: map[string]async.QueueConfig{"heavy": {Rate: 1e-9}}})
+	ctx, jobs := t.Context(), testjobs.NewJobsProducer(q.Bus)
+	var ran []int
+	must(t, testjobs.RegisterJobs(q.Bus, testjobs.Func(func(ctx context.Context, n int) error {
+		ran = append(ran, n)
+		switch n {
+		case 1:
+			return jobs.Heavy(ctx, 2)
+		case 9:
+			return errors.New("out of paper")
+		}
+		return nil
+	})))
+	must(t, jobs.Heavy(async.With(ctx, async.After(24*time.Hour)), 3), jobs.Do(ctx, 1), testjobs.NewJobsProducer(q.Bus.To("other")).Do(ctx, 7))
+	if got, err := jobs.Ask(ctx, 5); got != 10 || err != nil {
+		t.Errorf("got %d, %v", got, err)
+	}
+	if must(t, q.Drain(ctx)); !slices.Equal(ran, []int{5, 1, 2, 3}) {
+		t.Errorf("ran %v", ran)
+	}
+
+	ran = nil
+	must(t, jobs.Do(ctx, 9))
+	if err := q.Drain(ctx); len(ran) != 20 || err == nil || !strings.Contains(err.Error(), "do is a dead letter: out of paper") {
+		t.Errorf("%d tries, and %v", len(ran), err)
+	}
+	if must(t, q.Drain(ctx)); len(asynctest.Sent[testjobs.JobsDoCommand](q)) != 3 {
+		t.Error("retries count as sends")
+	}
+}
