@@ -50,10 +50,10 @@ func readFile(path string, isOurs func([]byte) bool) (*file, error) {
 	return &file{path: path, exists: true, ours: isOurs(data), old: data}, err
 }
 
-// isOurCode also takes what is left of a write that was cut short within the header.
+// An empty file counts as ours, since replacing it loses nothing.
 func isOurCode(data []byte) bool {
 	head, _, _ := strings.Cut("\n"+string(data), "\npackage ")
-	return strings.Contains(head+"\n", "\n"+templates.Header+"\n") || strings.HasPrefix(templates.Header, strings.TrimSpace(string(data)))
+	return strings.Contains(head+"\n", "\n"+templates.Header+"\n") || len(bytes.TrimSpace(data)) == 0
 }
 
 func isOurContract(data []byte) bool { return contract.IsOurs(data) || len(bytes.TrimSpace(data)) == 0 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	goredis "github.com/redis/go-redis/v9"
+	"go.uber.org/goleak"
 
 	"github.com/asyncgen/asyncgen/example/redis"
 	"github.com/asyncgen/asyncgen/internal/backendtest"
@@ -23,7 +24,10 @@ func open(_ context.Context, url string) (async.Backend, error) {
 	return redis.Open(connect(url), claimAfter)
 }
 
-func TestMain(m *testing.M) { backendtest.Main(m, open) }
+func TestMain(m *testing.M) {
+	// The adapter's reader sleeps for half a second after its client is closed.
+	backendtest.Main(m, open, goleak.IgnoreAnyFunction("github.com/ThreeDotsLabs/watermill-redisstream/pkg/redisstream.(*Subscriber).read"))
+}
 
 func TestRedis(t *testing.T) {
 	server := testserver.Redis(t)
@@ -31,7 +35,7 @@ func TestRedis(t *testing.T) {
 	backendtest.Run(t, opener)
 	t.Run("SlowMethod", func(t *testing.T) { backendtest.NewRig(t, opener).RunSlowJobOnce(3 * claimAfter) })
 	t.Run("Kills", func(t *testing.T) {
-		backendtest.NewFleet(backendtest.NewRig(t, opener), server.URL).SurviveKills(server.Restart)
+		backendtest.NewFleet(backendtest.NewRig(t, opener), server.URL).SurviveKills(backendtest.Restarting(server))
 	})
 	t.Run("ForeignEntriesAndTrimming", func(t *testing.T) {
 		r, client := backendtest.NewRig(t, opener), connect(server.URL)

@@ -102,14 +102,14 @@ func (f *Fleet) settle(l *load) (duplicates int) {
 }
 
 // SurviveKills sends 10,000 jobs while it kills workers eight times with
-// SIGKILL, and twice calls crash, which must kill the server and bring it back.
-func (f *Fleet) SurviveKills(crash func()) {
+// SIGKILL, and twice calls crash. That must call busy, which returns with jobs
+// under way, and then kill the server and bring it back.
+func (f *Fleet) SurviveKills(crash func(busy func())) {
 	workers := []*testserver.Process{f.Spawn(), f.Spawn()}
 	l := f.startLoad()
 	for round := range 10 {
-		f.advance(l, 1000)
 		if round == 3 || round == 7 {
-			crash()
+			crash(func() { f.advance(l, 1000) })
 			// One that was just starting has found no server.
 			for i, worker := range workers {
 				if exited(worker) {
@@ -118,10 +118,20 @@ func (f *Fleet) SurviveKills(crash func()) {
 			}
 			continue
 		}
+		f.advance(l, 1000)
 		workers[round%2].Kill()
 		workers[round%2] = f.Spawn()
 	}
 	f.settle(l)
+}
+
+// Restarting is the crash of a single server.
+func Restarting(server *testserver.Server) func(busy func()) {
+	return func(busy func()) {
+		busy()
+		server.Kill()
+		server.Start()
+	}
 }
 
 func exited(p *testserver.Process) bool {

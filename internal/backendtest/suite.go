@@ -241,7 +241,7 @@ func badMessagesStallNothing(r *Rig) {
 		{`{"n":1}`, "async-command", "do", "async-attempt", "-3"},
 		{`{"n":1}`, "async-command", "do", "async-due", "soon"},
 		{`{"n":1}`, "async-command", "do", "async-reply-to", r.Queue},
-		{`{"n":1}`, "async-command", "do", "padding", strings.Repeat("x", 110<<10)},
+		{`{"n":1}`, "async-command", "do", "padding", strings.Repeat("x", 60<<10)},
 	} {
 		r.Publish(backend, "id", bad[0], bad[1:]...)
 		if dead := nextDead(); string(dead.Payload) != bad[0] || dead.Metadata["async-dead-reason"] != "malformed" {

@@ -29,10 +29,10 @@ const fatalJob = -99
 
 // Main is the TestMain of a backend's tests. It fails them if a goroutine is
 // left at the end, and lets them start worker processes, which connect with open.
-func Main(m *testing.M, open func(ctx context.Context, url string) (async.Backend, error)) {
+func Main(m *testing.M, open func(ctx context.Context, url string) (async.Backend, error), leaks ...goleak.Option) {
 	if len(os.Args) < 2 || os.Args[1] != workerFlag {
 		slog.SetDefault(slog.New(slog.DiscardHandler))
-		goleak.VerifyTestMain(m)
+		goleak.VerifyTestMain(m, leaks...)
 		return
 	}
 	if err := work(open, os.Args[2], os.Args[3], os.Args[4]); err != nil {

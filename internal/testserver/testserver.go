@@ -109,13 +109,6 @@ func (s *Server) Kill() {
 	}
 }
 
-// Restart kills the server with SIGKILL, and starts it again.
-func (s *Server) Restart() {
-	s.t.Helper()
-	s.Kill()
-	s.Start()
-}
-
 // Freeze stops the server, with its sockets open, until the returned function is called.
 func (s *Server) Freeze() (thaw func()) { return s.process.freeze() }
 

@@ -44,7 +44,7 @@ func TestRabbitMQ(t *testing.T) {
 		{"Restart", restart},
 		{"GracefulRestarts", func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveRestarts() }},
 		{"FatalJob", func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveAFatalJob() }},
-		{"Kills", func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveKills(server.Restart) }},
+		{"Kills", func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveKills(backendtest.Restarting(server.Server)) }},
 		{"Suite", func(r rig) { backendtest.Run(r.TB.(*testing.T), r.Open) }},
 		{"TLS", certs.test},
 		{"ForeignHeaders", foreignHeaders},
@@ -73,8 +73,10 @@ func foreignHeaders(r rig) {
 			"table": amqp091.Table{"list": []any{1.5, "x"}}, "CC": []any{"nowhere"},
 		}}))
 	}
-	r.AwaitDead(bus, 2)
-	page, err := bus.DeadLetters().List(r.Context(), async.DeadQuery{})
+	// With an error added, these headers would not fit in a frame.
+	r.Must(ch.Publish("", r.Queue, true, false, amqp091.Publishing{Headers: amqp091.Table{"async-command": "do", "padding": strings.Repeat("x", 127<<10)}}))
+	r.AwaitDead(bus, 3)
+	page, err := bus.DeadLetters().List(r.Context(), async.DeadQuery{Command: "thrice"})
 	r.Must(err)
 	if a, b := page.Letters[0], page.Letters[1]; len(tries) != 6 || a.ID == b.ID || a.Metadata["count"] != "7" {
 		r.Errorf("%d tries, and %+v", len(tries), page.Letters)

@@ -64,7 +64,7 @@ func memoryAlarm(r rig) {
 
 func restart(r rig) {
 	started := make(chan struct{})
-	record, tries := backendtest.Record(func(ctx context.Context, n int) error {
+	record, tries := backendtest.Record(func(_ context.Context, n int) error {
 		if n == 0 {
 			<-started
 		}
@@ -72,8 +72,6 @@ func restart(r rig) {
 	})
 	r.Worker(async.Config{}, record)
 	jobs := r.Producer()
-	due := time.Now().Add(3 * time.Second)
-	r.Must(jobs.Do(async.With(r.Context(), async.At(due)), 1))
 	lost := make(chan error)
 	go func() {
 		ctx, cancel := context.WithTimeout(r.Context(), time.Hour)
@@ -81,9 +79,8 @@ func restart(r rig) {
 		_, err := jobs.Ask(ctx, 0)
 		lost <- err
 	}()
-	for backendtest.Receive(r, tries).N != 0 {
-		r.Fatal("the machine was too slow to kill the server during the delay")
-	}
+	backendtest.Receive(r, tries)
+	r.Must(jobs.Do(async.With(r.Context(), async.After(3*time.Second)), 1))
 
 	r.server.Kill()
 	if err := backendtest.Receive(r, lost); !errors.Is(err, async.ErrMayRun) {
@@ -96,9 +93,7 @@ func restart(r rig) {
 	if got, err := jobs.Ask(r.Context(), 2); got != 4 || err != nil {
 		r.Errorf("after the restart: %d, %v", got, err)
 	}
-	for backendtest.Receive(r, tries).N != 1 {
-		continue
-	}
+	r.Eventually("the job that fell due meanwhile runs", func() bool { return backendtest.Receive(r, tries).N == 1 })
 }
 
 // Run it with make test-long.
@@ -109,7 +104,7 @@ func TestLongClusterLosesItsLeader(t *testing.T) {
 	nodes := testserver.RabbitCluster(t, 3)
 	url := "amqp://guest:guest@" + nodes[0].Address + "," + nodes[1].Address + "," + nodes[2].Address
 	r := backendtest.NewRig(t, opener(url))
-	backendtest.NewFleet(r, url).SurviveKills(func() {
+	backendtest.NewFleet(r, url).SurviveKills(func(busy func()) {
 		var leader int
 		r.Eventually("the queue has a leader and three members", func() bool {
 			for _, line := range nodes[0].Ctl(t, "list_queues", "name", "leader", "online") {
@@ -120,8 +115,8 @@ func TestLongClusterLosesItsLeader(t *testing.T) {
 			}
 			return false
 		})
-		// Finding the leader took a while, so the kill gets a load of its own.
 		probe := r.Producer()
+		busy()
 		t.Logf("killing the leader, %s", nodes[leader].Name)
 		nodes[leader].Kill()
 		r.Eventually("the other two take commands", func() bool { return probe.Do(t.Context(), -1) == nil })

@@ -7,8 +7,6 @@ import (
 
 	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
 	"github.com/rabbitmq/amqp091-go"
-
-	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
 // maxUnconfirmed bounds the messages that one lane has written and the broker has not answered.
@@ -35,7 +33,10 @@ type request struct {
 	done       chan error
 }
 
-var errReturned = errors.New("the queue was deleted")
+var (
+	errReturned = errors.New("the queue was deleted")
+	errNacked   = errors.New("the broker did not take the message")
+)
 
 func newLane(s *session, to destination) *lane {
 	l := &lane{session: s, to: to, requests: make(chan *request)}
@@ -43,19 +44,20 @@ func newLane(s *session, to destination) *lane {
 	return l
 }
 
-func (l *lane) send(ctx context.Context, r *request) error {
+// send reports, with an error, whether the message may be queued all the same.
+func (l *lane) send(ctx context.Context, r *request) (maybe bool, err error) {
 	select {
 	case l.requests <- r:
 	case <-l.open.Done():
-		return driver.NotSent(context.Cause(l.open))
+		return false, context.Cause(l.open)
 	case <-ctx.Done():
-		return driver.NotSent(fmt.Errorf("the broker is not answering: %w", ctx.Err()))
+		return false, fmt.Errorf("the broker is not answering: %w", ctx.Err())
 	}
 	select {
 	case err := <-r.done:
-		return err
+		return !errors.Is(err, errReturned), err
 	case <-ctx.Done():
-		return fmt.Errorf("the broker has not confirmed the message: %w", ctx.Err())
+		return true, fmt.Errorf("the broker has not confirmed the message: %w", ctx.Err())
 	}
 }
 
@@ -84,7 +86,7 @@ func (l *lane) run() {
 		defer close(written)
 		l.write(ch, mandatory, closed, written)
 	}()
-	l.confirm(written, returns)
+	l.confirm(ch, written, returns)
 }
 
 func (l *lane) write(ch *amqp091.Channel, mandatory bool, closed <-chan *amqp091.Error, written chan<- *request) {
@@ -95,19 +97,14 @@ func (l *lane) write(ch *amqp091.Channel, mandatory bool, closed <-chan *amqp091
 			r.confirm, err = ch.PublishWithDeferredConfirm("", r.key, mandatory, false, r.publishing)
 			r.publishing = amqp091.Publishing{}
 			if err != nil {
-				// A failed write leaves at least the message's last frame unsent.
-				l.retire(err)
-				r.done <- driver.NotSent(err)
+				// The channel is closed, or its connection is about to be.
+				l.retire(closeCause(<-closed))
+				r.done <- errConnectionLost
 				return
 			}
 			written <- r
 		case err := <-closed:
-			if err == nil || !err.Server {
-				l.retire(errConnectionLost)
-			} else {
-				// As text: a refusal of one message says nothing of the next.
-				l.retire(errors.New("the broker closed the channel: " + err.Reason))
-			}
+			l.retire(closeCause(err))
 			return
 		case <-l.open.Done():
 			return
@@ -118,7 +115,7 @@ func (l *lane) write(ch *amqp091.Channel, mandatory bool, closed <-chan *amqp091
 // confirm answers each written request. The broker confirms a message that no
 // queue took, too, but returns it first. One goroutine reads both, from an
 // unbuffered channel, so it sees them in that order.
-func (l *lane) confirm(written <-chan *request, returns <-chan amqp091.Return) {
+func (l *lane) confirm(ch *amqp091.Channel, written <-chan *request, returns <-chan amqp091.Return) {
 	returned := map[string]bool{}
 	var r *request
 	for {
@@ -143,15 +140,41 @@ func (l *lane) confirm(written <-chan *request, returns <-chan amqp091.Return) {
 		case <-confirmed:
 			switch {
 			case returned[r.id]:
-				r.done <- driver.NotSent(errReturned)
+				r.done <- errReturned
 			case r.confirm.Acked():
 				r.done <- nil
-			case l.open.Err() != nil:
-				r.done <- context.Cause(l.open)
+			case ch.IsClosed():
+				// The writer is about to learn why.
+				<-l.open.Done()
+				r.done <- l.unconfirmed()
 			default:
-				r.done <- errors.New("the broker refused the message, or closed the channel before it confirmed")
+				// A channel may go on refusing for a queue that was deleted and declared again.
+				l.retire(errNacked)
+				r.done <- errNacked
 			}
 			r = nil
 		}
 	}
+}
+
+// unconfirmed is the error of a message whose channel closed under it.
+func (l *lane) unconfirmed() error {
+	cause := context.Cause(l.open)
+	if closed, ok := errors.AsType[closedError](cause); ok {
+		// If the broker objected to a message, such as to its size, this may be the one.
+		return closed.cause
+	}
+	return errConnectionLost
+}
+
+// closedError hides its cause from isRefusal, since that says nothing of the next channel.
+type closedError struct{ cause *amqp091.Error }
+
+func (e closedError) Error() string { return "the broker closed the channel: " + e.cause.Reason }
+
+func closeCause(err *amqp091.Error) error {
+	if err == nil || !err.Server {
+		return errConnectionLost
+	}
+	return closedError{err}
 }

@@ -36,7 +36,8 @@ func (b *Backend) Publish(topic string, msgs ...*message.Message) error {
 	return nil
 }
 
-// send tries until msg is written once to a queue that exists.
+// send tries until the broker confirms msg. Sending it again after a lost
+// confirm may make a duplicate, but one with the same ID, unlike a caller's retry.
 func (b *Backend) send(ctx context.Context, to destination, key string, msg *message.Message) error {
 	publishing, err := marshal(msg)
 	if err != nil {
@@ -47,18 +48,27 @@ func (b *Backend) send(ctx context.Context, to destination, key string, msg *mes
 	}
 	ctx, cancel := driver.WithDefaultTimeout(ctx, publishTimeout)
 	defer cancel()
+	written := false
 	for misses := 0; ; misses++ {
 		l, err := b.awaitLane(ctx, to)
-		if err != nil {
-			return driver.NotSent(err)
+		if err == nil {
+			var maybe bool
+			maybe, err = l.send(ctx, &request{key: key, id: msg.UUID, publishing: publishing, done: make(chan error, 1)})
+			written = written || maybe
 		}
-		err = l.send(ctx, &request{key: key, id: msg.UUID, publishing: publishing, done: make(chan error, 1)})
-		if !driver.IsNotSent(err) || isRefusal(err) || ctx.Err() != nil {
+		if err == nil {
+			return nil
+		}
+		if !isRefusal(err) && b.life.Err() == nil && ctx.Err() == nil {
+			if pause(ctx, misses) {
+				continue
+			}
+			err = fmt.Errorf("%w: %w", err, ctx.Err())
+		}
+		if written {
 			return err
 		}
-		if !pause(ctx, misses) {
-			return fmt.Errorf("%w: %w", err, ctx.Err())
-		}
+		return driver.NotSent(err)
 	}
 }
 

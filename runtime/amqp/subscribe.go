@@ -167,10 +167,7 @@ func (s *subscription) consume(session *session) error {
 		case <-s.ctx.Done():
 			return nil
 		case err := <-closed:
-			if err != nil && err.Server {
-				return errors.New("the broker closed the channel: " + err.Reason)
-			}
-			return errConnectionLost
+			return closeCause(err)
 		}
 	}
 	defer time.AfterFunc(closeTimeout, session.kill).Stop()

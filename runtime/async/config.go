@@ -109,7 +109,7 @@ func (c Config) complete() (Config, error) {
 
 func setDefault[T int | time.Duration](name string, field *T, value T) error {
 	if *field < 0 {
-		return fmt.Errorf("Config.%s is negative", name)
+		return errors.New("Config." + name + " is negative")
 	}
 	*field = cmp.Or(*field, value)
 	return nil

@@ -44,7 +44,7 @@ func TestSendRefuses(t *testing.T) {
 			"context canceled":                         jobs.Do(cancelled, 0),
 			"ten years":                                jobs.Do(async.With(ctx, async.At(time.Now().AddDate(11, 0, 0))), 0),
 			`"tenant" must be UTF-8`:                   jobs.Do(context.WithValue(ctx, tenantKey{}, "a\r\nb"), 0),
-			"over the limit of 32768":                  jobs.Do(context.WithValue(ctx, tenantKey{}, strings.Repeat("x", 40000)), 0),
+			"over the limit of 16384":                  jobs.Do(context.WithValue(ctx, tenantKey{}, strings.Repeat("x", 40000)), 0),
 			"the bus is nil":                           testjobs.NewJobsProducer(nil).Do(ctx, 0),
 			"the command is nil":                       async.Send(ctx, bus, (*testjobs.JobsDoCommand)(nil)),
 			"cannot be delayed":                        delayedCall,

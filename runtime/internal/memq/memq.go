@@ -115,18 +115,16 @@ func (q *Queue) Subscribe(ctx context.Context, name string) (<-chan *message.Mes
 	return out, nil
 }
 
-func (q *Queue) deliver(ctx context.Context, t *topic, it *item, out chan<- *message.Message) (acked bool) {
+func (q *Queue) deliver(ctx context.Context, t *topic, it *item, out chan<- *message.Message) {
 	lease, release := context.WithCancel(ctx)
 	defer release()
 	msg := it.msg.Copy()
 	msg.SetContext(lease)
-	if driver.Deliver(ctx, out, msg) {
-		return true
+	if !driver.Deliver(ctx, out, msg) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		t.push(it)
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	t.push(it)
-	return false
 }
 
 // Close ends every subscription, and drops what is queued.

@@ -9,12 +9,13 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 )
 
-// A dead letter's metadata, error and stack together must fit in RabbitMQ's 128 KiB frame.
+// A dead letter's metadata, error and stack together must fit in 64 KiB, which is
+// NATS's limit and half of RabbitMQ's.
 const (
 	// MaxSentMetadata bounds a call's metadata, and leaves room for what consumers add.
-	MaxSentMetadata = 32 << 10
+	MaxSentMetadata = 16 << 10
 	// MaxMetadata bounds the metadata of a message that a consumer runs.
-	MaxMetadata = 64 << 10
+	MaxMetadata = 32 << 10
 	// MaxID bounds a received message's ID.
 	MaxID = 255
 	// MaxError bounds the error text in a dead letter or a log line.
