@@ -19,7 +19,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill"
 	wjetstream "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/jetstream"
-	wnats "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/nats"
+	adapter "github.com/ThreeDotsLabs/watermill-nats/v2/pkg/nats"
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -149,10 +149,10 @@ func (p *puller) run(msg jetstream.Msg, handle jetstream.MessageHandler) {
 type headers struct{}
 
 func (headers) Unmarshal(m jetstream.Msg) (*message.Message, error) {
-	msg := message.NewMessage(m.Headers().Get(wnats.WatermillUUIDHdr), m.Data())
+	msg := message.NewMessage(m.Headers().Get(adapter.WatermillUUIDHdr), m.Data())
 	for key, values := range m.Headers() {
 		// With Nats-Msg-Id kept, the server would drop a retry as a duplicate.
-		if key != wnats.WatermillUUIDHdr && !strings.HasPrefix(key, "Nats-") {
+		if key != adapter.WatermillUUIDHdr && !strings.HasPrefix(key, "Nats-") {
 			msg.Metadata[key] = strings.Join(values, ", ")
 		}
 	}
