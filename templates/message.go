@@ -66,6 +66,7 @@ func (w writer) options(s Spec) []jen.Code {
 	add(s.Attempts > 0, "Attempts", jen.Lit(s.Attempts))
 	add(s.Timeout > 0, "Timeout", w.duration(s.Timeout))
 	add(len(errors) > 0, "Errors", jen.Index().Add(w.async("KnownError"), lines("{", "}", errors)))
+	add(s.Tx, "Tx", jen.True())
 	add(s.Lenient, "Lenient", jen.True())
 	add(s.BestEffort, "BestEffort", jen.True())
 	add(s.Proto, "Codec", jen.Id(w.Proto).Dot("Codec").Values())

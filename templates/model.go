@@ -82,12 +82,12 @@ type Field struct {
 
 // Spec is a command's name and options.
 type Spec struct {
-	Name, Queue                string
-	Was                        []string
-	Attempts                   int
-	Timeout                    time.Duration
-	Errors                     []KnownError
-	Lenient, BestEffort, Proto bool
+	Name, Queue                    string
+	Was                            []string
+	Attempts                       int
+	Timeout                        time.Duration
+	Errors                         []KnownError
+	Tx, Lenient, BestEffort, Proto bool
 }
 
 // KnownError is a listed error: a sentinel Value, or a Type.

@@ -112,7 +112,7 @@ func (f *Fleet) SurviveKills(crash func(busy func())) {
 			crash(func() { f.advance(l, 1000) })
 			// One that was just starting has found no server.
 			for i, worker := range workers {
-				if exited(worker) {
+				if worker.Ended() {
 					workers[i] = f.Spawn()
 				}
 			}
@@ -131,15 +131,6 @@ func Restarting(server *testserver.Server) func(busy func()) {
 		busy()
 		server.Kill()
 		server.Start()
-	}
-}
-
-func exited(p *testserver.Process) bool {
-	select {
-	case <-p.Exited():
-		return true
-	default:
-		return false
 	}
 }
 
@@ -175,12 +166,12 @@ func (f *Fleet) SurviveAFatalJob() {
 			var err error
 			page, err = dead.List(f.Context(), async.DeadQuery{})
 			f.Must(err)
-			return exited(worker) || len(page.Letters) > 0
+			return worker.Ended() || len(page.Letters) > 0
 		})
 		if crashes > 10 {
 			f.Fatal("the job keeps killing workers")
 		}
-		if exited(worker) {
+		if worker.Ended() {
 			worker = f.Spawn()
 		}
 	}

@@ -6,6 +6,7 @@ package backendtest
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"log/slog"
 	"reflect"
 	"testing"
@@ -41,6 +42,8 @@ type Rig struct {
 	testing.TB
 	Open  Opener
 	Queue string
+	// OpenStore, if set, gives each bus its Config.Store.
+	OpenStore func(testing.TB) async.Store
 }
 
 // NewRig returns a queue that no other test uses.
@@ -66,6 +69,9 @@ func (r *Rig) Bus(cfg async.Config) *async.Bus {
 	if cfg.Backoff == nil {
 		cfg.Backoff = func(int) time.Duration { return 10 * time.Millisecond }
 	}
+	if cfg.Store == nil && r.OpenStore != nil {
+		cfg.Store = r.OpenStore(r)
+	}
 	bus, err := async.New(r.Open(r), cfg)
 	r.Must(err)
 	r.Cleanup(func() { _ = bus.Close() })
@@ -81,6 +87,14 @@ func (r *Rig) Worker(cfg async.Config, fn testjobs.Func) *async.Bus {
 	bus := r.Bus(cfg)
 	r.Must(testjobs.RegisterJobs(bus, fn))
 	r.Must(bus.Start(r.Context()))
+	return bus
+}
+
+// AtomicWorker is like Worker, and also runs fn for each job marked tx.
+func (r *Rig) AtomicWorker(cfg async.Config, fn testjobs.Func) *async.Bus {
+	r.Helper()
+	bus := r.Bus(cfg)
+	r.Must(errors.Join(testjobs.RegisterJobs(bus, fn), testjobs.RegisterAtomic(bus, fn), bus.Start(r.Context())))
 	return bus
 }
 

@@ -30,20 +30,25 @@ const fatalJob = -99
 // Main is the TestMain of a backend's tests. It fails them if a goroutine is
 // left at the end, and lets them start worker processes, which connect with open.
 func Main(m *testing.M, open func(ctx context.Context, url string) (async.Backend, error), leaks ...goleak.Option) {
+	MainWith(m, func(ctx context.Context, args []string) error { return work(ctx, open, args[0], args[1], args[2]) }, leaks...)
+}
+
+// MainWith is like [Main], for workers that [SpawnWorker] starts. An interrupt ends their context.
+func MainWith(m *testing.M, worker func(ctx context.Context, args []string) error, leaks ...goleak.Option) {
 	if len(os.Args) < 2 || os.Args[1] != workerFlag {
 		slog.SetDefault(slog.New(slog.DiscardHandler))
 		goleak.VerifyTestMain(m, leaks...)
 		return
 	}
-	if err := work(open, os.Args[2], os.Args[3], os.Args[4]); err != nil {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
+	err := worker(ctx, os.Args[2:])
+	if stop(); err != nil {
 		log.Fatal(err)
 	}
 }
 
 // work adds a line to the journal for each job that it has run.
-func work(open func(context.Context, string) (async.Backend, error), url, queue, journal string) error {
-	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
-	defer stop()
+func work(ctx context.Context, open func(context.Context, string) (async.Backend, error), url, queue, journal string) error {
 	out, err := os.OpenFile(journal, os.O_APPEND|os.O_WRONLY, 0)
 	if err != nil {
 		return err
@@ -90,21 +95,28 @@ func NewFleet(r *Rig, url string) *Fleet {
 // Spawn starts a worker process.
 func (f *Fleet) Spawn() *testserver.Process {
 	f.Helper()
+	return SpawnWorker(f, f.url, f.Queue, f.journal)
+}
+
+// SpawnWorker starts the test binary as a worker process.
+func SpawnWorker(t testing.TB, args ...string) *testserver.Process {
+	t.Helper()
 	self, err := os.Executable()
-	f.Must(err)
-	cmd := exec.Command(self, workerFlag, f.url, f.Queue, f.journal)
-	// A race in a worker is reported beside the journal, since the worker may be killed.
-	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0 log_path="+f.journal+".race")
-	process := testserver.Spawn(f, cmd)
-	f.Cleanup(func() {
-		reports, _ := filepath.Glob(f.journal + ".race.*")
+	if err != nil {
+		t.Fatal(err)
+	}
+	cmd := exec.Command(self, append([]string{workerFlag}, args...)...)
+	// A race in a worker is reported in a file, since the worker may be killed.
+	races := filepath.Join(t.TempDir(), "race")
+	cmd.Env = append(os.Environ(), "GORACE=atexit_sleep_ms=0 log_path="+races)
+	t.Cleanup(func() {
+		reports, _ := filepath.Glob(races + ".*")
 		for _, name := range reports {
 			report, _ := os.ReadFile(name)
-			f.Errorf("%s", report)
-			_ = os.Remove(name)
+			t.Errorf("%s", report)
 		}
 	})
-	return process
+	return testserver.Spawn(t, cmd)
 }
 
 // Runs returns how often each job has run.

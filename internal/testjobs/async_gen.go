@@ -170,3 +170,74 @@ func RegisterJobs(bus *async.Bus, impl Jobs) error {
 		}),
 	)
 }
+
+// AtomicDoCommand is a queued call of [Atomic.Do].
+type AtomicDoCommand struct {
+	N int `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (AtomicDoCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "tx.do",
+		Attempts: 3,
+		Errors: []async.KnownError{
+			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
+		},
+		Tx: true,
+	}
+}
+
+// AtomicAskCommand is a queued call of [Atomic.Ask].
+type AtomicAskCommand struct {
+	N int `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (AtomicAskCommand) AsyncSpec() async.Spec[int] {
+	return async.Spec[int]{
+		Name: "tx.ask",
+		Errors: []async.KnownError{
+			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
+		},
+		Tx: true,
+	}
+}
+
+// AtomicProducer implements [Atomic] by queueing each call.
+type AtomicProducer struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewAtomicProducer returns a producer that sends through bus.
+func NewAtomicProducer(bus *async.Bus) *AtomicProducer {
+	return &AtomicProducer{bus: bus}
+}
+
+// Do queues a [AtomicDoCommand], and returns once the backend has it.
+func (p *AtomicProducer) Do(ctx context.Context, n int) error {
+	return async.Send(ctx, p.bus, AtomicDoCommand{N: n})
+}
+
+// Ask queues a [AtomicAskCommand], and waits for its result.
+func (p *AtomicProducer) Ask(ctx context.Context, n int) (int, error) {
+	return async.Call(ctx, p.bus, AtomicAskCommand{N: n})
+}
+
+// If this does not compile, Atomic has changed: run go generate.
+var _ Atomic = (*AtomicProducer)(nil)
+
+// RegisterAtomic has bus run the commands of [Atomic] on impl. Call it before
+// the bus starts.
+func RegisterAtomic(bus *async.Bus, impl Atomic) error {
+	return async.Register(
+		bus, impl,
+		async.Handle(func(ctx context.Context, cmd AtomicDoCommand) error {
+			return impl.Do(ctx, cmd.N)
+		}),
+		async.HandleResult(func(ctx context.Context, cmd AtomicAskCommand) (int, error) {
+			return impl.Ask(ctx, cmd.N)
+		}),
+	)
+}

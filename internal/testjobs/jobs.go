@@ -33,7 +33,15 @@ type Jobs interface {
 	Note(ctx context.Context, n int)
 }
 
-// Func implements each method of [Jobs] with one function. Ask returns twice its argument.
+// Atomic has the methods that need a store.
+type Atomic interface {
+	//async:command name=tx.do tx attempts=3 errors=ErrDeclined
+	Do(ctx context.Context, n int) error
+	//async:command name=tx.ask tx errors=ErrDeclined
+	Ask(ctx context.Context, n int) (int, error)
+}
+
+// Func implements each method of [Jobs] and [Atomic] with one function. Ask returns twice its argument.
 type Func func(ctx context.Context, n int) error
 
 // Do calls f.

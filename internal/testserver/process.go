@@ -40,6 +40,16 @@ func Spawn(t testing.TB, cmd *exec.Cmd) *Process {
 // Exited closes when the process has ended.
 func (p *Process) Exited() <-chan struct{} { return p.exited }
 
+// Ended reports whether the process has ended.
+func (p *Process) Ended() bool {
+	select {
+	case <-p.exited:
+		return true
+	default:
+		return false
+	}
+}
+
 // Interrupt asks the process to stop, and returns how it ended.
 func (p *Process) Interrupt() error {
 	_ = p.cmd.Process.Signal(os.Interrupt)

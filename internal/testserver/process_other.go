@@ -12,3 +12,5 @@ func ownGroup(*exec.Cmd) {}
 func (p *Process) killGroup() { _ = p.cmd.Process.Kill() }
 
 func (p *Process) freeze() (thaw func()) { panic("testserver: freezing needs a Unix system") }
+
+func unprivileged(cmd *exec.Cmd, _ string) *exec.Cmd { return cmd }

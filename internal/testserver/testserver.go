@@ -89,17 +89,19 @@ func (s *Server) launch() {
 
 func (s *Server) await() {
 	s.t.Helper()
-	deadline := time.After(startTimeout)
+	deadline := time.Now().Add(startTimeout)
 	for err := s.ready(); err != nil; err = s.ready() {
-		select {
-		case <-time.After(50 * time.Millisecond):
+		if !s.process.Ended() && time.Now().Before(deadline) {
+			time.Sleep(50 * time.Millisecond)
 			continue
-		case <-s.process.Exited():
-		case <-deadline:
 		}
-		output, _ := os.ReadFile(filepath.Join(s.dir, "output.log"))
-		s.t.Fatalf("the server did not start: %v\n%s", err, output)
+		s.t.Fatalf("the server did not start: %v\n%s", err, s.output())
 	}
+}
+
+func (s *Server) output() string {
+	output, _ := os.ReadFile(filepath.Join(s.dir, "output.log"))
+	return string(output)
 }
 
 // Kill ends the server with SIGKILL.

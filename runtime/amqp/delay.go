@@ -60,7 +60,7 @@ func (s *subscription) startReleasing(session *session) (stop func()) {
 					last = err.Error()
 					s.logger.Warn("amqp: not releasing delayed commands; trying again", "queue", s.topic, "error", last)
 				}
-				pause(ctx, misses)
+				driver.Pause(ctx, misses)
 			}
 		})
 	}

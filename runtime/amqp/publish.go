@@ -60,7 +60,7 @@ func (b *Backend) send(ctx context.Context, to destination, key string, msg *mes
 			return nil
 		}
 		if !isRefusal(err) && b.life.Err() == nil && ctx.Err() == nil {
-			if pause(ctx, misses) {
+			if driver.Pause(ctx, misses) {
 				continue
 			}
 			err = fmt.Errorf("%w: %w", err, ctx.Err())

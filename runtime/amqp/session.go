@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"net"
 	"time"
 
@@ -90,16 +89,10 @@ func (b *Backend) redial(ctx context.Context, role string, failed func(error)) (
 			return s, nil
 		}
 		failed(err)
-		if b.life.Err() != nil || !pause(ctx, misses) {
+		if b.life.Err() != nil || !driver.Pause(ctx, misses) {
 			return nil, errors.Join(context.Cause(ctx), err)
 		}
 	}
-}
-
-// pause waits between tries, up to about a second, and reports false if ctx ended.
-func pause(ctx context.Context, misses int) bool {
-	d := 20 * time.Millisecond << min(misses, 5)
-	return driver.Sleep(d+rand.N(d), ctx.Done())
 }
 
 // during runs fn, and kills the session if ctx ends first.

@@ -64,8 +64,10 @@ func (s shelf) Remove(ctx context.Context, topic string, m driver.Match, first f
 	removed := 0
 	err := s.browse(ctx, topic, func(b *browser) error {
 		return b.each(b.size, m, func(msg *message.Message, d *amqp091.Delivery) error {
-			if err := first(msg); err != nil {
-				return err
+			if first != nil {
+				if err := first(msg); err != nil {
+					return err
+				}
 			}
 			removed++
 			b.size--
@@ -116,7 +118,7 @@ func lock(ctx context.Context, s *session, topic string) (*amqp091.Channel, erro
 		_, err = ch.QueueDeclare(topic+".lock", false, false, true, false, amqp091.Table{"x-queue-type": "classic"})
 		// The queue is not found while the last holder's is being deleted.
 		busy := hasCode(err, amqp091.ResourceLocked) || hasCode(err, amqp091.NotFound)
-		if !busy || !pause(ctx, min(misses, 2)) {
+		if !busy || !driver.Pause(ctx, min(misses, 2)) {
 			return ch, err
 		}
 	}
@@ -159,7 +161,7 @@ func (b *browser) restore(ctx context.Context) error {
 	}
 	// The count may never return, if an operator purges the queue meanwhile.
 	for misses := range 10 {
-		if ready, err := b.ready(); err != nil || ready >= b.size || !pause(ctx, misses) {
+		if ready, err := b.ready(); err != nil || ready >= b.size || !driver.Pause(ctx, misses) {
 			return err
 		}
 	}

@@ -90,7 +90,7 @@ func (s *subscription) run(starting context.Context) error {
 			misses, last = 0, ""
 		}
 		report(err)
-		if !pause(s.fetching, misses) {
+		if !driver.Pause(s.fetching, misses) {
 			return errors.Join(context.Cause(s.fetching), err)
 		}
 	}

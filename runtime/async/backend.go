@@ -4,6 +4,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/adapter"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
 // Backend moves messages. Use one of this module's, or any Watermill publisher
@@ -11,6 +12,14 @@ import (
 type Backend interface {
 	message.Publisher
 	message.Subscriber
+}
+
+// Store holds what processes share: delayed commands, the outbox, dead letters,
+// dedupe keys, outcomes and switches. The memory, SQLite and PostgreSQL backends are stores.
+type Store interface {
+	// AsyncStore is for the bus alone.
+	AsyncStore() driver.Store
+	Close() error
 }
 
 // WatermillOption configures [FromWatermill].

@@ -31,6 +31,10 @@ type core struct {
 	cfg     Config
 	backend Backend
 	driver  driver.Driver
+	// store is nil without one. native says that it is the backend's own.
+	store  driver.Store
+	native bool
+	relay  *relay
 	// handler is the middleware around one try.
 	handler message.HandlerFunc
 	routes  atomic.Pointer[map[string]*Route]
@@ -65,10 +69,18 @@ func New(backend Backend, cfg Config) (*Bus, error) {
 	if c.driver.Now == nil {
 		c.driver.Now = time.Now
 	}
+	if err := c.chooseStore(); err != nil {
+		return nil, fmt.Errorf("async: new bus: %w", err)
+	}
 	c.routes.Store(&map[string]*Route{})
 	c.handler = chain(cfg.Middleware)
 	c.closing, c.beginClose = context.WithCancel(context.Background())
 	c.life, c.endLife = context.WithCancelCause(context.Background())
+	if c.store != nil && !c.native {
+		if c.relay, err = c.startRelay(); err != nil {
+			return nil, fmt.Errorf("async: new bus: %w", err)
+		}
+	}
 	return &Bus{core: c, queue: cfg.Queue}, nil
 }
 

@@ -1,15 +1,13 @@
 package async
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-
-	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -23,6 +21,7 @@ const callTimeout = 30 * time.Second
 //
 // If ctx ends first, or 30 seconds pass where it has no deadline, or the reply is
 // lost, the error matches [ErrMayRun]. No worker starts the call after its deadline.
+// A call inside a transaction, or with a delay, is refused.
 //
 // Made with a method's context, a call to a command that is registered on bus
 // runs at once in the same goroutine, so that workers cannot all wait for each other.
@@ -39,72 +38,92 @@ func Call[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option) 
 	return decodeReply[R](s, reply)
 }
 
-func (b *Bus) call(ctx context.Context, s spec, args any, o options) ([]byte, error) {
-	msg, err := b.compose(ctx, s, args, o)
+func (b *Bus) call(ctx context.Context, s spec, args any, o options) (wire.Reply, error) {
+	if driver.TxFrom(ctx) != nil {
+		return wire.Reply{}, errors.New("a call that waits cannot be made inside a transaction, since no worker sees it before the commit; use Submit")
+	}
+	c, err := b.compose(ctx, s, args, o)
 	if err != nil {
-		return nil, err
+		return wire.Reply{}, err
 	}
-	if msg.Metadata[wire.Due] != "" {
-		return nil, errors.New("a call that waits cannot be delayed; use Send")
+	if c.msg.Metadata[wire.Due] != "" {
+		return wire.Reply{}, errors.New("a call that waits cannot be delayed; use Send or Submit")
 	}
+	c.waits, c.tracked = true, o.dedupe != nil
+	var route *Route
 	if _, inMethod := InfoFrom(ctx); inMethod && b.queue == b.cfg.Queue {
-		if route := b.route(s.Name); route != nil {
-			return b.callInline(ctx, route, msg), nil
-		}
+		route = b.route(s.Name)
 	}
-	sendCtx, cancelSend := driver.WithDefaultTimeout(ctx, b.cfg.SendTimeout)
-	defer cancelSend()
-	ctx, cancel := driver.WithDefaultTimeout(ctx, callTimeout)
-	defer cancel()
+	if route != nil && !c.tracked {
+		return c.callInline(ctx, route), nil
+	}
+	return c.await(ctx, route)
+}
 
-	line, err := b.replyLine(sendCtx)
-	if err != nil {
-		return nil, err
-	}
-	id := msg.UUID
-	answer := line.expect(id)
-	defer line.forget(id)
+// await queues the call and waits for its answer. With a route, it queues only the dedupe key, and runs the call here.
+func (c *outgoing) await(caller context.Context, route *Route) (wire.Reply, error) {
+	sendCtx, cancelSend := driver.WithDefaultTimeout(caller, c.cfg.SendTimeout)
+	defer cancelSend()
+	ctx, cancel := driver.WithDefaultTimeout(caller, callTimeout)
+	defer cancel()
 	deadline, _ := ctx.Deadline()
-	wire.SetTime(msg.Metadata, wire.Deadline, deadline)
-	msg.Metadata[wire.ReplyTo] = line.address
-	if err := b.submit(sendCtx, s, msg); err != nil {
-		return nil, err
-	}
-	select {
-	case reply := <-answer:
-		return reply, nil
-	case <-line.lost:
-		err = errors.New("the reply was lost with its connection")
-		if b.life.Err() != nil {
-			err = ErrClosed
+	md, id := c.msg.Metadata, c.msg.UUID
+	wire.SetTime(md, wire.Deadline, deadline)
+
+	answer := func() (wire.Reply, error) { return c.callInline(caller, route), nil }
+	if route != nil {
+		// The message comes too late to run. It only closes the record, should this process die.
+		wire.SetTime(md, wire.Due, deadline)
+	} else {
+		line, err := c.replyLine(sendCtx)
+		if err != nil {
+			return wire.Reply{}, err
 		}
+		line.addressTo(md)
+		replies := line.expect(id)
+		defer line.forget(id)
+		answer = func() (wire.Reply, error) { return c.receive(ctx, line, replies) }
+	}
+
+	first, err := c.enqueueOver(sendCtx, 0)
+	for ; err == nil && first.ID != id; first, err = c.enqueueOver(ctx, first.version) {
+		outcome, err := c.awaitOutcome(ctx, first.ID)
+		if err != nil {
+			return wire.Reply{}, err
+		}
+		// A first call that never ran leaves its key to this one.
+		if !outcome.Dropped {
+			return outcome.Reply, nil
+		}
+	}
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	return answer()
+}
+
+func (c *outgoing) receive(ctx context.Context, line *replyLine, replies <-chan []byte) (reply wire.Reply, err error) {
+	var data []byte
+	select {
+	case data = <-replies:
+	case <-line.lost:
+		err = cmp.Or(context.Cause(c.life), errors.New("the reply was lost with its connection"))
 	case <-ctx.Done():
 		err = ctx.Err()
 	}
-	select {
-	case reply := <-answer:
-		return reply, nil
-	default:
-		return nil, &MayRunError{ID: id, Err: err}
+	if err != nil && len(replies) == 0 {
+		return reply, &MayRunError{ID: c.msg.UUID, Err: err}
 	}
+	if err != nil {
+		data = <-replies
+	}
+	if err := json.Unmarshal(data, &reply); err != nil {
+		return reply, &MayRunError{ID: c.msg.UUID, Err: fmt.Errorf("the reply cannot be read: %w", err)}
+	}
+	return reply, nil
 }
 
-// callInline runs one try here, through the same codec and middleware as a worker's.
-func (b *Bus) callInline(caller context.Context, route *Route, msg *message.Message) []byte {
-	info := Info{ID: msg.UUID, Command: route.spec.Name, Attempt: 1, MaxAttempts: 1}
-	var reply []byte
-	b.try(valueless{caller}, route, msg, info, func(result any, err error) {
-		reply = b.encodeReply(route.spec, result, err)
-	})
-	return reply
-}
-
-// valueless ends with its context but has none of its values, as if a queue lay between.
-type valueless struct{ context.Context }
-
-func (valueless) Value(any) any { return nil }
-
-func (c *core) encodeReply(s spec, result any, failure error) []byte {
+func (c *core) makeReply(s spec, result any, failure error) wire.Reply {
 	var reply wire.Reply
 	if result != nil {
 		var err error
@@ -119,22 +138,17 @@ func (c *core) encodeReply(s spec, result any, failure error) []byte {
 		reply.Error = encodeFailure(s.Errors, failure)
 		reply.Error.Text = wire.Cut(reply.Error.Text, max(c.cfg.MaxPayload, wire.MaxError))
 	}
-	// Each raw part of reply came from an encoder, so this cannot fail.
-	data, _ := codec.JSON{}.Marshal(&reply)
-	return data
+	return reply
 }
 
-func decodeReply[R any](s spec, data []byte) (R, error) {
+func decodeReply[R any](s spec, reply wire.Reply) (R, error) {
 	var result R
-	var reply wire.Reply
-	err := json.Unmarshal(data, &reply)
-	if err == nil && reply.Result != nil {
-		// Lenient, since a newer worker may add a field, and the method has already run.
-		err = s.Codec.Unmarshal(reply.Result, &result, true)
-	}
-	if err != nil {
-		var zero R
-		return zero, fmt.Errorf("async: %s ran, but its reply cannot be read: %w", s.Name, err)
+	// Lenient, since a newer worker may add a field, and the method has already run.
+	if reply.Result != nil {
+		if err := s.Codec.Unmarshal(reply.Result, &result, true); err != nil {
+			var zero R
+			return zero, fmt.Errorf("async: %s ran, but its result cannot be read: %w", s.Name, err)
+		}
 	}
 	if reply.Error != nil {
 		return result, decodeFailure(s.Errors, reply.Error)

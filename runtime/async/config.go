@@ -13,6 +13,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -25,6 +26,9 @@ type Config struct {
 	// Queue names the service's queue on the backend. Every process that consumes
 	// it must register all of its commands.
 	Queue string
+	// Store is needed for transactions, [Dedupe] and [Submit]. All of a service's
+	// processes must use the same one. The default is the backend, if that is a store.
+	Store Store
 	// Workers bounds the calls that this process runs at once from each queue. The default is 16.
 	Workers int
 	// Queues tunes single queues, by the name in their queue= option or [MainQueue].
@@ -53,6 +57,10 @@ type Config struct {
 	HoldTimeout time.Duration
 	// DrainTimeout is how long [Bus.Close] lets running calls finish. The default is 25 seconds.
 	DrainTimeout time.Duration
+	// DedupeRetention is how long a key given to [Dedupe] is remembered. The default is a day.
+	DedupeRetention time.Duration
+	// OutcomeRetention is how long a [Ticket] can be read after its command has finished. The default is a week.
+	OutcomeRetention time.Duration
 	// MaxPayload bounds the JSON of a call's arguments, and of its results, in bytes. The default is 4 MiB.
 	MaxPayload int
 }
@@ -83,6 +91,8 @@ func (c Config) complete() (Config, error) {
 		setDefault("SendTimeout", &c.SendTimeout, 10*time.Second),
 		setDefault("HoldTimeout", &c.HoldTimeout, time.Hour),
 		setDefault("DrainTimeout", &c.DrainTimeout, 25*time.Second),
+		setDefault("DedupeRetention", &c.DedupeRetention, 24*time.Hour),
+		setDefault("OutcomeRetention", &c.OutcomeRetention, 7*24*time.Hour),
 		setDefault("MaxPayload", &c.MaxPayload, 4<<20),
 		checkContextValues(c.ContextValues),
 	)
@@ -97,6 +107,10 @@ func (c Config) complete() (Config, error) {
 	if slices.ContainsFunc(c.Middleware, func(m message.HandlerMiddleware) bool { return m == nil }) {
 		errs = append(errs, errors.New("Config.Middleware has a nil entry"))
 	}
+	if c.Store != nil && isNil(c.Store) {
+		errs = append(errs, errors.New("Config.Store is a nil pointer"))
+	}
+	c.DedupeRetention, c.OutcomeRetention = min(c.DedupeRetention, driver.Forever), min(c.OutcomeRetention, driver.Forever)
 	c.Queues = maps.Clone(c.Queues)
 	c.Consume = slices.Clone(c.Consume)
 	c.ContextValues = slices.Clone(c.ContextValues)

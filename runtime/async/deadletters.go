@@ -90,14 +90,19 @@ const (
 type shelf struct {
 	driver.Shelf
 	queue string
+	// inStore tells the store's shelf from the backend's.
+	inStore bool
 }
+
+// name sorts as the shelves are visited, and has no space.
+func (s shelf) name() string { return fmt.Sprintf("%s\x00%t", s.queue, s.inStore) }
 
 func (s shelf) topic() string { return wire.DeadTopic(s.queue) }
 
 // visit calls fn for each shelf, in a fixed order.
 func (d *DeadLetters) visit(ctx context.Context, action string, fn func(context.Context, shelf) error) error {
 	shelves, err := d.shelves()
-	ctx, cancel := driver.WithDefaultTimeout(ctx, deadTimeout)
+	ctx, cancel := driver.WithDefaultTimeout(driver.WithTx(ctx, nil), deadTimeout)
 	defer cancel()
 	for i := 0; err == nil && i < len(shelves); i++ {
 		err = fn(ctx, shelves[i])
@@ -113,8 +118,8 @@ func (d *DeadLetters) shelves() ([]shelf, error) {
 	if err := b.checkOpen(); err != nil {
 		return nil, err
 	}
-	if b.driver.Shelf == nil {
-		return nil, fmt.Errorf("this backend cannot be browsed; subscribe to its topic %s instead", wire.DeadTopic(b.queue))
+	if b.driver.Shelf == nil && b.store == nil {
+		return nil, fmt.Errorf("this backend cannot be browsed; set Config.Store, or subscribe to its topic %s", wire.DeadTopic(b.queue))
 	}
 	queues := map[string]bool{b.queue: true}
 	if b.queue == b.cfg.Queue {
@@ -124,7 +129,13 @@ func (d *DeadLetters) shelves() ([]shelf, error) {
 	}
 	var shelves []shelf
 	for _, queue := range slices.Sorted(maps.Keys(queues)) {
-		shelves = append(shelves, shelf{b.driver.Shelf, queue})
+		// Beside a store, the backend keeps those from before there was one.
+		if b.driver.Shelf != nil && !b.native {
+			shelves = append(shelves, shelf{b.driver.Shelf, queue, false})
+		}
+		if b.store != nil {
+			shelves = append(shelves, shelf{b.store.Driver().Shelf, queue, true})
+		}
 	}
 	return shelves, nil
 }
@@ -147,19 +158,18 @@ func (d *DeadLetters) List(ctx context.Context, query DeadQuery) (DeadPage, erro
 		return DeadPage{}, fmt.Errorf("async: list dead letters: the limit %d is not between 1 and %d", limit, maxDeadPage)
 	}
 	raw, err := base64.RawURLEncoding.DecodeString(query.Cursor)
-	// A queue's name has no space.
-	fromQueue, fromEntry, ok := strings.Cut(string(raw), " ")
+	fromShelf, fromEntry, ok := strings.Cut(string(raw), " ")
 	if err != nil || !ok && query.Cursor != "" {
 		return DeadPage{}, errors.New("async: list dead letters: the cursor is not the Next of a page")
 	}
 	var page DeadPage
 	var last string
 	err = d.visit(ctx, "list", func(ctx context.Context, s shelf) error {
-		if s.queue < fromQueue || page.Next != "" {
+		if s.name() < fromShelf || page.Next != "" {
 			return nil
 		}
 		after := ""
-		if s.queue == fromQueue {
+		if s.name() == fromShelf {
 			after = fromEntry
 		}
 		found, err := s.List(ctx, s.topic(), driver.Match{Command: query.Command}, after, limit+1-len(page.Letters))
@@ -170,7 +180,7 @@ func (d *DeadLetters) List(ctx context.Context, query DeadQuery) (DeadPage, erro
 				break
 			}
 			page.Letters = append(page.Letters, readDeadLetter(s.queue, entry.Message))
-			last = s.queue + " " + entry.Cursor
+			last = s.name() + " " + entry.Cursor
 		}
 		return err
 	})
@@ -226,7 +236,20 @@ func (d *DeadLetters) replay(ctx context.Context, m driver.Match) (int, error) {
 	return d.remove(ctx, "replay", m, func(ctx context.Context, s shelf, dead *message.Message) error {
 		ctx, cancel := context.WithTimeout(driver.Urgent(ctx), d.bus.cfg.SendTimeout)
 		defer cancel()
-		return d.bus.publish(ctx, s.queue, wire.Revive(dead))
+		b, msg := d.bus, wire.Revive(dead)
+		batch := driver.Batch{Put: []driver.Parcel{b.parcel(s.queue, msg)}}
+		if s.inStore {
+			batch.Finish = dead.Context()
+		}
+		if msg.Metadata[wire.Tracked] == "" {
+			delete(msg.Metadata, wire.Store)
+		} else if b.store != nil {
+			batch.Set = []driver.Record{b.track(b.queue, msg)}
+		}
+		if err := b.commit(ctx, batch); !overtaken(err) {
+			return err
+		}
+		return nil
 	})
 }
 
@@ -237,12 +260,11 @@ func (d *DeadLetters) remove(ctx context.Context, action string, m driver.Match,
 		if m == (driver.Match{}) {
 			return errors.New("the tracking number or command name is empty")
 		}
-		n, err := s.Remove(ctx, s.topic(), m, func(dead *message.Message) error {
-			if first == nil {
-				return nil
-			}
-			return first(ctx, s, dead)
-		})
+		var each func(*message.Message) error
+		if first != nil {
+			each = func(dead *message.Message) error { return first(ctx, s, dead) }
+		}
+		n, err := s.Remove(ctx, s.topic(), m, each)
 		total += n
 		return err
 	})

@@ -32,16 +32,14 @@ const (
 // delivery is one received message on its way to being settled. This file
 // decides its fate, and settle.go carries that out.
 type delivery struct {
-	*consumer
-	queue *queue
-	msg   *message.Message
-	ctx   context.Context
-	head  wire.Header
-	route *Route
+	job
+	consumer *consumer
+	queue    *queue
+	ctx      context.Context
 }
 
 func (c *consumer) handle(q *queue, msg *message.Message) {
-	d := &delivery{consumer: c, queue: q, msg: msg, ctx: msg.Context()}
+	d := &delivery{job: job{core: c.core, topic: q.topic, msg: msg}, consumer: c, queue: q, ctx: msg.Context()}
 	defer func() {
 		// Only a hook of the user's, such as Backoff, can panic here.
 		if r := recover(); r != nil {
@@ -49,7 +47,8 @@ func (c *consumer) handle(q *queue, msg *message.Message) {
 		}
 		<-q.workers
 	}()
-	if msg.UUID == "" {
+	unnamed := msg.UUID == ""
+	if unnamed {
 		msg.UUID = wire.NewID()
 	}
 	redelivered := msg.Metadata[wire.Redelivered] != ""
@@ -77,6 +76,11 @@ func (c *consumer) handle(q *queue, msg *message.Message) {
 		} else {
 			d.hold(errors.New("no such command is registered"))
 		}
+	case d.head.Store != "" && !d.hasItsStore():
+		d.hold(errors.New("its outcome or reply goes to a store that this worker does not have; give it the sender's Config.Store"))
+	case unnamed && d.route.spec.Tx:
+		// The done mark needs an ID that a redelivery has too.
+		d.put(d.next())
 	default:
 		d.run()
 	}
@@ -87,18 +91,25 @@ func (d *delivery) expired() bool {
 }
 
 func (d *delivery) drop() {
-	d.log(slog.LevelWarn, "async: call dropped", errors.New("its caller's deadline passed before it started"))
-	d.settle(nil)
+	err := errors.New("its caller's deadline passed before it started")
+	d.log(slog.LevelWarn, "async: call dropped", err)
+	if !d.observed() {
+		d.settle(driver.Batch{})
+		return
+	}
+	o := d.outcome(wire.Dead, nil, err)
+	o.Dropped = true
+	d.conclude(o, d.conclusion(o))
 }
 
 func (d *delivery) run() {
 	if d.head.Redeliveries >= suspectRedeliveries {
 		// Suspects run one at a time, so that a slow command is not blamed for a neighbour's crashes.
-		if !d.suspectRunning.CompareAndSwap(false, true) {
+		if !d.consumer.suspectRunning.CompareAndSwap(false, true) {
 			d.requeue(d.next(), jitter(time.Second))
 			return
 		}
-		defer d.suspectRunning.Store(false)
+		defer d.consumer.suspectRunning.Store(false)
 	}
 	if d.queue.limiter != nil && !driver.Sleep(d.queue.limiter.Reserve().Delay(), d.closing.Done()) {
 		d.release()
@@ -108,8 +119,11 @@ func (d *delivery) run() {
 		d.drop()
 		return
 	}
-	if d.lost() || !d.begin(d) {
+	if d.lost() || !d.consumer.begin(d) {
 		d.release()
+		return
+	}
+	if d.started = d.driver.Now(); d.tracked() && !d.markRunning() {
 		return
 	}
 	ctx := d.ctx
@@ -119,13 +133,11 @@ func (d *delivery) run() {
 		defer cancel()
 	}
 	info := Info{ID: d.msg.UUID, Command: d.route.spec.Name, Attempt: d.head.Attempt, MaxAttempts: d.maxAttempts()}
-	d.try(ctx, d.route, d.msg, info, func(result any, err error) {
-		d.end(d)
-		d.afterTry(result, err)
+	d.try(ctx, info, func(v verdict) {
+		d.consumer.end(d)
+		d.afterTry(v)
 	})
 }
-
-func (d *delivery) waits() bool { return d.head.ReplyTo != "" }
 
 func (d *delivery) maxAttempts() int {
 	if d.waits() {
@@ -134,11 +146,17 @@ func (d *delivery) maxAttempts() int {
 	return cmp.Or(d.route.spec.Attempts, defaultAttempts)
 }
 
-func (d *delivery) afterTry(result any, err error) {
-	if err == nil {
-		d.finish(result, nil)
+func (d *delivery) afterTry(v verdict) {
+	result, err := v.result, v.err
+	switch {
+	case v.done != nil:
+		d.finishCommitted(v.done)
+		return
+	case err == nil:
+		d.finish(wire.Succeeded, result, nil)
 		return
 	}
+	unsettled := isStoreError(err)
 	unreadable, _ := errors.AsType[*codec.PayloadError](err)
 	_, permanent := errors.AsType[permanentError](err)
 	switch {
@@ -146,12 +164,14 @@ func (d *delivery) afterTry(result any, err error) {
 		d.bury(DeadMalformed, err)
 	case unreadable != nil:
 		d.hold(err)
-	case isKnown(d.route.spec.Errors, err):
+	case !unsettled && isKnown(d.route.spec.Errors, err):
 		d.log(slog.LevelInfo, "async: command rejected", err)
-		d.finish(result, err)
-	case d.tries.Err() != nil:
+		d.finish(wire.Rejected, result, err)
+	case d.consumer.tries.Err() != nil:
 		d.log(slog.LevelWarn, "async: command interrupted by shutdown", err)
 		d.release()
+	case unsettled:
+		d.giveBack(err)
 	case !permanent && d.head.Attempt < d.maxAttempts():
 		d.retry(result, err)
 	case d.waits():
@@ -170,7 +190,7 @@ func (d *delivery) fail(result any, err error) {
 		more = append(more, slog.String("stack", p.stack))
 	}
 	d.log(slog.LevelError, "async: call failed", err, more...)
-	d.finish(result, err)
+	d.finish(wire.Dead, result, err)
 }
 
 func (d *delivery) retry(result any, err error) {
@@ -190,7 +210,16 @@ func (d *delivery) retry(result any, err error) {
 	// The method read the message and returned, which clears it of both suspicions.
 	delete(next.Metadata, wire.Redeliveries)
 	delete(next.Metadata, wire.HeldSince)
-	d.requeue(next, wait)
+	due := d.driver.Now().Add(wait)
+	wire.SetTime(next.Metadata, wire.Due, due)
+	var records []driver.Record
+	if d.tracked() {
+		next.Metadata[wire.LastError] = wire.Cut(errorText(err), wire.MaxLastError)
+		o := d.outcome(wire.Retrying, nil, err)
+		o.Due = due
+		records = append(records, d.record(o))
+	}
+	d.put(next, records...)
 }
 
 // hold keeps a message that a newer worker may be able to read.

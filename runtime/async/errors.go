@@ -13,8 +13,10 @@ var (
 	ErrMayRun = errors.New("the command may still run")
 	// ErrClosed matches the error of an operation on a closed bus.
 	ErrClosed = errors.New("the bus is closed")
-	// ErrNotFound matches the error for a tracking number that nothing is known of.
+	// ErrNotFound matches the error for a tracking number that is unknown, expired or of another command.
 	ErrNotFound = errors.New("no such tracking number")
+	// ErrKeyReused matches the error of a call whose [Dedupe] key belongs to a different call.
+	ErrKeyReused = errors.New("the dedupe key is in use")
 )
 
 // MayRunError is the error that matches [ErrMayRun].
@@ -60,6 +62,15 @@ func RetryAfter(err error, wait time.Duration) error {
 		return nil
 	}
 	return retryAfterError{err, wait}
+}
+
+// storeError is a try that the store kept from starting, or whose commit is in doubt. It spends no attempt.
+type storeError struct{ error }
+
+func (e storeError) Unwrap() error { return e.error }
+
+func needsStore(what string) error {
+	return errors.New(what + " needs a store; set Config.Store, or use the SQLite or PostgreSQL backend")
 }
 
 // panicError is a recovered panic.

@@ -92,6 +92,9 @@ func (b *Bus) Close() error {
 			b.closeErr = c.drain()
 		}
 		b.endLife(ErrClosed)
+		if b.relay != nil {
+			b.relay.stop()
+		}
 		b.replies.wait()
 	})
 	return b.closeErr

@@ -10,15 +10,15 @@ import (
 )
 
 // log writes the one line of a failure.
-func (d *delivery) log(level slog.Level, text string, err error, more ...slog.Attr) {
+func (j *job) log(level slog.Level, text string, err error, more ...slog.Attr) {
 	attrs := append([]slog.Attr{
-		slog.String("command", wire.Cut(d.head.Command, wire.MaxID)),
-		slog.String("id", wire.Cut(d.msg.UUID, wire.MaxID)),
-		slog.Int("attempt", d.head.Attempt),
+		slog.String("command", wire.Cut(j.head.Command, wire.MaxID)),
+		slog.String("id", wire.Cut(j.msg.UUID, wire.MaxID)),
+		slog.Int("attempt", j.head.Attempt),
 		slog.String("error", wire.Cut(hidePasswords(errorText(err)), wire.MaxError)),
-		slog.String("queue", d.queue.topic),
+		slog.String("queue", j.topic),
 	}, more...)
-	d.cfg.Logger.LogAttrs(d.ctx, level, text, attrs...)
+	j.cfg.Logger.LogAttrs(j.msg.Context(), level, text, attrs...)
 }
 
 // reportLostSend tells of an error that a besteffort method cannot return.

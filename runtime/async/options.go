@@ -16,6 +16,8 @@ type Option func(*options)
 type options struct {
 	// due gives the time before which the command must not run.
 	due func(now time.Time) time.Time
+	// dedupe is nil without a key.
+	dedupe *string
 }
 
 // After delays a command by d, counted from the call. It never runs early.
@@ -26,6 +28,14 @@ func After(d time.Duration) Option {
 // At delays a command until t. A time that has passed means no delay.
 func At(t time.Time) Option {
 	return func(o *options) { o.due = func(time.Time) time.Time { return t } }
+}
+
+// Dedupe drops a repeat of the command with the same key, for [Config.DedupeRetention].
+// The repeat returns nil, or with [Submit] or [Call] the first one's ticket or answer.
+// An empty key is an error, and so is a key that had other arguments ([ErrKeyReused]).
+// It needs a store.
+func Dedupe(key string) Option {
+	return func(o *options) { o.dedupe = &key }
 }
 
 type optionsKey struct{}

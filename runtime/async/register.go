@@ -27,24 +27,31 @@ func register[T any](bus *Bus, impl T, routes []Route) error {
 	if err := checkImplementation(impl); err != nil {
 		return err
 	}
-	bus.mu.Lock()
-	defer bus.mu.Unlock()
+	return bus.addRoutes(routes...)
+}
+
+func (b *Bus) addRoutes(routes ...Route) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
 	switch {
-	case bus.closing.Err() != nil:
+	case b.closing.Err() != nil:
 		return ErrClosed
-	case bus.consumer != nil:
+	case b.consumer != nil:
 		return errors.New("the bus has started; register before Start or Run")
 	}
-	table := maps.Clone(*bus.routes.Load())
+	table := maps.Clone(*b.routes.Load())
 	for _, route := range routes {
-		for _, name := range append([]string{route.spec.Name}, route.spec.Was...) {
+		if route.spec.Tx && b.store == nil {
+			return needsStore(route.spec.Name + " is marked tx, which")
+		}
+		for _, name := range route.spec.names() {
 			if _, taken := table[name]; taken {
 				return fmt.Errorf("the name %s is already registered", name)
 			}
 			table[name] = &route
 		}
 	}
-	bus.routes.Store(&table)
+	b.routes.Store(&table)
 	return nil
 }
 

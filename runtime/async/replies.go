@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"sync"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -19,6 +21,8 @@ type replyBox struct {
 
 type replyLine struct {
 	address string
+	// store is the ID of the store that carries the replies, or empty if the backend does.
+	store string
 	// ready closes once the line listens, and lost once it never will again.
 	ready, lost chan struct{}
 	err         error
@@ -28,20 +32,24 @@ type replyLine struct {
 }
 
 func (c *core) replyLine(ctx context.Context) (*replyLine, error) {
-	if c.driver.Replies == nil {
-		return nil, errors.New("this backend cannot carry replies; use Send, or one of asyncgen's own backends")
+	replies, storeID := c.driver.Replies, ""
+	if replies == nil && c.store == nil {
+		return nil, needsStore("on this backend, a call that waits")
+	} else if replies == nil {
+		replies, storeID = c.store.Driver().Replies, c.store.ID()
 	}
 	c.replies.mu.Lock()
 	line := c.replies.line
 	if line == nil || driver.Closed(line.lost) {
 		line = &replyLine{
 			address: wire.NewReplyAddress(c.cfg.Queue),
+			store:   storeID,
 			ready:   make(chan struct{}),
 			lost:    make(chan struct{}),
 			waiting: map[string]chan []byte{},
 		}
 		c.replies.line = line
-		go line.listen(c.life, c.driver.Replies)
+		go line.listen(c.life, replies)
 	}
 	c.replies.mu.Unlock()
 
@@ -85,6 +93,13 @@ func (l *replyLine) listen(ctx context.Context, replies driver.Replies) {
 		l.mu.Unlock()
 	}
 	l.err = errors.New("the connection was lost")
+}
+
+func (l *replyLine) addressTo(md message.Metadata) {
+	md[wire.ReplyTo] = l.address
+	if l.store != "" {
+		md[wire.Store] = l.store
+	}
 }
 
 func (l *replyLine) expect(id string) <-chan []byte {

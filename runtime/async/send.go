@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -34,17 +35,26 @@ func Send[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option) 
 }
 
 func (b *Bus) send(ctx context.Context, s spec, args any, o options) error {
-	msg, err := b.compose(ctx, s, args, o)
-	if err != nil {
-		return err
+	c, err := b.compose(ctx, s, args, o)
+	if err == nil {
+		_, err = c.enqueue(ctx)
 	}
-	ctx, cancel := driver.WithDefaultTimeout(ctx, b.cfg.SendTimeout)
-	defer cancel()
-	return b.submit(ctx, s, msg)
+	return err
+}
+
+// outgoing is one call on its way to the backend.
+type outgoing struct {
+	*Bus
+	options
+	spec  spec
+	topic string
+	msg   *message.Message
+	// tracked gives it an outcome record, and waits says that its caller waits.
+	tracked, waits bool
 }
 
 // compose makes the message of one call.
-func (b *Bus) compose(ctx context.Context, s spec, args any, o options) (*message.Message, error) {
+func (b *Bus) compose(ctx context.Context, s spec, args any, o options) (*outgoing, error) {
 	if err := b.checkOpen(); err != nil {
 		return nil, err
 	}
@@ -53,6 +63,14 @@ func (b *Bus) compose(ctx context.Context, s spec, args any, o options) (*messag
 	}
 	if s.Name == "" {
 		return nil, errors.New("the command has no name")
+	}
+	switch {
+	case o.dedupe != nil && *o.dedupe == "":
+		return nil, errors.New("the dedupe key is empty")
+	case o.dedupe != nil && b.store == nil:
+		return nil, needsStore("Dedupe")
+	case driver.TxFrom(ctx) != nil && b.store == nil:
+		return nil, needsStore("sending in the context's transaction")
 	}
 	payload, err := b.encode(s, args)
 	if err != nil {
@@ -65,9 +83,7 @@ func (b *Bus) compose(ctx context.Context, s spec, args any, o options) (*messag
 	}
 	msg := message.NewMessage(wire.NewID(), payload)
 	md := msg.Metadata
-	md[wire.Command] = s.Name
-	wire.SetCount(md, wire.FormatVersion, wire.Version)
-	wire.SetTime(md, wire.Sent, now)
+	stamp(md, s.Name, now)
 	if !due.IsZero() {
 		wire.SetTime(md, wire.Due, due)
 	}
@@ -77,7 +93,14 @@ func (b *Bus) compose(ctx context.Context, s spec, args any, o options) (*messag
 	if size := wire.Size(md); size > wire.MaxSentMetadata {
 		return nil, fmt.Errorf("the metadata, with its context values, has %d bytes, over the limit of %d", size, wire.MaxSentMetadata)
 	}
-	return msg, nil
+	return &outgoing{Bus: b, options: o, spec: s, topic: wire.Topic(b.queue, s.Queue), msg: msg}, nil
+}
+
+// stamp writes the metadata that each new command has.
+func stamp(md message.Metadata, name string, now time.Time) {
+	md[wire.Command] = name
+	wire.SetCount(md, wire.FormatVersion, wire.Version)
+	wire.SetTime(md, wire.Sent, now)
 }
 
 func (c *core) encode(s spec, ptr any) ([]byte, error) {
@@ -88,19 +111,32 @@ func (c *core) encode(s spec, ptr any) ([]byte, error) {
 	return data, err
 }
 
-// submit hands a new command to the backend.
-func (b *Bus) submit(ctx context.Context, s spec, msg *message.Message) error {
-	id := msg.UUID
-	err := b.publish(ctx, wire.Topic(b.queue, s.Queue), msg)
-	if err != nil && !driver.IsNotSent(err) {
-		return &MayRunError{ID: id, Err: err}
-	}
-	return err
+// enqueue commits the call, and returns its tracking number, or that of the call that it repeats.
+func (c *outgoing) enqueue(ctx context.Context) (string, error) {
+	first, err := c.enqueueOver(ctx, 0)
+	return first.ID, err
 }
 
-func (c *core) publish(ctx context.Context, topic string, msg *message.Message) error {
-	msg.SetContext(ctx)
-	return redact(c.backend.Publish(topic, msg))
+// enqueueOver takes the call's dedupe key from a record that has no more than that version.
+func (c *outgoing) enqueueOver(ctx context.Context, version int64) (firstCall, error) {
+	ctx, cancel := driver.WithDefaultTimeout(ctx, c.cfg.SendTimeout)
+	defer cancel()
+	own := firstCall{Dedupe: wire.Dedupe{ID: c.msg.UUID}}
+	batch := driver.Batch{Put: []driver.Parcel{c.parcel(c.topic, c.msg)}}
+	if c.tracked {
+		batch.Set = []driver.Record{c.track(c.queue, c.msg)}
+	}
+	var err error
+	if c.dedupe != nil {
+		own, err = c.commitOnce(ctx, batch, version)
+	} else if err = c.commit(ctx, batch); errors.Is(err, driver.ErrConflict) {
+		// Nobody else knows this ID, so a commit that seemed lost has happened.
+		err = nil
+	}
+	if err != nil && !driver.IsNotSent(err) {
+		err = &MayRunError{ID: c.msg.UUID, Err: err}
+	}
+	return own, err
 }
 
 // addressOf returns a pointer to cmd's struct, or to a copy of it.

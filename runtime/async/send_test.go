@@ -209,7 +209,7 @@ func TestGoChannel(t *testing.T) {
 				}
 			}
 			_, err := jobs.Ask(ctx, 1)
-			expectError(t, err, "cannot carry replies")
+			expectError(t, err, "needs a store")
 			_, err = bus.DeadLetters().Count(ctx, "")
 			expectError(t, err, "cannot be browsed")
 			r.Must(errors.Join(bus.Close(), backend.Close()))

@@ -31,6 +31,8 @@ type Spec[R any] struct {
 	Timeout time.Duration
 	// Errors are the business outcomes, which are neither retried nor dead-lettered.
 	Errors []KnownError
+	// Tx runs the method inside a transaction of the store.
+	Tx bool
 	// Lenient ignores unknown JSON keys, where the default holds the message back.
 	Lenient bool
 	// BestEffort logs a failed send and passes it to [Config.OnSendError].
@@ -49,15 +51,20 @@ func specOf[R any](cmd Command[R]) spec {
 	return s
 }
 
+// names lists each name that a message of the command may have.
+func (s Spec[R]) names() []string { return append([]string{s.Name}, s.Was...) }
+
 // Producer marks a generated producer, as a blank field, so that [Register] can refuse one.
 type Producer struct{}
 
 // Route ties a command to its method. Generated code makes them for [Register].
 type Route struct {
 	spec spec
-	// run decodes a payload and calls the method. It returns a pointer to the result.
-	run func(ctx context.Context, payload []byte) (result any, err error)
+	run  runFunc
 }
+
+// runFunc decodes a payload and calls a method. It returns a pointer to the result.
+type runFunc func(ctx context.Context, payload []byte) (result any, err error)
 
 // Handle returns the route of a method with no result.
 func Handle[C Command[struct{}]](method func(context.Context, C) error) Route {

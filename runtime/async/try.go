@@ -8,55 +8,98 @@ import (
 	"runtime/debug"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// invocation passes a route in through the middleware, and its result out.
-type invocation struct {
-	route *Route
-	// mu is for middleware that runs the handler in another goroutine.
-	mu     sync.Mutex
+// job is one message in the hands of this process, from a queue or from an inline call.
+type job struct {
+	*core
+	topic string
+	msg   *message.Message
+	head  wire.Header
+	// route is nil for a command that is not registered.
+	route   *Route
+	started time.Time
+	inline  bool
+}
+
+// verdict is how a try ended.
+type verdict struct {
 	result any
+	err    error
+	// done is set if the command's transaction has committed, in this try or an earlier one.
+	done *committed
+}
+
+// invocation passes a job in through the middleware, and its verdict out.
+type invocation struct {
+	job *job
+	// mu is for middleware that runs the handler in another goroutine.
+	mu      sync.Mutex
+	verdict verdict
 }
 
 type invocationKey struct{}
 
 // try runs a method once, on a fresh context under parent, and calls done with
-// the outcome. It calls done even if the method ends its goroutine.
-func (c *core) try(parent context.Context, route *Route, msg *message.Message, info Info, done func(result any, err error)) {
-	call := &invocation{route: route}
-	ctx, cancel := context.WithTimeout(parent, route.spec.Timeout)
+// the verdict. It calls done even if the method ends its goroutine.
+func (j *job) try(parent context.Context, info Info, done func(verdict)) {
+	call := &invocation{job: j}
+	timeout := j.route.spec.Timeout
+	ctx, cancel := context.WithTimeout(parent, timeout)
 	err := errExited
 	defer func() {
 		if r := recover(); r != nil {
 			err = recovered(r)
 		}
-		if err != nil && isNil(err) {
-			// Its methods may panic, so nothing downstream may call them.
-			err = fmt.Errorf("the method returned a nil %T as a non-nil error", err)
-		}
-		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil && parent.Err() == nil {
-			err = fmt.Errorf("timed out after %v: %w", route.spec.Timeout, err)
+		if err = usable(err); errors.Is(err, context.DeadlineExceeded) && ctx.Err() != nil && parent.Err() == nil {
+			err = fmt.Errorf("timed out after %v: %w", timeout, err)
 		}
 		cancel()
 		call.mu.Lock()
-		result := call.result
+		v := call.verdict
 		call.mu.Unlock()
-		done(result, err)
+		v.err = err
+		done(v)
 	}()
 	tryCtx := context.WithValue(driver.Urgent(ctx), infoKey{}, info)
-	tryCtx = readContextValues(tryCtx, c.cfg.ContextValues, msg.Metadata)
-	if c.handler == nil {
-		call.result, err = route.run(tryCtx, msg.Payload)
+	tryCtx = readContextValues(tryCtx, j.cfg.ContextValues, j.msg.Metadata)
+	if j.handler == nil {
+		err = call.run(tryCtx, j.msg.Payload)
 		return
 	}
-	own := msg.Copy()
-	own.Payload = bytes.Clone(msg.Payload)
+	own := j.msg.Copy()
+	own.Payload = bytes.Clone(j.msg.Payload)
 	own.SetContext(context.WithValue(tryCtx, invocationKey{}, call))
-	_, err = c.handler(own)
+	_, err = j.handler(own)
+}
+
+// run calls the method. Its transaction lies inside the middleware, so that
+// middleware which retries, or hides an error, cannot commit half a try.
+func (call *invocation) run(ctx context.Context, payload []byte) error {
+	var v verdict
+	if route := call.job.route; route.spec.Tx {
+		v = call.job.transact(ctx, payload)
+	} else {
+		v.result, v.err = route.run(ctx, payload)
+	}
+	call.mu.Lock()
+	defer call.mu.Unlock()
+	call.verdict = v
+	return v.err
+}
+
+// usable replaces a nil pointer in an error, whose methods may panic.
+func usable(err error) error {
+	if err != nil && isNil(err) {
+		return fmt.Errorf("the method returned a nil %T as a non-nil error", err)
+	}
+	return err
 }
 
 // chain wraps the call of a method in middleware. It is nil if there is none.
@@ -81,11 +124,7 @@ func invoke(msg *message.Message) (_ []*message.Message, err error) {
 	if !ok {
 		return nil, errors.New("async: a middleware replaced the message's context; derive from msg.Context() instead")
 	}
-	result, err := call.route.run(msg.Context(), msg.Payload)
-	call.mu.Lock()
-	defer call.mu.Unlock()
-	call.result = result
-	return nil, err
+	return nil, call.run(msg.Context(), msg.Payload)
 }
 
 var errExited = errors.New("the method called runtime.Goexit")

@@ -30,11 +30,14 @@ type Queue struct {
 }
 
 // New returns an empty queue. cfg.Queue defaults to "test", the log goes to the
-// test's output, and rate limits are off.
+// test's output, and rate limits are off. It is its own store, as the memory backend is.
 func New(t testing.TB, cfg async.Config) *Queue {
 	t.Helper()
 	if cfg.Queue == "" {
 		cfg.Queue = "test"
+	}
+	if cfg.Store != nil {
+		t.Fatal("asynctest: the queue is its own store, so Config.Store must be nil; to test with a database, use it as the backend")
 	}
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))

@@ -47,6 +47,7 @@ type record struct {
 func newBackend(name string) *backend {
 	b := &backend{name: name, consumers: map[string]chan *message.Message{}}
 	b.Queue = memq.New(math.MaxInt, b.now)
+	b.Store().Park = func(p driver.Parcel) error { return b.Publish(p.Topic, p.Message) }
 	return b
 }
 
@@ -95,7 +96,7 @@ func (b *backend) record(topic string, msg *message.Message) {
 	switch md := msg.Metadata; {
 	case wire.IsDead(topic):
 		b.dead = append(b.dead, fmt.Errorf("asynctest: %s is a dead letter: %s", md[wire.Command], md[wire.DeadError]))
-	case md[wire.Attempt] == "":
+	case md[wire.Attempt] == "" && !strings.HasSuffix(md[wire.Command], wire.OutcomeSuffix):
 		b.sent = append(b.sent, record{topic, msg.Copy()})
 	}
 }
@@ -162,7 +163,8 @@ func (b *backend) leftovers() error {
 	for _, r := range b.sent {
 		name := r.msg.Metadata[wire.Command]
 		own := r.topic == b.name || strings.HasPrefix(r.topic, b.name+".")
-		if own && !seen[name] && b.consumers[r.topic] == nil && b.Waiting(r.topic) > 0 {
+		depth, _ := b.Driver().Depth(context.Background(), r.topic, 1)
+		if own && !seen[name] && b.consumers[r.topic] == nil && depth.Waiting+depth.Delayed > 0 {
 			seen[name] = true
 			errs = append(errs, fmt.Errorf("asynctest: %s was sent, but nothing is registered on the queue %s", name, r.topic))
 		}

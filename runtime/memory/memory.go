@@ -2,7 +2,8 @@
 // development and for work that may be lost.
 //
 // It keeps messages until a consumer comes, and several buses that share one
-// Backend compete for them. Delays, dead letters and calls that wait all work.
+// Backend compete for them. It is also a store, so everything that a bus can do
+// works. Its transactions hold a method's commands and outcome, but no database's writes.
 package memory
 
 import (
@@ -62,3 +63,6 @@ func (b *Backend) Close() error { return b.queue.Close() }
 
 // AsyncDriver tells the bus what this backend can do. It is not for other callers.
 func (b *Backend) AsyncDriver() driver.Driver { return b.queue.Driver() }
+
+// AsyncStore lets the backend be a bus's store. It is not for other callers.
+func (b *Backend) AsyncStore() driver.Store { return b.queue.Store() }

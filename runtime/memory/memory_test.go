@@ -84,3 +84,10 @@ func BenchmarkBesideFailures(b *testing.B) {
 }
 
 func BenchmarkLateness(b *testing.B) { backendtest.BenchmarkLateness(b, shared(b)) }
+
+func TestStore(t *testing.T) { backendtest.RunStore(t, shared(t), nil) }
+
+func TestStoreOfAPair(t *testing.T) {
+	queue := shared(t)(t)
+	backendtest.RunStore(t, func(testing.TB) async.Backend { return async.FromWatermill(queue, queue, async.Competing()) }, backendtest.StoreOf(shared(t)))
+}

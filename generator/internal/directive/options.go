@@ -21,6 +21,7 @@ type Options struct {
 	Queue    string
 	Wait     bool
 	Errors   []string
+	Tx       bool
 	Allow    []string
 	Lenient  bool
 	// BestEffort accepts a method that returns nothing.
@@ -50,6 +51,7 @@ var table = []option{
 	{"queue", "heavy", func(o *Options, v string) error { return assign(&o.Queue, v, queue) }},
 	{"wait", "", func(o *Options, _ string) error { o.Wait = true; return nil }},
 	{"errors", "ErrFull,*SeatError,database/sql.ErrNoRows", func(o *Options, v string) error { return assignList(&o.Errors, v, errorName) }},
+	{"tx", "", func(o *Options, _ string) error { o.Tx = true; return nil }},
 	{"allow", "attrs", func(o *Options, v string) error { return assignList(&o.Allow, v, errorName) }},
 	{"lenient", "", func(o *Options, _ string) error { o.Lenient = true; return nil }},
 	{"besteffort", "", func(o *Options, _ string) error { o.BestEffort = true; return nil }},

@@ -13,7 +13,7 @@ func (n *namer) command(file *templates.File, out *templates.Command, c *service
 	out.Method, out.Waits = c.Mark.Method, c.Waits()
 	out.Spec = templates.Spec{
 		Name: c.Name, Was: opts.Was, Queue: opts.Queue, Attempts: opts.Attempts, Timeout: opts.Timeout,
-		Lenient: opts.Lenient, BestEffort: opts.BestEffort, Proto: c.HasProto(),
+		Tx: opts.Tx, Lenient: opts.Lenient, BestEffort: opts.BestEffort, Proto: c.HasProto(),
 	}
 	if opts.Timeout > 0 {
 		file.Time = n.use("time", "time")

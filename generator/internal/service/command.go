@@ -85,6 +85,9 @@ func (c *commandBuilder) readArgs() {
 	if len(params) > 0 && shape.IsContext(params[0].Type()) {
 		c.Context, params = params[0], params[1:]
 	}
+	if c.Mark.Options.Tx && c.Context == nil {
+		c.refuse("tx hands the transaction to the method in its context, but it takes none; add a first parameter of type context.Context")
+	}
 	for i, p := range params {
 		name := p.Name()
 		if !isNamed(p) {

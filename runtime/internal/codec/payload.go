@@ -64,6 +64,14 @@ func Check(payload []byte) *PayloadError {
 	return nil
 }
 
+// Embeddable returns payload as it can stand inside other JSON, or nil if it is not JSON.
+func Embeddable(payload []byte) json.RawMessage {
+	if data := trim(payload); utf8.Valid(data) && json.Valid(data) {
+		return data
+	}
+	return nil
+}
+
 var errNotObject = errors.New("it is not a JSON object")
 
 func trim(payload []byte) []byte {

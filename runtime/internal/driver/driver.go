@@ -35,8 +35,20 @@ type Driver struct {
 	// Now replaces the clock by which messages fall due.
 	Now func() time.Time
 
+	// Depth counts a topic's messages. It may stop counting at limit.
+	Depth func(ctx context.Context, topic string, limit int) (Depth, error)
+
 	Shelf   Shelf
 	Replies Replies
+	// Store is set for a backend whose topics are the parked messages of a store.
+	Store Store
+}
+
+// Depth is the number of a topic's messages in each state.
+type Depth struct {
+	Waiting, Delayed int
+	// Running is -1 where the backend cannot tell.
+	Running int
 }
 
 // Replies carries answers to calls that wait.
@@ -44,7 +56,7 @@ type Replies interface {
 	// Listen opens address. The channel closes when ctx ends or the address is
 	// lost, and nothing of the address remains. Its messages need no ack.
 	Listen(ctx context.Context, address string) (<-chan *message.Message, error)
-	// Reply delivers msg, or drops it if nobody listens at address.
+	// Reply delivers msg. If nobody listens at address, it drops msg by its wire.Deadline.
 	Reply(ctx context.Context, address string, msg *message.Message) error
 }
 

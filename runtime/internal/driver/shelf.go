@@ -16,7 +16,8 @@ type Shelf interface {
 	// List returns the first limit matches whose cursor sorts after the one given, oldest first.
 	List(ctx context.Context, topic string, m Match, after string, limit int) (Page, error)
 	// Remove calls first for each match that was there at the start, and removes it
-	// if first returns nil. It stops at an error. No two calls get the same message.
+	// if first is nil or returns nil. It stops at an error. No two calls get the same
+	// message. On a store's shelf, the message's context may finish a [Batch].
 	Remove(ctx context.Context, topic string, m Match, first func(*message.Message) error) (int, error)
 }
 

@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"math/rand/v2"
 	"time"
 )
 
@@ -15,6 +16,12 @@ func Sleep(d time.Duration, interrupt <-chan struct{}) bool {
 	case <-interrupt:
 		return false
 	}
+}
+
+// Pause waits between tries, up to about a second, and reports false if ctx ended.
+func Pause(ctx context.Context, misses int) bool {
+	d := 20 * time.Millisecond << min(misses, 5)
+	return Sleep(d+rand.N(d), ctx.Done())
 }
 
 // WithDefaultTimeout bounds ctx by timeout, unless it has a deadline of its own.

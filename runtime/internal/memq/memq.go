@@ -1,4 +1,4 @@
-// Package memq is the queue behind the memory backend and asynctest.
+// Package memq is the queue and the store behind the memory backend and asynctest.
 package memq
 
 import (
@@ -18,6 +18,7 @@ import (
 type Queue struct {
 	capacity int
 	now      func() time.Time
+	store    *Store
 
 	life          context.Context
 	end           context.CancelCauseFunc
@@ -34,12 +35,23 @@ type Queue struct {
 func New(capacity int, now func() time.Time) *Queue {
 	q := &Queue{capacity: capacity, now: now, topics: map[string]*topic{}, listeners: map[string]*listener{}}
 	q.life, q.end = context.WithCancelCause(context.Background())
+	q.store = newStore(q)
 	return q
 }
 
+// Store returns the queue as a store.
+func (q *Queue) Store() *Store { return q.store }
+
 // Driver declares the queue's features.
 func (q *Queue) Driver() driver.Driver {
-	return driver.Driver{Delays: true, Leases: true, Now: q.now, Shelf: shelf{q}, Replies: replies{q}}
+	return driver.Driver{Delays: true, Leases: true, Now: q.now, Depth: q.depth, Shelf: shelf{q}, Replies: replies{q}, Store: q.store}
+}
+
+func (q *Queue) depth(_ context.Context, name string, _ int) (driver.Depth, error) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	t := q.topic(name)
+	return driver.Depth{Waiting: t.ready.Len(), Delayed: t.delayed.Len(), Running: int(t.running.Load())}, context.Cause(q.life)
 }
 
 // Publish queues copies of msgs. While the topic is full it waits, until the message's context ends.
@@ -48,19 +60,20 @@ func (q *Queue) Publish(name string, msgs ...*message.Message) error {
 	defer q.mu.Unlock()
 	t := q.topic(name)
 	for _, msg := range msgs {
-		if err := q.awaitRoom(msg.Context(), t, wire.DueTime(msg.Metadata)); err != nil {
+		due := wire.DueTime(msg.Metadata)
+		if err := q.awaitRoom(msg.Context(), t, due); err != nil {
 			return driver.NotSent(err)
 		}
-		q.put(t, msg)
+		q.put(t, msg, due)
 	}
 	return nil
 }
 
-func (q *Queue) put(t *topic, msg *message.Message) {
+func (q *Queue) put(t *topic, msg *message.Message, due time.Time) {
 	q.sequence++
 	stored := msg.Copy()
 	stored.Payload = bytes.Clone(msg.Payload)
-	t.push(&item{msg: stored, due: wire.DueTime(msg.Metadata), sequence: q.sequence})
+	t.push(&item{msg: stored, due: due, sequence: q.sequence})
 }
 
 func (q *Queue) awaitRoom(ctx context.Context, t *topic, due time.Time) error {
@@ -118,6 +131,8 @@ func (q *Queue) Subscribe(ctx context.Context, name string) (<-chan *message.Mes
 func (q *Queue) deliver(ctx context.Context, t *topic, it *item, out chan<- *message.Message) {
 	lease, release := context.WithCancel(ctx)
 	defer release()
+	t.running.Add(1)
+	defer t.running.Add(-1)
 	msg := it.msg.Copy()
 	msg.SetContext(lease)
 	if !driver.Deliver(ctx, out, msg) {

@@ -55,9 +55,11 @@ func (s shelf) Remove(_ context.Context, name string, m driver.Match, first func
 			continue
 		}
 		it.claimed = true
-		s.q.mu.Unlock()
-		err = first(it.msg.Copy())
-		s.q.mu.Lock()
+		if first != nil {
+			s.q.mu.Unlock()
+			err = first(it.msg.Copy())
+			s.q.mu.Lock()
+		}
 		if it.claimed = err == nil; it.claimed {
 			s.q.topic(name).ready.Remove(found[i])
 			removed++

@@ -36,14 +36,6 @@ func (q *Queue) Step(ctx context.Context, consumers map[string]chan *message.Mes
 	return true
 }
 
-// Waiting is the number of messages on a topic, delayed ones included.
-func (q *Queue) Waiting(name string) int {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	t := q.topic(name)
-	return t.ready.Len() + t.delayed.Len()
-}
-
 func (t *topic) peek() *item {
 	if front := t.ready.Front(); front != nil {
 		return front.Value.(*item)

@@ -5,6 +5,7 @@ import (
 	"container/heap"
 	"container/list"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -27,6 +28,7 @@ type topic struct {
 	timer   *time.Timer
 	work    *sync.Cond
 	room    *sync.Cond
+	running atomic.Int64
 }
 
 func newTopic(mu *sync.Mutex, now func() time.Time) *topic {

@@ -30,6 +30,7 @@ func Bury(msg *message.Message, d Death) *message.Message {
 	shrink(dead)
 	md := dead.Metadata
 	delete(md, Due)
+	delete(md, LastError)
 	md[DeadReason] = d.Reason
 	SetTime(md, DeadAt, d.At)
 	SetCount(md, DeadAttempts, d.Attempts)
@@ -58,12 +59,11 @@ func Revive(dead *message.Message) *message.Message {
 	md := msg.Metadata
 	for _, key := range []string{
 		DeadReason, DeadAt, DeadAttempts, DeadError, DeadStack,
-		Due, Deadline, ReplyTo, Redeliveries, Redelivered, HeldSince, Looked,
+		Due, Deadline, ReplyTo, Redeliveries, Redelivered, HeldSince, Looked, LastError,
 	} {
 		delete(md, key)
 	}
-	r := reader{md: md}
-	SetCount(md, Replays, r.count(Replays)+1)
+	SetCount(md, Replays, Count(md, Replays)+1)
 	SetCount(md, Attempt, 1)
 	return msg
 }

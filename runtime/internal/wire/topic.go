@@ -14,8 +14,9 @@ import (
 const MainQueue = "main"
 
 const (
-	deadSuffix = ".dead"
-	replyInfix = ".reply."
+	deadSuffix   = ".dead"
+	outboxSuffix = ".outbox"
+	replyInfix   = ".reply."
 	// maxQueueName leaves room, within AMQP's 255 bytes, for a dedicated queue's name and our suffixes.
 	maxQueueName = 150
 	maxAddress   = 255
@@ -32,6 +33,8 @@ func CheckQueue(name string) error {
 		return fmt.Errorf("the queue name %q has a space or an unprintable character", name)
 	case IsDead(name):
 		return fmt.Errorf("the queue name %q ends in %s, which is kept for dead letters", name, deadSuffix)
+	case strings.HasSuffix(name, outboxSuffix):
+		return fmt.Errorf("the queue name %q ends in %s, which is kept for the outbox", name, outboxSuffix)
 	}
 	return nil
 }
@@ -46,6 +49,9 @@ func Topic(base, dedicated string) string {
 
 // DeadTopic names the place of a topic's dead letters.
 func DeadTopic(topic string) string { return topic + deadSuffix }
+
+// OutboxTopic names the place, in a store, of the messages that a service has yet to give its backend.
+func OutboxTopic(base string) string { return base + outboxSuffix }
 
 // IsDead reports whether topic holds dead letters.
 func IsDead(topic string) bool { return strings.HasSuffix(topic, deadSuffix) }

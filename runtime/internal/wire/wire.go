@@ -1,5 +1,5 @@
 // Package wire defines everything that is stored on a backend: the metadata
-// of a command, its dead-letter form, the reply form and the topic names.
+// of a command, its dead-letter form, the reply form, the records and the topic names.
 // docs/wire-format.md describes the same for producers in other languages.
 // Later releases may add keys, but a key never changes its meaning.
 package wire
@@ -7,7 +7,9 @@ package wire
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -31,6 +33,19 @@ const (
 	HeldSince    = "async-held-since"
 	// Looked is when a consumer last put back a message that was not due, on a backend with no delay.
 	Looked = "async-looked"
+	// Store is the ID of the store that a consumer needs, for the outcome or the reply.
+	Store = "async-store"
+	// Tracked says that the command has an [Outcome] record.
+	Tracked = "async-tracked"
+	// LastError is the text of a tracked command's last failed try.
+	LastError = "async-last-error"
+	// Tick is the time that a timer's command was scheduled for, and TickIndex its number within that tick.
+	Tick      = "async-tick"
+	TickIndex = "async-tick-index"
+	TickCount = "async-tick-count"
+	// Target is the topic that a message in an outbox is for, and RelayFailures how often that refused it.
+	Target        = "async-target"
+	RelayFailures = "async-relay-failures"
 	// Redelivered is set by a subscriber, never stored: an earlier consumer took this message and vanished.
 	Redelivered = "async-redelivered"
 	// ValuePrefix starts the key of each context value.
@@ -50,6 +65,11 @@ type Header struct {
 	Attempt      int
 	Redeliveries int
 	Replays      int
+	Store        string
+	Tracked      bool
+	Tick         time.Time
+	TickIndex    int
+	TickCount    int
 }
 
 // Read parses md. With an error it still returns every field that was readable.
@@ -66,6 +86,11 @@ func Read(md message.Metadata) (Header, error) {
 		Attempt:      max(1, r.count(Attempt)),
 		Redeliveries: r.count(Redeliveries),
 		Replays:      r.count(Replays),
+		Store:        md[Store],
+		Tracked:      md[Tracked] != "",
+		Tick:         r.time(Tick),
+		TickIndex:    r.count(TickIndex),
+		TickCount:    r.count(TickCount),
 	}
 	if to := md[ReplyTo]; isReplyAddress(to) {
 		h.ReplyTo = to
@@ -79,9 +104,27 @@ func Read(md message.Metadata) (Header, error) {
 }
 
 // DueTime is the time before which a message must not run, or zero.
-func DueTime(md message.Metadata) time.Time {
+func DueTime(md message.Metadata) time.Time { return Time(md, Due) }
+
+// Time reads the time under key, or zero.
+func Time(md message.Metadata, key string) time.Time {
 	r := reader{md: md}
-	return r.time(Due)
+	return r.time(key)
+}
+
+// Count reads the count under key, or zero.
+func Count(md message.Metadata, key string) int {
+	r := reader{md: md}
+	return r.count(key)
+}
+
+// Inherited returns the part of md that is the caller's and not the bus's: context values, and foreign keys such as a trace's.
+func Inherited(md message.Metadata) message.Metadata {
+	kept := maps.Clone(md)
+	maps.DeleteFunc(kept, func(key, _ string) bool {
+		return strings.HasPrefix(key, "async-") && !strings.HasPrefix(key, ValuePrefix)
+	})
+	return kept
 }
 
 // SetTime stores t under key.

@@ -1,0 +1,83 @@
+package async
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/adapter"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+func (c *core) chooseStore() error {
+	c.store = c.driver.Store
+	if c.cfg.Store != nil {
+		c.store = c.cfg.Store.AsyncStore()
+	}
+	c.native = c.store != nil && c.store == c.driver.Store
+	if c.store != nil && !c.store.Driver().Durable && !c.volatile() {
+		return errors.New("a memory store would lose commands that this backend has to keep; use SQLite or PostgreSQL as Config.Store")
+	}
+	return nil
+}
+
+// volatile reports whether the backend is known to die with its process.
+func (c *core) volatile() bool {
+	pair, ok := c.backend.(*adapter.Pair)
+	if !ok {
+		return !c.driver.Durable
+	}
+	switch pub := pair.Publisher.(type) {
+	case *gochannel.GoChannel:
+		return true
+	case driver.Provider:
+		_, foreign := pub.(*adapter.Pair)
+		return !foreign && !pub.AsyncDriver().Durable
+	}
+	return false
+}
+
+func (c *core) parcel(topic string, msg *message.Message) driver.Parcel {
+	p := driver.Parcel{Topic: topic, Message: msg}
+	if due := wire.DueTime(msg.Metadata); !due.IsZero() {
+		p.Wait = due.Sub(c.driver.Now())
+	}
+	return p
+}
+
+// commit carries out one send or one settlement. A batch that must be atomic,
+// or that the backend cannot keep, commits in the store. Any other goes straight to the backend.
+func (c *core) commit(ctx context.Context, b driver.Batch) error {
+	atomic := driver.TxFrom(ctx) != nil || len(b.Set) > 0 || b.Finish != nil
+	switch {
+	case c.native && atomic:
+		return redact(c.store.Commit(ctx, b))
+	case c.relay != nil && (atomic || slices.ContainsFunc(b.Put, c.beyondBackend)):
+		return redact(c.store.Commit(ctx, c.relay.reroute(b)))
+	}
+	for _, p := range b.Put {
+		if err := c.publish(ctx, p.Topic, p.Message); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (c *core) beyondBackend(p driver.Parcel) bool {
+	return wire.IsDead(p.Topic) || p.Wait > 0 && !c.driver.Delays
+}
+
+func (c *core) publish(ctx context.Context, topic string, msg *message.Message) error {
+	msg.SetContext(ctx)
+	return redact(c.backend.Publish(topic, msg))
+}
+
+// overtaken reports that a batch was refused since another copy of its message,
+// or an earlier try of the same commit, has got there first.
+func overtaken(err error) bool {
+	return errors.Is(err, driver.ErrConflict) || errors.Is(err, driver.ErrLeaseLost)
+}

@@ -1,0 +1,112 @@
+// Package backends opens any of asyncgen's backends from a URL, so that
+// configuration can choose one. It links all of them; a program that needs one
+// imports that one's package, which also has its options.
+package backends
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strings"
+
+	"github.com/asyncgen/asyncgen/runtime/amqp"
+	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/memory"
+	"github.com/asyncgen/asyncgen/runtime/postgres"
+	"github.com/asyncgen/asyncgen/runtime/sqlite"
+)
+
+// Option configures [Open] and [OpenStore].
+type Option func(*settings)
+
+type settings struct {
+	amqp     []amqp.Option
+	memory   []memory.Option
+	postgres []postgres.Option
+	sqlite   []sqlite.Option
+}
+
+// WithLogger sets where the backend logs trouble that it waits out. The default is [slog.Default].
+func WithLogger(logger *slog.Logger) Option {
+	return func(s *settings) {
+		WithAMQP(amqp.WithLogger(logger))(s)
+		WithPostgres(postgres.WithLogger(logger))(s)
+		WithSQLite(sqlite.WithLogger(logger))(s)
+	}
+}
+
+// WithAMQP gives options for the case that the URL is RabbitMQ's.
+func WithAMQP(opts ...amqp.Option) Option {
+	return func(s *settings) { s.amqp = append(s.amqp, opts...) }
+}
+
+// WithMemory gives options for the case that the URL is memory's.
+func WithMemory(opts ...memory.Option) Option {
+	return func(s *settings) { s.memory = append(s.memory, opts...) }
+}
+
+// WithPostgres gives options for the case that the URL is PostgreSQL's.
+func WithPostgres(opts ...postgres.Option) Option {
+	return func(s *settings) { s.postgres = append(s.postgres, opts...) }
+}
+
+// WithSQLite gives options for the case that the URL is SQLite's.
+func WithSQLite(opts ...sqlite.Option) Option {
+	return func(s *settings) { s.sqlite = append(s.sqlite, opts...) }
+}
+
+// Open opens the backend at url, which is one of:
+//
+//	memory:
+//	sqlite:path/to/file.db
+//	postgres://user:password@host/database
+//	amqp://user:password@host/vhost
+//
+// postgresql:// and amqps:// work too, and sqlite:///file.db is an absolute path.
+func Open(ctx context.Context, url string, opts ...Option) (async.Backend, error) {
+	var s settings
+	for _, opt := range opts {
+		opt(&s)
+	}
+	scheme, rest := split(url)
+	switch scheme {
+	case "memory":
+		if rest != "" && rest != "//" {
+			return nil, errors.New(`backends: nothing may follow "memory:"`)
+		}
+		return memory.New(s.memory...), nil
+	case "sqlite":
+		return opened(sqlite.Open(ctx, strings.TrimPrefix(rest, "//"), s.sqlite...))
+	case "postgres", "postgresql":
+		return opened(postgres.Open(ctx, scheme+":"+rest, s.postgres...))
+	case "amqp", "amqps":
+		return opened(amqp.Open(ctx, scheme+":"+rest, s.amqp...))
+	}
+	// No part of the URL is shown, since any may be a password.
+	return nil, errors.New("backends: the URL must start with memory:, sqlite:, postgres:// or amqp://")
+}
+
+// OpenStore is like [Open], for a [async.Config.Store]. RabbitMQ cannot be one.
+func OpenStore(ctx context.Context, url string, opts ...Option) (async.Store, error) {
+	if scheme, _ := split(url); scheme == "amqp" || scheme == "amqps" {
+		return nil, errors.New("backends: RabbitMQ cannot be a store; use sqlite: or postgres://")
+	}
+	backend, err := Open(ctx, url, opts...)
+	if err != nil {
+		return nil, err
+	}
+	return backend.(async.Store), nil
+}
+
+func split(url string) (scheme, rest string) {
+	scheme, rest, _ = strings.Cut(strings.TrimSpace(url), ":")
+	return strings.ToLower(scheme), rest
+}
+
+// opened keeps a nil pointer out of the interface.
+func opened[B async.Backend](backend B, err error) (async.Backend, error) {
+	if err != nil {
+		return nil, err
+	}
+	return backend, nil
+}

@@ -1,0 +1,103 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+)
+
+// Store holds what processes share: parked messages, and expiring records.
+type Store interface {
+	// ID is the same for all processes that use this store, and for no other store.
+	ID() string
+	// Driver declares the features of the store's own topics.
+	Driver() Driver
+	// Subscribe leases a topic's parked messages as they fall due.
+	Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error)
+	// Commit applies all of b or none, inside the context's transaction if it has one. After
+	// [ErrConflict] in a transaction, the records before the one at fault are written.
+	Commit(ctx context.Context, b Batch) error
+	// Get reads a record, inside the context's transaction if it has one. A missing one has version 0.
+	Get(ctx context.Context, key string) (Record, error)
+	// Await returns a record once its version is over the one given, within about a second.
+	// It waits out a store that is down.
+	Await(ctx context.Context, key string, version int64) (Record, error)
+	// Begin opens a transaction. ctx bounds only the wait for it.
+	Begin(ctx context.Context) (*Tx, error)
+}
+
+// Batch is one send or one settlement.
+type Batch struct {
+	// Finish is the context that the store gave a delivery, whose message the batch removes.
+	Finish context.Context
+	Put    []Parcel
+	Set    []Record
+}
+
+// Parcel is a message and where it goes.
+type Parcel struct {
+	Topic   string
+	Message *message.Message
+	// Wait keeps the message from subscribers, by the store's clock. The bus derives it from wire.Due.
+	Wait time.Duration
+}
+
+// Record is a value that is written only over a missing or expired one, or one
+// of a lower version. Version 1 thus inserts, and one more than was read swaps.
+type Record struct {
+	Key     string
+	Version int64
+	Value   []byte
+	// Keep is how long the record lasts. Get leaves it zero.
+	Keep time.Duration
+}
+
+// Forever is the Keep of a record that does not expire.
+const Forever = 100 * 365 * 24 * time.Hour
+
+var (
+	// ErrConflict says that a record of a batch already has that version or a higher one.
+	ErrConflict = errors.New("a record has changed")
+	// ErrLeaseLost says that the message that a batch finishes has gone to another consumer.
+	ErrLeaseLost = errors.New("the message's lease was lost")
+)
+
+// Tx is a transaction that travels in a context.
+type Tx struct {
+	// Handle is the database's own value, such as a pgx.Tx.
+	Handle any
+	// Commit and Rollback are set by [Store.Begin]. Rollback does nothing after Commit.
+	Commit   func(ctx context.Context) error
+	Rollback func()
+	// Owner is the store that began the transaction, or nil for a caller's own.
+	Owner Store
+}
+
+type txKey struct{}
+
+// WithTx returns a context that has tx, or with nil has none.
+func WithTx(ctx context.Context, tx *Tx) context.Context {
+	if tx == nil && TxFrom(ctx) == nil {
+		return ctx
+	}
+	return context.WithValue(ctx, txKey{}, tx)
+}
+
+// TxFrom returns the context's transaction, or nil.
+func TxFrom(ctx context.Context) *Tx {
+	tx, _ := ctx.Value(txKey{}).(*Tx)
+	return tx
+}
+
+// ErrForeignTx is the error for a transaction that a store cannot take part in.
+var ErrForeignTx = errors.New("the context's transaction is on another database; give the bus that one as its backend or Config.Store")
+
+// HandleFrom returns the handle of the context's transaction, if it is an H.
+func HandleFrom[H any](ctx context.Context) (handle H, ok bool) {
+	if tx := TxFrom(ctx); tx != nil {
+		handle, ok = tx.Handle.(H)
+	}
+	return handle, ok
+}

@@ -1,0 +1,248 @@
+package memq
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"sync"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// Store is a queue's topics, with records beside them.
+type Store struct {
+	// Park takes each message of a batch that has committed. The default queues it.
+	Park func(driver.Parcel) error
+
+	queue *Queue
+	id    string
+
+	mu      sync.Mutex
+	records map[string]record
+	// sweepAt is the number of records at which the expired ones are next dropped.
+	sweepAt int
+	// locks has the transaction that has written each key, and has not ended.
+	locks map[string]*transaction
+	// watches has a signal for the next change of each key that somebody awaits.
+	watches map[string]*watch
+}
+
+type record struct {
+	driver.Record
+	expires time.Time
+}
+
+type watch struct {
+	changed chan struct{}
+	waiters int
+}
+
+// transaction keeps its batches until it commits. It is guarded by its store's mutex.
+type transaction struct {
+	records map[string]driver.Record
+	parcels []driver.Parcel
+	ended   chan struct{}
+}
+
+var errTxEnded = errors.New("the context's transaction has ended")
+
+func newStore(q *Queue) *Store {
+	s := &Store{queue: q, id: wire.NewID(), records: map[string]record{}, locks: map[string]*transaction{}, watches: map[string]*watch{}}
+	s.Park = func(p driver.Parcel) error {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		q.put(q.topic(p.Topic), p.Message, q.now().Add(p.Wait))
+		return nil
+	}
+	return s
+}
+
+// ID implements [driver.Store].
+func (s *Store) ID() string { return s.id }
+
+// Driver implements [driver.Store].
+func (s *Store) Driver() driver.Driver { return s.queue.Driver() }
+
+// Subscribe implements [driver.Store].
+func (s *Store) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	return s.queue.Subscribe(ctx, topic)
+}
+
+// Begin implements [driver.Store].
+func (s *Store) Begin(context.Context) (*driver.Tx, error) {
+	tx := newTransaction()
+	return &driver.Tx{
+		Handle:   tx,
+		Owner:    s,
+		Commit:   func(context.Context) error { return s.end(tx, true) },
+		Rollback: func() { _ = s.end(tx, false) },
+	}, context.Cause(s.queue.life)
+}
+
+func newTransaction() *transaction {
+	return &transaction{records: map[string]driver.Record{}, ended: make(chan struct{})}
+}
+
+// join returns the context's transaction, or nil.
+func (s *Store) join(ctx context.Context) (*transaction, error) {
+	switch tx := driver.TxFrom(ctx); {
+	case tx == nil:
+		return nil, context.Cause(s.queue.life)
+	case tx.Owner != s:
+		return nil, driver.ErrForeignTx
+	default:
+		return tx.Handle.(*transaction), context.Cause(s.queue.life)
+	}
+}
+
+// Commit implements [driver.Store].
+func (s *Store) Commit(ctx context.Context, b driver.Batch) error {
+	tx, err := s.join(ctx)
+	if err == nil && b.Finish != nil && b.Finish.Err() != nil {
+		err = driver.ErrLeaseLost
+	}
+	for i := 0; err == nil && i < len(b.Put); i++ {
+		err = s.awaitRoom(ctx, b.Put[i])
+	}
+	switch {
+	case err != nil:
+	case tx != nil:
+		err = s.write(ctx, tx, b)
+	default:
+		tx = newTransaction()
+		if err = s.write(ctx, tx, b); err == nil {
+			return s.end(tx, true)
+		}
+		_ = s.end(tx, false)
+	}
+	if err != nil {
+		return driver.NotSent(err)
+	}
+	return nil
+}
+
+func (s *Store) awaitRoom(ctx context.Context, p driver.Parcel) error {
+	q := s.queue
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.awaitRoom(ctx, q.topic(p.Topic), q.now().Add(p.Wait))
+}
+
+func (s *Store) write(ctx context.Context, tx *transaction, b driver.Batch) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, r := range b.Set {
+		for holder := s.locks[r.Key]; holder != nil && holder != tx; holder = s.locks[r.Key] {
+			if err := s.pause(ctx, holder.ended); err != nil {
+				return err
+			}
+		}
+		switch {
+		case driver.Closed(tx.ended):
+			return errTxEnded
+		case s.read(tx, r.Key).Version >= r.Version:
+			return driver.ErrConflict
+		}
+		s.locks[r.Key], tx.records[r.Key] = tx, r
+	}
+	if driver.Closed(tx.ended) {
+		return errTxEnded
+	}
+	tx.parcels = append(tx.parcels, b.Put...)
+	return nil
+}
+
+// pause waits for signal without the lock.
+func (s *Store) pause(ctx context.Context, signal <-chan struct{}) error {
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	select {
+	case <-signal:
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-s.queue.life.Done():
+		return driver.ErrClosed
+	}
+}
+
+func (s *Store) end(tx *transaction, commit bool) error {
+	s.mu.Lock()
+	if driver.Closed(tx.ended) {
+		s.mu.Unlock()
+		return errTxEnded
+	}
+	close(tx.ended)
+	for key, r := range tx.records {
+		delete(s.locks, key)
+		if commit {
+			s.set(r)
+		}
+	}
+	s.mu.Unlock()
+	var err error
+	for i := 0; commit && i < len(tx.parcels); i++ {
+		err = errors.Join(err, s.Park(tx.parcels[i]))
+	}
+	return err
+}
+
+func (s *Store) set(r driver.Record) {
+	now := s.queue.now()
+	if len(s.records) >= s.sweepAt {
+		maps.DeleteFunc(s.records, func(_ string, r record) bool { return !r.expires.After(now) })
+		s.sweepAt = 2*len(s.records) + 1024
+	}
+	s.records[r.Key] = record{driver.Record{Key: r.Key, Version: r.Version, Value: r.Value}, now.Add(r.Keep)}
+	if w := s.watches[r.Key]; w != nil {
+		close(w.changed)
+		w.changed = make(chan struct{})
+	}
+}
+
+func (s *Store) read(tx *transaction, key string) driver.Record {
+	if tx != nil && s.locks[key] == tx {
+		return tx.records[key]
+	}
+	if r, ok := s.records[key]; ok && r.expires.After(s.queue.now()) {
+		return r.Record
+	}
+	return driver.Record{Key: key}
+}
+
+// Get implements [driver.Store].
+func (s *Store) Get(ctx context.Context, key string) (driver.Record, error) {
+	tx, err := s.join(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.read(tx, key), err
+}
+
+// Await implements [driver.Store].
+func (s *Store) Await(ctx context.Context, key string, version int64) (driver.Record, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	w := s.watches[key]
+	if w == nil {
+		w = &watch{changed: make(chan struct{})}
+		s.watches[key] = w
+	}
+	w.waiters++
+	defer func() {
+		if w.waiters--; w.waiters == 0 {
+			delete(s.watches, key)
+		}
+	}()
+	for {
+		if r := s.read(nil, key); r.Version > version {
+			return r, nil
+		}
+		if err := s.pause(ctx, w.changed); err != nil {
+			return driver.Record{}, err
+		}
+	}
+}

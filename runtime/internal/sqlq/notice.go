@@ -1,0 +1,53 @@
+package sqlq
+
+import (
+	"math"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+)
+
+// keepListening runs from the first subscription on. A process that only sends needs no connection for it.
+func (e *Engine) keepListening() {
+	for misses := 0; e.open.Err() == nil; misses++ {
+		err := e.db.Listen(e.open, func(n Notice) {
+			misses = 0
+			e.hearing.Store(n.Topic != "")
+			if n.Topic == "" {
+				n.Due = anyDue
+			}
+			e.tell(n)
+		})
+		e.hearing.Store(false)
+		if e.open.Err() == nil {
+			e.report("listen for messages", err)
+			driver.Pause(e.open, misses)
+		}
+	}
+}
+
+// announce tells this process's subscriptions of its own messages, unless the database does.
+func (e *Engine) announce(w work) {
+	if e.hearing.Load() {
+		return
+	}
+	for _, row := range w.insert {
+		e.tell(Notice{Topic: row.Topic, Due: math.MaxInt64, Wait: time.Duration(Micros(row.Wait)) * time.Microsecond})
+	}
+}
+
+func (e *Engine) tell(n Notice) {
+	switch {
+	case n.Wait > noticeHorizon:
+	case n.Wait > 0:
+		time.AfterFunc(n.Wait, func() { e.tell(Notice{Topic: n.Topic, Due: n.Due}) })
+	default:
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		for s := range e.subscriptions {
+			if n.Topic == "" || n.Topic == s.topic {
+				s.want(n.Due)
+			}
+		}
+	}
+}

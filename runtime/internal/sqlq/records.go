@@ -1,0 +1,173 @@
+package sqlq
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+)
+
+const (
+	// An awaited record is looked at again after a tenth of the time that it has been awaited, within these bounds.
+	minLook = 10 * time.Millisecond
+	maxLook = time.Second
+	// lookSize is the number of keys in one look. It is fixed, so that there is one statement to prepare.
+	lookSize = 100
+
+	pruneInterval = time.Minute
+	pruneSize     = 1000
+)
+
+// Get implements [driver.Store].
+func (e *Engine) Get(ctx context.Context, key string) (driver.Record, error) {
+	const query = `SELECT version, value FROM asyncgen_records WHERE key = $1 AND expires > {now}`
+	r := driver.Record{Key: key}
+	scan := func(row Scanner) error { return row.Scan(&r.Version, &r.Value) }
+	if driver.TxFrom(ctx) == nil {
+		err := e.read(ctx, query, []any{key}, scan)
+		return r, err
+	}
+	q, err := e.Join(ctx)
+	if err == nil {
+		err = q.Query(ctx, e.dialect.SQL(query), []any{key}, scan)
+	}
+	return r, e.named(err)
+}
+
+// watcher looks at all awaited records together.
+type watcher struct {
+	changed signal
+	mu      sync.Mutex
+	waiters map[*waiter]struct{}
+}
+
+type waiter struct {
+	key     string
+	version int64
+	since   time.Time
+	// next belongs to the watcher's goroutine.
+	next  time.Time
+	newer signal
+}
+
+// Await implements [driver.Store].
+func (e *Engine) Await(ctx context.Context, key string, version int64) (driver.Record, error) {
+	ctx = driver.WithTx(ctx, nil)
+	w := &waiter{key: key, version: version, since: time.Now(), next: time.Now().Add(minLook), newer: newSignal()}
+	e.watcher.mu.Lock()
+	e.watcher.waiters[w] = struct{}{}
+	e.watcher.mu.Unlock()
+	e.watcher.changed.raise()
+	defer func() {
+		e.watcher.mu.Lock()
+		defer e.watcher.mu.Unlock()
+		delete(e.watcher.waiters, w)
+	}()
+	for {
+		select {
+		case <-w.newer:
+			if r, err := e.Get(ctx, key); err == nil && r.Version > version {
+				return r, nil
+			}
+		case <-ctx.Done():
+			return driver.Record{}, ctx.Err()
+		case <-e.open.Done():
+			return driver.Record{}, e.named(driver.ErrClosed)
+		}
+	}
+}
+
+// due returns the waiters whose turn has come, and the time until the next one's.
+func (w *watcher) due() (due []*waiter, wait time.Duration) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now, wait := time.Now(), driver.Forever
+	for waiter := range w.waiters {
+		if !waiter.next.After(now) {
+			due = append(due, waiter)
+			waiter.next = now.Add(min(max(now.Sub(waiter.since)/10, minLook), maxLook))
+		}
+		wait = min(wait, waiter.next.Sub(now))
+	}
+	return due, wait
+}
+
+func (e *Engine) watch() {
+	places := make([]string, lookSize)
+	for i := range places {
+		places[i] = fmt.Sprint("$", i+1)
+	}
+	query := `SELECT key, version FROM asyncgen_records WHERE key IN (` + strings.Join(places, ", ") + `) AND expires > {now}`
+	for {
+		due, wait := e.watcher.due()
+		for chunk := range slices.Chunk(due, lookSize) {
+			if err := e.look(query, chunk); err != nil {
+				e.report("read records", err)
+				break
+			}
+		}
+		if !driver.Sleep(minLook, e.open.Done()) {
+			return
+		}
+		select {
+		case <-time.After(wait - minLook):
+		case <-e.watcher.changed:
+		case <-e.open.Done():
+		}
+	}
+}
+
+func (e *Engine) look(query string, waiters []*waiter) error {
+	ctx, cancel := context.WithTimeout(e.open, statementTimeout)
+	defer cancel()
+	keys := make([]any, lookSize)
+	for i := range keys {
+		keys[i] = waiters[min(i, len(waiters)-1)].key
+	}
+	return e.read(ctx, query, keys, func(row Scanner) error {
+		var r driver.Record
+		err := row.Scan(&r.Key, &r.Version)
+		for _, w := range waiters {
+			if w.key == r.Key && w.version < r.Version {
+				w.newer.raise()
+			}
+		}
+		return err
+	})
+}
+
+// keepPruned deletes expired records, and replies that nobody came for.
+func (e *Engine) keepPruned() {
+	for wait := time.Second; driver.Sleep(wait, e.open.Done()); wait = pruneInterval {
+		for table, key := range map[string]string{"asyncgen_records": "key", "asyncgen_messages": "seq"} {
+			query := e.dialect.SQL(fmt.Sprintf(
+				`DELETE FROM %[1]s WHERE expires <= {now} AND %[2]s IN (SELECT %[2]s FROM %[1]s WHERE expires <= {now} ORDER BY expires LIMIT %[3]d)`,
+				table, key, pruneSize))
+			for n := int64(pruneSize); n == pruneSize; {
+				ctx, cancel := context.WithTimeout(e.open, statementTimeout)
+				var err error
+				if n, err = e.exec(ctx, query); err != nil {
+					e.report("prune", err)
+				}
+				cancel()
+			}
+		}
+	}
+}
+
+// exec runs one statement, and returns the number of rows that it changed.
+func (e *Engine) exec(ctx context.Context, query string, args ...any) (int64, error) {
+	var n int64
+	err := e.write(ctx, func(ctx context.Context, q Querier) (err error) {
+		n, err = q.Exec(ctx, query, args...)
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	return n, nil
+}

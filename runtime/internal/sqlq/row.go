@@ -1,0 +1,88 @@
+package sqlq
+
+import (
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// Columns is what [Row.Scan] reads.
+const Columns = "seq, due, lease, id, command, metadata, payload"
+
+// Row is a parked message.
+type Row struct {
+	// Seq, Due and Token are read; Token is 0 without a lease.
+	Seq, Due, Token int64
+	// Topic, Wait and Keep are written. A Keep of 0 is for ever.
+	Topic      string
+	Wait, Keep time.Duration
+
+	ID, Command []byte
+	// Metadata is a URL query, which is readable and holds any bytes.
+	Metadata string
+	Payload  []byte
+}
+
+// Scan reads [Columns].
+func (r *Row) Scan(from Scanner) error {
+	return from.Scan(&r.Seq, &r.Due, &r.Token, &r.ID, &r.Command, &r.Metadata, &r.Payload)
+}
+
+// Micros rounds d up, to a time that no database's clock can reach early.
+func Micros(d time.Duration) int64 {
+	if d <= 0 {
+		return 0
+	}
+	return (d + time.Millisecond).Microseconds()
+}
+
+func rowOf(p driver.Parcel) Row {
+	msg := p.Message
+	// No column is null, so no slice is nil.
+	r := Row{Topic: p.Topic, Wait: p.Wait, ID: []byte(msg.UUID), Command: []byte(msg.Metadata[wire.Command]), Payload: orEmpty(msg.Payload)}
+	query := make([]byte, 0, 128)
+	for key, value := range msg.Metadata {
+		if key == wire.Command && value != "" || key == wire.Redelivered {
+			continue
+		}
+		if len(query) > 0 {
+			query = append(query, '&')
+		}
+		query = append(append(append(query, url.QueryEscape(key)...), '='), url.QueryEscape(value)...)
+	}
+	r.Metadata = string(query)
+	return r
+}
+
+func orEmpty(data []byte) []byte {
+	if data == nil {
+		return []byte{}
+	}
+	return data
+}
+
+func (r *Row) message() *message.Message {
+	msg := message.NewMessage(string(r.ID), r.Payload)
+	// url.ParseQuery would drop a pair that another program wrote badly, where the bus should see it.
+	for pair := range strings.SplitSeq(r.Metadata, "&") {
+		if key, value, _ := strings.Cut(pair, "="); pair != "" {
+			msg.Metadata[unescape(key)] = unescape(value)
+		}
+	}
+	if len(r.Command) > 0 {
+		msg.Metadata[wire.Command] = string(r.Command)
+	}
+	return msg
+}
+
+func unescape(s string) string {
+	if text, err := url.QueryUnescape(s); err == nil {
+		return text
+	}
+	return s
+}

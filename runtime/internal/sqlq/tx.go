@@ -1,0 +1,126 @@
+package sqlq
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+)
+
+// identity tells a store from others, and from copies of it.
+type identity struct{ id, place string }
+
+func (e *Engine) identify(ctx context.Context, q Querier) (identity, error) {
+	var found identity
+	err := q.Query(ctx, `SELECT id, `+e.dialect.Place+` FROM asyncgen_schema`, nil, func(row Scanner) error {
+		return row.Scan(&found.id, &found.place)
+	})
+	return found, err
+}
+
+// Begin implements [driver.Store].
+func (e *Engine) Begin(ctx context.Context) (*driver.Tx, error) {
+	if err := context.Cause(e.open); err != nil {
+		return nil, e.named(err)
+	}
+	tx, err := e.db.Begin(ctx)
+	if err != nil {
+		return nil, e.named(fmt.Errorf("begin a transaction: %w", err))
+	}
+	tx.Owner = e
+	return tx, nil
+}
+
+// Join returns the querier of the context's transaction, once it is sure that this is the store's database.
+func (e *Engine) Join(ctx context.Context) (Querier, error) {
+	tx := driver.TxFrom(ctx)
+	q := e.db.Join(tx.Handle)
+	if q == nil {
+		return nil, driver.ErrForeignTx
+	}
+	if tx.Owner == e {
+		return q, nil
+	}
+	switch found, err := e.identify(ctx, q); {
+	case err != nil:
+		return nil, fmt.Errorf("the context's transaction has ended or failed, or is on another database: %w", err)
+	case found != e.identity:
+		return nil, driver.ErrForeignTx
+	}
+	return q, nil
+}
+
+// commitInTx leaves the outcome to the transaction. An insert that fails may
+// have happened all the same, if the caller goes on and commits.
+func (e *Engine) commitInTx(ctx context.Context, w work) error {
+	q, err := e.Join(ctx)
+	for i := 0; err == nil && i < len(w.set); i++ {
+		var written bool
+		if written, err = e.statements.write(ctx, q, w.set[i]); err == nil && !written {
+			err = driver.ErrConflict
+		}
+	}
+	if err != nil {
+		return driver.NotSent(err)
+	}
+	_, err = e.statements.Apply(ctx, q, Step{Insert: w.insert})
+	if err != nil && e.db.Classify(err) != Lost {
+		return driver.NotSent(err)
+	}
+	return err
+}
+
+// InTx calls fn with a transaction in its context, and commits if it returns
+// nil. Inside another transaction it uses a savepoint.
+func (e *Engine) InTx(ctx context.Context, fn func(context.Context) error) error {
+	begin := e.Begin
+	if driver.TxFrom(ctx) != nil {
+		begin = e.savepoint
+	}
+	tx, err := begin(ctx)
+	if err != nil {
+		return err
+	}
+	defer tx.Rollback()
+	if err := fn(driver.WithTx(ctx, tx)); err != nil {
+		return err
+	}
+	// A commit that has begun is not interrupted, so that its outcome is known.
+	if err = ctx.Err(); err == nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), statementTimeout)
+		defer cancel()
+		err = tx.Commit(ctx)
+	}
+	if err != nil {
+		return e.named(fmt.Errorf("commit: %w", err))
+	}
+	return nil
+}
+
+func (e *Engine) savepoint(ctx context.Context) (*driver.Tx, error) {
+	q, err := e.Join(ctx)
+	if err == nil {
+		_, err = q.Exec(ctx, "SAVEPOINT asyncgen")
+	}
+	if err != nil {
+		return nil, e.named(err)
+	}
+	released := false
+	release := func(ctx context.Context) error {
+		_, err := q.Exec(ctx, "RELEASE SAVEPOINT asyncgen")
+		released = err == nil
+		return err
+	}
+	outer := driver.TxFrom(ctx)
+	return &driver.Tx{Handle: outer.Handle, Owner: e, Commit: release, Rollback: func() {
+		if released {
+			return
+		}
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), statementTimeout)
+		defer cancel()
+		// If either fails the outer transaction is broken, and cannot commit.
+		_, err := q.Exec(ctx, "ROLLBACK TO SAVEPOINT asyncgen")
+		_ = errors.Join(err, release(ctx))
+	}}, nil
+}

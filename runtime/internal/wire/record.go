@@ -1,0 +1,104 @@
+package wire
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"math"
+	"net/url"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/codec"
+)
+
+// key escapes its parts, since a foreign message's ID may be any bytes.
+func key(queue, kind, name string) string {
+	return url.PathEscape(queue) + "/" + kind + "/" + url.PathEscape(name)
+}
+
+// OutcomeKey names a tracked command's [Outcome].
+func OutcomeKey(queue, id string) string { return key(queue, "outcome", id) }
+
+// MarkKey names the record which says that a tx command is done. Its value is
+// empty, or the [Outcome] if anyone may ask for that.
+func MarkKey(queue, id string) string { return key(queue, "done", id) }
+
+// DedupeKey names a [Dedupe]. It has a digest of the user's key, which may be long or secret.
+func DedupeKey(queue, command, userKey string) string {
+	return key(queue, "dedupe", command) + "/" + Digest([]byte(userKey))
+}
+
+// Marshal encodes one of this package's forms. Each raw part of them came from an encoder, so it cannot fail.
+func Marshal[T Reply | Outcome | Dedupe](form *T) []byte {
+	data, _ := codec.JSON{}.Marshal(form)
+	return data
+}
+
+// Digest identifies data.
+func Digest(data []byte) string {
+	sum := sha256.Sum256(data)
+	return hex.EncodeToString(sum[:])
+}
+
+// Dedupe is the first call that used a key.
+type Dedupe struct {
+	ID string `json:"id"`
+	// Arguments is the digest of the payload.
+	Arguments string `json:"arguments"`
+	// Tracked says that it has an [Outcome], and Waits that its caller waited.
+	Tracked bool `json:"tracked,omitempty"`
+	Waits   bool `json:"waits,omitempty"`
+}
+
+// The states of an [Outcome].
+const (
+	Queued    = "queued"
+	Running   = "running"
+	Retrying  = "retrying"
+	Succeeded = "succeeded"
+	Rejected  = "rejected"
+	Dead      = "dead"
+)
+
+// OutcomeSuffix follows a command's name in the name of its callback. No mark can give such a name.
+const OutcomeSuffix = "#outcome"
+
+// Outcome is how far a command has come. It is the value of its record, and the payload of its callback.
+type Outcome struct {
+	ID        string          `json:"id"`
+	Command   string          `json:"command"`
+	Arguments json.RawMessage `json:"arguments,omitempty"`
+	State     string          `json:"state"`
+	// Attempts counts the tries that have started since the last replay.
+	Attempts int       `json:"attempts,omitempty"`
+	Sent     time.Time `json:"sent,omitzero"`
+	Due      time.Time `json:"due,omitzero"`
+	Started  time.Time `json:"started,omitzero"`
+	Finished time.Time `json:"finished,omitzero"`
+	// Dropped says that a dead command was never tried, since its caller's deadline had passed.
+	Dropped bool `json:"dropped,omitempty"`
+	Reply
+}
+
+// Final reports whether only a replay can change the state.
+func (o *Outcome) Final() bool {
+	return o.State == Succeeded || o.State == Rejected || o.State == Dead
+}
+
+// Rank is the version of the outcome's record. It grows with each step of a
+// command's life, so a copy of the message that lags behind cannot turn the record back.
+// Of two copies that ran at once, one that came to a result outranks one that died.
+func (o *Outcome) Rank(replays int) int64 {
+	step := int64(1)
+	switch o.State {
+	case Running:
+		step = 2 * int64(o.Attempts)
+	case Retrying:
+		step = 2*int64(o.Attempts) + 1
+	case Dead:
+		step = math.MaxUint32 - 1
+	case Succeeded, Rejected:
+		step = math.MaxUint32
+	}
+	return int64(replays)<<32 | step
+}

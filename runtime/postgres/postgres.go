@@ -1,0 +1,147 @@
+// Package postgres is the PostgreSQL backend and store, for PostgreSQL 13 and later.
+//
+// Commands wait in a table of the connection's current schema. Workers take
+// them with SKIP LOCKED, and hear of new ones through LISTEN. Behind a pooler
+// that does not carry notifications, they look twice a second instead.
+package postgres
+
+import (
+	"context"
+	"database/sql"
+	_ "embed" // the migrations
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
+)
+
+//go:embed schema_1.sql
+var schema1 string
+
+func dialect() sqlq.Dialect {
+	return sqlq.Dialect{
+		Name:  "postgres",
+		Now:   "(date_part('epoch', statement_timestamp()) * 1000000)::bigint",
+		Place: "current_database()::text",
+		HasSchema: `SELECT count(*) FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+			WHERE c.relname = 'asyncgen_schema' AND n.nspname = ANY (current_schemas(false))`,
+		// The number is "asyncgen" in ASCII. Each statement after the lock must see what its last holder did.
+		Lock:       "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(7022089759021819246)",
+		Migrations: []string{schema1},
+	}
+}
+
+// Backend is a database, and a Watermill publisher and subscriber.
+type Backend struct {
+	db     *database
+	engine *sqlq.Engine
+}
+
+// Option configures [Open] and [FromPool].
+type Option func(*sqlq.Settings)
+
+// WithLease sets how long a killed worker's commands wait before they run
+// elsewhere. The default is 20 seconds, and the least is one. A live worker renews its leases.
+func WithLease(d time.Duration) Option { return func(s *sqlq.Settings) { s.Lease = d } }
+
+// WithLogger sets where trouble that the backend waits out is logged. The default is [slog.Default].
+func WithLogger(logger *slog.Logger) Option { return func(s *sqlq.Settings) { s.Logger = logger } }
+
+// WithoutMigrations makes opening refuse a schema that is not current, in place of migrating it.
+func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigrations = true } }
+
+// MigrationSQL returns the statements that take a database from a schema
+// version to the current one. An empty database has version 0.
+func MigrationSQL(from int) string { return dialect().Script(from) }
+
+// Open connects to url, which is anything that [pgxpool.ParseConfig] takes, and
+// migrates the tables. The URL's pool_max_conns bounds the methods marked tx that run at once.
+func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
+	config, err := pgxpool.ParseConfig(url)
+	if err != nil {
+		// pgx hides the password only where it can make out the URL.
+		return nil, errors.New("postgres: open: the URL cannot be read; check its settings, and percent-encode special characters in the password")
+	}
+	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+	if err != nil {
+		return nil, fmt.Errorf("postgres: open: %w", err)
+	}
+	return open(ctx, pool, true, opts)
+}
+
+// FromPool is like [Open], on the application's pool, which it never closes.
+// Methods marked tx and [DB] use that pool. So that those cannot starve the
+// queue, the backend opens up to seven connections of its own, with the same settings.
+func FromPool(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Backend, error) {
+	if pool == nil {
+		return nil, errors.New("postgres: open: the pool is nil")
+	}
+	return open(ctx, pool, false, opts)
+}
+
+func open(ctx context.Context, pool *pgxpool.Pool, owned bool, opts []Option) (*Backend, error) {
+	var settings sqlq.Settings
+	for _, opt := range opts {
+		opt(&settings)
+	}
+	db, err := newDatabase(ctx, pool, owned)
+	if err != nil {
+		return nil, fmt.Errorf("postgres: open: %w", err)
+	}
+	engine, err := sqlq.Open(ctx, db, dialect(), settings)
+	if err != nil {
+		db.close()
+		return nil, fmt.Errorf("postgres: open: %w", err)
+	}
+	return &Backend{db: db, engine: engine}, nil
+}
+
+// WithTx returns a context whose commands are sent inside tx, and so run only
+// if it commits. tx must be on the database of the bus's store.
+func WithTx(ctx context.Context, tx pgx.Tx) context.Context {
+	return driver.WithTx(ctx, &driver.Tx{Handle: tx})
+}
+
+// WithSQLTx is [WithTx] for database/sql, with any PostgreSQL driver.
+func WithSQLTx(ctx context.Context, tx *sql.Tx) context.Context {
+	return driver.WithTx(ctx, &driver.Tx{Handle: tx})
+}
+
+// TxFrom returns the context's transaction: that of a method marked tx, of [DB.InTx] or of [WithTx].
+func TxFrom(ctx context.Context) (pgx.Tx, bool) { return driver.HandleFrom[pgx.Tx](ctx) }
+
+// DB returns the handle for the application's own tables.
+func (b *Backend) DB() *DB { return &DB{pool: b.db.app, engine: b.engine} }
+
+// Publish returns nil once msgs are committed, or written to the transaction of
+// the first one's context. It waits for a server that is down, until that context's
+// deadline, or for ten seconds where it has none.
+func (b *Backend) Publish(topic string, msgs ...*message.Message) error {
+	return b.engine.Publish(topic, msgs...)
+}
+
+// Subscribe adds a consumer that competes with the topic's others.
+func (b *Backend) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	return b.engine.Subscribe(ctx, topic)
+}
+
+// Close ends every subscription and connection, within a few seconds whatever
+// state the server is in. Close the bus first, so that running calls are acked.
+func (b *Backend) Close() error {
+	b.engine.Close()
+	b.db.close()
+	return nil
+}
+
+// AsyncDriver tells the bus what this backend can do. It is not for other callers.
+func (b *Backend) AsyncDriver() driver.Driver { return b.engine.Driver() }
+
+// AsyncStore lets the backend be a bus's store. It is not for other callers.
+func (b *Backend) AsyncStore() driver.Store { return b.engine }

@@ -1,0 +1,139 @@
+package sqlite
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"slices"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
+)
+
+// writer is the engine's one writing connection. Whoever has passed the gate owns it.
+//
+// Its statements ignore contexts. They never wait for a lock, and the driver
+// would spend a goroutine on each to watch for the end of one.
+type writer struct {
+	*database
+	conn       *sql.Conn
+	prepared   map[string]*sql.Stmt
+	statements sqlq.Statements
+	due, take  string
+	open       bool
+}
+
+func newWriter(db *database, conn *sql.Conn) *writer {
+	d := dialect()
+	return &writer{
+		database: db, conn: conn, prepared: map[string]*sql.Stmt{}, statements: d.Statements(),
+		due:  d.SQL(`SELECT ` + sqlq.Columns + ` FROM asyncgen_messages WHERE topic = $1 AND due <= {now} ORDER BY due, seq LIMIT $2`),
+		take: d.SQL(`UPDATE asyncgen_messages SET lease = $2, due = {now} + $3 WHERE seq = $1`),
+	}
+}
+
+func (db *database) Writer(ctx context.Context) (sqlq.Writer, error) {
+	w := db.writer
+	if err := db.gate.enter(ctx, func() error {
+		_, err := w.Exec(ctx, "BEGIN IMMEDIATE")
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	w.open = true
+	return w, nil
+}
+
+func (w *writer) statement(query string) (*sql.Stmt, error) {
+	stmt, ok := w.prepared[query]
+	if ok {
+		return stmt, nil
+	}
+	stmt, err := w.conn.PrepareContext(context.Background(), query)
+	if err == nil {
+		w.prepared[query] = stmt
+	}
+	return stmt, err
+}
+
+func (w *writer) ExecContext(_ context.Context, query string, args ...any) (sql.Result, error) {
+	stmt, err := w.statement(query)
+	if err != nil {
+		return nil, err
+	}
+	return stmt.Exec(args...)
+}
+
+func (w *writer) QueryContext(_ context.Context, query string, args ...any) (*sql.Rows, error) {
+	stmt, err := w.statement(query)
+	if err != nil {
+		return nil, err
+	}
+	return stmt.Query(args...)
+}
+
+func (w *writer) Exec(ctx context.Context, query string, args ...any) (int64, error) {
+	return sqlq.Std{DB: w}.Exec(ctx, query, args...)
+}
+
+func (w *writer) Query(ctx context.Context, query string, args []any, row func(sqlq.Scanner) error) error {
+	return sqlq.Std{DB: w}.Query(ctx, query, args, row)
+}
+
+func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.Result, error) {
+	result, err := w.statements.Apply(ctx, w, step)
+	for i := 0; err == nil && i < len(step.Claims); i++ {
+		var rows []sqlq.Row
+		rows, err = w.claim(ctx, step.Claims[i])
+		result.Claimed = append(result.Claimed, rows)
+	}
+	if err == nil && commit {
+		_, err = w.Exec(ctx, "COMMIT")
+		w.open = err != nil
+	}
+	return result, err
+}
+
+func (w *writer) claim(ctx context.Context, c sqlq.Claim) ([]sqlq.Row, error) {
+	var rows []sqlq.Row
+	err := w.Query(ctx, w.due, []any{c.Topic, c.Limit}, func(from sqlq.Scanner) error {
+		rows = append(rows, sqlq.Row{})
+		return rows[len(rows)-1].Scan(from)
+	})
+	alive := false
+	rows = slices.DeleteFunc(rows, func(row sqlq.Row) bool {
+		token, length := c.Salt+row.Seq, c.Lease
+		if row.Token != 0 && err == nil {
+			if left, failure := w.renewals.left(ctx, row.Token); left > 0 || failure != nil {
+				token, length, err, alive = row.Token, left, failure, true
+			}
+		}
+		if err == nil {
+			_, err = w.Exec(ctx, w.take, row.Seq, token, sqlq.Micros(length))
+		}
+		return token == row.Token
+	})
+	if alive && err == nil {
+		// Rows that turned out to be held may have hidden others.
+		c.Limit -= len(rows)
+		more, err := w.claim(ctx, c)
+		return append(rows, more...), err
+	}
+	return rows, err
+}
+
+func (w *writer) Close() {
+	if w.open {
+		// This fails if SQLite has already rolled back.
+		_, _ = w.Exec(context.Background(), "ROLLBACK")
+		w.open = false
+	}
+	w.gate.leave()
+}
+
+func (w *writer) close() error {
+	var err error
+	for _, stmt := range w.prepared {
+		err = errors.Join(err, stmt.Close())
+	}
+	return errors.Join(err, w.conn.Close())
+}
