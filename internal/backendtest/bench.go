@@ -87,3 +87,38 @@ func BenchmarkLateness(b *testing.B, open Opener) {
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(worst.Seconds()*1000, "worst-ms")
 }
+
+// BenchmarkBacklog reports the rate at which 50,000 jobs run with 1,000,000 rows
+// waiting or delayed, over the rate with 100,000. fresh returns an empty database.
+func BenchmarkBacklog(b *testing.B, fresh func() Opener) {
+	const timed = 50_000
+	rate := func(rows int, delayed bool) float64 {
+		r := NewRig(b, fresh())
+		ctx := b.Context()
+		if delayed {
+			ctx = async.With(ctx, async.After(24*time.Hour))
+		}
+		jobs := r.Producer()
+		r.SendAll(ctx, jobs, 0, rows, 1000)
+		r.SendAll(b.Context(), jobs, 0, timed, 1000)
+		var ran atomic.Int64
+		done, start := make(chan struct{}), time.Now()
+		bus := r.Worker(async.Config{Workers: 32}, func(context.Context, int) error {
+			if ran.Add(1) == timed {
+				close(done)
+			}
+			return nil
+		})
+		defer func() { r.Must(bus.Close()) }()
+		Receive(b, done)
+		return timed / time.Since(start).Seconds()
+	}
+	for b.Loop() {
+		b.ReportMetric(0, "ns/op")
+		for name, delayed := range map[string]bool{"waiting": false, "delayed": true} {
+			small, large := rate(100_000, delayed), rate(1_000_000, delayed)
+			b.ReportMetric(small, name+"@100k/s")
+			b.ReportMetric(large/small, name+"-ratio")
+		}
+	}
+}

@@ -97,6 +97,9 @@ func bank(t *testing.T, s site) {
 	workers := []*testserver.Process{s.spawn(r, journal), s.spawn(r, journal)}
 	var next atomic.Int64
 	for round := range rounds {
+		if round == 2 && s.broker != "" {
+			testserver.AwaitNewQueues()
+		}
 		var callers sync.WaitGroup
 		for range 3 {
 			callers.Go(func() {

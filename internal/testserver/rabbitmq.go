@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/rabbitmq/amqp091-go"
 )
@@ -92,6 +93,10 @@ func RabbitCluster(t testing.TB, size int, config ...string) []*Rabbit {
 	}
 	return nodes
 }
+
+// AwaitNewQueues gives RabbitMQ time to note its new quorum queues on disk. One that
+// it made within about a second of a SIGKILL comes back empty, and never has a leader.
+func AwaitNewQueues() { time.Sleep(2 * time.Second) }
 
 // Ctl runs rabbitmqctl on the node, and returns its lines.
 func (r *Rabbit) Ctl(t testing.TB, args ...string) []string {

@@ -44,9 +44,7 @@ func TestRabbitMQ(t *testing.T) {
 		{"Restart", restart},
 		{"GracefulRestarts", func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveRestarts() }},
 		{"FatalJob", func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveAFatalJob() }},
-		{"Kills", func(r rig) {
-			backendtest.NewFleet(r.Rig, server.URL).SurviveKills(backendtest.Restarting(server.Server))
-		}},
+		{"Kills", kills},
 		{"Suite", func(r rig) { backendtest.Run(r.TB.(*testing.T), r.Open) }},
 		{"TLS", certs.test},
 		{"ForeignHeaders", foreignHeaders},

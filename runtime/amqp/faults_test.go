@@ -62,6 +62,13 @@ func memoryAlarm(r rig) {
 	backendtest.Receive(r, tries)
 }
 
+func kills(r rig) {
+	backendtest.NewFleet(r.Rig, r.server.URL).SurviveKills(func(busy func()) {
+		testserver.AwaitNewQueues()
+		backendtest.Restarting(r.server.Server)(busy)
+	})
+}
+
 func restart(r rig) {
 	started := make(chan struct{})
 	record, tries := backendtest.Record(func(_ context.Context, n int) error {
@@ -80,6 +87,10 @@ func restart(r rig) {
 		lost <- err
 	}()
 	backendtest.Receive(r, tries)
+	r.Eventually("the holding queues are there", func() bool {
+		return strings.Count(strings.Join(r.server.Ctl(r, "list_queues", "name"), " "), ".delay.86400000ms") == 2
+	})
+	testserver.AwaitNewQueues()
 	r.Must(jobs.Do(async.With(r.Context(), async.After(3*time.Second)), 1))
 
 	r.server.Kill()

@@ -1,0 +1,42 @@
+package backends_test
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/asyncgen/asyncgen/runtime/backends"
+)
+
+// The tests of internal/sqltest open real servers through this package.
+func TestOpen(t *testing.T) {
+	dir := t.TempDir()
+	t.Chdir(dir)
+	for url, want := range map[string]string{
+		"memory:":            "*memory.Backend",
+		" Memory://\r\n":     "*memory.Backend",
+		"sqlite:relative.db": "*sqlite.Backend",
+		"sqlite://" + filepath.Join(dir, "absolute.db"): "*sqlite.Backend",
+	} {
+		store, err := backends.OpenStore(t.Context(), url)
+		if err != nil || fmt.Sprintf("%T", store) != want || store.Close() != nil {
+			t.Errorf("%q gave %T, %v", url, store, err)
+		}
+	}
+	for _, name := range []string{"relative.db", "absolute.db"} {
+		if _, err := os.Stat(name); err != nil {
+			t.Error(err)
+		}
+	}
+	for url, want := range map[string]string{
+		"": "must start with", "redis://:hunter2@host": "must start with", "memory:big": "nothing may follow", "sqlite:": "plain path",
+		"amqp://u:hunter2@host": "cannot be a store", "postgresql://u:hunter2@%": "cannot be read",
+	} {
+		store, err := backends.OpenStore(t.Context(), url)
+		if store != nil || err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+			t.Errorf("%q gave %v", url, err)
+		}
+	}
+}

@@ -1,0 +1,260 @@
+package postgres_test
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"os"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
+	_ "github.com/jackc/pgx/v5/stdlib"
+
+	"github.com/asyncgen/asyncgen/internal/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testjobs"
+	"github.com/asyncgen/asyncgen/internal/testserver"
+	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/postgres"
+)
+
+func TestMain(m *testing.M) { backendtest.Main(m, open) }
+
+func open(ctx context.Context, address string) (async.Backend, error) {
+	url, lease := backendtest.WithLease(address)
+	return postgres.Open(ctx, url, postgres.WithLease(lease))
+}
+
+// rig is a test's queue in a database of its own.
+type rig struct {
+	*backendtest.Rig
+	server *testserver.Postgres
+	url    string
+}
+
+func TestPostgreSQL(t *testing.T) {
+	server := testserver.PostgreSQL(t)
+	backendtest.RunDatabase(t, func(t *testing.T) string { return server.Database(t) }, open, backendtest.Restarting(server.Server))
+	for name, test := range map[string]func(rig){
+		"CallersTransactions": callersTransactions,
+		"OpenTransactions":    openTransactions,
+		"OwnPool":             ownPool,
+		"Pooler":              pooler,
+		"Migrations":          migrations,
+		"Version1":            version1,
+		"Frozen":              frozen,
+		"Down":                down,
+	} {
+		t.Run(name, func(t *testing.T) {
+			url := server.Database(t)
+			test(rig{backendtest.NewRig(t, backendtest.At(url, open)), server, url})
+		})
+	}
+}
+
+func (r rig) begin(url string) pgx.Tx {
+	r.Helper()
+	conn, err := pgx.Connect(r.Context(), url)
+	r.Must(err)
+	r.Cleanup(func() { _ = conn.Close(context.Background()) })
+	tx, err := conn.BeginTx(r.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead})
+	r.Must(err)
+	return tx
+}
+
+func (r rig) expectError(err error, part string) {
+	r.Helper()
+	if err == nil || !strings.Contains(err.Error(), part) || errors.Is(err, async.ErrMayRun) || strings.Contains(err.Error(), "hunter2") {
+		r.Errorf("got %v, want a refusal with %q", err, part)
+	}
+}
+
+func callersTransactions(r rig) {
+	ctx, jobs := r.Context(), r.Producer()
+	db, err := sql.Open("pgx", r.url)
+	r.Must(err)
+	defer func() { _ = db.Close() }()
+	for n, commit := range []bool{false, true} {
+		tx := r.begin(r.url)
+		std, err := db.BeginTx(ctx, nil)
+		r.Must(err)
+		r.Must(errors.Join(jobs.Do(postgres.WithTx(ctx, tx), n), jobs.Do(async.With(postgres.WithSQLTx(ctx, std), async.Dedupe("k")), 10*n)))
+		if commit {
+			r.Must(errors.Join(tx.Commit(ctx), std.Commit()))
+		} else {
+			r.Must(errors.Join(tx.Rollback(ctx), std.Rollback()))
+		}
+	}
+	record, tries := backendtest.Record(nil)
+	r.Worker(async.Config{Workers: 1}, record)
+	if a, b := backendtest.Receive(r, tries), backendtest.Receive(r, tries); a.N != 1 || b.N != 10 {
+		r.Errorf("ran %d and %d", a.N, b.N)
+	}
+
+	empty, copied := r.server.Database(r), r.server.Database(r)
+	r.server.SQL(r, copied, r.server.Tool(r, "", "pg_dump", r.url))
+	for _, url := range []string{empty, copied} {
+		r.expectError(jobs.Do(postgres.WithTx(ctx, r.begin(url)), 2), "another database")
+	}
+	r.expectError(jobs.Do(postgres.WithTx(ctx, nil), 2), "transaction")
+}
+
+// One transaction holds a snapshot, a command and a dedupe key, and a call waits for that key.
+func openTransactions(r rig) {
+	ctx, jobs := r.Context(), r.Producer()
+	record, tries := backendtest.Record(nil)
+	r.Worker(async.Config{}, record)
+	tx, keyed := r.begin(r.url), async.With(ctx, async.Dedupe("k"))
+	r.Must(jobs.Do(postgres.WithTx(keyed, tx), -1))
+	repeated := make(chan error, 8)
+	for range cap(repeated) {
+		go func() {
+			ctx, cancel := context.WithTimeout(keyed, time.Minute)
+			defer cancel()
+			repeated <- jobs.Do(ctx, -1)
+		}()
+	}
+	r.SendAll(ctx, jobs, 0, 2000, 16)
+	for range 2000 {
+		if backendtest.Receive(r, tries).N < 0 {
+			r.Fatal("a command ran before its transaction committed")
+		}
+	}
+	r.Must(tx.Commit(ctx))
+	for range cap(repeated) {
+		r.Must(<-repeated)
+	}
+	if backendtest.Receive(r, tries).N != -1 || len(tries) > 0 {
+		r.Error("the transaction's command did not run once")
+	}
+}
+
+func ownPool(r rig) {
+	ctx := r.Context()
+	r.server.SQL(r, r.url, "CREATE SCHEMA shop; CREATE TABLE shop.seen (n int)")
+	pool, err := pgxpool.New(ctx, r.url+"?pool_max_conns=1&search_path=shop")
+	r.Must(err)
+	defer pool.Close()
+	backend, err := postgres.FromPool(ctx, pool)
+	r.Must(err)
+	r.Open = func(testing.TB) async.Backend { return backend }
+	db := backend.DB()
+	bus := r.AtomicWorker(async.Config{}, func(ctx context.Context, n int) error {
+		batch := new(pgx.Batch)
+		batch.Queue("INSERT INTO seen VALUES ($1)", n)
+		_, err := db.CopyFrom(ctx, pgx.Identifier{"seen"}, []string{"n"}, pgx.CopyFromRows([][]any{{n}}))
+		if _, ok := postgres.TxFrom(ctx); !ok || n == 1 {
+			err = testjobs.ErrDeclined
+		}
+		return errors.Join(db.SendBatch(ctx, batch).Close(), err)
+	})
+	for _, n := range []int{1, 20} {
+		if _, err := testjobs.NewAtomicProducer(bus).Ask(ctx, n); (err == nil) != (n == 20) {
+			r.Errorf("job %d gave %v", n, err)
+		}
+	}
+	var sum int
+	if r.Must(db.QueryRow(ctx, "SELECT sum(n) FROM seen").Scan(&sum)); sum != 40 {
+		r.Errorf("the sum is %d", sum)
+	}
+	r.Must(errors.Join(bus.Close(), backend.Close(), pool.Ping(ctx)))
+	r.server.SQL(r, r.url, "SELECT FROM shop.asyncgen_messages")
+}
+
+func pooler(r rig) {
+	// This PgBouncer does not carry prepared statements.
+	pooled := backendtest.At(r.server.Pooler(r, r.url)+"?default_query_exec_mode=exec", open)
+	backendtest.RunStore(r.TB.(*testing.T), pooled, nil)
+}
+
+func migrations(r rig) {
+	var wg sync.WaitGroup
+	for range 8 {
+		wg.Go(func() {
+			backend, err := postgres.Open(r.Context(), r.url+"?default_transaction_isolation=serializable")
+			if err == nil {
+				err = backend.Close()
+			}
+			if err != nil {
+				r.Error(err)
+			}
+		})
+	}
+	wg.Wait()
+	r.server.SQL(r, r.url, "UPDATE asyncgen_schema SET version = 99")
+	_, err := postgres.Open(r.Context(), r.url)
+	r.expectError(err, "schema version 99")
+
+	url := r.server.Database(r)
+	_, err = postgres.Open(r.Context(), url, postgres.WithoutMigrations())
+	r.expectError(err, "postgres.MigrationSQL(0)")
+	r.server.SQL(r, url, postgres.MigrationSQL(0))
+	backend, err := postgres.Open(r.Context(), url, postgres.WithoutMigrations())
+	r.Must(err)
+	r.Must(errors.Join(backend.Close(), backend.Close()))
+}
+
+// The test reads a dump of the fixture, restored to another database.
+func version1(r rig) {
+	fixture, err := os.ReadFile("testdata/version1.sql")
+	r.Must(err)
+	first := r.server.Database(r)
+	r.server.SQL(r, first, string(fixture))
+	r.server.SQL(r, r.url, r.server.Tool(r, "", "pg_dump", first))
+	backendtest.ReadFixture(r.TB.(*testing.T), r.Open)
+}
+
+func frozen(r rig) {
+	backend := r.Open(r)
+	r.Open = func(testing.TB) async.Backend { return backend }
+	bus := r.Worker(async.Config{SendTimeout: time.Second, DrainTimeout: time.Second}, func(context.Context, int) error { return nil })
+	jobs := testjobs.NewJobsProducer(bus)
+	r.Must(jobs.Do(r.Context(), 1))
+	defer r.server.Freeze()()
+	for range 2 {
+		if err := jobs.Do(r.Context(), 2); !errors.Is(err, context.DeadlineExceeded) {
+			r.Errorf("got %v", err)
+		}
+	}
+	closed := make(chan error)
+	go func() {
+		_ = bus.Close()
+		closed <- backend.Close()
+	}()
+	r.Must(backendtest.Receive(r, closed))
+}
+
+func down(r rig) {
+	record, tries := backendtest.Record(nil)
+	jobs := testjobs.NewJobsProducer(r.Worker(async.Config{SendTimeout: 500 * time.Millisecond}, record))
+	r.server.Kill()
+	r.Eventually("a call is refused", func() bool {
+		err := jobs.Do(r.Context(), 1)
+		return !errors.Is(err, async.ErrMayRun) && errors.Is(err, context.DeadlineExceeded) && strings.Contains(err.Error(), "refused")
+	})
+	for url, part := range map[string]string{
+		strings.Replace(r.url, "test@", "test:hunter2@", 1): "refused", "postgres://test:hunter2/x@%": "cannot be read",
+	} {
+		_, err := postgres.Open(r.Context(), url)
+		r.expectError(err, part)
+	}
+	r.server.Start()
+	r.Eventually("a call is accepted", func() bool { return jobs.Do(r.Context(), 2) == nil })
+	backendtest.Receive(r, tries)
+}
+
+func BenchmarkBacklog(b *testing.B) {
+	server := testserver.PostgreSQL(b)
+	backendtest.BenchmarkBacklog(b, func() backendtest.Opener { return backendtest.At(server.Database(b), open) })
+}
+
+func BenchmarkBesideFailures(b *testing.B) {
+	backendtest.BenchmarkBesideFailures(b, backendtest.At(testserver.PostgreSQL(b).Database(b), open), 50_000)
+}
+
+func BenchmarkLateness(b *testing.B) {
+	backendtest.BenchmarkLateness(b, backendtest.At(testserver.PostgreSQL(b).Database(b), open))
+}
