@@ -61,12 +61,17 @@ func (w writer) options(s Spec) []jen.Code {
 		}
 	}
 	add(true, "Name", jen.Lit(s.Name))
+	add(s.Service != "", "Service", jen.Lit(s.Service))
 	add(len(was) > 0, "Was", jen.Index().String().Values(was...))
 	add(s.Queue != "", "Queue", jen.Lit(s.Queue))
 	add(s.Attempts > 0, "Attempts", jen.Lit(s.Attempts))
 	add(s.Timeout > 0, "Timeout", w.duration(s.Timeout))
 	add(len(errors) > 0, "Errors", jen.Index().Add(w.async("KnownError"), lines("{", "}", errors)))
 	add(s.Tx, "Tx", jen.True())
+	add(s.Every > 0, "Every", w.duration(s.Every))
+	add(s.Cron != "", "Cron", jen.Lit(s.Cron))
+	add(s.Zone != "", "Zone", jen.Lit(s.Zone))
+	add(s.Instances > 0, "Instances", jen.Lit(s.Instances))
 	add(s.Lenient, "Lenient", jen.True())
 	add(s.BestEffort, "BestEffort", jen.True())
 	add(s.Proto, "Codec", jen.Id(w.Proto).Dot("Codec").Values())

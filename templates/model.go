@@ -82,10 +82,11 @@ type Field struct {
 
 // Spec is a command's name and options.
 type Spec struct {
-	Name, Queue                    string
+	Name, Service, Queue           string
 	Was                            []string
-	Attempts                       int
-	Timeout                        time.Duration
+	Attempts, Instances            int
+	Timeout, Every                 time.Duration
+	Cron, Zone                     string
 	Errors                         []KnownError
 	Tx, Lenient, BestEffort, Proto bool
 }

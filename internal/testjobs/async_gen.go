@@ -20,8 +20,9 @@ type JobsDoCommand struct {
 // AsyncSpec returns the command's name and options.
 func (JobsDoCommand) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{
-		Name: "do",
-		Was:  []string{"did"},
+		Name:    "do",
+		Service: "testjobs.Jobs",
+		Was:     []string{"did"},
 	}
 }
 
@@ -34,6 +35,7 @@ type JobsThriceCommand struct {
 func (JobsThriceCommand) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{
 		Name:     "thrice",
+		Service:  "testjobs.Jobs",
 		Attempts: 3,
 		Timeout:  time.Minute,
 		Errors: []async.KnownError{
@@ -51,8 +53,9 @@ type JobsHeavyCommand struct {
 // AsyncSpec returns the command's name and options.
 func (JobsHeavyCommand) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{
-		Name:  "heavy",
-		Queue: "heavy",
+		Name:    "heavy",
+		Service: "testjobs.Jobs",
+		Queue:   "heavy",
 	}
 }
 
@@ -64,7 +67,8 @@ type JobsAskCommand struct {
 // AsyncSpec returns the command's name and options.
 func (JobsAskCommand) AsyncSpec() async.Spec[int] {
 	return async.Spec[int]{
-		Name: "ask",
+		Name:    "ask",
+		Service: "testjobs.Jobs",
 		Errors: []async.KnownError{
 			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
 			async.ErrorType[*LimitError]("testjobs.LimitError"),
@@ -82,6 +86,7 @@ type JobsTextCommand struct {
 func (JobsTextCommand) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{
 		Name:    "text",
+		Service: "testjobs.Jobs",
 		Lenient: true,
 	}
 }
@@ -95,6 +100,7 @@ type JobsNoteCommand struct {
 func (JobsNoteCommand) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{
 		Name:       "note",
+		Service:    "testjobs.Jobs",
 		BestEffort: true,
 	}
 }
@@ -180,6 +186,7 @@ type AtomicDoCommand struct {
 func (AtomicDoCommand) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{
 		Name:     "tx.do",
+		Service:  "testjobs.Atomic",
 		Attempts: 3,
 		Errors: []async.KnownError{
 			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
@@ -196,7 +203,8 @@ type AtomicAskCommand struct {
 // AsyncSpec returns the command's name and options.
 func (AtomicAskCommand) AsyncSpec() async.Spec[int] {
 	return async.Spec[int]{
-		Name: "tx.ask",
+		Name:    "tx.ask",
+		Service: "testjobs.Atomic",
 		Errors: []async.KnownError{
 			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
 		},
@@ -238,6 +246,49 @@ func RegisterAtomic(bus *async.Bus, impl Atomic) error {
 		}),
 		async.HandleResult(func(ctx context.Context, cmd AtomicAskCommand) (int, error) {
 			return impl.Ask(ctx, cmd.N)
+		}),
+	)
+}
+
+// ClockTickCommand is a queued call of [Clock.Tick].
+type ClockTickCommand struct{}
+
+// AsyncSpec returns the command's name and options.
+func (ClockTickCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "tick",
+		Service: "testjobs.Clock",
+		Was:     []string{"tock"},
+		Every:   time.Second,
+	}
+}
+
+// ClockProducer implements [Clock] by queueing each call.
+type ClockProducer struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewClockProducer returns a producer that sends through bus.
+func NewClockProducer(bus *async.Bus) *ClockProducer {
+	return &ClockProducer{bus: bus}
+}
+
+// Tick queues a [ClockTickCommand], and returns once the backend has it.
+func (p *ClockProducer) Tick(ctx context.Context) error {
+	return async.Send(ctx, p.bus, ClockTickCommand{})
+}
+
+// If this does not compile, Clock has changed: run go generate.
+var _ Clock = (*ClockProducer)(nil)
+
+// RegisterClock has bus run the commands of [Clock] on impl. Call it before the
+// bus starts.
+func RegisterClock(bus *async.Bus, impl Clock) error {
+	return async.Register(
+		bus, impl,
+		async.Handle(func(ctx context.Context, _ ClockTickCommand) error {
+			return impl.Tick(ctx)
 		}),
 	)
 }

@@ -41,7 +41,13 @@ type Atomic interface {
 	Ask(ctx context.Context, n int) (int, error)
 }
 
-// Func implements each method of [Jobs] and [Atomic] with one function. Ask returns twice its argument.
+// Clock has a timer.
+type Clock interface {
+	//async:command name=tick was=tock every=1s
+	Tick(ctx context.Context) error
+}
+
+// Func implements each method of [Jobs], [Atomic] and [Clock] with one function. Ask returns twice its argument.
 type Func func(ctx context.Context, n int) error
 
 // Do calls f.
@@ -61,3 +67,6 @@ func (f Func) Text(ctx context.Context, n int, _ string) error { return f(ctx, n
 
 // Note calls f.
 func (f Func) Note(ctx context.Context, n int) { _ = f(ctx, n) }
+
+// Tick calls f with 0.
+func (f Func) Tick(ctx context.Context) error { return f(ctx, 0) }

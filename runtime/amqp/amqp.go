@@ -28,6 +28,8 @@ type Backend struct {
 	// nextNode is where the next dial begins: the last node that answered.
 	nextNode  atomic.Int64
 	publisher publisher
+	// counting has the session for counts, or nil, while nobody uses it.
+	counting chan *session
 
 	life context.Context
 	end  context.CancelCauseFunc
@@ -60,7 +62,8 @@ func WithLogger(logger *slog.Logger) Option {
 //
 //	amqps://user:password@one:5671,two:5671,three:5671/vhost
 func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
-	b := new(Backend)
+	b := &Backend{counting: make(chan *session, 1)}
+	b.counting <- nil
 	for _, opt := range opts {
 		opt(&b.settings)
 	}
@@ -95,6 +98,9 @@ func (b *Backend) Close() error {
 // AsyncDriver tells the bus what this backend can do. It is not for other callers.
 func (b *Backend) AsyncDriver() driver.Driver {
 	return driver.Driver{
+		Name:               "rabbitmq",
+		Refusing:           b.refusing,
+		Depth:              b.depth,
 		Durable:            true,
 		Delays:             true,
 		Leases:             true,

@@ -1,6 +1,7 @@
 package async
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/adapter"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -35,6 +37,19 @@ type core struct {
 	store  driver.Store
 	native bool
 	relay  *relay
+	// records has the switches and the timers. It is the store, or else this
+	// process's memory, whose changes soleWriter keeps apart.
+	records    driver.Store
+	soleWriter sync.Mutex
+	control    control
+	// namesChecked runs checkConfiguredNames, unless Start has.
+	namesChecked sync.Once
+
+	meters meters
+	// observer is nil without Config.Telemetry.
+	observer observe.Observer
+	detach   func()
+
 	// handler is the middleware around one try.
 	handler message.HandlerFunc
 	routes  atomic.Pointer[map[string]*Route]
@@ -69,8 +84,12 @@ func New(backend Backend, cfg Config) (*Bus, error) {
 	if c.driver.Now == nil {
 		c.driver.Now = time.Now
 	}
+	c.driver.Name, c.meters.since = cmp.Or(c.driver.Name, "watermill"), time.Now()
 	if err := c.chooseStore(); err != nil {
 		return nil, fmt.Errorf("async: new bus: %w", err)
+	}
+	if cfg.Telemetry != nil {
+		c.observer = cfg.Telemetry.AsyncObserver()
 	}
 	c.routes.Store(&map[string]*Route{})
 	c.handler = chain(cfg.Middleware)
@@ -81,7 +100,14 @@ func New(backend Backend, cfg Config) (*Bus, error) {
 			return nil, fmt.Errorf("async: new bus: %w", err)
 		}
 	}
-	return &Bus{core: c, queue: cfg.Queue}, nil
+	c.startControl()
+	bus := &Bus{core: c, queue: cfg.Queue}
+	if c.observer != nil {
+		if c.detach, err = c.observer.Attach(inspector{bus}); err != nil {
+			return nil, errors.Join(fmt.Errorf("async: new bus: telemetry: %w", err), bus.Close())
+		}
+	}
+	return bus, nil
 }
 
 // To returns a bus for the producers of another service's commands, whose

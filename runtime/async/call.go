@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -25,34 +26,57 @@ const callTimeout = 30 * time.Second
 //
 // Made with a method's context, a call to a command that is registered on bus
 // runs at once in the same goroutine, so that workers cannot all wait for each other.
+//
+// Where the command is [Inline], Call runs the method and returns its own error.
 func Call[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option) (R, error) {
 	var result R
 	if isNil(cmd) {
 		return result, errNilCommand
 	}
 	s := specOf(cmd)
-	reply, err := bus.call(ctx, s, addressOf(cmd), resolve(ctx, opts))
+	var reply wire.Reply
+	var inline error
+	c, err := bus.composeCall(ctx, s, addressOf(cmd), resolve(ctx, opts))
+	if err == nil {
+		err = c.watch(ctx, observe.Call, func(ctx context.Context) (err error) {
+			if route := c.switchedRoute(ctx); route != nil {
+				v := c.runSwitched(ctx, route)
+				reply, inline = c.makeReply(s, v.result, v.err), v.err
+			} else {
+				reply, err = c.call(ctx)
+			}
+			return err
+		})
+	}
 	if err != nil {
 		return result, fmt.Errorf("async: call %s: %w", s.Name, err)
 	}
-	return decodeReply[R](s, reply)
+	result, err = decodeReply[R](s, reply)
+	if inline != nil {
+		return result, inline
+	}
+	return result, err
 }
 
-func (b *Bus) call(ctx context.Context, s spec, args any, o options) (wire.Reply, error) {
+func (b *Bus) composeCall(ctx context.Context, s spec, args any, o options) (*outgoing, error) {
 	if driver.TxFrom(ctx) != nil {
-		return wire.Reply{}, errors.New("a call that waits cannot be made inside a transaction, since no worker sees it before the commit; use Submit")
+		return nil, errors.New("a call that waits cannot be made inside a transaction, since no worker sees it before the commit; use Submit")
 	}
 	c, err := b.compose(ctx, s, args, o)
 	if err != nil {
-		return wire.Reply{}, err
+		return nil, err
 	}
 	if c.msg.Metadata[wire.Due] != "" {
-		return wire.Reply{}, errors.New("a call that waits cannot be delayed; use Send or Submit")
+		return nil, errors.New("a call that waits cannot be delayed; use Send or Submit")
 	}
 	c.waits, c.tracked = true, o.dedupe != nil
+	return c, nil
+}
+
+func (c *outgoing) call(ctx context.Context) (wire.Reply, error) {
 	var route *Route
-	if _, inMethod := InfoFrom(ctx); inMethod && b.queue == b.cfg.Queue {
-		route = b.route(s.Name)
+	if _, inMethod := InfoFrom(ctx); inMethod && c.queue == c.cfg.Queue {
+		route = c.route(c.spec.Name)
 	}
 	if route != nil && !c.tracked {
 		return c.callInline(ctx, route), nil

@@ -10,6 +10,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/adapter"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/memq"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -22,7 +23,19 @@ func (c *core) chooseStore() error {
 	if c.store != nil && !c.store.Driver().Durable && !c.volatile() {
 		return errors.New("a memory store would lose commands that this backend has to keep; use SQLite or PostgreSQL as Config.Store")
 	}
+	if c.records = c.store; c.store == nil {
+		c.records = memq.New(1, c.driver.Now).Store()
+	}
 	return nil
+}
+
+// overGoChannel reports a backend that drops what is sent while nobody subscribes.
+func (c *core) overGoChannel() bool {
+	pair, ok := c.backend.(*adapter.Pair)
+	if ok {
+		_, ok = pair.Publisher.(*gochannel.GoChannel)
+	}
+	return ok
 }
 
 // volatile reports whether the backend is known to die with its process.
@@ -31,14 +44,11 @@ func (c *core) volatile() bool {
 	if !ok {
 		return !c.driver.Durable
 	}
-	switch pub := pair.Publisher.(type) {
-	case *gochannel.GoChannel:
-		return true
-	case driver.Provider:
+	if pub, ok := pair.Publisher.(driver.Provider); ok {
 		_, foreign := pub.(*adapter.Pair)
 		return !foreign && !pub.AsyncDriver().Durable
 	}
-	return false
+	return c.overGoChannel()
 }
 
 func (c *core) parcel(topic string, msg *message.Message) driver.Parcel {

@@ -9,6 +9,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -37,6 +38,15 @@ type Config struct {
 	// The default is each queue that has a registered command.
 	Consume []string
 
+	// Inline lists the commands, services or "*" whose calls run in the caller's
+	// process, until [Bus.SetMode] says otherwise.
+	Inline []string
+	// Timers overrides the marks of timers, by command name.
+	Timers map[string]TimerConfig
+	// SingleProcess declares that no other process consumes Queue, so that timers
+	// can run without a store. They then make up for no downtime.
+	SingleProcess bool
+
 	// Middleware wraps each try, the first outermost. It gets a copy of the
 	// message, so its Ack and Nack do nothing, and messages that it returns are ignored.
 	Middleware []message.HandlerMiddleware
@@ -44,6 +54,8 @@ type Config struct {
 	ContextValues []ContextValue
 	// Logger gets one line per failure, never with arguments. The default is [slog.Default].
 	Logger *slog.Logger
+	// Telemetry, from the package otelasync, traces and measures the bus.
+	Telemetry Telemetry
 	// OnSendError is told of each failed send of a besteffort command, after it is logged.
 	OnSendError func(ctx context.Context, command string, err error)
 
@@ -110,6 +122,25 @@ func (c Config) complete() (Config, error) {
 	if c.Store != nil && isNil(c.Store) {
 		errs = append(errs, errors.New("Config.Store is a nil pointer"))
 	}
+	if c.Telemetry != nil && isNil(c.Telemetry) {
+		errs = append(errs, errors.New("Config.Telemetry is a nil pointer"))
+	}
+	for _, name := range slices.Sorted(maps.Keys(c.Timers)) {
+		// Any mark will do, to check the override by itself.
+		if _, err := planOf(spec{Cron: "@daily"}, c.Timers[name]); err != nil {
+			errs = append(errs, fmt.Errorf("Config.Timers[%q]: %w", name, err))
+		} else if name == all {
+			errs = append(errs, errors.New(`Config.Timers takes the names of commands, and not "*"`))
+		}
+	}
+	// Splitting an empty setting, or one with spaces after its commas, gives such entries.
+	var inline []string
+	for _, name := range c.Inline {
+		if name = strings.TrimSpace(name); name != "" {
+			inline = append(inline, name)
+		}
+	}
+	c.Inline, c.Timers = inline, maps.Clone(c.Timers)
 	c.DedupeRetention, c.OutcomeRetention = min(c.DedupeRetention, driver.Forever), min(c.OutcomeRetention, driver.Forever)
 	c.Queues = maps.Clone(c.Queues)
 	c.Consume = slices.Clone(c.Consume)

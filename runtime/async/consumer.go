@@ -22,6 +22,8 @@ const (
 	cancelGrace = time.Second
 	// settleGrace is how long the backend then gets to take the last acks.
 	settleGrace = 4 * time.Second
+	// choreGrace is how long Start waits for the store to have this process's commands and timers.
+	choreGrace = 2 * time.Second
 )
 
 // consumer is the working half of a started bus: its subscriptions and its router.
@@ -32,6 +34,10 @@ const (
 type consumer struct {
 	*core
 	queues []*queue
+	// holdsInPlace keeps the subscriptions through a pause.
+	holdsInPlace bool
+	// chores are the timers, and the announcing of the routes.
+	chores sync.WaitGroup
 
 	// tries is the parent of each method's context.
 	tries       context.Context
@@ -53,7 +59,7 @@ type consumer struct {
 }
 
 func newConsumer(core *core, queues []*queue) *consumer {
-	c := &consumer{core: core, queues: queues, done: make(chan struct{}), running: map[*delivery]struct{}{}}
+	c := &consumer{core: core, queues: queues, holdsInPlace: core.overGoChannel(), done: make(chan struct{}), running: map[*delivery]struct{}{}}
 	c.tries, c.cancelTries = context.WithCancel(context.Background())
 	c.subscribed, c.unsubscribe = context.WithCancel(context.Background())
 	c.broken, c.markBroken = context.WithCancelCause(context.Background())
@@ -61,21 +67,24 @@ func newConsumer(core *core, queues []*queue) *consumer {
 }
 
 func (c *consumer) start(ctx context.Context) error {
-	if err := c.subscribe(ctx); err != nil || len(c.queues) == 0 {
+	intakes, err := c.subscribe(ctx)
+	if err != nil || len(c.queues) == 0 {
 		c.unsubscribe()
 		close(c.done)
 		return err
 	}
 	// The zero RouterConfig with a timeout is always valid.
 	router, _ := message.NewRouter(message.RouterConfig{CloseTimeout: math.MaxInt64}, watermill.NopLogger{})
-	for _, q := range c.queues {
-		router.AddConsumerHandler(q.topic, q.topic, intake{c, q}, func(msg *message.Message) error {
-			c.handle(q, msg)
+	for _, in := range intakes {
+		router.AddConsumerHandler(in.queue.topic, in.queue.topic, in, func(msg *message.Message) error {
+			c.handle(in.queue, msg)
 			return nil
 		})
 	}
+	begun := c.startChores()
 	go func() {
 		defer close(c.done)
+		defer c.chores.Wait()
 		defer c.unsubscribe()
 		if err := router.Run(context.Background()); err != nil {
 			c.markBroken(fmt.Errorf("async: router: %w", err))
@@ -85,29 +94,70 @@ func (c *consumer) start(ctx context.Context) error {
 	case <-router.Running():
 	case <-c.done:
 	}
+	// A store that is slow delays the chores, and not the start.
+	ctx, cancel := context.WithTimeout(ctx, choreGrace)
+	defer cancel()
+	for _, chore := range begun {
+		select {
+		case <-chore.Done():
+		case <-ctx.Done():
+		}
+	}
 	return nil
 }
 
+// startChores returns a context for each chore, which ends when that has made its first write.
+func (c *consumer) startChores() (begun []context.Context) {
+	start := func(chore func(begun func())) {
+		ctx, cancel := context.WithCancel(context.Background())
+		begun = append(begun, ctx)
+		c.chores.Go(func() {
+			defer cancel()
+			chore(cancel)
+		})
+	}
+	start(func(func()) {
+		c.persist(c.closing, "list the commands in the store", func() error { return c.announce(c.closing) })
+	})
+	list := c.registered()
+	for _, name := range list.timers() {
+		if t := (timer{c.core, name, list[name]}); c.consumes(t.Queue) && !c.driver.Stepped {
+			start(func(begun func()) { t.run(c.closing, begun) })
+		}
+	}
+	return begun
+}
+
+func (c *consumer) consumes(name string) bool {
+	return slices.ContainsFunc(c.queues, func(q *queue) bool { return q.name == name })
+}
+
 // subscribe opens every queue before any command runs, so that a failed start has run none.
-func (c *consumer) subscribe(ctx context.Context) error {
+func (c *consumer) subscribe(ctx context.Context) (intakes []*intake, err error) {
 	ctx, cancel := driver.Either(ctx, c.closing)
 	defer cancel()
 	keep := context.AfterFunc(ctx, c.unsubscribe)
-	var err error
-	for _, q := range c.queues {
-		in := driver.Intake{Window: cap(q.workers), Stop: c.closing.Done()}
-		if q.messages, err = c.backend.Subscribe(driver.WithIntake(c.subscribed, in), q.topic); err != nil {
-			err = fmt.Errorf("subscribe to %s: %w", q.topic, redact(err))
-			break
+	state := c.awaitControls(ctx)
+	c.namesChecked.Do(func() {})
+	err = c.checkConfiguredNames(&state.value)
+	for i := 0; err == nil && i < len(c.queues); i++ {
+		in := &intake{consumer: c, queue: c.queues[i]}
+		intakes = append(intakes, in)
+		if state.paused(in.queue.name) {
+			c.cfg.Logger.Warn("async: the queue is paused", "queue", in.queue.topic)
+			if !c.holdsInPlace {
+				continue
+			}
 		}
+		in.first, err = in.open()
 	}
 	switch {
 	case keep():
-		return err
+		return intakes, err
 	case c.closing.Err() != nil:
-		return ErrClosed
+		return nil, ErrClosed
 	}
-	return errors.Join(ctx.Err(), err)
+	return nil, errors.Join(ctx.Err(), err)
 }
 
 // begin counts d as running, unless the bus is closing.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"strings"
+	"time"
 	"unicode"
 	"unicode/utf8"
 
@@ -24,6 +25,11 @@ type Info struct {
 	Attempt int
 	// MaxAttempts is the number of tries allowed.
 	MaxAttempts int
+
+	// Tick is the time that a timer's command was scheduled for. It is zero for any other.
+	Tick time.Time
+	// Instance numbers the command, from 0, among the Instances of its tick. Outside a tick they are 0 and 1.
+	Instance, Instances int
 }
 
 type infoKey struct{}

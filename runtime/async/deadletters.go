@@ -76,8 +76,9 @@ type DeadLetters struct {
 }
 
 // DeadLetters gives access to the dead letters of the bus's main queue, and of
-// each dedicated queue that has a registered command or an entry in
-// [Config.Queues]. It needs no Start. Where a context has no deadline, an
+// each dedicated queue that it knows of: through a command, an entry in
+// [Config.Queues], or the store.
+// It needs no Start. Where a context has no deadline, an
 // operation gets five minutes.
 func (b *Bus) DeadLetters() *DeadLetters { return &DeadLetters{bus: b} }
 
@@ -101,7 +102,7 @@ func (s shelf) topic() string { return wire.DeadTopic(s.queue) }
 
 // visit calls fn for each shelf, in a fixed order.
 func (d *DeadLetters) visit(ctx context.Context, action string, fn func(context.Context, shelf) error) error {
-	shelves, err := d.shelves()
+	shelves, err := d.shelves(ctx)
 	ctx, cancel := driver.WithDefaultTimeout(driver.WithTx(ctx, nil), deadTimeout)
 	defer cancel()
 	for i := 0; err == nil && i < len(shelves); i++ {
@@ -113,7 +114,7 @@ func (d *DeadLetters) visit(ctx context.Context, action string, fn func(context.
 	return nil
 }
 
-func (d *DeadLetters) shelves() ([]shelf, error) {
+func (d *DeadLetters) shelves(ctx context.Context) ([]shelf, error) {
 	b := d.bus
 	if err := b.checkOpen(); err != nil {
 		return nil, err
@@ -123,7 +124,9 @@ func (d *DeadLetters) shelves() ([]shelf, error) {
 	}
 	queues := map[string]bool{b.queue: true}
 	if b.queue == b.cfg.Queue {
-		for _, name := range slices.AppendSeq(b.routedQueues(), maps.Keys(b.cfg.Queues)) {
+		// If the store is down, so is its shelf.
+		state, _ := b.readControls(ctx)
+		for _, name := range b.knownQueues(&state.value) {
 			queues[wire.Topic(b.queue, name)] = true
 		}
 	}

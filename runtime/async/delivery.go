@@ -36,6 +36,8 @@ type delivery struct {
 	consumer *consumer
 	queue    *queue
 	ctx      context.Context
+	// progress is set while a tick's command runs.
+	progress *progress
 }
 
 func (c *consumer) handle(q *queue, msg *message.Message) {
@@ -93,6 +95,7 @@ func (d *delivery) expired() bool {
 func (d *delivery) drop() {
 	err := errors.New("its caller's deadline passed before it started")
 	d.log(slog.LevelWarn, "async: call dropped", err)
+	d.finished(wire.Dead, "")
 	if !d.observed() {
 		d.settle(driver.Batch{})
 		return
@@ -119,11 +122,11 @@ func (d *delivery) run() {
 		d.drop()
 		return
 	}
-	if d.lost() || !d.consumer.begin(d) {
+	if d.lost() || d.paused() || !d.consumer.begin(d) {
 		d.release()
 		return
 	}
-	if d.started = d.driver.Now(); d.tracked() && !d.markRunning() {
+	if d.started = d.driver.Now(); d.tracked() && !d.markRunning() || !d.claimTick() {
 		return
 	}
 	ctx := d.ctx
@@ -134,13 +137,18 @@ func (d *delivery) run() {
 	}
 	info := Info{ID: d.msg.UUID, Command: d.route.spec.Name, Attempt: d.head.Attempt, MaxAttempts: d.maxAttempts()}
 	d.try(ctx, info, func(v verdict) {
+		d.progress.rest()
 		d.consumer.end(d)
 		d.afterTry(v)
 	})
 }
 
+func (d *delivery) paused() bool {
+	return !d.consumer.holdsInPlace && d.controls().paused(d.queue.name)
+}
+
 func (d *delivery) maxAttempts() int {
-	if d.waits() {
+	if d.waits() || !d.head.Tick.IsZero() {
 		return cmp.Or(d.route.spec.Attempts, 1)
 	}
 	return cmp.Or(d.route.spec.Attempts, defaultAttempts)
@@ -185,11 +193,7 @@ func (d *delivery) afterTry(v verdict) {
 
 // fail gives the error of a call that waits to its caller, in place of a dead letter.
 func (d *delivery) fail(result any, err error) {
-	var more []slog.Attr
-	if p, ok := errors.AsType[*panicError](err); ok {
-		more = append(more, slog.String("stack", p.stack))
-	}
-	d.log(slog.LevelError, "async: call failed", err, more...)
+	d.logFailure("async: call failed", err)
 	d.finish(wire.Dead, result, err)
 }
 
@@ -212,6 +216,7 @@ func (d *delivery) retry(result any, err error) {
 	delete(next.Metadata, wire.HeldSince)
 	due := d.driver.Now().Add(wait)
 	wire.SetTime(next.Metadata, wire.Due, due)
+	d.progress.last(due.Add(minPatience))
 	var records []driver.Record
 	if d.tracked() {
 		next.Metadata[wire.LastError] = wire.Cut(errorText(err), wire.MaxLastError)

@@ -17,6 +17,8 @@ var (
 	ErrNotFound = errors.New("no such tracking number")
 	// ErrKeyReused matches the error of a call whose [Dedupe] key belongs to a different call.
 	ErrKeyReused = errors.New("the dedupe key is in use")
+	// ErrTimerBusy matches the error of [Bus.FireTimer] while the timer's last tick is unfinished.
+	ErrTimerBusy = errors.New("its last tick is unfinished")
 )
 
 // MayRunError is the error that matches [ErrMayRun].

@@ -5,40 +5,61 @@ import (
 	"errors"
 	"log/slog"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// callInline runs one try here, through the same codec, middleware and transaction as a worker's.
-func (c *outgoing) callInline(caller context.Context, route *Route) (reply wire.Reply) {
-	c.runInline(caller, route, func(v verdict) { reply = c.makeReply(route.spec, v.result, v.err) })
-	return reply
+func (c *core) inlineJob(topic string, msg *message.Message, route *Route) *job {
+	j := &job{core: c, topic: topic, msg: msg, route: route, started: c.driver.Now(), inline: true}
+	j.head, _ = wire.Read(msg.Metadata)
+	return j
 }
 
-func (c *outgoing) runInline(caller context.Context, route *Route, done func(verdict)) {
-	j := &job{core: c.core, topic: c.topic, msg: c.msg, route: route, started: c.driver.Now(), inline: true}
-	j.head, _ = wire.Read(c.msg.Metadata)
-	j.try(valueless{caller}, Info{ID: c.msg.UUID, Command: route.spec.Name, Attempt: 1, MaxAttempts: 1}, func(v verdict) {
-		if v.done != nil {
+// runInline runs one try here, through the same codec, middleware and transaction as a worker's.
+func (j *job) runInline(caller context.Context) (v verdict) {
+	j.try(valueless{caller}, Info{ID: j.msg.UUID, Command: j.route.spec.Name, Attempt: 1, MaxAttempts: 1}, func(end verdict) {
+		if v = end; v.done != nil {
 			v.err = nil
-		} else if j.observed() {
-			j.concludeInline(v)
 		}
-		done(v)
+		state := j.stateAfter(v.err)
+		j.finished(state, "")
+		if state == wire.Dead {
+			j.logFailure("async: inline call failed", v.err)
+		}
+		if j.observed() && (v.done == nil || j.switched) {
+			j.concludeInline(j.conclusion(j.outcome(state, v.result, v.err)))
+		}
 	})
+	return v
 }
 
-func (j *job) concludeInline(v verdict) {
-	state := wire.Dead
-	if v.err == nil {
-		state = wire.Succeeded
-	} else if isKnown(j.route.spec.Errors, v.err) {
-		state = wire.Rejected
+// callInline answers a call that waits as a worker would.
+func (c *outgoing) callInline(caller context.Context, route *Route) wire.Reply {
+	v := c.inlineJob(c.topic, c.msg, route).runInline(caller)
+	return c.makeReply(route.spec, v.result, v.err)
+}
+
+// runSwitched runs a call that the switch has made inline.
+func (c *outgoing) runSwitched(caller context.Context, route *Route) verdict {
+	j := c.inlineJob(c.topic, c.msg, route)
+	j.switched = true
+	return j.runInline(caller)
+}
+
+func (j *job) concludeInline(b driver.Batch) {
+	// Under the switch there may be no worker, so the callback is queued only if it fails here.
+	if j.switched && len(b.Put) > 0 {
+		p := b.Put[0]
+		if j.inlineJob(p.Topic, p.Message, j.callback()).runInline(context.Background()).err == nil {
+			return
+		}
 	}
 	ctx, cancel := j.detached()
 	defer cancel()
 	// The method has run, so its caller must not be told that it failed.
-	if err := j.commit(ctx, j.conclusion(j.outcome(state, v.result, v.err))); err != nil && !errors.Is(err, driver.ErrConflict) {
+	if err := j.commit(ctx, b); err != nil && !errors.Is(err, driver.ErrConflict) {
 		j.log(slog.LevelError, "async: the outcome of an inline call could not be stored", err)
 	}
 }

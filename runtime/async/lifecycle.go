@@ -88,6 +88,9 @@ func (b *Bus) Close() error {
 		b.beginClose()
 		c := b.consumer
 		b.mu.Unlock()
+		if b.detach != nil {
+			b.detach()
+		}
 		if c != nil {
 			b.closeErr = c.drain()
 		}
@@ -96,6 +99,7 @@ func (b *Bus) Close() error {
 			b.relay.stop()
 		}
 		b.replies.wait()
+		<-b.control.done
 	})
 	return b.closeErr
 }

@@ -2,6 +2,7 @@ package async
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"regexp"
@@ -19,6 +20,15 @@ func (j *job) log(level slog.Level, text string, err error, more ...slog.Attr) {
 		slog.String("queue", j.topic),
 	}, more...)
 	j.cfg.Logger.LogAttrs(j.msg.Context(), level, text, attrs...)
+}
+
+// logFailure tells of an error that leaves no dead letter, and so is the only place for a panic's stack.
+func (j *job) logFailure(text string, err error) {
+	var more []slog.Attr
+	if p, ok := errors.AsType[*panicError](err); ok {
+		more = append(more, slog.String("stack", p.stack))
+	}
+	j.log(slog.LevelError, text, err, more...)
 }
 
 // reportLostSend tells of an error that a besteffort method cannot return.
@@ -42,7 +52,7 @@ func hidePasswords(text string) string { return urlPassword.ReplaceAllString(tex
 
 type redactedError struct{ error }
 
-func (e redactedError) Error() string { return hidePasswords(e.error.Error()) }
+func (e redactedError) Error() string { return hidePasswords(errorText(e.error)) }
 func (e redactedError) Unwrap() error { return e.error }
 
 // redact hides the password of any URL in the text of a backend's error.

@@ -6,7 +6,6 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/ThreeDotsLabs/watermill/message"
 	"golang.org/x/time/rate"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -14,12 +13,11 @@ import (
 
 // queue is one consumed topic.
 type queue struct {
-	topic string
+	// name is [MainQueue], or the name in a queue= option.
+	name, topic string
 	// workers has a token for each delivery in hand.
 	workers chan struct{}
 	limiter *rate.Limiter
-	// messages is the backend's subscription.
-	messages <-chan *message.Message
 }
 
 // routedQueues names the queues that have a registered command.
@@ -47,6 +45,7 @@ func (c *core) consumedQueues() ([]*queue, error) {
 		settings, tuned := c.cfg.Queues[name]
 		untuned = untuned || !tuned && name != MainQueue
 		q := &queue{
+			name:    name,
 			topic:   wire.Topic(c.cfg.Queue, name),
 			workers: make(chan struct{}, cmp.Or(settings.Workers, c.cfg.Workers)),
 		}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // Register adds the routes of one implementation: all of them, or with an error
@@ -43,6 +45,13 @@ func (b *Bus) addRoutes(routes ...Route) error {
 	for _, route := range routes {
 		if route.spec.Tx && b.store == nil {
 			return needsStore(route.spec.Name + " is marked tx, which")
+		}
+		var err error
+		if route.plan, err = planOf(route.spec, b.cfg.Timers[route.spec.Name]); err != nil {
+			return fmt.Errorf("the timer %s: %w", route.spec.Name, err)
+		}
+		if route.plan != (wire.Plan{}) && b.store == nil && !b.cfg.SingleProcess {
+			return fmt.Errorf("%w; if no other process will ever run it, set Config.SingleProcess", needsStore(route.spec.Name+" is a timer, which"))
 		}
 		for _, name := range route.spec.names() {
 			if _, taken := table[name]; taken {

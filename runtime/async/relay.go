@@ -12,6 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -81,7 +82,9 @@ func (r *relay) forward(parked *message.Message) {
 		delete(msg.Metadata, key)
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, r.cfg.SendTimeout)
+	ctx, end := r.observe(ctx, observe.Relay, target, "", msg)
 	err := r.publish(ctx, target, msg)
+	end(observe.End{Err: err})
 	cancel()
 	if err == nil || r.ctx.Err() == nil && r.postpone(parked, target, err) {
 		parked.Ack()

@@ -10,6 +10,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -18,14 +19,16 @@ var errNilCommand = errors.New("async: the command is nil")
 // Send queues cmd, and returns nil once the backend has it. Any result is
 // discarded. An error that matches [ErrMayRun] leaves the outcome unknown;
 // after any other, nothing was queued.
+//
+// Where the command is [Inline], Send runs the method and returns its error.
 func Send[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option) error {
 	if isNil(cmd) {
 		return errNilCommand
 	}
 	s := specOf(cmd)
-	err := bus.send(ctx, s, addressOf(cmd), resolve(ctx, opts))
+	inline, err := bus.send(ctx, s, addressOf(cmd), resolve(ctx, opts))
 	if err == nil {
-		return nil
+		return inline
 	}
 	err = fmt.Errorf("async: send %s: %w", s.Name, err)
 	if s.BestEffort {
@@ -34,12 +37,21 @@ func Send[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option) 
 	return err
 }
 
-func (b *Bus) send(ctx context.Context, s spec, args any, o options) error {
+// send returns the error of a method that ran inline apart from that of the sending.
+func (b *Bus) send(ctx context.Context, s spec, args any, o options) (inline, err error) {
 	c, err := b.compose(ctx, s, args, o)
-	if err == nil {
-		_, err = c.enqueue(ctx)
+	if err != nil {
+		return nil, err
 	}
-	return err
+	err = c.watch(ctx, observe.Send, func(ctx context.Context) (err error) {
+		if route := c.switchedRoute(ctx); route != nil {
+			inline = c.runSwitched(ctx, route).err
+		} else {
+			_, err = c.enqueue(ctx)
+		}
+		return err
+	})
+	return inline, err
 }
 
 // outgoing is one call on its way to the backend.
@@ -128,6 +140,7 @@ func (c *outgoing) enqueueOver(ctx context.Context, version int64) (firstCall, e
 	}
 	var err error
 	if c.dedupe != nil {
+		batch.Put[0].DedupeKey = *c.dedupe
 		own, err = c.commitOnce(ctx, batch, version)
 	} else if err = c.commit(ctx, batch); errors.Is(err, driver.ErrConflict) {
 		// Nobody else knows this ID, so a commit that seemed lost has happened.

@@ -11,6 +11,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -150,6 +151,7 @@ func (j *job) get(key string) (driver.Record, error) {
 
 // finish settles a command whose try gave its final outcome.
 func (d *delivery) finish(state string, result any, err error) {
+	d.finished(state, "")
 	var o *wire.Outcome
 	var b driver.Batch
 	if d.observed() {
@@ -164,6 +166,9 @@ func (d *delivery) finish(state string, result any, err error) {
 
 // finishCommitted settles a command whose transaction has written all that there is to write.
 func (d *delivery) finishCommitted(done *committed) {
+	if !done.earlier {
+		d.finished(wire.Succeeded, "")
+	}
 	var b driver.Batch
 	if o := done.outcome; done.earlier && o != nil && d.tracked() {
 		// After a replay the record has moved on, and only the mark knows the outcome.
@@ -175,6 +180,7 @@ func (d *delivery) finishCommitted(done *committed) {
 
 // conclude commits a final outcome's batch, and answers a caller that waits.
 func (d *delivery) conclude(o *wire.Outcome, b driver.Batch) {
+	d.progress.last(time.Time{})
 	if !d.waits() || len(b.Set) == 0 {
 		d.reply(o)
 		d.settle(b)
@@ -225,7 +231,9 @@ func (d *delivery) reply(o *wire.Outcome) {
 	}
 	ctx, cancel := d.detached()
 	defer cancel()
-	if err := replies.Reply(ctx, d.head.ReplyTo, msg); err != nil {
+	ctx, end := d.observe(ctx, observe.Reply, d.topic, d.subject().Command, d.msg)
+	err := redact(replies.Reply(ctx, d.head.ReplyTo, msg))
+	if end(observe.End{Err: err}); err != nil {
 		d.log(slog.LevelError, "async: reply could not be sent", err)
 	}
 }
@@ -239,6 +247,7 @@ func (d *delivery) bury(reason DeadReason, err error) {
 		}
 	}
 	d.log(slog.LevelError, "async: command is a dead letter", err, slog.String("reason", string(reason)))
+	d.finished(wire.Dead, reason)
 	death := wire.Death{Reason: string(reason), At: d.driver.Now(), Attempts: d.head.Attempt - 1, Error: errorText(err)}
 	if reason == DeadExhausted || reason == DeadPermanent {
 		death.Attempts++

@@ -3,9 +3,11 @@ package async
 import (
 	"cmp"
 	"context"
+	"strings"
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // SupportsGeneratedV1 is named by generated code, which thus fails to compile
@@ -21,11 +23,14 @@ type Command[R any] interface {
 type Spec[R any] struct {
 	// Name routes the command.
 	Name string
+	// Service is the name that switches the command together with its siblings.
+	// The default is Name up to its last dot.
+	Service string
 	// Was lists earlier names that a consumer still accepts.
 	Was []string
 	// Queue names a dedicated queue. The default is the bus's main queue.
 	Queue string
-	// Attempts is the number of tries in all. The default is 20, or 1 for a call that waits.
+	// Attempts is the number of tries in all. The default is 20, or 1 for a call that waits and for a tick.
 	Attempts int
 	// Timeout cancels one try's context. The default is 15 minutes.
 	Timeout time.Duration
@@ -33,6 +38,10 @@ type Spec[R any] struct {
 	Errors []KnownError
 	// Tx runs the method inside a transaction of the store.
 	Tx bool
+	// Every, or Cron in Zone, makes the command a timer, which sends Instances commands a tick.
+	Every      time.Duration
+	Cron, Zone string
+	Instances  int
 	// Lenient ignores unknown JSON keys, where the default holds the message back.
 	Lenient bool
 	// BestEffort logs a failed send and passes it to [Config.OnSendError].
@@ -48,6 +57,9 @@ func specOf[R any](cmd Command[R]) spec {
 	s := spec(cmd.AsyncSpec())
 	s.Timeout = cmp.Or(s.Timeout, defaultTimeout)
 	s.Codec = codec.OrJSON(s.Codec)
+	if s.Service == "" {
+		s.Service = s.Name[:max(0, strings.LastIndexByte(s.Name, '.'))]
+	}
 	return s
 }
 
@@ -61,6 +73,8 @@ type Producer struct{}
 type Route struct {
 	spec spec
 	run  runFunc
+	// plan is set, when it is registered, for a timer.
+	plan wire.Plan
 }
 
 // runFunc decodes a payload and calls a method. It returns a pointer to the result.

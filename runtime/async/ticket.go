@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -78,7 +79,12 @@ func (b *Bus) submit(ctx context.Context, s spec, args any, o options) (string, 
 		return "", needsStore("Submit")
 	}
 	c.tracked = true
-	return c.enqueue(ctx)
+	var id string
+	err = c.watch(ctx, observe.Send, func(ctx context.Context) (err error) {
+		id, err = c.enqueue(ctx)
+		return err
+	})
+	return id, err
 }
 
 // Track returns the ticket of a command that any process has submitted. The
@@ -185,7 +191,7 @@ func OnOutcome[C Command[R], R any](bus *Bus, fn func(context.Context, C, Status
 }
 
 func callbackSpec(of spec) spec {
-	s := spec{Name: of.Name + wire.OutcomeSuffix, Queue: of.Queue, Timeout: defaultTimeout, Codec: codec.JSON{}}
+	s := spec{Name: of.Name + wire.OutcomeSuffix, Service: of.Service, Queue: of.Queue, Timeout: defaultTimeout, Codec: codec.JSON{}}
 	for _, name := range of.Was {
 		s.Was = append(s.Was, name+wire.OutcomeSuffix)
 	}

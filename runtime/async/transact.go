@@ -43,7 +43,7 @@ func (j *job) transact(ctx context.Context, payload []byte) verdict {
 
 	done := new(committed)
 	var batch driver.Batch
-	if j.observed() {
+	if j.observed() && !j.switched {
 		done.outcome = j.outcome(wire.Succeeded, result, nil)
 		if batch = j.conclusion(done.outcome); j.waits() || j.tracked() && !j.inline {
 			batch.Set = append(batch.Set, j.mark(2, done.outcome))

@@ -25,7 +25,8 @@ type job struct {
 	// route is nil for a command that is not registered.
 	route   *Route
 	started time.Time
-	inline  bool
+	// inline says that the caller's goroutine runs it, and switched that the switch is why.
+	inline, switched bool
 }
 
 // verdict is how a try ended.
@@ -52,7 +53,8 @@ func (j *job) try(parent context.Context, info Info, done func(verdict)) {
 	call := &invocation{job: j}
 	timeout := j.route.spec.Timeout
 	ctx, cancel := context.WithTimeout(parent, timeout)
-	err := errExited
+	tryCtx, end := j.observeTry(ctx)
+	began, err := time.Now(), errExited
 	defer func() {
 		if r := recover(); r != nil {
 			err = recovered(r)
@@ -65,9 +67,11 @@ func (j *job) try(parent context.Context, info Info, done func(verdict)) {
 		v := call.verdict
 		call.mu.Unlock()
 		v.err = err
+		end(j.tried(v, time.Since(began)))
 		done(v)
 	}()
-	tryCtx := context.WithValue(driver.Urgent(ctx), infoKey{}, info)
+	info.Tick, info.Instance, info.Instances = j.head.Tick, j.head.TickIndex, max(1, j.head.TickCount)
+	tryCtx = context.WithValue(driver.Urgent(tryCtx), infoKey{}, info)
 	tryCtx = readContextValues(tryCtx, j.cfg.ContextValues, j.msg.Metadata)
 	if j.handler == nil {
 		err = call.run(tryCtx, j.msg.Payload)

@@ -30,7 +30,8 @@ type Queue struct {
 }
 
 // New returns an empty queue. cfg.Queue defaults to "test", the log goes to the
-// test's output, and rate limits are off. It is its own store, as the memory backend is.
+// test's output, and rate limits are off. It is its own store, as the memory
+// backend is. Timers tick only through [async.Bus.FireTimer].
 func New(t testing.TB, cfg async.Config) *Queue {
 	t.Helper()
 	if cfg.Queue == "" {
@@ -71,6 +72,8 @@ type Message[C any] struct {
 	// Delay and Due are zero unless it was sent with [async.After] or [async.At].
 	Delay time.Duration
 	Due   time.Time
+	// Dedupe is the key given to [async.Dedupe]. A repeat is not listed.
+	Dedupe string
 	// ContextValues has the values of [async.Config.ContextValues] that went with it.
 	ContextValues map[string]string
 }
@@ -87,7 +90,7 @@ func Sent[C async.Command[R], R any](q *Queue) []Message[C] {
 		if head.Command != spec.Name {
 			continue
 		}
-		m := Message[C]{ID: record.msg.UUID, Queue: record.topic, Due: head.Due, ContextValues: map[string]string{}}
+		m := Message[C]{ID: record.msg.UUID, Queue: record.topic, Due: head.Due, Dedupe: record.key, ContextValues: map[string]string{}}
 		if err := codec.Decode(codec.OrJSON(spec.Codec), record.msg.Payload, &m.Command, spec.Lenient); err != nil {
 			q.t.Fatalf("asynctest: %s: %v", spec.Name, err)
 		}

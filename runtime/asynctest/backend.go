@@ -42,18 +42,23 @@ type backend struct {
 type record struct {
 	topic string
 	msg   *message.Message
+	key   string
 }
 
 func newBackend(name string) *backend {
 	b := &backend{name: name, consumers: map[string]chan *message.Message{}}
 	b.Queue = memq.New(math.MaxInt, b.now)
-	b.Store().Park = func(p driver.Parcel) error { return b.Publish(p.Topic, p.Message) }
+	b.Store().Park = b.park
 	return b
 }
 
 func (b *backend) now() time.Time { return time.Now().Add(time.Duration(b.skipped.Load())) }
 
-func (b *backend) AsyncDriver() driver.Driver { return b.Driver() }
+func (b *backend) AsyncDriver() driver.Driver {
+	d := b.Driver()
+	d.Stepped = true
+	return d
+}
 
 func (b *backend) start(ctx context.Context) error {
 	b.startOnce.Do(func() {
@@ -78,33 +83,36 @@ func (b *backend) sends() []record {
 
 func (b *backend) Publish(topic string, msgs ...*message.Message) error {
 	for _, msg := range msgs {
-		b.record(topic, msg)
-		publish := b.Queue.Publish
-		if msg.Metadata[wire.ReplyTo] != "" && !wire.IsDead(topic) {
-			publish = b.runAtOnce
-		}
-		if err := publish(topic, msg); err != nil {
+		if err := b.park(driver.Parcel{Topic: topic, Message: msg}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b *backend) record(topic string, msg *message.Message) {
+func (b *backend) park(p driver.Parcel) error {
+	b.record(p.Topic, p.Message, p.DedupeKey)
+	if p.Message.Metadata[wire.ReplyTo] != "" && !wire.IsDead(p.Topic) {
+		return b.runAtOnce(p.Topic, p.Message)
+	}
+	return b.Queue.Publish(p.Topic, p.Message)
+}
+
+func (b *backend) record(topic string, msg *message.Message, key string) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	switch md := msg.Metadata; {
 	case wire.IsDead(topic):
 		b.dead = append(b.dead, fmt.Errorf("asynctest: %s is a dead letter: %s", md[wire.Command], md[wire.DeadError]))
 	case md[wire.Attempt] == "" && !strings.HasSuffix(md[wire.Command], wire.OutcomeSuffix):
-		b.sent = append(b.sent, record{topic, msg.Copy()})
+		b.sent = append(b.sent, record{topic, msg.Copy(), key})
 	}
 }
 
 // runAtOnce delivers a call whose caller waits, and so cannot call Drain.
-func (b *backend) runAtOnce(topic string, msgs ...*message.Message) error {
-	msg := msgs[0].Copy()
-	if err := b.start(msgs[0].Context()); err != nil {
+func (b *backend) runAtOnce(topic string, call *message.Message) error {
+	msg := call.Copy()
+	if err := b.start(call.Context()); err != nil {
 		return driver.NotSent(err)
 	}
 	if b.subscribed()[topic] == nil {
@@ -132,7 +140,9 @@ func (b *backend) Subscribe(ctx context.Context, topic string) (<-chan *message.
 		case <-ctx.Done():
 		}
 		b.mu.Lock()
-		delete(b.consumers, topic)
+		if b.consumers[topic] == out {
+			delete(b.consumers, topic)
+		}
 		b.mu.Unlock()
 		b.delivering.Lock()
 		defer b.delivering.Unlock()

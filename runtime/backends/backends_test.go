@@ -16,11 +16,11 @@ func TestOpen(t *testing.T) {
 	t.Chdir(dir)
 	for url, want := range map[string]string{
 		"memory:":            "*memory.Backend",
-		" Memory://\r\n":     "*memory.Backend",
+		"Memory://":          "*memory.Backend",
 		"sqlite:relative.db": "*sqlite.Backend",
 		"sqlite://" + filepath.Join(dir, "absolute.db"): "*sqlite.Backend",
 	} {
-		store, err := backends.OpenStore(t.Context(), url)
+		store, err := backends.OpenStore(t.Context(), " "+url+"\r\n")
 		if err != nil || fmt.Sprintf("%T", store) != want || store.Close() != nil {
 			t.Errorf("%q gave %T, %v", url, store, err)
 		}

@@ -2,12 +2,14 @@
 package directive
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 	"unicode"
 
+	"github.com/asyncgen/asyncgen/internal/schedule"
 	"github.com/asyncgen/asyncgen/internal/suggest"
 )
 
@@ -32,6 +34,9 @@ func Parse(comment string) (Options, []Problem) {
 	words, problems := split(comment, len(Prefix))
 	var seen []string
 	for _, w := range words {
+		if w.name == "cron" && !w.quoted && !strings.HasPrefix(w.value, "@") && w.value != "" {
+			return opts, append(problems, Problem{w.offset, `a cron expression has spaces, so quote it, as in cron="30 6 * * MON-FRI"`})
+		}
 		err := opts.set(w)
 		if slices.Contains(seen, w.name) {
 			err = fmt.Errorf("the option %s is repeated; give it once, with commas between the entries of a list", w.name)
@@ -41,7 +46,21 @@ func Parse(comment string) (Options, []Problem) {
 			problems = append(problems, Problem{w.offset, err.Error()})
 		}
 	}
+	if err := opts.checkTimer(); err != nil && len(problems) == 0 {
+		problems = append(problems, Problem{words[0].offset, err.Error()})
+	}
 	return opts, problems
+}
+
+func (o *Options) checkTimer() error {
+	if o.IsTimer() {
+		_, err := schedule.New(o.Every, o.Cron, o.Zone)
+		return err
+	}
+	if o.Zone != "" || o.Instances != 0 {
+		return errors.New("zone= and instances= belong to a timer; add every= or cron=")
+	}
+	return nil
 }
 
 func (o *Options) set(w word) error {
@@ -67,6 +86,7 @@ type word struct {
 	offset      int
 	name, value string
 	hasValue    bool
+	quoted      bool
 }
 
 // split cuts text into words, from offset up to a trailing comment. A value may be a Go string literal.
@@ -98,6 +118,7 @@ func split(text string, offset int) ([]word, []Problem) {
 			}
 			// QuotedPrefix has checked it.
 			w.value, _ = strconv.Unquote(quoted)
+			w.quoted = true
 		}
 		words = append(words, w)
 	}

@@ -9,6 +9,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/asyncgen/asyncgen/internal/schedule"
 )
 
 // Options is what a mark says. A zero field was not given.
@@ -22,11 +24,19 @@ type Options struct {
 	Wait     bool
 	Errors   []string
 	Tx       bool
-	Allow    []string
-	Lenient  bool
+	// Every, Cron, Zone and Instances describe a timer.
+	Every     time.Duration
+	Cron      string
+	Zone      string
+	Instances int
+	Allow     []string
+	Lenient   bool
 	// BestEffort accepts a method that returns nothing.
 	BestEffort bool
 }
+
+// IsTimer reports whether the mark has a schedule.
+func (o *Options) IsTimer() bool { return o.Every != 0 || o.Cron != "" }
 
 // Key gives a parameter a JSON key other than its name.
 type Key struct {
@@ -46,12 +56,16 @@ var table = []option{
 	{"name", "mail.Send", func(o *Options, v string) error { return assign(&o.Name, v, wireName) }},
 	{"was", "mail.Send,mail.Post", func(o *Options, v string) error { return assignList(&o.Was, v, wireName) }},
 	{"keys", "recipient:to", func(o *Options, v string) error { return assignList(&o.Keys, v, key) }},
-	{"attempts", "5", func(o *Options, v string) error { return assign(&o.Attempts, v, attempts) }},
-	{"timeout", "30s", func(o *Options, v string) error { return assign(&o.Timeout, v, timeout) }},
+	{"attempts", "5", func(o *Options, v string) error { return assign(&o.Attempts, v, upTo(maxAttempts)) }},
+	{"timeout", "30s", func(o *Options, v string) error { return assign(&o.Timeout, v, duration) }},
 	{"queue", "heavy", func(o *Options, v string) error { return assign(&o.Queue, v, queue) }},
 	{"wait", "", func(o *Options, _ string) error { o.Wait = true; return nil }},
 	{"errors", "ErrFull,*SeatError,database/sql.ErrNoRows", func(o *Options, v string) error { return assignList(&o.Errors, v, errorName) }},
 	{"tx", "", func(o *Options, _ string) error { o.Tx = true; return nil }},
+	{"every", "5m", func(o *Options, v string) error { return assign(&o.Every, v, duration) }},
+	{"cron", `"30 6 * * MON-FRI"`, func(o *Options, v string) error { return assign(&o.Cron, v, cron) }},
+	{"zone", "Europe/Berlin", func(o *Options, v string) error { return assign(&o.Zone, v, zone) }},
+	{"instances", "4", func(o *Options, v string) error { return assign(&o.Instances, v, upTo(schedule.MaxInstances)) }},
 	{"allow", "attrs", func(o *Options, v string) error { return assignList(&o.Allow, v, errorName) }},
 	{"lenient", "", func(o *Options, _ string) error { o.Lenient = true; return nil }},
 	{"besteffort", "", func(o *Options, _ string) error { o.BestEffort = true; return nil }},
@@ -111,15 +125,26 @@ func key(s string) (Key, error) {
 	return Key{Param: param, Key: key}, nil
 }
 
-func attempts(s string) (int, error) {
-	n, err := strconv.Atoi(s)
-	if err != nil || n < 1 || n > maxAttempts {
-		return 0, fmt.Errorf("give a whole number from 1 to %d", maxAttempts)
+func upTo(limit int) func(string) (int, error) {
+	return func(s string) (int, error) {
+		n, err := strconv.Atoi(s)
+		if err != nil || n < 1 || n > limit {
+			return 0, fmt.Errorf("give a whole number from 1 to %d", limit)
+		}
+		return n, nil
 	}
-	return n, nil
 }
 
-func timeout(s string) (time.Duration, error) {
+func cron(s string) (string, error) { return s, schedule.CheckCron(s) }
+
+func zone(s string) (string, error) {
+	if _, err := schedule.Zone(s); err != nil {
+		return "", fmt.Errorf("%w; give an IANA name", err)
+	}
+	return s, nil
+}
+
+func duration(s string) (time.Duration, error) {
 	d, err := time.ParseDuration(s)
 	if err != nil || d <= 0 {
 		return 0, errors.New("give a positive duration with a unit (ms, s, m or h)")

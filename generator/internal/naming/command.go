@@ -14,8 +14,12 @@ func (n *namer) command(file *templates.File, out *templates.Command, c *service
 	out.Spec = templates.Spec{
 		Name: c.Name, Was: opts.Was, Queue: opts.Queue, Attempts: opts.Attempts, Timeout: opts.Timeout,
 		Tx: opts.Tx, Lenient: opts.Lenient, BestEffort: opts.BestEffort, Proto: c.HasProto(),
+		Every: opts.Every, Cron: opts.Cron, Zone: opts.Zone, Instances: opts.Instances,
 	}
-	if opts.Timeout > 0 {
+	if c.Name != c.Service()+"."+c.Mark.Method {
+		out.Spec.Service = c.Service()
+	}
+	if opts.Timeout > 0 || opts.Every > 0 {
 		file.Time = n.use("time", "time")
 	}
 	if out.Spec.Proto {

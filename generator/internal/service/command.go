@@ -35,6 +35,11 @@ type Value struct {
 	Type types.Type
 }
 
+// Service names the type that declares the method, as the switch knows it.
+func (c *Command) Service() string {
+	return c.Mark.Package + "." + strings.TrimSuffix(c.Mark.Label(), "."+c.Mark.Method)
+}
+
 // Waits reports whether a call blocks until the worker's reply.
 func (c *Command) Waits() bool { return c.Mark.Options.Wait || len(c.Results) > 0 }
 
@@ -87,6 +92,9 @@ func (c *commandBuilder) readArgs() {
 	}
 	if c.Mark.Options.Tx && c.Context == nil {
 		c.refuse("tx hands the transaction to the method in its context, but it takes none; add a first parameter of type context.Context")
+	}
+	if c.Mark.Options.IsTimer() && len(params) > 0 {
+		c.refuse("a timer has no arguments to give; remove them, and have the method find its own work")
 	}
 	for i, p := range params {
 		name := p.Name()

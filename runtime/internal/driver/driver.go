@@ -22,6 +22,8 @@ type Provider interface {
 
 // Driver declares a backend's features. The zero value declares none.
 type Driver struct {
+	// Name is the kind of server, as telemetry calls it.
+	Name string
 	// Durable says that accepted messages outlive the process, and that one
 	// whose consumer vanished comes again marked wire.Redelivered.
 	Durable bool
@@ -34,6 +36,10 @@ type Driver struct {
 	NackLooksLikeCrash bool
 	// Now replaces the clock by which messages fall due.
 	Now func() time.Time
+	// Stepped says that a test moves that clock, so timers tick only when they are fired.
+	Stepped bool
+	// Refusing reports why nothing can be published now, as far as is known without asking.
+	Refusing func() error
 
 	// Depth counts a topic's messages. It may stop counting at limit.
 	Depth func(ctx context.Context, topic string, limit int) (Depth, error)
@@ -49,6 +55,10 @@ type Depth struct {
 	Waiting, Delayed int
 	// Running is -1 where the backend cannot tell.
 	Running int
+	// Cut says that counting stopped at the limit. The waiting messages are counted first.
+	Cut bool
+	// MoreDelayed says that there may be delayed messages which the backend cannot see.
+	MoreDelayed bool
 }
 
 // Replies carries answers to calls that wait.

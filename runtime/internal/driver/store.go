@@ -42,6 +42,8 @@ type Parcel struct {
 	Message *message.Message
 	// Wait keeps the message from subscribers, by the store's clock. The bus derives it from wire.Due.
 	Wait time.Duration
+	// DedupeKey is for asynctest. No store keeps it.
+	DedupeKey string
 }
 
 // Record is a value that is written only over a missing or expired one, or one

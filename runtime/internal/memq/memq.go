@@ -44,7 +44,7 @@ func (q *Queue) Store() *Store { return q.store }
 
 // Driver declares the queue's features.
 func (q *Queue) Driver() driver.Driver {
-	return driver.Driver{Delays: true, Leases: true, Now: q.now, Depth: q.depth, Shelf: shelf{q}, Replies: replies{q}, Store: q.store}
+	return driver.Driver{Name: "memory", Delays: true, Leases: true, Now: q.now, Depth: q.depth, Shelf: shelf{q}, Replies: replies{q}, Store: q.store}
 }
 
 func (q *Queue) depth(_ context.Context, name string, _ int) (driver.Depth, error) {

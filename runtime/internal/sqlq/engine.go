@@ -117,7 +117,7 @@ func (e *Engine) ID() string { return e.identity.id }
 
 // Driver implements [driver.Store].
 func (e *Engine) Driver() driver.Driver {
-	return driver.Driver{Durable: true, Delays: true, Leases: true, Depth: e.depth, Shelf: shelf{e}, Replies: replies{e}, Store: e}
+	return driver.Driver{Name: e.dialect.Name, Durable: true, Delays: true, Leases: true, Depth: e.depth, Shelf: shelf{e}, Replies: replies{e}, Store: e}
 }
 
 // Publish parks all of msgs or none, under the first one's context.

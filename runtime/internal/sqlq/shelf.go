@@ -22,6 +22,7 @@ func (e *Engine) depth(ctx context.Context, topic string, limit int) (driver.Dep
 			count(CASE WHEN due > {now} AND lease <> 0 THEN 1 END)
 		FROM (SELECT due, lease FROM asyncgen_messages WHERE topic = $1 ORDER BY due LIMIT $2) AS counted`,
 		[]any{topic, limit}, func(row Scanner) error { return row.Scan(&d.Waiting, &d.Delayed, &d.Running) })
+	d.Cut = d.Waiting+d.Delayed+d.Running >= limit
 	return d, err
 }
 

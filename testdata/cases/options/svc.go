@@ -32,4 +32,13 @@ type Desk interface {
 
 	//async:command besteffort
 	Count(name string, by int)
+
+	//async:command tx
+	Settle(ctx context.Context, amount int) error
+
+	//async:command every=90s instances=3
+	Sweep(ctx context.Context) error
+
+	//async:command cron="30 6 * * MON-FRI" zone=Europe/Berlin
+	Report() error
 }

@@ -23,6 +23,9 @@ func (r impl) Book(_ context.Context, seat string) (string, error) {
 func (r impl) Notify(_ context.Context, to string) error { return r.Got(to) }
 func (r impl) Flush(context.Context) error               { return r.Got() }
 func (r impl) Count(name string, by int)                 { r.Got(name, by) }
+func (r impl) Settle(_ context.Context, n int) error     { return r.Got(n) }
+func (r impl) Sweep(context.Context) error               { return r.Got() }
+func (r impl) Report() error                             { return r.Got() }
 
 func TestCalls(t *testing.T) {
 	harness.Run(t, func(bus *async.Bus, r *harness.Recorder) (any, error) {

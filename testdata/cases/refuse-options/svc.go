@@ -30,4 +30,20 @@ type Shop interface {
 	Allow(ctx context.Context, attrs int) error
 	//async:command errors=ErrFul,SeatError,Limit,io.ErrNope
 	Errors(ctx context.Context) error
+	//async:command tx
+	Tx(amount int) error
+	//async:command every=1h
+	Arguments(ctx context.Context, n int) error
+	//async:command every=1h cron=@daily
+	Both(ctx context.Context) error
+	//async:command cron=0 6 * * *
+	Unquoted(ctx context.Context) error
+	//async:command cron="0 25 * * *" zone=Europe/Berln instances=0 every=5
+	Timer(ctx context.Context) error
+	//async:command cron="0 0 31 4 *"
+	Never(ctx context.Context) error
+	//async:command every=1h zone=UTC
+	Zone(ctx context.Context) error
+	//async:command instances=2
+	Instances(ctx context.Context) error
 }

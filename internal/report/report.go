@@ -1,0 +1,175 @@
+// Package report has the JSON forms of the admin API, which the bus fills in
+// and asyncctl reads. Later releases may add keys, but a key never changes its meaning.
+package report
+
+import "time"
+
+// The scopes of a figure.
+const (
+	Process = "process"
+	Cluster = "cluster"
+)
+
+// Overview is the state of a service, as one of its processes sees it.
+type Overview struct {
+	// Service is Config.Queue.
+	Service string `json:"service"`
+	Backend string `json:"backend"`
+	// Store is empty without one.
+	Store    string    `json:"store"`
+	Host     string    `json:"host"`
+	Now      time.Time `json:"now"`
+	ReadOnly bool      `json:"read_only"`
+	Scopes   Scopes    `json:"scopes"`
+
+	Queues []Queue `json:"queues"`
+	// Outbox is set where the store is not the backend.
+	Outbox   *Outbox   `json:"outbox,omitempty"`
+	Commands []Command `json:"commands"`
+	Timers   []Timer   `json:"timers"`
+	// History covers all commands, oldest first.
+	History []Sample `json:"history"`
+	// Problems says why figures are missing.
+	Problems []string `json:"problems"`
+}
+
+// Scopes says of each kind of figure whether it covers the [Process] or the [Cluster].
+type Scopes struct {
+	Queues string `json:"queues"`
+	// Controls are the switches, pauses and timers.
+	Controls string `json:"controls"`
+	// Activity is the rates, durations and totals.
+	Activity string `json:"activity"`
+}
+
+// Count is a number of messages. A nil one is unknown.
+type Count struct {
+	N int `json:"count"`
+	// AtLeast says that there may be more.
+	AtLeast bool `json:"at_least,omitempty"`
+}
+
+// Queue is the main queue, or a dedicated one.
+type Queue struct {
+	// Name is "main" or the name in queue=, and Topic the name on the backend.
+	Name   string `json:"name"`
+	Topic  string `json:"topic"`
+	Paused bool   `json:"paused"`
+	// Workers is the number that this process has for it.
+	Workers int    `json:"workers"`
+	Waiting *Count `json:"waiting"`
+	Delayed *Count `json:"delayed"`
+	Running *Count `json:"running"`
+	Dead    *Count `json:"dead"`
+}
+
+// Outbox is what the store has yet to give the backend.
+type Outbox struct {
+	Waiting *Count `json:"waiting"`
+	Delayed *Count `json:"delayed"`
+}
+
+// Command is a command's switch, and what this process has done with it.
+type Command struct {
+	Name    string `json:"name"`
+	Service string `json:"service"`
+	Queue   string `json:"queue"`
+	// Mode is "inline" or "queued", or empty for a callback or another service's command, which have no switch.
+	Mode string `json:"mode"`
+	// Switched says that a switch, and not the configuration, decides Mode.
+	Switched bool `json:"switched"`
+	// Registered says that this process has the implementation. Without it, it queues whatever Mode says.
+	Registered bool `json:"registered"`
+
+	// Total counts since the process began, and Recent over the last RecentSeconds.
+	Total         Activity `json:"total"`
+	Recent        Activity `json:"recent"`
+	RecentSeconds float64  `json:"recent_seconds"`
+}
+
+// Activity counts calls, and tries by their end.
+type Activity struct {
+	Sent      int `json:"sent"`
+	Succeeded int `json:"succeeded"`
+	Rejected  int `json:"rejected"`
+	Failed    int `json:"failed"`
+	Dead      int `json:"dead"`
+	// Seconds is the time that the tries took together, and MaxSeconds the longest.
+	Seconds    float64 `json:"seconds"`
+	MaxSeconds float64 `json:"max_seconds"`
+}
+
+// Sample is the activity of a stretch of time.
+type Sample struct {
+	From time.Time `json:"from"`
+	To   time.Time `json:"to"`
+	Activity
+}
+
+// Timer is a command that has a schedule.
+type Timer struct {
+	Name      string `json:"name"`
+	Schedule  string `json:"schedule"`
+	Instances int    `json:"instances"`
+	// State is "running" or "stopped", or empty if the store cannot be read.
+	State string `json:"state"`
+	// Last is the time of the last tick that was sent.
+	Last    time.Time `json:"last,omitzero"`
+	Next    time.Time `json:"next,omitzero"`
+	Skipped int       `json:"skipped"`
+}
+
+// DeadPage is a page of dead letters.
+type DeadPage struct {
+	Letters []DeadLetter `json:"letters"`
+	Next    string       `json:"next,omitempty"`
+	Partial bool         `json:"partial,omitempty"`
+}
+
+// DeadLetter is a command that was given up.
+type DeadLetter struct {
+	ID      string `json:"id"`
+	Command string `json:"command"`
+	Queue   string `json:"queue"`
+	// Arguments is the payload as text, since it may not be JSON.
+	Arguments string `json:"arguments"`
+	// Cut says that a list has only the start of the arguments.
+	Cut      bool      `json:"cut,omitempty"`
+	Reason   string    `json:"reason"`
+	Error    string    `json:"error"`
+	Stack    string    `json:"stack,omitempty"`
+	Attempts int       `json:"attempts"`
+	Replays  int       `json:"replays"`
+	DiedAt   time.Time `json:"died_at,omitzero"`
+}
+
+// Status is what is known of a tracking number.
+type Status struct {
+	ID         string    `json:"id"`
+	Command    string    `json:"command"`
+	State      string    `json:"state"`
+	Arguments  string    `json:"arguments"`
+	Result     string    `json:"result,omitempty"`
+	Error      string    `json:"error,omitempty"`
+	Attempts   int       `json:"attempts"`
+	SentAt     time.Time `json:"sent_at,omitzero"`
+	DueAt      time.Time `json:"due_at,omitzero"`
+	StartedAt  time.Time `json:"started_at,omitzero"`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
+}
+
+// Change is the body of a POST. Each route uses some of the keys.
+type Change struct {
+	Name    string `json:"name,omitempty"`
+	Mode    string `json:"mode,omitempty"`
+	ID      string `json:"id,omitempty"`
+	Command string `json:"command,omitempty"`
+}
+
+// Answer is the body after a change, a health check, or an error.
+type Answer struct {
+	Message string `json:"message,omitempty"`
+	// Count is the number of dead letters that were replayed or deleted.
+	Count *int   `json:"count,omitempty"`
+	Error string `json:"error,omitempty"`
+}

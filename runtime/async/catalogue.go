@@ -1,0 +1,144 @@
+package async
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/asyncgen/asyncgen/internal/suggest"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// all stands for every command, timer or queue.
+const all = "*"
+
+// catalogue is a service's commands, by name.
+type catalogue map[string]wire.Listing
+
+func listingOf(s spec) wire.Listing {
+	return wire.Listing{Service: s.Service, Queue: cmp.Or(s.Queue, MainQueue)}
+}
+
+// registered lists this process's routes, without callbacks and earlier names.
+func (c *core) registered() catalogue {
+	list := catalogue{}
+	for name, route := range *c.routes.Load() {
+		if name == route.spec.Name && !strings.HasSuffix(name, wire.OutcomeSuffix) {
+			listing := listingOf(route.spec)
+			listing.Timer = route.plan
+			list[name] = listing
+		}
+	}
+	return list
+}
+
+// catalogue adds what this process has sent or registered to what the workers have announced.
+func (c *core) catalogue(announced *wire.Control) catalogue {
+	list := catalogue{}
+	for name, m := range c.meters.all() {
+		if m.switchable {
+			list[name] = m.listing
+		}
+	}
+	maps.Copy(list, announced.Commands)
+	maps.Copy(list, c.registered())
+	return list
+}
+
+// announce tells the other processes what is registered on the queues that this one consumes.
+func (c *consumer) announce(ctx context.Context) error {
+	consumed := func(_ string, l wire.Listing) bool { return c.consumes(l.Queue) }
+	return c.changeControls(ctx, func(control *wire.Control) error {
+		list := catalogue{}
+		maps.Copy(list, control.Commands)
+		maps.DeleteFunc(list, consumed)
+		for name, listing := range c.registered() {
+			if consumed(name, listing) {
+				list[name] = listing
+			}
+		}
+		if maps.Equal(list, control.Commands) {
+			return errUnchanged
+		}
+		control.Commands = list
+		return nil
+	})
+}
+
+// switches lists the names that the switch takes: commands and services.
+func (list catalogue) switches() []string {
+	names := slices.Collect(maps.Keys(list))
+	for _, listing := range list {
+		if listing.Service != "" {
+			names = append(names, listing.Service)
+		}
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+func (list catalogue) timers() []string {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(list)), func(name string) bool { return list[name].Timer == wire.Plan{} })
+}
+
+// knownQueues lists the service's queues, the main one first.
+func (c *core) knownQueues(announced *wire.Control) []string {
+	names := slices.Concat(slices.Collect(maps.Keys(c.cfg.Queues)), announced.Paused)
+	for _, listing := range c.catalogue(announced) {
+		names = append(names, listing.Queue)
+	}
+	slices.Sort(names)
+	return append([]string{MainQueue}, slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == MainQueue })...)
+}
+
+type unknownNameError string
+
+func (e unknownNameError) Error() string { return string(e) }
+func (unknownNameError) Unwrap() error   { return observe.ErrUnknownName }
+
+// pick returns the known names that name stands for.
+func pick(kind, name string, known []string) ([]string, error) {
+	name = wire.Cut(name, wire.MaxID)
+	switch {
+	case name == all:
+		return known, nil
+	case slices.Contains(known, name):
+		return []string{name}, nil
+	case len(known) == 0:
+		return nil, unknownNameError(fmt.Sprintf("there is no %s %q, nor any other that this process knows of", kind, name))
+	}
+	return nil, unknownNameError(fmt.Sprintf("there is no %s %q; did you mean %s?", kind, name, suggest.Nearest(name, known)))
+}
+
+// checkConfiguredNames finds misspellings in Config.Inline and Config.Timers.
+// Processes with different routes may share one Config, so a name that is far from all known ones is only logged.
+func (c *core) checkConfiguredNames(announced *wire.Control) error {
+	list := c.catalogue(announced)
+	known := list.switches()
+	var errs []error
+	check := func(field, kind string, names, valid []string) {
+		for _, name := range names {
+			_, err := pick(kind, name, valid)
+			if err != nil && resembles(name, known) {
+				errs = append(errs, fmt.Errorf("Config.%s: %w", field, err))
+			} else if err != nil {
+				c.cfg.Logger.Warn("async: a name in Config."+field+" is not registered in this process", "error", err.Error())
+			}
+		}
+	}
+	check("Inline", "command or service", c.cfg.Inline, known)
+	check("Timers", "timer", slices.Sorted(maps.Keys(c.cfg.Timers)), list.timers())
+	return errors.Join(errs...)
+}
+
+// resembles reports whether name was probably meant as one of known.
+func resembles(name string, known []string) bool {
+	dot := strings.LastIndexByte(name, '.')
+	inService := strings.Count(name, ".") > 1 && slices.Contains(known, name[:dot])
+	return len(known) > 0 && (dot < 0 || inService || suggest.Distance(name, suggest.Nearest(name, known)) <= 2)
+}

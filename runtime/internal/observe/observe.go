@@ -1,0 +1,81 @@
+// Package observe is how the admin page and telemetry see into a bus, which imports neither.
+package observe
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/internal/report"
+)
+
+// ErrUnknownName matches the error for a command, service, timer or queue that does not exist.
+var ErrUnknownName = errors.New("unknown name")
+
+// Inspector reads a bus's state. A figure that cannot be had is left unknown.
+type Inspector interface {
+	Overview(ctx context.Context) report.Overview
+	Queues(ctx context.Context) ([]report.Queue, *report.Outbox, error)
+	// Track reads the outcome record of any command.
+	Track(ctx context.Context, id string) (report.Status, error)
+	// Ready reports why the bus cannot do its work now.
+	Ready(ctx context.Context) error
+	Logger() *slog.Logger
+}
+
+// Observer is told what a bus does.
+type Observer interface {
+	// Attach is called by async.New, and detach by Close.
+	Attach(bus Inspector) (detach func(), err error)
+	// Begin returns the context for a step, and the function that ends it.
+	Begin(ctx context.Context, step Step) (context.Context, func(End))
+	// Finished is told of a command's final state. reason is set for a dead letter.
+	Finished(ctx context.Context, about Subject, state, reason string)
+}
+
+// Subject says what a step is about. It holds nothing that a foreign message has chosen, so it may label a metric.
+type Subject struct {
+	System, Topic string
+	// Command is empty for a name that is not registered.
+	Command string
+	Inline  bool
+}
+
+// Kind is a part of a command's way.
+type Kind int
+
+// The kinds of step.
+const (
+	// Send is a call, up to when the backend or the outbox has it. The observer may add to its metadata.
+	Send Kind = iota
+	// Call is like Send, and lasts until the reply.
+	Call
+	// Relay is the move from the outbox to the backend.
+	Relay
+	// Try is one run of the method.
+	Try
+	// Reply is the sending of an answer.
+	Reply
+)
+
+// Step is one timed part of a command's way.
+type Step struct {
+	Kind Kind
+	Subject
+	Message *message.Message
+	// Attempt and Waited, the time since the command fell due, are set for a [Try]. Waited is negative if unknown.
+	Attempt int
+	Waited  time.Duration
+}
+
+// End is how a step ended.
+type End struct {
+	Err error
+	// Rejected says that Err is a listed error, which is no failure.
+	Rejected bool
+	// Void says that another process has sent the tick in this one's place.
+	Void bool
+}
