@@ -1,5 +1,5 @@
-# The root module, and the examples that have their own.
-MODULES := . example/redis example/nats
+# The root module, and those that keep their dependencies out of it.
+MODULES := . example/redis example/nats example/prometheus internal/browsertest
 
 .PHONY: demo test test-long bench-checks generate check
 

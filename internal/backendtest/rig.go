@@ -98,6 +98,14 @@ func (r *Rig) AtomicWorker(cfg async.Config, fn testjobs.Func) *async.Bus {
 	return bus
 }
 
+// Ticker returns a started bus that runs fn for each tick.
+func (r *Rig) Ticker(cfg async.Config, fn testjobs.Func) *async.Bus {
+	r.Helper()
+	bus := r.Bus(cfg)
+	r.Must(errors.Join(testjobs.RegisterClock(bus, fn), bus.Start(r.Context())))
+	return bus
+}
+
 // Publish sends a message as a foreign producer would. metadata alternates keys and values.
 func (r *Rig) Publish(backend async.Backend, id, payload string, metadata ...string) {
 	r.Helper()

@@ -41,6 +41,8 @@ func RunStore(t *testing.T, open Opener, openStore func(testing.TB) async.Store)
 		{"TicketOfADeadLetter", ticketOfADeadLetter, false},
 		{"TrackRefuses", trackRefuses, false},
 		{"Callbacks", callbacks, false},
+		{"ControlsReachOtherProcessesAndPersist", controlsReachOtherProcessesAndPersist, false},
+		{"RestartsRepeatNoTick", restartsRepeatNoTick, false},
 	} {
 		if !test.general || openStore != nil {
 			t.Run(test.name, func(t *testing.T) {

@@ -32,6 +32,8 @@ func Run(t *testing.T, open Opener) {
 		{"CloseGivesUp", "", closeGivesUp},
 		{"BadMessagesStallNothing", "", badMessagesStallNothing},
 		{"RollingDeploy", "", rollingDeploy},
+		{"FlippingTheSwitchRunsEachCallOnce", "", flippingTheSwitchRunsEachCallOnce},
+		{"APauseHoldsCommandsAndLetsRunningOnesFinish", "", aPauseHoldsCommandsAndLetsRunningOnesFinish},
 		{"WatermillContract", "Leases", watermillContract},
 		{"DeadLetters", "Shelf", deadLetters},
 		{"ConcurrentReplays", "Shelf", concurrentReplays},

@@ -3,6 +3,7 @@ package backendtest
 import (
 	"context"
 	"fmt"
+	"hash/crc32"
 	"log"
 	"log/slog"
 	"os"
@@ -26,6 +27,10 @@ const workerFlag = "-be-a-worker"
 
 // fatalJob kills the worker process that runs it.
 const fatalJob = -99
+
+// timedSuffix ends the queue of workers that also run a timer. A tick's line
+// in the journal has its second, and in the low 16 bits a digest of its ID.
+const timedSuffix = "-timed"
 
 // Main is the TestMain of a backend's tests. It fails them if a goroutine is
 // left at the end, and lets them start worker processes, which connect with open.
@@ -75,6 +80,15 @@ func work(ctx context.Context, open func(context.Context, string) (async.Backend
 		return err
 	})); err != nil {
 		return err
+	}
+	if strings.HasSuffix(queue, timedSuffix) {
+		if err := testjobs.RegisterClock(bus, testjobs.Func(func(ctx context.Context, _ int) error {
+			info, _ := async.InfoFrom(ctx)
+			_, err := fmt.Fprintln(out, info.Tick.Unix()<<16|int64(crc32.ChecksumIEEE([]byte(info.ID))>>16))
+			return err
+		})); err != nil {
+			return err
+		}
 	}
 	return bus.Run(ctx)
 }

@@ -18,7 +18,8 @@ func TestImportRules(t *testing.T) {
 	for packages, forbidden := range map[string]string{
 		"generator/... templates cmd/asyncgen": `asyncgen/runtime|watermill`,
 		"runtime/...":                          generatorSide,
-		"runtime/async":                        backends + "|" + heavy,
+		"cmd/asyncctl":                         `asyncgen/(runtime|generator)|watermill`,
+		"runtime/async runtime/admin":          backends + "|" + heavy,
 		"runtime/memory runtime/amqp":          heavy,
 	} {
 		args := []string{"list", "-deps"}

@@ -84,3 +84,21 @@ func (c Command) Rate(n int) string {
 	}
 	return strconv.FormatFloat(rate, 'f', decimals, 64)
 }
+
+// Relative says how far t is from now, for people.
+func Relative(t, now time.Time) string {
+	d := t.Sub(now).Abs()
+	n, unit := d/time.Second, " s"
+	switch {
+	case d >= 48*time.Hour:
+		n, unit = d/(24*time.Hour), " days"
+	case d >= 2*time.Hour:
+		n, unit = d.Round(time.Hour)/time.Hour, " h"
+	case d >= 2*time.Minute:
+		n, unit = d.Round(time.Minute)/time.Minute, " min"
+	}
+	if t.After(now) {
+		return "in " + strconv.Itoa(max(1, int(n))) + unit
+	}
+	return strconv.Itoa(int(n)) + unit + " ago"
+}

@@ -65,6 +65,7 @@ type Queue struct {
 
 // Outbox is what the store has yet to give the backend.
 type Outbox struct {
+	Topic   string `json:"topic"`
 	Waiting *Count `json:"waiting"`
 	Delayed *Count `json:"delayed"`
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -158,12 +159,12 @@ func (d *DeadLetters) Count(ctx context.Context, command string) (int, error) {
 func (d *DeadLetters) List(ctx context.Context, query DeadQuery) (DeadPage, error) {
 	limit := cmp.Or(query.Limit, 50)
 	if limit < 0 || limit > maxDeadPage {
-		return DeadPage{}, fmt.Errorf("async: list dead letters: the limit %d is not between 1 and %d", limit, maxDeadPage)
+		return DeadPage{}, fmt.Errorf("async: list dead letters: %w: the limit %d is not between 1 and %d", observe.ErrBadQuery, limit, maxDeadPage)
 	}
 	raw, err := base64.RawURLEncoding.DecodeString(query.Cursor)
 	fromShelf, fromEntry, ok := strings.Cut(string(raw), " ")
 	if err != nil || !ok && query.Cursor != "" {
-		return DeadPage{}, errors.New("async: list dead letters: the cursor is not the Next of a page")
+		return DeadPage{}, fmt.Errorf("async: list dead letters: %w: the cursor is not the Next of a page", observe.ErrBadQuery)
 	}
 	var page DeadPage
 	var last string

@@ -63,12 +63,17 @@ func (in inspector) Ready(ctx context.Context) error {
 	return nil
 }
 
-func (in inspector) Overview(ctx context.Context) report.Overview {
+func (in inspector) Summary() observe.Summary {
 	scope := map[bool]string{false: report.Process, true: report.Cluster}
-	o := report.Overview{
-		Service: in.queue, Backend: in.driver.Name, Now: in.driver.Now().UTC(), Problems: []string{},
-		Scopes: report.Scopes{Queues: scope[!in.volatile()], Controls: scope[in.records.Driver().Durable], Activity: report.Process},
+	return observe.Summary{
+		Service:  in.queue,
+		Scopes:   report.Scopes{Queues: scope[!in.volatile()], Controls: scope[in.records.Driver().Durable], Activity: report.Process},
+		Commands: slices.Collect(maps.Keys(in.catalogue(&in.controls().value))),
 	}
+}
+
+func (in inspector) Overview(ctx context.Context) report.Overview {
+	o := report.Overview{Service: in.queue, Backend: in.driver.Name, Now: in.driver.Now().UTC(), Scopes: in.Summary().Scopes, Problems: []string{}}
 	o.Host, _ = os.Hostname()
 	if in.store != nil {
 		o.Store = in.store.Driver().Name
@@ -149,7 +154,7 @@ func (in inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox,
 	var outbox *report.Outbox
 	if in.relay != nil {
 		waiting, delayed, moving := store.count(in.relay.topic)
-		outbox = &report.Outbox{Waiting: waiting.Plus(moving), Delayed: delayed}
+		outbox = &report.Outbox{Topic: in.relay.topic, Waiting: waiting.Plus(moving), Delayed: delayed}
 	}
 	return queues, outbox, errors.Join(backend.err, store.err)
 }

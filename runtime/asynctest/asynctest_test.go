@@ -73,3 +73,40 @@ func TestDrain(t *testing.T) {
 		t.Error("retries count as sends")
 	}
 }
+
+func TestTheQueueIsAStore(t *testing.T) {
+	q, ctx := asynctest.New(t, async.Config{}), t.Context()
+	jobs, ran := testjobs.NewJobsProducer(q.Bus), 0
+	fn := testjobs.Func(func(ctx context.Context, n int) error {
+		if ran++; n == 21 {
+			return errors.Join(jobs.Do(ctx, 3), testjobs.ErrDeclined)
+		}
+		return nil
+	})
+	keyed := async.With(ctx, async.Dedupe("order 1"))
+	ticket, err := async.Submit(ctx, q.Bus, testjobs.AtomicAskCommand{N: 21})
+	if err := errors.Join(err, jobs.Do(keyed, 1), jobs.Do(keyed, 1), testjobs.RegisterJobs(q.Bus, fn), testjobs.RegisterAtomic(q.Bus, fn), q.Drain(ctx)); err != nil {
+		t.Fatal(err)
+	}
+	if sent := asynctest.Sent[testjobs.JobsDoCommand](q); len(sent) != 1 || sent[0].Dedupe != "order 1" || ran != 2 {
+		t.Errorf("%d ran, and sent %+v", ran, sent)
+	}
+	if _, err := ticket.Wait(ctx); !errors.Is(err, testjobs.ErrDeclined) {
+		t.Errorf("the ticket gave %v", err)
+	}
+}
+
+func TestTimersTickOnlyWhenFired(t *testing.T) {
+	q, ticks := asynctest.New(t, async.Config{}), 0
+	fn := testjobs.Func(func(context.Context, int) error {
+		ticks++
+		return nil
+	})
+	err := errors.Join(testjobs.RegisterClock(q.Bus, fn), q.Drain(t.Context()))
+	for range 3 {
+		err = errors.Join(err, q.Bus.FireTimer(t.Context(), "tick"), q.Drain(t.Context()))
+	}
+	if err != nil || ticks != 3 {
+		t.Errorf("%d ticks, %v", ticks, err)
+	}
+}

@@ -55,6 +55,15 @@ func TestPostgreSQL(t *testing.T) {
 	}
 }
 
+// Run it with make test-long.
+func TestLongTimerThroughRestarts(t *testing.T) {
+	if os.Getenv("ASYNCGEN_LONG") == "" {
+		t.Skip("a long test")
+	}
+	url := testserver.PostgreSQL(t).Database(t)
+	backendtest.NewFleet(backendtest.NewRig(t, backendtest.At(url, open)), url).TickThroughRestarts()
+}
+
 func (r rig) begin(url string) pgx.Tx {
 	r.Helper()
 	conn, err := pgx.Connect(r.Context(), url)

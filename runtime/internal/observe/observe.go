@@ -12,11 +12,23 @@ import (
 	"github.com/asyncgen/asyncgen/internal/report"
 )
 
-// ErrUnknownName matches the error for a command, service, timer or queue that does not exist.
-var ErrUnknownName = errors.New("unknown name")
+var (
+	// ErrUnknownName matches the error for a command, service, timer or queue that does not exist.
+	ErrUnknownName = errors.New("unknown name")
+	// ErrBadQuery matches the error for a query of dead letters that can never succeed.
+	ErrBadQuery = errors.New("bad query")
+)
+
+// Summary is what a bus knows without asking a server.
+type Summary struct {
+	Service  string
+	Scopes   report.Scopes
+	Commands []string
+}
 
 // Inspector reads a bus's state. A figure that cannot be had is left unknown.
 type Inspector interface {
+	Summary() Summary
 	Overview(ctx context.Context) report.Overview
 	Queues(ctx context.Context) ([]report.Queue, *report.Outbox, error)
 	// Track reads the outcome record of any command.

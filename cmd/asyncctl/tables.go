@@ -1,0 +1,148 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/asyncgen/asyncgen/internal/report"
+)
+
+// maxError bounds an error in a table, in characters.
+const maxError = 80
+
+func (p *printer) answer(a report.Answer) { p.row(a.Message) }
+
+// overview shows one part, or all if part is empty.
+func overview(part string) func(*printer, report.Overview) {
+	return func(p *printer, o report.Overview) {
+		for _, problem := range o.Problems {
+			p.row("Problem: " + problem)
+		}
+		if part == "" {
+			p.row(fmt.Sprintf("%s, seen from %s. Backend: %s. Store: %s.", o.Service, o.Host, o.Backend, cmp.Or(o.Store, "none")))
+		}
+		for _, table := range []struct {
+			name string
+			show func(report.Overview)
+		}{{"queues", p.queues}, {"commands", p.commands}, {"timers", p.timers}} {
+			if part == "" {
+				p.row()
+			}
+			if part == "" || part == table.name {
+				table.show(o)
+			}
+		}
+	}
+}
+
+func scope(of string) string {
+	if of == report.Cluster {
+		return "the whole cluster"
+	}
+	return "this process"
+}
+
+func (p *printer) queues(o report.Overview) {
+	p.row("QUEUE", "TOPIC", "STATE", "WAITING", "RUNNING", "DELAYED", "DEAD")
+	for _, q := range o.Queues {
+		state := "open"
+		if q.Paused {
+			state = "paused"
+		}
+		p.row(q.Name, q.Topic, state, q.Waiting.String(), q.Running.String(), q.Delayed.String(), q.Dead.String())
+	}
+	if o.Outbox != nil {
+		p.row("(outbox)", "-", "-", o.Outbox.Waiting.String(), "-", o.Outbox.Delayed.String(), "-")
+	}
+	p.row("Counts cover " + scope(o.Scopes.Queues) + ".")
+}
+
+func (p *printer) commands(o report.Overview) {
+	if len(o.Commands) == 0 {
+		p.row("No commands.")
+		return
+	}
+	p.row("COMMAND", "MODE", "QUEUE", "SENT/S", "FINISHED/S", "FAILED/S", "MEAN", "LONGEST")
+	for _, c := range o.Commands {
+		mode := cmp.Or(c.Mode, "-")
+		if mode == "inline" && !c.Registered {
+			mode += " (queued here: no implementation)"
+		}
+		p.row(c.Name, mode, c.Queue, c.Rate(c.Recent.Sent), c.Rate(c.Recent.Finished()), c.Rate(c.Recent.Failed), c.Recent.Mean(), c.Recent.Longest())
+	}
+	p.row("Modes cover " + scope(o.Scopes.Controls) + ". Figures cover the last minute in " + scope(o.Scopes.Activity) + ".")
+}
+
+func (p *printer) timers(o report.Overview) {
+	if len(o.Timers) == 0 {
+		p.row("No timers.")
+		return
+	}
+	p.row("TIMER", "STATE", "SCHEDULE", "INSTANCES", "LAST", "NEXT", "SKIPPED")
+	for _, t := range o.Timers {
+		last, next, skipped := cmp.Or(stamp(t.Last), "-"), cmp.Or(stamp(t.Next), "-"), strconv.Itoa(t.Skipped)
+		if t.State == "" {
+			t.State, last, next, skipped = "unknown", "unknown", "unknown", "unknown"
+		}
+		p.row(t.Name, t.State, t.Schedule, strconv.Itoa(t.Instances), last, next, skipped)
+	}
+	p.row("Timers cover " + scope(o.Scopes.Controls) + ".")
+}
+
+func (p *printer) deadPage(page report.DeadPage) {
+	if len(page.Letters) == 0 {
+		p.row("No dead letters.")
+	} else {
+		p.row("ID", "COMMAND", "REASON", "ATTEMPTS", "DIED", "ERROR")
+	}
+	for _, l := range page.Letters {
+		if text := []rune(l.Error); len(text) > maxError {
+			l.Error = string(text[:maxError]) + "…"
+		}
+		p.row(l.ID, l.Command, l.Reason, strconv.Itoa(l.Attempts), stamp(l.DiedAt), l.Error)
+	}
+	if page.Partial {
+		p.row("The backend lists only its oldest dead letters.")
+	}
+	if page.Next != "" {
+		p.row("There are more: add -cursor " + page.Next)
+	}
+}
+
+func (p *printer) deadLetters(page report.DeadPage) {
+	for _, l := range page.Letters {
+		p.row("ID", l.ID)
+		p.row("Command", l.Command)
+		p.row("Queue", l.Queue)
+		p.row("Reason", l.Reason)
+		p.row("Attempts", strconv.Itoa(l.Attempts))
+		p.row("Replays", strconv.Itoa(l.Replays))
+		p.field("Died", stamp(l.DiedAt))
+		p.field("Arguments", l.Arguments)
+		p.field("Error", l.Error)
+		p.field("Stack", l.Stack)
+	}
+}
+
+func (p *printer) status(s report.Status) {
+	p.row("ID", s.ID)
+	p.row("Command", s.Command)
+	p.row("State", s.State)
+	p.row("Attempts", strconv.Itoa(s.Attempts))
+	p.field("Sent", stamp(s.SentAt))
+	p.field("Due", stamp(s.DueAt))
+	p.field("Started", stamp(s.StartedAt))
+	p.field("Finished", stamp(s.FinishedAt))
+	p.field("Arguments", s.Arguments)
+	p.field("Result", s.Result)
+	p.field("Error", s.Error)
+}
+
+func stamp(t time.Time) string {
+	if t.IsZero() {
+		return ""
+	}
+	return t.UTC().Format(time.RFC3339)
+}

@@ -1,0 +1,70 @@
+package admin
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/asyncgen/asyncgen/internal/report"
+)
+
+// The chart is drawn in a box of 100 by 100, and has room for at least minSamples.
+const minSamples = 30
+
+type chart struct {
+	Series []series
+	// Top and Middle label the rates, and Span the time.
+	Top, Middle, Span string
+	Empty             bool
+}
+
+type series struct {
+	Name string
+	// Line and Area are the points of SVG shapes.
+	Line, Area string
+	// Now is the latest rate.
+	Now string
+}
+
+func newChart(history []report.Sample) chart {
+	names := []string{"sent", "finished", "failed"}
+	rates, peak := make([][]float64, len(names)), 0.0
+	for _, s := range history {
+		for i, n := range []int{s.Sent, s.Finished(), s.Failed} {
+			rate := float64(n) / s.To.Sub(s.From).Seconds()
+			rates[i], peak = append(rates[i], rate), max(peak, rate)
+		}
+	}
+	if peak == 0 {
+		return chart{Empty: true}
+	}
+	slots, top := max(len(history), minSamples), roundUp(peak)
+	last := history[len(history)-1]
+	from := last.To.Add(-last.To.Sub(last.From) * time.Duration(slots))
+	c := chart{Top: number(top), Middle: number(top / 2), Span: report.Relative(from, last.To)}
+	x := func(sample int) float64 { return 100 * float64(slots-len(history)+sample) / float64(slots-1) }
+	for i, name := range names {
+		var line strings.Builder
+		for sample, rate := range rates[i] {
+			fmt.Fprintf(&line, "%.2f,%.2f ", x(sample), 100-100*rate/top)
+		}
+		area := fmt.Sprintf("%.2f,100 %s100,100", x(0), line.String())
+		c.Series = append(c.Series, series{Name: name, Line: line.String(), Area: area, Now: number(rates[i][len(history)-1])})
+	}
+	return c
+}
+
+// roundUp returns the next 1, 2 or 5 times a power of ten.
+func roundUp(n float64) float64 {
+	unit := math.Pow(10, math.Floor(math.Log10(n)))
+	for _, step := range []float64{1, 2, 5} {
+		if n <= step*unit {
+			return step * unit
+		}
+	}
+	return 10 * unit
+}
+
+func number(n float64) string { return strconv.FormatFloat(math.Round(100*n)/100, 'f', -1, 64) }

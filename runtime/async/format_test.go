@@ -1,0 +1,75 @@
+package async_test
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/google/go-cmp/cmp"
+
+	"github.com/asyncgen/asyncgen/internal/backendtest"
+	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/internal/testjobs"
+	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+)
+
+// storeFixture puts messages and records on the backend as a release stored them. A fixture is never changed.
+func storeFixture(r *rig, path string) {
+	var fixture struct {
+		Messages []struct {
+			Topic, ID, Payload string
+			Metadata           message.Metadata
+		}
+		Records map[string]json.RawMessage
+	}
+	data, err := os.ReadFile(path)
+	r.Must(errors.Join(err, json.Unmarshal(data, &fixture)))
+	for _, m := range fixture.Messages {
+		msg := message.NewMessage(m.ID, []byte(m.Payload))
+		msg.Metadata = m.Metadata
+		r.Must(r.Open(r).Publish(m.Topic, msg))
+	}
+	for key, value := range fixture.Records {
+		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Batch{Set: []driver.Record{{Key: key, Version: 3, Value: value, Keep: driver.Forever}}}))
+	}
+}
+
+func TestFormat1Opens(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		const id = "0b0e2f3c-5f0a-4a56-9a55-0c2f6d1f7a0"
+		r.Queue = "shop"
+		storeFixture(r, "testdata/format1.json")
+		var tenant string
+		fn, tries := backendtest.Record(nil)
+		bus := r.Bus(async.Config{ContextValues: []async.ContextValue{{
+			Name: "tenant",
+			Get:  func(context.Context) (string, bool) { return "", false },
+			Set:  func(ctx context.Context, value string) context.Context { tenant = value; return ctx },
+		}}})
+		r.Must(errors.Join(testjobs.RegisterJobs(bus, fn), testjobs.RegisterClock(bus, fn), bus.Start(r.Context())))
+		time.Sleep(time.Minute)
+		letter, o := onlyDeadLetter(r, bus), r.Overview(bus)
+		letter.Metadata = nil
+		lastTick := epoch.Add(-time.Hour)
+		if diff := cmp.Diff([]backendtest.Try{
+			{At: epoch, Info: async.Info{ID: id + "3", Command: "tick", Attempt: 1, MaxAttempts: 1, Tick: lastTick, Instance: 1, Instances: 2}},
+			{At: epoch.Add(5 * time.Second), N: 1, Info: async.Info{ID: id + "1", Command: "do", Attempt: 4, MaxAttempts: 20, Instances: 1}},
+		}, []backendtest.Try{<-tries, <-tries}) + cmp.Diff(async.DeadLetter{
+			ID: id + "2", Command: "do", Queue: "shop", Payload: []byte(`{"n":2}`), Reason: async.DeadExhausted,
+			Error: "panic: oops", Stack: "goroutine 1", Attempts: 20, DiedAt: epoch.Add(-4 * time.Hour),
+		}, letter) + cmp.Diff([]report.Timer{
+			{Name: "nightly", Schedule: "0 3 * * * UTC", Instances: 2, State: "running", Next: epoch.Add(3 * time.Hour)},
+			{Name: "tick", Schedule: "every 1s", Instances: 1, State: "stopped", Last: lastTick, Skipped: 7},
+		}, o.Timers); diff != "" || tenant != "acme" || !o.Queues[2].Paused {
+			r.Errorf("tenant %q, queues %+v\n%s", tenant, o.Queues, diff)
+		}
+		if r.Must(testjobs.NewJobsProducer(bus).Thrice(r.Context(), 1)); (<-tries).MaxAttempts != 1 {
+			r.Error("the switch is lost")
+		}
+	})
+}

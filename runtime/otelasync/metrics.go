@@ -1,0 +1,108 @@
+package otelasync
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.37.0"
+
+	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
+)
+
+type instruments struct {
+	meter                        metric.Meter
+	sent, finished, failed, dead metric.Int64Counter
+	sending, waiting, running    metric.Float64Histogram
+	depth                        metric.Int64ObservableGauge
+	// err is why one could not be made. Attach reports it.
+	err error
+}
+
+func newInstruments(meter metric.Meter) *instruments {
+	in := &instruments{meter: meter}
+	counter := func(name, unit, description string) metric.Int64Counter {
+		c, err := meter.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description))
+		in.err = errors.Join(in.err, err)
+		return c
+	}
+	seconds := func(name, description string) metric.Float64Histogram {
+		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description),
+			metric.WithExplicitBucketBoundaries(.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600))
+		in.err = errors.Join(in.err, err)
+		return h
+	}
+	in.sent = counter("messaging.client.sent.messages", "{message}", "Calls and ticks. Those that failed have an error type.")
+	in.finished = counter("asyncgen.commands.finished", "{command}", "Commands that came to a final state.")
+	in.failed = counter("asyncgen.tries.failed", "{try}", "Tries that ended in an error which is not listed.")
+	in.dead = counter("asyncgen.commands.dead", "{command}", "Commands that became dead letters.")
+	in.sending = seconds("messaging.client.operation.duration", "The time that a caller waited.")
+	in.waiting = seconds("asyncgen.queue.wait.duration", "The time from when a command fell due to the start of its try.")
+	in.running = seconds("messaging.process.duration", "The time of one try.")
+	var err error
+	in.depth, err = meter.Int64ObservableGauge("asyncgen.queue.depth", metric.WithUnit("{message}"),
+		metric.WithDescription("The messages of a queue in one state, for the whole cluster."))
+	in.err = errors.Join(in.err, err)
+	return in
+}
+
+func (in *instruments) record(ctx context.Context, step observe.Step, labels []attribute.KeyValue, took time.Duration, failed bool) {
+	with := metric.WithAttributes(labels...)
+	switch step.Kind {
+	case observe.Send, observe.Call:
+		in.sent.Add(ctx, 1, with)
+		in.sending.Record(ctx, took.Seconds(), with)
+	case observe.Try:
+		in.running.Record(ctx, took.Seconds(), with)
+		if failed {
+			in.failed.Add(ctx, 1, with)
+		}
+		if step.Waited >= 0 {
+			in.waiting.Record(ctx, step.Waited.Seconds(), metric.WithAttributes(labelsOf(step.Subject)...))
+		}
+	}
+}
+
+func (in *instruments) Finished(ctx context.Context, about observe.Subject, state, reason string) {
+	in.finished.Add(ctx, 1, metric.WithAttributes(append(labelsOf(about), stateKey.String(state))...))
+	if reason != "" {
+		in.dead.Add(ctx, 1, metric.WithAttributes(append(labelsOf(about), reasonKey.String(reason))...))
+	}
+}
+
+// Attach has the bus's queues counted at each collection. An unknown figure is left out.
+func (in *instruments) Attach(bus observe.Inspector) (detach func(), err error) {
+	if in.err != nil {
+		return nil, in.err
+	}
+	registration, err := in.meter.RegisterCallback(func(ctx context.Context, o metric.Observer) error {
+		queues, outbox, err := bus.Queues(ctx)
+		if err != nil {
+			// Returning it would hold back the other metrics, just when they are needed.
+			otel.Handle(err)
+		}
+		if outbox != nil {
+			queues = append(queues, report.Queue{Topic: outbox.Topic, Waiting: outbox.Waiting, Delayed: outbox.Delayed})
+		}
+		for _, q := range queues {
+			for state, count := range map[string]*report.Count{"waiting": q.Waiting, "running": q.Running, "delayed": q.Delayed, "dead": q.Dead} {
+				if count != nil {
+					o.ObserveInt64(in.depth, int64(count.N), metric.WithAttributes(semconv.MessagingDestinationName(q.Topic), stateKey.String(state)))
+				}
+			}
+		}
+		return nil
+	}, in.depth)
+	if err != nil {
+		return nil, err
+	}
+	return func() {
+		if err := registration.Unregister(); err != nil {
+			otel.Handle(err)
+		}
+	}, nil
+}
