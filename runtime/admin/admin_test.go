@@ -169,7 +169,7 @@ func TestBadRequestsNameTheCause(t *testing.T) {
 	withSite(t, admin.Config{}, func(s site) {
 		s.expect(404, "POST", "api/v1/mode", `{"name":"thrise","mode":"inline"}`, "did you mean thrice?")
 		s.expect(400, "POST", "api/v1/mode", `{"name":"do","mode":"fast"}`, "inline, queued")
-		s.expect(400, "POST", "api/v1/mode", `{"nmae":"do"}`, "nmae")
+		s.expect(400, "POST", "api/v1/mode", `{"label":"do"}`, "label")
 		s.expect(400, "POST", "api/v1/mode", `{"name":"`+strings.Repeat("x", 1<<20)+`"}`, "too large")
 		s.expect(400, "POST", "api/v1/dead/delete", `{}`, "either id or command")
 		s.expect(404, "POST", "api/v1/dead/delete", `{"id":"1"}`, "no such tracking number")

@@ -125,14 +125,14 @@ func (c *core) checkConfiguredNames(announced *wire.Control) error {
 		for _, name := range names {
 			_, err := pick(kind, name, valid)
 			if err != nil && resembles(name, known) {
-				errs = append(errs, fmt.Errorf("Config.%s: %w", field, err))
+				errs = append(errs, fmt.Errorf("%s: %w", field, err))
 			} else if err != nil {
-				c.cfg.Logger.Warn("async: a name in Config."+field+" is not registered in this process", "error", err.Error())
+				c.cfg.Logger.Warn("async: a name in "+field+" is not registered in this process", "error", err.Error())
 			}
 		}
 	}
-	check("Inline", "command or service", c.cfg.Inline, known)
-	check("Timers", "timer", slices.Sorted(maps.Keys(c.cfg.Timers)), list.timers())
+	check("Config.Inline", "command or service", c.cfg.Inline, known)
+	check("Config.Timers", "timer", slices.Sorted(maps.Keys(c.cfg.Timers)), list.timers())
 	return errors.Join(errs...)
 }
 
