@@ -40,16 +40,23 @@ func Main(m *testing.M, open func(ctx context.Context, url string) (async.Backen
 
 // MainWith is like [Main], for workers that [SpawnWorker] starts. An interrupt ends their context.
 func MainWith(m *testing.M, worker func(ctx context.Context, args []string) error, leaks ...goleak.Option) {
-	if len(os.Args) < 2 || os.Args[1] != workerFlag {
+	if !BeWorker(worker) {
 		slog.SetDefault(slog.New(slog.DiscardHandler))
 		goleak.VerifyTestMain(m, leaks...)
-		return
+	}
+}
+
+// BeWorker runs worker, and reports true, in a process that [SpawnWorker] has started.
+func BeWorker(worker func(ctx context.Context, args []string) error) bool {
+	if len(os.Args) < 2 || os.Args[1] != workerFlag {
+		return false
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := worker(ctx, os.Args[2:])
 	if stop(); err != nil {
 		log.Fatal(err)
 	}
+	return true
 }
 
 // work adds a line to the journal for each job that it has run.

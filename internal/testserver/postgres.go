@@ -86,3 +86,9 @@ func (p *Postgres) Pooler(t testing.TB, url string) string {
 	s.Start()
 	return strings.Replace(url, p.port, port, 1)
 }
+
+// Drop removes the database at url.
+func (p *Postgres) Drop(t testing.TB, url string) {
+	t.Helper()
+	p.SQL(t, p.URL+"/postgres", "DROP DATABASE "+strings.TrimPrefix(url, p.URL+"/")+" WITH (FORCE)")
+}

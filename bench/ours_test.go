@@ -1,0 +1,112 @@
+package bench
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/asyncgen/asyncgen/internal/testserver"
+	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/backends"
+	"github.com/asyncgen/asyncgen/runtime/postgres"
+)
+
+// place returns the URL of a server or file with nothing queued.
+type place func(testing.TB) string
+
+func inMemory(testing.TB) string { return "memory:" }
+
+func onSQLite(t testing.TB) string {
+	dir := t.TempDir()
+	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
+	return "sqlite:" + filepath.Join(dir, "queue.db")
+}
+
+func onPostgres(t testing.TB) place {
+	server := testserver.PostgreSQL(t)
+	return func(t testing.TB) string {
+		url := server.Database(t)
+		// The rows that one entrant leaves must not have the server vacuum during the next one's round.
+		t.Cleanup(func() { server.Drop(t, url) })
+		return url
+	}
+}
+
+func onRabbitMQ(t testing.TB) place {
+	url := testserver.RabbitMQ(t).URL
+	return func(testing.TB) string { return url }
+}
+
+func newName() string { return "q" + rand.Text()[:10] }
+
+func openBus(t testing.TB, url string, cfg async.Config) *async.Bus {
+	backend, err := backends.Open(t.Context(), url)
+	must(t, err)
+	bus, err := async.New(backend, cfg)
+	must(t, err)
+	t.Cleanup(func() { must(t, errors.Join(bus.Close(), backend.Close())) })
+	return bus
+}
+
+// usage is how a command is sent.
+type usage func(*async.Bus) func(ctx context.Context, n int, text string) error
+
+func plain(bus *async.Bus) func(context.Context, int, string) error { return NewWorkProducer(bus).Do }
+
+func inTx(bus *async.Bus) func(context.Context, int, string) error { return NewLedgerProducer(bus).Do }
+
+func waiting(bus *async.Bus) func(context.Context, int, string) error {
+	work := NewWorkProducer(bus)
+	return func(ctx context.Context, n int, text string) error { return answered(n)(work.Ask(ctx, n, text)) }
+}
+
+func answered(n int) func(int, error) error {
+	return func(answer int, err error) error {
+		if err == nil && answer != n {
+			return errors.New("a call got another's answer")
+		}
+		return err
+	}
+}
+
+func submitted(bus *async.Bus) func(context.Context, int, string) error {
+	return func(ctx context.Context, n int, text string) error {
+		_, err := async.Submit(ctx, bus, WorkDoCommand{N: n, Text: text})
+		return err
+	}
+}
+
+// ours is asyncgen at its defaults, apart from the number of workers.
+func ours(name string, at place, workers int, use usage) entrant {
+	return entrant{name, func(t testing.TB, run method) queue {
+		url := at(t)
+		return serve(t, openBus(t, url, async.Config{Queue: newName(), Workers: workers}), run, use, !strings.HasPrefix(url, "amqp"))
+	}}
+}
+
+func serve(t testing.TB, bus *async.Bus, run method, use usage, hasStore bool) queue {
+	must(t, RegisterWork(bus, run))
+	if hasStore {
+		must(t, RegisterLedger(bus, run))
+	}
+	return queue{send: use(bus), start: func() { must(t, bus.Start(t.Context())) }}
+}
+
+// throughTheOutbox sends each command in a transaction of its own.
+func throughTheOutbox(broker, database place) entrant {
+	return entrant{"in a transaction, through a PostgreSQL outbox", func(t testing.TB, run method) queue {
+		store, err := postgres.Open(t.Context(), database(t)+"?pool_max_conns=32")
+		must(t, err)
+		t.Cleanup(func() { must(t, store.Close()) })
+		q := serve(t, openBus(t, broker(t), async.Config{Queue: newName(), Workers: workers, Store: store}), run, plain, true)
+		send := q.send
+		q.send = func(ctx context.Context, n int, text string) error {
+			return store.DB().InTx(ctx, func(ctx context.Context) error { return send(ctx, n, text) })
+		}
+		return q
+	}}
+}

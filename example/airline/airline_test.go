@@ -1,0 +1,72 @@
+package main
+
+import (
+	"context"
+	"net/http"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/asyncgen/asyncgen/internal/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testserver"
+)
+
+func TestMain(m *testing.M) {
+	backendtest.MainWith(m, func(ctx context.Context, args []string) error { return run(ctx, args, os.Stdout) })
+}
+
+func TestTheDemo(t *testing.T) {
+	r := backendtest.NewRig(t, nil)
+	out, err := os.Create(filepath.Join(t.TempDir(), "out"))
+	r.Must(err)
+	r.Must(run(t.Context(), nil, out))
+	r.Must(out.Close())
+	story, err := os.ReadFile(out.Name())
+	r.Must(err)
+	for _, want := range []string{
+		"customer 2: succeeded, seat 2", "customer 3: rejected, flight_full", " is full\"", "taken: [true true]",
+		"the gateway timed out", "Invoice for seat 1", ": closed", "is a dead letter", "own error: the mailbox is full", "is stored: <nil>",
+	} {
+		if !strings.Contains(string(story), want) {
+			t.Errorf("no %q in:\n%s", want, story)
+		}
+	}
+}
+
+func TestSeparateProcesses(t *testing.T) {
+	for name, flags := range map[string]func(*testing.T) []string{
+		"PostgreSQL": func(t *testing.T) []string { return []string{"-backend", testserver.PostgreSQL(t).Database(t)} },
+		"RabbitMQ": func(t *testing.T) []string {
+			return []string{"-backend", testserver.RabbitMQ(t).URL, "-store", "sqlite:" + filepath.Join(t.TempDir(), "airline.db")}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r, flags, port := backendtest.NewRig(t, nil), flags(t), testserver.FreePort(t)
+			ctx, site := t.Context(), "http://127.0.0.1:"+port
+			web := backendtest.SpawnWorker(t, append(flags, "-role", "web", "-port", port)...)
+			var p progress
+			r.Eventually("the web process accepts a reservation", func() bool {
+				var err error
+				p, err = call[progress](ctx, http.MethodPost, site+"/flights/AG100/reservations?email=a@example.com")
+				return err == nil
+			})
+			worker := backendtest.SpawnWorker(t, append(flags, "-role", "worker")...)
+			r.Eventually("the seat is reserved", func() bool {
+				var err error
+				p, err = call[progress](ctx, http.MethodGet, site+"/reservations/"+p.ID)
+				r.Must(err)
+				return p.Seat == 1
+			})
+			_, err := call[string](ctx, http.MethodPost, site+"/orders/"+p.Order+"/payment")
+			r.Must(err)
+			r.Eventually("the order is closed", func() bool {
+				state, err := call[string](ctx, http.MethodGet, site+"/orders/"+p.Order)
+				r.Must(err)
+				return closed(state)
+			})
+			r.Must(web.Interrupt())
+			r.Must(worker.Interrupt())
+		})
+	}
+}

@@ -1,0 +1,144 @@
+package main
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"log"
+	"log/slog"
+	"net/http"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/async"
+)
+
+// demo plays some customers and an operator, and tells what happens.
+type demo struct {
+	*airline
+	out          *log.Logger
+	site, flight string
+	orders       []string
+}
+
+func (a *airline) demo(ctx context.Context, site string, out *log.Logger) error {
+	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+	defer cancel()
+	d := &demo{airline: a, out: out, site: site, flight: "AG" + rand.Text()[:4]}
+	if err := addFlight(ctx, a.db, d.flight, 2); err != nil {
+		return err
+	}
+	for i, step := range []struct {
+		title string
+		run   func(context.Context) error
+	}{
+		{"Three customers ask for the two seats of " + d.flight + ". Each gets a tracking number at once, and a mail later.", d.reserve},
+		{"The seat map is a plain call, on the same interface.", d.seats},
+		{"Two orders are paid. A timer finds them, and transactions invoice, mail and close each.", d.pay},
+		{"A mail that keeps failing ends as a dead letter, which can be replayed.", d.deadLetter},
+		{"The switch makes the same call run inline, and then queued again.", d.flip},
+	} {
+		out.Printf("\n%d. %s", i+1, step.title)
+		if err := errors.Join(step.run(ctx), d.settle(ctx)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (d *demo) say(format string, args ...any) { d.out.Printf("   "+format, args...) }
+
+// settle gives the mails of a step the time for their retries, so that they show under its heading.
+func (d *demo) settle(ctx context.Context) error {
+	select {
+	case <-time.After(800 * time.Millisecond):
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+func (d *demo) reserve(ctx context.Context) error {
+	for n := 1; n <= 3; n++ {
+		p, err := call[progress](ctx, http.MethodPost, fmt.Sprintf("%s/flights/%s/reservations?email=customer%d@example.com", d.site, d.flight, n))
+		if err != nil {
+			return err
+		}
+		d.say("customer %d: %s as %s", n, p.State, p.ID)
+		if p, err = poll(ctx, d.site+"/reservations/"+p.ID, finished); err != nil {
+			return err
+		}
+		if p.Problem != "" {
+			d.say("customer %d: %s, %s", n, p.State, p.Problem)
+			continue
+		}
+		d.say("customer %d: %s, seat %d", n, p.State, p.Seat)
+		d.orders = append(d.orders, p.Order)
+	}
+	return nil
+}
+
+func (d *demo) seats(ctx context.Context) error {
+	taken, err := call[[]bool](ctx, http.MethodGet, d.site+"/flights/"+d.flight+"/seats")
+	d.say("taken: %v", taken)
+	return err
+}
+
+func (d *demo) pay(ctx context.Context) error {
+	for _, order := range d.orders {
+		if _, err := call[string](ctx, http.MethodPost, d.site+"/orders/"+order+"/payment"); err != nil {
+			return err
+		}
+	}
+	for _, order := range d.orders {
+		state, err := poll(ctx, d.site+"/orders/"+order, closed)
+		if err != nil {
+			return err
+		}
+		d.say("order %s: %s", order, state)
+	}
+	return nil
+}
+
+const fullMailbox = "customer4@full.example"
+
+func (d *demo) deadLetter(ctx context.Context) error {
+	before, err := d.bus.DeadLetters().Count(ctx, "")
+	if err == nil {
+		err = d.mailer.Send(ctx, fullMailbox, "Our summer flights")
+	}
+	count := before
+	for ; err == nil && count == before; count, err = d.bus.DeadLetters().Count(ctx, "") {
+		time.Sleep(50 * time.Millisecond)
+	}
+	d.say("dead letters: %d", count)
+	return err
+}
+
+func (d *demo) flip(ctx context.Context) error {
+	if err := d.bus.SetMode(ctx, "mail.Mailer", async.Inline); err != nil {
+		return err
+	}
+	d.say("inline, Send returns the gateway's own error: %v", d.mailer.Send(ctx, fullMailbox, "Our winter flights"))
+	if err := d.bus.SetMode(ctx, "mail.Mailer", async.Queued); err != nil {
+		return err
+	}
+	d.say("queued, Send returns once the command is stored: %v", d.mailer.Send(ctx, "customer1@example.com", "Our winter flights"))
+	return nil
+}
+
+// narrator is a log handler that puts the bus's failures into the story.
+type narrator struct {
+	slog.Handler
+	events *log.Logger
+}
+
+func (n narrator) Handle(_ context.Context, r slog.Record) error {
+	line := r.Message
+	for a := range r.Attrs {
+		if a.Key == "command" || a.Key == "attempt" || a.Key == "error" {
+			line += fmt.Sprintf(" %s=%q", a.Key, a.Value)
+		}
+	}
+	return n.events.Output(0, line)
+}
