@@ -130,13 +130,13 @@ func leasesOutlastTx(t *testing.T, s site) {
 	rival, _ := s.rig(t)
 	rival.Queue = r.Queue
 	logger, logged := backendtest.LogLines()
-	rival.AtomicWorker(async.Config{Logger: logger}, record)
+	rivalBus := rival.AtomicWorker(async.Config{Logger: logger}, record)
 	time.Sleep(2 * shortLease)
 	close(release)
 	for range atomics - 1 {
 		backendtest.Receive(t, tries)
 	}
-	r.Must(bus.Close())
+	r.Must(errors.Join(bus.Close(), rivalBus.Close()))
 	if len(logged) > 0 || len(tries) > 0 {
 		t.Errorf("%d more tries, and the rival logged %d lines", len(tries), len(logged))
 	}
@@ -227,7 +227,7 @@ func nothingStaysBehind(t *testing.T, s site) {
 	s.rig(t)
 	r.Eventually("the rows are pruned", func() bool {
 		return p.count(r, `SELECT (SELECT count(*) FROM asyncgen_messages WHERE topic LIKE '`+r.Queue+`%') +
-			(SELECT count(*) FROM asyncgen_records WHERE key LIKE '`+r.Queue+`%')`) == 0
+			(SELECT count(*) FROM asyncgen_records WHERE key LIKE '`+r.Queue+`%' AND key NOT LIKE '%/control/%')`) == 0
 	})
 }
 

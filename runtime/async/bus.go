@@ -37,11 +37,9 @@ type core struct {
 	store  driver.Store
 	native bool
 	relay  *relay
-	// records has the switches and the timers. It is the store, or else this
-	// process's memory, whose changes soleWriter keeps apart.
-	records    driver.Store
-	soleWriter sync.Mutex
-	control    control
+	// records has the switches and the timers. It is the store, or else this process's memory.
+	records driver.Store
+	control control
 	// namesChecked runs checkConfiguredNames, unless Start has.
 	namesChecked sync.Once
 

@@ -164,8 +164,7 @@ func (d *delivery) afterTry(v verdict) {
 		d.finish(wire.Succeeded, result, nil)
 		return
 	}
-	unsettled := isStoreError(err)
-	unreadable, _ := errors.AsType[*codec.PayloadError](err)
+	unsettled, unreadable := v.unsettled(), v.unreadable()
 	_, permanent := errors.AsType[permanentError](err)
 	switch {
 	case unreadable != nil && unreadable.Malformed:

@@ -16,6 +16,7 @@ import (
 	"github.com/asyncgen/asyncgen/internal/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/memory"
 )
 
 func TestWhatAMethodDoes(t *testing.T) {
@@ -242,5 +243,24 @@ func FuzzReceive(f *testing.F) {
 				r.Error("the worker has stalled")
 			}
 		})
+	})
+}
+
+func TestAMethodsErrorIsNeverTakenForTheBussOwn(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		// Reading a ticket of a closed store fails as a try that could not start does.
+		store := memory.New()
+		other := over(r, store).Bus(async.Config{})
+		r.Must(store.Close())
+		fn, tries := backendtest.Record(func(ctx context.Context, _ int) error {
+			_, err := async.Track[testjobs.JobsDoCommand](ctx, other, "1")
+			return err
+		})
+		bus := r.Worker(async.Config{}, fn)
+		r.Must(testjobs.NewJobsProducer(bus).Thrice(r.Context(), 1))
+		time.Sleep(time.Minute)
+		if letter := onlyDeadLetter(r, bus); len(tries) != 3 || letter.Reason != async.DeadExhausted {
+			r.Errorf("%d tries, and %+v", len(tries), letter)
+		}
 	})
 }

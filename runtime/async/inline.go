@@ -23,7 +23,7 @@ func (j *job) runInline(caller context.Context) (v verdict) {
 		if v = end; v.done != nil {
 			v.err = nil
 		}
-		state := j.stateAfter(v.err)
+		state := j.stateAfter(v)
 		j.finished(state, "")
 		if state == wire.Dead {
 			j.logFailure("async: inline call failed", v.err)

@@ -58,8 +58,11 @@ func (t timer) isLost(ctx context.Context, r *wire.Timer) bool {
 	if t.driver.Depth != nil {
 		ctx, cancel := context.WithTimeout(ctx, t.cfg.SendTimeout/2)
 		defer cancel()
-		if depth, err := t.driver.Depth(ctx, t.topic(), 1); err != nil || depth.Waiting == 0 {
-			return err == nil
+		if depth, err := t.driver.Depth(ctx, t.topic(), 1); err != nil {
+			// While the backend is down, ticks would pile up in the outbox.
+			return age >= maxPatience
+		} else if depth.Waiting == 0 {
+			return true
 		}
 	}
 	return age >= min(minPatience<<min(r.Lost, 10), maxPatience)

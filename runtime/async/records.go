@@ -38,14 +38,11 @@ func load[T shared](ctx context.Context, c *core, key string) (v versioned[T], e
 // errUnchanged tells [update] to write nothing.
 var errUnchanged = errors.New("unchanged")
 
-// update changes a record, together with the messages that change returns, and
-// starts again if another process was quicker. It ignores the context's transaction.
+// update changes a record, and starts again if another process was quicker. The messages that
+// change returns commit with it, if there is a store. Each read and write has its own timeout.
 func update[T shared](ctx context.Context, c *core, key string, change func(context.Context, *versioned[T]) ([]driver.Parcel, error)) (versioned[T], error) {
-	ctx, cancel := driver.WithDefaultTimeout(driver.Urgent(driver.WithTx(ctx, nil)), c.cfg.SendTimeout)
-	defer cancel()
-	if c.store == nil {
-		c.soleWriter.Lock()
-		defer c.soleWriter.Unlock()
+	if driver.TxFrom(ctx) != nil {
+		return versioned[T]{}, errors.New("this cannot be part of the context's transaction; do it after that has ended")
 	}
 	for {
 		v, err := load[T](ctx, c, key)
@@ -67,11 +64,10 @@ func update[T shared](ctx context.Context, c *core, key string, change func(cont
 }
 
 func (c *core) commitRecord(ctx context.Context, r driver.Record, put []driver.Parcel) error {
-	if c.store != nil {
-		return c.commit(ctx, driver.Batch{Set: []driver.Record{r}, Put: put})
+	ctx, cancel := driver.WithDefaultTimeout(driver.Urgent(ctx), c.cfg.SendTimeout)
+	defer cancel()
+	if c.store == nil {
+		return c.records.Commit(ctx, driver.Batch{Set: []driver.Record{r}})
 	}
-	if err := c.commit(ctx, driver.Batch{Put: put}); err != nil {
-		return err
-	}
-	return c.records.Commit(ctx, driver.Batch{Set: []driver.Record{r}})
+	return c.commit(ctx, driver.Batch{Set: []driver.Record{r}, Put: put})
 }

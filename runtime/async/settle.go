@@ -249,13 +249,15 @@ func (d *delivery) bury(reason DeadReason, err error) {
 	d.log(slog.LevelError, "async: command is a dead letter", err, slog.String("reason", string(reason)))
 	d.finished(wire.Dead, reason)
 	death := wire.Death{Reason: string(reason), At: d.driver.Now(), Attempts: d.head.Attempt - 1, Error: errorText(err)}
+	var unreadable *codec.PayloadError
 	if reason == DeadExhausted || reason == DeadPermanent {
 		death.Attempts++
+	} else {
+		unreadable, _ = errors.AsType[*codec.PayloadError](err)
 	}
 	if p, ok := errors.AsType[*panicError](err); ok {
 		death.Stack = p.stack
 	}
-	unreadable, _ := errors.AsType[*codec.PayloadError](err)
 	if unreadable != nil && unreadable.Cause != nil {
 		// A dead letter has the arguments anyway, so it may quote them.
 		death.Error += fmt.Sprintf(" (%v)", unreadable.Cause)

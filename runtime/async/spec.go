@@ -77,8 +77,8 @@ type Route struct {
 	plan wire.Plan
 }
 
-// runFunc decodes a payload and calls a method. It returns a pointer to the result.
-type runFunc func(ctx context.Context, payload []byte) (result any, err error)
+// runFunc decodes a payload and calls a method.
+type runFunc func(ctx context.Context, payload []byte) verdict
 
 // Handle returns the route of a method with no result.
 func Handle[C Command[struct{}]](method func(context.Context, C) error) Route {
@@ -91,12 +91,12 @@ func Handle[C Command[struct{}]](method func(context.Context, C) error) Route {
 func HandleResult[C Command[R], R any](method func(context.Context, C) (R, error)) Route {
 	var zero C
 	s := specOf(zero)
-	return Route{spec: s, run: func(ctx context.Context, payload []byte) (any, error) {
+	return Route{spec: s, run: func(ctx context.Context, payload []byte) verdict {
 		var cmd C
 		if err := codec.Decode(s.Codec, payload, &cmd, s.Lenient); err != nil {
-			return nil, err
+			return verdict{err: err}
 		}
 		result, err := method(ctx, cmd)
-		return &result, err
+		return verdict{result: &result, err: err, fromMethod: true}
 	}}
 }

@@ -59,12 +59,12 @@ func (j *job) observeTry(ctx context.Context) (context.Context, func(observe.End
 	return j.observer.Begin(ctx, step)
 }
 
-// stateAfter is the state of a command whose last try returned err.
-func (j *job) stateAfter(err error) string {
+// stateAfter is the state of a command whose last try ended in v.
+func (j *job) stateAfter(v verdict) string {
 	switch {
-	case err == nil:
+	case v.err == nil:
 		return wire.Succeeded
-	case !isStoreError(err) && isKnown(j.route.spec.Errors, err):
+	case !v.unsettled() && isKnown(j.route.spec.Errors, v.err):
 		return wire.Rejected
 	}
 	return wire.Dead
@@ -76,7 +76,7 @@ func (j *job) tried(v verdict, took time.Duration) observe.End {
 	if v.done != nil {
 		v.err = nil
 	}
-	switch j.stateAfter(v.err) {
+	switch j.stateAfter(v) {
 	case wire.Succeeded:
 		a.Succeeded++
 	case wire.Rejected:

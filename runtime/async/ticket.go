@@ -172,16 +172,16 @@ func OnOutcome[C Command[R], R any](bus *Bus, fn func(context.Context, C, Status
 	case bus.route(s.Name) == nil:
 		err = errors.New("the command has no route on this bus; callbacks run in its workers, so register it first")
 	default:
-		err = bus.addRoutes(Route{spec: callbackSpec(s), run: func(ctx context.Context, payload []byte) (any, error) {
+		err = bus.addRoutes(Route{spec: callbackSpec(s), run: func(ctx context.Context, payload []byte) verdict {
 			var o wire.Outcome
 			if err := codec.Decode(codec.JSON{}, payload, &o, true); err != nil {
-				return nil, err
+				return verdict{err: err}
 			}
 			status, err := statusOf[R](command, &o, false)
 			if err != nil {
-				return nil, err
+				return verdict{err: err}
 			}
-			return nil, fn(ctx, status.Command.(C), status)
+			return verdict{err: fn(ctx, status.Command.(C), status), fromMethod: true}
 		}})
 	}
 	if err != nil {

@@ -67,6 +67,7 @@ func (t timer) schedule() (schedule.Schedule, error) {
 
 // change is [update] for the timer's record. A new one goes on from that of an earlier name.
 func (t timer) change(ctx context.Context, fn func(context.Context, *wire.Timer) ([]driver.Parcel, error)) (wire.Timer, error) {
+	var put []driver.Parcel
 	var sends []func(observe.End)
 	endSends := func(err error) {
 		for _, end := range sends {
@@ -86,7 +87,8 @@ func (t timer) change(ctx context.Context, fn func(context.Context, *wire.Timer)
 				}
 			}
 		}
-		put, err := fn(ctx, &v.value)
+		var err error
+		put, err = fn(ctx, &v.value)
 		if errors.Is(err, errUnchanged) && v.version == 0 {
 			err = nil
 		}
@@ -96,11 +98,33 @@ func (t timer) change(ctx context.Context, fn func(context.Context, *wire.Timer)
 		}
 		return put, err
 	})
+	for i := 0; err == nil && t.store == nil && i < len(put); i++ {
+		err = t.publishAlone(ctx, put[i])
+	}
 	if err == nil && len(sends) > 0 {
 		t.count(&spec{Name: t.name, Service: t.Service, Queue: t.Queue}, t.cfg.Queue, report.Activity{Sent: len(sends)})
 	}
 	endSends(err)
 	return v.value, err
+}
+
+// publishAlone sends a command whose tick is recorded in this process only. It
+// waits for a backend that is down, but not to repeat a publish that timed out and so may have arrived.
+func (t timer) publishAlone(ctx context.Context, p driver.Parcel) (err error) {
+	ctx, cancel := driver.Either(driver.Urgent(ctx), t.closing)
+	defer cancel()
+	if !t.persist(ctx, "send a tick of "+t.name, func() error {
+		ctx, cancel := context.WithTimeout(ctx, t.cfg.SendTimeout)
+		defer cancel()
+		if err = t.publish(ctx, p.Topic, p.Message.Copy()); err != nil && ctx.Err() != nil && !driver.IsNotSent(err) {
+			err = &MayRunError{ID: p.Message.UUID, Err: err}
+			return nil
+		}
+		return err
+	}) {
+		return cmp.Or(err, context.Cause(ctx))
+	}
+	return err
 }
 
 // run ticks until ctx ends. It calls begun once the timer has its record.
@@ -129,6 +153,9 @@ func (t timer) advance(ctx context.Context, r *wire.Timer, times schedule.Schedu
 	if r.Through.IsZero() {
 		r.Through, r.Schedule = started, times.String()
 		return nil, nil
+	}
+	if isAhead(r, now) {
+		return nil, fmt.Errorf("its record is at %v, far ahead of this machine's clock; correct the clock that is wrong, and then start the timer", r.Through)
 	}
 	since := r.Through
 	if r.Schedule != times.String() {
@@ -165,6 +192,10 @@ func (t timer) tick(ctx context.Context, r *wire.Timer, at time.Time) ([]driver.
 	}
 	return put, nil
 }
+
+// isAhead reports a record that a wrong clock has written, or is reading. Only
+// an operator resets it, since two replicas that each did would tick without end.
+func isAhead(r *wire.Timer, now time.Time) bool { return later(r.Through, r.Sent).Sub(now) > time.Hour }
 
 func later(a, b time.Time) time.Time {
 	if a.After(b) {

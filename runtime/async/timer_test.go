@@ -6,16 +6,20 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 
 	"github.com/asyncgen/asyncgen/internal/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // epoch is where the fake clock starts.
@@ -191,5 +195,53 @@ func TestABadOverrideIsRefused(t *testing.T) {
 			_, err := async.New(r.Open(r), cfg)
 			expectError(r, err, `Config.Timers["tick"]`, want)
 		}
+	})
+}
+
+// stumbling fails the second and the third publish.
+type stumbling struct {
+	message.Publisher
+	calls atomic.Int64
+}
+
+func (s *stumbling) Publish(topic string, msgs ...*message.Message) error {
+	if n := s.calls.Add(1); n == 2 || n == 3 {
+		return errBroken
+	}
+	return s.Publisher.Publish(topic, msgs...)
+}
+
+func TestWithNoStoreAFailedPublishRepeatsNoInstance(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		channel := gochannel.NewGoChannel(gochannel.Config{BlockPublishUntilSubscriberAck: true}, watermill.NopLogger{})
+		t.Cleanup(func() { _ = channel.Close() })
+		r := over(t, async.FromWatermill(&stumbling{Publisher: channel}, channel))
+		fn, tries := backendtest.Record(nil)
+		cfg := overriding(async.TimerConfig{Every: time.Minute, Instances: 2})
+		cfg.SingleProcess = true
+		r.Ticker(cfg, fn)
+		sleepUntil(119)
+		expectTicks(r, tries, "60 60")
+	})
+}
+
+func TestStartingResetsATimerThatAWrongClockMovedAhead(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		record := driver.Record{Key: wire.TimerKey(r.Queue, "tick"), Version: 1, Value: wire.Marshal(&wire.Timer{Through: epoch.AddDate(1, 0, 0)}), Keep: time.Hour}
+		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Batch{Set: []driver.Record{record}}))
+		fn, tries := backendtest.Record(nil)
+		logger, lines := backendtest.LogLines()
+		bus := r.Ticker(async.Config{Logger: logger}, fn)
+		expectError(r, errors.New(<-lines), "far ahead")
+		r.Must(bus.StartTimer(r.Context(), "tick"))
+		backendtest.Receive(r, tries)
+	})
+}
+
+func TestAControlInsideATransactionIsRefused(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		var bus *async.Bus
+		bus, _ = unstarted(r, async.Config{Inline: []string{"*"}}, func(ctx context.Context, _ int) error { return bus.PauseQueue(ctx, "*") })
+		expectError(r, testjobs.NewAtomicProducer(bus).Do(r.Context(), 1), "transaction")
 	})
 }

@@ -22,13 +22,13 @@ func (b *Bus) StopTimer(ctx context.Context, command string) error {
 // StartTimer has a stopped timer, or all with "*", go on with its next tick. It makes up for none.
 func (b *Bus) StartTimer(ctx context.Context, command string) error {
 	return b.changeTimers(ctx, "start", command, func(_ context.Context, t timer, r *wire.Timer) ([]driver.Parcel, error) {
-		if !r.Stopped {
+		switch now := t.driver.Now(); {
+		case isAhead(r, now):
+			*r = wire.Timer{Through: now, Skipped: r.Skipped}
+		case r.Stopped:
+			r.Through = later(r.Through, now)
+		default:
 			return nil, errUnchanged
-		}
-		now := t.driver.Now()
-		// A time far ahead came from a clock that was wrong.
-		if r.Through.Before(now) || r.Through.Sub(now) > time.Hour {
-			r.Through = now
 		}
 		r.Stopped = false
 		return nil, nil
@@ -38,6 +38,8 @@ func (b *Bus) StartTimer(ctx context.Context, command string) error {
 // FireTimer sends a tick now, of a command or of all with "*", stopped or not.
 // The schedule stays as it is. While the last tick is unfinished, the error matches [ErrTimerBusy].
 func (b *Bus) FireTimer(ctx context.Context, command string) error {
+	ctx, cancel := driver.WithDefaultTimeout(ctx, callTimeout)
+	defer cancel()
 	fired := map[string]time.Time{}
 	return b.changeTimers(ctx, "fire", command, func(ctx context.Context, t timer, r *wire.Timer) ([]driver.Parcel, error) {
 		if at, again := fired[t.name]; again && r.Last.Equal(at) {

@@ -36,15 +36,15 @@ func (j *job) transact(ctx context.Context, payload []byte) verdict {
 			return j.checkMark(storeError{redact(err)})
 		}
 	}
-	result, err := j.route.run(inTx, payload)
-	if err != nil {
-		return verdict{result: result, err: err}
+	v := j.route.run(inTx, payload)
+	if v.err != nil {
+		return v
 	}
 
 	done := new(committed)
 	var batch driver.Batch
 	if j.observed() && !j.switched {
-		done.outcome = j.outcome(wire.Succeeded, result, nil)
+		done.outcome = j.outcome(wire.Succeeded, v.result, nil)
 		if batch = j.conclusion(done.outcome); j.waits() || j.tracked() && !j.inline {
 			batch.Set = append(batch.Set, j.mark(2, done.outcome))
 		}
@@ -59,7 +59,7 @@ func (j *job) transact(ctx context.Context, payload []byte) verdict {
 		err = tx.Commit(inTx)
 	}
 	if err == nil {
-		return verdict{result: result, done: done}
+		return verdict{result: v.result, done: done}
 	}
 	tx.Rollback()
 	if err = fmt.Errorf("commit: %w", redact(err)); j.inline {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -31,10 +32,24 @@ type job struct {
 
 // verdict is how a try ended.
 type verdict struct {
+	// result points to what the method returned.
 	result any
 	err    error
+	// fromMethod says that err is the method's. It may then wrap errors of this package, which are about other commands.
+	fromMethod bool
 	// done is set if the command's transaction has committed, in this try or an earlier one.
 	done *committed
+}
+
+// unsettled reports a try that the store kept from starting, or whose commit is in doubt.
+func (v verdict) unsettled() bool { return !v.fromMethod && isStoreError(v.err) }
+
+// unreadable returns why the payload could not be decoded, or nil.
+func (v verdict) unreadable() *codec.PayloadError {
+	if err, ok := errors.AsType[*codec.PayloadError](v.err); ok && !v.fromMethod {
+		return err
+	}
+	return nil
 }
 
 // invocation passes a job in through the middleware, and its verdict out.
@@ -90,7 +105,7 @@ func (call *invocation) run(ctx context.Context, payload []byte) error {
 	if route := call.job.route; route.spec.Tx {
 		v = call.job.transact(ctx, payload)
 	} else {
-		v.result, v.err = route.run(ctx, payload)
+		v = route.run(ctx, payload)
 	}
 	call.mu.Lock()
 	defer call.mu.Unlock()

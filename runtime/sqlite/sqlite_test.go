@@ -84,6 +84,23 @@ func TestWithTx(t *testing.T) {
 	}
 }
 
+func TestADedupeKeyDoesNotOutlastAFailedInsert(t *testing.T) {
+	path := fresh(t)
+	r := rig(t, path)
+	jobs, keyed := r.Producer(), async.With(t.Context(), async.Dedupe("order"))
+	tx, err := own(t, path, `CREATE TRIGGER refuse BEFORE INSERT ON asyncgen_messages BEGIN SELECT RAISE(ABORT, 'no room'); END`).BeginTx(t.Context(), nil)
+	r.Must(err)
+	if jobs.Do(sqlite.WithTx(keyed, tx), 1) == nil {
+		t.Fatal("the insert did not fail")
+	}
+	r.Must(tx.Commit())
+	own(t, path, "DROP TRIGGER refuse")
+	r.Must(jobs.Do(keyed, 1))
+	if waiting := r.Overview(r.Bus(async.Config{})).Queues[0].Waiting; waiting.N != 1 {
+		t.Errorf("%v commands wait after the repeat", waiting)
+	}
+}
+
 func TestAnOpenReadStallsNothing(t *testing.T) {
 	path := fresh(t)
 	r := rig(t, path)

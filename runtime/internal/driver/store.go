@@ -17,7 +17,7 @@ type Store interface {
 	// Subscribe leases a topic's parked messages as they fall due.
 	Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error)
 	// Commit applies all of b or none, inside the context's transaction if it has one. After
-	// [ErrConflict] in a transaction, the records before the one at fault are written.
+	// [ErrConflict] in a transaction, the records before the one at fault may be written.
 	Commit(ctx context.Context, b Batch) error
 	// Get reads a record, inside the context's transaction if it has one. A missing one has version 0.
 	Get(ctx context.Context, key string) (Record, error)

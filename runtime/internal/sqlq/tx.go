@@ -54,6 +54,22 @@ func (e *Engine) Join(ctx context.Context) (Querier, error) {
 // commitInTx leaves the outcome to the transaction. An insert that fails may
 // have happened all the same, if the caller goes on and commits.
 func (e *Engine) commitInTx(ctx context.Context, w work) error {
+	if len(w.set) == 0 || len(w.set)+len(w.insert) == 1 {
+		return e.applyInTx(ctx, w)
+	}
+	// The caller may commit after an error, and a dedupe key must never outlast its message.
+	part, err := e.savepoint(ctx)
+	if err != nil {
+		return driver.NotSent(err)
+	}
+	defer part.Rollback()
+	if err := e.applyInTx(driver.WithTx(ctx, part), w); err != nil {
+		return driver.NotSent(err)
+	}
+	return part.Commit(ctx)
+}
+
+func (e *Engine) applyInTx(ctx context.Context, w work) error {
 	q, err := e.Join(ctx)
 	for i := 0; err == nil && i < len(w.set); i++ {
 		var written bool
@@ -76,7 +92,10 @@ func (e *Engine) commitInTx(ctx context.Context, w work) error {
 func (e *Engine) InTx(ctx context.Context, fn func(context.Context) error) error {
 	begin := e.Begin
 	if driver.TxFrom(ctx) != nil {
-		begin = e.savepoint
+		begin = func(ctx context.Context) (*driver.Tx, error) {
+			tx, err := e.savepoint(ctx)
+			return tx, e.named(err)
+		}
 	}
 	tx, err := begin(ctx)
 	if err != nil {
@@ -104,7 +123,7 @@ func (e *Engine) savepoint(ctx context.Context) (*driver.Tx, error) {
 		_, err = q.Exec(ctx, "SAVEPOINT asyncgen")
 	}
 	if err != nil {
-		return nil, e.named(err)
+		return nil, err
 	}
 	released := false
 	release := func(ctx context.Context) error {
