@@ -33,7 +33,7 @@ const (
 	small = 200 - 20
 	large = 64<<10 - 20
 	// A round is sized to last this long.
-	roundTime = 2 * time.Second
+	roundTime = 3 * time.Second
 )
 
 func must(t testing.TB, err error) {
@@ -135,10 +135,12 @@ func rate(t testing.TB, e entrant, n, callers, size int) float64 {
 func throughput(t testing.TB, e entrant, callers, size int) func() float64 {
 	n := 0
 	return func() float64 {
-		for trial := 200; n == 0; trial *= 5 {
-			if r := rate(t, e, trial, callers, size); float64(trial) > r*roundTime.Seconds()/8 {
+		for trial := 200; n == 0; {
+			r := rate(t, e, trial, callers, size)
+			if float64(trial) > r*roundTime.Seconds()*2/3 {
 				n = max(trial, int(r*roundTime.Seconds()))
 			}
+			trial = max(2*trial, int(r*roundTime.Seconds()))
 		}
 		return rate(t, e, n, callers, size)
 	}
@@ -147,7 +149,7 @@ func throughput(t testing.TB, e entrant, callers, size int) func() float64 {
 // latency is the median and the 99th percentile of the time from call to method, in milliseconds, at a steady rate.
 func latency(t testing.TB, e entrant, perSecond float64) []float64 {
 	return within(t, func(t testing.TB) []float64 {
-		n := int(perSecond * roundTime.Seconds())
+		n := int(perSecond * 2)
 		tally, called := newTally(n+1), make([]int64, n+1)
 		q := warm(t, e, tally)
 		began := time.Now()

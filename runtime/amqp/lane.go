@@ -4,13 +4,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime"
 
 	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
 	"github.com/rabbitmq/amqp091-go"
 )
 
-// maxUnconfirmed bounds the messages that one lane has written and the broker has not answered.
-const maxUnconfirmed = 4096
+const (
+	// maxUnconfirmed bounds the messages that one lane has written and the broker has not answered.
+	maxUnconfirmed = 4096
+
+	maxGathered      = 64
+	maxGatheredBytes = 32 << 10
+)
 
 // lane is the channel that publishes to one queue, with its confirms
 // pipelined. A queue that is slow, missing or refused thus holds up no other.
@@ -93,16 +99,29 @@ func (l *lane) write(ch *amqp091.Channel, mandatory bool, closed <-chan *amqp091
 	for {
 		select {
 		case r := <-l.requests:
-			var err error
-			r.confirm, err = ch.PublishWithDeferredConfirm("", r.key, mandatory, false, r.publishing)
-			r.publishing = amqp091.Publishing{}
-			if err != nil {
+			batch := l.gather(r)
+			sent := 0
+			l.session.socket.together(func() {
+				for _, r := range batch {
+					var err error
+					if r.confirm, err = ch.PublishWithDeferredConfirm("", r.key, mandatory, false, r.publishing); err != nil {
+						return
+					}
+					r.publishing = amqp091.Publishing{}
+					sent++
+				}
+			})
+			for _, r := range batch[:sent] {
+				written <- r
+			}
+			if sent < len(batch) {
 				// The channel is closed, or its connection is about to be.
 				l.retire(closeCause(<-closed))
-				r.done <- errConnectionLost
+				for _, r := range batch[sent:] {
+					r.done <- errConnectionLost
+				}
 				return
 			}
-			written <- r
 		case err := <-closed:
 			l.retire(closeCause(err))
 			return
@@ -110,6 +129,22 @@ func (l *lane) write(ch *amqp091.Channel, mandatory bool, closed <-chan *amqp091
 			return
 		}
 	}
+}
+
+// gather adds the requests that are waiting, up to one write's worth.
+func (l *lane) gather(first *request) []*request {
+	// Callers that the last confirm woke get the chance to join.
+	runtime.Gosched()
+	batch := []*request{first}
+	for size := len(first.publishing.Body); size < maxGatheredBytes && len(batch) < maxGathered; {
+		select {
+		case r := <-l.requests:
+			batch, size = append(batch, r), size+len(r.publishing.Body)
+		default:
+			return batch
+		}
+	}
+	return batch
 }
 
 // confirm answers each written request. The broker confirms a message that no

@@ -21,7 +21,8 @@ const (
 // session is one connection. amqp091's calls take no context and block on a
 // frozen broker, so the way to abandon one is to close the socket under it.
 type session struct {
-	conn *amqp091.Connection
+	conn   *amqp091.Connection
+	socket *socket
 	// ctx ends when the socket is closed.
 	ctx  context.Context
 	kill context.CancelFunc
@@ -63,7 +64,8 @@ func (b *Backend) dialNode(ctx context.Context, n node, role string) (*session, 
 				return nil, err
 			}
 			context.AfterFunc(s.ctx, func() { _ = conn.Close() })
-			return socket{conn, s.kill}, nil
+			s.socket = newSocket(conn, s.kill)
+			return s.socket, nil
 		},
 	}
 	config.Properties.SetClientConnectionName("asyncgen " + role)
@@ -118,26 +120,6 @@ func (s *session) close() {
 	defer s.kill()
 	defer time.AfterFunc(closeTimeout, s.kill).Stop()
 	_ = s.conn.Close()
-}
-
-// socket kills its session on a failed read. amqp091 would first wait for its
-// writers, which a frozen broker keeps blocked.
-type socket struct {
-	net.Conn
-	kill func()
-}
-
-func (s socket) Read(p []byte) (int, error) {
-	n, err := s.Conn.Read(p)
-	if err != nil {
-		s.kill()
-	}
-	return n, err
-}
-
-func (s socket) Close() error {
-	s.kill()
-	return s.Conn.Close()
 }
 
 func hasCode(err error, code int) bool {

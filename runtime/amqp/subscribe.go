@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"runtime"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -122,7 +123,8 @@ func (s *subscription) consume(session *session) error {
 	defer s.startReleasing(session)()
 	closed := ch.NotifyClose(make(chan *amqp091.Error, 1))
 	lease, endLeases := driver.Either(s.ctx, session.ctx)
-	settled := make(chan struct{})
+	settled := make(chan settlement, s.window)
+	acks := acks{ch: ch, open: map[uint64]struct{}{}}
 	unsettled := 0
 	defer func() {
 		endLeases()
@@ -141,10 +143,8 @@ func (s *subscription) consume(session *session) error {
 		case d, ok := <-deliveries:
 			if ok {
 				unsettled++
-				go func() {
-					s.deliver(lease, &d)
-					settled <- struct{}{}
-				}()
+				acks.open[d.DeliveryTag] = struct{}{}
+				go func() { settled <- s.deliver(lease, &d) }()
 			} else if deliveries = nil; stop != nil && !ch.IsClosed() {
 				// The queue was deleted. The channel stays, so that running commands can still be retried.
 				err := session.during(s.fetching, func() (err error) {
@@ -155,8 +155,15 @@ func (s *subscription) consume(session *session) error {
 					return err
 				}
 			}
-		case <-settled:
-			unsettled--
+		case first := <-settled:
+			// Commands that are about to end get the chance to share the ack.
+			runtime.Gosched()
+			ended := []settlement{first}
+			for range len(settled) {
+				ended = append(ended, <-settled)
+			}
+			unsettled -= len(ended)
+			session.socket.together(func() { acks.send(ended) })
 		case <-stop:
 			stop = nil
 			// This closes deliveries, after those that the broker has already sent.
@@ -175,7 +182,7 @@ func (s *subscription) consume(session *session) error {
 	return nil
 }
 
-func (s *subscription) deliver(lease context.Context, d *amqp091.Delivery) {
+func (s *subscription) deliver(lease context.Context, d *amqp091.Delivery) settlement {
 	ctx, cancel := context.WithCancel(lease)
 	defer cancel()
 	msg := unmarshal(d)
@@ -183,10 +190,6 @@ func (s *subscription) deliver(lease context.Context, d *amqp091.Delivery) {
 		msg.Metadata[wire.Redelivered] = "true"
 	}
 	msg.SetContext(ctx)
-	// If either fails the channel is gone, and the broker delivers the message again.
-	if driver.Deliver(lease, s.out, msg) {
-		_ = d.Ack(false)
-	} else if lease.Err() == nil {
-		_ = d.Nack(false, true)
-	}
+	acked := driver.Deliver(lease, s.out, msg)
+	return settlement{tag: d.DeliveryTag, acked: acked, nacked: !acked && lease.Err() == nil}
 }

@@ -77,6 +77,7 @@ func (c *consumer) start(ctx context.Context) error {
 	router, _ := message.NewRouter(message.RouterConfig{CloseTimeout: math.MaxInt64}, watermill.NopLogger{})
 	for _, in := range intakes {
 		router.AddConsumerHandler(in.queue.topic, in.queue.topic, in, func(msg *message.Message) error {
+			growStack(0)
 			c.handle(in.queue, msg)
 			return nil
 		})
@@ -104,6 +105,15 @@ func (c *consumer) start(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// growStack enlarges the stack of the router's new goroutine in one step, while
+// there is little to copy. Decoding would otherwise do it in several, deep down.
+//
+//go:noinline
+func growStack(i int) byte {
+	var frame [5 << 10]byte
+	return frame[i]
 }
 
 // startChores returns a context for each chore, which ends when that has made its first write.

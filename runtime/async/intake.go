@@ -46,7 +46,7 @@ func (in *intake) open() (*subscription, error) {
 }
 
 func (in *intake) Subscribe(context.Context, string) (<-chan *message.Message, error) {
-	out := make(chan *message.Message)
+	out := make(chan *message.Message, cap(in.queue.workers))
 	go func() {
 		defer close(out)
 		in.follow(out)

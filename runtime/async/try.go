@@ -67,7 +67,7 @@ type invocationKey struct{}
 func (j *job) try(parent context.Context, info Info, done func(verdict)) {
 	call := &invocation{job: j}
 	timeout := j.route.spec.Timeout
-	ctx, cancel := context.WithTimeout(parent, timeout)
+	ctx, cancel := driver.WithTimeout(parent, timeout)
 	tryCtx, end := j.observeTry(ctx)
 	began, err := time.Now(), errExited
 	defer func() {

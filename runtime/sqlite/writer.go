@@ -15,11 +15,11 @@ import (
 // would spend a goroutine on each to watch for the end of one.
 type writer struct {
 	*database
-	conn       *sql.Conn
-	prepared   map[string]*sql.Stmt
-	statements sqlq.Statements
-	due, take  string
-	open       bool
+	conn               *sql.Conn
+	prepared           map[string]*sql.Stmt
+	statements         sqlq.Statements
+	due, take, takeAll string
+	open               bool
 }
 
 func newWriter(db *database, conn *sql.Conn) *writer {
@@ -28,6 +28,8 @@ func newWriter(db *database, conn *sql.Conn) *writer {
 		database: db, conn: conn, prepared: map[string]*sql.Stmt{}, statements: d.Statements(),
 		due:  d.SQL(`SELECT ` + sqlq.Columns + ` FROM asyncgen_messages WHERE topic = $1 AND due <= {now} ORDER BY due, seq LIMIT $2`),
 		take: d.SQL(`UPDATE asyncgen_messages SET lease = $2, due = {now} + $3 WHERE seq = $1`),
+		takeAll: d.SQL(`UPDATE asyncgen_messages SET lease = $3 + seq, due = (SELECT {now} + $4)
+			WHERE seq IN (SELECT seq FROM asyncgen_messages WHERE topic = $1 ORDER BY due, seq LIMIT $2)`),
 	}
 }
 
@@ -99,6 +101,11 @@ func (w *writer) claim(ctx context.Context, c sqlq.Claim) ([]sqlq.Row, error) {
 		rows = append(rows, sqlq.Row{})
 		return rows[len(rows)-1].Scan(from)
 	})
+	if err == nil && len(rows) > 0 && !slices.ContainsFunc(rows, func(row sqlq.Row) bool { return row.Token != 0 }) {
+		// None has had a lease, and under the write lock the same rows come first again.
+		_, err = w.Exec(ctx, w.takeAll, c.Topic, len(rows), c.Salt, sqlq.Micros(c.Lease))
+		return rows, err
+	}
 	alive := false
 	rows = slices.DeleteFunc(rows, func(row sqlq.Row) bool {
 		token, length := c.Salt+row.Seq, c.Lease

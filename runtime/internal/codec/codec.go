@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"reflect"
 	"strings"
+	"sync"
 	"unicode/utf8"
 )
 
@@ -47,16 +48,39 @@ func (JSON) Unmarshal(data []byte, ptr any, lenient bool) error {
 	if lenient {
 		return json.Unmarshal(data, ptr)
 	}
-	dec := json.NewDecoder(bytes.NewReader(data))
-	dec.DisallowUnknownFields()
-	if err := dec.Decode(ptr); err != nil {
+	d := decoders.Get().(*decoder)
+	d.input.Reset(data)
+	start := d.InputOffset()
+	if err := d.Decode(ptr); err != nil {
 		return err
 	}
-	if len(bytes.Trim(data[dec.InputOffset():], space)) > 0 {
+	rest := data[d.InputOffset()-start:]
+	if len(bytes.Trim(rest, space)) > 0 {
 		return errors.New("text follows the JSON value")
+	}
+	if len(rest) == 0 && bytes.HasSuffix(data, []byte("}")) && len(data) <= maxPooled {
+		d.input.Reset(nil)
+		decoders.Put(d)
 	}
 	return nil
 }
+
+// decoder is strict. It reads one payload after another as a stream, and so keeps its buffer.
+type decoder struct {
+	*json.Decoder
+	input bytes.Reader
+}
+
+// maxPooled keeps a rare large payload's buffer from staying.
+const maxPooled = 128 << 10
+
+// decoders has those that read a whole object without an error, and so met neither an end of input nor anything left over.
+var decoders = sync.Pool{New: func() any {
+	d := new(decoder)
+	d.Decoder = json.NewDecoder(&d.input)
+	d.DisallowUnknownFields()
+	return d
+}}
 
 func subject(path string) string {
 	if path == "" {

@@ -24,14 +24,6 @@ func Pause(ctx context.Context, misses int) bool {
 	return Sleep(d+rand.N(d), ctx.Done())
 }
 
-// WithDefaultTimeout bounds ctx by timeout, unless it has a deadline of its own.
-func WithDefaultTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	if _, ok := ctx.Deadline(); ok {
-		return ctx, func() {}
-	}
-	return context.WithTimeout(ctx, timeout)
-}
-
 // Closed reports whether signal is closed.
 func Closed(signal <-chan struct{}) bool {
 	select {

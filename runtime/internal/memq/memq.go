@@ -2,9 +2,9 @@
 package memq
 
 import (
-	"bytes"
 	"context"
 	"fmt"
+	"runtime"
 	"sync"
 	"time"
 
@@ -13,6 +13,10 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
+
+// yieldAt is the backlog from which a sender lets workers run. One that never
+// blocks would otherwise keep its processor until the queue is full.
+const yieldAt = 64
 
 // Queue holds messages by topic until a subscription acks them.
 type Queue struct {
@@ -56,40 +60,44 @@ func (q *Queue) depth(_ context.Context, name string, _ int) (driver.Depth, erro
 
 // Publish queues copies of msgs. While the topic is full it waits, until the message's context ends.
 func (q *Queue) Publish(name string, msgs ...*message.Message) error {
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	t := q.topic(name)
 	for _, msg := range msgs {
-		due := wire.DueTime(msg.Metadata)
-		if err := q.awaitRoom(msg.Context(), t, due); err != nil {
+		it := newItem(msg, wire.DueTime(msg.Metadata))
+		q.mu.Lock()
+		t := q.topic(name)
+		err := q.awaitRoom(msg.Context(), t, it.due)
+		if err == nil {
+			q.put(t, it)
+		}
+		behind := t.ready.Len() > yieldAt && t.running.Load() > 0
+		q.mu.Unlock()
+		if err != nil {
 			return driver.NotSent(err)
 		}
-		q.put(t, msg, due)
+		if behind {
+			runtime.Gosched()
+		}
 	}
 	return nil
 }
 
-func (q *Queue) put(t *topic, msg *message.Message, due time.Time) {
+func (q *Queue) put(t *topic, it *item) {
 	q.sequence++
-	stored := msg.Copy()
-	stored.Payload = bytes.Clone(msg.Payload)
-	t.push(&item{msg: stored, due: due, sequence: q.sequence})
+	it.sequence = q.sequence
+	t.push(it)
 }
 
 func (q *Queue) awaitRoom(ctx context.Context, t *topic, due time.Time) error {
-	full := func() bool {
-		if due.After(q.now()) {
-			return t.delayed.Len() >= q.capacity
-		}
-		return t.ready.Len() >= q.capacity
+	room, length := t.room, t.ready.Len
+	if !due.IsZero() && due.After(q.now()) {
+		room, length = t.laterRoom, func() int { return len(t.delayed) }
 	}
-	if full() && !driver.IsUrgent(ctx) {
+	if length() >= q.capacity && !driver.IsUrgent(ctx) {
 		defer context.AfterFunc(ctx, t.wakeAll)()
-		for full() && q.life.Err() == nil {
+		for length() >= q.capacity && q.life.Err() == nil {
 			if ctx.Err() != nil {
 				return fmt.Errorf("the queue is full, with %d messages: %w", q.capacity, ctx.Err())
 			}
-			t.room.Wait()
+			room.Wait()
 		}
 	}
 	return context.Cause(q.life)
@@ -133,7 +141,7 @@ func (q *Queue) deliver(ctx context.Context, t *topic, it *item, out chan<- *mes
 	defer release()
 	t.running.Add(1)
 	defer t.running.Add(-1)
-	msg := it.msg.Copy()
+	msg := it.message()
 	msg.SetContext(lease)
 	if !driver.Deliver(ctx, out, msg) {
 		q.mu.Lock()

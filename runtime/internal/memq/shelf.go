@@ -18,7 +18,7 @@ func (s shelf) matches(name string, m driver.Match) ([]*list.Element, error) {
 	defer s.q.mu.Unlock()
 	var found []*list.Element
 	for e := s.q.topic(name).ready.Front(); e != nil; e = e.Next() {
-		if m.Has(e.Value.(*item).msg) {
+		if m == (driver.Match{}) || m.Has(e.Value.(*item).message()) {
 			found = append(found, e)
 		}
 	}
@@ -35,11 +35,10 @@ func (s shelf) List(_ context.Context, name string, m driver.Match, after string
 	var page driver.Page
 	for _, e := range found {
 		it := e.Value.(*item)
-		page.Offer(driver.Entry{Cursor: fmt.Sprintf("%020d", it.sequence), Message: it.msg}, after, limit)
+		page.Offer(driver.Entry{Cursor: fmt.Sprintf("%020d", it.sequence), Message: it.message()}, after, limit)
 	}
-	for i, entry := range page.Entries {
-		page.Entries[i].Message = entry.Message.Copy()
-		page.Entries[i].Message.Payload = bytes.Clone(entry.Message.Payload)
+	for _, entry := range page.Entries {
+		entry.Message.Payload = bytes.Clone(entry.Message.Payload)
 	}
 	return page, err
 }
@@ -57,7 +56,7 @@ func (s shelf) Remove(_ context.Context, name string, m driver.Match, first func
 		it.claimed = true
 		if first != nil {
 			s.q.mu.Unlock()
-			err = first(it.msg.Copy())
+			err = first(it.message())
 			s.q.mu.Lock()
 		}
 		if it.claimed = err == nil; it.claimed {

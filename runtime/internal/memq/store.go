@@ -55,7 +55,7 @@ func newStore(q *Queue) *Store {
 	s.Park = func(p driver.Parcel) error {
 		q.mu.Lock()
 		defer q.mu.Unlock()
-		q.put(q.topic(p.Topic), p.Message, q.now().Add(p.Wait))
+		q.put(q.topic(p.Topic), newItem(p.Message, q.now().Add(p.Wait)))
 		return nil
 	}
 	return s
@@ -129,7 +129,11 @@ func (s *Store) awaitRoom(ctx context.Context, p driver.Parcel) error {
 	q := s.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return q.awaitRoom(ctx, q.topic(p.Topic), q.now().Add(p.Wait))
+	t := q.topic(p.Topic)
+	// The batch may not use the place that it was woken for.
+	defer t.room.Signal()
+	defer t.laterRoom.Signal()
+	return q.awaitRoom(ctx, t, q.now().Add(p.Wait))
 }
 
 func (s *Store) write(ctx context.Context, tx *transaction, b driver.Batch) error {

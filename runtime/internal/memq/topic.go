@@ -1,6 +1,7 @@
 package memq
 
 import (
+	"bytes"
 	"cmp"
 	"container/heap"
 	"container/list"
@@ -11,12 +12,32 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 )
 
+// item is a message at rest, in less room than a [message.Message] takes.
 type item struct {
-	msg      *message.Message
+	id string
+	// metadata alternates keys and values.
+	metadata []string
+	payload  []byte
 	due      time.Time
 	sequence uint64
 	// claimed hides a dead letter from a second Remove.
 	claimed bool
+}
+
+func newItem(msg *message.Message, due time.Time) *item {
+	it := &item{id: msg.UUID, metadata: make([]string, 0, 2*len(msg.Metadata)), payload: bytes.Clone(msg.Payload), due: due}
+	for key, value := range msg.Metadata {
+		it.metadata = append(it.metadata, key, value)
+	}
+	return it
+}
+
+func (it *item) message() *message.Message {
+	msg := message.NewMessage(it.id, it.payload)
+	for i := 0; i < len(it.metadata); i += 2 {
+		msg.Metadata[it.metadata[i]] = it.metadata[i+1]
+	}
+	return msg
 }
 
 // topic is guarded by its queue's mutex, which only take, wakeAll and the timer lock themselves.
@@ -27,12 +48,13 @@ type topic struct {
 	delayed byDue
 	timer   *time.Timer
 	work    *sync.Cond
-	room    *sync.Cond
-	running atomic.Int64
+	// room is for senders of due messages, and laterRoom for those of delayed ones.
+	room, laterRoom *sync.Cond
+	running         atomic.Int64
 }
 
 func newTopic(mu *sync.Mutex, now func() time.Time) *topic {
-	return &topic{mu: mu, now: now, work: sync.NewCond(mu), room: sync.NewCond(mu)}
+	return &topic{mu: mu, now: now, work: sync.NewCond(mu), room: sync.NewCond(mu), laterRoom: sync.NewCond(mu)}
 }
 
 func (t *topic) push(it *item) {
@@ -53,7 +75,7 @@ func (t *topic) promote() {
 	for len(t.delayed) > 0 && !t.delayed[0].due.After(now) {
 		t.ready.PushBack(heap.Pop(&t.delayed))
 		t.work.Signal()
-		t.room.Broadcast()
+		t.laterRoom.Signal()
 	}
 	if t.timer != nil {
 		t.timer.Stop()
@@ -73,7 +95,7 @@ func (t *topic) take(stopped func() bool) *item {
 	defer t.mu.Unlock()
 	for !stopped() {
 		if front := t.ready.Front(); front != nil {
-			t.room.Broadcast()
+			t.room.Signal()
 			return t.ready.Remove(front).(*item)
 		}
 		t.work.Wait()
@@ -88,12 +110,14 @@ func (t *topic) wakeAll() {
 	defer t.mu.Unlock()
 	t.work.Broadcast()
 	t.room.Broadcast()
+	t.laterRoom.Broadcast()
 }
 
 func (t *topic) stop() {
 	t.delayed = nil
 	t.promote()
 	t.room.Broadcast()
+	t.laterRoom.Broadcast()
 }
 
 // byDue is a heap with the earliest item first.

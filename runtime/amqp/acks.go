@@ -1,0 +1,48 @@
+package amqp
+
+import (
+	"math"
+
+	"github.com/rabbitmq/amqp091-go"
+)
+
+// settlement is the end of one delivery.
+type settlement struct {
+	tag           uint64
+	acked, nacked bool
+}
+
+// acks settles a channel's deliveries. Those that end together share one ack,
+// which the broker then writes to its log once.
+type acks struct {
+	ch *amqp091.Channel
+	// open has each tag that was delivered, and neither acked nor nacked.
+	open map[uint64]struct{}
+}
+
+// send ignores errors: the channel is then gone, and the broker delivers the messages again.
+func (a *acks) send(ended []settlement) {
+	for _, s := range ended {
+		if s.nacked {
+			_ = a.ch.Nack(s.tag, false, true)
+		}
+		if s.acked || s.nacked {
+			delete(a.open, s.tag)
+		}
+	}
+	// An ack for several covers every lower tag, so it stops below the oldest that is still running.
+	oldest, upTo := uint64(math.MaxUint64), uint64(0)
+	for tag := range a.open {
+		oldest = min(oldest, tag)
+	}
+	for _, s := range ended {
+		if s.acked && s.tag < oldest {
+			upTo = max(upTo, s.tag)
+		} else if s.acked {
+			_ = a.ch.Ack(s.tag, false)
+		}
+	}
+	if upTo > 0 {
+		_ = a.ch.Ack(upTo, true)
+	}
+}
