@@ -116,6 +116,8 @@ func warm(t testing.TB, e entrant, tally *tally) queue {
 			t.Fatal(e.name, "runs nothing")
 		}
 	}
+	// Whatever an entrant sets up in the background is not timed.
+	time.Sleep(300 * time.Millisecond)
 	return q
 }
 

@@ -27,7 +27,7 @@ var fields = []struct {
 		return field{
 			at:       at,
 			defaults: []entrant{watermillCQRS("Watermill CQRS", watermillAMQP(at, 0), 1)},
-			tuned:    []entrant{bareAMQP("bare amqp091", at, 512), watermillCQRS("Watermill CQRS, tuned", watermillAMQP(at, callers), workers)},
+			tuned:    []entrant{bareAMQP("bare amqp091", at, 512), watermillCQRS("Watermill CQRS, tuned", watermillAMQP(at, 2*callers), workers)},
 			asking:   []entrant{watermillRequestReply(watermillAMQP(at, 1), watermillReplies(at))},
 		}
 	}},
@@ -37,8 +37,8 @@ var fields = []struct {
 			at:       at,
 			defaults: []entrant{riverQueue("River", at, riverTuning{workers: workers})},
 			tuned: []entrant{
-				riverQueue("River, tuned for rate", at, riverTuning{2000, 20 * time.Millisecond, 16}),
-				riverQueue("River, tuned for latency", at, riverTuning{2000, time.Millisecond, 16}),
+				riverQueue("River, tuned for rate", at, riverTuning{5000, 100 * time.Millisecond, 36}),
+				riverQueue("River, tuned for latency", at, riverTuning{2000, time.Millisecond, 36}),
 			},
 		}
 	}},
