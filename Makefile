@@ -1,12 +1,12 @@
 # The root module, and those that keep their dependencies out of it.
-MODULES := . example/redis example/nats example/prometheus internal/browsertest
+MODULES := . example/redis example/nats example/prometheus internal/browsertest bench
 
-.PHONY: demo test test-long bench-checks generate check
+.PHONY: demo test test-long bench bench-soak bench-checks generate check api
 
 # Generate and run the example.
 demo:
-	go generate ./example/hello
-	go run ./example/hello
+	go generate ./example/airline/...
+	go run ./example/airline
 
 # Tests start private servers from installed programs, and skip where one is missing.
 # TESTFLAGS goes to go test, as in TESTFLAGS=-race.
@@ -23,17 +23,26 @@ test-long:
 	go test -run '^$$' -fuzz FuzzParse -fuzztime 1m ./generator/internal/directive
 	go test -run '^$$' -fuzz FuzzReceive -fuzztime 1m ./runtime/async
 
-# The figures of docs/performance.md.
+# These three give the figures of docs/performance.md. BENCH chooses benchmarks by name.
+BENCH := Throughput|Latency|OneCaller|RoundTrip|LargePayloads|Features|Backlog|Processes|Overhead
+bench:
+	cd bench && go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m -chart ../docs/throughput.svg
+
+bench-soak:
+	cd bench && go test -run '^$$' -bench Soak -benchtime 1x -timeout 30m
+
 bench-checks:
 	go test -run '^$$' -bench . -benchtime 11x ./generator
 	go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./runtime/...
 
 generate:
 	go generate ./...
+	cd bench && go generate
 
 # The type checker, the linter, and stale generated files.
 check:
 	go tool asyncgen -check ./...
+	cd bench && go tool asyncgen -check
 	@for module in $(MODULES); do \
 		echo "checking $$module"; \
 		(cd $$module && go build ./... && go vet ./... && go mod tidy -diff && golangci-lint run ./...) || exit 1; \

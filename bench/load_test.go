@@ -32,8 +32,19 @@ const (
 	// The JSON of a command has about 20 bytes besides its text.
 	small = 200 - 20
 	large = 64<<10 - 20
-	// A round is sized to last this long.
-	roundTime = 3 * time.Second
+)
+
+// workload is how commands are sent. A round is sized to last for length.
+type workload struct {
+	callers, size int
+	length        time.Duration
+}
+
+var (
+	mainLoad  = workload{callers, small, 3 * time.Second}
+	shortLoad = workload{callers, small, time.Second}
+	oneCaller = workload{1, small, time.Second}
+	largeLoad = workload{callers, large, time.Second}
 )
 
 func must(t testing.TB, err error) {
@@ -134,17 +145,17 @@ func rate(t testing.TB, e entrant, n, callers, size int) float64 {
 }
 
 // throughput returns a measurement whose first use is a warm-up, which also finds the size of a round.
-func throughput(t testing.TB, e entrant, callers, size int) func() float64 {
+func throughput(t testing.TB, e entrant, w workload) func() float64 {
 	n := 0
 	return func() float64 {
 		for trial := 200; n == 0; {
-			r := rate(t, e, trial, callers, size)
-			if float64(trial) > r*roundTime.Seconds()*2/3 {
-				n = max(trial, int(r*roundTime.Seconds()))
+			r := rate(t, e, trial, w.callers, w.size)
+			if float64(trial) > r*w.length.Seconds()*2/3 {
+				n = max(trial, int(r*w.length.Seconds()))
 			}
-			trial = max(2*trial, int(r*roundTime.Seconds()))
+			trial = max(2*trial, int(r*w.length.Seconds()))
 		}
-		return rate(t, e, n, callers, size)
+		return rate(t, e, n, w.callers, w.size)
 	}
 }
 

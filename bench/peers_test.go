@@ -62,7 +62,9 @@ var fields = []struct {
 
 func (f field) ours(name string, use usage) entrant { return ours(name, f.at, workers, use) }
 
-func (f field) contenders() []entrant { return append([]entrant{f.ours("asyncgen", plain)}, f.tuned...) }
+func (f field) contenders() []entrant {
+	return append([]entrant{f.ours("asyncgen", plain)}, f.tuned...)
+}
 
 // onEachField runs a benchmark once for each backend, with only that one's server up.
 func onEachField(b *testing.B, run func(b *testing.B, name string, f field)) {
@@ -76,10 +78,10 @@ func onEachField(b *testing.B, run func(b *testing.B, name string, f field)) {
 	}
 }
 
-func race(t testing.TB, title string, callers, size int, entrants ...entrant) []*row {
+func race(t testing.TB, title string, w workload, entrants ...entrant) []*row {
 	var rows []*row
 	for _, e := range entrants {
-		rows = append(rows, single(e.name, throughput(t, e, callers, size)))
+		rows = append(rows, single(e.name, throughput(t, e, w)))
 	}
 	rows = alternate(rows...)
 	show(title, rows)
@@ -89,7 +91,7 @@ func race(t testing.TB, title string, callers, size int, entrants ...entrant) []
 func BenchmarkThroughput(b *testing.B) {
 	var groups []group
 	onEachField(b, func(b *testing.B, name string, f field) {
-		groups = append(groups, group{name, race(b, name, callers, small, slices.Concat(f.contenders(), f.defaults)...)})
+		groups = append(groups, group{name, race(b, name, mainLoad, slices.Concat(f.contenders(), f.defaults)...)})
 	})
 	if *chartFile != "" {
 		drawChart(b, groups)
@@ -101,7 +103,7 @@ func BenchmarkLatency(b *testing.B) {
 	onEachField(b, func(b *testing.B, name string, f field) {
 		var rates []float64
 		for _, e := range f.contenders() {
-			rates = append(rates, throughput(b, e, callers, small)())
+			rates = append(rates, throughput(b, e, shortLoad)())
 		}
 		for _, perSecond := range []float64{97, slices.Min(rates) / 2} {
 			var rows []*row
@@ -114,17 +116,17 @@ func BenchmarkLatency(b *testing.B) {
 }
 
 func BenchmarkOneCaller(b *testing.B) {
-	onEachField(b, func(b *testing.B, name string, f field) { race(b, name, 1, small, f.contenders()[:2]...) })
+	onEachField(b, func(b *testing.B, name string, f field) { race(b, name, oneCaller, f.contenders()...) })
 }
 
 func BenchmarkRoundTrip(b *testing.B) {
 	onEachField(b, func(b *testing.B, name string, f field) {
-		race(b, name, 1, small, append([]entrant{f.ours("asyncgen", waiting)}, f.asking...)...)
+		race(b, name, oneCaller, append([]entrant{f.ours("asyncgen", waiting)}, f.asking...)...)
 	})
 }
 
 func BenchmarkLargePayloads(b *testing.B) {
-	onEachField(b, func(b *testing.B, name string, f field) { race(b, name, callers, large, f.contenders()[:2]...) })
+	onEachField(b, func(b *testing.B, name string, f field) { race(b, name, largeLoad, f.contenders()[:2]...) })
 }
 
 func BenchmarkFeatures(b *testing.B) {
@@ -133,7 +135,7 @@ func BenchmarkFeatures(b *testing.B) {
 		if name == "RabbitMQ" {
 			entrants = []entrant{throughTheOutbox(f.at, onPostgres(b))}
 		}
-		race(b, name, callers, small, entrants...)
+		race(b, name, shortLoad, entrants...)
 	})
 }
 

@@ -17,6 +17,7 @@ const (
 	poll = 500 * time.Millisecond
 	// noticeHorizon is the longest wait that gets a timer of its own.
 	noticeHorizon = 5 * time.Second
+	maxLinger     = time.Millisecond
 	// anyDue is the due time of a notice that does not know it.
 	anyDue = math.MinInt64
 )
@@ -161,7 +162,27 @@ func (s *subscription) exchange(ctx context.Context, w work) error {
 	if len(rows) > 0 && (full || rows[len(rows)-1].Due > s.cursor) {
 		s.cursor = rows[len(rows)-1].Due
 	}
+	if full && len(rows) > max(1, s.window/2) {
+		s.linger()
+	}
 	return nil
+}
+
+// linger lets a backlog's quick commands finish together. The first of them would
+// otherwise get a transaction to itself, and the rest would wait for that.
+func (s *subscription) linger() {
+	timeout := time.NewTimer(maxLinger)
+	defer timeout.Stop()
+	for busy := true; busy; {
+		select {
+		case <-s.changed:
+		case <-timeout.C:
+			return
+		}
+		s.mu.Lock()
+		busy = s.unsettled > 0
+		s.mu.Unlock()
+	}
 }
 
 func (s *subscription) deliver(row *Row, salt int64) {
