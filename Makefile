@@ -1,5 +1,6 @@
 # The root module, and those that keep their dependencies out of it.
 MODULES := . example/redis example/nats example/prometheus internal/browsertest bench
+PUBLIC := generator $(filter-out runtime/internal,$(wildcard runtime/*))
 
 .PHONY: demo test test-long bench bench-soak bench-checks generate check api
 
@@ -39,7 +40,7 @@ generate:
 	go generate ./...
 	cd bench && go generate
 
-# The type checker, the linter, and stale generated files.
+# The type checker, the linter, stale generated files, the API, and other systems.
 check:
 	go tool asyncgen -check ./...
 	cd bench && go tool asyncgen -check
@@ -47,3 +48,13 @@ check:
 		echo "checking $$module"; \
 		(cd $$module && go build ./... && go vet ./... && go mod tidy -diff && golangci-lint run ./...) || exit 1; \
 	done
+	@for package in $(PUBLIC); do \
+		broken=$$(apidiff -incompatible api/$${package##*/}.export ./$$package) || exit 1; \
+		[ -z "$$broken" ] || { echo "$$package has an incompatible change:"; echo "$$broken"; exit 1; }; \
+	done
+	GOOS=darwin go build ./...
+	GOOS=windows go build ./...
+
+# Record the API, for make check to compare with.
+api:
+	@for package in $(PUBLIC); do GOFLAGS=-trimpath apidiff -w api/$${package##*/}.export ./$$package || exit 1; done

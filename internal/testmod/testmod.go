@@ -31,13 +31,18 @@ type Module struct {
 // requirements, so that it needs no network.
 func New(t testing.TB) *Module {
 	t.Helper()
-	m := &Module{Dir: t.TempDir(), t: t}
-	checkout := &Module{Dir: Root(), t: t}
+	m, checkout := Empty(t), Checkout(t)
 	m.Write("go.mod", strings.Replace(checkout.Read("go.mod"), "module "+Path, "module app", 1)+
 		"\nrequire "+Path+" v0.0.0\n\nreplace "+Path+` => "`+filepath.ToSlash(Root())+"\"\n")
 	m.Write("go.sum", checkout.Read("go.sum"))
 	return m
 }
+
+// Empty returns a folder with nothing in it yet.
+func Empty(t testing.TB) *Module { return &Module{Dir: t.TempDir(), t: t} }
+
+// Checkout returns this module itself, to read from.
+func Checkout(t testing.TB) *Module { return &Module{Dir: Root(), t: t} }
 
 // In returns the same module, failing t in place of the test that made it.
 func (m *Module) In(t testing.TB) *Module { return &Module{Dir: m.Dir, Env: m.Env, t: t} }

@@ -1,0 +1,20 @@
+package generator_test
+
+import (
+	"testing"
+
+	"github.com/asyncgen/asyncgen/generator"
+	"github.com/asyncgen/asyncgen/internal/testmod"
+)
+
+// testdata/released has what a release generated, and is never regenerated.
+func TestReleasedOutputStillRuns(t *testing.T) {
+	m := testmod.New(t)
+	m.Copy("testdata/harness", "harness")
+	m.Copy("testdata/released/v1", ".")
+	m.Go("vet", "./...")
+	m.Go("test", "-vet=off", "./...")
+	// Its contracts are still read, and accept the same code.
+	_, err := generator.Generate(t.Context(), generator.Options{Dir: m.Dir, Patterns: []string{"./..."}})
+	must(t, err)
+}
