@@ -57,7 +57,7 @@ func TestAnOperatorsVisit(t *testing.T) {
 	defer server.Close()
 	address := strings.Replace(server.URL, "//", "//ops:secret@", 1) + "/ops/async/"
 
-	tab.MustNavigate(address + "dead").MustElementR(".empty", "No dead letters")
+	tab.MustNavigate(address+"dead").MustElementR(".empty", "No dead letters")
 	look(r, tab, "empty")
 	tab.MustElementR("nav a", "Overview").MustClick()
 	tab.MustElement("#live:not([hidden])")

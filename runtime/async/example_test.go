@@ -217,7 +217,9 @@ func ExampleContextValue() {
 			value, ok := ctx.Value(tenant{}).(string)
 			return value, ok
 		},
-		Set: func(ctx context.Context, value string) context.Context { return context.WithValue(ctx, tenant{}, value) },
+		Set: func(ctx context.Context, value string) context.Context {
+			return context.WithValue(ctx, tenant{}, value)
+		},
 	}}})
 	ctx, stop := context.WithCancel(context.Background())
 	defer stop()
