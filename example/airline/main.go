@@ -79,7 +79,7 @@ func run(ctx context.Context, args []string, stdout io.Writer) error {
 	out := log.New(stdout, "", 0)
 	events, failures := log.New(stdout, "     | ", 0), slog.Default()
 	if o.role == "demo" {
-		failures = slog.New(narrator{failures.Handler(), events})
+		failures = slog.New(narrator{slog.NewTextHandler(stdout, nil), events})
 	}
 	a, err := wire(ctx, backend, store, events, failures)
 	if err != nil {

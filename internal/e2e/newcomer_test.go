@@ -14,7 +14,7 @@ import (
 func TestANewcomerCanInstallIt(t *testing.T) {
 	texts, root := pages(t), testmod.Root()
 	scripts := blocks(texts[filepath.Join(root, "README.md")]+texts[filepath.Join(root, "docs", "adopting.md")], "sh")
-	for name, telltale := range map[string]string{"Replace": "go get -tool", "GitURL": "insteadOf", "Binary": "go install"} {
+	for name, telltale := range map[string]string{"Replace": "go mod edit -tool", "GitURL": "insteadOf", "Binary": "go install"} {
 		t.Run(name, func(t *testing.T) {
 			m, clone, bin := testmod.Empty(t), root, t.TempDir()
 			script := scripts[slices.IndexFunc(scripts, func(s string) bool { return strings.Contains(s, telltale) })]

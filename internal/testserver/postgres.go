@@ -80,7 +80,7 @@ func (p *Postgres) Pooler(t testing.TB, url string) string {
 	s, port := newServer(t), FreePort(t)
 	config := filepath.Join(s.dir, "pgbouncer.ini")
 	must(t, os.WriteFile(config, fmt.Appendf(nil, "[databases]\n* = host=127.0.0.1 port=%s user=test\n[pgbouncer]\n"+
-		"listen_addr = 127.0.0.1\nlisten_port = %s\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n", p.port, port), 0o644))
+		"listen_addr = 127.0.0.1\nlisten_port = %s\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\nmax_client_conn = 300\n", p.port, port), 0o644))
 	s.ready = listening(port)
 	s.command = func() *exec.Cmd { return unprivileged(exec.Command(program, config), s.dir) }
 	s.Start()
