@@ -3,6 +3,7 @@ package backendtest
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -88,37 +89,40 @@ func BenchmarkLateness(b *testing.B, open Opener) {
 	b.ReportMetric(worst.Seconds()*1000, "worst-ms")
 }
 
-// BenchmarkBacklog reports the rate at which 50,000 jobs run with 1,000,000 rows
-// waiting or delayed, over the rate with 100,000. fresh returns an empty database.
+// BenchmarkBacklog reports the rate with 1,000,000 rows waiting or delayed, over the rate with
+// 100,000. Each is the median of alternated rounds. fresh returns an empty database.
 func BenchmarkBacklog(b *testing.B, fresh func() Opener) {
-	const timed = 50_000
-	rate := func(rows int, delayed bool) float64 {
+	const timed, rounds = 20_000, 7
+	backlog := func(rows int, opts ...async.Option) (rate func() float64) {
 		r := NewRig(b, fresh())
-		ctx := b.Context()
-		if delayed {
-			ctx = async.With(ctx, async.After(24*time.Hour))
-		}
 		jobs := r.Producer()
-		r.SendAll(ctx, jobs, 0, rows, 1000)
-		r.SendAll(b.Context(), jobs, 0, timed, 1000)
-		var ran atomic.Int64
-		done, start := make(chan struct{}), time.Now()
-		bus := r.Worker(async.Config{Workers: 32}, func(context.Context, int) error {
-			if ran.Add(1) == timed {
-				close(done)
-			}
-			return nil
-		})
-		defer func() { r.Must(bus.Close()) }()
-		Receive(b, done)
-		return timed / time.Since(start).Seconds()
+		r.SendAll(async.With(b.Context(), opts...), jobs, 0, rows, 1000)
+		return func() float64 {
+			r.SendAll(b.Context(), jobs, 0, timed, 1000)
+			var ran atomic.Int64
+			done, start := make(chan struct{}), time.Now()
+			bus := r.Worker(async.Config{Workers: 32}, func(context.Context, int) error {
+				if ran.Add(1) == timed {
+					close(done)
+				}
+				return nil
+			})
+			defer func() { r.Must(bus.Close()) }()
+			Receive(b, done)
+			return timed / time.Since(start).Seconds()
+		}
 	}
+	median := func(rates []float64) float64 { return slices.Sorted(slices.Values(rates))[rounds/2] }
 	for b.Loop() {
 		b.ReportMetric(0, "ns/op")
-		for name, delayed := range map[string]bool{"waiting": false, "delayed": true} {
-			small, large := rate(100_000, delayed), rate(1_000_000, delayed)
-			b.ReportMetric(small, name+"@100k/s")
-			b.ReportMetric(large/small, name+"-ratio")
+		for name, opts := range map[string][]async.Option{"waiting": nil, "delayed": {async.After(24 * time.Hour)}} {
+			onSmall, onLarge := backlog(100_000, opts...), backlog(1_000_000, opts...)
+			var small, large []float64
+			for range rounds {
+				small, large = append(small, onSmall()), append(large, onLarge())
+			}
+			b.ReportMetric(median(small), name+"@100k/s")
+			b.ReportMetric(median(large)/median(small), name+"-ratio")
 		}
 	}
 }
