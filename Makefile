@@ -21,8 +21,8 @@ test:
 # The fault tests that need a cluster, and a minute of each fuzzer.
 test-long:
 	ASYNCGEN_LONG=1 go test -count=1 -timeout 30m -v $(TESTFLAGS) -run '^TestLong' ./runtime/...
-	go test -run '^$$' -fuzz FuzzParse -fuzztime 1m ./generator/internal/directive
-	go test -run '^$$' -fuzz FuzzReceive -fuzztime 1m ./runtime/async
+	go test -run '^$$' -fuzz FuzzParse -fuzztime 1m -fuzzminimizetime 100x ./generator/internal/directive
+	go test -run '^$$' -fuzz FuzzReceive -fuzztime 1m -fuzzminimizetime 100x ./runtime/async
 
 # These three give the figures of docs/performance.md. BENCH chooses benchmarks by name.
 BENCH := Throughput|Latency|OneCaller|RoundTrip|LargePayloads|Features|Backlog|Processes|Overhead
