@@ -37,7 +37,7 @@ func (t timer) checkIdle(ctx context.Context, r *wire.Timer) error {
 		case p.value.Until.After(t.driver.Now()):
 			return ErrTimerBusy
 		}
-		started = started && p.value.Tick.Equal(r.Last)
+		started = started && (p.value.Tick.Equal(r.Last) || p.value.Skipped.Equal(r.Last))
 	}
 	switch {
 	case started:
@@ -105,18 +105,23 @@ func (d *delivery) claimTick() bool {
 }
 
 // set writes Until. Only a claim takes the record from another tick, and only from one that has ended.
+// A claim that fails is recorded too, or the timer would go on waiting for that tick to start.
 func (p *progress) set(ctx context.Context, until time.Time, claim bool) error {
 	key := wire.ProgressKey(p.cfg.Queue, p.route.spec.Name, p.head.TickIndex)
-	_, err := update(ctx, p.core, key, func(_ context.Context, v *versioned[wire.Progress]) ([]driver.Parcel, error) {
+	stored, err := update(ctx, p.core, key, func(_ context.Context, v *versioned[wire.Progress]) ([]driver.Parcel, error) {
 		switch own := v.value.Tick.Equal(p.head.Tick); {
 		case !own && !claim:
 			return nil, errUnchanged
 		case !own && v.value.Until.After(p.driver.Now()):
-			return nil, errOverlap
+			v.value.Skipped = later(v.value.Skipped, p.head.Tick)
+		default:
+			v.value.Tick, v.value.Until = p.head.Tick, until
 		}
-		v.value = wire.Progress{Tick: p.head.Tick, Until: until}
 		return nil, nil
 	})
+	if err == nil && claim && !stored.value.Tick.Equal(p.head.Tick) {
+		return errOverlap
+	}
 	return err
 }
 

@@ -150,6 +150,23 @@ func TestADeadOrPurgedTickStopsNoLaterOne(t *testing.T) {
 	})
 }
 
+func TestATickThatAWorkerSkipsStopsNoLaterOne(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		fn, tries := backendtest.Record(nil)
+		bus := r.Ticker(async.Config{}, fn)
+		r.Must(bus.PauseQueue(r.Context(), async.MainQueue))
+		sleepUntil(1.1)
+		// An earlier tick, which was taken for lost, starts after all.
+		late := wire.Progress{Tick: epoch, Until: epoch.Add(1900 * time.Millisecond)}
+		record := driver.Record{Key: wire.ProgressKey(r.Queue, "tick", 0), Version: 1, Value: wire.Marshal(&late), Keep: time.Hour}
+		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Batch{Set: []driver.Record{record}}))
+		r.Must(bus.ResumeQueue(r.Context(), async.MainQueue))
+		sleepUntil(3.5)
+		expectTicks(r, tries, "2 3")
+		expectSkipped(r, bus, 1)
+	})
+}
+
 func TestTimersAreControlledFromAnyProcess(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		fn, tries := backendtest.Record(nil)

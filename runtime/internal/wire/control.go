@@ -62,4 +62,6 @@ type Progress struct {
 	Tick time.Time `json:"tick"`
 	// Until is the time up to which it counts as unfinished. Its worker keeps moving that on, and clears it at the end.
 	Until time.Time `json:"until,omitzero"`
+	// Skipped is the last tick that a worker dropped because Tick was unfinished.
+	Skipped time.Time `json:"skipped,omitzero"`
 }
