@@ -85,7 +85,7 @@ func run(args []string, getenv func(string) string, stdout, stderr io.Writer) in
 	req, ok := plan(words, o)
 	if !ok {
 		if len(words) > 0 {
-			fail(2, fmt.Errorf("%q, with these flags, is none of the commands", strings.Join(words, " ")))
+			fail(2, fmt.Errorf("%q, with these flags, is incomplete or none of the commands", strings.Join(words, " ")))
 		}
 		flags.Usage()
 		return 2

@@ -168,11 +168,14 @@ func TestChangesTakeEffectAndAreLogged(t *testing.T) {
 func TestBadRequestsNameTheCause(t *testing.T) {
 	withSite(t, admin.Config{}, func(s site) {
 		s.expect(404, "POST", "api/v1/mode", `{"name":"thrise","mode":"inline"}`, "did you mean thrice?")
-		s.expect(400, "POST", "api/v1/mode", `{"name":"do","mode":"fast"}`, "inline, queued")
+		s.expect(400, "POST", "api/v1/mode", `{"name":"do","mode":"fast"}`, "fast", "inline, queued")
 		s.expect(400, "POST", "api/v1/mode", `{"label":"do"}`, "label")
 		s.expect(400, "POST", "api/v1/mode", `{"name":"`+strings.Repeat("x", 1<<20)+`"}`, "too large")
 		s.expect(400, "POST", "api/v1/dead/delete", `{}`, "either id or command")
 		s.expect(404, "POST", "api/v1/dead/delete", `{"id":"1"}`, "no such tracking number")
+		s.expect(404, "POST", "api/v1/dead/replay", `{"command":"thrise"}`, "did you mean thrice?")
+		s.expect(404, "GET", "api/v1/dead?command=thrise", "", "did you mean thrice?")
+		s.expect(200, "POST", "api/v1/dead/replay", `{"command":"tick"}`, "Replayed 0")
 		s.expect(400, "GET", "api/v1/dead?limit=5000", "", "limit")
 		s.expect(400, "GET", "api/v1/dead?cursor=!", "", "cursor")
 		s.expect(404, "GET", "api/v1/track?id=1", "", "Submit")
@@ -192,8 +195,8 @@ func TestArgumentsAreRedactedAndStayText(t *testing.T) {
 		s.Must(err)
 		s.Publish(s.Open(s), "<i>", `{"n":4242.5}`, "async-command", "text")
 		s.AwaitDead(s.bus, 3)
-		for _, route := range []string{"dead", "track?id=" + ticket.ID(), "track?id=%3Ci%3E", "dead?command=%22%3E%3Cscript%3E"} {
-			for _, body := range []string{s.expect(200, "GET", route, ""), s.expect(200, "GET", "api/v1/"+route, "")} {
+		for route, apiStatus := range map[string]int{"dead": 200, "track?id=" + ticket.ID(): 200, "track?id=%3Ci%3E": 200, "dead?command=%22%3E%3Cscript%3E": 404} {
+			for _, body := range []string{s.expect(200, "GET", route, ""), s.expect(apiStatus, "GET", "api/v1/"+route, "")} {
 				body = strings.ReplaceAll(body, ticket.ID(), "")
 				for _, leak := range []string{"4242.5", "3e4242", ">4242", ";4242", "<script>", "<b>broken", `"<i>`} {
 					if strings.Contains(body, leak) {

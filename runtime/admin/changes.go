@@ -28,8 +28,8 @@ func (h *handler) addChanges() {
 		"timers/fire":   byName(h.bus.FireTimer, "Fired", "timer"),
 		"queues/pause":  byName(h.bus.PauseQueue, "Paused", "queue"),
 		"queues/resume": byName(h.bus.ResumeQueue, "Resumed", "queue"),
-		"dead/replay":   onDead(dead.Replay, dead.ReplayCommand, "Replayed"),
-		"dead/delete":   onDead(dead.Delete, dead.DeleteCommand, "Deleted"),
+		"dead/replay":   h.onDead(dead.Replay, dead.ReplayCommand, "Replayed"),
+		"dead/delete":   h.onDead(dead.Delete, dead.DeleteCommand, "Deleted"),
 	} {
 		h.routes[apiPrefix+name] = route{http.MethodPost, func(w http.ResponseWriter, r *http.Request, who string) {
 			h.serveChange(w, r, who, name, do)
@@ -83,8 +83,11 @@ func misfit(keys string) error {
 
 func (h *handler) setMode(ctx context.Context, c report.Change) (report.Answer, error) {
 	mode := async.Mode(c.Mode)
-	if c.Name == "" || c.ID+c.Command != "" || !slices.Contains([]async.Mode{async.Inline, async.Queued, async.Configured}, mode) {
-		return report.Answer{}, misfit("name, and mode (inline, queued or configured)")
+	if c.Name == "" || c.Mode == "" || c.ID+c.Command != "" {
+		return report.Answer{}, misfit("name and mode")
+	}
+	if !slices.Contains([]async.Mode{async.Inline, async.Queued, async.Configured}, mode) {
+		return report.Answer{}, badRequest(fmt.Sprintf("the mode %q is none of inline, queued and configured", c.Mode))
 	}
 	subject := c.Name
 	if subject == "*" {
@@ -110,13 +113,15 @@ func byName(do func(context.Context, string) error, done, kind string) change {
 	}
 }
 
-func onDead(one func(context.Context, string) error, many func(context.Context, string) (int, error), done string) change {
+func (h *handler) onDead(one func(context.Context, string) error, many func(context.Context, string) (int, error), done string) change {
 	return func(ctx context.Context, c report.Change) (_ report.Answer, err error) {
 		n := 0
 		if (c.ID == "") == (c.Command == "") || c.Name+c.Mode != "" {
 			return report.Answer{}, misfit("either id or command")
 		} else if c.Command != "" {
-			n, err = many(ctx, c.Command)
+			if n, err = many(ctx, c.Command); err == nil && n == 0 {
+				err = h.checkCommand(c.Command)
+			}
 		} else if err = one(ctx, c.ID); err == nil {
 			n = 1
 		}

@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/internal/suggest"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -18,7 +20,13 @@ const maxListed = 8 << 10
 
 func (h *handler) addReads() {
 	addRead(h, "overview", h.overview)
-	addRead(h, "dead", h.deadLetters)
+	addRead(h, "dead", func(r *http.Request) (report.DeadPage, error) {
+		page, err := h.deadLetters(r)
+		if name := parameter(r, "command"); err == nil && name != "" && len(page.Letters) == 0 && !page.Partial && parameter(r, "cursor") == "" {
+			err = h.checkCommand(name)
+		}
+		return page, err
+	})
 	addRead(h, "track", h.track)
 	addRead(h, "health", func(r *http.Request) (report.Answer, error) {
 		return report.Answer{Message: "ready"}, h.inspect.Ready(r.Context())
@@ -65,6 +73,16 @@ func (h *handler) deadLetters(r *http.Request) (report.DeadPage, error) {
 		page.Letters = append(page.Letters, shown)
 	}
 	return page, err
+}
+
+// checkCommand is for a name that no dead letter has, so that a misspelling does not pass for good news.
+func (h *handler) checkCommand(name string) error {
+	known := slices.Sorted(slices.Values(h.inspect.Summary().Commands))
+	name = wire.Cut(name, wire.MaxID)
+	if len(known) == 0 || slices.Contains(known, strings.TrimSuffix(name, wire.OutcomeSuffix)) {
+		return nil
+	}
+	return refusal{http.StatusNotFound, fmt.Sprintf("no dead letter and no known command has the name %q; did you mean %s?", name, suggest.Nearest(name, known))}
 }
 
 // track finds a submitted command by its record, and any other by its dead letter.
