@@ -65,6 +65,9 @@ func (o *Options) checkTimer() error {
 
 func (o *Options) set(w word) error {
 	i := slices.IndexFunc(table, func(opt option) bool { return opt.name == w.name })
+	if i < 0 && strings.Contains(strings.ToLower(w.name), "retr") {
+		return fmt.Errorf("unknown option %q; did you mean attempts, which counts the first try too?", w.name)
+	}
 	if i < 0 {
 		return fmt.Errorf("unknown option %q; did you mean %s?", w.name, suggest.Nearest(w.name, optionNames()))
 	}

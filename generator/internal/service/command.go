@@ -110,6 +110,8 @@ func (c *commandBuilder) readArgs() {
 	renamed := map[string]bool{}
 	for _, k := range c.Mark.Options.Keys {
 		switch i := slices.IndexFunc(c.Args, func(v Value) bool { return v.Name == k.Param }); {
+		case i < 0 && slices.Contains(names(c.Args), k.Key):
+			c.refuse("keys= names %s, which is no parameter; the parameter comes first, as in keys=%s:%[1]s", k.Param, k.Key)
 		case i < 0:
 			c.refuse("keys= names %s, which is no parameter; %s", k.Param, didYouMean(k.Param, names(c.Args)))
 		case renamed[k.Param]:

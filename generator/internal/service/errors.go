@@ -53,6 +53,9 @@ func (c *commandBuilder) resolveError(entry string) (KnownError, error) {
 		return KnownError{}, fmt.Errorf("whose package cannot be loaded (%w); give its full import path", err)
 	}
 	obj := pkg.Scope().Lookup(name)
+	if obj == nil && len(errorsOf(pkg)) == 0 {
+		return KnownError{}, fmt.Errorf("which package %s does not declare; declare it, or name its package, as in io.EOF", pkg.Name())
+	}
 	if obj == nil {
 		return KnownError{}, fmt.Errorf("which package %s does not declare; %s", pkg.Name(), didYouMean(name, errorsOf(pkg)))
 	}

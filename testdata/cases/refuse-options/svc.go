@@ -46,4 +46,10 @@ type Shop interface {
 	Zone(ctx context.Context) error
 	//async:command instances=2
 	Instances(ctx context.Context) error
+	//async:command retries=3
+	Retries(ctx context.Context) error
+	//async:command keys=addr:address
+	Reversed(ctx context.Context, address string) error
+	//async:command errors=ErrNone
+	Undeclared(ctx context.Context) error
 }
