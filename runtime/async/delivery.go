@@ -23,6 +23,9 @@ const (
 	suspectRedeliveries = 3
 	// redeliverySpread, times the count of crashes, is the time over which their commands return.
 	redeliverySpread = 400 * time.Millisecond
+	// ackGrace is how long a command that was in a crash waits to run. A requeue publishes and
+	// then acks, so one that killed its worker before that ack reached the broker would multiply.
+	ackGrace = 200 * time.Millisecond
 
 	// A held message is looked at again after half the time that it has been held, within these bounds.
 	minHold = 500 * time.Millisecond
@@ -106,6 +109,10 @@ func (d *delivery) drop() {
 }
 
 func (d *delivery) run() {
+	if d.head.Redeliveries > 0 && !d.native && !driver.Sleep(ackGrace, d.closing.Done()) {
+		d.release()
+		return
+	}
 	if d.head.Redeliveries >= suspectRedeliveries {
 		// Suspects run one at a time, so that a slow command is not blamed for a neighbour's crashes.
 		if !d.consumer.suspectRunning.CompareAndSwap(false, true) {

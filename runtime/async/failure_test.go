@@ -11,7 +11,9 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 
 	"github.com/asyncgen/asyncgen/internal/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testjobs"
@@ -159,6 +161,23 @@ func TestCrashes(t *testing.T) {
 			r.Errorf("got %+v", l)
 		}
 		time.Sleep(time.Hour)
+	})
+}
+
+func TestAfterACrashACommandWaitsForTheAckOfItsLastCopy(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		channel := gochannel.NewGoChannel(gochannel.Config{}, watermill.NopLogger{})
+		t.Cleanup(func() { _ = channel.Close() })
+		r := over(t, async.FromWatermill(channel, channel))
+		record, tries := backendtest.Record(nil)
+		r.Worker(async.Config{}, record)
+		for crashes, want := range map[string]time.Duration{"0": 0, "1": 200 * time.Millisecond} {
+			sent := time.Now()
+			r.Publish(r.Open(r), crashes, `{}`, "async-command", "do", "async-redeliveries", crashes)
+			if got := (<-tries).At.Sub(sent); got != want {
+				r.Errorf("after %s crashes it waited %v, want %v", crashes, got, want)
+			}
+		}
 	})
 }
 
