@@ -97,10 +97,13 @@ func deletedQueues(r rig) {
 	if try := backendtest.Receive(r, tries); try.N != 1 {
 		r.Errorf("ran %d", try.N)
 	}
-	remove(r.Queue)
-	r.Must(jobs.Do(r.Context(), 2))
-	if try := backendtest.Receive(r, tries); try.N != 2 {
-		r.Errorf("ran %d", try.N)
+	// The producer may declare the queue again before the broker has cancelled the worker.
+	for n := 2; n <= 12; n++ {
+		remove(r.Queue)
+		r.Must(jobs.Do(r.Context(), n))
+		if try := backendtest.Receive(r, tries); try.N != n {
+			r.Errorf("ran %d, want %d", try.N, n)
+		}
 	}
 	r.AwaitDead(bus, 0)
 }

@@ -84,15 +84,19 @@ func (s *subscription) release(ctx context.Context, session *session) error {
 	if err := ch.Qos(stepWindow, 0, false); err != nil {
 		return err
 	}
+	var steps [len(ladder)]<-chan amqp091.Delivery
+	if err := session.addConsumers(ch, func() (err error) {
+		for i := 0; err == nil && i < len(steps); i++ {
+			queue := destination{s.topic, ladder[i]}.queue()
+			steps[i], err = ch.Consume(queue, queue, false, false, false, false, nil)
+		}
+		return err
+	}); err != nil {
+		return err
+	}
 	ctx, fail := context.WithCancelCause(ctx)
 	var holding sync.WaitGroup
-	for _, step := range ladder {
-		queue := destination{s.topic, step}.queue()
-		deliveries, err := ch.Consume(queue, queue, false, false, false, false, nil)
-		if err != nil {
-			fail(err)
-			break
-		}
+	for _, deliveries := range steps {
 		holding.Go(func() {
 			for {
 				select {

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"net"
+	"strings"
 	"time"
 
 	"github.com/rabbitmq/amqp091-go"
@@ -105,6 +107,24 @@ func (s *session) during(ctx context.Context, fn func() error) error {
 		return context.Cause(ctx)
 	}
 	return err
+}
+
+// addConsumers runs consume, and has the consumers of ch cancelled if their queue is deleted.
+//
+// If the queue is declared again at once, RabbitMQ 3.10 instead moves them to the new one, and
+// then never passes on what they are given. A channel-wide prefetch makes that move fail, since
+// quorum queues refuse a new consumer under one. It has no effect on those that they have.
+func (s *session) addConsumers(ch *amqp091.Channel, consume func() error) error {
+	if version, _ := s.conn.Properties["version"].(string); !strings.HasPrefix(version, "3.10.") {
+		return consume()
+	}
+	if err := ch.Qos(0, 0, true); err != nil {
+		return err
+	}
+	if err := consume(); err != nil {
+		return err
+	}
+	return ch.Qos(math.MaxUint16, 0, true)
 }
 
 func (s *session) closeWith(life context.Context) {

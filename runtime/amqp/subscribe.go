@@ -97,14 +97,18 @@ func (s *subscription) run(starting context.Context) error {
 	}
 }
 
-func (s *subscription) attach(ch *amqp091.Channel) (<-chan amqp091.Delivery, error) {
+func (s *subscription) attach(session *session, ch *amqp091.Channel) (deliveries <-chan amqp091.Delivery, err error) {
 	if err := (destination{topic: s.topic}).declare(ch); err != nil {
 		return nil, err
 	}
 	if err := ch.Qos(s.window, 0, false); err != nil {
 		return nil, err
 	}
-	return ch.Consume(s.topic, consumerTag, false, false, false, false, nil)
+	err = session.addConsumers(ch, func() (err error) {
+		deliveries, err = ch.Consume(s.topic, consumerTag, false, false, false, false, nil)
+		return err
+	})
+	return deliveries, err
 }
 
 // consume returns nil after a stop, and an error if the channel is lost.
@@ -113,7 +117,7 @@ func (s *subscription) consume(session *session) error {
 	var deliveries <-chan amqp091.Delivery
 	if err := session.during(s.fetching, func() (err error) {
 		if ch, err = session.conn.Channel(); err == nil {
-			deliveries, err = s.attach(ch)
+			deliveries, err = s.attach(session, ch)
 		}
 		return err
 	}); err != nil {
@@ -148,7 +152,7 @@ func (s *subscription) consume(session *session) error {
 			} else if deliveries = nil; stop != nil && !ch.IsClosed() {
 				// The queue was deleted. The channel stays, so that running commands can still be retried.
 				err := session.during(s.fetching, func() (err error) {
-					deliveries, err = s.attach(ch)
+					deliveries, err = s.attach(session, ch)
 					return err
 				})
 				if err != nil {
