@@ -35,7 +35,9 @@ const timedSuffix = "-timed"
 // Main is the TestMain of a backend's tests. It fails them if a goroutine is
 // left at the end, and lets them start worker processes, which connect with open.
 func Main(m *testing.M, open func(ctx context.Context, url string) (async.Backend, error), leaks ...goleak.Option) {
-	MainWith(m, func(ctx context.Context, args []string) error { return work(ctx, open, args[0], args[1], args[2]) }, leaks...)
+	MainWith(m, func(ctx context.Context, args []string) error {
+		return work(ctx, open, args[0], args[1], args[2], args[3])
+	}, leaks...)
 }
 
 // MainWith is like [Main], for workers that [SpawnWorker] starts. An interrupt ends their context.
@@ -60,7 +62,11 @@ func BeWorker(worker func(ctx context.Context, args []string) error) bool {
 }
 
 // work adds a line to the journal for each job that it has run.
-func work(ctx context.Context, open func(context.Context, string) (async.Backend, error), url, queue, journal string) error {
+func work(ctx context.Context, open func(context.Context, string) (async.Backend, error), url, queue, journal, workers string) error {
+	width, err := strconv.Atoi(workers)
+	if err != nil {
+		return err
+	}
 	out, err := os.OpenFile(journal, os.O_APPEND|os.O_WRONLY, 0)
 	if err != nil {
 		return err
@@ -70,7 +76,7 @@ func work(ctx context.Context, open func(context.Context, string) (async.Backend
 		return err
 	}
 	defer func() { _ = backend.Close() }()
-	bus, err := async.New(backend, async.Config{Queue: queue})
+	bus, err := async.New(backend, async.Config{Queue: queue, Workers: width})
 	if err != nil {
 		return err
 	}
@@ -103,6 +109,8 @@ func work(ctx context.Context, open func(context.Context, string) (async.Backend
 // Fleet is the worker processes of one test.
 type Fleet struct {
 	*Rig
+	// Workers is the Config.Workers of each process.
+	Workers      int
 	url, journal string
 }
 
@@ -116,7 +124,7 @@ func NewFleet(r *Rig, url string) *Fleet {
 // Spawn starts a worker process.
 func (f *Fleet) Spawn() *testserver.Process {
 	f.Helper()
-	return SpawnWorker(f, f.url, f.Queue, f.journal)
+	return SpawnWorker(f, f.url, f.Queue, f.journal, strconv.Itoa(f.Workers))
 }
 
 // SpawnWorker starts the test binary as a worker process.

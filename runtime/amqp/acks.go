@@ -6,6 +6,10 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 )
 
+// maxPendingAcks is how many acks the broker's channel has under way to a quorum
+// queue. It holds back the rest until those are stored, and drops them if it is closed.
+const maxPendingAcks = 32
+
 // settlement is the end of one delivery.
 type settlement struct {
 	tag           uint64

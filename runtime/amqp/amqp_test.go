@@ -43,6 +43,11 @@ func TestRabbitMQ(t *testing.T) {
 		// Restarts come first, while the server has few queues to recover.
 		{"Restart", restart},
 		{"GracefulRestarts", func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveRestarts() }},
+		{"GracefulRestartsWithManyAcks", func(r rig) {
+			fleet := backendtest.NewFleet(r.Rig, server.URL)
+			fleet.Workers = 256
+			fleet.SurviveRestarts()
+		}},
 		{"FatalJob", func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveAFatalJob() }},
 		{"Kills", kills},
 		{"Suite", func(r rig) { backendtest.Run(r.TB.(*testing.T), r.Open) }},

@@ -113,6 +113,10 @@ func (s *subscription) release(ctx context.Context, session *session) error {
 		})
 	}
 	holding.Wait()
+	// A cancel sends on the acks past maxPendingAcks.
+	for _, step := range ladder {
+		_ = ch.Cancel(destination{s.topic, step}.queue(), false)
+	}
 	fail(nil)
 	return context.Cause(ctx)
 }

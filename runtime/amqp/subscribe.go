@@ -182,6 +182,10 @@ func (s *subscription) consume(session *session) error {
 		}
 	}
 	defer time.AfterFunc(closeTimeout, session.kill).Stop()
+	if s.window >= maxPendingAcks {
+		// The queue answers after the acks before it, so the channel sends on the rest. Closing returns any message.
+		_, _, _ = ch.Get(s.topic, false)
+	}
 	_ = ch.Close()
 	return nil
 }
