@@ -11,9 +11,7 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill"
 	"github.com/ThreeDotsLabs/watermill/message"
-	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
 
 	"github.com/asyncgen/asyncgen/internal/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testjobs"
@@ -165,10 +163,7 @@ func TestCrashes(t *testing.T) {
 }
 
 func TestAfterACrashACommandWaitsForTheAckOfItsLastCopy(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		channel := gochannel.NewGoChannel(gochannel.Config{}, watermill.NopLogger{})
-		t.Cleanup(func() { _ = channel.Close() })
-		r := over(t, async.FromWatermill(channel, channel))
+	onGoChannel(t, func(r *rig) {
 		record, tries := backendtest.Record(nil)
 		r.Worker(async.Config{}, record)
 		for crashes, want := range map[string]time.Duration{"0": 0, "1": 200 * time.Millisecond} {

@@ -7,6 +7,9 @@ import (
 	"testing"
 	"testing/synctest"
 
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
+
 	"github.com/asyncgen/asyncgen/internal/backendtest"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/memory"
@@ -23,6 +26,16 @@ func inMemory(t *testing.T, test func(*rig)) {
 		backend := memory.New()
 		t.Cleanup(func() { _ = backend.Close() })
 		test(over(t, backend))
+	})
+}
+
+// onGoChannel is like inMemory, on a Watermill pair with no store.
+func onGoChannel(t *testing.T, test func(*rig)) {
+	t.Helper()
+	synctest.Test(t, func(t *testing.T) {
+		channel := gochannel.NewGoChannel(gochannel.Config{}, watermill.NopLogger{})
+		t.Cleanup(func() { _ = channel.Close() })
+		test(over(t, async.FromWatermill(channel, channel)))
 	})
 }
 

@@ -184,10 +184,7 @@ func TestTimersAreControlledFromAnyProcess(t *testing.T) {
 }
 
 func TestTimersAndPausesWithNoStore(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		channel := gochannel.NewGoChannel(gochannel.Config{}, watermill.NopLogger{})
-		t.Cleanup(func() { _ = channel.Close() })
-		r := over(t, async.FromWatermill(channel, channel))
+	onGoChannel(t, func(r *rig) {
 		fn, tries := backendtest.Record(nil)
 		expectError(t, testjobs.RegisterClock(r.Bus(async.Config{}), fn), "Config.Store", "Config.SingleProcess")
 

@@ -53,11 +53,12 @@ func (c *commandBuilder) resolveError(entry string) (KnownError, error) {
 		return KnownError{}, fmt.Errorf("whose package cannot be loaded (%w); give its full import path", err)
 	}
 	obj := pkg.Scope().Lookup(name)
-	if obj == nil && len(errorsOf(pkg)) == 0 {
-		return KnownError{}, fmt.Errorf("which package %s does not declare; declare it, or name its package, as in io.EOF", pkg.Name())
-	}
 	if obj == nil {
-		return KnownError{}, fmt.Errorf("which package %s does not declare; %s", pkg.Name(), didYouMean(name, errorsOf(pkg)))
+		fix := "declare it, or name its package, as in io.EOF"
+		if declared := errorsOf(pkg); len(declared) > 0 {
+			fix = didYouMean(name, declared)
+		}
+		return KnownError{}, fmt.Errorf("which package %s does not declare; %s", pkg.Name(), fix)
 	}
 	if !c.visible(obj) || !c.importable(pkg) {
 		return KnownError{}, fmt.Errorf("which package %s cannot name; export it", c.pkg.Types.Name())
