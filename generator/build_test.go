@@ -3,6 +3,7 @@ package generator_test
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -46,6 +47,22 @@ func TestOutputGoesWithTheLastMark(t *testing.T) {
 	for dir, want := range map[string]int{"unmarked": 1, "deleted": 0, "foreign": 2} {
 		if files := readTree(t, filepath.Join(m.Dir, dir)); len(files) != want {
 			t.Errorf("%s has %d files, want %d", dir, len(files), want)
+		}
+	}
+}
+
+func TestWarnsOnlyIfNoPackageHasAMark(t *testing.T) {
+	m := testmod.New(t)
+	m.Write("main.go", "package main\n")
+	m.Write("shop/shop.go", sell("id string"))
+	for pattern, want := range map[string][]string{
+		"./...": nil,
+		".":     {`warning: no method in "." is marked, so nothing was generated; put //async:command above one, or name its package`},
+	} {
+		plan, err := generator.Generate(t.Context(), generator.Options{Dir: m.Dir, Patterns: []string{pattern}})
+		must(t, err)
+		if !slices.Equal(plan.Warnings, want) {
+			t.Errorf("%s: got %q, want %q", pattern, plan.Warnings, want)
 		}
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/tools/go/packages"
 
 	"github.com/asyncgen/asyncgen/generator/internal/diag"
+	"github.com/asyncgen/asyncgen/generator/internal/directive"
 	"github.com/asyncgen/asyncgen/generator/internal/load"
 	"github.com/asyncgen/asyncgen/generator/internal/service"
 )
@@ -39,6 +40,8 @@ type run struct {
 	errors   diag.List
 	warnings diag.List
 	files    []*file
+	// marked says that some package has a mark, even one outside this build.
+	marked bool
 }
 
 // Generate works out the generated files, and writes nothing. Its error has a
@@ -73,7 +76,12 @@ func Generate(ctx context.Context, opts Options) (*Plan, error) {
 	if len(r.errors) > 0 {
 		return nil, errors.New(strings.Join(slices.Concat(r.warnings, r.errors).Lines(r.Dir), "\n"))
 	}
-	return &Plan{Warnings: r.warnings.Lines(r.Dir), dir: r.Dir, files: slices.DeleteFunc(r.files, (*file).current)}, nil
+	changes := slices.DeleteFunc(r.files, (*file).current)
+	if !r.marked && len(changes) == 0 {
+		r.warnings.Addf(token.Position{}, "warning: no method in %q is marked, so nothing was generated; put %s above one, or name its package",
+			strings.Join(r.Patterns, " "), directive.Prefix)
+	}
+	return &Plan{Warnings: r.warnings.Lines(r.Dir), dir: r.Dir, files: changes}, nil
 }
 
 // target is a package to generate for.

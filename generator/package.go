@@ -27,6 +27,7 @@ func (r *run) generate(t target) {
 		return
 	}
 	outside, excludesMarks := r.readOutsideBuild(t, listed.GoFiles)
+	r.marked = r.marked || excludesMarks
 	if excludesMarks && (len(listed.GoFiles) == 0 || slices.Contains(t.found.IgnoredFiles, t.code.path)) {
 		// The output belongs to another build.
 		return
@@ -39,6 +40,7 @@ func (r *run) generate(t target) {
 	services := r.finder.Find(pkg)
 	var model templates.File
 	if len(services) > 0 {
+		r.marked = true
 		model = naming.File(r.namingPackage(pkg, services, outside), services, &r.errors)
 		for _, f := range []*file{t.code, t.contract} {
 			if !f.ours {

@@ -22,7 +22,7 @@ const (
 
 // Plan is the changes that would bring the generated files up to date.
 type Plan struct {
-	// Warnings are findings that do not stop generation, each with its position.
+	// Warnings are findings that do not stop generation, each with its position if it has one.
 	Warnings []string
 
 	dir   string

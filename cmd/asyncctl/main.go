@@ -131,7 +131,7 @@ func plan(words []string, o options) (request, bool) {
 		return request{route: "dead", query: url.Values{"id": words[2:]}, show: as((*printer).deadLetters)}, true
 	case is(3, "timers", "stop", "start", "fire") || is(3, "queues", "pause", "resume"):
 		return post(report.Change{Name: words[2]})
-	case is(3, "mode"):
+	case is(3, "mode") && slices.Contains([]string{"inline", "queued", "configured"}, words[2]):
 		return request{route: "mode", change: &report.Change{Name: words[1], Mode: words[2]}, show: as((*printer).answer)}, true
 	case is(2, "track"):
 		return request{route: "track", query: url.Values{"id": words[1:]}, show: as((*printer).status)}, true

@@ -53,6 +53,8 @@ func TestEachCommand(t *testing.T) {
 	}
 	ctl("health", 0, "^ready\n$")
 	ctl("mode do inline", 0, "no retries")
+	ctl("mode text queued", 0, "now queued")
+	ctl("mode text configured", 0, "no switch")
 	ctl("queues pause heavy", 0, "Paused the queue heavy")
 	ctl("timers stop *", 0, "Stopped every timer")
 	ctl("status", 0, `(?s)main +\w+ +open +0 +\d +0 +2\nheavy +\S+ +paused.*\ndo +inline.*\ntick +stopped +every 100000h`)
@@ -71,6 +73,7 @@ func TestEachCommand(t *testing.T) {
 	ctl("timers fire tick", 0, "Fired")
 
 	ctl("mode thrise inline", 1, `did you mean thrice\?`)
+	ctl("mode do direct", 2, `inline\|queued\|configured`)
 	ctl("dead delete", 2, "usage")
 	ctl("dead delete 1 -command do", 2, "none of the commands")
 	ctl("-url localhost:1 status", 2, "must be a URL")

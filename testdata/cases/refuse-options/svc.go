@@ -52,4 +52,6 @@ type Shop interface {
 	Reversed(ctx context.Context, address string) error
 	//async:command errors=ErrNone
 	Undeclared(ctx context.Context) error
+	//async:command errors=unicode.ErrNone
+	NoErrors(ctx context.Context) error
 }
