@@ -3,12 +3,16 @@
 package testserver
 
 import (
+	"bytes"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
+	"time"
 )
 
 const canSignal = true
@@ -50,6 +54,21 @@ func unprivileged(cmd *exec.Cmd, dir string) *exec.Cmd {
 func (p *Process) killGroup() { p.signal(syscall.SIGKILL) }
 
 func (p *Process) freeze() (thaw func()) {
-	p.signal(syscall.SIGSTOP)
+	// On a busy machine, threads go on serving for a while after the signal is sent.
+	for p.signal(syscall.SIGSTOP); p.awake(); p.signal(syscall.SIGSTOP) {
+		time.Sleep(time.Millisecond)
+	}
 	return func() { p.signal(syscall.SIGCONT) }
+}
+
+// awake reports whether a thread of the group or of a child has yet to stop. Only Linux tells.
+func (p *Process) awake() bool {
+	pid := strconv.Itoa(p.cmd.Process.Pid)
+	threads, _ := filepath.Glob("/proc/[0-9]*/task/*/stat")
+	return slices.ContainsFunc(threads, func(file string) bool {
+		stat, _ := os.ReadFile(file)
+		var state, parent, group string
+		_, _ = fmt.Sscan(string(stat[bytes.LastIndexByte(stat, ')')+1:]), &state, &parent, &group)
+		return (parent == pid || group == pid) && (state == "R" || state == "S")
+	})
 }
