@@ -32,6 +32,9 @@ func TestNATS(t *testing.T) {
 	backendtest.Run(t, opener)
 	t.Run("SlowMethod", func(t *testing.T) { backendtest.NewRig(t, opener).RunSlowJobOnce(3 * ackWait) })
 	t.Run("GracefulRestarts", func(t *testing.T) { backendtest.NewFleet(backendtest.NewRig(t, opener), server.URL).SurviveRestarts() })
+	t.Run("Kills", func(t *testing.T) {
+		backendtest.NewFleet(backendtest.NewRig(t, opener), server.URL).SurviveKills(backendtest.Restarting(server))
+	})
 	t.Run("ForeignHeaders", func(t *testing.T) {
 		r := backendtest.NewRig(t, opener)
 		record, tries := backendtest.Record(func(context.Context, int) error { return errors.New("no") })
