@@ -111,11 +111,11 @@ func (s *session) during(ctx context.Context, fn func() error) error {
 
 // addConsumers runs consume, and has the consumers of ch cancelled if their queue is deleted.
 //
-// If the queue is declared again at once, RabbitMQ 3.10 instead moves them to the new one, and
+// If the queue is declared again at once, RabbitMQ 3 instead moves them to the new one, and
 // then never passes on what they are given. A channel-wide prefetch makes that move fail, since
 // quorum queues refuse a new consumer under one. It has no effect on those that they have.
 func (s *session) addConsumers(ch *amqp091.Channel, consume func() error) error {
-	if version, _ := s.conn.Properties["version"].(string); !strings.HasPrefix(version, "3.10.") {
+	if version, _ := s.conn.Properties["version"].(string); !strings.HasPrefix(version, "3.") {
 		return consume()
 	}
 	if err := ch.Qos(0, 0, true); err != nil {
