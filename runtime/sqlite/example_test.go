@@ -7,6 +7,9 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
+
 	"github.com/asyncgen/asyncgen/example/shop"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/sqlite"
@@ -44,4 +47,35 @@ func ExampleDB_InTx() {
 	shop.Check(errors.Join(err, db.QueryRowContext(ctx, `SELECT state FROM orders`).Scan(&state), bus.Close(), backend.Close()))
 	fmt.Println(state)
 	// Output: settled
+}
+
+// Beside a broker, the store is an outbox: it forwards the commands of the transactions that commit.
+func Example_outbox() {
+	dir, err := os.MkdirTemp("", "shop")
+	shop.Check(err)
+	defer func() { shop.Check(os.RemoveAll(dir)) }()
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	store, err := sqlite.Open(ctx, filepath.Join(dir, "shop.db"))
+	shop.Check(err)
+	channel := gochannel.NewGoChannel(gochannel.Config{Persistent: true}, watermill.NopLogger{})
+	broker := async.FromWatermill(channel, channel)
+	bus, err := async.New(broker, async.Config{Queue: "shop", Store: store})
+	shop.Check(err)
+
+	mailer := shop.NewMailerProducer(bus)
+	fmt.Println(store.DB().InTx(ctx, func(ctx context.Context) error {
+		shop.Check(mailer.Send(ctx, "late@example.com"))
+		return shop.ErrSoldOut
+	}))
+	shop.Check(store.DB().InTx(ctx, func(ctx context.Context) error { return mailer.Send(ctx, "a@example.com") }))
+
+	shop.Check(shop.RegisterMailer(bus, shop.MailerFunc(func(ctx context.Context, to string) error {
+		defer stop()
+		return shop.Printer(ctx, to)
+	})))
+	shop.Check(errors.Join(bus.Run(ctx), broker.Close(), store.Close()))
+	// Output:
+	// sold out
+	// mailed a@example.com
 }
