@@ -30,7 +30,8 @@ type Driver struct {
 	// Delays says that Publish keeps a message from consumers for some or all
 	// of the time until wire.Due.
 	Delays bool
-	// Leases says that a delivery's context ends only once the backend has taken it back.
+	// Leases says that an unsettled delivery's context ends when the backend has taken it
+	// back, or before it can do so unnoticed. The bus then cancels the method.
 	Leases bool
 	// NackLooksLikeCrash says that a nacked message comes again marked wire.Redelivered.
 	NackLooksLikeCrash bool

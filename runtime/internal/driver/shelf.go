@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -16,9 +17,23 @@ type Shelf interface {
 	// List returns the first limit matches whose cursor sorts after the one given, oldest first.
 	List(ctx context.Context, topic string, m Match, after string, limit int) (Page, error)
 	// Remove calls first for each match that was there at the start, and removes it
-	// if first is nil or returns nil. It stops at an error. No two calls get the same
+	// if first is nil or returns nil. It stops after an error. No two calls get the same
 	// message. On a store's shelf, the message's context may finish a [Batch].
+	//
+	// The calls of first may run at once, through [Together].
 	Remove(ctx context.Context, topic string, m Match, first func(*message.Message) error) (int, error)
+}
+
+// Together calls first, unless it is nil, for all of msgs at once, so that what the
+// calls write shares commits or confirms. It returns the error of each.
+func Together(msgs []*message.Message, first func(*message.Message) error) []error {
+	errs := make([]error, len(msgs))
+	var calls sync.WaitGroup
+	for i := 0; first != nil && i < len(msgs); i++ {
+		calls.Go(func() { errs[i] = first(msgs[i]) })
+	}
+	calls.Wait()
+	return errs
 }
 
 // Match selects messages. An empty field selects all.
