@@ -14,6 +14,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/adapter"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
+	"github.com/asyncgen/asyncgen/runtime/internal/outage"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -43,6 +44,7 @@ type core struct {
 	// namesChecked runs checkConfiguredNames, unless Start has.
 	namesChecked sync.Once
 
+	outage *outage.Log
 	meters meters
 	// observer is nil without Config.Telemetry.
 	observer observe.Observer
@@ -78,7 +80,7 @@ func New(backend Backend, cfg Config) (*Bus, error) {
 	if !ok {
 		provider = &adapter.Pair{Publisher: backend, Subscriber: backend}
 	}
-	c := &core{cfg: cfg, backend: provider, driver: provider.AsyncDriver()}
+	c := &core{cfg: cfg, backend: provider, driver: provider.AsyncDriver(), outage: outage.New(cfg.Logger.With("queue", cfg.Queue), "async")}
 	if c.driver.Now == nil {
 		c.driver.Now = time.Now
 	}

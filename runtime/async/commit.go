@@ -29,6 +29,11 @@ func (c *core) chooseStore() error {
 	return nil
 }
 
+// oneDatabase reports whether the store is the backend, or was opened on the same database.
+func (c *core) oneDatabase() bool {
+	return c.native || c.store != nil && c.driver.Place != "" && c.driver.Place == c.store.Driver().Place
+}
+
 // overGoChannel reports a backend that drops what is sent while nobody subscribes.
 func (c *core) overGoChannel() bool {
 	pair, ok := c.backend.(*adapter.Pair)

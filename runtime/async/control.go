@@ -110,21 +110,18 @@ func (c *core) watchControl() {
 	}
 }
 
-// persist calls fn until it succeeds, and logs each kind of failure once in a
-// row. It reports false if ctx ends or the backend is closed first.
+// persist calls fn until it succeeds. It reports false if ctx ends or the backend is closed first.
 func (c *core) persist(ctx context.Context, what string, fn func() error) bool {
-	var last string
 	for misses := 0; ctx.Err() == nil; misses++ {
 		err := fn()
 		switch {
 		case err == nil:
+			c.outage.Worked(what)
 			return true
 		case ctx.Err() != nil || errors.Is(err, driver.ErrClosed):
 			return false
-		case err.Error() != last:
-			last = err.Error()
-			c.cfg.Logger.Warn("async: cannot "+what+"; trying again", "queue", c.cfg.Queue, "error", hidePasswords(last))
 		}
+		c.outage.Failed(what, redact(err))
 		driver.Pause(ctx, misses)
 	}
 	return false

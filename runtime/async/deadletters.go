@@ -134,7 +134,7 @@ func (d *DeadLetters) shelves(ctx context.Context) ([]shelf, error) {
 	var shelves []shelf
 	for _, queue := range slices.Sorted(maps.Keys(queues)) {
 		// Beside a store, the backend keeps those from before there was one.
-		if b.driver.Shelf != nil && !b.native {
+		if b.driver.Shelf != nil && !b.oneDatabase() {
 			shelves = append(shelves, shelf{b.driver.Shelf, queue, false})
 		}
 		if b.store != nil {

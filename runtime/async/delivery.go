@@ -137,6 +137,12 @@ func (d *delivery) run() {
 		return
 	}
 	ctx := d.ctx
+	if d.driver.Leases && d.driver.Durable {
+		var cancel context.CancelCauseFunc
+		ctx, cancel = context.WithCancelCause(ctx)
+		defer cancel(nil)
+		defer context.AfterFunc(d.lease(), func() { cancel(ErrLeaseLost) })()
+	}
 	if !d.head.Deadline.IsZero() {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithDeadline(ctx, d.head.Deadline)
@@ -173,6 +179,7 @@ func (d *delivery) afterTry(v verdict) {
 	}
 	unsettled, unreadable := v.unsettled(), v.unreadable()
 	_, permanent := errors.AsType[permanentError](err)
+	locked, _ := errors.AsType[*driver.LockedError](err)
 	switch {
 	case unreadable != nil && unreadable.Malformed:
 		d.bury(DeadMalformed, err)
@@ -184,6 +191,14 @@ func (d *delivery) afterTry(v verdict) {
 	case d.consumer.tries.Err() != nil:
 		d.log(slog.LevelWarn, "async: command interrupted by shutdown", err)
 		d.release()
+	case d.lost():
+		d.log(slog.LevelWarn, "async: command interrupted, since its lease was lost", err)
+		d.msg.Nack()
+	case unsettled && locked != nil:
+		// The longer that the holder has been at it, the less likely it is to end soon.
+		wait := jitter(min(max(locked.Age/2, minHold), maxHold))
+		d.log(slog.LevelWarn, "async: command steps aside for another delivery of itself", locked, slog.Duration("retry_in", wait))
+		d.requeue(d.next(), wait)
 	case unsettled:
 		d.giveBack(err)
 	case !permanent && d.head.Attempt < d.maxAttempts():

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
 var (
@@ -17,6 +19,9 @@ var (
 	ErrNotFound = errors.New("no such tracking number")
 	// ErrKeyReused matches the error of a call whose [Dedupe] key belongs to a different call.
 	ErrKeyReused = errors.New("the dedupe key is in use")
+	// ErrLeaseLost is the [context.Cause] of a method's context that was cancelled since its worker
+	// could not keep the command, as when it cannot reach the backend. Another worker will run it.
+	ErrLeaseLost = driver.ErrLeaseLost
 	// ErrTimerBusy matches the error of [Bus.FireTimer] while the timer's last tick is unfinished.
 	ErrTimerBusy = errors.New("its last tick is unfinished")
 )

@@ -54,10 +54,17 @@ func (in inspector) Ready(ctx context.Context) error {
 	if err == nil && in.driver.Depth != nil {
 		_, err = in.driver.Depth(ctx, in.queue, 1)
 	}
+	if err == nil && in.driver.Writable != nil {
+		err = in.driver.Writable(ctx)
+	}
 	if err != nil {
 		return fmt.Errorf("the backend: %w", redact(err))
 	}
-	if _, err := in.readControls(ctx); err != nil {
+	_, err = in.readControls(ctx)
+	if writable := in.records.Driver().Writable; err == nil && writable != nil && !in.oneDatabase() {
+		err = redact(writable(ctx))
+	}
+	if err != nil {
 		return fmt.Errorf("the store: %w", err)
 	}
 	return nil
@@ -138,7 +145,7 @@ func (in inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox,
 		q.Waiting, q.Delayed, q.Running = backend.count(q.Topic)
 		q.Dead = backend.total(wire.DeadTopic(q.Topic))
 		switch {
-		case in.relay == nil:
+		case in.relay == nil || in.oneDatabase():
 		case in.driver.Shelf == nil:
 			q.Dead = store.total(wire.DeadTopic(q.Topic))
 		default:

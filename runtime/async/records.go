@@ -19,6 +19,8 @@ type shared interface {
 type versioned[T shared] struct {
 	value   T
 	version int64
+	// stored is the record as it was read, with the keys of later releases.
+	stored []byte
 }
 
 func load[T shared](ctx context.Context, c *core, key string) (v versioned[T], err error) {
@@ -31,7 +33,7 @@ func load[T shared](ctx context.Context, c *core, key string) (v versioned[T], e
 	if err := json.Unmarshal(r.Value, &v.value); err != nil {
 		return v, fmt.Errorf("the record %s cannot be read: %w", key, err)
 	}
-	v.version = r.Version
+	v.version, v.stored = r.Version, r.Value
 	return v, nil
 }
 
@@ -56,7 +58,7 @@ func update[T shared](ctx context.Context, c *core, key string, change func(cont
 			return v, err
 		}
 		v.version++
-		record := driver.Record{Key: key, Version: v.version, Value: wire.Marshal(&v.value), Keep: driver.Forever}
+		record := driver.Record{Key: key, Version: v.version, Value: wire.Rewrite(v.stored, &v.value), Keep: driver.Forever}
 		if err = c.commitRecord(ctx, record, put); !errors.Is(err, driver.ErrConflict) {
 			return v, err
 		}

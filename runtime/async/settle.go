@@ -34,12 +34,11 @@ func (d *delivery) write(b driver.Batch, finish bool) error {
 	if len(b.Put)+len(b.Set) == 0 {
 		return nil
 	}
-	if d.lost() {
-		// The backend delivers it again, so a successor would be a second copy.
-		return driver.ErrLeaseLost
-	}
 	if finish && d.native && d.driver.Durable {
 		b.Finish = d.lease()
+	} else if d.lost() {
+		// The backend delivers it again, so a successor would be a second copy.
+		return driver.ErrLeaseLost
 	}
 	ctx, cancel := d.detached()
 	defer cancel()

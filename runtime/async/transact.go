@@ -29,9 +29,9 @@ func (j *job) transact(ctx context.Context, payload []byte) verdict {
 	}
 	defer tx.Rollback()
 	inTx := driver.WithTx(ctx, tx)
-	// The mark comes first, so that a second delivery waits here for the fate of the first.
+	// The mark comes first, so that a second delivery cannot run beside the first.
 	if !j.inline {
-		if err := j.store.Commit(inTx, driver.Batch{Set: []driver.Record{j.mark(1, nil)}}); err != nil {
+		if err := j.store.Lock(inTx, j.mark(1, nil)); err != nil {
 			tx.Rollback()
 			return j.checkMark(storeError{redact(err)})
 		}

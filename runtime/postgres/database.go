@@ -5,74 +5,65 @@ import (
 	"database/sql"
 	"errors"
 	"strings"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
-	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
-// goodbye bounds a rollback or a close. Dropping the connection does either.
-const goodbye = 2 * time.Second
-
 // database is the [sqlq.Database] of a server.
 type database struct {
-	// querier reads from own.
-	querier
-	// app is the application's pool, and own the engine's.
-	app, own   *pgxpool.Pool
-	ownsApp    bool
+	*pools
+	schema     string
 	statements statements
+	notifier   *notifier
 }
 
-func newDatabase(ctx context.Context, app *pgxpool.Pool, ownsApp bool) (*database, error) {
-	config := app.Config()
-	config.MaxConns, config.MinConns, config.MinIdleConns = sqlq.Connections+1, 0, 0
-	config.ConnConfig.OnNotification = nil
-	// An application's tracer would report each poll.
-	config.ConnConfig.Tracer = nil
-	own, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
-	return &database{querier: querier{own}, app: app, own: own, ownsApp: ownsApp, statements: newStatements()}, err
+func newDatabase(p *pools, schema string) *database {
+	db := &database{pools: p, schema: schema, statements: newStatements(dialect(schema))}
+	db.notifier = startNotifier(db)
+	return db
 }
 
-// close does not wait long: a pool closes only when its connections are back, and a method may never return its own.
 func (db *database) close() {
-	closed := make(chan struct{})
-	go func() {
-		defer close(closed)
-		db.own.Close()
-		if db.ownsApp {
-			db.app.Close()
-		}
-	}()
-	driver.Sleep(goodbye, closed)
+	db.notifier.close()
+	db.pools.close()
 }
 
-func (db *database) Begin(ctx context.Context) (*driver.Tx, error) {
-	tx, err := db.app.Begin(ctx)
+// Query is steered, like every statement of the engine's own. A batch is one transaction.
+func (db *database) Query(ctx context.Context, query string, args []any, row func(sqlq.Scanner) error) error {
+	conn, err := db.own.Acquire(ctx)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	return &driver.Tx{Handle: tx, Commit: tx.Commit, Rollback: func() {
-		ctx, cancel := context.WithTimeout(context.Background(), goodbye)
-		defer cancel()
-		_ = tx.Rollback(ctx)
-	}}, nil
+	defer conn.Release()
+	batch := new(pgx.Batch)
+	batch.Queue("SELECT " + steering)
+	queue(batch, query, args, row)
+	return db.send(ctx, conn, batch)
 }
 
-func (db *database) Join(handle any) sqlq.Querier {
-	switch tx := handle.(type) {
-	case pgx.Tx:
-		return querier{tx}
-	case *sql.Tx:
-		if tx != nil {
-			return sqlq.Std{DB: tx}
-		}
+// RenewedElsewhere finds none, since leases are renewed in their rows.
+func (db *database) RenewedElsewhere(context.Context, []int64) (int, error) { return 0, nil }
+
+// The states of errors that are told apart.
+const (
+	readOnly             = "25006"
+	serializationFailure = "40001"
+	lockNotAvailable     = "55P03"
+	queryCanceled        = "57014"
+)
+
+// sqlState returns the state of an error that a server gave to any driver, or else nothing.
+func sqlState(err error) string {
+	if e, ok := errors.AsType[interface {
+		error
+		SQLState() string
+	}](err); ok {
+		return e.SQLState()
 	}
-	return nil
+	return ""
 }
 
 func (db *database) Classify(err error) sqlq.Fault {
@@ -82,14 +73,15 @@ func (db *database) Classify(err error) sqlq.Fault {
 		return sqlq.Refused
 	case !answered || e.SeverityUnlocalized != "ERROR" || strings.HasPrefix(e.Code, "08"):
 		return sqlq.Lost
-	// A deadlock, a lock or statement timeout, a lack of resources, or a server that has become a standby.
-	case strings.HasPrefix(e.Code, "40"), e.Code == "55P03", e.Code == "57014", strings.HasPrefix(e.Code, "53"), e.Code == readOnly:
+	// Class 40 has deadlocks.
+	case strings.HasPrefix(e.Code, "40"), e.Code == lockNotAvailable, e.Code == queryCanceled:
 		return sqlq.Busy
+	// Class 53 has a full disk.
+	case strings.HasPrefix(e.Code, "53"), e.Code == readOnly:
+		return sqlq.Unwritable
 	}
 	return sqlq.Refused
 }
-
-const readOnly = "25006"
 
 // querier is the [sqlq.Querier] of a pool, a connection or a transaction.
 type querier struct {
@@ -110,6 +102,10 @@ func (q querier) Query(ctx context.Context, query string, args []any, row func(s
 		return err
 	}
 	return each(rows, row)
+}
+
+func queue(batch *pgx.Batch, query string, args []any, row func(sqlq.Scanner) error) {
+	batch.Queue(query, args...).Query(func(rows pgx.Rows) error { return each(rows, row) })
 }
 
 func each(rows pgx.Rows, row func(sqlq.Scanner) error) error {

@@ -1,14 +1,14 @@
 // Package postgres is the PostgreSQL backend and store, for PostgreSQL 13 and later.
 //
-// Commands wait in a table of the connection's current schema. Workers take
+// Commands wait in a table of one schema, which is found at opening. Workers take
 // them with SKIP LOCKED, and hear of new ones through LISTEN. Behind a pooler
 // that does not carry notifications, they look twice a second instead.
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	_ "embed" // the migrations
 	"errors"
 	"fmt"
 	"log/slog"
@@ -22,21 +22,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
-//go:embed schema_1.sql
-var schema1 string
-
-func dialect() sqlq.Dialect {
-	return sqlq.Dialect{
-		Name:  "postgres",
-		Now:   "(date_part('epoch', statement_timestamp()) * 1000000)::bigint",
-		Place: "current_database()::text",
-		HasSchema: `SELECT count(*) FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
-			WHERE c.relname = 'asyncgen_schema' AND n.nspname = ANY (current_schemas(false))`,
-		// The number is "asyncgen" in ASCII. Each statement after the lock must see what its last holder did.
-		Lock:       "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(7022089759021819246)",
-		Migrations: []string{schema1},
-	}
-}
+// openTimeout bounds an opening whose context has no deadline.
+const openTimeout = time.Minute
 
 // Backend is a database, and a Watermill publisher and subscriber.
 type Backend struct {
@@ -57,9 +44,14 @@ func WithLogger(logger *slog.Logger) Option { return func(s *sqlq.Settings) { s.
 // WithoutMigrations makes opening refuse a schema that is not current, in place of migrating it.
 func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigrations = true } }
 
+// WithSchema sets the schema of the tables. Migrating creates it if it is missing. The default is
+// the first schema on the connection's search path that has the tables, or else the first that exists.
+func WithSchema(name string) Option { return func(s *sqlq.Settings) { s.Schema = name } }
+
 // MigrationSQL returns the statements that take a database from a schema
-// version to the current one. An empty database has version 0.
-func MigrationSQL(from int) string { return dialect().Script(from) }
+// version to the current one. An empty database has version 0. They name no
+// schema, so run them with the tables' one first on the search path.
+func MigrationSQL(from int) string { return dialect("").Script(from) }
 
 // Open connects to url, which is anything that [pgxpool.ParseConfig] takes, and
 // migrates the tables. The URL's pool_max_conns bounds the methods marked tx that run at once.
@@ -69,7 +61,7 @@ func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
 		// pgx hides the password only where it can make out the URL.
 		return nil, errors.New("postgres: open: the URL cannot be read; check its settings, and percent-encode special characters in the password")
 	}
-	pool, err := pgxpool.NewWithConfig(context.WithoutCancel(ctx), config)
+	pool, err := newPool(ctx, config)
 	if err != nil {
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
@@ -78,7 +70,7 @@ func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
 
 // FromPool is like [Open], on the application's pool, which it never closes.
 // Methods marked tx and [DB] use that pool. So that those cannot starve the
-// queue, the backend opens up to seven connections of its own, with the same settings.
+// queue, the backend opens up to eight connections of its own, with the same settings.
 func FromPool(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Backend, error) {
 	if pool == nil {
 		return nil, errors.New("postgres: open: the pool is nil")
@@ -91,11 +83,18 @@ func open(ctx context.Context, pool *pgxpool.Pool, owned bool, opts []Option) (*
 	for _, opt := range opts {
 		opt(&settings)
 	}
-	db, err := newDatabase(ctx, pool, owned)
+	ctx, cancel := driver.WithDefaultTimeout(ctx, openTimeout)
+	defer cancel()
+	p, err := newPools(ctx, pool, owned)
 	if err != nil {
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
-	engine, err := sqlq.Open(ctx, db, dialect(), settings)
+	if settings.Schema, err = findSchema(ctx, querier{p.own}, settings.Schema, cmp.Or(settings.Logger, slog.Default())); err != nil {
+		p.close()
+		return nil, fmt.Errorf("postgres: open: %w", err)
+	}
+	db := newDatabase(p, settings.Schema)
+	engine, err := sqlq.Open(ctx, db, dialect(settings.Schema), settings)
 	if err != nil {
 		db.close()
 		return nil, fmt.Errorf("postgres: open: %w", err)

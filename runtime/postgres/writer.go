@@ -1,8 +1,9 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
-	"errors"
+	"slices"
 	"time"
 
 	"github.com/jackc/pgx/v5"
@@ -12,48 +13,16 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
-// statements each work on a whole step's rows. Tokens are unique, so a row that
-// is in a list of numbers and in a list of tokens is one of the pairs.
-type statements struct {
-	remove, release, renew, set, insert, claim string
-}
-
-// settings last for one transaction, so they pass through a pooler. The table
-// swings between empty and huge faster than its statistics, and a plan that was
-// chosen while it was empty must still use the indexes.
-const settings = `SELECT set_config('lock_timeout', '100ms', true), set_config('plan_cache_mode', 'force_generic_plan', true),
-	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true), set_config('enable_sort', 'off', true),
-	set_config('jit', 'off', true)`
-
-func newStatements() statements {
-	const held = ` WHERE seq = ANY ($1::bigint[]) AND lease = ANY ($2::bigint[])`
-	d := dialect()
-	return statements{
-		remove:  `DELETE FROM asyncgen_messages` + held + ` RETURNING lease`,
-		release: d.SQL(`UPDATE asyncgen_messages SET lease = 0, due = {now}` + held),
-		renew:   d.SQL(`UPDATE asyncgen_messages SET due = {now} + $3` + held + ` RETURNING lease`),
-		set: d.SQL(`INSERT INTO asyncgen_records (key, version, value, expires)
-			SELECT key, version, value, {now} + keep FROM unnest($1::text[], $2::bigint[], $3::bytea[], $4::bigint[]) AS r (key, version, value, keep) ` +
-			sqlq.Overwrite + ` RETURNING key`),
-		insert: d.SQL(`INSERT INTO asyncgen_messages (topic, due, expires, id, command, metadata, payload)
-			SELECT topic, (SELECT {now}) + wait, (SELECT {now}) + nullif(keep, 0), id, command, metadata, payload
-			FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bytea[], $5::bytea[], $6::text[], $7::bytea[])
-				AS r (topic, wait, keep, id, command, metadata, payload)`),
-		claim: d.SQL(`WITH next AS MATERIALIZED (
-				SELECT ` + sqlq.Columns + ` FROM asyncgen_messages WHERE topic = $1 AND due >= $2 AND due <= {now}
-				ORDER BY due, seq LIMIT $3 FOR UPDATE SKIP LOCKED
-			), taken AS (
-				UPDATE asyncgen_messages SET lease = $4 + seq, due = (SELECT {now} + $5) WHERE seq = ANY (ARRAY(SELECT seq FROM next))
-			) SELECT * FROM next`),
-	}
-}
+// settings begin each of the engine's transactions. One neither waits long for
+// a lock, nor keeps its own long after its process has frozen or vanished.
+const settings = `SELECT set_config('lock_timeout', '100ms', true), set_config('idle_in_transaction_session_timeout', '10s', true), ` +
+	syncing + `, ` + steering
 
 // writer sends each step, with its BEGIN and COMMIT, in one round trip.
 type writer struct {
-	querier
-	statements *statements
-	conn       *pgxpool.Conn
-	begun      bool
+	db    *database
+	conn  *pgxpool.Conn
+	begun bool
 }
 
 func (db *database) Writer(ctx context.Context) (sqlq.Writer, error) { return db.writer(ctx) }
@@ -63,20 +32,50 @@ func (db *database) writer(ctx context.Context) (*writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &writer{querier: querier{conn}, statements: &db.statements, conn: conn}, nil
+	return &writer{db: db, conn: conn}, nil
 }
 
-func (db *database) Renew(ctx context.Context, leases []sqlq.Lease, by time.Duration) ([]int64, error) {
+func (db *database) Renew(ctx context.Context, leases []sqlq.Lease, by time.Duration) (sqlq.Renewal, error) {
 	w, err := db.writer(ctx)
 	if err != nil {
-		return nil, err
+		return sqlq.Renewal{}, err
 	}
 	defer w.Close()
-	var kept []int64
+	var renewed []int64
 	batch := w.batch()
-	collect(batch.Queue(w.statements.renew, append(pairs(leases), sqlq.Micros(by))...), &kept)
-	err = w.send(ctx, batch, true)
-	return kept, err
+	queue(batch, db.statements.renew, append(pairs(leases), sqlq.Micros(by)), sqlq.Collect(&renewed))
+	if err := w.send(ctx, batch, true); err != nil {
+		return sqlq.Renewal{}, err
+	}
+	return sqlq.Renewal{Renewed: renewed, Locked: w.stillHeld(ctx, except(leases, renewed))}, nil
+}
+
+// except returns the leases that do not have one of the tokens, which it sorts.
+func except(leases []sqlq.Lease, tokens []int64) (rest []sqlq.Lease) {
+	slices.Sort(tokens)
+	for _, l := range leases {
+		if _, found := slices.BinarySearch(tokens, l.Token); !found {
+			rest = append(rest, l)
+		}
+	}
+	return rest
+}
+
+// stillHeld tells, among the leases whose rows a statement may have passed over, those that
+// were locked from those that are lost. If it cannot, all count as locked, and are tried again.
+func (w *writer) stillHeld(ctx context.Context, leases []sqlq.Lease) (tokens []int64) {
+	if len(leases) == 0 {
+		return nil
+	}
+	batch := new(pgx.Batch)
+	batch.Queue("SELECT " + steering)
+	queue(batch, w.db.statements.held, pairs(leases), sqlq.Collect(&tokens))
+	if w.send(ctx, batch, false) != nil {
+		for _, l := range leases {
+			tokens = append(tokens, l.Token)
+		}
+	}
+	return tokens
 }
 
 func (w *writer) batch() *pgx.Batch {
@@ -93,29 +92,38 @@ func (w *writer) send(ctx context.Context, batch *pgx.Batch, commit bool) error 
 	if commit {
 		batch.Queue("COMMIT")
 	}
-	err := w.conn.SendBatch(ctx, batch).Close()
-	if e, ok := errors.AsType[*pgconn.PgError](err); ok && e.Code == readOnly {
-		// A new connection may find the new primary.
-		_ = w.conn.Conn().Close(ctx)
+	err := w.db.send(ctx, w.conn, batch)
+	if commit && err == nil {
+		w.db.wrote()
 	}
 	return err
 }
 
+func (w *writer) Exec(ctx context.Context, query string, args ...any) (changed int64, err error) {
+	batch := w.batch()
+	batch.Queue(query, args...).Exec(func(tag pgconn.CommandTag) error {
+		changed = tag.RowsAffected()
+		return nil
+	})
+	err = w.send(ctx, batch, false)
+	return changed, err
+}
+
 func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.Result, error) {
 	result := sqlq.Result{Claimed: make([][]sqlq.Row, len(step.Claims))}
-	batch := w.batch()
+	batch, statements := w.batch(), &w.db.statements
 	if len(step.Delete) > 0 {
-		collect(batch.Queue(w.statements.remove, pairs(step.Delete)...), &result.Deleted)
+		queue(batch, statements.remove, pairs(step.Delete), sqlq.Collect(&result.Deleted))
 	}
 	if len(step.Release) > 0 {
-		batch.Queue(w.statements.release, pairs(step.Release)...)
+		batch.Queue(statements.release, pairs(step.Release)...)
 	}
 	if n := len(step.Set); n > 0 {
 		keys, versions, values, keeps := make([]string, n), make([]int64, n), make([][]byte, n), make([]int64, n)
 		for i, r := range step.Set {
 			keys[i], versions[i], values[i], keeps[i] = r.Key, r.Version, r.Value, sqlq.Micros(r.Keep)
 		}
-		collect(batch.Queue(w.statements.set, keys, versions, values, keeps), &result.Written)
+		queue(batch, statements.set, []any{keys, versions, values, keeps}, sqlq.Collect(&result.Written))
 	}
 	if n := len(step.Insert); n > 0 {
 		topics, waits, keeps := make([]string, n), make([]int64, n), make([]int64, n)
@@ -124,19 +132,20 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.R
 			topics[i], waits[i], keeps[i] = r.Topic, sqlq.Micros(r.Wait), sqlq.Micros(r.Keep)
 			ids[i], commands[i], metadata[i], payloads[i] = r.ID, r.Command, r.Metadata, r.Payload
 		}
-		batch.Queue(w.statements.insert, topics, waits, keeps, ids, commands, metadata, payloads)
+		batch.Queue(statements.insert, topics, waits, keeps, ids, commands, metadata, payloads)
 	}
 	for i, c := range step.Claims {
-		claimed := &result.Claimed[i]
-		batch.Queue(w.statements.claim, c.Topic, c.From, c.Limit, c.Salt, sqlq.Micros(c.Lease)).Query(func(rows pgx.Rows) error {
-			return each(rows, func(from sqlq.Scanner) error {
-				*claimed = append(*claimed, sqlq.Row{})
-				return (*claimed)[len(*claimed)-1].Scan(from)
-			})
-		})
+		queue(batch, statements.claim, c.Args(c.Salt, sqlq.Micros(c.Lease)), sqlq.CollectRows(&result.Claimed[i]))
 	}
-	err := w.send(ctx, batch, commit)
-	return result, err
+	if err := w.send(ctx, batch, commit); err != nil {
+		return result, err
+	}
+	for _, rows := range result.Claimed {
+		// RETURNING promises no order.
+		slices.SortFunc(rows, func(a, b sqlq.Row) int { return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.Seq, b.Seq)) })
+	}
+	result.Locked = w.stillHeld(ctx, append(except(step.Delete, result.Deleted), step.Release...))
+	return result, nil
 }
 
 func pairs(leases []sqlq.Lease) []any {
@@ -147,18 +156,10 @@ func pairs(leases []sqlq.Lease) []any {
 	return []any{seqs, tokens}
 }
 
-// collect reads a query's one column into a list.
-func collect[T any](query *pgx.QueuedQuery, into *[]T) {
-	query.Query(func(rows pgx.Rows) (err error) {
-		*into, err = pgx.CollectRows(rows, pgx.RowTo[T])
-		return err
-	})
-}
-
 func (w *writer) Close() {
 	defer w.conn.Release()
 	if conn := w.conn.Conn().PgConn(); !conn.IsClosed() && conn.TxStatus() != 'I' {
-		ctx, cancel := context.WithTimeout(context.Background(), goodbye)
+		ctx, cancel := context.WithTimeout(context.Background(), pingTimeout)
 		defer cancel()
 		// If this fails, the pool drops the connection.
 		_, _ = w.conn.Exec(ctx, "ROLLBACK")

@@ -12,9 +12,11 @@ import (
 )
 
 // DB runs the application's statements in the context's transaction, if it has
-// one. It is the DBTX of sqlc's generated code. Foreign keys are enforced.
+// one. It is the DBTX of sqlc's generated code. After [Open], foreign keys are
+// enforced. After [FromDB], the statements run on the application's pool, with its settings.
 type DB struct {
 	db     *database
+	pool   *sql.DB
 	engine *sqlq.Engine
 }
 
@@ -45,11 +47,12 @@ func (d *DB) ExecContext(ctx context.Context, query string, args ...any) (sql.Re
 	case tx != nil:
 		return tx.ExecContext(ctx, query, args...)
 	}
-	if err := d.db.gate.enter(ctx, func() error { return nil }); err != nil {
+	conn, leave, err := d.db.enter(ctx, d.pool, func(*sql.Conn) error { return nil })
+	if err != nil {
 		return nil, fmt.Errorf("sqlite: %w", err)
 	}
-	defer d.db.gate.leave()
-	return d.db.pool.ExecContext(ctx, query, args...)
+	defer leave()
+	return conn.ExecContext(ctx, query, args...)
 }
 
 // QueryContext is like [sql.DB.QueryContext].
@@ -60,7 +63,7 @@ func (d *DB) QueryContext(ctx context.Context, query string, args ...any) (*sql.
 	case tx != nil:
 		return tx.QueryContext(ctx, query, args...)
 	}
-	return d.db.pool.QueryContext(ctx, query, args...)
+	return d.pool.QueryContext(ctx, query, args...)
 }
 
 // QueryRowContext is like [sql.DB.QueryRowContext].
@@ -71,7 +74,7 @@ func (d *DB) QueryRowContext(ctx context.Context, query string, args ...any) *sq
 	case tx != nil:
 		return tx.QueryRowContext(ctx, query, args...)
 	}
-	return d.db.pool.QueryRowContext(ctx, query, args...)
+	return d.pool.QueryRowContext(ctx, query, args...)
 }
 
 // failure is an argument that fails its query, since only database/sql can put an error in a Row.

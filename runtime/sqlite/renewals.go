@@ -3,6 +3,7 @@ package sqlite
 import (
 	"context"
 	"database/sql"
+	sqldriver "database/sql/driver"
 	"encoding/json"
 	"errors"
 	"time"
@@ -20,10 +21,8 @@ type renewals struct{ db *sql.DB }
 
 const createRenewals = `CREATE TABLE IF NOT EXISTS renewals (lease INTEGER PRIMARY KEY, until INTEGER NOT NULL)`
 
-func newRenewals(path string) *renewals {
-	// Open fails only for a driver that is not registered.
-	db, _ := sql.Open("sqlite", source(path+"-leases", "busy_timeout(5000)"))
-	return &renewals{db}
+func newRenewals(d sqldriver.Driver, path string) *renewals {
+	return &renewals{newPool(d, path+"-leases", "", "busy_timeout = 5000")}
 }
 
 // left is how long a lease has been extended for, from now.
@@ -39,21 +38,31 @@ func (r *renewals) left(ctx context.Context, token int64) (time.Duration, error)
 	return time.Duration(micros) * time.Microsecond, err
 }
 
-func (db *database) Renew(ctx context.Context, leases []sqlq.Lease, by time.Duration) ([]int64, error) {
+func (db *database) RenewedElsewhere(ctx context.Context, tokens []int64) (alive int, err error) {
+	list, err := json.Marshal(tokens)
+	if err == nil {
+		_, err = db.renewals.db.ExecContext(ctx, createRenewals)
+	}
+	if err == nil {
+		err = db.renewals.db.QueryRowContext(ctx, dialect().SQL(
+			`SELECT count(*) FROM renewals WHERE until > {now} AND lease IN (SELECT value FROM json_each($1))`), string(list)).Scan(&alive)
+	}
+	return alive, err
+}
+
+func (db *database) Renew(ctx context.Context, leases []sqlq.Lease, by time.Duration) (r sqlq.Renewal, err error) {
+	d := dialect()
 	list, err := json.Marshal(leases)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		_, err = db.renewals.db.ExecContext(ctx, d.SQL(createRenewals+`; DELETE FROM renewals WHERE until < {now}`))
 	}
-	if _, err := db.renewals.db.ExecContext(ctx, dialect().SQL(createRenewals+`;
-		DELETE FROM renewals WHERE until < {now};
-		INSERT OR REPLACE INTO renewals SELECT value ->> 'Token', {now} + $2 FROM json_each($1)`), string(list), sqlq.Micros(by)); err != nil {
-		return nil, err
+	if err == nil {
+		_, err = db.renewals.db.ExecContext(ctx, d.SQL(`INSERT OR REPLACE INTO renewals SELECT value ->> 'Token', {now} + $2 FROM json_each($1)`),
+			string(list), sqlq.Micros(by))
 	}
-	var kept []int64
-	err = db.Query(ctx, `SELECT lease FROM json_each($1) CROSS JOIN asyncgen_messages ON seq = value ->> 'Seq' AND lease = value ->> 'Token'`,
-		[]any{string(list)}, func(row sqlq.Scanner) error {
-			kept = append(kept, 0)
-			return row.Scan(&kept[len(kept)-1])
-		})
-	return kept, err
+	if err == nil {
+		err = db.Query(ctx, d.SQL(`SELECT lease FROM json_each($1) CROSS JOIN {messages} ON seq = value ->> 'Seq' AND lease = value ->> 'Token'`),
+			[]any{string(list)}, sqlq.Collect(&r.Renewed))
+	}
+	return r, err
 }

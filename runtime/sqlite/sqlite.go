@@ -3,15 +3,24 @@
 // Commands wait in two tables of one file, which may also hold the
 // application's own. Commits are synced, and several processes on one machine
 // may share the file. It must not be on a network file system.
+//
+// The package links modernc.org/sqlite. With the build tag asyncgen_no_sqlite_driver it
+// links no driver, and [Open] uses the one that the program has registered as "sqlite" or
+// "sqlite3". A program with github.com/glebarez/go-sqlite needs that, since both take the first name.
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
-	_ "embed" // the migrations
+	sqldriver "database/sql/driver"
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
+	"path/filepath"
+	"regexp"
+	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -20,27 +29,13 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
-//go:embed schema_1.sql
-var schema1 string
-
-func dialect() sqlq.Dialect {
-	return sqlq.Dialect{
-		Name:       "sqlite",
-		Now:        "CAST(unixepoch('subsec') * 1000000 AS INTEGER)",
-		Place:      "(SELECT file FROM pragma_database_list WHERE name = 'main')",
-		HasSchema:  "SELECT count(*) FROM sqlite_master WHERE type = 'table' AND name = 'asyncgen_schema'",
-		Migrations: []string{schema1},
-		OneWriter:  true,
-	}
-}
-
 // Backend is a database file, and a Watermill publisher and subscriber.
 type Backend struct {
 	db     *database
 	engine *sqlq.Engine
 }
 
-// Option configures [Open].
+// Option configures [Open] and [FromDB].
 type Option func(*sqlq.Settings)
 
 // WithLease sets how long a killed worker's commands wait before they run
@@ -50,32 +45,96 @@ func WithLease(d time.Duration) Option { return func(s *sqlq.Settings) { s.Lease
 // WithLogger sets where trouble that the backend waits out is logged. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(s *sqlq.Settings) { s.Logger = logger } }
 
-// WithoutMigrations makes Open refuse a schema that is not current, in place of migrating it.
+// WithoutMigrations makes opening refuse a schema that is not current, in place of migrating it.
 func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigrations = true } }
 
 // MigrationSQL returns the statements that take a database from a schema
 // version to the current one. An empty database has version 0.
 func MigrationSQL(from int) string { return dialect().Script(from) }
 
-// Open opens or creates the file at path, puts it in WAL mode, and migrates its tables.
+// Open opens or creates the file at path, puts it in WAL mode, and migrates its
+// tables. A program that opens the same file with another driver must use [FromDB].
 func Open(ctx context.Context, path string, opts ...Option) (*Backend, error) {
-	var settings sqlq.Settings
+	settings := settingsOf(opts)
+	absolute, err := checkPath(path, settings.Logger)
+	var d sqldriver.Driver
+	if err == nil {
+		d, err = registered()
+	}
+	var b *Backend
+	if err == nil {
+		b, err = open(ctx, d, absolute, nil, settings)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
+	}
+	warnOfOtherLibraries(ctx, b.db.pool, settings.Logger)
+	return b, nil
+}
+
+// FromDB is like [Open], on the file of the application's pool, which it never closes.
+// It does everything through that pool's driver, which must have SQLite 3.42 or later.
+//
+// Methods marked tx and [DB] use the pool. So that those cannot starve the queue, the
+// backend opens connections of its own, by the file's path and without the pool's parameters.
+func FromDB(ctx context.Context, db *sql.DB, opts ...Option) (*Backend, error) {
+	if db == nil {
+		return nil, errors.New("sqlite: open: the pool is nil")
+	}
+	var path string
+	if err := whileBusy(ctx, func() error { return db.QueryRowContext(ctx, "SELECT "+place).Scan(&path) }); err != nil {
+		return nil, fmt.Errorf("sqlite: open: find the pool's file: %w", err)
+	}
+	if path == "" {
+		return nil, errors.New("sqlite: open: the pool has no file; for a queue in memory, use the memory backend")
+	}
+	b, err := open(ctx, db.Driver(), path, db, settingsOf(opts))
+	if err != nil {
+		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
+	}
+	return b, nil
+}
+
+func settingsOf(opts []Option) (settings sqlq.Settings) {
 	for _, opt := range opts {
 		opt(&settings)
 	}
-	db, err := openDatabase(ctx, path)
-	if err == nil {
-		var engine *sqlq.Engine
-		if engine, err = sqlq.Open(ctx, db, dialect(), settings); err == nil {
-			return &Backend{db: db, engine: engine}, nil
-		}
-		err = errors.Join(err, db.close())
+	settings.Logger = cmp.Or(settings.Logger, slog.Default())
+	return settings
+}
+
+var parameters = regexp.MustCompile(`\?\w+=`)
+
+// checkPath returns the absolute form of a path that is not one of the drivers' other kinds of name.
+func checkPath(path string, logger *slog.Logger) (string, error) {
+	if path == "" || path == ":memory:" || strings.HasPrefix(path, "file:") {
+		return "", errors.New("give the plain path of a file; for a queue in memory, use the memory backend")
 	}
-	return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
+	if parameters.MatchString(path) {
+		if _, err := os.Stat(path); err != nil {
+			return "", errors.New("give the plain path of a file, with no parameters: the backend makes its own settings; for yours, use sqlite.FromDB")
+		}
+		// An earlier release made this file, and it may hold commands.
+		logger.Warn("sqlite: what looks like parameters is part of the file's name, and sets nothing", "path", path)
+	}
+	return filepath.Abs(path)
+}
+
+func open(ctx context.Context, d sqldriver.Driver, path string, app *sql.DB, settings sqlq.Settings) (*Backend, error) {
+	db, err := openDatabase(ctx, d, path, app, settings.Logger)
+	if err != nil {
+		return nil, err
+	}
+	engine, err := sqlq.Open(ctx, db, dialect(), settings)
+	if err != nil {
+		return nil, errors.Join(err, db.close())
+	}
+	return &Backend{db: db, engine: engine}, nil
 }
 
 // WithTx returns a context whose commands are sent inside tx, and so run only
-// if it commits. tx must be on the file of the bus's store; any driver will do.
+// if it commits. tx must be on the file of the bus's store, and of the same SQLite
+// library: modernc.org/sqlite after [Open], or that of the pool given to [FromDB].
 func WithTx(ctx context.Context, tx *sql.Tx) context.Context {
 	return driver.WithTx(ctx, &driver.Tx{Handle: tx})
 }
@@ -84,7 +143,7 @@ func WithTx(ctx context.Context, tx *sql.Tx) context.Context {
 func TxFrom(ctx context.Context) (*sql.Tx, bool) { return driver.HandleFrom[*sql.Tx](ctx) }
 
 // DB returns the handle for the application's own tables in the file.
-func (b *Backend) DB() *DB { return &DB{db: b.db, engine: b.engine} }
+func (b *Backend) DB() *DB { return &DB{db: b.db, pool: cmp.Or(b.db.app, b.db.pool), engine: b.engine} }
 
 // Publish returns nil once msgs are committed, or written to the transaction of the first one's context.
 func (b *Backend) Publish(topic string, msgs ...*message.Message) error {

@@ -26,10 +26,9 @@ func newWriter(db *database, conn *sql.Conn) *writer {
 	d := dialect()
 	return &writer{
 		database: db, conn: conn, prepared: map[string]*sql.Stmt{}, statements: d.Statements(),
-		due:  d.SQL(`SELECT ` + sqlq.Columns + ` FROM asyncgen_messages WHERE topic = $1 AND due <= {now} ORDER BY due, seq LIMIT $2`),
-		take: d.SQL(`UPDATE asyncgen_messages SET lease = $2, due = {now} + $3 WHERE seq = $1`),
-		takeAll: d.SQL(`UPDATE asyncgen_messages SET lease = $3 + seq, due = (SELECT {now} + $4)
-			WHERE seq IN (SELECT seq FROM asyncgen_messages WHERE topic = $1 ORDER BY due, seq LIMIT $2)`),
+		due:     d.SQL(`SELECT ` + sqlq.Columns + ` ` + sqlq.Claimable),
+		take:    d.SQL(`UPDATE {messages} SET lease = $2, due = {now} + $3 WHERE seq = $1`),
+		takeAll: d.SQL(`UPDATE {messages} SET lease = $7 + seq, due = (SELECT {now} + $8) WHERE {among} ` + sqlq.Claimable + ` {unlocked}`),
 	}
 }
 
@@ -97,13 +96,11 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.R
 
 func (w *writer) claim(ctx context.Context, c sqlq.Claim) ([]sqlq.Row, error) {
 	var rows []sqlq.Row
-	err := w.Query(ctx, w.due, []any{c.Topic, c.Limit}, func(from sqlq.Scanner) error {
-		rows = append(rows, sqlq.Row{})
-		return rows[len(rows)-1].Scan(from)
-	})
+	err := w.Query(ctx, w.due, c.Args(), sqlq.CollectRows(&rows))
 	if err == nil && len(rows) > 0 && !slices.ContainsFunc(rows, func(row sqlq.Row) bool { return row.Token != 0 }) {
 		// None has had a lease, and under the write lock the same rows come first again.
-		_, err = w.Exec(ctx, w.takeAll, c.Topic, len(rows), c.Salt, sqlq.Micros(c.Lease))
+		c.Limit = len(rows)
+		_, err = w.Exec(ctx, w.takeAll, c.Args(c.Salt, sqlq.Micros(c.Lease))...)
 		return rows, err
 	}
 	alive := false

@@ -24,6 +24,8 @@ type Provider interface {
 type Driver struct {
 	// Name is the kind of server, as telemetry calls it.
 	Name string
+	// Place, if set, is the same for all backends that were opened on one database.
+	Place string
 	// Durable says that accepted messages outlive the process, and that one
 	// whose consumer vanished comes again marked wire.Redelivered.
 	Durable bool
@@ -41,6 +43,8 @@ type Driver struct {
 	Stepped bool
 	// Refusing reports why nothing can be published now, as far as is known without asking.
 	Refusing func() error
+	// Writable finds out why nothing can be published now. A backend that is only busy is writable.
+	Writable func(ctx context.Context) error
 
 	// Depth counts a topic's messages. It may stop counting at limit.
 	Depth func(ctx context.Context, topic string, limit int) (Depth, error)

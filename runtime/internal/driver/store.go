@@ -26,7 +26,19 @@ type Store interface {
 	Await(ctx context.Context, key string, version int64) (Record, error)
 	// Begin opens a transaction. ctx bounds only the wait for it.
 	Begin(ctx context.Context) (*Tx, error)
+	// Lock sets a record in the context's transaction, which is from Begin, as Commit would. Where
+	// another transaction has set it and not ended, it soon fails with a [*LockedError].
+	Lock(ctx context.Context, r Record) error
 }
+
+// LockedError is the error of [Store.Lock] for a record that another transaction has.
+type LockedError struct {
+	// Holder describes that transaction, and Age is how long it has been open, or zero if that is unknown.
+	Holder string
+	Age    time.Duration
+}
+
+func (e *LockedError) Error() string { return "its lock is held by " + e.Holder }
 
 // Batch is one send or one settlement.
 type Batch struct {
@@ -62,8 +74,8 @@ const Forever = 100 * 365 * 24 * time.Hour
 var (
 	// ErrConflict says that a record of a batch already has that version or a higher one.
 	ErrConflict = errors.New("a record has changed")
-	// ErrLeaseLost says that the message that a batch finishes has gone to another consumer.
-	ErrLeaseLost = errors.New("the message's lease was lost")
+	// ErrLeaseLost says that a message has gone to another consumer, or is about to.
+	ErrLeaseLost = errors.New("the command's lease was lost, so another worker may run it")
 )
 
 // Tx is a transaction that travels in a context.

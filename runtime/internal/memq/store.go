@@ -125,6 +125,32 @@ func (s *Store) Commit(ctx context.Context, b driver.Batch) error {
 	return nil
 }
 
+// Lock implements [driver.Store].
+func (s *Store) Lock(ctx context.Context, r driver.Record) error {
+	tx, err := s.join(ctx)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if holder := s.locks[r.Key]; holder != nil && holder != tx {
+		return &driver.LockedError{Holder: "another transaction of this process"}
+	}
+	return s.stage(tx, r)
+}
+
+// stage sets a record that no other transaction has.
+func (s *Store) stage(tx *transaction, r driver.Record) error {
+	switch {
+	case driver.Closed(tx.ended):
+		return errTxEnded
+	case s.read(tx, r.Key).Version >= r.Version:
+		return driver.ErrConflict
+	}
+	s.locks[r.Key], tx.records[r.Key] = tx, r
+	return nil
+}
+
 func (s *Store) awaitRoom(ctx context.Context, p driver.Parcel) error {
 	q := s.queue
 	q.mu.Lock()
@@ -145,13 +171,9 @@ func (s *Store) write(ctx context.Context, tx *transaction, b driver.Batch) erro
 				return err
 			}
 		}
-		switch {
-		case driver.Closed(tx.ended):
-			return errTxEnded
-		case s.read(tx, r.Key).Version >= r.Version:
-			return driver.ErrConflict
+		if err := s.stage(tx, r); err != nil {
+			return err
 		}
-		s.locks[r.Key], tx.records[r.Key] = tx, r
 	}
 	if driver.Closed(tx.ended) {
 		return errTxEnded

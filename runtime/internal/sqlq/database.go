@@ -9,62 +9,90 @@ package sqlq
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
-// Querier runs statements whose parameters are $1, $2 and so on.
-type Querier interface {
-	// Exec returns the number of rows that were changed.
-	Exec(ctx context.Context, query string, args ...any) (int64, error)
+// Reader runs queries.
+type Reader interface {
 	// Query calls row for each row of the result.
 	Query(ctx context.Context, query string, args []any, row func(Scanner) error) error
+}
+
+// Execer runs other statements.
+type Execer interface {
+	// Exec returns the number of rows that were changed.
+	Exec(ctx context.Context, query string, args ...any) (int64, error)
+}
+
+// Querier runs both.
+type Querier interface {
+	Reader
+	Execer
 }
 
 // Scanner is one row of a result.
 type Scanner interface{ Scan(dest ...any) error }
 
-// Dialect is how a database spells things.
-type Dialect struct {
-	// Name starts errors and log lines.
-	Name string
-	// Now is an expression for the time, which an index can be searched by.
-	Now string
-	// Place is an expression that tells the database from a copy of it.
-	Place string
-	// HasSchema is a query that counts the tables named asyncgen_schema.
-	HasSchema string
-	// Lock makes the rest of a transaction the only one that migrates. It may be empty.
-	Lock string
-	// Migrations has the script of each version, from 1.
-	Migrations []string
-	// OneWriter says that write transactions cannot overlap.
-	OneWriter bool
+// Collect returns a reader of rows that adds each one's only column to a list.
+func Collect[T any](list *[]T) func(Scanner) error {
+	return func(row Scanner) error {
+		var value T
+		err := row.Scan(&value)
+		*list = append(*list, value)
+		return err
+	}
 }
 
 // Database is the mechanism that differs between databases. Only Begin may wait
 // for connections that the application holds.
 type Database interface {
-	// Querier reads.
-	Querier
+	Reader
 	// Writer waits until a transaction of the engine's own can start.
 	Writer(ctx context.Context) (Writer, error)
-	// Renew extends leases, and returns the tokens that are still good. It waits for no other transaction.
-	Renew(ctx context.Context, leases []Lease, by time.Duration) ([]int64, error)
+	// Renew extends leases. It waits for no other transaction.
+	Renew(ctx context.Context, leases []Lease, by time.Duration) (Renewal, error)
+	// RenewedElsewhere counts the leases, of those whose rows say that they have run out, that have not.
+	RenewedElsewhere(ctx context.Context, tokens []int64) (int, error)
 	// Listen tells of other connections' messages, as far as it can, until ctx ends or it fails.
 	Listen(ctx context.Context, tell func(Notice)) error
-	// Begin opens a transaction for the application. ctx bounds only the wait for it.
+	// Begin opens a transaction for the application, whose commit is synced. ctx bounds only the wait for it.
 	Begin(ctx context.Context) (*driver.Tx, error)
-	// Join returns the querier of a transaction's handle, or nil if it is of another kind.
-	Join(handle any) Querier
+	// Join returns the transaction of a handle, or nil if that is of another kind.
+	Join(handle any) Tx
+	// HasTables reports whether there is a table {schema}.
+	HasTables(ctx context.Context, q Reader) (bool, error)
+	// LockTables makes a new transaction the only one that migrates, and has it create tables in the right place.
+	LockTables(ctx context.Context, tx Querier) error
 	Classify(err error) Fault
 }
 
+// Renewal has the tokens of the leases that were extended, and of those whose
+// rows another transaction has locked. Any other lease is lost.
+type Renewal struct{ Renewed, Locked []int64 }
+
+// Tx is a transaction of the application's.
+type Tx interface {
+	Querier
+	// Insert adds rows, and sees to it that workers hear of them after the commit.
+	Insert(ctx context.Context, rows []Row) error
+	// Lock sets a record, in a transaction from [Database.Begin], as [driver.Store.Lock] says.
+	Lock(ctx context.Context, r driver.Record) error
+}
+
+var (
+	// ErrSilent is the cause of a context that ended since the database took too long to answer.
+	ErrSilent = errors.New("the database is not answering")
+	// ErrOccupied marks a failure to get a [Writer] that is no trouble, since this process is at work with it.
+	ErrOccupied = errors.New("another transaction of this process holds the write lock")
+)
+
 // Writer is one short transaction. It fails with [Busy] rather than wait long for a row.
 type Writer interface {
-	// Querier runs single statements that need no more than a last Apply to commit them.
-	Querier
+	// Execer runs statements, which a last Apply commits.
+	Execer
 	// Apply carries out a step, in the order of its fields, and then commits if asked to.
 	Apply(ctx context.Context, step Step, commit bool) (Result, error)
 	// Close rolls back what is not committed.
@@ -76,14 +104,15 @@ type Fault int
 
 // The kinds.
 const (
-	Refused Fault = iota // it changed nothing, and would fail again
-	Busy                 // it changed nothing, and may work later
-	Lost                 // a commit may have happened, and it may work later
+	Refused    Fault = iota // it changed nothing, and would fail again
+	Busy                    // it changed nothing, since another transaction was in its way
+	Unwritable              // it changed nothing, since the database is read-only or out of resources for now
+	Lost                    // a commit may have happened, and it may work later
 )
 
 // Step is the work of many callers.
 type Step struct {
-	// Delete and Release change only rows that still have their lease.
+	// Delete and Release change only rows that still have their lease, and that nobody has locked.
 	Delete  []Lease
 	Release []Lease
 	// Set has no key twice.
@@ -97,22 +126,36 @@ type Result struct {
 	// Deleted has the tokens of the rows that were deleted, and Written the keys that were set.
 	Deleted []int64
 	Written []string
+	// Locked has the tokens of the rows that were not deleted or released, but may be later.
+	Locked []int64
 	// Claimed has the rows of each claim, as they were before it.
 	Claimed [][]Row
 }
 
-// Lease is a hold on a row. No two have the same token.
+// Lease is a claim's right to a row. No two have the same token.
 type Lease struct{ Seq, Token int64 }
 
 // Claim takes up to Limit due rows of a topic, earliest first, and gives each the token Salt plus its Seq.
 type Claim struct {
 	Topic string
 	// From is a due time before which no row needs to be looked for. It lets a
-	// database skip the index entries of deleted rows, and may be ignored.
-	From  int64
+	// database skip the index entries of rows that were deleted or do not match.
+	From int64
+	// Match, and UpTo as the highest Seq, choose among the rows.
+	Match driver.Match
+	UpTo  int64
 	Limit int
 	Salt  int64
 	Lease time.Duration
+}
+
+// Claimable is the rest of a query for the rows of a claim. [Claim.Args] has its parameters.
+const Claimable = `FROM {messages} {by due} WHERE topic = $1 AND due >= $2 AND due <= {now}
+	AND seq + 0 <= $3 AND $4 IN (id, {no bytes}) AND $5 IN (command, {no bytes}) ORDER BY due, seq LIMIT $6`
+
+// Args returns the parameters of [Claimable], and then more.
+func (c Claim) Args(more ...any) []any {
+	return append([]any{c.Topic, c.From, c.UpTo, []byte(c.Match.ID), []byte(c.Match.Command), c.Limit}, more...)
 }
 
 // Notice says that a topic, or any if that is empty, has a message.

@@ -13,6 +13,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/outage"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -20,8 +21,11 @@ const (
 	// defaultLease, with a poll and the bus's jitter, brings a killed worker's commands back within 30 seconds.
 	defaultLease = 20 * time.Second
 	minLease     = time.Second
-	// statementTimeout gives up on a connection that has stopped answering.
-	statementTimeout = 15 * time.Second
+	// statementTimeout gives up on a connection that has stopped answering, in time for a send to try another.
+	statementTimeout = 8 * time.Second
+	// scanTimeout takes its place for a search through dead letters, and commitTimeout for the application's commits.
+	scanTimeout   = 30 * time.Second
+	commitTimeout = 15 * time.Second
 	// publishTimeout bounds a Publish whose message has no deadline. The bus always sets one.
 	publishTimeout = 10 * time.Second
 	// closeGrace is how long Close lets the last acks take.
@@ -32,11 +36,13 @@ const (
 	Connections = 2 + 1 + errands
 )
 
-// Settings are the options that all databases have.
+// Settings are the databases' options.
 type Settings struct {
 	Lease          time.Duration
 	Logger         *slog.Logger
 	SkipMigrations bool
+	// Schema is for a database that has schemas.
+	Schema string
 }
 
 // Engine is a backend and a store.
@@ -45,7 +51,9 @@ type Engine struct {
 	dialect    Dialect
 	statements Statements
 	settings   Settings
-	identity   identity
+	// identity is what identityQuery gives on this database.
+	identity      identity
+	identityQuery string
 
 	// sends carries batches, and fetches the acks and claims. With one writer they are the same lane.
 	sends, fetches *lane
@@ -53,9 +61,10 @@ type Engine struct {
 	errands chan struct{}
 	leases  leases
 	watcher watcher
+	prober  prober
 	// hearing says that Listen tells of this process's own messages too.
 	hearing atomic.Bool
-	trouble atomic.Pointer[string]
+	outage  *outage.Log
 
 	// open ends when Close begins, and life when the subscriptions have ended.
 	open, life    context.Context
@@ -76,9 +85,12 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 	}
 	e := &Engine{
 		db: db, dialect: dialect, statements: dialect.Statements(), settings: settings,
+		identityQuery: dialect.SQL(`SELECT id, ` + dialect.Place + `, ` + cmp.Or(dialect.Library, "''") + ` FROM {schema}`),
 		errands:       make(chan struct{}, errands),
-		leases:        leases{held: map[int64]*hold{}},
+		leases:        leases{held: map[int64]*leased{}},
 		watcher:       watcher{waiters: map[*waiter]struct{}{}, changed: newSignal()},
+		prober:        prober{wanted: newSignal(), next: make(chan struct{})},
+		outage:        outage.New(settings.Logger, dialect.Name),
 		subscriptions: map[*subscription]struct{}{},
 	}
 	if err := e.migrate(ctx); err != nil {
@@ -95,6 +107,8 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 		e.fetches = e.startLane()
 	}
 	e.goroutines.Go(e.keepLeases)
+	e.goroutines.Go(e.watchLeases)
+	e.goroutines.Go(e.keepProbing)
 	e.goroutines.Go(e.watch)
 	e.goroutines.Go(e.keepPruned)
 	return e, nil
@@ -117,7 +131,10 @@ func (e *Engine) ID() string { return e.identity.id }
 
 // Driver implements [driver.Store].
 func (e *Engine) Driver() driver.Driver {
-	return driver.Driver{Name: e.dialect.Name, Durable: true, Delays: true, Leases: true, Depth: e.depth, Shelf: shelf{e}, Replies: replies{e}, Store: e}
+	return driver.Driver{
+		Name: e.dialect.Name, Place: e.identity.id + " " + e.settings.Schema + " " + e.identity.place, Durable: true, Delays: true, Leases: true,
+		Writable: e.writable, Depth: e.depth, Shelf: shelf{e}, Replies: replies{e}, Store: e,
+	}
 }
 
 // Publish parks all of msgs or none, under the first one's context.
@@ -150,11 +167,11 @@ func (e *Engine) Commit(ctx context.Context, b driver.Batch) error {
 		return e.named(e.commitInTx(ctx, w))
 	}
 	if b.Finish != nil {
-		w.finish, _ = b.Finish.Value(holdKey{}).(*hold)
+		w.finish, _ = b.Finish.Value(leasedKey{}).(*leased)
 	}
 	_, err := e.do(ctx, e.sends, w)
 	if err == nil && w.finish != nil {
-		w.finish.finished.Store(true)
+		w.finish.deleted.Store(true)
 	}
 	return e.named(err)
 }
@@ -166,59 +183,13 @@ func (e *Engine) named(err error) error {
 	return fmt.Errorf("%s: %w", e.dialect.Name, err)
 }
 
-// errand runs fn beside the lanes, on one of the connections that they leave.
-func (e *Engine) errand(ctx context.Context, fn func(context.Context) error) error {
-	if err := context.Cause(e.life); err != nil {
-		return err
-	}
-	ctx, cancel := driver.Either(ctx, e.life)
-	defer cancel()
-	select {
-	case e.errands <- struct{}{}:
-		defer func() { <-e.errands }()
-		return fn(ctx)
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	}
-}
-
-// read runs a query outside any transaction. It tries again where the connection that it got had gone stale.
-func (e *Engine) read(ctx context.Context, query string, args []any, row func(Scanner) error) error {
-	for misses := 0; ; misses++ {
-		started := false
-		err := e.errand(ctx, func(ctx context.Context) error {
-			return e.db.Query(ctx, e.dialect.SQL(query), args, func(s Scanner) error {
-				started = true
-				return row(s)
-			})
-		})
-		if err == nil || started || misses == Connections || ctx.Err() != nil || e.db.Classify(err) == Refused {
-			return e.named(err)
-		}
-	}
-}
-
-// write runs one statement in a transaction of its own.
-func (e *Engine) write(ctx context.Context, fn func(context.Context, Querier) error) error {
-	return e.named(e.errand(ctx, func(ctx context.Context) error {
-		w, err := e.db.Writer(ctx)
-		if err != nil {
-			return err
-		}
-		defer w.Close()
-		if err := fn(ctx, w); err != nil {
-			return err
-		}
-		_, err = w.Apply(ctx, Step{}, true)
-		return err
-	}))
-}
-
-// report logs trouble that the engine waits out, once for each kind in a row.
-func (e *Engine) report(what string, err error) {
-	text := err.Error()
-	if last := e.trouble.Swap(&text); e.open.Err() == nil && (last == nil || *last != text) {
-		e.settings.Logger.Warn(e.dialect.Name+": cannot "+what+"; trying again", "error", text)
+// report logs the start and the end of trouble that the engine waits out.
+func (e *Engine) report(activity string, err error) {
+	switch {
+	case err == nil:
+		e.outage.Worked(activity)
+	case e.open.Err() == nil && !errors.Is(err, ErrOccupied):
+		e.outage.Failed(activity, err)
 	}
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
@@ -12,7 +13,7 @@ import (
 // work is one caller's part of a group. It happens whole, or not at all.
 type work struct {
 	// finish and set are conditions: the lease must be held, and each record written.
-	finish *hold
+	finish *leased
 	set    []driver.Record
 
 	insert      []Row
@@ -22,15 +23,66 @@ type work struct {
 
 // attempt is how one try of some work ended.
 type attempt struct {
+	// claimed has leases that began after since.
 	claimed []Row
-	err     error
-	fault   Fault
+	since   time.Time
+	// locked has the tokens of acks and nacks, the whole group's, that have to be tried again.
+	locked []int64
+
+	err   error
+	fault Fault
 	// maybe says that it may have committed, and shared that the error was a whole group's.
 	maybe, shared bool
 }
 
 func (a attempt) unmet() bool {
 	return errors.Is(a.err, driver.ErrConflict) || errors.Is(a.err, driver.ErrLeaseLost)
+}
+
+var errLocked = errors.New("another transaction has locked the message's row")
+
+// stillLocked moves the acks and nacks that found their rows locked out of w, and returns them.
+func (w *work) stillLocked(a attempt) (locked work) {
+	if len(a.locked) == 0 {
+		return locked
+	}
+	tokens := setOf(a.locked)
+	split := func(leases []Lease) (done, rest []Lease) {
+		for _, l := range leases {
+			if tokens[l.Token] {
+				rest = append(rest, l)
+			} else {
+				done = append(done, l)
+			}
+		}
+		return done, rest
+	}
+	w.acks, locked.acks = split(w.acks)
+	w.nacks, locked.nacks = split(w.nacks)
+	return locked
+}
+
+func (w *work) settles() bool { return len(w.acks)+len(w.nacks) > 0 }
+
+// add takes on the acks and nacks of other.
+func (w *work) add(other work) {
+	w.acks, w.nacks = append(w.acks, other.acks...), append(w.nacks, other.nacks...)
+}
+
+// size is the bytes that w writes, about.
+func (w *work) size() (bytes int) {
+	for _, rec := range w.set {
+		bytes += len(rec.Value)
+	}
+	for _, row := range w.insert {
+		bytes += len(row.Payload)
+	}
+	return bytes
+}
+
+// timeout is how long the database gets for work that writes so many bytes.
+func timeout(bytes int) time.Duration {
+	return statementTimeout + time.Duration(bytes>>20)*time.Second
 }
 
 // commitGroup gives each request its attempt, and closes w.
@@ -67,13 +119,14 @@ func (e *Engine) commitGroup(ctx context.Context, w Writer, group []*request) {
 			step.Claims = append(step.Claims, r.claim)
 		}
 	}
+	since := time.Now()
 	result, err := w.Apply(ctx, step, true)
 	if err != nil {
 		fail(err, true)
 		return
 	}
 	for _, r := range group {
-		if r.claim.Limit > 0 {
+		if r.since, r.locked = since, result.Locked; r.claim.Limit > 0 {
 			r.claimed, result.Claimed = result.Claimed[0], result.Claimed[1:]
 		}
 	}
@@ -111,9 +164,13 @@ func meetConditions(ctx context.Context, w Writer, group []*request) (met []*req
 				r.err = driver.ErrConflict
 			}
 		}
-		if r.finish != nil && deleted[r.finish.Token] {
+		switch {
+		case r.finish == nil:
+		case deleted[r.finish.Token]:
 			changed = true
-		} else if r.finish != nil {
+		case slices.Contains(result.Locked, r.finish.Token):
+			r.err, r.fault = errLocked, Busy
+		default:
 			r.err = driver.ErrLeaseLost
 		}
 		if r.err == nil {

@@ -17,6 +17,9 @@ const (
 	maxGroupBytes = 8 << 20
 )
 
+// committing is the activity of all lanes, in the log.
+const committing = "write"
+
 // lane commits one group at a time. A group is whatever came while the last was
 // committing, so callers share a commit under load and a lone one waits for nothing.
 type lane struct {
@@ -43,8 +46,9 @@ func (e *Engine) startLane() *lane {
 
 // do carries out w, and tries again until ctx ends while the fault may pass.
 // Doing so after a lost commit may make a duplicate, but one with the same ID.
-func (e *Engine) do(ctx context.Context, l *lane, w work) ([]Row, error) {
-	maybe, alone := false, false
+// With no lane, it has a transaction to itself.
+func (e *Engine) do(ctx context.Context, l *lane, w work) (attempt, error) {
+	maybe, alone := false, l == nil
 	for misses := 0; ; misses++ {
 		var a attempt
 		if alone {
@@ -55,15 +59,18 @@ func (e *Engine) do(ctx context.Context, l *lane, w work) ([]Row, error) {
 		maybe = maybe || a.maybe
 		switch {
 		case a.err == nil:
+			e.report(committing, nil)
 			e.announce(w)
-			return a.claimed, nil
+			return a, nil
 		case a.unmet() || ctx.Err() != nil || e.life.Err() != nil:
 		case a.shared && a.fault != Lost:
 			// The fault may be a neighbour's.
 			alone = true
 			continue
 		case a.fault != Refused:
-			e.report("commit", a.err)
+			if a.fault != Busy {
+				e.report(committing, a.err)
+			}
 			if driver.Pause(ctx, misses) {
 				continue
 			}
@@ -72,15 +79,18 @@ func (e *Engine) do(ctx context.Context, l *lane, w work) ([]Row, error) {
 			a.err = fmt.Errorf("%w: %w", a.err, ctx.Err())
 		}
 		if maybe {
-			return nil, a.err
+			return attempt{}, a.err
 		}
-		return nil, driver.NotSent(a.err)
+		return attempt{}, driver.NotSent(a.err)
 	}
 }
 
 func (e *Engine) alone(ctx context.Context, w work) attempt {
-	r := &request{work: w}
-	err := e.errand(ctx, func(ctx context.Context) error {
+	r, limit := &request{work: w}, timeout(w.size())
+	if w.claim.Match != (driver.Match{}) {
+		limit = scanTimeout
+	}
+	err := e.errand(ctx, limit, func(ctx context.Context) error {
 		writer, err := e.db.Writer(ctx)
 		if err == nil {
 			e.commitGroup(ctx, writer, []*request{r})
@@ -159,19 +169,19 @@ func (l *lane) busy() bool {
 
 // turn gets the writer before it takes a group, so that whoever gives up meanwhile knows that nothing was written.
 func (l *lane) turn() bool {
-	ctx, cancel := context.WithTimeout(l.life, statementTimeout)
+	ctx, cancel := bounded(l.life, statementTimeout)
 	writer, err := l.db.Writer(ctx)
 	cancel()
 	l.mu.Lock()
 	if l.obstacle = err; err != nil {
 		l.mu.Unlock()
-		l.report("write", err)
+		l.report(committing, err)
 		return false
 	}
-	group := l.take()
+	group, size := l.take()
 	l.mu.Unlock()
 
-	ctx, cancel = context.WithTimeout(l.life, statementTimeout)
+	ctx, cancel = bounded(l.life, timeout(size))
 	defer cancel()
 	l.commitGroup(ctx, writer, group)
 	for _, r := range group {
@@ -181,22 +191,18 @@ func (l *lane) turn() bool {
 }
 
 // take leaves a request for the next group if this one already sets one of its keys.
-func (l *lane) take() []*request {
-	group := make([]*request, 0, min(len(l.waiting), maxGroup))
-	keys, size := map[string]bool{}, 0
+func (l *lane) take() (group []*request, size int) {
+	group = make([]*request, 0, min(len(l.waiting), maxGroup))
+	keys := map[string]bool{}
 	l.waiting = slices.DeleteFunc(l.waiting, func(r *request) bool {
 		if len(group) == maxGroup || size >= maxGroupBytes || slices.ContainsFunc(r.set, func(rec driver.Record) bool { return keys[rec.Key] }) {
 			return false
 		}
 		for _, rec := range r.set {
 			keys[rec.Key] = true
-			size += len(rec.Value)
 		}
-		for _, row := range r.insert {
-			size += len(row.Payload)
-		}
-		group = append(group, r)
+		group, size = append(group, r), size+r.size()
 		return true
 	})
-	return group
+	return group, size
 }

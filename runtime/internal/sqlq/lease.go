@@ -12,33 +12,45 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
-// hold is a row that this process has leased. Its message's context leads to it.
-type hold struct {
+// The rule of leases: a message's context ends before any other process can claim
+// its row. A lease is therefore timed from before the statement that took or
+// renewed it was sent, by a goroutine that never waits for the database.
+// These are fractions of a lease.
+const (
+	// renewals come five times a lease, so that a few may fail.
+	renewals = 5
+	// A lease is looked at twenty times, and given up with three of those left.
+	looks, spareLooks = 20, 3
+)
+
+// leased is a row that this process has claimed. Its message's context leads to it.
+type leased struct {
 	Lease
+	// since is a time before the lease last began. The mutex of [leases] guards it.
 	since time.Time
 	// end ends the message's context.
-	end context.CancelFunc
-	// finished says that a batch has deleted the row.
-	finished atomic.Bool
+	end context.CancelCauseFunc
+	// lapsed says that the lease could not be renewed in time, and deleted that a batch has deleted the row.
+	lapsed, deleted atomic.Bool
 }
 
-type holdKey struct{}
+type leasedKey struct{}
 
-// leases is the holds that are being renewed, by token.
+// leases is the rows that are being renewed, by token.
 type leases struct {
 	mu   sync.Mutex
-	held map[int64]*hold
+	held map[int64]*leased
 }
 
 // newSalt leaves room to add a row's number.
 func newSalt() int64 { return 1 + rand.Int64N(1<<62) }
 
 // take renews the lease on a claimed row until it is dropped, and returns its message.
-func (l *leases) take(ctx context.Context, row *Row, salt int64) (*hold, *message.Message) {
-	h := &hold{Lease: Lease{Seq: row.Seq, Token: salt + row.Seq}, since: time.Now()}
-	ctx, h.end = context.WithCancel(ctx)
+func (l *leases) take(ctx context.Context, row *Row, salt int64, since time.Time) (*leased, *message.Message) {
+	h := &leased{Lease: Lease{Seq: row.Seq, Token: salt + row.Seq}, since: since}
+	ctx, h.end = context.WithCancelCause(ctx)
 	msg := row.message()
-	msg.SetContext(context.WithValue(ctx, holdKey{}, h))
+	msg.SetContext(context.WithValue(ctx, leasedKey{}, h))
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.held[h.Token] = h
@@ -51,7 +63,7 @@ func (l *leases) drop(tokens ...Lease) {
 	for _, t := range tokens {
 		if h := l.held[t.Token]; h != nil {
 			delete(l.held, t.Token)
-			h.end()
+			h.end(nil)
 		}
 	}
 }
@@ -68,26 +80,61 @@ func (l *leases) olderThan(age time.Duration) []Lease {
 	return old
 }
 
-// keepLeases renews five times a lease, so that a few renewals may fail. Short methods need none.
+// renewed takes in the answer to a renewal of asked, which was sent after since.
+func (l *leases) renewed(asked []Lease, answer Renewal, since time.Time) {
+	renewed, locked := setOf(answer.Renewed), setOf(answer.Locked)
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, lease := range asked {
+		switch h := l.held[lease.Token]; {
+		case h == nil || locked[h.Token]:
+		case renewed[h.Token]:
+			h.since = since
+		default:
+			delete(l.held, h.Token)
+			h.end(driver.ErrLeaseLost)
+		}
+	}
+}
+
+// lapse ends the contexts of the leases that are older than age. They are still renewed
+// if that becomes possible, so that a method which goes on regardless may yet run only once.
+func (l *leases) lapse(age time.Duration) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, h := range l.held {
+		if time.Since(h.since) >= age {
+			h.lapsed.Store(true)
+			h.end(driver.ErrLeaseLost)
+		}
+	}
+}
+
+func (e *Engine) watchLeases() {
+	look := e.settings.Lease / looks
+	for driver.Sleep(look, e.life.Done()) {
+		e.leases.lapse(e.settings.Lease - spareLooks*look)
+	}
+}
+
+// keepLeases leaves out the leases of short methods, which need no renewal.
 func (e *Engine) keepLeases() {
-	interval := e.settings.Lease / 5
-	for driver.Sleep(interval, e.life.Done()) {
+	interval := e.settings.Lease / renewals
+	for wait := interval; driver.Sleep(wait, e.life.Done()); {
+		wait = interval
 		old := e.leases.olderThan(interval / 2)
 		if len(old) == 0 {
 			continue
 		}
-		ctx, cancel := context.WithTimeout(e.life, max(interval, time.Second))
-		tokens, err := e.db.Renew(ctx, old, e.settings.Lease)
+		ctx, cancel := bounded(e.life, min(max(interval, time.Second), statementTimeout))
+		since := time.Now()
+		answer, err := e.db.Renew(ctx, old, e.settings.Lease)
 		cancel()
-		if err != nil {
-			e.report("renew leases", err)
-			continue
+		if e.report("renew leases", err); err == nil {
+			e.leases.renewed(old, answer, since)
 		}
-		kept := setOf(tokens)
-		for _, l := range old {
-			if !kept[l.Token] {
-				e.leases.drop(l)
-			}
+		if err != nil || len(answer.Locked) > 0 {
+			wait = interval / 4
 		}
 	}
 }

@@ -32,10 +32,8 @@ func (e *Engine) migrate(ctx context.Context) error {
 	}
 	defer tx.Rollback()
 	q := e.db.Join(tx.Handle)
-	if e.dialect.Lock != "" {
-		if _, err := q.Exec(ctx, e.dialect.Lock); err != nil {
-			return err
-		}
+	if err := e.db.LockTables(ctx, q); err != nil {
+		return err
 	}
 	if version, err = e.version(ctx, q); err != nil || version == newest {
 		return err
@@ -46,11 +44,11 @@ func (e *Engine) migrate(ctx context.Context) error {
 	return tx.Commit(ctx)
 }
 
-func (e *Engine) version(ctx context.Context, q Querier) (int, error) {
-	var tables, version int
-	err := q.Query(ctx, e.dialect.HasSchema, nil, func(row Scanner) error { return row.Scan(&tables) })
-	if err == nil && tables > 0 {
-		err = q.Query(ctx, `SELECT version FROM asyncgen_schema`, nil, func(row Scanner) error { return row.Scan(&version) })
+func (e *Engine) version(ctx context.Context, q Reader) (int, error) {
+	var version int
+	exists, err := e.db.HasTables(ctx, q)
+	if err == nil && exists {
+		err = q.Query(ctx, e.dialect.SQL(`SELECT version FROM {schema}`), nil, func(row Scanner) error { return row.Scan(&version) })
 	}
 	if newest := len(e.dialect.Migrations); version > newest {
 		err = fmt.Errorf("the database has schema version %d, and this release knows only up to %d; upgrade asyncgen", version, newest)

@@ -9,9 +9,11 @@ import (
 
 // keepListening runs from the first subscription on. A process that only sends needs no connection for it.
 func (e *Engine) keepListening() {
+	const listening = "listen for messages"
 	for misses := 0; e.open.Err() == nil; misses++ {
 		err := e.db.Listen(e.open, func(n Notice) {
 			misses = 0
+			e.report(listening, nil)
 			e.hearing.Store(n.Topic != "")
 			if n.Topic == "" {
 				n.Due = anyDue
@@ -20,7 +22,7 @@ func (e *Engine) keepListening() {
 		})
 		e.hearing.Store(false)
 		if e.open.Err() == nil {
-			e.report("listen for messages", err)
+			e.report(listening, err)
 			driver.Pause(e.open, misses)
 		}
 	}
@@ -38,7 +40,7 @@ func (e *Engine) announce(w work) {
 
 func (e *Engine) tell(n Notice) {
 	switch {
-	case n.Wait > noticeHorizon:
+	case n.Wait > NoticeHorizon:
 	case n.Wait > 0:
 		time.AfterFunc(n.Wait, func() { e.tell(Notice{Topic: n.Topic, Due: n.Due}) })
 	default:

@@ -22,20 +22,21 @@ const (
 	pruneSize     = 1000
 )
 
+// unexpired is a condition on a record that no index serves.
+const unexpired = `expires - {now} > 0`
+
 // Get implements [driver.Store].
 func (e *Engine) Get(ctx context.Context, key string) (driver.Record, error) {
-	const query = `SELECT version, value FROM asyncgen_records WHERE key = $1 AND expires > {now}`
+	const query = `SELECT version, value FROM {records} {by key} WHERE key = $1 AND ` + unexpired
 	r := driver.Record{Key: key}
 	scan := func(row Scanner) error { return row.Scan(&r.Version, &r.Value) }
+	var err error
 	if driver.TxFrom(ctx) == nil {
-		err := e.read(ctx, query, []any{key}, scan)
-		return r, err
+		err = e.read(ctx, statementTimeout, query, []any{key}, scan)
+	} else {
+		err = e.named(e.readInTx(ctx, query, []any{key}, scan))
 	}
-	q, err := e.Join(ctx)
-	if err == nil {
-		err = q.Query(ctx, e.dialect.SQL(query), []any{key}, scan)
-	}
-	return r, e.named(err)
+	return r, err
 }
 
 // watcher looks at all awaited records together.
@@ -101,12 +102,12 @@ func (e *Engine) watch() {
 	for i := range places {
 		places[i] = fmt.Sprint("$", i+1)
 	}
-	query := `SELECT key, version FROM asyncgen_records WHERE key IN (` + strings.Join(places, ", ") + `) AND expires > {now}`
+	query := `SELECT key, version FROM {records} {by key} WHERE key IN (` + strings.Join(places, ", ") + `) AND ` + unexpired
 	for {
 		due, wait := e.watcher.due()
 		for chunk := range slices.Chunk(due, lookSize) {
-			if err := e.look(query, chunk); err != nil {
-				e.report("read records", err)
+			err := e.look(query, chunk)
+			if e.report("read records", err); err != nil {
 				break
 			}
 		}
@@ -122,13 +123,11 @@ func (e *Engine) watch() {
 }
 
 func (e *Engine) look(query string, waiters []*waiter) error {
-	ctx, cancel := context.WithTimeout(e.open, statementTimeout)
-	defer cancel()
 	keys := make([]any, lookSize)
 	for i := range keys {
 		keys[i] = waiters[min(i, len(waiters)-1)].key
 	}
-	return e.read(ctx, query, keys, func(row Scanner) error {
+	return e.read(e.open, statementTimeout, query, keys, func(row Scanner) error {
 		var r driver.Record
 		err := row.Scan(&r.Key, &r.Version)
 		for _, w := range waiters {
@@ -143,31 +142,18 @@ func (e *Engine) look(query string, waiters []*waiter) error {
 // keepPruned deletes expired records, and replies that nobody came for.
 func (e *Engine) keepPruned() {
 	for wait := time.Second; driver.Sleep(wait, e.open.Done()); wait = pruneInterval {
-		for table, key := range map[string]string{"asyncgen_records": "key", "asyncgen_messages": "seq"} {
-			query := e.dialect.SQL(fmt.Sprintf(
-				`DELETE FROM %[1]s WHERE expires <= {now} AND %[2]s IN (SELECT %[2]s FROM %[1]s WHERE expires <= {now} ORDER BY expires LIMIT %[3]d)`,
-				table, key, pruneSize))
+		for _, table := range []string{"records", "messages"} {
+			query := fmt.Sprintf(`DELETE FROM {%s} WHERE {among} FROM {%[1]s} {%[1]s by expiry} WHERE expires <= {now} ORDER BY expires LIMIT %d {unlocked}`,
+				table, pruneSize)
 			for n := int64(pruneSize); n == pruneSize; {
-				ctx, cancel := context.WithTimeout(e.open, statementTimeout)
 				var err error
-				if n, err = e.exec(ctx, query); err != nil {
+				// The next try is too far off to tell when an outage ends.
+				if n, err = e.exec(e.open, query); err != nil && e.db.Classify(err) == Refused {
 					e.report("prune", err)
+				} else if err == nil {
+					e.report("prune", nil)
 				}
-				cancel()
 			}
 		}
 	}
-}
-
-// exec runs one statement, and returns the number of rows that it changed.
-func (e *Engine) exec(ctx context.Context, query string, args ...any) (int64, error) {
-	var n int64
-	err := e.write(ctx, func(ctx context.Context, q Querier) (err error) {
-		n, err = q.Exec(ctx, query, args...)
-		return err
-	})
-	if err != nil {
-		return 0, err
-	}
-	return n, nil
 }

@@ -36,7 +36,7 @@ func (r replies) Listen(ctx context.Context, address string) (<-chan *message.Me
 		}
 		ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
 		defer cancel()
-		_, _ = r.exec(ctx, `DELETE FROM asyncgen_messages WHERE topic = $1`, address)
+		_, _ = r.exec(ctx, `DELETE FROM {messages} {by due} WHERE topic = $1`, address)
 	}()
 	return out, nil
 }

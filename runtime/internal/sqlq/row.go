@@ -33,6 +33,14 @@ func (r *Row) Scan(from Scanner) error {
 	return from.Scan(&r.Seq, &r.Due, &r.Token, &r.ID, &r.Command, &r.Metadata, &r.Payload)
 }
 
+// CollectRows returns a reader of [Columns] that adds each row to a list.
+func CollectRows(rows *[]Row) func(Scanner) error {
+	return func(from Scanner) error {
+		*rows = append(*rows, Row{})
+		return (*rows)[len(*rows)-1].Scan(from)
+	}
+}
+
 // Micros rounds d up, to a time that no database's clock can reach early.
 func Micros(d time.Duration) int64 {
 	if d <= 0 {

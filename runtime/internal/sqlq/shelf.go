@@ -1,30 +1,18 @@
 package sqlq
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
-// removeSize is how many dead letters are leased at a time.
-const removeSize = 32
-
-func (e *Engine) depth(ctx context.Context, topic string, limit int) (driver.Depth, error) {
-	var d driver.Depth
-	err := e.read(ctx, `SELECT
-			count(CASE WHEN due <= {now} THEN 1 END),
-			count(CASE WHEN due > {now} AND lease = 0 THEN 1 END),
-			count(CASE WHEN due > {now} AND lease <> 0 THEN 1 END)
-		FROM (SELECT due, lease FROM asyncgen_messages WHERE topic = $1 ORDER BY due LIMIT $2) AS counted`,
-		[]any{topic, limit}, func(row Scanner) error { return row.Scan(&d.Waiting, &d.Delayed, &d.Running) })
-	d.Cut = d.Waiting+d.Delayed+d.Running >= limit
-	return d, err
-}
+// Dead letters are claimed in groups, between these sizes, of about maxGroupBytes.
+const minRemoval, maxRemoval = 16, 1000
 
 type shelf struct{ *Engine }
 
@@ -54,9 +42,12 @@ func (f filter) and(condition string, values ...any) filter {
 }
 
 func (s shelf) Count(ctx context.Context, topic string, m driver.Match) (int, error) {
-	f, count := match(topic, m), 0
-	err := s.read(ctx, `SELECT count(*) FROM asyncgen_messages WHERE `+f.where, f.args, func(row Scanner) error { return row.Scan(&count) })
-	return count, err
+	return s.count(ctx, match(topic, m))
+}
+
+func (s shelf) count(ctx context.Context, f filter) (n int, err error) {
+	err = s.read(ctx, scanTimeout, `SELECT count(*) FROM {messages} {by due} WHERE `+f.where, f.args, func(row Scanner) error { return row.Scan(&n) })
+	return n, err
 }
 
 func (s shelf) List(ctx context.Context, topic string, m driver.Match, after string, limit int) (driver.Page, error) {
@@ -70,8 +61,8 @@ func (s shelf) List(ctx context.Context, topic string, m driver.Match, after str
 		f = f.and("(due, seq) > ($%d, $%d)", due, seq)
 	}
 	var page driver.Page
-	query := fmt.Sprintf(`SELECT %s FROM asyncgen_messages WHERE %s ORDER BY due, seq LIMIT %d`, Columns, f.where, limit)
-	err := s.read(ctx, query, f.args, func(from Scanner) error {
+	query := fmt.Sprintf(`SELECT %s FROM {messages} {by due} WHERE %s ORDER BY due, seq LIMIT %d`, Columns, f.where, limit)
+	err := s.read(ctx, scanTimeout, query, f.args, func(from Scanner) error {
 		var row Row
 		err := row.Scan(from)
 		page.Entries = append(page.Entries, driver.Entry{Cursor: fmt.Sprintf(cursor, row.Due, row.Seq), Message: row.message()})
@@ -80,72 +71,63 @@ func (s shelf) List(ctx context.Context, topic string, m driver.Match, after str
 	return page, err
 }
 
-func (s shelf) Remove(ctx context.Context, topic string, m driver.Match, first func(*message.Message) error) (int, error) {
+func (s shelf) Remove(ctx context.Context, topic string, m driver.Match, first func(*message.Message) error) (removed int, err error) {
+	claim := Claim{Topic: topic, From: anyDue, Match: m, Limit: minRemoval, Lease: s.settings.Lease}
 	// A replay that dies again at once must not be replayed again.
-	last := int64(math.MinInt64)
-	if err := s.read(ctx, `SELECT coalesce(max(seq), 0) FROM asyncgen_messages`, nil, func(row Scanner) error { return row.Scan(&last) }); err != nil {
+	if err := s.read(ctx, statementTimeout, `SELECT seq FROM {messages} ORDER BY seq DESC LIMIT 1`, nil, func(row Scanner) error { return row.Scan(&claim.UpTo) }); err != nil {
 		return 0, err
 	}
-	f := match(topic, m).and("due <= {now} AND seq <= $%d", last)
-	for removed := 0; ; {
-		salt := newSalt()
-		rows, err := s.lease(ctx, f, salt)
+	for misses := 0; ; {
+		claim.Salt = newSalt()
+		a, err := s.do(ctx, nil, work{claim: claim})
 		if err != nil {
-			return removed, err
+			return removed, s.named(err)
 		}
-		if len(rows) == 0 {
-			// Another caller may have taken the very rows that this one chose.
-			left := 0
-			err := s.read(ctx, `SELECT count(*) FROM asyncgen_messages WHERE `+f.where, f.args, func(row Scanner) error { return row.Scan(&left) })
-			if err != nil || left == 0 {
-				return removed, err
-			}
-		}
-		n, err := s.removeLeased(ctx, rows, salt, first)
+		n, err := s.removeClaimed(a, claim.Salt, first)
 		if removed += n; err != nil {
 			return removed, err
 		}
-	}
-}
-
-func (s shelf) lease(ctx context.Context, f filter, salt int64) ([]Row, error) {
-	query := s.dialect.SQL(fmt.Sprintf(`UPDATE asyncgen_messages SET lease = $%d + seq, due = {now} + $%d
-		WHERE due <= {now} AND seq IN (SELECT seq FROM asyncgen_messages WHERE %s ORDER BY due, seq LIMIT %d) RETURNING %s`,
-		len(f.args)+1, len(f.args)+2, f.where, removeSize, Columns))
-	var rows []Row
-	err := s.write(ctx, func(ctx context.Context, q Querier) error {
-		return q.Query(ctx, query, append(f.args[:len(f.args):len(f.args)], salt, Micros(s.settings.Lease)), func(from Scanner) error {
-			rows = append(rows, Row{})
-			return rows[len(rows)-1].Scan(from)
-		})
-	})
-	return rows, err
-}
-
-func (s shelf) removeLeased(ctx context.Context, rows []Row, salt int64, first func(*message.Message) error) (removed int, err error) {
-	holds, msgs := make([]*hold, len(rows)), make([]*message.Message, len(rows))
-	for i := range rows {
-		holds[i], msgs[i] = s.leases.take(context.Background(), &rows[i], salt)
-		defer s.leases.drop(holds[i].Lease)
-	}
-	var w work
-	for i, h := range holds {
-		if err == nil && first != nil {
-			err = first(msgs[i])
-		}
-		if err != nil {
-			w.nacks = append(w.nacks, h.Lease)
+		if len(a.claimed) == claim.Limit {
+			size := 1
+			for _, row := range a.claimed {
+				size += len(row.Payload) + len(row.Metadata)
+			}
+			claim.From = a.claimed[len(a.claimed)-1].Due
+			claim.Limit = min(max(claim.Limit*(maxGroupBytes/size), minRemoval), 2*claim.Limit, maxRemoval)
 			continue
 		}
-		if removed++; !h.finished.Load() {
-			w.acks = append(w.acks, h.Lease)
+		// The claims have passed over rows that were locked, as those of another Remove are for a moment.
+		left, err := s.count(ctx, match(topic, m).and("due <= {now} AND seq + 0 <= $%d", claim.UpTo))
+		if err != nil || left == 0 {
+			return removed, err
+		}
+		if misses++; misses > 6 || !driver.Pause(ctx, misses) {
+			return removed, s.named(fmt.Errorf("another transaction has locked %d of them", left))
+		}
+		claim.From = anyDue
+	}
+}
+
+func (s shelf) removeClaimed(a attempt, salt int64, first func(*message.Message) error) (removed int, failure error) {
+	rows, msgs := make([]*leased, len(a.claimed)), make([]*message.Message, len(a.claimed))
+	for i := range rows {
+		rows[i], msgs[i] = s.leases.take(context.Background(), &a.claimed[i], salt, a.since)
+	}
+	var w work
+	for i, err := range driver.Together(msgs, first) {
+		switch row := rows[i]; {
+		case err != nil:
+			w.nacks, failure = append(w.nacks, row.Lease), cmp.Or(failure, err)
+		case row.deleted.Load():
+			s.leases.drop(row.Lease)
+			removed++
+		default:
+			w.acks = append(w.acks, row.Lease)
 		}
 	}
-	if len(w.acks)+len(w.nacks) == 0 {
-		return removed, err
+	err := s.settle(publishTimeout, w)
+	if err == nil || first != nil {
+		removed += len(w.acks)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), publishTimeout)
-	defer cancel()
-	_, failure := s.do(ctx, s.fetches, w)
-	return removed, errors.Join(err, s.named(failure))
+	return removed, errors.Join(failure, s.named(err))
 }

@@ -2,17 +2,31 @@ package sqlq
 
 import (
 	"context"
-	"strings"
+	"errors"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
-// Overwrite ends an insert into asyncgen_records with the rule of [driver.Record].
+// Overwrite ends an insert into {records} with the rule of [driver.Record].
 const Overwrite = `ON CONFLICT (key) DO UPDATE SET version = excluded.version, value = excluded.value, expires = excluded.expires
 	WHERE asyncgen_records.version < excluded.version OR asyncgen_records.expires <= {now}`
 
-// SQL puts the dialect's clock in place of {now}.
-func (d Dialect) SQL(query string) string { return strings.ReplaceAll(query, "{now}", d.Now) }
+// SetRecord writes one record, by that rule. [RecordArgs] has its parameters.
+const SetRecord = `INSERT INTO {records} (key, version, value, expires) VALUES ($1, $2, $3, {now} + $4) ` + Overwrite
+
+// RecordArgs returns the parameters of [SetRecord].
+func RecordArgs(r driver.Record) []any {
+	return []any{r.Key, r.Version, orEmpty(r.Value), Micros(r.Keep)}
+}
+
+// InsertRow adds one row. [Row.Args] has its parameters.
+const InsertRow = `INSERT INTO {messages} (topic, due, expires, id, command, metadata, payload)
+	VALUES ($1, {now} + $2, {now} + nullif(CAST($3 AS bigint), 0), $4, $5, $6, $7)`
+
+// Args returns the parameters of [InsertRow].
+func (r *Row) Args() []any {
+	return []any{r.Topic, Micros(r.Wait), Micros(r.Keep), r.ID, r.Command, r.Metadata, r.Payload}
+}
 
 // Statements carry out a step one row at a time, with parameters that any driver takes.
 type Statements struct {
@@ -22,16 +36,15 @@ type Statements struct {
 // Statements returns them in the dialect.
 func (d Dialect) Statements() Statements {
 	return Statements{
-		remove:  `DELETE FROM asyncgen_messages WHERE seq = $1 AND lease = $2`,
-		release: d.SQL(`UPDATE asyncgen_messages SET lease = 0, due = {now} WHERE seq = $1 AND lease = $2`),
-		set:     d.SQL(`INSERT INTO asyncgen_records (key, version, value, expires) VALUES ($1, $2, $3, {now} + $4) ` + Overwrite),
-		insert: d.SQL(`INSERT INTO asyncgen_messages (topic, due, expires, id, command, metadata, payload)
-			VALUES ($1, {now} + $2, {now} + nullif(CAST($3 AS bigint), 0), $4, $5, $6, $7)`),
+		remove:  d.SQL(`DELETE FROM {messages} WHERE seq = $1 AND lease = $2`),
+		release: d.SQL(`UPDATE {messages} SET lease = 0, due = {now} WHERE seq = $1 AND lease = $2`),
+		set:     d.SQL(SetRecord),
+		insert:  d.SQL(InsertRow),
 	}
 }
 
 // Apply carries out all of a step but its claims.
-func (s Statements) Apply(ctx context.Context, q Querier, step Step) (Result, error) {
+func (s Statements) Apply(ctx context.Context, q Execer, step Step) (Result, error) {
 	var result Result
 	for _, l := range step.Delete {
 		n, err := q.Exec(ctx, s.remove, l.Seq, l.Token)
@@ -48,23 +61,25 @@ func (s Statements) Apply(ctx context.Context, q Querier, step Step) (Result, er
 		}
 	}
 	for _, r := range step.Set {
-		written, err := s.write(ctx, q, r)
-		if err != nil {
-			return result, err
-		}
-		if written {
+		if err := s.Set(ctx, q, r); err == nil {
 			result.Written = append(result.Written, r.Key)
+		} else if !errors.Is(err, driver.ErrConflict) {
+			return result, err
 		}
 	}
 	for _, r := range step.Insert {
-		if _, err := q.Exec(ctx, s.insert, r.Topic, Micros(r.Wait), Micros(r.Keep), r.ID, r.Command, r.Metadata, r.Payload); err != nil {
+		if _, err := q.Exec(ctx, s.insert, r.Args()...); err != nil {
 			return result, err
 		}
 	}
 	return result, nil
 }
 
-func (s Statements) write(ctx context.Context, q Querier, r driver.Record) (bool, error) {
-	n, err := q.Exec(ctx, s.set, r.Key, r.Version, orEmpty(r.Value), Micros(r.Keep))
-	return n > 0, err
+// Set writes a record, or fails with [driver.ErrConflict].
+func (s Statements) Set(ctx context.Context, q Execer, r driver.Record) error {
+	n, err := q.Exec(ctx, s.set, RecordArgs(r)...)
+	if err == nil && n == 0 {
+		return driver.ErrConflict
+	}
+	return err
 }

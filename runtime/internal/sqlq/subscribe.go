@@ -3,6 +3,7 @@ package sqlq
 import (
 	"context"
 	"math"
+	"slices"
 	"sync"
 	"time"
 
@@ -15,9 +16,11 @@ import (
 const (
 	// poll finds what no notice told of: long delays, expired leases, and all messages behind a pooler.
 	poll = 500 * time.Millisecond
-	// noticeHorizon is the longest wait that gets a timer of its own.
-	noticeHorizon = 5 * time.Second
+	// NoticeHorizon is the longest wait that gets a notice, and a timer of its own.
+	NoticeHorizon = 5 * time.Second
 	maxLinger     = time.Millisecond
+	// lockedPause is how soon an ack whose row was locked is tried again.
+	lockedPause = 50 * time.Millisecond
 	// anyDue is the due time of a notice that does not know it.
 	anyDue = math.MinInt64
 )
@@ -35,6 +38,8 @@ type subscription struct {
 	changed       signal
 	// cursor is the due time up to which rows have been taken.
 	cursor int64
+	// locked has the acks and nacks whose rows were locked. They go with each later transaction, and hold up none.
+	locked work
 
 	mu          sync.Mutex
 	unsettled   int
@@ -99,22 +104,20 @@ func (s *subscription) want(due int64) {
 
 func (s *subscription) run() {
 	defer s.giveUp()
+	consuming := "consume " + s.topic
 	for misses := 0; s.ctx.Err() == nil; {
 		fetch := s.fetching.Err() == nil
 		w, unsettled := s.gather(fetch)
 		// Acks are worth waiting for after a stop, and a claim alone is not.
-		ctx, settles := s.fetching, len(w.acks)+len(w.nacks) > 0
-		if settles || !fetch {
+		ctx := s.fetching
+		if w.settles() || s.locked.settles() || !fetch {
 			ctx = s.ctx
 		}
 		switch {
-		case settles || w.claim.Limit > 0:
-			if err := s.exchange(ctx, w); err == nil {
-				misses = 0
-			} else if ctx.Err() == nil {
-				s.report("consume "+s.topic, err)
-				driver.Pause(ctx, misses)
-				misses++
+		case w.settles() || w.claim.Limit > 0:
+		case s.locked.settles():
+			if !driver.Sleep(lockedPause, s.changed) {
+				continue
 			}
 		case !fetch && unsettled == 0:
 			return
@@ -123,6 +126,15 @@ func (s *subscription) run() {
 			case <-s.changed:
 			case <-ctx.Done():
 			}
+			continue
+		}
+		if err := s.exchange(ctx, w); err == nil {
+			misses = 0
+			s.report(consuming, nil)
+		} else if ctx.Err() == nil {
+			s.report(consuming, err)
+			driver.Pause(ctx, misses)
+			misses++
 		}
 	}
 }
@@ -133,15 +145,18 @@ func (s *subscription) gather(fetch bool) (w work, unsettled int) {
 	defer s.mu.Unlock()
 	w.acks, w.nacks, s.acks, s.nacks = s.acks, s.nacks, nil, nil
 	// A claim is nearly free in a transaction that has acks anyway.
-	if room := s.window - s.unsettled; fetch && room > 0 && (s.wanted || len(w.acks)+len(w.nacks) > 0) {
-		w.claim = Claim{Topic: s.topic, From: min(s.cursor, s.floor), Limit: room, Salt: newSalt(), Lease: s.settings.Lease}
+	if room := s.window - s.unsettled; fetch && room > 0 && (s.wanted || w.settles()) {
+		w.claim = Claim{Topic: s.topic, From: min(s.cursor, s.floor), UpTo: math.MaxInt64, Limit: room, Salt: newSalt(), Lease: s.settings.Lease}
 		s.wanted, s.floor = false, math.MaxInt64
 	}
 	return w, s.unsettled
 }
 
 func (s *subscription) exchange(ctx context.Context, w work) error {
-	rows, err := s.do(ctx, s.fetches, w)
+	w.add(s.locked)
+	a, err := s.do(ctx, s.fetches, w)
+	s.locked = w.stillLocked(a)
+	rows := a.claimed
 	full := len(rows) > 0 && len(rows) == w.claim.Limit
 	s.mu.Lock()
 	s.unsettled += len(rows)
@@ -156,7 +171,7 @@ func (s *subscription) exchange(ctx context.Context, w work) error {
 	s.leases.drop(w.acks...)
 	s.leases.drop(w.nacks...)
 	for i := range rows {
-		s.deliver(&rows[i], w.claim.Salt)
+		s.deliver(&rows[i], w.claim.Salt, a.since)
 	}
 	// After a full claim there may be more rows just behind its last, wherever the cursor was.
 	if len(rows) > 0 && (full || rows[len(rows)-1].Due > s.cursor) {
@@ -185,22 +200,23 @@ func (s *subscription) linger() {
 	}
 }
 
-func (s *subscription) deliver(row *Row, salt int64) {
-	h, msg := s.leases.take(s.ctx, row, salt)
+func (s *subscription) deliver(row *Row, salt int64, since time.Time) {
+	h, msg := s.leases.take(s.ctx, row, salt, since)
 	if row.Token != 0 {
 		msg.Metadata[wire.Redelivered] = "true"
 	}
 	s.out <- msg
 	go func() {
 		acked := driver.Await(s.ctx, msg)
-		finished := h.finished.Load()
-		if finished {
+		// A lease that lapsed is left to run out, so that it counts as a crash and cannot repeat for ever.
+		over := h.deleted.Load() || !acked && h.lapsed.Load()
+		if over {
 			s.leases.drop(h.Lease)
 		}
 		s.mu.Lock()
 		s.unsettled--
 		switch {
-		case finished:
+		case over:
 		case acked:
 			s.acks = append(s.acks, h.Lease)
 		default:
@@ -213,10 +229,10 @@ func (s *subscription) deliver(row *Row, salt int64) {
 
 // giveUp stores the last acks and frees the other rows. If that fails, their leases run out.
 func (s *subscription) giveUp() {
-	var last work
+	last := s.locked
 	for {
 		w, unsettled := s.gather(false)
-		last.acks, last.nacks = append(last.acks, w.acks...), append(last.nacks, w.nacks...)
+		last.add(w)
 		if unsettled == 0 {
 			break
 		}
@@ -228,10 +244,22 @@ func (s *subscription) giveUp() {
 		default:
 		}
 	}
-	if len(last.acks)+len(last.nacks) > 0 {
-		ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
-		defer cancel()
-		_, _ = s.do(ctx, s.fetches, last)
-		s.leases.drop(append(last.acks, last.nacks...)...)
+	_ = s.settle(closeGrace, last)
+}
+
+// settle stores acks and nacks, waiting up to timeout for rows that are locked, and drops their leases.
+func (e *Engine) settle(timeout time.Duration, w work) error {
+	defer e.leases.drop(slices.Concat(w.acks, w.nacks)...)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
+	defer cancel()
+	for w.settles() {
+		a, err := e.do(ctx, e.fetches, w)
+		if err != nil {
+			return err
+		}
+		if w = w.stillLocked(a); w.settles() && !driver.Sleep(lockedPause, ctx.Done()) {
+			return errLocked
+		}
 	}
+	return nil
 }

@@ -9,13 +9,11 @@ import (
 )
 
 // identity tells a store from others, and from copies of it.
-type identity struct{ id, place string }
+type identity struct{ id, place, library string }
 
-func (e *Engine) identify(ctx context.Context, q Querier) (identity, error) {
+func (e *Engine) identify(ctx context.Context, q Reader) (identity, error) {
 	var found identity
-	err := q.Query(ctx, `SELECT id, `+e.dialect.Place+` FROM asyncgen_schema`, nil, func(row Scanner) error {
-		return row.Scan(&found.id, &found.place)
-	})
+	err := q.Query(ctx, e.identityQuery, nil, func(row Scanner) error { return row.Scan(&found.id, &found.place, &found.library) })
 	return found, err
 }
 
@@ -32,8 +30,19 @@ func (e *Engine) Begin(ctx context.Context) (*driver.Tx, error) {
 	return tx, nil
 }
 
-// Join returns the querier of the context's transaction, once it is sure that this is the store's database.
-func (e *Engine) Join(ctx context.Context) (Querier, error) {
+// Lock implements [driver.Store].
+func (e *Engine) Lock(ctx context.Context, r driver.Record) error {
+	tx, err := e.Join(ctx)
+	if err == nil {
+		ctx, cancel := bounded(ctx, statementTimeout)
+		defer cancel()
+		err = tx.Lock(ctx, r)
+	}
+	return e.named(err)
+}
+
+// Join returns the context's transaction, once it is sure that this is the store's database.
+func (e *Engine) Join(ctx context.Context) (Tx, error) {
 	tx := driver.TxFrom(ctx)
 	q := e.db.Join(tx.Handle)
 	if q == nil {
@@ -42,11 +51,16 @@ func (e *Engine) Join(ctx context.Context) (Querier, error) {
 	if tx.Owner == e {
 		return q, nil
 	}
+	ctx, cancel := driver.WithTimeout(ctx, statementTimeout)
+	defer cancel()
 	switch found, err := e.identify(ctx, q); {
 	case err != nil:
 		return nil, fmt.Errorf("the context's transaction has ended or failed, or is on another database: %w", err)
-	case found != e.identity:
+	case found.id != e.identity.id || found.place != e.identity.place:
 		return nil, driver.ErrForeignTx
+	case found.library != e.identity.library:
+		return nil, fmt.Errorf("the context's transaction is of another library than the backend's, and two on one file corrupt it; "+
+			"open the backend with %s.FromDB, on the *sql.DB that began the transaction", e.dialect.Name)
 	}
 	return q, nil
 }
@@ -72,19 +86,35 @@ func (e *Engine) commitInTx(ctx context.Context, w work) error {
 func (e *Engine) applyInTx(ctx context.Context, w work) error {
 	q, err := e.Join(ctx)
 	for i := 0; err == nil && i < len(w.set); i++ {
-		var written bool
-		if written, err = e.statements.write(ctx, q, w.set[i]); err == nil && !written {
-			err = driver.ErrConflict
-		}
+		err = e.statements.Set(ctx, q, w.set[i])
 	}
 	if err != nil {
 		return driver.NotSent(err)
 	}
-	_, err = e.statements.Apply(ctx, q, Step{Insert: w.insert})
+	err = q.Insert(ctx, w.insert)
 	if err != nil && e.db.Classify(err) != Lost {
 		return driver.NotSent(err)
 	}
 	return err
+}
+
+// readInTx steers its query inside a savepoint, whose rollback gives the application its settings back.
+func (e *Engine) readInTx(ctx context.Context, query string, args []any, row func(Scanner) error) error {
+	q, err := e.Join(ctx)
+	if err != nil {
+		return err
+	}
+	if e.dialect.Steer != "" {
+		part, err := e.savepoint(ctx)
+		if err != nil {
+			return err
+		}
+		defer part.Rollback()
+		if _, err := q.Exec(ctx, e.dialect.Steer); err != nil {
+			return err
+		}
+	}
+	return q.Query(ctx, e.dialect.SQL(query), args, row)
 }
 
 // InTx calls fn with a transaction in its context, and commits if it returns
@@ -107,7 +137,7 @@ func (e *Engine) InTx(ctx context.Context, fn func(context.Context) error) error
 	}
 	// A commit that has begun is not interrupted, so that its outcome is known.
 	if err = ctx.Err(); err == nil {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), statementTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), commitTimeout)
 		defer cancel()
 		err = tx.Commit(ctx)
 	}
@@ -120,6 +150,8 @@ func (e *Engine) InTx(ctx context.Context, fn func(context.Context) error) error
 func (e *Engine) savepoint(ctx context.Context) (*driver.Tx, error) {
 	q, err := e.Join(ctx)
 	if err == nil {
+		ctx, cancel := driver.WithTimeout(ctx, statementTimeout)
+		defer cancel()
 		_, err = q.Exec(ctx, "SAVEPOINT asyncgen")
 	}
 	if err != nil {

@@ -1,0 +1,36 @@
+package sqlq
+
+import "strings"
+
+// Dialect is how a database spells things.
+type Dialect struct {
+	// Name starts errors and log lines.
+	Name string
+	// Words turns a statement into the database's own. It replaces:
+	//
+	//	{schema}, {messages}, {records}   the tables
+	//	{by due}, {by key},
+	//	{messages by expiry},
+	//	{records by expiry}               what holds a statement to that index, after the table's name
+	//	{now}                             an expression for the time, which an index can be searched by
+	//	{no bytes}                        an empty binary string
+	//	{among}, {unlocked}               the ends of a condition for the rows that the FROM between them
+	//	                                  finds, less those that another transaction has locked
+	//
+	// No statement's cost may depend on the database's statistics, which are of
+	// an empty table when a backlog comes. So each is written for one index alone to serve.
+	Words *strings.Replacer
+	// Steer, if set, makes the rest of a transaction use that index. The [Database] runs it in its own.
+	Steer string
+	// Place is an expression that tells the database from a copy of it.
+	Place string
+	// Library is an expression that tells apart the libraries that may not share a database in one process.
+	Library string
+	// Migrations has the script of each version, from 1.
+	Migrations []string
+	// OneWriter says that write transactions cannot overlap.
+	OneWriter bool
+}
+
+// SQL returns query in the dialect.
+func (d Dialect) SQL(query string) string { return d.Words.Replace(query) }

@@ -1,0 +1,108 @@
+package sqlq
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+)
+
+const (
+	// probeTopic has a space, which no queue's name has.
+	probeTopic = "asyncgen probe"
+	// probeSize is more than a page, so that a probe cannot live on the crumbs of a full disk.
+	probeSize = 8 << 10
+	// probeWait is how long a caller waits for a probe. One that takes longer may only be queueing.
+	probeWait = time.Second
+	// probeGap keeps a flood of callers from becoming a flood of commits.
+	probeGap = 100 * time.Millisecond
+)
+
+// prober finds out whether a message could be stored, by storing one.
+type prober struct {
+	wanted signal
+
+	mu sync.Mutex
+	// next closes when the next probe to begin has ended.
+	next chan struct{}
+	// failure is the last probe's. While there is one the probes go on unasked, so it is never stale.
+	failure error
+}
+
+// writable reports why no message can be stored. A database that is only busy is writable.
+func (e *Engine) writable(ctx context.Context) error {
+	p := &e.prober
+	p.mu.Lock()
+	next := p.next
+	p.mu.Unlock()
+	p.wanted.raise()
+	ctx, cancel := context.WithTimeout(ctx, probeWait)
+	defer cancel()
+	select {
+	case <-next:
+	case <-ctx.Done():
+	case <-e.open.Done():
+		return e.named(driver.ErrClosed)
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.failure
+}
+
+func (e *Engine) keepProbing() {
+	p := &e.prober
+	for misses := 0; ; {
+		select {
+		case <-p.wanted:
+		case <-e.open.Done():
+			return
+		}
+		p.mu.Lock()
+		ended := p.next
+		p.next = make(chan struct{})
+		p.mu.Unlock()
+		err := e.probe()
+		p.mu.Lock()
+		p.failure = err
+		p.mu.Unlock()
+		close(ended)
+		if err == nil {
+			misses = 0
+			driver.Sleep(probeGap, e.open.Done())
+			continue
+		}
+		driver.Pause(e.open, misses)
+		misses++
+		p.wanted.raise()
+	}
+}
+
+// probe commits the insert of a message together with its deletion.
+func (e *Engine) probe() error {
+	// Random bytes cannot be compressed, and nobody is notified of a message that is due so late.
+	row := Row{Topic: probeTopic, Wait: time.Hour, ID: []byte{}, Command: []byte{}, Payload: make([]byte, probeSize)}
+	_, _ = rand.Read(row.Payload)
+	var err error
+	// The first try may only have found a stale connection.
+	for range 2 {
+		began := time.Now()
+		err = e.write(e.open, func(ctx context.Context, w Writer) error {
+			_, err := w.Apply(ctx, Step{Insert: []Row{row}}, false)
+			if err == nil {
+				_, err = w.Exec(ctx, e.dialect.SQL(`DELETE FROM {messages} {by due} WHERE topic = $1`), probeTopic)
+			}
+			return err
+		})
+		if err == nil || errors.Is(err, ErrOccupied) {
+			return nil
+		}
+		if time.Since(began) > probeWait {
+			break
+		}
+	}
+	return fmt.Errorf("cannot store a command: %w", err)
+}

@@ -1,0 +1,42 @@
+package postgres
+
+import (
+	_ "embed" // the migrations
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
+)
+
+//go:embed schema_1.sql
+var schema1 string
+
+// steering leaves the planner no choice, whatever its statistics say: with no
+// scan of a table and no sort, only the index that has a statement's ORDER BY
+// can serve it. The settings last for one transaction, so they pass through a pooler.
+const steering = `set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true),
+	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
+	set_config('enable_sort', 'off', true), set_config('enable_incremental_sort', 'off', true)`
+
+// syncing has the transaction's commit wait for the disk. It keeps a setting that asks for as much, or more.
+const syncing = `set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)`
+
+// dialect names each table with its schema, since a transaction may change the search path.
+func dialect(schema string) sqlq.Dialect {
+	table := func(name string) string { return pgx.Identifier{schema, "asyncgen_" + name}.Sanitize() }
+	return sqlq.Dialect{
+		Name: "postgres",
+		Words: strings.NewReplacer(
+			"{schema}", table("schema"), "{messages}", table("messages"), "{records}", table("records"),
+			"{by due}", "", "{by key}", "", "{messages by expiry}", "", "{records by expiry}", "",
+			"{now}", "(date_part('epoch', statement_timestamp()) * 1000000)::bigint",
+			"{no bytes}", "''::bytea",
+			// A search by seq could use either index. One by a row's address uses none.
+			"{among}", "ctid = ANY (ARRAY(SELECT ctid", "{unlocked}", "FOR UPDATE SKIP LOCKED))",
+		),
+		Steer:      "SELECT " + steering,
+		Place:      "current_database()::text",
+		Migrations: []string{schema1},
+	}
+}

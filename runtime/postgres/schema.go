@@ -1,0 +1,73 @@
+package postgres
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
+)
+
+// maxIdentifier is the length at which PostgreSQL cuts a name, in silence.
+const maxIdentifier = 63
+
+// schemasWithTables is a query for the schemas that have our tables, as n.
+const schemasWithTables = `SELECT n.nspname::text FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
+	WHERE c.relname = 'asyncgen_schema'`
+
+// findSchema returns the schema of the tables: the one that was chosen, or the
+// first on the search path that has them, or else the one in which they would be created.
+func findSchema(ctx context.Context, q sqlq.Reader, chosen string, logger *slog.Logger) (string, error) {
+	if len(chosen) > maxIdentifier || strings.ContainsRune(chosen, 0) {
+		return "", fmt.Errorf("the schema's name %.70q has a NUL, or more than %d bytes", chosen, maxIdentifier)
+	}
+	if chosen != "" {
+		return chosen, nil
+	}
+	var current, found string
+	if err := q.Query(ctx, `SELECT coalesce(current_schema()::text, ''), coalesce((`+schemasWithTables+`
+		AND n.nspname = ANY (current_schemas(false)) ORDER BY array_position(current_schemas(false), n.nspname) LIMIT 1), '')`,
+		nil, func(row sqlq.Scanner) error { return row.Scan(&current, &found) }); err != nil {
+		return "", err
+	}
+	switch {
+	case current == "":
+		return "", errors.New("no schema on the search path exists; create one, or name one with postgres.WithSchema")
+	case found == "":
+		return current, nil
+	case found != current:
+		logger.Warn("postgres: the queue's tables are in a later schema of the search path, and are shared with whoever else uses it; "+
+			"name the schema that you mean with postgres.WithSchema", "using", found, "first", current)
+	}
+	return found, nil
+}
+
+func (db *database) HasTables(ctx context.Context, q sqlq.Reader) (bool, error) {
+	var found []string
+	err := q.Query(ctx, schemasWithTables+` AND n.nspname::text = $1`, []any{db.schema}, sqlq.Collect(&found))
+	return len(found) > 0, err
+}
+
+func (db *database) LockTables(ctx context.Context, tx sqlq.Querier) error {
+	// The number is "asyncgen" in ASCII. Each statement after the lock must see what its last holder did.
+	if _, err := tx.Exec(ctx, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(7022089759021819246)"); err != nil {
+		return err
+	}
+	name := pgx.Identifier{db.schema}.Sanitize()
+	// IF NOT EXISTS would need the right to create a schema even where there is one.
+	exists, err := tx.Exec(ctx, `SELECT FROM pg_catalog.pg_namespace WHERE nspname::text = $1`, db.schema)
+	if err == nil && exists == 0 {
+		_, err = tx.Exec(ctx, "CREATE SCHEMA "+name)
+	}
+	if err == nil {
+		_, err = tx.Exec(ctx, "SET LOCAL search_path = "+name)
+	}
+	if err != nil {
+		return fmt.Errorf("the schema %s: %w", name, err)
+	}
+	return nil
+}

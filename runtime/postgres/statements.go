@@ -1,0 +1,44 @@
+package postgres
+
+import "github.com/asyncgen/asyncgen/runtime/internal/sqlq"
+
+// statements are PostgreSQL's own.
+type statements struct {
+	// These each work on a whole step's rows.
+	held, remove, release, renew, set, insert, claim string
+	// These run in the application's transactions, which are not steered, and so search for nothing.
+	setOne, insertOne, setDue string
+	// ended returns those of a list of transactions that have, and the time.
+	ended string
+}
+
+func newStatements(d sqlq.Dialect) statements {
+	// Tokens are unique, so a row that is in a list of numbers and in a list of tokens is one of the pairs.
+	const held = ` FROM {messages} WHERE seq = ANY ($1::bigint[]) AND lease = ANY ($2::bigint[]) ORDER BY seq `
+	// A row that changes while the statement runs has a new address, and so is passed over as if it were locked.
+	const free = ` WHERE {among}` + held + `{unlocked}`
+	return statements{
+		held:    d.SQL(`SELECT lease` + held),
+		remove:  d.SQL(`DELETE FROM {messages}` + free + ` RETURNING lease`),
+		release: d.SQL(`UPDATE {messages} SET lease = 0, due = {now}` + free),
+		renew:   d.SQL(`UPDATE {messages} SET due = {now} + $3` + free + ` RETURNING lease`),
+		set: d.SQL(`INSERT INTO {records} (key, version, value, expires)
+			SELECT key, version, value, {now} + keep FROM unnest($1::text[], $2::bigint[], $3::bytea[], $4::bigint[]) AS r (key, version, value, keep) ` +
+			sqlq.Overwrite + ` RETURNING key`),
+		insert: d.SQL(`INSERT INTO {messages} (topic, due, expires, id, command, metadata, payload)
+			SELECT topic, (SELECT {now}) + wait, (SELECT {now}) + nullif(keep, 0), id, command, metadata, payload
+			FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bytea[], $5::bytea[], $6::text[], $7::bytea[])
+				AS r (topic, wait, keep, id, command, metadata, payload)`),
+		claim: d.SQL(`WITH next AS MATERIALIZED (SELECT ctid AS address, due, lease ` + sqlq.Claimable + ` FOR UPDATE SKIP LOCKED)
+			UPDATE {messages} AS m SET lease = $7 + seq, due = (SELECT {now} + $8) FROM next WHERE m.ctid = next.address
+			RETURNING seq, next.due, next.lease, id, command, metadata, payload`),
+
+		setOne:    d.SQL(sqlq.SetRecord),
+		insertOne: d.SQL(sqlq.InsertRow + ` RETURNING seq`),
+		// This is an UPDATE that has no plan to get wrong: a conflict is always found through its index.
+		setDue: d.SQL(`INSERT INTO {messages} (seq, topic, command, payload) OVERRIDING SYSTEM VALUE VALUES ($1, '', '', '')
+			ON CONFLICT (seq) DO UPDATE SET due = {now} + $2 RETURNING pg_current_xact_id()::text, due`),
+
+		ended: d.SQL(`SELECT ARRAY(SELECT xid FROM unnest($1::text[]) AS xid WHERE pg_visible_in_snapshot(xid::xid8, pg_current_snapshot())), {now}`),
+	}
+}

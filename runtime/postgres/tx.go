@@ -1,0 +1,157 @@
+package postgres
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"hash/fnv"
+	"time"
+
+	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgconn"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
+)
+
+// begin has the server end the transaction, and free its locks, half a minute after its client's
+// machine has vanished. SET takes no snapshot, so the application can still choose an isolation level.
+const begin = `BEGIN; SET LOCAL tcp_keepalives_idle = 15; SET LOCAL tcp_keepalives_interval = 5; SET LOCAL tcp_keepalives_count = 3`
+
+func (db *database) Begin(ctx context.Context) (*driver.Tx, error) {
+	var tx pgx.Tx
+	giveBack, err := db.borrow(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
+		tx, err = conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin, CommitQuery: "SELECT " + syncing + "; COMMIT"})
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	ended := false
+	rollback := func() {
+		if ended {
+			return
+		}
+		ctx, cancel := context.WithTimeout(context.Background(), pingTimeout)
+		defer cancel()
+		// If this fails, the connection is dropped.
+		_ = tx.Rollback(ctx)
+		ended = true
+		giveBack()
+	}
+	return &driver.Tx{Handle: tx, Rollback: rollback, Commit: func(ctx context.Context) error {
+		defer db.notifier.look()
+		defer rollback()
+		if !ended && tx.Conn().PgConn().TxStatus() == 'E' {
+			return pgx.ErrTxCommitRollback
+		}
+		return tx.Commit(ctx)
+	}}, nil
+}
+
+// joined is the [sqlq.Tx] of pgx or of database/sql.
+type joined struct {
+	sqlq.Querier
+	db *database
+	// pgx is nil for database/sql.
+	pgx pgx.Tx
+}
+
+func (db *database) Join(handle any) sqlq.Tx {
+	switch tx := handle.(type) {
+	case pgx.Tx:
+		return joined{querier{tx}, db, tx}
+	case *sql.Tx:
+		if tx != nil {
+			return joined{sqlq.Std{DB: tx}, db, nil}
+		}
+	}
+	return nil
+}
+
+func (tx joined) Exec(ctx context.Context, query string, args ...any) (int64, error) {
+	n, err := tx.Querier.Exec(ctx, query, args...)
+	if sqlState(err) == serializationFailure {
+		err = fmt.Errorf("the transaction conflicts with another, such as one that used the same dedupe key after this one began; "+
+			"roll back and retry the whole transaction: %w", err)
+	}
+	return n, err
+}
+
+// Insert keeps the table's trigger from notifying, since that takes a lock of the
+// whole server until the commit. The trigger passes over a row that is not due soon,
+// and over updates. So a row is inserted as delayed, and is then given its time.
+func (tx joined) Insert(ctx context.Context, rows []sqlq.Row) error {
+	const unnoticed = sqlq.NoticeHorizon + time.Second
+	for _, row := range rows {
+		wait := row.Wait
+		row.Wait = max(wait, unnoticed)
+		var seq int64
+		if err := tx.Query(ctx, tx.db.statements.insertOne, row.Args(), func(from sqlq.Scanner) error { return from.Scan(&seq) }); err != nil {
+			return err
+		}
+		if wait >= unnoticed {
+			continue
+		}
+		sent := uncommitted{topic: row.Topic, delayed: wait > 0}
+		if err := tx.Query(ctx, tx.db.statements.setDue, []any{seq, sqlq.Micros(wait)}, func(from sqlq.Scanner) error {
+			return from.Scan(&sent.xid, &sent.due)
+		}); err != nil {
+			return err
+		}
+		tx.db.notifier.add(sent)
+	}
+	return nil
+}
+
+// Lock takes an advisory lock beside the record, since the server tells who has
+// one of those. The lock timeout is for a holder of an older release, which takes none.
+func (tx joined) Lock(ctx context.Context, r driver.Record) error {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(tx.db.schema + "\x00" + r.Key))
+	id := int64(hash.Sum64() >> 1)
+
+	batch, written := new(pgx.Batch), false
+	batch.Queue(`SELECT set_config('asyncgen.lock_timeout', current_setting('lock_timeout'), true), set_config('lock_timeout', '100ms', true)`)
+	batch.Queue(`SELECT pg_advisory_xact_lock($1)`, id)
+	batch.Queue(tx.db.statements.setOne, sqlq.RecordArgs(r)...).Exec(func(tag pgconn.CommandTag) error {
+		written = tag.RowsAffected() > 0
+		return nil
+	})
+	batch.Queue(`SELECT set_config('lock_timeout', current_setting('asyncgen.lock_timeout'), true)`)
+	switch err := tx.pgx.SendBatch(ctx, batch).Close(); {
+	case sqlState(err) == lockNotAvailable:
+		return tx.db.holder(ctx, id)
+	case sqlState(err) == readOnly:
+		tx.db.app.Reset()
+		return err
+	case err == nil && !written:
+		return driver.ErrConflict
+	default:
+		return err
+	}
+}
+
+// holder describes the session that has an advisory lock.
+func (db *database) holder(ctx context.Context, id int64) *driver.LockedError {
+	locked := &driver.LockedError{Holder: "another transaction, which has just ended or is an older release's"}
+	// Without an answer, the command steps aside all the same.
+	_ = db.Query(ctx, `SELECT a.pid, concat_ws(', ', 'user ' || a.usename, 'application ' || nullif(a.application_name, ''),
+			'client ' || host(a.client_addr) || ':' || a.client_port, a.state),
+			coalesce(date_part('epoch', statement_timestamp() - a.xact_start), 0)
+		FROM pg_catalog.pg_locks l JOIN pg_catalog.pg_stat_activity a USING (pid)
+		WHERE l.locktype = 'advisory' AND l.granted AND l.objsubid = 1 AND l.classid::bigint = $1 AND l.objid::bigint = $2
+			AND a.datname = current_database()`,
+		[]any{id >> 32, id & (1<<32 - 1)}, func(row sqlq.Scanner) error {
+			var pid int
+			var about string
+			var seconds float64
+			if err := row.Scan(&pid, &about, &seconds); err != nil {
+				return err
+			}
+			locked.Age = time.Duration(seconds * float64(time.Second))
+			locked.Holder = fmt.Sprintf("the PostgreSQL session with pid %d (%s), whose transaction began %v ago", pid, about, locked.Age.Round(time.Millisecond))
+			return nil
+		})
+	return locked
+}

@@ -1,0 +1,38 @@
+package sqlite
+
+import (
+	_ "embed" // the migrations
+	"strings"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
+)
+
+//go:embed schema_1.sql
+var schema1 string
+
+const (
+	// place is the file's path. SQLite follows links, so all processes agree on it.
+	place = "(SELECT file FROM pragma_database_list WHERE name = 'main')"
+	// library tells one build of SQLite from another. A transaction does not show its driver in any other way.
+	library = "sqlite_source_id() || coalesce((SELECT group_concat(compile_options) FROM pragma_compile_options), '')"
+)
+
+func dialect() sqlq.Dialect {
+	return sqlq.Dialect{
+		Name: "sqlite",
+		Words: strings.NewReplacer(
+			"{schema}", "asyncgen_schema", "{messages}", "asyncgen_messages", "{records}", "asyncgen_records",
+			"{by due}", "INDEXED BY asyncgen_messages_due", "{by key}", "INDEXED BY sqlite_autoindex_asyncgen_records_1",
+			"{messages by expiry}", "INDEXED BY asyncgen_messages_expires", "{records by expiry}", "INDEXED BY asyncgen_records_expires",
+			"{now}", "CAST(unixepoch('subsec') * 1000000 AS INTEGER)",
+			"{no bytes}", "x''",
+			"{among}", "rowid IN (SELECT rowid", "{unlocked}", ")",
+			// To SQLite $2 is a name, which some drivers number by where it first stands.
+			"$", "?",
+		),
+		Place:      place,
+		Library:    library,
+		Migrations: []string{schema1},
+		OneWriter:  true,
+	}
+}
