@@ -30,6 +30,34 @@ func (r *Rig) SendAll(ctx context.Context, jobs testjobs.Jobs, from, to, callers
 	wg.Wait()
 }
 
+// Median returns the middle one of figures.
+func Median(figures []float64) float64 { return slices.Sorted(slices.Values(figures))[len(figures)/2] }
+
+// BenchmarkDeadLetters reports the rates at which 50,000 dead letters are replayed and deleted, over that at which 32 callers send.
+func BenchmarkDeadLetters(b *testing.B, open Opener) {
+	const letters = 50_000
+	rate := func(do func()) float64 {
+		start := time.Now()
+		do()
+		return letters / time.Since(start).Seconds()
+	}
+	for b.Loop() {
+		r := NewRig(b, open)
+		jobs, dead := r.Producer(), r.Bus(async.Config{}).DeadLetters()
+		sends := rate(func() { r.SendAll(b.Context(), jobs, 0, letters, 32) })
+		b.ReportMetric(0, "ns/op")
+		b.ReportMetric(sends, "sends/s")
+		for name, remove := range map[string]func(context.Context, string) (int, error){"replay": dead.ReplayCommand, "delete": dead.DeleteCommand} {
+			r.PlantDead(letters)
+			b.ReportMetric(rate(func() {
+				if n, err := remove(b.Context(), "do"); n != letters || err != nil {
+					b.Errorf("%s gave %d, %v", name, n, err)
+				}
+			})/sends, name+"-ratio")
+		}
+	}
+}
+
 // BenchmarkBesideFailures reports the rate of healthy jobs while 1,000 others
 // fail and back off, from their first failure on, over the rate without them.
 func BenchmarkBesideFailures(b *testing.B, open Opener, healthy int) {
@@ -112,7 +140,6 @@ func BenchmarkBacklog(b *testing.B, fresh func() Opener) {
 			return timed / time.Since(start).Seconds()
 		}
 	}
-	median := func(rates []float64) float64 { return slices.Sorted(slices.Values(rates))[rounds/2] }
 	for b.Loop() {
 		b.ReportMetric(0, "ns/op")
 		for name, opts := range map[string][]async.Option{"waiting": nil, "delayed": {async.After(24 * time.Hour)}} {
@@ -121,8 +148,8 @@ func BenchmarkBacklog(b *testing.B, fresh func() Opener) {
 			for range rounds {
 				small, large = append(small, onSmall()), append(large, onLarge())
 			}
-			b.ReportMetric(median(small), name+"@100k/s")
-			b.ReportMetric(median(large)/median(small), name+"-ratio")
+			b.ReportMetric(Median(small), name+"@100k/s")
+			b.ReportMetric(Median(large)/Median(small), name+"-ratio")
 		}
 	}
 }

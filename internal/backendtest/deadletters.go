@@ -3,9 +3,15 @@ package backendtest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
+	"time"
 
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/internal/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
@@ -31,6 +37,50 @@ func (r *Rig) FillDead(do, heavy int) (*async.Bus, <-chan Try) {
 	r.AwaitDead(bus, do+heavy)
 	mended.Store(true)
 	return bus, tries
+}
+
+// PlantDead publishes dead letters of jobs 1 to count, faster than a worker would make them.
+func (r *Rig) PlantDead(count int) {
+	backend := r.Open(r)
+	r.SendAll(r.Context(), testjobs.Func(func(_ context.Context, n int) error {
+		msg := message.NewMessage(watermill.NewUUID(), fmt.Appendf(nil, `{"n":%d}`, n))
+		msg.Metadata = message.Metadata{
+			"async-command": "do", "async-dead-reason": "permanent", "async-dead-error": "broken", "async-dead-at": time.Now().UTC().Format(time.RFC3339Nano),
+		}
+		return backend.Publish(r.Queue+".dead", msg)
+	}), 1, count+1, 256)
+}
+
+// SurviveAKilledReplay kills processes in the middle of replaying. Each dead letter must run in the end.
+func (f *Fleet) SurviveAKilledReplay() {
+	const letters = 3000
+	f.PlantDead(letters)
+	bus := f.Bus(async.Config{})
+	waiting := func() int { return f.Overview(bus).Queues[0].Waiting.N }
+	for range 2 {
+		before, replayer := waiting(), SpawnWorker(f, f.url, f.Queue, f.journal, replaying)
+		for waiting() == before && !replayer.Ended() {
+			time.Sleep(time.Millisecond)
+		}
+		replayer.Kill()
+	}
+	f.Logf("%d of %d were replayed before the kills", waiting(), letters)
+	f.Workers = 256
+	f.Spawn()
+	f.Eventually("each has run", func() bool {
+		_, err := bus.DeadLetters().ReplayCommand(f.Context(), "do")
+		f.Must(err)
+		return len(f.Runs()) == letters
+	})
+}
+
+func oneDatabaseOpenedTwice(r *Rig) {
+	r.OpenStore = StoreOf(r.Open)
+	bus, _ := r.FillDead(2, 0)
+	page, err := bus.DeadLetters().List(r.Context(), async.DeadQuery{})
+	if shown := r.Overview(bus).Queues[0].Dead; err != nil || len(page.Letters) != 2 || shown.N != 2 {
+		r.Errorf("%d are listed, and %v counted: %v", len(page.Letters), shown, err)
+	}
 }
 
 func deadLetters(r *Rig) {

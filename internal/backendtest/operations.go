@@ -22,6 +22,28 @@ func (r *Rig) Overview(bus *async.Bus) report.Overview {
 	return inspector.Overview(r.Context())
 }
 
+// Ready returns why the health probe would fail.
+func (r *Rig) Ready(bus *async.Bus) error {
+	r.Helper()
+	inspector, err := bus.AsyncInspector()
+	r.Must(err)
+	return inspector.Ready(r.Context())
+}
+
+// Every worker is busy, and so is the pool or the one writer, with more commands waiting.
+func busyIsReady(r *Rig) {
+	release := make(chan struct{})
+	defer close(release)
+	record, tries := Record(func(context.Context, int) error { <-release; return nil })
+	bus := r.Bus(async.Config{})
+	r.SendAll(r.Context(), testjobs.Func(testjobs.NewAtomicProducer(bus).Do), 0, 40, 8)
+	r.Must(errors.Join(testjobs.RegisterAtomic(bus, record), bus.Start(r.Context())))
+	Receive(r, tries)
+	for range 2 {
+		r.Must(r.Ready(bus))
+	}
+}
+
 func flippingTheSwitchRunsEachCallOnce(r *Rig) {
 	var runs sync.Map
 	var ran, inline, sent atomic.Int64

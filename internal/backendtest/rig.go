@@ -51,6 +51,12 @@ func NewRig(t testing.TB, open Opener) *Rig {
 	return &Rig{TB: t, Open: open, Queue: "q" + rand.Text()[:10]}
 }
 
+// Sharing returns a rig on the same queue whose buses all use backend, which it closes with the test.
+func (r *Rig) Sharing(backend async.Backend) *Rig {
+	r.Cleanup(func() { _ = backend.Close() })
+	return &Rig{TB: r.TB, Queue: r.Queue, Open: func(testing.TB) async.Backend { return backend }}
+}
+
 // Must fails the test on an error.
 func (r *Rig) Must(err error) {
 	r.Helper()

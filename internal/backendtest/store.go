@@ -42,6 +42,7 @@ func RunStore(t *testing.T, open Opener, openStore func(testing.TB) async.Store)
 		{"TrackRefuses", trackRefuses, false},
 		{"Callbacks", callbacks, false},
 		{"ControlsReachOtherProcessesAndPersist", controlsReachOtherProcessesAndPersist, false},
+		{"BusyIsReady", busyIsReady, false},
 		{"RestartsRepeatNoTick", restartsRepeatNoTick, false},
 	} {
 		if !test.general || openStore != nil {

@@ -2,6 +2,7 @@ package backendtest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/crc32"
 	"log"
@@ -36,6 +37,9 @@ const timedSuffix = "-timed"
 // left at the end, and lets them start worker processes, which connect with open.
 func Main(m *testing.M, open func(ctx context.Context, url string) (async.Backend, error), leaks ...goleak.Option) {
 	MainWith(m, func(ctx context.Context, args []string) error {
+		if args[3] == replaying {
+			return replay(ctx, open, args[0], args[1])
+		}
 		return work(ctx, open, args[0], args[1], args[2], args[3])
 	}, leaks...)
 }
@@ -59,6 +63,21 @@ func BeWorker(worker func(ctx context.Context, args []string) error) bool {
 		log.Fatal(err)
 	}
 	return true
+}
+
+// replaying, in place of a number of workers, makes a process that replays the dead letters.
+const replaying = "replay"
+
+func replay(ctx context.Context, open func(context.Context, string) (async.Backend, error), url, queue string) error {
+	backend, err := open(ctx, url)
+	if err != nil {
+		return err
+	}
+	bus, err := async.New(backend, async.Config{Queue: queue})
+	if err == nil {
+		_, err = bus.DeadLetters().ReplayCommand(ctx, "do")
+	}
+	return errors.Join(err, backend.Close())
 }
 
 // work adds a line to the journal for each job that it has run.

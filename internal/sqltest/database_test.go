@@ -27,6 +27,7 @@ func TestDatabases(t *testing.T) {
 			"NothingStaysBehind":   nothingStaysBehind,
 			"AWorkerLacksTheStore": aWorkerLacksTheStore,
 			"TheOutboxWaits":       theOutboxWaits,
+			"UnknownKeysStay":      unknownKeysStay,
 			"AsStoreOfAPair": func(t *testing.T, s site) {
 				r, _ := s.rig(t)
 				queue := memory.New()
@@ -229,6 +230,18 @@ func nothingStaysBehind(t *testing.T, s site) {
 		return p.count(r, `SELECT (SELECT count(*) FROM asyncgen_messages WHERE topic LIKE '`+r.Queue+`%') +
 			(SELECT count(*) FROM asyncgen_records WHERE key LIKE '`+r.Queue+`%' AND key NOT LIKE '%/control/%')`) == 0
 	})
+}
+
+// A later release has written the control record.
+func unknownKeysStay(t *testing.T, s site) {
+	r, p := s.rig(t)
+	key := r.Queue + "/control/service"
+	r.Must(p.db.Exec(t.Context(), `INSERT INTO asyncgen_records VALUES ($1, 1, 9000000000000000, $2)`, key, []byte(`{"later":[1]}`)))
+	r.Must(r.Bus(async.Config{}).PauseQueue(t.Context(), async.MainQueue))
+	rows, err := p.db.Ints(t.Context(), `SELECT version FROM asyncgen_records WHERE key = $1 AND value = $2`, key, []byte(`{"later":[1],"paused":["main"]}`))
+	if r.Must(err); len(rows) != 1 {
+		t.Error("the record lost a key, or was not changed")
+	}
 }
 
 func aWorkerLacksTheStore(t *testing.T, s site) {

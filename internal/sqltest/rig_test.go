@@ -8,7 +8,6 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -22,8 +21,7 @@ import (
 
 func TestMain(m *testing.M) { backendtest.MainWith(m, work) }
 
-// shortLease keeps tests from waiting twenty seconds after each kill.
-const shortLease = 2 * time.Second
+const shortLease = backendtest.ShortLease
 
 // site is where a service's processes meet: a database, and perhaps a broker in front of it.
 type site struct {

@@ -22,6 +22,12 @@ const steering = `set_config('plan_cache_mode', 'force_generic_plan', true), set
 // syncing has the transaction's commit wait for the disk. It keeps a setting that asks for as much, or more.
 const syncing = `set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)`
 
+// unlocked is the WHERE for the rows that the rest of a query finds, and that no other transaction has locked. It goes
+// by their addresses, since a search by seq could use either index. A row that changes meanwhile has a new address, and counts as locked.
+func unlocked(from string) string {
+	return ` WHERE ctid = ANY (ARRAY(SELECT ctid` + from + ` FOR UPDATE SKIP LOCKED))`
+}
+
 // dialect names each table with its schema, since a transaction may change the search path.
 func dialect(schema string) sqlq.Dialect {
 	table := func(name string) string { return pgx.Identifier{schema, "asyncgen_" + name}.Sanitize() }
@@ -32,9 +38,8 @@ func dialect(schema string) sqlq.Dialect {
 			"{by due}", "", "{by key}", "", "{messages by expiry}", "", "{records by expiry}", "",
 			"{now}", "(date_part('epoch', statement_timestamp()) * 1000000)::bigint",
 			"{no bytes}", "''::bytea",
-			// A search by seq could use either index. One by a row's address uses none.
-			"{among}", "ctid = ANY (ARRAY(SELECT ctid", "{unlocked}", "FOR UPDATE SKIP LOCKED))",
 		),
+		Prune:      `DELETE FROM {%[1]s}` + unlocked(` FROM {%[1]s} WHERE expires <= {now} ORDER BY expires LIMIT %[2]d`),
 		Steer:      "SELECT " + steering,
 		Place:      "current_database()::text",
 		Migrations: []string{schema1},

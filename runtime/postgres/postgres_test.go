@@ -38,21 +38,42 @@ type rig struct {
 func TestPostgreSQL(t *testing.T) {
 	server := testserver.PostgreSQL(t)
 	backendtest.RunDatabase(t, func(t *testing.T) string { return server.Database(t) }, open, backendtest.Restarting(server.Server))
-	for name, test := range map[string]func(rig){
-		"CallersTransactions": callersTransactions,
-		"OpenTransactions":    openTransactions,
-		"OwnPool":             ownPool,
-		"Pooler":              pooler,
-		"Migrations":          migrations,
-		"Version1":            version1,
-		"Frozen":              frozen,
-		"Down":                down,
-	} {
-		t.Run(name, func(t *testing.T) {
-			url := server.Database(t)
-			test(rig{backendtest.NewRig(t, backendtest.At(url, open)), server, url})
-		})
+	run := func(t *testing.T, test func(rig)) {
+		url := server.Database(t)
+		test(rig{backendtest.NewRig(t, backendtest.At(url, open)), server, url})
 	}
+	t.Run("Apart", func(t *testing.T) {
+		for name, test := range map[string]func(rig){
+			"CallersTransactions":             callersTransactions,
+			"OpenTransactions":                openTransactions,
+			"OwnPool":                         ownPool,
+			"Pooler":                          pooler,
+			"Migrations":                      migrations,
+			"Version1":                        version1,
+			"Plans":                           plans,
+			"NoticesComeFromOutside":          noticesComeFromOutside,
+			"Schemas":                         schemas,
+			"CommitsAreSynced":                commitsAreSynced,
+			"AFailedTransactionDoesNotCommit": aFailedTransactionDoesNotCommit,
+			"DedupeUnderRepeatableRead":       dedupeUnderRepeatableRead,
+			"LockedRows":                      lockedRows,
+			"LostLease":                       lostLease,
+			"SilentConnections":               silentConnections,
+			"FrozenWorker":                    frozenWorker,
+			"OlderHolder":                     olderHolder,
+			"ReadOnlyAndBack":                 readOnlyAndBack,
+			"FullDisk":                        fullDisk,
+			"OutageLog":                       outageLog,
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				run(t, test)
+			})
+		}
+	})
+	// These stop the server.
+	t.Run("Frozen", func(t *testing.T) { run(t, frozen) })
+	t.Run("Down", func(t *testing.T) { run(t, down) })
 }
 
 // Run it with make test-long.
@@ -66,10 +87,7 @@ func TestLongTimerThroughRestarts(t *testing.T) {
 
 func (r rig) begin(url string) pgx.Tx {
 	r.Helper()
-	conn, err := pgx.Connect(r.Context(), url)
-	r.Must(err)
-	r.Cleanup(func() { _ = conn.Close(context.Background()) })
-	tx, err := conn.BeginTx(r.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead})
+	tx, err := r.connect(url).BeginTx(r.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead})
 	r.Must(err)
 	return tx
 }
@@ -253,17 +271,4 @@ func down(r rig) {
 	r.server.Start()
 	r.Eventually("a call is accepted", func() bool { return jobs.Do(r.Context(), 2) == nil })
 	backendtest.Receive(r, tries)
-}
-
-func BenchmarkBacklog(b *testing.B) {
-	server := testserver.PostgreSQL(b)
-	backendtest.BenchmarkBacklog(b, func() backendtest.Opener { return backendtest.At(server.Database(b), open) })
-}
-
-func BenchmarkBesideFailures(b *testing.B) {
-	backendtest.BenchmarkBesideFailures(b, backendtest.At(testserver.PostgreSQL(b).Database(b), open), 50_000)
-}
-
-func BenchmarkLateness(b *testing.B) {
-	backendtest.BenchmarkLateness(b, backendtest.At(testserver.PostgreSQL(b).Database(b), open))
 }

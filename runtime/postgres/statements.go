@@ -14,9 +14,8 @@ type statements struct {
 
 func newStatements(d sqlq.Dialect) statements {
 	// Tokens are unique, so a row that is in a list of numbers and in a list of tokens is one of the pairs.
-	const held = ` FROM {messages} WHERE seq = ANY ($1::bigint[]) AND lease = ANY ($2::bigint[]) ORDER BY seq `
-	// A row that changes while the statement runs has a new address, and so is passed over as if it were locked.
-	const free = ` WHERE {among}` + held + `{unlocked}`
+	const held = ` FROM {messages} WHERE seq = ANY ($1::bigint[]) AND lease = ANY ($2::bigint[]) ORDER BY seq`
+	free := unlocked(held)
 	return statements{
 		held:    d.SQL(`SELECT lease` + held),
 		remove:  d.SQL(`DELETE FROM {messages}` + free + ` RETURNING lease`),

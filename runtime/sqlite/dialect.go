@@ -26,10 +26,11 @@ func dialect() sqlq.Dialect {
 			"{messages by expiry}", "INDEXED BY asyncgen_messages_expires", "{records by expiry}", "INDEXED BY asyncgen_records_expires",
 			"{now}", "CAST(unixepoch('subsec') * 1000000 AS INTEGER)",
 			"{no bytes}", "x''",
-			"{among}", "rowid IN (SELECT rowid", "{unlocked}", ")",
 			// To SQLite $2 is a name, which some drivers number by where it first stands.
 			"$", "?",
 		),
+		Prune: `DELETE FROM {%[1]s} {%[1]s by expiry} WHERE expires <=
+			(SELECT max(expires) FROM (SELECT expires FROM {%[1]s} {%[1]s by expiry} WHERE expires <= {now} ORDER BY expires LIMIT %[2]d))`,
 		Place:      place,
 		Library:    library,
 		Migrations: []string{schema1},

@@ -61,7 +61,8 @@ func (db *database) Renew(ctx context.Context, leases []sqlq.Lease, by time.Dura
 			string(list), sqlq.Micros(by))
 	}
 	if err == nil {
-		err = db.Query(ctx, d.SQL(`SELECT lease FROM json_each($1) CROSS JOIN {messages} ON seq = value ->> 'Seq' AND lease = value ->> 'Token'`),
+		err = db.Query(ctx, d.SQL(`SELECT value ->> 'Token' FROM json_each($1)
+			WHERE value ->> 'Token' = (SELECT lease FROM {messages} WHERE seq = value ->> 'Seq')`),
 			[]any{string(list)}, sqlq.Collect(&r.Renewed))
 	}
 	return r, err

@@ -187,7 +187,20 @@ func TestBadPaths(t *testing.T) {
 	} {
 		expectRefusal(t, path, part)
 	}
+	expectRefusal(t, fresh(t)+"?_busy_timeout=5000", "no parameters")
 	expectRefusal(t, fresh(t), "lease", sqlite.WithLease(time.Millisecond))
+}
+
+// The first release made such a file, and it may hold commands.
+func TestAFileNamedWithParametersStillOpens(t *testing.T) {
+	path := fresh(t)
+	r := rig(t, path)
+	backend := r.Open(t)
+	r.Must(errors.Join(r.Sharing(backend).Producer().Do(t.Context(), 1), backend.Close(), os.Rename(path, path+"?_busy_timeout=5000")))
+	r.Open = backendtest.At(path+"?_busy_timeout=5000", open)
+	if waiting := r.Overview(r.Bus(async.Config{})).Queues[0].Waiting; waiting.N != 1 {
+		t.Errorf("%v commands wait", waiting)
+	}
 }
 
 func TestVersion1(t *testing.T) {
@@ -209,6 +222,10 @@ func BenchmarkBacklog(b *testing.B) {
 
 func BenchmarkBesideFailures(b *testing.B) {
 	backendtest.BenchmarkBesideFailures(b, backendtest.At(fresh(b), open), 50_000)
+}
+
+func BenchmarkDeadLetters(b *testing.B) {
+	backendtest.BenchmarkDeadLetters(b, backendtest.At(fresh(b), open))
 }
 
 func BenchmarkLateness(b *testing.B) {

@@ -15,20 +15,23 @@ import (
 // would spend a goroutine on each to watch for the end of one.
 type writer struct {
 	*database
-	conn               *sql.Conn
-	prepared           map[string]*sql.Stmt
-	statements         sqlq.Statements
-	due, take, takeAll string
-	open               bool
+	conn                          *sql.Conn
+	prepared                      map[string]*sql.Stmt
+	statements                    sqlq.Statements
+	due, take, takeBefore, takeAt string
+	open                          bool
 }
 
 func newWriter(db *database, conn *sql.Conn) *writer {
+	const takeAll = `UPDATE {messages} {by due} SET lease = $7 + seq, due = (SELECT {now} + $8) WHERE ` + sqlq.Chosen
 	d := dialect()
 	return &writer{
 		database: db, conn: conn, prepared: map[string]*sql.Stmt{}, statements: d.Statements(),
-		due:     d.SQL(`SELECT ` + sqlq.Columns + ` ` + sqlq.Claimable),
-		take:    d.SQL(`UPDATE {messages} SET lease = $2, due = {now} + $3 WHERE seq = $1`),
-		takeAll: d.SQL(`UPDATE {messages} SET lease = $7 + seq, due = (SELECT {now} + $8) WHERE {among} ` + sqlq.Claimable + ` {unlocked}`),
+		due:        d.SQL(`SELECT ` + sqlq.Columns + ` ` + sqlq.Claimable),
+		take:       d.SQL(`UPDATE {messages} SET lease = $2, due = {now} + $3 WHERE seq = $1`),
+		takeBefore: d.SQL(takeAll + ` AND due < $9`),
+		// A backlog's rows may all have one due time, so the search has to end at the last one's number.
+		takeAt: d.SQL(takeAll + ` AND due = $9 AND seq <= $10`),
 	}
 }
 
@@ -98,9 +101,15 @@ func (w *writer) claim(ctx context.Context, c sqlq.Claim) ([]sqlq.Row, error) {
 	var rows []sqlq.Row
 	err := w.Query(ctx, w.due, c.Args(), sqlq.CollectRows(&rows))
 	if err == nil && len(rows) > 0 && !slices.ContainsFunc(rows, func(row sqlq.Row) bool { return row.Token != 0 }) {
-		// None has had a lease, and under the write lock the same rows come first again.
-		c.Limit = len(rows)
-		_, err = w.Exec(ctx, w.takeAll, c.Args(c.Salt, sqlq.Micros(c.Lease))...)
+		// None has had a lease, and under the write lock no other row has come among them.
+		last := rows[len(rows)-1]
+		args := c.Args(c.Salt, sqlq.Micros(c.Lease), last.Due)
+		if rows[0].Due < last.Due {
+			_, err = w.Exec(ctx, w.takeBefore, args...)
+		}
+		if err == nil {
+			_, err = w.Exec(ctx, w.takeAt, append(args, last.Seq)...)
+		}
 		return rows, err
 	}
 	alive := false

@@ -149,9 +149,12 @@ type Claim struct {
 	Lease time.Duration
 }
 
-// Claimable is the rest of a query for the rows of a claim. [Claim.Args] has its parameters.
-const Claimable = `FROM {messages} {by due} WHERE topic = $1 AND due >= $2 AND due <= {now}
-	AND seq + 0 <= $3 AND $4 IN (id, {no bytes}) AND $5 IN (command, {no bytes}) ORDER BY due, seq LIMIT $6`
+const (
+	// Claimable is the rest of a query for the rows of a claim. [Claim.Args] has its parameters.
+	Claimable = `FROM {messages} {by due} WHERE ` + Chosen + ` AND due <= {now} ORDER BY due, seq LIMIT $6`
+	// Chosen is the condition on a claim's rows, less that of being due.
+	Chosen = `topic = $1 AND due >= $2 AND seq + 0 <= $3 AND $4 IN (id, {no bytes}) AND $5 IN (command, {no bytes})`
+)
 
 // Args returns the parameters of [Claimable], and then more.
 func (c Claim) Args(more ...any) []any {

@@ -14,14 +14,14 @@ type Dialect struct {
 	//	{records by expiry}               what holds a statement to that index, after the table's name
 	//	{now}                             an expression for the time, which an index can be searched by
 	//	{no bytes}                        an empty binary string
-	//	{among}, {unlocked}               the ends of a condition for the rows that the FROM between them
-	//	                                  finds, less those that another transaction has locked
 	//
 	// No statement's cost may depend on the database's statistics, which are of
 	// an empty table when a backlog comes. So each is written for one index alone to serve.
 	Words *strings.Replacer
 	// Steer, if set, makes the rest of a transaction use that index. The [Database] runs it in its own.
 	Steer string
+	// Prune is the format of a statement that deletes about %[2]d expired rows of the table %[1]s, and waits for no lock.
+	Prune string
 	// Place is an expression that tells the database from a copy of it.
 	Place string
 	// Library is an expression that tells apart the libraries that may not share a database in one process.

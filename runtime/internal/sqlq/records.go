@@ -143,9 +143,8 @@ func (e *Engine) look(query string, waiters []*waiter) error {
 func (e *Engine) keepPruned() {
 	for wait := time.Second; driver.Sleep(wait, e.open.Done()); wait = pruneInterval {
 		for _, table := range []string{"records", "messages"} {
-			query := fmt.Sprintf(`DELETE FROM {%s} WHERE {among} FROM {%[1]s} {%[1]s by expiry} WHERE expires <= {now} ORDER BY expires LIMIT %d {unlocked}`,
-				table, pruneSize)
-			for n := int64(pruneSize); n == pruneSize; {
+			query := fmt.Sprintf(e.dialect.Prune, table, pruneSize)
+			for n := int64(pruneSize); n >= pruneSize; {
 				var err error
 				// The next try is too far off to tell when an outage ends.
 				if n, err = e.exec(e.open, query); err != nil && e.db.Classify(err) == Refused {

@@ -1,0 +1,111 @@
+package postgres_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"regexp"
+	"strings"
+	"sync"
+	"testing"
+
+	"github.com/jackc/pgx/v5/pgconn"
+	"github.com/jackc/pgx/v5/pgxpool"
+
+	"github.com/asyncgen/asyncgen/internal/backendtest"
+	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/postgres"
+)
+
+// plan is a node of a statement's plan, as auto_explain gives it.
+type plan struct {
+	Type      string `json:"Node Type"`
+	Table     string `json:"Relation Name"`
+	Index     string `json:"Index Name"`
+	Condition string `json:"Index Cond"`
+	Plans     []plan
+}
+
+// leading matches a search by the first column of each index.
+var leading = map[string]*regexp.Regexp{
+	"asyncgen_messages_pkey":    regexp.MustCompile(`^\(seq = ANY`),
+	"asyncgen_messages_due":     regexp.MustCompile(`^\(+topic = `),
+	"asyncgen_messages_expires": regexp.MustCompile(`^\(expires <= `),
+	"asyncgen_records_pkey":     regexp.MustCompile(`^\(key = `),
+	"asyncgen_records_expires":  regexp.MustCompile(`^\(expires <= `),
+}
+
+// fault names a part of the plan whose cost grows with the table.
+func (p plan) fault(parent string) string {
+	switch ours := p.Table == "asyncgen_messages" || p.Table == "asyncgen_records"; {
+	case p.Type == "Sort" || p.Type == "Incremental Sort":
+		return "a sort"
+	case !ours || p.Type == "ModifyTable" || p.Type == "Tid Scan":
+	case p.Index == "":
+		return "a " + p.Type
+	case p.Index == "asyncgen_messages_pkey" && p.Condition == "" && parent == "Limit":
+		// This reads the highest number.
+	case !leading[p.Index].MatchString(p.Condition):
+		return fmt.Sprintf("a scan of %s for %q", p.Index, p.Condition)
+	}
+	for _, child := range p.Plans {
+		if fault := child.fault(p.Type); fault != "" {
+			return fault
+		}
+	}
+	return ""
+}
+
+// The server reports the plan of each statement that the backend runs.
+func plans(r rig) {
+	// This makes the filling quicker, and is nothing to the planner.
+	const unlogged = "ALTER TABLE asyncgen_messages SET UNLOGGED; ALTER TABLE asyncgen_records SET UNLOGGED;"
+	for _, rows := range []int{0, 3, 1_000_000} {
+		r.TB.(*testing.T).Run(fmt.Sprint(rows, "Rows"), func(t *testing.T) {
+			url := r.server.Database(t)
+			r.server.SQL(t, url, postgres.MigrationSQL(0)+unlogged+backendtest.Vacuumed+fmt.Sprintf(`
+				INSERT INTO asyncgen_messages (topic, due, command, payload) SELECT 'other', n, '', '' FROM generate_series(1, %d) n;
+				INSERT INTO asyncgen_records SELECT lpad(n::text, 7, '0'), 1, 1e18, '' FROM generate_series(1, %[1]d) n;
+				ANALYZE`, rows))
+			checkPlans(t, url)
+		})
+	}
+}
+
+func checkPlans(t *testing.T, url string) {
+	r := backendtest.NewRig(t, nil)
+	config, err := pgxpool.ParseConfig(url + "?session_preload_libraries=auto_explain" +
+		"&auto_explain.log_min_duration=0&auto_explain.log_format=json&auto_explain.log_level=notice")
+	r.Must(err)
+	var seen sync.Map
+	config.ConnConfig.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
+		var explained struct {
+			Query string `json:"Query Text"`
+			Plan  plan
+		}
+		_, text, _ := strings.Cut(notice.Message, "plan:")
+		if err := json.Unmarshal([]byte(text), &explained); err != nil {
+			t.Errorf("%v in %s", err, notice.Message)
+		}
+		if !strings.Contains(explained.Query, `"asyncgen_messages"`) && !strings.Contains(explained.Query, `"asyncgen_records"`) {
+			return
+		}
+		fault := explained.Plan.fault("")
+		if _, again := seen.LoadOrStore(explained.Query+fault, true); fault != "" && !again {
+			t.Errorf("%s is in the plan of %s", fault, explained.Query)
+		}
+	}
+	pool, err := pgxpool.NewWithConfig(t.Context(), config)
+	r.Must(err)
+	t.Cleanup(pool.Close)
+	backend, err := postgres.FromPool(t.Context(), pool, postgres.WithLease(backendtest.ShortLease))
+	r.Must(err)
+	t.Cleanup(func() { _ = backend.Close() })
+	r.Open = func(testing.TB) async.Backend { return backend }
+	r.RunEveryStatement(backend.DB().InTx, func(part string) (ran bool) {
+		seen.Range(func(query, _ any) bool {
+			ran = strings.Contains(query.(string), part)
+			return !ran
+		})
+		return ran
+	}, "SET due = (date_part", "ORDER BY expires", "SET lease = 0", "SELECT lease FROM", "ON CONFLICT (seq)")
+}
