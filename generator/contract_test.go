@@ -26,6 +26,7 @@ func order(options, fields string) string {
 func TestContract(t *testing.T) {
 	const passes = ""
 	base := sell("id string")
+	moved := shop("queue=heavy wasqueue=main", "Sell(id string) error", "")
 	tests := []struct{ name, before, after, want string }{
 		{"method renamed", base, shop("", "Vend(id string) error", ""), "add was=shop.Shop.Sell"},
 		{"interface renamed", base, strings.Replace(base, "Shop", "Store", 1), "add was=shop.Shop.Sell"},
@@ -36,7 +37,12 @@ func TestContract(t *testing.T) {
 		{"was dropped", shop("was=old", "Sell() error", ""), sell(""), "the command old is gone"},
 		{"command removed", base, "package shop\n", "asyncapi.json: the command shop.Shop.Sell is gone"},
 		{"command added", base, shop("", "Sell(id string) error\n//async:command\nBuy() error", ""), passes},
-		{"queue moved", base, shop("queue=heavy", "Sell(id string) error", ""), "from the queue main to heavy"},
+		{"queue moved", base, shop("queue=heavy", "Sell(id string) error", ""), "from the queue main to heavy, which may strand the messages on the old one; keep workers on it with wasqueue=main,"},
+		{"queue moved with wasqueue", base, moved, passes},
+		{"queue moved with the wrong wasqueue", base, shop("queue=heavy wasqueue=slow", "Sell(id string) error", ""), "wasqueue=slow,main,"},
+		{"queue moved again", moved, shop("queue=slow wasqueue=main", "Sell(id string) error", ""), "wasqueue=main,heavy,"},
+		{"queue moved back", moved, shop("wasqueue=heavy", "Sell(id string) error", ""), passes},
+		{"wasqueue dropped", moved, shop("queue=heavy", "Sell(id string) error", ""), "the earlier queue main is gone"},
 		{"options changed", base, shop("attempts=2 timeout=1s wait", "Sell(id string) error", ""), passes},
 
 		{"parameter renamed", base, sell("sku string"), "add keys=sku:id"},

@@ -49,10 +49,7 @@ func (w writer) options(s Spec) []jen.Code {
 			options = append(options, jen.Id(name).Op(":").Add(value))
 		}
 	}
-	var was, errors []jen.Code
-	for _, name := range s.Was {
-		was = append(was, jen.Lit(name))
-	}
+	var errors []jen.Code
 	for _, e := range s.Errors {
 		if e.Type != "" {
 			errors = append(errors, w.async("ErrorType").Types(jen.Id(e.Type)).Call(jen.Lit(e.Name)))
@@ -62,8 +59,9 @@ func (w writer) options(s Spec) []jen.Code {
 	}
 	add(true, "Name", jen.Lit(s.Name))
 	add(s.Service != "", "Service", jen.Lit(s.Service))
-	add(len(was) > 0, "Was", jen.Index().String().Values(was...))
+	add(len(s.Was) > 0, "Was", stringSlice(s.Was))
 	add(s.Queue != "", "Queue", jen.Lit(s.Queue))
+	add(len(s.WasQueues) > 0, "WasQueues", stringSlice(s.WasQueues))
 	add(s.Attempts > 0, "Attempts", jen.Lit(s.Attempts))
 	add(s.Timeout > 0, "Timeout", w.duration(s.Timeout))
 	add(len(errors) > 0, "Errors", jen.Index().Add(w.async("KnownError"), lines("{", "}", errors)))
@@ -76,6 +74,14 @@ func (w writer) options(s Spec) []jen.Code {
 	add(s.BestEffort, "BestEffort", jen.True())
 	add(s.Proto, "Codec", jen.Id(w.Proto).Dot("Codec").Values())
 	return options
+}
+
+func stringSlice(list []string) jen.Code {
+	return jen.Index().String().ValuesFunc(func(g *jen.Group) {
+		for _, s := range list {
+			g.Lit(s)
+		}
+	})
 }
 
 // duration writes d in the largest unit that divides it.

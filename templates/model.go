@@ -83,7 +83,7 @@ type Field struct {
 // Spec is a command's name and options.
 type Spec struct {
 	Name, Service, Queue           string
-	Was                            []string
+	Was, WasQueues                 []string
 	Attempts, Instances            int
 	Timeout, Every                 time.Duration
 	Cron, Zone                     string

@@ -17,6 +17,10 @@ import (
 // all stands for every command, timer or queue.
 const all = "*"
 
+// wasOn joins a command's name and one of its earlier queues, as a key of [wire.Control.Commands].
+// A field of its own would be dropped by each older release that rewrites the record.
+const wasOn = " was on "
+
 // catalogue is a service's commands, by name.
 type catalogue map[string]wire.Listing
 
@@ -46,20 +50,30 @@ func (c *core) catalogue(announced *wire.Control) catalogue {
 		}
 	}
 	maps.Copy(list, announced.Commands)
+	maps.DeleteFunc(list, func(name string, _ wire.Listing) bool { return strings.Contains(name, wasOn) })
 	maps.Copy(list, c.registered())
 	return list
 }
 
 // announce tells the other processes what is registered on the queues that this one consumes.
 func (c *consumer) announce(ctx context.Context) error {
-	consumed := func(_ string, l wire.Listing) bool { return c.consumes(l.Queue) }
+	registered := c.registered()
+	consumed := func(key string, l wire.Listing) bool {
+		name, _, earlier := strings.Cut(key, wasOn)
+		return c.consumes(l.Queue) || earlier && c.consumes(registered[name].Queue)
+	}
 	return c.changeControls(ctx, func(control *wire.Control) error {
 		list := catalogue{}
 		maps.Copy(list, control.Commands)
 		maps.DeleteFunc(list, consumed)
-		for name, listing := range c.registered() {
+		for name, listing := range registered {
 			if consumed(name, listing) {
 				list[name] = listing
+			}
+			for _, queue := range c.route(name).spec.WasQueues {
+				if key, earlier := name+wasOn+queue, (wire.Listing{Queue: queue}); queue != MainQueue && consumed(key, earlier) {
+					list[key] = earlier
+				}
 			}
 		}
 		if maps.Equal(list, control.Commands) {
@@ -88,7 +102,13 @@ func (list catalogue) timers() []string {
 
 // knownQueues lists the service's queues, the main one first.
 func (c *core) knownQueues(announced *wire.Control) []string {
-	names := slices.Concat(slices.Collect(maps.Keys(c.cfg.Queues)), announced.Paused)
+	_, left := c.routedQueues()
+	names := slices.Concat(slices.Collect(maps.Keys(c.cfg.Queues)), announced.Paused, left)
+	for key, listing := range announced.Commands {
+		if strings.Contains(key, wasOn) {
+			names = append(names, listing.Queue)
+		}
+	}
 	for _, listing := range c.catalogue(announced) {
 		names = append(names, listing.Queue)
 	}

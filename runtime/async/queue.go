@@ -20,17 +20,19 @@ type queue struct {
 	limiter *rate.Limiter
 }
 
-// routedQueues names the queues that have a registered command.
-func (c *core) routedQueues() []string {
-	names := map[string]bool{}
+// routedQueues names the queues that registered commands are sent to, and those that they have only left.
+func (c *core) routedQueues() (current, left []string) {
 	for _, route := range *c.routes.Load() {
-		names[cmp.Or(route.spec.Queue, MainQueue)] = true
+		current = append(current, cmp.Or(route.spec.Queue, MainQueue))
+		left = append(left, route.spec.WasQueues...)
 	}
-	return slices.Sorted(maps.Keys(names))
+	left = slices.DeleteFunc(left, func(name string) bool { return slices.Contains(current, name) })
+	return current, left
 }
 
 func (c *core) consumedQueues() ([]*queue, error) {
-	routed := c.routedQueues()
+	current, left := c.routedQueues()
+	routed := slices.Compact(slices.Sorted(slices.Values(slices.Concat(current, left))))
 	for _, name := range c.cfg.Consume {
 		if !slices.Contains(routed, name) {
 			return nil, fmt.Errorf("Config.Consume names the queue %q, but the registered commands use %q", name, routed)
@@ -40,10 +42,13 @@ func (c *core) consumedQueues() ([]*queue, error) {
 	untuned := false
 	for _, name := range routed {
 		if len(c.cfg.Consume) > 0 && !slices.Contains(c.cfg.Consume, name) {
+			if slices.Contains(left, name) {
+				c.cfg.Logger.Warn("async: Config.Consume leaves out a queue in wasqueue=, so another process must consume it", "queue", name)
+			}
 			continue
 		}
 		settings, tuned := c.cfg.Queues[name]
-		untuned = untuned || !tuned && name != MainQueue
+		untuned = untuned || !tuned && name != MainQueue && !slices.Contains(left, name)
 		q := &queue{
 			name:    name,
 			topic:   wire.Topic(c.cfg.Queue, name),

@@ -30,6 +30,8 @@ type Spec[R any] struct {
 	Was []string
 	// Queue names a dedicated queue. The default is the bus's main queue.
 	Queue string
+	// WasQueues lists earlier queues that a consumer still takes messages from, by [MainQueue] or their names.
+	WasQueues []string
 	// Attempts is the number of tries in all. The default is 20, or 1 for a call that waits and for a tick.
 	Attempts int
 	// Timeout cancels one try's context. The default is 15 minutes.

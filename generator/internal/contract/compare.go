@@ -6,6 +6,7 @@ import (
 	"go/token"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/asyncgen/asyncgen/generator/internal/diag"
 	"github.com/asyncgen/asyncgen/generator/internal/service"
@@ -72,10 +73,7 @@ func (c *comparison) refuse(fix, format string, args ...any) {
 func (c *comparison) lenient() bool { return c.after.command.Mark.Options.Lenient }
 
 func (c *comparison) messages(before *message) {
-	if before.Queue != c.after.Queue {
-		c.refuse("keep the queue and add the moved command under a new name", "the command moved from the queue %s to %s, which may strand the messages on the old one",
-			cmp.Or(before.Queue, mainChannel), cmp.Or(c.after.Queue, mainChannel))
-	}
+	c.queues(before)
 	c.holders, c.seen = "queued messages", map[[2]*shape.Schema]bool{}
 	c.parameters(before.Payload, c.after.Payload)
 
@@ -91,6 +89,24 @@ func (c *comparison) messages(before *message) {
 		if after := c.after.Errors[name]; after != nil {
 			c.values(name, before.Errors[name], after)
 		}
+	}
+}
+
+func (m *message) queues() []string {
+	return append([]string{cmp.Or(m.Queue, mainChannel)}, m.WasQueues...)
+}
+
+func (c *comparison) queues(before *message) {
+	was, now := before.queues(), c.after.queues()
+	dropped := slices.DeleteFunc(slices.Clone(was), func(queue string) bool { return slices.Contains(now, queue) })
+	if len(dropped) == 0 {
+		return
+	}
+	fix := "keep workers on it with wasqueue=" + strings.Join(slices.Concat(c.after.WasQueues, dropped), ",")
+	if dropped[0] == was[0] {
+		c.refuse(fix, "the command moved from the queue %s to %s, which may strand the messages on the old one", was[0], now[0])
+	} else {
+		c.refuse(fix, "the earlier queue %s is gone from wasqueue=, which may strand the messages on it", dropped[0])
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/asyncgen/asyncgen/generator/internal/directive"
 	"github.com/asyncgen/asyncgen/generator/internal/service"
 	"github.com/asyncgen/asyncgen/generator/internal/shape"
 )
@@ -17,7 +18,7 @@ const (
 	format = 1
 	// ownerKey marks a document as ours, even one that no longer parses.
 	ownerKey    = `"x-asyncgen-format"`
-	mainChannel = "main"
+	mainChannel = directive.MainQueue
 )
 
 // Document is an AsyncAPI 3 document.
@@ -68,6 +69,7 @@ type message struct {
 	Description string        `json:"description,omitempty"`
 	Was         []string      `json:"x-was,omitempty"`
 	Queue       string        `json:"x-queue,omitempty"`
+	WasQueues   []string      `json:"x-was-queues,omitempty"`
 	Headers     *shape.Schema `json:"headers"`
 	Payload     *shape.Schema `json:"payload"`
 	// Result is set for a method with results, and Errors has its listed error types.
@@ -119,7 +121,7 @@ func describe(c *service.Command, describer *shape.Describer) *message {
 	}
 	opts := c.Mark.Options
 	m := &message{
-		Name: c.Name, Description: c.Mark.Doc, Was: opts.Was, Queue: opts.Queue, command: c,
+		Name: c.Name, Description: c.Mark.Doc, Was: opts.Was, Queue: opts.Queue, WasQueues: opts.WasQueues, command: c,
 		Headers: &shape.Schema{
 			Type:       shape.Types{"object"},
 			Properties: map[string]*shape.Schema{"async-command": {Type: shape.Types{"string"}, Const: c.Name}},

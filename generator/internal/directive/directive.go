@@ -2,6 +2,7 @@
 package directive
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"slices"
@@ -46,7 +47,7 @@ func Parse(comment string) (Options, []Problem) {
 			problems = append(problems, Problem{w.offset, err.Error()})
 		}
 	}
-	if err := opts.checkTimer(); err != nil && len(problems) == 0 {
+	if err := cmp.Or(opts.checkTimer(), opts.checkQueues()); err != nil && len(problems) == 0 {
 		problems = append(problems, Problem{words[0].offset, err.Error()})
 	}
 	return opts, problems
@@ -59,6 +60,13 @@ func (o *Options) checkTimer() error {
 	}
 	if o.Zone != "" || o.Instances != 0 {
 		return errors.New("zone= and instances= belong to a timer; add every= or cron=")
+	}
+	return nil
+}
+
+func (o *Options) checkQueues() error {
+	if own := cmp.Or(o.Queue, MainQueue); slices.Contains(o.WasQueues, own) {
+		return fmt.Errorf("wasqueue= lists the command's own queue, %s; remove it, or name the new queue with queue=", own)
 	}
 	return nil
 }

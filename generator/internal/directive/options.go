@@ -21,9 +21,11 @@ type Options struct {
 	Attempts int
 	Timeout  time.Duration
 	Queue    string
-	Wait     bool
-	Errors   []string
-	Tx       bool
+	// WasQueues has earlier queues, with [MainQueue] for the main one.
+	WasQueues []string
+	Wait      bool
+	Errors    []string
+	Tx        bool
 	// Every, Cron, Zone and Instances describe a timer.
 	Every     time.Duration
 	Cron      string
@@ -43,6 +45,9 @@ type Key struct {
 	Param, Key string
 }
 
+// MainQueue stands for the queue of a command without queue=.
+const MainQueue = "main"
+
 const maxAttempts = 1_000_000
 
 type option struct {
@@ -59,6 +64,7 @@ var table = []option{
 	{"attempts", "5", func(o *Options, v string) error { return assign(&o.Attempts, v, upTo(maxAttempts)) }},
 	{"timeout", "30s", func(o *Options, v string) error { return assign(&o.Timeout, v, duration) }},
 	{"queue", "heavy", func(o *Options, v string) error { return assign(&o.Queue, v, queue) }},
+	{"wasqueue", "main,heavy", func(o *Options, v string) error { return assignList(&o.WasQueues, v, earlierQueue) }},
 	{"wait", "", func(o *Options, _ string) error { o.Wait = true; return nil }},
 	{"errors", "ErrFull,*SeatError,database/sql.ErrNoRows", func(o *Options, v string) error { return assignList(&o.Errors, v, errorName) }},
 	{"tx", "", func(o *Options, _ string) error { o.Tx = true; return nil }},
@@ -156,8 +162,15 @@ func queue(s string) (string, error) {
 	switch {
 	case !queuePattern.MatchString(s):
 		return "", errors.New("a queue's name has 1 to 50 ASCII letters, digits, _ or -")
-	case slices.Contains([]string{"main", "dead", "outbox"}, s):
+	case slices.Contains([]string{MainQueue, "dead", "outbox"}, s):
 		return "", errors.New("that name is reserved; leave the option out for the main queue, or choose another")
+	}
+	return s, nil
+}
+
+func earlierQueue(s string) (string, error) {
+	if _, err := queue(s); err != nil && s != MainQueue {
+		return "", errors.New("give main, or a name that queue= had")
 	}
 	return s, nil
 }
