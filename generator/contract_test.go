@@ -1,6 +1,7 @@
 package generator_test
 
 import (
+	"encoding/json"
 	"maps"
 	"path/filepath"
 	"strconv"
@@ -105,6 +106,34 @@ func TestContract(t *testing.T) {
 			must(t, generate(t, m, dir, generator.Options{Accept: true}))
 			must(t, generate(t, m, dir, generator.Options{}))
 		})
+	}
+}
+
+func TestAFormattedContractIsCurrent(t *testing.T) {
+	m := testmod.New(t)
+	m.Write("shop.go", strings.Replace(sell("id uint64, n int8"), "\t//async", "\t// Sell takes <n> & more.\n\t//async", 1))
+	must(t, generate(t, m, ".", generator.Options{}))
+	good := m.Read("asyncapi.json")
+	var doc map[string]any
+	must(t, json.Unmarshal([]byte(good), &doc))
+	sorted, err := json.Marshal(doc)
+	must(t, err)
+	for name, formatted := range map[string]string{
+		"tabs":                            strings.ReplaceAll(good, "  ", "\t"),
+		"Windows":                         "\uFEFF" + strings.NewReplacer("  ", "    ", "\n", "\r\n").Replace(good),
+		"sorted, escaped and on one line": string(sorted),
+	} {
+		m.Write("asyncapi.json", formatted)
+		checkRepeatable(t, m.Dir)
+		if must(t, generate(t, m, ".", generator.Options{})); m.Read("asyncapi.json") != formatted {
+			t.Errorf("%s: the file was rewritten", name)
+		}
+	}
+	for _, edited := range []string{strings.Replace(good, "more.", "less.", 1), strings.Replace(good, "{", `{"x-extra": 1,`, 1)} {
+		m.Write("asyncapi.json", edited)
+		if must(t, generate(t, m, ".", generator.Options{})); m.Read("asyncapi.json") != good {
+			t.Errorf("an edit stayed:\n%s", edited)
+		}
 	}
 }
 

@@ -28,8 +28,11 @@ type Options struct {
 	Patterns []string
 	// Tags is a comma-separated list of build tags.
 	Tags string
-	// Accept takes changes that would misread queued messages.
+	// Accept takes changes that would misread queued messages, in the folders that Patterns match.
 	Accept bool
+	// GoFile is the $GOFILE of the go:generate line in Dir that started the run, if one did. Generated
+	// code that go generate may still open is then emptied, where it would otherwise be removed.
+	GoFile string
 }
 
 // run is the state of one Generate.
@@ -39,13 +42,16 @@ type run struct {
 	finder   *service.Finder
 	errors   diag.List
 	warnings diag.List
-	files    []*file
+	targets  []*target
+	// unmatched has what the go command returned for the patterns that match no package.
+	unmatched []*packages.Package
 	// marked says that some package has a mark, even one outside this build.
 	marked bool
 }
 
 // Generate works out the generated files, and writes nothing. Its error has a
 // line for each fault in any of the packages, with position, cause and fix.
+// Where a command has moved between packages, the plan covers both, even if the patterns match only one.
 func Generate(ctx context.Context, opts Options) (*Plan, error) {
 	var err error
 	if opts.Dir, err = filepath.Abs(opts.Dir); err != nil {
@@ -54,76 +60,94 @@ func Generate(ctx context.Context, opts Options) (*Plan, error) {
 	if len(opts.Patterns) == 0 {
 		opts.Patterns = []string{"."}
 	}
-	r := &run{Options: opts, loader: load.New(ctx, opts.Dir, opts.Tags)}
-	r.finder = service.NewFinder(r.loader, &r.errors)
-	targets, err := r.findTargets()
-	if err != nil {
+	r := newRun(ctx, opts)
+	if err := r.generateAll(); err != nil {
 		return nil, err
 	}
-	if len(targets) > 0 {
-		var paths []string
-		for _, t := range targets {
-			paths = append(paths, t.found.PkgPath)
-		}
-		if _, err := r.loader.List(paths...); err != nil {
-			return nil, err
-		}
-	}
-	for _, t := range targets {
-		r.generate(t)
-	}
 	r.finder.Finish()
-	if len(r.errors) > 0 {
-		return nil, errors.New(strings.Join(slices.Concat(r.warnings, r.errors).Lines(r.Dir), "\n"))
+	s := &scope{Options: opts, targets: r.targets, neighbours: findNeighbours(opts.Dir, r.targets)}
+	s.followMoves(ctx)
+	if len(r.errors)+len(r.unmatched) == 0 && !slices.ContainsFunc(s.targets, func(t *target) bool { return t.named }) {
+		return nil, fmt.Errorf("no Go package matches %s", strings.Join(r.Patterns, " "))
 	}
-	changes := slices.DeleteFunc(r.files, (*file).current)
-	if !r.marked && len(changes) == 0 {
+	r.errors = append(r.errors, r.unmatchedErrors(s.targets)...)
+	for _, t := range s.targets {
+		r.errors = append(r.errors, t.faults...)
+	}
+	s.checkContracts(&r.errors, &r.warnings)
+	if !r.marked && len(r.errors) == 0 {
 		r.warnings.Addf(token.Position{}, "warning: no method in %q is marked, so nothing was generated; put %s above one, or name its package",
 			strings.Join(r.Patterns, " "), directive.Prefix)
 	}
-	return &Plan{Warnings: r.warnings.Lines(r.Dir), dir: r.Dir, files: changes}, nil
+	if len(r.errors) > 0 {
+		return nil, errors.New(strings.Join(slices.Concat(r.warnings, r.errors).Lines(r.Dir), "\n"))
+	}
+	return r.plan(s.targets), nil
 }
 
-// target is a package to generate for.
-type target struct {
-	found          *packages.Package
-	code, contract *file
+func newRun(ctx context.Context, opts Options) *run {
+	r := &run{Options: opts, loader: load.New(ctx, opts.Dir, opts.Tags)}
+	r.finder = service.NewFinder(r.loader, &r.errors)
+	return r
+}
+
+// generateAll works out the files of the packages that the patterns match.
+func (r *run) generateAll() error {
+	if err := r.findTargets(); err != nil || len(r.targets) == 0 {
+		return err
+	}
+	var paths []string
+	for _, t := range r.targets {
+		paths = append(paths, t.found.PkgPath)
+	}
+	if _, err := r.loader.List(paths...); err != nil {
+		return err
+	}
+	for _, t := range r.targets {
+		r.generate(t)
+	}
+	return nil
 }
 
 // findTargets reads each package's old output, and hides the code from the
 // build, so that it cannot matter whether that is stale or broken.
-func (r *run) findTargets() ([]target, error) {
+func (r *run) findTargets() error {
 	found, err := r.loader.Find(r.Patterns)
 	if err != nil {
-		return nil, err
-	}
-	if len(found) == 0 {
-		return nil, fmt.Errorf("no Go package matches %s", strings.Join(r.Patterns, " "))
+		return err
 	}
 	slices.SortFunc(found, func(a, b *packages.Package) int { return strings.Compare(a.PkgPath, b.PkgPath) })
-	var targets []target
 	for _, pkg := range found {
 		switch {
 		case pkg.Dir == "" || len(pkg.GoFiles)+len(pkg.IgnoredFiles) == 0 && len(pkg.Errors) > 0:
-			for _, e := range pkg.Errors {
-				r.errors.Addf(token.Position{}, "%s", e.Msg)
-			}
+			r.unmatched = append(r.unmatched, pkg)
 			continue
 		case pkg.Module == nil || !pkg.Module.Main:
 			r.errors.Addf(token.Position{}, "%s is not a package of the main module or workspace; run asyncgen in its module, and name packages, not files", pkg.PkgPath)
 			continue
 		}
-		t := target{found: pkg}
-		if t.code, err = readFile(filepath.Join(pkg.Dir, codeFile), isOurCode); err != nil {
-			return nil, err
-		}
-		if t.contract, err = readFile(filepath.Join(pkg.Dir, contractFile), isOurContract); err != nil {
-			return nil, err
+		t, err := readTarget(pkg.Dir, pkg.Module.Dir)
+		if err != nil {
+			return err
 		}
 		if t.code.exists && t.code.ours {
 			r.loader.Hide(t.code.path)
 		}
-		targets = append(targets, t)
+		t.found, t.named = pkg, true
+		r.targets = append(r.targets, t)
 	}
-	return targets, nil
+	return nil
+}
+
+// unmatchedErrors reports the patterns that match no package, except those for a target that has lost its Go files.
+func (r *run) unmatchedErrors(targets []*target) diag.List {
+	var list diag.List
+	for _, pkg := range r.unmatched {
+		if !slices.ContainsFunc(targets, func(t *target) bool { return t.dir == pkg.Dir || covers(r.Dir, pkg.ID, t.dir) }) {
+			for _, e := range pkg.Errors {
+				list.Addf(token.Position{}, "%s", e.Msg)
+			}
+		}
+	}
+	return list
 }

@@ -19,7 +19,7 @@ import (
 )
 
 // generate plans one package's files, or adds to r.errors.
-func (r *run) generate(t target) {
+func (r *run) generate(t *target) {
 	faults := len(r.errors)
 	listed := r.loader.Listed(t.found.PkgPath)
 	if listed == nil {
@@ -38,6 +38,9 @@ func (r *run) generate(t target) {
 		return
 	}
 	services := r.finder.Find(pkg)
+	if len(services) == 0 && t.mayEmbedElsewhere() {
+		return
+	}
 	var model templates.File
 	if len(services) > 0 {
 		r.marked = true
@@ -52,36 +55,25 @@ func (r *run) generate(t target) {
 		// With commands missing, the contract would report them as removed.
 		return
 	}
-	doc := contract.Build(pkg.Types.Name(), services, shape.NewDescriber(r.loader))
-	r.checkContract(t.contract, doc)
+	t.doc = contract.Build(pkg.Types.Name(), services, shape.NewDescriber(r.loader))
 	if len(services) > 0 {
 		var err error
 		if t.code.content, err = templates.Render(model); err == nil {
-			t.contract.content, err = doc.Encode()
+			t.contract.content, err = t.doc.Encode()
 		}
 		if err != nil {
 			r.errors.Addf(token.Position{Filename: t.code.path}, "%v", err)
 		}
 	}
-	r.files = append(r.files, t.code, t.contract)
-}
-
-func (r *run) checkContract(f *file, doc *contract.Document) {
-	if !f.exists || !f.ours || r.Accept {
-		return
+	if t.old != nil && contract.Same(t.contract.old, t.contract.content) {
+		// A formatter's layout stays.
+		t.contract.content = t.contract.old
 	}
-	old, err := contract.Parse(f.old)
-	if err != nil {
-		r.errors.Addf(token.Position{Filename: f.path},
-			"the last contract cannot be read (%v), so changes cannot be checked; restore the file, or run asyncgen -accept by hand to replace it", err)
-		return
-	}
-	contract.Compare(old, doc, f.path, &r.errors)
 }
 
 // readOutsideBuild parses the package's tests and the files that this build
 // leaves out, and reports the marks in them.
-func (r *run) readOutsideBuild(t target, built []string) (files []*ast.File, excludesMarks bool) {
+func (r *run) readOutsideBuild(t *target, built []string) (files []*ast.File, excludesMarks bool) {
 	entries, err := os.ReadDir(t.found.Dir)
 	if err != nil {
 		r.errors.Addf(token.Position{}, "%v", err)

@@ -3,6 +3,7 @@ package generator
 import (
 	"bytes"
 	"errors"
+	"go/token"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -62,10 +63,42 @@ func (f *file) current() bool {
 	return !f.ours || f.exists == (f.content != nil) && bytes.Equal(f.old, f.content)
 }
 
+// plan collects the files of targets that are out of date, and says which of them the user did not ask for.
+func (r *run) plan(targets []*target) *Plan {
+	p := &Plan{dir: r.Dir}
+	for _, t := range targets {
+		for _, f := range []*file{t.code, t.contract} {
+			if t.doc == nil || f.current() {
+				continue
+			}
+			note := ""
+			switch {
+			case f.content == nil && r.GoFile != "" && f.mayBeListed(filepath.Join(r.Dir, r.GoFile)):
+				f.content, note = []byte(stub), "the package has no commands any more; delete this file, which is only emptied because go generate may still open it"
+			case t.named:
+			case f.content == nil:
+				note = "a command has moved, so generating also removes this file"
+			default:
+				note = "a command has moved, so generating also brings this file up to date"
+			}
+			if note != "" {
+				r.warnings.Addf(token.Position{Filename: f.path}, "note: %s", note)
+			}
+			p.files = append(p.files, f)
+		}
+	}
+	p.Warnings = r.warnings.Lines(r.Dir)
+	return p
+}
+
 // Diff returns the changes as a unified diff, or "" if every file is up to date.
 func (p *Plan) Diff() string {
 	var diff strings.Builder
 	for _, f := range p.files {
+		if f.isStub() && (f.content == nil || f.current()) {
+			// It is in no build, and go generate could not mend it.
+			continue
+		}
 		name := filepath.ToSlash(diag.Relative(p.dir, f.path))
 		if len(f.old)+len(f.content) == 0 {
 			diff.WriteString("--- " + name + "\n+++ /dev/null\n")

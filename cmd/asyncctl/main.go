@@ -16,6 +16,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/asyncgen/asyncgen/cmd/internal/version"
 	"github.com/asyncgen/asyncgen/internal/adminclient"
 	"github.com/asyncgen/asyncgen/internal/report"
 )
@@ -68,6 +69,7 @@ func run(args []string, getenv func(string) string, stdout, stderr io.Writer) in
 	flags.StringVar(&o.command, "command", "", "only the dead letters of this command `name`")
 	flags.IntVar(&o.limit, "limit", 0, "the size of a page of dead letters (default 50)")
 	flags.StringVar(&o.cursor, "cursor", "", "the page of dead letters to begin at")
+	showVersion := flags.Bool("version", false, "print the version of asyncctl and exit")
 	flags.Usage = func() {
 		_, _ = io.WriteString(stderr, usage)
 		flags.PrintDefaults()
@@ -77,6 +79,10 @@ func run(args []string, getenv func(string) string, stdout, stderr io.Writer) in
 		return 0
 	} else if err != nil {
 		return 2
+	}
+	if *showVersion {
+		_, _ = fmt.Fprintln(stdout, version.Line("asyncctl"))
+		return 0
 	}
 	fail := func(code int, err error) int {
 		_, _ = fmt.Fprintln(stderr, "asyncctl:", escape(err.Error()))

@@ -80,5 +80,6 @@ func TestEachCommand(t *testing.T) {
 	ctl("-url "+server.URL+" status", 1, "check the address")
 	env["ASYNCCTL_TOKEN"] = "wrong"
 	ctl("status", 1, "credentials")
+	ctl("-url nowhere -version", 0, `^asyncctl \S+ go1\.\S+\n$`)
 	ctl("-url "+strings.Replace(server.URL, "//", "//ops:secret@", 1)+"/async/ health", 0, "ready")
 }

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -55,6 +57,54 @@ func TestCommandLine(t *testing.T) {
 
 	expect(t, m, 2, "put flags before", "tool", "asyncgen", ".", "-check")
 	expect(t, m, 2, "usage: go tool asyncgen", "tool", "asyncgen", "-nope")
+}
+
+func TestVersion(t *testing.T) {
+	expect(t, testmod.New(t), 0, "asyncgen v0.0.0 => "+filepath.ToSlash(testmod.Root())+" (devel) go1.", "tool", "asyncgen", "-version")
+}
+
+func TestARunWithNoMarkSaysSo(t *testing.T) {
+	const warning = "is marked, so nothing was generated"
+	m := testmod.New(t)
+	m.Write("mail/mail.go", mail)
+	m.Go("generate", "./...")
+	m.Write("mail/mail.go", "package app\n\n//go:generate go tool asyncgen\n")
+	expect(t, m, 0, warning, "tool", "asyncgen", "-accept", "./mail")
+	expect(t, m, 0, warning, "tool", "asyncgen", "-check", "./...")
+	expect(t, m, 0, filepath.Join("mail", "mail.go")+`:3: warning: no method in "." `+warning, "generate", "./...")
+}
+
+// go generate lists the packages' files first, and fails if it then finds one gone.
+func TestMovingAFileUnderGoGenerate(t *testing.T) {
+	m := testmod.New(t)
+	// Each old package keeps a go:generate line that comes before or after its generated code, or none.
+	stays := map[string]string{"after": "doc.go", "before": "api.go", "never": "notes.txt"}
+	marked := func(pkg, options string) string {
+		return "package " + pkg + "\n\n//go:generate go tool asyncgen\n\ntype Mailer interface {\n\t//async:command " + options + "\n\tSend() error\n}\n"
+	}
+	for pkg, file := range stays {
+		m.Write("old/"+pkg+"/"+file, "package "+pkg+"\n\n//go:generate go tool asyncgen\n")
+		m.Write("old/"+pkg+"/mail.go", marked(pkg, ""))
+	}
+	m.Go("tool", "asyncgen", "./...")
+	for pkg := range stays {
+		if err := os.Remove(filepath.Join(m.Dir, "old", pkg, "mail.go")); err != nil {
+			t.Fatal(err)
+		}
+		m.Write("new/"+pkg+"/mail.go", marked("mail", "was="+pkg+".Mailer.Send"))
+	}
+	expect(t, m, 0, "async_gen.go: note: the package has no commands any more; delete this file", "generate", "./...")
+	m.Go("tool", "asyncgen", "-check", "./...")
+	m.Go("build", "./...")
+	if left := m.Read("old/after/async_gen.go"); left != "" {
+		t.Errorf("the package's own run left:\n%s", left)
+	}
+	m.Go("tool", "asyncgen", "./...")
+	for pkg := range stays {
+		if entries, _ := os.ReadDir(filepath.Join(m.Dir, "old", pkg)); len(entries) != 1 {
+			t.Errorf("old/%s has %v", pkg, entries)
+		}
+	}
 }
 
 func TestTheCompilerChecksEachCommand(t *testing.T) {

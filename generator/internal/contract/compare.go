@@ -3,7 +3,6 @@ package contract
 import (
 	"cmp"
 	"fmt"
-	"go/token"
 	"maps"
 	"slices"
 	"strings"
@@ -14,52 +13,23 @@ import (
 	"github.com/asyncgen/asyncgen/internal/suggest"
 )
 
-const orAccept = "or run asyncgen -accept by hand once none is queued"
-
-// Compare adds to diags each change from old, which is stored at path, that would misread a queued message.
-func Compare(old, current *Document, path string, diags *diag.List) {
-	routes := map[string]*message{}
-	for _, m := range current.Components.Messages {
-		for _, name := range m.names() {
-			routes[name] = m
-		}
+// Compare returns each change that would misread a queued message of the command that has name in
+// both documents, which may be those of two packages. Each text ends with its fix.
+func Compare(old, current *Document, name string) diag.List {
+	c := comparison{
+		old: old.Components.Schemas, current: current.Components.Schemas,
+		oldPackage: old.Package(), currentPackage: current.Package(), after: current.byName[name],
 	}
-	known := map[string]bool{}
-	for _, m := range old.Components.Messages {
-		known[m.Name] = true
-	}
-	var newcomers []string
-	for _, name := range slices.Sorted(maps.Keys(routes)) {
-		if !known[name] && routes[name].Name == name {
-			newcomers = append(newcomers, name)
-		}
-	}
-	for _, key := range slices.Sorted(maps.Keys(old.Components.Messages)) {
-		before := old.Components.Messages[key]
-		for _, name := range before.names() {
-			after := routes[name]
-			if after != nil {
-				c := comparison{old: old.Components.Schemas, current: current.Components.Schemas, after: after, diags: diags}
-				c.messages(before)
-			} else if heir := cmp.Or(routes[before.Name], routes[suggest.Nearest(name, newcomers)]); heir != nil {
-				mark := heir.command.Mark
-				diags.Addf(mark.Pos, "%s: the command %s is gone, so its queued messages would never run; if this method is its successor add was=%[2]s, %s",
-					mark.Label(), name, orAccept)
-			} else {
-				diags.Addf(token.Position{Filename: path}, "the command %s is gone, so its queued messages would never run; put it back, add was=%[1]s to its successor, %s",
-					name, orAccept)
-			}
-		}
-	}
+	c.messages(old.byName[name])
+	return c.diags
 }
-
-func (m *message) names() []string { return append([]string{m.Name}, m.Was...) }
 
 // comparison compares one command with its earlier self.
 type comparison struct {
-	old, current shape.Defs
-	after        *message
-	diags        *diag.List
+	old, current               shape.Defs
+	after                      *message
+	oldPackage, currentPackage string
+	diags                      diag.List
 	// holders says what would be misread.
 	holders string
 	seen    map[[2]*shape.Schema]bool
@@ -67,7 +37,7 @@ type comparison struct {
 
 func (c *comparison) refuse(fix, format string, args ...any) {
 	mark := c.after.command.Mark
-	c.diags.Addf(mark.Pos, "%s: %s; %s, %s", mark.Label(), fmt.Sprintf(format, args...), fix, orAccept)
+	c.diags.Addf(mark.Pos, "%s: %s; %s", mark.Label(), fmt.Sprintf(format, args...), fix)
 }
 
 func (c *comparison) lenient() bool { return c.after.command.Mark.Options.Lenient }
@@ -152,7 +122,7 @@ func (c *comparison) values(path string, before, after *shape.Schema) {
 	before, wasNullable := c.old.Resolve(before)
 	after, nullable := c.current.Resolve(after)
 	const keep = "keep the old type and add a new field or command"
-	if !fits(before, after) {
+	if !fits(before, after) && !c.movedAlong(before, after) {
 		c.refuse(keep, "the type of %s changed from %s to %s, which may not hold what %s have", path, typeName(before), typeName(after), c.holders)
 		return
 	}
@@ -175,6 +145,12 @@ func (c *comparison) values(path string, before, after *shape.Schema) {
 	default:
 		c.fields(path, before, after)
 	}
+}
+
+// movedAlong reports whether a type that writes its own JSON has only gone to another package with the command.
+func (c *comparison) movedAlong(before, after *shape.Schema) bool {
+	name, own := strings.CutPrefix(before.GoType, c.oldPackage+".")
+	return own && after.GoType == c.currentPackage+"."+name && kind(before) == kind(after)
 }
 
 func (c *comparison) fields(path string, before, after *shape.Schema) {

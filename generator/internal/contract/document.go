@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"reflect"
 
 	"github.com/asyncgen/asyncgen/generator/internal/directive"
 	"github.com/asyncgen/asyncgen/generator/internal/service"
@@ -30,6 +31,8 @@ type Document struct {
 	Channels           map[string]channel   `json:"channels"`
 	Operations         map[string]operation `json:"operations"`
 	Components         components           `json:"components"`
+
+	byName map[string]*message
 }
 
 type info struct {
@@ -151,6 +154,7 @@ func describe(c *service.Command, describer *shape.Describer) *message {
 func (d *Document) add(m *message) {
 	key := shape.Key(m.Name, func(key string) bool { return d.Components.Messages[key] != nil })
 	d.Components.Messages[key] = m
+	d.index(m)
 	name := cmp.Or(m.Queue, mainChannel)
 	if _, ok := d.Channels[name]; !ok {
 		address := "{queue}"
@@ -182,6 +186,13 @@ func (d *Document) Encode() ([]byte, error) {
 	return buf.Bytes(), err
 }
 
+// Same reports whether two stored documents are the same JSON, however it is laid out. Numbers
+// are compared as doubles, since some formatters round the bounds of 64-bit integers.
+func Same(a, b []byte) bool {
+	var x, y any
+	return bytes.Equal(a, b) || json.Unmarshal(a, &x) == nil && json.Unmarshal(b, &y) == nil && reflect.DeepEqual(x, y)
+}
+
 // IsOurs reports whether asyncgen wrote data.
 func IsOurs(data []byte) bool { return bytes.Contains(data, []byte(ownerKey)) }
 
@@ -199,6 +210,7 @@ func Parse(data []byte) (*Document, error) {
 		if m == nil || m.Name == "" || m.Payload == nil {
 			return nil, fmt.Errorf("the message %q has no name or no payload", key)
 		}
+		doc.index(m)
 	}
 	return doc, nil
 }

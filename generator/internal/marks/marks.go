@@ -3,6 +3,7 @@
 package marks
 
 import (
+	"cmp"
 	"go/ast"
 	"go/token"
 	"strings"
@@ -23,6 +24,9 @@ type Mark struct {
 
 // Label names the method in a diagnostic.
 func (m *Mark) Label() string { return m.Type + "." + m.Method }
+
+// Name returns the command's name on the wire.
+func (m *Mark) Name() string { return cmp.Or(m.Options.Name, m.Package+"."+m.Label()) }
 
 // First returns the position of file's first mark.
 func First(file *ast.File) token.Pos {

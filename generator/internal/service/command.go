@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"fmt"
 	"go/types"
 	"slices"
@@ -60,7 +59,7 @@ func (b *builder) addCommand(m marked) {
 	b.used[m.mark] = true
 	c := commandBuilder{builder: b, method: m.method, Command: &Command{
 		Mark:      m.mark,
-		Name:      cmp.Or(m.mark.Options.Name, m.mark.Package+"."+m.mark.Label()),
+		Name:      m.mark.Name(),
 		Signature: m.method.Signature(),
 	}}
 	if !b.visible(m.method) {

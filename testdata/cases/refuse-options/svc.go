@@ -54,4 +54,8 @@ type Shop interface {
 	Undeclared(ctx context.Context) error
 	//async:command errors=unicode.ErrNone
 	NoErrors(ctx context.Context) error
+	//async:command wasqueue=main
+	Unmoved(ctx context.Context) error
+	//async:command queue=heavy wasqueue=dead
+	Reserved(ctx context.Context) error
 }
