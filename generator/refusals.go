@@ -17,12 +17,13 @@ type review struct {
 	*scope
 	errors, warnings *diag.List
 	// refused has the changes that would misread queued messages, under the target whose -accept takes them.
-	refused map[*target]diag.List
+	refused  map[*target]diag.List
+	surveyed map[*target][]*neighbour
 }
 
 // checkContracts adds to errors each change that would misread or strand a queued message, and is not accepted.
 func (s *scope) checkContracts(errors, warnings *diag.List) {
-	r := review{scope: s, errors: errors, warnings: warnings, refused: map[*target]diag.List{}}
+	r := review{scope: s, errors: errors, warnings: warnings, refused: map[*target]diag.List{}, surveyed: map[*target][]*neighbour{}}
 	for _, t := range s.targets {
 		if t.doc != nil {
 			r.checkStored(t)
@@ -66,8 +67,7 @@ func (r review) checkStored(t *target) {
 		for _, heir := range heirs {
 			r.compare(t.old, heir, name)
 		}
-		// The successor may be in a package that has faults.
-		if len(heirs) == 0 && !r.awaitsFaulty(name) {
+		if len(heirs) == 0 && !r.awaitsFaulty(t, name) {
 			r.refused[t] = append(r.refused[t], r.gone(t, name))
 		}
 	}
@@ -87,9 +87,19 @@ func (r review) heirs(t *target, name string) []*target {
 	})
 }
 
-func (r review) awaitsFaulty(name string) bool {
-	return slices.ContainsFunc(r.targets, func(t *target) bool { return t.named && t.doc == nil && len(*r.errors) > 0 }) ||
-		slices.ContainsFunc(r.neighbours, func(n *neighbour) bool { return n.loaded != nil && len(n.loaded.faults) > 0 && n.mark(name) != nil })
+// awaitsFaulty reports whether the name's successor is in a package whose faults already fail the run.
+func (r review) awaitsFaulty(t *target, name string) bool {
+	return len(*r.errors) > 0 && slices.ContainsFunc(r.others(t), func(n *neighbour) bool {
+		return n.mark(name) != nil && slices.ContainsFunc(r.targets, func(o *target) bool { return o.dir == n.Dir && o.doc == nil })
+	})
+}
+
+// others returns the other folders of t's module, whether or not they are in the run.
+func (r review) others(t *target) []*neighbour {
+	if _, ok := r.surveyed[t]; !ok {
+		r.surveyed[t] = findNeighbours(r.Dir, []*target{t})
+	}
+	return r.surveyed[t]
 }
 
 // checkNewWas compares a name that is new in was= with the contracts that have it, where no move accounts for it.
@@ -112,7 +122,7 @@ func (r review) checkNewWas(t *target) {
 		for _, old := range holders {
 			r.compare(old, t, name)
 		}
-		if len(holders) == 0 {
+		if len(holders) == 0 && t.unreadable == nil {
 			r.warnings.Addf(mark.Pos, "warning: %s: no %s of the module has %s, so its types were not compared; check the name in was=, and the types",
 				mark.Label(), contractFile, name)
 		}
@@ -162,7 +172,7 @@ func (r review) likelySuccessor(t *target, name string) *marks.Mark {
 // namesake returns a mark in another folder that has the name, or else the same
 // type and method, together with the stored contract of its folder.
 func (r review) namesake(t *target, name string) (found *marks.Mark, stored *contract.Document) {
-	for _, n := range findNeighbours(r.Dir, []*target{t}) {
+	for _, n := range r.others(t) {
 		if m := n.mark(name); m != nil {
 			return m, n.old()
 		}
