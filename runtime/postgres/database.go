@@ -51,6 +51,7 @@ func (db *database) RenewedElsewhere(context.Context, []int64) (int, error) { re
 const (
 	readOnly             = "25006"
 	serializationFailure = "40001"
+	undefinedTable       = "42P01"
 	lockNotAvailable     = "55P03"
 	queryCanceled        = "57014"
 )
@@ -70,6 +71,9 @@ func (db *database) Classify(err error) sqlq.Fault {
 	e, answered := errors.AsType[*pgconn.PgError](err)
 	switch {
 	case errors.Is(err, pgx.ErrTxClosed) || errors.Is(err, sql.ErrTxDone):
+		return sqlq.Refused
+	// Another driver does not tell the severity. These are of a transaction that had failed, and of a statement that cannot run.
+	case !answered && (strings.HasPrefix(sqlState(err), "25") || strings.HasPrefix(sqlState(err), "42")):
 		return sqlq.Refused
 	case !answered || e.SeverityUnlocalized != "ERROR" || strings.HasPrefix(e.Code, "08"):
 		return sqlq.Lost

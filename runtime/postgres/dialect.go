@@ -12,6 +12,11 @@ import (
 //go:embed schema_1.sql
 var schema1 string
 
+// revision2 is optional, and leaves the schema's version at 1: every release works with it and without it.
+//
+//go:embed revision_2.sql
+var revision2 string
+
 // steering leaves the planner no choice, whatever its statistics say: with no
 // scan of a table and no sort, only the index that has a statement's ORDER BY
 // can serve it. The settings last for one transaction, so they pass through a pooler.
@@ -39,9 +44,10 @@ func dialect(schema string) sqlq.Dialect {
 			"{now}", "(date_part('epoch', statement_timestamp()) * 1000000)::bigint",
 			"{no bytes}", "''::bytea",
 		),
-		Prune:      `DELETE FROM {%[1]s}` + unlocked(` FROM {%[1]s} WHERE expires <= {now} ORDER BY expires LIMIT %[2]d`),
-		Steer:      "SELECT " + steering,
-		Place:      "current_database()::text",
-		Migrations: []string{schema1},
+		Prune:            `DELETE FROM {%[1]s}` + unlocked(` FROM {%[1]s} WHERE expires <= {now} ORDER BY expires LIMIT %[2]d`),
+		Steer:            "SELECT " + steering,
+		Place:            "current_database()::text",
+		InsertIdentifies: true,
+		Migrations:       []string{schema1},
 	}
 }

@@ -9,7 +9,6 @@ import (
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
-	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
 const (
@@ -141,9 +140,7 @@ func (n *notifier) notify() bool {
 	n.mu.Unlock()
 	var payloads []string
 	for key, earliest := range due {
-		if wait := max(key.by-now, 0); wait <= sqlq.NoticeHorizon.Microseconds() {
-			payloads = append(payloads, fmt.Sprintf("%d %d %s", earliest, wait, key.topic))
-		}
+		payloads = append(payloads, fmt.Sprintf("%d %d %s", earliest, max(key.by-now, 0), key.topic))
 	}
 	if err == nil && len(payloads) > 0 {
 		_, _ = n.db.own.Exec(ctx, `SELECT pg_notify('asyncgen', payload) FROM unnest($1::text[]) AS payload`, payloads)

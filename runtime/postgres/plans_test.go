@@ -107,5 +107,5 @@ func checkPlans(t *testing.T, url string) {
 			return !ran
 		})
 		return ran
-	}, "SET due = (date_part", "ORDER BY expires", "SET lease = 0", "SELECT lease FROM", "ON CONFLICT (seq)")
+	}, "SET due = (date_part", "ORDER BY expires", "SET lease = 0", "SELECT lease FROM", "asyncgen.quiet")
 }

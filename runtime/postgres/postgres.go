@@ -41,17 +41,23 @@ func WithLease(d time.Duration) Option { return func(s *sqlq.Settings) { s.Lease
 // WithLogger sets where trouble that the backend waits out is logged. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(s *sqlq.Settings) { s.Logger = logger } }
 
-// WithoutMigrations makes opening refuse a schema that is not current, in place of migrating it.
+// WithoutMigrations makes opening change nothing in the schema. It refuses one that it cannot work with.
 func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigrations = true } }
 
 // WithSchema sets the schema of the tables. Migrating creates it if it is missing. The default is
 // the first schema on the connection's search path that has the tables, or else the first that exists.
 func WithSchema(name string) Option { return func(s *sqlq.Settings) { s.Schema = name } }
 
-// MigrationSQL returns the statements that take a database from a schema
-// version to the current one. An empty database has version 0. They name no
-// schema, so run them with the tables' one first on the search path.
-func MigrationSQL(from int) string { return dialect("").Script(from) }
+// MigrationSQL returns the statements that a database of some revision lacks. An empty database
+// has revision 0, that of the first release has 1, and the current one is 2. The statements name
+// no schema, so run them with the tables' one first on the search path.
+func MigrationSQL(from int) string {
+	d := dialect("")
+	if from >= 2 {
+		return ""
+	}
+	return d.Script(from) + "-- asyncgen revision 2\n" + d.SQL(revision2)
+}
 
 // Open connects to url, which is anything that [pgxpool.ParseConfig] takes, and
 // migrates the tables. The URL's pool_max_conns bounds the methods marked tx that run at once.
@@ -83,13 +89,14 @@ func open(ctx context.Context, pool *pgxpool.Pool, owned bool, opts []Option) (*
 	for _, opt := range opts {
 		opt(&settings)
 	}
+	settings.Logger = cmp.Or(settings.Logger, slog.Default())
 	ctx, cancel := driver.WithDefaultTimeout(ctx, openTimeout)
 	defer cancel()
 	p, err := newPools(ctx, pool, owned)
 	if err != nil {
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
-	if settings.Schema, err = findSchema(ctx, querier{p.own}, settings.Schema, cmp.Or(settings.Logger, slog.Default())); err != nil {
+	if settings.Schema, err = findSchema(ctx, querier{p.own}, settings.Schema, settings.Logger); err != nil {
 		p.close()
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
@@ -99,6 +106,7 @@ func open(ctx context.Context, pool *pgxpool.Pool, owned bool, opts []Option) (*
 		db.close()
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
+	db.revise(ctx, settings)
 	return &Backend{db: db, engine: engine}, nil
 }
 

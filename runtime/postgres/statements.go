@@ -6,8 +6,8 @@ import "github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 type statements struct {
 	// These each work on a whole step's rows.
 	held, remove, release, renew, set, insert, claim string
-	// These run in the application's transactions, which are not steered, and so search for nothing.
-	setOne, insertOne, setDue string
+	// These run in the application's transactions, which are not steered, and so search no table that grows.
+	setOne, insertOne string
 	// ended returns those of a list of transactions that have, and the time.
 	ended string
 }
@@ -32,11 +32,11 @@ func newStatements(d sqlq.Dialect) statements {
 			UPDATE {messages} AS m SET lease = $7 + seq, due = (SELECT {now} + $8) FROM next WHERE m.ctid = next.address
 			RETURNING seq, next.due, next.lease, id, command, metadata, payload`),
 
-		setOne:    d.SQL(sqlq.SetRecord),
-		insertOne: d.SQL(sqlq.InsertRow + ` RETURNING seq`),
-		// This is an UPDATE that has no plan to get wrong: a conflict is always found through its index.
-		setDue: d.SQL(`INSERT INTO {messages} (seq, topic, command, payload) OVERRIDING SYSTEM VALUE VALUES ($1, '', '', '')
-			ON CONFLICT (seq) DO UPDATE SET due = {now} + $2 RETURNING pg_current_xact_id()::text, due`),
+		setOne: d.SQL(sqlq.SetRecord),
+		insertOne: d.SQL(`INSERT INTO {messages} (topic, due, expires, id, command, metadata, payload)
+			SELECT $1::text, {now} + $2, {now} + nullif($3::bigint, 0), $4::bytea, $5::bytea, $6::text, $7::bytea
+			FROM {schema} WHERE id = $8 AND ` + d.Place + ` = $9
+			RETURNING pg_current_xact_id()::text, {now} + $2, set_config('asyncgen.quiet', 'on', true)`),
 
 		ended: d.SQL(`SELECT ARRAY(SELECT xid FROM unnest($1::text[]) AS xid WHERE pg_visible_in_snapshot(xid::xid8, pg_current_snapshot())), {now}`),
 	}

@@ -3,6 +3,7 @@ package postgres
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"hash/fnv"
 	"time"
@@ -78,28 +79,22 @@ func (tx joined) Exec(ctx context.Context, query string, args ...any) (int64, er
 	return n, err
 }
 
-// Insert keeps the table's trigger from notifying, since that takes a lock of the
-// whole server until the commit. The trigger passes over a row that is not due soon,
-// and over updates. So a row is inserted as delayed, and is then given its time.
-func (tx joined) Insert(ctx context.Context, rows []sqlq.Row) error {
-	const unnoticed = sqlq.NoticeHorizon + time.Second
+// Insert leaves it to the notifier to tell the workers, since the table's
+// trigger would take a lock of the whole server until the commit.
+func (tx joined) Insert(ctx context.Context, rows []sqlq.Row, on sqlq.Identity) error {
 	for _, row := range rows {
-		wait := row.Wait
-		row.Wait = max(wait, unnoticed)
-		var seq int64
-		if err := tx.Query(ctx, tx.db.statements.insertOne, row.Args(), func(from sqlq.Scanner) error { return from.Scan(&seq) }); err != nil {
+		sent := uncommitted{topic: row.Topic, delayed: row.Wait > 0}
+		err := tx.Query(ctx, tx.db.statements.insertOne, append(row.Args(), on.ID, on.Place), func(from sqlq.Scanner) error {
+			return from.Scan(&sent.xid, &sent.due, new(string))
+		})
+		switch {
+		case err == nil && sent.xid == "" || sqlState(err) == undefinedTable:
+			return driver.NotSent(errors.Join(driver.ErrForeignTx, err))
+		case err != nil:
 			return err
+		case row.Wait <= sqlq.NoticeHorizon:
+			tx.db.notifier.add(sent)
 		}
-		if wait >= unnoticed {
-			continue
-		}
-		sent := uncommitted{topic: row.Topic, delayed: wait > 0}
-		if err := tx.Query(ctx, tx.db.statements.setDue, []any{seq, sqlq.Micros(wait)}, func(from sqlq.Scanner) error {
-			return from.Scan(&sent.xid, &sent.due)
-		}); err != nil {
-			return err
-		}
-		tx.db.notifier.add(sent)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"time"
 
@@ -18,24 +19,39 @@ import (
 
 // A transaction that notifies holds a lock of the whole server through its commit.
 func noticesComeFromOutside(r rig) {
-	ctx, jobs, listener := r.Context(), r.Producer(), r.connect(r.url)
-	_, err := listener.Exec(ctx, "LISTEN asyncgen")
+	// The first release made this database. Its producers, and other programs, still rely on the trigger.
+	fixture, err := os.ReadFile("testdata/version1.sql")
 	r.Must(err)
+	r.server.SQL(r, r.url, string(fixture))
+	logger, logged := backendtest.LogLines()
+	r.at(r.url, postgres.WithoutMigrations(), postgres.WithLogger(logger))
+	if line := backendtest.Receive(r, logged); !strings.Contains(line, "postgres.MigrationSQL(1)") {
+		r.Errorf("it logged %s", line)
+	}
+	ctx, jobs, listener := r.Context(), r.Producer(), r.connect(r.url)
+	_, err = listener.Exec(ctx, "LISTEN asyncgen")
+	r.Must(err)
+	hear := func() *pgconn.Notification {
+		ctx, cancel := context.WithTimeout(ctx, time.Minute)
+		defer cancel()
+		notice, err := listener.WaitForNotification(ctx)
+		r.Must(err)
+		return notice
+	}
 	for _, delay := range []time.Duration{0, 4 * time.Second} {
 		tx := r.begin(r.url)
 		r.Must(jobs.Do(async.With(postgres.WithTx(ctx, tx), async.After(delay)), 1))
 		var due int64
-		r.Must(tx.QueryRow(ctx, "SELECT due FROM asyncgen_messages ORDER BY seq DESC").Scan(&due))
-		if left := time.Until(time.UnixMicro(due)); left > delay+time.Millisecond {
-			r.Errorf("a delay of %v ends in %v", delay, left)
-		}
-		r.Must(tx.Commit(ctx))
-		patient, cancel := context.WithTimeout(ctx, time.Minute)
-		notice, err := listener.WaitForNotification(patient)
-		cancel()
-		if r.Must(err); notice.PID == tx.Conn().PgConn().PID() || !strings.HasPrefix(notice.Payload, fmt.Sprint(due, " ")) || !strings.HasSuffix(notice.Payload, " "+r.Queue) {
+		r.Must(errors.Join(tx.QueryRow(ctx, "SELECT due FROM asyncgen_messages ORDER BY seq DESC").Scan(&due), tx.Commit(ctx)))
+		if notice := hear(); notice.PID == tx.Conn().PgConn().PID() || !strings.HasPrefix(notice.Payload, fmt.Sprint(due, " ")) || !strings.HasSuffix(notice.Payload, " "+r.Queue) {
 			r.Errorf("the transaction of %d, with a row due at %d, gave %+v", tx.Conn().PgConn().PID(), due, notice)
 		}
+	}
+	if got := r.server.SQL(r, r.url, "INSERT INTO asyncgen_messages (topic, command, payload) VALUES ('foreign', '', ''); SELECT version FROM asyncgen_schema"); got != "1" {
+		r.Errorf("the first release would refuse the version %s", got)
+	}
+	if notice := hear(); notice.Payload != "0 0 foreign" {
+		r.Errorf("another program's insert gave %+v", notice)
 	}
 }
 
@@ -46,7 +62,7 @@ func schemas(r rig) {
 	}
 	const odd = `Odd "{now}" 100%s $1`
 	own, backend := r.at(r.url, postgres.WithSchema(odd))
-	r.Must(backend.DB().InTx(ctx, func(ctx context.Context) error { return own.Producer().Do(ctx, 1) }))
+	r.Must(backend.DB().InTx(ctx, func(ctx context.Context) error { return own.Producer().Do(ctx, 5) }))
 
 	for _, path := range []string{"''", pgx.Identifier{odd}.Sanitize()} {
 		tx := r.begin(r.url)

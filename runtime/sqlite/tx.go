@@ -116,7 +116,7 @@ func (db *database) Join(handle any) sqlq.Tx {
 	return nil
 }
 
-func (tx joined) Insert(ctx context.Context, rows []sqlq.Row) error {
+func (tx joined) Insert(ctx context.Context, rows []sqlq.Row, _ sqlq.Identity) error {
 	_, err := tx.statements.Apply(ctx, tx, sqlq.Step{Insert: rows})
 	return err
 }

@@ -76,8 +76,9 @@ type Renewal struct{ Renewed, Locked []int64 }
 // Tx is a transaction of the application's.
 type Tx interface {
 	Querier
-	// Insert adds rows, and sees to it that workers hear of them after the commit.
-	Insert(ctx context.Context, rows []Row) error
+	// Insert adds rows, and sees to it that workers hear of them after the commit. With
+	// [Dialect.InsertIdentifies], it fails with [driver.ErrForeignTx] on any other database than on.
+	Insert(ctx context.Context, rows []Row, on Identity) error
 	// Lock sets a record, in a transaction from [Database.Begin], as [driver.Store.Lock] says.
 	Lock(ctx context.Context, r driver.Record) error
 }

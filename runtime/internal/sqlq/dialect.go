@@ -28,6 +28,8 @@ type Dialect struct {
 	Library string
 	// Migrations has the script of each version, from 1.
 	Migrations []string
+	// InsertIdentifies says that [Tx.Insert] checks the identity, which saves each send a round trip.
+	InsertIdentifies bool
 	// OneWriter says that write transactions cannot overlap.
 	OneWriter bool
 }

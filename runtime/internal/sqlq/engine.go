@@ -52,7 +52,7 @@ type Engine struct {
 	statements Statements
 	settings   Settings
 	// identity is what identityQuery gives on this database.
-	identity      identity
+	identity      Identity
 	identityQuery string
 
 	// sends carries batches, and fetches the acks and claims. With one writer they are the same lane.
@@ -127,12 +127,12 @@ func (e *Engine) Close() {
 }
 
 // ID implements [driver.Store].
-func (e *Engine) ID() string { return e.identity.id }
+func (e *Engine) ID() string { return e.identity.ID }
 
 // Driver implements [driver.Store].
 func (e *Engine) Driver() driver.Driver {
 	return driver.Driver{
-		Name: e.dialect.Name, Place: e.identity.id + " " + e.settings.Schema + " " + e.identity.place, Durable: true, Delays: true, Leases: true,
+		Name: e.dialect.Name, Place: e.identity.ID + " " + e.settings.Schema + " " + e.identity.Place, Durable: true, Delays: true, Leases: true,
 		Writable: e.writable, Depth: e.depth, Shelf: shelf{e}, Replies: replies{e}, Store: e,
 	}
 }

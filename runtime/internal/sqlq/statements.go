@@ -19,11 +19,10 @@ func RecordArgs(r driver.Record) []any {
 	return []any{r.Key, r.Version, orEmpty(r.Value), Micros(r.Keep)}
 }
 
-// InsertRow adds one row. [Row.Args] has its parameters.
-const InsertRow = `INSERT INTO {messages} (topic, due, expires, id, command, metadata, payload)
+const insertRow = `INSERT INTO {messages} (topic, due, expires, id, command, metadata, payload)
 	VALUES ($1, {now} + $2, {now} + nullif(CAST($3 AS bigint), 0), $4, $5, $6, $7)`
 
-// Args returns the parameters of [InsertRow].
+// Args returns the parameters of an insert: topic, wait, keep, ID, command, metadata and payload.
 func (r *Row) Args() []any {
 	return []any{r.Topic, Micros(r.Wait), Micros(r.Keep), r.ID, r.Command, r.Metadata, r.Payload}
 }
@@ -39,7 +38,7 @@ func (d Dialect) Statements() Statements {
 		remove:  d.SQL(`DELETE FROM {messages} WHERE seq = $1 AND lease = $2`),
 		release: d.SQL(`UPDATE {messages} SET lease = 0, due = {now} WHERE seq = $1 AND lease = $2`),
 		set:     d.SQL(SetRecord),
-		insert:  d.SQL(InsertRow),
+		insert:  d.SQL(insertRow),
 	}
 }
 

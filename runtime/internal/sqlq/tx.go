@@ -8,12 +8,12 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
-// identity tells a store from others, and from copies of it.
-type identity struct{ id, place, library string }
+// Identity tells a store from others, and from copies of it.
+type Identity struct{ ID, Place, library string }
 
-func (e *Engine) identify(ctx context.Context, q Reader) (identity, error) {
-	var found identity
-	err := q.Query(ctx, e.identityQuery, nil, func(row Scanner) error { return row.Scan(&found.id, &found.place, &found.library) })
+func (e *Engine) identify(ctx context.Context, q Reader) (Identity, error) {
+	var found Identity
+	err := q.Query(ctx, e.identityQuery, nil, func(row Scanner) error { return row.Scan(&found.ID, &found.Place, &found.library) })
 	return found, err
 }
 
@@ -56,7 +56,7 @@ func (e *Engine) Join(ctx context.Context) (Tx, error) {
 	switch found, err := e.identify(ctx, q); {
 	case err != nil:
 		return nil, fmt.Errorf("the context's transaction has ended or failed, or is on another database: %w", err)
-	case found.id != e.identity.id || found.place != e.identity.place:
+	case found.ID != e.identity.ID || found.Place != e.identity.Place:
 		return nil, driver.ErrForeignTx
 	case found.library != e.identity.library:
 		return nil, fmt.Errorf("the context's transaction is of another library than the backend's, and two on one file corrupt it; "+
@@ -84,14 +84,18 @@ func (e *Engine) commitInTx(ctx context.Context, w work) error {
 }
 
 func (e *Engine) applyInTx(ctx context.Context, w work) error {
-	q, err := e.Join(ctx)
+	var err error
+	q := e.db.Join(driver.TxFrom(ctx).Handle)
+	if q == nil || len(w.set) > 0 || !e.dialect.InsertIdentifies {
+		q, err = e.Join(ctx)
+	}
 	for i := 0; err == nil && i < len(w.set); i++ {
 		err = e.statements.Set(ctx, q, w.set[i])
 	}
 	if err != nil {
 		return driver.NotSent(err)
 	}
-	err = q.Insert(ctx, w.insert)
+	err = q.Insert(ctx, w.insert, e.identity)
 	if err != nil && e.db.Classify(err) != Lost {
 		return driver.NotSent(err)
 	}
