@@ -9,6 +9,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/jackc/pgx/v5"
+
+	"github.com/asyncgen/asyncgen/internal/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/backends"
@@ -39,6 +42,21 @@ func onPostgres(t testing.TB) place {
 func onRabbitMQ(t testing.TB) place {
 	url := testserver.RabbitMQ(t).URL
 	return func(testing.TB) string { return url }
+}
+
+// vacuumed gives a new PostgreSQL database our tables, in the state that those of a healthy queue are in.
+func vacuumed(t testing.TB, url string) string {
+	if !strings.HasPrefix(url, "postgres") {
+		return url
+	}
+	conn, err := pgx.Connect(t.Context(), url)
+	must(t, err)
+	// A vacuum cannot share a query with other statements.
+	burst, vacuum, _ := strings.Cut(postgres.MigrationSQL(0)+backendtest.Vacuumed, "VACUUM")
+	_, filled := conn.Exec(t.Context(), burst)
+	_, err = conn.Exec(t.Context(), "VACUUM"+vacuum)
+	must(t, errors.Join(filled, err, conn.Close(t.Context())))
+	return url
 }
 
 func newName() string { return "q" + rand.Text()[:10] }
@@ -84,7 +102,7 @@ func submitted(bus *async.Bus) func(context.Context, int, string) error {
 func ours(name string, at place, workers int, use usage) entrant {
 	return entrant{name, func(t testing.TB, run method) queue {
 		url := at(t)
-		return serve(t, openBus(t, url, async.Config{Queue: newName(), Workers: workers}), run, use, !strings.HasPrefix(url, "amqp"))
+		return serve(t, openBus(t, vacuumed(t, url), async.Config{Queue: newName(), Workers: workers}), run, use, !strings.HasPrefix(url, "amqp"))
 	}}
 }
 
@@ -99,7 +117,7 @@ func serve(t testing.TB, bus *async.Bus, run method, use usage, hasStore bool) q
 // throughTheOutbox sends each command in a transaction of its own.
 func throughTheOutbox(broker, database place) entrant {
 	return entrant{"in a transaction, through a PostgreSQL outbox", func(t testing.TB, run method) queue {
-		store, err := postgres.Open(t.Context(), database(t)+"?pool_max_conns=32")
+		store, err := postgres.Open(t.Context(), vacuumed(t, database(t))+"?pool_max_conns=32")
 		must(t, err)
 		t.Cleanup(func() { must(t, store.Close()) })
 		q := serve(t, openBus(t, broker(t), async.Config{Queue: newName(), Workers: workers, Store: store}), run, plain, true)
