@@ -14,6 +14,8 @@ const maxPendingAcks = 32
 type settlement struct {
 	tag           uint64
 	acked, nacked bool
+	// dead has the broker make a dead letter of a nacked message.
+	dead bool
 }
 
 // acks settles a channel's deliveries. Those that end together share one ack,
@@ -28,7 +30,7 @@ type acks struct {
 func (a *acks) send(ended []settlement) {
 	for _, s := range ended {
 		if s.nacked {
-			_ = a.ch.Nack(s.tag, false, true)
+			_ = a.ch.Nack(s.tag, false, !s.dead)
 		}
 		if s.acked || s.nacked {
 			delete(a.open, s.tag)

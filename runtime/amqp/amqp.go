@@ -19,6 +19,7 @@ import (
 	"sync/atomic"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/outage"
 )
 
 // Backend is a RabbitMQ node or cluster, and a Watermill publisher and subscriber.
@@ -28,8 +29,10 @@ type Backend struct {
 	// nextNode is where the next dial begins: the last node that answered.
 	nextNode  atomic.Int64
 	publisher publisher
-	// counting has the session for counts, or nil, while nobody uses it.
-	counting chan *session
+	// counter has the session for counts, or nil, while nobody uses it.
+	counter chan *session
+	stalls  stalls
+	outage  *outage.Log
 
 	life context.Context
 	end  context.CancelCauseFunc
@@ -52,7 +55,7 @@ func WithTLS(config *tls.Config) Option {
 	return func(s *settings) { s.tls = config }
 }
 
-// WithLogger sets where lost and regained connections are logged. The default is [slog.Default].
+// WithLogger sets where the start and the end of an outage are logged. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option {
 	return func(s *settings) { s.logger = logger }
 }
@@ -62,24 +65,26 @@ func WithLogger(logger *slog.Logger) Option {
 //
 //	amqps://user:password@one:5671,two:5671,three:5671/vhost
 func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
-	b := &Backend{counting: make(chan *session, 1)}
-	b.counting <- nil
+	b := &Backend{counter: make(chan *session, 1), stalls: stalls{why: map[*subscription]error{}}}
+	b.counter <- nil
 	for _, opt := range opts {
 		opt(&b.settings)
 	}
 	if b.logger == nil {
 		b.logger = slog.Default()
 	}
+	b.outage = outage.New(b.logger, "amqp")
 	var err error
 	if b.nodes, err = parseNodes(url, b.tls != nil); err != nil {
 		return nil, fmt.Errorf("amqp: open: %w", err)
 	}
 	b.life, b.end = context.WithCancelCause(context.Background())
-	first, err := b.dial(ctx, "publisher")
+	first, err := b.dial(ctx, forPublishing)
 	if err != nil {
 		_ = b.Close()
 		return nil, fmt.Errorf("amqp: open: %w", err)
 	}
+	b.publisher.obstructed = make(chan struct{})
 	b.publisher.connect(first)
 	b.spawn(func() { b.keepPublisherConnected(first) })
 	return b, nil

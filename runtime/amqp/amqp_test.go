@@ -34,6 +34,7 @@ type rig struct {
 
 // The tests share a server, which takes seconds to start. Each leaves it running.
 func TestRabbitMQ(t *testing.T) {
+	t.Parallel()
 	certs := newCertificates(t)
 	server := testserver.RabbitMQ(t, certs.serverConfig()...)
 	for _, test := range []struct {
@@ -53,6 +54,7 @@ func TestRabbitMQ(t *testing.T) {
 		{"Suite", func(r rig) { backendtest.Run(r.TB.(*testing.T), r.Open) }},
 		{"TLS", certs.test},
 		{"ForeignHeaders", foreignHeaders},
+		{"FrameMaxInURL", frameMaxInURL},
 		{"DeletedQueues", deletedQueues},
 		{"OtherSettings", otherSettings},
 		{"ListingLosesNothing", listingLosesNothing},
@@ -123,6 +125,7 @@ func otherSettings(r rig) {
 			r.Errorf("got %v", err)
 		}
 	}
+	r.awaitUnhealthy(r.Bus(async.Config{}), "exists with other settings")
 	// Another queue on the same connection is not affected.
 	r.Must(testjobs.NewJobsProducer(bus).Heavy(r.Context(), 1))
 }

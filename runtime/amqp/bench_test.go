@@ -2,9 +2,11 @@ package amqp_test
 
 import (
 	"context"
+	"errors"
 	"runtime"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"github.com/asyncgen/asyncgen/internal/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testserver"
@@ -57,5 +59,34 @@ func BenchmarkWorkerMemory(b *testing.B) {
 		b.ReportMetric(small, "MiB@100k")
 		b.ReportMetric(large, "MiB@1M")
 		b.ReportMetric(large/small, "ratio")
+	}
+}
+
+// It reports the seconds that each look at 50,000 dead letters takes. Get looks for one that is not there.
+func BenchmarkBrowse(b *testing.B) {
+	const letters = 50_000
+	url := testserver.RabbitMQ(b).URL
+	timed := func(unit string, look func()) {
+		start := time.Now()
+		look()
+		b.ReportMetric(time.Since(start).Seconds(), unit)
+	}
+	for b.Loop() {
+		r := rig{Rig: backendtest.NewRig(b, opener(url))}
+		r.bury(letters, func(int) string { return "do" })
+		dead := r.Bus(async.Config{}).DeadLetters()
+		list := func() {
+			if page, err := dead.List(b.Context(), async.DeadQuery{}); len(page.Letters) != 50 || err != nil {
+				b.Fatalf("listed %d, %v", len(page.Letters), err)
+			}
+		}
+		timed("s/List", list)
+		timed("s/Get", func() {
+			if _, err := dead.Get(b.Context(), "nobody"); !errors.Is(err, async.ErrNotFound) {
+				b.Fatal(err)
+			}
+		})
+		timed("s/List-after-Get", list)
+		b.ReportMetric(0, "ns/op")
 	}
 }

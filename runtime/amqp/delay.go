@@ -3,6 +3,7 @@ package amqp
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"time"
 
@@ -53,12 +54,10 @@ func (s *subscription) startReleasing(session *session) (stop func()) {
 	var running sync.WaitGroup
 	if !wire.IsDead(s.topic) {
 		running.Go(func() {
-			var last string
 			for misses := 0; ctx.Err() == nil; misses++ {
 				err := s.release(ctx, session)
-				if err != nil && ctx.Err() == nil && session.ctx.Err() == nil && err.Error() != last {
-					last = err.Error()
-					s.logger.Warn("amqp: not releasing delayed commands; trying again", "queue", s.topic, "error", last)
+				if err != nil && ctx.Err() == nil && !session.conn.IsClosed() {
+					s.outage.Failed(s.holding(), err)
 				}
 				driver.Pause(ctx, misses)
 			}
@@ -71,6 +70,10 @@ func (s *subscription) startReleasing(session *session) (stop func()) {
 	}
 }
 
+// holding and releasing name activities for the outage log.
+func (s *subscription) holding() string   { return "read the holding queues of " + s.topic }
+func (s *subscription) releasing() string { return "release delayed commands to " + s.topic }
+
 // release returns when ctx ends, or when the channel or a holding queue is gone.
 func (s *subscription) release(ctx context.Context, session *session) error {
 	ch, err := session.conn.Channel()
@@ -78,7 +81,7 @@ func (s *subscription) release(ctx context.Context, session *session) error {
 		return err
 	}
 	defer func() { _ = ch.Close() }()
-	if err := s.awaitDelayed(ctx, ch); err != nil {
+	if err := s.awaitDelayed(ctx, session, ch); err != nil {
 		return err
 	}
 	if err := ch.Qos(stepWindow, 0, false); err != nil {
@@ -94,6 +97,7 @@ func (s *subscription) release(ctx context.Context, session *session) error {
 	}); err != nil {
 		return err
 	}
+	s.outage.Worked(s.holding())
 	ctx, fail := context.WithCancelCause(ctx)
 	var holding sync.WaitGroup
 	for _, deliveries := range steps {
@@ -123,25 +127,32 @@ func (s *subscription) release(ctx context.Context, session *session) error {
 
 // awaitDelayed declares the ladder, and returns once a message is on it. A
 // service that never delays or retries thus has consumers on its work queue alone.
-func (s *subscription) awaitDelayed(ctx context.Context, ch *amqp091.Channel) error {
+func (s *subscription) awaitDelayed(ctx context.Context, session *session, ch *amqp091.Channel) error {
 	waiting := 0
-	count := func(step time.Duration) error {
+	for _, step := range ladder {
+		to := destination{s.topic, step}
+		if _, err := to.declare(session); err != nil {
+			return err
+		}
+		q, err := count(session, to.queue())
+		if err = errors.Join(err, ctx.Err()); err != nil {
+			return err
+		}
+		// A queue that the user may not count is consumed as if it had messages.
+		if q.Messages != 0 || q.Consumers > 0 {
+			waiting++
+		}
+	}
+	look := func(step time.Duration) error {
 		q, err := ch.QueueDeclarePassive(destination{s.topic, step}.queue(), true, false, false, false, nil)
 		waiting += q.Messages + q.Consumers
 		return errors.Join(err, ctx.Err())
 	}
-	for _, step := range ladder {
-		if err := (destination{s.topic, step}).declare(ch); err != nil {
-			return err
-		}
-		if err := count(step); err != nil {
-			return err
-		}
-	}
 	// The shortest step is looked at each time, and the others in turn.
 	for turn := 0; waiting == 0; turn++ {
+		s.outage.Worked(s.holding())
 		driver.Sleep(ladder[0]*4/5, ctx.Done())
-		if err := errors.Join(count(ladder[0]), count(ladder[1+turn%(len(ladder)-1)])); err != nil {
+		if err := errors.Join(look(ladder[0]), look(ladder[1+turn%(len(ladder)-1)])); err != nil {
 			return err
 		}
 	}
@@ -158,16 +169,19 @@ func (s *subscription) passOn(ctx context.Context, session *session, d *amqp091.
 		return
 	}
 	if wait <= maxUnacked {
-		msg.SetContext(session.ctx)
-		err := s.Publish(s.topic, msg)
+		err := s.publish(session.ctx, s.topic, msg, true)
 		if err == nil {
+			s.outage.Worked(s.releasing())
 			_ = d.Ack(false)
 			return
 		}
 		if !driver.Sleep(time.Second, ctx.Done()) {
 			return
 		}
-		s.logger.Warn("amqp: a delayed command could not be released; trying again", "queue", s.topic, "id", msg.UUID, "error", err.Error())
+		// Where nothing can be published, that is the outage.
+		if s.refusing() == nil {
+			s.outage.Failed(s.releasing(), fmt.Errorf("command %s: %w", msg.UUID, err))
+		}
 	}
 	// It comes straight back, as a new delivery.
 	_ = d.Nack(false, true)

@@ -6,12 +6,14 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/asyncgen/asyncgen/internal/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testjobs"
 	"github.com/asyncgen/asyncgen/internal/testserver"
+	"github.com/asyncgen/asyncgen/runtime/amqp"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
@@ -44,6 +46,8 @@ func frozen(r rig) {
 func memoryAlarm(r rig) {
 	jobs := r.Producer()
 	r.Must(jobs.Do(r.Context(), 1))
+	idle := r.Bus(async.Config{})
+	r.expectHealthy(idle)
 	r.server.Ctl(r, "set_vm_memory_high_watermark", "0.000001")
 	lift := func() { r.server.Ctl(r, "set_vm_memory_high_watermark", "0.6") }
 	defer lift()
@@ -53,6 +57,7 @@ func memoryAlarm(r rig) {
 		err := jobs.Heavy(ctx, 0)
 		return err != nil && strings.Contains(err.Error(), "low on memory") && !errors.Is(err, async.ErrMayRun)
 	})
+	r.awaitUnhealthy(idle, "low on memory")
 	// Consuming goes on, which is what ends a real alarm.
 	record, tries := backendtest.Record(nil)
 	r.Worker(async.Config{Consume: []string{async.MainQueue}}, record)
@@ -60,6 +65,7 @@ func memoryAlarm(r rig) {
 	lift()
 	r.Must(jobs.Do(r.Context(), 2))
 	backendtest.Receive(r, tries)
+	r.Eventually("the idle bus is healthy", func() bool { return r.health(idle) == nil })
 }
 
 func kills(r rig) {
@@ -77,7 +83,12 @@ func restart(r rig) {
 		}
 		return nil
 	})
-	r.Worker(async.Config{}, record)
+	logger, lines := backendtest.LogLines()
+	logged := *r.Rig
+	logged.Open = opener(r.server.URL, amqp.WithLogger(logger))
+	logged.Worker(async.Config{}, record)
+	r.bury(3, func(int) string { return "do" })
+	dead := r.Bus(async.Config{}).DeadLetters()
 	jobs := r.Producer()
 	lost := make(chan error)
 	go func() {
@@ -98,8 +109,20 @@ func restart(r rig) {
 		r.Errorf("a call whose reply was lost gave %v", err)
 	}
 	r.Eventually("a call is refused", func() bool { return !errors.Is(r.expectTimeout(jobs, ""), async.ErrMayRun) })
+	// A count that begins now reaches the broker as soon as that listens.
+	var counting sync.WaitGroup
+	defer counting.Wait()
+	counting.Go(func() { r.expectDead(dead, "", 3) })
 	r.server.Start()
 	close(started)
+	if line := backendtest.Receive(r, lines); !strings.Contains(line, "amqp: cannot") {
+		r.Errorf("the outage began with %s", line)
+	}
+	for line := ""; !strings.Contains(line, "working again"); {
+		if line = backendtest.Receive(r, lines); strings.Contains(line, "amqp: cannot") {
+			r.Errorf("the outage went on with %s", line)
+		}
+	}
 
 	if got, err := jobs.Ask(r.Context(), 2); got != 4 || err != nil {
 		r.Errorf("after the restart: %d, %v", got, err)

@@ -5,6 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
+	"strings"
+	"sync"
 
 	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
 	"github.com/rabbitmq/amqp091-go"
@@ -29,20 +32,31 @@ type lane struct {
 	// open ends, with the reason, when the lane takes no more requests.
 	open   context.Context
 	retire context.CancelCauseFunc
+
+	// forbidden is why the user could not declare the queue, if so.
+	forbidden error
+	// closed waits until the channel is closed, and returns why.
+	closed func() error
+	// unanswered counts the requests between the writer and their answer.
+	unanswered sync.WaitGroup
 }
 
 type request struct {
 	key        string
 	id         string
+	size       int
 	publishing amqp091.Publishing
 	confirm    *amqp091.DeferredConfirmation
-	done       chan error
+	done       chan outcome
 }
 
-var (
-	errReturned = errors.New("the queue was deleted")
-	errNacked   = errors.New("the broker did not take the message")
-)
+type outcome struct {
+	err error
+	// maybe says that the message may be queued in spite of err.
+	maybe bool
+}
+
+var errNacked = errors.New("the broker did not take the message")
 
 func newLane(s *session, to destination) *lane {
 	l := &lane{session: s, to: to, requests: make(chan *request)}
@@ -50,84 +64,118 @@ func newLane(s *session, to destination) *lane {
 	return l
 }
 
-// send reports, with an error, whether the message may be queued all the same.
-func (l *lane) send(ctx context.Context, r *request) (maybe bool, err error) {
+func (l *lane) send(ctx context.Context, r *request) outcome {
 	select {
 	case l.requests <- r:
 	case <-l.open.Done():
-		return false, context.Cause(l.open)
+		return outcome{err: context.Cause(l.open)}
 	case <-ctx.Done():
-		return false, fmt.Errorf("the broker is not answering: %w", ctx.Err())
+		return outcome{err: fmt.Errorf("the broker is not answering: %w", ctx.Err())}
 	}
 	select {
-	case err := <-r.done:
-		return !errors.Is(err, errReturned), err
+	case result := <-r.done:
+		return result
 	case <-ctx.Done():
-		return true, fmt.Errorf("the broker has not confirmed the message: %w", ctx.Err())
+		return outcome{fmt.Errorf("the broker has not confirmed the message: %w", ctx.Err()), true}
 	}
 }
 
 func (l *lane) run() {
-	ch, err := l.session.conn.Channel()
-	if err != nil {
-		l.retire(err)
-		return
-	}
-	defer func() { _ = ch.Close() }()
-	mandatory := l.to != destination{}
-	if mandatory {
-		err = l.to.declare(ch)
-	}
-	if err == nil {
-		err = ch.Confirm(false)
-	}
-	if err != nil {
-		l.retire(err)
-		return
-	}
-	closed := ch.NotifyClose(make(chan *amqp091.Error, 1))
-	returns := ch.NotifyReturn(make(chan amqp091.Return))
-	written := make(chan *request, maxUnconfirmed)
-	go func() {
-		defer close(written)
-		l.write(ch, mandatory, closed, written)
-	}()
-	l.confirm(ch, written, returns)
+	l.retire(l.session.onChannel(func(ch *amqp091.Channel) (err error) {
+		if l.to != (destination{}) {
+			if l.forbidden, err = l.to.declare(l.session); err != nil {
+				return err
+			}
+		}
+		if err := ch.Confirm(false); err != nil {
+			return err
+		}
+		closes := ch.NotifyClose(make(chan *amqp091.Error, 1))
+		gone := make(chan struct{})
+		var why error
+		go func() {
+			defer close(gone)
+			why = l.noteClose(<-closes)
+			l.retire(why)
+		}()
+		l.closed = func() error {
+			<-gone
+			return why
+		}
+		returns := ch.NotifyReturn(make(chan amqp091.Return))
+		written := make(chan *request, maxUnconfirmed)
+		go func() {
+			defer close(written)
+			l.write(ch, written)
+		}()
+		l.confirm(ch, written, returns)
+		return errConnectionLost
+	}))
 }
 
-func (l *lane) write(ch *amqp091.Channel, mandatory bool, closed <-chan *amqp091.Error, written chan<- *request) {
+// noteClose learns the broker's limit on a payload, which it tells only by closing a channel.
+func (l *lane) noteClose(err *amqp091.Error) error {
+	if limit := limitIn(err); limit > 0 {
+		l.session.maxBody.Store(limit)
+	}
+	return closeCause(err)
+}
+
+// limitIn reads "message size 9 is larger than configured max size 8", or gives zero.
+func limitIn(err *amqp091.Error) (limit int64) {
+	if err != nil && hasReason(err, amqp091.PreconditionFailed, "message size") {
+		_, number, _ := strings.Cut(err.Reason, "max size")
+		_, _ = fmt.Sscan(number, &limit)
+	}
+	return limit
+}
+
+// write keeps a message that may be over the broker's limit from repeating others. The broker
+// would close the channel, with no confirm for those that it has queued, and drop those behind.
+// So a message that is larger than any before it waits until all of those are answered.
+func (l *lane) write(ch *amqp091.Channel, written chan<- *request) {
+	largest := 0
 	for {
 		select {
 		case r := <-l.requests:
-			batch := l.gather(r)
-			sent := 0
-			l.session.socket.together(func() {
-				for _, r := range batch {
-					var err error
-					if r.confirm, err = ch.PublishWithDeferredConfirm("", r.key, mandatory, false, r.publishing); err != nil {
-						return
-					}
-					r.publishing = amqp091.Publishing{}
-					sent++
+			for batch := l.gather(r); len(batch) > 0; {
+				if batch[0].size > largest {
+					largest = batch[0].size
+					l.unanswered.Wait()
 				}
-			})
-			for _, r := range batch[:sent] {
-				written <- r
-			}
-			if sent < len(batch) {
-				// The channel is closed, or its connection is about to be.
-				l.retire(closeCause(<-closed))
-				for _, r := range batch[sent:] {
-					r.done <- errConnectionLost
+				n := slices.IndexFunc(batch, func(r *request) bool { return r.size > largest })
+				if n < 0 {
+					n = len(batch)
 				}
-				return
+				l.writeTogether(ch, batch[:n], written)
+				batch = batch[n:]
 			}
-		case err := <-closed:
-			l.retire(closeCause(err))
-			return
 		case <-l.open.Done():
 			return
 		}
+	}
+}
+
+func (l *lane) writeTogether(ch *amqp091.Channel, batch []*request, written chan<- *request) {
+	sent, mandatory := 0, l.to != destination{}
+	open := !ch.IsClosed()
+	l.session.socket.together(func() {
+		for _, r := range batch {
+			var err error
+			if r.confirm, err = ch.PublishWithDeferredConfirm("", r.key, mandatory, false, r.publishing); err != nil {
+				return
+			}
+			r.publishing = amqp091.Publishing{}
+			sent++
+		}
+	})
+	l.unanswered.Add(sent)
+	for _, r := range batch[:sent] {
+		written <- r
+	}
+	for _, r := range batch[sent:] {
+		// The channel is closed, or its connection is about to be.
+		r.done <- outcome{l.closed(), open}
 	}
 }
 
@@ -136,10 +184,10 @@ func (l *lane) gather(first *request) []*request {
 	// Callers that the last confirm woke get the chance to join.
 	runtime.Gosched()
 	batch := []*request{first}
-	for size := len(first.publishing.Body); size < maxGatheredBytes && len(batch) < maxGathered; {
+	for size := first.size; size < maxGatheredBytes && len(batch) < maxGathered; {
 		select {
 		case r := <-l.requests:
-			batch, size = append(batch, r), size+len(r.publishing.Body)
+			batch, size = append(batch, r), size+r.size
 		default:
 			return batch
 		}
@@ -167,49 +215,44 @@ func (l *lane) confirm(ch *amqp091.Channel, written <-chan *request, returns <-c
 			id, _ := ret.Headers[wamqp.DefaultMessageUUIDHeaderKey].(string)
 			returned[id] = true
 			// The next lane declares the queue again.
-			l.retire(errReturned)
+			l.retire(errDeleted)
 		case r = <-next:
 			if r == nil {
 				return
 			}
 		case <-confirmed:
 			switch {
+			case returned[r.id] && l.forbidden != nil:
+				r.done <- outcome{err: missing(l.forbidden)}
 			case returned[r.id]:
-				r.done <- errReturned
+				r.done <- outcome{err: errDeleted}
 			case r.confirm.Acked():
-				r.done <- nil
+				r.done <- outcome{}
 			case ch.IsClosed():
-				// The writer is about to learn why.
-				<-l.open.Done()
-				r.done <- l.unconfirmed()
+				r.done <- l.unconfirmed(r)
 			default:
 				// A channel may go on refusing for a queue that was deleted and declared again.
 				l.retire(errNacked)
-				r.done <- errNacked
+				r.done <- outcome{errNacked, true}
 			}
 			r = nil
+			l.unanswered.Done()
 		}
 	}
 }
 
-// unconfirmed is the error of a message whose channel closed under it.
-func (l *lane) unconfirmed() error {
-	cause := context.Cause(l.open)
-	if closed, ok := errors.AsType[closedError](cause); ok {
-		// If the broker objected to a message, such as to its size, this may be the one.
-		return closed.cause
+// unconfirmed is the outcome of a message whose channel closed under it.
+func (l *lane) unconfirmed(r *request) outcome {
+	closed, ok := errors.AsType[closedError](l.closed())
+	if !ok {
+		return outcome{errConnectionLost, true}
 	}
-	return errConnectionLost
-}
-
-// closedError hides its cause from isRefusal, since that says nothing of the next channel.
-type closedError struct{ cause *amqp091.Error }
-
-func (e closedError) Error() string { return "the broker closed the channel: " + e.cause.Reason }
-
-func closeCause(err *amqp091.Error) error {
-	if err == nil || !err.Server {
-		return errConnectionLost
+	switch limit := limitIn(closed.cause); {
+	case limit == 0:
+		// The broker objected to the user, or to a message that may be this one.
+		return outcome{closed.cause, true}
+	case int64(r.size) > limit:
+		return outcome{err: overMaxBody(r.size, limit)}
 	}
-	return closedError{err}
+	return outcome{closed, true}
 }

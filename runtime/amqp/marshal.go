@@ -13,18 +13,44 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// maxHeaders keeps a message's headers within one frame; more would close the connection.
-const maxHeaders = 120 << 10
+// frameOverhead is what a frame of headers has besides the metadata and the ID: its
+// own fields, the names of ours, and the counts that the broker adds to a delivery.
+const frameOverhead = 160
 
-// marshal refuses what would fail, besides this message, the others on its channel.
-func marshal(msg *message.Message) (amqp091.Publishing, error) {
-	if size := wire.Size(msg.Metadata) + len(msg.UUID); size > maxHeaders {
-		return amqp091.Publishing{}, fmt.Errorf("the metadata has %d bytes, over the limit of %d", size, maxHeaders)
+// room is how much metadata a message can have. Its headers go in one frame, which other clients have to read too.
+func (s *session) room(msg *message.Message) int {
+	return min(s.frame, usualFrame) - frameOverhead - len(msg.UUID)
+}
+
+// checkRoom refuses a command whose retries or dead letter might not fit in a frame.
+func (s *session) checkRoom(msg *message.Message) error {
+	if size, limit := wire.SentSize(msg.Metadata), s.room(msg)-wire.Headroom; size > limit {
+		return s.overFrame(size, limit)
 	}
-	p, err := wamqp.DefaultMarshaler{}.Marshal(msg)
+	return nil
+}
+
+func (s *session) overFrame(size, limit int) error {
+	return refusal{fmt.Errorf("the metadata has %d bytes, over the %d that a frame_max of %d leaves", size, limit, min(s.frame, usualFrame))}
+}
+
+func overMaxBody(size int, limit int64) error {
+	return refusal{fmt.Errorf("the payload has %d bytes, over the broker's max_message_size of %d", size, limit)}
+}
+
+// marshal refuses what would fail, besides this message, the others on its channel or connection.
+func (s *session) marshal(msg *message.Message) (amqp091.Publishing, error) {
+	if limit := s.maxBody.Load(); limit > 0 && int64(len(msg.Payload)) > limit {
+		return amqp091.Publishing{}, overMaxBody(len(msg.Payload), limit)
+	}
+	md, ok := wire.Fit(msg.Metadata, s.room(msg))
+	if !ok {
+		return amqp091.Publishing{}, s.overFrame(wire.Size(md), s.room(msg))
+	}
+	p, err := wamqp.DefaultMarshaler{}.Marshal(&message.Message{UUID: msg.UUID, Metadata: md, Payload: msg.Payload})
 	for key := range p.Headers {
 		if len(key) > math.MaxUint8 {
-			return p, fmt.Errorf("the metadata key %.40q… is over 255 bytes", key)
+			return p, refusal{fmt.Errorf("the metadata key %.40q… is over 255 bytes", key)}
 		}
 		if isTransport(key) {
 			delete(p.Headers, key)

@@ -25,36 +25,63 @@ func (b *Backend) Publish(topic string, msgs ...*message.Message) error {
 		return driver.NotSent(errors.New("amqp: the topic is empty"))
 	}
 	for _, msg := range msgs {
-		to := destination{topic: topic}
-		if due := wire.DueTime(msg.Metadata); !due.IsZero() && !wire.IsDead(topic) {
-			to.step = stepFor(time.Until(due))
-		}
-		if err := b.send(msg.Context(), to, to.queue(), msg); err != nil {
+		accepted := wire.IsDead(topic) || msg.Metadata[wire.Attempt] != ""
+		if err := b.publish(msg.Context(), topic, msg, accepted); err != nil {
 			return fmt.Errorf("amqp: publish to %s: %w", topic, err)
 		}
 	}
 	return nil
 }
 
-// send tries until the broker confirms msg. Sending it again after a lost
-// confirm may make a duplicate, but one with the same ID, unlike a caller's retry.
-func (b *Backend) send(ctx context.Context, to destination, key string, msg *message.Message) error {
-	publishing, err := marshal(msg)
+// publish sends msg to the topic's queue, or to a holding queue if it is not due.
+func (b *Backend) publish(ctx context.Context, topic string, msg *message.Message, accepted bool) error {
+	to := destination{topic: topic}
+	if due := wire.DueTime(msg.Metadata); !due.IsZero() && !wire.IsDead(topic) {
+		to.step = stepFor(time.Until(due))
+	}
+	return b.send(ctx, outgoing{msg, to, to.queue(), accepted})
+}
+
+// outgoing is a message on its way to the queue named key.
+type outgoing struct {
+	msg *message.Message
+	to  destination
+	key string
+	// accepted says that it is no new command, so it may use the room that those have to leave.
+	accepted bool
+}
+
+func (o outgoing) request(s *session) (*request, error) {
+	if !o.accepted {
+		if err := s.checkRoom(o.msg); err != nil {
+			return nil, err
+		}
+	}
+	publishing, err := s.marshal(o.msg)
 	if err != nil {
-		return driver.NotSent(err)
+		return nil, err
 	}
-	if to.step > 0 {
-		publishing.Headers[stepEndHeader] = time.Now().Add(to.step).UnixMilli()
+	if o.to.step > 0 {
+		publishing.Headers[stepEndHeader] = time.Now().Add(o.to.step).UnixMilli()
 	}
+	return &request{key: o.key, id: o.msg.UUID, size: len(publishing.Body), publishing: publishing, done: make(chan outcome, 1)}, nil
+}
+
+// send tries until the broker confirms the message. Sending it again after a lost
+// confirm may make a duplicate, but one with the same ID, unlike a caller's retry.
+func (b *Backend) send(ctx context.Context, o outgoing) error {
 	ctx, cancel := driver.WithDefaultTimeout(ctx, publishTimeout)
 	defer cancel()
 	written := false
 	for misses := 0; ; misses++ {
-		l, err := b.awaitLane(ctx, to)
+		var r *request
+		l, err := b.awaitLane(ctx, o.to)
 		if err == nil {
-			var maybe bool
-			maybe, err = l.send(ctx, &request{key: key, id: msg.UUID, publishing: publishing, done: make(chan error, 1)})
-			written = written || maybe
+			r, err = o.request(l.session)
+		}
+		if err == nil {
+			result := l.send(ctx, r)
+			written, err = written || result.maybe, result.err
 		}
 		if err == nil {
 			return nil
@@ -78,14 +105,17 @@ type publisher struct {
 	mu      sync.Mutex
 	session *session
 	lanes   map[destination]*lane
-	// obstacle is why nothing can be published now; cleared closes when it is gone.
-	obstacle error
-	cleared  chan struct{}
+	alarms  <-chan amqp091.Blocking
+	// obstacle is why nothing can be published now; obstructed closes when there is one, and cleared when it is gone.
+	obstacle            error
+	obstructed, cleared chan struct{}
 }
 
 func (p *publisher) connect(s *session) {
 	p.mu.Lock()
 	p.session, p.lanes = s, map[destination]*lane{}
+	// Listening begins before the first message, which is what makes the broker tell of an alarm.
+	p.alarms = s.conn.NotifyBlocked(make(chan amqp091.Blocking, 1))
 	p.mu.Unlock()
 	p.obstruct(nil)
 }
@@ -96,7 +126,9 @@ func (p *publisher) obstruct(why error) {
 	switch {
 	case p.obstacle == nil && why != nil:
 		p.cleared = make(chan struct{})
+		close(p.obstructed)
 	case p.obstacle != nil && why == nil:
+		p.obstructed = make(chan struct{})
 		close(p.cleared)
 	}
 	p.obstacle = why
@@ -133,31 +165,57 @@ func (b *Backend) awaitLane(ctx context.Context, to destination) (*lane, error) 
 	return l, nil
 }
 
-var errConnectionLost = errors.New("the connection to the broker was lost")
+// remindAlarm is how often the outage log hears that an alarm goes on.
+const remindAlarm = 10 * time.Second
 
 func (b *Backend) keepPublisherConnected(s *session) {
-	p := &b.publisher
 	for {
-		// The channel closes with the connection.
-		for notice := range s.conn.NotifyBlocked(make(chan amqp091.Blocking, 1)) {
-			if notice.Active {
-				b.logger.Warn("amqp: the broker has stopped taking messages", "reason", notice.Reason)
-				p.obstruct(fmt.Errorf("the broker has stopped taking messages (%s)", notice.Reason))
-			} else {
-				p.obstruct(nil)
-			}
-		}
-		s.kill()
+		closed := s.conn.NotifyClose(make(chan *amqp091.Error, 1))
+		b.followAlarms()
+		// Closing the connection ends the session, with the reason.
+		<-s.ctx.Done()
 		if b.life.Err() != nil {
 			return
 		}
-		p.obstruct(errConnectionLost)
-		b.logger.Warn("amqp: lost the publishing connection; reconnecting")
-		var err error
-		if s, err = b.redial(b.life, "publisher", p.obstruct); err != nil {
+		err := context.Cause(s.ctx)
+		if said := <-closed; said != nil && said.Server {
+			err = fmt.Errorf("%w: %s", errConnectionLost, said.Reason)
+		}
+		b.cannotPublish(err)
+		if s, err = b.redial(b.life, forPublishing, b.cannotPublish); err != nil {
 			return
 		}
-		b.logger.Info("amqp: publishing again")
-		p.connect(s)
+		b.publisher.connect(s)
+		b.outage.Worked("publish")
+	}
+}
+
+// followAlarms returns when the connection is closed.
+func (b *Backend) followAlarms() {
+	var remind <-chan time.Time
+	for {
+		select {
+		case notice, ok := <-b.publisher.alarms:
+			if !ok {
+				return
+			}
+			if notice.Active {
+				remind = time.Tick(remindAlarm)
+				b.cannotPublish(fmt.Errorf("the broker has stopped taking messages (%s)", notice.Reason))
+			} else {
+				remind = nil
+				b.publisher.obstruct(nil)
+				b.outage.Worked("publish")
+			}
+		case <-remind:
+			b.cannotPublish(b.refusing())
+		}
+	}
+}
+
+func (b *Backend) cannotPublish(why error) {
+	b.publisher.obstruct(why)
+	if b.life.Err() == nil {
+		b.outage.Failed("publish", why)
 	}
 }

@@ -2,6 +2,7 @@ package amqp
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/rabbitmq/amqp091-go"
@@ -13,18 +14,18 @@ import (
 type replies struct{ *Backend }
 
 func (r replies) Listen(ctx context.Context, address string) (<-chan *message.Message, error) {
-	session, err := r.redial(ctx, "replies", func(error) {})
+	session, err := r.redial(ctx, forReplies, func(error) {})
 	if err != nil {
 		return nil, err
 	}
 	var ch *amqp091.Channel
 	var deliveries <-chan amqp091.Delivery
-	err = session.during(ctx, func() (err error) {
+	err = session.call(ctx, func() (err error) {
 		if ch, err = session.conn.Channel(); err != nil {
 			return err
 		}
 		if _, err = ch.QueueDeclare(address, false, true, true, false, amqp091.Table{"x-queue-type": "classic"}); err != nil {
-			return err
+			return fmt.Errorf("declare the queue %s: %w", address, err)
 		}
 		deliveries, err = ch.Consume(address, consumerTag, true, true, false, false, nil)
 		return err
@@ -62,5 +63,5 @@ func forward(ctx context.Context, deliveries <-chan amqp091.Delivery, out chan<-
 }
 
 func (r replies) Reply(ctx context.Context, address string, msg *message.Message) error {
-	return r.send(ctx, destination{}, address, msg)
+	return r.send(ctx, outgoing{msg: msg, key: address, accepted: true})
 }

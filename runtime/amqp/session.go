@@ -1,12 +1,13 @@
 package amqp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"net"
-	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/rabbitmq/amqp091-go"
@@ -18,6 +19,23 @@ const (
 	dialTimeout = 5 * time.Second
 	// closeTimeout is how long the broker gets to answer a goodbye.
 	closeTimeout = 2 * time.Second
+	// callTimeout is how long it gets to answer a few requests, however well its heartbeats arrive.
+	callTimeout = 15 * time.Second
+)
+
+// role is what a connection is for, with its heartbeat in seconds where the URL asks for none.
+type role struct {
+	name      string
+	heartbeat uint16
+}
+
+// A silent connection that costs little to replace is given up soon enough for a send to try another.
+var (
+	forPublishing  = role{"publisher", 5}
+	forCounts      = role{"counts", 5}
+	forConsuming   = role{"consumer", 10}
+	forReplies     = role{"replies", 10}
+	forDeadLetters = role{"dead letters", 10}
 )
 
 // session is one connection. amqp091's calls take no context and block on a
@@ -25,13 +43,27 @@ const (
 type session struct {
 	conn   *amqp091.Connection
 	socket *socket
-	// ctx ends when the socket is closed.
-	ctx  context.Context
-	kill context.CancelFunc
+	// ctx ends, with the reason, when the socket is closed.
+	ctx context.Context
+	end context.CancelCauseFunc
+	// frame is the size of the largest frame that the broker takes.
+	frame int
+	// maxBody is its limit on a payload, or zero until it has refused one.
+	maxBody atomic.Int64
+}
+
+func (s *session) kill() { s.fail(nil) }
+
+func (s *session) fail(why error) {
+	if why == nil {
+		s.end(errConnectionLost)
+	} else {
+		s.end(fmt.Errorf("%w: %w", errConnectionLost, why))
+	}
 }
 
 // dial connects to the first node that answers.
-func (b *Backend) dial(ctx context.Context, role string) (*session, error) {
+func (b *Backend) dial(ctx context.Context, role role) (*session, error) {
 	ctx, cancel := driver.Either(ctx, b.life)
 	defer cancel()
 	var errs []error
@@ -52,27 +84,37 @@ func (b *Backend) dial(ctx context.Context, role string) (*session, error) {
 	return nil, errors.Join(errs...)
 }
 
-func (b *Backend) dialNode(ctx context.Context, n node, role string) (*session, error) {
+func (b *Backend) dialNode(ctx context.Context, n node, role role) (*session, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	s := new(session)
-	s.ctx, s.kill = context.WithCancel(context.Background())
+	s.ctx, s.end = context.WithCancelCause(context.Background())
+	tuned := &tuner{wish: tuning{n.wish.frame, cmp.Or(n.wish.heartbeat, role.heartbeat)}}
 	config := amqp091.Config{
-		TLSClientConfig: b.tls.Clone(),
-		Properties:      amqp091.NewConnectionProperties(),
-		Dial: func(network, address string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, network, address)
+		FrameSize:  amqp091.FrameSizeUnlimited,
+		Properties: amqp091.NewConnectionProperties(),
+		Dial: func(network, _ string) (net.Conn, error) {
+			conn, err := new(net.Dialer).DialContext(ctx, network, n.address)
 			if err != nil {
 				return nil, err
 			}
 			context.AfterFunc(s.ctx, func() { _ = conn.Close() })
-			s.socket = newSocket(conn, s.kill)
+			if tuned.Conn = conn; n.uri.Scheme == "amqps" {
+				if tuned.Conn, err = n.secure(ctx, conn, b.tls); err != nil {
+					return nil, err
+				}
+			}
+			s.socket = newSocket(tuned, s.fail)
 			return s.socket, nil
 		},
 	}
-	config.Properties.SetClientConnectionName("asyncgen " + role)
+	config.Properties.SetClientConnectionName("asyncgen " + role.name)
 	err := s.during(ctx, func() (err error) {
-		s.conn, err = amqp091.DialConfig(n.url, config)
+		if s.conn, err = amqp091.DialConfig(n.url, config); err == nil {
+			// amqp091 splits what it writes by this field, and keeps its limit for reading apart.
+			s.frame = int(tuned.agreed.frame)
+			s.conn.Config.FrameSize = s.frame
+		}
 		return err
 	})
 	if err == nil && !b.spawn(func() { s.closeWith(b.life) }) {
@@ -86,7 +128,7 @@ func (b *Backend) dialNode(ctx context.Context, n node, role string) (*session, 
 }
 
 // redial connects, trying until ctx ends. It tells failed of each miss.
-func (b *Backend) redial(ctx context.Context, role string, failed func(error)) (*session, error) {
+func (b *Backend) redial(ctx context.Context, role role, failed func(error)) (*session, error) {
 	for misses := 0; ; misses++ {
 		s, err := b.dial(ctx, role)
 		if err == nil {
@@ -109,13 +151,38 @@ func (s *session) during(ctx context.Context, fn func() error) error {
 	return err
 }
 
+// call is like during, for a few requests that have to be answered within callTimeout.
+func (s *session) call(ctx context.Context, fn func() error) error {
+	ctx, cancel := context.WithTimeoutCause(ctx, callTimeout, errUnanswered)
+	defer cancel()
+	return s.during(ctx, fn)
+}
+
+// onChannel gives fn a channel of its own, since the broker closes one whose request it refuses.
+func (s *session) onChannel(fn func(*amqp091.Channel) error) error {
+	ch, err := s.conn.Channel()
+	if err != nil {
+		return err
+	}
+	defer func() { _ = ch.Close() }()
+	return fn(ch)
+}
+
+// before reports a broker that is older than the given release, or that does not say.
+func (s *session) before(major, minor int) bool {
+	version, _ := s.conn.Properties["version"].(string)
+	var a, b int
+	_, _ = fmt.Sscanf(version, "%d.%d", &a, &b)
+	return a < major || a == major && b < minor
+}
+
 // addConsumers runs consume, and has the consumers of ch cancelled if their queue is deleted.
 //
 // If the queue is declared again at once, RabbitMQ 3 instead moves them to the new one, and
 // then never passes on what they are given. A channel-wide prefetch makes that move fail, since
 // quorum queues refuse a new consumer under one. It has no effect on those that they have.
 func (s *session) addConsumers(ch *amqp091.Channel, consume func() error) error {
-	if version, _ := s.conn.Properties["version"].(string); !strings.HasPrefix(version, "3.") {
+	if s.before(3, 0) || !s.before(4, 0) {
 		return consume()
 	}
 	if err := ch.Qos(0, 0, true); err != nil {
@@ -140,14 +207,4 @@ func (s *session) close() {
 	defer s.kill()
 	defer time.AfterFunc(closeTimeout, s.kill).Stop()
 	_ = s.conn.Close()
-}
-
-func hasCode(err error, code int) bool {
-	e, ok := errors.AsType[*amqp091.Error](err)
-	return ok && e.Code == code
-}
-
-// isRefusal reports an error that trying again cannot mend.
-func isRefusal(err error) bool {
-	return hasCode(err, amqp091.AccessRefused) || hasCode(err, amqp091.PreconditionFailed) || hasCode(err, amqp091.ResourceLocked)
 }

@@ -10,7 +10,8 @@ import (
 // and each ack, and wakes the broker for each; a socket can gather several into one.
 type socket struct {
 	net.Conn
-	kill func()
+	// fail ends the session, with a reason or nil.
+	fail func(error)
 
 	mu  sync.Mutex
 	out *bufio.Writer
@@ -18,8 +19,8 @@ type socket struct {
 	gathering int
 }
 
-func newSocket(conn net.Conn, kill func()) *socket {
-	return &socket{Conn: conn, kill: kill, out: bufio.NewWriterSize(conn, 32<<10)}
+func newSocket(conn net.Conn, fail func(error)) *socket {
+	return &socket{Conn: conn, fail: fail, out: bufio.NewWriterSize(conn, 32<<10)}
 }
 
 // Read kills the session on a failure. amqp091 would first wait for its
@@ -27,7 +28,7 @@ func newSocket(conn net.Conn, kill func()) *socket {
 func (s *socket) Read(p []byte) (int, error) {
 	n, err := s.Conn.Read(p)
 	if err != nil {
-		s.kill()
+		s.fail(err)
 	}
 	return n, err
 }
@@ -50,12 +51,13 @@ func (s *socket) together(fn func()) {
 	fn()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.gathering--; s.out.Flush() != nil {
-		s.kill()
+	s.gathering--
+	if err := s.out.Flush(); err != nil {
+		s.fail(err)
 	}
 }
 
 func (s *socket) Close() error {
-	s.kill()
+	defer s.fail(nil)
 	return s.Conn.Close()
 }

@@ -1,11 +1,13 @@
 package amqp
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"math"
 	"runtime"
+	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -29,7 +31,19 @@ type subscription struct {
 	fetching context.Context
 	// consuming is called each time that the broker has accepted the consumer.
 	consuming func()
+	// failures counts the tries that have failed since then.
+	failures int
+	// orphans are the running commands of a queue that was deleted.
+	orphans sync.WaitGroup
 }
+
+var (
+	// errTakenBack is how RabbitMQ ends a consumer from 4.3; earlier ones close its channel.
+	// It does not say which deliveries it has taken back, so we give back all of them.
+	errTakenBack = errors.New("the broker cancelled the consumer, as it does when a delivery outlasts its consumer_timeout")
+)
+
+func (s *subscription) activity() string { return "consume " + s.topic }
 
 // Subscribe declares the topic's queue, and adds a consumer that competes with
 // its others. It waits for a broker that is down, until ctx ends.
@@ -68,16 +82,19 @@ func (b *Backend) Subscribe(ctx context.Context, topic string) (<-chan *message.
 
 // run consumes until fetching ends. Until starting ends, a refusal ends it too.
 func (s *subscription) run(starting context.Context) error {
-	// Each kind of trouble is logged once in a row.
-	var last string
+	defer s.orphans.Wait()
+	defer s.stalls.set(s, nil)
 	report := func(err error) {
-		if s.fetching.Err() == nil && err.Error() != last {
-			last = err.Error()
-			s.logger.Warn("amqp: not consuming; trying again", "queue", s.topic, "error", last)
+		if s.fetching.Err() == nil {
+			s.outage.Failed(s.activity(), err)
+			// A lost channel is no stall until the next try has failed too.
+			if s.failures++; s.failures > 1 {
+				s.stalls.set(s, err)
+			}
 		}
 	}
 	for misses := 0; ; misses++ {
-		session, err := s.redial(s.fetching, "consumer", report)
+		session, err := s.redial(s.fetching, forConsuming, report)
 		if err != nil {
 			return err
 		}
@@ -87,8 +104,8 @@ func (s *subscription) run(starting context.Context) error {
 		if err == nil || starting.Err() == nil && isRefusal(err) {
 			return errors.Join(context.Cause(s.fetching), err)
 		}
-		if time.Since(began) > time.Minute {
-			misses, last = 0, ""
+		if time.Since(began) > time.Minute || errors.Is(err, errDeleted) {
+			misses = 0
 		}
 		report(err)
 		if !driver.Pause(s.fetching, misses) {
@@ -97,67 +114,107 @@ func (s *subscription) run(starting context.Context) error {
 	}
 }
 
-func (s *subscription) attach(session *session, ch *amqp091.Channel) (deliveries <-chan amqp091.Delivery, err error) {
-	if err := (destination{topic: s.topic}).declare(ch); err != nil {
-		return nil, err
-	}
-	if err := ch.Qos(s.window, 0, false); err != nil {
-		return nil, err
-	}
-	err = session.addConsumers(ch, func() (err error) {
-		deliveries, err = ch.Consume(s.topic, consumerTag, false, false, false, false, nil)
-		return err
-	})
-	return deliveries, err
+// consumer is a subscription's channel.
+type consumer struct {
+	ch         *amqp091.Channel
+	deliveries <-chan amqp091.Delivery
+	// cancelled has the broker's cancel, before deliveries closes.
+	cancelled <-chan string
+	// buries says that the queue is known to have our settings, and so keeps what is rejected.
+	buries bool
 }
 
-// consume returns nil after a stop, and an error if the channel is lost.
-func (s *subscription) consume(session *session) error {
-	var ch *amqp091.Channel
-	var deliveries <-chan amqp091.Delivery
-	if err := session.during(s.fetching, func() (err error) {
-		if ch, err = session.conn.Channel(); err == nil {
-			deliveries, err = s.attach(session, ch)
+func (s *subscription) attach(session *session) (c consumer, err error) {
+	forbidden, err := destination{topic: s.topic}.declare(session)
+	if err != nil {
+		return c, err
+	}
+	c.buries = forbidden == nil && !wire.IsDead(s.topic)
+	if c.ch, err = session.conn.Channel(); err != nil {
+		return c, err
+	}
+	c.cancelled = c.ch.NotifyCancel(make(chan string, 1))
+	if err := c.ch.Qos(s.window, 0, false); err != nil {
+		return c, err
+	}
+	err = session.addConsumers(c.ch, func() (err error) {
+		c.deliveries, err = c.ch.Consume(s.topic, consumerTag, false, false, false, false, nil)
+		return err
+	})
+	if forbidden != nil && isMissing(err) {
+		return c, missing(forbidden)
+	}
+	return c, err
+}
+
+// whyCancelled works out why the broker has cancelled the consumer, which it does not say.
+func (s *subscription) whyCancelled(session *session) error {
+	if session.before(4, 3) {
+		return errDeleted
+	}
+	return session.call(s.ctx, func() error {
+		// What was taken back is waiting, or with a consumer. A queue that is being deleted may still be found, but has neither.
+		q, err := session.inspect(s.topic)
+		if q.Messages+q.Consumers > 0 || err != nil && !hasCode(err, amqp091.NotFound) {
+			return errTakenBack
 		}
+		return errDeleted
+	})
+}
+
+// consume returns nil after a stop, and an error if the consumer is lost.
+func (s *subscription) consume(session *session) (err error) {
+	var c consumer
+	if err := session.call(s.fetching, func() (err error) {
+		c, err = s.attach(session)
 		return err
 	}); err != nil {
 		return err
 	}
+	s.failures = 0
+	s.stalls.set(s, nil)
+	s.outage.Worked(s.activity())
 	s.consuming()
 	defer s.startReleasing(session)()
+	ch := c.ch
 	closed := ch.NotifyClose(make(chan *amqp091.Error, 1))
-	lease, endLeases := driver.Either(s.ctx, session.ctx)
+	lease, endLeases := context.WithCancelCause(s.ctx)
+	detach := context.AfterFunc(session.ctx, func() { endLeases(context.Cause(session.ctx)) })
 	settled := make(chan settlement, s.window)
 	acks := acks{ch: ch, open: map[uint64]struct{}{}}
 	unsettled := 0
 	defer func() {
-		endLeases()
-		for range unsettled {
-			<-settled
+		drain := func() {
+			for range unsettled {
+				<-settled
+			}
 		}
+		if detach(); errors.Is(err, errDeleted) {
+			// The running commands are the only copies, so they go on, and can still be retried.
+			s.orphans.Go(func() {
+				drain()
+				endLeases(nil)
+			})
+			return
+		}
+		endLeases(err)
+		drain()
 	}()
 
 	stop := s.fetching.Done()
-	for stop != nil || deliveries != nil || unsettled > 0 {
+	for stop != nil || c.deliveries != nil || unsettled > 0 {
 		var unanswered <-chan time.Time
 		if stop == nil && unsettled == 0 {
 			unanswered = time.After(closeTimeout)
 		}
 		select {
-		case d, ok := <-deliveries:
+		case d, ok := <-c.deliveries:
 			if ok {
 				unsettled++
 				acks.open[d.DeliveryTag] = struct{}{}
-				go func() { settled <- s.deliver(lease, &d) }()
-			} else if deliveries = nil; stop != nil && !ch.IsClosed() {
-				// The queue was deleted. The channel stays, so that running commands can still be retried.
-				err := session.during(s.fetching, func() (err error) {
-					deliveries, err = s.attach(session, ch)
-					return err
-				})
-				if err != nil {
-					return err
-				}
+				go func() { settled <- s.deliver(lease, session, &d, c.buries) }()
+			} else if c.deliveries = nil; len(c.cancelled) > 0 {
+				return s.whyCancelled(session)
 			}
 		case first := <-settled:
 			// Commands that are about to end get the chance to share the ack.
@@ -178,6 +235,9 @@ func (s *subscription) consume(session *session) error {
 		case <-s.ctx.Done():
 			return nil
 		case err := <-closed:
+			if err == nil || !err.Server {
+				return cmp.Or(context.Cause(session.ctx), errConnectionLost)
+			}
 			return closeCause(err)
 		}
 	}
@@ -190,14 +250,17 @@ func (s *subscription) consume(session *session) error {
 	return nil
 }
 
-func (s *subscription) deliver(lease context.Context, d *amqp091.Delivery) settlement {
-	ctx, cancel := context.WithCancel(lease)
-	defer cancel()
+func (s *subscription) deliver(lease context.Context, session *session, d *amqp091.Delivery, mayBury bool) settlement {
+	ctx, cancel := context.WithCancelCause(lease)
+	// This may come before the end of the lease has reached ctx.
+	defer func() { cancel(context.Cause(lease)) }()
 	msg := unmarshal(d)
 	if d.Redelivered {
 		msg.Metadata[wire.Redelivered] = "true"
 	}
 	msg.SetContext(ctx)
 	acked := driver.Deliver(lease, s.out, msg)
-	return settlement{tag: d.DeliveryTag, acked: acked, nacked: !acked && lease.Err() == nil}
+	nacked := !acked && lease.Err() == nil
+	// One that came in a larger frame than ours cannot be put back, and only the broker can keep it whole.
+	return settlement{tag: d.DeliveryTag, acked: acked, nacked: nacked, dead: nacked && mayBury && session.checkRoom(unmarshal(d)) != nil}
 }

@@ -9,6 +9,7 @@ import (
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
+	"io"
 	"net"
 	"os"
 	"path/filepath"
@@ -69,4 +70,26 @@ func (c certificates) test(r rig) {
 	r.Open = opener(secure + "?cacertfile=" + c.cert)
 	r.Must(r.Producer().Do(r.Context(), 1))
 	backendtest.Receive(r, tries)
+}
+
+func TestTheURLGivesAClientCertificate(t *testing.T) {
+	r, c := backendtest.NewRig(t, nil), newCertificates(t)
+	own, err := tls.LoadX509KeyPair(c.cert, c.key)
+	r.Must(err)
+	handshakes := make(chan tls.ConnectionState, 1)
+	listener, err := tls.Listen("tcp", c.address, &tls.Config{Certificates: []tls.Certificate{own}, ClientAuth: tls.RequireAnyClientCert})
+	r.Must(err)
+	defer func() { _ = listener.Close() }()
+	go func() {
+		if conn, err := listener.Accept(); err == nil {
+			_, _ = io.WriteString(conn, "HTTP/1.1 400 Bad Request\r\n\r\n")
+			handshakes <- conn.(*tls.Conn).ConnectionState()
+			_, _ = io.Copy(io.Discard, conn)
+			_ = conn.Close()
+		}
+	}()
+	_, err = amqp.Open(t.Context(), "amqps://"+c.address+"/?cacertfile="+c.cert+"&certfile="+c.cert+"&keyfile="+c.key)
+	if state := backendtest.Receive(t, handshakes); err == nil || len(state.PeerCertificates) != 1 {
+		t.Errorf("the server got %d certificates, and the client %v", len(state.PeerCertificates), err)
+	}
 }

@@ -31,7 +31,9 @@ func (d destination) queue() string {
 	return fmt.Sprintf("%s.delay.%dms", d.topic, d.step.Milliseconds())
 }
 
-func (d destination) declare(ch *amqp091.Channel) error {
+// declare makes sure of the destination's queue, and of a work queue's dead letters. For a
+// user who may not declare it, forbidden says so, and the queue is taken as it is.
+func (d destination) declare(s *session) (forbidden, err error) {
 	// Each look at a delayed or dead message counts as a delivery, and 3.10 has no value for "no limit".
 	args := amqp091.Table{"x-queue-type": "quorum", "x-delivery-limit": int64(math.MaxInt64)}
 	switch {
@@ -40,8 +42,9 @@ func (d destination) declare(ch *amqp091.Channel) error {
 		args["x-single-active-consumer"] = true
 	case !wire.IsDead(d.topic):
 		dead := destination{topic: wire.DeadTopic(d.topic)}
-		if err := dead.declare(ch); err != nil {
-			return err
+		// If that one is missing, it is for the first dead letter to say so.
+		if forbidden, err := dead.declare(s); err != nil && forbidden == nil {
+			return nil, err
 		}
 		args["x-delivery-limit"] = int64(deliveryLimit)
 		args["x-dead-letter-exchange"] = ""
@@ -50,20 +53,48 @@ func (d destination) declare(ch *amqp091.Channel) error {
 		args["x-dead-letter-strategy"] = "at-least-once"
 		args["x-overflow"] = "reject-publish"
 	}
-	return declareQueue(ch, d.queue(), args)
+	if err = declareQueue(s, d.queue(), args); !hasCode(err, amqp091.AccessRefused) {
+		return nil, err
+	}
+	forbidden = err
+	switch _, err = s.inspect(d.queue()); {
+	case isMissing(err):
+		return forbidden, missing(forbidden)
+	case hasCode(err, amqp091.AccessRefused):
+		// From 4.2.6, even a look needs a permission on the queue.
+		return forbidden, nil
+	}
+	return forbidden, err
 }
 
-func declareQueue(ch *amqp091.Channel, name string, args amqp091.Table) error {
+func declareQueue(s *session, name string, args amqp091.Table) error {
 	if len(name) > math.MaxUint8 {
-		return &amqp091.Error{Code: amqp091.AccessRefused, Reason: fmt.Sprintf("the queue name %.40s… is over 255 bytes", name)}
+		return refusal{fmt.Errorf("the queue name %.40s… is over 255 bytes", name)}
 	}
 	config := wamqp.Config{Queue: wamqp.QueueConfig{Durable: true, Arguments: args}}
-	err := new(wamqp.DefaultTopologyBuilder).BuildTopology(ch, name, "", config, watermill.NopLogger{})
-	if hasCode(err, amqp091.PreconditionFailed) {
+	err := s.onChannel(func(ch *amqp091.Channel) error {
+		return new(wamqp.DefaultTopologyBuilder).BuildTopology(ch, name, "", config, watermill.NopLogger{})
+	})
+	if hasReason(err, amqp091.PreconditionFailed, "inequivalent arg") {
 		return fmt.Errorf("the queue %s exists with other settings; drain and delete it, or choose another name: %w", name, err)
 	}
 	if err != nil {
-		return fmt.Errorf("queue %s: %w", name, err)
+		return fmt.Errorf("declare the queue %s: %w", name, err)
 	}
 	return nil
+}
+
+// missing is the error for a queue that is not there, from that of declaring it.
+func missing(forbidden error) error {
+	return fmt.Errorf("the queue does not exist, and this user may not create it; start a worker whose user may, or grant the permission: %w", forbidden)
+}
+
+// inspect counts a queue's waiting messages and its consumers. The broker gives
+// two zeros, and no error, for a queue that has not answered it within 250 ms.
+func (s *session) inspect(queue string) (q amqp091.Queue, err error) {
+	err = s.onChannel(func(ch *amqp091.Channel) (err error) {
+		q, err = ch.QueueDeclarePassive(queue, true, false, false, false, nil)
+		return err
+	})
+	return q, err
 }
