@@ -44,7 +44,7 @@ func sleepyWorker(ctx context.Context, args []string) error {
 
 // drainWith is the rate over a backlog's middle, which leaves out the start of the processes.
 func drainWith(t testing.TB, at place, processes int) float64 {
-	url, name, journal := at(t), newName(), filepath.Join(t.TempDir(), "journal")
+	url, name, journal := vacuumed(t, at(t)), newName(), filepath.Join(t.TempDir(), "journal")
 	must(t, os.WriteFile(journal, nil, 0o600))
 	n := 3000 * processes
 	sendAll(t, queue{send: plain(openBus(t, url, async.Config{Queue: name}))}, 0, n, 256, small, nil)

@@ -25,7 +25,7 @@ func BenchmarkSoak(b *testing.B) {
 	defer func() { _ = conn.Close(context.Background()) }()
 	unfinished := make(chan struct{}, 10_000)
 	var sent, ran atomic.Int64
-	q := serve(b, openBus(b, url, async.Config{Queue: newName(), Workers: workers}), func(int) {
+	q := serve(b, openBus(b, vacuumed(b, url), async.Config{Queue: newName(), Workers: workers}), func(int) {
 		ran.Add(1)
 		<-unfinished
 	}, plain, true)

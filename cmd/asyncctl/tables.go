@@ -104,7 +104,7 @@ func (p *printer) deadPage(page report.DeadPage) {
 		p.row(l.ID, l.Command, l.Reason, strconv.Itoa(l.Attempts), stamp(l.DiedAt), l.Error)
 	}
 	if page.Partial {
-		p.row("The backend lists only its oldest dead letters.")
+		p.row("The backend lists only some of its dead letters.")
 	}
 	if page.Next != "" {
 		p.row("There are more: add -cursor " + page.Next)

@@ -39,7 +39,7 @@ func blocks(page, language string) (code []string) {
 // asFile puts declarations in a file, and statements in a function.
 func asFile(code string) string {
 	file := "package shop\n"
-	for _, pkg := range strings.Fields("context errors os testing time app/pb " +
+	for _, pkg := range strings.Fields("context database/sql errors os testing time app/pb " +
 		"runtime/admin runtime/amqp runtime/async runtime/asynctest runtime/memory runtime/otelasync runtime/postgres runtime/sqlite") {
 		if regexp.MustCompile(`(^|[^\w./"])` + path.Base(pkg) + `\.[A-Z]`).MatchString(regexp.MustCompile(`//.*`).ReplaceAllString(code, "")) {
 			file += fmt.Sprintf("import %q\n", strings.Replace(pkg, "runtime", testmod.Path+"/runtime", 1))

@@ -105,6 +105,7 @@ func (b *Backend) AsyncDriver() driver.Driver {
 	return driver.Driver{
 		Name:               "rabbitmq",
 		Refusing:           b.refusing,
+		Check:              b.check,
 		Depth:              b.depth,
 		Durable:            true,
 		Delays:             true,

@@ -17,6 +17,10 @@ func BenchmarkBesideFailures(b *testing.B) {
 	backendtest.BenchmarkBesideFailures(b, opener(testserver.RabbitMQ(b).URL), 30_000)
 }
 
+func BenchmarkDeadLetters(b *testing.B) {
+	backendtest.BenchmarkDeadLetters(b, opener(testserver.RabbitMQ(b).URL))
+}
+
 func BenchmarkLateness(b *testing.B) {
 	backendtest.BenchmarkLateness(b, opener(testserver.RabbitMQ(b).URL))
 }

@@ -11,14 +11,7 @@ import (
 
 // depth cannot count messages that a consumer holds, so running commands are
 // unknown, as are the delayed ones that a worker is about to release.
-//
-// A limit of one is the bus's health check, which also asks whether the queue can be used.
-func (b *Backend) depth(ctx context.Context, topic string, limit int) (d driver.Depth, err error) {
-	if limit == 1 {
-		if err := b.check(ctx, topic); err != nil {
-			return d, err
-		}
-	}
+func (b *Backend) depth(ctx context.Context, topic string, _ int) (d driver.Depth, err error) {
 	err = b.counting(ctx, func(s *session) error {
 		q, err := count(s, topic)
 		d = driver.Depth{Waiting: q.Messages, Running: -1}

@@ -66,7 +66,7 @@ type DeadPage struct {
 	Letters []DeadLetter
 	// Next is the cursor of the following page, or empty after the last.
 	Next string
-	// Partial says that the backend could list only its oldest dead letters.
+	// Partial says that the backend could list only some of its dead letters.
 	// The other methods of [DeadLetters] still reach all of them.
 	Partial bool
 }

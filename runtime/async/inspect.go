@@ -54,15 +54,15 @@ func (in inspector) Ready(ctx context.Context) error {
 	if err == nil && in.driver.Depth != nil {
 		_, err = in.driver.Depth(ctx, in.queue, 1)
 	}
-	if err == nil && in.driver.Writable != nil {
-		err = in.driver.Writable(ctx)
+	if err == nil && in.driver.Check != nil {
+		err = in.driver.Check(ctx, in.queue)
 	}
 	if err != nil {
 		return fmt.Errorf("the backend: %w", redact(err))
 	}
 	_, err = in.readControls(ctx)
-	if writable := in.records.Driver().Writable; err == nil && writable != nil && !in.oneDatabase() {
-		err = redact(writable(ctx))
+	if check := in.records.Driver().Check; err == nil && check != nil && !in.oneDatabase() {
+		err = redact(check(ctx, in.queue))
 	}
 	if err != nil {
 		return fmt.Errorf("the store: %w", err)

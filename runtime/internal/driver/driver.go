@@ -43,8 +43,8 @@ type Driver struct {
 	Stepped bool
 	// Refusing reports why nothing can be published now, as far as is known without asking.
 	Refusing func() error
-	// Writable finds out why nothing can be published now. A backend that is only busy is writable.
-	Writable func(ctx context.Context) error
+	// Check finds out why a topic cannot be published to or consumed now. A backend that is only busy passes.
+	Check func(ctx context.Context, topic string) error
 
 	// Depth counts a topic's messages. It may stop counting at limit.
 	Depth func(ctx context.Context, topic string, limit int) (Depth, error)

@@ -133,7 +133,7 @@ func (e *Engine) ID() string { return e.identity.ID }
 func (e *Engine) Driver() driver.Driver {
 	return driver.Driver{
 		Name: e.dialect.Name, Place: e.identity.ID + " " + e.settings.Schema + " " + e.identity.Place, Durable: true, Delays: true, Leases: true,
-		Writable: e.writable, Depth: e.depth, Shelf: shelf{e}, Replies: replies{e}, Store: e,
+		Check: e.check, Depth: e.depth, Shelf: shelf{e}, Replies: replies{e}, Store: e,
 	}
 }
 

@@ -33,8 +33,8 @@ type prober struct {
 	failure error
 }
 
-// writable reports why no message can be stored. A database that is only busy is writable.
-func (e *Engine) writable(ctx context.Context) error {
+// check reports why no message can be stored. A database that is only busy passes.
+func (e *Engine) check(ctx context.Context, _ string) error {
 	p := &e.prober
 	p.mu.Lock()
 	next := p.next
