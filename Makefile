@@ -1,5 +1,5 @@
 # The root module, and those that keep their dependencies out of it.
-MODULES := . example/redis example/nats example/prometheus internal/browsertest internal/sqlitetest bench
+MODULES := . example/redis example/nats example/prometheus internal/testing/browsertest internal/testing/sqlitetest bench
 PUBLIC := generator $(filter-out runtime/internal,$(wildcard runtime/*))
 
 .PHONY: demo test test-long bench bench-soak bench-checks generate check api

@@ -8,7 +8,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/asyncgen/asyncgen/internal/testmod"
+	"github.com/asyncgen/asyncgen/internal/testing/testmod"
 )
 
 func commands(n int) string {

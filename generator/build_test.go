@@ -8,7 +8,7 @@ import (
 	"testing"
 
 	"github.com/asyncgen/asyncgen/generator"
-	"github.com/asyncgen/asyncgen/internal/testmod"
+	"github.com/asyncgen/asyncgen/internal/testing/testmod"
 	"github.com/asyncgen/asyncgen/templates"
 )
 

@@ -14,7 +14,7 @@ import (
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
 	"github.com/asyncgen/asyncgen/generator"
-	"github.com/asyncgen/asyncgen/internal/testmod"
+	"github.com/asyncgen/asyncgen/internal/testing/testmod"
 )
 
 var update = flag.Bool("update", false, "rewrite the golden files")

@@ -9,7 +9,7 @@ import (
 	"testing"
 
 	"github.com/asyncgen/asyncgen/generator"
-	"github.com/asyncgen/asyncgen/internal/testmod"
+	"github.com/asyncgen/asyncgen/internal/testing/testmod"
 )
 
 const propertyImports = `package random

@@ -4,7 +4,7 @@ import (
 	"testing"
 
 	"github.com/asyncgen/asyncgen/generator"
-	"github.com/asyncgen/asyncgen/internal/testmod"
+	"github.com/asyncgen/asyncgen/internal/testing/testmod"
 )
 
 // testdata/released has what a release generated, and is never regenerated.

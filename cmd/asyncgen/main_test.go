@@ -6,7 +6,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/asyncgen/asyncgen/internal/testmod"
+	"github.com/asyncgen/asyncgen/internal/testing/testmod"
 )
 
 const mail = `package app

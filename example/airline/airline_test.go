@@ -8,8 +8,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/asyncgen/asyncgen/internal/backendtest"
-	"github.com/asyncgen/asyncgen/internal/testserver"
+	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 )
 
 func TestMain(m *testing.M) {

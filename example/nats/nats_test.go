@@ -9,8 +9,8 @@ import (
 	gonats "github.com/nats-io/nats.go"
 
 	"github.com/asyncgen/asyncgen/example/nats"
-	"github.com/asyncgen/asyncgen/internal/backendtest"
-	"github.com/asyncgen/asyncgen/internal/testserver"
+	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 

@@ -9,8 +9,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/asyncgen/asyncgen/example/redis"
-	"github.com/asyncgen/asyncgen/internal/backendtest"
-	"github.com/asyncgen/asyncgen/internal/testserver"
+	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 

@@ -111,7 +111,7 @@ func (b *Backend) AsyncDriver() driver.Driver {
 		Delays:             true,
 		Leases:             true,
 		NackLooksLikeCrash: true,
-		Shelf:              shelf{b},
+		DeadLetters:        deadLetters{b},
 		Replies:            replies{b},
 	}
 }

@@ -18,8 +18,8 @@ const (
 	// A batch is as many messages as a browser asks for at once.
 	maxBatch      = 400
 	maxBatchBytes = 8 << 20
-	// fullHand is how many messages a channel holds before the next batch gets another.
-	fullHand = 1000
+	// unackedPerChannel is how many messages a channel holds before the next batch gets another.
+	unackedPerChannel = 1000
 	// browseGrace is how long after its context's end a browser may see its last acks through.
 	browseGrace = 250 * time.Millisecond
 	// othersWait is how long a browser waits for other consumers to give messages back.
@@ -38,16 +38,16 @@ type browser struct {
 	// largest is the size of the largest message so far.
 	largest int
 	// The broker searches all that a channel holds for each ack, so the messages are spread over several.
-	hands []*hand
+	channels []*browseChannel
 }
 
-// hand is a channel that holds messages.
-type hand struct {
+// browseChannel keeps the messages that it was delivered unacked.
+type browseChannel struct {
 	acks
 	acked bool
 }
 
-// letter is a message in a browser's last hand.
+// letter is a message in a browser's last channel.
 type letter struct {
 	*message.Message
 	tag uint64
@@ -99,7 +99,7 @@ func (b *browser) open(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	b.hold(ch)
+	b.addChannel(ch)
 	return b.session.call(ctx, func() error {
 		forbidden, err := destination{topic: b.queue}.declare(b.session)
 		if err == nil {
@@ -164,11 +164,11 @@ func (b *browser) measure(ctx context.Context, ch *amqp091.Channel) error {
 	}
 }
 
-func (b *browser) hold(ch *amqp091.Channel) {
-	b.hands = append(b.hands, &hand{acks: acks{ch: ch, open: map[uint64]struct{}{}}})
+func (b *browser) addChannel(ch *amqp091.Channel) {
+	b.channels = append(b.channels, &browseChannel{acks: acks{ch: ch, open: map[uint64]struct{}{}}})
 }
 
-func (b *browser) hand() *hand { return b.hands[len(b.hands)-1] }
+func (b *browser) current() *browseChannel { return b.channels[len(b.channels)-1] }
 
 func (b *browser) take(d *amqp091.Delivery) letter {
 	msg := unmarshal(d)
@@ -176,7 +176,7 @@ func (b *browser) take(d *amqp091.Delivery) letter {
 		// The broker dead-lettered a foreign message itself, before any bus gave it an ID.
 		msg.UUID = fmt.Sprintf("%.16x", sha256.Sum256(fmt.Append(nil, msg.Metadata, msg.Payload)))
 	}
-	b.hand().open[d.DeliveryTag] = struct{}{}
+	b.current().open[d.DeliveryTag] = struct{}{}
 	b.largest = max(b.largest, len(d.Body))
 	return letter{msg, d.DeliveryTag}
 }
@@ -217,14 +217,14 @@ func (b *browser) fetch(n int) (batch []letter, err error) {
 	// A batch may take as long as it likes, while its messages keep coming.
 	stalled := time.AfterFunc(callTimeout, func() { b.session.fail(errUnanswered) })
 	defer stalled.Stop()
-	if len(b.hand().open) >= fullHand {
+	if len(b.current().open) >= unackedPerChannel {
 		if ch, err := b.session.conn.Channel(); err == nil {
-			b.hold(ch)
+			b.addChannel(ch)
 		} else if !errors.Is(err, amqp091.ErrChannelMax) {
 			return nil, err
 		}
 	}
-	ch, tag := b.hand().ch, fmt.Sprint(consumerTag, "-", b.seen)
+	ch, tag := b.current().ch, fmt.Sprint(consumerTag, "-", b.seen)
 	if err := ch.Qos(n, 0, false); err != nil {
 		return nil, err
 	}
@@ -264,7 +264,7 @@ func (b *browser) remove(letters []letter) {
 	for i, l := range letters {
 		ended[i] = settlement{tag: l.tag, acked: true}
 	}
-	h := b.hand()
+	h := b.current()
 	b.session.socket.together(func() { h.send(ended) })
 	h.acked = h.acked || len(letters) > 0
 	b.removed += len(letters)
@@ -272,7 +272,7 @@ func (b *browser) remove(letters []letter) {
 
 // restore gives the taken messages back, and waits until the next browser would see them.
 func (b *browser) restore() error {
-	for _, h := range b.hands {
+	for _, h := range b.channels {
 		err := b.session.call(b.session.ctx, func() (err error) {
 			if h.acked {
 				// The queue answers after the acks before it, so the channel sends on those past maxPendingAcks.

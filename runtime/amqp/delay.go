@@ -13,23 +13,23 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// A delayed message waits in a ladder of holding queues. All messages of one
+// A delayed message waits in a ladder of delay queues. All messages of one
 // queue wait the same time, so they leave in order, and a long delay takes
 // several steps. A subscriber holds the first few of each queue, unacked, and
 // publishes each onward when its step ends.
 //
 // A TTL with a dead-letter exchange would need no subscriber, but is not prompt:
 // a broker that restarts may expire a message before the target queue is up,
-// and then stalls that holding queue for three minutes.
+// and then stalls that delay queue for three minutes.
 var ladder = [...]time.Duration{
 	500 * time.Millisecond, 3 * time.Second, 20 * time.Second, 2 * time.Minute, 15 * time.Minute, 2 * time.Hour, 24 * time.Hour,
 }
 
 const (
-	// stepEndHeader is when a message leaves its holding queue, in Unix milliseconds.
+	// stepEndHeader is when a message leaves its delay queue, in Unix milliseconds.
 	stepEndHeader = "x-async-step-end"
-	// stepWindow is how many messages of each holding queue a subscriber holds.
-	stepWindow = 64
+	// stepPrefetch is how many messages of each delay queue a subscriber holds.
+	stepPrefetch = 64
 	// maxUnacked is well within the 30 minutes after which the broker closes a channel.
 	maxUnacked = 5 * time.Minute
 )
@@ -57,7 +57,7 @@ func (s *subscription) startReleasing(session *session) (stop func()) {
 			for misses := 0; ctx.Err() == nil; misses++ {
 				err := s.release(ctx, session)
 				if err != nil && ctx.Err() == nil && !session.conn.IsClosed() {
-					s.outage.Failed(s.holding(), err)
+					s.outage.Failed(s.reading(), err)
 				}
 				driver.Pause(ctx, misses)
 			}
@@ -70,11 +70,11 @@ func (s *subscription) startReleasing(session *session) (stop func()) {
 	}
 }
 
-// holding and releasing name activities for the outage log.
-func (s *subscription) holding() string   { return "read the holding queues of " + s.topic }
+// reading and releasing name activities for the outage log.
+func (s *subscription) reading() string   { return "read the delay queues of " + s.topic }
 func (s *subscription) releasing() string { return "release delayed commands to " + s.topic }
 
-// release returns when ctx ends, or when the channel or a holding queue is gone.
+// release returns when ctx ends, or when the channel or a delay queue is gone.
 func (s *subscription) release(ctx context.Context, session *session) error {
 	ch, err := session.conn.Channel()
 	if err != nil {
@@ -84,7 +84,7 @@ func (s *subscription) release(ctx context.Context, session *session) error {
 	if err := s.awaitDelayed(ctx, session, ch); err != nil {
 		return err
 	}
-	if err := ch.Qos(stepWindow, 0, false); err != nil {
+	if err := ch.Qos(stepPrefetch, 0, false); err != nil {
 		return err
 	}
 	var steps [len(ladder)]<-chan amqp091.Delivery
@@ -97,26 +97,26 @@ func (s *subscription) release(ctx context.Context, session *session) error {
 	}); err != nil {
 		return err
 	}
-	s.outage.Worked(s.holding())
+	s.outage.Worked(s.reading())
 	ctx, fail := context.WithCancelCause(ctx)
-	var holding sync.WaitGroup
+	var waiting sync.WaitGroup
 	for _, deliveries := range steps {
-		holding.Go(func() {
+		waiting.Go(func() {
 			for {
 				select {
 				case d, ok := <-deliveries:
 					if !ok {
-						fail(errors.New("a holding queue or its channel is gone"))
+						fail(errors.New("a delay queue or its channel is gone"))
 						return
 					}
-					holding.Go(func() { s.passOn(ctx, session, &d) })
+					waiting.Go(func() { s.passOn(ctx, session, &d) })
 				case <-ctx.Done():
 					return
 				}
 			}
 		})
 	}
-	holding.Wait()
+	waiting.Wait()
 	// A cancel sends on the acks past maxPendingAcks.
 	for _, step := range ladder {
 		_ = ch.Cancel(destination{s.topic, step}.queue(), false)
@@ -150,7 +150,7 @@ func (s *subscription) awaitDelayed(ctx context.Context, session *session, ch *a
 	}
 	// The shortest step is looked at each time, and the others in turn.
 	for turn := 0; waiting == 0; turn++ {
-		s.outage.Worked(s.holding())
+		s.outage.Worked(s.reading())
 		driver.Sleep(ladder[0]*4/5, ctx.Done())
 		if err := errors.Join(look(ladder[0]), look(ladder[1+turn%(len(ladder)-1)])); err != nil {
 			return err

@@ -10,9 +10,9 @@ import (
 	"testing"
 	"time"
 
-	"github.com/asyncgen/asyncgen/internal/backendtest"
-	"github.com/asyncgen/asyncgen/internal/testjobs"
-	"github.com/asyncgen/asyncgen/internal/testserver"
+	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/amqp"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
@@ -98,7 +98,7 @@ func restart(r rig) {
 		lost <- err
 	}()
 	backendtest.Receive(r, tries)
-	r.Eventually("the holding queues are there", func() bool {
+	r.Eventually("the delay queues are there", func() bool {
 		return strings.Count(strings.Join(r.server.Ctl(r, "list_queues", "name"), " "), ".delay.86400000ms") == 2
 	})
 	testserver.AwaitNewQueues()

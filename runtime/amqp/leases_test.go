@@ -13,8 +13,8 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/asyncgen/asyncgen/internal/backendtest"
-	"github.com/asyncgen/asyncgen/internal/testserver"
+	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -53,7 +53,7 @@ func consumerTimeout(r rig) {
 
 func stopKeepsLeases(r rig) {
 	stop := make(chan struct{})
-	held, messages := r.hold(driver.WithIntake(r.Context(), driver.Intake{Window: 2, Stop: stop}))
+	held, messages := r.hold(driver.WithSubscribeOptions(r.Context(), driver.SubscribeOptions{Prefetch: 2, Stop: stop}))
 	close(stop)
 	// Once the consumer is cancelled, a message stays in the queue.
 	ch, backend := r.server.Channel(r), r.Open(r)

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/asyncgen/asyncgen/internal/backendtest"
-	"github.com/asyncgen/asyncgen/internal/testjobs"
+	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
@@ -39,7 +39,7 @@ func workerMayNotDeclare(r rig) {
 	r.expectRefusal(early.Start(r.Context()), "does not exist", r.Queue)
 
 	owner := r.Worker(only, record)
-	r.Eventually("the holding queues are there", func() bool {
+	r.Eventually("the delay queues are there", func() bool {
 		_, err := r.server.Channel(r).QueueDeclarePassive(r.Queue+".delay.86400000ms", true, false, false, false, nil)
 		return err == nil
 	})

@@ -33,7 +33,7 @@ func (b *Backend) Publish(topic string, msgs ...*message.Message) error {
 	return nil
 }
 
-// publish sends msg to the topic's queue, or to a holding queue if it is not due.
+// publish sends msg to the topic's queue, or to a delay queue if it is not due.
 func (b *Backend) publish(ctx context.Context, topic string, msg *message.Message, accepted bool) error {
 	to := destination{topic: topic}
 	if due := wire.DueTime(msg.Metadata); !due.IsZero() && !wire.IsDead(topic) {
@@ -75,7 +75,7 @@ func (b *Backend) send(ctx context.Context, o outgoing) error {
 	written := false
 	for misses := 0; ; misses++ {
 		var r *request
-		l, err := b.awaitLane(ctx, o.to)
+		l, err := b.awaitChannel(ctx, o.to)
 		if err == nil {
 			r, err = o.request(l.session)
 		}
@@ -102,10 +102,10 @@ func (b *Backend) send(ctx context.Context, o outgoing) error {
 // publisher is the state of the connection that all publishing shares.
 // Consumers have their own, so that they can go on during a memory alarm.
 type publisher struct {
-	mu      sync.Mutex
-	session *session
-	lanes   map[destination]*lane
-	alarms  <-chan amqp091.Blocking
+	mu       sync.Mutex
+	session  *session
+	channels map[destination]*publishChannel
+	alarms   <-chan amqp091.Blocking
 	// obstacle is why nothing can be published now; obstructed closes when there is one, and cleared when it is gone.
 	obstacle            error
 	obstructed, cleared chan struct{}
@@ -113,7 +113,7 @@ type publisher struct {
 
 func (p *publisher) connect(s *session) {
 	p.mu.Lock()
-	p.session, p.lanes = s, map[destination]*lane{}
+	p.session, p.channels = s, map[destination]*publishChannel{}
 	// Listening begins before the first message, which is what makes the broker tell of an alarm.
 	p.alarms = s.conn.NotifyBlocked(make(chan amqp091.Blocking, 1))
 	p.mu.Unlock()
@@ -134,7 +134,7 @@ func (p *publisher) obstruct(why error) {
 	p.obstacle = why
 }
 
-func (b *Backend) awaitLane(ctx context.Context, to destination) (*lane, error) {
+func (b *Backend) awaitChannel(ctx context.Context, to destination) (*publishChannel, error) {
 	p := &b.publisher
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -154,13 +154,13 @@ func (b *Backend) awaitLane(ctx context.Context, to destination) (*lane, error) 
 	if err := errors.Join(ctx.Err(), context.Cause(b.life)); err != nil {
 		return nil, err
 	}
-	l := p.lanes[to]
+	l := p.channels[to]
 	if l == nil || l.open.Err() != nil {
-		l = newLane(p.session, to)
+		l = newPublishChannel(p.session, to)
 		if !b.spawn(l.run) {
 			return nil, driver.ErrClosed
 		}
-		p.lanes[to] = l
+		p.channels[to] = l
 	}
 	return l, nil
 }

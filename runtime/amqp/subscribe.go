@@ -22,11 +22,11 @@ const consumerTag = "asyncgen"
 // subscription consumes one queue, over a connection of its own.
 type subscription struct {
 	*Backend
-	topic  string
-	window int
-	out    chan *message.Message
+	topic    string
+	prefetch int
+	out      chan *message.Message
 	// ctx ends the subscription at once. fetching, which ends with it or on the
-	// intake's Stop, only ends the taking of messages.
+	// options' Stop, only ends the taking of messages.
 	ctx      context.Context
 	fetching context.Context
 	// consuming is called each time that the broker has accepted the consumer.
@@ -48,12 +48,12 @@ func (s *subscription) activity() string { return "consume " + s.topic }
 // Subscribe declares the topic's queue, and adds a consumer that competes with
 // its others. It waits for a broker that is down, until ctx ends.
 func (b *Backend) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
-	in := driver.IntakeFrom(ctx)
+	in := driver.SubscribeOptionsFrom(ctx)
 	ctx, cancel := driver.Either(ctx, b.life)
 	fetching, stopFetching := context.WithCancel(ctx)
 	starting, started := context.WithCancel(context.Background())
 	s := &subscription{
-		Backend: b, topic: topic, window: min(in.Window, math.MaxUint16), out: make(chan *message.Message),
+		Backend: b, topic: topic, prefetch: min(in.Prefetch, math.MaxUint16), out: make(chan *message.Message),
 		ctx: ctx, fetching: fetching, consuming: started,
 	}
 	failed := make(chan error, 1)
@@ -134,7 +134,7 @@ func (s *subscription) attach(session *session) (c consumer, err error) {
 		return c, err
 	}
 	c.cancelled = c.ch.NotifyCancel(make(chan string, 1))
-	if err := c.ch.Qos(s.window, 0, false); err != nil {
+	if err := c.ch.Qos(s.prefetch, 0, false); err != nil {
 		return c, err
 	}
 	err = session.addConsumers(c.ch, func() (err error) {
@@ -180,7 +180,7 @@ func (s *subscription) consume(session *session) (err error) {
 	closed := ch.NotifyClose(make(chan *amqp091.Error, 1))
 	lease, endLeases := context.WithCancelCause(s.ctx)
 	detach := context.AfterFunc(session.ctx, func() { endLeases(context.Cause(session.ctx)) })
-	settled := make(chan settlement, s.window)
+	settled := make(chan settlement, s.prefetch)
 	acks := acks{ch: ch, open: map[uint64]struct{}{}}
 	unsettled := 0
 	defer func() {
@@ -242,7 +242,7 @@ func (s *subscription) consume(session *session) (err error) {
 		}
 	}
 	defer time.AfterFunc(closeTimeout, session.kill).Stop()
-	if s.window >= maxPendingAcks {
+	if s.prefetch >= maxPendingAcks {
 		// The queue answers after the acks before it, so the channel sends on the rest. Closing returns any message.
 		_, _, _ = ch.Get(s.topic, false)
 	}

@@ -16,8 +16,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/asyncgen/asyncgen/internal/backendtest"
-	"github.com/asyncgen/asyncgen/internal/testserver"
+	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/amqp"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )

@@ -18,7 +18,7 @@ import (
 // It must be set: RabbitMQ 4 otherwise drops a message at its 21st delivery.
 const deliveryLimit = 1000
 
-// destination is a topic's queue, or with a step one of its holding queues.
+// destination is a topic's queue, or with a step one of its delay queues.
 type destination struct {
 	topic string
 	step  time.Duration

@@ -56,8 +56,8 @@ func (c *core) volatile() bool {
 	return c.overGoChannel()
 }
 
-func (c *core) parcel(topic string, msg *message.Message) driver.Parcel {
-	p := driver.Parcel{Topic: topic, Message: msg}
+func (c *core) parcel(topic string, msg *message.Message) driver.Envelope {
+	p := driver.Envelope{Topic: topic, Message: msg}
 	if due := wire.DueTime(msg.Metadata); !due.IsZero() {
 		p.Wait = due.Sub(c.driver.Now())
 	}
@@ -67,7 +67,7 @@ func (c *core) parcel(topic string, msg *message.Message) driver.Parcel {
 // commit carries out one send or one settlement. A batch that must be atomic,
 // or that the backend cannot keep, commits in the store. Any other goes straight to the backend.
 func (c *core) commit(ctx context.Context, b driver.Batch) error {
-	atomic := driver.TxFrom(ctx) != nil || len(b.Set) > 0 || b.Finish != nil
+	atomic := driver.TxFrom(ctx) != nil || len(b.Set) > 0 || b.Ack != nil
 	switch {
 	case c.native && atomic:
 		return redact(c.store.Commit(ctx, b))
@@ -82,7 +82,7 @@ func (c *core) commit(ctx context.Context, b driver.Batch) error {
 	return nil
 }
 
-func (c *core) beyondBackend(p driver.Parcel) bool {
+func (c *core) beyondBackend(p driver.Envelope) bool {
 	return wire.IsDead(p.Topic) || p.Wait > 0 && !c.driver.Delays
 }
 

@@ -77,7 +77,7 @@ func (c *core) readControls(ctx context.Context) (*controlState, error) {
 
 func (c *core) changeControls(ctx context.Context, change func(*wire.Control) error) error {
 	seen := c.controls()
-	v, err := update(ctx, c, wire.ControlKey(c.cfg.Queue), func(_ context.Context, v *versioned[wire.Control]) ([]driver.Parcel, error) {
+	v, err := update(ctx, c, wire.ControlKey(c.cfg.Queue), func(_ context.Context, v *versioned[wire.Control]) ([]driver.Envelope, error) {
 		return nil, change(&v.value)
 	})
 	if err == nil {

@@ -90,7 +90,7 @@ const (
 
 // shelf is one place that holds the dead letters of one queue.
 type shelf struct {
-	driver.Shelf
+	driver.DeadLetters
 	queue string
 	// inStore tells the store's shelf from the backend's.
 	inStore bool
@@ -120,7 +120,7 @@ func (d *DeadLetters) shelves(ctx context.Context) ([]shelf, error) {
 	if err := b.checkOpen(); err != nil {
 		return nil, err
 	}
-	if b.driver.Shelf == nil && b.store == nil {
+	if b.driver.DeadLetters == nil && b.store == nil {
 		return nil, fmt.Errorf("this backend cannot be browsed; set Config.Store, or subscribe to its topic %s", wire.DeadTopic(b.queue))
 	}
 	queues := map[string]bool{b.queue: true}
@@ -134,11 +134,11 @@ func (d *DeadLetters) shelves(ctx context.Context) ([]shelf, error) {
 	var shelves []shelf
 	for _, queue := range slices.Sorted(maps.Keys(queues)) {
 		// Beside a store, the backend keeps those from before there was one.
-		if b.driver.Shelf != nil && !b.oneDatabase() {
-			shelves = append(shelves, shelf{b.driver.Shelf, queue, false})
+		if b.driver.DeadLetters != nil && !b.oneDatabase() {
+			shelves = append(shelves, shelf{b.driver.DeadLetters, queue, false})
 		}
 		if b.store != nil {
-			shelves = append(shelves, shelf{b.store.Driver().Shelf, queue, true})
+			shelves = append(shelves, shelf{b.store.Driver().DeadLetters, queue, true})
 		}
 	}
 	return shelves, nil
@@ -240,10 +240,10 @@ func (d *DeadLetters) replay(ctx context.Context, m driver.Match) (int, error) {
 	return d.remove(ctx, "replay", m, func(ctx context.Context, s shelf, dead *message.Message) error {
 		ctx, cancel := context.WithTimeout(driver.Urgent(ctx), d.bus.cfg.SendTimeout)
 		defer cancel()
-		b, msg := d.bus, wire.Revive(dead)
-		batch := driver.Batch{Put: []driver.Parcel{b.parcel(s.queue, msg)}}
+		b, msg := d.bus, wire.Replay(dead)
+		batch := driver.Batch{Put: []driver.Envelope{b.parcel(s.queue, msg)}}
 		if s.inStore {
-			batch.Finish = dead.Context()
+			batch.Ack = dead.Context()
 		}
 		if msg.Metadata[wire.Tracked] == "" {
 			delete(msg.Metadata, wire.Store)

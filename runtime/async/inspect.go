@@ -146,7 +146,7 @@ func (in inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox,
 		q.Dead = backend.total(wire.DeadTopic(q.Topic))
 		switch {
 		case in.relay == nil || in.oneDatabase():
-		case in.driver.Shelf == nil:
+		case in.driver.DeadLetters == nil:
 			q.Dead = store.total(wire.DeadTopic(q.Topic))
 		default:
 			q.Dead = q.Dead.Plus(store.total(wire.DeadTopic(q.Topic)))

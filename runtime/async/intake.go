@@ -36,7 +36,7 @@ type leaseKey struct{}
 func (in *intake) open() (*subscription, error) {
 	s := new(subscription)
 	s.taking, s.stop = context.WithCancel(in.closing)
-	ctx := driver.WithIntake(in.subscribed, driver.Intake{Window: cap(in.queue.workers), Stop: s.taking.Done()})
+	ctx := driver.WithSubscribeOptions(in.subscribed, driver.SubscribeOptions{Prefetch: cap(in.queue.workers), Stop: s.taking.Done()})
 	var err error
 	if s.messages, err = in.backend.Subscribe(ctx, in.queue.topic); err != nil {
 		s.stop()

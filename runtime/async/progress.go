@@ -96,7 +96,7 @@ func (d *delivery) claimTick() bool {
 	}
 	// One of the two was taken for lost.
 	d.log(slog.LevelWarn, "async: tick skipped", err)
-	_, _ = timer{core: d.core, name: d.route.spec.Name}.change(context.Background(), func(_ context.Context, r *wire.Timer) ([]driver.Parcel, error) {
+	_, _ = timer{core: d.core, name: d.route.spec.Name}.change(context.Background(), func(_ context.Context, r *wire.Timer) ([]driver.Envelope, error) {
 		r.Skipped++
 		return nil, nil
 	})
@@ -108,7 +108,7 @@ func (d *delivery) claimTick() bool {
 // A claim that fails is recorded too, or the timer would go on waiting for that tick to start.
 func (p *progress) set(ctx context.Context, until time.Time, claim bool) error {
 	key := wire.ProgressKey(p.cfg.Queue, p.route.spec.Name, p.head.TickIndex)
-	stored, err := update(ctx, p.core, key, func(_ context.Context, v *versioned[wire.Progress]) ([]driver.Parcel, error) {
+	stored, err := update(ctx, p.core, key, func(_ context.Context, v *versioned[wire.Progress]) ([]driver.Envelope, error) {
 		switch own := v.value.Tick.Equal(p.head.Tick); {
 		case !own && !claim:
 			return nil, errUnchanged

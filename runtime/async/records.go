@@ -42,13 +42,13 @@ var errUnchanged = errors.New("unchanged")
 
 // update changes a record, and starts again if another process was quicker. The messages that
 // change returns commit with it, if there is a store. Each read and write has its own timeout.
-func update[T shared](ctx context.Context, c *core, key string, change func(context.Context, *versioned[T]) ([]driver.Parcel, error)) (versioned[T], error) {
+func update[T shared](ctx context.Context, c *core, key string, change func(context.Context, *versioned[T]) ([]driver.Envelope, error)) (versioned[T], error) {
 	if driver.TxFrom(ctx) != nil {
 		return versioned[T]{}, errors.New("this cannot be part of the context's transaction; do it after that has ended")
 	}
 	for {
 		v, err := load[T](ctx, c, key)
-		var put []driver.Parcel
+		var put []driver.Envelope
 		if err == nil {
 			put, err = change(ctx, &v)
 		}
@@ -65,7 +65,7 @@ func update[T shared](ctx context.Context, c *core, key string, change func(cont
 	}
 }
 
-func (c *core) commitRecord(ctx context.Context, r driver.Record, put []driver.Parcel) error {
+func (c *core) commitRecord(ctx context.Context, r driver.Record, put []driver.Envelope) error {
 	ctx, cancel := driver.WithDefaultTimeout(driver.Urgent(ctx), c.cfg.SendTimeout)
 	defer cancel()
 	if c.store == nil {

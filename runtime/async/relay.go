@@ -41,7 +41,7 @@ type relay struct {
 func (c *core) startRelay() (*relay, error) {
 	r := &relay{core: c, topic: wire.OutboxTopic(c.cfg.Queue), stopping: make(chan struct{}), done: make(chan struct{})}
 	r.ctx, r.cancel = context.WithCancel(context.Background())
-	messages, err := c.store.Subscribe(driver.WithIntake(r.ctx, driver.Intake{Window: relayWindow, Stop: r.stopping}), r.topic)
+	messages, err := c.store.Subscribe(driver.WithSubscribeOptions(r.ctx, driver.SubscribeOptions{Prefetch: relayWindow, Stop: r.stopping}), r.topic)
 	if err != nil {
 		r.cancel()
 		return nil, err
@@ -69,7 +69,7 @@ func (r *relay) reroute(b driver.Batch) driver.Batch {
 		if r.driver.Delays {
 			p.Wait = 0
 		}
-		b.Put[i] = driver.Parcel{Topic: r.topic, Message: msg, Wait: p.Wait}
+		b.Put[i] = driver.Envelope{Topic: r.topic, Message: msg, Wait: p.Wait}
 		r.used.Store(true)
 	}
 	return b
@@ -108,7 +108,7 @@ func (r *relay) postpone(parked *message.Message, target string, why error) bool
 
 	ctx, cancel := context.WithTimeout(driver.Urgent(r.ctx), r.cfg.SendTimeout)
 	defer cancel()
-	err := r.store.Commit(ctx, driver.Batch{Finish: parked.Context(), Put: []driver.Parcel{{Topic: r.topic, Message: msg, Wait: wait}}})
+	err := r.store.Commit(ctx, driver.Batch{Ack: parked.Context(), Put: []driver.Envelope{{Topic: r.topic, Message: msg, Wait: wait}}})
 	return err == nil || overtaken(err)
 }
 

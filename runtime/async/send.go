@@ -134,7 +134,7 @@ func (c *outgoing) enqueueOver(ctx context.Context, version int64) (firstCall, e
 	ctx, cancel := driver.WithDefaultTimeout(ctx, c.cfg.SendTimeout)
 	defer cancel()
 	own := firstCall{Dedupe: wire.Dedupe{ID: c.msg.UUID}}
-	batch := driver.Batch{Put: []driver.Parcel{c.parcel(c.topic, c.msg)}}
+	batch := driver.Batch{Put: []driver.Envelope{c.parcel(c.topic, c.msg)}}
 	if c.tracked {
 		batch.Set = []driver.Record{c.track(c.queue, c.msg)}
 	}

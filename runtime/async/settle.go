@@ -35,7 +35,7 @@ func (d *delivery) write(b driver.Batch, finish bool) error {
 		return nil
 	}
 	if finish && d.native && d.driver.Durable {
-		b.Finish = d.lease()
+		b.Ack = d.lease()
 	} else if d.lost() {
 		// The backend delivers it again, so a successor would be a second copy.
 		return driver.ErrLeaseLost
@@ -99,7 +99,7 @@ func (d *delivery) next() *message.Message {
 }
 
 func (d *delivery) put(msg *message.Message, records ...driver.Record) {
-	d.settle(driver.Batch{Put: []driver.Parcel{d.parcel(d.topic, msg)}, Set: records})
+	d.settle(driver.Batch{Put: []driver.Envelope{d.parcel(d.topic, msg)}, Set: records})
 }
 
 func (d *delivery) requeue(next *message.Message, wait time.Duration) {
@@ -262,7 +262,7 @@ func (d *delivery) bury(reason DeadReason, err error) {
 		death.Error += fmt.Sprintf(" (%v)", unreadable.Cause)
 	}
 	death.Error = hidePasswords(death.Error)
-	dead := wire.Bury(d.msg, death)
+	dead := wire.DeadLetter(d.msg, death)
 
 	var o *wire.Outcome
 	var b driver.Batch
@@ -273,6 +273,6 @@ func (d *delivery) bury(reason DeadReason, err error) {
 			b.Put = nil
 		}
 	}
-	b.Put = append(b.Put, driver.Parcel{Topic: wire.DeadTopic(d.topic), Message: dead})
+	b.Put = append(b.Put, driver.Envelope{Topic: wire.DeadTopic(d.topic), Message: dead})
 	d.conclude(o, b)
 }

@@ -66,8 +66,8 @@ func (t timer) schedule() (schedule.Schedule, error) {
 }
 
 // change is [update] for the timer's record. A new one goes on from that of an earlier name.
-func (t timer) change(ctx context.Context, fn func(context.Context, *wire.Timer) ([]driver.Parcel, error)) (wire.Timer, error) {
-	var put []driver.Parcel
+func (t timer) change(ctx context.Context, fn func(context.Context, *wire.Timer) ([]driver.Envelope, error)) (wire.Timer, error) {
+	var put []driver.Envelope
 	var sends []func(observe.End)
 	endSends := func(err error) {
 		for _, end := range sends {
@@ -75,7 +75,7 @@ func (t timer) change(ctx context.Context, fn func(context.Context, *wire.Timer)
 		}
 		sends = nil
 	}
-	v, err := update(ctx, t.core, t.key(), func(ctx context.Context, v *versioned[wire.Timer]) ([]driver.Parcel, error) {
+	v, err := update(ctx, t.core, t.key(), func(ctx context.Context, v *versioned[wire.Timer]) ([]driver.Envelope, error) {
 		endSends(driver.ErrConflict)
 		if route := t.route(t.name); route != nil && v.version == 0 {
 			for _, was := range route.spec.Was {
@@ -110,7 +110,7 @@ func (t timer) change(ctx context.Context, fn func(context.Context, *wire.Timer)
 
 // publishAlone sends a command whose tick is recorded in this process only. It
 // waits for a backend that is down, but not to repeat a publish that timed out and so may have arrived.
-func (t timer) publishAlone(ctx context.Context, p driver.Parcel) (err error) {
+func (t timer) publishAlone(ctx context.Context, p driver.Envelope) (err error) {
 	ctx, cancel := driver.Either(driver.Urgent(ctx), t.closing)
 	defer cancel()
 	if !t.persist(ctx, "send a tick of "+t.name, func() error {
@@ -136,7 +136,7 @@ func (t timer) run(ctx context.Context, begun func()) {
 	for t.persist(ctx, "send a tick of "+t.name, func() error {
 		var now time.Time
 		// A tick that is under way at Close is seen through, so that its fate is known.
-		r, err := t.change(context.WithoutCancel(ctx), func(ctx context.Context, r *wire.Timer) ([]driver.Parcel, error) {
+		r, err := t.change(context.WithoutCancel(ctx), func(ctx context.Context, r *wire.Timer) ([]driver.Envelope, error) {
 			now = t.driver.Now()
 			return t.advance(ctx, r, times, since, now)
 		})
@@ -149,7 +149,7 @@ func (t timer) run(ctx context.Context, begun func()) {
 }
 
 // advance sends or skips the latest tick that is due, and passes over any before it.
-func (t timer) advance(ctx context.Context, r *wire.Timer, times schedule.Schedule, started, now time.Time) ([]driver.Parcel, error) {
+func (t timer) advance(ctx context.Context, r *wire.Timer, times schedule.Schedule, started, now time.Time) ([]driver.Envelope, error) {
 	if r.Through.IsZero() {
 		r.Through, r.Schedule = started, times.String()
 		return nil, nil
@@ -176,12 +176,12 @@ func (t timer) advance(ctx context.Context, r *wire.Timer, times schedule.Schedu
 }
 
 // tick makes the commands of one tick, unless the last one is unfinished.
-func (t timer) tick(ctx context.Context, r *wire.Timer, at time.Time) ([]driver.Parcel, error) {
+func (t timer) tick(ctx context.Context, r *wire.Timer, at time.Time) ([]driver.Envelope, error) {
 	if err := t.checkIdle(ctx, r); err != nil {
 		return nil, err
 	}
 	r.Last, r.Sent, r.Count = at, t.driver.Now(), t.Timer.Instances
-	put := make([]driver.Parcel, r.Count)
+	put := make([]driver.Envelope, r.Count)
 	for i := range put {
 		msg := message.NewMessage(wire.NewID(), []byte("{}"))
 		stamp(msg.Metadata, t.name, r.Sent)

@@ -13,7 +13,7 @@ import (
 // StopTimer ends the ticks of a command, or of all with "*", until [Bus.StartTimer].
 // With a store that holds for every process, and persists. A tick that was sent still runs.
 func (b *Bus) StopTimer(ctx context.Context, command string) error {
-	return b.changeTimers(ctx, "stop", command, func(_ context.Context, _ timer, r *wire.Timer) ([]driver.Parcel, error) {
+	return b.changeTimers(ctx, "stop", command, func(_ context.Context, _ timer, r *wire.Timer) ([]driver.Envelope, error) {
 		r.Stopped = true
 		return nil, nil
 	})
@@ -21,7 +21,7 @@ func (b *Bus) StopTimer(ctx context.Context, command string) error {
 
 // StartTimer has a stopped timer, or all with "*", go on with its next tick. It makes up for none.
 func (b *Bus) StartTimer(ctx context.Context, command string) error {
-	return b.changeTimers(ctx, "start", command, func(_ context.Context, t timer, r *wire.Timer) ([]driver.Parcel, error) {
+	return b.changeTimers(ctx, "start", command, func(_ context.Context, t timer, r *wire.Timer) ([]driver.Envelope, error) {
 		switch now := t.driver.Now(); {
 		case isAhead(r, now):
 			*r = wire.Timer{Through: now, Skipped: r.Skipped}
@@ -41,7 +41,7 @@ func (b *Bus) FireTimer(ctx context.Context, command string) error {
 	ctx, cancel := driver.WithDefaultTimeout(ctx, callTimeout)
 	defer cancel()
 	fired := map[string]time.Time{}
-	return b.changeTimers(ctx, "fire", command, func(ctx context.Context, t timer, r *wire.Timer) ([]driver.Parcel, error) {
+	return b.changeTimers(ctx, "fire", command, func(ctx context.Context, t timer, r *wire.Timer) ([]driver.Envelope, error) {
 		if at, again := fired[t.name]; again && r.Last.Equal(at) {
 			// A commit that seemed lost has happened.
 			return nil, errUnchanged
@@ -52,14 +52,14 @@ func (b *Bus) FireTimer(ctx context.Context, command string) error {
 	})
 }
 
-func (b *Bus) changeTimers(ctx context.Context, action, command string, change func(context.Context, timer, *wire.Timer) ([]driver.Parcel, error)) error {
+func (b *Bus) changeTimers(ctx context.Context, action, command string, change func(context.Context, timer, *wire.Timer) ([]driver.Envelope, error)) error {
 	timers, err := b.pickTimers(ctx, command)
 	if err != nil {
 		return fmt.Errorf("async: %s timer: %w", action, err)
 	}
 	var errs []error
 	for _, t := range timers {
-		if _, err := t.change(ctx, func(ctx context.Context, r *wire.Timer) ([]driver.Parcel, error) { return change(ctx, t, r) }); err != nil {
+		if _, err := t.change(ctx, func(ctx context.Context, r *wire.Timer) ([]driver.Envelope, error) { return change(ctx, t, r) }); err != nil {
 			errs = append(errs, fmt.Errorf("async: %s timer %s: %w", action, t.name, err))
 		}
 	}

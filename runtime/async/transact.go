@@ -70,7 +70,7 @@ func (j *job) transact(ctx context.Context, payload []byte) verdict {
 
 // mark says that the message is done. It keeps the outcome for a delivery that has to answer in this one's place.
 func (j *job) mark(version int64, o *wire.Outcome) driver.Record {
-	r := driver.Record{Key: wire.MarkKey(j.cfg.Queue, j.msg.UUID), Version: version, Keep: markKeep}
+	r := driver.Record{Key: wire.DoneKey(j.cfg.Queue, j.msg.UUID), Version: version, Keep: markKeep}
 	if o != nil {
 		brief := *o
 		brief.Arguments = nil
@@ -81,7 +81,7 @@ func (j *job) mark(version int64, o *wire.Outcome) driver.Record {
 
 // checkMark finds out whether the command is done in spite of failure.
 func (j *job) checkMark(failure error) verdict {
-	r, err := j.get(wire.MarkKey(j.cfg.Queue, j.msg.UUID))
+	r, err := j.get(wire.DoneKey(j.cfg.Queue, j.msg.UUID))
 	var o *wire.Outcome
 	if err == nil {
 		o, err = readOutcome(r)

@@ -48,7 +48,7 @@ type record struct {
 func newBackend(name string) *backend {
 	b := &backend{name: name, consumers: map[string]chan *message.Message{}}
 	b.Queue = memq.New(math.MaxInt, b.now)
-	b.Store().Park = b.park
+	b.Store().Enqueue = b.enqueue
 	return b
 }
 
@@ -83,14 +83,14 @@ func (b *backend) sends() []record {
 
 func (b *backend) Publish(topic string, msgs ...*message.Message) error {
 	for _, msg := range msgs {
-		if err := b.park(driver.Parcel{Topic: topic, Message: msg}); err != nil {
+		if err := b.enqueue(driver.Envelope{Topic: topic, Message: msg}); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (b *backend) park(p driver.Parcel) error {
+func (b *backend) enqueue(p driver.Envelope) error {
 	b.record(p.Topic, p.Message, p.DedupeKey)
 	if p.Message.Metadata[wire.ReplyTo] != "" && !wire.IsDead(p.Topic) {
 		return b.runAtOnce(p.Topic, p.Message)
@@ -136,7 +136,7 @@ func (b *backend) Subscribe(ctx context.Context, topic string) (<-chan *message.
 	b.consumers[topic] = out
 	go func() {
 		select {
-		case <-driver.IntakeFrom(ctx).Stop:
+		case <-driver.SubscribeOptionsFrom(ctx).Stop:
 		case <-ctx.Done():
 		}
 		b.mu.Lock()

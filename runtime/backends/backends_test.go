@@ -10,7 +10,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/backends"
 )
 
-// The tests of internal/sqltest open real servers through this package.
+// The tests of internal/testing/sqltest open real servers through this package.
 func TestOpen(t *testing.T) {
 	dir := t.TempDir()
 	t.Chdir(dir)

@@ -15,7 +15,7 @@ import (
 
 	modernc "modernc.org/sqlite"
 
-	"github.com/asyncgen/asyncgen/internal/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/sqlite"
 )

@@ -94,10 +94,10 @@ func (p *Pair) Subscribe(ctx context.Context, name string) (<-chan *message.Mess
 	if err := p.initialize(name); err != nil {
 		return nil, err
 	}
-	in := driver.IntakeFrom(ctx)
-	count, window := 1, in.Window
+	in := driver.SubscribeOptionsFrom(ctx)
+	count, prefetch := 1, in.Prefetch
 	if p.Competing {
-		count, window = in.Window, 1
+		count, prefetch = in.Prefetch, 1
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	out := make(chan *message.Message)
@@ -105,7 +105,7 @@ func (p *Pair) Subscribe(ctx context.Context, name string) (<-chan *message.Mess
 	var err error
 	for range count {
 		var f *feed
-		if f, err = openFeed(ctx, p.Subscriber, name, window); err != nil {
+		if f, err = openFeed(ctx, p.Subscriber, name, prefetch); err != nil {
 			cancel()
 			break
 		}

@@ -28,9 +28,9 @@ type feed struct {
 	last      atomic.Pointer[context.Context] // of the message that was acked last
 }
 
-func openFeed(ctx context.Context, sub message.Subscriber, topic string, window int) (*feed, error) {
+func openFeed(ctx context.Context, sub message.Subscriber, topic string, prefetch int) (*feed, error) {
 	f := new(feed)
-	f.ctx, f.cancel = context.WithCancel(driver.WithIntake(ctx, driver.Intake{Window: window}))
+	f.ctx, f.cancel = context.WithCancel(driver.WithSubscribeOptions(ctx, driver.SubscribeOptions{Prefetch: prefetch}))
 	var err error
 	if f.messages, err = sub.Subscribe(f.ctx, topic); err != nil {
 		f.cancel()

@@ -2,7 +2,7 @@
 // Publisher and Subscriber. A driver is mechanism; all policy is in the bus.
 //
 // Every driver's Publish returns by the end of the message's context, and its
-// Subscribe honours an [Intake].
+// Subscribe honours [SubscribeOptions].
 package driver
 
 import (
@@ -49,9 +49,9 @@ type Driver struct {
 	// Depth counts a topic's messages. It may stop counting at limit.
 	Depth func(ctx context.Context, topic string, limit int) (Depth, error)
 
-	Shelf   Shelf
-	Replies Replies
-	// Store is set for a backend whose topics are the parked messages of a store.
+	DeadLetters DeadLetters
+	Replies     Replies
+	// Store is set for a backend whose topics are the messages of a store.
 	Store Store
 }
 

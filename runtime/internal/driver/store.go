@@ -8,13 +8,13 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 )
 
-// Store holds what processes share: parked messages, and expiring records.
+// Store holds what processes share: messages, and expiring records.
 type Store interface {
 	// ID is the same for all processes that use this store, and for no other store.
 	ID() string
 	// Driver declares the features of the store's own topics.
 	Driver() Driver
-	// Subscribe leases a topic's parked messages as they fall due.
+	// Subscribe leases a topic's messages as they fall due.
 	Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error)
 	// Commit applies all of b or none, inside the context's transaction if it has one. After
 	// [ErrConflict] in a transaction, the records before the one at fault may be written.
@@ -42,14 +42,14 @@ func (e *LockedError) Error() string { return "its lock is held by " + e.Holder 
 
 // Batch is one send or one settlement.
 type Batch struct {
-	// Finish is the context that the store gave a delivery, whose message the batch removes.
-	Finish context.Context
-	Put    []Parcel
-	Set    []Record
+	// Ack is the context that the store gave a delivery, whose message the batch removes.
+	Ack context.Context
+	Put []Envelope
+	Set []Record
 }
 
-// Parcel is a message and where it goes.
-type Parcel struct {
+// Envelope is a message and where it goes.
+type Envelope struct {
 	Topic   string
 	Message *message.Message
 	// Wait keeps the message from subscribers, by the store's clock. The bus derives it from wire.Due.

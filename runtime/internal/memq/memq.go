@@ -48,7 +48,7 @@ func (q *Queue) Store() *Store { return q.store }
 
 // Driver declares the queue's features.
 func (q *Queue) Driver() driver.Driver {
-	return driver.Driver{Name: "memory", Delays: true, Leases: true, Now: q.now, Depth: q.depth, Shelf: shelf{q}, Replies: replies{q}, Store: q.store}
+	return driver.Driver{Name: "memory", Delays: true, Leases: true, Now: q.now, Depth: q.depth, DeadLetters: deadLetters{q}, Replies: replies{q}, Store: q.store}
 }
 
 func (q *Queue) depth(_ context.Context, name string, _ int) (driver.Depth, error) {
@@ -111,12 +111,12 @@ func (q *Queue) Subscribe(ctx context.Context, name string) (<-chan *message.Mes
 		return nil, err
 	}
 	t := q.topic(name)
-	in := driver.IntakeFrom(ctx)
+	in := driver.SubscribeOptionsFrom(ctx)
 	ctx, cancel := driver.Either(ctx, q.life)
 	stopped := func() bool { return ctx.Err() != nil || driver.Closed(in.Stop) }
 	out := make(chan *message.Message)
 	var slots sync.WaitGroup
-	for range in.Window {
+	for range in.Prefetch {
 		slots.Go(func() {
 			for it := t.take(stopped); it != nil; it = t.take(stopped) {
 				q.deliver(ctx, t, it, out)

@@ -15,8 +15,8 @@ import (
 
 // Store is a queue's topics, with records beside them.
 type Store struct {
-	// Park takes each message of a batch that has committed. The default queues it.
-	Park func(driver.Parcel) error
+	// Enqueue takes each message of a batch that has committed. The default queues it.
+	Enqueue func(driver.Envelope) error
 
 	queue *Queue
 	id    string
@@ -43,16 +43,16 @@ type watch struct {
 
 // transaction keeps its batches until it commits. It is guarded by its store's mutex.
 type transaction struct {
-	records map[string]driver.Record
-	parcels []driver.Parcel
-	ended   chan struct{}
+	records   map[string]driver.Record
+	envelopes []driver.Envelope
+	ended     chan struct{}
 }
 
 var errTxEnded = errors.New("the context's transaction has ended")
 
 func newStore(q *Queue) *Store {
 	s := &Store{queue: q, id: wire.NewID(), records: map[string]record{}, locks: map[string]*transaction{}, watches: map[string]*watch{}}
-	s.Park = func(p driver.Parcel) error {
+	s.Enqueue = func(p driver.Envelope) error {
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		q.put(q.topic(p.Topic), newItem(p.Message, q.now().Add(p.Wait)))
@@ -102,7 +102,7 @@ func (s *Store) join(ctx context.Context) (*transaction, error) {
 // Commit implements [driver.Store].
 func (s *Store) Commit(ctx context.Context, b driver.Batch) error {
 	tx, err := s.join(ctx)
-	if err == nil && b.Finish != nil && b.Finish.Err() != nil {
+	if err == nil && b.Ack != nil && b.Ack.Err() != nil {
 		err = driver.ErrLeaseLost
 	}
 	for i := 0; err == nil && i < len(b.Put); i++ {
@@ -151,7 +151,7 @@ func (s *Store) stage(tx *transaction, r driver.Record) error {
 	return nil
 }
 
-func (s *Store) awaitRoom(ctx context.Context, p driver.Parcel) error {
+func (s *Store) awaitRoom(ctx context.Context, p driver.Envelope) error {
 	q := s.queue
 	q.mu.Lock()
 	defer q.mu.Unlock()
@@ -178,7 +178,7 @@ func (s *Store) write(ctx context.Context, tx *transaction, b driver.Batch) erro
 	if driver.Closed(tx.ended) {
 		return errTxEnded
 	}
-	tx.parcels = append(tx.parcels, b.Put...)
+	tx.envelopes = append(tx.envelopes, b.Put...)
 	return nil
 }
 
@@ -211,8 +211,8 @@ func (s *Store) end(tx *transaction, commit bool) error {
 	}
 	s.mu.Unlock()
 	var err error
-	for i := 0; commit && i < len(tx.parcels); i++ {
-		err = errors.Join(err, s.Park(tx.parcels[i]))
+	for i := 0; commit && i < len(tx.envelopes); i++ {
+		err = errors.Join(err, s.Enqueue(tx.envelopes[i]))
 	}
 	return err
 }

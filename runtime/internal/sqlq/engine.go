@@ -30,10 +30,10 @@ const (
 	publishTimeout = 10 * time.Second
 	// closeGrace is how long Close lets the last acks take.
 	closeGrace = 3 * time.Second
-	// errands bounds the statements that run beside the lanes and the renewals.
-	errands = 3
+	// directConnections bounds the statements that run beside the committers and the renewals.
+	directConnections = 3
 	// Connections is how many the engine uses at most, besides the one that listens.
-	Connections = 2 + 1 + errands
+	Connections = 2 + 1 + directConnections
 )
 
 // Settings are the databases' options.
@@ -55,13 +55,13 @@ type Engine struct {
 	identity      Identity
 	identityQuery string
 
-	// sends carries batches, and fetches the acks and claims. With one writer they are the same lane.
-	sends, fetches *lane
-	// errands has a token for each one that runs.
-	errands chan struct{}
-	leases  leases
-	watcher watcher
-	prober  prober
+	// sends carries batches, and fetches the acks and claims. With one writer they are the same committer.
+	sends, fetches *committer
+	// directConnections has a token for each one that runs.
+	directConnections chan struct{}
+	leases            leases
+	watcher           watcher
+	prober            prober
 	// hearing says that Listen tells of this process's own messages too.
 	hearing atomic.Bool
 	outage  *outage.Log
@@ -85,13 +85,13 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 	}
 	e := &Engine{
 		db: db, dialect: dialect, statements: dialect.Statements(), settings: settings,
-		identityQuery: dialect.SQL(`SELECT id, ` + dialect.Place + `, ` + cmp.Or(dialect.Library, "''") + ` FROM {schema}`),
-		errands:       make(chan struct{}, errands),
-		leases:        leases{held: map[int64]*leased{}},
-		watcher:       watcher{waiters: map[*waiter]struct{}{}, changed: newSignal()},
-		prober:        prober{wanted: newSignal(), next: make(chan struct{})},
-		outage:        outage.New(settings.Logger, dialect.Name),
-		subscriptions: map[*subscription]struct{}{},
+		identityQuery:     dialect.SQL(`SELECT id, ` + dialect.Place + `, ` + cmp.Or(dialect.Library, "''") + ` FROM {schema}`),
+		directConnections: make(chan struct{}, directConnections),
+		leases:            leases{byToken: map[int64]*leased{}},
+		watcher:           watcher{waiters: map[*waiter]struct{}{}, changed: newSignal()},
+		prober:            prober{wanted: newSignal(), next: make(chan struct{})},
+		outage:            outage.New(settings.Logger, dialect.Name),
+		subscriptions:     map[*subscription]struct{}{},
 	}
 	if err := e.migrate(ctx); err != nil {
 		return nil, err
@@ -102,9 +102,9 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 	}
 	e.open, e.shut = context.WithCancelCause(context.Background())
 	e.life, e.endLife = context.WithCancelCause(context.Background())
-	e.sends = e.startLane()
+	e.sends = e.startCommitter()
 	if e.fetches = e.sends; !dialect.OneWriter {
-		e.fetches = e.startLane()
+		e.fetches = e.startCommitter()
 	}
 	e.goroutines.Go(e.keepLeases)
 	e.goroutines.Go(e.watchLeases)
@@ -133,18 +133,18 @@ func (e *Engine) ID() string { return e.identity.ID }
 func (e *Engine) Driver() driver.Driver {
 	return driver.Driver{
 		Name: e.dialect.Name, Place: e.identity.ID + " " + e.settings.Schema + " " + e.identity.Place, Durable: true, Delays: true, Leases: true,
-		Check: e.check, Depth: e.depth, Shelf: shelf{e}, Replies: replies{e}, Store: e,
+		Check: e.check, Depth: e.depth, DeadLetters: deadLetters{e}, Replies: replies{e}, Store: e,
 	}
 }
 
-// Publish parks all of msgs or none, under the first one's context.
+// Publish stores all of msgs or none, under the first one's context.
 func (e *Engine) Publish(topic string, msgs ...*message.Message) error {
 	if len(msgs) == 0 {
 		return nil
 	}
-	b := driver.Batch{Put: make([]driver.Parcel, len(msgs))}
+	b := driver.Batch{Put: make([]driver.Envelope, len(msgs))}
 	for i, msg := range msgs {
-		b.Put[i] = driver.Parcel{Topic: topic, Message: msg}
+		b.Put[i] = driver.Envelope{Topic: topic, Message: msg}
 		if due := wire.DueTime(msg.Metadata); !due.IsZero() && !wire.IsDead(topic) {
 			b.Put[i].Wait = time.Until(due)
 		}
@@ -166,12 +166,12 @@ func (e *Engine) Commit(ctx context.Context, b driver.Batch) error {
 	if driver.TxFrom(ctx) != nil {
 		return e.named(e.commitInTx(ctx, w))
 	}
-	if b.Finish != nil {
-		w.finish, _ = b.Finish.Value(leasedKey{}).(*leased)
+	if b.Ack != nil {
+		w.ack, _ = b.Ack.Value(leasedKey{}).(*leased)
 	}
 	_, err := e.do(ctx, e.sends, w)
-	if err == nil && w.finish != nil {
-		w.finish.deleted.Store(true)
+	if err == nil && w.ack != nil {
+		w.ack.deleted.Store(true)
 	}
 	return e.named(err)
 }

@@ -12,9 +12,9 @@ import (
 
 // work is one caller's part of a group. It happens whole, or not at all.
 type work struct {
-	// finish and set are conditions: the lease must be held, and each record written.
-	finish *leased
-	set    []driver.Record
+	// ack and set are conditions: the lease must be held, and each record written.
+	ack *leased
+	set []driver.Record
 
 	insert      []Row
 	acks, nacks []Lease
@@ -137,8 +137,8 @@ func (e *Engine) commitGroup(ctx context.Context, w Writer, group []*request) {
 func meetConditions(ctx context.Context, w Writer, group []*request) (met []*request, spoiled bool, err error) {
 	var step Step
 	for _, r := range group {
-		if r.finish != nil {
-			step.Delete = append(step.Delete, r.finish.Lease)
+		if r.ack != nil {
+			step.Delete = append(step.Delete, r.ack.Lease)
 		}
 		step.Set = append(step.Set, r.set...)
 	}
@@ -165,10 +165,10 @@ func meetConditions(ctx context.Context, w Writer, group []*request) (met []*req
 			}
 		}
 		switch {
-		case r.finish == nil:
-		case deleted[r.finish.Token]:
+		case r.ack == nil:
+		case deleted[r.ack.Token]:
 			changed = true
-		case slices.Contains(result.Locked, r.finish.Token):
+		case slices.Contains(result.Locked, r.ack.Token):
 			r.err, r.fault = errLocked, Busy
 		default:
 			r.err = driver.ErrLeaseLost

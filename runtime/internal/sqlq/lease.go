@@ -38,8 +38,8 @@ type leasedKey struct{}
 
 // leases is the rows that are being renewed, by token.
 type leases struct {
-	mu   sync.Mutex
-	held map[int64]*leased
+	mu      sync.Mutex
+	byToken map[int64]*leased
 }
 
 // newSalt leaves room to add a row's number.
@@ -53,7 +53,7 @@ func (l *leases) take(ctx context.Context, row *Row, salt int64, since time.Time
 	msg.SetContext(context.WithValue(ctx, leasedKey{}, h))
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.held[h.Token] = h
+	l.byToken[h.Token] = h
 	return h, msg
 }
 
@@ -61,8 +61,8 @@ func (l *leases) drop(tokens ...Lease) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, t := range tokens {
-		if h := l.held[t.Token]; h != nil {
-			delete(l.held, t.Token)
+		if h := l.byToken[t.Token]; h != nil {
+			delete(l.byToken, t.Token)
 			h.end(nil)
 		}
 	}
@@ -72,7 +72,7 @@ func (l *leases) olderThan(age time.Duration) []Lease {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	var old []Lease
-	for _, h := range l.held {
+	for _, h := range l.byToken {
 		if time.Since(h.since) >= age {
 			old = append(old, h.Lease)
 		}
@@ -86,12 +86,12 @@ func (l *leases) renewed(asked []Lease, answer Renewal, since time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, lease := range asked {
-		switch h := l.held[lease.Token]; {
+		switch h := l.byToken[lease.Token]; {
 		case h == nil || locked[h.Token]:
 		case renewed[h.Token]:
 			h.since = since
 		default:
-			delete(l.held, h.Token)
+			delete(l.byToken, h.Token)
 			h.end(driver.ErrLeaseLost)
 		}
 	}
@@ -102,7 +102,7 @@ func (l *leases) renewed(asked []Lease, answer Renewal, since time.Time) {
 func (l *leases) lapse(age time.Duration) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, h := range l.held {
+	for _, h := range l.byToken {
 		if time.Since(h.since) >= age {
 			h.lapsed.Store(true)
 			h.end(driver.ErrLeaseLost)

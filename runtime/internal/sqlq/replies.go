@@ -11,16 +11,16 @@ import (
 )
 
 const (
-	replyWindow = 256
+	replyPrefetch = 256
 	// replyKeep is how long a reply to a call with no deadline waits for its caller.
 	replyKeep = time.Hour
 )
 
-// replies parks each reply on its caller's address. One whose caller has gone expires with the call.
+// replies stores each reply on its caller's address. One whose caller has gone expires with the call.
 type replies struct{ *Engine }
 
 func (r replies) Listen(ctx context.Context, address string) (<-chan *message.Message, error) {
-	messages, err := r.Subscribe(driver.WithIntake(ctx, driver.Intake{Window: replyWindow}), address)
+	messages, err := r.Subscribe(driver.WithSubscribeOptions(ctx, driver.SubscribeOptions{Prefetch: replyPrefetch}), address)
 	if err != nil {
 		return nil, err
 	}
@@ -42,7 +42,7 @@ func (r replies) Listen(ctx context.Context, address string) (<-chan *message.Me
 }
 
 func (r replies) Reply(ctx context.Context, address string, msg *message.Message) error {
-	row := rowOf(driver.Parcel{Topic: address, Message: msg})
+	row := rowOf(driver.Envelope{Topic: address, Message: msg})
 	row.Keep = replyKeep
 	if deadline := wire.Time(msg.Metadata, wire.Deadline); !deadline.IsZero() {
 		row.Keep = max(time.Until(deadline), time.Millisecond)

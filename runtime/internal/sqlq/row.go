@@ -14,7 +14,7 @@ import (
 // Columns is what [Row.Scan] reads.
 const Columns = "seq, due, lease, id, command, metadata, payload"
 
-// Row is a parked message.
+// Row is a stored message.
 type Row struct {
 	// Seq, Due and Token are read; Token is 0 without a lease.
 	Seq, Due, Token int64
@@ -49,7 +49,7 @@ func Micros(d time.Duration) int64 {
 	return (d + time.Millisecond).Microseconds()
 }
 
-func rowOf(p driver.Parcel) Row {
+func rowOf(p driver.Envelope) Row {
 	msg := p.Message
 	// No column is null, so no slice is nil.
 	r := Row{Topic: p.Topic, Wait: p.Wait, ID: []byte(msg.UUID), Command: []byte(msg.Metadata[wire.Command]), Payload: orEmpty(msg.Payload)}

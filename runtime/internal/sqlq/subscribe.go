@@ -25,15 +25,15 @@ const (
 	anyDue = math.MinInt64
 )
 
-// subscription leases a topic's rows, as many as its window has room for. Each
+// subscription leases a topic's rows, as many as its prefetch has room for. Each
 // of its transactions carries all the acks so far, and claims for their places.
 type subscription struct {
 	*Engine
-	topic  string
-	window int
-	out    chan *message.Message
+	topic    string
+	prefetch int
+	out      chan *message.Message
 	// ctx ends the subscription at once. fetching, which ends with it or on the
-	// intake's Stop, only ends the taking of messages.
+	// options' Stop, only ends the taking of messages.
 	ctx, fetching context.Context
 	changed       signal
 	// cursor is the due time up to which rows have been taken.
@@ -51,7 +51,7 @@ type subscription struct {
 
 // Subscribe implements [driver.Store]. Subscriptions to one topic compete.
 func (e *Engine) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
-	in := driver.IntakeFrom(ctx)
+	in := driver.SubscribeOptionsFrom(ctx)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if err := context.Cause(e.open); err != nil {
@@ -60,7 +60,7 @@ func (e *Engine) Subscribe(ctx context.Context, topic string) (<-chan *message.M
 	ctx, cancel := driver.Either(driver.WithTx(ctx, nil), e.open)
 	fetching, stopFetching := context.WithCancel(ctx)
 	s := &subscription{
-		Engine: e, topic: topic, window: in.Window, out: make(chan *message.Message, in.Window),
+		Engine: e, topic: topic, prefetch: in.Prefetch, out: make(chan *message.Message, in.Prefetch),
 		ctx: ctx, fetching: fetching, changed: newSignal(), wanted: true, floor: anyDue,
 	}
 	e.subscriptions[s] = struct{}{}
@@ -145,7 +145,7 @@ func (s *subscription) gather(fetch bool) (w work, unsettled int) {
 	defer s.mu.Unlock()
 	w.acks, w.nacks, s.acks, s.nacks = s.acks, s.nacks, nil, nil
 	// A claim is nearly free in a transaction that has acks anyway.
-	if room := s.window - s.unsettled; fetch && room > 0 && (s.wanted || w.settles()) {
+	if room := s.prefetch - s.unsettled; fetch && room > 0 && (s.wanted || w.settles()) {
 		w.claim = Claim{Topic: s.topic, From: min(s.cursor, s.floor), UpTo: math.MaxInt64, Limit: room, Salt: newSalt(), Lease: s.settings.Lease}
 		s.wanted, s.floor = false, math.MaxInt64
 	}
@@ -177,7 +177,7 @@ func (s *subscription) exchange(ctx context.Context, w work) error {
 	if len(rows) > 0 && (full || rows[len(rows)-1].Due > s.cursor) {
 		s.cursor = rows[len(rows)-1].Due
 	}
-	if full && len(rows) > max(1, s.window/2) {
+	if full && len(rows) > max(1, s.prefetch/2) {
 		s.linger()
 	}
 	return nil

@@ -24,8 +24,8 @@ type Death struct {
 	Stack    string
 }
 
-// Bury returns the dead letter of msg, with the same ID and payload.
-func Bury(msg *message.Message, d Death) *message.Message {
+// DeadLetter returns the dead letter of msg, with the same ID and payload.
+func DeadLetter(msg *message.Message, d Death) *message.Message {
 	dead := msg.Copy()
 	shrink(dead)
 	md := dead.Metadata
@@ -41,7 +41,7 @@ func Bury(msg *message.Message, d Death) *message.Message {
 	return dead
 }
 
-// ReadDeath is the inverse of Bury. It gives zero for a message that a broker dead-lettered itself.
+// ReadDeath is the inverse of DeadLetter. It gives zero for a message that a broker dead-lettered itself.
 func ReadDeath(md message.Metadata) Death {
 	r := reader{md: md}
 	return Death{
@@ -53,8 +53,8 @@ func ReadDeath(md message.Metadata) Death {
 	}
 }
 
-// Revive returns the command of a dead letter, with its history cleared and its replay counted.
-func Revive(dead *message.Message) *message.Message {
+// Replay returns the command of a dead letter, with its history cleared and its replay counted.
+func Replay(dead *message.Message) *message.Message {
 	msg := dead.Copy()
 	md := msg.Metadata
 	for _, key := range []string{

@@ -20,7 +20,7 @@ func TestHeadroomHoldsAllThatConsumersAdd(t *testing.T) {
 		SetTime(msg.Metadata, key, at)
 	}
 	msg.Metadata[LastError] = long
-	dead := Bury(msg, Death{Reason: "exhausted", At: at, Attempts: math.MaxInt32, Error: long, Stack: long})
+	dead := DeadLetter(msg, Death{Reason: "exhausted", At: at, Attempts: math.MaxInt32, Error: long, Stack: long})
 	for text, md := range map[string]message.Metadata{LastError: msg.Metadata, DeadError: dead.Metadata, DeadStack: dead.Metadata} {
 		before := Size(md)
 		fitted, ok := Fit(md, sent+Headroom)

@@ -19,9 +19,9 @@ func key(queue, kind, name string) string {
 // OutcomeKey names a tracked command's [Outcome].
 func OutcomeKey(queue, id string) string { return key(queue, "outcome", id) }
 
-// MarkKey names the record which says that a tx command is done. Its value is
+// DoneKey names the record which says that a tx command is done. Its value is
 // empty, or the [Outcome] if anyone may ask for that.
-func MarkKey(queue, id string) string { return key(queue, "done", id) }
+func DoneKey(queue, id string) string { return key(queue, "done", id) }
 
 // DedupeKey names a [Dedupe]. It has a digest of the user's key, which may be long or secret.
 func DedupeKey(queue, command, userKey string) string {

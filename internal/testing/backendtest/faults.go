@@ -1,0 +1,182 @@
+package backendtest
+
+import (
+	"errors"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
+	"github.com/asyncgen/asyncgen/runtime/async"
+)
+
+// load is callers that send numbered jobs, up to a limit that the test raises.
+type load struct {
+	limit, next atomic.Int64
+	stopped     atomic.Bool
+	callers     sync.WaitGroup
+
+	mu sync.Mutex
+	// outcomes has each call's error.
+	outcomes map[int]error
+	accepted int
+}
+
+func (f *Fleet) startLoad() *load {
+	l := &load{outcomes: map[int]error{}}
+	jobs := f.Producer()
+	for range 16 {
+		l.callers.Go(func() {
+			for !l.stopped.Load() {
+				if int64(l.count()) >= l.limit.Load() {
+					time.Sleep(time.Millisecond)
+					continue
+				}
+				n := int(l.next.Add(1))
+				err := jobs.Do(f.Context(), n)
+				l.mu.Lock()
+				if l.outcomes[n] = err; err == nil {
+					l.accepted++
+				}
+				l.mu.Unlock()
+				if err != nil {
+					time.Sleep(50 * time.Millisecond)
+				}
+			}
+		})
+	}
+	f.Cleanup(l.stop)
+	return l
+}
+
+func (l *load) count() int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.accepted
+}
+
+func (l *load) stop() {
+	l.stopped.Store(true)
+	l.callers.Wait()
+}
+
+// advance lets step more jobs be sent, and returns while that is under way and workers are busy.
+func (f *Fleet) advance(l *load, step int) {
+	f.Helper()
+	target, ran := int(l.limit.Add(int64(step))), len(f.Runs())
+	f.Eventually("jobs are accepted and run", func() bool { return l.count() >= target-step/2 && len(f.Runs()) > ran })
+}
+
+// settle waits until each accepted job has run, and returns the number of extra runs.
+func (f *Fleet) settle(l *load) (duplicates int) {
+	f.Helper()
+	f.Eventually("all jobs are accepted", func() bool { return int64(l.count()) >= l.limit.Load() })
+	l.stop()
+	lost, unknown, refused := math.MaxInt, 0, 0
+	var runs map[int]int
+	for deadline := time.Now().Add(patience); lost > 0 && time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+		lost, runs = 0, f.Runs()
+		for n, err := range l.outcomes {
+			if err == nil && runs[n] == 0 {
+				lost++
+			}
+		}
+	}
+	for n, err := range l.outcomes {
+		duplicates += max(0, runs[n]-1)
+		switch {
+		case errors.Is(err, async.ErrMayRun):
+			unknown++
+		case err != nil && runs[n] > 0:
+			f.Errorf("job %d ran, though its call said that nothing was queued: %v", n, err)
+		case err != nil:
+			refused++
+		}
+	}
+	f.Logf("accepted %d, accepted and never run %d, duplicates %d, ErrMayRun %d, refused %d", l.accepted, lost, duplicates, unknown, refused)
+	if lost > 0 {
+		f.Errorf("%d accepted jobs never ran", lost)
+	}
+	return duplicates
+}
+
+// SurviveKills sends 10,000 jobs while it kills workers eight times with
+// SIGKILL, and twice calls crash. That must call busy, which returns with jobs
+// under way, and then kill the server and bring it back.
+func (f *Fleet) SurviveKills(crash func(busy func())) {
+	workers := []*testserver.Process{f.Spawn(), f.Spawn()}
+	l := f.startLoad()
+	for round := range 10 {
+		if round == 3 || round == 7 {
+			crash(func() { f.advance(l, 1000) })
+			// One that was just starting has found no server.
+			for i, worker := range workers {
+				if worker.Ended() {
+					workers[i] = f.Spawn()
+				}
+			}
+			continue
+		}
+		f.advance(l, 1000)
+		workers[round%2].Kill()
+		workers[round%2] = f.Spawn()
+	}
+	f.settle(l)
+}
+
+// Restarting is the crash of a single server.
+func Restarting(server *testserver.Server) func(busy func()) {
+	return func(busy func()) {
+		busy()
+		server.Kill()
+		server.Start()
+	}
+}
+
+// SurviveRestarts stops the one worker gracefully twenty times under load. No job may be lost or run twice.
+func (f *Fleet) SurviveRestarts() {
+	l := f.startLoad()
+	for range 20 {
+		worker := f.Spawn()
+		f.advance(l, 400)
+		f.Must(worker.Interrupt())
+	}
+	f.Spawn()
+	if duplicates := f.settle(l); duplicates > 0 {
+		f.Errorf("%d duplicates", duplicates)
+	}
+}
+
+// SurviveAFatalJob sends a job that calls os.Exit among others, and restarts the worker as a supervisor would.
+func (f *Fleet) SurviveAFatalJob() {
+	const others = 60
+	jobs := f.Producer()
+	for n := 1; n <= others; n++ {
+		f.Must(jobs.Do(f.Context(), n))
+		if n == others/2 {
+			f.Must(jobs.Do(f.Context(), fatalJob))
+		}
+	}
+	dead := f.Bus(async.Config{}).DeadLetters()
+	worker := f.Spawn()
+	var page async.DeadPage
+	for crashes := 0; len(page.Letters) == 0; crashes++ {
+		f.Eventually("the worker dies or gives the job up", func() bool {
+			var err error
+			page, err = dead.List(f.Context(), async.DeadQuery{})
+			f.Must(err)
+			return worker.Ended() || len(page.Letters) > 0
+		})
+		if crashes > 10 {
+			f.Fatal("the job keeps killing workers")
+		}
+		if worker.Ended() {
+			worker = f.Spawn()
+		}
+	}
+	f.Eventually("the other jobs have run", func() bool { return len(f.Runs()) == others })
+	if letter := page.Letters[0]; len(page.Letters) != 1 || letter.Reason != async.DeadCrashed || string(letter.Payload) != `{"n":-99}` {
+		f.Errorf("dead letters: %+v", page.Letters)
+	}
+}

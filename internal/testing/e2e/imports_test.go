@@ -1,0 +1,33 @@
+package e2e
+
+import (
+	"regexp"
+	"strings"
+	"testing"
+
+	"github.com/asyncgen/asyncgen/internal/testing/testmod"
+)
+
+func TestImportRules(t *testing.T) {
+	const (
+		generatorSide = `asyncgen/(generator|templates|cmd)|x/tools|jennifer`
+		backends      = `runtime/(memory|amqp|sqlite|postgres|backends)|amqp091`
+		heavy         = `database/sql$|pgx|modernc|opentelemetry|prometheus|protobuf|^testing$`
+	)
+	m := testmod.New(t)
+	for packages, forbidden := range map[string]string{
+		"generator/... templates cmd/asyncgen": `asyncgen/runtime|watermill`,
+		"runtime/...":                          generatorSide,
+		"cmd/asyncctl":                         `asyncgen/(runtime|generator)|watermill`,
+		"runtime/async runtime/admin":          backends + "|" + heavy,
+		"runtime/memory runtime/amqp":          heavy,
+	} {
+		args := []string{"list", "-deps"}
+		for pkg := range strings.FieldsSeq(packages) {
+			args = append(args, testmod.Path+"/"+pkg)
+		}
+		if found := regexp.MustCompile("(?m)^.*("+forbidden+").*$").FindAllString(m.Go(args...), -1); found != nil {
+			t.Errorf("%s may not depend on %q", packages, found)
+		}
+	}
+}

@@ -1,0 +1,133 @@
+package sqlq
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+)
+
+// Dead letters are claimed in groups, between these sizes, of about maxGroupBytes.
+const minRemoval, maxRemoval = 16, 1000
+
+type deadLetters struct{ *Engine }
+
+// filter is a condition that grows, with its parameters.
+type filter struct {
+	where string
+	args  []any
+}
+
+func match(topic string, m driver.Match) filter {
+	f := filter{where: "topic = $1", args: []any{topic}}
+	if m.ID != "" {
+		f = f.and("id = $%d", []byte(m.ID))
+	}
+	if m.Command != "" {
+		f = f.and("command = $%d", []byte(m.Command))
+	}
+	return f
+}
+
+func (f filter) and(condition string, values ...any) filter {
+	places := make([]any, len(values))
+	for i := range values {
+		places[i] = len(f.args) + i + 1
+	}
+	return filter{f.where + " AND " + fmt.Sprintf(condition, places...), append(f.args[:len(f.args):len(f.args)], values...)}
+}
+
+func (s deadLetters) Count(ctx context.Context, topic string, m driver.Match) (int, error) {
+	return s.count(ctx, match(topic, m))
+}
+
+func (s deadLetters) count(ctx context.Context, f filter) (n int, err error) {
+	err = s.read(ctx, scanTimeout, `SELECT count(*) FROM {messages} {by due} WHERE `+f.where, f.args, func(row Scanner) error { return row.Scan(&n) })
+	return n, err
+}
+
+func (s deadLetters) List(ctx context.Context, topic string, m driver.Match, after string, limit int) (driver.Page, error) {
+	const cursor = "%020d.%020d"
+	f := match(topic, m)
+	if after != "" {
+		var due, seq int64
+		if _, err := fmt.Sscanf(after, cursor, &due, &seq); err != nil {
+			return driver.Page{}, errors.New("the cursor is not the Next of a page")
+		}
+		f = f.and("(due, seq) > ($%d, $%d)", due, seq)
+	}
+	var page driver.Page
+	query := fmt.Sprintf(`SELECT %s FROM {messages} {by due} WHERE %s ORDER BY due, seq LIMIT %d`, Columns, f.where, limit)
+	err := s.read(ctx, scanTimeout, query, f.args, func(from Scanner) error {
+		var row Row
+		err := row.Scan(from)
+		page.Entries = append(page.Entries, driver.Entry{Cursor: fmt.Sprintf(cursor, row.Due, row.Seq), Message: row.message()})
+		return err
+	})
+	return page, err
+}
+
+func (s deadLetters) Remove(ctx context.Context, topic string, m driver.Match, first func(*message.Message) error) (removed int, err error) {
+	claim := Claim{Topic: topic, From: anyDue, Match: m, Limit: minRemoval, Lease: s.settings.Lease}
+	// A replay that dies again at once must not be replayed again.
+	if err := s.read(ctx, statementTimeout, `SELECT seq FROM {messages} ORDER BY seq DESC LIMIT 1`, nil, func(row Scanner) error { return row.Scan(&claim.UpTo) }); err != nil {
+		return 0, err
+	}
+	for misses := 0; ; {
+		claim.Salt = newSalt()
+		a, err := s.do(ctx, nil, work{claim: claim})
+		if err != nil {
+			return removed, s.named(err)
+		}
+		n, err := s.removeClaimed(a, claim.Salt, first)
+		if removed += n; err != nil {
+			return removed, err
+		}
+		if len(a.claimed) == claim.Limit {
+			size := 1
+			for _, row := range a.claimed {
+				size += len(row.Payload) + len(row.Metadata)
+			}
+			claim.From = a.claimed[len(a.claimed)-1].Due
+			claim.Limit = min(max(claim.Limit*(maxGroupBytes/size), minRemoval), 2*claim.Limit, maxRemoval)
+			continue
+		}
+		// The claims have passed over rows that were locked, as those of another Remove are for a moment.
+		left, err := s.count(ctx, match(topic, m).and("due <= {now} AND seq + 0 <= $%d", claim.UpTo))
+		if err != nil || left == 0 {
+			return removed, err
+		}
+		if misses++; misses > 6 || !driver.Pause(ctx, misses) {
+			return removed, s.named(fmt.Errorf("another transaction has locked %d of them", left))
+		}
+		claim.From = anyDue
+	}
+}
+
+func (s deadLetters) removeClaimed(a attempt, salt int64, first func(*message.Message) error) (removed int, failure error) {
+	rows, msgs := make([]*leased, len(a.claimed)), make([]*message.Message, len(a.claimed))
+	for i := range rows {
+		rows[i], msgs[i] = s.leases.take(context.Background(), &a.claimed[i], salt, a.since)
+	}
+	var w work
+	for i, err := range driver.Together(msgs, first) {
+		switch row := rows[i]; {
+		case err != nil:
+			w.nacks, failure = append(w.nacks, row.Lease), cmp.Or(failure, err)
+		case row.deleted.Load():
+			s.leases.drop(row.Lease)
+			removed++
+		default:
+			w.acks = append(w.acks, row.Lease)
+		}
+	}
+	err := s.settle(publishTimeout, w)
+	if err == nil || first != nil {
+		removed += len(w.acks)
+	}
+	return removed, errors.Join(failure, s.named(err))
+}
