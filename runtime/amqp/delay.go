@@ -52,7 +52,7 @@ func stepFor(remaining time.Duration) time.Duration {
 func (s *subscription) startReleasing(session *session) (stop func()) {
 	ctx, cancel := context.WithCancel(s.fetching)
 	var running sync.WaitGroup
-	if !wire.IsDead(s.topic) {
+	if wire.TakesDelays(s.topic) {
 		running.Go(func() {
 			for misses := 0; ctx.Err() == nil; misses++ {
 				err := s.release(ctx, session)

@@ -15,7 +15,7 @@ func (b *Backend) depth(ctx context.Context, topic string, _ int) (d driver.Dept
 	err = b.counting(ctx, func(s *session) error {
 		q, err := count(s, topic)
 		d = driver.Depth{Waiting: q.Messages, Running: -1}
-		for i := 0; err == nil && i < len(ladder) && !wire.IsDead(topic); i++ {
+		for i := 0; err == nil && i < len(ladder) && wire.TakesDelays(topic); i++ {
 			q, err = count(s, destination{topic, ladder[i]}.queue())
 			d.Delayed += max(0, q.Messages)
 			d.MoreDelayed = d.MoreDelayed || q.Consumers > 0 || q.Messages < 0

@@ -36,7 +36,7 @@ func (b *Backend) Publish(topic string, msgs ...*message.Message) error {
 // publish sends msg to the topic's queue, or to a delay queue if it is not due.
 func (b *Backend) publish(ctx context.Context, topic string, msg *message.Message, accepted bool) error {
 	to := destination{topic: topic}
-	if due := wire.DueTime(msg.Metadata); !due.IsZero() && !wire.IsDead(topic) {
+	if due := wire.DueTime(msg.Metadata); !due.IsZero() && wire.TakesDelays(topic) {
 		to.step = stepFor(time.Until(due))
 	}
 	return b.send(ctx, outgoing{msg, to, to.queue(), accepted})

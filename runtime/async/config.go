@@ -7,15 +7,19 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
-	"math/rand/v2"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/control"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/guard"
+	"github.com/asyncgen/asyncgen/runtime/internal/timers"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/worker"
 )
 
 // MainQueue stands, in [Config.Queues] and [Config.Consume], for the queue of
@@ -60,7 +64,7 @@ type Config struct {
 	OnSendError func(ctx context.Context, command string, err error)
 
 	// Backoff gives the wait after a failed attempt, counted from 1. The default
-	// doubles from a second to an hour, give or take a fifth.
+	// doubles from a second to an hour, give or take a fifth. It also applies if Backoff panics.
 	Backoff func(attempt int) time.Duration
 	// SendTimeout bounds a send whose context has no deadline. The default is 10 seconds.
 	SendTimeout time.Duration
@@ -86,11 +90,6 @@ type QueueConfig struct {
 	// Burst is how many tries may start together after a quiet time, under a Rate. The default is 1.
 	Burst int
 }
-
-const (
-	defaultAttempts = 20
-	defaultTimeout  = 15 * time.Minute
-)
 
 // complete checks c, and returns a copy with the defaults filled in.
 func (c Config) complete() (Config, error) {
@@ -119,17 +118,17 @@ func (c Config) complete() (Config, error) {
 	if slices.ContainsFunc(c.Middleware, func(m message.HandlerMiddleware) bool { return m == nil }) {
 		errs = append(errs, errors.New("Config.Middleware has a nil entry"))
 	}
-	if c.Store != nil && isNil(c.Store) {
+	if c.Store != nil && command.IsNil(c.Store) {
 		errs = append(errs, errors.New("Config.Store is a nil pointer"))
 	}
-	if c.Telemetry != nil && isNil(c.Telemetry) {
+	if c.Telemetry != nil && command.IsNil(c.Telemetry) {
 		errs = append(errs, errors.New("Config.Telemetry is a nil pointer"))
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Timers)) {
 		// Any mark will do, to check the override by itself.
-		if _, err := planOf(spec{Cron: "@daily"}, c.Timers[name]); err != nil {
+		if _, err := timers.Plan(wire.Plan{Cron: "@daily"}, wire.Plan(c.Timers[name])); err != nil {
 			errs = append(errs, fmt.Errorf("Config.Timers[%q]: %w", name, err))
-		} else if name == all {
+		} else if name == control.All {
 			errs = append(errs, errors.New(`Config.Timers takes the names of commands, and not "*"`))
 		}
 	}
@@ -145,10 +144,7 @@ func (c Config) complete() (Config, error) {
 	c.Queues = maps.Clone(c.Queues)
 	c.Consume = slices.Clone(c.Consume)
 	c.ContextValues = slices.Clone(c.ContextValues)
-	c.Logger = cmp.Or(c.Logger, slog.Default())
-	if c.Backoff == nil {
-		c.Backoff = defaultBackoff
-	}
+	c.Logger = guard.Logger(cmp.Or(c.Logger, slog.Default()))
 	return c, errors.Join(errs...)
 }
 
@@ -160,12 +156,8 @@ func setDefault[T int | time.Duration](name string, field *T, value T) error {
 	return nil
 }
 
-// defaultBackoff spreads the default twenty attempts over about eight hours.
-func defaultBackoff(attempt int) time.Duration {
-	return jitter(min(time.Second<<min(attempt-1, 12), time.Hour))
-}
-
-// jitter moves d by up to a fifth, so that commands that failed together do not return together.
-func jitter(d time.Duration) time.Duration {
-	return d - d/5 + rand.N(2*d/5+1)
+func (c Config) limitsOf(queue string) worker.Limits {
+	limits := worker.Limits(c.Queues[queue])
+	limits.Workers = cmp.Or(limits.Workers, c.Workers)
+	return limits
 }

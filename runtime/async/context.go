@@ -4,14 +4,9 @@ import (
 	"context"
 	"fmt"
 	"regexp"
-	"strings"
 	"time"
-	"unicode"
-	"unicode/utf8"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-
-	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/worker"
 )
 
 // Info describes the try that a method is running in.
@@ -32,12 +27,10 @@ type Info struct {
 	Instance, Instances int
 }
 
-type infoKey struct{}
-
 // InfoFrom returns the try that ctx belongs to. It reports false in a plain call.
 func InfoFrom(ctx context.Context) (Info, bool) {
-	info, ok := ctx.Value(infoKey{}).(Info)
-	return info, ok
+	info, ok := worker.InfoFrom(ctx)
+	return Info(info), ok
 }
 
 // ContextValue declares a value, such as a tenant or a request ID, that travels
@@ -67,28 +60,4 @@ func checkContextValues(values []ContextValue) error {
 		seen[v.Name] = true
 	}
 	return nil
-}
-
-func writeContextValues(ctx context.Context, values []ContextValue, md message.Metadata) error {
-	for _, v := range values {
-		value, ok := v.Get(ctx)
-		if !ok {
-			continue
-		}
-		// Backends with text headers would alter such a value.
-		if !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl) || strings.Trim(value, " ") != value {
-			return fmt.Errorf("the context value %q must be UTF-8 with no control characters and no space at either end", v.Name)
-		}
-		md[wire.ValuePrefix+v.Name] = value
-	}
-	return nil
-}
-
-func readContextValues(ctx context.Context, values []ContextValue, md message.Metadata) context.Context {
-	for _, v := range values {
-		if value, ok := md[wire.ValuePrefix+v.Name]; ok {
-			ctx = v.Set(ctx, value)
-		}
-	}
-	return ctx
 }

@@ -5,7 +5,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/timers"
 )
 
 var (
@@ -16,14 +20,14 @@ var (
 	// ErrClosed matches the error of an operation on a closed bus.
 	ErrClosed = errors.New("the bus is closed")
 	// ErrNotFound matches the error for a tracking number that is unknown, expired or of another command.
-	ErrNotFound = errors.New("no such tracking number")
+	ErrNotFound = outcomes.ErrNotFound
 	// ErrKeyReused matches the error of a call whose [Dedupe] key belongs to a different call.
-	ErrKeyReused = errors.New("the dedupe key is in use")
+	ErrKeyReused = dedupe.ErrKeyReused
 	// ErrLeaseLost is the [context.Cause] of a method's context that was cancelled since its worker
 	// could not keep the command, as when it cannot reach the backend. Another worker will run it.
 	ErrLeaseLost = driver.ErrLeaseLost
 	// ErrTimerBusy matches the error of [Bus.FireTimer] while the timer's last tick is unfinished.
-	ErrTimerBusy = errors.New("its last tick is unfinished")
+	ErrTimerBusy = timers.ErrBusy
 )
 
 // MayRunError is the error that matches [ErrMayRun].
@@ -41,25 +45,24 @@ func (e *MayRunError) Error() string {
 // Unwrap returns [ErrMayRun] and the cause.
 func (e *MayRunError) Unwrap() []error { return []error{ErrMayRun, e.Err} }
 
-type permanentError struct{ error }
-
-func (e permanentError) Unwrap() error { return e.error }
+// exported turns the internal error for a command that may have been queued into ours.
+func exported(err error) error {
+	if mayRun, ok := errors.AsType[*command.MayRunError](err); ok {
+		return &MayRunError{ID: mayRun.ID, Err: mayRun.Err}
+	}
+	return err
+}
 
 // Permanent marks a method's error as one that no retry can mend, so the
 // command becomes a dead letter at once. Permanent(nil) is nil.
+//
+// Neither it nor [RetryAfter] passes to a command that has called this one.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return permanentError{err}
+	return command.PermanentError{Err: err}
 }
-
-type retryAfterError struct {
-	error
-	wait time.Duration
-}
-
-func (e retryAfterError) Unwrap() error { return e.error }
 
 // RetryAfter marks a method's error so that the next try comes after wait,
 // in place of [Config.Backoff]. The failed try still counts as an attempt.
@@ -68,22 +71,5 @@ func RetryAfter(err error, wait time.Duration) error {
 	if err == nil {
 		return nil
 	}
-	return retryAfterError{err, wait}
+	return command.RetryAfterError{Err: err, Wait: wait}
 }
-
-// storeError is a try that the store kept from starting, or whose commit is in doubt. It spends no attempt.
-type storeError struct{ error }
-
-func (e storeError) Unwrap() error { return e.error }
-
-func needsStore(what string) error {
-	return errors.New(what + " needs a store; set Config.Store, or use the SQLite or PostgreSQL backend")
-}
-
-// panicError is a recovered panic.
-type panicError struct {
-	text  string
-	stack string
-}
-
-func (e *panicError) Error() string { return e.text }

@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/worker"
 )
 
 // Start begins to consume the queues of the registered commands, and returns
@@ -15,41 +18,60 @@ func (b *Bus) Start(ctx context.Context) error {
 	return nil
 }
 
-func (b *Bus) start(ctx context.Context) (*consumer, error) {
+func (b *Bus) start(ctx context.Context) (*worker.Consumer, error) {
 	if err := b.checkOwner(); err != nil {
 		return nil, err
 	}
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	c, err := b.claimConsumer()
+	s := b.service
+	c, err := s.claimConsumer()
 	if err != nil {
 		return nil, err
 	}
-	if err := c.start(ctx); err != nil {
-		b.mu.Lock()
-		b.consumer = nil
-		b.mu.Unlock()
+	if err := c.Start(ctx, s.control.CheckNames, s.wireTasks(c.Queues())); err != nil {
+		s.mu.Lock()
+		s.consumer = nil
+		s.mu.Unlock()
 		return nil, err
 	}
 	return c, nil
 }
 
-func (b *Bus) claimConsumer() (*consumer, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (s *service) claimConsumer() (c *worker.Consumer, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	switch {
-	case b.closing.Err() != nil:
+	case s.closing.Err() != nil:
 		return nil, ErrClosed
-	case b.consumer != nil:
+	case s.consumer != nil:
 		return nil, errors.New("the bus has already started")
 	}
-	queues, err := b.consumedQueues()
-	if err != nil {
-		return nil, err
+	s.consumer, err = s.wireConsumer()
+	return s.consumer, err
+}
+
+func (s *service) currentConsumer() *worker.Consumer {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.consumer
+}
+
+// stopped reports why the bus has stopped working.
+func (s *service) stopped() error {
+	if c := s.currentConsumer(); c != nil && s.closing.Err() == nil {
+		return context.Cause(c.Broken())
 	}
-	b.consumer = newConsumer(b.core, queues)
-	return b.consumer, nil
+	return context.Cause(s.closing)
+}
+
+// workers is zero for a queue that is not being consumed.
+func (s *service) workers(queue string) int {
+	if c := s.currentConsumer(); c == nil || !slices.Contains(c.Queues(), queue) {
+		return 0
+	}
+	return s.cfg.limitsOf(queue).Workers
 }
 
 // Run starts the bus, waits until ctx ends, and closes the bus. It returns nil
@@ -65,9 +87,9 @@ func (b *Bus) Run(ctx context.Context) error {
 	}
 	select {
 	case <-ctx.Done():
-	case <-b.closing.Done():
-	case <-c.broken.Done():
-		err = context.Cause(c.broken)
+	case <-b.service.closing.Done():
+	case <-c.Broken().Done():
+		err = context.Cause(c.Broken())
 	}
 	return errors.Join(err, b.Close())
 }
@@ -83,23 +105,22 @@ func (b *Bus) Close() error {
 	if b.borrowed {
 		return nil
 	}
-	b.closeOnce.Do(func() {
-		b.mu.Lock()
-		b.beginClose()
-		c := b.consumer
-		b.mu.Unlock()
-		if b.detach != nil {
-			b.detach()
+	s := b.service
+	s.closeOnce.Do(func() {
+		s.mu.Lock()
+		s.beginClose(ErrClosed)
+		c := s.consumer
+		s.mu.Unlock()
+		if s.detach != nil {
+			s.detach()
 		}
 		if c != nil {
-			b.closeErr = c.drain()
+			s.closeErr = c.Drain()
 		}
-		b.endLife(ErrClosed)
-		if b.relay != nil {
-			b.relay.stop()
-		}
-		b.replies.wait()
-		<-b.control.done
+		s.endLife(ErrClosed)
+		s.transport.Close()
+		s.sender.Wait()
+		s.control.Wait()
 	})
-	return b.closeErr
+	return s.closeErr
 }

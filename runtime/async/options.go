@@ -2,13 +2,9 @@ package async
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 )
-
-// maxDelay keeps a mistaken unit or date from parking a command for ever.
-const maxDelay = 10 * 365 * 24 * time.Hour
 
 // Option changes how one call is sent. Pass it to [Send], or attach it with [With].
 type Option func(*options)
@@ -60,18 +56,4 @@ func resolve(ctx context.Context, opts []Option) options {
 		}
 	}
 	return o
-}
-
-// dueTime is zero for a command that may run at once.
-func (o options) dueTime(now time.Time) (time.Time, error) {
-	if o.due == nil {
-		return time.Time{}, nil
-	}
-	switch due := o.due(now); {
-	case due.Sub(now) > maxDelay:
-		return time.Time{}, errors.New("the delay is over the limit of ten years")
-	case due.After(now):
-		return due, nil
-	}
-	return time.Time{}, nil
 }

@@ -3,9 +3,10 @@ package async
 import (
 	"errors"
 	"fmt"
-	"maps"
 	"reflect"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/timers"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -15,7 +16,7 @@ func Register[T any](bus *Bus, impl T, routes ...Route) error {
 	if err := register(bus, impl, routes); err != nil {
 		name := reflect.TypeFor[T]().String()
 		if len(routes) > 0 {
-			name = routes[0].spec.Name
+			name = routes[0].route.Name
 		}
 		return fmt.Errorf("async: register %s: %w", name, err)
 	}
@@ -29,49 +30,38 @@ func register[T any](bus *Bus, impl T, routes []Route) error {
 	if err := checkImplementation(impl); err != nil {
 		return err
 	}
-	return bus.addRoutes(routes...)
+	return bus.service.addRoutes(routes...)
 }
 
-func (b *Bus) addRoutes(routes ...Route) error {
-	b.mu.Lock()
-	defer b.mu.Unlock()
+func (s *service) addRoutes(routes ...Route) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	switch {
-	case b.closing.Err() != nil:
+	case s.closing.Err() != nil:
 		return ErrClosed
-	case b.consumer != nil:
+	case s.consumer != nil:
 		return errors.New("the bus has started; register before Start or Run")
 	}
-	table := maps.Clone(*b.routes.Load())
-	for _, route := range routes {
-		if route.spec.Tx && b.store == nil {
-			return needsStore(route.spec.Name + " is marked tx, which")
+	var checked []*command.Route
+	for _, r := range routes {
+		route := &r.route
+		if route.Tx && s.transport.Store == nil {
+			return command.NeedsStore(route.Name + " is marked tx, which")
 		}
 		var err error
-		if route.plan, err = planOf(route.spec, b.cfg.Timers[route.spec.Name]); err != nil {
-			return fmt.Errorf("the timer %s: %w", route.spec.Name, err)
+		if route.Timer, err = timers.Plan(route.Timer, wire.Plan(s.cfg.Timers[route.Name])); err != nil {
+			return fmt.Errorf("the timer %s: %w", route.Name, err)
 		}
-		if route.plan != (wire.Plan{}) && b.store == nil && !b.cfg.SingleProcess {
-			return fmt.Errorf("%w; if no other process will ever run it, set Config.SingleProcess", needsStore(route.spec.Name+" is a timer, which"))
+		if route.Timer != (wire.Plan{}) && s.transport.Store == nil && !s.cfg.SingleProcess {
+			return fmt.Errorf("%w; if no other process will ever run it, set Config.SingleProcess", command.NeedsStore(route.Name+" is a timer, which"))
 		}
-		for _, name := range route.spec.names() {
-			if _, taken := table[name]; taken {
-				return fmt.Errorf("the name %s is already registered", name)
-			}
-			table[name] = &route
-		}
+		checked = append(checked, route)
 	}
-	b.routes.Store(&table)
-	return nil
-}
-
-// isNil also sees a nil pointer or function inside an interface.
-func isNil[T any](value T) bool {
-	v := reflect.ValueOf(value)
-	return !v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
+	return s.routes.Add(checked...)
 }
 
 func checkImplementation[T any](impl T) error {
-	if isNil(impl) {
+	if command.IsNil(impl) {
 		return errors.New("the implementation is nil")
 	}
 	if t := reflect.Indirect(reflect.ValueOf(impl)).Type(); t.Kind() == reflect.Struct {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -52,35 +53,31 @@ type Spec[R any] struct {
 	Codec codec.Codec
 }
 
-// spec is a Spec without its result type.
-type spec = Spec[struct{}]
-
-func specOf[R any](cmd Command[R]) spec {
-	s := spec(cmd.AsyncSpec())
-	s.Timeout = cmp.Or(s.Timeout, defaultTimeout)
-	s.Codec = codec.OrJSON(s.Codec)
+func specOf[R any](cmd Command[R]) command.Spec {
+	given := cmd.AsyncSpec()
+	s := command.Spec{
+		Name: given.Name, Service: given.Service, Was: given.Was, Queue: given.Queue, WasQueues: given.WasQueues,
+		Attempts: given.Attempts, Timeout: cmp.Or(given.Timeout, command.DefaultTimeout), Tx: given.Tx,
+		Timer:   wire.Plan{Every: given.Every, Cron: given.Cron, Zone: given.Zone, Instances: given.Instances},
+		Lenient: given.Lenient, BestEffort: given.BestEffort, Codec: codec.OrJSON(given.Codec),
+		Errors: make([]command.ListedError, len(given.Errors)),
+	}
+	for i, known := range given.Errors {
+		s.Errors[i] = known.listed
+	}
 	if s.Service == "" {
 		s.Service = s.Name[:max(0, strings.LastIndexByte(s.Name, '.'))]
 	}
 	return s
 }
 
-// names lists each name that a message of the command may have.
-func (s Spec[R]) names() []string { return append([]string{s.Name}, s.Was...) }
-
 // Producer marks a generated producer, as a blank field, so that [Register] can refuse one.
 type Producer struct{}
 
 // Route ties a command to its method. Generated code makes them for [Register].
 type Route struct {
-	spec spec
-	run  runFunc
-	// plan is set, when it is registered, for a timer.
-	plan wire.Plan
+	route command.Route
 }
-
-// runFunc decodes a payload and calls a method.
-type runFunc func(ctx context.Context, payload []byte) verdict
 
 // Handle returns the route of a method with no result.
 func Handle[C Command[struct{}]](method func(context.Context, C) error) Route {
@@ -93,12 +90,12 @@ func Handle[C Command[struct{}]](method func(context.Context, C) error) Route {
 func HandleResult[C Command[R], R any](method func(context.Context, C) (R, error)) Route {
 	var zero C
 	s := specOf(zero)
-	return Route{spec: s, run: func(ctx context.Context, payload []byte) verdict {
+	return Route{command.Route{Spec: s, Run: func(ctx context.Context, payload []byte) command.Return {
 		var cmd C
 		if err := codec.Decode(s.Codec, payload, &cmd, s.Lenient); err != nil {
-			return verdict{err: err}
+			return command.Return{Err: err, Unreadable: err}
 		}
 		result, err := method(ctx, cmd)
-		return verdict{result: &result, err: err, fromMethod: true}
-	}}
+		return command.Return{Value: &result, Err: err}
+	}}}
 }

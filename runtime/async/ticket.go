@@ -2,14 +2,13 @@ package async
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
-	"github.com/asyncgen/asyncgen/runtime/internal/observe"
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -27,7 +26,7 @@ const (
 )
 
 // Final reports whether the command has finished.
-func (s State) Final() bool { return (&wire.Outcome{State: string(s)}).Final() }
+func (s State) Final() bool { return wire.IsFinal(string(s)) }
 
 // Status is what is known of a command.
 type Status[R any] struct {
@@ -53,44 +52,31 @@ type Status[R any] struct {
 type Ticket[R any] struct {
 	bus *Bus
 	id  string
-	// command is the type of the generated message.
-	command reflect.Type
+	// message is the type of the generated message.
+	message reflect.Type
 }
 
 // Submit queues cmd as [Send] does, and records its progress and outcome in the store.
 func Submit[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option) (*Ticket[R], error) {
-	if isNil(cmd) {
+	if command.IsNil(cmd) {
 		return nil, errNilCommand
 	}
-	s := specOf(cmd)
-	id, err := bus.submit(ctx, s, addressOf(cmd), resolve(ctx, opts))
-	if err != nil {
-		return nil, fmt.Errorf("async: submit %s: %w", s.Name, err)
-	}
-	return &Ticket[R]{bus: bus, id: id, command: reflect.TypeOf(cmd)}, nil
-}
-
-func (b *Bus) submit(ctx context.Context, s spec, args any, o options) (string, error) {
-	c, err := b.compose(ctx, s, args, o)
-	if err != nil {
-		return "", err
-	}
-	if b.store == nil {
-		return "", needsStore("Submit")
-	}
-	c.tracked = true
+	r := requestOf(ctx, bus, cmd, opts)
 	var id string
-	err = c.watch(ctx, observe.Send, func(ctx context.Context) (err error) {
-		id, err = c.enqueue(ctx)
-		return err
-	})
-	return id, err
+	err := bus.checkOpen()
+	if err == nil {
+		id, err = bus.service.sender.Submit(ctx, r)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("async: submit %s: %w", r.Spec.Name, exported(err))
+	}
+	return &Ticket[R]{bus: bus, id: id, message: reflect.TypeOf(cmd)}, nil
 }
 
 // Track returns the ticket of a command that any process has submitted. The
 // error matches [ErrNotFound] for a number that is unknown, expired or not a C's.
 func Track[C Command[R], R any](ctx context.Context, bus *Bus, id string) (*Ticket[R], error) {
-	t := &Ticket[R]{bus: bus, id: id, command: reflect.TypeFor[C]()}
+	t := &Ticket[R]{bus: bus, id: id, message: reflect.TypeFor[C]()}
 	if _, err := t.Status(ctx); err != nil {
 		return nil, err
 	}
@@ -102,14 +88,21 @@ func (t *Ticket[R]) ID() string { return t.id }
 
 // Status returns the command's state now.
 func (t *Ticket[R]) Status(ctx context.Context) (Status[R], error) {
-	o, _, err := t.bus.lookUp(ctx, t.id)
-	return t.read(o, err)
+	if err := t.bus.checkOpen(); err != nil {
+		return t.read(nil, err)
+	}
+	return t.read(t.bus.service.outcomes.LookUp(ctx, t.bus.queue, t.id))
 }
 
 // Wait returns what the method returned, once the state is final. For a dead
 // command that is its last error. If ctx ends first, the error matches [ErrMayRun].
 func (t *Ticket[R]) Wait(ctx context.Context) (R, error) {
-	status, err := t.read(t.bus.awaitOutcome(ctx, t.id))
+	var o *wire.Outcome
+	err := t.bus.checkOpen()
+	if err == nil {
+		o, err = t.bus.service.outcomes.Await(ctx, t.bus.service.life, t.bus.queue, t.id)
+	}
+	status, err := t.read(o, exported(err))
 	if err != nil {
 		return status.Result, err
 	}
@@ -119,7 +112,7 @@ func (t *Ticket[R]) Wait(ctx context.Context) (R, error) {
 func (t *Ticket[R]) read(o *wire.Outcome, err error) (Status[R], error) {
 	var status Status[R]
 	if err == nil {
-		status, err = statusOf[R](t.command, o, true)
+		status, err = statusOf[R](t.message, o, true)
 	}
 	if err != nil {
 		return Status[R]{}, fmt.Errorf("async: track %q: %w", wire.Cut(t.id, wire.MaxID), err)
@@ -128,72 +121,29 @@ func (t *Ticket[R]) read(o *wire.Outcome, err error) (Status[R], error) {
 }
 
 // blank returns a pointer to an empty message of the type, or of the type that it points to.
-func blank[R any](command reflect.Type) Command[R] {
-	if command.Kind() == reflect.Pointer {
-		command = command.Elem()
+func blank[R any](message reflect.Type) Command[R] {
+	if message.Kind() == reflect.Pointer {
+		message = message.Elem()
 	}
-	return reflect.New(command).Interface().(Command[R])
+	return reflect.New(message).Interface().(Command[R])
 }
 
-func statusOf[R any](command reflect.Type, o *wire.Outcome, lenient bool) (Status[R], error) {
-	cmd := blank[R](command)
+func statusOf[R any](message reflect.Type, o *wire.Outcome, lenient bool) (Status[R], error) {
+	cmd := blank[R](message)
 	s := specOf(cmd)
-	if !slices.Contains(s.names(), o.Command) {
+	if !slices.Contains(s.Names(), o.Command) {
 		return Status[R]{}, fmt.Errorf("%w for %s: it belongs to another command", ErrNotFound, s.Name)
 	}
 	if err := codec.Decode(s.Codec, o.Arguments, cmd, lenient || s.Lenient); err != nil {
 		return Status[R]{}, err
 	}
-	if command.Kind() != reflect.Pointer {
+	if message.Kind() != reflect.Pointer {
 		cmd = reflect.ValueOf(cmd).Elem().Interface().(Command[R])
 	}
 	status := Status[R]{
 		ID: o.ID, Command: cmd, State: State(o.State), Attempts: o.Attempts,
 		SentAt: o.Sent, DueAt: o.Due, StartedAt: o.Started, FinishedAt: o.Finished,
 	}
-	status.Result, status.Err = decodeReply[R](s, o.Reply)
+	status.Result, status.Err = decodeReply[R](&s, o.Reply)
 	return status, nil
-}
-
-// OnOutcome has fn told of each final outcome of a C, at least once: of plain
-// sends and dead letters too. Call it in every worker, after the command's
-// Register function and before Start.
-//
-// Each call of fn is a command of its own, which the final settlement queues. If
-// fn fails it is tried again, up to twenty times, and the method is not.
-func OnOutcome[C Command[R], R any](bus *Bus, fn func(context.Context, C, Status[R]) error) error {
-	command := reflect.TypeFor[C]()
-	s := specOf(blank[R](command))
-	err := bus.checkOwner()
-	switch {
-	case err != nil:
-	case fn == nil:
-		err = errors.New("the function is nil")
-	case bus.route(s.Name) == nil:
-		err = errors.New("the command has no route on this bus; callbacks run in its workers, so register it first")
-	default:
-		err = bus.addRoutes(Route{spec: callbackSpec(s), run: func(ctx context.Context, payload []byte) verdict {
-			var o wire.Outcome
-			if err := codec.Decode(codec.JSON{}, payload, &o, true); err != nil {
-				return verdict{err: err}
-			}
-			status, err := statusOf[R](command, &o, false)
-			if err != nil {
-				return verdict{err: err}
-			}
-			return verdict{err: fn(ctx, status.Command.(C), status), fromMethod: true}
-		}})
-	}
-	if err != nil {
-		return fmt.Errorf("async: on outcome of %s: %w", s.Name, err)
-	}
-	return nil
-}
-
-func callbackSpec(of spec) spec {
-	s := spec{Name: of.Name + wire.OutcomeSuffix, Service: of.Service, Queue: of.Queue, Timeout: defaultTimeout, Codec: codec.JSON{}}
-	for _, name := range of.Was {
-		s.Was = append(s.Was, name+wire.OutcomeSuffix)
-	}
-	return s
 }

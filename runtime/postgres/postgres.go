@@ -101,6 +101,7 @@ func open(ctx context.Context, pool *pgxpool.Pool, owned bool, opts []Option) (*
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
 	db := newDatabase(p, settings.Schema)
+	settings.MaxTransactions = cap(p.turns)
 	engine, err := sqlq.Open(ctx, db, dialect(settings.Schema), settings)
 	if err != nil {
 		db.close()

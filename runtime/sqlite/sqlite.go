@@ -125,6 +125,7 @@ func open(ctx context.Context, d sqldriver.Driver, path string, app *sql.DB, set
 	if err != nil {
 		return nil, err
 	}
+	settings.MaxTransactions = 1
 	engine, err := sqlq.Open(ctx, db, dialect(), settings)
 	if err != nil {
 		return nil, errors.Join(err, db.close())

@@ -8,12 +8,14 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"strings"
 	"sync"
 	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 )
 
 // Pair is a driver over a foreign publisher and subscriber.
@@ -44,18 +46,20 @@ func (p *Pair) Publish(name string, msgs ...*message.Message) error {
 	ctx := msgs[0].Context()
 	var decided atomic.Bool // by whichever comes first: the publish, or the end of ctx
 	done := make(chan error, 1)
-	go func() {
-		defer func() {
-			if r := recover(); r != nil {
-				done <- fmt.Errorf("the publisher panicked: %v", r)
-			}
-		}()
+	go guard.Run(func() error {
 		if err := p.initialize(name); err != nil {
-			done <- driver.NotSent(fmt.Errorf("initialize topic %s: %w", name, err))
-		} else if decided.CompareAndSwap(false, true) {
-			done <- p.Publisher.Publish(name, msgs...)
+			return driver.NotSent(fmt.Errorf("initialize topic %s: %w", name, err))
 		}
-	}()
+		if !decided.CompareAndSwap(false, true) {
+			return driver.NotSent(ctx.Err())
+		}
+		return p.Publisher.Publish(name, msgs...)
+	}, func(err error) {
+		if panicked, ok := errors.AsType[*guard.Panic](err); ok {
+			err = fmt.Errorf("the publisher panicked: %s", strings.TrimPrefix(panicked.Text, "panic: "))
+		}
+		done <- err
+	})
 	select {
 	case err := <-done:
 		return err

@@ -42,7 +42,10 @@ func openFeed(ctx context.Context, sub message.Subscriber, topic string, prefetc
 // run forwards messages until stop. Cancelling a Watermill subscription loses
 // the acks that are under way, so that comes last.
 func (f *feed) run(stop <-chan struct{}, out chan<- *message.Message) {
-	f.forward(stop, out)
+	if f.forward(stop, out); !driver.Closed(stop) {
+		// The subscriber has ended, and takes no more acks.
+		f.cancel()
+	}
 	f.unsettled.Wait()
 	if last := f.last.Load(); last != nil {
 		// By convention a subscriber ends a message's context once it has passed the ack on.

@@ -46,6 +46,9 @@ type Driver struct {
 	// Check finds out why a topic cannot be published to or consumed now. A backend that is only busy passes.
 	Check func(ctx context.Context, topic string) error
 
+	// MaxTransactions is how many a store can have open at once, or 0 for any number.
+	MaxTransactions int
+
 	// Depth counts a topic's messages. It may stop counting at limit.
 	Depth func(ctx context.Context, topic string, limit int) (Depth, error)
 
@@ -90,6 +93,16 @@ func NotSent(err error) error { return notSentError{err} }
 func IsNotSent(err error) bool {
 	return errors.As(err, &notSentError{})
 }
+
+type tooLargeError struct{ error }
+
+func (e tooLargeError) Unwrap() error { return e.error }
+
+// TooLarge marks the error for a message that the backend will never take, though it would take a smaller one.
+func TooLarge(err error) error { return tooLargeError{err} }
+
+// IsTooLarge reports whether err was marked by [TooLarge].
+func IsTooLarge(err error) bool { return errors.As(err, &tooLargeError{}) }
 
 type urgentKey struct{}
 

@@ -42,18 +42,24 @@ func (e *LockedError) Error() string { return "its lock is held by " + e.Holder 
 
 // Batch is one send or one settlement.
 type Batch struct {
-	// Ack is the context that the store gave a delivery, whose message the batch removes.
+	// Ack is the context that the store gave a delivery, whose message the batch
+	// removes. Inside a transaction it is refused, with [ErrAckInTx].
 	Ack context.Context
 	Put []Envelope
 	Set []Record
 }
 
+// IsEmpty reports whether b would write nothing.
+func (b Batch) IsEmpty() bool { return len(b.Put)+len(b.Set) == 0 }
+
 // Envelope is a message and where it goes.
 type Envelope struct {
 	Topic   string
 	Message *message.Message
-	// Wait keeps the message from subscribers, by the store's clock. The bus derives it from wire.Due.
+	// Wait keeps the message from subscribers, by the store's clock. The transport derives it from wire.Due.
 	Wait time.Duration
+	// First asks the transport to have it go before the topic's backlog. No store looks at it.
+	First bool
 	// DedupeKey is for asynctest. No store keeps it.
 	DedupeKey string
 }
@@ -76,7 +82,13 @@ var (
 	ErrConflict = errors.New("a record has changed")
 	// ErrLeaseLost says that a message has gone to another consumer, or is about to.
 	ErrLeaseLost = errors.New("the command's lease was lost, so another worker may run it")
+	// ErrAckInTx is the error for a batch with an Ack inside a transaction, whose rollback the lease would not hear of.
+	ErrAckInTx = errors.New("a message cannot be acked inside a transaction")
 )
+
+// IsOvertaken reports that a batch was refused since another delivery of its
+// message, or an earlier try of the same commit, has got there first.
+func IsOvertaken(err error) bool { return errors.Is(err, ErrConflict) || errors.Is(err, ErrLeaseLost) }
 
 // Tx is a transaction that travels in a context.
 type Tx struct {

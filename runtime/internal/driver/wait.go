@@ -2,6 +2,7 @@ package driver
 
 import (
 	"context"
+	"hash/crc32"
 	"math/rand/v2"
 	"time"
 )
@@ -22,6 +23,16 @@ func Sleep(d time.Duration, interrupt <-chan struct{}) bool {
 func Pause(ctx context.Context, misses int) bool {
 	d := 20 * time.Millisecond << min(misses, 5)
 	return Sleep(d+rand.N(d), ctx.Done())
+}
+
+// Chance returns a number from 0 up to 1 that looks random, but is always the same for one ID at one time.
+func Chance(id string, now time.Time) float64 {
+	return rand.New(rand.NewPCG(uint64(crc32.ChecksumIEEE([]byte(id))), uint64(now.UnixNano()))).Float64()
+}
+
+// Jitter moves d by up to a fifth, so that commands that failed together do not return together.
+func Jitter(d time.Duration, chance float64) time.Duration {
+	return d - d/5 + time.Duration(chance*float64(2*d/5))
 }
 
 // Closed reports whether signal is closed.

@@ -102,7 +102,11 @@ func (s *Store) join(ctx context.Context) (*transaction, error) {
 // Commit implements [driver.Store].
 func (s *Store) Commit(ctx context.Context, b driver.Batch) error {
 	tx, err := s.join(ctx)
-	if err == nil && b.Ack != nil && b.Ack.Err() != nil {
+	switch {
+	case err != nil || b.Ack == nil:
+	case tx != nil:
+		err = driver.ErrAckInTx
+	case b.Ack.Err() != nil:
 		err = driver.ErrLeaseLost
 	}
 	for i := 0; err == nil && i < len(b.Put); i++ {

@@ -3,6 +3,8 @@
 package outage
 
 import (
+	"context"
+	"errors"
 	"log/slog"
 	"maps"
 	"slices"
@@ -10,6 +12,10 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/guard"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 )
 
 const (
@@ -35,7 +41,7 @@ type Log struct {
 
 // New returns a log whose lines start with prefix, such as "postgres".
 func New(logger *slog.Logger, prefix string) *Log {
-	return &Log{logger: logger, prefix: prefix, failing: map[string]time.Time{}}
+	return &Log{logger: guard.Logger(logger), prefix: prefix, failing: map[string]time.Time{}}
 }
 
 // Failed notes that an activity, worded to follow "cannot", will be tried again.
@@ -66,4 +72,21 @@ func (l *Log) Worked(activity string) {
 	if len(l.failing) == 0 && l.down.Swap(false) {
 		l.logger.Info(l.prefix+": working again", "after", time.Since(l.began).Round(time.Millisecond))
 	}
+}
+
+// Retry calls fn until it works. It reports false if ctx ends or the backend is closed first.
+func (l *Log) Retry(ctx context.Context, activity string, fn func() error) bool {
+	for misses := 0; ctx.Err() == nil; misses++ {
+		err := fn()
+		switch {
+		case err == nil:
+			l.Worked(activity)
+			return true
+		case ctx.Err() != nil || errors.Is(err, driver.ErrClosed):
+			return false
+		}
+		l.Failed(activity, redact.Error(err))
+		driver.Pause(ctx, misses)
+	}
+	return false
 }

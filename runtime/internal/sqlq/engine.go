@@ -43,6 +43,8 @@ type Settings struct {
 	SkipMigrations bool
 	// Schema is for a database that has schemas.
 	Schema string
+	// MaxTransactions is how many the application can have open at once.
+	MaxTransactions int
 }
 
 // Engine is a backend and a store.
@@ -133,7 +135,7 @@ func (e *Engine) ID() string { return e.identity.ID }
 func (e *Engine) Driver() driver.Driver {
 	return driver.Driver{
 		Name: e.dialect.Name, Place: e.identity.ID + " " + e.settings.Schema + " " + e.identity.Place, Durable: true, Delays: true, Leases: true,
-		Check: e.check, Depth: e.depth, DeadLetters: deadLetters{e}, Replies: replies{e}, Store: e,
+		MaxTransactions: e.settings.MaxTransactions, Check: e.check, Depth: e.depth, DeadLetters: deadLetters{e}, Replies: replies{e}, Store: e,
 	}
 }
 
@@ -164,6 +166,9 @@ func (e *Engine) Commit(ctx context.Context, b driver.Batch) error {
 		w.insert[i] = rowOf(p)
 	}
 	if driver.TxFrom(ctx) != nil {
+		if b.Ack != nil {
+			return driver.NotSent(e.named(driver.ErrAckInTx))
+		}
 		return e.named(e.commitInTx(ctx, w))
 	}
 	if b.Ack != nil {

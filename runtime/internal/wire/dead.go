@@ -15,6 +15,16 @@ const (
 	DeadStack    = "async-dead-stack"
 )
 
+// The reasons for a dead letter, as async.DeadReason describes them.
+const (
+	Exhausted = "exhausted"
+	Permanent = "permanent"
+	Unknown   = "unknown"
+	Malformed = "malformed"
+	Crashed   = "crashed"
+	Refused   = "refused"
+)
+
 // Death says why a command was given up.
 type Death struct {
 	Reason   string

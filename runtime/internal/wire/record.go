@@ -23,6 +23,9 @@ func OutcomeKey(queue, id string) string { return key(queue, "outcome", id) }
 // empty, or the [Outcome] if anyone may ask for that.
 func DoneKey(queue, id string) string { return key(queue, "done", id) }
 
+// DeletedKey names the empty record which says that a command's dead letter was deleted, so that any dedupe key of its is free.
+func DeletedKey(queue, id string) string { return key(queue, "deleted", id) }
+
 // DedupeKey names a [Dedupe]. It has a digest of the user's key, which may be long or secret.
 func DedupeKey(queue, command, userKey string) string {
 	return key(queue, "dedupe", command) + "/" + Digest([]byte(userKey))
@@ -81,9 +84,10 @@ type Outcome struct {
 }
 
 // Final reports whether only a replay can change the state.
-func (o *Outcome) Final() bool {
-	return o.State == Succeeded || o.State == Rejected || o.State == Dead
-}
+func (o *Outcome) Final() bool { return IsFinal(o.State) }
+
+// IsFinal reports whether only a replay can change a state.
+func IsFinal(state string) bool { return state == Succeeded || state == Rejected || state == Dead }
 
 // Rank is the version of the outcome's record. It grows with each step of a
 // command's life, so a copy of the message that lags behind cannot turn the record back.

@@ -15,3 +15,8 @@ type Failure struct {
 	// for a sentinel, and the value for a type.
 	Known map[string]json.RawMessage `json:"known,omitempty"`
 }
+
+// Unreturnable is the reply of a command that has run, and whose result cannot travel.
+func Unreturnable(command, why string) Reply {
+	return Reply{Error: &Failure{Text: "async: " + command + " ran, but its result cannot be returned: " + why}}
+}

@@ -16,7 +16,9 @@ const MainQueue = "main"
 const (
 	deadSuffix   = ".dead"
 	outboxSuffix = ".outbox"
-	replyInfix   = ".reply."
+	// callbackSuffix has a dot inside, which no dedicated queue's name has.
+	callbackSuffix = ".outcome.callbacks"
+	replyInfix     = ".reply."
 	// maxQueueName leaves room, within AMQP's 255 bytes, for a dedicated queue's name and our suffixes.
 	maxQueueName = 150
 	maxAddress   = 255
@@ -47,8 +49,17 @@ func Topic(base, dedicated string) string {
 	return base + "." + dedicated
 }
 
-// DeadTopic names the place of a topic's dead letters.
-func DeadTopic(topic string) string { return topic + deadSuffix }
+// DeadTopic names the place of a topic's dead letters, and of those of its callbacks.
+func DeadTopic(topic string) string { return WorkTopic(topic) + deadSuffix }
+
+// CallbackTopic names the place where a topic's callbacks wait for their first try, apart from its backlog.
+func CallbackTopic(topic string) string { return topic + callbackSuffix }
+
+// WorkTopic is the inverse of [CallbackTopic], and leaves any other topic as it is.
+func WorkTopic(topic string) string { return strings.TrimSuffix(topic, callbackSuffix) }
+
+// TakesDelays reports whether topic may have messages that are not due.
+func TakesDelays(topic string) bool { return !IsDead(topic) && topic == WorkTopic(topic) }
 
 // OutboxTopic names the place, in a store, of the messages that a service has yet to give its backend.
 func OutboxTopic(base string) string { return base + outboxSuffix }

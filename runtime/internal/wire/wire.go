@@ -127,6 +127,20 @@ func Inherited(md message.Metadata) message.Metadata {
 	return kept
 }
 
+// Stamp writes the metadata that each new command has.
+func Stamp(md message.Metadata, name string, now time.Time) {
+	md[Command] = name
+	SetCount(md, FormatVersion, Version)
+	SetTime(md, Sent, now)
+}
+
+// Successor returns a copy of a received message, to be put back in its place.
+func Successor(msg *message.Message) *message.Message {
+	next := msg.Copy()
+	SetCount(next.Metadata, Attempt, max(1, Count(msg.Metadata, Attempt)))
+	return next
+}
+
 // SetTime stores t under key.
 func SetTime(md message.Metadata, key string, t time.Time) {
 	md[key] = t.UTC().Format(time.RFC3339Nano)

@@ -1,0 +1,175 @@
+package async
+
+import (
+	"context"
+	"log/slog"
+	"maps"
+	"slices"
+	"sync"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/control"
+	"github.com/asyncgen/asyncgen/runtime/internal/deadletters"
+	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/inspect"
+	"github.com/asyncgen/asyncgen/runtime/internal/meter"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
+	"github.com/asyncgen/asyncgen/runtime/internal/outage"
+	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/records"
+	"github.com/asyncgen/asyncgen/runtime/internal/sender"
+	"github.com/asyncgen/asyncgen/runtime/internal/timers"
+	"github.com/asyncgen/asyncgen/runtime/internal/transport"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/worker"
+)
+
+// service is the parts of a bus. This file puts them together, and gives each only what it uses.
+type service struct {
+	cfg       Config
+	routes    *command.Table
+	transport *transport.Transport
+	outage    *outage.Log
+	control   *control.Control
+	timers    *timers.Timers
+	outcomes  *outcomes.Tracker
+	// keys is nil without a store.
+	keys      *dedupe.Keys
+	runner    *worker.Runner
+	sender    *sender.Sender
+	inspector *inspect.Inspector
+	// observer and detach are nil without Config.Telemetry.
+	observer observe.Observer
+	detach   func()
+
+	// closing ends when Close begins, and life when it has drained. The cause of both is ErrClosed.
+	closing, life       context.Context
+	beginClose, endLife context.CancelCauseFunc
+	closeOnce           sync.Once
+	closeErr            error
+
+	mu sync.Mutex
+	// consumer is set from the beginning of Start, unless that fails.
+	consumer *worker.Consumer
+}
+
+func wireService(backend Backend, cfg Config) (*service, error) {
+	var store driver.Store
+	if cfg.Store != nil {
+		store = cfg.Store.AsyncStore()
+	}
+	t, err := transport.New(backend, store, cfg.Queue, cfg.SendTimeout)
+	if err != nil {
+		return nil, err
+	}
+	s := &service{cfg: cfg, routes: new(command.Table), transport: t, outage: outage.New(cfg.Logger.With("queue", cfg.Queue), "async")}
+	if cfg.Telemetry != nil {
+		s.observer = cfg.Telemetry.AsyncObserver()
+	}
+	m := meter.New(cfg.Queue, t.Backend.Name, s.observer)
+	s.outcomes = &outcomes.Tracker{Store: t.Store, Now: t.Now, Retention: cfg.OutcomeRetention, Timeout: cfg.SendTimeout}
+	s.closing, s.beginClose = context.WithCancelCause(context.Background())
+	s.life, s.endLife = context.WithCancelCause(context.Background())
+
+	shared := records.Store{Get: t.Records.Get, Commit: t.Commit, Timeout: cfg.SendTimeout}
+	var publishTicks func(context.Context, driver.Batch) error
+	if t.Store != nil {
+		s.keys = &dedupe.Keys{Get: t.Store.Get, Commit: t.Commit, Retention: cfg.DedupeRetention}
+	} else {
+		shared.Commit, publishTicks = t.Records.Commit, t.Commit
+	}
+	s.control = control.Start(s.life, control.Config{
+		Queue: cfg.Queue, Records: shared, Watch: t.Store, Routes: s.routes, Seen: m.Seen, Logger: cfg.Logger, Outage: s.outage,
+		Inline: cfg.Inline, Queues: slices.Sorted(maps.Keys(cfg.Queues)), Timers: slices.Sorted(maps.Keys(cfg.Timers)),
+	})
+	s.timers = &timers.Timers{
+		Queue: cfg.Queue, Records: shared, Publish: publishTicks, Depth: t.Backend.Depth, Paused: s.control.Paused, Routes: s.routes,
+		Now: t.Now, Meter: m, Outage: s.outage, Closing: s.closing, Life: s.life,
+	}
+	values := make(command.ContextValues, len(cfg.ContextValues))
+	for i, v := range cfg.ContextValues {
+		values[i] = command.ContextValue(v)
+	}
+	s.runner = worker.NewRunner(worker.RunnerConfig{
+		Queue: cfg.Queue, Transport: t, Routes: s.routes, Gate: s.control, Meter: m, Logger: cfg.Logger, Middleware: cfg.Middleware,
+		Values: values, Limits: cfg.limitsOf, Timeout: cfg.SendTimeout, OutcomeRetention: cfg.OutcomeRetention, MaxPayload: cfg.MaxPayload,
+	})
+	s.sender = &sender.Sender{
+		Queue: cfg.Queue, Transport: t, Outcomes: s.outcomes, Keys: s.keys, Routes: s.routes, InlineRoute: s.control.InlineRoute,
+		Runner: s.runner, Values: values, Meter: m, Timeout: cfg.SendTimeout, MaxPayload: cfg.MaxPayload, Life: s.life,
+	}
+	s.inspector = &inspect.Inspector{
+		Queue: cfg.Queue, Transport: t, Control: s.control, Timers: s.timers, Outcomes: s.outcomes, Routes: s.routes,
+		Meter: m, Log: cfg.Logger, Stopped: s.stopped, Workers: s.workers,
+	}
+	if err := t.Start(transport.RelayHooks{Begin: m.Begin, Log: s.logRelay, TooLarge: s.deadOnTheWay}); err != nil {
+		s.beginClose(ErrClosed)
+		s.endLife(ErrClosed)
+		s.control.Wait()
+		return nil, err
+	}
+	return s, nil
+}
+
+func (s *service) wireConsumer() (*worker.Consumer, error) {
+	return worker.NewConsumer(s.runner, worker.ConsumerConfig{
+		Consume: s.cfg.Consume, Tuned: slices.Sorted(maps.Keys(s.cfg.Queues)), Backoff: s.cfg.Backoff, HoldTimeout: s.cfg.HoldTimeout,
+		DrainTimeout: s.cfg.DrainTimeout, ClaimTick: s.timers.Claim, Outage: s.outage, Closing: s.closing,
+	})
+}
+
+// wireTasks returns what runs beside a consumer of those queues: the announcing of the routes, and the timers.
+func (s *service) wireTasks(queues []string) []worker.Task {
+	tasks := []worker.Task{func(func()) { s.control.Announce(s.closing, queues) }}
+	list := s.control.Registered()
+	for _, name := range list.Timers() {
+		if slices.Contains(queues, list[name].Queue) && !s.transport.Stepped {
+			tasks = append(tasks, func(begun func()) { s.timers.Timer(name, list[name]).Run(s.closing, begun) })
+		}
+	}
+	return tasks
+}
+
+// wireDeadLetters returns those of the service whose queue that is. Only of our own are the dedicated queues known.
+func (s *service) wireDeadLetters(ctx context.Context, queue string) deadletters.Letters {
+	l := deadletters.Letters{Queue: queue, Topics: []string{queue}, Servers: s.transport.DeadLetters, Commit: s.transport.Commit, CommitTimeout: s.cfg.SendTimeout}
+	if s.keys != nil {
+		l.Track, l.Free = s.outcomes.Track, s.keys.Free
+	}
+	if queue == s.cfg.Queue {
+		// If the store is down, so are its dead letters.
+		state, _ := s.control.Read(ctx)
+		l.Topics = s.topics(state)
+	}
+	return l
+}
+
+func (s *service) topics(state *control.State) (topics []string) {
+	for _, name := range s.control.Queues(&state.Value) {
+		topics = append(topics, wire.Topic(s.cfg.Queue, name))
+	}
+	return topics
+}
+
+func (s *service) logRelay(level slog.Level, text, why, topic string, msg *message.Message, more ...slog.Attr) {
+	command.LogLine{Level: level, Text: text, Error: why, More: more}.Write(context.Background(), s.cfg.Logger, topic, msg)
+}
+
+// deadOnTheWay gives up a command of this service that its broker can never take.
+// Another service's stays in the outbox, since nobody would look for its dead letter here.
+func (s *service) deadOnTheWay(e driver.Envelope, why string) (b driver.Batch, ok bool) {
+	if !slices.Contains(s.topics(s.control.State()), wire.WorkTopic(e.Topic)) {
+		return b, false
+	}
+	why = "the backend refused it: " + why
+	s.logRelay(slog.LevelError, "async: command is a dead letter", why, e.Topic, e.Message, slog.String("reason", wire.Refused))
+	death := wire.Death{Reason: wire.Refused, At: s.transport.Now(), Attempts: max(0, wire.Count(e.Message.Metadata, wire.Attempt)-1), Error: why}
+	b.Put = []driver.Envelope{{Topic: wire.DeadTopic(e.Topic), Message: wire.DeadLetter(e.Message, death)}}
+	if e.Message.Metadata[wire.Tracked] != "" {
+		b.Set = []driver.Record{s.outcomes.Dead(s.cfg.Queue, e.Message, why)}
+	}
+	return b, true
+}

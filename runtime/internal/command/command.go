@@ -1,0 +1,101 @@
+// Package command is what the runtime knows of a marked method, without its
+// types: its options, its route, the errors that it may return, and their encoding.
+package command
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/codec"
+	"github.com/asyncgen/asyncgen/runtime/internal/guard"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// DefaultTimeout bounds a try whose mark has no timeout.
+const DefaultTimeout = 15 * time.Minute
+
+// MaxDelay keeps a mistaken unit or date from delaying a command for ever.
+const MaxDelay = 10 * 365 * 24 * time.Hour
+
+// Spec is a command's name and the options of its mark, as async.Spec describes them.
+type Spec struct {
+	Name, Service string
+	Was           []string
+	Queue         string
+	WasQueues     []string
+	Attempts      int
+	Timeout       time.Duration
+	Errors        []ListedError
+	Tx            bool
+	// Timer is zero for a command that is no timer.
+	Timer               wire.Plan
+	Lenient, BestEffort bool
+	Codec               codec.Codec
+}
+
+// Names lists each name that a message of the command may have.
+func (s *Spec) Names() []string { return append([]string{s.Name}, s.Was...) }
+
+// QueueName is the command's queue as configuration names it.
+func (s *Spec) QueueName() string { return cmp.Or(s.Queue, wire.MainQueue) }
+
+// IsCallback reports a spec made by [Spec.Callback].
+func (s *Spec) IsCallback() bool { return strings.HasSuffix(s.Name, wire.OutcomeSuffix) }
+
+// Callback returns the spec of the command that tells of this one's outcome.
+func (s *Spec) Callback() Spec {
+	callback := Spec{Name: s.Name + wire.OutcomeSuffix, Service: s.Service, Queue: s.Queue, Timeout: DefaultTimeout, Codec: codec.JSON{}}
+	for _, name := range s.Was {
+		callback.Was = append(callback.Was, name+wire.OutcomeSuffix)
+	}
+	return callback
+}
+
+// Encode returns the JSON of the arguments or results that ptr points to.
+func (s *Spec) Encode(ptr any, maxPayload int) ([]byte, error) {
+	data, err := s.Codec.Marshal(ptr)
+	if err == nil && len(data) > maxPayload {
+		err = fmt.Errorf("the payload has %d bytes, over the limit of %d (Config.MaxPayload)", len(data), maxPayload)
+	}
+	return data, err
+}
+
+// EncodeResult returns the reply of a method that has run, with an error if its result cannot be encoded.
+func (s *Spec) EncodeResult(ptr any, maxPayload int) (reply wire.Reply) {
+	if ptr == nil {
+		return reply
+	}
+	if err := guard.Call(func() (err error) {
+		reply.Result, err = s.Encode(ptr, maxPayload)
+		return err
+	}); err != nil {
+		return wire.Unreturnable(s.Name, guard.Text(err))
+	}
+	return reply
+}
+
+// Route ties a command to its method.
+type Route struct {
+	Spec
+	// Run decodes a payload and calls the method.
+	Run func(ctx context.Context, payload []byte) Return
+}
+
+// Return is what a route's Run gave.
+type Return struct {
+	// Value points to the method's result, and is nil without one.
+	Value any
+	Err   error
+	// Unreadable is set, besides Err, if the payload could not be decoded. The method has then not run.
+	Unreadable *codec.PayloadError
+}
+
+// IsNil also sees a nil pointer or function inside an interface.
+func IsNil[T any](value T) bool {
+	v := reflect.ValueOf(value)
+	return !v.IsValid() || (v.Kind() == reflect.Pointer || v.Kind() == reflect.Func) && v.IsNil()
+}

@@ -1,0 +1,196 @@
+// Package deadletters counts, lists, replays and deletes dead letters, wherever they are kept.
+package deadletters
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/transport"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+const (
+	defaultPage, maxPage = 50, 1000
+	// timeout bounds an operation whose context has no deadline.
+	timeout = 5 * time.Minute
+)
+
+// Letters is the dead letters of one service.
+type Letters struct {
+	// Queue is the service's, and Topics has the queues whose dead letters are meant.
+	Queue   string
+	Topics  []string
+	Servers []*transport.Server
+	Commit  func(context.Context, driver.Batch) error
+	// CommitTimeout bounds the write for one letter.
+	CommitTimeout time.Duration
+	// Track begins the outcome record of a replayed command anew, and Free
+	// frees the dedupe key of a deleted one. Both are nil without a store.
+	Track func(queue string, msg *message.Message) driver.Record
+	Free  func(queue string, dead *message.Message) (driver.Record, bool)
+}
+
+// Letter is a dead letter, and the topic that it came from.
+type Letter struct {
+	Topic   string
+	Message *message.Message
+}
+
+// Page is as async.DeadPage describes it.
+type Page struct {
+	Letters []Letter
+	Next    string
+	Partial bool
+}
+
+// place has the dead letters of one topic on one server.
+type place struct {
+	*transport.Server
+	from string
+}
+
+// name sorts as the places are visited, and has no space.
+func (p place) name() string { return fmt.Sprintf("%s\x00%t", p.from, p.InStore) }
+
+func (p place) topic() string { return wire.DeadTopic(p.from) }
+
+// visit calls fn for each place, in a fixed order.
+func (l Letters) visit(ctx context.Context, fn func(context.Context, place) error) error {
+	if len(l.Servers) == 0 {
+		return fmt.Errorf("this backend cannot be browsed; set Config.Store, or subscribe to its topic %s", wire.DeadTopic(l.Queue))
+	}
+	ctx, cancel := driver.WithDefaultTimeout(driver.WithTx(ctx, nil), timeout)
+	defer cancel()
+	for _, topic := range slices.Sorted(slices.Values(l.Topics)) {
+		for _, server := range l.Servers {
+			if err := fn(ctx, place{server, topic}); err != nil {
+				return redact.Error(err)
+			}
+		}
+	}
+	return nil
+}
+
+// Count returns the number of dead letters of a command, or of all if command is empty.
+func (l Letters) Count(ctx context.Context, command string) (total int, err error) {
+	err = l.visit(ctx, func(ctx context.Context, p place) error {
+		n, err := p.DeadLetters.Count(ctx, p.topic(), driver.Match{Command: command})
+		total += n
+		return err
+	})
+	return total, err
+}
+
+// List returns the page after cursor.
+func (l Letters) List(ctx context.Context, command, cursor string, limit int) (Page, error) {
+	if limit = cmp.Or(limit, defaultPage); limit < 0 || limit > maxPage {
+		return Page{}, fmt.Errorf("%w: the limit %d is not between 1 and %d", observe.ErrBadQuery, limit, maxPage)
+	}
+	raw, err := base64.RawURLEncoding.DecodeString(cursor)
+	fromPlace, fromEntry, ok := strings.Cut(string(raw), " ")
+	if err != nil || !ok && cursor != "" {
+		return Page{}, fmt.Errorf("%w: the cursor is not the Next of a page", observe.ErrBadQuery)
+	}
+	var page Page
+	var last string
+	err = l.visit(ctx, func(ctx context.Context, p place) error {
+		if p.name() < fromPlace || page.Next != "" {
+			return nil
+		}
+		after := ""
+		if p.name() == fromPlace {
+			after = fromEntry
+		}
+		found, err := p.DeadLetters.List(ctx, p.topic(), driver.Match{Command: command}, after, limit+1-len(page.Letters))
+		page.Partial = page.Partial || found.Partial
+		for _, entry := range found.Entries {
+			if len(page.Letters) == limit {
+				page.Next = base64.RawURLEncoding.EncodeToString([]byte(last))
+				break
+			}
+			page.Letters = append(page.Letters, Letter{p.from, entry.Message})
+			last = p.name() + " " + entry.Cursor
+		}
+		return err
+	})
+	return page, err
+}
+
+// Get returns the dead letter with a tracking number, or nil.
+func (l Letters) Get(ctx context.Context, id string) (letter *Letter, err error) {
+	err = l.visit(ctx, func(ctx context.Context, p place) error {
+		if id == "" || letter != nil {
+			return nil
+		}
+		found, err := p.DeadLetters.List(ctx, p.topic(), driver.Match{ID: id}, "", 1)
+		for _, entry := range found.Entries {
+			letter = &Letter{p.from, entry.Message}
+		}
+		return err
+	})
+	return letter, err
+}
+
+// Replay queues the matches again, and returns how many, also with an error.
+func (l Letters) Replay(ctx context.Context, m driver.Match) (int, error) {
+	return l.remove(ctx, m, func(topic string, dead *message.Message) (b driver.Batch) {
+		msg := wire.Replay(dead)
+		if msg.Metadata[wire.Tracked] == "" {
+			delete(msg.Metadata, wire.Store)
+		} else if l.Track != nil {
+			b.Set = []driver.Record{l.Track(l.Queue, msg)}
+		}
+		b.Put = []driver.Envelope{{Topic: topic, Message: msg}}
+		return b
+	})
+}
+
+// Delete discards the matches, and returns how many, also with an error.
+func (l Letters) Delete(ctx context.Context, m driver.Match) (int, error) {
+	return l.remove(ctx, m, func(_ string, dead *message.Message) (b driver.Batch) {
+		if l.Free != nil {
+			if r, needed := l.Free(l.Queue, dead); needed {
+				b.Set = []driver.Record{r}
+			}
+		}
+		return b
+	})
+}
+
+// remove takes each match away, but only after the batch that instead gives for it has committed.
+func (l Letters) remove(ctx context.Context, m driver.Match, instead func(topic string, dead *message.Message) driver.Batch) (total int, err error) {
+	err = l.visit(ctx, func(ctx context.Context, p place) error {
+		if m == (driver.Match{}) {
+			return errors.New("the tracking number or command name is empty")
+		}
+		n, err := p.DeadLetters.Remove(ctx, p.topic(), m, func(dead *message.Message) error {
+			b := instead(p.from, dead)
+			if b.IsEmpty() {
+				return nil
+			}
+			if p.InStore {
+				b.Ack = dead.Context()
+			}
+			ctx, cancel := context.WithTimeout(driver.Urgent(ctx), l.CommitTimeout)
+			defer cancel()
+			if err := l.Commit(ctx, b); !driver.IsOvertaken(err) {
+				return err
+			}
+			return nil
+		})
+		total += n
+		return err
+	})
+	return total, err
+}

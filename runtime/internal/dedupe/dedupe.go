@@ -1,0 +1,102 @@
+// Package dedupe drops the repeats of a call, by the key that its caller gave.
+//
+// A key is a record that commits together with the first call's message. It is taken until it
+// expires, or until that command's dead letter is deleted and nothing of the command is left.
+package dedupe
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// ErrKeyReused matches the error of a call whose key belongs to a different call.
+var ErrKeyReused = errors.New("the dedupe key is in use")
+
+// Keys is the keys in one store.
+type Keys struct {
+	Get       func(ctx context.Context, key string) (driver.Record, error)
+	Commit    func(context.Context, driver.Batch) error
+	Retention time.Duration
+}
+
+// Holder is the call that has a key, and the version of the key's record.
+type Holder struct {
+	wire.Dedupe
+	Version int64
+}
+
+// Take commits batch together with a key of a command, or returns the call that
+// has the key. With a version, own takes the key from a record that has a lower one.
+func (k *Keys) Take(ctx context.Context, queue, command, key string, own Holder, batch driver.Batch) (Holder, error) {
+	own.Version = max(own.Version, 1)
+	// The key comes first: in a caller's transaction, a conflict undoes nothing before it.
+	batch.Set = append([]driver.Record{{Key: wire.DedupeKey(queue, command, key), Value: wire.Marshal(&own.Dedupe), Keep: k.Retention}}, batch.Set...)
+	for misses := 0; ; misses++ {
+		batch.Set[0].Version = own.Version
+		conflict := k.Commit(ctx, batch)
+		if !errors.Is(conflict, driver.ErrConflict) {
+			return own, conflict
+		}
+		first, free, err := k.holder(ctx, queue, batch.Set[0].Key)
+		switch {
+		case err != nil:
+		case first.ID == own.ID || !free:
+			return first, own.repeats(first)
+		case first.Version >= own.Version:
+			own.Version = first.Version + 1
+			continue
+		case driver.Pause(ctx, misses):
+			// The key has just expired.
+			continue
+		}
+		if err = fmt.Errorf("read the dedupe key: %w", redact.Error(errors.Join(err, ctx.Err()))); driver.IsNotSent(conflict) {
+			err = driver.NotSent(err)
+		}
+		return own, err
+	}
+}
+
+func (k *Keys) holder(ctx context.Context, queue, key string) (h Holder, free bool, err error) {
+	r, err := k.Get(ctx, key)
+	if err != nil || r.Version == 0 {
+		return h, true, err
+	}
+	h.Version = r.Version
+	if err := json.Unmarshal(r.Value, &h.Dedupe); err != nil {
+		return h, false, err
+	}
+	deleted, err := k.Get(ctx, wire.DeletedKey(queue, h.ID))
+	return h, deleted.Version > 0, err
+}
+
+// Free returns the record that frees any key of a dead letter which is being deleted. It
+// goes by the tracking number, since the message does not say whether it had a key, or which.
+func (k *Keys) Free(queue string, dead *message.Message) (r driver.Record, needed bool) {
+	// Only our own producers use keys, and they always say when they sent.
+	return driver.Record{Key: wire.DeletedKey(queue, dead.UUID), Version: 1, Keep: k.Retention}, dead.Metadata[wire.Sent] != ""
+}
+
+// repeats reports why first cannot stand in for h.
+func (h Holder) repeats(first Holder) error {
+	var why string
+	switch {
+	case h.Arguments != first.Arguments:
+		why = "a call with other arguments"
+	case h.Tracked && !first.Tracked:
+		why = "a plain send, whose outcome is not recorded"
+	case first.Waits && !h.Waits:
+		why = "a call that waits, which is dropped once its caller gives up"
+	default:
+		return nil
+	}
+	return driver.NotSent(fmt.Errorf("%w by %s", ErrKeyReused, why))
+}

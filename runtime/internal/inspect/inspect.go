@@ -1,0 +1,146 @@
+// Package inspect gathers what the admin page and telemetry show of a bus. It only reads.
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/control"
+	"github.com/asyncgen/asyncgen/runtime/internal/meter"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
+	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/timers"
+	"github.com/asyncgen/asyncgen/runtime/internal/transport"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// timeout bounds each part of an overview, so that a page shows up when a server is down.
+const timeout = 3 * time.Second
+
+// Inspector implements [observe.Inspector].
+type Inspector struct {
+	Queue     string
+	Transport *transport.Transport
+	Control   *control.Control
+	Timers    *timers.Timers
+	Outcomes  *outcomes.Tracker
+	Routes    *command.Table
+	Meter     *meter.Meter
+	Log       *slog.Logger
+	// Stopped reports why the bus has stopped working, and Workers how many it has for a queue.
+	Stopped func() error
+	Workers func(queue string) int
+}
+
+// Logger returns the bus's.
+func (in *Inspector) Logger() *slog.Logger { return in.Log }
+
+// Ready reports why the bus cannot do its work now.
+func (in *Inspector) Ready(ctx context.Context) error {
+	if err := in.Stopped(); err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if err := in.Transport.CheckBackend(ctx); err != nil {
+		return fmt.Errorf("the backend: %w", err)
+	}
+	_, err := in.Control.Read(ctx)
+	if err == nil {
+		err = in.Transport.CheckStore(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("the store: %w", err)
+	}
+	return nil
+}
+
+// Summary asks no server.
+func (in *Inspector) Summary() observe.Summary {
+	scope := map[bool]string{false: report.Process, true: report.Cluster}
+	return observe.Summary{
+		Service:  in.Queue,
+		Scopes:   report.Scopes{Queues: scope[!in.Transport.Volatile], Controls: scope[in.Transport.Records.Driver().Durable], Activity: report.Process},
+		Commands: slices.Collect(maps.Keys(in.Control.Catalogue(&in.Control.State().Value))),
+	}
+}
+
+// Overview has all that can be had, and a problem for each part that cannot.
+func (in *Inspector) Overview(ctx context.Context) report.Overview {
+	o := report.Overview{Service: in.Queue, Backend: in.Transport.Backend.Name, Now: in.Transport.Now().UTC(), Scopes: in.Summary().Scopes, Problems: []string{}}
+	o.Host, _ = os.Hostname()
+	if store := in.Transport.Store; store != nil {
+		o.Store = store.Driver().Name
+	}
+	storeCtx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	state, controlErr := in.Control.Read(storeCtx)
+	list := in.Control.Catalogue(&state.Value)
+	var timerErr, queueErr error
+	o.Timers, timerErr = in.timers(storeCtx, list)
+	o.Queues, o.Outbox, queueErr = in.Queues(ctx)
+	o.Commands, o.History = in.commands(list, &state.Value)
+	if err := errors.Join(cmp.Or(controlErr, timerErr), queueErr); err != nil {
+		o.Problems = slices.Compact(strings.Split(redact.Error(err).Error(), "\n"))
+	}
+	return o
+}
+
+func (in *Inspector) commands(list control.Catalogue, switches *wire.Control) ([]report.Command, []report.Sample) {
+	byName, history := in.Meter.Read()
+	for name, listing := range list {
+		c := byName[name]
+		c.Service, c.Queue = listing.Service, listing.Queue
+		c.Mode, c.Switched = in.Control.Mode(switches, name, listing.Service)
+		byName[name] = c
+	}
+	commands := make([]report.Command, 0, len(byName))
+	for _, name := range slices.Sorted(maps.Keys(byName)) {
+		c := byName[name]
+		c.Name, c.Registered = name, in.Routes.Route(name) != nil
+		commands = append(commands, c)
+	}
+	return commands, history
+}
+
+func (in *Inspector) timers(ctx context.Context, list control.Catalogue) (shown []report.Timer, failure error) {
+	shown = []report.Timer{}
+	for _, name := range list.Timers() {
+		timer, err := in.Timers.Timer(name, list[name]).Report(ctx)
+		if err != nil {
+			failure = cmp.Or(failure, fmt.Errorf("read the timer %s: %w", name, err))
+		}
+		shown = append(shown, timer)
+	}
+	return shown, failure
+}
+
+// Track reads the outcome record of any command.
+func (in *Inspector) Track(ctx context.Context, id string) (report.Status, error) {
+	if in.Transport.Store == nil {
+		return report.Status{}, outcomes.ErrNotFound
+	}
+	o, err := in.Outcomes.LookUp(ctx, in.Queue, id)
+	if err != nil {
+		return report.Status{}, err
+	}
+	status := report.Status{
+		ID: o.ID, Command: o.Command, State: o.State, Arguments: string(o.Arguments), Result: string(o.Result), Attempts: o.Attempts,
+		SentAt: o.Sent, DueAt: o.Due, StartedAt: o.Started, FinishedAt: o.Finished,
+	}
+	if o.Error != nil {
+		status.Error = redact.Text(o.Error.Text)
+	}
+	return status, nil
+}

@@ -1,0 +1,71 @@
+package inspect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/transport"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// maxCounted is where a database stops counting a queue.
+const maxCounted = 100_000
+
+// Queues counts the messages of each queue, and of the outbox if there is one.
+func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox, error) {
+	c := counter{failed: map[*transport.Server]bool{}}
+	state, t := in.Control.State(), in.Transport
+	var queues []report.Queue
+	for _, name := range in.Control.Queues(&state.Value) {
+		q := report.Queue{Name: name, Topic: wire.Topic(in.Queue, name), Paused: state.Paused(name), Workers: in.Workers(name)}
+		q.Waiting, q.Delayed, q.Running = c.count(ctx, t.Backend, q.Topic)
+		if in.Routes.HasCallbacks(name) {
+			waiting, _, running := c.count(ctx, t.Backend, wire.CallbackTopic(q.Topic))
+			q.Waiting, q.Running = q.Waiting.Plus(waiting), q.Running.Plus(running)
+		}
+		for i, server := range t.DeadLetters {
+			dead, _, _ := c.count(ctx, server, wire.DeadTopic(q.Topic))
+			if i > 0 {
+				dead = q.Dead.Plus(dead)
+			}
+			q.Dead = dead
+		}
+		queues = append(queues, q)
+	}
+	var outbox *report.Outbox
+	if t.Outbox != nil {
+		outbox = &report.Outbox{Topic: wire.OutboxTopic(in.Queue)}
+		waiting, delayed, moving := c.count(ctx, t.Outbox, outbox.Topic)
+		outbox.Waiting, outbox.Delayed = waiting.Plus(moving), delayed
+	}
+	return queues, outbox, errors.Join(c.errs...)
+}
+
+// counter gives a server up at its first failure.
+type counter struct {
+	failed map[*transport.Server]bool
+	errs   []error
+}
+
+func (c *counter) count(ctx context.Context, server *transport.Server, topic string) (waiting, delayed, running *report.Count) {
+	if server.Depth == nil || c.failed[server] {
+		return nil, nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	d, err := server.Depth(ctx, topic, maxCounted)
+	if err != nil {
+		c.failed[server], c.errs = true, append(c.errs, fmt.Errorf("count %s: %w", topic, redact.Error(err)))
+		return nil, nil, nil
+	}
+	figure := func(n int, more bool) *report.Count {
+		if more || n < 0 {
+			return report.AtLeast(n)
+		}
+		return report.Exactly(n)
+	}
+	return figure(d.Waiting, d.Cut && d.Delayed+d.Running == 0), figure(d.Delayed, d.Cut || d.MoreDelayed), figure(d.Running, d.Cut)
+}

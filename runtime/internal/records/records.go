@@ -1,0 +1,99 @@
+// Package records reads and changes the records that several processes share.
+package records
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// Store is where the records are.
+type Store struct {
+	Get func(ctx context.Context, key string) (driver.Record, error)
+	// Commit writes a record together with the messages that go with it.
+	Commit func(ctx context.Context, b driver.Batch) error
+	// Timeout bounds each read and write whose context has no deadline.
+	Timeout time.Duration
+}
+
+// Shared is the types of such records.
+type Shared interface {
+	wire.Control | wire.Timer | wire.Progress
+}
+
+// Versioned is a record's value. A missing record has version 0.
+type Versioned[T Shared] struct {
+	Value   T
+	Version int64
+	// stored is the record as it was read, with the keys of later releases.
+	stored []byte
+}
+
+// Load reads a record, outside any transaction.
+func Load[T Shared](ctx context.Context, s Store, key string) (v Versioned[T], err error) {
+	ctx, cancel := driver.WithDefaultTimeout(driver.WithTx(ctx, nil), s.Timeout)
+	defer cancel()
+	r, err := s.Get(ctx, key)
+	if err != nil || r.Version == 0 {
+		return v, redact.Error(err)
+	}
+	if err := json.Unmarshal(r.Value, &v.Value); err != nil {
+		return v, fmt.Errorf("the record %s cannot be read: %w", key, err)
+	}
+	v.Version, v.stored = r.Version, r.Value
+	return v, nil
+}
+
+// ErrUnchanged tells [Update] to write nothing.
+var ErrUnchanged = errors.New("unchanged")
+
+var errInDoubt = errors.New("the store did not confirm the change, and another has followed it, so it may or may not have been made")
+
+// Update changes a record, and starts again if another process was quicker. The
+// messages that change returns commit with it. No change is ever stored twice.
+func Update[T Shared](ctx context.Context, s Store, key string, change func(*Versioned[T]) ([]driver.Envelope, error)) (Versioned[T], error) {
+	if driver.TxFrom(ctx) != nil {
+		return Versioned[T]{}, errors.New("this cannot be part of the context's transaction; do it after that has ended")
+	}
+	// unconfirmed is a write that may have met itself: the store tried it again, since it had lost the first answer.
+	var unconfirmed driver.Record
+	for {
+		v, err := Load[T](ctx, s, key)
+		switch {
+		case err != nil:
+			return v, err
+		case unconfirmed.Version == 0:
+		case v.Version > unconfirmed.Version:
+			return v, errInDoubt
+		case v.Version == unconfirmed.Version && bytes.Equal(v.stored, unconfirmed.Value):
+			return v, nil
+		}
+		put, err := change(&v)
+		if errors.Is(err, ErrUnchanged) {
+			return v, nil
+		} else if err != nil {
+			return v, err
+		}
+		v.Version++
+		record := driver.Record{Key: key, Version: v.Version, Value: wire.Rewrite(v.stored, &v.Value), Keep: driver.Forever}
+		if err = s.commit(ctx, record, put); !errors.Is(err, driver.ErrConflict) {
+			return v, err
+		}
+		if unconfirmed = record; driver.IsNotSent(err) {
+			unconfirmed = driver.Record{}
+		}
+	}
+}
+
+func (s Store) commit(ctx context.Context, r driver.Record, put []driver.Envelope) error {
+	ctx, cancel := driver.WithDefaultTimeout(driver.Urgent(ctx), s.Timeout)
+	defer cancel()
+	return s.Commit(ctx, driver.Batch{Set: []driver.Record{r}, Put: put})
+}

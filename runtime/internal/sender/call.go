@@ -1,0 +1,126 @@
+package sender
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// CallTimeout bounds a call that waits, where its context has no deadline.
+const CallTimeout = 30 * time.Second
+
+// Call waits for the method's answer, from a worker or from this goroutine.
+func (s *Sender) Call(ctx context.Context, r Request) (a Answer, err error) {
+	if driver.TxFrom(ctx) != nil {
+		return a, errors.New("a call that waits cannot be made inside a transaction, since no worker sees it before the commit; use Submit")
+	}
+	c, err := s.compose(ctx, r)
+	if err != nil {
+		return a, err
+	}
+	if c.msg.Metadata[wire.Due] != "" {
+		return a, errors.New("a call that waits cannot be delayed; use Send or Submit")
+	}
+	c.waits, c.tracked = true, r.Dedupe != nil
+	err = s.watch(ctx, observe.Call, c, func(ctx context.Context) (err error) {
+		if route := s.inlineRoute(ctx, c); route != nil {
+			a.Reply, a.Own = s.Runner.Inline(ctx, route, c.msg, true)
+		} else if route = s.Routes.Route(c.Spec.Name); route != nil && c.Queue == s.Queue && s.Runner.InMethod(ctx) {
+			a.Reply, err = s.callNested(ctx, c, route)
+		} else {
+			a.Reply, err = s.callQueued(ctx, c)
+		}
+		return err
+	})
+	return a, err
+}
+
+// callNested runs a method's call in its goroutine, since workers that waited for the queue could all wait for each other.
+func (s *Sender) callNested(caller context.Context, c *call, route *command.Route) (wire.Reply, error) {
+	if c.Dedupe != nil {
+		ctx, cancel := withDeadline(caller, c)
+		defer cancel()
+		// The message goes with the key, and comes too late to run. It only ends the outcome, should this process die.
+		c.msg.Metadata[wire.Due] = c.msg.Metadata[wire.Deadline]
+		if earlier, err := s.enqueueOrRepeat(caller, ctx, c); earlier != nil || err != nil {
+			return *cmp.Or(earlier, &wire.Reply{}), err
+		}
+	}
+	return s.Runner.Nested(caller, route, c.msg)
+}
+
+func (s *Sender) callQueued(caller context.Context, c *call) (wire.Reply, error) {
+	ctx, cancel := withDeadline(caller, c)
+	defer cancel()
+	listenCtx, cancelListen := driver.WithDefaultTimeout(caller, s.Timeout)
+	defer cancelListen()
+	l, err := s.listener(listenCtx)
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	s.Transport.AskForReply(c.msg.Metadata, l.address)
+	replies := l.expect(c.msg.UUID)
+	defer l.forget(c.msg.UUID)
+	if earlier, err := s.enqueueOrRepeat(listenCtx, ctx, c); earlier != nil || err != nil {
+		return *cmp.Or(earlier, &wire.Reply{}), err
+	}
+	reply, err := s.receive(ctx, l, replies)
+	if err != nil {
+		return wire.Reply{}, &command.MayRunError{ID: c.msg.UUID, Err: err}
+	}
+	return reply, nil
+}
+
+// withDeadline gives the call's message the deadline of the context that it returns.
+func withDeadline(caller context.Context, c *call) (context.Context, context.CancelFunc) {
+	ctx, cancel := driver.WithDefaultTimeout(caller, CallTimeout)
+	deadline, _ := ctx.Deadline()
+	wire.SetTime(c.msg.Metadata, wire.Deadline, deadline)
+	return ctx, cancel
+}
+
+// enqueueOrRepeat queues the call within sendCtx and returns nil, or waits within ctx for the answer of the call that it repeats.
+func (s *Sender) enqueueOrRepeat(sendCtx, ctx context.Context, c *call) (*wire.Reply, error) {
+	first, err := s.enqueue(sendCtx, c, 0)
+	for ; err == nil && first.ID != c.msg.UUID; first, err = s.enqueue(ctx, c, first.Version) {
+		resume := s.Runner.Yield(ctx)
+		outcome, err := s.Outcomes.Await(ctx, s.Life, c.Queue, first.ID)
+		if resume(); err != nil {
+			return nil, err
+		}
+		// A first call that never ran leaves its key to this one.
+		if !outcome.Dropped {
+			return &outcome.Reply, nil
+		}
+	}
+	return nil, err
+}
+
+func (s *Sender) receive(ctx context.Context, l *listener, replies <-chan []byte) (reply wire.Reply, err error) {
+	var data []byte
+	select {
+	case data = <-replies:
+	case <-l.lost:
+		err = cmp.Or(context.Cause(s.Life), errors.New("the reply was lost with its connection"))
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil && len(replies) == 0 {
+		return reply, err
+	}
+	if err != nil {
+		data = <-replies
+	}
+	if err := json.Unmarshal(data, &reply); err != nil {
+		return reply, fmt.Errorf("the reply cannot be read: %w", err)
+	}
+	return reply, nil
+}

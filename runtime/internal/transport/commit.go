@@ -1,0 +1,61 @@
+package transport
+
+import (
+	"context"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// Commit carries out a batch. One with a record or a transaction is stored whole or not at all, and needs a store.
+func (t *Transport) Commit(ctx context.Context, b driver.Batch) error {
+	_, err := t.commit(ctx, t.address(b))
+	return err
+}
+
+// address gives each envelope its wait, and a callback its topic. It leaves the caller's batch as it is.
+func (t *Transport) address(b driver.Batch) driver.Batch {
+	shared := true
+	for i, e := range b.Put {
+		if due := wire.DueTime(e.Message.Metadata); !due.IsZero() {
+			e.Wait = due.Sub(t.Now())
+		} else if e.First && t.consumesCallbacks(e.Topic) {
+			e.Topic = wire.CallbackTopic(e.Topic)
+		} else {
+			continue
+		}
+		if shared {
+			b.Put, shared = append([]driver.Envelope(nil), b.Put...), false
+		}
+		b.Put[i] = e
+	}
+	return b
+}
+
+func isAtomic(ctx context.Context, b driver.Batch) bool {
+	return len(b.Set) > 0 || b.Ack != nil || driver.TxFrom(ctx) != nil
+}
+
+func (t *Transport) commitInStore(ctx context.Context, b driver.Batch) (int, error) {
+	if err := t.Store.Commit(ctx, b); err != nil {
+		return 0, redact.Error(err)
+	}
+	return len(b.Put), nil
+}
+
+func (t *Transport) publishEach(ctx context.Context, b driver.Batch) (int, error) {
+	for i, e := range b.Put {
+		if err := t.publish(ctx, e.Topic, e.Message); err != nil {
+			return i, err
+		}
+	}
+	return len(b.Put), nil
+}
+
+func (t *Transport) publish(ctx context.Context, topic string, msg *message.Message) error {
+	msg.SetContext(ctx)
+	return redact.Error(t.provider.Publish(topic, msg))
+}

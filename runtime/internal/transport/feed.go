@@ -1,0 +1,137 @@
+package transport
+
+import (
+	"context"
+	"fmt"
+	"sync"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/outage"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// Gate tells whether queues are paused.
+type Gate interface {
+	Paused(queue string) bool
+	// AwaitPaused returns true once the pause is as wanted, or false if ctx ends first.
+	AwaitPaused(ctx context.Context, queue string, want bool) bool
+}
+
+type neverPaused struct{}
+
+func (neverPaused) Paused(string) bool { return false }
+
+func (neverPaused) AwaitPaused(ctx context.Context, _ string, want bool) bool {
+	if want {
+		<-ctx.Done()
+	}
+	return ctx.Err() == nil
+}
+
+// unsubscribeOnPause keeps no message in this process through a pause.
+func unsubscribeOnPause(g Gate) (subscribing, delivering Gate) { return g, neverPaused{} }
+
+// stayOnPause is for a backend that drops what is sent while nobody subscribes.
+func stayOnPause(g Gate) (subscribing, delivering Gate) { return neverPaused{}, g }
+
+// FeedConfig describes a [Feed].
+type FeedConfig struct {
+	// Queue is named as in the configuration.
+	Queue string
+	// Callbacks takes the queue's callback topic in place of the queue. While
+	// such a feed is subscribed, this process puts the envelopes marked First there.
+	Callbacks bool
+	Prefetch  int
+	Gate      Gate
+	// Fetching ends the taking of messages. Subscribed also has the backend take back those that are unsettled.
+	Fetching, Subscribed context.Context
+	Outage               *outage.Log
+}
+
+// Feed is the messages of one topic, through any pauses.
+type Feed struct {
+	Topic string
+
+	t                       *Transport
+	cfg                     FeedConfig
+	subscribing, delivering Gate
+	// first is the subscription that Open made, or nil for a queue that was paused.
+	first *subscription
+}
+
+type subscription struct {
+	messages <-chan *message.Message
+	// fetching ends, through stop or with the feed's, when it is to take no more.
+	fetching, subscribed context.Context
+	stop                 context.CancelFunc
+}
+
+// Open subscribes, unless the queue is paused.
+func (t *Transport) Open(cfg FeedConfig) (f *Feed, err error) {
+	f = &Feed{Topic: wire.Topic(t.queue, cfg.Queue), t: t, cfg: cfg}
+	if cfg.Callbacks {
+		f.Topic = wire.CallbackTopic(f.Topic)
+	}
+	if f.subscribing, f.delivering = t.gates(cfg.Gate); !f.subscribing.Paused(cfg.Queue) {
+		f.first, err = f.subscribe()
+	}
+	return f, err
+}
+
+func (f *Feed) subscribe() (*subscription, error) {
+	s := &subscription{subscribed: f.cfg.Subscribed}
+	s.fetching, s.stop = context.WithCancel(f.cfg.Fetching)
+	ctx := driver.WithSubscribeOptions(f.cfg.Subscribed, driver.SubscribeOptions{Prefetch: f.cfg.Prefetch, Stop: s.fetching.Done()})
+	var err error
+	if s.messages, err = f.t.provider.Subscribe(ctx, f.Topic); err != nil {
+		s.stop()
+		return nil, fmt.Errorf("subscribe to %s: %w", f.Topic, redact.Error(err))
+	}
+	if f.cfg.Callbacks {
+		f.t.callbacks.Store(wire.Topic(f.t.queue, f.cfg.Queue), s)
+	}
+	return s, nil
+}
+
+func (t *Transport) consumesCallbacks(topic string) bool {
+	found, _ := t.callbacks.Load(topic)
+	s, ok := found.(*subscription)
+	return ok && s.fetching.Err() == nil && s.subscribed.Err() == nil
+}
+
+// Run calls deliver for each message. It returns when fetching has ended and all of them are
+// settled, or when the backend ends a subscription. In that case it first calls broken.
+func (f *Feed) Run(deliver func(*message.Message), broken func()) {
+	ctx, giveUp := context.WithCancel(f.cfg.Fetching)
+	defer giveUp()
+	// One that a pause has stopped lasts as long as its running commands, perhaps beside the next.
+	var subscriptions sync.WaitGroup
+	defer subscriptions.Wait()
+	for next := f.first; ; next = nil {
+		if next == nil && (!f.subscribing.AwaitPaused(ctx, f.cfg.Queue, false) || !f.cfg.Outage.Retry(ctx, "resume "+f.Topic, func() (err error) {
+			next, err = f.subscribe()
+			return err
+		})) {
+			if ctx.Err() == nil {
+				broken()
+			}
+			return
+		}
+		s := next
+		subscriptions.Go(func() {
+			for msg := range s.messages {
+				f.delivering.AwaitPaused(f.cfg.Fetching, f.cfg.Queue, false)
+				deliver(msg)
+			}
+			if s.fetching.Err() == nil {
+				broken()
+				giveUp()
+			}
+		})
+		f.subscribing.AwaitPaused(ctx, f.cfg.Queue, true)
+		s.stop()
+	}
+}

@@ -1,0 +1,188 @@
+// Package transport moves a service's messages, and knows nothing of what they mean. It
+// is the one place that tells backends apart, and does so once, in [New]: where a batch commits,
+// how a delay, a dead letter and a reply travel, and how a message is given back.
+package transport
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/ThreeDotsLabs/watermill/pubsub/gochannel"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/adapter"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/memq"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// ackGrace is the [Transport.CrashPause] of a backend whose ack is apart from its publish.
+const ackGrace = 200 * time.Millisecond
+
+// Transport is a backend, with its store if it has one.
+type Transport struct {
+	// Now is the clock by which messages fall due. Stepped says that a test moves it.
+	Now     func() time.Time
+	Stepped bool
+	// Volatile says that the backend is known to die with its process.
+	Volatile bool
+	// CrashPause is how long a command that was in a crash waits to run. Putting it back publishes
+	// and then acks, so one that killed its worker before that ack had arrived would multiply.
+	CrashPause time.Duration
+
+	// Backend has the queues.
+	Backend *Server
+	// Store is nil without one. Records is the store, or else this process's memory.
+	Store, Records driver.Store
+	// DeadLetters has each place where they may be.
+	DeadLetters []*Server
+	// Outbox has the messages that wait for the relay, and is nil without one.
+	Outbox *Server
+
+	queue    string
+	timeout  time.Duration
+	provider driver.Provider
+	// others has the servers, apart from the backend, that Check asks.
+	others []*Server
+	relay  *relay
+	// callbacks has, by topic, this process's last subscription to its callbacks.
+	callbacks sync.Map
+
+	commit  func(context.Context, driver.Batch) (stored int, err error)
+	settle  func(ctx, lease context.Context, b driver.Batch) (stored int, err error)
+	release func(ctx context.Context, topic string, msg *message.Message) (ack bool)
+	lease   func(*message.Message) context.Context
+	bind    func(ctx, lease context.Context) (context.Context, func())
+	pace    func(msg *message.Message, interrupt <-chan struct{})
+	gates   func(Gate) (subscribing, delivering Gate)
+	replies replyPath
+}
+
+// New wires a backend and a store, which may be nil. queue is the service's, and timeout bounds each write of the relay.
+func New(backend interface {
+	message.Publisher
+	message.Subscriber
+}, store driver.Store, queue string, timeout time.Duration) (*Transport, error) {
+	provider, ok := backend.(driver.Provider)
+	if !ok {
+		provider = &adapter.Pair{Publisher: backend, Subscriber: backend}
+	}
+	d := provider.AsyncDriver()
+	if d.Name = cmp.Or(d.Name, "watermill"); d.Now == nil {
+		d.Now = time.Now
+	}
+	if store == nil {
+		store = d.Store
+	}
+	t := &Transport{
+		Now: d.Now, Stepped: d.Stepped, Volatile: isVolatile(provider), Backend: serverOf(d, false), Store: store, Records: store,
+		queue: queue, timeout: timeout, provider: provider, pace: func(*message.Message, <-chan struct{}) {},
+	}
+	t.wireDeliveries(d)
+	switch {
+	case store == nil:
+		t.wireBroker(d)
+	case !store.Driver().Durable && !t.Volatile:
+		return nil, errors.New("a memory store would lose commands that this backend has to keep; use SQLite or PostgreSQL as Config.Store")
+	case store == d.Store:
+		t.wireStore(d)
+	default:
+		t.wireBrokerAndStore(d)
+	}
+	return t, nil
+}
+
+// wireDeliveries chooses what follows from the backend alone.
+func (t *Transport) wireDeliveries(d driver.Driver) {
+	t.CrashPause, t.settle, t.replies = ackGrace, t.commitUnderLease, replyPath{Replies: d.Replies}
+	t.lease, t.bind, t.release, t.gates = noLease, unbound, byNack, unsubscribeOnPause
+	if d.Leases {
+		t.lease = (*message.Message).Context
+	}
+	if d.Leases && d.Durable {
+		t.bind = bindToLease
+	}
+	if d.NackLooksLikeCrash {
+		t.release = t.byCopy
+	}
+	if overGoChannel(t.provider) {
+		t.gates = stayOnPause
+	}
+}
+
+// wireStore is for a backend that is its own store.
+func (t *Transport) wireStore(d driver.Driver) {
+	t.Backend.InStore, t.DeadLetters, t.CrashPause = true, []*Server{t.Backend}, 0
+	t.commit = func(ctx context.Context, b driver.Batch) (int, error) {
+		if isAtomic(ctx, b) {
+			return t.commitInStore(ctx, b)
+		}
+		return t.publishEach(ctx, b)
+	}
+	if d.Durable {
+		t.settle = t.commitWithAck
+	}
+}
+
+// wireBroker is for a backend with no store.
+func (t *Transport) wireBroker(d driver.Driver) {
+	t.Records, t.commit = memq.New(1, d.Now).Store(), t.publishEach
+	if d.DeadLetters != nil {
+		t.DeadLetters = []*Server{t.Backend}
+	}
+	if !d.Delays {
+		t.pace = t.paceLaps
+	}
+}
+
+// wireBrokerAndStore has the store take what must be atomic, and what the backend cannot keep.
+func (t *Transport) wireBrokerAndStore(d driver.Driver) {
+	store := serverOf(t.Store.Driver(), true)
+	t.Outbox, t.relay = store, newRelay(t, d.Delays)
+	// One database that was opened twice has each dead letter once.
+	if d.Place == "" || d.Place != t.Store.Driver().Place {
+		t.others = []*Server{store}
+		// The backend keeps those from before there was a store.
+		if d.DeadLetters != nil {
+			t.DeadLetters = []*Server{t.Backend}
+		}
+	}
+	t.DeadLetters = append(t.DeadLetters, store)
+	if d.Replies == nil {
+		t.replies = replyPath{t.Store.Driver().Replies, t.Store.ID()}
+	}
+	t.commit = func(ctx context.Context, b driver.Batch) (int, error) {
+		inStore := isAtomic(ctx, b)
+		for _, e := range b.Put {
+			inStore = inStore || wire.IsDead(e.Topic) || e.Wait > 0 && !d.Delays
+		}
+		if inStore {
+			return t.commitInStore(ctx, t.relay.reroute(b))
+		}
+		return t.publishEach(ctx, b)
+	}
+}
+
+// overGoChannel reports a backend that drops what is sent while nobody subscribes.
+func overGoChannel(backend driver.Provider) bool {
+	pair, ok := backend.(*adapter.Pair)
+	if ok {
+		_, ok = pair.Publisher.(*gochannel.GoChannel)
+	}
+	return ok
+}
+
+func isVolatile(backend driver.Provider) bool {
+	pair, ok := backend.(*adapter.Pair)
+	if !ok {
+		return !backend.AsyncDriver().Durable
+	}
+	if pub, ok := pair.Publisher.(driver.Provider); ok {
+		_, foreign := pub.(*adapter.Pair)
+		return !foreign && !pub.AsyncDriver().Durable
+	}
+	return overGoChannel(backend)
+}

@@ -1,0 +1,237 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill"
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/outage"
+	"github.com/asyncgen/asyncgen/runtime/internal/transport"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+const (
+	// cancelGrace is how long methods get to return once the drain has cancelled them.
+	cancelGrace = time.Second
+	// settleGrace is how long the backend then gets to take the last acks.
+	settleGrace = 4 * time.Second
+	// taskGrace is how long Start waits for its tasks to have made their first writes.
+	taskGrace = 2 * time.Second
+)
+
+// ConsumerConfig is what it takes to consume. Fields that the bus's configuration has too are described there.
+type ConsumerConfig struct {
+	Consume []string
+	// Tuned names the queues that have settings, in order.
+	Tuned []string
+	// Backoff is nil for the default.
+	Backoff                   func(attempt int) time.Duration
+	HoldTimeout, DrainTimeout time.Duration
+	// ClaimTick is asked before each try. With false, the command is a tick that must be skipped.
+	// release, unless it is nil, is told the command's next state and the time of any retry.
+	ClaimTick func(*command.Route, *wire.Header) (release func(state string, due time.Time) error, ok bool, err error)
+	Outage    *outage.Log
+	// Closing ends, with a cause, when no more commands are to start.
+	Closing context.Context
+}
+
+// Task runs beside a consumer, until Closing. It calls begun once it has made its first write.
+type Task func(begun func())
+
+// Consumer is the working half of a started bus: its subscriptions and its router.
+//
+// It never closes the router or cancels its context, since either would cancel
+// running methods and lose their acks. It stops the subscriptions, and the
+// router ends by itself after the last of them.
+type Consumer struct {
+	cfg       ConsumerConfig
+	runner    *Runner
+	transport *transport.Transport
+	queues    []*queue
+
+	// tries is the parent of each method's context.
+	tries       context.Context
+	cancelTries context.CancelFunc
+	// subscribed is the context of the subscriptions.
+	subscribed  context.Context
+	unsubscribe context.CancelFunc
+	// broken ends, with a cause, if the backend ends a subscription.
+	broken     context.Context
+	markBroken context.CancelCauseFunc
+	// done closes when the router has ended, or will never start.
+	done chan struct{}
+
+	running running
+	// suspectRunning is set while a command that was in several crashes runs.
+	suspectRunning atomic.Bool
+	// abandoned says that a command's fate could not be stored.
+	abandoned atomic.Bool
+}
+
+// NewConsumer returns a consumer of the registered commands' queues. Start must follow.
+func NewConsumer(runner *Runner, cfg ConsumerConfig) (*Consumer, error) {
+	c := &Consumer{cfg: cfg, runner: runner, transport: runner.Transport, done: make(chan struct{}), running: running{set: map[*delivery]struct{}{}}}
+	names, err := c.chooseQueues()
+	if err != nil {
+		return nil, err
+	}
+	c.tries, c.cancelTries = context.WithCancel(context.Background())
+	c.subscribed, c.unsubscribe = context.WithCancel(context.Background())
+	c.broken, c.markBroken = context.WithCancelCause(context.Background())
+	var withTx []*limiter
+	for _, name := range names {
+		q := &queue{consumer: c, name: name, topic: wire.Topic(runner.Queue, name), limits: runner.limiter(name)}
+		q.fetching, q.stopFetching = context.WithCancel(cfg.Closing)
+		q.settling, q.stopSettling = context.WithCancel(c.tries)
+		if c.queues = append(c.queues, q); runner.Routes.HasTx(name) {
+			withTx = append(withTx, q.limits)
+		}
+	}
+	if pool := c.transport.Records.Driver().MaxTransactions; pool > 0 {
+		shareTransactions(pool, withTx, len(withTx) < len(names))
+	}
+	return c, nil
+}
+
+// Queues names those that it consumes.
+func (c *Consumer) Queues() (names []string) {
+	for _, q := range c.queues {
+		names = append(names, q.name)
+	}
+	return names
+}
+
+// Broken ends, with a cause, if the backend ends a subscription.
+func (c *Consumer) Broken() context.Context { return c.broken }
+
+// Start calls ready, subscribes, and starts the router and the tasks. ctx bounds only the start.
+func (c *Consumer) Start(ctx context.Context, ready func(context.Context) error, tasks []Task) error {
+	if err := c.subscribe(ctx, ready); err != nil || len(c.queues) == 0 {
+		c.unsubscribe()
+		close(c.done)
+		return err
+	}
+	// The zero RouterConfig with a timeout is always valid.
+	router, _ := message.NewRouter(message.RouterConfig{CloseTimeout: math.MaxInt64}, watermill.NopLogger{})
+	for _, q := range c.queues {
+		router.AddConsumerHandler(q.topic, q.topic, q, q.handle)
+	}
+	var running sync.WaitGroup
+	begun := make([]context.Context, len(tasks))
+	for i, task := range tasks {
+		var begin context.CancelFunc
+		begun[i], begin = context.WithCancel(context.Background())
+		running.Go(func() {
+			defer begin()
+			task(begin)
+		})
+	}
+	go func() {
+		defer close(c.done)
+		defer running.Wait()
+		defer c.unsubscribe()
+		if err := router.Run(context.Background()); err != nil {
+			c.markBroken(fmt.Errorf("async: router: %w", err))
+		}
+	}()
+	select {
+	case <-router.Running():
+	case <-c.done:
+	}
+	// A store that is slow delays the tasks, and not the start.
+	ctx, cancel := context.WithTimeout(ctx, taskGrace)
+	defer cancel()
+	for _, task := range begun {
+		select {
+		case <-task.Done():
+		case <-ctx.Done():
+		}
+	}
+	return nil
+}
+
+// subscribe opens every queue before any command runs, so that a failed start has run none.
+func (c *Consumer) subscribe(ctx context.Context, ready func(context.Context) error) error {
+	ctx, cancel := driver.Either(ctx, c.cfg.Closing)
+	defer cancel()
+	keep := context.AfterFunc(ctx, c.unsubscribe)
+	err := ready(ctx)
+	for i := 0; err == nil && i < len(c.queues); i++ {
+		err = c.queues[i].open()
+	}
+	switch {
+	case keep():
+		return err
+	case c.cfg.Closing.Err() != nil:
+		return context.Cause(c.cfg.Closing)
+	}
+	return errors.Join(ctx.Err(), err)
+}
+
+var errUnsettled = errors.New("async: close: the backend did not take the last acks, so those commands may run again")
+
+// Drain waits for the consumer to end, after Closing.
+func (c *Consumer) Drain() error {
+	defer c.cancelTries()
+	if !driver.Sleep(c.cfg.DrainTimeout, c.done) {
+		return nil
+	}
+	var err error
+	if names := c.running.names(); len(names) > 0 {
+		err = fmt.Errorf("async: close: still running after %v, and cancelled: %s", c.cfg.DrainTimeout, strings.Join(names, ", "))
+	}
+	c.cancelTries()
+	// A method that ignores its context keeps its message, and is not waited for.
+	if driver.Sleep(cancelGrace, c.done) && len(c.running.names()) == 0 && driver.Sleep(settleGrace, c.done) {
+		c.unsubscribe()
+		c.abandoned.Store(true)
+	}
+	if c.abandoned.Load() {
+		err = errors.Join(err, errUnsettled)
+	}
+	return err
+}
+
+// running is the deliveries whose methods have started, or are about to.
+type running struct {
+	mu  sync.Mutex
+	set map[*delivery]struct{}
+}
+
+// add reports false, and adds nothing, once closing has ended.
+func (r *running) add(d *delivery, closing context.Context) bool {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if closing.Err() != nil {
+		return false
+	}
+	r.set[d] = struct{}{}
+	return true
+}
+
+func (r *running) remove(d *delivery) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.set, d)
+}
+
+func (r *running) names() (names []string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for d := range r.set {
+		names = append(names, fmt.Sprintf("%s (%q)", d.route.Name, d.msg.UUID))
+	}
+	slices.Sort(names)
+	return names
+}

@@ -1,0 +1,278 @@
+package worker
+
+import (
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/codec"
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+const (
+	// maxCrashes make a command a dead letter, and from suspectCrashes it may be their cause.
+	maxCrashes, suspectCrashes = 10, 3
+	// crashSpread, times the count of crashes, is the time over which their commands return.
+	crashSpread = 400 * time.Millisecond
+	// A command that waits for something to pass is looked at again after half the time that this has lasted, within these bounds.
+	minRecheck, maxRecheck = 500 * time.Millisecond, 24 * time.Second
+	// storePause comes before giving a message back for want of the store, since most backends deliver it again at once.
+	storePause = time.Second
+)
+
+// facts is all that a delivery's fate depends on.
+type facts struct {
+	job
+	// now is by the backend's clock.
+	now         time.Time
+	holdTimeout time.Duration
+
+	// badMetadata is why the metadata cannot be read, or empty.
+	badMetadata string
+	// unnamed says that it came with no ID, and redelivered that its last worker vanished.
+	unnamed, redelivered bool
+	// foreignStore says that it needs a store which this process does not have.
+	foreignStore bool
+	// first says that it came from the queue's callback topic.
+	first bool
+	// untilDeadline is the time that its caller will still wait, if it has a deadline.
+	untilDeadline time.Duration
+	// closing says that the bus has begun to close, and cancelled that the drain has ended the tries.
+	closing, cancelled bool
+	leaseLost          bool
+
+	// result is zero until it has been run.
+	result result
+	// lookedUp says that the store was asked whether another delivery has ended it, and earlier is the answer.
+	lookedUp bool
+	earlier  *earlier
+	// unknowable is why the store could not be asked, or empty.
+	unknowable string
+}
+
+func (f *facts) expired() bool { return !f.head.Deadline.IsZero() && f.untilDeadline <= 0 }
+
+// earlier is another delivery of the same command, which has come further.
+type earlier struct {
+	// outcome is nil if nobody asked for it.
+	outcome *wire.Outcome
+	// done says that a done record tells of it, and not the outcome record.
+	done bool
+}
+
+// fate is what becomes of a delivery.
+type fate struct {
+	action action
+	// pause comes before a release. paced is set where a successor may come straight back.
+	pause time.Duration
+	paced bool
+	write driver.Batch
+	// reply is for a caller that waits.
+	reply *wire.Reply
+	log   command.LogLine
+
+	// state is the command's from now on, or empty if it stays. due is the time of a retry, and reason that of a dead letter.
+	state, reason string
+	due           time.Time
+	// repeated says that an earlier delivery has told of that state.
+	repeated bool
+}
+
+type action int
+
+const (
+	// ack follows the write and the reply.
+	ack action = iota
+	// release gives the message back as it came, costing neither an attempt nor a crash.
+	release
+	// run and lookUp gather more facts, to decide again.
+	run
+	lookUp
+)
+
+// decide gives a delivery's fate. It is pure: it reads only f, and changes nothing.
+func decide(f *facts) fate {
+	switch {
+	case f.earlier != nil:
+		return f.repeat()
+	case f.unknowable != "":
+		return fate{action: release, log: command.LogLine{Level: slog.LevelError, Text: "async: command's state cannot be read, and it will be delivered again", Error: f.unknowable}}
+	case f.result.kind == 0:
+		return f.onArrival()
+	}
+	return f.afterRun()
+}
+
+func (f *facts) onArrival() fate {
+	switch {
+	case wire.Size(f.msg.Metadata) > wire.MaxMetadata || len(f.msg.UUID) > wire.MaxID:
+		return f.deadLetter(wire.Malformed, fmt.Sprintf("the metadata is over %d bytes or the ID over %d, and the excess was dropped", wire.MaxMetadata, wire.MaxID))
+	case f.badMetadata != "" && f.head.Version <= wire.Version:
+		return f.deadLetter(wire.Malformed, f.badMetadata)
+	case f.expired():
+		return f.drop()
+	case f.head.Due.After(f.now):
+		return fate{write: f.put(wire.Successor(f.msg)), paced: true}
+	case f.redelivered:
+		return f.afterCrash()
+	case f.head.Version > wire.Version:
+		return f.hold(fmt.Sprintf("the message has format %d, and this release reads up to %d", f.head.Version, wire.Version))
+	case f.route == nil:
+		if bad := codec.Check(f.msg.Payload); bad != nil {
+			return f.with(undecoded(bad)).deadLetter(wire.Malformed, bad.Error())
+		}
+		return f.hold("no such command is registered")
+	case f.foreignStore:
+		return f.hold("its outcome or reply goes to a store that this worker does not have; give it the sender's Config.Store")
+	case f.unnamed && f.route.Tx:
+		// The done record needs an ID that a redelivery has too.
+		return fate{write: f.put(wire.Successor(f.msg))}
+	}
+	return fate{action: run}
+}
+
+func (f *facts) afterRun() fate {
+	r := &f.result
+	switch {
+	case r.kind == succeeded:
+		return f.end(wire.Succeeded, command.LogLine{})
+	case r.kind == committed:
+		return fate{state: wire.Succeeded, reply: f.replyOf(&r.reply)}
+	case r.kind == rejected:
+		return f.end(wire.Rejected, f.line(slog.LevelInfo, "async: command rejected"))
+	case r.kind == malformed:
+		return f.deadLetter(wire.Malformed, r.text)
+	case r.kind == unreadable:
+		return f.hold(r.text)
+	case r.kind == late:
+		return f.drop()
+	case r.kind == crowded:
+		return f.requeue(wire.Successor(f.msg), f.jitter(time.Second), command.LogLine{})
+	case r.kind == overlapping:
+		return fate{log: f.line(slog.LevelWarn, "async: tick skipped")}
+	case r.kind == unadmitted && f.first && f.closing:
+		// After a rollback, nobody would consume the callback topic.
+		return fate{write: f.put(wire.Successor(f.msg))}
+	case r.kind == unadmitted:
+		return fate{action: release}
+	case (r.kind == alreadyDone || r.kind == inDoubt) && !f.lookedUp:
+		return fate{action: lookUp}
+	case f.cancelled:
+		return fate{action: release, log: f.line(slog.LevelWarn, "async: command interrupted by shutdown")}
+	case f.leaseLost:
+		return fate{action: release, log: f.line(slog.LevelWarn, "async: command interrupted, since its lease was lost")}
+	case r.kind == locked:
+		return f.requeue(wire.Successor(f.msg), f.recheckAfter(r.wait), f.line(slog.LevelWarn, "async: command steps aside for another delivery of itself"))
+	case !r.ran():
+		return fate{action: release, pause: storePause, log: f.line(slog.LevelError, "async: command could not be started, and will be delivered again")}
+	case f.mayRetry():
+		return f.retry()
+	case f.waits():
+		return f.failCall()
+	case r.permanent:
+		return f.deadLetter(wire.Permanent, r.text)
+	}
+	return f.deadLetter(wire.Exhausted, r.text)
+}
+
+// mayRetry reports whether the command has a try left after one that failed.
+func (f *facts) mayRetry() bool {
+	return (f.result.kind == failed || f.result.kind == inDoubt) && !f.result.permanent && f.head.Attempt < f.maxAttempts()
+}
+
+func (f *facts) retry() fate {
+	wait := f.result.wait
+	if !f.result.waitSet {
+		// This spreads the default twenty attempts over about eight hours.
+		wait = f.jitter(min(time.Second<<min(f.head.Attempt-1, 12), time.Hour))
+	}
+	wait = min(max(wait, 0), command.MaxDelay)
+	if f.waits() && !f.head.Deadline.IsZero() && wait >= f.untilDeadline {
+		return f.failCall()
+	}
+	next := wire.Successor(f.msg)
+	wire.SetCount(next.Metadata, wire.Attempt, f.head.Attempt+1)
+	// The method read the message and returned, which clears it of both suspicions.
+	delete(next.Metadata, wire.Redeliveries)
+	delete(next.Metadata, wire.HeldSince)
+	retry := f.requeue(next, wait, f.line(slog.LevelWarn, "async: command failed and will be retried"))
+	if retry.state, retry.due = wire.Retrying, f.now.Add(wait); f.tracked {
+		next.Metadata[wire.LastError] = wire.Cut(f.result.text, wire.MaxLastError)
+		o := f.outcome(wire.Retrying, wire.Reply{Error: f.result.reply.Error}, f.now)
+		o.Due = retry.due
+		retry.write.Set = []driver.Record{f.outcomeRecord(o, f.now)}
+	}
+	return retry
+}
+
+// hold keeps a message that a newer worker may be able to read.
+func (f *facts) hold(why string) fate {
+	since := f.head.HeldSince
+	if since.IsZero() || since.After(f.now) {
+		since = f.now
+	}
+	held := f.now.Sub(since)
+	if held >= f.holdTimeout {
+		return f.deadLetter(wire.Unknown, why)
+	}
+	next := wire.Successor(f.msg)
+	wire.SetTime(next.Metadata, wire.HeldSince, since)
+	return f.requeue(next, min(f.recheckAfter(held), f.holdTimeout-held),
+		command.LogLine{Level: slog.LevelWarn, Text: "async: command held back for a newer worker", Error: why})
+}
+
+// afterCrash stores the count before the command runs again, since it may kill this process too.
+func (f *facts) afterCrash() fate {
+	count := f.head.Redeliveries + 1
+	why := fmt.Sprintf("its worker died or lost the backend, %d of %d times", count, maxCrashes)
+	if count >= maxCrashes {
+		return f.deadLetter(wire.Crashed, why)
+	}
+	next := wire.Successor(f.msg)
+	wire.SetCount(next.Metadata, wire.Redeliveries, count)
+	wait := time.Duration(driver.Chance(f.msg.UUID, f.now) * float64(time.Duration(count)*crashSpread))
+	return f.requeue(next, wait, command.LogLine{Level: slog.LevelWarn, Text: "async: command delivered again", Error: why})
+}
+
+// requeue puts a successor in the message's place, to be delivered after wait.
+func (f *facts) requeue(next *message.Message, wait time.Duration, line command.LogLine) fate {
+	wire.SetTime(next.Metadata, wire.Due, f.now.Add(wait))
+	line.More = append([]slog.Attr{slog.Duration("retry_in", wait)}, line.More...)
+	return fate{write: f.put(next), log: line}
+}
+
+func (f *facts) put(next *message.Message) driver.Batch {
+	return driver.Batch{Put: []driver.Envelope{{Topic: f.topic, Message: next}}}
+}
+
+func (f *facts) jitter(d time.Duration) time.Duration {
+	return driver.Jitter(d, driver.Chance(f.msg.UUID, f.now))
+}
+
+// recheckAfter supposes that the longer something has lasted, the less likely it is to end soon.
+func (f *facts) recheckAfter(lasted time.Duration) time.Duration {
+	return f.jitter(min(max(lasted/2, minRecheck), maxRecheck))
+}
+
+// line tells of the run's error, and of where it panicked.
+func (f *facts) line(level slog.Level, text string) command.LogLine {
+	return f.result.line(level, text)
+}
+
+func (r *result) line(level slog.Level, text string) command.LogLine {
+	line := command.LogLine{Level: level, Text: text, Error: r.text}
+	if r.stack != "" {
+		line.More = []slog.Attr{slog.String("stack", r.stack)}
+	}
+	return line
+}
+
+// with returns a copy of f that has another result.
+func (f facts) with(r result) *facts {
+	f.result = r
+	return &f
+}

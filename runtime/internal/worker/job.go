@@ -1,0 +1,116 @@
+package worker
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/codec"
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
+	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+const (
+	defaultAttempts = 20
+	// doneKeep is how long a tx command is known to be done.
+	doneKeep = 30 * 24 * time.Hour
+)
+
+// job is one command in the hands of this process, from a queue or from its caller. Its methods only compute.
+type job struct {
+	// service is the service's queue, and topic the one that the command belongs to.
+	service, topic string
+	msg            *message.Message
+	head           wire.Header
+	// route is nil for a command that is not registered, and callback for one that has no OnOutcome.
+	route, callback *command.Route
+	// callbackID is the tracking number for that callback.
+	callbackID string
+	// tracked says that it has an outcome record in this process's store, which lasts for retention.
+	tracked   bool
+	retention time.Duration
+	// started is the start of its try, or zero.
+	started time.Time
+	origin  origin
+}
+
+// origin is where a job has come from.
+type origin int
+
+const (
+	fromQueue origin = iota
+	// fromMethod is a nested call, and fromSwitch one that the switch has made inline.
+	fromMethod
+	fromSwitch
+)
+
+// waits reports whether a caller waits for a reply.
+func (j *job) waits() bool { return j.head.ReplyTo != "" }
+
+// observed reports whether a worker must tell of the outcome, which is otherwise not worth encoding.
+func (j *job) observed() bool { return j.waits() || j.tracked || j.callback != nil }
+
+func (j *job) maxAttempts() int {
+	switch {
+	case j.origin != fromQueue:
+		return 1
+	case j.waits() || !j.head.Tick.IsZero():
+		return cmp.Or(j.route.Attempts, 1)
+	}
+	return cmp.Or(j.route.Attempts, defaultAttempts)
+}
+
+func (j *job) subject() observe.Subject {
+	s := observe.Subject{Topic: j.topic, Inline: j.origin != fromQueue}
+	if j.route != nil {
+		s.Command = j.route.Name
+	}
+	return s
+}
+
+func (j *job) outcome(state string, reply wire.Reply, now time.Time) *wire.Outcome {
+	o := &wire.Outcome{ID: j.msg.UUID, Command: j.head.Command, State: state, Attempts: j.head.Attempt, Sent: j.head.Sent, Started: j.started, Reply: reply}
+	if j.head.Tracked || j.callback != nil {
+		o.Arguments = codec.Embeddable(j.msg.Payload)
+	}
+	if j.started.IsZero() {
+		o.Attempts--
+	}
+	if o.Final() {
+		o.Finished = now
+	}
+	return o
+}
+
+func (j *job) outcomeRecord(o *wire.Outcome, now time.Time) driver.Record {
+	return outcomes.Record(j.service, o, j.head.Replays, j.retention, now)
+}
+
+// finalBatch is what a final outcome writes: its record, and the command of its callback.
+func (j *job) finalBatch(o *wire.Outcome, now time.Time) (b driver.Batch) {
+	if j.tracked {
+		b.Set = []driver.Record{j.outcomeRecord(o, now)}
+	}
+	if j.callback != nil && o.Arguments != nil {
+		msg := message.NewMessage(j.callbackID, wire.Marshal(o))
+		msg.Metadata = wire.Inherited(j.msg.Metadata)
+		wire.Stamp(msg.Metadata, j.callback.Name, now)
+		b.Put = []driver.Envelope{{Topic: wire.Topic(j.service, j.callback.Queue), Message: msg, First: true}}
+	}
+	return b
+}
+
+// doneRecord says that a tx command is done. It keeps the outcome for a delivery that has to answer in this one's place.
+func (j *job) doneRecord(version int64, o *wire.Outcome) driver.Record {
+	r := driver.Record{Key: wire.DoneKey(j.service, j.msg.UUID), Version: version, Keep: doneKeep}
+	if o != nil {
+		brief := *o
+		brief.Arguments = nil
+		r.Value = wire.Marshal(&brief)
+	}
+	return r
+}

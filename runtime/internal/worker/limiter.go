@@ -1,0 +1,84 @@
+package worker
+
+import (
+	"sync/atomic"
+
+	"golang.org/x/time/rate"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+)
+
+// Limits has the fields of async.QueueConfig, with Workers set.
+type Limits struct {
+	Workers int
+	Rate    float64
+	Burst   int
+}
+
+// limiter keeps the tries of one queue within its limits.
+type limiter struct {
+	workers int
+	slots   *slots
+	// rate is nil without one, and tx unless the queue is consumed and the store has only so many transactions.
+	rate *rate.Limiter
+	tx   atomic.Pointer[txShare]
+}
+
+func newLimiter(limits Limits) *limiter {
+	l := &limiter{workers: limits.Workers, slots: &slots{free: limits.Workers}}
+	if limits.Rate > 0 {
+		l.rate = rate.NewLimiter(rate.Limit(limits.Rate), max(1, limits.Burst))
+	}
+	return l
+}
+
+// awaitRate reports false if interrupt closes first.
+func (l *limiter) awaitRate(interrupt <-chan struct{}) bool {
+	if l.rate == nil {
+		return true
+	}
+	turn := l.rate.Reserve()
+	if !driver.Sleep(turn.Delay(), interrupt) {
+		turn.Cancel()
+		return false
+	}
+	return true
+}
+
+// txShare is a queue's part of the store's transactions. Each channel has a token for each one that is open.
+type txShare struct{ own, shared chan struct{} }
+
+// shareTransactions divides a pool so that no queue's slow methods can starve another. Each queue with tx
+// methods has one transaction to itself. If others consume too, one connection is left for them. The rest is shared.
+func shareTransactions(pool int, withTx []*limiter, others bool) {
+	spare := pool - len(withTx)
+	if others {
+		spare--
+	}
+	// With no room, nothing is ever sent on it.
+	shared := make(chan struct{}, max(0, spare))
+	for _, l := range withTx {
+		l.tx.Store(&txShare{own: make(chan struct{}, 1), shared: shared})
+	}
+}
+
+// awaitTx waits until the queue may begin a transaction. It returns nil if interrupt closes first.
+func (l *limiter) awaitTx(interrupt <-chan struct{}) (release func()) {
+	share := l.tx.Load()
+	if share == nil {
+		return func() {}
+	}
+	from := share.own
+	select {
+	case share.own <- struct{}{}:
+	default:
+		select {
+		case share.own <- struct{}{}:
+		case share.shared <- struct{}{}:
+			from = share.shared
+		case <-interrupt:
+			return nil
+		}
+	}
+	return func() { <-from }
+}

@@ -1,0 +1,109 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/guard"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// result is how a run ended. It is plain data, so deciding on it calls none of the user's code.
+type result struct {
+	kind kind
+	// text is the error's, and stack that of a panic. detail may quote the arguments, so it is never logged.
+	text, stack, detail string
+	permanent           bool
+	// wait is the time until the next try, if waitSet. For the kind locked, it is how long the lock has been held.
+	wait    time.Duration
+	waitSet bool
+	// reply has the error, and the method's result if anyone wants that.
+	reply wire.Reply
+	// err is the error itself, for telemetry and for the caller of an inline command.
+	err error
+}
+
+type kind int
+
+// The method, or middleware in its place, has returned:
+const (
+	failed kind = iota + 1
+	succeeded
+	// rejected is a listed error.
+	rejected
+	// committed is success whose transaction has written all that there is to write.
+	committed
+	// inDoubt is a transaction whose commit failed, and may yet have happened.
+	inDoubt
+)
+
+// The method has not run:
+const (
+	// unreadable is a payload that does not fit the command, and malformed one that is not JSON.
+	unreadable kind = iota + inDoubt + 1
+	malformed
+	// alreadyDone is a command that another delivery has taken further, and locked a tx command that one is running.
+	alreadyDone
+	locked
+	storeDown
+	// unadmitted is a command that met a pause, a shutdown or the loss of its lease, and late one that met its deadline.
+	unadmitted
+	late
+	// crowded is a command that was in several crashes, while another such runs.
+	crowded
+	// overlapping is a tick while another runs.
+	overlapping
+)
+
+// ran reports whether the try counts as an attempt.
+func (r *result) ran() bool { return r.kind >= failed && r.kind <= inDoubt }
+
+// state is that of a command whose last try this was.
+func (r *result) state() string {
+	switch r.kind {
+	case succeeded, committed, alreadyDone:
+		return wire.Succeeded
+	case rejected:
+		return wire.Rejected
+	}
+	return wire.Dead
+}
+
+// notRun is the result of trouble of our own.
+func notRun(k kind, err error) result {
+	text := guard.Text(err)
+	return result{kind: k, text: text, err: err, reply: wire.Reply{Error: &wire.Failure{Text: text}}}
+}
+
+// describe reads all that will be needed of a try's error. timedOut says that the try's timeout has passed.
+// If a method of the error panics, that panic takes its place.
+func describe(s *command.Spec, err error, timedOut bool) (r result) {
+	read := func(err error) {
+		if command.IsNil(err) {
+			err = fmt.Errorf("the method returned a nil %T as a non-nil error", err)
+		}
+		if timedOut && errors.Is(err, context.DeadlineExceeded) {
+			err = fmt.Errorf("timed out after %v: %w", s.Timeout, err)
+		}
+		r = result{kind: failed, err: err, text: guard.Text(err), reply: wire.Reply{Error: s.EncodeError(err)}}
+		if s.Lists(err) {
+			r.kind = rejected
+		}
+		if p, ok := errors.AsType[*guard.Panic](err); ok {
+			r.stack = p.Stack
+		}
+		_, r.permanent = errors.AsType[command.PermanentError](err)
+		advice, ok := errors.AsType[command.RetryAfterError](err)
+		r.wait, r.waitSet = advice.Wait, ok
+	}
+	if trouble := guard.Isolate(func() error {
+		read(err)
+		return nil
+	}); trouble != nil {
+		read(fmt.Errorf("a method of the %T that it returned failed: %w", err, trouble))
+	}
+	return r
+}

@@ -1,0 +1,99 @@
+package worker
+
+import (
+	"context"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/meter"
+	"github.com/asyncgen/asyncgen/runtime/internal/transport"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// RunnerConfig is what it takes to run a method. Fields that the bus's configuration has too are described there.
+type RunnerConfig struct {
+	// Queue is the service's.
+	Queue      string
+	Transport  *transport.Transport
+	Routes     *command.Table
+	Gate       transport.Gate
+	Meter      *meter.Meter
+	Logger     *slog.Logger
+	Middleware []message.HandlerMiddleware
+	Values     command.ContextValues
+	// Limits gives those of a queue, named as in the configuration.
+	Limits func(queue string) Limits
+	// Timeout bounds one call to the backend.
+	Timeout          time.Duration
+	OutcomeRetention time.Duration
+	MaxPayload       int
+}
+
+// Runner tries commands, for a [Consumer] or for their callers.
+type Runner struct {
+	RunnerConfig
+	// handler is the middleware around one try, or nil.
+	handler message.HandlerFunc
+	// storeID is empty without a store.
+	storeID string
+
+	mu       sync.Mutex
+	limiters map[string]*limiter
+}
+
+// NewRunner returns a runner, which needs no start.
+func NewRunner(cfg RunnerConfig) *Runner {
+	r := &Runner{RunnerConfig: cfg, limiters: map[string]*limiter{}}
+	if store := cfg.Transport.Store; store != nil {
+		r.storeID = store.ID()
+	}
+	if len(cfg.Middleware) > 0 {
+		r.handler = invoke
+		for _, wrap := range slices.Backward(cfg.Middleware) {
+			r.handler = wrap(r.handler)
+		}
+	}
+	return r
+}
+
+// newJob reads a message. With an error, the job has all that was readable.
+func (r *Runner) newJob(topic string, msg *message.Message, from origin) (j job, err error) {
+	j = job{service: r.Queue, topic: topic, msg: msg, retention: r.OutcomeRetention, origin: from}
+	j.head, err = wire.Read(msg.Metadata)
+	j.tracked = j.head.Tracked && r.storeID != "" && j.head.Store == r.storeID
+	j.route = r.Routes.Route(j.head.Command)
+	if j.callback = r.Routes.Callback(j.route); j.callback != nil {
+		j.callbackID = wire.NewID()
+	}
+	return j, err
+}
+
+// limiter returns the one of a queue, which its deliveries and nested calls share.
+func (r *Runner) limiter(queue string) *limiter {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.limiters[queue] == nil {
+		r.limiters[queue] = newLimiter(r.Limits(queue))
+	}
+	return r.limiters[queue]
+}
+
+// detached returns the context of one call to the backend, which neither a try's timeout nor the drain cancels.
+func (r *Runner) detached() (context.Context, context.CancelFunc) {
+	return driver.WithTimeout(driver.Urgent(context.Background()), r.Timeout)
+}
+
+// ended counts a command's final state. reason is set for a dead letter.
+func (r *Runner) ended(j *job, state, reason string) {
+	var s *command.Spec
+	if j.route != nil {
+		s = &j.route.Spec
+	}
+	r.Meter.Ended(s, j.subject(), state, reason)
+}

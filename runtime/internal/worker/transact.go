@@ -1,0 +1,67 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// transact calls the method in a transaction, with its commands, its outcome and its done record.
+func (t *try) transact(ctx context.Context, payload []byte) error {
+	j, transport := t.job, t.runner.Transport
+	tx, err := transport.Store.Begin(ctx)
+	if err != nil {
+		return t.note(notRun(storeDown, redact.Error(err)))
+	}
+	defer tx.Rollback()
+	ctx = driver.WithTx(ctx, tx)
+	// The done record comes first, so that a second delivery cannot run beside the first.
+	if j.origin == fromQueue {
+		if err := transport.Store.Lock(ctx, j.doneRecord(1, nil)); err != nil {
+			return t.note(notLocked(err))
+		}
+	}
+	if err := t.callMethod(ctx, payload); err != nil {
+		return err
+	}
+
+	done := result{kind: committed, reply: t.encodeResult()}
+	var batch driver.Batch
+	// Under the switch the callback runs here too, after the commit.
+	if j.observed() && j.origin != fromSwitch {
+		now := transport.Now()
+		o := j.outcome(wire.Succeeded, done.reply, now)
+		if batch = j.finalBatch(o, now); j.waits() || j.tracked && j.origin == fromQueue {
+			batch.Set = append(batch.Set, j.doneRecord(2, o))
+		}
+	}
+	// A late nil is success, so the try's timeout does not apply.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), t.runner.Timeout)
+	defer cancel()
+	if !batch.IsEmpty() {
+		err = transport.Commit(ctx, batch)
+	}
+	if err == nil {
+		err = tx.Commit(ctx)
+	}
+	if err != nil {
+		return t.note(result{kind: inDoubt, err: fmt.Errorf("commit: %w", redact.Error(err))})
+	}
+	return t.note(done)
+}
+
+func notLocked(err error) result {
+	if errors.Is(err, driver.ErrConflict) {
+		return result{kind: alreadyDone, text: "its done record has just expired"}
+	}
+	if holder, ok := errors.AsType[*driver.LockedError](err); ok {
+		r := notRun(locked, holder)
+		r.wait = holder.Age
+		return r
+	}
+	return notRun(storeDown, redact.Error(err))
+}
