@@ -120,8 +120,8 @@ type consumer struct {
 	deliveries <-chan amqp091.Delivery
 	// cancelled has the broker's cancel, before deliveries closes.
 	cancelled <-chan string
-	// buries says that the queue is known to have our settings, and so keeps what is rejected.
-	buries bool
+	// keepsRejected says that the queue is known to have our settings, and so keeps what is rejected.
+	keepsRejected bool
 }
 
 func (s *subscription) attach(session *session) (c consumer, err error) {
@@ -129,7 +129,7 @@ func (s *subscription) attach(session *session) (c consumer, err error) {
 	if err != nil {
 		return c, err
 	}
-	c.buries = forbidden == nil && !wire.IsDead(s.topic)
+	c.keepsRejected = forbidden == nil && !wire.IsDead(s.topic)
 	if c.ch, err = session.conn.Channel(); err != nil {
 		return c, err
 	}
@@ -212,7 +212,7 @@ func (s *subscription) consume(session *session) (err error) {
 			if ok {
 				unsettled++
 				acks.open[d.DeliveryTag] = struct{}{}
-				go func() { settled <- s.deliver(lease, session, &d, c.buries) }()
+				go func() { settled <- s.deliver(lease, session, &d, c.keepsRejected) }()
 			} else if c.deliveries = nil; len(c.cancelled) > 0 {
 				return s.whyCancelled(session)
 			}
@@ -250,7 +250,7 @@ func (s *subscription) consume(session *session) (err error) {
 	return nil
 }
 
-func (s *subscription) deliver(lease context.Context, session *session, d *amqp091.Delivery, mayBury bool) settlement {
+func (s *subscription) deliver(lease context.Context, session *session, d *amqp091.Delivery, mayReject bool) settlement {
 	ctx, cancel := context.WithCancelCause(lease)
 	// This may come before the end of the lease has reached ctx.
 	defer func() { cancel(context.Cause(lease)) }()
@@ -262,5 +262,5 @@ func (s *subscription) deliver(lease context.Context, session *session, d *amqp0
 	acked := driver.Deliver(lease, s.out, msg)
 	nacked := !acked && lease.Err() == nil
 	// One that came in a larger frame than ours cannot be put back, and only the broker can keep it whole.
-	return settlement{tag: d.DeliveryTag, acked: acked, nacked: nacked, dead: nacked && mayBury && session.checkRoom(unmarshal(d)) != nil}
+	return settlement{tag: d.DeliveryTag, acked: acked, nacked: nacked, dead: nacked && mayReject && session.checkRoom(unmarshal(d)) != nil}
 }

@@ -65,6 +65,7 @@ func (c *Consumer) carryOut(d *delivery, f fate) bool {
 	}
 	c.abandoned.Store(true)
 	c.logError(d, slog.LevelError, "async: command could not be settled, and will be delivered again", err)
+	driver.Sleep(storePause, c.cfg.Closing.Done())
 	return false
 }
 
@@ -188,9 +189,6 @@ func (c *Consumer) reply(d *delivery, reply *wire.Reply) {
 			small := withoutResult(d.head.Command, *reply, guard.Text(failure))
 			failure = c.sendReply(ctx, d, &small)
 		}
-		if driver.IsTooLarge(failure) {
-			return nil
-		}
 		return failure
 	})
 	if failure != nil {
@@ -210,15 +208,15 @@ func (c *Consumer) sendReply(ctx context.Context, d *delivery, reply *wire.Reply
 	return err
 }
 
-// persist calls fn until it works, or until that can do no more good: another delivery has got there first, or the
-// backend, the subscription or the drain has ended. The first call is made in any case. The log gets failure once a minute.
+// persist calls fn until it works, or until that can do no more good: another delivery has got there first, the message is
+// too large, or the backend, the subscription or the drain has ended. The first call is made in any case. The log gets failure once a minute.
 func (c *Consumer) persist(d *delivery, failure string, fn func(context.Context) error) error {
 	parent, timeout := context.Background(), c.runner.Timeout
 	var told time.Time
 	for round := 0; ; round++ {
 		ctx, cancel := driver.WithTimeout(driver.Urgent(parent), timeout)
 		err := fn(ctx)
-		if cancel(); err == nil || driver.IsOvertaken(err) || errors.Is(err, driver.ErrClosed) {
+		if cancel(); err == nil || driver.IsOvertaken(err) || driver.IsTooLarge(err) || errors.Is(err, driver.ErrClosed) {
 			return err
 		}
 		if told.IsZero() || time.Since(told) >= time.Minute {

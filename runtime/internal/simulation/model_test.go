@@ -1,0 +1,244 @@
+package simulation
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"regexp"
+	"strconv"
+	"strings"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
+	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// This file has the rules. A feature adds its own here.
+//
+//  1. A command that was accepted ends, and its callback is told. One that was refused never runs.
+//  2. It ends once. Only a broker, for a command with no record, may add an end for each duplicate.
+//  3. It ends in a state that one of its tries gave, and its caller and its ticket say the same.
+//  4. No try has a number over the mark's, and none is repeated but for a crash or a broker's duplicate.
+//  5. A tx method's writes happen once if it succeeded, and otherwise never.
+//  6. A process runs no more methods at once than it has workers.
+
+// note is the command that a tx method sends.
+const note = "text"
+
+// behaviour is what one try does.
+type behaviour int
+
+const (
+	succeeds behaviour = iota
+	fails
+	panics
+	givesUp
+	rejects
+	behaviours
+)
+
+func (b behaviour) String() string {
+	return [...]string{"succeeds", "fails", "panics", "gives up", "rejects"}[b]
+}
+
+type traits struct {
+	attempts           int
+	waits, tracked, tx bool
+}
+
+// command is what is known of one call.
+type command struct {
+	traits
+	n  int
+	id string
+	// script has the behaviour of each attempt.
+	script  []behaviour
+	callErr error
+
+	// runs counts the starts of each attempt, and possible has the states that the tries so far could end it in.
+	runs     map[int]int
+	possible map[string]bool
+	// duplicates counts the crashes that it was in, and the copies that lost answers made. refusals counts its writes that failed.
+	duplicates, refusals int
+	// ends has the state in each callback that was stored, by the callback's ID. told says that one of them has run, or is a dead letter.
+	ends        map[string]string
+	told        bool
+	deadLetters int
+	// notes has the ID of each note that was stored.
+	notes map[string]bool
+}
+
+type model struct {
+	commands  []*command
+	processes []*process
+	// calling counts the calls that have not returned.
+	calling int
+	running map[*process]int
+	broken  []string
+}
+
+func (m *model) violate(format string, args ...any) {
+	m.broken = append(m.broken, fmt.Sprintf(format, args...))
+}
+
+func (m *model) add() *command {
+	c := &command{n: len(m.commands), runs: map[int]int{}, possible: map[string]bool{}, ends: map[string]string{}, notes: map[string]bool{}}
+	m.commands = append(m.commands, c)
+	return c
+}
+
+var number = regexp.MustCompile(`"n":(\d+)`)
+
+func numberOf(msg *message.Message) int {
+	n, _ := strconv.Atoi(string(number.FindSubmatch(msg.Payload)[1]))
+	return n
+}
+
+func describe(msg *message.Message) string {
+	md := msg.Metadata
+	return fmt.Sprintf("%s#%d(%.8s,%s,%s)", md[wire.Command], numberOf(msg), msg.UUID, md[wire.Attempt], md[wire.Redeliveries])
+}
+
+// own returns the command that msg is, or nil for its callback or its note.
+func (m *model) own(msg *message.Message) *command {
+	if name := msg.Metadata[wire.Command]; name == note || strings.HasSuffix(name, wire.OutcomeSuffix) {
+		return nil
+	}
+	return m.commands[numberOf(msg)]
+}
+
+func (m *model) interrupted(msg *message.Message) {
+	if c := m.own(msg); c != nil {
+		c.duplicates++
+	}
+}
+
+// writeFailed is told of each message whose write failed. copied says that it was stored, and nothing can tell a second write of that.
+func (m *model) writeFailed(msg *message.Message, copied bool) {
+	if c := m.own(msg); c != nil {
+		if c.refusals++; copied {
+			c.duplicates++
+		}
+	}
+}
+
+func (m *model) stored(topic string, msg *message.Message) {
+	c := m.commands[numberOf(msg)]
+	switch own := m.own(msg) != nil; {
+	case own:
+		if c.id = msg.UUID; wire.IsDead(topic) {
+			c.deadLetters++
+		}
+	case msg.Metadata[wire.Command] == note:
+		c.notes[msg.UUID] = true
+	default:
+		var o wire.Outcome
+		if err := json.Unmarshal(msg.Payload, &o); err != nil {
+			m.violate("#%d: its callback cannot be read: %v", c.n, err)
+		}
+		c.ends[msg.UUID], c.told = o.State, c.told || wire.IsDead(topic)
+	}
+}
+
+func (m *model) started(c *command, p *process, info async.Info) {
+	if m.running == nil {
+		m.running = map[*process]int{}
+	}
+	if m.running[p]++; m.running[p] > workers {
+		m.violate("%s runs %d methods at once", p.name, m.running[p])
+	}
+	if c.runs[info.Attempt]++; info.Attempt > c.attempts {
+		m.violate("#%d: try %d of %d", c.n, info.Attempt, c.attempts)
+	}
+}
+
+func (m *model) returned(c *command, p *process, info async.Info, did behaviour) {
+	m.running[p]--
+	last := info.Attempt == c.attempts
+	switch did {
+	case succeeds:
+		// Its commit may fail.
+		c.possible[wire.Succeeded], c.possible[wire.Dead] = true, c.possible[wire.Dead] || c.tx && last
+	case rejects:
+		c.possible[wire.Rejected] = true
+	default:
+		c.possible[wire.Dead] = c.possible[wire.Dead] || last || did == givesUp
+	}
+}
+
+// check holds each command against the rules, once nothing is left to do.
+func (w *world) check(bus *async.Bus) {
+	for _, c := range w.model.commands {
+		ticket := ""
+		if c.tracked && c.id != "" {
+			ticket = w.ticketState(bus, c)
+		}
+		w.mu.Lock()
+		for _, broken := range c.check(w.wiring, ticket) {
+			w.model.violate("#%d %s: %+v", c.n, broken, *c)
+		}
+		w.mu.Unlock()
+	}
+}
+
+func (w *world) ticketState(bus *async.Bus, c *command) string {
+	track := async.Track[testjobs.JobsThriceCommand]
+	if c.tx {
+		track = async.Track[testjobs.AtomicDoCommand]
+	}
+	ticket, err := track(w.t.Context(), bus, c.id)
+	if err != nil {
+		return err.Error()
+	}
+	status, err := ticket.Status(w.t.Context())
+	if err != nil {
+		return err.Error()
+	}
+	return string(status.State)
+}
+
+func (c *command) check(wiring wiring, ticket string) (broken []string) {
+	require := func(holds bool, otherwise string) {
+		if !holds {
+			broken = append(broken, otherwise)
+		}
+	}
+	_, failedRemotely := errors.AsType[*async.RemoteError](c.callErr)
+	answered := c.waits && (c.callErr == nil || failedRemotely || errors.Is(c.callErr, testjobs.ErrDeclined))
+	if accepted := c.callErr == nil || answered; !accepted {
+		require(c.id == "" || errors.Is(c.callErr, async.ErrMayRun), "was queued, though its call said that it was not")
+		if c.id == "" {
+			return broken
+		}
+	}
+	require(len(c.ends) > 0 && c.told, "never ended")
+
+	states := map[string]int{}
+	for _, state := range c.ends {
+		states[state]++
+		// Besides by its tries, it can die of its caller's deadline, of crashes, or of a backend that will not take it back.
+		require(c.possible[state] || state == wire.Dead && (c.waits || c.duplicates >= 10 || c.refusals > 0), "ended as "+state+", which no try gave")
+	}
+	switch {
+	case wiring == store:
+		require(len(c.ends) <= 1 && c.deadLetters <= 1, "ended more than once")
+	case c.tracked || c.tx:
+		// Of two copies that run at once, one may come to a result after the other has died.
+		require(states[wire.Succeeded]+states[wire.Rejected] <= 1 && states[wire.Dead] <= 1+c.duplicates, "ended more than once")
+	default:
+		require(len(c.ends) <= 1+c.duplicates, "ended more often than it was duplicated")
+	}
+	require(c.waits || states[wire.Dead] == 0 || c.deadLetters > 0, "is dead, and left no dead letter")
+	require(!c.tracked || states[ticket] > 0, "has a ticket that says "+ticket)
+	require(!answered || c.callErr != nil || c.possible[wire.Succeeded], "gave its caller a success that no try had")
+
+	for attempt, runs := range c.runs {
+		require(runs <= 1+c.duplicates, fmt.Sprintf("ran try %d more often than it was duplicated", attempt))
+	}
+	if c.tx {
+		require(len(c.notes) == min(1, states[wire.Succeeded]), "did not write exactly once for its success")
+	}
+	return broken
+}

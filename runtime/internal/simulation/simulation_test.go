@@ -1,0 +1,79 @@
+package simulation
+
+import (
+	"flag"
+	"fmt"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var (
+	firstSeed = flag.Uint64("seed", 0, "run only this seed, and print its trace")
+	seeds     = flag.Uint64("seeds", 150, "the number of seeds to run")
+)
+
+// run gives a seed a test of its own, with which its source of random bytes ends.
+func run(t *testing.T, seed uint64, s sabotage) (trace, broken []string) {
+	t.Run(fmt.Sprint(seed), func(t *testing.T) { trace, broken = simulate(t, seed, s) })
+	return trace, broken
+}
+
+func TestSeeds(t *testing.T) {
+	from, to := uint64(1), *seeds
+	if *firstSeed != 0 {
+		from, to = *firstSeed, *firstSeed
+	}
+	for seed := from; seed <= to; seed++ {
+		trace, broken := run(t, seed, 0)
+		if *firstSeed != 0 {
+			t.Log("\n" + strings.Join(trace, "\n"))
+		}
+		if len(broken) > 0 {
+			t.Fatalf("with -seed %d:\n%s", seed, strings.Join(broken, "\n"))
+		}
+	}
+}
+
+func TestASeedReplaysExactly(t *testing.T) {
+	for seed := uint64(1); seed <= *seeds/10; seed++ {
+		first, _ := run(t, seed, 0)
+		second, _ := run(t, seed, 0)
+		if len(first) < stormSteps/4 {
+			t.Errorf("seed %d made only %d moves", seed, len(first))
+		}
+		if !slices.Equal(first, second) {
+			at := 0
+			for at < min(len(first), len(second))-1 && first[at] == second[at] {
+				at++
+			}
+			t.Fatalf("seed %d went two ways after:\n%s\n\n%s\n%s", seed, strings.Join(first[max(0, at-15):at], "\n"), first[at], second[at])
+		}
+	}
+}
+
+// sabotage is a fault that is planted in the server.
+type sabotage int
+
+const (
+	losesRetries sabotage = iota + 1
+	ignoresLeases
+	forgetsDoneRecords
+)
+
+func TestItFindsPlantedFaults(t *testing.T) {
+	for s, want := range map[sabotage]string{
+		losesRetries:       "never ended",
+		ignoresLeases:      "ended more than once",
+		forgetsDoneRecords: "did not write exactly once",
+	} {
+		found := false
+		for seed := uint64(1); !found && seed <= 100; seed++ {
+			_, broken := run(t, seed, s)
+			found = strings.Contains(strings.Join(broken, "\n"), want)
+		}
+		if !found {
+			t.Errorf("no seed says %q", want)
+		}
+	}
+}

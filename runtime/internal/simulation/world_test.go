@@ -1,0 +1,224 @@
+package simulation
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"testing/cryptotest"
+	"testing/synctest"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/memq"
+)
+
+// wiring is how the processes are given the one simulated server.
+type wiring int
+
+const (
+	// store acks in the same commit as it writes, as the SQL backends do.
+	store wiring = iota
+	// brokerAndStore and broker ack apart from their publishes, and take a nack for a crash, as RabbitMQ does.
+	brokerAndStore
+	broker
+	wirings
+)
+
+const (
+	processes, workers = 2, 2
+	// stormSteps is the length of the part with sends and faults. calmSteps bounds the rest.
+	stormSteps, calmSteps = 500, 20_000
+)
+
+// world is one run. Its mutex guards everything, and the scheduler changes things only while all else waits.
+type world struct {
+	t      *testing.T
+	wiring wiring
+	// sabotage, if set, is a fault of the server's that the rules must notice.
+	sabotage sabotage
+	memory   *memq.Queue
+	began    time.Time
+	// goroutines has the callers, and the processes that are closing.
+	goroutines sync.WaitGroup
+
+	mu        sync.Mutex
+	random    *rand.Rand
+	processes [processes]*process
+	started   int
+	gates     []*gate
+	rows      []*row
+	leases    []*lease
+	feeds     []*feed
+	// faulty is set during the storm, and downUntil during an outage. Once open, the gates let everything through.
+	faulty, open bool
+	downUntil    time.Time
+	model        model
+	trace        []string
+}
+
+// fault is what the scheduler does to a call.
+type fault int
+
+const (
+	none fault = iota
+	// refused has no effect and fails, and unanswered has its effect and fails.
+	refused
+	unanswered
+)
+
+// gate is a call that waits for the scheduler.
+type gate struct {
+	label string
+	// fallible is false for a method.
+	fallible bool
+	process  *process
+	opened   chan fault
+}
+
+// simulate runs a seed, and returns what happened and the rules that were broken.
+func simulate(t *testing.T, seed uint64, s sabotage) (trace, broken []string) {
+	// Tracking numbers, and through them all jitter, follow from the seed too.
+	cryptotest.SetGlobalRandom(t, seed)
+	synctest.Test(t, func(t *testing.T) {
+		w := &world{
+			t: t, wiring: wiring(seed % uint64(wirings)), sabotage: s, memory: memq.New(math.MaxInt, time.Now), began: time.Now(),
+			random: rand.New(rand.NewPCG(seed, 0)), faulty: true,
+		}
+		w.memory.Store().Enqueue = w.enqueue
+		for slot := range w.processes {
+			w.start(slot)
+		}
+		for range stormSteps {
+			w.step(w.storm)
+		}
+		w.step(func() { w.faulty = false })
+		steps := 0
+		for idle := false; !idle && steps < calmSteps; steps++ {
+			w.step(func() { idle = w.calm() })
+		}
+		if steps == calmSteps {
+			w.model.violate("commands were still unfinished after %d steps with no faults", calmSteps)
+		}
+		w.finish()
+		trace, broken = w.trace, w.model.broken
+	})
+	return trace, broken
+}
+
+// step waits until nothing moves, and then makes one move.
+func (w *world) step(move func()) {
+	// No two moves share an instant, so neither do the timers that follow from them.
+	time.Sleep(time.Microsecond)
+	synctest.Wait()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.endFeeds()
+	slices.SortStableFunc(w.gates, func(a, b *gate) int { return cmp.Compare(a.label, b.label) })
+	move()
+}
+
+func (w *world) storm() {
+	switch n := w.random.IntN(200); {
+	case n < 16:
+		w.send()
+	case n < 18:
+		w.crash(w.random.IntN(processes))
+	case n < 20:
+		w.restart(w.random.IntN(processes))
+	case n < 22 && len(w.leases) > 0:
+		w.takeBack(w.leases[w.random.IntN(len(w.leases))], "lease lost")
+	case n < 23:
+		w.downUntil = time.Now().Add(time.Duration(w.random.Int64N(int64(5 * time.Minute))))
+		w.log("outage until %v", w.downUntil.Sub(w.began))
+	case n < 30 || !w.work():
+		w.pass(time.Duration(w.random.Int64N(int64(time.Millisecond << w.random.IntN(17)))))
+	}
+}
+
+// calm lets the work go on, and reports whether none is left.
+func (w *world) calm() (idle bool) {
+	if w.work() {
+		return false
+	}
+	w.pass(time.Second + time.Since(w.began)/100)
+	return len(w.rows) == 0 && len(w.gates) == 0 && w.model.calling == 0
+}
+
+// work opens a gate or makes a delivery, and reports false if there is neither.
+func (w *world) work() bool {
+	due := w.deliverable()
+	if len(w.gates)+len(due) == 0 {
+		return false
+	}
+	at := w.random.IntN(len(w.gates) + len(due))
+	if at >= len(w.gates) {
+		due[at-len(w.gates)]()
+		return true
+	}
+	g, f := w.gates[at], none
+	w.gates = slices.Delete(w.gates, at, at+1)
+	switch n := w.random.IntN(25); {
+	case !g.fallible:
+	case time.Now().Before(w.downUntil) || w.faulty && n < 2:
+		f = refused
+	case w.faulty && n < 3:
+		f = unanswered
+	}
+	w.log("%s%s", g.label, [...]string{"", ": refused", ": unanswered"}[f])
+	g.opened <- f
+	return true
+}
+
+func (w *world) pass(d time.Duration) {
+	w.mu.Unlock()
+	defer w.mu.Lock()
+	time.Sleep(d)
+	synctest.Wait()
+}
+
+// wait blocks a call until the scheduler opens its gate. One that times out, or whose process dies, is refused.
+func (p *process) wait(ctx context.Context, fallible bool, format string, args ...any) fault {
+	w := p.world
+	g := &gate{label: p.name + " " + fmt.Sprintf(format, args...), fallible: fallible, process: p, opened: make(chan fault, 1)}
+	w.mu.Lock()
+	switch {
+	case p.dead:
+		g.opened <- refused
+	case w.open:
+		g.opened <- none
+	default:
+		w.gates = append(w.gates, g)
+	}
+	w.mu.Unlock()
+	select {
+	case f := <-g.opened:
+		return f
+	case <-ctx.Done():
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.gates = slices.DeleteFunc(w.gates, func(other *gate) bool { return other == g })
+		return refused
+	}
+}
+
+func (w *world) log(format string, args ...any) {
+	w.trace = append(w.trace, fmt.Sprintf("%14v ", time.Since(w.began))+fmt.Sprintf(format, args...))
+}
+
+// finish checks the rules about the end, and stops everything.
+func (w *world) finish() {
+	w.step(func() { w.open = true })
+	w.check(w.processes[0].bus)
+	w.step(func() {
+		for _, p := range w.model.processes {
+			w.kill(p)
+		}
+	})
+	w.step(func() {})
+	w.goroutines.Wait()
+	_ = w.memory.Close()
+}
