@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -15,6 +17,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/sqlite"
 )
 
 // amidOthers runs fn while other calls are under way, and checks that each of those is queued once.
@@ -58,6 +61,53 @@ func oversizedPayload(r rig) {
 	}
 }
 
+// echo is a command whose result is several times as large as its arguments.
+type echo struct {
+	Text  string
+	Times int
+}
+
+func (echo) AsyncSpec() async.Spec[string] { return async.Spec[string]{Name: "echo"} }
+
+// The arguments fit the broker's limit, and neither the reply nor the callback does.
+func oversizedSettlements(r rig) {
+	var runs atomic.Int32
+	bus := r.Bus(async.Config{})
+	r.Must(errors.Join(
+		async.Register(bus, &runs, async.HandleResult(func(_ context.Context, e echo) (string, error) {
+			runs.Add(1)
+			return strings.Repeat(e.Text, e.Times), nil
+		})),
+		async.OnOutcome(bus, func(context.Context, echo, async.Status[string]) error { return nil }),
+		bus.Start(r.Context())))
+	_, err := async.Call(r.patient(), bus, echo{"x", 2 * smallMessage})
+	if text := fmt.Sprint(err); !strings.Contains(text, "ran, but its result cannot be returned") || !strings.Contains(text, "max_message_size") {
+		r.Errorf("got %v", err)
+	}
+	r.AwaitDead(bus, 1)
+	page, err := bus.DeadLetters().List(r.Context(), async.DeadQuery{})
+	r.Must(errors.Join(err, bus.Close()))
+	if l := page.Letters[0]; l.Command != "echo#outcome" || l.Reason != async.DeadRefused || !strings.Contains(l.Error, "max_message_size") || runs.Load() != 1 {
+		r.Errorf("%d runs, and %s %s: %s", runs.Load(), l.Command, l.Reason, l.Error)
+	}
+}
+
+// The store has accepted it, and only the relay finds that the broker never will.
+func oversizedInTheOutbox(r rig) {
+	store, err := sqlite.Open(r.Context(), filepath.Join(r.TempDir(), "store.db"))
+	r.Must(err)
+	r.Cleanup(func() { _ = store.Close() })
+	bus, text := r.Bus(async.Config{Store: store}), strings.Repeat("x", smallMessage)
+	ticket, err := async.Submit(r.Context(), bus, testjobs.JobsTextCommand{Text: text})
+	r.Must(err)
+	if _, err := ticket.Wait(r.patient()); !strings.Contains(fmt.Sprint(err), "max_message_size") {
+		r.Errorf("got %v", err)
+	}
+	if l, err := bus.DeadLetters().Get(r.Context(), ticket.ID()); err != nil || l.Reason != async.DeadRefused || !strings.Contains(string(l.Payload), text) {
+		r.Errorf("got %s with %d bytes, %v", l.Reason, len(l.Payload), err)
+	}
+}
+
 func padded(size int) *message.Message {
 	msg := message.NewMessage(wire.NewID(), []byte(`{"n":1}`))
 	msg.Metadata = message.Metadata{wire.Command: "thrice", "padding": strings.Repeat("x", size)}
@@ -76,7 +126,7 @@ func oversizedMetadata(r rig) {
 	})
 }
 
-// The command with the most metadata that is accepted must still be retried, buried and replayed whole.
+// The command with the most metadata that is accepted must still be retried, dead-lettered and replayed whole.
 func longErrors(r rig) {
 	backend, size := r.Open(r), smallFrame
 	for backend.Publish(r.Queue, padded(size)) != nil {

@@ -52,21 +52,23 @@ func TestStrictRabbitMQ(t *testing.T) {
 	// This one changes a setting of the server, so it runs before the others.
 	t.Run("ConsumerTimeout", func(t *testing.T) { consumerTimeout(newRig(t)) })
 	for name, run := range map[string]func(rig){
-		"WriteOnly":           writeOnly,
-		"WorkerMayNotDeclare": workerMayNotDeclare,
-		"ReadOnly":            readOnly,
-		"QueueLimit":          queueLimit,
-		"OversizedPayload":    oversizedPayload,
-		"OversizedMetadata":   oversizedMetadata,
-		"LongErrors":          longErrors,
-		"ManyDeadLetters":     manyDeadLetters,
-		"StoppedSearch":       stoppedSearch,
-		"SilentPublisher":     silentPublisher,
-		"SilentConsumer":      silentConsumer,
-		"CancelledConsumer":   cancelledConsumer,
-		"StopKeepsLeases":     stopKeepsLeases,
-		"DeletionKeepsLeases": deletionKeepsLeases,
-		"StalledConsumer":     stalledConsumer,
+		"WriteOnly":            writeOnly,
+		"WorkerMayNotDeclare":  workerMayNotDeclare,
+		"ReadOnly":             readOnly,
+		"QueueLimit":           queueLimit,
+		"OversizedPayload":     oversizedPayload,
+		"OversizedMetadata":    oversizedMetadata,
+		"OversizedSettlements": oversizedSettlements,
+		"OversizedInTheOutbox": oversizedInTheOutbox,
+		"LongErrors":           longErrors,
+		"ManyDeadLetters":      manyDeadLetters,
+		"StoppedSearch":        stoppedSearch,
+		"SilentPublisher":      silentPublisher,
+		"SilentConsumer":       silentConsumer,
+		"CancelledConsumer":    cancelledConsumer,
+		"StopKeepsLeases":      stopKeepsLeases,
+		"DeletionKeepsLeases":  deletionKeepsLeases,
+		"StalledConsumer":      stalledConsumer,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

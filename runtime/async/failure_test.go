@@ -228,7 +228,7 @@ func TestAFailedSettlementLosesNothingAndDoesNotSpin(t *testing.T) {
 			expectError(r, err, "async: send do: ", mayRun.ID)
 		}
 		time.Sleep(time.Hour)
-		if l := onlyDeadLetter(r, observer); l.Attempts != 3 || len(tries) > 70 {
+		if l := onlyDeadLetter(r, observer); l.Attempts != 3 || len(tries) != 3 {
 			r.Errorf("%d tries, and %+v", len(tries), l)
 		}
 	})

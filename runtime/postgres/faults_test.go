@@ -168,7 +168,7 @@ func frozenWorker(r rig) {
 	ctx, proxy, thaw := r.Context(), testserver.NewProxy(r, r.url), make(chan struct{})
 	defer close(thaw)
 	freeze, frozen := backendtest.Record(func(context.Context, int) error { <-thaw; return nil })
-	cut, _ := r.at(proxy.URL+"?application_name=frozen&pool_max_conns=4", postgres.WithLease(backendtest.ShortLease))
+	cut, _ := r.at(proxy.URL+"?application_name=frozen&pool_max_conns=5", postgres.WithLease(backendtest.ShortLease))
 	cut.AtomicWorker(async.Config{Workers: stuck, DrainTimeout: time.Millisecond}, freeze)
 	jobs := testjobs.NewAtomicProducer(r.Bus(async.Config{}))
 	for range stuck {
@@ -287,4 +287,12 @@ func (r rig) connect(url string) *pgx.Conn {
 	r.Must(err)
 	r.Cleanup(func() { _ = conn.Close(context.Background()) })
 	return conn
+}
+
+func slowTx(r rig) {
+	small, backend := r.at(r.url + "?pool_max_conns=4")
+	small.SlowTxStarvesNoOtherQueue(func(ctx context.Context) error {
+		_, err := backend.DB().Exec(ctx, "SELECT 1")
+		return err
+	})
 }

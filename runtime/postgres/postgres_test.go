@@ -60,6 +60,7 @@ func TestPostgreSQL(t *testing.T) {
 			"LostLease":                       lostLease,
 			"SilentConnections":               silentConnections,
 			"FrozenWorker":                    frozenWorker,
+			"SlowTx":                          slowTx,
 			"OlderHolder":                     olderHolder,
 			"ReadOnlyAndBack":                 readOnlyAndBack,
 			"FullDisk":                        fullDisk,

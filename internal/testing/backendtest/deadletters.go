@@ -44,8 +44,9 @@ func (r *Rig) PlantDead(count int) {
 	backend := r.Open(r)
 	r.SendAll(r.Context(), testjobs.Func(func(_ context.Context, n int) error {
 		msg := message.NewMessage(watermill.NewUUID(), fmt.Appendf(nil, `{"n":%d}`, n))
+		now := time.Now().UTC().Format(time.RFC3339Nano)
 		msg.Metadata = message.Metadata{
-			"async-command": "do", "async-dead-reason": "permanent", "async-dead-error": "broken", "async-dead-at": time.Now().UTC().Format(time.RFC3339Nano),
+			"async-command": "do", "async-sent": now, "async-dead-reason": "permanent", "async-dead-error": "broken", "async-dead-at": now,
 		}
 		return backend.Publish(r.Queue+".dead", msg)
 	}), 1, count+1, 256)

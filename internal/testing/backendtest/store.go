@@ -33,6 +33,7 @@ func RunStore(t *testing.T, open Opener, openStore func(testing.TB) async.Store)
 		{"CallsGetTheirOwnAnswers", callsGetTheirOwnAnswers, true},
 		{"Dedupe", dedupe, false},
 		{"DedupeExpires", dedupeExpires, false},
+		{"DeletingFreesTheKey", deletingFreesTheKey, false},
 		{"DedupedCalls", dedupedCalls, false},
 		{"TxCommitsOnce", txCommitsOnce, false},
 		{"TxRollsBack", txRollsBack, false},
@@ -103,6 +104,29 @@ func dedupeExpires(r *Rig) {
 	r.Eventually("the key is free", func() bool { return submit() != first })
 	if took := time.Since(start); took < 300*time.Millisecond {
 		r.Errorf("the key was free after %v", took)
+	}
+}
+
+func deletingFreesTheKey(r *Rig) {
+	record, tries := Record(func(context.Context, int) error { return async.Permanent(errors.New("no")) })
+	bus := r.Worker(async.Config{}, record)
+	for range 2 {
+		var callers sync.WaitGroup
+		for range 8 {
+			callers.Go(func() {
+				if err := async.Send(r.Context(), bus, testjobs.JobsDoCommand{N: 1}, async.Dedupe("key")); err != nil {
+					r.Error(err)
+				}
+			})
+		}
+		callers.Wait()
+		id := Receive(r, tries).ID
+		r.AwaitDead(bus, 1)
+		r.Must(bus.DeadLetters().Delete(r.Context(), id))
+	}
+	r.Must(bus.Close())
+	if r.expectEmptyQueue(); len(tries) > 0 {
+		r.Errorf("%d repeats ran", len(tries))
 	}
 }
 

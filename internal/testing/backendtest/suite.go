@@ -34,6 +34,7 @@ func Run(t *testing.T, open Opener) {
 		{"RollingDeploy", "", rollingDeploy},
 		{"FlippingTheSwitchRunsEachCallOnce", "", flippingTheSwitchRunsEachCallOnce},
 		{"APauseHoldsCommandsAndLetsRunningOnesFinish", "", aPauseHoldsCommandsAndLetsRunningOnesFinish},
+		{"CallbacksPassTheBacklog", "", callbacksPassTheBacklog},
 		{"WatermillContract", "Leases", watermillContract},
 		{"DeadLetters", "DeadLetters", deadLetters},
 		{"ConcurrentReplays", "DeadLetters", concurrentReplays},

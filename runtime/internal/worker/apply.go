@@ -89,7 +89,7 @@ func (c *Consumer) write(d *delivery, f fate) (fate, error) {
 		return f, nil
 	}
 	began := time.Now()
-	err := c.persist(d, "async: command cannot be settled yet; trying again", func(ctx context.Context) error {
+	err := c.persist(d, "async: command could not be settled yet; trying again", func(ctx context.Context) error {
 		// whole is the last dead letter that was tried with all of its payload.
 		var whole []driver.Envelope
 		for form, changed := f, false; ; changed = true {
@@ -181,7 +181,7 @@ func (c *Consumer) reply(d *delivery, reply *wire.Reply) {
 		deadline = time.Now().Add(patience)
 	}
 	var failure error
-	_ = c.persist(d, "async: reply cannot be sent yet; trying again", func(ctx context.Context) error {
+	_ = c.persist(d, "async: reply could not be sent yet; trying again", func(ctx context.Context) error {
 		if !time.Now().Before(deadline) || failure != nil && d.lease.Err() != nil {
 			return nil
 		}

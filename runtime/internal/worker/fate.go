@@ -168,7 +168,7 @@ func (f *facts) afterRun() fate {
 	case r.kind == locked:
 		return f.requeue(wire.Successor(f.msg), f.recheckAfter(r.wait), f.line(slog.LevelWarn, "async: command steps aside for another delivery of itself"))
 	case !r.ran():
-		return fate{action: release, pause: storePause, log: f.line(slog.LevelError, "async: command could not be started, and will be delivered again")}
+		return fate{action: release, pause: storePause, log: f.line(slog.LevelError, "async: command could not be settled, and will be delivered again")}
 	case f.mayRetry():
 		return f.retry()
 	case f.waits():

@@ -67,7 +67,7 @@ type permit struct {
 	mu    sync.Mutex
 	slots *slots
 	has   bool
-	// loans counts the nested calls under way.
+	// loans counts the nested calls under way. While there is one, has is false.
 	loans int
 	ended bool
 }
@@ -122,21 +122,17 @@ func (p *permit) reclaim(from *permit, interrupt <-chan struct{}) {
 		return
 	}
 	p.mu.Lock()
-	p.loans--
-	wanted := p.wantsSlot()
-	p.mu.Unlock()
-	if wanted && !got {
+	defer p.mu.Unlock()
+	// The loan lasts through this wait. So the permit cannot get a slot meanwhile, which would be the one that is waited for.
+	if p.loans == 1 && !p.ended && !got {
+		p.mu.Unlock()
 		if got = true; !p.slots.acquire(true, interrupt) {
 			p.slots.overdraw()
 		}
+		p.mu.Lock()
 	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if got && p.wantsSlot() {
-		p.has = true
-	} else if got {
+	p.loans--
+	if p.has = got && p.loans == 0 && !p.ended; got && !p.has {
 		p.slots.release()
 	}
 }
-
-func (p *permit) wantsSlot() bool { return p.loans == 0 && !p.has && !p.ended }
