@@ -1,0 +1,255 @@
+package sqlq_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/sqlite"
+)
+
+// rig is an engine on a SQLite file of its own. Its methods use the topic "t".
+type rig struct {
+	*backendtest.Rig
+	driver.Store
+	db *sqlite.DB
+}
+
+func newRig(t *testing.T) rig {
+	t.Parallel()
+	r := backendtest.NewRig(t, nil)
+	backend, err := sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "queue.db"))
+	r.Must(err)
+	t.Cleanup(func() { r.Must(backend.Close()) })
+	return rig{r, backend.AsyncStore(), backend.DB()}
+}
+
+// puts returns a message for each ID, whose command is the ID's first letter.
+func puts(wait time.Duration, ids ...string) (list []driver.Envelope) {
+	for _, id := range ids {
+		msg := message.NewMessage(id, nil)
+		msg.Metadata[wire.Command] = id[:1]
+		list = append(list, driver.Envelope{Topic: "t", Message: msg, Wait: wait})
+	}
+	return list
+}
+
+func sets(version int64, keys ...string) (list []driver.Record) {
+	for _, key := range keys {
+		list = append(list, driver.Record{Key: key, Version: version, Keep: time.Hour})
+	}
+	return list
+}
+
+func (r rig) put(wait time.Duration, ids ...string) {
+	r.Helper()
+	r.Must(r.Commit(r.Context(), driver.Batch{Put: puts(wait, ids...)}))
+}
+
+func (r rig) exec(statement string) {
+	r.Helper()
+	_, err := r.db.ExecContext(r.Context(), statement)
+	r.Must(err)
+}
+
+// stored returns the IDs in the table, oldest first.
+func (r rig) stored() (ids string) {
+	r.Helper()
+	r.Must(r.db.QueryRowContext(r.Context(), `SELECT coalesce(group_concat(id, ' ' ORDER BY seq), '') FROM asyncgen_messages`).Scan(&ids))
+	return ids
+}
+
+func (r rig) version(key string) int64 {
+	r.Helper()
+	record, err := r.Get(r.Context(), key)
+	r.Must(err)
+	return record.Version
+}
+
+func (r rig) subscribe(ctx context.Context, prefetch int, stop <-chan struct{}) <-chan *message.Message {
+	r.Helper()
+	messages, err := r.Subscribe(driver.WithSubscribeOptions(ctx, driver.SubscribeOptions{Prefetch: prefetch, Stop: stop}), "t")
+	r.Must(err)
+	return messages
+}
+
+// The calls pile up behind a transaction, so that winners and losers share commits.
+func TestOfRivalBatchesOneIsWrittenWholeAndTheRestNotAtAll(t *testing.T) {
+	const keys, rivals = 10, 4
+	r := newRig(t)
+	tx, err := r.Begin(t.Context())
+	r.Must(err)
+	errs := make([]error, keys*rivals)
+	var started, done sync.WaitGroup
+	started.Add(len(errs))
+	for n := range errs {
+		done.Go(func() {
+			id := fmt.Sprint(n)
+			started.Done()
+			errs[n] = r.Commit(t.Context(), driver.Batch{Put: puts(0, id), Set: sets(1, id, fmt.Sprint("shared", n%keys))})
+		})
+	}
+	started.Wait()
+	tx.Rollback()
+	done.Wait()
+	stored := strings.Fields(r.stored())
+	for n, err := range errs {
+		id, won := fmt.Sprint(n), err == nil
+		if slices.Contains(stored, id) != won || (r.version(id) == 1) != won || !won && (!errors.Is(err, driver.ErrConflict) || !driver.IsNotSent(err)) {
+			t.Errorf("call %d gave %v; its record has version %d, and the messages are %v", n, err, r.version(id), stored)
+		}
+	}
+	if len(stored) != keys {
+		t.Errorf("%d calls won, for %d keys", len(stored), keys)
+	}
+}
+
+func TestASettlementNeedsItsLeaseAndItsRecords(t *testing.T) {
+	for name, test := range map[string]struct {
+		meanwhile string
+		want      error
+		stored    string
+		version   int64
+	}{
+		"it has both":        {`SELECT 1`, nil, "next", 2},
+		"the lease is taken": {`UPDATE asyncgen_messages SET lease = 7`, driver.ErrLeaseLost, "first", 1},
+		"the record changed": {`UPDATE asyncgen_records SET version = 5`, driver.ErrConflict, "first", 5},
+		"the record expired": {`UPDATE asyncgen_records SET version = 5, expires = 1`, nil, "next", 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			r := newRig(t)
+			r.Must(r.Commit(t.Context(), driver.Batch{Put: puts(0, "first"), Set: sets(1, "key")}))
+			msg := backendtest.Receive(t, r.subscribe(t.Context(), 1, nil))
+			r.exec(test.meanwhile)
+			err := r.Commit(t.Context(), driver.Batch{Ack: msg.Context(), Put: puts(time.Hour, "next"), Set: sets(2, "key")})
+			if !errors.Is(err, test.want) || r.stored() != test.stored || r.version("key") != test.version {
+				t.Errorf("got %v, the messages %q and the version %d", err, r.stored(), r.version("key"))
+			}
+		})
+	}
+}
+
+func TestOnlyALeaseThatRanOutMarksARedelivery(t *testing.T) {
+	r := newRig(t)
+	r.put(0, "a")
+	expect := func(messages <-chan *message.Message, after, mark string) *message.Message {
+		t.Helper()
+		msg := backendtest.Receive(t, messages)
+		if msg.Metadata[wire.Redelivered] != mark {
+			t.Errorf("after %s it has %v", after, msg.Metadata)
+		}
+		return msg
+	}
+	ctx, cancel := context.WithCancel(t.Context())
+	messages := r.subscribe(ctx, 1, nil)
+	expect(messages, "the send", "").Nack()
+	expect(messages, "a nack", "")
+	cancel()
+	backendtest.Receive(t, messages)
+	expect(r.subscribe(t.Context(), 1, nil), "a cancel", "")
+	r.exec(`UPDATE asyncgen_messages SET due = 1`)
+	expect(r.subscribe(t.Context(), 1, nil), "the lease", "true")
+}
+
+func TestAStopStoresTheAcksOfWhatWasPrefetched(t *testing.T) {
+	r := newRig(t)
+	r.put(time.Hour, "late")
+	r.put(0, "a", "b", "c", "d", "e")
+	stop := make(chan struct{})
+	messages := r.subscribe(t.Context(), 2, stop)
+	a, b := backendtest.Receive(t, messages), backendtest.Receive(t, messages)
+	for limit, want := range map[int]driver.Depth{100: {Waiting: 3, Delayed: 1, Running: 2}, 2: {Waiting: 2, Cut: true}} {
+		if got, err := r.Driver().Depth(t.Context(), "t", limit); got != want || err != nil {
+			t.Errorf("up to %d, the depth is %+v, %v", limit, got, err)
+		}
+	}
+	close(stop)
+	a.Ack()
+	b.Ack()
+	// A claim may be made before the stop is seen.
+	for msg := range messages {
+		msg.Nack()
+	}
+	if got := r.stored(); got != "late c d e" {
+		t.Errorf("it left %q", got)
+	}
+}
+
+func TestDeadLettersArePagedAndRemovedOverSeveralClaims(t *testing.T) {
+	const each = 60
+	r := newRig(t)
+	var all, matching, others []string
+	for n := range each {
+		matching, others = append(matching, fmt.Sprint("a", n)), append(others, fmt.Sprint("b", n))
+		all = append(all, matching[n], others[n])
+	}
+	// One commit gives them the same due time, so that only their numbers order them.
+	r.put(0, all...)
+	dead, match := r.Driver().DeadLetters, driver.Match{Command: "a"}
+	var listed []string
+	for cursor, more := "", true; more && len(listed) <= each; {
+		page, err := dead.List(t.Context(), "t", match, cursor, 7)
+		r.Must(err)
+		for _, entry := range page.Entries {
+			listed, cursor = append(listed, entry.Message.UUID), entry.Cursor
+		}
+		more = len(page.Entries) == 7
+	}
+	if !slices.Equal(listed, matching) {
+		t.Errorf("listed %v", listed)
+	}
+
+	// The first of them dies again as soon as it is replayed.
+	removed, err := dead.Remove(t.Context(), "t", match, func(msg *message.Message) error {
+		if msg.UUID != "a0" {
+			return nil
+		}
+		return r.Commit(t.Context(), driver.Batch{Ack: msg.Context(), Put: puts(0, "again")})
+	})
+	if left := r.stored(); removed != each || err != nil || left != strings.Join(others, " ")+" again" {
+		t.Errorf("removed %d, %v, and left %s", removed, err, left)
+	}
+}
+
+func TestARefusedDeadLetterCanBeRemovedAtOnce(t *testing.T) {
+	r := newRig(t)
+	r.put(0, "a", "b", "c")
+	dead, refused := r.Driver().DeadLetters, errors.New("refused")
+	removed, err := dead.Remove(t.Context(), "t", driver.Match{}, func(msg *message.Message) error { return map[string]error{"b": refused}[msg.UUID] })
+	if removed != 2 || !errors.Is(err, refused) || r.stored() != "b" {
+		t.Errorf("removed %d, %v, and left %q", removed, err, r.stored())
+	}
+	if removed, err := dead.Remove(t.Context(), "t", driver.Match{ID: "b"}, nil); removed != 1 || err != nil {
+		t.Errorf("then removed %d, %v", removed, err)
+	}
+}
+
+func TestAwaitWaitsForAHigherVersion(t *testing.T) {
+	r := newRig(t)
+	r.Must(r.Commit(t.Context(), driver.Batch{Set: sets(1, "key")}))
+	brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	if record, err := r.Await(brief, "key", 1); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("with no change: %+v, %v", record, err)
+	}
+	got := make(chan driver.Record, 1)
+	go func() {
+		record, _ := r.Await(t.Context(), "key", 1)
+		got <- record
+	}()
+	r.Must(r.Commit(t.Context(), driver.Batch{Set: sets(2, "key")}))
+	if record := backendtest.Receive(t, got); record.Version != 2 {
+		t.Errorf("got %+v", record)
+	}
+}
