@@ -50,7 +50,7 @@ func TestRabbitMQ(t *testing.T) {
 			fleet.SurviveRestarts()
 		}},
 		{"FatalJob", func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveAFatalJob() }},
-		{"KilledReplay", func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveAKilledReplay() }},
+		{"KilledReplay", killedReplay},
 		{"Kills", kills},
 		{"Suite", func(r rig) { backendtest.Run(r.TB.(*testing.T), r.Open) }},
 		{"TLS", certs.test},

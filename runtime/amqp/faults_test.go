@@ -75,6 +75,9 @@ func kills(r rig) {
 	})
 }
 
+// A replay goes in batches of up to 400. A kill may find one published, and the acks of the one before not yet stored.
+func killedReplay(r rig) { backendtest.NewFleet(r.Rig, r.server.URL).SurviveAKilledReplay(2 * 400) }
+
 func restart(r rig) {
 	started := make(chan struct{})
 	record, tries := backendtest.Record(func(_ context.Context, n int) error {

@@ -52,7 +52,7 @@ func expectRefusal(t *testing.T, path, part string, opts ...sqlite.Option) {
 
 func TestSQLite(t *testing.T) {
 	// There is no server to kill.
-	backendtest.RunDatabase(t, fresh, open, func(busy func()) { busy() })
+	backendtest.RunDatabase(t, fresh, open, nil)
 }
 
 func TestWithTx(t *testing.T) {

@@ -53,12 +53,13 @@ func (r *Rig) PlantDead(count int) {
 }
 
 // SurviveAKilledReplay kills processes in the middle of replaying. Each dead letter must run in the end.
-func (f *Fleet) SurviveAKilledReplay() {
-	const letters = 3000
+// inHand is how many letters a process may have queued again and not yet removed, which then run twice.
+func (f *Fleet) SurviveAKilledReplay(inHand int) {
+	const letters, kills = 3000, 2
 	f.PlantDead(letters)
 	bus := f.Bus(async.Config{})
 	waiting := func() int { return f.Overview(bus).Queues[0].Waiting.N }
-	for range 2 {
+	for range kills {
 		before, replayer := waiting(), SpawnWorker(f, f.url, f.Queue, f.journal, replaying)
 		for waiting() == before && !replayer.Ended() {
 			time.Sleep(time.Millisecond)
@@ -66,6 +67,8 @@ func (f *Fleet) SurviveAKilledReplay() {
 		replayer.Kill()
 	}
 	f.Logf("%d of %d were replayed before the kills", waiting(), letters)
+	// The short lease was for the replayers. If the worker lost one, that would make a duplicate too.
+	f.url, _ = WithLease(f.url)
 	f.Workers = 256
 	f.Spawn()
 	f.Eventually("each has run", func() bool {
@@ -73,6 +76,11 @@ func (f *Fleet) SurviveAKilledReplay() {
 		f.Must(err)
 		return len(f.Runs()) == letters
 	})
+	duplicates := 0
+	for _, runs := range f.Runs() {
+		duplicates += runs - 1
+	}
+	ExpectDuplicates(f, duplicates, kills*inHand)
 }
 
 func oneDatabaseOpenedTwice(r *Rig) {

@@ -11,6 +11,12 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
+const (
+	loadCallers = 16
+	// JobsPerRound is how many jobs [Fleet.SurviveKills] sends from one kill to the next.
+	JobsPerRound = 1000
+)
+
 // load is callers that send numbered jobs, up to a limit that the test raises.
 type load struct {
 	limit, next atomic.Int64
@@ -26,7 +32,7 @@ type load struct {
 func (f *Fleet) startLoad() *load {
 	l := &load{outcomes: map[int]error{}}
 	jobs := f.Producer()
-	for range 16 {
+	for range loadCallers {
 		l.callers.Go(func() {
 			for !l.stopped.Load() {
 				if int64(l.count()) >= l.limit.Load() {
@@ -94,7 +100,7 @@ func (f *Fleet) settle(l *load) (duplicates int) {
 			refused++
 		}
 	}
-	f.Logf("accepted %d, accepted and never run %d, duplicates %d, ErrMayRun %d, refused %d", l.accepted, lost, duplicates, unknown, refused)
+	f.Logf("accepted %d, accepted and never run %d, ErrMayRun %d, refused %d", l.accepted, lost, unknown, refused)
 	if lost > 0 {
 		f.Errorf("%d accepted jobs never ran", lost)
 	}
@@ -103,26 +109,34 @@ func (f *Fleet) settle(l *load) (duplicates int) {
 
 // SurviveKills sends 10,000 jobs while it kills workers eight times with
 // SIGKILL, and twice calls crash. That must call busy, which returns with jobs
-// under way, and then kill the server and bring it back.
+// under way, and then kill the server and bring it back. It is nil
+// if there is no server. No job may be lost, and [DuplicateLimit] bounds the extra runs.
 func (f *Fleet) SurviveKills(crash func(busy func())) {
+	var workerKills, serverKills int
 	workers := []*testserver.Process{f.Spawn(), f.Spawn()}
 	l := f.startLoad()
 	for round := range 10 {
-		if round == 3 || round == 7 {
-			crash(func() { f.advance(l, 1000) })
+		busy := func() { f.advance(l, JobsPerRound) }
+		switch {
+		case round != 3 && round != 7:
+			busy()
+			workers[round%2].Kill()
+			workers[round%2] = f.Spawn()
+			workerKills++
+		case crash == nil:
+			busy()
+		default:
+			crash(busy)
+			serverKills++
 			// One that was just starting has found no server.
 			for i, worker := range workers {
 				if worker.Ended() {
 					workers[i] = f.Spawn()
 				}
 			}
-			continue
 		}
-		f.advance(l, 1000)
-		workers[round%2].Kill()
-		workers[round%2] = f.Spawn()
 	}
-	f.settle(l)
+	ExpectDuplicates(f, f.settle(l), DuplicateLimit(workerKills, serverKills, loadCallers)+serverKills*f.ForgottenAcks)
 }
 
 // Restarting is the crash of a single server.
@@ -143,9 +157,7 @@ func (f *Fleet) SurviveRestarts() {
 		f.Must(worker.Interrupt())
 	}
 	f.Spawn()
-	if duplicates := f.settle(l); duplicates > 0 {
-		f.Errorf("%d duplicates", duplicates)
-	}
+	ExpectDuplicates(f, f.settle(l), 0)
 }
 
 // SurviveAFatalJob sends a job that calls os.Exit among others, and restarts the worker as a supervisor would.

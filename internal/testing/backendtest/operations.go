@@ -213,7 +213,9 @@ func (f *Fleet) TickThroughRestarts() {
 		}
 		ticks[line>>16], redelivered = true, redelivered+runs-1
 	}
-	if f.Logf("%d ticks, %d restarts, %d run again after a kill", len(ticks), restarts, redelivered); len(ticks) < 2 {
+	if f.Logf("%d ticks, %d restarts", len(ticks), restarts); len(ticks) < 2 {
 		f.Error("the timer did not tick")
 	}
+	// Every other restart is a kill, and the timer has one tick under way at a time.
+	ExpectDuplicates(f, redelivered, (restarts+1)/2)
 }

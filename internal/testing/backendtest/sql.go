@@ -34,7 +34,7 @@ func RunDatabase(t *testing.T, fresh func(*testing.T) string, open func(context.
 			"FatalJob":         func(t *testing.T) { fleet(t, "1s ").SurviveAFatalJob() },
 			"GracefulRestarts": func(t *testing.T) { fleet(t, "").SurviveRestarts() },
 			"SlowJob":          func(t *testing.T) { fleet(t, "2s ").RunSlowJobOnce(5 * time.Second) },
-			"KilledReplay":     func(t *testing.T) { fleet(t, "2s ").SurviveAKilledReplay() },
+			"KilledReplay":     func(t *testing.T) { fleet(t, "2s ").SurviveAKilledReplay(0) }, // A replay is one commit.
 			"OpenedTwice":      func(t *testing.T) { oneDatabaseOpenedTwice(NewRig(t, At(fresh(t), open))) },
 			"Suite":            func(t *testing.T) { Run(t, At(fresh(t), open)) },
 			"Store":            func(t *testing.T) { RunStore(t, At(fresh(t), open), nil) },

@@ -129,7 +129,11 @@ func work(ctx context.Context, open func(context.Context, string) (async.Backend
 type Fleet struct {
 	*Rig
 	// Workers is the Config.Workers of each process.
-	Workers      int
+	Workers int
+	// ForgottenAcks is how many more jobs may run again after each kill of the server,
+	// if that hands out new jobs before it has stored the acks of the old.
+	ForgottenAcks int
+
 	url, journal string
 }
 

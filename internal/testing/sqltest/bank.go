@@ -26,6 +26,9 @@ type Transfer struct{ ID, From, To, Amount int }
 // Blocked reports whether the bank refuses the transfer.
 func (t Transfer) Blocked() bool { return t.ID%7 == 0 }
 
+// Retried reports whether the first try to withdraw fails.
+func (t Transfer) Retried() bool { return t.ID%5 == 0 }
+
 // ErrBlocked is the outcome of a blocked transfer.
 var ErrBlocked = errors.New("blocked")
 
@@ -44,7 +47,7 @@ func (b *Bank) Withdraw(ctx context.Context, t Transfer) error {
 	if err := errors.Join(b.move(ctx, t, t.From, -t.Amount), b.Commands.Deposit(ctx, t)); err != nil {
 		return err
 	}
-	if info, _ := async.InfoFrom(ctx); t.ID%5 == 0 && info.Attempt == 1 {
+	if info, _ := async.InfoFrom(ctx); t.Retried() && info.Attempt == 1 {
 		return async.RetryAfter(errors.New("try again"), 50*time.Millisecond)
 	}
 	if t.Blocked() {

@@ -96,6 +96,7 @@ func bank(t *testing.T, s site) {
 
 	workers := []*testserver.Process{s.spawn(r, journal), s.spawn(r, journal)}
 	var next atomic.Int64
+	serverKills := 0
 	for round := range rounds {
 		if round == 2 && s.broker != "" {
 			testserver.AwaitNewQueues()
@@ -115,6 +116,7 @@ func bank(t *testing.T, s site) {
 			server := s.servers[round/2%len(s.servers)]
 			server.Kill()
 			server.Start()
+			serverKills++
 		}
 		for i, worker := range workers {
 			if worker.Ended() {
@@ -130,7 +132,8 @@ func bank(t *testing.T, s site) {
 		transfers, err = p.db.Ints(ctx, `SELECT id, source, target, amount FROM transfers`)
 		return err == nil
 	})
-	want, committed, moves := make([][]int, accounts), map[string]bool{}, 0
+	// starts counts the methods that would start if nothing were killed.
+	want, committed, moves, starts := make([][]int, accounts), map[string]bool{}, 0, len(transfers)
 	for id := range want {
 		want[id] = []int{0}
 	}
@@ -140,6 +143,10 @@ func bank(t *testing.T, s site) {
 			want[transfer.From][0] -= transfer.Amount
 			want[transfer.To][0] += transfer.Amount
 			moves += 2
+			starts++
+		}
+		if transfer.Retried() {
+			starts++
 		}
 	}
 	r.Eventually("the money has moved", func() bool {
@@ -159,6 +166,8 @@ func bank(t *testing.T, s site) {
 		}
 	}
 	t.Logf("%d transfers committed, %d moves, %d methods started", len(transfers), moves, len(lines(journal)))
+	// A caller sends inside its transaction, and so repeats nothing.
+	backendtest.ExpectDuplicates(t, len(lines(journal))-starts, backendtest.DuplicateLimit(rounds, serverKills, 0))
 }
 
 func airline(t *testing.T, s site) {
@@ -223,4 +232,10 @@ func airline(t *testing.T, s site) {
 		}
 		return len(told) == customers
 	})
+	limit := backendtest.InHand
+	if s.broker != "" {
+		// The killed process may have given the broker as many callbacks that are still in the outbox.
+		limit *= 2
+	}
+	backendtest.ExpectDuplicates(t, len(lines(journal))-customers, limit)
 }
