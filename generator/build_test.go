@@ -13,6 +13,7 @@ import (
 )
 
 func TestOldOutputNeverMatters(t *testing.T) {
+	t.Parallel()
 	m := testmod.New(t)
 	m.Write("shop.go", sell("id string")+"var _ Shop = NewShopProducer(nil)\n")
 	must(t, generate(t, m, ".", generator.Options{}))
@@ -33,6 +34,7 @@ func TestOldOutputNeverMatters(t *testing.T) {
 }
 
 func TestOutputGoesWithTheLastMark(t *testing.T) {
+	t.Parallel()
 	m := testmod.New(t)
 	for _, dir := range []string{"unmarked", "deleted"} {
 		m.Write(dir+"/shop.go", sell(""))
@@ -52,6 +54,7 @@ func TestOutputGoesWithTheLastMark(t *testing.T) {
 }
 
 func TestWarnsOnlyIfNoPackageHasAMark(t *testing.T) {
+	t.Parallel()
 	m := testmod.New(t)
 	m.Write("main.go", "package main\n")
 	m.Write("shop/shop.go", sell("id string"))
@@ -68,6 +71,7 @@ func TestWarnsOnlyIfNoPackageHasAMark(t *testing.T) {
 }
 
 func TestWindowsFiles(t *testing.T) {
+	t.Parallel()
 	windows := func(s string) string { return "\uFEFF" + strings.ReplaceAll(s, "\n", "\r\n") }
 	source := strings.Replace(shop("attempts=3", "Sell(id string) error", ""), "\t//async", "\t// Sell sells.\n\t// Twice.\n\t//async", 1)
 	m := testmod.New(t)
@@ -126,6 +130,7 @@ func checkEmbedsBase(t *testing.T, m *testmod.Module) {
 }
 
 func TestWorkspace(t *testing.T) {
+	t.Parallel()
 	m := withBase(t)
 	m.Write("go.work", "go 1.26.0\n\nuse (\n\t.\n\t./base\n)\n")
 	must(t, generate(t, m, ".", generator.Options{Patterns: []string{".", "example.com/base"}}))
@@ -136,6 +141,7 @@ func TestWorkspace(t *testing.T) {
 }
 
 func TestVendor(t *testing.T) {
+	t.Parallel()
 	m := withBase(t)
 	m.Write("wiring.go", "package app\n\nimport _ \""+testmod.Path+"/runtime/async\"\n")
 	m.Go("mod", "edit", "-require=example.com/base@v0.0.0", "-replace=example.com/base=./base")
@@ -146,6 +152,7 @@ func TestVendor(t *testing.T) {
 }
 
 func TestBadPatterns(t *testing.T) {
+	t.Parallel()
 	m := testmod.New(t)
 	for pattern, want := range map[string]string{"./nowhere": "nowhere", "./...": "no Go package matches", "fmt": "not a package of the main module"} {
 		if err := generate(t, m, ".", generator.Options{Patterns: []string{pattern}}); err == nil || !strings.Contains(err.Error(), want) {

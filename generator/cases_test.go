@@ -54,6 +54,7 @@ func readTree(t testing.TB, dir string) map[string]string {
 // Each folder of testdata/cases has Go packages, and a .golden file for each file
 // that they generate. One called refuse-* has errors.golden, and generates nothing.
 func TestCases(t *testing.T) {
+	t.Parallel()
 	m := testmod.New(t)
 	m.Copy("testdata/harness", "harness")
 	official, err := jsonschema.NewCompiler().Compile(filepath.Join(testmod.Root(), "testdata/asyncapi/3.0.0.json"))

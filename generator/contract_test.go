@@ -25,6 +25,7 @@ func order(options, fields string) string {
 }
 
 func TestContract(t *testing.T) {
+	t.Parallel()
 	const passes = ""
 	base := sell("id string")
 	moved := shop("queue=heavy wasqueue=main", "Sell(id string) error", "")
@@ -110,6 +111,7 @@ func TestContract(t *testing.T) {
 }
 
 func TestAFormattedContractIsCurrent(t *testing.T) {
+	t.Parallel()
 	m := testmod.New(t)
 	m.Write("shop.go", strings.Replace(sell("id uint64, n int8"), "\t//async", "\t// Sell takes <n> & more.\n\t//async", 1))
 	must(t, generate(t, m, ".", generator.Options{}))
@@ -138,6 +140,7 @@ func TestAFormattedContractIsCurrent(t *testing.T) {
 }
 
 func TestUnreadableContract(t *testing.T) {
+	t.Parallel()
 	m := testmod.New(t)
 	m.Write("shop.go", sell(""))
 	must(t, generate(t, m, ".", generator.Options{}))

@@ -82,6 +82,7 @@ func (m move) isClean() {
 }
 
 func TestAMoveIsFollowed(t *testing.T) {
+	t.Parallel()
 	for name, tt := range map[string]struct {
 		// stays is the file that old keeps, and first is where the first run is.
 		stays, first string
@@ -123,6 +124,7 @@ func TestAMoveIsFollowed(t *testing.T) {
 }
 
 func TestTheNewPackageRunsFirst(t *testing.T) {
+	t.Parallel()
 	m := newMove(t, map[string]string{"old/till.go": keeper + generateLine})
 	m.remove("old/shop.go")
 	m.Write("new/shop.go", seller("store", "", "id string"))
@@ -136,6 +138,7 @@ func TestTheNewPackageRunsFirst(t *testing.T) {
 }
 
 func TestAMoveThatKeepsThePackageName(t *testing.T) {
+	t.Parallel()
 	m := newMove(t, nil)
 	m.remove("old/shop.go")
 	m.Write("new/shop.go", seller("shop", "", "id int"))
@@ -146,6 +149,7 @@ func TestAMoveThatKeepsThePackageName(t *testing.T) {
 }
 
 func TestAMoveThatTakesTheContractAlong(t *testing.T) {
+	t.Parallel()
 	for name, files := range map[string]map[string]string{"all of it": nil, "a command stays": {"old/till.go": keeper}} {
 		t.Run(name, func(t *testing.T) {
 			m := newMove(t, files)
@@ -161,6 +165,7 @@ func TestAMoveThatTakesTheContractAlong(t *testing.T) {
 }
 
 func TestAMoveInTwoSteps(t *testing.T) {
+	t.Parallel()
 	m := newMove(t, nil)
 	m.Write("new/shop.go", seller("store", "was=shop.Shop.Sell", "id int"))
 	m.refuses(idChanged, "new")
@@ -172,6 +177,7 @@ func TestAMoveInTwoSteps(t *testing.T) {
 }
 
 func TestATypeWithItsOwnJSONMovesAlong(t *testing.T) {
+	t.Parallel()
 	const id = "type ID struct{}\nfunc (ID) MarshalText() ([]byte, error)\nfunc (*ID) UnmarshalText([]byte) error\n"
 	m := newMove(t, map[string]string{"old/shop.go": seller("shop", "", "id ID") + id})
 	m.remove("old/shop.go")
@@ -183,6 +189,7 @@ func TestATypeWithItsOwnJSONMovesAlong(t *testing.T) {
 }
 
 func TestAcceptTakesOnlyWhatItNames(t *testing.T) {
+	t.Parallel()
 	t.Run("a changed type", func(t *testing.T) {
 		m := newMove(t, map[string]string{"old/till.go": keeper + generateLine})
 		m.remove("old/shop.go")
@@ -205,6 +212,7 @@ func TestAcceptTakesOnlyWhatItNames(t *testing.T) {
 }
 
 func TestASuccessorThatCannotBeGenerated(t *testing.T) {
+	t.Parallel()
 	m := newMove(t, map[string]string{"old/till.go": keeper + generateLine})
 	m.remove("old/shop.go")
 	m.Write("new/shop.go", seller("store", "was=shop.Shop.Sell", "id chan int"))
@@ -216,6 +224,7 @@ func TestASuccessorThatCannotBeGenerated(t *testing.T) {
 }
 
 func TestAnotherServicesNameIsNoSuccessor(t *testing.T) {
+	t.Parallel()
 	m := newMove(t, map[string]string{"twin/shop.go": seller("shop", "", "id int")})
 	m.Write("old/shop.go", "package shop\n")
 	m.refuses("may be another service's", "old")
@@ -226,6 +235,7 @@ func TestAnotherServicesNameIsNoSuccessor(t *testing.T) {
 }
 
 func TestWhatIsNoOrphan(t *testing.T) {
+	t.Parallel()
 	m := newMove(t, map[string]string{
 		"embeds/app.go": "package embeds\n\nimport \"app/old\"\n\ntype App interface{ shop.Shop }\n",
 		"tagged/pro.go": "//go:build pro\n\n" + seller("tagged", "", ""),
@@ -250,6 +260,7 @@ func TestWhatIsNoOrphan(t *testing.T) {
 }
 
 func TestAWasThatNoContractHasIsAWarning(t *testing.T) {
+	t.Parallel()
 	m := newMove(t, nil)
 	m.Write("new/shop.go", seller("store", "was=shop.Shop.Sel", "id int"))
 	plan, err := generator.Generate(t.Context(), generator.Options{Dir: m.Dir, Patterns: []string{"./new"}})

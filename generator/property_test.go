@@ -110,6 +110,7 @@ func (g *typeMaker) method(name string) (signature, impl string) {
 }
 
 func TestRandomSignaturesAreRefusedOrDeliveredUnchanged(t *testing.T) {
+	t.Parallel()
 	const methods = 250
 	g := &typeMaker{Rand: rand.New(rand.NewPCG(2026, 1))}
 	signatures, impls := make([]string, methods), make([]string, methods)
@@ -144,6 +145,7 @@ func TestRandomSignaturesAreRefusedOrDeliveredUnchanged(t *testing.T) {
 type impl struct{ *harness.Recorder }
 
 func TestCalls(t *testing.T) {
+	t.Parallel()
 	harness.Run(t, func(bus *async.Bus, r *harness.Recorder) (any, error) {
 		return NewServiceProducer(bus), RegisterService(bus, impl{r})
 	})

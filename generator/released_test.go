@@ -9,6 +9,7 @@ import (
 
 // testdata/released has what a release generated, and is never regenerated.
 func TestReleasedOutputStillRuns(t *testing.T) {
+	t.Parallel()
 	m := testmod.New(t)
 	m.Copy("testdata/harness", "harness")
 	m.Copy("testdata/released/v1", ".")

@@ -36,6 +36,7 @@ func expect(t *testing.T, m *testmod.Module, wantCode int, want string, args ...
 }
 
 func TestCommandLine(t *testing.T) {
+	t.Parallel()
 	m := testmod.New(t)
 	m.Write("mail.go", mail)
 	expect(t, m, 1, "+type MailerSendCommand", "tool", "asyncgen", "-check", "./...")
@@ -60,10 +61,12 @@ func TestCommandLine(t *testing.T) {
 }
 
 func TestVersion(t *testing.T) {
+	t.Parallel()
 	expect(t, testmod.New(t), 0, "asyncgen v0.0.0 => "+filepath.ToSlash(testmod.Root())+" (devel) go1.", "tool", "asyncgen", "-version")
 }
 
 func TestARunWithNoMarkSaysSo(t *testing.T) {
+	t.Parallel()
 	const warning = "is marked, so nothing was generated"
 	m := testmod.New(t)
 	m.Write("mail/mail.go", mail)
@@ -76,6 +79,7 @@ func TestARunWithNoMarkSaysSo(t *testing.T) {
 
 // go generate lists the packages' files first, and fails if it then finds one gone.
 func TestMovingAFileUnderGoGenerate(t *testing.T) {
+	t.Parallel()
 	m := testmod.New(t)
 	// Each old package keeps a go:generate line that comes before or after its generated code, or none.
 	stays := map[string]string{"after": "doc.go", "before": "api.go", "never": "notes.txt"}
@@ -108,6 +112,7 @@ func TestMovingAFileUnderGoGenerate(t *testing.T) {
 }
 
 func TestTheCompilerChecksEachCommand(t *testing.T) {
+	t.Parallel()
 	m := testmod.New(t)
 	m.Write("mail.go", mail)
 	m.Go("generate")

@@ -17,6 +17,7 @@ func TestMain(m *testing.M) {
 }
 
 func TestTheDemo(t *testing.T) {
+	t.Parallel()
 	r := backendtest.NewRig(t, nil)
 	out, err := os.Create(filepath.Join(t.TempDir(), "out"))
 	r.Must(err)
@@ -35,6 +36,7 @@ func TestTheDemo(t *testing.T) {
 }
 
 func TestSeparateProcesses(t *testing.T) {
+	t.Parallel()
 	for name, flags := range map[string]func(*testing.T) []string{
 		"PostgreSQL": func(t *testing.T) []string { return []string{"-backend", testserver.PostgreSQL(t).Database(t)} },
 		"RabbitMQ": func(t *testing.T) []string {

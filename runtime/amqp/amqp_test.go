@@ -37,12 +37,24 @@ func TestRabbitMQ(t *testing.T) {
 	t.Parallel()
 	certs := newCertificates(t)
 	server := testserver.RabbitMQ(t, certs.serverConfig()...)
-	for _, test := range []struct {
+	newRig := func(t *testing.T) rig { return rig{backendtest.NewRig(t, opener(server.URL)), server} }
+	type test struct {
 		name string
 		run  func(rig)
-	}{
+	}
+	// These stop the server or look at all of it, so each runs alone.
+	for _, test := range []test{
 		// Restarts come first, while the server has few queues to recover.
 		{"Restart", restart},
+		{"Kills", kills},
+		{"Frozen", frozen},
+		{"MemoryAlarm", memoryAlarm},
+		{"FrameMaxInURL", frameMaxInURL},
+		{"RepliesLeaveNoQueue", repliesLeaveNoQueue},
+	} {
+		t.Run(test.name, func(t *testing.T) { test.run(newRig(t)) })
+	}
+	for _, test := range []test{
 		{"GracefulRestarts", func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveRestarts() }},
 		{"GracefulRestartsWithManyAcks", func(r rig) {
 			fleet := backendtest.NewFleet(r.Rig, server.URL)
@@ -51,23 +63,21 @@ func TestRabbitMQ(t *testing.T) {
 		}},
 		{"FatalJob", func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveAFatalJob() }},
 		{"KilledReplay", killedReplay},
-		{"Kills", kills},
 		{"Suite", func(r rig) { backendtest.Run(r.TB.(*testing.T), r.Open) }},
 		{"TLS", certs.test},
 		{"ForeignHeaders", foreignHeaders},
-		{"FrameMaxInURL", frameMaxInURL},
 		{"DeletedQueues", deletedQueues},
 		{"OtherSettings", otherSettings},
 		{"ListingLosesNothing", listingLosesNothing},
 		{"ManyDeliveriesLoseNothing", manyDeliveriesLoseNothing},
-		{"RepliesLeaveNoQueue", repliesLeaveNoQueue},
 		{"PasswordsStayHidden", passwordsStayHidden},
 		{"SeveralNodes", severalNodes},
 		{"StockWatermill", stockWatermill},
-		{"Frozen", frozen},
-		{"MemoryAlarm", memoryAlarm},
 	} {
-		t.Run(test.name, func(t *testing.T) { test.run(rig{backendtest.NewRig(t, opener(server.URL)), server}) })
+		t.Run(test.name, func(t *testing.T) {
+			t.Parallel()
+			test.run(newRig(t))
+		})
 	}
 }
 

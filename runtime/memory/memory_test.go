@@ -23,9 +23,13 @@ func shared(t testing.TB, opts ...memory.Option) backendtest.Opener {
 	return func(testing.TB) async.Backend { return backend }
 }
 
-func TestSuite(t *testing.T) { backendtest.Run(t, shared(t)) }
+func TestSuite(t *testing.T) {
+	t.Parallel()
+	backendtest.Run(t, shared(t))
+}
 
 func TestAFullQueueMakesACallWait(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := backendtest.NewRig(t, shared(t, memory.WithCapacity(1)))
 		jobs := r.Producer()
@@ -58,6 +62,7 @@ func TestAFullQueueMakesACallWait(t *testing.T) {
 }
 
 func TestWorkersPassTheBound(t *testing.T) {
+	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
 		r := backendtest.NewRig(t, shared(t, memory.WithCapacity(1)))
 		jobs := r.Producer()
@@ -85,9 +90,13 @@ func BenchmarkBesideFailures(b *testing.B) {
 
 func BenchmarkLateness(b *testing.B) { backendtest.BenchmarkLateness(b, shared(b)) }
 
-func TestStore(t *testing.T) { backendtest.RunStore(t, shared(t), nil) }
+func TestStore(t *testing.T) {
+	t.Parallel()
+	backendtest.RunStore(t, shared(t), nil)
+}
 
 func TestStoreOfAPair(t *testing.T) {
+	t.Parallel()
 	queue := shared(t)(t)
 	backendtest.RunStore(t, func(testing.TB) async.Backend { return async.FromWatermill(queue, queue, async.Competing()) }, backendtest.StoreOf(shared(t)))
 }

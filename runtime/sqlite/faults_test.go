@@ -118,6 +118,7 @@ func (w watched) rig(t *testing.T) (*backendtest.Rig, *sqlite.Backend) {
 }
 
 func TestHealthSeesAFileThatTakesNoWrites(t *testing.T) {
+	t.Parallel()
 	for pragma, want := range map[string]string{"max_page_count = 1": "disk is full", "query_only = 1": "readonly"} {
 		var broken atomic.Bool
 		r, _ := watched{fresh(t), func(conn sqldriver.ExecerContext, _ string) {

@@ -51,11 +51,13 @@ func expectRefusal(t *testing.T, path, part string, opts ...sqlite.Option) {
 }
 
 func TestSQLite(t *testing.T) {
+	t.Parallel()
 	// There is no server to kill.
 	backendtest.RunDatabase(t, fresh, open, nil)
 }
 
 func TestWithTx(t *testing.T) {
+	t.Parallel()
 	path := fresh(t)
 	r := rig(t, path)
 	record, tries := backendtest.Record(nil)
@@ -85,6 +87,7 @@ func TestWithTx(t *testing.T) {
 }
 
 func TestADedupeKeyDoesNotOutlastAFailedInsert(t *testing.T) {
+	t.Parallel()
 	path := fresh(t)
 	r := rig(t, path)
 	jobs, keyed := r.Producer(), async.With(t.Context(), async.Dedupe("order"))
@@ -102,6 +105,7 @@ func TestADedupeKeyDoesNotOutlastAFailedInsert(t *testing.T) {
 }
 
 func TestAnOpenReadStallsNothing(t *testing.T) {
+	t.Parallel()
 	path := fresh(t)
 	r := rig(t, path)
 	record, tries := backendtest.Record(nil)
@@ -115,6 +119,7 @@ func TestAnOpenReadStallsNothing(t *testing.T) {
 }
 
 func TestACallEndsWhileAnotherWrites(t *testing.T) {
+	t.Parallel()
 	path := fresh(t)
 	r := rig(t, path)
 	jobs := r.Producer()
@@ -129,6 +134,7 @@ func TestACallEndsWhileAnotherWrites(t *testing.T) {
 }
 
 func TestDB(t *testing.T) {
+	t.Parallel()
 	r := rig(t, fresh(t))
 	db, elsewhere := r.Open(t).(*sqlite.Backend).DB(), rig(t, fresh(t)).Open(t).(*sqlite.Backend).DB()
 	if _, err := db.PrepareContext(t.Context(), "SELECT 1"); err == nil {
@@ -151,6 +157,7 @@ func TestDB(t *testing.T) {
 }
 
 func TestMigrations(t *testing.T) {
+	t.Parallel()
 	path := fresh(t)
 	var wg sync.WaitGroup
 	for range 8 {
@@ -178,6 +185,7 @@ func TestMigrations(t *testing.T) {
 }
 
 func TestBadPaths(t *testing.T) {
+	t.Parallel()
 	text := fresh(t)
 	if err := os.WriteFile(text, []byte(strings.Repeat("my notes\n", 100)), 0o600); err != nil {
 		t.Fatal(err)
@@ -193,6 +201,7 @@ func TestBadPaths(t *testing.T) {
 
 // The first release made such a file, and it may hold commands.
 func TestAFileNamedWithParametersStillOpens(t *testing.T) {
+	t.Parallel()
 	path := fresh(t)
 	r := rig(t, path)
 	backend := r.Open(t)
@@ -204,6 +213,7 @@ func TestAFileNamedWithParametersStillOpens(t *testing.T) {
 }
 
 func TestVersion1(t *testing.T) {
+	t.Parallel()
 	dump, err := os.ReadFile("testdata/version1.sql")
 	if err != nil {
 		t.Fatal(err)

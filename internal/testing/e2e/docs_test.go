@@ -55,6 +55,7 @@ func asFile(code string) string {
 }
 
 func TestTheGoInTheDocsCompiles(t *testing.T) {
+	t.Parallel()
 	m := testmod.New(t)
 	m.Copy("testdata/docs", ".")
 	for name, page := range pages(t) {
@@ -81,6 +82,7 @@ func TestTheGoInTheDocsCompiles(t *testing.T) {
 }
 
 func TestTheLinksInTheDocsLead(t *testing.T) {
+	t.Parallel()
 	texts := pages(t)
 	for name, page := range texts {
 		for _, link := range regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`).FindAllStringSubmatch(regexp.MustCompile("(?s)```.*?```").ReplaceAllString(page, ""), -1) {

@@ -9,6 +9,7 @@ import (
 )
 
 func TestImportRules(t *testing.T) {
+	t.Parallel()
 	const (
 		generatorSide = `asyncgen/(generator|templates|cmd)|x/tools|jennifer`
 		backends      = `runtime/(memory|amqp|sqlite|postgres|backends)|amqp091`

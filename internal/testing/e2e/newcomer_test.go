@@ -12,6 +12,7 @@ import (
 
 // Each way follows a block of commands in the README or the docs, in an empty module.
 func TestANewcomerCanInstallIt(t *testing.T) {
+	t.Parallel()
 	texts, root := pages(t), testmod.Root()
 	scripts := blocks(texts[filepath.Join(root, "README.md")]+texts[filepath.Join(root, "docs", "adopting.md")], "sh")
 	for name, telltale := range map[string]string{"Replace": "go mod edit -tool", "GitURL": "insteadOf", "Binary": "go install"} {

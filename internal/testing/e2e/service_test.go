@@ -59,6 +59,7 @@ func (a app) expectEachOnce(caller string, workers ...string) {
 }
 
 func TestOnRabbitMQ(t *testing.T) {
+	t.Parallel()
 	server := testserver.RabbitMQ(t)
 	a := newApp(t)
 	a.Go("build")
@@ -91,6 +92,7 @@ func TestOnRabbitMQ(t *testing.T) {
 }
 
 func TestInMemory(t *testing.T) {
+	t.Parallel()
 	a := newApp(t)
 	a.Replace("main.go", `amqp.Open(ctx, os.Getenv("URL"))`, "memory.New(), error(nil)")
 	a.Go("build")

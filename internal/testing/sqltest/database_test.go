@@ -17,7 +17,8 @@ import (
 )
 
 func TestDatabases(t *testing.T) {
-	onDatabases(t, func(t *testing.T, s site) {
+	t.Parallel()
+	onDatabases(t, func(t *testing.T, fresh func(testing.TB) site) {
 		for name, test := range map[string]func(*testing.T, site){
 			"InTx":                 inTx,
 			"ForeignTransactions":  foreignTransactions,
@@ -35,7 +36,10 @@ func TestDatabases(t *testing.T) {
 				backendtest.RunStore(t, func(testing.TB) async.Backend { return async.FromWatermill(queue, queue, async.Competing()) }, r.OpenStore)
 			},
 		} {
-			t.Run(name, func(t *testing.T) { test(t, s) })
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				test(t, fresh(t))
+			})
 		}
 	})
 }

@@ -33,12 +33,18 @@ func sqliteSite(t testing.TB) site {
 	return site{database: "sqlite:" + filepath.Join(t.TempDir(), "shop ?#%.db")}
 }
 
-// onDatabases runs a test on each database.
-func onDatabases(t *testing.T, test func(*testing.T, site)) {
-	t.Run("SQLite", func(t *testing.T) { test(t, sqliteSite(t)) })
+// onDatabases runs a test on each kind of database, in parallel. fresh returns an empty one, on the test's one server.
+func onDatabases(t *testing.T, test func(t *testing.T, fresh func(testing.TB) site)) {
+	t.Run("SQLite", func(t *testing.T) {
+		t.Parallel()
+		test(t, sqliteSite)
+	})
 	t.Run("PostgreSQL", func(t *testing.T) {
+		t.Parallel()
 		server := testserver.PostgreSQL(t)
-		test(t, site{database: server.Database(t), servers: []*testserver.Server{server.Server}})
+		test(t, func(t testing.TB) site {
+			return site{database: server.Database(t), servers: []*testserver.Server{server.Server}}
+		})
 	})
 }
 

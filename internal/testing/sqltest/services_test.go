@@ -54,12 +54,14 @@ func lines(journal string) []string {
 }
 
 func TestServices(t *testing.T) {
+	t.Parallel()
 	both := func(t *testing.T, s site) {
 		t.Run("Bank", func(t *testing.T) { bank(t, s) })
 		t.Run("Airline", func(t *testing.T) { airline(t, s) })
 	}
-	onDatabases(t, both)
+	onDatabases(t, func(t *testing.T, fresh func(testing.TB) site) { both(t, fresh(t)) })
 	t.Run("RabbitMQ", func(t *testing.T) {
+		t.Parallel()
 		s := brokerSite(t)
 		both(t, s)
 		t.Run("Store", func(t *testing.T) {

@@ -3,6 +3,7 @@
 //
 // Where a program is missing the test skips, and a line saying what to install
 // is added to the file that ASYNCGEN_SKIPS names. With ASYNCGEN_NO_SKIP set, it fails.
+// Under go test -short, each test that needs a server or another child process skips.
 package testserver
 
 import (
@@ -24,6 +25,9 @@ const startTimeout = 2 * time.Minute
 // name on PATH or a glob. install says how to get one.
 func Program(t testing.TB, install string, candidates ...string) string {
 	t.Helper()
+	if testing.Short() {
+		t.Skip("-short starts no server and no worker process")
+	}
 	for _, candidate := range candidates {
 		matches, _ := filepath.Glob(candidate)
 		slices.Reverse(matches)
