@@ -12,11 +12,30 @@ demo:
 # Tests start private servers from installed programs, and skip where one is missing.
 # TESTFLAGS goes to go test, as in TESTFLAGS=-race.
 test:
-	@skips=$$(mktemp) || exit 1; status=0; \
-	for module in $(MODULES); do \
-		(cd $$module && ASYNCGEN_SKIPS=$$skips go test -count=1 -timeout 30m $(TESTFLAGS) ./...) || status=1; \
-	done; \
+	@skips=$$(mktemp) || exit 1; \
+	ASYNCGEN_SKIPS=$$skips $(MAKE) --no-print-directory -k -j $(LANES); status=$$?; \
 	sort -u $$skips; rm -f $$skips; exit $$status
+
+# Tests with a server mostly wait, so the lanes run side by side, each with more tests at once than there are cores.
+# Those that mostly run the go command are nice: they fill the gaps, and make no server miss a heartbeat or a lease.
+LANES := lane-amqp lane-runtime lane-generator lane-examples lane-modules
+GOTEST = go test -count=1 -timeout 30m $(TESTFLAGS)
+COMPILING := ./generator/... ./cmd/...
+SLOWEST := ./internal/testing/sqltest ./runtime/postgres ./internal/testing/e2e
+.PHONY: $(LANES)
+
+lane-amqp:
+	@$(GOTEST) -parallel 6 ./runtime/amqp
+lane-runtime:
+	@$(GOTEST) -p 3 -parallel 6 $(SLOWEST) $(filter-out $(shell go list ./runtime/amqp $(COMPILING) $(SLOWEST)),$(shell go list -e ./...))
+lane-generator:
+	@nice -n 19 $(GOTEST) $(COMPILING)
+lane-examples:
+	@$(call test_modules,$(filter example/%,$(MODULES)))
+lane-modules:
+	@$(call test_modules,$(filter-out . example/%,$(MODULES)))
+
+test_modules = status=0; for module in $(1); do (cd $$module && $(GOTEST) -parallel 4 ./...) || status=1; done; exit $$status
 
 # The fault tests that need a cluster, and a minute of each fuzzer.
 test-long:

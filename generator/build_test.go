@@ -126,7 +126,7 @@ func checkEmbedsBase(t *testing.T, m *testmod.Module) {
 	if !strings.Contains(m.Read("async_gen.go"), `"base.Shop.Sell"`) {
 		t.Errorf("the mark of the other module was missed:\n%s", m.Read("async_gen.go"))
 	}
-	m.Go("build", ".")
+	m.Cached("build", ".")
 }
 
 func TestWorkspace(t *testing.T) {

@@ -91,8 +91,8 @@ func TestCases(t *testing.T) {
 		})
 	}
 	if len(accepted) > 0 {
-		m.Go(append([]string{"vet"}, accepted...)...)
-		t.Log(m.Go(append([]string{"test", "-vet=off"}, accepted...)...))
+		m.Cached("vet", accepted...)
+		t.Log(m.Cached("test", accepted...))
 	}
 }
 

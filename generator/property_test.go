@@ -151,5 +151,5 @@ func TestCalls(t *testing.T) {
 	})
 }
 `+strings.Join(impls, "\n"))
-	m.Go("test", "-vet=off", "./random")
+	m.Cached("test", "./random")
 }

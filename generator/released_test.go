@@ -13,8 +13,8 @@ func TestReleasedOutputStillRuns(t *testing.T) {
 	m := testmod.New(t)
 	m.Copy("testdata/harness", "harness")
 	m.Copy("testdata/released/v1", ".")
-	m.Go("vet", "./...")
-	m.Go("test", "-vet=off", "./...")
+	m.Cached("vet", "./...")
+	m.Cached("test", "./...")
 	// Its contracts are still read, and accept the same code.
 	_, err := generator.Generate(t.Context(), generator.Options{Dir: m.Dir, Patterns: []string{"./..."}})
 	must(t, err)

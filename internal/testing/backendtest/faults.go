@@ -3,81 +3,26 @@ package backendtest
 import (
 	"errors"
 	"math"
-	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
-const (
-	loadCallers = 16
-	// JobsPerRound is how many jobs [Fleet.SurviveKills] sends from one kill to the next.
-	JobsPerRound = 1000
-)
-
-// load is callers that send numbered jobs, up to a limit that the test raises.
-type load struct {
-	limit, next atomic.Int64
-	stopped     atomic.Bool
-	callers     sync.WaitGroup
-
-	mu sync.Mutex
-	// outcomes has each call's error.
-	outcomes map[int]error
-	accepted int
-}
-
-func (f *Fleet) startLoad() *load {
-	l := &load{outcomes: map[int]error{}}
-	jobs := f.Producer()
-	for range loadCallers {
-		l.callers.Go(func() {
-			for !l.stopped.Load() {
-				if int64(l.count()) >= l.limit.Load() {
-					time.Sleep(time.Millisecond)
-					continue
-				}
-				n := int(l.next.Add(1))
-				err := jobs.Do(f.Context(), n)
-				l.mu.Lock()
-				if l.outcomes[n] = err; err == nil {
-					l.accepted++
-				}
-				l.mu.Unlock()
-				if err != nil {
-					time.Sleep(50 * time.Millisecond)
-				}
-			}
-		})
-	}
-	f.Cleanup(l.stop)
-	return l
-}
-
-func (l *load) count() int {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.accepted
-}
-
-func (l *load) stop() {
-	l.stopped.Store(true)
-	l.callers.Wait()
-}
+// JobsPerRound is how many jobs [Fleet.SurviveKills] sends from one kill to the next.
+const JobsPerRound = 1000
 
 // advance lets step more jobs be sent, and returns while that is under way and workers are busy.
 func (f *Fleet) advance(l *load, step int) {
 	f.Helper()
-	target, ran := int(l.limit.Add(int64(step))), len(f.Runs())
+	target, ran := l.raise(step), len(f.Runs())
 	f.Eventually("jobs are accepted and run", func() bool { return l.count() >= target-step/2 && len(f.Runs()) > ran })
 }
 
 // settle waits until each accepted job has run, and returns the number of extra runs.
 func (f *Fleet) settle(l *load) (duplicates int) {
 	f.Helper()
-	f.Eventually("all jobs are accepted", func() bool { return int64(l.count()) >= l.limit.Load() })
+	f.Eventually("all jobs are accepted", func() bool { return l.count() >= l.limit })
 	l.stop()
 	lost, unknown, refused := math.MaxInt, 0, 0
 	var runs map[int]int

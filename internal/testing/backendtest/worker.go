@@ -135,11 +135,14 @@ type Fleet struct {
 	ForgottenAcks int
 
 	url, journal string
+	// runs is what the first read bytes of the journal say.
+	runs map[int]int
+	read int
 }
 
 // NewFleet returns a fleet with no processes yet, which will connect to url.
 func NewFleet(r *Rig, url string) *Fleet {
-	f := &Fleet{Rig: r, url: url, journal: filepath.Join(r.TempDir(), "journal")}
+	f := &Fleet{Rig: r, url: url, journal: filepath.Join(r.TempDir(), "journal"), runs: map[int]int{}}
 	r.Must(os.WriteFile(f.journal, nil, 0o600))
 	return f
 }
@@ -171,17 +174,17 @@ func SpawnWorker(t testing.TB, args ...string) *testserver.Process {
 	return testserver.Spawn(t, cmd)
 }
 
-// Runs returns how often each job has run.
+// Runs returns how often each job has run. Tests poll it, so it parses only new lines, and updates the map that it last returned.
 func (f *Fleet) Runs() map[int]int {
 	data, err := os.ReadFile(f.journal)
 	f.Must(err)
-	runs := map[int]int{}
-	for line := range strings.Lines(string(data)) {
+	for line := range strings.Lines(string(data[f.read:])) {
 		if digits, whole := strings.CutSuffix(line, "\n"); whole {
 			n, err := strconv.Atoi(digits)
 			f.Must(err)
-			runs[n]++
+			f.runs[n]++
+			f.read += len(line)
 		}
 	}
-	return runs
+	return f.runs
 }

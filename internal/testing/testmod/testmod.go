@@ -110,6 +110,17 @@ func (m *Module) Go(args ...string) string {
 	return out
 }
 
+// Cached is like [Module.Go], for go build, vet and test. It keeps the temporary folder's name out of
+// the build, so that the same code is not compiled again on each run. Tests are always run.
+func (m *Module) Cached(command string, args ...string) string {
+	m.t.Helper()
+	flags := []string{command, "-trimpath"}
+	if command == "test" {
+		flags = append(flags, "-count=1", "-vet=off")
+	}
+	return m.Go(append(flags, args...)...)
+}
+
 func (m *Module) must(err error) {
 	m.t.Helper()
 	if err != nil {

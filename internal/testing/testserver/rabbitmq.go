@@ -12,6 +12,10 @@ import (
 	"github.com/rabbitmq/amqp091-go"
 )
 
+// Erlang's busy waiting would starve the tests on a small machine. On a loaded one,
+// it also gives up its turn so often that rabbitmqctl takes many seconds.
+const noBusyWait = "+sbwt none +sbwtdcpu none +sbwtdio none"
+
 // Rabbit is a RabbitMQ node.
 type Rabbit struct {
 	*Server
@@ -59,8 +63,7 @@ func RabbitCluster(t testing.TB, size int, config ...string) []*Rabbit {
 			"RABBITMQ_MNESIA_BASE="+in("data"), "RABBITMQ_LOG_BASE="+in("log"), "RABBITMQ_PID_FILE="+in("pid"),
 			"RABBITMQ_ENABLED_PLUGINS_FILE="+in("plugins"), "RABBITMQ_CONFIG_FILE="+in("rabbitmq.conf"),
 			"RABBITMQ_CONF_ENV_FILE="+in("none"), "RABBITMQ_ADVANCED_CONFIG_FILE="+in("none.config"),
-			// Erlang's busy waiting would starve the tests on a small machine.
-			"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS=+sbwt none +sbwtdcpu none +sbwtdio none",
+			"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS="+noBusyWait, "RABBITMQ_CTL_ERL_ARGS=+S 1 "+noBusyWait,
 		)
 		lines := append([]string{"listeners.tcp.1 = " + r.Address, "distribution.listener.interface = 127.0.0.1"}, config...)
 		if size > 1 {
