@@ -2,7 +2,7 @@
 MODULES := . example/redis example/nats example/prometheus internal/testing/browsertest internal/testing/sqlitetest bench
 PUBLIC := generator $(filter-out runtime/internal,$(wildcard runtime/*))
 
-.PHONY: demo test test-long bench bench-soak bench-checks generate check api
+.PHONY: demo test test-quick test-long bench bench-soak bench-checks generate check api
 
 # Generate and run the example.
 demo:
@@ -19,7 +19,9 @@ test:
 # Tests with a server mostly wait, so the lanes run side by side, each with more tests at once than there are cores.
 # Those that mostly run the go command are nice: they fill the gaps, and make no server miss a heartbeat or a lease.
 LANES := lane-amqp lane-runtime lane-generator lane-examples lane-modules
-GOTEST = go test -count=1 -timeout 30m $(TESTFLAGS)
+GOTEST = go test -count=1 -timeout 30m $(TESTFLAGS) $(if $(filter -race,$(TESTFLAGS)),$(TRANSLATED_C:%=-gcflags=%=-race=false))
+# The race detector would triple the cost of these, which are SQLite's own code. It still sees the drivers and all of ours.
+TRANSLATED_C := modernc.org/sqlite/lib modernc.org/libc/... github.com/ncruces/go-sqlite3-wasm/...
 COMPILING := ./generator/... ./cmd/...
 SLOWEST := ./internal/testing/sqltest ./runtime/postgres ./internal/testing/e2e
 .PHONY: $(LANES)
@@ -36,6 +38,10 @@ lane-modules:
 	@$(call test_modules,$(filter-out . example/%,$(MODULES)))
 
 test_modules = status=0; for module in $(1); do (cd $$module && $(GOTEST) -parallel 4 ./...) || status=1; done; exit $$status
+
+# The root module, without what needs a server, a worker process or a compiler. Those that wait longest start first.
+test-quick:
+	go test -count=1 -short -p 8 -parallel 16 $(TESTFLAGS) $(SLOWEST) ./runtime/sqlite ./runtime/memory ./...
 
 # The fault tests that need a cluster, and a minute of each fuzzer.
 test-long:

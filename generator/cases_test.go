@@ -53,9 +53,10 @@ func readTree(t testing.TB, dir string) map[string]string {
 
 // Each folder of testdata/cases has Go packages, and a .golden file for each file
 // that they generate. One called refuse-* has errors.golden, and generates nothing.
+// With -short, the output is only compared and validated, and not compiled or run.
 func TestCases(t *testing.T) {
 	t.Parallel()
-	m := testmod.New(t)
+	m := testmod.Quick(t)
 	m.Copy("testdata/harness", "harness")
 	official, err := jsonschema.NewCompiler().Compile(filepath.Join(testmod.Root(), "testdata/asyncapi/3.0.0.json"))
 	must(t, err)
@@ -76,7 +77,7 @@ func TestCases(t *testing.T) {
 			maps.DeleteFunc(got, func(file, content string) bool { return before[file] == content })
 			if err != nil {
 				got["errors"] = filepath.ToSlash(err.Error()) + "\n"
-			} else {
+			} else if !testing.Short() {
 				accepted = append(accepted, "./"+name+"/...")
 				checkRepeatable(t, filepath.Join(m.Dir, name))
 			}

@@ -15,7 +15,7 @@ func TestImportRules(t *testing.T) {
 		backends      = `runtime/(memory|amqp|sqlite|postgres|backends)|amqp091`
 		heavy         = `database/sql$|pgx|modernc|opentelemetry|prometheus|protobuf|^testing$`
 	)
-	m := testmod.New(t)
+	m := testmod.Quick(t)
 	for packages, forbidden := range map[string]string{
 		"generator/... templates cmd/asyncgen": `asyncgen/runtime|watermill`,
 		"runtime/...":                          generatorSide,

@@ -1,4 +1,5 @@
 // Package testmod makes Go modules outside the checkout, which use it as a user's would.
+// The go command takes long in them, so under go test -short a test that makes one skips, unless it uses [Quick].
 package testmod
 
 import (
@@ -31,7 +32,14 @@ type Module struct {
 // requirements, so that it needs no network.
 func New(t testing.TB) *Module {
 	t.Helper()
-	m, checkout := Empty(t), Checkout(t)
+	skipIfShort(t)
+	return Quick(t)
+}
+
+// Quick is like [New], for a test that is worth its time under go test -short.
+func Quick(t testing.TB) *Module {
+	t.Helper()
+	m, checkout := &Module{Dir: t.TempDir(), t: t}, Checkout(t)
 	m.Write("go.mod", strings.Replace(checkout.Read("go.mod"), "module "+Path, "module app", 1)+
 		"\nrequire "+Path+" v0.0.0\n\nreplace "+Path+` => "`+filepath.ToSlash(Root())+"\"\n")
 	m.Write("go.sum", checkout.Read("go.sum"))
@@ -39,7 +47,18 @@ func New(t testing.TB) *Module {
 }
 
 // Empty returns a folder with nothing in it yet.
-func Empty(t testing.TB) *Module { return &Module{Dir: t.TempDir(), t: t} }
+func Empty(t testing.TB) *Module {
+	t.Helper()
+	skipIfShort(t)
+	return &Module{Dir: t.TempDir(), t: t}
+}
+
+func skipIfShort(t testing.TB) {
+	t.Helper()
+	if testing.Short() {
+		t.Skip("-short leaves out most tests that run the go command")
+	}
+}
 
 // Checkout returns this module itself, to read from.
 func Checkout(t testing.TB) *Module { return &Module{Dir: Root(), t: t} }
