@@ -13,28 +13,28 @@ demo:
 # TESTFLAGS goes to go test, as in TESTFLAGS=-race.
 test:
 	@skips=$$(mktemp) || exit 1; \
-	ASYNCGEN_SKIPS=$$skips $(MAKE) --no-print-directory -k -j $(LANES); status=$$?; \
+	ASYNCGEN_SKIPS=$$skips $(MAKE) --no-print-directory -k -j $(GROUPS); status=$$?; \
 	sort -u $$skips; rm -f $$skips; exit $$status
 
-# Tests with a server mostly wait, so the lanes run side by side, each with more tests at once than there are cores.
+# Tests with a server mostly wait, so these groups run side by side, each with more tests at once than there are cores.
 # Those that mostly run the go command are nice: they fill the gaps, and make no server miss a heartbeat or a lease.
-LANES := lane-amqp lane-runtime lane-generator lane-examples lane-modules
+GROUPS := test-amqp test-runtime test-generator test-examples test-modules
 GOTEST = go test -count=1 -timeout 30m $(TESTFLAGS) $(if $(filter -race,$(TESTFLAGS)),$(TRANSLATED_C:%=-gcflags=%=-race=false))
 # The race detector would triple the cost of these, which are SQLite's own code. It still sees the drivers and all of ours.
 TRANSLATED_C := modernc.org/sqlite/lib modernc.org/libc/... github.com/ncruces/go-sqlite3-wasm/...
 COMPILING := ./generator/... ./cmd/...
 SLOWEST := ./internal/testing/sqltest ./runtime/postgres ./internal/testing/e2e
-.PHONY: $(LANES)
+.PHONY: $(GROUPS)
 
-lane-amqp:
+test-amqp:
 	@$(GOTEST) -parallel 6 ./runtime/amqp
-lane-runtime:
+test-runtime:
 	@$(GOTEST) -p 3 -parallel 6 $(SLOWEST) $(filter-out $(shell go list ./runtime/amqp $(COMPILING) $(SLOWEST)),$(shell go list -e ./...))
-lane-generator:
+test-generator:
 	@nice -n 19 $(GOTEST) $(COMPILING)
-lane-examples:
+test-examples:
 	@$(call test_modules,$(filter example/%,$(MODULES)))
-lane-modules:
+test-modules:
 	@$(call test_modules,$(filter-out . example/%,$(MODULES)))
 
 test_modules = status=0; for module in $(1); do (cd $$module && $(GOTEST) -parallel 4 ./...) || status=1; done; exit $$status

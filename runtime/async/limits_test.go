@@ -102,6 +102,63 @@ func TestNestedCallsShareTheirQueuesLimitsWithItsDeliveries(t *testing.T) {
 	}
 }
 
+func TestANestedCallPassesTheBacklogOfASlowRate(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		var bus *async.Bus
+		errs := make(chan error, 1)
+		bus = r.Worker(async.Config{Queues: map[string]async.QueueConfig{"heavy": {Rate: 0.2}}}, func(ctx context.Context, n int) error {
+			if n > 0 {
+				errs <- callHeavy(ctx, bus, 0)
+			}
+			return nil
+		})
+		for range 200 {
+			r.Must(r.Producer().Heavy(r.Context(), 0))
+		}
+		synctest.Wait()
+		r.Must(r.Producer().Do(r.Context(), 1))
+		r.Must(<-errs)
+	})
+}
+
+// unmoved and moved are one command, before and after it changed its queue.
+type (
+	unmoved struct{}
+	moved   struct{}
+)
+
+func (unmoved) AsyncSpec() async.Spec[struct{}] { return async.Spec[struct{}]{Name: "pay"} }
+func (moved) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{Name: "pay", Queue: "new", WasQueues: []string{"main"}}
+}
+
+func startTold[C async.Command[struct{}]](r *rig, told *atomic.Int32) *async.Bus {
+	bus := r.Bus(async.Config{Workers: 4})
+	r.Must(errors.Join(async.Register(bus, told, async.Handle(func(context.Context, C) error { return nil })),
+		async.OnOutcome(bus, func(context.Context, C, async.Status[struct{}]) error {
+			time.Sleep(time.Second)
+			told.Add(1)
+			return nil
+		}), bus.Start(r.Context())))
+	return bus
+}
+
+func TestCallbacksThatWaitOutlastAChangeOfQueue(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		var told atomic.Int32
+		before := startTold[unmoved](r, &told)
+		for range 200 {
+			r.Must(async.Send(r.Context(), before, unmoved{}))
+		}
+		time.Sleep(2500 * time.Millisecond)
+		r.Must(before.Close())
+		startTold[moved](r, &told)
+		if time.Sleep(time.Hour); told.Load() != 200 {
+			r.Errorf("%d callbacks", told.Load())
+		}
+	})
+}
+
 // Each command calls both queues, at once and to a depth of three, while each queue has one worker and a backlog.
 func TestNestedCallsCannotDeadlock(t *testing.T) {
 	for _, opts := range [][]async.Option{nil, {async.Dedupe("shared")}} {

@@ -105,7 +105,7 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 		Queue: cfg.Queue, Transport: t, Control: s.control, Timers: s.timers, Outcomes: s.outcomes, Routes: s.routes,
 		Meter: m, Log: cfg.Logger, Stopped: s.stopped, Workers: s.workers,
 	}
-	if err := t.Start(transport.RelayHooks{Begin: m.Begin, Log: s.logRelay, TooLarge: s.deadOnTheWay}); err != nil {
+	if err := t.Start(transport.RelayHooks{Begin: m.Begin, Log: s.logRelay, TooLarge: s.deadLetterFromOutbox}); err != nil {
 		s.beginClose(ErrClosed)
 		s.endLife(ErrClosed)
 		s.control.Wait()
@@ -158,9 +158,9 @@ func (s *service) logRelay(level slog.Level, text, why, topic string, msg *messa
 	command.LogLine{Level: level, Text: text, Error: why, More: more}.Write(context.Background(), s.cfg.Logger, topic, msg)
 }
 
-// deadOnTheWay gives up a command of this service that its broker can never take.
+// deadLetterFromOutbox gives up a command of this service that its broker can never take.
 // Another service's stays in the outbox, since nobody would look for its dead letter here.
-func (s *service) deadOnTheWay(e driver.Envelope, why string) (b driver.Batch, ok bool) {
+func (s *service) deadLetterFromOutbox(e driver.Envelope, why string) (b driver.Batch, ok bool) {
 	if !slices.Contains(s.topics(s.control.State()), wire.WorkTopic(e.Topic)) {
 		return b, false
 	}

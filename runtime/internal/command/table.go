@@ -80,10 +80,11 @@ func (t *Table) Queues() (current, left []string) {
 	return current, slices.DeleteFunc(left, func(name string) bool { return slices.Contains(current, name) })
 }
 
-// HasCallbacks reports whether a command of the queue has a callback.
+// HasCallbacks reports whether a command that is sent to the queue, or once was, has a callback.
 func (t *Table) HasCallbacks(queue string) bool {
-	for _, route := range t.read().callbacks {
-		if route.QueueName() == queue {
+	routes := t.read()
+	for of := range routes.callbacks {
+		if route := routes.byName[of]; route != nil && route.uses(queue) {
 			return true
 		}
 	}
@@ -93,9 +94,13 @@ func (t *Table) HasCallbacks(queue string) bool {
 // HasTx reports whether a command that is sent to the queue, or once was, is marked tx.
 func (t *Table) HasTx(queue string) bool {
 	for route := range t.All() {
-		if route.Tx && (route.QueueName() == queue || slices.Contains(route.WasQueues, queue)) {
+		if route.Tx && route.uses(queue) {
 			return true
 		}
 	}
 	return false
+}
+
+func (r *Route) uses(queue string) bool {
+	return r.QueueName() == queue || slices.Contains(r.WasQueues, queue)
 }

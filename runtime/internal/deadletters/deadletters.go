@@ -182,7 +182,7 @@ func (l Letters) remove(ctx context.Context, m driver.Match, instead func(topic 
 			if p.InStore {
 				b.Ack = dead.Context()
 			}
-			ctx, cancel := context.WithTimeout(driver.Urgent(ctx), l.CommitTimeout)
+			ctx, cancel := context.WithTimeout(driver.Unbounded(ctx), l.CommitTimeout)
 			defer cancel()
 			if err := l.Commit(ctx, b); !driver.IsOvertaken(err) {
 				return err

@@ -18,6 +18,9 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
+// minDeletedKeep allows for a sender whose keys last longer than those of the process that deletes.
+const minDeletedKeep = 30 * 24 * time.Hour
+
 // ErrKeyReused matches the error of a call whose key belongs to a different call.
 var ErrKeyReused = errors.New("the dedupe key is in use")
 
@@ -74,15 +77,33 @@ func (k *Keys) holder(ctx context.Context, queue, key string) (h Holder, free bo
 	if err := json.Unmarshal(r.Value, &h.Dedupe); err != nil {
 		return h, false, err
 	}
-	deleted, err := k.Get(ctx, wire.DeletedKey(queue, h.ID))
-	return h, deleted.Version > 0, err
+	free, err = k.isDeleted(ctx, queue, h.ID)
+	return h, free, err
+}
+
+// isDeleted reports a command whose dead letter was deleted, and of which no other delivery is known to have lived on.
+func (k *Keys) isDeleted(ctx context.Context, queue, id string) (bool, error) {
+	if deleted, err := k.Get(ctx, wire.DeletedKey(queue, id)); err != nil || deleted.Version == 0 {
+		return false, err
+	}
+	if done, err := k.Get(ctx, wire.DoneKey(queue, id)); err != nil || done.Version > 0 {
+		return false, err
+	}
+	r, err := k.Get(ctx, wire.OutcomeKey(queue, id))
+	if err != nil || len(r.Value) == 0 {
+		return err == nil, err
+	}
+	var o wire.Outcome
+	err = json.Unmarshal(r.Value, &o)
+	return o.State == wire.Dead, err
 }
 
 // Free returns the record that frees any key of a dead letter which is being deleted. It
 // goes by the tracking number, since the message does not say whether it had a key, or which.
 func (k *Keys) Free(queue string, dead *message.Message) (r driver.Record, needed bool) {
-	// Only our own producers use keys, and they always say when they sent.
-	return driver.Record{Key: wire.DeletedKey(queue, dead.UUID), Version: 1, Keep: k.Retention}, dead.Metadata[wire.Sent] != ""
+	// Only our own producers use keys, and they always say when they sent. A malformed message may be anyone's, whatever its ID says.
+	needed = dead.Metadata[wire.Sent] != "" && wire.ReadDeath(dead.Metadata).Reason != wire.Malformed
+	return driver.Record{Key: wire.DeletedKey(queue, dead.UUID), Version: 1, Keep: max(k.Retention, minDeletedKeep)}, needed
 }
 
 // repeats reports why first cannot stand in for h.

@@ -104,13 +104,13 @@ func TooLarge(err error) error { return tooLargeError{err} }
 // IsTooLarge reports whether err was marked by [TooLarge].
 func IsTooLarge(err error) bool { return errors.As(err, &tooLargeError{}) }
 
-type urgentKey struct{}
+type unboundedKey struct{}
 
-// Urgent marks the context of a worker. What it publishes passes a full
+// Unbounded marks the context of a worker. What it publishes passes a full
 // queue's bound, since only workers can make room.
-func Urgent(ctx context.Context) context.Context {
-	return context.WithValue(ctx, urgentKey{}, true)
+func Unbounded(ctx context.Context) context.Context {
+	return context.WithValue(ctx, unboundedKey{}, true)
 }
 
-// IsUrgent reports whether ctx was marked by [Urgent].
-func IsUrgent(ctx context.Context) bool { return ctx.Value(urgentKey{}) != nil }
+// IsUnbounded reports whether ctx was marked by [Unbounded].
+func IsUnbounded(ctx context.Context) bool { return ctx.Value(unboundedKey{}) != nil }

@@ -58,8 +58,8 @@ type Envelope struct {
 	Message *message.Message
 	// Wait keeps the message from subscribers, by the store's clock. The transport derives it from wire.Due.
 	Wait time.Duration
-	// First asks the transport to have it go before the topic's backlog. No store looks at it.
-	First bool
+	// Callback lets the transport put it on the topic's callback topic, ahead of the backlog. No store looks at it.
+	Callback bool
 	// DedupeKey is for asynctest. No store keeps it.
 	DedupeKey string
 }

@@ -91,7 +91,7 @@ func (q *Queue) awaitRoom(ctx context.Context, t *topic, due time.Time) error {
 	if !due.IsZero() && due.After(q.now()) {
 		room, length = t.laterRoom, func() int { return len(t.delayed) }
 	}
-	if length() >= q.capacity && !driver.IsUrgent(ctx) {
+	if length() >= q.capacity && !driver.IsUnbounded(ctx) {
 		defer context.AfterFunc(ctx, t.wakeAll)()
 		for length() >= q.capacity && q.life.Err() == nil {
 			if ctx.Err() != nil {

@@ -20,7 +20,7 @@ func TestEachMessageComesAtItsTimeAndTiesInTheirOrder(t *testing.T) {
 		for n := range count {
 			id := fmt.Sprintf("%03d", n)
 			delays[id] = time.Duration(random.IntN(20)) * time.Minute
-			r.must(r.q.Publish("t", delayed(driver.Urgent(r.Context()), id, delays[id])))
+			r.must(r.q.Publish("t", delayed(driver.Unbounded(r.Context()), id, delays[id])))
 		}
 		messages, last := r.subscribe(r.Context(), 1, nil), ""
 		for range count {

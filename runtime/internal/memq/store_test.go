@@ -146,3 +146,13 @@ func TestExpiredRecordsDoNotPileUp(t *testing.T) {
 		}
 	})
 }
+
+func TestAnAckInATransactionIsRefused(t *testing.T) {
+	withQueue(t, func(r rig) {
+		ctx, tx := r.begin()
+		err := r.q.Store().Commit(ctx, driver.Batch{Ack: r.Context(), Set: []driver.Record{{Key: "key", Version: 1, Keep: time.Hour}}})
+		if r.must(tx.Commit(ctx)); !errors.Is(err, driver.ErrAckInTx) || r.version(r.Context(), "key") != 0 {
+			r.Errorf("got %v, and the version %d", err, r.version(r.Context(), "key"))
+		}
+	})
+}

@@ -93,7 +93,7 @@ func Update[T Shared](ctx context.Context, s Store, key string, change func(*Ver
 }
 
 func (s Store) commit(ctx context.Context, r driver.Record, put []driver.Envelope) error {
-	ctx, cancel := driver.WithDefaultTimeout(driver.Urgent(ctx), s.Timeout)
+	ctx, cancel := driver.WithDefaultTimeout(driver.Unbounded(ctx), s.Timeout)
 	defer cancel()
 	return s.Commit(ctx, driver.Batch{Set: []driver.Record{r}, Put: put})
 }

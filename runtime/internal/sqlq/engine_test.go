@@ -140,6 +140,18 @@ func TestASettlementNeedsItsLeaseAndItsRecords(t *testing.T) {
 	}
 }
 
+func TestAnAckInATransactionIsRefused(t *testing.T) {
+	r := newRig(t)
+	r.put(0, "first")
+	msg := backendtest.Receive(t, r.subscribe(t.Context(), 1, nil))
+	tx, err := r.Begin(t.Context())
+	r.Must(err)
+	err = r.Commit(driver.WithTx(t.Context(), tx), driver.Batch{Ack: msg.Context(), Put: puts(time.Hour, "next")})
+	if r.Must(tx.Commit(t.Context())); !errors.Is(err, driver.ErrAckInTx) || r.stored() != "first" {
+		t.Errorf("got %v, and the messages %q", err, r.stored())
+	}
+}
+
 func TestOnlyALeaseThatRanOutMarksARedelivery(t *testing.T) {
 	r := newRig(t)
 	r.put(0, "a")

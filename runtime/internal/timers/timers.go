@@ -209,7 +209,7 @@ func (t Timer) inherit(ctx context.Context, r *wire.Timer) error {
 // publish sends a command whose tick is recorded in this process only. It waits for a
 // backend that is down, but not to repeat a publish that timed out and so may have arrived.
 func (t Timer) publish(ctx context.Context, e driver.Envelope) (err error) {
-	ctx, cancel := driver.Either(driver.Urgent(ctx), t.all.Closing)
+	ctx, cancel := driver.Either(driver.Unbounded(ctx), t.all.Closing)
 	defer cancel()
 	if !t.all.Outage.Retry(ctx, "send a tick of "+t.name, func() error {
 		ctx, cancel := context.WithTimeout(ctx, t.all.Records.Timeout)

@@ -22,7 +22,7 @@ func (t *Transport) address(b driver.Batch) driver.Batch {
 	for i, e := range b.Put {
 		if due := wire.DueTime(e.Message.Metadata); !due.IsZero() {
 			e.Wait = due.Sub(t.Now())
-		} else if e.First && t.consumesCallbacks(e.Topic) {
+		} else if e.Callback && t.consumesCallbacks(e.Topic) {
 			e.Topic = wire.CallbackTopic(e.Topic)
 		} else {
 			continue

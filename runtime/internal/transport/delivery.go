@@ -2,6 +2,7 @@ package transport
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -11,10 +12,10 @@ import (
 )
 
 // With no delay and no store, a message that is not due goes round its queue
-// at most once a lap, and costs at least minPause each time.
+// at most once in pollInterval, and costs at least minPause each time.
 const (
-	lap      = 250 * time.Millisecond
-	minPause = 2 * time.Millisecond
+	pollInterval = 250 * time.Millisecond
+	minPause     = 2 * time.Millisecond
 )
 
 // Lease returns a context that ends when the backend takes a delivered message back. It never does where that cannot be known.
@@ -38,13 +39,24 @@ func bindToLease(ctx, lease context.Context) (context.Context, func()) {
 	}
 }
 
-// Write commits a batch about a delivered message, unless its lease is lost. With last, the backend may
+// Write commits a batch about a delivered message, unless its lease is lost. With withAck, the backend may
 // remove the message in the same step; ack it all the same. After an error, the first stored envelopes are in place.
-func (t *Transport) Write(ctx, lease context.Context, b driver.Batch, last bool) (stored int, err error) {
-	if last {
+func (t *Transport) Write(ctx, lease context.Context, b driver.Batch, withAck bool) (stored int, err error) {
+	if withAck {
 		return t.settle(ctx, lease, t.address(b))
 	}
 	return t.commitUnderLease(ctx, lease, t.address(b))
+}
+
+// WriteAgain is Write for a batch after a failure. It avoids what may have been the cause: a callback
+// goes to its queue's own topic, and what a broker did not take goes to the outbox, if there is one.
+func (t *Transport) WriteAgain(ctx, lease context.Context, b driver.Batch, withAck bool) (stored int, err error) {
+	b.Put = slices.Clone(b.Put)
+	for i, e := range b.Put {
+		// A publish that was given up may still be reading the message.
+		b.Put[i].Message, b.Put[i].Callback = e.Message.Copy(), false
+	}
+	return t.writeAgain(ctx, lease, b, withAck)
 }
 
 func (t *Transport) commitWithAck(ctx, lease context.Context, b driver.Batch) (int, error) {
@@ -74,9 +86,9 @@ func (t *Transport) byCopy(ctx context.Context, topic string, msg *message.Messa
 // Pace comes before a message that is not due is put back. It waits where that would otherwise spin.
 func (t *Transport) Pace(next *message.Message, interrupt <-chan struct{}) { t.pace(next, interrupt) }
 
-func (t *Transport) paceLaps(next *message.Message, interrupt <-chan struct{}) {
+func (t *Transport) pacePolls(next *message.Message, interrupt <-chan struct{}) {
 	now, md := t.Now(), next.Metadata
-	pause := min(wire.Time(md, wire.Looked).Add(lap).Sub(now), wire.DueTime(md).Sub(now), lap)
+	pause := min(wire.Time(md, wire.Looked).Add(pollInterval).Sub(now), wire.DueTime(md).Sub(now), pollInterval)
 	driver.Sleep(max(pause, minPause), interrupt)
 	wire.SetTime(md, wire.Looked, t.Now())
 }

@@ -42,7 +42,7 @@ type FeedConfig struct {
 	// Queue is named as in the configuration.
 	Queue string
 	// Callbacks takes the queue's callback topic in place of the queue. While
-	// such a feed is subscribed, this process puts the envelopes marked First there.
+	// such a feed is subscribed, this process puts the envelopes marked Callback there.
 	Callbacks bool
 	Prefetch  int
 	Gate      Gate
@@ -58,8 +58,8 @@ type Feed struct {
 	t                       *Transport
 	cfg                     FeedConfig
 	subscribing, delivering Gate
-	// first is the subscription that Open made, or nil for a queue that was paused.
-	first *subscription
+	// opened is the subscription that Open made, or nil for a queue that was paused.
+	opened *subscription
 }
 
 type subscription struct {
@@ -76,7 +76,7 @@ func (t *Transport) Open(cfg FeedConfig) (f *Feed, err error) {
 		f.Topic = wire.CallbackTopic(f.Topic)
 	}
 	if f.subscribing, f.delivering = t.gates(cfg.Gate); !f.subscribing.Paused(cfg.Queue) {
-		f.first, err = f.subscribe()
+		f.opened, err = f.subscribe()
 	}
 	return f, err
 }
@@ -110,7 +110,7 @@ func (f *Feed) Run(deliver func(*message.Message), broken func()) {
 	// One that a pause has stopped lasts as long as its running commands, perhaps beside the next.
 	var subscriptions sync.WaitGroup
 	defer subscriptions.Wait()
-	for next := f.first; ; next = nil {
+	for next := f.opened; ; next = nil {
 		if next == nil && (!f.subscribing.AwaitPaused(ctx, f.cfg.Queue, false) || !f.cfg.Outage.Retry(ctx, "resume "+f.Topic, func() (err error) {
 			next, err = f.subscribe()
 			return err

@@ -140,7 +140,7 @@ func (r *relay) forward(stored *message.Message) bool {
 		return err == nil
 	}
 
-	ctx, cancel = context.WithTimeout(driver.Urgent(r.ctx), r.t.timeout)
+	ctx, cancel = context.WithTimeout(driver.Unbounded(r.ctx), r.t.timeout)
 	defer cancel()
 	var b driver.Batch
 	replaced := false

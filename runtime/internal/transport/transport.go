@@ -7,6 +7,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -51,14 +52,15 @@ type Transport struct {
 	// callbacks has, by topic, this process's last subscription to its callbacks.
 	callbacks sync.Map
 
-	commit  func(context.Context, driver.Batch) (stored int, err error)
-	settle  func(ctx, lease context.Context, b driver.Batch) (stored int, err error)
-	release func(ctx context.Context, topic string, msg *message.Message) (ack bool)
-	lease   func(*message.Message) context.Context
-	bind    func(ctx, lease context.Context) (context.Context, func())
-	pace    func(msg *message.Message, interrupt <-chan struct{})
-	gates   func(Gate) (subscribing, delivering Gate)
-	replies replyPath
+	commit     func(context.Context, driver.Batch) (stored int, err error)
+	settle     func(ctx, lease context.Context, b driver.Batch) (stored int, err error)
+	writeAgain func(ctx, lease context.Context, b driver.Batch, withAck bool) (stored int, err error)
+	release    func(ctx context.Context, topic string, msg *message.Message) (ack bool)
+	lease      func(*message.Message) context.Context
+	bind       func(ctx, lease context.Context) (context.Context, func())
+	pace       func(msg *message.Message, interrupt <-chan struct{})
+	gates      func(Gate) (subscribing, delivering Gate)
+	replies    replyPath
 }
 
 // New wires a backend and a store, which may be nil. queue is the service's, and timeout bounds each write of the relay.
@@ -98,7 +100,7 @@ func New(backend interface {
 // wireDeliveries chooses what follows from the backend alone.
 func (t *Transport) wireDeliveries(d driver.Driver) {
 	t.CrashPause, t.settle, t.replies = ackGrace, t.commitUnderLease, replyPath{Replies: d.Replies}
-	t.lease, t.bind, t.release, t.gates = noLease, unbound, byNack, unsubscribeOnPause
+	t.lease, t.bind, t.release, t.gates, t.writeAgain = noLease, unbound, byNack, unsubscribeOnPause, t.Write
 	if d.Leases {
 		t.lease = (*message.Message).Context
 	}
@@ -134,7 +136,7 @@ func (t *Transport) wireBroker(d driver.Driver) {
 		t.DeadLetters = []*Server{t.Backend}
 	}
 	if !d.Delays {
-		t.pace = t.paceLaps
+		t.pace = t.pacePolls
 	}
 }
 
@@ -154,15 +156,22 @@ func (t *Transport) wireBrokerAndStore(d driver.Driver) {
 	if d.Replies == nil {
 		t.replies = replyPath{t.Store.Driver().Replies, t.Store.ID()}
 	}
+	needsStore := func(ctx context.Context, b driver.Batch) bool {
+		return isAtomic(ctx, b) || slices.ContainsFunc(b.Put, func(e driver.Envelope) bool { return wire.IsDead(e.Topic) || e.Wait > 0 && !d.Delays })
+	}
 	t.commit = func(ctx context.Context, b driver.Batch) (int, error) {
-		inStore := isAtomic(ctx, b)
-		for _, e := range b.Put {
-			inStore = inStore || wire.IsDead(e.Topic) || e.Wait > 0 && !d.Delays
-		}
-		if inStore {
+		if needsStore(ctx, b) {
 			return t.commitInStore(ctx, t.relay.reroute(b))
 		}
 		return t.publishEach(ctx, b)
+	}
+	t.writeAgain = func(ctx, lease context.Context, b driver.Batch, withAck bool) (int, error) {
+		if addressed := t.address(b); lease.Err() == nil && !needsStore(ctx, addressed) {
+			if stored, err := t.commitInStore(ctx, t.relay.reroute(addressed)); err == nil || ctx.Err() != nil {
+				return stored, err
+			}
+		}
+		return t.Write(ctx, lease, b, withAck)
 	}
 }
 

@@ -35,7 +35,7 @@ func (c *Consumer) apply(d *delivery, f fate) {
 
 // carryOut reports whether the backend may forget the message.
 func (c *Consumer) carryOut(d *delivery, f fate) bool {
-	c.tell(d, f)
+	c.report(d, f)
 	if f.action == release {
 		if f.pause > 0 {
 			driver.Sleep(f.pause, c.cfg.Closing.Done())
@@ -63,14 +63,16 @@ func (c *Consumer) carryOut(d *delivery, f fate) bool {
 	case errors.Is(err, driver.ErrLeaseLost):
 		return false
 	}
-	c.abandoned.Store(true)
+	if c.cfg.Closing.Err() != nil {
+		c.abandoned.Store(true)
+	}
 	c.logError(d, slog.LevelError, "async: command could not be settled, and will be delivered again", err)
 	driver.Sleep(storePause, c.cfg.Closing.Done())
 	return false
 }
 
-// tell logs and counts a fate, and lets its timer know.
-func (c *Consumer) tell(d *delivery, f fate) {
+// report logs and counts a fate, and lets its timer know.
+func (c *Consumer) report(d *delivery, f fate) {
 	c.log(d, f.log)
 	if !f.repeated && wire.IsFinal(f.state) {
 		c.runner.ended(&d.job, f.state, f.reason)
@@ -88,26 +90,20 @@ func (c *Consumer) write(d *delivery, f fate) (fate, error) {
 	if f.write.IsEmpty() {
 		return f, nil
 	}
-	began := time.Now()
-	err := c.persist(d, "async: command could not be settled yet; trying again", func(ctx context.Context) error {
-		// whole is the last dead letter that was tried with all of its payload.
-		var whole []driver.Envelope
+	began, write := time.Now(), c.transport.Write
+	err := c.keepTrying(d, "async: command could not be settled yet; trying again", func(ctx context.Context) error {
 		for form, changed := f, false; ; changed = true {
-			stored, err := c.transport.Write(ctx, d.lease, form.write, form.reply == nil)
+			stored, err := write(ctx, d.lease, form.write, form.reply == nil)
+			write = c.transport.WriteAgain
 			if err == nil || stored > 0 || errors.Is(err, driver.ErrConflict) {
 				if changed && !errors.Is(err, driver.ErrConflict) {
-					c.tellSmaller(d, f, form)
-					c.keepWhole(ctx, whole, form)
+					c.reportSmaller(d, f, form)
 				}
 				form.write.Put = form.write.Put[stored:]
-				f, whole = form, nil
+				f = form
 			}
 			if err == nil || ctx.Err() != nil || !isRefusal(err, &f, time.Since(began)) {
 				return err
-			}
-			if len(form.write.Put) > 0 && wire.IsDead(form.write.Put[0].Topic) && !driver.IsTooLarge(err) &&
-				(whole == nil || len(form.write.Put[0].Message.Payload) == len(whole[0].Message.Payload)) {
-				whole = form.write.Put[:1]
 			}
 			if !wire.IsFinal(form.state) && d.mayHaveEnded() {
 				if err := c.lookUp(d); err != nil {
@@ -116,7 +112,7 @@ func (c *Consumer) write(d *delivery, f fate) (fate, error) {
 			}
 			d.now = c.transport.Now()
 			var ok bool
-			if form, ok = smaller(&d.facts, form, guard.Text(err)); !ok {
+			if form, ok = smaller(&d.facts, form, guard.Text(err), driver.IsTooLarge(err)); !ok {
 				return err
 			}
 		}
@@ -138,22 +134,14 @@ func isRefusal(err error, f *fate, failing time.Duration) bool {
 	return failing >= successorPatience
 }
 
-// tellSmaller tells of a fate that was stored in place of another.
-func (c *Consumer) tellSmaller(d *delivery, told, stored fate) {
+// reportSmaller reports a fate that was stored in place of another.
+func (c *Consumer) reportSmaller(d *delivery, told, stored fate) {
 	stored.repeated = stored.repeated || wire.IsFinal(told.state)
-	c.tell(d, stored)
+	c.report(d, stored)
 	for _, e := range stored.write.Put {
 		if d.callback != nil && e.Message.UUID == d.callbackID && wire.IsDead(e.Topic) {
 			c.runner.ended(&job{topic: d.topic, route: d.callback}, wire.Dead, wire.Refused)
 		}
-	}
-}
-
-// keepWhole tries a whole dead letter once more, after the backend has taken one with less of its payload. The backend
-// may have been down until that very moment, and it is better to have two dead letters than to lose arguments.
-func (c *Consumer) keepWhole(ctx context.Context, whole []driver.Envelope, stored fate) {
-	if len(whole) > 0 && len(stored.write.Put[0].Message.Payload) < len(whole[0].Message.Payload) {
-		_ = c.transport.Commit(ctx, driver.Batch{Put: []driver.Envelope{{Topic: whole[0].Topic, Message: whole[0].Message.Copy()}}})
 	}
 }
 
@@ -181,13 +169,15 @@ func (c *Consumer) reply(d *delivery, reply *wire.Reply) {
 		deadline = time.Now().Add(patience)
 	}
 	var failure error
-	_ = c.persist(d, "async: reply could not be sent yet; trying again", func(ctx context.Context) error {
+	_ = c.keepTrying(d, "async: reply could not be sent yet; trying again", func(ctx context.Context) error {
 		if !time.Now().Before(deadline) || failure != nil && d.lease.Err() != nil {
 			return nil
 		}
 		if failure = c.sendReply(ctx, d, reply); driver.IsTooLarge(failure) {
 			small := withoutResult(d.head.Command, *reply, guard.Text(failure))
-			failure = c.sendReply(ctx, d, &small)
+			if failure = c.sendReply(ctx, d, &small); driver.IsTooLarge(failure) {
+				return nil
+			}
 		}
 		return failure
 	})
@@ -208,15 +198,15 @@ func (c *Consumer) sendReply(ctx context.Context, d *delivery, reply *wire.Reply
 	return err
 }
 
-// persist calls fn until it works, or until that can do no more good: another delivery has got there first, the message is
-// too large, or the backend, the subscription or the drain has ended. The first call is made in any case. The log gets failure once a minute.
-func (c *Consumer) persist(d *delivery, failure string, fn func(context.Context) error) error {
+// keepTrying calls fn until it works, or until that can do no more good: another delivery has got there first,
+// or the backend, the subscription or the drain has ended. The first call is made in any case. The log gets failure once a minute.
+func (c *Consumer) keepTrying(d *delivery, failure string, fn func(context.Context) error) error {
 	parent, timeout := context.Background(), c.runner.Timeout
 	var told time.Time
 	for round := 0; ; round++ {
-		ctx, cancel := driver.WithTimeout(driver.Urgent(parent), timeout)
+		ctx, cancel := driver.WithTimeout(driver.Unbounded(parent), timeout)
 		err := fn(ctx)
-		if cancel(); err == nil || driver.IsOvertaken(err) || driver.IsTooLarge(err) || errors.Is(err, driver.ErrClosed) {
+		if cancel(); err == nil || driver.IsOvertaken(err) || errors.Is(err, driver.ErrClosed) {
 			return err
 		}
 		if told.IsZero() || time.Since(told) >= time.Minute {

@@ -75,7 +75,7 @@ type Consumer struct {
 	running running
 	// suspectRunning is set while a command that was in several crashes runs.
 	suspectRunning atomic.Bool
-	// abandoned says that a command's fate could not be stored.
+	// abandoned says that the drain left a command's fate unstored.
 	abandoned atomic.Bool
 }
 
@@ -182,20 +182,18 @@ func (c *Consumer) subscribe(ctx context.Context, ready func(context.Context) er
 var errUnsettled = errors.New("async: close: the backend did not take the last acks, so those commands may run again")
 
 // Drain waits for the consumer to end, after Closing.
-func (c *Consumer) Drain() error {
+func (c *Consumer) Drain() (err error) {
 	defer c.cancelTries()
-	if !driver.Sleep(c.cfg.DrainTimeout, c.done) {
-		return nil
-	}
-	var err error
-	if names := c.running.names(); len(names) > 0 {
-		err = fmt.Errorf("async: close: still running after %v, and cancelled: %s", c.cfg.DrainTimeout, strings.Join(names, ", "))
-	}
-	c.cancelTries()
-	// A method that ignores its context keeps its message, and is not waited for.
-	if driver.Sleep(cancelGrace, c.done) && len(c.running.names()) == 0 && driver.Sleep(settleGrace, c.done) {
-		c.unsubscribe()
-		c.abandoned.Store(true)
+	if driver.Sleep(c.cfg.DrainTimeout, c.done) {
+		if names := c.running.names(); len(names) > 0 {
+			err = fmt.Errorf("async: close: still running after %v, and cancelled: %s", c.cfg.DrainTimeout, strings.Join(names, ", "))
+		}
+		c.cancelTries()
+		// A method that ignores its context keeps its message, and is not waited for.
+		if driver.Sleep(cancelGrace, c.done) && len(c.running.names()) == 0 && driver.Sleep(settleGrace, c.done) {
+			c.unsubscribe()
+			c.abandoned.Store(true)
+		}
 	}
 	if c.abandoned.Load() {
 		err = errors.Join(err, errUnsettled)

@@ -31,16 +31,16 @@ type delivery struct {
 }
 
 // receive reads a message's first facts.
-func (c *Consumer) receive(q *queue, msg *message.Message, first bool) *delivery {
+func (c *Consumer) receive(q *queue, msg *message.Message, onCallbackTopic bool) *delivery {
 	d := &delivery{queue: q, ctx: msg.Context(), lease: msg.Context().Value(leaseKey{}).(context.Context)}
-	d.first, d.holdTimeout = first, c.cfg.HoldTimeout
+	d.onCallbackTopic, d.holdTimeout = onCallbackTopic, c.cfg.HoldTimeout
 	if d.unnamed = msg.UUID == ""; d.unnamed {
 		msg.UUID = wire.NewID()
 	}
 	d.redelivered = msg.Metadata[wire.Redelivered] != ""
 	delete(msg.Metadata, wire.Redelivered)
 	var err error
-	if d.job, err = c.runner.newJob(q.topic, msg, fromQueue); err != nil {
+	if d.job, err = c.runner.newJob(q.topic, msg, delivered); err != nil {
 		d.badMetadata = err.Error()
 	}
 	d.foreignStore = d.head.Store != "" && d.head.Store != c.runner.storeID
@@ -60,7 +60,7 @@ func (c *Consumer) advance(d *delivery) {
 			return
 		case lookUp:
 			if err := c.lookUp(d); err != nil {
-				d.unknowable = guard.Text(err)
+				d.lookUpError = guard.Text(err)
 			}
 		default:
 			c.apply(d, f)
@@ -91,24 +91,24 @@ func (c *Consumer) run(d *delivery) {
 		ctx, cancel = context.WithDeadline(ctx, d.head.Deadline)
 		defer cancel()
 	}
-	c.runner.try(ctx, &d.job, &d.permit, d.observed(), func(r result) { c.afterRun(d, r) })
+	c.runner.try(ctx, &d.job, &d.permit, d.outcomeWanted(), func(r result) { c.afterRun(d, r) })
 }
 
 // admit waits for the command's turn, and records its start. If it must not start, the result says why.
 func (c *Consumer) admit(d *delivery) (r result, ok bool) {
 	closing := c.cfg.Closing.Done()
 	if d.head.Redeliveries > 0 && !driver.Sleep(c.transport.CrashPause, closing) {
-		return result{kind: unadmitted}, false
+		return result{kind: interrupted}, false
 	}
 	// Suspects run one at a time, so that a slow command is not blamed for a neighbour's crashes.
 	if d.head.Redeliveries >= suspectCrashes {
 		if d.suspect = c.suspectRunning.CompareAndSwap(false, true); !d.suspect {
-			return result{kind: crowded}, false
+			return result{kind: behindSuspect}, false
 		}
 	}
 	limits := d.queue.limits
-	if !d.permit.acquire(limits.slots, d.first, closing) || !limits.awaitRate(closing) {
-		return result{kind: unadmitted}, false
+	if !d.permit.acquire(limits.slots, d.onCallbackTopic, closing) || !limits.awaitRate(d.onCallbackTopic, closing) {
+		return result{kind: interrupted}, false
 	}
 	if r, ok = c.mayStart(d); !ok {
 		return r, false
@@ -116,7 +116,7 @@ func (c *Consumer) admit(d *delivery) (r result, ok bool) {
 	if d.started = c.transport.Now(); d.tracked {
 		if err := c.recordRunning(d); err != nil {
 			return notRun(storeDown, err), false
-		} else if d.earlier != nil {
+		} else if d.prior != nil {
 			return result{kind: alreadyDone}, false
 		}
 	}
@@ -131,7 +131,7 @@ func (c *Consumer) admit(d *delivery) (r result, ok bool) {
 	}
 	// This wait comes last, since a queue on SQLite has one transaction at a time, and the writes above can be shared.
 	if d.releaseTx = limits.awaitTx(closing); d.releaseTx == nil {
-		return result{kind: unadmitted}, false
+		return result{kind: interrupted}, false
 	}
 	return c.mayStart(d)
 }
@@ -142,7 +142,7 @@ func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
 	case d.checkDeadline():
 		return result{kind: late}, false
 	case d.lease.Err() != nil || c.runner.Gate.Paused(d.queue.name) || !c.running.add(d, c.cfg.Closing):
-		return result{kind: unadmitted}, false
+		return result{kind: interrupted}, false
 	}
 	return r, true
 }
@@ -163,7 +163,7 @@ func (c *Consumer) recordRunning(d *delivery) error {
 	stored, err := c.transport.Store.Get(ctx, running.Key)
 	// The same version is this very try, begun by a worker that vanished.
 	if err == nil && stored.Version > running.Version {
-		d.earlier = earlierIn(stored, false)
+		d.prior = priorIn(stored, false)
 	}
 	return redact.Error(err)
 }
@@ -200,37 +200,41 @@ func (c *Consumer) askBackoff(d *delivery) {
 // lookUp asks the store whether another delivery has ended the command.
 func (c *Consumer) lookUp(d *delivery) error {
 	if d.route != nil && d.route.Tx {
-		r, err := c.get(d, wire.DoneKey(d.service, d.msg.UUID))
+		r, err := c.read(d, func(ctx context.Context) (driver.Record, error) { return c.runner.readDone(ctx, &d.job) })
 		if err != nil {
 			return err
 		}
 		if r.Version > 0 {
-			d.earlier = earlierIn(r, true)
+			d.prior = priorIn(r, true)
 		}
 	}
-	if d.tracked && d.earlier == nil {
+	if d.tracked && d.prior == nil {
 		r, err := c.get(d, wire.OutcomeKey(d.service, d.msg.UUID))
 		if err != nil {
 			return err
 		}
 		if dead := (wire.Outcome{State: wire.Dead}); r.Version >= dead.Rank(d.head.Replays) {
-			d.earlier = earlierIn(r, false)
+			d.prior = priorIn(r, false)
 		}
 	}
 	d.lookedUp = true
 	return nil
 }
 
-func earlierIn(r driver.Record, done bool) *earlier {
+func priorIn(r driver.Record, done bool) *prior {
 	// A record that cannot be read still says that the command has come further.
 	o, _ := outcomes.Read(r)
-	return &earlier{outcome: o, done: done}
+	return &prior{outcome: o, done: done}
 }
 
-// get reads a record, for as long as that takes and the message is still ours.
-func (c *Consumer) get(d *delivery, key string) (r driver.Record, err error) {
-	err = c.persist(d, "async: command's state cannot be read yet; trying again", func(ctx context.Context) (err error) {
-		if r, err = c.transport.Store.Get(ctx, key); err != nil && d.lease.Err() != nil {
+func (c *Consumer) get(d *delivery, key string) (driver.Record, error) {
+	return c.read(d, func(ctx context.Context) (driver.Record, error) { return c.transport.Store.Get(ctx, key) })
+}
+
+// read calls fn until it gives a record, or the message is no longer ours.
+func (c *Consumer) read(d *delivery, fn func(context.Context) (driver.Record, error)) (r driver.Record, err error) {
+	err = c.keepTrying(d, "async: command's state cannot be read yet; trying again", func(ctx context.Context) (err error) {
+		if r, err = fn(ctx); err != nil && d.lease.Err() != nil {
 			return driver.ErrLeaseLost
 		}
 		return redact.Error(err)

@@ -5,5 +5,6 @@
 //
 // The rule that it keeps: a method runs no more often than its mark says, whatever fails
 // around it, short of a crash. So users' code is called only through the package guard, and
-// the outcome of a try is kept until the backend has it.
+// the outcome of a try is kept until the backend has it. A write whose answer is lost is the
+// exception: it is repeated, and a broker may then have two copies of a retry.
 package worker

@@ -36,9 +36,8 @@ type facts struct {
 	// unnamed says that it came with no ID, and redelivered that its last worker vanished.
 	unnamed, redelivered bool
 	// foreignStore says that it needs a store which this process does not have.
-	foreignStore bool
-	// first says that it came from the queue's callback topic.
-	first bool
+	foreignStore    bool
+	onCallbackTopic bool
 	// untilDeadline is the time that its caller will still wait, if it has a deadline.
 	untilDeadline time.Duration
 	// closing says that the bus has begun to close, and cancelled that the drain has ended the tries.
@@ -47,17 +46,17 @@ type facts struct {
 
 	// result is zero until it has been run.
 	result result
-	// lookedUp says that the store was asked whether another delivery has ended it, and earlier is the answer.
+	// lookedUp says that the store was asked whether another delivery has ended it, and prior is the answer.
 	lookedUp bool
-	earlier  *earlier
-	// unknowable is why the store could not be asked, or empty.
-	unknowable string
+	prior    *prior
+	// lookUpError is why the store could not be asked, or empty.
+	lookUpError string
 }
 
 func (f *facts) expired() bool { return !f.head.Deadline.IsZero() && f.untilDeadline <= 0 }
 
-// earlier is another delivery of the same command, which has come further.
-type earlier struct {
+// prior is another delivery of the same command, which has come further.
+type prior struct {
 	// outcome is nil if nobody asked for it.
 	outcome *wire.Outcome
 	// done says that a done record tells of it, and not the outcome record.
@@ -97,10 +96,10 @@ const (
 // decide gives a delivery's fate. It is pure: it reads only f, and changes nothing.
 func decide(f *facts) fate {
 	switch {
-	case f.earlier != nil:
+	case f.prior != nil:
 		return f.repeat()
-	case f.unknowable != "":
-		return fate{action: release, log: command.LogLine{Level: slog.LevelError, Text: "async: command's state cannot be read, and it will be delivered again", Error: f.unknowable}}
+	case f.lookUpError != "":
+		return fate{action: release, log: command.LogLine{Level: slog.LevelError, Text: "async: command's state cannot be read, and it will be delivered again", Error: f.lookUpError}}
 	case f.result.kind == 0:
 		return f.onArrival()
 	}
@@ -150,16 +149,16 @@ func (f *facts) afterRun() fate {
 		return f.hold(r.text)
 	case r.kind == late:
 		return f.drop()
-	case r.kind == crowded:
+	case r.kind == behindSuspect:
 		return f.requeue(wire.Successor(f.msg), f.jitter(time.Second), command.LogLine{})
 	case r.kind == overlapping:
 		return fate{log: f.line(slog.LevelWarn, "async: tick skipped")}
-	case r.kind == unadmitted && f.first && f.closing:
+	case r.kind == interrupted && f.onCallbackTopic && f.closing:
 		// After a rollback, nobody would consume the callback topic.
 		return fate{write: f.put(wire.Successor(f.msg))}
-	case r.kind == unadmitted:
+	case r.kind == interrupted:
 		return fate{action: release}
-	case (r.kind == alreadyDone || r.kind == inDoubt) && !f.lookedUp:
+	case (r.kind == alreadyDone || r.kind == inDoubt && f.waits()) && !f.lookedUp:
 		return fate{action: lookUp}
 	case f.cancelled:
 		return fate{action: release, log: f.line(slog.LevelWarn, "async: command interrupted by shutdown")}

@@ -51,7 +51,7 @@ func asksFor(wait time.Duration) fact {
 }
 
 func ended(state string, done bool) fact {
-	return func(f *facts) { f.earlier = &earlier{outcome: &wire.Outcome{ID: "id", State: state}, done: done} }
+	return func(f *facts) { f.prior = &prior{outcome: &wire.Outcome{ID: "id", State: state}, done: done} }
 }
 
 func isTx(f *facts)        { f.route.Tx = true }
@@ -128,7 +128,7 @@ func TestDecide(t *testing.T) {
 		{"after a crash", []fact{redelivered}, "ack; put q attempt=1 redeliveries=1 later; WARN command delivered again"},
 		{"after ten", []fact{redelivered, meta(wire.Redeliveries, "9")}, "ack; put q.dead redeliveries=9 dead-reason=crashed dead-attempts=0" + deadLetter},
 		{"tx after ten", []fact{isTx, redelivered, meta(wire.Redeliveries, "9")}, "look up"},
-		{"beside another suspect", []fact{after(crowded)}, "ack; put q attempt=1 later"},
+		{"beside another suspect", []fact{after(behindSuspect)}, "ack; put q attempt=1 later"},
 
 		{"expired", []fact{waitsFor(0)}, "ack; now dead; WARN call dropped"},
 		{"expired while waiting", []fact{waitsFor(0), after(late), hasCallback}, "ack; put q command=do#outcome; now dead; WARN call dropped"},
@@ -136,12 +136,12 @@ func TestDecide(t *testing.T) {
 		{"expired with a ticket", []fact{waitsFor(0), isTracked}, "look up"},
 		{"expired tx that never ran", []fact{waitsFor(0), isTx, isTracked, lookedUp}, "ack; set outcome; now dead; WARN call dropped"},
 		{"expired tx that committed", []fact{waitsFor(0), isTx, hasCallback, ended(wire.Succeeded, true)}, "ack; reply; was succeeded"},
-		{"expired, and the store is down", []fact{waitsFor(0), isTx, func(f *facts) { f.unknowable = "down" }},
+		{"expired, and the store is down", []fact{waitsFor(0), isTx, func(f *facts) { f.lookUpError = "down" }},
 			"release; ERROR command's state cannot be read, and it will be delivered again"},
 
 		{"success", []fact{after(succeeded)}, "ack; now succeeded"},
 		{"late success", []fact{after(succeeded), cancelled}, "ack; now succeeded"},
-		{"observed success", []fact{waitsFor(time.Hour), isTracked, hasCallback, after(succeeded)}, "ack; put q command=do#outcome; set outcome; reply; now succeeded"},
+		{"outcomeWanted success", []fact{waitsFor(time.Hour), isTracked, hasCallback, after(succeeded)}, "ack; put q command=do#outcome; set outcome; reply; now succeeded"},
 		{"listed error", []fact{after(rejected), cancelled}, "ack; now rejected; INFO command rejected"},
 		{"listed error of a tx", []fact{isTx, after(rejected)}, "ack; set done; now rejected; INFO command rejected"},
 		{"payload that does not fit", []fact{after(unreadable)}, held},
@@ -159,16 +159,17 @@ func TestDecide(t *testing.T) {
 		{"failure with no lease", []fact{after(failed), func(f *facts) { f.leaseLost = true }}, "release; WARN command interrupted, since its lease was lost"},
 
 		{"commit", []fact{isTx, isTracked, hasCallback, waitsFor(time.Hour), after(committed)}, "ack; reply; now succeeded"},
-		{"commit in doubt", []fact{isTx, after(inDoubt)}, "look up"},
-		{"commit that failed", []fact{isTx, after(inDoubt), lookedUp}, "ack; put q attempt=2 later" + retried},
+		{"call whose commit is in doubt", []fact{isTx, waitsFor(time.Minute), after(inDoubt)}, "look up"},
+		{"last commit in doubt", []fact{isTx, after(inDoubt), func(f *facts) { f.head.Attempt = f.maxAttempts() }}, "look up"},
+		{"commit that failed", []fact{isTx, after(inDoubt)}, "ack; put q attempt=2 later" + retried},
 		{"done before", []fact{isTx, after(alreadyDone)}, "look up"},
 		{"done before its replay", []fact{isTx, isTracked, after(alreadyDone), ended(wire.Rejected, true)}, "ack; set outcome; was rejected"},
 		{"behind another copy", []fact{isTracked, waitsFor(time.Hour), after(alreadyDone), ended(wire.Retrying, false)}, "ack"},
 		{"locked", []fact{isTx, after(locked)}, "ack; put q attempt=1 later; WARN command steps aside for another delivery of itself"},
 		{"store down", []fact{isTx, after(storeDown)}, "release; ERROR command could not be settled, and will be delivered again"},
 
-		{"paused", []fact{after(unadmitted)}, "release"},
-		{"callback at Close", []fact{after(unadmitted), func(f *facts) { f.first, f.closing = true, true }}, "ack; put q attempt=1"},
+		{"paused", []fact{after(interrupted)}, "release"},
+		{"callback at Close", []fact{after(interrupted), func(f *facts) { f.onCallbackTopic, f.closing = true, true }}, "ack; put q attempt=1"},
 		{"overlapping tick", []fact{after(overlapping)}, "ack; WARN tick skipped"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
@@ -206,7 +207,7 @@ func TestSmallerEndsAndNeverGrows(t *testing.T) {
 	} {
 		f := factsOf(tt.given)
 		form, steps := decide(f), 0
-		for next, ok := smaller(f, form, "too large"); ok && steps < 10; next, ok = smaller(f, form, "too large") {
+		for next, ok := smaller(f, form, "too large", true); ok && steps < 10; next, ok = smaller(f, form, "too large", true) {
 			was, is := form.write.Put[0], next.write.Put[0]
 			size := func(msg *message.Message) int { return len(msg.Payload) + wire.Size(msg.Metadata) }
 			if is.Topic != "q.dead" || is.Message.UUID != was.Message.UUID || !strings.Contains(is.Message.Metadata[wire.DeadError], "too large") ||

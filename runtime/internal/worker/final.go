@@ -17,7 +17,7 @@ import (
 func (f *facts) end(state string, line command.LogLine) fate {
 	end := fate{state: state, log: line}
 	var o *wire.Outcome
-	if f.observed() {
+	if f.outcomeWanted() {
 		o = f.outcome(state, f.result.reply, f.now)
 		end.write, end.reply = f.finalBatch(o, f.now), f.replyOf(&o.Reply)
 	}
@@ -42,7 +42,7 @@ func (f *facts) drop() fate {
 	}
 	const why = "its caller's deadline passed before it started"
 	drop := fate{state: wire.Dead, log: command.LogLine{Level: slog.LevelWarn, Text: "async: call dropped", Error: why}}
-	if f.observed() {
+	if f.outcomeWanted() {
 		o := f.outcome(wire.Dead, wire.Reply{Error: &wire.Failure{Text: why}}, f.now)
 		o.Dropped = true
 		drop.write = f.finalBatch(o, f.now)
@@ -57,7 +57,7 @@ func (f *facts) deadLetter(reason, why string) fate {
 	}
 	r := &f.result
 	dead := fate{state: wire.Dead, reason: reason, log: deadLine(reason, why)}
-	if f.observed() && len(f.msg.UUID) <= wire.MaxID {
+	if f.outcomeWanted() && len(f.msg.UUID) <= wire.MaxID {
 		failure := &wire.Failure{Text: why}
 		if why == r.text {
 			failure = cmp.Or(r.reply.Error, failure)
@@ -95,15 +95,15 @@ func (f *facts) mayHaveEnded() bool {
 // repeat is the fate of a command that another delivery has taken further.
 func (f *facts) repeat() fate {
 	repeat := fate{repeated: true}
-	if f.earlier.done {
+	if f.prior.done {
 		repeat.state = wire.Succeeded
 	}
-	if f.earlier.outcome == nil || !f.earlier.outcome.Final() {
+	if f.prior.outcome == nil || !f.prior.outcome.Final() {
 		return repeat
 	}
-	o := *f.earlier.outcome
+	o := *f.prior.outcome
 	repeat.state, repeat.reply = o.State, f.replyOf(&o.Reply)
-	if f.earlier.done && f.tracked {
+	if f.prior.done && f.tracked {
 		// After a replay the outcome record has moved on, and only the done record knows the outcome.
 		o.Arguments = codec.Embeddable(f.msg.Payload)
 		repeat.write.Set = []driver.Record{f.outcomeRecord(&o, f.now)}

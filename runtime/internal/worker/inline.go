@@ -24,19 +24,19 @@ func (*Runner) InMethod(ctx context.Context) bool { return tryFrom(ctx) != nil }
 // Inline runs a call that the switch has made inline. own is the method's error, unless the
 // caller must get that as if through a queue. The reply has the error too, and a result only if wantsResult.
 func (r *Runner) Inline(ctx context.Context, route *command.Route, msg *message.Message, wantsResult bool) (reply wire.Reply, own error) {
-	res := r.runHere(ctx, route, msg, fromSwitch, permitFrom(ctx), wantsResult)
+	res := r.runHere(ctx, route, msg, inlineCall, permitFrom(ctx), wantsResult)
 	switch caller := tryFrom(ctx); {
 	case res.err == nil && !wantsResult:
 		return wire.Reply{}, nil
 	case res.err == nil:
 		return res.reply, nil
 	case caller != nil && caller.job.route.Lists(res.err):
-		// The calling method lists it. That holds through a queue only if this one does too.
+		// A queue carries only the errors that the called method lists. Any other must not reject its caller here either.
 		if _, listed := route.DecodeError(res.reply.Error); !caller.job.route.Lists(errors.Join(listed...)) {
 			return res.reply, nil
 		}
 	}
-	return res.reply, command.WithoutAdvice(res.err)
+	return res.reply, command.WithoutRetryMarks(res.err)
 }
 
 // Nested runs a call that a method waits for, once its queue's pause and limits let it. After an error, it has not run.
@@ -54,7 +54,7 @@ func (r *Runner) Nested(ctx context.Context, route *command.Route, msg *message.
 		if !r.Gate.AwaitPaused(waiting, queue, false) {
 			return wire.Reply{}, fmt.Errorf("the queue %s is paused: %w", queue, waiting.Err())
 		}
-		if !own.acquire(limits.slots, true, waiting.Done()) || !limits.awaitRate(waiting.Done()) {
+		if !own.acquire(limits.slots, true, waiting.Done()) || !limits.awaitRate(true, waiting.Done()) {
 			return wire.Reply{}, fmt.Errorf("the queue %s is at its limit of workers or its rate: %w", queue, waiting.Err())
 		}
 	}
@@ -65,7 +65,7 @@ func (r *Runner) Nested(ctx context.Context, route *command.Route, msg *message.
 		}
 		defer releaseTx()
 	}
-	return r.runHere(ctx, route, msg, fromMethod, own, true).reply, nil
+	return r.runHere(ctx, route, msg, nestedCall, own, true).reply, nil
 }
 
 // Yield lends the slot of the method that ctx belongs to, if any, until resume.
@@ -87,13 +87,13 @@ func (r *Runner) runHere(caller context.Context, route *command.Route, msg *mess
 	// The sender has just made the message, so it can be read.
 	j, _ := r.newJob(wire.Topic(r.Queue, route.Queue), msg, from)
 	j.started = r.Transport.Now()
-	r.try(valueless{caller}, &j, p, wantsResult || j.observed(), func(end result) {
+	r.try(valueless{caller}, &j, p, wantsResult || j.outcomeWanted(), func(end result) {
 		res = end
 		r.ended(&j, res.state(), "")
 		if res.state() == wire.Dead {
 			res.line(slog.LevelError, "async: inline call failed").Write(caller, r.Logger, j.topic, msg)
 		}
-		if j.observed() && (res.kind != committed || from == fromSwitch) {
+		if j.outcomeWanted() && (res.kind != committed || from == inlineCall) {
 			now := r.Transport.Now()
 			r.storeOutcome(&j, p, j.finalBatch(j.outcome(res.state(), res.reply, now), now))
 		}
@@ -103,7 +103,7 @@ func (r *Runner) runHere(caller context.Context, route *command.Route, msg *mess
 
 func (r *Runner) storeOutcome(j *job, p *permit, b driver.Batch) {
 	// Under the switch there may be no worker, so the callback is queued only if it fails here.
-	if j.origin == fromSwitch && len(b.Put) > 0 && r.runHere(context.Background(), j.callback, b.Put[0].Message, fromSwitch, p, false).err == nil {
+	if j.origin == inlineCall && len(b.Put) > 0 && r.runHere(context.Background(), j.callback, b.Put[0].Message, inlineCall, p, false).err == nil {
 		return
 	}
 	ctx, cancel := r.detached()

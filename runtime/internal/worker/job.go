@@ -42,21 +42,22 @@ type job struct {
 type origin int
 
 const (
-	fromQueue origin = iota
-	// fromMethod is a nested call, and fromSwitch one that the switch has made inline.
-	fromMethod
-	fromSwitch
+	// delivered is a message from a queue.
+	delivered origin = iota
+	// nestedCall is a call that a method waits for, and inlineCall one that the switch has made inline.
+	nestedCall
+	inlineCall
 )
 
 // waits reports whether a caller waits for a reply.
 func (j *job) waits() bool { return j.head.ReplyTo != "" }
 
-// observed reports whether a worker must tell of the outcome, which is otherwise not worth encoding.
-func (j *job) observed() bool { return j.waits() || j.tracked || j.callback != nil }
+// outcomeWanted reports whether a worker must tell of the outcome, which is otherwise not worth encoding.
+func (j *job) outcomeWanted() bool { return j.waits() || j.tracked || j.callback != nil }
 
 func (j *job) maxAttempts() int {
 	switch {
-	case j.origin != fromQueue:
+	case j.origin != delivered:
 		return 1
 	case j.waits() || !j.head.Tick.IsZero():
 		return cmp.Or(j.route.Attempts, 1)
@@ -65,7 +66,7 @@ func (j *job) maxAttempts() int {
 }
 
 func (j *job) subject() observe.Subject {
-	s := observe.Subject{Topic: j.topic, Inline: j.origin != fromQueue}
+	s := observe.Subject{Topic: j.topic, Inline: j.origin != delivered}
 	if j.route != nil {
 		s.Command = j.route.Name
 	}
@@ -99,7 +100,7 @@ func (j *job) finalBatch(o *wire.Outcome, now time.Time) (b driver.Batch) {
 		msg := message.NewMessage(j.callbackID, wire.Marshal(o))
 		msg.Metadata = wire.Inherited(j.msg.Metadata)
 		wire.Stamp(msg.Metadata, j.callback.Name, now)
-		b.Put = []driver.Envelope{{Topic: wire.Topic(j.service, j.callback.Queue), Message: msg, First: true}}
+		b.Put = []driver.Envelope{{Topic: wire.Topic(j.service, j.callback.Queue), Message: msg, Callback: true}}
 	}
 	return b
 }

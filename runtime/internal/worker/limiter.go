@@ -2,11 +2,15 @@ package worker
 
 import (
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
+
+// reserveAhead is how much of a rate is reserved at once. With less, a late timer would slow a fast queue.
+const reserveAhead = 50 * time.Millisecond
 
 // Limits has the fields of async.QueueConfig, with Workers set.
 type Limits struct {
@@ -21,22 +25,29 @@ type limiter struct {
 	slots   *slots
 	// rate is nil without one, and tx unless the queue is consumed and the store has only so many transactions.
 	rate *rate.Limiter
-	tx   atomic.Pointer[txShare]
+	// reservations bounds the tries that have reserved a start, since nobody can get ahead of those.
+	reservations *slots
+	tx           atomic.Pointer[txShare]
 }
 
 func newLimiter(limits Limits) *limiter {
 	l := &limiter{workers: limits.Workers, slots: &slots{free: limits.Workers}}
 	if limits.Rate > 0 {
 		l.rate = rate.NewLimiter(rate.Limit(limits.Rate), max(1, limits.Burst))
+		l.reservations = &slots{free: 1 + int(min(limits.Rate*reserveAhead.Seconds(), float64(limits.Workers)))}
 	}
 	return l
 }
 
-// awaitRate reports false if interrupt closes first.
-func (l *limiter) awaitRate(interrupt <-chan struct{}) bool {
+// awaitRate reports false if interrupt closes first. With ahead, it passes others that wait.
+func (l *limiter) awaitRate(ahead bool, interrupt <-chan struct{}) bool {
 	if l.rate == nil {
 		return true
 	}
+	if !l.reservations.acquire(ahead, interrupt) {
+		return false
+	}
+	defer l.reservations.release()
 	turn := l.rate.Reserve()
 	if !driver.Sleep(turn.Delay(), interrupt) {
 		turn.Cancel()

@@ -49,11 +49,11 @@ const (
 	alreadyDone
 	locked
 	storeDown
-	// unadmitted is a command that met a pause, a shutdown or the loss of its lease, and late one that met its deadline.
-	unadmitted
+	// interrupted is a command that met a pause, a shutdown or the loss of its lease, and late one that met its deadline.
+	interrupted
 	late
-	// crowded is a command that was in several crashes, while another such runs.
-	crowded
+	// behindSuspect is a command that was in several crashes, while another such runs.
+	behindSuspect
 	// overlapping is a tick while another runs.
 	overlapping
 )

@@ -86,7 +86,7 @@ func (r *Runner) limiter(queue string) *limiter {
 
 // detached returns the context of one call to the backend, which neither a try's timeout nor the drain cancels.
 func (r *Runner) detached() (context.Context, context.CancelFunc) {
-	return driver.WithTimeout(driver.Urgent(context.Background()), r.Timeout)
+	return driver.WithTimeout(driver.Unbounded(context.Background()), r.Timeout)
 }
 
 // ended counts a command's final state. reason is set for a dead letter.

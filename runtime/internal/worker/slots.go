@@ -5,16 +5,16 @@ import (
 	"sync"
 )
 
-// slots is a queue's workers: a semaphore whose waiters are served in order, those that go first before the rest.
+// slots is a queue's workers: a semaphore whose waiters are served in order, those that go ahead before the rest.
 type slots struct {
 	mu sync.Mutex
 	// free is negative while more are in use than there are.
 	free        int
-	first, rest []chan struct{}
+	ahead, rest []chan struct{}
 }
 
 // acquire reports false if interrupt closes first.
-func (s *slots) acquire(first bool, interrupt <-chan struct{}) bool {
+func (s *slots) acquire(ahead bool, interrupt <-chan struct{}) bool {
 	s.mu.Lock()
 	if s.free > 0 {
 		s.free--
@@ -22,8 +22,8 @@ func (s *slots) acquire(first bool, interrupt <-chan struct{}) bool {
 		return true
 	}
 	granted, line := make(chan struct{}), &s.rest
-	if first {
-		line = &s.first
+	if ahead {
+		line = &s.ahead
 	}
 	*line = append(*line, granted)
 	s.mu.Unlock()
@@ -51,7 +51,7 @@ func (s *slots) overdraw() {
 func (s *slots) release() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, line := range [...]*[]chan struct{}{&s.first, &s.rest} {
+	for _, line := range [...]*[]chan struct{}{&s.ahead, &s.rest} {
 		if s.free >= 0 && len(*line) > 0 {
 			close((*line)[0])
 			*line = (*line)[1:]
@@ -73,9 +73,9 @@ type permit struct {
 }
 
 // acquire gets a slot, unless the permit has one. It is called before the try begins.
-func (p *permit) acquire(from *slots, first bool, interrupt <-chan struct{}) bool {
+func (p *permit) acquire(from *slots, ahead bool, interrupt <-chan struct{}) bool {
 	p.slots = from
-	p.has = p.has || from.acquire(first, interrupt)
+	p.has = p.has || from.acquire(ahead, interrupt)
 	return p.has
 }
 
@@ -94,7 +94,7 @@ func (p *permit) end() (had bool) {
 	return had
 }
 
-// lend gives up the slot for a nested call. If that needs one of the same slots, its permit to gets this one.
+// lend gives up the slot for a nested call, whose permit is to. If the call needs a slot of the same queue, it is handed this one.
 func (p *permit) lend(to *permit, needs *slots) {
 	if p == nil {
 		return

@@ -17,11 +17,12 @@ const shortText = 512
 
 // smaller returns the next fate to try where the backend will never take the first message of
 // one, or false if there is none. Each step gives up as little as it can, and says why. It is pure.
+// An outage looks like a refusal, so arguments are given up only if the backend has said tooLarge.
 //
 //	a retry, or any other successor ─▶ the command's dead letter
 //	a callback                      ─▶ the callback's dead letter
 //	a dead letter                   ─▶ with a short error and no stack ─▶ for a callback, with no result ─▶ with only the start of its payload
-func smaller(f *facts, refused fate, why string) (next fate, ok bool) {
+func smaller(f *facts, refused fate, why string, tooLarge bool) (next fate, ok bool) {
 	if len(refused.write.Put) == 0 {
 		return next, false
 	}
@@ -35,7 +36,7 @@ func smaller(f *facts, refused fate, why string) (next fate, ok bool) {
 	msg := e.Message.Copy()
 	switch {
 	case !wire.IsDead(e.Topic) && e.Message.UUID == f.msg.UUID:
-		if f.earlier != nil {
+		if f.prior != nil {
 			return f.repeat(), true
 		}
 		if why = "the backend refused to take it back: " + why; f.result.text != "" {
@@ -50,7 +51,7 @@ func smaller(f *facts, refused fate, why string) (next fate, ok bool) {
 		delete(msg.Metadata, wire.DeadStack)
 	case isCallback && dropResult(&msg.Payload, why):
 		note("it has lost the result")
-	case len(msg.Payload) > 2*shortText:
+	case tooLarge && len(msg.Payload) > 2*shortText:
 		// What is left is not JSON, so a replay cannot run it with other arguments.
 		note(fmt.Sprintf("it has only the first %d of its payload's %d bytes", shortText, len(msg.Payload)))
 		msg.Payload = msg.Payload[:shortText]

@@ -20,7 +20,7 @@ func (t *try) transact(ctx context.Context, payload []byte) error {
 	defer tx.Rollback()
 	ctx = driver.WithTx(ctx, tx)
 	// The done record comes first, so that a second delivery cannot run beside the first.
-	if j.origin == fromQueue {
+	if j.origin == delivered {
 		if err := transport.Store.Lock(ctx, j.doneRecord(1, nil)); err != nil {
 			return t.note(notLocked(err))
 		}
@@ -32,10 +32,10 @@ func (t *try) transact(ctx context.Context, payload []byte) error {
 	done := result{kind: committed, reply: t.encodeResult()}
 	var batch driver.Batch
 	// Under the switch the callback runs here too, after the commit.
-	if j.observed() && j.origin != fromSwitch {
+	if j.outcomeWanted() && j.origin != inlineCall {
 		now := transport.Now()
 		o := j.outcome(wire.Succeeded, done.reply, now)
-		if batch = j.finalBatch(o, now); j.waits() || j.tracked && j.origin == fromQueue {
+		if batch = j.finalBatch(o, now); j.waits() || j.tracked && j.origin == delivered {
 			batch.Set = append(batch.Set, j.doneRecord(2, o))
 		}
 	}
@@ -52,6 +52,24 @@ func (t *try) transact(ctx context.Context, payload []byte) error {
 		return t.note(result{kind: inDoubt, err: fmt.Errorf("commit: %w", redact.Error(err))})
 	}
 	return t.note(done)
+}
+
+// readDone returns the done record of a tx command, which has version 0 if there is none. A
+// transaction that is still open may yet commit one, so then it fails with a [*driver.LockedError].
+func (r *Runner) readDone(ctx context.Context, j *job) (driver.Record, error) {
+	store, done := r.Transport.Store, j.doneRecord(1, nil)
+	if found, err := store.Get(ctx, done.Key); err != nil || found.Version > 0 {
+		return found, err
+	}
+	tx, err := store.Begin(ctx)
+	if err != nil {
+		return driver.Record{}, err
+	}
+	err = store.Lock(driver.WithTx(ctx, tx), done)
+	if tx.Rollback(); errors.Is(err, driver.ErrConflict) {
+		return store.Get(ctx, done.Key)
+	}
+	return driver.Record{}, err
 }
 
 func notLocked(err error) result {

@@ -97,7 +97,7 @@ func (j *job) step() observe.Step {
 		due = j.head.Due
 	}
 	// A replayed command has spent the time since it was sent among the dead letters.
-	if !due.IsZero() && j.origin == fromQueue && (j.head.Replays == 0 || !j.head.Due.IsZero()) {
+	if !due.IsZero() && j.origin == delivered && (j.head.Replays == 0 || !j.head.Due.IsZero()) {
 		step.Waited = max(0, j.started.Sub(due))
 	}
 	return step
@@ -105,7 +105,7 @@ func (j *job) step() observe.Step {
 
 func (t *try) throughMiddleware(ctx context.Context) error {
 	msg := t.job.msg
-	ctx = t.runner.Values.Read(context.WithValue(driver.Urgent(ctx), tryKey{}, t), msg.Metadata)
+	ctx = t.runner.Values.Read(context.WithValue(driver.Unbounded(ctx), tryKey{}, t), msg.Metadata)
 	if t.runner.handler == nil {
 		return t.call(ctx, msg.Payload)
 	}
@@ -179,7 +179,7 @@ func (t *try) encodeResult() wire.Reply {
 }
 
 // result joins err, which has come out of the middleware, with what happened inside.
-// Middleware may change a method's error, but cannot undo a commit or make up for the store.
+// Middleware may change a method's error, but cannot undo a commit, hide one that failed, or make up for the store.
 func (t *try) result(err error, timedOut bool) result {
 	t.mu.Lock()
 	inner := t.inner
@@ -187,6 +187,8 @@ func (t *try) result(err error, timedOut bool) result {
 	switch {
 	case inner != nil && inner.kind != inDoubt && inner.kind != unreadable && inner.kind != malformed:
 		return *inner
+	case err == nil && inner != nil && inner.kind == inDoubt:
+		err = inner.err
 	case err == nil:
 		return result{kind: succeeded, reply: t.encodeResult()}
 	case inner != nil && inner.kind != inDoubt:
