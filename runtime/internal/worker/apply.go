@@ -36,7 +36,7 @@ func (c *Consumer) apply(d *delivery, f fate) {
 // carryOut reports whether the backend may forget the message.
 func (c *Consumer) carryOut(d *delivery, f fate) bool {
 	c.report(d, f)
-	if f.action == release {
+	if f.action != ack {
 		if f.pause > 0 {
 			driver.Sleep(f.pause, c.cfg.Closing.Done())
 		}
@@ -63,6 +63,7 @@ func (c *Consumer) carryOut(d *delivery, f fate) bool {
 	case errors.Is(err, driver.ErrLeaseLost):
 		return false
 	}
+	// A broker that calls even the smallest form too large gets the message back, and makes its dead letter itself.
 	if c.cfg.Closing.Err() != nil {
 		c.abandoned.Store(true)
 	}
@@ -175,9 +176,7 @@ func (c *Consumer) reply(d *delivery, reply *wire.Reply) {
 		}
 		if failure = c.sendReply(ctx, d, reply); driver.IsTooLarge(failure) {
 			small := withoutResult(d.head.Command, *reply, guard.Text(failure))
-			if failure = c.sendReply(ctx, d, &small); driver.IsTooLarge(failure) {
-				return nil
-			}
+			failure = c.sendReply(ctx, d, &small)
 		}
 		return failure
 	})
@@ -198,15 +197,15 @@ func (c *Consumer) sendReply(ctx context.Context, d *delivery, reply *wire.Reply
 	return err
 }
 
-// keepTrying calls fn until it works, or until that can do no more good: another delivery has got there first,
-// or the backend, the subscription or the drain has ended. The first call is made in any case. The log gets failure once a minute.
+// keepTrying calls fn until it works, or until that can do no more good: another delivery has got there first, the message is
+// too large, or the backend, the subscription or the drain has ended. The first call is made in any case. The log gets failure once a minute.
 func (c *Consumer) keepTrying(d *delivery, failure string, fn func(context.Context) error) error {
 	parent, timeout := context.Background(), c.runner.Timeout
 	var told time.Time
 	for round := 0; ; round++ {
 		ctx, cancel := driver.WithTimeout(driver.Unbounded(parent), timeout)
 		err := fn(ctx)
-		if cancel(); err == nil || driver.IsOvertaken(err) || errors.Is(err, driver.ErrClosed) {
+		if cancel(); err == nil || driver.IsOvertaken(err) || driver.IsTooLarge(err) || errors.Is(err, driver.ErrClosed) {
 			return err
 		}
 		if told.IsZero() || time.Since(told) >= time.Minute {

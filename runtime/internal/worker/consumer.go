@@ -208,7 +208,7 @@ type running struct {
 }
 
 // add reports false, and adds nothing, once closing has ended.
-func (r *running) add(d *delivery, closing context.Context) bool {
+func (r *running) add(closing context.Context, d *delivery) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if closing.Err() != nil {

@@ -141,7 +141,7 @@ func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
 	switch {
 	case d.checkDeadline():
 		return result{kind: late}, false
-	case d.lease.Err() != nil || c.runner.Gate.Paused(d.queue.name) || !c.running.add(d, c.cfg.Closing):
+	case d.lease.Err() != nil || c.runner.Gate.Paused(d.queue.name) || !c.running.add(c.cfg.Closing, d):
 		return result{kind: interrupted}, false
 	}
 	return r, true
