@@ -170,10 +170,12 @@ func (c *Consumer) reply(d *delivery, reply *wire.Reply) {
 		deadline = time.Now().Add(patience)
 	}
 	var failure error
+	tried := false
 	_ = c.keepTrying(d, "async: reply could not be sent yet; trying again", func(ctx context.Context) error {
-		if !time.Now().Before(deadline) || failure != nil && d.lease.Err() != nil {
+		if !time.Now().Before(deadline) || tried && driver.Closed(d.lease.Done()) {
 			return nil
 		}
+		tried = true
 		if failure = c.sendReply(ctx, d, reply); driver.IsTooLarge(failure) {
 			small := withoutResult(d.head.Command, *reply, guard.Text(failure))
 			failure = c.sendReply(ctx, d, &small)
