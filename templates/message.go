@@ -63,6 +63,11 @@ func (w writer) options(s Spec) []jen.Code {
 	add(s.Queue != "", "Queue", jen.Lit(s.Queue))
 	add(len(s.WasQueues) > 0, "WasQueues", stringSlice(s.WasQueues))
 	add(s.Attempts > 0, "Attempts", jen.Lit(s.Attempts))
+	add(len(s.Backoff) > 0, "Backoff", jen.Index().Id(w.Time).Dot("Duration").ValuesFunc(func(g *jen.Group) {
+		for _, wait := range s.Backoff {
+			g.Add(w.duration(wait))
+		}
+	}))
 	add(s.Timeout > 0, "Timeout", w.duration(s.Timeout))
 	add(len(errors) > 0, "Errors", jen.Index().Add(w.async("KnownError"), lines("{", "}", errors)))
 	add(s.Tx, "Tx", jen.True())

@@ -86,6 +86,7 @@ type Spec struct {
 	Was, WasQueues                 []string
 	Attempts, Instances            int
 	Timeout, Every                 time.Duration
+	Backoff                        []time.Duration
 	Cron, Zone                     string
 	Errors                         []KnownError
 	Tx, Lenient, BestEffort, Proto bool

@@ -46,6 +46,7 @@ func (a *Activity) Add(other Activity) {
 	a.Succeeded += other.Succeeded
 	a.Rejected += other.Rejected
 	a.Failed += other.Failed
+	a.Snoozed += other.Snoozed
 	a.Dead += other.Dead
 	a.Seconds += other.Seconds
 	a.MaxSeconds = max(a.MaxSeconds, other.MaxSeconds)
@@ -54,14 +55,16 @@ func (a *Activity) Add(other Activity) {
 // Finished is the number of tries that came to a result.
 func (a Activity) Finished() int { return a.Succeeded + a.Rejected }
 
+func (a Activity) tries() int { return a.Finished() + a.Failed + a.Snoozed }
+
 // Mean is the time of the average try, for people.
-func (a Activity) Mean() string { return a.duration(a.Seconds / float64(a.Finished()+a.Failed)) }
+func (a Activity) Mean() string { return a.duration(a.Seconds / float64(a.tries())) }
 
 // Longest is the time of the longest try, for people.
 func (a Activity) Longest() string { return a.duration(a.MaxSeconds) }
 
 func (a Activity) duration(seconds float64) string {
-	if a.Finished()+a.Failed == 0 {
+	if a.tries() == 0 {
 		return "-"
 	}
 	d, unit := time.Duration(seconds*float64(time.Second)), time.Nanosecond

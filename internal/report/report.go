@@ -29,7 +29,7 @@ type Overview struct {
 	Timers   []Timer   `json:"timers"`
 	// History covers all commands, oldest first.
 	History []Sample `json:"history"`
-	// Problems says why figures are missing.
+	// Problems says why figures are missing, and which queues have commands but no worker.
 	Problems []string `json:"problems"`
 }
 
@@ -94,6 +94,7 @@ type Activity struct {
 	Succeeded int `json:"succeeded"`
 	Rejected  int `json:"rejected"`
 	Failed    int `json:"failed"`
+	Snoozed   int `json:"snoozed,omitempty"`
 	Dead      int `json:"dead"`
 	// Seconds is the time that the tries took together, and MaxSeconds the longest.
 	Seconds    float64 `json:"seconds"`

@@ -63,8 +63,8 @@ type Config struct {
 	// OnSendError is told of each failed send of a besteffort command, after it is logged.
 	OnSendError func(ctx context.Context, command string, err error)
 
-	// Backoff gives the wait after a failed attempt, counted from 1. The default
-	// doubles from a second to an hour, give or take a fifth. It also applies if Backoff panics.
+	// Backoff gives the wait after a failed attempt, counted from 1, where the mark has no backoff=.
+	// The default doubles from a second to an hour, give or take a fifth. It also applies if Backoff panics.
 	Backoff func(attempt int) time.Duration
 	// SendTimeout bounds a send whose context has no deadline. The default is 10 seconds.
 	SendTimeout time.Duration

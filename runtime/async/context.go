@@ -16,7 +16,7 @@ type Info struct {
 	ID string
 	// Command is the command's name.
 	Command string
-	// Attempt counts tries from 1. A crash or a shutdown spends none.
+	// Attempt counts tries from 1. A snooze, a crash or a shutdown spends none.
 	Attempt int
 	// MaxAttempts is the number of tries allowed.
 	MaxAttempts int

@@ -26,6 +26,11 @@ var (
 	// ErrLeaseLost is the [context.Cause] of a method's context that was cancelled since its worker
 	// could not keep the command, as when it cannot reach the backend. Another worker will run it.
 	ErrLeaseLost = driver.ErrLeaseLost
+	// ErrCancelled is the [context.Cause] of a method's context when its command is cancelled. It
+	// also matches the error that the command's ticket, its callback and a caller that waits then get.
+	ErrCancelled = driver.ErrCancelled
+	// ErrFinished matches the error of [Ticket.Cancel] for a command whose state is final.
+	ErrFinished = outcomes.ErrFinished
 	// ErrTimerBusy matches the error of [Bus.FireTimer] while the timer's last tick is unfinished.
 	ErrTimerBusy = timers.ErrBusy
 )
@@ -56,7 +61,7 @@ func exported(err error) error {
 // Permanent marks a method's error as one that no retry can mend, so the
 // command becomes a dead letter at once. Permanent(nil) is nil.
 //
-// Neither it nor [RetryAfter] passes to a command that has called this one.
+// Neither it nor [RetryAfter] nor [Snooze] passes to a command that has called this one.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
@@ -65,7 +70,7 @@ func Permanent(err error) error {
 }
 
 // RetryAfter marks a method's error so that the next try comes after wait,
-// in place of [Config.Backoff]. The failed try still counts as an attempt.
+// in place of the mark's backoff= or [Config.Backoff]. The failed try still counts as an attempt.
 // RetryAfter(nil, wait) is nil.
 func RetryAfter(err error, wait time.Duration) error {
 	if err == nil {
@@ -73,3 +78,7 @@ func RetryAfter(err error, wait time.Duration) error {
 	}
 	return command.RetryAfterError{Err: err, Wait: wait}
 }
+
+// Snooze returns the error with which a method asks to be run again after wait, with no attempt spent.
+// A tx method is rolled back. Where no queue can wait that long, inline or past a caller's deadline, it is a failure.
+func Snooze(wait time.Duration) error { return command.SnoozeError{Wait: wait} }

@@ -30,7 +30,7 @@ func (b *Bus) start(ctx context.Context) (*worker.Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.Start(ctx, s.control.CheckNames, s.wireTasks(c.Queues())); err != nil {
+	if err := c.Start(ctx, s.control.CheckNames, s.wireTasks(c)); err != nil {
 		s.mu.Lock()
 		s.consumer = nil
 		s.mu.Unlock()
@@ -120,6 +120,7 @@ func (b *Bus) Close() error {
 		s.endLife(ErrClosed)
 		s.transport.Close()
 		s.sender.Wait()
+		s.roster.Wait()
 		s.control.Wait()
 	})
 	return s.closeErr

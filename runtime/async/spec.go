@@ -35,6 +35,8 @@ type Spec[R any] struct {
 	WasQueues []string
 	// Attempts is the number of tries in all. The default is 20, or 1 for a call that waits and for a tick.
 	Attempts int
+	// Backoff has the waits between tries, of which the last repeats. The default is [Config.Backoff].
+	Backoff []time.Duration
 	// Timeout cancels one try's context. The default is 15 minutes.
 	Timeout time.Duration
 	// Errors are the business outcomes, which are neither retried nor dead-lettered.
@@ -57,7 +59,7 @@ func specOf[R any](cmd Command[R]) command.Spec {
 	given := cmd.AsyncSpec()
 	s := command.Spec{
 		Name: given.Name, Service: given.Service, Was: given.Was, Queue: given.Queue, WasQueues: given.WasQueues,
-		Attempts: given.Attempts, Timeout: cmp.Or(given.Timeout, command.DefaultTimeout), Tx: given.Tx,
+		Attempts: given.Attempts, Backoff: given.Backoff, Timeout: cmp.Or(given.Timeout, command.DefaultTimeout), Tx: given.Tx,
 		Timer:   wire.Plan{Every: given.Every, Cron: given.Cron, Zone: given.Zone, Instances: given.Instances},
 		Lenient: given.Lenient, BestEffort: given.BestEffort, Codec: codec.OrJSON(given.Codec),
 		Errors: make([]command.ListedError, len(given.Errors)),

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -15,7 +16,7 @@ import (
 // State is how far a command has come.
 type State string
 
-// The states. The last three are final, and only a replay changes them.
+// The states. The last four are final, and only the replay of a dead letter changes one.
 const (
 	StateQueued    State = wire.Queued
 	StateRunning   State = wire.Running
@@ -23,6 +24,7 @@ const (
 	StateSucceeded State = wire.Succeeded
 	StateRejected  State = wire.Rejected // the method returned an error of its errors= list
 	StateDead      State = wire.Dead     // it is a dead letter, or a call that waits and has failed
+	StateCancelled State = wire.CancelledState
 )
 
 // Final reports whether the command has finished.
@@ -32,10 +34,10 @@ func (s State) Final() bool { return wire.IsFinal(string(s)) }
 type Status[R any] struct {
 	// ID is the tracking number.
 	ID string
-	// Command is the generated message, with the arguments.
+	// Command is the generated message, with the arguments. [TrackCommand] gives it with its type.
 	Command Command[R]
 	State   State
-	// Attempts counts the tries that have started, since the last replay.
+	// Attempts counts the tries that have started since the last replay, less those that snoozed.
 	Attempts int
 
 	// StartedAt is the start of the last try, and DueAt that of the next, if that is delayed.
@@ -83,6 +85,14 @@ func Track[C Command[R], R any](ctx context.Context, bus *Bus, id string) (*Tick
 	return t, nil
 }
 
+// TrackCommand returns the arguments and the status of a command that any process has submitted. Its errors are those of [Track].
+func TrackCommand[C Command[R], R any](ctx context.Context, bus *Bus, id string) (cmd C, status Status[R], err error) {
+	if status, err = (&Ticket[R]{bus: bus, id: id, message: reflect.TypeFor[C]()}).Status(ctx); err == nil {
+		cmd = status.Command.(C)
+	}
+	return cmd, status, err
+}
+
 // ID returns the tracking number. It is random, and cannot be guessed.
 func (t *Ticket[R]) ID() string { return t.id }
 
@@ -95,7 +105,7 @@ func (t *Ticket[R]) Status(ctx context.Context) (Status[R], error) {
 }
 
 // Wait returns what the method returned, once the state is final. For a dead
-// command that is its last error. If ctx ends first, the error matches [ErrMayRun].
+// command that is its last error, and for a cancelled one [ErrCancelled]. If ctx ends first, the error matches [ErrMayRun].
 func (t *Ticket[R]) Wait(ctx context.Context) (R, error) {
 	var o *wire.Outcome
 	err := t.bus.checkOpen()
@@ -107,6 +117,18 @@ func (t *Ticket[R]) Wait(ctx context.Context) (R, error) {
 		return status.Result, err
 	}
 	return status.Result, status.Err
+}
+
+// Cancel ends the command, from any process. It joins the context's transaction. The error matches [ErrFinished] if the state is final.
+//
+// A command that waits never starts. One that runs has its context cancelled within two seconds, with the cause [ErrCancelled].
+// That one counts as running until it returns, and is not retried; nil or a listed error still stands.
+func (t *Ticket[R]) Cancel(ctx context.Context) error {
+	s := specOf(blank[R](t.message))
+	action := fmt.Sprintf("cancel %q", wire.Cut(t.id, wire.MaxID))
+	return t.bus.withBacklog(ctx, action, append([]string{s.QueueName()}, s.WasQueues...), func(ctx context.Context, l backlog.Backlog) error {
+		return l.CancelTicket(ctx, t.id)
+	})
 }
 
 func (t *Ticket[R]) read(o *wire.Outcome, err error) (Status[R], error) {
@@ -141,7 +163,7 @@ func statusOf[R any](message reflect.Type, o *wire.Outcome, lenient bool) (Statu
 		cmd = reflect.ValueOf(cmd).Elem().Interface().(Command[R])
 	}
 	status := Status[R]{
-		ID: o.ID, Command: cmd, State: State(o.State), Attempts: o.Attempts,
+		ID: o.ID, Command: cmd, State: State(o.Shown()), Attempts: o.Attempts,
 		SentAt: o.Sent, DueAt: o.Due, StartedAt: o.Started, FinishedAt: o.Finished,
 	}
 	status.Result, status.Err = decodeReply[R](&s, o.Reply)

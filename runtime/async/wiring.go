@@ -9,6 +9,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/control"
 	"github.com/asyncgen/asyncgen/runtime/internal/deadletters"
@@ -25,6 +26,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 	"github.com/asyncgen/asyncgen/runtime/internal/worker"
+	"github.com/asyncgen/asyncgen/runtime/internal/workers"
 )
 
 // service is the parts of a bus. This file puts them together, and gives each only what it uses.
@@ -38,6 +40,7 @@ type service struct {
 	outcomes  *outcomes.Tracker
 	// keys is nil without a store.
 	keys      *dedupe.Keys
+	roster    *workers.Roster
 	runner    *worker.Runner
 	sender    *sender.Sender
 	inspector *inspect.Inspector
@@ -70,14 +73,17 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 		s.observer = cfg.Telemetry.AsyncObserver()
 	}
 	m := meter.New(cfg.Queue, t.Backend.Name, s.observer)
-	s.outcomes = &outcomes.Tracker{Store: t.Store, Now: t.Now, Retention: cfg.OutcomeRetention, Timeout: cfg.SendTimeout}
+	s.outcomes = &outcomes.Tracker{
+		Store: t.Store, Now: t.Now, Retention: cfg.OutcomeRetention, Timeout: cfg.SendTimeout,
+		Backlog: t.Backlog, InRow: t.Backend.InStore && !t.Volatile,
+	}
 	s.closing, s.beginClose = context.WithCancelCause(context.Background())
 	s.life, s.endLife = context.WithCancelCause(context.Background())
 
 	shared := records.Store{Get: t.Records.Get, Commit: t.Commit, Timeout: cfg.SendTimeout}
 	var publishTicks func(context.Context, driver.Batch) error
 	if t.Store != nil {
-		s.keys = &dedupe.Keys{Get: t.Store.Get, Commit: t.Commit, Retention: cfg.DedupeRetention}
+		s.keys = &dedupe.Keys{Get: t.Store.Get, Commit: t.Commit, Find: t.Backlog.Find, Retention: cfg.DedupeRetention}
 	} else {
 		shared.Commit, publishTicks = t.Records.Commit, t.Commit
 	}
@@ -89,6 +95,7 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 		Queue: cfg.Queue, Records: shared, Publish: publishTicks, Depth: t.Backend.Depth, Paused: s.control.Paused, Routes: s.routes,
 		Now: t.Now, Meter: m, Outage: s.outage, Closing: s.closing, Life: s.life,
 	}
+	s.roster = workers.New(workers.Config{Queue: cfg.Queue, Transport: t, Control: s.control.Of, Logger: cfg.Logger, Timeout: cfg.SendTimeout, Life: s.life})
 	values := make(command.ContextValues, len(cfg.ContextValues))
 	for i, v := range cfg.ContextValues {
 		values[i] = command.ContextValue(v)
@@ -99,11 +106,11 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 	})
 	s.sender = &sender.Sender{
 		Queue: cfg.Queue, Transport: t, Outcomes: s.outcomes, Keys: s.keys, Routes: s.routes, InlineRoute: s.control.InlineRoute,
-		Runner: s.runner, Values: values, Meter: m, Timeout: cfg.SendTimeout, MaxPayload: cfg.MaxPayload, Life: s.life,
+		Runner: s.runner, Values: values, Meter: m, Queued: s.roster.Queued, Timeout: cfg.SendTimeout, MaxPayload: cfg.MaxPayload, Life: s.life,
 	}
 	s.inspector = &inspect.Inspector{
 		Queue: cfg.Queue, Transport: t, Control: s.control, Timers: s.timers, Outcomes: s.outcomes, Routes: s.routes,
-		Meter: m, Log: cfg.Logger, Stopped: s.stopped, Workers: s.workers,
+		Meter: m, Log: cfg.Logger, Stopped: s.stopped, Workers: s.workers, Stranded: s.roster.Stranded,
 	}
 	if err := t.Start(transport.RelayHooks{Begin: m.Begin, Log: s.logRelay, TooLarge: s.deadLetterFromOutbox}); err != nil {
 		s.beginClose(ErrClosed)
@@ -117,13 +124,14 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 func (s *service) wireConsumer() (*worker.Consumer, error) {
 	return worker.NewConsumer(s.runner, worker.ConsumerConfig{
 		Consume: s.cfg.Consume, Tuned: slices.Sorted(maps.Keys(s.cfg.Queues)), Backoff: s.cfg.Backoff, HoldTimeout: s.cfg.HoldTimeout,
-		DrainTimeout: s.cfg.DrainTimeout, ClaimTick: s.timers.Claim, Outage: s.outage, Closing: s.closing,
+		DrainTimeout: s.cfg.DrainTimeout, ClaimTick: s.timers.Claim, FreeKey: s.keys.Free, Outage: s.outage, Closing: s.closing,
 	})
 }
 
-// wireTasks returns what runs beside a consumer of those queues: the announcing of the routes, and the timers.
-func (s *service) wireTasks(queues []string) []worker.Task {
-	tasks := []worker.Task{func(func()) { s.control.Announce(s.closing, queues) }}
+// wireTasks returns what runs beside a consumer: the announcing of itself and its routes, and the timers.
+func (s *service) wireTasks(c *worker.Consumer) []worker.Task {
+	queues := c.Queues()
+	tasks := []worker.Task{func(func()) { s.control.Announce(s.closing, queues) }, func(func()) { s.roster.Join(c, s.closing.Done()) }}
 	list := s.control.Registered()
 	for _, name := range list.Timers() {
 		if slices.Contains(queues, list[name].Queue) && !s.transport.Stepped {
@@ -145,6 +153,20 @@ func (s *service) wireDeadLetters(ctx context.Context, queue string) deadletters
 		l.Topics = s.topics(state)
 	}
 	return l
+}
+
+// wireBacklog returns that of the service whose queue that is, which has the queues that its record tells of, and more.
+func (s *service) wireBacklog(ctx context.Context, queue string, more []string) (backlog.Backlog, error) {
+	if s.transport.Store == nil {
+		return backlog.Backlog{}, command.NeedsStore("the backlog")
+	}
+	record, queues, err := s.control.Of(ctx, queue)
+	queues = slices.Compact(slices.Sorted(slices.Values(append(queues, more...))))
+	return backlog.Backlog{
+		Service: queue, Sender: s.cfg.Queue, Queues: queues, Paused: record.Paused, Transport: s.transport, Outcomes: s.outcomes, Routes: s.routes,
+		Pick:    func(name string) ([]string, error) { return control.PickQueue(queue, name, queues) },
+		Workers: func(ctx context.Context) ([]wire.Worker, error) { return s.roster.List(ctx, queue) },
+	}, err
 }
 
 func (s *service) topics(state *control.State) (topics []string) {

@@ -121,6 +121,8 @@ func (o *observer) Begin(ctx context.Context, step observe.Step) (context.Contex
 			return
 		case end.Rejected:
 			span.SetAttributes(rejectedKey.Bool(true))
+		case end.Snoozed:
+			span.AddEvent("the method snoozed")
 		case end.Err != nil:
 			labels = append(labels, errorType(end.Err))
 			span.SetAttributes(errorType(end.Err))

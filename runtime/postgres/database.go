@@ -45,7 +45,11 @@ func (db *database) Query(ctx context.Context, query string, args []any, row fun
 }
 
 // RenewedElsewhere finds none, since leases are renewed in their rows.
-func (db *database) RenewedElsewhere(context.Context, []int64) (int, error) { return 0, nil }
+func (db *database) RenewedElsewhere(context.Context) ([]sqlq.Lease, error) { return nil, nil }
+
+// Interrupt and Interrupted do nothing, since no method keeps a cancellation from being written.
+func (db *database) Interrupt(context.Context, []int64) error     { return nil }
+func (db *database) Interrupted(context.Context) ([]int64, error) { return nil, nil }
 
 // The states of errors that are told apart.
 const (

@@ -12,10 +12,18 @@ import (
 //go:embed schema_1.sql
 var schema1 string
 
-// revision2 is optional, and leaves the schema's version at 1: every release works with it and without it.
+// Revision 2 has a new function for the trigger, and the index of tracking numbers.
 //
-//go:embed revision_2.sql
-var revision2 string
+//go:embed notify_2.sql
+var notify2 string
+
+// idIndex has only the start of an ID, since another producer's may be too long for an index.
+const idIndex, idKey = "asyncgen_messages_id", "substr(id, 1, 40)"
+
+const index2 = `-- This keeps the table from being written while it runs. To avoid that, first run it
+-- by itself, outside any transaction, with CONCURRENTLY after CREATE INDEX.
+CREATE INDEX IF NOT EXISTS ` + idIndex + ` ON asyncgen_messages (` + idKey + `);
+`
 
 // steering leaves the planner no choice, whatever its statistics say: with no
 // scan of a table and no sort, only the index that has a statement's ORDER BY
@@ -23,6 +31,9 @@ var revision2 string
 const steering = `set_config('plan_cache_mode', 'force_generic_plan', true), set_config('jit', 'off', true),
 	set_config('enable_seqscan', 'off', true), set_config('enable_bitmapscan', 'off', true),
 	set_config('enable_sort', 'off', true), set_config('enable_incremental_sort', 'off', true)`
+
+// steered names the settings of steering.
+const steered = "plan_cache_mode jit enable_seqscan enable_bitmapscan enable_sort enable_incremental_sort"
 
 // syncing has the transaction's commit wait for the disk. It keeps a setting that asks for as much, or more.
 const syncing = `set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)`
@@ -41,13 +52,21 @@ func dialect(schema string) sqlq.Dialect {
 		Words: strings.NewReplacer(
 			"{schema}", table("schema"), "{messages}", table("messages"), "{records}", table("records"),
 			"{by due}", "", "{by key}", "", "{messages by expiry}", "", "{records by expiry}", "",
+			// OFFSET keeps the outer conditions away from this search, which thus has no other index to choose.
+			"{by id}", "(SELECT * FROM "+table("messages")+" WHERE "+idKey+" = substr($1::bytea, 1, 40) OFFSET 0)",
+			"{position}", "strpos",
 			"{now}", "(date_part('epoch', statement_timestamp()) * 1000000)::bigint",
 			"{no bytes}", "''::bytea",
 		),
+		BySeqs: func(list string) string {
+			return `(SELECT * FROM {messages} WHERE seq = ANY (string_to_array(` + list + `::text, ',')::bigint[]) ORDER BY seq OFFSET 0)`
+		},
 		Prune:            `DELETE FROM {%[1]s}` + unlocked(` FROM {%[1]s} WHERE expires <= {now} ORDER BY expires LIMIT %[2]d`),
 		Steer:            "SELECT " + steering,
 		Place:            "current_database()::text",
 		InsertIdentifies: true,
-		Migrations:       []string{schema1},
+		Tables:           schema1,
+		Revisions:        []string{notify2 + index2},
+		Unrevised:        "transactions that send a command take turns at their commits, and finding a command by its tracking number reads its whole queue",
 	}
 }

@@ -39,17 +39,11 @@ func (db *database) Listen(ctx context.Context, tell func(sqlq.Notice)) error {
 func (db *database) listen(ctx context.Context, tell func(sqlq.Notice)) error {
 	starting, cancel := context.WithTimeout(ctx, connectTimeout+echoTimeout)
 	defer cancel()
-	pooled, err := db.own.Acquire(starting)
+	conn, closeConn, err := db.extraConn(starting)
 	if err != nil {
 		return err
 	}
-	conn := pooled.Hijack()
-	defer func() {
-		ctx, cancel := context.WithTimeout(context.Background(), pingTimeout)
-		defer cancel()
-		hangUp(conn)
-		_ = conn.Close(ctx)
-	}()
+	defer closeConn()
 	if err := db.echo(starting, conn); err != nil {
 		return err
 	}

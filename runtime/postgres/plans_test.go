@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"regexp"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -30,13 +31,16 @@ var leading = map[string]*regexp.Regexp{
 	"asyncgen_messages_pkey":    regexp.MustCompile(`^\(seq = ANY`),
 	"asyncgen_messages_due":     regexp.MustCompile(`^\(+topic = `),
 	"asyncgen_messages_expires": regexp.MustCompile(`^\(expires <= `),
-	"asyncgen_records_pkey":     regexp.MustCompile(`^\(key = `),
+	"asyncgen_records_pkey":     regexp.MustCompile(`^\(+key >?= `),
+	"asyncgen_messages_id":      regexp.MustCompile(`^\(substr\(id, 1, 40\) = `),
 	"asyncgen_records_expires":  regexp.MustCompile(`^\(expires <= `),
 }
 
 // fault names a part of the plan whose cost grows with the table.
 func (p plan) fault(parent string) string {
 	switch ours := p.Table == "asyncgen_messages" || p.Table == "asyncgen_records"; {
+	case p.Type == "Sort" && p.searchesIDs():
+		// It sorts the rows of one ID.
 	case p.Type == "Sort" || p.Type == "Incremental Sort":
 		return "a sort"
 	case !ours || p.Type == "ModifyTable" || p.Type == "Tid Scan":
@@ -53,6 +57,10 @@ func (p plan) fault(parent string) string {
 		}
 	}
 	return ""
+}
+
+func (p plan) searchesIDs() bool {
+	return p.Index == "asyncgen_messages_id" || slices.ContainsFunc(p.Plans, plan.searchesIDs)
 }
 
 // The server reports the plan of each statement that the backend runs.

@@ -97,6 +97,21 @@ func (p *pools) close() {
 	driver.Sleep(pingTimeout, closed)
 }
 
+// extraConn takes a connection out of the engine's pool, for work that lasts.
+func (p *pools) extraConn(ctx context.Context) (conn *pgx.Conn, closeConn func(), err error) {
+	pooled, err := p.own.Acquire(ctx)
+	if err != nil {
+		return nil, nil, err
+	}
+	conn = pooled.Hijack()
+	return conn, func() {
+		ctx, cancel := context.WithTimeout(context.Background(), pingTimeout)
+		defer cancel()
+		hangUp(conn)
+		_ = conn.Close(ctx)
+	}, nil
+}
+
 // send runs a batch on one of the engine's connections.
 func (p *pools) send(ctx context.Context, conn *pgxpool.Conn, batch *pgx.Batch) error {
 	err := conn.SendBatch(ctx, batch).Close()

@@ -51,13 +51,7 @@ func WithSchema(name string) Option { return func(s *sqlq.Settings) { s.Schema =
 // MigrationSQL returns the statements that a database of some revision lacks. An empty database
 // has revision 0, that of the first release has 1, and the current one is 2. The statements name
 // no schema, so run them with the tables' one first on the search path.
-func MigrationSQL(from int) string {
-	d := dialect("")
-	if from >= 2 {
-		return ""
-	}
-	return d.Script(from) + "-- asyncgen revision 2\n" + d.SQL(revision2)
-}
+func MigrationSQL(from int) string { return dialect("").Script(from) }
 
 // Open connects to url, which is anything that [pgxpool.ParseConfig] takes, and
 // migrates the tables. The URL's pool_max_conns bounds the methods marked tx that run at once.
@@ -107,7 +101,6 @@ func open(ctx context.Context, pool *pgxpool.Pool, owned bool, opts []Option) (*
 		db.close()
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
-	db.revise(ctx, settings)
 	return &Backend{db: db, engine: engine}, nil
 }
 

@@ -71,27 +71,3 @@ func (db *database) LockTables(ctx context.Context, tx sqlq.Querier) error {
 	}
 	return nil
 }
-
-// revise applies revision2 to a database that lacks it, or else says what that costs.
-func (db *database) revise(ctx context.Context, settings sqlq.Settings) {
-	var outdated []string
-	err := db.Query(ctx, `SELECT p.proname::text FROM pg_catalog.pg_proc p JOIN pg_catalog.pg_namespace n ON n.oid = p.pronamespace
-		WHERE p.proname = 'asyncgen_notify' AND n.nspname::text = $1 AND strpos(p.prosrc, 'asyncgen.quiet') = 0`, []any{db.schema}, sqlq.Collect(&outdated))
-	switch {
-	case err != nil || len(outdated) == 0:
-	case settings.SkipMigrations:
-		err = errors.New("migrations are off")
-	default:
-		err = pgx.BeginFunc(ctx, db.own, func(tx pgx.Tx) error {
-			err := db.LockTables(ctx, querier{tx})
-			if err == nil {
-				_, err = tx.Exec(ctx, dialect(db.schema).SQL(revision2))
-			}
-			return err
-		})
-	}
-	if err != nil {
-		settings.Logger.Warn("postgres: transactions that send a command will take turns at their commits, "+
-			"until the owner of the tables applies the SQL of postgres.MigrationSQL(1)", "schema", db.schema, "error", err.Error())
-	}
-}

@@ -5,7 +5,9 @@ import "github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 // statements are PostgreSQL's own.
 type statements struct {
 	// These each work on a whole step's rows.
-	held, remove, release, renew, set, insert, claim string
+	held, remove, update, release, renew, set, insert, claim string
+	// lock and move take their lists as text, which any driver can pass.
+	lock, move string
 	// These run in the application's transactions, which are not steered, and so search no table that grows.
 	setOne, insertOne string
 	// ended returns those of a list of transactions that have, and the time.
@@ -15,10 +17,13 @@ type statements struct {
 func newStatements(d sqlq.Dialect) statements {
 	// Tokens are unique, so a row that is in a list of numbers and in a list of tokens is one of the pairs.
 	const held = ` FROM {messages} WHERE seq = ANY ($1::bigint[]) AND lease = ANY ($2::bigint[]) ORDER BY seq`
+	const seqs = `(SELECT $1::text::bigint[])::bigint[]`
+	const listed = ` FROM {messages} WHERE seq = ANY (` + seqs + `) ORDER BY seq`
 	free := unlocked(held)
 	return statements{
 		held:    d.SQL(`SELECT lease` + held),
 		remove:  d.SQL(`DELETE FROM {messages}` + free + ` RETURNING lease`),
+		update:  d.SQL(sqlq.Updated + free),
 		release: d.SQL(`UPDATE {messages} SET lease = 0, due = {now}` + free),
 		renew:   d.SQL(`UPDATE {messages} SET due = {now} + $3` + free + ` RETURNING lease`),
 		set: d.SQL(`INSERT INTO {records} (key, version, value, expires)
@@ -30,7 +35,11 @@ func newStatements(d sqlq.Dialect) statements {
 				AS r (topic, wait, keep, id, command, metadata, payload)`),
 		claim: d.SQL(`WITH next AS MATERIALIZED (SELECT ctid AS address, due, lease ` + sqlq.Claimable + ` FOR UPDATE SKIP LOCKED)
 			UPDATE {messages} AS m SET lease = $7 + seq, due = (SELECT {now} + $8) FROM next WHERE m.ctid = next.address
-			RETURNING seq, next.due, next.lease, id, command, metadata, payload`),
+			RETURNING seq, next.due, next.lease, id, command, metadata, payload, ` + sqlq.Cancelled),
+
+		lock: d.SQL(`SELECT seq, due, lease, topic` + listed + ` FOR UPDATE SKIP LOCKED`),
+		move: d.SQL(`UPDATE {messages} SET topic = $2, due = $3, expires = $3 + nullif($4::bigint, 0),
+			metadata = coalesce((SELECT string_to_array($5::text, ' '))[array_position(` + seqs + `, seq)], metadata)` + unlocked(listed)),
 
 		setOne: d.SQL(sqlq.SetRecord),
 		insertOne: d.SQL(`INSERT INTO {messages} (topic, due, expires, id, command, metadata, payload)

@@ -72,11 +72,19 @@ func (db *database) Join(handle any) sqlq.Tx {
 
 func (tx joined) Exec(ctx context.Context, query string, args ...any) (int64, error) {
 	n, err := tx.Querier.Exec(ctx, query, args...)
-	if sqlState(err) == serializationFailure {
-		err = fmt.Errorf("the transaction conflicts with another, such as one that used the same dedupe key after this one began; "+
-			"roll back and retry the whole transaction: %w", err)
+	return n, explainConflict(err)
+}
+
+func (tx joined) Query(ctx context.Context, query string, args []any, row func(sqlq.Scanner) error) error {
+	return explainConflict(tx.Querier.Query(ctx, query, args, row))
+}
+
+func explainConflict(err error) error {
+	if sqlState(err) != serializationFailure {
+		return err
 	}
-	return n, err
+	return fmt.Errorf("the transaction conflicts with another, such as one that used the same dedupe key or took the same command after this one began; "+
+		"roll back and retry the whole transaction: %w", err)
 }
 
 // Insert leaves it to the notifier to tell the workers, since the table's
@@ -102,10 +110,7 @@ func (tx joined) Insert(ctx context.Context, rows []sqlq.Row, on sqlq.Identity) 
 // Lock takes an advisory lock beside the record, since the server tells who has
 // one of those. The lock timeout is for a holder of an older release, which takes none.
 func (tx joined) Lock(ctx context.Context, r driver.Record) error {
-	hash := fnv.New64a()
-	_, _ = hash.Write([]byte(tx.db.schema + "\x00" + r.Key))
-	id := int64(hash.Sum64() >> 1)
-
+	id := lockID(tx.db.schema, r.Key)
 	batch, written := new(pgx.Batch), false
 	batch.Queue(`SELECT set_config('asyncgen.lock_timeout', current_setting('lock_timeout'), true), set_config('lock_timeout', '100ms', true)`)
 	batch.Queue(`SELECT pg_advisory_xact_lock($1)`, id)
@@ -125,6 +130,12 @@ func (tx joined) Lock(ctx context.Context, r driver.Record) error {
 	default:
 		return err
 	}
+}
+
+func lockID(schema, name string) int64 {
+	hash := fnv.New64a()
+	_, _ = hash.Write([]byte(schema + "\x00" + name))
+	return int64(hash.Sum64() >> 1)
 }
 
 // holder describes the session that has an advisory lock.

@@ -109,11 +109,27 @@ func (w *writer) Exec(ctx context.Context, query string, args ...any) (changed i
 	return changed, err
 }
 
+func (w *writer) Query(ctx context.Context, query string, args []any, row func(sqlq.Scanner) error) error {
+	batch := w.batch()
+	queue(batch, query, args, row)
+	return w.send(ctx, batch, false)
+}
+
 func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.Result, error) {
 	result := sqlq.Result{Claimed: make([][]sqlq.Row, len(step.Claims))}
 	batch, statements := w.batch(), &w.db.statements
 	if len(step.Delete) > 0 {
-		queue(batch, statements.remove, pairs(step.Delete), sqlq.Collect(&result.Deleted))
+		queue(batch, statements.remove, pairs(step.Delete), sqlq.Collect(&result.Settled))
+	}
+	conditions := slices.Clone(step.Delete)
+	for _, u := range step.Update {
+		conditions = append(conditions, u.Lease)
+		batch.Queue(statements.update, u.Args([]int64{u.Seq}, []int64{u.Token})...).Exec(func(tag pgconn.CommandTag) error {
+			if tag.RowsAffected() > 0 {
+				result.Settled = append(result.Settled, u.Token)
+			}
+			return nil
+		})
 	}
 	if len(step.Release) > 0 {
 		batch.Queue(statements.release, pairs(step.Release)...)
@@ -144,7 +160,7 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.R
 		// RETURNING promises no order.
 		slices.SortFunc(rows, func(a, b sqlq.Row) int { return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.Seq, b.Seq)) })
 	}
-	result.Locked = w.stillHeld(ctx, append(except(step.Delete, result.Deleted), step.Release...))
+	result.Locked = w.stillHeld(ctx, append(except(conditions, result.Settled), step.Release...))
 	return result, nil
 }
 

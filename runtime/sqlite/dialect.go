@@ -10,12 +10,34 @@ import (
 //go:embed schema_1.sql
 var schema1 string
 
+// Revision 2 is the index of tracking numbers: its table and triggers, and then the rows from before those.
+//
+//go:embed ids_2.sql
+var ids2 string
+
+const fillIDs = `INSERT OR IGNORE INTO asyncgen_ids SELECT CAST(id AS BLOB), seq FROM asyncgen_messages`
+
 const (
 	// place is the file's path. SQLite follows links, so all processes agree on it.
 	place = "(SELECT file FROM pragma_database_list WHERE name = 'main')"
 	// library tells one build of SQLite from another. A transaction does not show its driver in any other way.
 	library = "sqlite_source_id() || coalesce((SELECT group_concat(compile_options) FROM pragma_compile_options), '')"
 )
+
+// rowsOf returns the rows whose numbers a query gives. It looks up each column by
+// itself, since a join would read the whole table if the statistics say that this has one row.
+func rowsOf(numbers string) string {
+	columns := "n.seq"
+	for _, name := range []string{"topic", "due", "lease", "id", "command", "metadata", "payload"} {
+		value := name
+		if name == "id" {
+			// Another producer may have stored a text.
+			value = "CAST(id AS BLOB)"
+		}
+		columns += ", (SELECT " + value + " FROM asyncgen_messages WHERE seq = n.seq) AS " + name
+	}
+	return "(SELECT " + columns + " FROM (" + numbers + ") AS n WHERE topic IS NOT NULL)"
+}
 
 func dialect() sqlq.Dialect {
 	return sqlq.Dialect{
@@ -24,16 +46,23 @@ func dialect() sqlq.Dialect {
 			"{schema}", "asyncgen_schema", "{messages}", "asyncgen_messages", "{records}", "asyncgen_records",
 			"{by due}", "INDEXED BY asyncgen_messages_due", "{by key}", "INDEXED BY sqlite_autoindex_asyncgen_records_1",
 			"{messages by expiry}", "INDEXED BY asyncgen_messages_expires", "{records by expiry}", "INDEXED BY asyncgen_records_expires",
+			"{by id}", rowsOf(`SELECT seq FROM asyncgen_ids WHERE id = ?1`),
+			"{position}", "instr",
 			"{now}", "CAST(unixepoch('subsec') * 1000000 AS INTEGER)",
 			"{no bytes}", "x''",
 			// To SQLite $2 is a name, which some drivers number by where it first stands.
 			"$", "?",
 		),
+		BySeqs: func(list string) string {
+			return rowsOf(`SELECT value AS seq FROM json_each('[' || ` + list + ` || ']')`)
+		},
 		Prune: `DELETE FROM {%[1]s} {%[1]s by expiry} WHERE expires <=
 			(SELECT max(expires) FROM (SELECT expires FROM {%[1]s} {%[1]s by expiry} WHERE expires <= {now} ORDER BY expires LIMIT %[2]d))`,
-		Place:      place,
-		Library:    library,
-		Migrations: []string{schema1},
-		OneWriter:  true,
+		Place:     place,
+		Library:   library,
+		Tables:    schema1,
+		Revisions: []string{ids2 + fillIDs + ";\n"},
+		Unrevised: "finding a command by its tracking number reads its whole queue",
+		OneWriter: true,
 	}
 }

@@ -45,11 +45,11 @@ func WithLease(d time.Duration) Option { return func(s *sqlq.Settings) { s.Lease
 // WithLogger sets where trouble that the backend waits out is logged. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(s *sqlq.Settings) { s.Logger = logger } }
 
-// WithoutMigrations makes opening refuse a schema that is not current, in place of migrating it.
+// WithoutMigrations makes opening change nothing in the schema. It refuses one that it cannot work with.
 func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigrations = true } }
 
-// MigrationSQL returns the statements that take a database from a schema
-// version to the current one. An empty database has version 0.
+// MigrationSQL returns the statements that a database of some revision lacks. An empty database
+// has revision 0, that of the first release has 1, and the current one is 2.
 func MigrationSQL(from int) string { return dialect().Script(from) }
 
 // Open opens or creates the file at path, puts it in WAL mode, and migrates its

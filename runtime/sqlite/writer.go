@@ -97,6 +97,10 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.R
 	return result, err
 }
 
+func (w *writer) Move(ctx context.Context, m sqlq.Move) ([]int64, error) {
+	return w.statements.Move(ctx, w, m)
+}
+
 func (w *writer) claim(ctx context.Context, c sqlq.Claim) ([]sqlq.Row, error) {
 	var rows []sqlq.Row
 	err := w.Query(ctx, w.due, c.Args(), sqlq.CollectRows(&rows))

@@ -19,6 +19,7 @@ type Options struct {
 	Was      []string
 	Keys     []Key
 	Attempts int
+	Backoff  []time.Duration
 	Timeout  time.Duration
 	Queue    string
 	// WasQueues has earlier queues, with [MainQueue] for the main one.
@@ -48,7 +49,10 @@ type Key struct {
 // MainQueue stands for the queue of a command without queue=.
 const MainQueue = "main"
 
-const maxAttempts = 1_000_000
+const (
+	maxAttempts = 1_000_000
+	maxWait     = 10 * 365 * 24 * time.Hour
+)
 
 type option struct {
 	name string
@@ -62,6 +66,7 @@ var table = []option{
 	{"was", "mail.Send,mail.Post", func(o *Options, v string) error { return assignList(&o.Was, v, wireName) }},
 	{"keys", "recipient:to", func(o *Options, v string) error { return assignList(&o.Keys, v, key) }},
 	{"attempts", "5", func(o *Options, v string) error { return assign(&o.Attempts, v, upTo(maxAttempts)) }},
+	{"backoff", "1s,30s,10m", func(o *Options, v string) error { return assign(&o.Backoff, v, waits) }},
 	{"timeout", "30s", func(o *Options, v string) error { return assign(&o.Timeout, v, duration) }},
 	{"queue", "heavy", func(o *Options, v string) error { return assign(&o.Queue, v, queue) }},
 	{"wasqueue", "main,heavy", func(o *Options, v string) error { return assignList(&o.WasQueues, v, earlierQueue) }},
@@ -156,6 +161,21 @@ func duration(s string) (time.Duration, error) {
 		return 0, errors.New("give a positive duration with a unit (ms, s, m or h)")
 	}
 	return d, nil
+}
+
+// waits may repeat one, which no other list may.
+func waits(s string) (list []time.Duration, err error) {
+	for entry := range strings.SplitSeq(s, ",") {
+		d, err := duration(entry)
+		if err != nil {
+			return nil, err
+		}
+		if d > maxWait {
+			return nil, errors.New("a wait is at most ten years")
+		}
+		list = append(list, d)
+	}
+	return list, nil
 }
 
 func queue(s string) (string, error) {

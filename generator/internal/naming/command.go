@@ -12,14 +12,14 @@ func (n *namer) command(file *templates.File, out *templates.Command, c *service
 	opts := c.Mark.Options
 	out.Method, out.Waits = c.Mark.Method, c.Waits()
 	out.Spec = templates.Spec{
-		Name: c.Name, Was: opts.Was, Queue: opts.Queue, WasQueues: opts.WasQueues, Attempts: opts.Attempts, Timeout: opts.Timeout,
+		Name: c.Name, Was: opts.Was, Queue: opts.Queue, WasQueues: opts.WasQueues, Attempts: opts.Attempts, Backoff: opts.Backoff, Timeout: opts.Timeout,
 		Tx: opts.Tx, Lenient: opts.Lenient, BestEffort: opts.BestEffort, Proto: c.HasProto(),
 		Every: opts.Every, Cron: opts.Cron, Zone: opts.Zone, Instances: opts.Instances,
 	}
 	if c.Name != c.Service()+"."+c.Mark.Method {
 		out.Spec.Service = c.Service()
 	}
-	if opts.Timeout > 0 || opts.Every > 0 {
+	if opts.Timeout > 0 || opts.Every > 0 || len(opts.Backoff) > 0 {
 		file.Time = n.use("time", "time")
 	}
 	if out.Spec.Proto {

@@ -24,10 +24,14 @@ const Vacuumed = `
 func (r *Rig) RunEveryStatement(inTx func(context.Context, func(context.Context) error) error, ran func(part string) bool, parts ...string) {
 	ctx, release := r.Context(), make(chan struct{})
 	defer close(release)
-	record, tries := Record(func(_ context.Context, n int) error {
+	record, tries := Record(func(ctx context.Context, n int) error {
 		switch n {
 		case 0:
 			<-release
+		case 5:
+			if info, _ := async.InfoFrom(ctx); info.Attempt == 1 {
+				return errors.New("not yet")
+			}
 		case 1:
 			return async.Permanent(errors.New("broken"))
 		}
@@ -36,7 +40,10 @@ func (r *Rig) RunEveryStatement(inTx func(context.Context, func(context.Context)
 	bus := r.AtomicWorker(async.Config{}, record)
 	jobs, dead := testjobs.NewJobsProducer(bus), bus.DeadLetters()
 	r.Must(jobs.Do(ctx, 0))
-	Receive(r, tries)
+	held := Receive(r, tries)
+	for held.N != 0 {
+		held = Receive(r, tries)
+	}
 
 	// PostgreSQL changes to a generic plan at a statement's sixth run.
 	for range 7 {
@@ -60,6 +67,21 @@ func (r *Rig) RunEveryStatement(inTx func(context.Context, func(context.Context)
 	_, err = dead.DeleteCommand(ctx, "do")
 	r.Must(err)
 	r.Overview(bus)
+
+	later, backlog := time.Now().Add(time.Hour), bus.Backlog()
+	for range 7 {
+		ticket, err := async.Submit(ctx, bus, testjobs.JobsThriceCommand{}, async.At(later))
+		r.Must(err)
+		for _, q := range []query{{ID: ticket.ID()}, {Command: "thrice", State: async.StateRetrying}, {State: async.StateRunning}, {Queue: "main"}} {
+			r.Backlog(bus, q)
+			_, err = backlog.Count(ctx, q)
+			r.Must(err)
+		}
+		r.counted(1)(backlog.RunAt(ctx, query{Command: "thrice"}, later.Add(time.Hour)))
+		r.Must(ticket.Cancel(ctx))
+	}
+	r.Must(jobs.Do(ctx, 5))
+	r.counted(1)(backlog.Cancel(ctx, query{ID: held.ID}))
 
 	backend := r.Open(r)
 	r.Queue += ".nacked"

@@ -45,6 +45,15 @@ func RunStore(t *testing.T, open Opener, openStore func(testing.TB) async.Store)
 		{"ControlsReachOtherProcessesAndPersist", controlsReachOtherProcessesAndPersist, false},
 		{"BusyIsReady", busyIsReady, false},
 		{"RestartsRepeatNoTick", restartsRepeatNoTick, false},
+		{"TheBacklogShowsWhatWaits", theBacklogShowsWhatWaits, false},
+		{"TheBacklogIsPaged", theBacklogIsPaged, false},
+		{"CancelledCommandsNeverStart", cancelledCommandsNeverStart, false},
+		{"CancellingWhatRuns", cancellingWhatRuns, false},
+		{"CancellingFreesTheKey", cancellingFreesTheKey, false},
+		{"SteeringJoinsATransaction", steeringJoinsATransaction, false},
+		{"CancellationsRace", cancellationsRace, false},
+		{"SnoozesSpendNoAttempt", snoozesSpendNoAttempt, false},
+		{"WorkersAreListed", workersAreListed, false},
 	} {
 		if !test.general || openStore != nil {
 			t.Run(test.name, func(t *testing.T) {

@@ -31,6 +31,8 @@ var layers = map[string]string{
 	"outcomes":    "command",
 	"dedupe":      "",
 	"deadletters": "transport",
+	"workers":     "command transport",
+	"backlog":     "command transport outcomes",
 
 	"worker":  "command meter transport outcomes",
 	"sender":  "command meter transport outcomes dedupe",
@@ -94,7 +96,7 @@ func TestProductionCodeImportsNoTestSupport(t *testing.T) {
 
 // Some things are done in one place, and the policy has no other way to do them.
 func TestWhatHasOnePlace(t *testing.T) {
-	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|timers|outcomes|dedupe|deadletters|command|meter|records))/`)
+	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|timers|outcomes|dedupe|deadletters|backlog|workers|command|meter|records))/`)
 	places := map[string]string{
 		"Ack()": "worker.apply", "Nack()": "worker.apply worker.handle", "recover()": "",
 		// Only the transport asks what kind of backend it has.

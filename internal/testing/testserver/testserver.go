@@ -19,7 +19,8 @@ import (
 	"time"
 )
 
-const startTimeout = 2 * time.Minute
+// startTimeout allows for RabbitMQ recovering its queues while every other test runs too.
+const startTimeout = 4 * time.Minute
 
 // Program returns the first of candidates that is installed. A candidate is a
 // name on PATH or a glob. install says how to get one.
@@ -105,7 +106,7 @@ func (s *Server) await() {
 
 func (s *Server) output() string {
 	output, _ := os.ReadFile(filepath.Join(s.dir, "output.log"))
-	return string(output)
+	return string(output[max(0, len(output)-8<<10):])
 }
 
 // Kill ends the server with SIGKILL.

@@ -28,6 +28,7 @@ type Spec struct {
 	Queue         string
 	WasQueues     []string
 	Attempts      int
+	Backoff       []time.Duration
 	Timeout       time.Duration
 	Errors        []ListedError
 	Tx            bool

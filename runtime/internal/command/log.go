@@ -19,13 +19,13 @@ type LogLine struct {
 
 // Write logs the line about msg, which is of the queue topic.
 func (l LogLine) Write(ctx context.Context, logger *slog.Logger, topic string, msg *message.Message) {
-	if l.Text == "" {
+	if l.Text == "" || !logger.Enabled(ctx, l.Level) {
 		return
 	}
 	logger.LogAttrs(ctx, l.Level, l.Text, append([]slog.Attr{
 		slog.String("command", wire.Cut(msg.Metadata[wire.Command], wire.MaxID)),
 		slog.String("id", wire.Cut(msg.UUID, wire.MaxID)),
-		slog.Int("attempt", max(1, wire.Count(msg.Metadata, wire.Attempt))),
+		slog.Int("attempt", max(1, wire.Count(msg.Metadata, wire.Attempt)-wire.Count(msg.Metadata, wire.Snoozes))),
 		slog.String("error", wire.Cut(redact.Text(l.Error), wire.MaxError)),
 		slog.String("queue", topic),
 	}, l.More...)...)

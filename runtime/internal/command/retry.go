@@ -20,10 +20,15 @@ type RetryAfterError struct {
 func (e RetryAfterError) Error() string { return e.Err.Error() }
 func (e RetryAfterError) Unwrap() error { return e.Err }
 
-// WithoutRetryMarks returns the error of an inline call for its caller. The two marks above were about
-// that call, and would not have come through a queue. An error that has neither is returned as it is.
+// SnoozeError asks for another try after a wait, with no attempt spent.
+type SnoozeError struct{ Wait time.Duration }
+
+func (e SnoozeError) Error() string { return "the method snoozed for " + e.Wait.String() }
+
+// WithoutRetryMarks returns the error of an inline call for its caller. The marks above were about
+// that call, and would not have come through a queue. An error that has none is returned as it is.
 func WithoutRetryMarks(err error) error {
-	if errors.As(err, new(PermanentError)) || errors.As(err, new(RetryAfterError)) {
+	if errors.As(err, new(PermanentError)) || errors.As(err, new(RetryAfterError)) || errors.As(err, new(SnoozeError)) {
 		return unmarked{err}
 	}
 	return err
@@ -36,7 +41,7 @@ func (e unmarked) Is(target error) bool { return errors.Is(e.error, target) }
 
 func (e unmarked) As(target any) bool {
 	switch target.(type) {
-	case *PermanentError, *RetryAfterError:
+	case *PermanentError, *RetryAfterError, *SnoozeError:
 		return false
 	}
 	return errors.As(e.error, target)

@@ -97,6 +97,24 @@ func (c *Control) Queues(announced *wire.Control) []string {
 	for _, listing := range c.Catalogue(announced) {
 		names = append(names, listing.Queue)
 	}
+	return mainFirst(names)
+}
+
+// Of returns the record and the queues of this service, or of another as far as the store tells of them.
+func (c *Control) Of(ctx context.Context, service string) (*wire.Control, []string, error) {
+	if service == c.cfg.Queue {
+		state, err := c.Read(ctx)
+		return &state.Value, c.Queues(&state.Value), err
+	}
+	other, err := records.Load[wire.Control](ctx, c.cfg.Records, wire.ControlKey(service))
+	names := slices.Clone(other.Value.Paused)
+	for _, listing := range other.Value.Commands {
+		names = append(names, listing.Queue)
+	}
+	return &other.Value, mainFirst(names), err
+}
+
+func mainFirst(names []string) []string {
 	slices.Sort(names)
 	return append([]string{wire.MainQueue}, slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == wire.MainQueue })...)
 }

@@ -34,6 +34,14 @@ func Pick(kind, name string, known []string) ([]string, error) {
 	return nil, unknownNameError(fmt.Sprintf("there is no %s %q; did you mean %s?", kind, name, suggest.Nearest(name, known)))
 }
 
+// PickQueue is [Pick] for a service's queues. The name on the backend will do too.
+func PickQueue(service, name string, known []string) ([]string, error) {
+	if i := slices.IndexFunc(known, func(queue string) bool { return wire.Topic(service, queue) == name }); i >= 0 && !slices.Contains(known, name) {
+		name = known[i]
+	}
+	return Pick("queue", name, known)
+}
+
 // CheckNames waits for the record, and then finds misspellings in Config.Inline and Config.Timers.
 func (c *Control) CheckNames(ctx context.Context) error {
 	state := c.loadedState(ctx)

@@ -10,12 +10,7 @@ import (
 // SetPaused pauses or resumes a queue, or with "*" all.
 func (c *Control) SetPaused(ctx context.Context, queue string, paused bool) error {
 	return c.change(ctx, func(control *wire.Control) error {
-		known := c.Queues(control)
-		// The name on the backend will do too.
-		if i := slices.IndexFunc(known, func(name string) bool { return wire.Topic(c.cfg.Queue, name) == queue }); i >= 0 && !slices.Contains(known, queue) {
-			queue = known[i]
-		}
-		names, err := Pick("queue", queue, known)
+		names, err := PickQueue(c.cfg.Queue, queue, c.Queues(control))
 		control.Paused = slices.DeleteFunc(control.Paused, func(name string) bool { return slices.Contains(names, name) })
 		if paused {
 			control.Paused = append(control.Paused, names...)

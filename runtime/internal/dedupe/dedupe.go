@@ -1,7 +1,7 @@
 // Package dedupe drops the repeats of a call, by the key that its caller gave.
 //
 // A key is a record that commits together with the first call's message. It is taken until it
-// expires, or until that command's dead letter is deleted and nothing of the command is left.
+// expires, or until that command is cancelled or its dead letter deleted, and nothing of the command is left.
 package dedupe
 
 import (
@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -26,8 +27,10 @@ var ErrKeyReused = errors.New("the dedupe key is in use")
 
 // Keys is the keys in one store.
 type Keys struct {
-	Get       func(ctx context.Context, key string) (driver.Record, error)
-	Commit    func(context.Context, driver.Batch) error
+	Get    func(ctx context.Context, key string) (driver.Record, error)
+	Commit func(context.Context, driver.Batch) error
+	// Find is [driver.Backlog.Find].
+	Find      func(ctx context.Context, id string) ([]driver.Unfinished, error)
 	Retention time.Duration
 }
 
@@ -77,28 +80,34 @@ func (k *Keys) holder(ctx context.Context, queue, key string) (h Holder, free bo
 	if err := json.Unmarshal(r.Value, &h.Dedupe); err != nil {
 		return h, false, err
 	}
-	free, err = k.isDeleted(ctx, queue, h.ID)
+	free, err = k.isGone(ctx, queue, h.ID)
 	return h, free, err
 }
 
-// isDeleted reports a command whose dead letter was deleted, and of which no other delivery is known to have lived on.
-func (k *Keys) isDeleted(ctx context.Context, queue, id string) (bool, error) {
-	if deleted, err := k.Get(ctx, wire.DeletedKey(queue, id)); err != nil || deleted.Version == 0 {
+// isGone reports a command that was cancelled or whose dead letter was deleted, and of which no other delivery is known to have lived on.
+// It reads in the order in which a cancellation leaves its traces, so that it cannot miss all of them.
+func (k *Keys) isGone(ctx context.Context, queue, id string) (bool, error) {
+	rows, err := k.Find(ctx, id)
+	if err != nil && !errors.Is(err, driver.ErrUnindexed) {
 		return false, err
 	}
-	if done, err := k.Get(ctx, wire.DoneKey(queue, id)); err != nil || done.Version > 0 {
-		return false, err
+	withdrawn := slices.ContainsFunc(rows, driver.Unfinished.IsWithdrawn)
+	var found [3]driver.Record
+	for i, key := range [...]string{wire.DeletedKey(queue, id), wire.OutcomeKey(queue, id), wire.DoneKey(queue, id)} {
+		if found[i], err = k.Get(ctx, key); err != nil {
+			return false, err
+		}
 	}
-	r, err := k.Get(ctx, wire.OutcomeKey(queue, id))
-	if err != nil || len(r.Value) == 0 {
-		return err == nil, err
+	deleted, outcome, done := found[0].Version > 0, found[1].Value, found[2].Version > 0
+	if done || len(outcome) == 0 {
+		return !done && (withdrawn || deleted), nil
 	}
 	var o wire.Outcome
-	err = json.Unmarshal(r.Value, &o)
-	return o.State == wire.Dead, err
+	err = json.Unmarshal(outcome, &o)
+	return o.Shown() == wire.CancelledState || deleted && o.State == wire.Dead || withdrawn && !o.Final(), err
 }
 
-// Free returns the record that frees any key of a dead letter which is being deleted. It
+// Free returns the record that frees any key of a cancelled command, or of a dead letter which is being deleted. It
 // goes by the tracking number, since the message does not say whether it had a key, or which.
 func (k *Keys) Free(queue string, dead *message.Message) (r driver.Record, needed bool) {
 	// Only our own producers use keys, and they always say when they sent. A malformed message may be anyone's, whatever its ID says.

@@ -53,7 +53,9 @@ type Driver struct {
 	Depth func(ctx context.Context, topic string, limit int) (Depth, error)
 
 	DeadLetters DeadLetters
-	Replies     Replies
+	// Backlog is set by each store.
+	Backlog Backlog
+	Replies Replies
 	// Store is set for a backend whose topics are the messages of a store.
 	Store Store
 }

@@ -21,6 +21,10 @@ type Store interface {
 	Commit(ctx context.Context, b Batch) error
 	// Get reads a record, inside the context's transaction if it has one. A missing one has version 0.
 	Get(ctx context.Context, key string) (Record, error)
+	// Scan reads the few records whose keys start with prefix, which ends in a slash, outside any transaction.
+	Scan(ctx context.Context, prefix string) ([]Record, error)
+	// Swap sets a record, as Commit would, but fails with [ErrConflict] if it has any version other than over.
+	Swap(ctx context.Context, r Record, over int64) error
 	// Await returns a record once its version is over the one given, within about a second.
 	// It waits out a store that is down.
 	Await(ctx context.Context, key string, version int64) (Record, error)
@@ -60,6 +64,9 @@ type Envelope struct {
 	Wait time.Duration
 	// Callback lets the transport put it on the topic's callback topic, ahead of the backlog. No store looks at it.
 	Callback bool
+	// Successor, in a batch's first envelope, says that this is the delivered message again, with other
+	// metadata. Where the batch has an Ack, the store changes that message, which so keeps its identity.
+	Successor bool
 	// DedupeKey is for asynctest. No store keeps it.
 	DedupeKey string
 }

@@ -41,6 +41,8 @@ type Inspector struct {
 	// Stopped reports why the bus has stopped working, and Workers how many it has for a queue.
 	Stopped func() error
 	Workers func(queue string) int
+	// Stranded has an error for each queue that has commands and no worker, of those named and those that this process sends to.
+	Stranded func(ctx context.Context, queues []string) error
 }
 
 // Logger returns the bus's.
@@ -91,7 +93,13 @@ func (in *Inspector) Overview(ctx context.Context) report.Overview {
 	o.Timers, timerErr = in.timers(storeCtx, list)
 	o.Queues, o.Outbox, queueErr = in.Queues(ctx)
 	o.Commands, o.History = in.commands(list, &state.Value)
-	if err := errors.Join(cmp.Or(controlErr, timerErr), queueErr); err != nil {
+	var stranded error
+	if controlErr == nil && queueErr == nil {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		stranded = in.Stranded(ctx, in.Control.Queues(&state.Value))
+	}
+	if err := errors.Join(cmp.Or(controlErr, timerErr), queueErr, stranded); err != nil {
 		o.Problems = slices.Compact(strings.Split(redact.Error(err).Error(), "\n"))
 	}
 	return o
@@ -136,7 +144,7 @@ func (in *Inspector) Track(ctx context.Context, id string) (report.Status, error
 		return report.Status{}, err
 	}
 	status := report.Status{
-		ID: o.ID, Command: o.Command, State: o.State, Arguments: string(o.Arguments), Result: string(o.Result), Attempts: o.Attempts,
+		ID: o.ID, Command: o.Command, State: o.Shown(), Arguments: string(o.Arguments), Result: string(o.Result), Attempts: o.Attempts,
 		SentAt: o.Sent, DueAt: o.Due, StartedAt: o.Started, FinishedAt: o.Finished,
 	}
 	if o.Error != nil {

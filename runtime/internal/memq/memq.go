@@ -48,14 +48,14 @@ func (q *Queue) Store() *Store { return q.store }
 
 // Driver declares the queue's features.
 func (q *Queue) Driver() driver.Driver {
-	return driver.Driver{Name: "memory", Delays: true, Leases: true, Now: q.now, Depth: q.depth, DeadLetters: deadLetters{q}, Replies: replies{q}, Store: q.store}
+	return driver.Driver{Name: "memory", Delays: true, Leases: true, Now: q.now, Depth: q.depth, DeadLetters: deadLetters{q}, Backlog: backlog{q}, Replies: replies{q}, Store: q.store}
 }
 
 func (q *Queue) depth(_ context.Context, name string, _ int) (driver.Depth, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	t := q.topic(name)
-	return driver.Depth{Waiting: t.ready.Len(), Delayed: t.delayed.Len(), Running: int(t.running.Load())}, context.Cause(q.life)
+	return driver.Depth{Waiting: t.ready.Len(), Delayed: t.delayed.Len(), Running: len(t.leases)}, context.Cause(q.life)
 }
 
 // Publish queues copies of msgs. While the topic is full it waits, until the message's context ends.
@@ -68,7 +68,7 @@ func (q *Queue) Publish(name string, msgs ...*message.Message) error {
 		if err == nil {
 			q.put(t, it)
 		}
-		behind := t.ready.Len() > yieldAt && t.running.Load() > 0
+		behind := t.ready.Len() > yieldAt && len(t.leases) > 0
 		q.mu.Unlock()
 		if err != nil {
 			return driver.NotSent(err)
@@ -118,8 +118,8 @@ func (q *Queue) Subscribe(ctx context.Context, name string) (<-chan *message.Mes
 	var slots sync.WaitGroup
 	for range in.Prefetch {
 		slots.Go(func() {
-			for it := t.take(stopped); it != nil; it = t.take(stopped) {
-				q.deliver(ctx, t, it, out)
+			for l := q.take(t, stopped); l != nil; l = q.take(t, stopped) {
+				q.deliver(ctx, l, out)
 			}
 		})
 	}
@@ -134,20 +134,6 @@ func (q *Queue) Subscribe(ctx context.Context, name string) (<-chan *message.Mes
 		close(out)
 	})
 	return out, nil
-}
-
-func (q *Queue) deliver(ctx context.Context, t *topic, it *item, out chan<- *message.Message) {
-	lease, release := context.WithCancel(ctx)
-	defer release()
-	t.running.Add(1)
-	defer t.running.Add(-1)
-	msg := it.message()
-	msg.SetContext(lease)
-	if !driver.Deliver(ctx, out, msg) {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		t.push(it)
-	}
 }
 
 // Close ends every subscription, and drops what is queued.
@@ -165,7 +151,7 @@ func (q *Queue) Close() error {
 func (q *Queue) topic(name string) *topic {
 	t := q.topics[name]
 	if t == nil {
-		t = newTopic(&q.mu, q.now)
+		t = newTopic(name, &q.mu, q.now)
 		q.topics[name] = t
 	}
 	return t

@@ -30,9 +30,10 @@ func (q *Queue) Step(ctx context.Context, consumers map[string]chan *message.Mes
 	} else {
 		heap.Pop(&t.delayed)
 	}
+	l := q.lease(t, next, true)
 	q.mu.Unlock()
 	advance(next.due)
-	q.deliver(ctx, t, next, consumers[from])
+	q.deliver(ctx, l, consumers[from])
 	return true
 }
 

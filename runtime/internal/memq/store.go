@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"strings"
 	"sync"
 	"time"
 
@@ -45,7 +46,9 @@ type watch struct {
 type transaction struct {
 	records   map[string]driver.Record
 	envelopes []driver.Envelope
-	ended     chan struct{}
+	// endings are called last.
+	endings []func(commit bool)
+	ended   chan struct{}
 }
 
 var errTxEnded = errors.New("the context's transaction has ended")
@@ -119,6 +122,7 @@ func (s *Store) Commit(ctx context.Context, b driver.Batch) error {
 	default:
 		tx = newTransaction()
 		if err = s.write(ctx, tx, b); err == nil {
+			tx.envelopes = s.queue.ack(b)
 			return s.end(tx, true)
 		}
 		_ = s.end(tx, false)
@@ -218,6 +222,9 @@ func (s *Store) end(tx *transaction, commit bool) error {
 	for i := 0; commit && i < len(tx.envelopes); i++ {
 		err = errors.Join(err, s.Enqueue(tx.envelopes[i]))
 	}
+	for _, ending := range tx.endings {
+		ending(commit)
+	}
 	return err
 }
 
@@ -250,6 +257,39 @@ func (s *Store) Get(ctx context.Context, key string) (driver.Record, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.read(tx, key), err
+}
+
+// Scan implements [driver.Store].
+func (s *Store) Scan(_ context.Context, prefix string) (found []driver.Record, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for key := range s.records {
+		if strings.HasPrefix(key, prefix) && s.read(nil, key).Version > 0 {
+			found = append(found, s.read(nil, key))
+		}
+	}
+	return found, context.Cause(s.queue.life)
+}
+
+// Swap implements [driver.Store]. Its first write fails if the record has moved on, and keeps it from doing so.
+func (s *Store) Swap(ctx context.Context, r driver.Record, over int64) error {
+	tx, err := s.join(ctx)
+	if err != nil {
+		return err
+	}
+	own := tx == nil
+	if own {
+		tx = newTransaction()
+	}
+	if err = s.write(ctx, tx, driver.Batch{Set: []driver.Record{{Key: r.Key, Version: over + 1}}}); err == nil {
+		s.mu.Lock()
+		tx.records[r.Key] = r
+		s.mu.Unlock()
+	}
+	if own {
+		err = errors.Join(err, s.end(tx, err == nil))
+	}
+	return err
 }
 
 // Await implements [driver.Store].

@@ -6,7 +6,6 @@ import (
 	"container/heap"
 	"container/list"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -22,6 +21,8 @@ type item struct {
 	sequence uint64
 	// claimed hides a dead letter from a second Remove.
 	claimed bool
+	// cancelled is set while it has a lease.
+	cancelled bool
 }
 
 func newItem(msg *message.Message, due time.Time) *item {
@@ -42,6 +43,7 @@ func (it *item) message() *message.Message {
 
 // topic is guarded by its queue's mutex, which only take, wakeAll and the timer lock themselves.
 type topic struct {
+	name    string
 	mu      *sync.Mutex
 	now     func() time.Time
 	ready   list.List // of *item
@@ -50,11 +52,11 @@ type topic struct {
 	work    *sync.Cond
 	// room is for senders of due messages, and laterRoom for those of delayed ones.
 	room, laterRoom *sync.Cond
-	running         atomic.Int64
+	leases          []*lease
 }
 
-func newTopic(mu *sync.Mutex, now func() time.Time) *topic {
-	return &topic{mu: mu, now: now, work: sync.NewCond(mu), room: sync.NewCond(mu), laterRoom: sync.NewCond(mu)}
+func newTopic(name string, mu *sync.Mutex, now func() time.Time) *topic {
+	return &topic{name: name, mu: mu, now: now, work: sync.NewCond(mu), room: sync.NewCond(mu), laterRoom: sync.NewCond(mu)}
 }
 
 func (t *topic) push(it *item) {
@@ -89,14 +91,14 @@ func (t *topic) promote() {
 	}
 }
 
-// take waits for a due message. It returns nil once stopped.
-func (t *topic) take(stopped func() bool) *item {
+// take waits for a due message, and leases it. It returns nil once stopped.
+func (q *Queue) take(t *topic, stopped func() bool) *lease {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for !stopped() {
 		if front := t.ready.Front(); front != nil {
 			t.room.Signal()
-			return t.ready.Remove(front).(*item)
+			return q.lease(t, t.ready.Remove(front).(*item), true)
 		}
 		t.work.Wait()
 	}

@@ -15,7 +15,7 @@ import (
 var (
 	// ErrUnknownName matches the error for a command, service, timer or queue that does not exist.
 	ErrUnknownName = errors.New("unknown name")
-	// ErrBadQuery matches the error for a query of dead letters that can never succeed.
+	// ErrBadQuery matches the error for a query of dead letters or of the backlog that can never succeed.
 	ErrBadQuery = errors.New("bad query")
 )
 
@@ -88,6 +88,8 @@ type End struct {
 	Err error
 	// Rejected says that Err is a listed error, which is no failure.
 	Rejected bool
+	// Snoozed says that the method has asked for a later try, which is none either. Err is then nil.
+	Snoozed bool
 	// Void says that another process has sent the tick in this one's place.
 	Void bool
 }

@@ -2,7 +2,6 @@
 package outcomes
 
 import (
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -11,9 +10,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
-	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
-	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -53,13 +50,16 @@ type Tracker struct {
 	Store              driver.Store
 	Now                func() time.Time
 	Retention, Timeout time.Duration
+	// Backlog is the store's, and InRow says that this has each message from the commit of its record until its command has finished.
+	Backlog driver.Backlog
+	InRow   bool
 }
 
 // Track marks msg as a command with an outcome, and returns the record which says that it is queued.
 func (t *Tracker) Track(queue string, msg *message.Message) driver.Record {
 	msg.Metadata[wire.Tracked], msg.Metadata[wire.Store] = "true", t.Store.ID()
 	o, replays := untried(msg, wire.Queued)
-	o.Due = wire.DueTime(msg.Metadata)
+	o.Due, o.InRow = wire.DueTime(msg.Metadata), t.InRow
 	return Record(queue, o, replays, t.Retention, t.Now())
 }
 
@@ -73,62 +73,6 @@ func (t *Tracker) Dead(queue string, msg *message.Message, why string) driver.Re
 func untried(msg *message.Message, state string) (o *wire.Outcome, replays int) {
 	head, _ := wire.Read(msg.Metadata)
 	return &wire.Outcome{
-		ID: msg.UUID, Command: head.Command, Arguments: codec.Embeddable(msg.Payload), State: state, Attempts: head.Attempt - 1, Sent: head.Sent,
+		ID: msg.UUID, Command: head.Command, Arguments: codec.Embeddable(msg.Payload), State: state, Attempts: head.Attempt - 1, Snoozes: head.Snoozes, Sent: head.Sent,
 	}, head.Replays
-}
-
-// LookUp reads an outcome, outside any transaction.
-func (t *Tracker) LookUp(ctx context.Context, queue, id string) (*wire.Outcome, error) {
-	if t.Store == nil {
-		return nil, command.NeedsStore("tracking")
-	}
-	r, err := t.get(ctx, queue, id)
-	if err != nil {
-		return nil, err
-	}
-	return readExisting(r)
-}
-
-func (t *Tracker) get(ctx context.Context, queue, id string) (driver.Record, error) {
-	if len(id) > wire.MaxID {
-		return driver.Record{}, nil
-	}
-	ctx, cancel := driver.WithDefaultTimeout(driver.WithTx(ctx, nil), t.Timeout)
-	defer cancel()
-	r, err := t.Store.Get(ctx, wire.OutcomeKey(queue, id))
-	return r, redact.Error(err)
-}
-
-func readExisting(r driver.Record) (*wire.Outcome, error) {
-	o, err := Read(r)
-	if o == nil && err == nil {
-		err = fmt.Errorf("%w: it was not submitted to this queue, its transaction has not committed, or its outcome has expired", ErrNotFound)
-	}
-	return o, err
-}
-
-// Await waits for a final outcome, through any trouble with the store, until ctx or life ends.
-func (t *Tracker) Await(ctx, life context.Context, queue, id string) (o *wire.Outcome, err error) {
-	if t.Store == nil {
-		return nil, command.NeedsStore("tracking")
-	}
-	r, err := t.get(ctx, queue, id)
-	if err != nil {
-		r = driver.Record{}
-	} else if o, err = readExisting(r); err != nil {
-		return nil, err
-	}
-	ctx, cancel := driver.Either(ctx, life)
-	defer cancel()
-	for o == nil || !o.Final() {
-		if r, err = t.Store.Await(ctx, wire.OutcomeKey(queue, id), r.Version); err == nil {
-			o, err = Read(r)
-		} else if life.Err() != nil {
-			err = context.Cause(life)
-		}
-		if err != nil {
-			return nil, &command.MayRunError{ID: id, Err: err}
-		}
-	}
-	return o, nil
 }

@@ -35,8 +35,10 @@ type Sender struct {
 	Runner      Runner
 	Values      command.ContextValues
 	Meter       *meter.Meter
-	Timeout     time.Duration
-	MaxPayload  int
+	// Queued is told of each command that was queued: its topic, its service's queue, and its own as configuration names it.
+	Queued     func(topic, service, queue string)
+	Timeout    time.Duration
+	MaxPayload int
 	// Life ends, with a cause, when the bus has closed.
 	Life context.Context
 
@@ -195,7 +197,9 @@ func (s *Sender) enqueue(ctx context.Context, c *call, over int64) (first dedupe
 		// Nobody else knows this ID, so a commit that seemed lost has happened.
 		err = nil
 	}
-	if err != nil && !driver.IsNotSent(err) {
+	if err == nil {
+		s.Queued(c.topic, c.Queue, c.Spec.QueueName())
+	} else if !driver.IsNotSent(err) {
 		err = &command.MayRunError{ID: c.msg.UUID, Err: err}
 	}
 	return first, err

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -23,6 +24,8 @@ import (
 //  4. No try has a number over the mark's, and none is repeated but for a crash or a broker's duplicate.
 //  5. A tx method's writes happen once if it succeeded, and otherwise never.
 //  6. A process runs no more methods at once than it has workers.
+//  7. It ends as cancelled only if someone asked. Once a cancellation has succeeded, no later delivery starts it.
+//  8. A snooze spends no attempt.
 
 // note is the command that a tx method sends.
 const note = "text"
@@ -36,11 +39,12 @@ const (
 	panics
 	givesUp
 	rejects
+	snoozes
 	behaviours
 )
 
 func (b behaviour) String() string {
-	return [...]string{"succeeds", "fails", "panics", "gives up", "rejects"}[b]
+	return [...]string{"succeeds", "fails", "panics", "gives up", "rejects", "snoozes"}[b]
 }
 
 type traits struct {
@@ -56,6 +60,11 @@ type command struct {
 	// script has the behaviour of each attempt.
 	script  []behaviour
 	callErr error
+	ticket  *async.Ticket[struct{}]
+	// cancelledAt is when a cancellation first returned success.
+	cancelAsked bool
+	cancelledAt time.Time
+	snoozes     int
 
 	// runs counts the starts of each attempt, and possible has the states that the tries so far could end it in.
 	runs     map[int]int
@@ -138,7 +147,7 @@ func (m *model) stored(topic string, msg *message.Message) {
 		if err := json.Unmarshal(msg.Payload, &o); err != nil {
 			m.violate("#%d: its callback cannot be read: %v", c.n, err)
 		}
-		c.ends[msg.UUID], c.told = o.State, c.told || wire.IsDead(topic)
+		c.ends[msg.UUID], c.told = o.Shown(), c.told || wire.IsDead(topic)
 	}
 }
 
@@ -163,6 +172,7 @@ func (m *model) returned(c *command, p *process, info async.Info, did behaviour)
 		c.possible[wire.Succeeded], c.possible[wire.Dead] = true, c.possible[wire.Dead] || c.tx && last
 	case rejects:
 		c.possible[wire.Rejected] = true
+	case snoozes:
 	default:
 		c.possible[wire.Dead] = c.possible[wire.Dead] || last || did == givesUp
 	}
@@ -206,7 +216,7 @@ func (c *command) check(wiring wiring, ticket string) (broken []string) {
 		}
 	}
 	_, failedRemotely := errors.AsType[*async.RemoteError](c.callErr)
-	answered := c.waits && (c.callErr == nil || failedRemotely || errors.Is(c.callErr, testjobs.ErrDeclined))
+	answered := c.waits && (c.callErr == nil || failedRemotely || errors.Is(c.callErr, async.ErrCancelled) || errors.Is(c.callErr, testjobs.ErrDeclined))
 	if accepted := c.callErr == nil || answered; !accepted {
 		require(c.id == "" || errors.Is(c.callErr, async.ErrMayRun), "was queued, though its call said that it was not")
 		if c.id == "" {
@@ -219,23 +229,24 @@ func (c *command) check(wiring wiring, ticket string) (broken []string) {
 	for _, state := range c.ends {
 		states[state]++
 		// Besides by its tries, it can die of its caller's deadline, of crashes, or of a backend that will not take it back.
-		require(c.possible[state] || state == wire.Dead && (c.waits || c.duplicates >= 10 || c.refusals > 0), "ended as "+state+", which no try gave")
+		require(c.possible[state] || state == wire.CancelledState && c.cancelAsked || state == wire.Dead && (c.waits || c.duplicates >= 10 || c.refusals > 0), "ended as "+state+", which no try gave")
 	}
 	switch {
 	case wiring == store:
 		require(len(c.ends) <= 1 && c.deadLetters <= 1, "ended more than once")
 	case c.tracked || c.tx:
 		// Of two copies that run at once, one may come to a result after the other has died.
-		require(states[wire.Succeeded]+states[wire.Rejected] <= 1 && states[wire.Dead] <= 1+c.duplicates, "ended more than once")
+		require(states[wire.Succeeded]+states[wire.Rejected] <= 1 && (c.duplicates > 0 || len(c.ends) <= 1) && states[wire.Dead] <= 1+c.duplicates, "ended more than once")
 	default:
 		require(len(c.ends) <= 1+c.duplicates, "ended more often than it was duplicated")
 	}
 	require(c.waits || states[wire.Dead] == 0 || c.deadLetters > 0, "is dead, and left no dead letter")
 	require(!c.tracked || states[ticket] > 0, "has a ticket that says "+ticket)
 	require(!answered || c.callErr != nil || c.possible[wire.Succeeded], "gave its caller a success that no try had")
+	require(!errors.Is(c.callErr, async.ErrCancelled) || states[wire.CancelledState] > 0, "told its caller of a cancellation that did not end it")
 
 	for attempt, runs := range c.runs {
-		require(runs <= 1+c.duplicates, fmt.Sprintf("ran try %d more often than it was duplicated", attempt))
+		require(runs <= 1+c.duplicates+c.snoozes, fmt.Sprintf("ran try %d more often than it was duplicated", attempt))
 	}
 	if c.tx {
 		require(len(c.notes) == min(1, states[wire.Succeeded]), "did not write exactly once for its success")

@@ -85,6 +85,9 @@ func (p *process) method(ctx context.Context, n int) error {
 	c, dead := w.model.commands[n], p.dead
 	if !dead {
 		w.model.started(c, p, info)
+		if !c.cancelledAt.IsZero() && (w.wiring == store || c.ticket != nil || c.duplicates == 0) && w.deliveredAfter(p, info.ID, c.cancelledAt) {
+			w.model.violate("#%d started after it was cancelled", n)
+		}
 	}
 	w.mu.Unlock()
 	if dead {
@@ -102,6 +105,11 @@ func (p *process) method(ctx context.Context, n int) error {
 		does = fails
 	}
 	w.mu.Lock()
+	if does == snoozes {
+		if c.snoozes++; c.snoozes > 2 {
+			does = succeeds
+		}
+	}
 	w.model.returned(c, p, info, does)
 	w.mu.Unlock()
 	switch does {
@@ -111,6 +119,8 @@ func (p *process) method(ctx context.Context, n int) error {
 		panic("panicked")
 	case givesUp:
 		return async.Permanent(errors.New("gave up"))
+	case snoozes:
+		return async.Snooze(2 * time.Second)
 	case rejects:
 		return testjobs.ErrDeclined
 	}
@@ -129,7 +139,10 @@ func (w *world) send() {
 	}
 	submit := func(cmd async.Command[struct{}]) func() error {
 		return func() error {
-			_, err := async.Submit(ctx, bus, cmd)
+			ticket, err := async.Submit(ctx, bus, cmd)
+			w.mu.Lock()
+			defer w.mu.Unlock()
+			c.ticket = ticket
 			return err
 		}
 	}
@@ -163,6 +176,39 @@ func (w *world) send() {
 		defer w.mu.Unlock()
 		w.model.calling--
 		c.callErr = err
+	})
+}
+
+// cancel picks one of the last commands, and goes through its ticket if it has one. It prefers one that is running.
+func (w *world) cancel() {
+	recent := w.model.commands[max(0, len(w.model.commands)-6):]
+	if len(recent) == 0 {
+		return
+	}
+	c, bus := recent[w.random.IntN(len(recent))], w.processes[w.random.IntN(processes)].bus
+	if len(w.leases) > 0 && w.random.IntN(2) == 0 {
+		c = w.model.commands[numberOf(w.leases[w.random.IntN(len(w.leases))].row.msg)]
+	}
+	id, ticket := c.id, c.ticket
+	if id == "" {
+		return
+	}
+	w.log("cancel #%d", c.n)
+	c.cancelAsked = true
+	w.model.calling++
+	w.goroutines.Go(func() {
+		var n int
+		var err error
+		if ticket == nil {
+			n, err = bus.Backlog().Cancel(context.Background(), async.BacklogQuery{ID: id})
+		} else if err = ticket.Cancel(context.Background()); err == nil {
+			n = 1
+		}
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.model.calling--; n > 0 && err == nil && c.cancelledAt.IsZero() {
+			c.cancelledAt = time.Now()
+		}
 	})
 }
 

@@ -29,12 +29,17 @@ type row struct {
 	// lease is its delivery's, and locked says that a commit is removing it.
 	lease  *lease
 	locked bool
+	// flagged says that it was cancelled, and could not be moved.
+	flagged bool
 }
 
 type lease struct {
-	row  *row
-	feed *feed
-	end  context.CancelFunc
+	row   *row
+	feed  *feed
+	end   context.CancelFunc
+	since time.Time
+	driver.Cancellation
+	told bool
 }
 
 type leaseKey struct{}
@@ -64,7 +69,7 @@ func (l *link) Driver() driver.Driver {
 	d := l.world.memory.Driver()
 	d.Durable, d.Store, d.NackLooksLikeCrash = true, nil, !l.isStore
 	if l.isStore {
-		d.Store = l
+		d.Store, d.Backlog = l, backlog{l}
 	} else if l.world.wiring == brokerAndStore {
 		d.DeadLetters = nil
 	}
@@ -92,7 +97,10 @@ func (l *link) Publish(topic string, msgs ...*message.Message) error {
 	return l.Commit(msgs[0].Context(), driver.Batch{Put: []driver.Envelope{{Topic: topic, Message: msgs[0], Wait: time.Until(wire.DueTime(msgs[0].Metadata))}}})
 }
 
-func isControl(key string) bool { return key == wire.ControlKey(queue) }
+// isControl reports a record that has no bearing on any command's fate.
+func isControl(key string) bool {
+	return key == wire.ControlKey(queue) || strings.HasPrefix(key, wire.WorkersPrefix(queue))
+}
 
 func (l *link) Commit(ctx context.Context, b driver.Batch) error {
 	w := l.world
@@ -138,10 +146,16 @@ func (w *world) commit(ctx context.Context, b driver.Batch) error {
 	err := w.memory.Store().Commit(ctx, b)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if held.row.locked = false; err == nil {
-		w.remove(held.row)
+	if held.row.locked = false; err != nil {
+		return err
 	}
-	return err
+	w.remove(held.row)
+	if len(b.Put) > 0 && b.Put[0].Successor && w.sabotage != dropsFlags {
+		for _, r := range w.rows {
+			r.flagged = r.flagged || held.row.flagged && r.msg.UUID == held.row.msg.UUID
+		}
+	}
+	return nil
 }
 
 // enqueue takes each message that has committed.
@@ -151,9 +165,7 @@ func (w *world) enqueue(e driver.Envelope) error {
 	if w.sabotage == losesRetries && e.Message.Metadata[wire.Attempt] == "3" {
 		return nil
 	}
-	if !strings.HasSuffix(e.Topic, ".outbox") {
-		w.model.stored(e.Topic, e.Message)
-	}
+	w.model.stored(e.Topic, e.Message)
 	if wire.IsDead(e.Topic) {
 		return w.memory.Publish(e.Topic, e.Message.Copy())
 	}
@@ -176,6 +188,14 @@ func (l *link) Get(ctx context.Context, key string) (r driver.Record, err error)
 		err = l.call(ctx, "read "+key, get)
 	}
 	return r, err
+}
+
+func (l *link) Scan(ctx context.Context, prefix string) ([]driver.Record, error) {
+	return l.world.memory.Store().Scan(ctx, prefix)
+}
+
+func (l *link) Swap(ctx context.Context, r driver.Record, over int64) error {
+	return l.call(ctx, "swap "+r.Key, func() error { return l.world.memory.Store().Swap(ctx, r, over) })
 }
 
 func (l *link) Await(ctx context.Context, key string, version int64) (driver.Record, error) {
@@ -225,9 +245,12 @@ func (w *world) deliverable() (moves []func()) {
 
 func (w *world) deliver(f *feed, r *row) {
 	ctx, end := context.WithCancel(context.Background())
-	held, msg := &lease{row: r, feed: f, end: end}, r.msg.Copy()
-	if msg.SetContext(context.WithValue(ctx, leaseKey{}, held)); r.redelivered {
+	held, msg := &lease{row: r, feed: f, end: end, since: time.Now()}, r.msg.Copy()
+	if msg.SetContext(context.WithValue(context.WithValue(ctx, leaseKey{}, held), driver.CancellableKey{}, held)); r.redelivered {
 		msg.Metadata[wire.Redelivered] = "true"
+	}
+	if r.flagged {
+		msg.Metadata[wire.Cancelled] = "true"
 	}
 	r.lease, w.leases = held, append(w.leases, held)
 	f.unsettled++

@@ -59,6 +59,7 @@ const (
 	losesRetries sabotage = iota + 1
 	ignoresLeases
 	forgetsDoneRecords
+	dropsFlags
 )
 
 func TestItFindsPlantedFaults(t *testing.T) {
@@ -66,9 +67,10 @@ func TestItFindsPlantedFaults(t *testing.T) {
 		losesRetries:       "never ended",
 		ignoresLeases:      "ended more than once",
 		forgetsDoneRecords: "did not write exactly once",
+		dropsFlags:         "started after it was cancelled",
 	} {
 		found := false
-		for seed := uint64(1); !found && seed <= 100; seed++ {
+		for seed := uint64(1); !found && seed <= 300; seed++ {
 			_, broken := run(t, seed, s)
 			found = strings.Contains(strings.Join(broken, "\n"), want)
 		}

@@ -134,7 +134,9 @@ func (w *world) storm() {
 	case n < 23:
 		w.downUntil = time.Now().Add(time.Duration(w.random.Int64N(int64(5 * time.Minute))))
 		w.log("outage until %v", w.downUntil.Sub(w.began))
-	case n < 30 || !w.work():
+	case n < 29 && w.wiring != broker:
+		w.cancel()
+	case n < 36 || !w.work():
 		w.pass(time.Duration(w.random.Int64N(int64(time.Millisecond << w.random.IntN(17)))))
 	}
 }
@@ -150,7 +152,7 @@ func (w *world) calm() (idle bool) {
 
 // work opens a gate or makes a delivery, and reports false if there is neither.
 func (w *world) work() bool {
-	due := w.deliverable()
+	due := append(w.deliverable(), w.flagMoves()...)
 	if len(w.gates)+len(due) == 0 {
 		return false
 	}

@@ -54,8 +54,12 @@ type Database interface {
 	Writer(ctx context.Context) (Writer, error)
 	// Renew extends leases. It waits for no other transaction.
 	Renew(ctx context.Context, leases []Lease, by time.Duration) (Renewal, error)
-	// RenewedElsewhere counts the leases, of those whose rows say that they have run out, that have not.
-	RenewedElsewhere(ctx context.Context, tokens []int64) (int, error)
+	// RenewedElsewhere returns the leases that are alive whatever their rows say. Those of the first release have no Seq.
+	RenewedElsewhere(ctx context.Context) ([]Lease, error)
+	// Interrupt has Interrupted return these tokens for a while, in all processes. Neither waits for the
+	// write lock. Only a database with [Dialect.OneWriter] has to do anything.
+	Interrupt(ctx context.Context, tokens []int64) error
+	Interrupted(ctx context.Context) ([]int64, error)
 	// Listen tells of other connections' messages, as far as it can, until ctx ends or it fails.
 	Listen(ctx context.Context, tell func(Notice)) error
 	// Begin opens a transaction for the application, whose commit is synced. ctx bounds only the wait for it.
@@ -66,6 +70,8 @@ type Database interface {
 	HasTables(ctx context.Context, q Reader) (bool, error)
 	// LockTables makes a new transaction the only one that migrates, and has it create tables in the right place.
 	LockTables(ctx context.Context, tx Querier) error
+	// Revise adds what a revision has, under traffic, and goes on from where an earlier call was interrupted. It may fail with [ErrRevising].
+	Revise(ctx context.Context, revision int) error
 	Classify(err error) Fault
 }
 
@@ -76,6 +82,9 @@ type Renewal struct{ Renewed, Locked []int64 }
 // Tx is a transaction of the application's.
 type Tx interface {
 	Querier
+	Mover
+	// Steered calls fn under [Dialect.Steer], and after nil gives the transaction its own settings back.
+	Steered(ctx context.Context, fn func() error) error
 	// Insert adds rows, and sees to it that workers hear of them after the commit. With
 	// [Dialect.InsertIdentifies], it fails with [driver.ErrForeignTx] on any other database than on.
 	Insert(ctx context.Context, rows []Row, on Identity) error
@@ -94,6 +103,7 @@ var (
 type Writer interface {
 	// Execer runs statements, which a last Apply commits.
 	Execer
+	Mover
 	// Apply carries out a step, in the order of its fields, and then commits if asked to.
 	Apply(ctx context.Context, step Step, commit bool) (Result, error)
 	// Close rolls back what is not committed.
@@ -113,8 +123,9 @@ const (
 
 // Step is the work of many callers.
 type Step struct {
-	// Delete and Release change only rows that still have their lease, and that nobody has locked.
+	// Delete, Update and Release change only rows that still have their lease, and that nobody has locked.
 	Delete  []Lease
+	Update  []Update
 	Release []Lease
 	// Set has no key twice.
 	Set    []driver.Record
@@ -124,14 +135,28 @@ type Step struct {
 
 // Result is what a [Step] did.
 type Result struct {
-	// Deleted has the tokens of the rows that were deleted, and Written the keys that were set.
-	Deleted []int64
+	// Settled has the tokens of the rows that were deleted or updated, and Written the keys that were set.
+	Settled []int64
 	Written []string
-	// Locked has the tokens of the rows that were not deleted or released, but may be later.
+	// Locked has the tokens of the rows that were not changed, but may be later.
 	Locked []int64
 	// Claimed has the rows of each claim, as they were before it.
 	Claimed [][]Row
 }
+
+// Update ends a lease, and gives its row the Topic, Wait, ID and Metadata of another.
+type Update struct {
+	Lease
+	To *Row
+}
+
+// Args returns the parameters of [Updated], after the two that name the lease.
+func (u Update) Args(seq, token any) []any {
+	return []any{seq, token, u.To.Topic, Micros(u.To.Wait), u.To.ID, u.To.Metadata}
+}
+
+// Updated starts the statement of an [Update].
+const Updated = `UPDATE {messages} SET lease = 0, topic = $3, due = {now} + $4, id = $5, metadata = $6`
 
 // Lease is a claim's right to a row. No two have the same token.
 type Lease struct{ Seq, Token int64 }

@@ -16,31 +16,6 @@ const minRemoval, maxRemoval = 16, 1000
 
 type deadLetters struct{ *Engine }
 
-// filter is a condition that grows, with its parameters.
-type filter struct {
-	where string
-	args  []any
-}
-
-func match(topic string, m driver.Match) filter {
-	f := filter{where: "topic = $1", args: []any{topic}}
-	if m.ID != "" {
-		f = f.and("id = $%d", []byte(m.ID))
-	}
-	if m.Command != "" {
-		f = f.and("command = $%d", []byte(m.Command))
-	}
-	return f
-}
-
-func (f filter) and(condition string, values ...any) filter {
-	places := make([]any, len(values))
-	for i := range values {
-		places[i] = len(f.args) + i + 1
-	}
-	return filter{f.where + " AND " + fmt.Sprintf(condition, places...), append(f.args[:len(f.args):len(f.args)], values...)}
-}
-
 func (s deadLetters) Count(ctx context.Context, topic string, m driver.Match) (int, error) {
 	return s.count(ctx, match(topic, m))
 }
@@ -51,21 +26,20 @@ func (s deadLetters) count(ctx context.Context, f filter) (n int, err error) {
 }
 
 func (s deadLetters) List(ctx context.Context, topic string, m driver.Match, after string, limit int) (driver.Page, error) {
-	const cursor = "%020d.%020d"
 	f := match(topic, m)
 	if after != "" {
-		var due, seq int64
-		if _, err := fmt.Sscanf(after, cursor, &due, &seq); err != nil {
-			return driver.Page{}, errors.New("the cursor is not the Next of a page")
+		last, err := parsePlace(after)
+		if err != nil {
+			return driver.Page{}, err
 		}
-		f = f.and("(due, seq) > ($%d, $%d)", due, seq)
+		f = f.and("(due, seq) > ($%d, $%d)", last.due, last.seq)
 	}
 	var page driver.Page
 	query := fmt.Sprintf(`SELECT %s FROM {messages} {by due} WHERE %s ORDER BY due, seq LIMIT %d`, Columns, f.where, limit)
 	err := s.read(ctx, scanTimeout, query, f.args, func(from Scanner) error {
 		var row Row
 		err := row.Scan(from)
-		page.Entries = append(page.Entries, driver.Entry{Cursor: fmt.Sprintf(cursor, row.Due, row.Seq), Message: row.message()})
+		page.Entries = append(page.Entries, driver.Entry{Cursor: row.place().String(), Message: row.message()})
 		return err
 	})
 	return page, err
@@ -111,14 +85,14 @@ func (s deadLetters) Remove(ctx context.Context, topic string, m driver.Match, f
 func (s deadLetters) removeClaimed(a attempt, salt int64, first func(*message.Message) error) (removed int, failure error) {
 	rows, msgs := make([]*leased, len(a.claimed)), make([]*message.Message, len(a.claimed))
 	for i := range rows {
-		rows[i], msgs[i] = s.leases.take(context.Background(), &a.claimed[i], salt, a.since)
+		rows[i], msgs[i] = s.take(context.Background(), &a.claimed[i], salt, a.since)
 	}
 	var w work
 	for i, err := range driver.Together(msgs, first) {
 		switch row := rows[i]; {
 		case err != nil:
 			w.nacks, failure = append(w.nacks, row.Lease), cmp.Or(failure, err)
-		case row.deleted.Load():
+		case row.settled.Load():
 			s.leases.drop(row.Lease)
 			removed++
 		default:

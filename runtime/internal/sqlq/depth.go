@@ -25,8 +25,12 @@ func (e *Engine) depth(ctx context.Context, topic string, limit int) (driver.Dep
 	if err := e.read(ctx, statementTimeout, `SELECT lease`+counted+` WHERE due <= {now} AND lease <> 0`, []any{topic, limit}, Collect(&tokens)); err != nil {
 		return d, err
 	}
-	alive, err := e.db.RenewedElsewhere(ctx, tokens)
-	alive = min(alive, overdue)
-	d.Waiting, d.Running = d.Waiting-alive, d.Running+alive
+	renewed, err := e.db.RenewedElsewhere(ctx)
+	late := setOf(tokens)
+	for _, l := range renewed {
+		if late[l.Token] && overdue > 0 {
+			d.Waiting, d.Running, overdue = d.Waiting-1, d.Running+1, overdue-1
+		}
+	}
 	return d, e.named(err)
 }

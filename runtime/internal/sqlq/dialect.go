@@ -12,12 +12,16 @@ type Dialect struct {
 	//	{by due}, {by key},
 	//	{messages by expiry},
 	//	{records by expiry}               what holds a statement to that index, after the table's name
+	//	{by id}                           a source of the rows whose ID is $1, and perhaps a few others
+	//	{position}                        the function that finds a text in another
 	//	{now}                             an expression for the time, which an index can be searched by
 	//	{no bytes}                        an empty binary string
 	//
 	// No statement's cost may depend on the database's statistics, which are of
 	// an empty table when a backlog comes. So each is written for one index alone to serve.
 	Words *strings.Replacer
+	// BySeqs returns a source of the rows whose numbers are in an expression: a text, with commas between them.
+	BySeqs func(list string) string
 	// Steer, if set, makes the rest of a transaction use that index. The [Database] runs it in its own.
 	Steer string
 	// Prune is the format of a statement that deletes about %[2]d expired rows of the table %[1]s, and waits for no lock.
@@ -26,8 +30,11 @@ type Dialect struct {
 	Place string
 	// Library is an expression that tells apart the libraries that may not share a database in one process.
 	Library string
-	// Migrations has the script of each version, from 1.
-	Migrations []string
+	// Tables is the script of revision 1, and Revisions has that of each later one. They name no schema.
+	Tables    string
+	Revisions []string
+	// Unrevised says what it costs to lack the newest revision, worded to follow "so".
+	Unrevised string
 	// InsertIdentifies says that [Tx.Insert] checks the identity, which saves each send a round trip.
 	InsertIdentifies bool
 	// OneWriter says that write transactions cannot overlap.

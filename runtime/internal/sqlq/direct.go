@@ -2,6 +2,7 @@ package sqlq
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -63,6 +64,21 @@ func (e *Engine) write(ctx context.Context, fn func(context.Context, Writer) err
 		}
 		return nil
 	}))
+}
+
+// writePatiently is write, tried again for as long as another transaction is in its way.
+func (e *Engine) writePatiently(ctx context.Context, fn func(context.Context, Writer) error) error {
+	for misses := 0; ; misses++ {
+		began := false
+		err := e.write(ctx, func(ctx context.Context, w Writer) error {
+			began = true
+			return fn(ctx, w)
+		})
+		locked := !began && e.dialect.OneWriter && e.life.Err() == nil && errors.Is(err, context.DeadlineExceeded)
+		if err == nil || !locked && e.db.Classify(err) != Busy || !driver.Pause(ctx, misses) {
+			return err
+		}
+	}
 }
 
 // exec runs one statement, and returns the number of rows that it changed.

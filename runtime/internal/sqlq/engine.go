@@ -56,6 +56,8 @@ type Engine struct {
 	// identity is what identityQuery gives on this database.
 	identity      Identity
 	identityQuery string
+	// revision is the last that the database was seen to have.
+	revision atomic.Int64
 
 	// sends carries batches, and fetches the acks and claims. With one writer they are the same committer.
 	sends, fetches *committer
@@ -95,7 +97,7 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 		outage:            outage.New(settings.Logger, dialect.Name),
 		subscriptions:     map[*subscription]struct{}{},
 	}
-	if err := e.migrate(ctx); err != nil {
+	if err := e.createTables(ctx); err != nil {
 		return nil, err
 	}
 	var err error
@@ -113,6 +115,10 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 	e.goroutines.Go(e.keepProbing)
 	e.goroutines.Go(e.watch)
 	e.goroutines.Go(e.keepPruned)
+	if err := e.startRevising(ctx); err != nil {
+		e.Close()
+		return nil, err
+	}
 	return e, nil
 }
 
@@ -135,7 +141,8 @@ func (e *Engine) ID() string { return e.identity.ID }
 func (e *Engine) Driver() driver.Driver {
 	return driver.Driver{
 		Name: e.dialect.Name, Place: e.identity.ID + " " + e.settings.Schema + " " + e.identity.Place, Durable: true, Delays: true, Leases: true,
-		MaxTransactions: e.settings.MaxTransactions, Check: e.check, Depth: e.depth, DeadLetters: deadLetters{e}, Replies: replies{e}, Store: e,
+		MaxTransactions: e.settings.MaxTransactions, Check: e.check, Depth: e.depth, DeadLetters: deadLetters{e}, Backlog: backlog{e},
+		Replies: replies{e}, Store: e,
 	}
 }
 
@@ -174,9 +181,12 @@ func (e *Engine) Commit(ctx context.Context, b driver.Batch) error {
 	if b.Ack != nil {
 		w.ack, _ = b.Ack.Value(leasedKey{}).(*leased)
 	}
+	if w.ack != nil && len(b.Put) > 0 && b.Put[0].Successor {
+		w.successor, w.insert = &w.insert[0], w.insert[1:]
+	}
 	_, err := e.do(ctx, e.sends, w)
 	if err == nil && w.ack != nil {
-		w.ack.deleted.Store(true)
+		w.ack.settled.Store(true)
 	}
 	return e.named(err)
 }

@@ -15,6 +15,8 @@ type work struct {
 	// ack and set are conditions: the lease must be held, and each record written.
 	ack *leased
 	set []driver.Record
+	// successor, if set, is what the row of ack becomes. Otherwise that is deleted.
+	successor *Row
 
 	insert      []Row
 	acks, nacks []Lease
@@ -137,12 +139,14 @@ func (e *Engine) commitGroup(ctx context.Context, w Writer, group []*request) {
 func meetConditions(ctx context.Context, w Writer, group []*request) (met []*request, spoiled bool, err error) {
 	var step Step
 	for _, r := range group {
-		if r.ack != nil {
+		if r.successor != nil {
+			step.Update = append(step.Update, Update{r.ack.Lease, r.successor})
+		} else if r.ack != nil {
 			step.Delete = append(step.Delete, r.ack.Lease)
 		}
 		step.Set = append(step.Set, r.set...)
 	}
-	if len(step.Delete)+len(step.Set) == 0 {
+	if len(step.Delete)+len(step.Update)+len(step.Set) == 0 {
 		return group, false, nil
 	}
 	// One order for all processes keeps groups from deadlocking.
@@ -154,7 +158,7 @@ func meetConditions(ctx context.Context, w Writer, group []*request) (met []*req
 	if err != nil {
 		return group, false, err
 	}
-	deleted, written := setOf(result.Deleted), setOf(result.Written)
+	settled, written := setOf(result.Settled), setOf(result.Written)
 	for _, r := range group {
 		changed := false
 		for _, rec := range r.set {
@@ -166,7 +170,7 @@ func meetConditions(ctx context.Context, w Writer, group []*request) (met []*req
 		}
 		switch {
 		case r.ack == nil:
-		case deleted[r.ack.Token]:
+		case settled[r.ack.Token]:
 			changed = true
 		case slices.Contains(result.Locked, r.ack.Token):
 			r.err, r.fault = errLocked, Busy

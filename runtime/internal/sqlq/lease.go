@@ -2,7 +2,9 @@ package sqlq
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -23,18 +25,32 @@ const (
 	looks, spareLooks = 20, 3
 )
 
-// leased is a row that this process has claimed. Its message's context leads to it.
+// leased is a row that this process has claimed. It is its message's context.
 type leased struct {
+	context.Context
+	driver.Cancellation
 	Lease
+	engine *Engine
+	// id and due are the row's, as it was claimed.
+	id  []byte
+	due int64
 	// since is a time before the lease last began. The mutex of [leases] guards it.
 	since time.Time
 	// end ends the message's context.
 	end context.CancelCauseFunc
-	// lapsed says that the lease could not be renewed in time, and deleted that a batch has deleted the row.
-	lapsed, deleted atomic.Bool
+	// lapsed says that the lease could not be renewed in time, and settled that a batch has deleted or updated the row.
+	lapsed, settled atomic.Bool
 }
 
 type leasedKey struct{}
+
+func (h *leased) Value(key any) any {
+	switch key.(type) {
+	case leasedKey, driver.CancellableKey:
+		return h
+	}
+	return h.Context.Value(key)
+}
 
 // leases is the rows that are being renewed, by token.
 type leases struct {
@@ -46,11 +62,11 @@ type leases struct {
 func newSalt() int64 { return 1 + rand.Int64N(1<<62) }
 
 // take renews the lease on a claimed row until it is dropped, and returns its message.
-func (l *leases) take(ctx context.Context, row *Row, salt int64, since time.Time) (*leased, *message.Message) {
-	h := &leased{Lease: Lease{Seq: row.Seq, Token: salt + row.Seq}, since: since}
-	ctx, h.end = context.WithCancelCause(ctx)
-	msg := row.message()
-	msg.SetContext(context.WithValue(ctx, leasedKey{}, h))
+func (e *Engine) take(ctx context.Context, row *Row, salt int64, since time.Time) (*leased, *message.Message) {
+	h := &leased{Lease: Lease{Seq: row.Seq, Token: salt + row.Seq}, engine: e, id: row.ID, due: row.Due, since: since}
+	h.Context, h.end = context.WithCancelCause(ctx)
+	msg, l := row.message(), &e.leases
+	msg.SetContext(h)
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	l.byToken[h.Token] = h
@@ -66,6 +82,12 @@ func (l *leases) drop(tokens ...Lease) {
 			h.end(nil)
 		}
 	}
+}
+
+func (l *leases) all() []*leased {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return slices.Collect(maps.Values(l.byToken))
 }
 
 func (l *leases) olderThan(age time.Duration) []Lease {

@@ -23,11 +23,12 @@ func TestWhatARenewalDoesToALease(t *testing.T) {
 		"locked":  {Renewal{Locked: []int64{token}}, true, false, nil},
 		"gone":    {Renewal{Renewed: []int64{token + 1}}, false, false, driver.ErrLeaseLost},
 	} {
-		l, now := leases{byToken: map[int64]*leased{}}, time.Now()
-		_, msg := l.take(t.Context(), &Row{Seq: seq}, salt, now.Add(-2*time.Hour))
+		e := &Engine{leases: leases{byToken: map[int64]*leased{}}}
+		l, now := &e.leases, time.Now()
+		_, msg := e.take(t.Context(), &Row{Seq: seq}, salt, now.Add(-2*time.Hour))
 		asked := l.olderThan(time.Hour)
 		// This one is claimed while the renewal is under way, so the answer says nothing of it.
-		_, newer := l.take(t.Context(), &Row{Seq: seq + 2}, salt, now)
+		_, newer := e.take(t.Context(), &Row{Seq: seq + 2}, salt, now)
 		l.renewed(asked, test.answer, now)
 		kept := slices.Contains(l.olderThan(0), Lease{seq, token})
 		fresh := kept && len(l.olderThan(time.Hour)) == 0
@@ -38,8 +39,9 @@ func TestWhatARenewalDoesToALease(t *testing.T) {
 }
 
 func TestALateRenewalDoesNotBringBackADroppedLease(t *testing.T) {
-	l := leases{byToken: map[int64]*leased{}}
-	h, msg := l.take(t.Context(), &Row{Seq: 1}, newSalt(), time.Now())
+	e := &Engine{leases: leases{byToken: map[int64]*leased{}}}
+	l := &e.leases
+	h, msg := e.take(t.Context(), &Row{Seq: 1}, newSalt(), time.Now())
 	l.drop(h.Lease, h.Lease)
 	l.renewed([]Lease{h.Lease}, Renewal{Renewed: []int64{h.Token}}, time.Now())
 	if cause := context.Cause(msg.Context()); len(l.olderThan(0)) > 0 || !errors.Is(cause, context.Canceled) {
@@ -55,7 +57,7 @@ func TestAContextEndsBeforeItsLeaseRunsOut(t *testing.T) {
 		for seq := range int64(20) {
 			time.Sleep(time.Duration(seq) * 53 * time.Millisecond)
 			since := time.Now()
-			h, msg := e.leases.take(t.Context(), &Row{Seq: seq}, 1, since)
+			h, msg := e.take(t.Context(), &Row{Seq: seq}, 1, since)
 			<-msg.Context().Done()
 			// Four renewals must have had their chance, and the method must have time to stop.
 			if age := time.Since(since); age <= defaultLease*4/5 || age > defaultLease*9/10 {

@@ -6,25 +6,32 @@ import (
 	"strings"
 )
 
-// Script returns the SQL that takes a database from a version to the newest. An empty database has version 0.
+// schemaVersion rises only when an older release could no longer work with the tables, since each refuses a higher one.
+const schemaVersion = 1
+
+// Script returns the SQL that a database of some revision lacks. An empty database has revision 0.
 func (d Dialect) Script(from int) string {
 	var script strings.Builder
-	for i := max(from, 0); i < len(d.Migrations); i++ {
-		fmt.Fprintf(&script, "-- asyncgen schema version %d\n%s\nUPDATE asyncgen_schema SET version = %[1]d;\n", i+1, d.SQL(d.Migrations[i]))
+	if from <= 0 {
+		fmt.Fprintf(&script, "-- asyncgen revision 1\n%s\nUPDATE asyncgen_schema SET version = %d;\n", d.SQL(d.Tables), schemaVersion)
+	}
+	for i, text := range d.Revisions {
+		if revision := i + 2; revision > from {
+			fmt.Fprintf(&script, "-- asyncgen revision %d\n%s%s", revision, d.SQL(text), d.setRevision(revision))
+		}
 	}
 	return script.String()
 }
 
-// migrate takes no lock, and needs no right to create tables, if the schema is current.
-func (e *Engine) migrate(ctx context.Context) error {
-	newest := len(e.dialect.Migrations)
-	version, err := e.version(ctx, e.db)
+// createTables takes no lock, and needs no right to create tables, if they are there.
+func (e *Engine) createTables(ctx context.Context) error {
+	exists, err := e.hasTables(ctx, e.db)
 	switch {
-	case err != nil || version == newest:
+	case err != nil || exists:
 		return err
 	case e.settings.SkipMigrations:
-		return fmt.Errorf("the database has schema version %d, this release needs %d, and migrations are off; apply the SQL of %s.MigrationSQL(%[1]d)",
-			version, newest, e.dialect.Name)
+		return fmt.Errorf("the database has schema version 0, this release needs %d, and migrations are off; apply the SQL of %s.MigrationSQL(0)",
+			schemaVersion, e.dialect.Name)
 	}
 	tx, err := e.db.Begin(ctx)
 	if err != nil {
@@ -35,23 +42,24 @@ func (e *Engine) migrate(ctx context.Context) error {
 	if err := e.db.LockTables(ctx, q); err != nil {
 		return err
 	}
-	if version, err = e.version(ctx, q); err != nil || version == newest {
+	if exists, err = e.hasTables(ctx, q); err != nil || exists {
 		return err
 	}
-	if _, err := q.Exec(ctx, e.dialect.Script(version)); err != nil {
-		return fmt.Errorf("migrate from schema version %d: %w", version, err)
+	if _, err := q.Exec(ctx, e.dialect.Script(0)); err != nil {
+		return fmt.Errorf("create the tables: %w", err)
 	}
 	return tx.Commit(ctx)
 }
 
-func (e *Engine) version(ctx context.Context, q Reader) (int, error) {
+// hasTables refuses those of a later version.
+func (e *Engine) hasTables(ctx context.Context, q Reader) (bool, error) {
 	var version int
 	exists, err := e.db.HasTables(ctx, q)
 	if err == nil && exists {
 		err = q.Query(ctx, e.dialect.SQL(`SELECT version FROM {schema}`), nil, func(row Scanner) error { return row.Scan(&version) })
 	}
-	if newest := len(e.dialect.Migrations); version > newest {
-		err = fmt.Errorf("the database has schema version %d, and this release knows only up to %d; upgrade asyncgen", version, newest)
+	if version > schemaVersion {
+		err = fmt.Errorf("the database has schema version %d, and this release knows only up to %d; upgrade asyncgen", version, schemaVersion)
 	}
-	return version, err
+	return version == schemaVersion, err
 }

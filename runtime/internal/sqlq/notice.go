@@ -29,7 +29,11 @@ func (e *Engine) keepListening() {
 }
 
 // announce tells this process's subscriptions of its own messages, unless the database does.
+// It never does for a row that is updated, which other processes find at their next poll.
 func (e *Engine) announce(w work) {
+	if row := w.successor; row != nil {
+		e.tell(Notice{Topic: row.Topic, Due: w.ack.due, Wait: time.Duration(Micros(row.Wait)) * time.Microsecond})
+	}
 	if e.hearing.Load() {
 		return
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"time"
@@ -37,6 +38,38 @@ func (e *Engine) Get(ctx context.Context, key string) (driver.Record, error) {
 		err = e.named(e.readInTx(ctx, query, []any{key}, scan))
 	}
 	return r, err
+}
+
+// Scan implements [driver.Store].
+func (e *Engine) Scan(ctx context.Context, prefix string) (found []driver.Record, err error) {
+	// The character after a slash is 0.
+	err = e.read(ctx, statementTimeout, `SELECT key, version, value FROM {records} {by key} WHERE key >= $1 AND key < $2 AND `+unexpired+` ORDER BY key`,
+		[]any{prefix, strings.TrimSuffix(prefix, "/") + "0"}, func(row Scanner) error {
+			var r driver.Record
+			err := row.Scan(&r.Key, &r.Version, &r.Value)
+			found = append(found, r)
+			return err
+		})
+	return found, err
+}
+
+// Swap implements [driver.Store].
+func (e *Engine) Swap(ctx context.Context, r driver.Record, over int64) error {
+	swap := func(ctx context.Context, q Execer) error {
+		n, err := q.Exec(ctx, e.dialect.SQL(insertRecord+replaceRecord+` WHERE asyncgen_records.version = $5`), append(RecordArgs(r), over)...)
+		if err == nil && n == 0 {
+			return driver.ErrConflict
+		}
+		return err
+	}
+	if driver.TxFrom(ctx) == nil {
+		return e.writePatiently(ctx, func(ctx context.Context, w Writer) error { return swap(ctx, w) })
+	}
+	tx, err := e.Join(ctx)
+	if err == nil {
+		err = swap(ctx, tx)
+	}
+	return e.named(err)
 }
 
 // watcher looks at all awaited records together.
@@ -98,15 +131,10 @@ func (w *watcher) due() (due []*waiter, wait time.Duration) {
 }
 
 func (e *Engine) watch() {
-	places := make([]string, lookSize)
-	for i := range places {
-		places[i] = fmt.Sprint("$", i+1)
-	}
-	query := `SELECT key, version FROM {records} {by key} WHERE key IN (` + strings.Join(places, ", ") + `) AND ` + unexpired
 	for {
 		due, wait := e.watcher.due()
 		for chunk := range slices.Chunk(due, lookSize) {
-			err := e.look(query, chunk)
+			err := e.look(chunk)
 			if e.report("read records", err); err != nil {
 				break
 			}
@@ -122,12 +150,22 @@ func (e *Engine) watch() {
 	}
 }
 
-func (e *Engine) look(query string, waiters []*waiter) error {
-	keys := make([]any, lookSize)
-	for i := range keys {
-		keys[i] = waiters[min(i, len(waiters)-1)].key
+// padded returns a list of lookSize parameters, and values for them, of which the last is repeated.
+func padded[T any](values []T) (list string, args []any) {
+	places := make([]string, lookSize)
+	for i := range places {
+		places[i], args = "$"+strconv.Itoa(i+1), append(args, values[min(i, len(values)-1)])
 	}
-	return e.read(e.open, statementTimeout, query, keys, func(row Scanner) error {
+	return strings.Join(places, ", "), args
+}
+
+func (e *Engine) look(waiters []*waiter) error {
+	keys := make([]string, len(waiters))
+	for i, w := range waiters {
+		keys[i] = w.key
+	}
+	list, args := padded(keys)
+	return e.read(e.open, statementTimeout, `SELECT key, version FROM {records} {by key} WHERE key IN (`+list+`) AND `+unexpired, args, func(row Scanner) error {
 		var r driver.Record
 		err := row.Scan(&r.Key, &r.Version)
 		for _, w := range waiters {

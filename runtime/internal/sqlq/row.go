@@ -12,12 +12,14 @@ import (
 )
 
 // Columns is what [Row.Scan] reads.
-const Columns = "seq, due, lease, id, command, metadata, payload"
+const Columns = "seq, due, lease, id, command, metadata, payload, " + Cancelled
 
 // Row is a stored message.
 type Row struct {
 	// Seq, Due and Token are read; Token is 0 without a lease.
 	Seq, Due, Token int64
+	// Cancelled is 1 if it has a flag.
+	Cancelled int
 	// Topic, Wait and Keep are written. A Keep of 0 is for ever.
 	Topic      string
 	Wait, Keep time.Duration
@@ -28,9 +30,9 @@ type Row struct {
 	Payload  []byte
 }
 
-// Scan reads [Columns].
-func (r *Row) Scan(from Scanner) error {
-	return from.Scan(&r.Seq, &r.Due, &r.Token, &r.ID, &r.Command, &r.Metadata, &r.Payload)
+// Scan reads [Columns], and then more.
+func (r *Row) Scan(from Scanner, more ...any) error {
+	return from.Scan(append([]any{&r.Seq, &r.Due, &r.Token, &r.ID, &r.Command, &r.Metadata, &r.Payload, &r.Cancelled}, more...)...)
 }
 
 // CollectRows returns a reader of [Columns] that adds each row to a list.
@@ -52,10 +54,16 @@ func Micros(d time.Duration) int64 {
 func rowOf(p driver.Envelope) Row {
 	msg := p.Message
 	// No column is null, so no slice is nil.
-	r := Row{Topic: p.Topic, Wait: p.Wait, ID: []byte(msg.UUID), Command: []byte(msg.Metadata[wire.Command]), Payload: orEmpty(msg.Payload)}
+	return Row{
+		Topic: p.Topic, Wait: p.Wait, ID: []byte(msg.UUID), Command: []byte(msg.Metadata[wire.Command]),
+		Metadata: encodeMetadata(msg.Metadata), Payload: orEmpty(msg.Payload),
+	}
+}
+
+func encodeMetadata(md message.Metadata) string {
 	query := make([]byte, 0, 128)
-	for key, value := range msg.Metadata {
-		if key == wire.Command && value != "" || key == wire.Redelivered {
+	for key, value := range md {
+		if key == wire.Command && value != "" || key == wire.Redelivered || key == wire.Cancelled {
 			continue
 		}
 		if len(query) > 0 {
@@ -63,9 +71,11 @@ func rowOf(p driver.Envelope) Row {
 		}
 		query = append(append(append(query, url.QueryEscape(key)...), '='), url.QueryEscape(value)...)
 	}
-	r.Metadata = string(query)
-	return r
+	return string(query)
 }
+
+// pair is one entry of the metadata, as it is stored.
+func pair(key, value string) string { return url.QueryEscape(key) + "=" + url.QueryEscape(value) }
 
 func orEmpty(data []byte) []byte {
 	if data == nil {
@@ -77,10 +87,13 @@ func orEmpty(data []byte) []byte {
 func (r *Row) message() *message.Message {
 	msg := message.NewMessage(string(r.ID), r.Payload)
 	// url.ParseQuery would drop a pair that another program wrote badly, where the bus should see it.
-	for pair := range strings.SplitSeq(r.Metadata, "&") {
-		if key, value, _ := strings.Cut(pair, "="); pair != "" {
+	for entry := range strings.SplitSeq(r.Metadata, "&") {
+		if key, value, _ := strings.Cut(entry, "="); entry != "" {
 			msg.Metadata[unescape(key)] = unescape(value)
 		}
+	}
+	if r.Cancelled != 0 {
+		msg.Metadata[wire.Cancelled] = "true"
 	}
 	if len(r.Command) > 0 {
 		msg.Metadata[wire.Command] = string(r.Command)

@@ -7,12 +7,17 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
+const (
+	insertRecord  = `INSERT INTO {records} (key, version, value, expires) VALUES ($1, $2, $3, {now} + $4) `
+	replaceRecord = `ON CONFLICT (key) DO UPDATE SET version = excluded.version, value = excluded.value, expires = excluded.expires`
+)
+
 // Overwrite ends an insert into {records} with the rule of [driver.Record].
-const Overwrite = `ON CONFLICT (key) DO UPDATE SET version = excluded.version, value = excluded.value, expires = excluded.expires
+const Overwrite = replaceRecord + `
 	WHERE asyncgen_records.version < excluded.version OR asyncgen_records.expires <= {now}`
 
 // SetRecord writes one record, by that rule. [RecordArgs] has its parameters.
-const SetRecord = `INSERT INTO {records} (key, version, value, expires) VALUES ($1, $2, $3, {now} + $4) ` + Overwrite
+const SetRecord = insertRecord + Overwrite
 
 // RecordArgs returns the parameters of [SetRecord].
 func RecordArgs(r driver.Record) []any {
@@ -29,16 +34,19 @@ func (r *Row) Args() []any {
 
 // Statements carry out a step one row at a time, with parameters that any driver takes.
 type Statements struct {
-	remove, release, set, insert string
+	remove, update, release, set, insert, move string
 }
 
 // Statements returns them in the dialect.
 func (d Dialect) Statements() Statements {
 	return Statements{
 		remove:  d.SQL(`DELETE FROM {messages} WHERE seq = $1 AND lease = $2`),
+		update:  d.SQL(Updated + ` WHERE seq = $1 AND lease = $2`),
 		release: d.SQL(`UPDATE {messages} SET lease = 0, due = {now} WHERE seq = $1 AND lease = $2`),
 		set:     d.SQL(SetRecord),
 		insert:  d.SQL(insertRow),
+		move: d.SQL(`UPDATE {messages} SET topic = $4, due = $5, expires = $5 + nullif($6, 0), metadata = coalesce(nullif($7, ''), metadata)
+			WHERE seq = $1 AND due + 0 = $2 AND topic || '' = $3 AND lease = 0`),
 	}
 }
 
@@ -51,7 +59,16 @@ func (s Statements) Apply(ctx context.Context, q Execer, step Step) (Result, err
 			return result, err
 		}
 		if n > 0 {
-			result.Deleted = append(result.Deleted, l.Token)
+			result.Settled = append(result.Settled, l.Token)
+		}
+	}
+	for _, u := range step.Update {
+		n, err := q.Exec(ctx, s.update, u.Args(u.Seq, u.Token)...)
+		if err != nil {
+			return result, err
+		}
+		if n > 0 {
+			result.Settled = append(result.Settled, u.Token)
 		}
 	}
 	for _, l := range step.Release {
@@ -72,6 +89,20 @@ func (s Statements) Apply(ctx context.Context, q Execer, step Step) (Result, err
 		}
 	}
 	return result, nil
+}
+
+// Move is [Mover.Move] for a database with one writer.
+func (s Statements) Move(ctx context.Context, q Execer, m Move) (moved []int64, err error) {
+	for _, r := range m.Rows {
+		n, err := q.Exec(ctx, s.move, r.Seq, r.Due, m.From, m.To, m.Due, Micros(m.Keep), r.Metadata)
+		if err != nil {
+			return nil, err
+		}
+		if n > 0 {
+			moved = append(moved, r.Seq)
+		}
+	}
+	return moved, nil
 }
 
 // Set writes a record, or fails with [driver.ErrConflict].

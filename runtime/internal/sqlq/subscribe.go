@@ -64,7 +64,10 @@ func (e *Engine) Subscribe(ctx context.Context, topic string) (<-chan *message.M
 		ctx: ctx, fetching: fetching, changed: newSignal(), wanted: true, floor: anyDue,
 	}
 	e.subscriptions[s] = struct{}{}
-	e.listenOnce.Do(func() { e.goroutines.Go(e.keepListening) })
+	e.listenOnce.Do(func() {
+		e.goroutines.Go(e.keepListening)
+		e.goroutines.Go(e.watchFlags)
+	})
 	e.subscribers.Go(func() {
 		defer stopFetching()
 		s.pollUntil(in.Stop)
@@ -201,7 +204,7 @@ func (s *subscription) linger() {
 }
 
 func (s *subscription) deliver(row *Row, salt int64, since time.Time) {
-	h, msg := s.leases.take(s.ctx, row, salt, since)
+	h, msg := s.take(s.ctx, row, salt, since)
 	if row.Token != 0 {
 		msg.Metadata[wire.Redelivered] = "true"
 	}
@@ -209,7 +212,7 @@ func (s *subscription) deliver(row *Row, salt int64, since time.Time) {
 	go func() {
 		acked := driver.Await(s.ctx, msg)
 		// A lease that lapsed is left to run out, so that it counts as a crash and cannot repeat for ever.
-		over := h.deleted.Load() || !acked && h.lapsed.Load()
+		over := h.settled.Load() || !acked && h.lapsed.Load()
 		if over {
 			s.leases.drop(h.Lease)
 		}

@@ -18,45 +18,51 @@ const (
 	minPause     = 2 * time.Millisecond
 )
 
-// Lease returns a context that ends when the backend takes a delivered message back. It never does where that cannot be known.
-func (t *Transport) Lease(delivered *message.Message) context.Context { return t.lease(delivered) }
+// Source is how the deliveries of one server are held, settled and given back.
+type Source struct {
+	// CrashPause is how long a command that was in a crash waits to run. Putting it back publishes
+	// and then acks, so one that killed its worker before that ack had arrived would multiply.
+	CrashPause time.Duration
+
+	t          *Transport
+	subscribe  func(ctx context.Context, topic string) (<-chan *message.Message, error)
+	lease      func(*message.Message) context.Context
+	bind       func(lease context.Context, lost func()) (unbind func() bool)
+	settle     func(ctx, lease context.Context, b driver.Batch) (stored int, err error)
+	writeAgain func(ctx, lease context.Context, b driver.Batch, withAck bool) (stored int, err error)
+	release    func(ctx context.Context, topic string, msg *message.Message) (ack bool)
+}
+
+// Lease returns a context that ends when the server takes a delivered message back. It never does where that cannot be known.
+func (s *Source) Lease(delivered *message.Message) context.Context { return s.lease(delivered) }
 
 func noLease(*message.Message) context.Context { return context.Background() }
 
-// Bind returns a context that is cancelled, with [driver.ErrLeaseLost], before another worker can get the message.
-func (t *Transport) Bind(ctx, lease context.Context) (bound context.Context, unbind func()) {
-	return t.bind(ctx, lease)
+// Bind has lost called before another worker can get the message.
+func (s *Source) Bind(lease context.Context, lost func()) (unbind func() bool) {
+	return s.bind(lease, lost)
 }
 
-func unbound(ctx, _ context.Context) (context.Context, func()) { return ctx, func() {} }
+func unbound(context.Context, func()) func() bool { return func() bool { return true } }
 
-func bindToLease(ctx, lease context.Context) (context.Context, func()) {
-	ctx, cancel := context.WithCancelCause(ctx)
-	stop := context.AfterFunc(lease, func() { cancel(driver.ErrLeaseLost) })
-	return ctx, func() {
-		stop()
-		cancel(nil)
-	}
-}
-
-// Write commits a batch about a delivered message, unless its lease is lost. With withAck, the backend may
+// Write commits a batch about a delivered message, unless its lease is lost. With withAck, the server may
 // remove the message in the same step; ack it all the same. After an error, the first stored envelopes are in place.
-func (t *Transport) Write(ctx, lease context.Context, b driver.Batch, withAck bool) (stored int, err error) {
+func (s *Source) Write(ctx, lease context.Context, b driver.Batch, withAck bool) (stored int, err error) {
 	if withAck {
-		return t.settle(ctx, lease, t.address(b))
+		return s.settle(ctx, lease, s.t.address(b))
 	}
-	return t.commitUnderLease(ctx, lease, t.address(b))
+	return s.t.commitUnderLease(ctx, lease, s.t.address(b))
 }
 
 // WriteAgain is Write for a batch after a failure. It avoids what may have been the cause: a callback
 // goes to its queue's own topic, and what a broker did not take goes to the outbox, if there is one.
-func (t *Transport) WriteAgain(ctx, lease context.Context, b driver.Batch, withAck bool) (stored int, err error) {
+func (s *Source) WriteAgain(ctx, lease context.Context, b driver.Batch, withAck bool) (stored int, err error) {
 	b.Put = slices.Clone(b.Put)
 	for i, e := range b.Put {
 		// A publish that was given up may still be reading the message.
 		b.Put[i].Message, b.Put[i].Callback = e.Message.Copy(), false
 	}
-	return t.writeAgain(ctx, lease, b, withAck)
+	return s.writeAgain(ctx, lease, b, withAck)
 }
 
 func (t *Transport) commitWithAck(ctx, lease context.Context, b driver.Batch) (int, error) {
@@ -73,8 +79,8 @@ func (t *Transport) commitUnderLease(ctx, lease context.Context, b driver.Batch)
 }
 
 // Release prepares to give a message back so that this does not count as a crash. It reports whether to ack or to nack.
-func (t *Transport) Release(ctx, lease context.Context, topic string, msg *message.Message) (ack bool) {
-	return lease.Err() == nil && t.release(ctx, topic, msg)
+func (s *Source) Release(ctx, lease context.Context, topic string, msg *message.Message) (ack bool) {
+	return lease.Err() == nil && s.release(ctx, topic, msg)
 }
 
 func byNack(context.Context, string, *message.Message) bool { return false }

@@ -37,15 +37,25 @@ func unsubscribeOnPause(g Gate) (subscribing, delivering Gate) { return g, never
 // stayOnPause is for a backend that drops what is sent while nobody subscribes.
 func stayOnPause(g Gate) (subscribing, delivering Gate) { return neverPaused{}, g }
 
+// Lane is one of a queue's topics.
+type Lane int
+
+const (
+	// Commands is the queue itself.
+	Commands Lane = iota
+	// Callbacks is its callback topic. While a feed of that is subscribed, this process puts the envelopes marked Callback there.
+	Callbacks
+	// Cancelled is the store's topic of its cancelled commands, which no pause holds up.
+	Cancelled
+)
+
 // FeedConfig describes a [Feed].
 type FeedConfig struct {
 	// Queue is named as in the configuration.
-	Queue string
-	// Callbacks takes the queue's callback topic in place of the queue. While
-	// such a feed is subscribed, this process puts the envelopes marked Callback there.
-	Callbacks bool
-	Prefetch  int
-	Gate      Gate
+	Queue    string
+	Lane     Lane
+	Prefetch int
+	Gate     Gate
 	// Fetching ends the taking of messages. Subscribed also has the backend take back those that are unsettled.
 	Fetching, Subscribed context.Context
 	Outage               *outage.Log
@@ -53,9 +63,9 @@ type FeedConfig struct {
 
 // Feed is the messages of one topic, through any pauses.
 type Feed struct {
+	*Source
 	Topic string
 
-	t                       *Transport
 	cfg                     FeedConfig
 	subscribing, delivering Gate
 	// opened is the subscription that Open made, or nil for a queue that was paused.
@@ -71,26 +81,29 @@ type subscription struct {
 
 // Open subscribes, unless the queue is paused.
 func (t *Transport) Open(cfg FeedConfig) (f *Feed, err error) {
-	f = &Feed{Topic: wire.Topic(t.queue, cfg.Queue), t: t, cfg: cfg}
-	if cfg.Callbacks {
+	f = &Feed{Source: t.fromBackend, Topic: wire.Topic(t.queue, cfg.Queue), cfg: cfg}
+	switch cfg.Lane {
+	case Callbacks:
 		f.Topic = wire.CallbackTopic(f.Topic)
+	case Cancelled:
+		f.Source, f.Topic, cfg.Gate = t.fromStore, wire.CancelledTopic(f.Topic), neverPaused{}
 	}
 	if f.subscribing, f.delivering = t.gates(cfg.Gate); !f.subscribing.Paused(cfg.Queue) {
-		f.opened, err = f.subscribe()
+		f.opened, err = f.open()
 	}
 	return f, err
 }
 
-func (f *Feed) subscribe() (*subscription, error) {
+func (f *Feed) open() (*subscription, error) {
 	s := &subscription{subscribed: f.cfg.Subscribed}
 	s.fetching, s.stop = context.WithCancel(f.cfg.Fetching)
 	ctx := driver.WithSubscribeOptions(f.cfg.Subscribed, driver.SubscribeOptions{Prefetch: f.cfg.Prefetch, Stop: s.fetching.Done()})
 	var err error
-	if s.messages, err = f.t.provider.Subscribe(ctx, f.Topic); err != nil {
+	if s.messages, err = f.subscribe(ctx, f.Topic); err != nil {
 		s.stop()
 		return nil, fmt.Errorf("subscribe to %s: %w", f.Topic, redact.Error(err))
 	}
-	if f.cfg.Callbacks {
+	if f.cfg.Lane == Callbacks {
 		f.t.callbacks.Store(wire.Topic(f.t.queue, f.cfg.Queue), s)
 	}
 	return s, nil
@@ -112,7 +125,7 @@ func (f *Feed) Run(deliver func(*message.Message), broken func()) {
 	defer subscriptions.Wait()
 	for next := f.opened; ; next = nil {
 		if next == nil && (!f.subscribing.AwaitPaused(ctx, f.cfg.Queue, false) || !f.cfg.Outage.Retry(ctx, "resume "+f.Topic, func() (err error) {
-			next, err = f.subscribe()
+			next, err = f.open()
 			return err
 		})) {
 			if ctx.Err() == nil {

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -41,7 +40,7 @@ type relay struct {
 	t     *Transport
 	hooks RelayHooks
 	topic string
-	// backendDelays says that the backend keeps a message until it is due, so that the outbox need not.
+	// backendDelays says that the backend keeps a message until it is due, so that it can do without the outbox.
 	backendDelays bool
 	// used says that this process has put something in the outbox.
 	used atomic.Bool
@@ -107,30 +106,16 @@ func (t *Transport) Close() {
 	<-r.done
 }
 
-// reroute sends a batch's messages through the outbox. Dead letters stay in the store.
-func (r *relay) reroute(b driver.Batch) driver.Batch {
-	b.Put = slices.Clone(b.Put)
-	for i, e := range b.Put {
-		if wire.IsDead(e.Topic) {
-			continue
-		}
-		msg := e.Message.Copy()
-		msg.Metadata[wire.Target] = e.Topic
-		if r.backendDelays {
-			e.Wait = 0
-		}
-		b.Put[i] = driver.Envelope{Topic: r.topic, Message: msg, Wait: e.Wait}
-		r.used.Store(true)
-	}
-	return b
-}
-
 // forward reports whether the backend has the message, or the store something in its place.
 func (r *relay) forward(stored *message.Message) bool {
 	msg := stored.Copy()
 	target := cmp.Or(msg.Metadata[wire.Target], r.t.queue)
 	for _, key := range []string{wire.Target, wire.RelayFailures, wire.Redelivered} {
 		delete(msg.Metadata, key)
+	}
+	if msg.Metadata[wire.Tracked] == "" {
+		// Only the backlog shows it.
+		delete(msg.Metadata, wire.LastError)
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, r.t.timeout)
 	defer cancel()
@@ -163,5 +148,5 @@ func (r *relay) postpone(stored *message.Message, target string, why error) driv
 	wire.SetCount(msg.Metadata, wire.RelayFailures, failures)
 	wait := driver.Jitter(min(250*time.Millisecond<<min(failures, 10), maxRelayWait), driver.Chance(msg.UUID, r.t.Now()))
 	r.hooks.Log(slog.LevelWarn, "async: command stays in the outbox", guard.Text(why), target, msg, slog.Duration("retry_in", wait))
-	return driver.Batch{Put: []driver.Envelope{{Topic: r.topic, Message: msg, Wait: wait}}}
+	return driver.Batch{Put: []driver.Envelope{{Topic: r.topic, Message: msg, Wait: wait, Successor: true}}}
 }

@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -17,10 +16,9 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/adapter"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/memq"
-	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// ackGrace is the [Transport.CrashPause] of a backend whose ack is apart from its publish.
+// ackGrace is the [Source.CrashPause] of a backend whose ack is apart from its publish.
 const ackGrace = 200 * time.Millisecond
 
 // Transport is a backend, with its store if it has one.
@@ -30,14 +28,13 @@ type Transport struct {
 	Stepped bool
 	// Volatile says that the backend is known to die with its process.
 	Volatile bool
-	// CrashPause is how long a command that was in a crash waits to run. Putting it back publishes
-	// and then acks, so one that killed its worker before that ack had arrived would multiply.
-	CrashPause time.Duration
 
 	// Backend has the queues.
 	Backend *Server
 	// Store is nil without one. Records is the store, or else this process's memory.
 	Store, Records driver.Store
+	// Backlog is the store's, or nil.
+	Backlog driver.Backlog
 	// DeadLetters has each place where they may be.
 	DeadLetters []*Server
 	// Outbox has the messages that wait for the relay, and is nil without one.
@@ -52,15 +49,13 @@ type Transport struct {
 	// callbacks has, by topic, this process's last subscription to its callbacks.
 	callbacks sync.Map
 
-	commit     func(context.Context, driver.Batch) (stored int, err error)
-	settle     func(ctx, lease context.Context, b driver.Batch) (stored int, err error)
-	writeAgain func(ctx, lease context.Context, b driver.Batch, withAck bool) (stored int, err error)
-	release    func(ctx context.Context, topic string, msg *message.Message) (ack bool)
-	lease      func(*message.Message) context.Context
-	bind       func(ctx, lease context.Context) (context.Context, func())
-	pace       func(msg *message.Message, interrupt <-chan struct{})
-	gates      func(Gate) (subscribing, delivering Gate)
-	replies    replyPath
+	// fromBackend delivers the queues, and fromStore the cancelled commands. They are one where the backend is the store.
+	fromBackend, fromStore *Source
+
+	commit  func(context.Context, driver.Batch) (stored int, err error)
+	pace    func(msg *message.Message, interrupt <-chan struct{})
+	gates   func(Gate) (subscribing, delivering Gate)
+	replies replyPath
 }
 
 // New wires a backend and a store, which may be nil. queue is the service's, and timeout bounds each write of the relay.
@@ -83,49 +78,53 @@ func New(backend interface {
 		Now: d.Now, Stepped: d.Stepped, Volatile: isVolatile(provider), Backend: serverOf(d, false), Store: store, Records: store,
 		queue: queue, timeout: timeout, provider: provider, pace: func(*message.Message, <-chan struct{}) {},
 	}
-	t.wireDeliveries(d)
+	t.fromBackend, t.replies, t.gates = t.wireSource(d, provider.Subscribe), replyPath{Replies: d.Replies}, unsubscribeOnPause
+	if overGoChannel(provider) {
+		t.gates = stayOnPause
+	}
 	switch {
 	case store == nil:
 		t.wireBroker(d)
 	case !store.Driver().Durable && !t.Volatile:
 		return nil, errors.New("a memory store would lose commands that this backend has to keep; use SQLite or PostgreSQL as Config.Store")
 	case store == d.Store:
-		t.wireStore(d)
+		t.wireStore()
 	default:
 		t.wireBrokerAndStore(d)
 	}
 	return t, nil
 }
 
-// wireDeliveries chooses what follows from the backend alone.
-func (t *Transport) wireDeliveries(d driver.Driver) {
-	t.CrashPause, t.settle, t.replies = ackGrace, t.commitUnderLease, replyPath{Replies: d.Replies}
-	t.lease, t.bind, t.release, t.gates, t.writeAgain = noLease, unbound, byNack, unsubscribeOnPause, t.Write
-	if d.Leases {
-		t.lease = (*message.Message).Context
+// wireSource chooses what follows from one server alone.
+func (t *Transport) wireSource(d driver.Driver, subscribe func(context.Context, string) (<-chan *message.Message, error)) *Source {
+	s := &Source{CrashPause: ackGrace, t: t, subscribe: subscribe, lease: noLease, bind: unbound, settle: t.commitUnderLease, release: byNack}
+	if s.writeAgain = s.Write; d.Leases {
+		s.lease = (*message.Message).Context
 	}
 	if d.Leases && d.Durable {
-		t.bind = bindToLease
+		s.bind = context.AfterFunc
 	}
 	if d.NackLooksLikeCrash {
-		t.release = t.byCopy
+		s.release = t.byCopy
 	}
-	if overGoChannel(t.provider) {
-		t.gates = stayOnPause
-	}
+	return s
+}
+
+// wireStoreSource has the store's deliveries acked in the same commit as their writes.
+func (t *Transport) wireStoreSource(s *Source) {
+	s.CrashPause, s.settle = 0, t.commitWithAck
+	t.fromStore, t.Backlog = s, t.Store.Driver().Backlog
 }
 
 // wireStore is for a backend that is its own store.
-func (t *Transport) wireStore(d driver.Driver) {
-	t.Backend.InStore, t.DeadLetters, t.CrashPause = true, []*Server{t.Backend}, 0
+func (t *Transport) wireStore() {
+	t.Backend.InStore, t.DeadLetters = true, []*Server{t.Backend}
+	t.wireStoreSource(t.fromBackend)
 	t.commit = func(ctx context.Context, b driver.Batch) (int, error) {
 		if isAtomic(ctx, b) {
 			return t.commitInStore(ctx, b)
 		}
 		return t.publishEach(ctx, b)
-	}
-	if d.Durable {
-		t.settle = t.commitWithAck
 	}
 }
 
@@ -144,6 +143,7 @@ func (t *Transport) wireBroker(d driver.Driver) {
 func (t *Transport) wireBrokerAndStore(d driver.Driver) {
 	store := serverOf(t.Store.Driver(), true)
 	t.Outbox, t.relay = store, newRelay(t, d.Delays)
+	t.wireStoreSource(t.wireSource(t.Store.Driver(), t.Store.Subscribe))
 	// One database that was opened twice has each dead letter once.
 	if d.Place == "" || d.Place != t.Store.Driver().Place {
 		t.others = []*Server{store}
@@ -156,23 +156,7 @@ func (t *Transport) wireBrokerAndStore(d driver.Driver) {
 	if d.Replies == nil {
 		t.replies = replyPath{t.Store.Driver().Replies, t.Store.ID()}
 	}
-	needsStore := func(ctx context.Context, b driver.Batch) bool {
-		return isAtomic(ctx, b) || slices.ContainsFunc(b.Put, func(e driver.Envelope) bool { return wire.IsDead(e.Topic) || e.Wait > 0 && !d.Delays })
-	}
-	t.commit = func(ctx context.Context, b driver.Batch) (int, error) {
-		if needsStore(ctx, b) {
-			return t.commitInStore(ctx, t.relay.reroute(b))
-		}
-		return t.publishEach(ctx, b)
-	}
-	t.writeAgain = func(ctx, lease context.Context, b driver.Batch, withAck bool) (int, error) {
-		if addressed := t.address(b); lease.Err() == nil && !needsStore(ctx, addressed) {
-			if stored, err := t.commitInStore(ctx, t.relay.reroute(addressed)); err == nil || ctx.Err() != nil {
-				return stored, err
-			}
-		}
-		return t.Write(ctx, lease, b, withAck)
-	}
+	t.commit, t.fromBackend.writeAgain = t.relay.commit, t.relay.writeAgain
 }
 
 // overGoChannel reports a backend that drops what is sent while nobody subscribes.

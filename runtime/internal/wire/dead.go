@@ -69,7 +69,7 @@ func Replay(dead *message.Message) *message.Message {
 	md := msg.Metadata
 	for _, key := range []string{
 		DeadReason, DeadAt, DeadAttempts, DeadError, DeadStack,
-		Due, Deadline, ReplyTo, Redeliveries, Redelivered, HeldSince, Looked, LastError,
+		Due, Deadline, ReplyTo, Snoozes, Redeliveries, Redelivered, HeldSince, Looked, LastError,
 	} {
 		delete(md, key)
 	}

@@ -15,7 +15,7 @@ const Headroom = 640
 func SentSize(md message.Metadata) int {
 	size := Size(md)
 	for _, key := range [...]string{
-		Attempt, Due, Redeliveries, Redelivered, Replays, HeldSince, Looked, LastError,
+		Attempt, Snoozes, Due, Redeliveries, Redelivered, Replays, HeldSince, Looked, LastError,
 		DeadReason, DeadAt, DeadAttempts, DeadError, DeadStack,
 	} {
 		if value, ok := md[key]; ok {

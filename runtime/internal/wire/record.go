@@ -23,7 +23,7 @@ func OutcomeKey(queue, id string) string { return key(queue, "outcome", id) }
 // empty, or the [Outcome] if anyone may ask for that.
 func DoneKey(queue, id string) string { return key(queue, "done", id) }
 
-// DeletedKey names the empty record which says that a command's dead letter was deleted, so that any dedupe key of its is free.
+// DeletedKey names the empty record which says that a command was cancelled or its dead letter deleted, so that any dedupe key of its is free.
 func DeletedKey(queue, id string) string { return key(queue, "deleted", id) }
 
 // DedupeKey names a [Dedupe]. It has a digest of the user's key, which may be long or secret.
@@ -32,7 +32,7 @@ func DedupeKey(queue, command, userKey string) string {
 }
 
 // Marshal encodes one of this package's forms. Each raw part of them came from an encoder, so it cannot fail.
-func Marshal[T Reply | Outcome | Dedupe | Control | Timer | Progress](form *T) []byte {
+func Marshal[T Reply | Outcome | Dedupe | Worker | Control | Timer | Progress](form *T) []byte {
 	data, _ := codec.JSON{}.Marshal(form)
 	return data
 }
@@ -61,6 +61,8 @@ const (
 	Succeeded = "succeeded"
 	Rejected  = "rejected"
 	Dead      = "dead"
+	// CancelledState is never stored; see [Failure.Cancelled].
+	CancelledState = "cancelled"
 )
 
 // OutcomeSuffix follows a command's name in the name of its callback. No mark can give such a name.
@@ -72,14 +74,19 @@ type Outcome struct {
 	Command   string          `json:"command"`
 	Arguments json.RawMessage `json:"arguments,omitempty"`
 	State     string          `json:"state"`
-	// Attempts counts the tries that have started since the last replay.
+	// Attempts counts the tries that have started since the last replay, less those that Snoozes counts.
 	Attempts int       `json:"attempts,omitempty"`
+	Snoozes  int       `json:"snoozes,omitempty"`
 	Sent     time.Time `json:"sent,omitzero"`
 	Due      time.Time `json:"due,omitzero"`
 	Started  time.Time `json:"started,omitzero"`
 	Finished time.Time `json:"finished,omitzero"`
 	// Dropped says that a dead command was never tried, since its caller's deadline had passed.
 	Dropped bool `json:"dropped,omitempty"`
+	// InRow says that the store has the command's message too, for as long as it is unfinished.
+	InRow bool `json:"in_row,omitempty"`
+	// Unsettled says that the command is cancelled, and that a worker has yet to settle that. With the state Running, it may still come to a result.
+	Unsettled bool `json:"unsettled,omitempty"`
 	Reply
 }
 
@@ -87,22 +94,36 @@ type Outcome struct {
 func (o *Outcome) Final() bool { return IsFinal(o.State) }
 
 // IsFinal reports whether only a replay can change a state.
-func IsFinal(state string) bool { return state == Succeeded || state == Rejected || state == Dead }
+func IsFinal(state string) bool {
+	return state == Succeeded || state == Rejected || state == Dead || state == CancelledState
+}
+
+// Shown is the state as this release tells it.
+func (o *Outcome) Shown() string {
+	if o.State == Dead && o.Error != nil && o.Error.Cancelled {
+		return CancelledState
+	}
+	return o.State
+}
 
 // Rank is the version of the outcome's record. It grows with each step of a
 // command's life, so a copy of the message that lags behind cannot turn the record back.
 // Of two copies that ran at once, one that came to a result outranks one that died.
+// An end that is Unsettled ranks as a death, so it keeps a worker from writing anything but a result or its settlement.
 func (o *Outcome) Rank(replays int) int64 {
 	step := int64(1)
-	switch o.State {
-	case Running:
-		step = 2 * int64(o.Attempts)
-	case Retrying:
-		step = 2*int64(o.Attempts) + 1
-	case Dead:
+	switch tries := int64(o.Attempts + o.Snoozes); {
+	case o.Unsettled || o.Shown() == Dead:
 		step = math.MaxUint32 - 1
-	case Succeeded, Rejected:
+	case o.State == Running:
+		step = 2 * tries
+	case o.State == Retrying:
+		step = 2*tries + 1
+	case o.Final():
 		step = math.MaxUint32
 	}
 	return int64(replays)<<32 | step
 }
+
+// ReplaysIn returns the count of replays that a rank has.
+func ReplaysIn(rank int64) int { return int(rank >> 32) }

@@ -14,6 +14,8 @@ type Failure struct {
 	// Known has each error of the command's errors= list that matched: null
 	// for a sentinel, and the value for a type.
 	Known map[string]json.RawMessage `json:"known,omitempty"`
+	// Cancelled says that the command was cancelled. In an [Outcome] it goes with the state Dead, which the first release knows.
+	Cancelled bool `json:"cancelled,omitempty"`
 }
 
 // Unreturnable is the reply of a command that has run, and whose result cannot travel.

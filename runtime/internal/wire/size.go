@@ -20,7 +20,7 @@ const (
 	MaxID = 255
 	// MaxError bounds the error text in a dead letter or a log line.
 	MaxError = 8 << 10
-	// MaxLastError bounds the error text that a tracked command carries to its next try.
+	// MaxLastError bounds the error text that a command carries to its next try.
 	MaxLastError = 2 << 10
 	maxStack     = 16 << 10
 

@@ -16,9 +16,10 @@ const MainQueue = "main"
 const (
 	deadSuffix   = ".dead"
 	outboxSuffix = ".outbox"
-	// callbackSuffix has a dot inside, which no dedicated queue's name has.
-	callbackSuffix = ".outcome.callbacks"
-	replyInfix     = ".reply."
+	// The next two have a dot inside, which no dedicated queue's name has.
+	callbackSuffix  = ".outcome.callbacks"
+	cancelledSuffix = ".backlog.cancelled"
+	replyInfix      = ".reply."
 	// maxQueueName leaves room, within AMQP's 255 bytes, for a dedicated queue's name and our suffixes.
 	maxQueueName = 150
 	maxAddress   = 255
@@ -55,8 +56,17 @@ func DeadTopic(topic string) string { return WorkTopic(topic) + deadSuffix }
 // CallbackTopic names the place where a topic's callbacks wait for their first try, apart from its backlog.
 func CallbackTopic(topic string) string { return topic + callbackSuffix }
 
-// WorkTopic is the inverse of [CallbackTopic], and leaves any other topic as it is.
-func WorkTopic(topic string) string { return strings.TrimSuffix(topic, callbackSuffix) }
+// CancelledTopic names the place, in a store, where the cancelled commands of a topic and of its
+// callbacks wait for a worker to settle them. That does not wait for a pause or a backlog, and the first release never looks there.
+func CancelledTopic(topic string) string { return WorkTopic(topic) + cancelledSuffix }
+
+// IsCancelled reports whether topic holds cancelled commands.
+func IsCancelled(topic string) bool { return strings.HasSuffix(topic, cancelledSuffix) }
+
+// WorkTopic is the inverse of [CallbackTopic] and [CancelledTopic], and leaves any other topic as it is.
+func WorkTopic(topic string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(topic, callbackSuffix), cancelledSuffix)
+}
 
 // TakesDelays reports whether topic may have messages that are not due.
 func TakesDelays(topic string) bool { return !IsDead(topic) && topic == WorkTopic(topic) }

@@ -27,7 +27,9 @@ const (
 	Deadline      = "async-deadline"
 	ReplyTo       = "async-reply-to"
 	// Attempt is the number of the next try. A message has it once a consumer has put it back.
-	Attempt      = "async-attempt"
+	Attempt = "async-attempt"
+	// Snoozes counts the tries among those that snoozed, and so spent no attempt.
+	Snoozes      = "async-snoozes"
 	Redeliveries = "async-redeliveries"
 	Replays      = "async-replays"
 	HeldSince    = "async-held-since"
@@ -37,7 +39,7 @@ const (
 	Store = "async-store"
 	// Tracked says that the command has an [Outcome] record.
 	Tracked = "async-tracked"
-	// LastError is the text of a tracked command's last failed try.
+	// LastError is the text of the last failed try, where there is a store to show it.
 	LastError = "async-last-error"
 	// Tick is the time that a timer's command was scheduled for, and TickIndex its number within that tick.
 	Tick      = "async-tick"
@@ -48,28 +50,31 @@ const (
 	RelayFailures = "async-relay-failures"
 	// Redelivered is set by a subscriber, never stored: an earlier consumer took this message and vanished.
 	Redelivered = "async-redelivered"
+	// Cancelled is set by a store on a delivery, never stored: the command was cancelled while it had an earlier lease.
+	Cancelled = "async-cancelled"
 	// ValuePrefix starts the key of each context value.
 	ValuePrefix = "async-ctx-"
 )
 
 // Header is the metadata that a consumer acts on.
 type Header struct {
-	Command      string
-	Version      int
-	Sent         time.Time
-	Due          time.Time
-	Deadline     time.Time
-	HeldSince    time.Time
-	Looked       time.Time
-	ReplyTo      string
-	Attempt      int
-	Redeliveries int
-	Replays      int
-	Store        string
-	Tracked      bool
-	Tick         time.Time
-	TickIndex    int
-	TickCount    int
+	Command   string
+	Version   int
+	Sent      time.Time
+	Due       time.Time
+	Deadline  time.Time
+	HeldSince time.Time
+	Looked    time.Time
+	ReplyTo   string
+	// Attempt is the number of the next try, less the Snoozes.
+	Attempt, Snoozes int
+	Redeliveries     int
+	Replays          int
+	Store            string
+	Tracked          bool
+	Tick             time.Time
+	TickIndex        int
+	TickCount        int
 }
 
 // Read parses md. With an error it still returns every field that was readable.
@@ -92,6 +97,9 @@ func Read(md message.Metadata) (Header, error) {
 		TickIndex:    r.count(TickIndex),
 		TickCount:    r.count(TickCount),
 	}
+	// The first release does not clear the count of snoozes at a replay.
+	h.Snoozes = min(r.count(Snoozes), h.Attempt-1)
+	h.Attempt -= h.Snoozes
 	if to := md[ReplyTo]; isReplyAddress(to) {
 		h.ReplyTo = to
 	} else if to != "" {

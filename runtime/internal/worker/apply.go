@@ -26,9 +26,15 @@ const (
 
 // apply carries out a fate, and then acks or nacks. It is the only function that does.
 func (c *Consumer) apply(d *delivery, f fate) {
-	if c.carryOut(d, f) {
+	was := d.cancelled
+	switch forget := c.carryOut(d, f); {
+	case d.cancelled != was:
+		// A cancellation has kept the fate from being written.
+		d.releaseTick = nil
+		c.advance(d)
+	case forget:
 		d.msg.Ack()
-	} else {
+	default:
 		d.msg.Nack()
 	}
 }
@@ -53,7 +59,6 @@ func (c *Consumer) carryOut(d *delivery, f fate) bool {
 	}
 	f, err := c.write(d, f)
 	if errors.Is(err, driver.ErrConflict) {
-		// A delivery that is further on has its own successor or outcome.
 		f.reply, err = c.storedReply(d, f)
 	}
 	switch {
@@ -91,11 +96,11 @@ func (c *Consumer) write(d *delivery, f fate) (fate, error) {
 	if f.write.IsEmpty() {
 		return f, nil
 	}
-	began, write := time.Now(), c.transport.Write
+	began, write := time.Now(), d.source.Write
 	err := c.keepTrying(d, "async: command could not be settled yet; trying again", func(ctx context.Context) error {
 		for form, changed := f, false; ; changed = true {
 			stored, err := write(ctx, d.lease, form.write, form.reply == nil)
-			write = c.transport.WriteAgain
+			write = d.source.WriteAgain
 			if err == nil || stored > 0 || errors.Is(err, driver.ErrConflict) {
 				if changed && !errors.Is(err, driver.ErrConflict) {
 					c.reportSmaller(d, f, form)
@@ -146,15 +151,19 @@ func (c *Consumer) reportSmaller(d *delivery, told, stored fate) {
 	}
 }
 
-// storedReply returns the answer in the records that kept a fate from being written.
+// storedReply returns the answer in the records that kept a fate from being written. Those
+// are of a delivery that is further on, and has its own successor or outcome, or else they tell of a cancellation.
 func (c *Consumer) storedReply(d *delivery, f fate) (*wire.Reply, error) {
-	for i := 0; f.reply != nil && i < len(f.write.Set); i++ {
+	for i := 0; (f.reply != nil || d.tracked) && i < len(f.write.Set); i++ {
 		r, err := c.get(d, f.write.Set[i].Key)
 		if err != nil {
 			return nil, err
 		}
-		if o, _ := outcomes.Read(r); o != nil && o.Final() {
-			return &o.Reply, nil
+		if o, _ := outcomes.Read(r); d.isCancelledIn(r) {
+			d.cancelled = true
+			break
+		} else if o != nil && o.Final() {
+			return d.replyOf(&o.Reply), nil
 		}
 	}
 	return nil, nil
@@ -225,7 +234,7 @@ func (c *Consumer) keepTrying(d *delivery, failure string, fn func(context.Conte
 func (c *Consumer) release(d *delivery) (ack bool) {
 	ctx, cancel := c.runner.detached()
 	defer cancel()
-	return c.transport.Release(ctx, d.lease, d.topic, d.msg)
+	return d.source.Release(ctx, d.lease, d.topic, d.msg)
 }
 
 func (c *Consumer) log(d *delivery, line command.LogLine) {

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -41,7 +40,9 @@ type ConsumerConfig struct {
 	// ClaimTick is asked before each try. With false, the command is a tick that must be skipped.
 	// release, unless it is nil, is told the command's next state and the time of any retry.
 	ClaimTick func(*command.Route, *wire.Header) (release func(state string, due time.Time) error, ok bool, err error)
-	Outage    *outage.Log
+	// FreeKey computes the record that frees any dedupe key of a cancelled command. It is called only where there is a store.
+	FreeKey func(service string, msg *message.Message) (r driver.Record, needed bool)
+	Outage  *outage.Log
 	// Closing ends, with a cause, when no more commands are to start.
 	Closing context.Context
 }
@@ -81,7 +82,7 @@ type Consumer struct {
 
 // NewConsumer returns a consumer of the registered commands' queues. Start must follow.
 func NewConsumer(runner *Runner, cfg ConsumerConfig) (*Consumer, error) {
-	c := &Consumer{cfg: cfg, runner: runner, transport: runner.Transport, done: make(chan struct{}), running: running{set: map[*delivery]struct{}{}}}
+	c := &Consumer{cfg: cfg, runner: runner, transport: runner.Transport, done: make(chan struct{}), running: running{set: map[*delivery]wire.Try{}}}
 	names, err := c.chooseQueues()
 	if err != nil {
 		return nil, err
@@ -201,35 +202,5 @@ func (c *Consumer) Drain() (err error) {
 	return err
 }
 
-// running is the deliveries whose methods have started, or are about to.
-type running struct {
-	mu  sync.Mutex
-	set map[*delivery]struct{}
-}
-
-// add reports false, and adds nothing, once closing has ended.
-func (r *running) add(closing context.Context, d *delivery) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if closing.Err() != nil {
-		return false
-	}
-	r.set[d] = struct{}{}
-	return true
-}
-
-func (r *running) remove(d *delivery) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.set, d)
-}
-
-func (r *running) names() (names []string) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for d := range r.set {
-		names = append(names, fmt.Sprintf("%s (%q)", d.route.Name, d.msg.UUID))
-	}
-	slices.Sort(names)
-	return names
-}
+// Running lists the commands whose methods have started, or are about to, the oldest first.
+func (c *Consumer) Running() []wire.Try { return c.running.list() }

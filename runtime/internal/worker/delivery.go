@@ -2,8 +2,7 @@ package worker
 
 import (
 	"context"
-	"errors"
-	"log/slog"
+	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -12,33 +11,41 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // delivery is one received message on its way to being settled: its facts, and what it has acquired.
 type delivery struct {
 	facts
-	queue *queue
+	queue  *queue
+	source *transport.Source
 	// ctx is the parent of its try, and lease ends when the backend takes it back.
 	ctx, lease context.Context
 
+	// told is set, from any goroutine, when the store tells of a cancellation.
+	told   atomic.Bool
 	permit permit
 	// suspect says that it is the one command of this process that runs after several crashes.
 	suspect bool
 	// releaseTick is set for a tick's command that has started, and releaseTx while it may begin a transaction.
 	releaseTick func(state string, due time.Time) error
 	releaseTx   func()
+	// stopWatching is set while its outcome record is watched for a cancellation.
+	stopWatching func()
 }
 
 // receive reads a message's first facts.
-func (c *Consumer) receive(q *queue, msg *message.Message, onCallbackTopic bool) *delivery {
-	d := &delivery{queue: q, ctx: msg.Context(), lease: msg.Context().Value(leaseKey{}).(context.Context)}
-	d.onCallbackTopic, d.holdTimeout = onCallbackTopic, c.cfg.HoldTimeout
+func (c *Consumer) receive(q *queue, from *feed, msg *message.Message) *delivery {
+	d := &delivery{queue: q, source: from.Source, ctx: msg.Context(), lease: msg.Context().Value(leaseKey{}).(context.Context)}
+	d.lane, d.holdTimeout = from.lane, c.cfg.HoldTimeout
 	if d.unnamed = msg.UUID == ""; d.unnamed {
 		msg.UUID = wire.NewID()
 	}
 	d.redelivered = msg.Metadata[wire.Redelivered] != ""
+	d.cancelled = d.lane == transport.Cancelled || msg.Metadata[wire.Cancelled] != "" && c.transport.Backend.InStore
 	delete(msg.Metadata, wire.Redelivered)
+	delete(msg.Metadata, wire.Cancelled)
 	var err error
 	if d.job, err = c.runner.newJob(q.topic, msg, delivered); err != nil {
 		d.badMetadata = err.Error()
@@ -51,8 +58,12 @@ func (c *Consumer) receive(q *queue, msg *message.Message, onCallbackTopic bool)
 func (c *Consumer) advance(d *delivery) {
 	for {
 		d.now, d.leaseLost = c.transport.Now(), d.lease.Err() != nil
-		d.closing, d.cancelled = c.cfg.Closing.Err() != nil, c.tries.Err() != nil
-		d.checkDeadline()
+		d.closing, d.drained, d.cancelled = c.cfg.Closing.Err() != nil, c.tries.Err() != nil, d.cancelled || d.told.Load()
+		if d.checkDeadline(); d.cancelled {
+			if r, needed := c.cfg.FreeKey(d.service, d.msg); needed {
+				d.freed = r
+			}
+		}
 		switch f := decide(&d.facts); f.action {
 		case run:
 			// It goes on from afterRun, which is reached even if the method ends this goroutine.
@@ -77,126 +88,6 @@ func (d *delivery) checkDeadline() (expired bool) {
 	return d.expired()
 }
 
-// run tries the command, if it is admitted.
-func (c *Consumer) run(d *delivery) {
-	if r, ok := c.admit(d); !ok {
-		d.started = time.Time{}
-		c.afterRun(d, r)
-		return
-	}
-	ctx, unbind := c.transport.Bind(d.ctx, d.lease)
-	defer unbind()
-	if !d.head.Deadline.IsZero() {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithDeadline(ctx, d.head.Deadline)
-		defer cancel()
-	}
-	c.runner.try(ctx, &d.job, &d.permit, d.outcomeWanted(), func(r result) { c.afterRun(d, r) })
-}
-
-// admit waits for the command's turn, and records its start. If it must not start, the result says why.
-func (c *Consumer) admit(d *delivery) (r result, ok bool) {
-	closing := c.cfg.Closing.Done()
-	if d.head.Redeliveries > 0 && !driver.Sleep(c.transport.CrashPause, closing) {
-		return result{kind: interrupted}, false
-	}
-	// Suspects run one at a time, so that a slow command is not blamed for a neighbour's crashes.
-	if d.head.Redeliveries >= suspectCrashes {
-		if d.suspect = c.suspectRunning.CompareAndSwap(false, true); !d.suspect {
-			return result{kind: behindSuspect}, false
-		}
-	}
-	limits := d.queue.limits
-	if !d.permit.acquire(limits.slots, d.onCallbackTopic, closing) || !limits.awaitRate(d.onCallbackTopic, closing) {
-		return result{kind: interrupted}, false
-	}
-	if r, ok = c.mayStart(d); !ok {
-		return r, false
-	}
-	if d.started = c.transport.Now(); d.tracked {
-		if err := c.recordRunning(d); err != nil {
-			return notRun(storeDown, err), false
-		} else if d.prior != nil {
-			return result{kind: alreadyDone}, false
-		}
-	}
-	var err error
-	if d.releaseTick, ok, err = c.cfg.ClaimTick(d.route, &d.head); err != nil {
-		return notRun(storeDown, err), false
-	} else if !ok {
-		return notRun(overlapping, errors.New("another tick is running")), false
-	}
-	if !d.route.Tx {
-		return r, true
-	}
-	// This wait comes last, since a queue on SQLite has one transaction at a time, and the writes above can be shared.
-	if d.releaseTx = limits.awaitTx(closing); d.releaseTx == nil {
-		return result{kind: interrupted}, false
-	}
-	return c.mayStart(d)
-}
-
-// mayStart looks at what may have changed during a wait, and counts the command as running.
-func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
-	switch {
-	case d.checkDeadline():
-		return result{kind: late}, false
-	case d.lease.Err() != nil || c.runner.Gate.Paused(d.queue.name) || !c.running.add(c.cfg.Closing, d):
-		return result{kind: interrupted}, false
-	}
-	return r, true
-}
-
-// recordRunning writes the start of a try, or finds that another delivery is further on.
-func (c *Consumer) recordRunning(d *delivery) error {
-	o := d.outcome(wire.Running, wire.Reply{}, d.started)
-	if text, ok := d.msg.Metadata[wire.LastError]; ok {
-		o.Error = &wire.Failure{Text: text}
-	}
-	running := d.outcomeRecord(o, d.started)
-	ctx, cancel := c.runner.detached()
-	defer cancel()
-	_, err := c.transport.Write(ctx, d.lease, driver.Batch{Set: []driver.Record{running}}, false)
-	if !errors.Is(err, driver.ErrConflict) {
-		return err
-	}
-	stored, err := c.transport.Store.Get(ctx, running.Key)
-	// The same version is this very try, begun by a worker that vanished.
-	if err == nil && stored.Version > running.Version {
-		d.prior = priorIn(stored, false)
-	}
-	return redact.Error(err)
-}
-
-// afterRun frees the command's turn, and goes on to its fate.
-func (c *Consumer) afterRun(d *delivery, r result) {
-	if d.releaseTx != nil {
-		d.releaseTx()
-	}
-	d.permit.release()
-	c.running.remove(d)
-	if d.suspect {
-		defer c.suspectRunning.Store(false)
-	}
-	if d.result = r; c.cfg.Backoff != nil && !r.waitSet && d.mayRetry() {
-		c.askBackoff(d)
-	}
-	c.advance(d)
-}
-
-func (c *Consumer) askBackoff(d *delivery) {
-	var wait time.Duration
-	attempt := d.head.Attempt
-	err := guard.Isolate(func() error {
-		wait = c.cfg.Backoff(attempt)
-		return nil
-	})
-	if d.result.wait, d.result.waitSet = wait, err == nil; err != nil {
-		trouble := describe(&d.route.Spec, err, false)
-		c.log(d, trouble.line(slog.LevelError, "async: Config.Backoff failed, so the default applies"))
-	}
-}
-
 // lookUp asks the store whether another delivery has ended the command.
 func (c *Consumer) lookUp(d *delivery) error {
 	if d.route != nil && d.route.Tx {
@@ -214,11 +105,26 @@ func (c *Consumer) lookUp(d *delivery) error {
 			return err
 		}
 		if dead := (wire.Outcome{State: wire.Dead}); r.Version >= dead.Rank(d.head.Replays) {
-			d.prior = priorIn(r, false)
+			d.overtakenBy(r)
 		}
 	}
 	d.lookedUp = true
 	return nil
+}
+
+// overtakenBy takes in an outcome record that is further on than the delivery.
+func (d *delivery) overtakenBy(r driver.Record) {
+	if d.isCancelledIn(r) {
+		d.cancelled = true
+	} else {
+		d.prior = priorIn(r, false)
+	}
+}
+
+// isCancelledIn reports an outcome record which says that the command is cancelled, and awaits a worker.
+func (d *delivery) isCancelledIn(r driver.Record) bool {
+	o, _ := outcomes.Read(r)
+	return o != nil && o.Unsettled && wire.ReplaysIn(r.Version) == d.head.Replays
 }
 
 func priorIn(r driver.Record, done bool) *prior {

@@ -10,6 +10,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -36,13 +37,16 @@ type facts struct {
 	// unnamed says that it came with no ID, and redelivered that its last worker vanished.
 	unnamed, redelivered bool
 	// foreignStore says that it needs a store which this process does not have.
-	foreignStore    bool
-	onCallbackTopic bool
+	foreignStore bool
+	lane         transport.Lane
 	// untilDeadline is the time that its caller will still wait, if it has a deadline.
 	untilDeadline time.Duration
-	// closing says that the bus has begun to close, and cancelled that the drain has ended the tries.
-	closing, cancelled bool
-	leaseLost          bool
+	// closing says that the bus has begun to close, and drained that the drain has ended the tries.
+	closing, drained bool
+	leaseLost        bool
+	// cancelled says that someone has asked for the command's end. freed is then the record that frees any dedupe key, or zero.
+	cancelled bool
+	freed     driver.Record
 
 	// result is zero until it has been run.
 	result result
@@ -54,6 +58,10 @@ type facts struct {
 }
 
 func (f *facts) expired() bool { return !f.head.Deadline.IsZero() && f.untilDeadline <= 0 }
+
+func (f *facts) oversized() bool {
+	return wire.Size(f.msg.Metadata) > wire.MaxMetadata || len(f.msg.UUID) > wire.MaxID
+}
 
 // prior is another delivery of the same command, which has come further.
 type prior struct {
@@ -108,7 +116,9 @@ func decide(f *facts) fate {
 
 func (f *facts) onArrival() fate {
 	switch {
-	case wire.Size(f.msg.Metadata) > wire.MaxMetadata || len(f.msg.UUID) > wire.MaxID:
+	case f.cancelled:
+		return f.cancel()
+	case f.oversized():
 		return f.deadLetter(wire.Malformed, fmt.Sprintf("the metadata is over %d bytes or the ID over %d, and the excess was dropped", wire.MaxMetadata, wire.MaxID))
 	case f.badMetadata != "" && f.head.Version <= wire.Version:
 		return f.deadLetter(wire.Malformed, f.badMetadata)
@@ -143,6 +153,8 @@ func (f *facts) afterRun() fate {
 		return fate{state: wire.Succeeded, reply: f.replyOf(&r.reply)}
 	case r.kind == rejected:
 		return f.end(wire.Rejected, f.line(slog.LevelInfo, "async: command rejected"))
+	case f.cancelled && !f.leaseLost:
+		return f.cancel()
 	case r.kind == malformed:
 		return f.deadLetter(wire.Malformed, r.text)
 	case r.kind == unreadable:
@@ -153,14 +165,14 @@ func (f *facts) afterRun() fate {
 		return f.requeue(wire.Successor(f.msg), f.jitter(time.Second), command.LogLine{})
 	case r.kind == overlapping:
 		return fate{log: f.line(slog.LevelWarn, "async: tick skipped")}
-	case r.kind == interrupted && f.onCallbackTopic && f.closing:
+	case r.kind == interrupted && f.lane == transport.Callbacks && f.closing:
 		// After a rollback, nobody would consume the callback topic.
 		return fate{write: f.put(wire.Successor(f.msg))}
 	case r.kind == interrupted:
 		return fate{action: release}
 	case (r.kind == alreadyDone || r.kind == inDoubt && f.waits()) && !f.lookedUp:
 		return fate{action: lookUp}
-	case f.cancelled:
+	case f.drained:
 		return fate{action: release, log: f.line(slog.LevelWarn, "async: command interrupted by shutdown")}
 	case f.leaseLost:
 		return fate{action: release, log: f.line(slog.LevelWarn, "async: command interrupted, since its lease was lost")}
@@ -168,6 +180,8 @@ func (f *facts) afterRun() fate {
 		return f.requeue(wire.Successor(f.msg), f.recheckAfter(r.wait), f.line(slog.LevelWarn, "async: command steps aside for another delivery of itself"))
 	case !r.ran():
 		return fate{action: release, pause: storePause, log: f.line(slog.LevelError, "async: command could not be settled, and will be delivered again")}
+	case r.kind == snoozed:
+		return f.again(r.wait)
 	case f.mayRetry():
 		return f.retry()
 	case f.waits():
@@ -184,44 +198,67 @@ func (f *facts) mayRetry() bool {
 }
 
 func (f *facts) retry() fate {
-	wait := f.result.wait
-	if !f.result.waitSet {
-		// This spreads the default twenty attempts over about eight hours.
-		wait = f.jitter(min(time.Second<<min(f.head.Attempt-1, 12), time.Hour))
+	switch marked := f.route.Backoff; {
+	case f.result.waitSet:
+		return f.again(f.result.wait)
+	case len(marked) > 0:
+		return f.again(marked[min(f.head.Attempt, len(marked))-1])
 	}
+	// This spreads the default twenty attempts over about eight hours.
+	return f.again(f.jitter(min(time.Second<<min(f.head.Attempt-1, 12), time.Hour)))
+}
+
+// again has the command tried after wait. A failure has spent an attempt, and a snooze has not.
+func (f *facts) again(wait time.Duration) fate {
 	wait = min(max(wait, 0), command.MaxDelay)
 	if f.waits() && !f.head.Deadline.IsZero() && wait >= f.untilDeadline {
 		return f.failCall()
 	}
 	next := wire.Successor(f.msg)
-	wire.SetCount(next.Metadata, wire.Attempt, f.head.Attempt+1)
+	md := next.Metadata
+	wire.SetCount(md, wire.Attempt, f.head.Attempt+f.head.Snoozes+1)
 	// The method read the message and returned, which clears it of both suspicions.
-	delete(next.Metadata, wire.Redeliveries)
-	delete(next.Metadata, wire.HeldSince)
-	retry := f.requeue(next, wait, f.line(slog.LevelWarn, "async: command failed and will be retried"))
-	if retry.state, retry.due = wire.Retrying, f.now.Add(wait); f.tracked {
-		next.Metadata[wire.LastError] = wire.Cut(f.result.text, wire.MaxLastError)
-		o := f.outcome(wire.Retrying, wire.Reply{Error: f.result.reply.Error}, f.now)
-		o.Due = retry.due
-		retry.write.Set = []driver.Record{f.outcomeRecord(o, f.now)}
+	delete(md, wire.Redeliveries)
+	delete(md, wire.HeldSince)
+	failure, line, snoozes := f.result.reply.Error, f.line(slog.LevelWarn, "async: command failed and will be retried"), 0
+	if f.result.kind == snoozed {
+		failure, line, snoozes = f.lastFailure(), command.LogLine{Level: slog.LevelDebug, Text: "async: command snoozed"}, 1
+	} else if f.stored && wire.Size(md) < wire.MaxMetadata-2*wire.MaxLastError {
+		md[wire.LastError] = wire.Cut(f.result.text, wire.MaxLastError)
 	}
-	return retry
+	if delete(md, wire.Snoozes); f.head.Snoozes+snoozes > 0 {
+		wire.SetCount(md, wire.Snoozes, f.head.Snoozes+snoozes)
+	}
+	again := f.requeue(next, wait, line)
+	if again.state, again.due = wire.Retrying, f.now.Add(wait); f.tracked {
+		o := f.outcome(wire.Retrying, wire.Reply{Error: failure}, f.now)
+		o.Attempts, o.Snoozes, o.Due = o.Attempts-snoozes, o.Snoozes+snoozes, again.due
+		again.write.Set = []driver.Record{f.outcomeRecord(o, f.now)}
+	}
+	return again
 }
 
 // hold keeps a message that a newer worker may be able to read.
 func (f *facts) hold(why string) fate {
-	since := f.head.HeldSince
-	if since.IsZero() || since.After(f.now) {
-		since = f.now
-	}
-	held := f.now.Sub(since)
-	if held >= f.holdTimeout {
+	if f.heldTooLong() {
 		return f.deadLetter(wire.Unknown, why)
 	}
-	next := wire.Successor(f.msg)
-	wire.SetTime(next.Metadata, wire.HeldSince, since)
-	return f.requeue(next, min(f.recheckAfter(held), f.holdTimeout-held),
-		command.LogLine{Level: slog.LevelWarn, Text: "async: command held back for a newer worker", Error: why})
+	return f.holdOn(command.LogLine{Level: slog.LevelWarn, Text: "async: command held back for a newer worker", Error: why})
+}
+
+func (f *facts) heldSince() time.Time {
+	if since := f.head.HeldSince; !since.IsZero() && since.Before(f.now) {
+		return since
+	}
+	return f.now
+}
+
+func (f *facts) heldTooLong() bool { return f.now.Sub(f.heldSince()) >= f.holdTimeout }
+
+func (f *facts) holdOn(line command.LogLine) fate {
+	next, held := wire.Successor(f.msg), f.now.Sub(f.heldSince())
+	wire.SetTime(next.Metadata, wire.HeldSince, f.heldSince())
+	return f.requeue(next, min(f.recheckAfter(held), f.holdTimeout-held), line)
 }
 
 // afterCrash stores the count before the command runs again, since it may kill this process too.
@@ -245,7 +282,11 @@ func (f *facts) requeue(next *message.Message, wait time.Duration, line command.
 }
 
 func (f *facts) put(next *message.Message) driver.Batch {
-	return driver.Batch{Put: []driver.Envelope{{Topic: f.topic, Message: next}}}
+	e := driver.Envelope{Topic: f.topic, Message: next, Successor: true}
+	if f.cancelled {
+		e.Topic = wire.CancelledTopic(f.topic)
+	}
+	return driver.Batch{Put: []driver.Envelope{e}}
 }
 
 func (f *facts) jitter(d time.Duration) time.Duration {

@@ -11,6 +11,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -60,7 +61,8 @@ func hasCallback(f *facts) { f.callback, f.callbackID = &command.Route{Spec: f.r
 func lookedUp(f *facts)    { f.lookedUp = true }
 func unknown(f *facts)     { f.route = nil }
 func redelivered(f *facts) { f.redelivered = true }
-func cancelled(f *facts)   { f.cancelled = true }
+func drained(f *facts)     { f.drained = true }
+func cancelled(f *facts)   { f.cancelled, f.freed.Key = true, wire.DeletedKey("q", "id") }
 func permanent(f *facts)   { f.result.permanent = true }
 
 func factsOf(given []fact) *facts {
@@ -77,7 +79,7 @@ func (f fate) String() string {
 	parts := []string{[...]string{"ack", "release", "run", "look up"}[f.action]}
 	for _, e := range f.write.Put {
 		md, put := e.Message.Metadata, "put "+e.Topic
-		for _, key := range []string{wire.Command, wire.Attempt, wire.Redeliveries, wire.DeadReason, wire.DeadAttempts} {
+		for _, key := range []string{wire.Command, wire.Attempt, wire.Snoozes, wire.Redeliveries, wire.DeadReason, wire.DeadAttempts} {
 			if md[key] != "" && md[key] != "do" {
 				put += " " + strings.TrimPrefix(key, "async-") + "=" + md[key]
 			}
@@ -107,6 +109,7 @@ func TestDecide(t *testing.T) {
 		deadLetter = "; now dead; ERROR command is a dead letter"
 		held       = "ack; put q attempt=1 later; WARN command held back for a newer worker"
 		retried    = "; now retrying; WARN command failed and will be retried"
+		withdrawn  = "; now cancelled; INFO command cancelled"
 		malformedM = "ack; put q.dead dead-reason=malformed dead-attempts=0" + deadLetter
 	)
 	for _, tt := range []struct {
@@ -140,9 +143,9 @@ func TestDecide(t *testing.T) {
 			"release; ERROR command's state cannot be read, and it will be delivered again"},
 
 		{"success", []fact{after(succeeded)}, "ack; now succeeded"},
-		{"late success", []fact{after(succeeded), cancelled}, "ack; now succeeded"},
+		{"late success", []fact{after(succeeded), drained}, "ack; now succeeded"},
 		{"outcomeWanted success", []fact{waitsFor(time.Hour), isTracked, hasCallback, after(succeeded)}, "ack; put q command=do#outcome; set outcome; reply; now succeeded"},
-		{"listed error", []fact{after(rejected), cancelled}, "ack; now rejected; INFO command rejected"},
+		{"listed error", []fact{after(rejected), drained}, "ack; now rejected; INFO command rejected"},
 		{"listed error of a tx", []fact{isTx, after(rejected)}, "ack; set done; now rejected; INFO command rejected"},
 		{"payload that does not fit", []fact{after(unreadable)}, held},
 		{"payload that is not JSON", []fact{hasCallback, isTx, after(malformed)}, malformedM},
@@ -155,7 +158,7 @@ func TestDecide(t *testing.T) {
 		{"failure of a call", []fact{waitsFor(time.Hour), after(failed), permanent}, "ack; reply; now dead; ERROR call failed"},
 		{"call with time for a retry", []fact{waitsFor(time.Hour), after(failed), asksFor(time.Minute)}, "ack; put q attempt=2 later" + retried},
 		{"call with none", []fact{waitsFor(time.Hour), after(failed), asksFor(time.Hour)}, "ack; reply; now dead; ERROR call failed"},
-		{"failure at shutdown", []fact{after(failed), cancelled}, "release; WARN command interrupted by shutdown"},
+		{"failure at shutdown", []fact{after(failed), drained}, "release; WARN command interrupted by shutdown"},
 		{"failure with no lease", []fact{after(failed), func(f *facts) { f.leaseLost = true }}, "release; WARN command interrupted, since its lease was lost"},
 
 		{"commit", []fact{isTx, isTracked, hasCallback, waitsFor(time.Hour), after(committed)}, "ack; reply; now succeeded"},
@@ -168,8 +171,26 @@ func TestDecide(t *testing.T) {
 		{"locked", []fact{isTx, after(locked)}, "ack; put q attempt=1 later; WARN command steps aside for another delivery of itself"},
 		{"store down", []fact{isTx, after(storeDown)}, "release; ERROR command could not be settled, and will be delivered again"},
 
+		{"snooze", []fact{meta(wire.Attempt, "3"), isTracked, after(snoozed), asksFor(time.Hour)},
+			"ack; put q attempt=4 snoozes=1 later; set outcome; now retrying; DEBUG command snoozed"},
+		{"failure after snoozes", []fact{meta(wire.Attempt, "7"), meta(wire.Snoozes, "5"), after(failed)}, "ack; put q attempt=8 snoozes=5 later" + retried},
+		{"snooze past a deadline", []fact{waitsFor(time.Hour), after(snoozed), asksFor(time.Hour)}, "ack; reply; now dead; ERROR call failed"},
+
+		{"cancelled", []fact{cancelled, hasCallback, meta(wire.Due, "2030-01-02T00:00:00Z")}, "ack; put q command=do#outcome; set deleted" + withdrawn},
+		{"cancelled call", []fact{cancelled, waitsFor(time.Hour)}, "ack; reply" + withdrawn},
+		{"cancelled tx", []fact{cancelled, isTx}, "look up"},
+		{"cancelled tx that committed", []fact{cancelled, isTx, ended(wire.Succeeded, true)}, "ack; was succeeded"},
+		{"cancelled ticket", []fact{cancelled, isTracked, lookedUp}, "ack; set outcome; set deleted" + withdrawn},
+		{"cancelled and unknown", []fact{cancelled, unknown}, "ack; put q.backlog.cancelled attempt=1 later"},
+		{"cancelled and unknown for too long", []fact{cancelled, unknown, meta(wire.HeldSince, "2030-01-01T11:00:00Z")}, "ack; set deleted" + withdrawn},
+		{"cancelled, and fails", []fact{cancelled, after(failed), permanent}, "ack; set deleted" + withdrawn},
+		{"cancelled, and snoozes", []fact{cancelled, after(snoozed)}, "ack; set deleted" + withdrawn},
+		{"cancelled, and succeeds", []fact{cancelled, after(succeeded)}, "ack; now succeeded"},
+		{"cancelled, and is rejected", []fact{cancelled, after(rejected)}, "ack; now rejected; INFO command rejected"},
+		{"cancelled, with its commit in doubt", []fact{cancelled, isTx, after(inDoubt)}, "look up"},
+
 		{"paused", []fact{after(interrupted)}, "release"},
-		{"callback at Close", []fact{after(interrupted), func(f *facts) { f.onCallbackTopic, f.closing = true, true }}, "ack; put q attempt=1"},
+		{"callback at Close", []fact{after(interrupted), func(f *facts) { f.lane, f.closing = transport.Callbacks, true }}, "ack; put q attempt=1"},
 		{"overlapping tick", []fact{after(overlapping)}, "ack; WARN tick skipped"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {
@@ -188,6 +209,19 @@ func TestDecide(t *testing.T) {
 				}
 			}
 		})
+	}
+}
+
+func TestTheMarksBackoffRepeatsItsLastWait(t *testing.T) {
+	marked := func(f *facts) { f.route.Attempts, f.route.Backoff = 9, []time.Duration{time.Second, time.Minute} }
+	for want, given := range map[time.Duration][]fact{
+		time.Second: {meta(wire.Attempt, "4"), meta(wire.Snoozes, "3"), after(failed)},
+		time.Minute: {meta(wire.Attempt, "8"), after(failed)},
+		time.Hour:   {after(failed), asksFor(time.Hour)},
+	} {
+		if got := decide(factsOf(append(given, marked))).due.Sub(noon); got != want {
+			t.Errorf("it waits %v, want %v", got, want)
+		}
 	}
 }
 

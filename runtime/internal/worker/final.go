@@ -7,6 +7,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -49,6 +50,34 @@ func (f *facts) drop() fate {
 	}
 	return drop
 }
+
+// cancel ends a command that was cancelled, and has come to no result.
+func (f *facts) cancel() fate {
+	switch {
+	case f.oversized() || f.badMetadata != "":
+		// It may be anyone's, whatever its ID says.
+		return fate{state: wire.CancelledState, log: cancelledLine}
+	case (f.route == nil || f.foreignStore) && !f.heldTooLong():
+		// Another worker may have its callback, or its store.
+		return f.holdOn(command.LogLine{})
+	case f.mayHaveEnded():
+		return fate{action: lookUp}
+	}
+	end := fate{state: wire.CancelledState, log: cancelledLine}
+	if f.outcomeWanted() {
+		o := f.outcome(wire.Dead, wire.Reply{Error: outcomes.Cancellation()}, f.now)
+		end.write, end.reply = f.finalBatch(o, f.now), f.replyOf(&o.Reply)
+	}
+	// A call that waits has a key only if it is tracked.
+	if r := f.freed; r.Key != "" && (f.tracked || !f.waits()) {
+		// This record must not decide whether the others are written.
+		r.Version = f.now.UnixMicro()
+		end.write.Set = append(end.write.Set, r)
+	}
+	return end
+}
+
+var cancelledLine = command.LogLine{Level: slog.LevelInfo, Text: "async: command cancelled"}
 
 func (f *facts) deadLetter(reason, why string) fate {
 	// A malformed message may be anyone's, whatever its ID says.
@@ -102,7 +131,7 @@ func (f *facts) repeat() fate {
 		return repeat
 	}
 	o := *f.prior.outcome
-	repeat.state, repeat.reply = o.State, f.replyOf(&o.Reply)
+	repeat.state, repeat.reply = o.Shown(), f.replyOf(&o.Reply)
 	if f.prior.done && f.tracked {
 		// After a replay the outcome record has moved on, and only the done record knows the outcome.
 		o.Arguments = codec.Embeddable(f.msg.Payload)

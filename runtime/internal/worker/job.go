@@ -33,6 +33,8 @@ type job struct {
 	// tracked says that it has an outcome record in this process's store, which lasts for retention.
 	tracked   bool
 	retention time.Duration
+	// stored says that there is a store, and inRow that this has the message too.
+	stored, inRow bool
 	// started is the start of its try, or zero.
 	started time.Time
 	origin  origin
@@ -74,7 +76,7 @@ func (j *job) subject() observe.Subject {
 }
 
 func (j *job) outcome(state string, reply wire.Reply, now time.Time) *wire.Outcome {
-	o := &wire.Outcome{ID: j.msg.UUID, Command: j.head.Command, State: state, Attempts: j.head.Attempt, Sent: j.head.Sent, Started: j.started, Reply: reply}
+	o := &wire.Outcome{ID: j.msg.UUID, Command: j.head.Command, State: state, Attempts: j.head.Attempt, Snoozes: j.head.Snoozes, Sent: j.head.Sent, Started: j.started, Reply: reply}
 	if j.head.Tracked || j.callback != nil {
 		o.Arguments = codec.Embeddable(j.msg.Payload)
 	}
@@ -83,8 +85,18 @@ func (j *job) outcome(state string, reply wire.Reply, now time.Time) *wire.Outco
 	}
 	if o.Final() {
 		o.Finished = now
+	} else {
+		o.InRow = j.inRow
 	}
 	return o
+}
+
+// lastFailure is that of an earlier try, or nil.
+func (j *job) lastFailure() *wire.Failure {
+	if text, ok := j.msg.Metadata[wire.LastError]; ok {
+		return &wire.Failure{Text: text}
+	}
+	return nil
 }
 
 func (j *job) outcomeRecord(o *wire.Outcome, now time.Time) driver.Record {

@@ -18,7 +18,7 @@ type queue struct {
 	// name is as in the configuration.
 	name, topic string
 	limits      *limiter
-	// feeds has that of its commands, and then any of its callbacks.
+	// feeds has that of its commands, and then any of its callbacks and of its cancelled commands.
 	feeds []*feed
 	// fetching ends when it is to take no more, and settling when a write that fails is no longer worth trying again.
 	fetching, settling         context.Context
@@ -28,7 +28,7 @@ type queue struct {
 // feed bounds the deliveries in hand, since the router starts a goroutine for each message at once.
 type feed struct {
 	*transport.Feed
-	callbacks bool
+	lane transport.Lane
 	// inHand has a token for each delivery.
 	inHand chan struct{}
 }
@@ -68,27 +68,31 @@ func (c *Consumer) chooseQueues() (names []string, err error) {
 	return names, nil
 }
 
-// open subscribes to the queue, and to its callback topic if it has callbacks.
+// open subscribes to each of the queue's topics that may have messages.
 func (q *queue) open() error {
 	c := q.consumer
 	if c.runner.Gate.Paused(q.name) {
 		c.runner.Logger.Warn("async: the queue is paused", "queue", q.topic)
 	}
-	open := func(callbacks bool) error {
+	open := func(lane transport.Lane) error {
 		f, err := c.transport.Open(transport.FeedConfig{
-			Queue: q.name, Callbacks: callbacks, Prefetch: q.limits.workers, Gate: c.runner.Gate,
+			Queue: q.name, Lane: lane, Prefetch: q.limits.workers, Gate: c.runner.Gate,
 			Fetching: q.fetching, Subscribed: c.subscribed, Outage: c.cfg.Outage,
 		})
 		if err == nil {
-			q.feeds = append(q.feeds, &feed{Feed: f, callbacks: callbacks, inHand: make(chan struct{}, q.limits.workers)})
+			q.feeds = append(q.feeds, &feed{Feed: f, lane: lane, inHand: make(chan struct{}, q.limits.workers)})
 		}
 		return err
 	}
-	if err := open(false); err != nil || !c.runner.Routes.HasCallbacks(q.name) {
+	err := open(transport.Commands)
+	if err == nil && c.transport.Store != nil {
+		err = open(transport.Cancelled)
+	}
+	if err != nil || !c.runner.Routes.HasCallbacks(q.name) {
 		return err
 	}
 	// A backend that was set up for an earlier release may not allow another topic.
-	if err := open(true); err != nil && c.subscribed.Err() == nil {
+	if err := open(transport.Callbacks); err != nil && c.subscribed.Err() == nil {
 		q.callbacksWait(err)
 	}
 	return nil
@@ -118,18 +122,21 @@ func (q *queue) pass(f *feed, out chan<- *message.Message) {
 	ctx := context.WithValue(c.tries, feedKey{}, f)
 	f.Run(func(msg *message.Message) {
 		f.inHand <- struct{}{}
-		msg.SetContext(context.WithValue(ctx, leaseKey{}, c.transport.Lease(msg)))
+		msg.SetContext(context.WithValue(ctx, leaseKey{}, f.Lease(msg)))
 		out <- msg
 	}, sync.OnceFunc(func() {
 		err := fmt.Errorf("async: the backend ended the subscription to %s", f.Topic)
-		if f.callbacks {
+		switch f.lane {
+		case transport.Callbacks:
 			q.callbacksWait(err)
-			return
+		case transport.Cancelled:
+			// The store has closed, which whatever uses it next will report.
+		case transport.Commands:
+			c.runner.Logger.Error("async: no longer consuming", "queue", q.topic, "error", err.Error())
+			q.stopFetching()
+			q.stopSettling()
+			c.markBroken(err)
 		}
-		c.runner.Logger.Error("async: no longer consuming", "queue", q.topic, "error", err.Error())
-		q.stopFetching()
-		q.stopSettling()
-		c.markBroken(err)
 	}))
 	// Having every token means that each delivery is settled.
 	for range cap(f.inHand) {
@@ -149,7 +156,7 @@ func (q *queue) handle(msg *message.Message) error {
 		<-f.inHand
 	}()
 	growStack(0)
-	q.consumer.advance(q.consumer.receive(q, msg, f.callbacks))
+	q.consumer.advance(q.consumer.receive(q, f, msg))
 	return nil
 }
 

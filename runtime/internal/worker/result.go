@@ -34,6 +34,8 @@ const (
 	succeeded
 	// rejected is a listed error.
 	rejected
+	// snoozed asks for another try, after wait.
+	snoozed
 	// committed is success whose transaction has written all that there is to write.
 	committed
 	// inDoubt is a transaction whose commit failed, and may yet have happened.
@@ -49,7 +51,7 @@ const (
 	alreadyDone
 	locked
 	storeDown
-	// interrupted is a command that met a pause, a shutdown or the loss of its lease, and late one that met its deadline.
+	// interrupted is a command that met a pause, a shutdown, a cancellation or the loss of its lease, and late one that met its deadline.
 	interrupted
 	late
 	// behindSuspect is a command that was in several crashes, while another such runs.
@@ -58,7 +60,7 @@ const (
 	overlapping
 )
 
-// ran reports whether the try counts as an attempt.
+// ran reports whether the method has returned.
 func (r *result) ran() bool { return r.kind >= failed && r.kind <= inDoubt }
 
 // state is that of a command whose last try this was.
@@ -98,6 +100,9 @@ func describe(s *command.Spec, err error, timedOut bool) (r result) {
 		_, r.permanent = errors.AsType[command.PermanentError](err)
 		advice, ok := errors.AsType[command.RetryAfterError](err)
 		r.wait, r.waitSet = advice.Wait, ok
+		if snooze, ok := errors.AsType[command.SnoozeError](err); ok && r.kind == failed && !r.permanent {
+			r.kind, r.wait = snoozed, snooze.Wait
+		}
 	}
 	if trouble := guard.Isolate(func() error {
 		read(err)

@@ -66,7 +66,8 @@ func NewRunner(cfg RunnerConfig) *Runner {
 func (r *Runner) newJob(topic string, msg *message.Message, from origin) (j job, err error) {
 	j = job{service: r.Queue, topic: topic, msg: msg, retention: r.OutcomeRetention, origin: from}
 	j.head, err = wire.Read(msg.Metadata)
-	j.tracked = j.head.Tracked && r.storeID != "" && j.head.Store == r.storeID
+	j.stored, j.inRow = r.storeID != "", r.Transport.Backend.InStore
+	j.tracked = j.head.Tracked && j.stored && j.head.Store == r.storeID
 	j.route = r.Routes.Route(j.head.Command)
 	if j.callback = r.Routes.Callback(j.route); j.callback != nil {
 		j.callbackID = wire.NewID()

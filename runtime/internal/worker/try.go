@@ -76,16 +76,19 @@ func (r *Runner) try(parent context.Context, j *job, p *permit, wantsResult bool
 		cancel()
 		res := t.result(err, timedOut)
 		a := report.Activity{Seconds: took, MaxSeconds: took}
-		switch res.state() {
-		case wire.Succeeded:
+		ended := observe.End{Err: redact.Error(res.err)}
+		switch {
+		case res.state() == wire.Succeeded:
 			a.Succeeded++
-		case wire.Rejected:
-			a.Rejected++
+		case res.kind == rejected:
+			a.Rejected, ended.Rejected = 1, true
+		case res.kind == snoozed && j.origin == delivered:
+			a.Snoozed, ended = 1, observe.End{Snoozed: true}
 		default:
 			a.Failed++
 		}
 		r.Meter.Count(&j.route.Spec, r.Queue, a)
-		end(observe.End{Err: redact.Error(res.err), Rejected: res.kind == rejected})
+		end(ended)
 		done(res)
 	})
 }

@@ -27,6 +27,9 @@ type Desk interface {
 	//async:command name=desk.notify was=desk.mail,desk.post keys=recipient:to attempts=3 timeout=1h30m queue=slow lenient // why not
 	Notify(ctx context.Context, recipient string) error
 
+	//async:command backoff=500ms,30s,30s,1h
+	Remind(ctx context.Context) error
+
 	//async:command wait
 	Flush(context.Context) error
 

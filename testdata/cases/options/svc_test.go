@@ -21,6 +21,7 @@ func (r impl) Book(_ context.Context, seat string) (string, error) {
 	return harness.Result[string](r.Recorder), r.fail
 }
 func (r impl) Notify(_ context.Context, to string) error { return r.Got(to) }
+func (r impl) Remind(context.Context) error              { return r.Got() }
 func (r impl) Flush(context.Context) error               { return r.Got() }
 func (r impl) Count(name string, by int)                 { r.Got(name, by) }
 func (r impl) Settle(_ context.Context, n int) error     { return r.Got(n) }

@@ -58,4 +58,8 @@ type Shop interface {
 	Unmoved(ctx context.Context) error
 	//async:command queue=heavy wasqueue=dead
 	Reserved(ctx context.Context) error
+	//async:command backoff=1s,30
+	NoUnit(ctx context.Context) error
+	//async:command backoff=100000h
+	Decades(ctx context.Context) error
 }

@@ -1,0 +1,140 @@
+package async
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+)
+
+// backlogTimeout bounds an operation on the backlog whose context has no deadline.
+const backlogTimeout = 5 * time.Minute
+
+// BacklogQuery selects commands that have not finished. An empty field matches all.
+type BacklogQuery struct {
+	// ID is a tracking number, and Command a command's name.
+	ID, Command string
+	// Queue is named as in [Bus.PauseQueue].
+	Queue string
+	// State is [StateQueued], [StateRunning] or [StateRetrying].
+	State State
+
+	// Cursor is the Next of the page before, and Limit the size of the page: 50 by default, and at most 1,000. Only List takes them.
+	Cursor string
+	Limit  int
+}
+
+func (q BacklogQuery) internal() backlog.Query {
+	return backlog.Query{ID: q.ID, Command: q.Command, Queue: q.Queue, State: string(q.State), Cursor: q.Cursor, Limit: q.Limit}
+}
+
+// BacklogPage is a page of commands, by queue and then in about the order in which they will run.
+type BacklogPage struct {
+	Entries []BacklogEntry
+	// Next is the cursor of the following page, or empty after the last.
+	Next string
+	// Partial says that a broker may hold more, which cannot be listed.
+	Partial bool
+}
+
+// BacklogEntry is a command that has not finished.
+type BacklogEntry struct {
+	// ID is the tracking number. Queue is [MainQueue], or the name in a queue= option.
+	ID, Command, Queue string
+	// Payload is the JSON of the arguments.
+	Payload []byte
+	// ContextValues has the values of [Config.ContextValues] that went with it.
+	ContextValues map[string]string
+
+	State State
+	// Attempts counts the tries that have started, less those that snoozed.
+	Attempts int
+	// LastError is the text of the last try that failed.
+	LastError string
+	// DueAt is the time from which it may run. It is zero while it runs.
+	SentAt, DueAt time.Time
+	// WaitsFor says in words why it is not running. Later releases may word it otherwise.
+	WaitsFor string
+}
+
+// Backlog lists, counts, cancels and reschedules the commands that have not finished.
+type Backlog struct {
+	bus *Bus
+}
+
+// Backlog gives access to the commands that wait or run, however they were sent. It needs
+// a store, and no Start. Where a context has no deadline, an operation gets five minutes.
+//
+// Beside a broker, the store holds the service's delays and retries, and what was sent in a transaction. The rest is only counted.
+func (b *Bus) Backlog() *Backlog { return &Backlog{bus: b} }
+
+// withBacklog calls fn with the backlog, and names the action in any error. queues are known besides those that the bus knows.
+func (b *Bus) withBacklog(ctx context.Context, action string, queues []string, fn func(context.Context, backlog.Backlog) error) error {
+	ctx, cancel := driver.WithDefaultTimeout(ctx, backlogTimeout)
+	defer cancel()
+	var l backlog.Backlog
+	err := b.checkOpen()
+	if err == nil {
+		l, err = b.service.wireBacklog(ctx, b.queue, queues)
+	}
+	if err == nil {
+		err = fn(ctx, l)
+	}
+	if err != nil {
+		return fmt.Errorf("async: %s: %w", action, redact.Error(err))
+	}
+	return nil
+}
+
+// List returns a page of commands.
+func (l *Backlog) List(ctx context.Context, q BacklogQuery) (BacklogPage, error) {
+	var found backlog.Page
+	if err := l.bus.withBacklog(ctx, "list the backlog", nil, func(ctx context.Context, l backlog.Backlog) (err error) {
+		found, err = l.List(ctx, q.internal())
+		return err
+	}); err != nil {
+		return BacklogPage{}, err
+	}
+	page := BacklogPage{Next: found.Next, Partial: found.Partial}
+	for _, e := range found.Entries {
+		page.Entries = append(page.Entries, BacklogEntry{
+			ID: e.ID, Command: e.Command, Queue: e.Queue, Payload: e.Payload, ContextValues: e.Values, State: State(e.State),
+			Attempts: e.Attempts, LastError: e.LastError, SentAt: e.Sent, DueAt: e.Due, WaitsFor: e.WaitsFor,
+		})
+	}
+	return page, nil
+}
+
+// Count returns the number of commands. Those that wait in a broker count as
+// queued, and are left out by a query for an ID or a Command, which a broker cannot answer.
+func (l *Backlog) Count(ctx context.Context, q BacklogQuery) (int, error) {
+	return l.count(ctx, "count the backlog", q, backlog.Backlog.Count)
+}
+
+// Cancel cancels each command that q selects, as [Ticket.Cancel] does, and returns
+// how many, also with an error. It joins the context's transaction.
+//
+// It refuses a query with no filter, and one with Cursor or Limit. It
+// leaves the callbacks of [OnOutcome] alone, unless q names their ID or Command.
+func (l *Backlog) Cancel(ctx context.Context, q BacklogQuery) (int, error) {
+	return l.count(ctx, "cancel in the backlog", q, backlog.Backlog.Cancel)
+}
+
+// RunAt makes each waiting command that q selects due at t, and returns how many, also with an error. A time that
+// has passed means now, and leaves a command that is already due in its place. It takes transactions and queries as Cancel does.
+func (l *Backlog) RunAt(ctx context.Context, q BacklogQuery, t time.Time) (int, error) {
+	return l.count(ctx, "reschedule in the backlog", q, func(l backlog.Backlog, ctx context.Context, q backlog.Query) (int, error) {
+		return l.RunAt(ctx, q, t)
+	})
+}
+
+func (l *Backlog) count(ctx context.Context, action string, q BacklogQuery, how func(backlog.Backlog, context.Context, backlog.Query) (int, error)) (n int, err error) {
+	err = l.bus.withBacklog(ctx, action, nil, func(ctx context.Context, l backlog.Backlog) (err error) {
+		n, err = how(l, ctx, q.internal())
+		return err
+	})
+	return n, err
+}

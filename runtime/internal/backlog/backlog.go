@@ -1,0 +1,154 @@
+// Package backlog lists, counts, cancels and reschedules the commands that have not finished, as far as a store holds them.
+package backlog
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/transport"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// Backlog is that of one service, for one operation.
+type Backlog struct {
+	// Service is its queue, and Sender that of this bus, which differs under To.
+	Service, Sender string
+	// Queues names its queues, and Paused those of them that are.
+	Queues, Paused []string
+	// Pick returns the queues that a name in a query stands for.
+	Pick func(name string) ([]string, error)
+	// Transport has a store.
+	Transport *transport.Transport
+	Outcomes  *outcomes.Tracker
+	Routes    *command.Table
+	Workers   func(context.Context) ([]wire.Worker, error)
+}
+
+// brokered reports that the store holds only what has yet to go to a broker.
+func (b Backlog) brokered() bool { return b.Transport.Outbox != nil }
+
+// Count adds what a broker holds, where the query asks for no more than that can tell.
+func (b Backlog) Count(ctx context.Context, q Query) (total int, err error) {
+	if q.Cursor != "" || q.Limit != 0 {
+		return 0, badQuery("a count takes no Cursor or Limit")
+	}
+	places, err := b.places(q, true)
+	if err == nil {
+		total, err = sum(places, func(p place) (int, error) { return b.Transport.Backlog.Count(ctx, p.Filter) })
+	}
+	depthOf := b.Transport.Backend.Depth
+	if err != nil || !b.brokered() || depthOf == nil || q.namesOne() || q.State != "" && q.State != wire.Queued {
+		return total, err
+	}
+	queues, _ := b.queues(q)
+	for _, queue := range queues {
+		depth, err := depthOf(ctx, wire.Topic(b.Service, queue), 1<<30)
+		if err != nil {
+			return total, err
+		}
+		total += depth.Waiting + depth.Delayed
+	}
+	return total, nil
+}
+
+func sum(places []place, fn func(place) (int, error)) (total int, err error) {
+	for i := 0; err == nil && i < len(places); i++ {
+		var n int
+		n, err = fn(places[i])
+		total += n
+	}
+	return total, err
+}
+
+// Cancel returns the number of commands that it has cancelled, also with an error.
+func (b Backlog) Cancel(ctx context.Context, q Query) (int, error) {
+	if err := q.checkChange(); err != nil {
+		return 0, err
+	}
+	n, err := b.cancelRows(ctx, q)
+	if n > 0 || err != nil || !b.brokered() || q.ID == "" {
+		return n, err
+	}
+	// The broker may have it, and then only its outcome record can reach it.
+	o, err := b.Outcomes.LookUp(ctx, b.Service, q.ID)
+	if err == nil && !o.Unsettled && b.selects(q, o) {
+		if err = b.Outcomes.Cancel(ctx, b.Service, q.ID); err == nil {
+			return 1, nil
+		}
+	}
+	if errors.Is(err, outcomes.ErrNotFound) || errors.Is(err, outcomes.ErrFinished) {
+		err = nil
+	}
+	return 0, err
+}
+
+// selects leaves out a query by queue, which the record does not name.
+func (b Backlog) selects(q Query, o *wire.Outcome) bool {
+	for _, name := range b.names(q) {
+		if name == "" || name == o.Command {
+			return (q.Queue == "" || q.Queue == "*") && (q.State == "" || q.State == o.State)
+		}
+	}
+	return false
+}
+
+func (b Backlog) cancelRows(ctx context.Context, q Query) (int, error) {
+	places, err := b.places(q, q.namesOne())
+	if err != nil {
+		return 0, err
+	}
+	return sum(places, func(p place) (int, error) { return b.Transport.Backlog.Cancel(ctx, p.Filter) })
+}
+
+// CancelTicket cancels a tracked command, or fails with [outcomes.ErrFinished].
+func (b Backlog) CancelTicket(ctx context.Context, id string) error {
+	q := Query{ID: id}
+	if b.brokered() {
+		err := b.Outcomes.Cancel(ctx, b.Service, id)
+		if err == nil {
+			// A message that waits in the outbox is then settled now, and not when it falls due.
+			_, err = b.cancelRows(ctx, q)
+		}
+		return err
+	}
+	// A worker of the first release retries in a new row, so one search may miss the command.
+	for misses := 0; ; misses++ {
+		if err := b.Outcomes.Unfinished(ctx, b.Service, id); err != nil {
+			return err
+		}
+		if n, err := b.cancelRows(ctx, q); n > 0 || err != nil {
+			return err
+		}
+		if page, err := b.List(ctx, q); err != nil || len(page.Entries) > 0 && page.Entries[0].Cancelled {
+			return err
+		}
+		if misses == 2 {
+			// Its row is out of reach: deleted before the store could tell, or cancelled and its worker gone.
+			return b.Outcomes.Cancel(ctx, b.Service, id)
+		}
+	}
+}
+
+// RunAt returns the number of commands that are now due at that time, or already were.
+func (b Backlog) RunAt(ctx context.Context, q Query, due time.Time) (int, error) {
+	now := b.Transport.Now()
+	switch err := q.checkChange(); {
+	case err != nil:
+		return 0, err
+	case q.State == wire.Running:
+		return 0, badQuery("a running command has no due time")
+	case due.Sub(now) > command.MaxDelay:
+		return 0, badQuery("the time is over the limit of ten years from now")
+	case due.Before(now):
+		// A time long past would put them ahead of all that already wait.
+		due = now
+	}
+	places, err := b.places(q, q.namesOne())
+	if err != nil {
+		return 0, err
+	}
+	return sum(places, func(p place) (int, error) { return b.Transport.Backlog.Reschedule(ctx, p.Filter, due) })
+}

@@ -1,0 +1,131 @@
+package backlog
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+const defaultPage, maxPage = 50, 1000
+
+// Page is as async.BacklogPage describes it.
+type Page struct {
+	Entries []Entry
+	Next    string
+	Partial bool
+}
+
+// Entry is as async.BacklogEntry describes it.
+type Entry struct {
+	ID, Command, Queue, State string
+	Payload                   []byte
+	Values                    map[string]string
+	Attempts                  int
+	LastError, WaitsFor       string
+	Sent, Due                 time.Time
+	// Cancelled is set for one that still runs.
+	Cancelled bool
+}
+
+// List returns the page after the query's cursor.
+func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
+	limit := cmp.Or(q.Limit, defaultPage)
+	if limit < 0 || limit > maxPage {
+		return Page{}, badQuery("the limit %d is not between 1 and %d", limit, maxPage)
+	}
+	places, err := b.places(q, true)
+	if err != nil {
+		return Page{}, err
+	}
+	raw, err := base64.RawURLEncoding.DecodeString(q.Cursor)
+	from, after, _ := strings.Cut(string(raw), " ")
+	first := slices.IndexFunc(places, func(p place) bool { return p.name() == from })
+	if q.Cursor != "" && (err != nil || first < 0 || after == "") {
+		return Page{}, errBadCursor
+	}
+	workers, err := b.Workers(ctx)
+	if err != nil {
+		return Page{}, err
+	}
+	page, last := Page{Partial: b.brokered()}, ""
+	for _, p := range places[max(0, first):] {
+		rows, err := b.Transport.Backlog.List(ctx, p.Filter, after, limit+1-len(page.Entries))
+		if errors.Is(err, driver.ErrBadCursor) {
+			return Page{}, errBadCursor
+		} else if err != nil {
+			return Page{}, err
+		}
+		served := slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Queues, p.queue) })
+		for _, row := range rows {
+			if len(page.Entries) == limit {
+				page.Next = base64.RawURLEncoding.EncodeToString([]byte(last))
+				return page, nil
+			}
+			page.Entries, last = append(page.Entries, b.entry(p, row, served)), p.name()+" "+row.Cursor
+		}
+		after = ""
+	}
+	return page, nil
+}
+
+var errBadCursor = badQuery("the cursor is not the Next of a page of this query")
+
+func (b Backlog) entry(p place, row driver.Unfinished, served bool) Entry {
+	md := row.Message.Metadata
+	// A malformed message is shown as far as it can be read.
+	head, _ := wire.Read(md)
+	e := Entry{
+		ID: row.Message.UUID, Command: head.Command, Queue: p.queue, State: p.StateOf(md, row.Leased), Payload: row.Message.Payload,
+		Values: map[string]string{}, Attempts: head.Attempt - 1, LastError: redact.Text(md[wire.LastError]), Sent: head.Sent, Cancelled: md[wire.Cancelled] != "",
+	}
+	for key, value := range md {
+		if name, ok := strings.CutPrefix(key, wire.ValuePrefix); ok {
+			e.Values[name] = value
+		}
+	}
+	if e.State == wire.Running {
+		if e.Attempts++; e.Cancelled {
+			e.WaitsFor = "its method to return, since it is cancelled"
+		}
+		return e
+	}
+	// The store's own time is the later one by a little, unless the message is kept from a broker that refuses it.
+	if e.Due = cmp.Or(head.Due, head.Sent, row.Due); md[wire.RelayFailures] != "" && !row.Leased {
+		e.Due = row.Due
+	}
+	e.WaitsFor = b.waitsFor(p, &e, row, &head, served)
+	return e
+}
+
+// waitsFor completes the sentence "It waits for".
+func (b Backlog) waitsFor(p place, e *Entry, row driver.Unfinished, head *wire.Header, served bool) string {
+	var things []string
+	switch {
+	case row.Message.Metadata[wire.RelayFailures] != "":
+		things = append(things, "the broker, which has not taken it yet")
+	case !head.HeldSince.IsZero():
+		things = append(things, "a newer worker, since none could read it")
+	case e.Due.After(b.Transport.Now()) && e.State == wire.Retrying:
+		things = append(things, "the time of its next try")
+	case e.Due.After(b.Transport.Now()):
+		things = append(things, "its due time")
+	case p.Target != "":
+		things = append(things, "the relay to the broker")
+	}
+	if slices.Contains(b.Paused, p.queue) {
+		things = append(things, "the end of a pause: its queue is paused")
+	}
+	// Beside a broker, another service's workers may have another store.
+	if !served && (!b.brokered() || b.Service == b.Sender) {
+		things = append(things, "a worker: no worker consumes its queue")
+	}
+	return cmp.Or(strings.Join(things, "; and "), "a free worker")
+}

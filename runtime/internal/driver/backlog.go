@@ -1,0 +1,92 @@
+package driver
+
+import (
+	"context"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// Backlog reads and changes the messages that a store holds for its consumers. Each
+// method works inside the context's transaction if it has one, and none locks a leased message.
+//
+// The rule of cancelling: once a Cancel that counted a message has committed, no later delivery of that
+// message lacks [wire.Cancelled] or comes from any other topic than the one for cancelled messages.
+type Backlog interface {
+	// Count leaves out messages that are cancelled and not running, as List does.
+	Count(ctx context.Context, f Filter) (int, error)
+	// List returns the first limit matches after a cursor, which may be empty.
+	List(ctx context.Context, f Filter, after string, limit int) ([]Unfinished, error)
+	// Find returns the messages with an ID, on whatever topic, cancelled or not. It may fail with [ErrUnindexed].
+	Find(ctx context.Context, id string) ([]Unfinished, error)
+	// Cancel moves each match that waits to [Filter.CancelledTopic], due at once. A leased match is told through
+	// [Cancellable], and goes there if it comes back. It counts those that were not cancelled before, also with an error.
+	Cancel(ctx context.Context, f Filter) (int, error)
+	// Reschedule gives each match that waits another due time, in its metadata too. A time that has passed moves none later.
+	Reschedule(ctx context.Context, f Filter, due time.Time) (int, error)
+}
+
+var (
+	// ErrBadCursor is the error for a cursor that no listing gave.
+	ErrBadCursor = errors.New("the cursor is not the Next of a page")
+	// ErrUnindexed is the error for a search of all topics in a database that still lacks the index for that.
+	ErrUnindexed = errors.New("the database has no index of tracking numbers yet")
+)
+
+// Filter selects messages of a [Backlog]. An empty field selects all.
+type Filter struct {
+	// Topic is required.
+	Topic string
+	Match
+	// Target selects, in an outbox, the messages for one topic. A lease there is the relay's:
+	// its message is not running, and can no longer be cancelled.
+	Target string
+	// State is [wire.Queued], [wire.Running] or [wire.Retrying].
+	State       string
+	NoCallbacks bool
+}
+
+// CancelledTopic is where the matches go when they are cancelled.
+func (f Filter) CancelledTopic() string {
+	if f.Target != "" {
+		return wire.CancelledTopic(f.Target)
+	}
+	return wire.CancelledTopic(f.Topic)
+}
+
+// StateOf returns the state of one of the filter's messages.
+func (f Filter) StateOf(md message.Metadata, leased bool) string {
+	switch attempt, ok := md[wire.Attempt]; {
+	case leased && f.Target == "":
+		return wire.Running
+	case ok && attempt != "1":
+		return wire.Retrying
+	}
+	return wire.Queued
+}
+
+// Has reports whether f selects a message of its topic.
+func (f Filter) Has(msg *message.Message, leased bool) bool {
+	return f.Match.Has(msg) && (f.Target == "" || f.Target == msg.Metadata[wire.Target]) &&
+		(f.State == "" || f.State == f.StateOf(msg.Metadata, leased)) &&
+		(!f.NoCallbacks || !strings.HasSuffix(msg.Metadata[wire.Command], wire.OutcomeSuffix))
+}
+
+// Unfinished is a message of a [Backlog]. One that was cancelled while it had a lease has [wire.Cancelled].
+type Unfinished struct {
+	Entry
+	Topic string
+	// Leased says that a consumer has it, and Abandoned that the last one vanished.
+	Leased, Abandoned bool
+	// Due is when it can next be claimed, by the store's clock.
+	Due time.Time
+}
+
+// IsWithdrawn reports a message that is cancelled, and that no consumer can still be running.
+func (u Unfinished) IsWithdrawn() bool {
+	return wire.IsCancelled(u.Topic) || u.Message.Metadata[wire.Cancelled] != "" && !u.Leased && !u.Abandoned
+}

@@ -1,0 +1,98 @@
+package memq
+
+import (
+	"context"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// lease is an item that has left its topic's queues, for a consumer or for a transaction that changes it.
+// It is the context of its delivery. The queue's mutex guards it.
+type lease struct {
+	context.Context
+	driver.Cancellation
+	queue *Queue
+	topic *topic
+	item  *item
+	// at is its place among the topic's leases, or -1 once it has ended.
+	at int
+	// running is false for a transaction's.
+	running bool
+	// cancelling is the transaction whose commit will cancel the item, if that waits.
+	cancelling *transaction
+}
+
+type leaseKey struct{}
+
+func (l *lease) Value(key any) any {
+	switch key.(type) {
+	case leaseKey, driver.CancellableKey:
+		return l
+	}
+	return l.Context.Value(key)
+}
+
+// Recheck has nothing to ask, since Cancel tells each lease itself.
+func (*lease) Recheck(context.Context) error { return nil }
+
+func (q *Queue) lease(t *topic, it *item, running bool) *lease {
+	l := &lease{queue: q, topic: t, item: it, at: len(t.leases), running: running}
+	t.leases = append(t.leases, l)
+	return l
+}
+
+// end puts next in the item's place, on a topic, or with nil nothing. It does nothing the second time.
+func (l *lease) end(on *topic, next *item) {
+	if l.at < 0 {
+		return
+	}
+	leases := l.topic.leases
+	last := leases[len(leases)-1]
+	leases[l.at], last.at, leases[len(leases)-1] = last, l.at, nil
+	l.topic.leases, l.at = leases[:len(leases)-1], -1
+	if next == nil {
+		return
+	}
+	if next.sequence = l.item.sequence; l.item.cancelled {
+		l.queue.putCancelled(wire.CancelledTopic(on.name), next)
+	} else {
+		on.push(next)
+	}
+}
+
+func (q *Queue) deliver(ctx context.Context, l *lease, out chan<- *message.Message) {
+	var release context.CancelFunc
+	l.Context, release = context.WithCancel(ctx)
+	defer release()
+	msg, back := l.item.message(), l.item
+	msg.SetContext(l)
+	if driver.Deliver(ctx, out, msg) {
+		back = nil
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	l.end(l.topic, back)
+}
+
+// ack ends the lease that a batch acks, if that is one of this queue's, and returns the envelopes that are left to put.
+func (q *Queue) ack(b driver.Batch) []driver.Envelope {
+	if b.Ack == nil {
+		return b.Put
+	}
+	l, _ := b.Ack.Value(leaseKey{}).(*lease)
+	if l == nil || l.queue != q {
+		return b.Put
+	}
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if len(b.Put) == 0 || !b.Put[0].Successor {
+		l.end(nil, nil)
+		return b.Put
+	}
+	next := b.Put[0]
+	l.end(q.topic(next.Topic), newItem(next.Message, q.now().Add(next.Wait)))
+	return b.Put[1:]
+}

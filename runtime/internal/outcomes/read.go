@@ -1,0 +1,139 @@
+package outcomes
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// One who waits for an outcome looks for its message after a pause that doubles, between these.
+const minLook, maxLook = 250 * time.Millisecond, 8 * time.Second
+
+// entry is an outcome, and the version of the record that it was read from.
+type entry struct {
+	*wire.Outcome
+	queue   string
+	version int64
+}
+
+// LookUp reads an outcome, outside any transaction.
+func (t *Tracker) LookUp(ctx context.Context, queue, id string) (*wire.Outcome, error) {
+	e, err := t.lookUp(driver.WithTx(ctx, nil), queue, id)
+	return e.Outcome, err
+}
+
+func (t *Tracker) lookUp(ctx context.Context, queue, id string) (entry, error) {
+	ctx, cancel := driver.WithDefaultTimeout(ctx, t.Timeout)
+	defer cancel()
+	for seen := int64(0); ; {
+		e, err := t.read(ctx, queue, id)
+		if err != nil || e.Final() || e.version == seen {
+			return e, err
+		}
+		if err = t.reconcile(ctx, e); !errors.Is(err, driver.ErrConflict) {
+			return e, redact.Error(err)
+		}
+		seen = e.version
+	}
+}
+
+func (t *Tracker) read(ctx context.Context, queue, id string) (e entry, err error) {
+	if t.Store == nil {
+		return e, command.NeedsStore("tracking")
+	}
+	var r driver.Record
+	if len(id) <= wire.MaxID {
+		if r, err = t.Store.Get(ctx, wire.OutcomeKey(queue, id)); err != nil {
+			return e, redact.Error(err)
+		}
+	}
+	o, err := Read(r)
+	if o == nil && err == nil {
+		err = fmt.Errorf("%w: it was not submitted to this queue, its transaction has not committed, or its outcome has expired", ErrNotFound)
+	}
+	return entry{o, queue, r.Version}, err
+}
+
+// reconcile brings an unfinished outcome in line with its message, which others than workers can reschedule, cancel or delete.
+// An end is stored before it is told, and ranks below any that a worker has stored since the record was read.
+func (t *Tracker) reconcile(ctx context.Context, e entry) error {
+	rows, err := t.Backlog.Find(ctx, e.ID)
+	if errors.Is(err, driver.ErrUnindexed) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	withdrawn := false
+	for _, row := range rows {
+		switch {
+		case row.IsWithdrawn():
+			withdrawn = true
+		case wire.IsDead(row.Topic):
+		default:
+			if due := wire.DueTime(row.Message.Metadata); !row.Leased && e.State != wire.Running && !due.IsZero() {
+				e.Due = due
+			}
+			return nil
+		}
+	}
+	switch {
+	case withdrawn:
+		e.cancel(t.Now())
+	case len(rows) == 0 && e.InRow && t.InRow:
+		e.end(t.Now(), &wire.Failure{Text: "its message was deleted from the store before it had finished"})
+	default:
+		return nil
+	}
+	return t.Store.Commit(ctx, driver.Batch{Set: []driver.Record{t.recordOf(e)}})
+}
+
+func (e entry) end(now time.Time, why *wire.Failure) {
+	e.State, e.Finished, e.Due, e.InRow, e.Reply = wire.Dead, now, time.Time{}, false, wire.Reply{Error: why}
+}
+
+func (t *Tracker) recordOf(e entry) driver.Record {
+	keep := t.Retention
+	if e.Unsettled {
+		// The record is all that keeps a message in a broker from running, so it outlasts any delay.
+		keep = max(keep, command.MaxDelay+unfinishedKeep)
+	}
+	return Record(e.queue, e.Outcome, wire.ReplaysIn(e.version), keep, t.Now())
+}
+
+// Await waits for a final outcome, through any trouble with the store, until ctx or life ends.
+func (t *Tracker) Await(ctx, life context.Context, queue, id string) (*wire.Outcome, error) {
+	ctx, cancel := driver.Either(driver.WithTx(ctx, nil), life)
+	defer cancel()
+	first, cancelFirst := driver.WithDefaultTimeout(ctx, t.Timeout)
+	e, err := t.read(first, queue, id)
+	if cancelFirst(); err != nil && (t.Store == nil || e.version > 0 || errors.Is(err, ErrNotFound)) {
+		return nil, err
+	}
+	for pause := minLook; e.Outcome == nil || !e.Final(); {
+		wait, stop := context.WithTimeout(ctx, pause)
+		r, err := t.Store.Await(wait, wire.OutcomeKey(queue, id), e.version)
+		over := wait.Err() != nil
+		switch stop(); {
+		case err == nil:
+			e.version = r.Version
+			e.Outcome, err = Read(r)
+		case life.Err() != nil:
+			err = context.Cause(life)
+		case ctx.Err() == nil && over:
+			if found, err := t.lookUp(ctx, queue, id); err == nil {
+				e = found
+			}
+			pause, err = min(2*pause, maxLook), nil
+		}
+		if err != nil {
+			return nil, &command.MayRunError{ID: id, Err: err}
+		}
+	}
+	return e.Outcome, nil
+}

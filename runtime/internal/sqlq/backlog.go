@@ -1,0 +1,201 @@
+package sqlq
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// backlog reads a topic's rows in the order in which they fall due. steer.go changes them.
+type backlog struct{ *Engine }
+
+// selection is the rows of a filter, as parts of a query.
+type selection struct {
+	filter
+	from string
+	// running is the condition that a row's lease is alive.
+	running string
+}
+
+// hasPair is the condition that the metadata has a text, which starts with an ampersand.
+const hasPair = `{position}('&' || metadata || '&', $%d) > 0`
+
+func (b backlog) selectRows(ctx context.Context, f driver.Filter) (s selection, err error) {
+	s = selection{filter: match(f.Topic, f.Match), from: `{messages} {by due}`, running: `(lease <> 0 AND due > {now})`}
+	renewed, err := b.db.RenewedElsewhere(ctx)
+	if err != nil {
+		return s, b.named(err)
+	}
+	var tokens, seqs []string
+	for _, l := range renewed {
+		tokens, seqs = append(tokens, fmt.Sprint(l.Token)), append(seqs, fmt.Sprint(l.Seq))
+	}
+	if len(renewed) > 0 {
+		s.running = `(` + s.running + ` OR lease IN (` + strings.Join(tokens, ", ") + `))`
+	}
+	switch indexed := b.revision.Load() >= indexedRevision; {
+	case f.ID != "" && indexed:
+		s.from, s.filter = `{by id} AS found`, filter{where: "id = $1", args: []any{[]byte(f.ID)}}.andMatch(f.Topic, f.Command)
+	case f.State == wire.Running && len(renewed) > 0:
+		// No one search finds both those whose rows say that they are leased, and those that were renewed.
+		const columns = `seq, topic, due, lease, id, command, metadata, payload`
+		s.from = `(SELECT ` + columns + ` FROM {messages} {by due} WHERE topic = $1 AND due > {now} AND lease <> 0
+			UNION ALL SELECT ` + columns + ` FROM ` + b.dialect.BySeqs(`'`+strings.Join(seqs, ",")+`'`) + ` WHERE due <= {now}) AS found`
+	}
+	s.narrow(f)
+	return s, nil
+}
+
+func (s *selection) narrow(f driver.Filter) {
+	running := s.running
+	if f.Target != "" {
+		s.filter, running = s.and(hasPair, "&"+pair(wire.Target, f.Target)+"&"), `1 = 0`
+	}
+	if f.NoCallbacks {
+		s.filter = s.and(fmt.Sprintf(`substr(command, length(command) - %d) <> $%%d`, len(wire.OutcomeSuffix)-1), []byte(wire.OutcomeSuffix))
+	}
+	const tried = `(` + hasPair + ` AND NOT ` + hasPair + `)`
+	anyAttempt, firstAttempt := "&"+pair(wire.Attempt, ""), "&"+pair(wire.Attempt, "1")+"&"
+	switch f.State {
+	case wire.Running:
+		s.filter = s.and(running)
+	case wire.Retrying:
+		s.filter = s.and(tried+` AND NOT `+running, anyAttempt, firstAttempt)
+	case wire.Queued:
+		s.filter = s.and(`NOT `+tried+` AND NOT `+running, anyAttempt, firstAttempt)
+	}
+}
+
+// unfinished leaves out the rows that are cancelled and no longer run.
+func (s selection) unfinished() selection {
+	s.filter = s.and(`(` + s.running + ` OR ` + Cancelled + ` = 0)`)
+	return s
+}
+
+// query runs a read, inside the context's transaction if it has one.
+func (e *Engine) query(ctx context.Context, query string, args []any, row func(Scanner) error) error {
+	if driver.TxFrom(ctx) == nil {
+		return e.read(ctx, scanTimeout, query, args, row)
+	}
+	return e.named(e.readInTx(ctx, query, args, row))
+}
+
+// Count looks for cancelled rows only if there may be some, since that costs each row a search of the records.
+func (b backlog) Count(ctx context.Context, f driver.Filter) (n int, err error) {
+	s, err := b.selectRows(ctx, f)
+	if err != nil {
+		return 0, err
+	}
+	flags, err := b.Scan(ctx, flagPrefix)
+	if err != nil {
+		return 0, err
+	}
+	if len(flags) > 0 || driver.TxFrom(ctx) != nil {
+		s = s.unfinished()
+	}
+	err = b.query(ctx, `SELECT count(*) FROM `+s.from+` WHERE `+s.where, s.args, func(row Scanner) error { return row.Scan(&n) })
+	return n, err
+}
+
+func (b backlog) List(ctx context.Context, f driver.Filter, after string, limit int) (_ []driver.Unfinished, err error) {
+	from := place{due: math.MinInt64}
+	if after != "" {
+		if from, err = parsePlace(after); err != nil {
+			return nil, err
+		}
+	}
+	s, err := b.selectRows(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	return b.list(ctx, s.unfinished(), from, limit)
+}
+
+// maxFound bounds the rows of one ID, which another producer may give to all of its messages.
+const maxFound = 100
+
+func (b backlog) Find(ctx context.Context, id string) ([]driver.Unfinished, error) {
+	if b.revision.Load() < indexedRevision {
+		return nil, driver.ErrUnindexed
+	}
+	s, err := b.selectRows(ctx, driver.Filter{Match: driver.Match{ID: id}})
+	if err != nil {
+		return nil, err
+	}
+	return b.list(ctx, s, place{due: math.MinInt64}, maxFound)
+}
+
+func (b backlog) list(ctx context.Context, s selection, after place, limit int) (page []driver.Unfinished, err error) {
+	query, args := s.page(Columns+`, topic, CASE WHEN `+s.running+` THEN 1 ELSE 0 END`, after, limit)
+	err = b.query(ctx, query, args, func(from Scanner) error {
+		var row Row
+		var running int
+		err := row.Scan(from, &row.Topic, &running)
+		page = append(page, driver.Unfinished{
+			Entry: driver.Entry{Cursor: row.place().String(), Message: row.message()},
+			Topic: row.Topic, Leased: running != 0, Abandoned: running == 0 && row.Token != 0, Due: time.UnixMicro(row.Due),
+		})
+		return err
+	})
+	return page, err
+}
+
+// page is the query for the first limit rows after a place.
+func (s selection) page(columns string, after place, limit int) (query string, args []any) {
+	f := s.and(`(due, seq) > ($%d, $%d)`, after.due, after.seq)
+	return fmt.Sprintf(`SELECT %s FROM %s WHERE %s ORDER BY due, seq LIMIT %d`, columns, s.from, f.where, limit), f.args
+}
+
+// place is where a row comes in its topic's order.
+type place struct{ due, seq int64 }
+
+const placeFormat = "%020d.%020d"
+
+func (r *Row) place() place { return place{r.Due, r.Seq} }
+
+func (p place) String() string { return fmt.Sprintf(placeFormat, p.due, p.seq) }
+
+func parsePlace(cursor string) (p place, err error) {
+	if _, err := fmt.Sscanf(cursor, placeFormat, &p.due, &p.seq); err != nil || p.String() != cursor {
+		return p, driver.ErrBadCursor
+	}
+	return p, nil
+}
+
+// filter is a condition that grows, with its parameters.
+type filter struct {
+	where string
+	args  []any
+}
+
+func match(topic string, m driver.Match) filter {
+	f := filter{where: "topic = $1", args: []any{topic}}.andMatch("", m.Command)
+	if m.ID != "" {
+		f = f.and("id = $%d", []byte(m.ID))
+	}
+	return f
+}
+
+// andMatch leaves out what is empty.
+func (f filter) andMatch(topic, command string) filter {
+	if topic != "" {
+		f = f.and("topic = $%d", topic)
+	}
+	if command != "" {
+		f = f.and("command = $%d", []byte(command))
+	}
+	return f
+}
+
+func (f filter) and(condition string, values ...any) filter {
+	places := make([]any, len(values))
+	for i := range values {
+		places[i] = len(f.args) + i + 1
+	}
+	return filter{f.where + " AND " + fmt.Sprintf(condition, places...), append(f.args[:len(f.args):len(f.args)], values...)}
+}

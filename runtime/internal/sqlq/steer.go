@@ -1,0 +1,240 @@
+package sqlq
+
+import (
+	"context"
+	"math"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+const (
+	// steerSize is the number of rows that are cancelled or rescheduled together.
+	steerSize = 1000
+	// cancelledKeep ends a cancelled row that no worker comes for, as on a queue whose name was misspelt.
+	cancelledKeep = 30 * 24 * time.Hour
+)
+
+// Move is a change to rows that wait.
+type Move struct {
+	// Rows has their Seq and Due as they were read. If the first has Metadata, each is given its own.
+	Rows     []Row
+	From, To string
+	// Due is their new due time, and Keep how long they then last, or 0 for ever.
+	Due  int64
+	Keep time.Duration
+}
+
+// Mover changes rows within a transaction.
+type Mover interface {
+	// Move changes the rows that are still as they were read, and have no lease and no other transaction's
+	// lock. It returns their numbers. By then, it has no lock on any row that has a lease.
+	Move(ctx context.Context, m Move) ([]int64, error)
+}
+
+// steerer is the transaction in which one group of rows is changed.
+type steerer interface {
+	Execer
+	Mover
+}
+
+// steering is one Cancel or Reschedule under way.
+type steering struct {
+	*Engine
+	// tx is the context's transaction, or nil. Without one, each group commits by itself.
+	tx Tx
+	// now is the time at its start, and upTo the last row's number then.
+	now, upTo int64
+	count     int
+}
+
+// steer runs fn, and returns its count. Inside a transaction, an error leaves nothing changed.
+func (e *Engine) steer(ctx context.Context, fn func(context.Context, *steering) error) (int, error) {
+	s := &steering{Engine: e}
+	run := func(ctx context.Context) error {
+		if err := s.query(ctx, `SELECT {now}, coalesce((SELECT seq FROM {messages} ORDER BY seq DESC LIMIT 1), 0)`, nil,
+			func(row Scanner) error { return row.Scan(&s.now, &s.upTo) }); err != nil {
+			return err
+		}
+		return fn(ctx, s)
+	}
+	if driver.TxFrom(ctx) == nil {
+		err := run(ctx)
+		return s.count, err
+	}
+	if err := e.InTx(ctx, func(ctx context.Context) (err error) {
+		if s.tx, err = e.Join(ctx); err == nil {
+			err = s.tx.Steered(ctx, func() error { return run(ctx) })
+		}
+		return err
+	}); err != nil {
+		return 0, err
+	}
+	return s.count, nil
+}
+
+func (s *steering) query(ctx context.Context, query string, args []any, row func(Scanner) error) error {
+	if s.tx != nil {
+		return s.named(s.tx.Query(ctx, s.dialect.SQL(query), args, row))
+	}
+	return s.read(ctx, scanTimeout, query, args, row)
+}
+
+// change runs fn in a transaction, and adds what it returns to the count once that stands.
+func (s *steering) change(ctx context.Context, fn func(context.Context, steerer) (int, error)) (err error) {
+	var n int
+	if s.tx != nil {
+		n, err = fn(ctx, s.tx)
+		err = s.named(err)
+	} else {
+		err = s.writePatiently(ctx, func(ctx context.Context, w Writer) (err error) {
+			n, err = fn(ctx, w)
+			return err
+		})
+	}
+	if err == nil {
+		s.count += n
+	}
+	return err
+}
+
+// walk calls fn for each group of the rows that were there at the start. It reports whether it saw all of them at one instant.
+func (s *steering) walk(ctx context.Context, rows selection, metadata string, fn func([]Row) error) (atOnce bool, err error) {
+	rows.filter = rows.and(`seq + 0 <= $%d AND `+Cancelled+` = 0`, s.upTo)
+	for after, first := (place{due: math.MinInt64}), true; ; first = false {
+		var group []Row
+		query, args := rows.page(`seq, due, lease, `+metadata, after, steerSize)
+		err := s.query(ctx, query, args, func(from Scanner) error {
+			var r Row
+			err := from.Scan(&r.Seq, &r.Due, &r.Token, &r.Metadata)
+			group = append(group, r)
+			return err
+		})
+		full := len(group) == steerSize
+		if err == nil && len(group) > 0 {
+			after = group[len(group)-1].place()
+			err = fn(group)
+		}
+		if err != nil || !full {
+			return first, err
+		}
+	}
+}
+
+const noMetadata = `''`
+
+func (b backlog) Cancel(ctx context.Context, f driver.Filter) (int, error) {
+	return b.steer(ctx, func(ctx context.Context, s *steering) error {
+		counted, err := s.interruptRunning(ctx, f)
+		if err != nil {
+			return err
+		}
+		// A row may pass behind a walk in groups, as when it is retried. So that is repeated until it finds nothing new.
+		for before := -1; s.count > before; {
+			before = s.count
+			rows, err := b.selectRows(ctx, f)
+			if err != nil {
+				return err
+			}
+			if atOnce, err := s.walk(ctx, rows, noMetadata, func(group []Row) error { return s.cancel(ctx, f, group, counted) }); atOnce || err != nil {
+				return err
+			}
+		}
+		return nil
+	})
+}
+
+// interruptRunning comes first where a running method may have the only write lock. It returns the numbers of the rows that it has counted.
+func (s *steering) interruptRunning(ctx context.Context, f driver.Filter) (counted map[int64]bool, err error) {
+	if !s.dialect.OneWriter || s.tx != nil || f.Target != "" || f.State != "" && f.State != wire.Running {
+		return nil, nil
+	}
+	f.State, counted = wire.Running, map[int64]bool{}
+	rows, err := backlog{s.Engine}.selectRows(ctx, f)
+	if err != nil {
+		return nil, err
+	}
+	_, err = s.walk(ctx, rows, noMetadata, func(group []Row) error {
+		var tokens []int64
+		for _, r := range group {
+			tokens, counted[r.Seq] = append(tokens, r.Token), true
+		}
+		err := s.db.Interrupt(ctx, tokens)
+		if err == nil {
+			s.count += len(group)
+		}
+		return s.named(err)
+	})
+	return counted, err
+}
+
+// cancel moves the rows that wait, and flags the rest.
+func (s *steering) cancel(ctx context.Context, f driver.Filter, group []Row, counted map[int64]bool) error {
+	move := Move{From: f.Topic, To: f.CancelledTopic(), Rows: waiting(group), Due: s.now, Keep: cancelledKeep}
+	defer s.tell(Notice{Topic: move.To, Due: anyDue})
+	return s.change(ctx, func(ctx context.Context, tx steerer) (n int, err error) {
+		seqs, err := tx.Move(ctx, move)
+		moved := setOf(seqs)
+		for i := 0; err == nil && i < len(group); i++ {
+			seq := group[i].Seq
+			cancelled := moved[seq]
+			if !cancelled && f.Target == "" {
+				cancelled, err = s.flag(ctx, tx, seq, f.Topic)
+			}
+			if cancelled && !counted[seq] {
+				n++
+			}
+		}
+		return n, err
+	})
+}
+
+func waiting(rows []Row) (free []Row) {
+	for _, r := range rows {
+		if r.Token == 0 {
+			free = append(free, r)
+		}
+	}
+	return free
+}
+
+func (b backlog) Reschedule(ctx context.Context, f driver.Filter, due time.Time) (int, error) {
+	return b.steer(ctx, func(ctx context.Context, s *steering) error {
+		wait := time.Until(due)
+		to := max(0, s.now+wait.Microseconds())
+		if wait > 0 {
+			// The start was a moment before this.
+			if err := s.query(ctx, `SELECT {now} + $1`, []any{Micros(wait)}, func(row Scanner) error { return row.Scan(&to) }); err != nil {
+				return err
+			}
+		}
+		rows, err := b.selectRows(ctx, f)
+		if err != nil {
+			return err
+		}
+		// The walk meets again the rows that it has made later.
+		if rows.filter = rows.and(`lease = 0`); wait > 0 {
+			rows.filter = rows.and(`due + 0 <> $%d`, to)
+		}
+		defer s.tell(Notice{Topic: f.Topic, Due: anyDue, Wait: wait})
+		_, err = s.walk(ctx, rows, "metadata", func(group []Row) error {
+			move, left := Move{From: f.Topic, To: f.Topic, Due: to}, 0
+			for _, r := range group {
+				if wait <= 0 && r.Due <= to {
+					left++
+					continue
+				}
+				msg := r.message()
+				wire.SetTime(msg.Metadata, wire.Due, due)
+				r.Metadata = encodeMetadata(msg.Metadata)
+				move.Rows = append(move.Rows, r)
+			}
+			return s.change(ctx, func(ctx context.Context, tx steerer) (int, error) {
+				moved, err := tx.Move(ctx, move)
+				return left + len(moved), err
+			})
+		})
+		return err
+	})
+}

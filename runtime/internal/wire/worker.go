@@ -1,0 +1,32 @@
+package wire
+
+import "time"
+
+// WorkersPrefix starts the key of each [Worker] of a service. Its ID follows.
+func WorkersPrefix(queue string) string { return key(queue, "worker", "") }
+
+// Worker is what a started bus says of itself, again and again.
+type Worker struct {
+	ID    string `json:"id"`
+	Host  string `json:"host"`
+	PID   int    `json:"pid"`
+	Build string `json:"build"`
+	// Queues has those that it consumes, by [MainQueue] or their names.
+	Queues  []string  `json:"queues"`
+	Started time.Time `json:"started"`
+	Seen    time.Time `json:"seen"`
+	// Stopped says that it has closed.
+	Stopped bool `json:"stopped,omitempty"`
+	// Busy counts the commands that it runs, and Running has the oldest of them.
+	Busy    int   `json:"busy,omitempty"`
+	Running []Try `json:"running,omitempty"`
+}
+
+// Try is a command that a [Worker] runs.
+type Try struct {
+	ID      string    `json:"id"`
+	Command string    `json:"command"`
+	Queue   string    `json:"queue"`
+	Attempt int       `json:"attempt"`
+	Started time.Time `json:"started"`
+}

@@ -1,0 +1,198 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/guard"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/transport"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// This file takes a delivery from the decision to run it to the result of its try.
+
+const (
+	// staleClaim is how long a command may wait for its turn before the store is asked again whether it is cancelled.
+	staleClaim = 20 * time.Millisecond
+	// watchAfter spares short methods a watch on their outcome records.
+	watchAfter = 200 * time.Millisecond
+)
+
+// run tries the command, if it is admitted.
+func (c *Consumer) run(d *delivery) {
+	ctx, stop := context.WithCancelCause(d.ctx)
+	defer stop(nil)
+	waiting, stopWaiting := context.WithCancel(c.cfg.Closing)
+	defer stopWaiting()
+	cancel := func() {
+		d.told.Store(true)
+		stop(driver.ErrCancelled)
+		stopWaiting()
+	}
+	if row := d.cancellable(); row != nil {
+		row.OnCancel(cancel)
+	}
+	if r, ok := c.admit(d, waiting, cancel); !ok {
+		d.started = time.Time{}
+		c.afterRun(d, r)
+		return
+	}
+	defer d.source.Bind(d.lease, func() { stop(driver.ErrLeaseLost) })()
+	if !d.head.Deadline.IsZero() {
+		var end context.CancelFunc
+		ctx, end = context.WithDeadline(ctx, d.head.Deadline)
+		defer end()
+	}
+	c.runner.try(ctx, &d.job, &d.permit, d.outcomeWanted(), func(r result) { c.afterRun(d, r) })
+}
+
+// cancellable is nil unless a store has delivered the message.
+func (d *delivery) cancellable() driver.Cancellable {
+	if !d.inRow {
+		return nil
+	}
+	row, _ := d.lease.Value(driver.CancellableKey{}).(driver.Cancellable)
+	return row
+}
+
+// admit waits for the command's turn, for as long as waiting lasts, and records its start. If it must not start, the result says why.
+func (c *Consumer) admit(d *delivery, waiting context.Context, cancel func()) (r result, ok bool) {
+	interrupt := waiting.Done()
+	if d.head.Redeliveries > 0 && !driver.Sleep(d.source.CrashPause, interrupt) {
+		return result{kind: interrupted}, false
+	}
+	// Suspects run one at a time, so that a slow command is not blamed for a neighbour's crashes.
+	if d.head.Redeliveries >= suspectCrashes {
+		if d.suspect = c.suspectRunning.CompareAndSwap(false, true); !d.suspect {
+			return result{kind: behindSuspect}, false
+		}
+	}
+	limits, ahead := d.queue.limits, d.lane == transport.Callbacks
+	if !d.permit.acquire(limits.slots, ahead, interrupt) || !limits.awaitRate(ahead, interrupt) {
+		return result{kind: interrupted}, false
+	}
+	if r, ok = c.mayStart(d); !ok {
+		return r, false
+	}
+	if d.tracked {
+		version, err := c.recordRunning(d)
+		switch {
+		case err != nil:
+			return notRun(storeDown, err), false
+		case d.prior != nil || d.cancelled:
+			return result{kind: alreadyDone}, false
+		case !d.inRow:
+			c.watchOutcome(d, version, cancel)
+		}
+	}
+	var err error
+	if d.releaseTick, ok, err = c.cfg.ClaimTick(d.route, &d.head); err != nil {
+		return notRun(storeDown, err), false
+	} else if !ok {
+		return notRun(overlapping, errors.New("another tick is running")), false
+	}
+	if !d.route.Tx {
+		return r, true
+	}
+	// This wait comes last, since a queue on SQLite has one transaction at a time, and the writes above can be shared.
+	if d.releaseTx = limits.awaitTx(interrupt); d.releaseTx == nil {
+		return result{kind: interrupted}, false
+	}
+	return c.mayStart(d)
+}
+
+// mayStart looks at what may have changed during a wait, and counts the command as running.
+func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
+	now := c.transport.Now()
+	if row := d.cancellable(); row != nil && now.Sub(d.now) > staleClaim {
+		ctx, cancel := c.runner.detached()
+		defer cancel()
+		if err := row.Recheck(ctx); err != nil {
+			return notRun(storeDown, redact.Error(err)), false
+		}
+		d.now = now
+	}
+	if d.started.IsZero() {
+		d.started = now
+	}
+	switch {
+	case d.checkDeadline():
+		return result{kind: late}, false
+	case d.told.Load() || d.lease.Err() != nil || c.runner.Gate.Paused(d.queue.name) || !c.running.add(c.cfg.Closing, d):
+		return result{kind: interrupted}, false
+	}
+	return r, true
+}
+
+// recordRunning writes the start of a try, and returns the record's version. Or it finds that the record is further on.
+func (c *Consumer) recordRunning(d *delivery) (version int64, err error) {
+	running := d.outcomeRecord(d.outcome(wire.Running, wire.Reply{Error: d.lastFailure()}, d.started), d.started)
+	ctx, cancel := c.runner.detached()
+	defer cancel()
+	if _, err = d.source.Write(ctx, d.lease, driver.Batch{Set: []driver.Record{running}}, false); !errors.Is(err, driver.ErrConflict) {
+		return running.Version, err
+	}
+	stored, err := c.transport.Store.Get(ctx, running.Key)
+	// The same version is this very try, begun by a worker that vanished.
+	if err == nil && stored.Version > running.Version {
+		d.overtakenBy(stored)
+	}
+	return running.Version, redact.Error(err)
+}
+
+// watchOutcome is for a message that a broker holds, which can be cancelled only through its outcome record.
+func (c *Consumer) watchOutcome(d *delivery, version int64, cancel func()) {
+	ctx, stop := context.WithCancel(context.Background())
+	key := wire.OutcomeKey(d.service, d.msg.UUID)
+	timer := time.AfterFunc(watchAfter, func() {
+		for {
+			r, err := c.transport.Store.Await(ctx, key, version)
+			if err != nil {
+				return
+			}
+			if version = r.Version; d.isCancelledIn(r) {
+				cancel()
+				return
+			}
+		}
+	})
+	d.stopWatching = func() {
+		timer.Stop()
+		stop()
+	}
+}
+
+// afterRun frees the command's turn, and goes on to its fate.
+func (c *Consumer) afterRun(d *delivery, r result) {
+	for _, end := range [...]func(){d.releaseTx, d.stopWatching} {
+		if end != nil {
+			end()
+		}
+	}
+	d.permit.release()
+	c.running.remove(d)
+	if d.suspect {
+		defer c.suspectRunning.Store(false)
+	}
+	if d.result = r; c.cfg.Backoff != nil && !r.waitSet && len(d.route.Backoff) == 0 && d.mayRetry() {
+		c.askBackoff(d)
+	}
+	c.advance(d)
+}
+
+func (c *Consumer) askBackoff(d *delivery) {
+	var wait time.Duration
+	attempt := d.head.Attempt
+	err := guard.Isolate(func() error {
+		wait = c.cfg.Backoff(attempt)
+		return nil
+	})
+	if d.result.wait, d.result.waitSet = wait, err == nil; err != nil {
+		trouble := describe(&d.route.Spec, err, false)
+		c.log(d, trouble.line(slog.LevelError, "async: Config.Backoff failed, so the default applies"))
+	}
+}
