@@ -23,7 +23,7 @@ GOTEST = go test -count=1 -timeout 30m $(TESTFLAGS) $(if $(filter -race,$(TESTFL
 # The race detector would triple the cost of these, which are SQLite's own code. It still sees the drivers and all of ours.
 TRANSLATED_C := modernc.org/sqlite/lib modernc.org/libc/... github.com/ncruces/go-sqlite3-wasm/...
 COMPILING := ./generator/... ./cmd/...
-SLOWEST := ./internal/testing/sqltest ./runtime/postgres ./internal/testing/e2e
+SLOWEST := ./internal/testing/sqltest ./runtime/postgres ./internal/testing/e2e ./internal/testing/upgrade
 .PHONY: $(GROUPS)
 
 test-amqp:
@@ -59,7 +59,7 @@ bench-soak:
 
 bench-checks:
 	go test -run '^$$' -bench . -benchtime 11x ./generator
-	go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./runtime/...
+	go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./runtime/... ./internal/testing/upgrade
 
 generate:
 	go generate ./...

@@ -34,6 +34,8 @@ func BenchmarkBacklog(b *testing.B) {
 
 func BenchmarkBesideFailures(b *testing.B) { backendtest.BenchmarkBesideFailures(b, opener(b), 50_000) }
 
+func BenchmarkSteering(b *testing.B) { backendtest.BenchmarkSteering(b, opener(b)) }
+
 func BenchmarkLateness(b *testing.B) { backendtest.BenchmarkLateness(b, opener(b)) }
 
 func BenchmarkDeadLetters(b *testing.B) { backendtest.BenchmarkDeadLetters(b, opener(b)) }

@@ -241,3 +241,7 @@ func BenchmarkDeadLetters(b *testing.B) {
 func BenchmarkLateness(b *testing.B) {
 	backendtest.BenchmarkLateness(b, backendtest.At(fresh(b), open))
 }
+
+func BenchmarkSteering(b *testing.B) {
+	backendtest.BenchmarkSteering(b, backendtest.At(fresh(b), open))
+}

@@ -19,11 +19,14 @@ type query = async.BacklogQuery
 func (r *Rig) Backlog(bus *async.Bus, q async.BacklogQuery) []async.BacklogEntry {
 	r.Helper()
 	page, err := bus.Backlog().List(r.Context(), q)
-	if r.Must(err); page.Partial != (r.OpenStore != nil) {
+	if r.Must(err); page.Partial != r.brokered() {
 		r.Errorf("the page has Partial %t", page.Partial)
 	}
 	return page.Entries
 }
+
+// brokered reports a store that is not the backend.
+func (r *Rig) brokered() bool { return r.OpenStore != nil }
 
 // counted returns a check of an operation that gives a count.
 func (r *Rig) counted(want int) func(int, error) {
@@ -75,7 +78,7 @@ func theBacklogShowsWhatWaits(r *Rig) {
 	if try := Receive(r, tries); try.ID != id || try.Attempt != 2 {
 		r.Errorf("ran %+v", try)
 	}
-	if running := r.Backlog(operator, query{State: async.StateRunning}); r.OpenStore == nil && (len(running) != 1 || running[0].ID != id || running[0].Attempts != 2) {
+	if running := r.Backlog(operator, query{State: async.StateRunning}); !r.brokered() && (len(running) != 1 || running[0].ID != id || running[0].Attempts != 2) {
 		r.Errorf("running: %+v", running)
 	}
 	r.counted(0)(backlog.RunAt(ctx, query{ID: id}, due))

@@ -93,7 +93,7 @@ func cancellingWhatRuns(r *Rig) {
 			r.Errorf("after %v, the ticket has %+v and the callback %s", returns[n], status, told.State)
 		}
 	}
-	if r.OpenStore != nil {
+	if r.brokered() {
 		return
 	}
 	// On SQLite, a tx method has the only write lock until it returns.

@@ -68,6 +68,7 @@ func TestServices(t *testing.T) {
 			r, _ := s.rig(t)
 			backendtest.RunStore(t, r.Open, r.OpenStore)
 		})
+		t.Run("DelaysFallBack", func(t *testing.T) { delaysFallBackToTheBroker(t, s) })
 		t.Run("StoreDown", func(t *testing.T) { storeDown(t, s) })
 	})
 }

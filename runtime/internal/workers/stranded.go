@@ -188,7 +188,7 @@ func (r *Roster) judgeByRows(ctx context.Context, d *destination, hadWorker bool
 		due = sent
 	}
 	// A queue that never had a worker gets its minute from its first command.
-	if hadWorker && now.Sub(due) < overdue || !hadWorker && now.Sub(due) < absence && (sent.IsZero() || now.Sub(sent) < absence) {
+	if hadWorker && !t.Volatile && now.Sub(due) < overdue || !hadWorker && now.Sub(due) < absence && (sent.IsZero() || now.Sub(sent) < absence) {
 		return pending, nil
 	}
 	running, err := t.Backlog.List(ctx, driver.Filter{Topic: d.topic(), State: wire.Running}, "", 1)

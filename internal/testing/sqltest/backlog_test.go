@@ -1,0 +1,127 @@
+package sqltest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
+	"github.com/asyncgen/asyncgen/runtime/async"
+)
+
+// own returns a rig whose backend is its store.
+func (s site) own(t testing.TB) (*backendtest.Rig, *process) {
+	r, p := s.rig(t)
+	r.OpenStore = nil
+	return r, p
+}
+
+func aDeletedRowEndsItsTicket(t *testing.T, s site) {
+	r, p := s.own(t)
+	ticket, err := async.Submit(t.Context(), r.Bus(async.Config{}), testjobs.JobsDoCommand{})
+	r.Must(err)
+	ended := make(chan error)
+	go func() {
+		_, err := ticket.Wait(t.Context())
+		ended <- err
+	}()
+	r.Must(p.db.Exec(t.Context(), `DELETE FROM asyncgen_messages`))
+	expectError(t, backendtest.Receive(t, ended), "was deleted")
+	if status, err := ticket.Status(t.Context()); status.State != async.StateDead || status.FinishedAt.IsZero() || err != nil {
+		t.Errorf("got %+v, %v", status, err)
+	}
+}
+
+func aRetryKeepsItsRow(t *testing.T, s site) {
+	r, p := s.own(t)
+	release := make(chan struct{})
+	defer close(release)
+	record, tries := backendtest.Record(func(ctx context.Context, _ int) error {
+		if info, _ := async.InfoFrom(ctx); info.Attempt < 3 {
+			return errors.New("not yet")
+		}
+		<-release
+		return nil
+	})
+	r.Must(r.Producer().Do(t.Context(), 1))
+	const query = `SELECT seq FROM asyncgen_messages`
+	seq := p.count(r, query)
+	r.Worker(async.Config{}, record)
+	for backendtest.Receive(t, tries).Attempt < 3 {
+	}
+	if now := p.count(r, query); now != seq {
+		t.Errorf("the row %d has become %d", seq, now)
+	}
+}
+
+// An open transaction that has cancelled a running command neither interrupts it nor costs it its lease.
+func aCancellationWaitsForItsCommit(t *testing.T, s site) {
+	r, p := s.own(t)
+	causes := make(chan error, 1)
+	record, tries := backendtest.Record(func(ctx context.Context, _ int) error {
+		<-ctx.Done()
+		causes <- context.Cause(ctx)
+		return ctx.Err()
+	})
+	r.Worker(async.Config{}, record)
+	other, _ := s.own(t)
+	other.Queue = r.Queue
+	bus := other.Worker(async.Config{Consume: []string{"heavy"}}, record)
+	ticket, err := async.Submit(t.Context(), bus, testjobs.JobsDoCommand{})
+	r.Must(err)
+	backendtest.Receive(t, tries)
+	r.Must(p.db.InTx(t.Context(), func(ctx context.Context) error {
+		inTx, err := async.Track[testjobs.JobsDoCommand](t.Context(), r.Bus(async.Config{}), ticket.ID())
+		r.Must(errors.Join(err, inTx.Cancel(ctx)))
+		if time.Sleep(shortLease * 3 / 2); len(causes) > 0 {
+			t.Errorf("before the commit, its context ended with %v", <-causes)
+		}
+		return nil
+	}))
+	if _, err := ticket.Wait(t.Context()); !errors.Is(err, async.ErrCancelled) || !errors.Is(backendtest.Receive(t, causes), async.ErrCancelled) || len(tries) > 0 {
+		t.Errorf("got %v, and %d more tries", err, len(tries))
+	}
+	r.Eventually("its flag is swept", func() bool {
+		return p.count(r, `SELECT count(*) FROM asyncgen_records WHERE key LIKE '/cancel/%'`) == 0
+	})
+}
+
+func aKilledWorkerDropsOut(t *testing.T, s site) {
+	r, p := s.own(t)
+	ctx, bus, worker := t.Context(), r.Bus(async.Config{}), s.spawn(r, filepath.Join(t.TempDir(), "journal"))
+	listed := func(want int) func() bool {
+		return func() bool {
+			list, err := bus.Workers(ctx)
+			r.Must(err)
+			return len(list) == want
+		}
+	}
+	r.Eventually("it is listed", listed(1))
+	r.Eventually("it has announced its commands", func() bool { return len(r.Overview(bus).Commands) > 0 })
+	worker.Kill()
+	r.Must(async.Send(ctx, bus, testjobs.JobsDoCommand{}))
+
+	// This stands for a minute's wait.
+	record := fmt.Sprintf(`{"id":"killed","queues":["main"],"seen":%q}`, time.Now().Add(-time.Minute).Format(time.RFC3339Nano))
+	r.Must(p.db.Exec(ctx, `UPDATE asyncgen_records SET value = $1, version = version + 9 WHERE key LIKE '%/worker/%'`, []byte(record)))
+	r.Eventually("it has dropped out", listed(0))
+	r.Eventually("its queue is a problem", func() bool { return strings.Contains(fmt.Sprint(r.Overview(bus).Problems), "no worker") })
+}
+
+// Beside a broker, a delay waits in the store, unless that refuses.
+func delaysFallBackToTheBroker(t *testing.T, s site) {
+	r, p := s.rig(t)
+	record, tries := backendtest.Record(nil)
+	ctx, bus := t.Context(), r.Worker(async.Config{}, record)
+	r.Must(p.db.Exec(ctx, `ALTER TABLE asyncgen_messages ADD CONSTRAINT refusing CHECK (topic <> '`+r.Queue+`.outbox')`))
+	began := time.Now()
+	r.Must(async.Send(ctx, bus, testjobs.JobsDoCommand{}, async.After(time.Second)))
+	if took := backendtest.Receive(t, tries).At.Sub(began); took < time.Second {
+		t.Errorf("it ran after %v", took)
+	}
+}
