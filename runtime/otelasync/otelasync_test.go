@@ -87,8 +87,8 @@ func TestOneTraceLeadsFromTheCallToTheMethod(t *testing.T) {
 			"send shop > process shop (consumer)",
 			"send shop > process shop (consumer): postgres://user:xxxxx@db is down",
 			"send shop > relay shop (client)",
-		// The retry has waited in the outbox.
-		"send shop > relay shop (client)",
+			// The retry has waited in the outbox.
+			"send shop > relay shop (client)",
 		}, got); diff != "" {
 			t.Error(diff)
 		}

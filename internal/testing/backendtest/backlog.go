@@ -121,7 +121,7 @@ func theBacklogIsPaged(r *Rig) {
 
 func snoozesSpendNoAttempt(r *Rig) {
 	ctx, runs := r.Context(), 0
-	record, tries := Record(func(ctx context.Context, n int) error {
+	record, tries := Record(func(context.Context, int) error {
 		if runs++; runs == 1 {
 			return errors.New("not yet")
 		}

@@ -14,9 +14,9 @@ import (
 type end = async.Status[struct{}]
 
 // workerWithCallbacks returns a started bus, and the ends of its thrice and tx.do commands.
-func (r *Rig) workerWithCallbacks(cfg async.Config, fn testjobs.Func, ends chan<- end) *async.Bus {
+func (r *Rig) workerWithCallbacks(fn testjobs.Func, ends chan<- end) *async.Bus {
 	r.Helper()
-	bus := r.Bus(cfg)
+	bus := r.Bus(async.Config{})
 	r.Must(errors.Join(testjobs.RegisterJobs(bus, fn), testjobs.RegisterAtomic(bus, fn),
 		async.OnOutcome(bus, tell[testjobs.JobsThriceCommand](ends)), async.OnOutcome(bus, tell[testjobs.AtomicDoCommand](ends)), bus.Start(r.Context())))
 	return bus
@@ -57,7 +57,7 @@ func cancelledCommandsNeverStart(r *Rig) {
 
 	record, tries := Record(nil)
 	ends := make(chan end, 10)
-	bus := r.workerWithCallbacks(async.Config{}, record, ends)
+	bus := r.workerWithCallbacks(record, ends)
 	for range 5 {
 		if status := Receive(r, ends); status.State != async.StateCancelled || !errors.Is(status.Err, async.ErrCancelled) || status.Attempts != 0 {
 			r.Errorf("a callback got %+v", status)
@@ -77,7 +77,7 @@ func cancellingWhatRuns(r *Rig) {
 		causes <- context.Cause(ctx)
 		return returns[n]
 	})
-	r.workerWithCallbacks(async.Config{}, record, ends)
+	r.workerWithCallbacks(record, ends)
 	for n, want := range []async.State{async.StateCancelled, async.StateSucceeded, async.StateRejected, async.StateCancelled, async.StateCancelled} {
 		ticket, err := async.Submit(ctx, operator, testjobs.JobsThriceCommand{N: n})
 		r.Must(err)
@@ -120,7 +120,7 @@ func cancellingFreesTheKey(r *Rig) {
 	again()
 	again()
 	ends := make(chan end, 3)
-	r.workerWithCallbacks(async.Config{}, func(context.Context, int) error { return nil }, ends)
+	r.workerWithCallbacks(func(context.Context, int) error { return nil }, ends)
 	Receive(r, ends)
 	Receive(r, ends)
 	again()
@@ -176,7 +176,7 @@ func cancellationsRace(r *Rig) {
 		successes[n]++
 		return nil
 	}
-	workers := []*async.Bus{r.workerWithCallbacks(async.Config{}, method, ends), r.workerWithCallbacks(async.Config{}, method, ends)}
+	workers := []*async.Bus{r.workerWithCallbacks(method, ends), r.workerWithCallbacks(method, ends)}
 	tickets, seen := make([]*async.Ticket[struct{}], commands), make([]end, commands)
 	var calls sync.WaitGroup
 	for caller := range callers {

@@ -52,7 +52,8 @@ func aRetryKeepsItsRow(t *testing.T, s site) {
 	const query = `SELECT seq FROM asyncgen_messages`
 	seq := p.count(r, query)
 	r.Worker(async.Config{}, record)
-	for backendtest.Receive(t, tries).Attempt < 3 {
+	for range 3 {
+		backendtest.Receive(t, tries)
 	}
 	if now := p.count(r, query); now != seq {
 		t.Errorf("the row %d has become %d", seq, now)

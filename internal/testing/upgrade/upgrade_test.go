@@ -169,10 +169,7 @@ func sideBySide(r rig) {
 			r.Errorf("%d was lost", n)
 		}
 	}
-	// Each of the four workers that were killed had at most 16 commands in hand, and as many acks on their way.
-	if repeats > 4*2*16 {
-		r.Errorf("%d commands ran again", repeats)
-	}
+	backendtest.ExpectDuplicates(r, repeats, backendtest.DuplicateLimit(rounds/2, 0, 0))
 	for n, id := range r.told("ticket") {
 		r.Eventually("its ticket has ended", func() bool { return r.status(bus, id[0]).State.Final() })
 		if state := r.status(bus, id[0]).State; n > deduplicated && state != async.StateSucceeded && (state != async.StateCancelled || !cancelled[fmt.Sprintf(`{"n":%d}`, n)]) {

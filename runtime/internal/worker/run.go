@@ -36,7 +36,7 @@ func (c *Consumer) run(d *delivery) {
 	if row := d.cancellable(); row != nil {
 		row.OnCancel(cancel)
 	}
-	if r, ok := c.admit(d, waiting, cancel); !ok {
+	if r, ok := c.admit(d, waiting.Done(), cancel); !ok {
 		d.started = time.Time{}
 		c.afterRun(d, r)
 		return
@@ -59,9 +59,8 @@ func (d *delivery) cancellable() driver.Cancellable {
 	return row
 }
 
-// admit waits for the command's turn, for as long as waiting lasts, and records its start. If it must not start, the result says why.
-func (c *Consumer) admit(d *delivery, waiting context.Context, cancel func()) (r result, ok bool) {
-	interrupt := waiting.Done()
+// admit waits for the command's turn, unless interrupt closes, and records its start. If it must not start, the result says why.
+func (c *Consumer) admit(d *delivery, interrupt <-chan struct{}, cancel func()) (r result, ok bool) {
 	if d.head.Redeliveries > 0 && !driver.Sleep(d.source.CrashPause, interrupt) {
 		return result{kind: interrupted}, false
 	}
