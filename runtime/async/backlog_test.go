@@ -73,6 +73,9 @@ func TestCancellingReachesACommandThatWaitsInAWorker(t *testing.T) {
 		ticket, err := async.Submit(ctx, bus, testjobs.JobsDoCommand{})
 		r.Must(err)
 		synctest.Wait()
+		if e := r.Backlog(bus, async.BacklogQuery{ID: ticket.ID()})[0]; e.Attempts != 0 || !strings.Contains(e.WaitsFor, "rate limit") {
+			t.Errorf("it is listed as %+v", e)
+		}
 		began := time.Now()
 		r.Must(ticket.Cancel(ctx))
 		if _, err := ticket.Wait(ctx); !errors.Is(err, async.ErrCancelled) || time.Since(began) > 0 || len(tries) > 0 {
@@ -92,6 +95,20 @@ func TestACallerIsToldOfACancellationDuringAPause(t *testing.T) {
 		})
 		if _, err := async.Call(ctx, bus, testjobs.JobsAskCommand{}); !errors.Is(err, async.ErrCancelled) {
 			t.Errorf("got %v", err)
+		}
+	})
+}
+
+func TestCancellingASnoozedTickFreesItsTimer(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		record, tries := backendtest.Record(func(context.Context, int) error { return async.Snooze(time.Hour) })
+		bus := r.Ticker(async.Config{}, record)
+		first := backendtest.Receive(t, tries)
+		synctest.Wait()
+		_, err := bus.Backlog().Cancel(r.Context(), async.BacklogQuery{Command: "tick"})
+		r.Must(err)
+		if next := backendtest.Receive(t, tries); next.Tick.Sub(first.Tick) != time.Second {
+			t.Errorf("the next tick came after %v", next.Tick.Sub(first.Tick))
 		}
 	})
 }

@@ -155,13 +155,17 @@ func (s *service) wireDeadLetters(ctx context.Context, queue string) deadletters
 	return l
 }
 
-// wireBacklog returns that of the service whose queue that is, which has the queues that its record tells of, and more.
+// wireBacklog returns that of the service whose queue that is, which has the queues that the store tells of, and more.
 func (s *service) wireBacklog(ctx context.Context, queue string, more []string) (backlog.Backlog, error) {
 	if s.transport.Store == nil {
 		return backlog.Backlog{}, command.NeedsStore("the backlog")
 	}
 	record, queues, err := s.control.Of(ctx, queue)
-	queues = slices.Compact(slices.Sorted(slices.Values(append(queues, more...))))
+	var unannounced []string
+	if err == nil {
+		unannounced, err = backlog.Unannounced(ctx, s.transport, queue, queues)
+	}
+	queues = slices.Compact(slices.Sorted(slices.Values(slices.Concat(queues, unannounced, more))))
 	return backlog.Backlog{
 		Service: queue, Sender: s.cfg.Queue, Queues: queues, Paused: record.Paused, Transport: s.transport, Outcomes: s.outcomes, Routes: s.routes,
 		Pick:    func(name string) ([]string, error) { return control.PickQueue(queue, name, queues) },

@@ -110,3 +110,17 @@ func TestTimersTickOnlyWhenFired(t *testing.T) {
 		t.Errorf("%d ticks, %v", ticks, err)
 	}
 }
+
+func TestACallThatWaitsCanBeCancelled(t *testing.T) {
+	q := asynctest.New(t, async.Config{})
+	if err := testjobs.RegisterJobs(q.Bus, testjobs.Func(func(ctx context.Context, _ int) error {
+		info, _ := async.InfoFrom(ctx)
+		_, err := q.Bus.Backlog().Cancel(t.Context(), async.BacklogQuery{ID: info.ID})
+		return errors.Join(err, ctx.Err())
+	})); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := async.Call(t.Context(), q.Bus, testjobs.JobsAskCommand{}); !errors.Is(err, async.ErrCancelled) {
+		t.Errorf("got %v", err)
+	}
+}

@@ -105,25 +105,26 @@ func (b *backend) record(topic string, msg *message.Message, key string) {
 	case wire.IsDead(topic):
 		b.dead = append(b.dead, fmt.Errorf("asynctest: %s is a dead letter: %s", md[wire.Command], md[wire.DeadError]))
 	case md[wire.Attempt] == "" && !strings.HasSuffix(md[wire.Command], wire.OutcomeSuffix):
-		b.sent = append(b.sent, record{topic, msg.Copy(), key})
+		b.sent = append(b.sent, record{wire.WorkTopic(topic), msg.Copy(), key})
 	}
 }
 
-// runAtOnce delivers a call whose caller waits, and so cannot call Drain.
+// runAtOnce delivers, through all its tries, a call whose caller waits, and so cannot call Drain.
 func (b *backend) runAtOnce(topic string, call *message.Message) error {
-	msg := call.Copy()
 	if err := b.start(call.Context()); err != nil {
 		return driver.NotSent(err)
 	}
 	if b.subscribed()[topic] == nil {
 		return driver.NotSent(fmt.Errorf("asynctest: nothing is registered on the queue %s to answer it", topic))
 	}
-	b.advance(wire.DueTime(msg.Metadata))
+	if err := b.Queue.Publish(topic, call); err != nil {
+		return err
+	}
 	go func() {
-		b.delivering.RLock()
-		defer b.delivering.RUnlock()
-		if out := b.subscribed()[topic]; out != nil {
-			driver.Deliver(context.Background(), out, msg)
+		for again := true; again; {
+			b.delivering.RLock()
+			again = b.StepTo(context.Background(), call.UUID, b.subscribed(), b.advance)
+			b.delivering.RUnlock()
 		}
 	}()
 	return nil

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"time"
 
@@ -107,6 +108,26 @@ func cancellingWhatRuns(r *Rig) {
 	r.counted(1)(operator.Backlog().Cancel(ctx, query{ID: id}))
 	if err := Receive(r, answer); !errors.Is(err, async.ErrCancelled) || errors.Is(err, async.ErrMayRun) {
 		r.Errorf("its caller got %v", err)
+	}
+}
+
+// The method fails for good before its worker can have heard of the cancellation.
+func aCancellationComesBeforeADeath(r *Rig) {
+	release := make(chan struct{})
+	record, tries := Record(func(context.Context, int) error {
+		<-release
+		return async.Permanent(errors.New("broken"))
+	})
+	logger, lines := LogLines()
+	bus := r.Worker(async.Config{Logger: logger}, record)
+	ticket, err := async.Submit(r.Context(), bus, testjobs.JobsDoCommand{})
+	r.Must(err)
+	Receive(r, tries)
+	err = ticket.Cancel(r.Context())
+	close(release)
+	r.Must(err)
+	if status, line := r.final(ticket), Receive(r, lines); status.State != async.StateCancelled || !strings.Contains(line, "command cancelled") {
+		r.Errorf("it is %s, and the log has %s", status.State, line)
 	}
 }
 

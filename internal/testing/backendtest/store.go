@@ -49,6 +49,7 @@ func RunStore(t *testing.T, open Opener, openStore func(testing.TB) async.Store)
 		{"TheBacklogIsPaged", theBacklogIsPaged, false},
 		{"CancelledCommandsNeverStart", cancelledCommandsNeverStart, false},
 		{"CancellingWhatRuns", cancellingWhatRuns, false},
+		{"ACancellationComesBeforeADeath", aCancellationComesBeforeADeath, false},
 		{"CancellingFreesTheKey", cancellingFreesTheKey, false},
 		{"SteeringJoinsATransaction", steeringJoinsATransaction, false},
 		{"CancellationsRace", cancellationsRace, false},

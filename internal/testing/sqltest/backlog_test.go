@@ -126,3 +126,72 @@ func delaysFallBackToTheBroker(t *testing.T, s site) {
 		t.Errorf("it ran after %v", took)
 	}
 }
+
+// Its worker has claimed the command, and gets to it while the transaction that cancels it is open.
+func aCancellationBeatsAClaim(t *testing.T, s site) {
+	r, p := s.own(t)
+	record, tries := backendtest.Record(nil)
+	ctx, bus := t.Context(), r.Worker(async.Config{Queues: map[string]async.QueueConfig{"main": {Rate: 1}, "heavy": {}}}, record)
+	r.Must(async.Send(ctx, bus, testjobs.JobsDoCommand{}))
+	backendtest.Receive(t, tries)
+	ticket, err := async.Submit(ctx, bus, testjobs.JobsDoCommand{})
+	r.Must(err)
+	r.Eventually("it is claimed", func() bool {
+		return len(r.Backlog(bus, async.BacklogQuery{ID: ticket.ID(), State: async.StateQueued})) == 0
+	})
+	var before async.Status[struct{}]
+	r.Must(p.db.InTx(ctx, func(ctx context.Context) (err error) {
+		if err = ticket.Cancel(ctx); err == nil {
+			time.Sleep(1200 * time.Millisecond)
+			before, err = ticket.Status(ctx)
+		}
+		if errors.Is(err, async.ErrFinished) {
+			return nil
+		}
+		return err
+	}))
+	if _, err := ticket.Wait(ctx); before.State == async.StateQueued && (len(tries) > 0 || !errors.Is(err, async.ErrCancelled)) {
+		t.Errorf("it was queued at the commit, and then had %d tries and gave %v", len(tries), err)
+	}
+}
+
+func aTicketIsReadInsideATransaction(t *testing.T, s site) {
+	r, p := s.own(t)
+	ctx, bus := t.Context(), r.Bus(async.Config{})
+	ticket, err := async.Submit(ctx, bus, testjobs.JobsHeavyCommand{})
+	r.Must(err)
+	// This bus has not heard of that queue.
+	if n, err := r.Bus(async.Config{}).Backlog().Cancel(ctx, async.BacklogQuery{Queue: "heavy"}); n != 1 || err != nil {
+		t.Errorf("cancelled %d, %v", n, err)
+	}
+	r.Must(p.db.InTx(ctx, func(ctx context.Context) error {
+		again := ticket.Cancel(ctx)
+		status, err := ticket.Status(ctx)
+		if status.State != async.StateCancelled || !errors.Is(again, async.ErrFinished) {
+			t.Errorf("it is %s, and Cancel gave %v", status.State, again)
+		}
+		return err
+	}))
+}
+
+// On SQLite, each of these methods in turn has the write lock that the cancellation needs.
+func aCancellationPassesTxMethods(t *testing.T, s site) {
+	const commands = 40
+	r, _ := s.own(t)
+	ctx, bus, heavy := t.Context(), r.Bus(async.Config{}), *r
+	r.Must(async.Send(ctx, bus, testjobs.JobsDoCommand{}, async.After(time.Hour)))
+	heavy.Queue += ".heavy"
+	for n := range commands {
+		heavy.Publish(r.Open(t), fmt.Sprint(n), `{}`, "async-command", "tx.do")
+	}
+	record, tries := backendtest.Record(func(ctx context.Context, _ int) error {
+		<-ctx.Done()
+		return ctx.Err()
+	})
+	r.AtomicWorker(async.Config{}, record)
+	backendtest.Receive(t, tries)
+	if n, err := bus.Backlog().Cancel(ctx, async.BacklogQuery{Queue: "*"}); n != commands+1 || err != nil {
+		t.Errorf("cancelled %d, %v", n, err)
+	}
+	r.Eventually("the backlog is empty", func() bool { return len(r.Backlog(bus, async.BacklogQuery{})) == 0 })
+}

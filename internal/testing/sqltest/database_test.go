@@ -21,19 +21,22 @@ func TestDatabases(t *testing.T) {
 	t.Parallel()
 	onDatabases(t, func(t *testing.T, fresh func(testing.TB) site) {
 		for name, test := range map[string]func(*testing.T, site){
-			"InTx":                           inTx,
-			"ForeignTransactions":            foreignTransactions,
-			"LeasesOutlastTx":                leasesOutlastTx,
-			"ALostLeaseIsLost":               aLostLeaseIsLost,
-			"OneBadCallFailsAlone":           oneBadCallFailsAlone,
-			"NothingStaysBehind":             nothingStaysBehind,
-			"AWorkerLacksTheStore":           aWorkerLacksTheStore,
-			"TheOutboxWaits":                 theOutboxWaits,
-			"UnknownKeysStay":                unknownKeysStay,
-			"ADeletedRowEndsItsTicket":       aDeletedRowEndsItsTicket,
-			"ARetryKeepsItsRow":              aRetryKeepsItsRow,
-			"ACancellationWaitsForItsCommit": aCancellationWaitsForItsCommit,
-			"AKilledWorkerDropsOut":          aKilledWorkerDropsOut,
+			"InTx":                            inTx,
+			"ForeignTransactions":             foreignTransactions,
+			"LeasesOutlastTx":                 leasesOutlastTx,
+			"ALostLeaseIsLost":                aLostLeaseIsLost,
+			"OneBadCallFailsAlone":            oneBadCallFailsAlone,
+			"NothingStaysBehind":              nothingStaysBehind,
+			"AWorkerLacksTheStore":            aWorkerLacksTheStore,
+			"TheOutboxWaits":                  theOutboxWaits,
+			"UnknownKeysStay":                 unknownKeysStay,
+			"ADeletedRowEndsItsTicket":        aDeletedRowEndsItsTicket,
+			"ARetryKeepsItsRow":               aRetryKeepsItsRow,
+			"ACancellationWaitsForItsCommit":  aCancellationWaitsForItsCommit,
+			"AKilledWorkerDropsOut":           aKilledWorkerDropsOut,
+			"ACancellationBeatsAClaim":        aCancellationBeatsAClaim,
+			"ACancellationPassesTxMethods":    aCancellationPassesTxMethods,
+			"ATicketIsReadInsideATransaction": aTicketIsReadInsideATransaction,
 			"AsStoreOfAPair": func(t *testing.T, s site) {
 				r, _ := s.rig(t)
 				queue := memory.New()

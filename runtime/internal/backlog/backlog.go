@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -100,7 +101,11 @@ func (b Backlog) cancelRows(ctx context.Context, q Query) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return sum(places, func(p place) (int, error) { return b.Transport.Backlog.Cancel(ctx, p.Filter) })
+	filters := make([]driver.Filter, len(places))
+	for i, p := range places {
+		filters[i] = p.Filter
+	}
+	return b.Transport.Backlog.Cancel(ctx, filters...)
 }
 
 // CancelTicket cancels a tracked command, or fails with [outcomes.ErrFinished].
@@ -119,8 +124,10 @@ func (b Backlog) CancelTicket(ctx context.Context, id string) error {
 		if err := b.Outcomes.Unfinished(ctx, b.Service, id); err != nil {
 			return err
 		}
-		if n, err := b.cancelRows(ctx, q); n > 0 || err != nil {
+		if n, err := b.cancelRows(ctx, q); err != nil {
 			return err
+		} else if n > 0 {
+			return b.Outcomes.Confirm(ctx, b.Service, id)
 		}
 		if page, err := b.List(ctx, q); err != nil || len(page.Entries) > 0 && page.Entries[0].Cancelled {
 			return err

@@ -63,13 +63,12 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 		} else if err != nil {
 			return Page{}, err
 		}
-		served := slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Queues, p.queue) })
 		for _, row := range rows {
 			if len(page.Entries) == limit {
 				page.Next = base64.RawURLEncoding.EncodeToString([]byte(last))
 				return page, nil
 			}
-			page.Entries, last = append(page.Entries, b.entry(p, row, served)), p.name()+" "+row.Cursor
+			page.Entries, last = append(page.Entries, b.entry(p, row, workers)), p.name()+" "+row.Cursor
 		}
 		after = ""
 	}
@@ -78,7 +77,7 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 
 var errBadCursor = badQuery("the cursor is not the Next of a page of this query")
 
-func (b Backlog) entry(p place, row driver.Unfinished, served bool) Entry {
+func (b Backlog) entry(p place, row driver.Unfinished, workers []wire.Worker) Entry {
 	md := row.Message.Metadata
 	// A malformed message is shown as far as it can be read.
 	head, _ := wire.Read(md)
@@ -92,7 +91,9 @@ func (b Backlog) entry(p place, row driver.Unfinished, served bool) Entry {
 		}
 	}
 	if e.State == wire.Running {
-		if e.Attempts++; e.Cancelled {
+		if slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Limited, e.ID) }) {
+			e.WaitsFor = "its queue's rate limit, in the worker that has taken it"
+		} else if e.Attempts++; e.Cancelled {
 			e.WaitsFor = "its method to return, since it is cancelled"
 		}
 		return e
@@ -101,6 +102,7 @@ func (b Backlog) entry(p place, row driver.Unfinished, served bool) Entry {
 	if e.Due = cmp.Or(head.Due, head.Sent, row.Due); md[wire.RelayFailures] != "" && !row.Leased {
 		e.Due = row.Due
 	}
+	served := slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Queues, p.queue) })
 	e.WaitsFor = b.waitsFor(p, &e, row, &head, served)
 	return e
 }

@@ -21,11 +21,13 @@ type Backlog interface {
 	Count(ctx context.Context, f Filter) (int, error)
 	// List returns the first limit matches after a cursor, which may be empty.
 	List(ctx context.Context, f Filter, after string, limit int) ([]Unfinished, error)
+	// NextTopic returns the first topic, in the order of bytes, that has a message and comes after the one given, or else "".
+	NextTopic(ctx context.Context, after string) (string, error)
 	// Find returns the messages with an ID, on whatever topic, cancelled or not. It may fail with [ErrUnindexed].
 	Find(ctx context.Context, id string) ([]Unfinished, error)
 	// Cancel moves each match that waits to [Filter.CancelledTopic], due at once. A leased match is told through
 	// [Cancellable], and goes there if it comes back. It counts those that were not cancelled before, also with an error.
-	Cancel(ctx context.Context, f Filter) (int, error)
+	Cancel(ctx context.Context, filters ...Filter) (int, error)
 	// Reschedule gives each match that waits another due time, in its metadata too. A time that has passed moves none later.
 	Reschedule(ctx context.Context, f Filter, due time.Time) (int, error)
 }

@@ -91,7 +91,27 @@ func (l *lease) unfinished(tx *transaction) driver.Unfinished {
 	return driver.Unfinished{Entry: driver.Entry{Cursor: fmt.Sprint(it.sequence), Message: msg}, Topic: l.topic.name, Leased: l.running, Due: it.due}
 }
 
-func (b backlog) Cancel(ctx context.Context, f driver.Filter) (int, error) {
+func (b backlog) NextTopic(_ context.Context, after string) (next string, err error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for name, t := range b.topics {
+		if name > after && (next == "" || name < next) && (t.peek() != nil || len(t.leases) > 0) {
+			next = name
+		}
+	}
+	return next, context.Cause(b.life)
+}
+
+func (b backlog) Cancel(ctx context.Context, filters ...driver.Filter) (total int, err error) {
+	for i := 0; err == nil && i < len(filters); i++ {
+		var n int
+		n, err = b.cancel(ctx, filters[i])
+		total += n
+	}
+	return total, err
+}
+
+func (b backlog) cancel(ctx context.Context, f driver.Filter) (int, error) {
 	to := f.CancelledTopic()
 	return b.change(ctx, f, change{
 		staged:  func(e *driver.Envelope) { e.Topic, e.Wait = to, 0 },

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
 // Step delivers, with no subscription, the next message of the topics that have a
@@ -30,11 +32,30 @@ func (q *Queue) Step(ctx context.Context, consumers map[string]chan *message.Mes
 	} else {
 		heap.Pop(&t.delayed)
 	}
-	l := q.lease(t, next, true)
-	q.mu.Unlock()
-	advance(next.due)
-	q.deliver(ctx, l, consumers[from])
+	q.step(ctx, t, next, consumers[from], advance)
 	return true
+}
+
+// StepTo is like [Queue.Step], for the message with an ID.
+func (q *Queue) StepTo(ctx context.Context, id string, consumers map[string]chan *message.Message, advance func(time.Time)) bool {
+	q.mu.Lock()
+	for _, l := range (backlog{q}).matches(driver.Filter{Match: driver.Match{ID: id}}) {
+		if out := consumers[l.topic.name]; out != nil && l.at < 0 {
+			l.topic.remove(map[*item]bool{l.item: true})
+			q.step(ctx, l.topic, l.item, out, advance)
+			return true
+		}
+	}
+	q.mu.Unlock()
+	return false
+}
+
+// step unlocks the queue.
+func (q *Queue) step(ctx context.Context, t *topic, it *item, out chan<- *message.Message, advance func(time.Time)) {
+	l, due := q.lease(t, it, true), it.due
+	q.mu.Unlock()
+	advance(due)
+	q.deliver(ctx, l, out)
 }
 
 func (t *topic) peek() *item {

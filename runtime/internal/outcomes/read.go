@@ -15,32 +15,46 @@ import (
 // One who waits for an outcome looks for its message after a pause that doubles, between these.
 const minLook, maxLook = 250 * time.Millisecond, 8 * time.Second
 
+// storeTimeout bounds a write that a reader makes in passing.
+const storeTimeout = time.Second
+
 // entry is an outcome, and the version of the record that it was read from.
 type entry struct {
 	*wire.Outcome
 	queue   string
 	version int64
+	// unstored says that its end follows from its message, and is not in the record.
+	unstored bool
 }
 
 // LookUp reads an outcome, outside any transaction.
 func (t *Tracker) LookUp(ctx context.Context, queue, id string) (*wire.Outcome, error) {
-	e, err := t.lookUp(driver.WithTx(ctx, nil), queue, id)
+	ctx = driver.WithTx(ctx, nil)
+	e, err := t.lookUp(ctx, queue, id)
+	if err == nil && e.unstored && !e.Unsettled {
+		// No worker will store this end. If that fails, as behind the caller's own transaction, the next reader finds it again.
+		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+		defer cancel()
+		_ = t.store(ctx, e)
+	}
 	return e.Outcome, err
 }
 
 func (t *Tracker) lookUp(ctx context.Context, queue, id string) (entry, error) {
 	ctx, cancel := driver.WithDefaultTimeout(ctx, t.Timeout)
 	defer cancel()
-	for seen := int64(0); ; {
-		e, err := t.read(ctx, queue, id)
-		if err != nil || e.Final() || e.version == seen {
-			return e, err
-		}
-		if err = t.reconcile(ctx, e); !errors.Is(err, driver.ErrConflict) {
+	e, err := t.read(ctx, queue, id)
+	for err == nil && !e.Final() {
+		if err := t.reconcile(ctx, &e); err != nil || !e.unstored {
 			return e, redact.Error(err)
 		}
-		seen = e.version
+		// A worker writes the record no later than it removes the message. So an end stands if the record has not moved meanwhile.
+		var again entry
+		if again, err = t.read(ctx, queue, id); err != nil || again.version != e.version {
+			e = again
+		}
 	}
+	return e, err
 }
 
 func (t *Tracker) read(ctx context.Context, queue, id string) (e entry, err error) {
@@ -57,12 +71,11 @@ func (t *Tracker) read(ctx context.Context, queue, id string) (e entry, err erro
 	if o == nil && err == nil {
 		err = fmt.Errorf("%w: it was not submitted to this queue, its transaction has not committed, or its outcome has expired", ErrNotFound)
 	}
-	return entry{o, queue, r.Version}, err
+	return entry{Outcome: o, queue: queue, version: r.Version}, err
 }
 
 // reconcile brings an unfinished outcome in line with its message, which others than workers can reschedule, cancel or delete.
-// An end is stored before it is told, and ranks below any that a worker has stored since the record was read.
-func (t *Tracker) reconcile(ctx context.Context, e entry) error {
+func (t *Tracker) reconcile(ctx context.Context, e *entry) error {
 	rows, err := t.Backlog.Find(ctx, e.ID)
 	if errors.Is(err, driver.ErrUnindexed) {
 		return nil
@@ -83,14 +96,21 @@ func (t *Tracker) reconcile(ctx context.Context, e entry) error {
 		}
 	}
 	switch {
-	case withdrawn:
+	case withdrawn && !e.Unsettled:
 		e.cancel(t.Now())
 	case len(rows) == 0 && e.InRow && t.InRow:
 		e.end(t.Now(), &wire.Failure{Text: "its message was deleted from the store before it had finished"})
-	default:
-		return nil
 	}
-	return t.Store.Commit(ctx, driver.Batch{Set: []driver.Record{t.recordOf(e)}})
+	e.unstored = e.Final()
+	return nil
+}
+
+// store writes an end, which ranks below any that a worker has stored since the record was read.
+func (t *Tracker) store(ctx context.Context, e entry) error {
+	if err := t.Store.Commit(ctx, driver.Batch{Set: []driver.Record{t.recordOf(e)}}); !errors.Is(err, driver.ErrConflict) {
+		return redact.Error(err)
+	}
+	return nil
 }
 
 func (e entry) end(now time.Time, why *wire.Failure) {
@@ -126,8 +146,8 @@ func (t *Tracker) Await(ctx, life context.Context, queue, id string) (*wire.Outc
 		case life.Err() != nil:
 			err = context.Cause(life)
 		case ctx.Err() == nil && over:
-			if found, err := t.lookUp(ctx, queue, id); err == nil {
-				e = found
+			if found, err := t.LookUp(ctx, queue, id); err == nil && found.Final() {
+				return found, nil
 			}
 			pause, err = min(2*pause, maxLook), nil
 		}

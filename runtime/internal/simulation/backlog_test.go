@@ -52,23 +52,25 @@ func (b backlog) List(ctx context.Context, f driver.Filter, _ string, _ int) ([]
 	return b.read(ctx, "list "+f.Topic+" "+f.ID, func(r *row) bool { return r.matches(f) && (r.lease != nil || !r.flagged) })
 }
 
+func (backlog) NextTopic(context.Context, string) (string, error) { return "", nil }
+
 func (backlog) Count(context.Context, driver.Filter) (int, error) { return 0, errors.ErrUnsupported }
 
 func (backlog) Reschedule(context.Context, driver.Filter, time.Time) (int, error) {
 	return 0, errors.ErrUnsupported
 }
 
-func (b backlog) Cancel(ctx context.Context, f driver.Filter) (n int, err error) {
+func (b backlog) Cancel(ctx context.Context, filters ...driver.Filter) (n int, err error) {
 	w := b.world
-	err = b.call(ctx, "cancel "+f.Topic+" "+f.ID, func() error {
+	err = b.call(ctx, "cancel "+filters[0].ID, func() error {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		for _, r := range w.rows {
-			switch {
-			case !r.matches(f) || r.flagged || !r.waits() && f.Target != "":
+			switch at := slices.IndexFunc(filters, r.matches); {
+			case at < 0 || r.flagged || !r.waits() && filters[at].Target != "":
 				continue
 			case r.waits():
-				r.topic, r.due = f.CancelledTopic(), time.Now()
+				r.topic, r.due = filters[at].CancelledTopic(), time.Now()
 			default:
 				r.flagged = true
 			}

@@ -240,7 +240,9 @@ func (c *command) check(wiring wiring, ticket string) (broken []string) {
 	default:
 		require(len(c.ends) <= 1+c.duplicates, "ended more often than it was duplicated")
 	}
-	require(c.waits || states[wire.Dead] == 0 || c.deadLetters > 0, "is dead, and left no dead letter")
+	// A broker takes the callback and the dead letter one by one. After a crash between them, the command goes on to another end.
+	wentOn := wiring != store && c.duplicates > 0 && len(c.ends) > states[wire.Dead]
+	require(c.waits || states[wire.Dead] == 0 || c.deadLetters > 0 || wentOn, "is dead, and left no dead letter")
 	require(!c.tracked || states[ticket] > 0, "has a ticket that says "+ticket)
 	require(!answered || c.callErr != nil || c.possible[wire.Succeeded], "gave its caller a success that no try had")
 	require(!errors.Is(c.callErr, async.ErrCancelled) || states[wire.CancelledState] > 0, "told its caller of a cancellation that did not end it")

@@ -11,7 +11,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// backlog reads a topic's rows in the order in which they fall due. steer.go changes them.
+// backlog reads a topic's rows in the order in which they fall due. steer.go and cancel.go change them.
 type backlog struct{ *Engine }
 
 // selection is the rows of a filter, as parts of a query.
@@ -114,6 +114,12 @@ func (b backlog) List(ctx context.Context, f driver.Filter, after string, limit 
 		return nil, err
 	}
 	return b.list(ctx, s.unfinished(), from, limit)
+}
+
+func (b backlog) NextTopic(ctx context.Context, after string) (topic string, err error) {
+	err = b.query(ctx, `SELECT topic FROM {messages} {by due} WHERE topic > $1 ORDER BY topic, due, seq LIMIT 1`, []any{after},
+		func(row Scanner) error { return row.Scan(&topic) })
+	return topic, err
 }
 
 // maxFound bounds the rows of one ID, which another producer may give to all of its messages.

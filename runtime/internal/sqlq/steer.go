@@ -13,7 +13,8 @@ const (
 	// steerSize is the number of rows that are cancelled or rescheduled together.
 	steerSize = 1000
 	// cancelledKeep ends a cancelled row that no worker comes for, as on a queue whose name was misspelt.
-	cancelledKeep = 30 * 24 * time.Hour
+	cancelledKeep  = 30 * 24 * time.Hour
+	interruptEvery = 500 * time.Millisecond
 )
 
 // Move is a change to rows that wait.
@@ -47,6 +48,9 @@ type steering struct {
 	// now is the time at its start, and upTo the last row's number then.
 	now, upTo int64
 	count     int
+	// interrupting is set for a Cancel that may have to wait for the methods that it cancels. interrupted has their rows, which are counted.
+	interrupting []driver.Filter
+	interrupted  map[int64]bool
 }
 
 // steer runs fn, and returns its count. Inside a transaction, an error leaves nothing changed.
@@ -88,7 +92,7 @@ func (s *steering) change(ctx context.Context, fn func(context.Context, steerer)
 		n, err = fn(ctx, s.tx)
 		err = s.named(err)
 	} else {
-		err = s.writePatiently(ctx, func(ctx context.Context, w Writer) (err error) {
+		err = s.writeInterrupting(ctx, func(ctx context.Context, w Writer) (err error) {
 			n, err = fn(ctx, w)
 			return err
 		})
@@ -123,81 +127,6 @@ func (s *steering) walk(ctx context.Context, rows selection, metadata string, fn
 }
 
 const noMetadata = `''`
-
-func (b backlog) Cancel(ctx context.Context, f driver.Filter) (int, error) {
-	return b.steer(ctx, func(ctx context.Context, s *steering) error {
-		counted, err := s.interruptRunning(ctx, f)
-		if err != nil {
-			return err
-		}
-		// A row may pass behind a walk in groups, as when it is retried. So that is repeated until it finds nothing new.
-		for before := -1; s.count > before; {
-			before = s.count
-			rows, err := b.selectRows(ctx, f)
-			if err != nil {
-				return err
-			}
-			if atOnce, err := s.walk(ctx, rows, noMetadata, func(group []Row) error { return s.cancel(ctx, f, group, counted) }); atOnce || err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-}
-
-// interruptRunning comes first where a running method may have the only write lock. It returns the numbers of the rows that it has counted.
-func (s *steering) interruptRunning(ctx context.Context, f driver.Filter) (counted map[int64]bool, err error) {
-	if !s.dialect.OneWriter || s.tx != nil || f.Target != "" || f.State != "" && f.State != wire.Running {
-		return nil, nil
-	}
-	f.State, counted = wire.Running, map[int64]bool{}
-	rows, err := backlog{s.Engine}.selectRows(ctx, f)
-	if err != nil {
-		return nil, err
-	}
-	_, err = s.walk(ctx, rows, noMetadata, func(group []Row) error {
-		var tokens []int64
-		for _, r := range group {
-			tokens, counted[r.Seq] = append(tokens, r.Token), true
-		}
-		err := s.db.Interrupt(ctx, tokens)
-		if err == nil {
-			s.count += len(group)
-		}
-		return s.named(err)
-	})
-	return counted, err
-}
-
-// cancel moves the rows that wait, and flags the rest.
-func (s *steering) cancel(ctx context.Context, f driver.Filter, group []Row, counted map[int64]bool) error {
-	move := Move{From: f.Topic, To: f.CancelledTopic(), Rows: waiting(group), Due: s.now, Keep: cancelledKeep}
-	defer s.tell(Notice{Topic: move.To, Due: anyDue})
-	return s.change(ctx, func(ctx context.Context, tx steerer) (n int, err error) {
-		seqs, err := tx.Move(ctx, move)
-		moved := setOf(seqs)
-		for i := 0; err == nil && i < len(group); i++ {
-			seq := group[i].Seq
-			cancelled := moved[seq]
-			if !cancelled && f.Target == "" {
-				cancelled, err = s.flag(ctx, tx, seq, f.Topic)
-			}
-			if cancelled && !counted[seq] {
-				n++
-			}
-		}
-		return n, err
-	})
-}
-
-func waiting(rows []Row) (free []Row) {
-	for _, r := range rows {
-		if r.Token == 0 {
-			free = append(free, r)
-		}
-	}
-	return free
-}
 
 func (b backlog) Reschedule(ctx context.Context, f driver.Filter, due time.Time) (int, error) {
 	return b.steer(ctx, func(ctx context.Context, s *steering) error {

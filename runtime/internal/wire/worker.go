@@ -20,6 +20,8 @@ type Worker struct {
 	// Busy counts the commands that it runs, and Running has the oldest of them.
 	Busy    int   `json:"busy,omitempty"`
 	Running []Try `json:"running,omitempty"`
+	// Limited has the IDs of some commands that it has taken, and that wait for their queue's rate.
+	Limited []string `json:"limited,omitempty"`
 }
 
 // Try is a command that a [Worker] runs.

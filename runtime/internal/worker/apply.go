@@ -83,10 +83,16 @@ func (c *Consumer) report(d *delivery, f fate) {
 	if !f.repeated && wire.IsFinal(f.state) {
 		c.runner.ended(&d.job, f.state, f.reason)
 	}
+	var err error
+	if f.state == wire.CancelledState && d.releaseTick == nil && d.route != nil {
+		// Its timer may be waiting for it.
+		d.releaseTick, _, err = c.cfg.ClaimTick(d.route, &d.head)
+	}
 	if d.releaseTick != nil {
-		if err := d.releaseTick(f.state, f.due); err != nil {
-			c.logError(d, slog.LevelWarn, "async: the end of a tick could not be stored, so the next may be skipped", err)
-		}
+		err = d.releaseTick(f.state, f.due)
+	}
+	if err != nil {
+		c.logError(d, slog.LevelWarn, "async: the end of a tick could not be stored, so the next may be skipped", err)
 	}
 }
 
@@ -99,7 +105,7 @@ func (c *Consumer) write(d *delivery, f fate) (fate, error) {
 	began, write := time.Now(), d.source.Write
 	err := c.keepTrying(d, "async: command could not be settled yet; trying again", func(ctx context.Context) error {
 		for form, changed := f, false; ; changed = true {
-			stored, err := write(ctx, d.lease, form.write, form.reply == nil)
+			stored, err := write(ctx, d.lease, form.write, form.reply == nil || len(form.write.Set) == 0)
 			write = d.source.WriteAgain
 			if err == nil || stored > 0 || errors.Is(err, driver.ErrConflict) {
 				if changed && !errors.Is(err, driver.ErrConflict) {

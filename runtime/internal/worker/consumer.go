@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -74,6 +75,8 @@ type Consumer struct {
 	done chan struct{}
 
 	running running
+	// limited has the ID of each *delivery that waits for its queue's rate.
+	limited sync.Map
 	// suspectRunning is set while a command that was in several crashes runs.
 	suspectRunning atomic.Bool
 	// abandoned says that the drain left a command's fate unstored.
@@ -204,3 +207,12 @@ func (c *Consumer) Drain() (err error) {
 
 // Running lists the commands whose methods have started, or are about to, the oldest first.
 func (c *Consumer) Running() []wire.Try { return c.running.list() }
+
+// Limited has the IDs of the commands that it has taken, and that wait for their queue's rate.
+func (c *Consumer) Limited() (ids []string) {
+	for _, id := range c.limited.Range {
+		ids = append(ids, id.(string))
+	}
+	slices.Sort(ids)
+	return ids
+}

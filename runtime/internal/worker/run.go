@@ -71,7 +71,7 @@ func (c *Consumer) admit(d *delivery, interrupt <-chan struct{}, cancel func()) 
 		}
 	}
 	limits, ahead := d.queue.limits, d.lane == transport.Callbacks
-	if !d.permit.acquire(limits.slots, ahead, interrupt) || !limits.awaitRate(ahead, interrupt) {
+	if !d.permit.acquire(limits.slots, ahead, interrupt) || !c.awaitRate(d, ahead, interrupt) {
 		return result{kind: interrupted}, false
 	}
 	if r, ok = c.mayStart(d); !ok {
@@ -94,24 +94,48 @@ func (c *Consumer) admit(d *delivery, interrupt <-chan struct{}, cancel func()) 
 	} else if !ok {
 		return notRun(overlapping, errors.New("another tick is running")), false
 	}
-	if !d.route.Tx {
+	switch {
+	case d.route.Tx:
+		// This wait comes last, since a queue on SQLite has one transaction at a time, and the writes above can be shared.
+		if d.releaseTx = limits.awaitTx(interrupt); d.releaseTx == nil {
+			return result{kind: interrupted}, false
+		}
+	case !d.inRow || !d.tracked && d.releaseTick == nil || c.transport.Now().Sub(d.now) <= staleClaim:
 		return r, true
 	}
-	// This wait comes last, since a queue on SQLite has one transaction at a time, and the writes above can be shared.
-	if d.releaseTx = limits.awaitTx(interrupt); d.releaseTx == nil {
-		return result{kind: interrupted}, false
-	}
 	return c.mayStart(d)
+}
+
+func (c *Consumer) awaitRate(d *delivery, ahead bool, interrupt <-chan struct{}) bool {
+	if d.queue.limits.rate == nil {
+		return true
+	}
+	c.limited.Store(d, d.msg.UUID)
+	defer c.limited.Delete(d)
+	return d.queue.limits.awaitRate(ahead, interrupt)
+}
+
+// recheck asks the store whether the command is cancelled.
+func (c *Consumer) recheck(d *delivery) error {
+	ctx, cancel := c.runner.detached()
+	defer cancel()
+	if row := d.cancellable(); row != nil {
+		return redact.Error(row.Recheck(ctx))
+	}
+	if !d.tracked {
+		return nil
+	}
+	r, err := c.transport.Store.Get(ctx, wire.OutcomeKey(d.service, d.msg.UUID))
+	d.cancelled = d.cancelled || d.isCancelledIn(r)
+	return redact.Error(err)
 }
 
 // mayStart looks at what may have changed during a wait, and counts the command as running.
 func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
 	now := c.transport.Now()
-	if row := d.cancellable(); row != nil && now.Sub(d.now) > staleClaim {
-		ctx, cancel := c.runner.detached()
-		defer cancel()
-		if err := row.Recheck(ctx); err != nil {
-			return notRun(storeDown, redact.Error(err)), false
+	if d.inRow && now.Sub(d.now) > staleClaim {
+		if err := c.recheck(d); err != nil {
+			return notRun(storeDown, err), false
 		}
 		d.now = now
 	}
@@ -121,7 +145,7 @@ func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
 	switch {
 	case d.checkDeadline():
 		return result{kind: late}, false
-	case d.told.Load() || d.lease.Err() != nil || c.runner.Gate.Paused(d.queue.name) || !c.running.add(c.cfg.Closing, d):
+	case d.cancelled || d.told.Load() || d.lease.Err() != nil || c.runner.Gate.Paused(d.queue.name) || !c.running.add(c.cfg.Closing, d):
 		return result{kind: interrupted}, false
 	}
 	return r, true
@@ -179,6 +203,10 @@ func (c *Consumer) afterRun(d *delivery, r result) {
 	}
 	if d.result = r; c.cfg.Backoff != nil && !r.waitSet && len(d.route.Backoff) == 0 && d.mayRetry() {
 		c.askBackoff(d)
+	}
+	if (r.kind == failed || r.kind == inDoubt) && !d.mayRetry() {
+		// A retry would meet its cancellation later, and a death would not. If the store is down, the death stands.
+		_ = c.recheck(d)
 	}
 	c.advance(d)
 }

@@ -24,6 +24,7 @@ const (
 type Worker interface {
 	Queues() []string
 	Running() []wire.Try
+	Limited() []string
 	// Broken ends when it has stopped consuming for good.
 	Broken() context.Context
 }
@@ -39,11 +40,9 @@ type self struct {
 }
 
 func (s *self) report(now time.Time) wire.Worker {
-	w, running := s.fixed, s.Running()
+	w, running, limited := s.fixed, s.Running(), s.Limited()
 	w.Seen, w.Busy, w.Running = now, len(running), running[:min(len(running), maxListed)]
-	if s.Broken().Err() != nil {
-		w.Stopped = true
-	}
+	w.Limited, w.Stopped = limited[:min(len(limited), maxListed)], s.Broken().Err() != nil
 	return w
 }
 
@@ -87,7 +86,8 @@ func (r *Roster) keepBeating(s *self, written func()) {
 	}
 	for ; working.Err() == nil; driver.Sleep(look, working.Done()) {
 		w := s.report(t.Now())
-		if changed := w.Seen.Sub(last.Seen) >= beat || w.Busy != last.Busy || !slices.Equal(w.Running, last.Running); changed && write(r.cfg.Life, &w, r.cfg.Timeout) == nil {
+		same := w.Busy == last.Busy && slices.Equal(w.Running, last.Running) && slices.Equal(w.Limited, last.Limited)
+		if (!same || w.Seen.Sub(last.Seen) >= beat) && write(r.cfg.Life, &w, r.cfg.Timeout) == nil {
 			last = w
 		}
 		written()
