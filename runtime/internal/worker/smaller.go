@@ -42,7 +42,10 @@ func smaller(f *facts, refused fate, why string, tooLarge bool) (next fate, ok b
 		if why = "the backend refused to take it back: " + why; f.result.text != "" {
 			why += "; its last error was: " + f.result.text
 		}
-		return f.deadLetter(wire.Refused, why), true
+		// The letter goes first. If the answer to that is lost and the retry is then taken after all, no callback has told of a death.
+		next = f.deadLetter(wire.Refused, why)
+		slices.Reverse(next.write.Put)
+		return next, true
 	case !wire.IsDead(e.Topic):
 		death = wire.Death{Reason: wire.Refused, At: f.now, Error: "the backend refused the callback: " + why}
 	case death.Stack != "" || len(death.Error) > 3*shortText:
