@@ -17,8 +17,8 @@ var schema1 string
 //go:embed notify_2.sql
 var notify2 string
 
-// idIndex has only the start of an ID, since another producer's may be too long for an index.
-const idIndex, idKey = "asyncgen_messages_id", "substr(id, 1, 40)"
+// idIndex has a hash of each ID, which costs half as much to keep as the ID itself. Another producer's may also be too long for an index.
+const idIndex, idKey = "asyncgen_messages_id", "hashtext(encode(id, 'escape'))"
 
 const index2 = `-- This keeps the table from being written while it runs. To avoid that, first run it
 -- by itself, outside any transaction, with CONCURRENTLY after CREATE INDEX.
@@ -53,7 +53,7 @@ func dialect(schema string) sqlq.Dialect {
 			"{schema}", table("schema"), "{messages}", table("messages"), "{records}", table("records"),
 			"{by due}", "", "{by key}", "", "{messages by expiry}", "", "{records by expiry}", "",
 			// OFFSET keeps the outer conditions away from this search, which thus has no other index to choose.
-			"{by id}", "(SELECT * FROM "+table("messages")+" WHERE "+idKey+" = substr($1::bytea, 1, 40) OFFSET 0)",
+			"{by id}", "(SELECT * FROM "+table("messages")+" WHERE "+idKey+" = hashtext(encode($1::bytea, 'escape')) OFFSET 0)",
 			"{position}", "strpos",
 			"{now}", "(date_part('epoch', statement_timestamp()) * 1000000)::bigint",
 			"{no bytes}", "''::bytea",

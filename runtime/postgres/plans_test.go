@@ -32,7 +32,7 @@ var leading = map[string]*regexp.Regexp{
 	"asyncgen_messages_due":     regexp.MustCompile(`^\(+topic [=>] `),
 	"asyncgen_messages_expires": regexp.MustCompile(`^\(expires <= `),
 	"asyncgen_records_pkey":     regexp.MustCompile(`^\(+key >?= `),
-	"asyncgen_messages_id":      regexp.MustCompile(`^\(substr\(id, 1, 40\) = `),
+	"asyncgen_messages_id":      regexp.MustCompile(`^\(hashtext\(.* = hashtext`),
 	"asyncgen_records_expires":  regexp.MustCompile(`^\(expires <= `),
 }
 

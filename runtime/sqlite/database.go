@@ -19,6 +19,9 @@ const glance = 20 * time.Millisecond
 
 // database is the [sqlq.Database] of a file.
 type database struct {
+	// nextRun is where the sweep of the index goes on, and swept when it last did. They belong to KeepIndex.
+	nextRun int64
+	swept   time.Time
 	// Reader reads from pool.
 	sqlq.Reader
 	// pool waits for a lock in SQLite's own way. eager does not wait, and leaves that to the gate.

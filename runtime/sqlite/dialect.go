@@ -10,12 +10,10 @@ import (
 //go:embed schema_1.sql
 var schema1 string
 
-// Revision 2 is the index of tracking numbers: its table and triggers, and then the rows from before those.
+// Revision 2 is the index of tracking numbers.
 //
 //go:embed ids_2.sql
 var ids2 string
-
-const fillIDs = `INSERT OR IGNORE INTO asyncgen_ids SELECT CAST(id AS BLOB), seq FROM asyncgen_messages`
 
 const (
 	// place is the file's path. SQLite follows links, so all processes agree on it.
@@ -46,7 +44,7 @@ func dialect() sqlq.Dialect {
 			"{schema}", "asyncgen_schema", "{messages}", "asyncgen_messages", "{records}", "asyncgen_records",
 			"{by due}", "INDEXED BY asyncgen_messages_due", "{by key}", "INDEXED BY sqlite_autoindex_asyncgen_records_1",
 			"{messages by expiry}", "INDEXED BY asyncgen_messages_expires", "{records by expiry}", "INDEXED BY asyncgen_records_expires",
-			"{by id}", rowsOf(`SELECT seq FROM asyncgen_ids WHERE id = ?1`),
+			"{by id}", rowsOf(seqsOfID),
 			"{position}", "instr",
 			"{now}", "CAST(unixepoch('subsec') * 1000000 AS INTEGER)",
 			"{no bytes}", "x''",
@@ -61,7 +59,7 @@ func dialect() sqlq.Dialect {
 		Place:     place,
 		Library:   library,
 		Tables:    schema1,
-		Revisions: []string{ids2 + fillIDs + ";\n"},
+		Revisions: []string{ids2},
 		Unrevised: "finding a command by its tracking number reads its whole queue",
 		OneWriter: true,
 	}

@@ -162,7 +162,7 @@ func TestPlansIgnoreStatistics(t *testing.T) {
 					t.Errorf("with %d rows, %s does not end at a row's number", rows, step)
 				}
 				// Only the rows of one ID are sorted, and those that run.
-				highest, few := strings.Contains(query, "ORDER BY seq DESC LIMIT 1"), strings.Contains(query, "AS found")
+				highest, few := strings.Contains(query, "ORDER BY seq DESC LIMIT "), strings.Contains(query, "AS found")
 				if strings.HasPrefix(step, "SCAN asyncgen") && !highest || strings.Contains(step, "TEMP B-TREE") && !few {
 					t.Errorf("with %d rows, %s is in the plan of %.200s", rows, step, query)
 				}

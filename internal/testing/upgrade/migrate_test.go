@@ -68,7 +68,7 @@ func (r rig) migrateUnderTraffic(rows int) (took, longestSend time.Duration) {
 func (r rig) killMigration() {
 	if r.sqlite {
 		p := r.spawn(r.current, "work", "")
-		r.Eventually("it has begun", func() bool { return r.count(`SELECT count(*) FROM asyncgen_records WHERE key = '/revision/2'`) == 1 })
+		r.Eventually("it has begun", func() bool { return r.count(`SELECT count(*) FROM asyncgen_records WHERE key = '/indexed'`) == 1 })
 		p.Kill()
 		return
 	}
@@ -87,7 +87,8 @@ func (r rig) killMigration() {
 func (r rig) checkIndex(rows int) {
 	faults := `SELECT count(*) FROM pg_index WHERE NOT indisvalid`
 	if r.sqlite {
-		faults = `SELECT (SELECT count(*) FROM asyncgen_messages) - (SELECT count(*) FROM asyncgen_ids)`
+		faults = `SELECT count(*) FROM asyncgen_messages WHERE seq <= (SELECT version FROM asyncgen_records WHERE key = '/indexed')
+			AND seq NOT IN (SELECT seq FROM asyncgen_ids)`
 	}
 	if n := r.count(faults); n != 0 {
 		r.Errorf("%s gives %d", faults, n)

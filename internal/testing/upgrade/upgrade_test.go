@@ -33,7 +33,7 @@ func TestUpgrade(t *testing.T) {
 			"OpensWhole": opensWhole,
 			"SideBySide": sideBySide,
 			"RollsBack":  rollsBack,
-			"Resumes":    func(r rig) { r.migrateUnderTraffic(100_000) },
+			"Resumes":    func(r rig) { r.migrateUnderTraffic(200_000) },
 		} {
 			t.Run(database+"/"+name, func(t *testing.T) {
 				t.Parallel()

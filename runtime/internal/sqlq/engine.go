@@ -115,6 +115,9 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 	e.goroutines.Go(e.keepProbing)
 	e.goroutines.Go(e.watch)
 	e.goroutines.Go(e.keepPruned)
+	if db, ok := db.(Indexer); ok {
+		e.goroutines.Go(func() { e.keepIndexed(db) })
+	}
 	if err := e.startRevising(ctx); err != nil {
 		e.Close()
 		return nil, err

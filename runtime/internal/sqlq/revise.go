@@ -17,6 +17,7 @@ const (
 	revisionKey = "/revision"
 	// indexedRevision brought the index of tracking numbers.
 	indexedRevision = 2
+	indexEvery      = time.Second
 	// reviseWait is how long an opening waits for a revision, which then goes on beside the work.
 	reviseWait = 15 * time.Second
 	// revisePause comes before another try, or another look at what someone else is to do.
@@ -90,6 +91,23 @@ func (e *Engine) revise(ctx context.Context) error {
 			return nil
 		}); err != nil {
 			return err
+		}
+	}
+}
+
+// Indexer is a [Database] whose index of tracking numbers does not keep itself.
+type Indexer interface {
+	// KeepIndex catches up with the table. A search is right without it, and only slower.
+	KeepIndex(ctx context.Context) error
+}
+
+func (e *Engine) keepIndexed(db Indexer) {
+	for driver.Sleep(indexEvery, e.open.Done()) {
+		if e.revision.Load() < indexedRevision {
+			continue
+		}
+		if err := db.KeepIndex(e.open); err == nil || e.db.Classify(err) == Refused {
+			e.report("index tracking numbers", err)
 		}
 	}
 }
