@@ -35,7 +35,7 @@ func newStatements(d sqlq.Dialect) statements {
 				AS r (topic, wait, keep, id, command, metadata, payload)`),
 		claim: d.SQL(`WITH next AS MATERIALIZED (SELECT ctid AS address, due, lease ` + sqlq.Claimable + ` FOR UPDATE SKIP LOCKED)
 			UPDATE {messages} AS m SET lease = $7 + seq, due = (SELECT {now} + $8) FROM next WHERE m.ctid = next.address
-			RETURNING seq, next.due, next.lease, id, command, metadata, payload, ` + sqlq.Cancelled),
+			RETURNING seq, next.due, next.lease, id, command, metadata, payload, CASE WHEN ` + sqlq.AnyCancelled + ` THEN ` + sqlq.Cancelled + ` ELSE 0 END`),
 
 		lock: d.SQL(`SELECT seq, due, lease, topic` + listed + ` FOR UPDATE SKIP LOCKED`),
 		move: d.SQL(`UPDATE {messages} SET topic = $2, due = $3, expires = $3 + nullif($4::bigint, 0),

@@ -25,6 +25,9 @@ const flagPrefix = "/cancel/"
 // begun anew. A row that had none is given one by its first worker.
 const Cancelled = `coalesce((SELECT 1 FROM {records} {by key} WHERE key = '` + flagPrefix + `' || seq AND value IN (id, {no bytes})), 0)`
 
+// AnyCancelled is false while no row has a flag, and so spares a statement a search for each of its rows.
+const AnyCancelled = `(SELECT key FROM {records} {by key} WHERE key >= '` + flagPrefix + `' AND key < '/cancel0' ORDER BY key LIMIT 1) IS NOT NULL`
+
 // flag reports whether the row is still one of the topic's, and had no flag. A callback may have gone on to its queue.
 func (e *Engine) flag(ctx context.Context, tx Execer, seq int64, topic string) (bool, error) {
 	n, err := tx.Exec(ctx, e.dialect.SQL(`INSERT INTO {records} (key, version, value, expires)
