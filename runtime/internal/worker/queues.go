@@ -165,6 +165,6 @@ func (q *queue) handle(msg *message.Message) error {
 //
 //go:noinline
 func growStack(i int) byte {
-	var frame [5 << 10]byte
+	var frame [11 << 10]byte
 	return frame[i]
 }
