@@ -94,16 +94,25 @@ func (c *Consumer) admit(d *delivery, interrupt <-chan struct{}, cancel func()) 
 	} else if !ok {
 		return notRun(overlapping, errors.New("another tick is running")), false
 	}
-	switch {
-	case d.route.Tx:
-		// This wait comes last, since a queue on SQLite has one transaction at a time, and the writes above can be shared.
-		if d.releaseTx = limits.awaitTx(interrupt); d.releaseTx == nil {
-			return result{kind: interrupted}, false
+	if !d.route.Tx {
+		// Its ticket says that it runs, so of what came during the writes above, only a cancellation may stop it.
+		if (d.tracked || d.releaseTick != nil) && c.isStale(d) {
+			if err := c.recheck(d); err != nil {
+				return notRun(storeDown, err), false
+			}
 		}
-	case !d.inRow || !d.tracked && d.releaseTick == nil || c.transport.Now().Sub(d.now) <= staleClaim:
-		return r, true
+		return result{kind: interrupted}, !d.told.Load()
+	}
+	// This wait comes last, since a queue on SQLite has one transaction at a time, and the writes above can be shared.
+	if d.releaseTx = limits.awaitTx(interrupt); d.releaseTx == nil {
+		return result{kind: interrupted}, false
 	}
 	return c.mayStart(d)
+}
+
+// isStale reports a row that may have been cancelled unnoticed, since it was claimed or last checked.
+func (c *Consumer) isStale(d *delivery) bool {
+	return d.inRow && c.transport.Now().Sub(d.now) > staleClaim
 }
 
 func (c *Consumer) awaitRate(d *delivery, ahead bool, interrupt <-chan struct{}) bool {
@@ -133,7 +142,7 @@ func (c *Consumer) recheck(d *delivery) error {
 // mayStart looks at what may have changed during a wait, and counts the command as running.
 func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
 	now := c.transport.Now()
-	if d.inRow && now.Sub(d.now) > staleClaim {
+	if c.isStale(d) {
 		if err := c.recheck(d); err != nil {
 			return notRun(storeDown, err), false
 		}
