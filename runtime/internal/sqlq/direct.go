@@ -32,6 +32,19 @@ func (e *Engine) direct(ctx context.Context, timeout time.Duration, fn func(cont
 	return fn(ctx)
 }
 
+// awaitDirect waits, after the engine's life has ended, for the statements that this has interrupted. SQLite
+// folds its log into the file only as the last connection closes, which one that is in use would put off.
+func (e *Engine) awaitDirect() {
+	timeout := time.After(closeGrace)
+	for range cap(e.directConnections) {
+		select {
+		case e.directConnections <- struct{}{}:
+		case <-timeout:
+			return
+		}
+	}
+}
+
 // read runs a query outside any transaction. It tries again where the connection that it got had gone stale.
 func (e *Engine) read(ctx context.Context, timeout time.Duration, query string, args []any, row func(Scanner) error) error {
 	for misses, began := 0, time.Now(); ; misses++ {

@@ -79,6 +79,7 @@ type Engine struct {
 	subscriptions map[*subscription]struct{}
 	subscribers   sync.WaitGroup
 	listenOnce    sync.Once
+	directClosed  sync.Once
 }
 
 // Open checks or migrates the schema, and starts the engine. It does not own db.
@@ -135,6 +136,7 @@ func (e *Engine) Close() {
 	impatient.Stop()
 	e.endLife(driver.ErrClosed)
 	e.goroutines.Wait()
+	e.directClosed.Do(e.awaitDirect)
 }
 
 // ID implements [driver.Store].
