@@ -296,3 +296,33 @@ func slowTx(r rig) {
 		return err
 	})
 }
+
+// Sends that have all met one lock go on sharing commits. One at a time, a thousand of them would time out on a slow disk.
+func lockedTable(r rig) {
+	const sends = 300
+	own, _ := r.at(r.url)
+	jobs := testjobs.NewJobsProducer(own.Bus(async.Config{SendTimeout: time.Minute}))
+	operator, err := r.connect(r.url).Begin(r.Context())
+	r.Must(err)
+	_, err = operator.Exec(r.Context(), `LOCK asyncgen_messages IN SHARE MODE`)
+	r.Must(err)
+	var callers sync.WaitGroup
+	for n := range sends {
+		callers.Go(func() {
+			if err := jobs.Do(r.Context(), n); err != nil {
+				r.Error(err)
+			}
+		})
+	}
+	gaveUp := map[string]bool{}
+	r.Eventually("three commits have waited for the lock", func() bool {
+		gaveUp[r.server.SQL(r, r.url, `SELECT max(query_start) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'`)] = true
+		delete(gaveUp, "")
+		return len(gaveUp) >= 3
+	})
+	r.Must(operator.Rollback(r.Context()))
+	callers.Wait()
+	if alone := r.server.SQL(r, r.url, `SELECT count(DISTINCT xmin::text) > 0.9 * count(*) FROM asyncgen_messages`); alone != "f" || r.rows() != fmt.Sprint(sends) {
+		r.Errorf("there are %s rows, and that nearly each had its own commit is %s", r.rows(), alone)
+	}
+}

@@ -57,6 +57,7 @@ func TestPostgreSQL(t *testing.T) {
 			"AFailedTransactionDoesNotCommit": aFailedTransactionDoesNotCommit,
 			"DedupeUnderRepeatableRead":       dedupeUnderRepeatableRead,
 			"LockedRows":                      lockedRows,
+			"LockedTable":                     lockedTable,
 			"LostLease":                       lostLease,
 			"SilentConnections":               silentConnections,
 			"FrozenWorker":                    frozenWorker,
