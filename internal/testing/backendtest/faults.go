@@ -71,6 +71,10 @@ func (f *Fleet) SurviveKills(crash func(busy func())) {
 		case crash == nil:
 			busy()
 		default:
+			if f.ForgottenAcks > 0 {
+				// Workers that lag would run several rounds just before the kill.
+				f.Eventually("the workers have caught up", func() bool { return len(f.Runs()) >= l.limit })
+			}
 			crash(busy)
 			serverKills++
 			// One that was just starting has found no server.

@@ -116,6 +116,9 @@ func (s *Server) Kill() {
 	}
 }
 
+// Stop asks the server to end, and waits for that.
+func (s *Server) Stop() { _ = s.process.Interrupt() }
+
 // Freeze stops the server, with its sockets open, until the returned function is called.
 func (s *Server) Freeze() (thaw func()) { return s.process.freeze() }
 
