@@ -7,7 +7,7 @@ import (
 	"github.com/dave/jennifer/jen"
 )
 
-// message writes a command's struct, its results' struct and its AsyncSpec.
+// message writes a command's struct, its results' struct and its methods.
 func (w writer) message(s Service, c Command) {
 	w.declare(fmt.Sprintf("%s is a queued call of %s.", c.Message, link(s, c)), jen.Type().Id(c.Message).Struct(fields(c.Args)...))
 	if c.Result != "" {
@@ -22,6 +22,7 @@ func (w writer) message(s Service, c Command) {
 	}
 	w.declare("AsyncSpec returns the command's name and options.",
 		jen.Func().Params(jen.Id(c.Message)).Id("AsyncSpec").Params().Add(spec).Block(jen.Return(literal)))
+	w.keys(c)
 }
 
 func fields(list []Field) []jen.Code {
@@ -43,12 +44,8 @@ func resultType(c Command) jen.Code {
 }
 
 func (w writer) options(s Spec) []jen.Code {
-	var options []jen.Code
-	add := func(given bool, name string, value jen.Code) {
-		if given {
-			options = append(options, jen.Id(name).Op(":").Add(value))
-		}
-	}
+	var options entries
+	add := options.add
 	var errors []jen.Code
 	for _, e := range s.Errors {
 		if e.Type != "" {
@@ -78,6 +75,9 @@ func (w writer) options(s Spec) []jen.Code {
 	add(s.Lenient, "Lenient", jen.True())
 	add(s.BestEffort, "BestEffort", jen.True())
 	add(s.Proto, "Codec", jen.Id(w.Proto).Dot("Codec").Values())
+	if s.Flow != nil {
+		add(true, "Flow", w.flow(s.Flow))
+	}
 	return options
 }
 

@@ -90,6 +90,8 @@ type Spec struct {
 	Cron, Zone                     string
 	Errors                         []KnownError
 	Tx, Lenient, BestEffort, Proto bool
+	// Flow is nil for a mark with no flow control.
+	Flow *Flow
 }
 
 // KnownError is a listed error: a sentinel Value, or a Type.

@@ -61,6 +61,20 @@ type Queue struct {
 	Delayed *Count `json:"delayed"`
 	Running *Count `json:"running"`
 	Dead    *Count `json:"dead"`
+	// Flow is set where a store has commands of the queue under flow control. The counts above include them.
+	Flow *Flow `json:"flow,omitempty"`
+}
+
+// Flow says why commands wait that are due.
+type Flow struct {
+	// Order, Limit and Rate count those that wait for an earlier command of their sequence, for a limit or for a rate.
+	// LimitAndRate counts those that have both, and wait behind another that does.
+	Order        *Count `json:"order"`
+	Limit        *Count `json:"limit"`
+	Rate         *Count `json:"rate"`
+	LimitAndRate *Count `json:"limit_and_rate"`
+	// Held counts the sequences that a dead letter has stopped.
+	Held *Count `json:"held"`
 }
 
 // Outbox is what the store has yet to give the backend.

@@ -19,6 +19,9 @@ type BacklogQuery struct {
 	ID, Command string
 	// Queue is named as in [Bus.PauseQueue].
 	Queue string
+	// Key is a key of the Command's order=, limit=, rate=, unique= or debounce=, as text. That
+	// of several parts has commas between them, and a backslash before each comma or backslash within one.
+	Key string
 	// State is [StateQueued], [StateRunning] or [StateRetrying].
 	State State
 
@@ -28,7 +31,7 @@ type BacklogQuery struct {
 }
 
 func (q BacklogQuery) internal() backlog.Query {
-	return backlog.Query{ID: q.ID, Command: q.Command, Queue: q.Queue, State: string(q.State), Cursor: q.Cursor, Limit: q.Limit}
+	return backlog.Query{ID: q.ID, Command: q.Command, Queue: q.Queue, Key: q.Key, State: string(q.State), Cursor: q.Cursor, Limit: q.Limit}
 }
 
 // BacklogPage is a page of commands, by queue and then in about the order in which they will run.
@@ -68,7 +71,7 @@ type Backlog struct {
 // Backlog gives access to the commands that wait or run, however they were sent. It needs
 // a store, and no Start. Where a context has no deadline, an operation gets five minutes.
 //
-// Beside a broker, the store holds the service's delays and retries, and what was sent in a transaction. The rest is only counted.
+// Beside a broker, the store holds the service's delays and retries, its commands under flow control, and what was sent in a transaction. The rest is only counted.
 func (b *Bus) Backlog() *Backlog { return &Backlog{bus: b} }
 
 // withBacklog calls fn with the backlog, and names the action in any error. queues are known besides those that the bus knows.

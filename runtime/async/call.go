@@ -15,11 +15,12 @@ import (
 //
 // If ctx ends first, or 30 seconds pass where it has no deadline, or the reply is
 // lost, the error matches [ErrMayRun]. No worker starts the call after its deadline.
-// A call inside a transaction, or with a delay, is refused.
+// A call inside a transaction, or with a delay, is refused, and so is one marked unique or debounce=.
 //
 // Made with a method's context, a call to a command that is registered on bus
 // runs in the same goroutine, so that workers cannot all wait for each other. It
-// waits while its queue is paused, or is at its limit of workers or its rate.
+// waits while its queue is paused, or is at its limit of workers or its rate, and for its turn under flow control.
+// If one of its callers has that turn, it fails at once.
 //
 // Where the command is [Inline], Call runs the method and returns its own error.
 func Call[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option) (R, error) {

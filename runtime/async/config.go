@@ -13,9 +13,11 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/asyncgen/asyncgen/internal/bounds"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/control"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/timers"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -31,7 +33,7 @@ type Config struct {
 	// Queue names the service's queue on the backend. Every process that consumes
 	// it must register all of its commands.
 	Queue string
-	// Store is needed for transactions, [Dedupe] and [Submit]. All of a service's
+	// Store is needed for transactions, [Dedupe], [Submit] and flow control. All of a service's
 	// processes must use the same one. The default is the backend, if that is a store.
 	Store Store
 	// Workers bounds the calls that this process runs at once from each queue. The default is 16.
@@ -47,6 +49,8 @@ type Config struct {
 	Inline []string
 	// Timers overrides the marks of timers, by command name.
 	Timers map[string]TimerConfig
+	// Limits changes the numbers of limit=, rate= and burst=, by the name of a group, or of a command that has none.
+	Limits map[string]LimitConfig
 	// SingleProcess declares that no other process consumes Queue, so that timers
 	// can run without a store. They then make up for no downtime.
 	SingleProcess bool
@@ -132,6 +136,14 @@ func (c Config) complete() (Config, error) {
 			errs = append(errs, errors.New(`Config.Timers takes the names of commands, and not "*"`))
 		}
 	}
+	for _, name := range slices.Sorted(maps.Keys(c.Limits)) {
+		if l := c.Limits[name]; l.Limit < 0 || l.Limit > bounds.MaxLimit || l.Burst < 0 || l.Burst > bounds.MaxBurst || l.Rate != 0 && !bounds.IsRate(l.Rate) {
+			errs = append(errs, fmt.Errorf("Config.Limits[%q] has a value that is negative or out of bounds: a Limit is at most %d, a Burst at most %d, and a Rate %s",
+				name, bounds.MaxLimit, bounds.MaxBurst, bounds.Rates))
+		} else if name == control.All {
+			errs = append(errs, errors.New(`Config.Limits takes the names of commands and groups, and not "*"`))
+		}
+	}
 	// Splitting an empty setting, or one with spaces after its commas, gives such entries.
 	var inline []string
 	for _, name := range c.Inline {
@@ -139,7 +151,7 @@ func (c Config) complete() (Config, error) {
 			inline = append(inline, name)
 		}
 	}
-	c.Inline, c.Timers = inline, maps.Clone(c.Timers)
+	c.Inline, c.Timers, c.Limits = inline, maps.Clone(c.Timers), maps.Clone(c.Limits)
 	c.DedupeRetention, c.OutcomeRetention = min(c.DedupeRetention, driver.Forever), min(c.OutcomeRetention, driver.Forever)
 	c.Queues = maps.Clone(c.Queues)
 	c.Consume = slices.Clone(c.Consume)
@@ -159,5 +171,13 @@ func setDefault[T int | time.Duration](name string, field *T, value T) error {
 func (c Config) limitsOf(queue string) worker.Limits {
 	limits := worker.Limits(c.Queues[queue])
 	limits.Workers = cmp.Or(limits.Workers, c.Workers)
+	return limits
+}
+
+func (c Config) flowLimits() map[string]flow.Limits {
+	limits := map[string]flow.Limits{}
+	for name, l := range c.Limits {
+		limits[name] = flow.Limits(l)
+	}
 	return limits
 }

@@ -43,6 +43,9 @@ type ContextValue struct {
 	Get func(ctx context.Context) (string, bool)
 	// Set returns a context, derived from ctx, that has the value.
 	Set func(ctx context.Context, value string) context.Context
+	// Incidental is for a value that differs with each call, such as a request ID. Without
+	// it, two calls that differ in the value are no twins for unique, debounce= and [Withdraw].
+	Incidental bool
 }
 
 func checkContextValues(values []ContextValue) error {

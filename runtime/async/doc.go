@@ -6,5 +6,5 @@
 //
 // On a durable backend, a call that returned nil runs at least once, or ends as
 // a dead letter that [Bus.DeadLetters] can read and replay. Commands run in no
-// particular order, and a crash can run one twice.
+// particular order unless their mark has order=, and a crash can run one twice.
 package async

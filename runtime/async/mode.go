@@ -24,7 +24,7 @@ const (
 // the switch persists, and reaches each process within two seconds.
 //
 // Commands that are already queued still run. [Submit], ticks, and calls with a
-// delay, a dedupe key or a transaction stay queued, as do all calls in a process
+// delay, a dedupe key, a transaction or flow control stay queued, as do all calls in a process
 // that has not registered the implementation.
 func (b *Bus) SetMode(ctx context.Context, name string, mode Mode) error {
 	err := b.checkOwner()

@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // Option changes how one call is sent. Pass it to [Send], or attach it with [With].
@@ -14,6 +16,8 @@ type options struct {
 	due func(now time.Time) time.Time
 	// dedupe is nil without a key.
 	dedupe *string
+	// priority is nil without one.
+	priority *wire.Level
 }
 
 // After delays a command by d, counted from the call. It never runs early.
@@ -29,7 +33,7 @@ func At(t time.Time) Option {
 // Dedupe drops a repeat of the command with the same key, for [Config.DedupeRetention].
 // The repeat returns nil, or with [Submit] or [Call] the first one's ticket or answer.
 // An empty key is an error, and so is a key that had other arguments ([ErrKeyReused]).
-// It needs a store.
+// It needs a store. It keeps the first command; to keep the last, mark the method unique or debounce=.
 func Dedupe(key string) Option {
 	return func(o *options) { o.dedupe = &key }
 }

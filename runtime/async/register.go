@@ -4,8 +4,10 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"slices"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/timers"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -48,7 +50,13 @@ func (s *service) addRoutes(routes ...Route) error {
 		if route.Tx && s.transport.Store == nil {
 			return command.NeedsStore(route.Name + " is marked tx, which")
 		}
-		var err error
+		if route.Flow.IsSet() && s.transport.Store == nil {
+			return command.NeedsStore(route.Name + " is marked with order, limit=, rate=, unique, debounce= or priority=, which")
+		}
+		err := flow.Configure(&route.Spec, s.cfg.flowLimits())
+		if err != nil {
+			return err
+		}
 		if route.Timer, err = timers.Plan(route.Timer, wire.Plan(s.cfg.Timers[route.Name])); err != nil {
 			return fmt.Errorf("the timer %s: %w", route.Name, err)
 		}
@@ -56,6 +64,9 @@ func (s *service) addRoutes(routes ...Route) error {
 			return fmt.Errorf("%w; if no other process will ever run it, set Config.SingleProcess", command.NeedsStore(route.Name+" is a timer, which"))
 		}
 		checked = append(checked, route)
+	}
+	if err := flow.Agree(slices.AppendSeq(slices.Clone(checked), s.routes.All())); err != nil {
+		return err
 	}
 	return s.routes.Add(checked...)
 }

@@ -44,7 +44,13 @@ func Send[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option) 
 
 func requestOf[R any](ctx context.Context, bus *Bus, cmd Command[R], opts []Option) sender.Request {
 	o := resolve(ctx, opts)
-	r := sender.Request{Spec: specOf(cmd), Args: addressOf(cmd), Due: o.due, Dedupe: o.dedupe}
+	r := sender.Request{Spec: specOf(cmd), Args: addressOf(cmd), Due: o.due, Dedupe: o.dedupe, Priority: o.priority}
+	if r.Spec.Flow.IsSet() {
+		mark := r.Spec.Flow
+		r.Keys = func(payload []byte) (command.Keys, error) {
+			return keysOf(cmd, &mark, func() ([]byte, error) { return payload, nil })
+		}
+	}
 	if bus != nil {
 		r.Queue = bus.queue
 	}

@@ -53,6 +53,8 @@ type Spec[R any] struct {
 	BestEffort bool
 	// Codec is set for a command with protobuf messages. The default is encoding/json.
 	Codec codec.Codec
+	// Flow is nil for a command that may start whenever a worker is free.
+	Flow *Flow
 }
 
 func specOf[R any](cmd Command[R]) command.Spec {
@@ -66,6 +68,9 @@ func specOf[R any](cmd Command[R]) command.Spec {
 	}
 	for i, known := range given.Errors {
 		s.Errors[i] = known.listed
+	}
+	if given.Flow != nil {
+		s.Flow = given.Flow.internal()
 	}
 	if s.Service == "" {
 		s.Service = s.Name[:max(0, strings.LastIndexByte(s.Name, '.'))]
@@ -92,12 +97,23 @@ func Handle[C Command[struct{}]](method func(context.Context, C) error) Route {
 func HandleResult[C Command[R], R any](method func(context.Context, C) (R, error)) Route {
 	var zero C
 	s := specOf(zero)
-	return Route{command.Route{Spec: s, Run: func(ctx context.Context, payload []byte) command.Return {
+	route := command.Route{Spec: s, Run: func(ctx context.Context, payload []byte) command.Return {
 		var cmd C
 		if err := codec.Decode(s.Codec, payload, &cmd, s.Lenient); err != nil {
 			return command.Return{Err: err, Unreadable: err}
 		}
 		result, err := method(ctx, cmd)
 		return command.Return{Value: &result, Err: err}
-	}}}
+	}}
+	if s.Flow.IsSet() {
+		route.Keys = func(payload []byte) (command.Keys, error) {
+			var cmd C
+			if err := codec.Decode(s.Codec, payload, &cmd, s.Lenient); err != nil {
+				return command.Keys{}, err
+			}
+			// Another producer may have laid the same arguments out otherwise.
+			return keysOf(cmd, &s.Flow, func() ([]byte, error) { return s.Codec.Marshal(&cmd) })
+		}
+	}
+	return Route{route}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/deadletters"
 	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/inspect"
 	"github.com/asyncgen/asyncgen/runtime/internal/meter"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
@@ -90,9 +91,10 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 	s.control = control.Start(s.life, control.Config{
 		Queue: cfg.Queue, Records: shared, Watch: t.Store, Routes: s.routes, Seen: m.Seen, Logger: cfg.Logger, Outage: s.outage,
 		Inline: cfg.Inline, Queues: slices.Sorted(maps.Keys(cfg.Queues)), Timers: slices.Sorted(maps.Keys(cfg.Timers)),
+		Limits: slices.Sorted(maps.Keys(cfg.Limits)),
 	})
 	s.timers = &timers.Timers{
-		Queue: cfg.Queue, Records: shared, Publish: publishTicks, Depth: t.Backend.Depth, Paused: s.control.Paused, Routes: s.routes,
+		Queue: cfg.Queue, Records: shared, Publish: publishTicks, Depth: t.Backend.Depth, Backlog: t.Backlog, Paused: s.control.Paused, Routes: s.routes,
 		Now: t.Now, Meter: m, Outage: s.outage, Closing: s.closing, Life: s.life,
 	}
 	s.roster = workers.New(workers.Config{Queue: cfg.Queue, Transport: t, Control: s.control.Of, Logger: cfg.Logger, Timeout: cfg.SendTimeout, Life: s.life})
@@ -100,8 +102,12 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 	for i, v := range cfg.ContextValues {
 		values[i] = command.ContextValue(v)
 	}
+	var controlled *flow.Flow
+	if t.Flow != nil {
+		controlled = flow.New(flow.Config{Service: cfg.Queue, Store: t.Flow, Backlog: t.Backlog, Routes: s.routes, Now: t.Now, Steps: t.Steps, Outage: s.outage})
+	}
 	s.runner = worker.NewRunner(worker.RunnerConfig{
-		Queue: cfg.Queue, Transport: t, Routes: s.routes, Gate: s.control, Meter: m, Logger: cfg.Logger, Middleware: cfg.Middleware,
+		Queue: cfg.Queue, Transport: t, Routes: s.routes, Flow: controlled, Gate: s.control, Meter: m, Logger: cfg.Logger, Middleware: cfg.Middleware,
 		Values: values, Limits: cfg.limitsOf, Timeout: cfg.SendTimeout, OutcomeRetention: cfg.OutcomeRetention, MaxPayload: cfg.MaxPayload,
 	})
 	s.sender = &sender.Sender{

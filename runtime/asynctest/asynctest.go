@@ -30,7 +30,7 @@ type Queue struct {
 }
 
 // New returns an empty queue. cfg.Queue defaults to "test", the log goes to the
-// test's output, and rate limits are off. It is its own store, as the memory
+// test's output, and rates are off, also those of marks. It is its own store, as the memory
 // backend is. Timers tick only through [async.Bus.FireTimer].
 func New(t testing.TB, cfg async.Config) *Queue {
 	t.Helper()
@@ -112,7 +112,8 @@ func Sent[C async.Command[R], R any](q *Queue) []Message[C] {
 // sent through [async.Bus.To] stay queued.
 //
 // The error names each command that became a dead letter, or that nothing is
-// registered for. A call that waits for its result needs no Drain: it runs at once.
+// registered for. A call that waits for its result needs no Drain: it runs at once,
+// or under flow control after the commands that are ahead of it there.
 func (q *Queue) Drain(ctx context.Context) error {
 	if err := q.backend.start(ctx); err != nil {
 		return err

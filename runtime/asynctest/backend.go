@@ -35,8 +35,10 @@ type backend struct {
 
 	mu        sync.Mutex
 	consumers map[string]chan *message.Message
-	sent      []record
-	dead      []error
+	// steps has each queue's flow control.
+	steps map[string]driver.Step
+	sent  []record
+	dead  []error
 }
 
 type record struct {
@@ -46,9 +48,9 @@ type record struct {
 }
 
 func newBackend(name string) *backend {
-	b := &backend{name: name, consumers: map[string]chan *message.Message{}}
+	b := &backend{name: name, consumers: map[string]chan *message.Message{}, steps: map[string]driver.Step{}}
 	b.Queue = memq.New(math.MaxInt, b.now)
-	b.Store().Enqueue = b.enqueue
+	b.Store().Enqueue, b.Store().Updated = b.enqueue, func(e driver.Envelope) { b.record(e.Topic, e.Message, "") }
 	return b
 }
 
@@ -56,7 +58,11 @@ func (b *backend) now() time.Time { return time.Now().Add(time.Duration(b.skippe
 
 func (b *backend) AsyncDriver() driver.Driver {
 	d := b.Driver()
-	d.Stepped = true
+	d.Stepped, d.Steps = true, func(topic string, step driver.Step) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.steps[topic] = step
+	}
 	return d
 }
 
@@ -104,7 +110,7 @@ func (b *backend) record(topic string, msg *message.Message, key string) {
 	switch md := msg.Metadata; {
 	case wire.IsDead(topic):
 		b.dead = append(b.dead, fmt.Errorf("asynctest: %s is a dead letter: %s", md[wire.Command], md[wire.DeadError]))
-	case md[wire.Attempt] == "" && !strings.HasSuffix(md[wire.Command], wire.OutcomeSuffix):
+	case md[wire.Attempt] == "" && md[wire.Command] != "" && !strings.HasSuffix(md[wire.Command], wire.OutcomeSuffix):
 		b.sent = append(b.sent, record{wire.WorkTopic(topic), msg.Copy(), key})
 	}
 }
@@ -114,8 +120,8 @@ func (b *backend) runAtOnce(topic string, call *message.Message) error {
 	if err := b.start(call.Context()); err != nil {
 		return driver.NotSent(err)
 	}
-	if b.subscribed()[topic] == nil {
-		return driver.NotSent(fmt.Errorf("asynctest: nothing is registered on the queue %s to answer it", topic))
+	if b.subscribed()[wire.WorkTopic(topic)] == nil {
+		return driver.NotSent(fmt.Errorf("asynctest: nothing is registered on the queue %s to answer it", wire.WorkTopic(topic)))
 	}
 	if err := b.Queue.Publish(topic, call); err != nil {
 		return err
@@ -125,9 +131,37 @@ func (b *backend) runAtOnce(topic string, call *message.Message) error {
 			b.delivering.RLock()
 			again = b.StepTo(context.Background(), call.UUID, b.subscribed(), b.advance)
 			b.delivering.RUnlock()
+			if !again && b.isUnderFlow(call.UUID) {
+				// Its turn may come only after other commands.
+				ran, next := b.stepFlow(context.Background(), wire.Low)
+				again = ran || !next.IsZero()
+				b.advance(next)
+			}
 		}
 	}()
 	return nil
+}
+
+func (b *backend) isUnderFlow(id string) bool {
+	rows, _ := b.Driver().Backlog.Find(context.Background(), id)
+	return slices.ContainsFunc(rows, func(row driver.Unfinished) bool { return wire.IsUnderFlow(row.Topic) && !row.Leased })
+}
+
+// stepFlow is [driver.Step] for all queues.
+func (b *backend) stepFlow(ctx context.Context, worst wire.Level) (ran bool, next time.Time) {
+	b.mu.Lock()
+	steps := maps.Clone(b.steps)
+	b.mu.Unlock()
+	for _, topic := range slices.Sorted(maps.Keys(steps)) {
+		ran, at := steps[topic](ctx, worst)
+		if ran {
+			return true, time.Time{}
+		}
+		if !at.IsZero() && (next.IsZero() || at.Before(next)) {
+			next = at
+		}
+	}
+	return false, next
 }
 
 func (b *backend) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
@@ -152,10 +186,23 @@ func (b *backend) Subscribe(ctx context.Context, topic string) (<-chan *message.
 	return out, nil
 }
 
+// step runs the next command by priority, or else moves the clock to when one is due.
 func (b *backend) step(ctx context.Context) bool {
+	if ran, _ := b.stepFlow(ctx, wire.Normal); ran || b.stepPlain(ctx, b.now()) {
+		return true
+	}
+	ran, next := b.stepFlow(ctx, wire.Low)
+	if ran || b.stepPlain(ctx, next) {
+		return true
+	}
+	b.advance(next)
+	return !next.IsZero()
+}
+
+func (b *backend) stepPlain(ctx context.Context, dueBy time.Time) bool {
 	b.delivering.RLock()
 	defer b.delivering.RUnlock()
-	return b.Step(ctx, b.subscribed(), b.advance)
+	return b.Step(ctx, b.subscribed(), dueBy, b.advance)
 }
 
 func (b *backend) advance(to time.Time) {
@@ -167,15 +214,16 @@ func (b *backend) advance(to time.Time) {
 // leftovers reports the dead letters since the last call, and the bus's own queues that nothing consumes.
 func (b *backend) leftovers() error {
 	b.mu.Lock()
-	defer b.mu.Unlock()
 	errs := b.dead
 	b.dead = nil
-	seen := map[string]bool{}
-	for _, r := range b.sent {
+	b.mu.Unlock()
+	seen, consumers := map[string]bool{}, b.subscribed()
+	for _, r := range b.sends() {
 		name := r.msg.Metadata[wire.Command]
 		own := r.topic == b.name || strings.HasPrefix(r.topic, b.name+".")
 		depth, _ := b.Driver().Depth(context.Background(), r.topic, 1)
-		if own && !seen[name] && b.consumers[r.topic] == nil && depth.Waiting+depth.Delayed > 0 {
+		controlled, _ := b.Driver().Depth(context.Background(), wire.FlowTopics(r.topic), 1)
+		if own && !seen[name] && consumers[r.topic] == nil && depth.Waiting+depth.Delayed+controlled.Waiting > 0 {
 			seen[name] = true
 			errs = append(errs, fmt.Errorf("asynctest: %s was sent, but nothing is registered on the queue %s", name, r.topic))
 		}

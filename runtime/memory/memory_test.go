@@ -93,10 +93,13 @@ func BenchmarkLateness(b *testing.B) { backendtest.BenchmarkLateness(b, shared(b
 func TestStore(t *testing.T) {
 	t.Parallel()
 	backendtest.RunStore(t, shared(t), nil)
+	backendtest.RunFlow(t, shared(t), nil)
 }
 
 func TestStoreOfAPair(t *testing.T) {
 	t.Parallel()
 	queue := shared(t)(t)
-	backendtest.RunStore(t, func(testing.TB) async.Backend { return async.FromWatermill(queue, queue, async.Competing()) }, backendtest.StoreOf(shared(t)))
+	pair := func(testing.TB) async.Backend { return async.FromWatermill(queue, queue, async.Competing()) }
+	backendtest.RunStore(t, pair, backendtest.StoreOf(shared(t)))
+	backendtest.RunFlow(t, pair, backendtest.StoreOf(shared(t)))
 }

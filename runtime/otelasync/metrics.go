@@ -18,7 +18,7 @@ type instruments struct {
 	meter                        metric.Meter
 	sent, finished, failed, dead metric.Int64Counter
 	sending, waiting, running    metric.Float64Histogram
-	depth                        metric.Int64ObservableGauge
+	depth, blocked, held         metric.Int64ObservableGauge
 	// err is why one could not be made. Attach reports it.
 	err error
 }
@@ -43,10 +43,14 @@ func newInstruments(meter metric.Meter) *instruments {
 	in.sending = seconds("messaging.client.operation.duration", "The time that a caller waited.")
 	in.waiting = seconds("asyncgen.queue.wait.duration", "The time from when a command fell due to the start of its try.")
 	in.running = seconds("messaging.process.duration", "The time of one try.")
-	var err error
-	in.depth, err = meter.Int64ObservableGauge("asyncgen.queue.depth", metric.WithUnit("{message}"),
-		metric.WithDescription("The messages of a queue in one state, for the whole cluster."))
-	in.err = errors.Join(in.err, err)
+	gauge := func(name, unit, description string) metric.Int64ObservableGauge {
+		g, err := meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))
+		in.err = errors.Join(in.err, err)
+		return g
+	}
+	in.depth = gauge("asyncgen.queue.depth", "{message}", "The messages of a queue in one state, for the whole cluster.")
+	in.blocked = gauge("asyncgen.flow.waiting", "{command}", "The commands of a queue that flow control keeps from starting, by cause, for the whole cluster.")
+	in.held = gauge("asyncgen.sequences.held", "{sequence}", "The sequences of a queue that a dead letter has stopped, for the whole cluster.")
 	return in
 }
 
@@ -89,6 +93,9 @@ func (in *instruments) Attach(bus observe.Inspector) (detach func(), err error) 
 			queues = append(queues, report.Queue{Topic: outbox.Topic, Waiting: outbox.Waiting, Delayed: outbox.Delayed})
 		}
 		for _, q := range queues {
+			if q.Name != "" {
+				in.observeFlow(o, q)
+			}
 			for state, count := range map[string]*report.Count{"waiting": q.Waiting, "running": q.Running, "delayed": q.Delayed, "dead": q.Dead} {
 				if count != nil {
 					o.ObserveInt64(in.depth, int64(count.N), metric.WithAttributes(semconv.MessagingDestinationName(q.Topic), stateKey.String(state)))
@@ -96,7 +103,7 @@ func (in *instruments) Attach(bus observe.Inspector) (detach func(), err error) 
 			}
 		}
 		return nil
-	}, in.depth)
+	}, in.depth, in.blocked, in.held)
 	if err != nil {
 		return nil, err
 	}
@@ -105,4 +112,22 @@ func (in *instruments) Attach(bus observe.Inspector) (detach func(), err error) 
 			otel.Handle(err)
 		}
 	}, nil
+}
+
+// observeFlow gives zeros for a queue with nothing under flow control, so that an alert ends when its cause has gone.
+func (in *instruments) observeFlow(o metric.Observer, q report.Queue) {
+	f, queue := q.Flow, semconv.MessagingDestinationName(q.Topic)
+	if none := report.Exactly(0); f == nil && q.Dead != nil {
+		f = &report.Flow{Order: none, Limit: none, Rate: none, LimitAndRate: none, Held: none}
+	} else if f == nil {
+		return
+	}
+	for cause, count := range map[string]*report.Count{"order": f.Order, "limit": f.Limit, "rate": f.Rate, "limit_and_rate": f.LimitAndRate} {
+		if count != nil {
+			o.ObserveInt64(in.blocked, int64(count.N), metric.WithAttributes(queue, causeKey.String(cause)))
+		}
+	}
+	if f.Held != nil {
+		o.ObserveInt64(in.held, int64(f.Held.N), metric.WithAttributes(queue))
+	}
 }

@@ -32,6 +32,7 @@ const (
 	rejectedKey = attribute.Key("asyncgen.rejected")
 	stateKey    = attribute.Key("asyncgen.state")
 	reasonKey   = attribute.Key("asyncgen.reason")
+	causeKey    = attribute.Key("asyncgen.flow.cause")
 )
 
 // Option configures [New].

@@ -114,7 +114,7 @@ func TestMetrics(t *testing.T) {
 		time.Sleep(time.Minute)
 
 		got := collect(r, reader)
-		maps.DeleteFunc(got, func(key string, value float64) bool { return value == 0 && strings.Contains(key, "depth") })
+		maps.DeleteFunc(got, func(key string, value float64) bool { return value == 0 && !strings.Contains(key, "duration") })
 		if diff := cmp.Diff(map[string]float64{
 			"messaging.client.sent.messages thrice":       4,
 			"messaging.client.operation.duration thrice":  0,

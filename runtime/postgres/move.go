@@ -25,20 +25,20 @@ func (db *database) move(ctx context.Context, q sqlq.Querier, m sqlq.Move) (move
 	if _, err := q.Exec(ctx, "SAVEPOINT asyncgen_move"); err != nil {
 		return nil, err
 	}
-	dues, spoiled := map[int64]int64{}, false
+	found, spoiled := map[int64]sqlq.Row{}, false
 	if err := q.Query(ctx, db.statements.lock, []any{seqList(m.Rows)}, func(row sqlq.Scanner) error {
 		var r sqlq.Row
 		err := row.Scan(&r.Seq, &r.Due, &r.Token, &r.Topic)
-		if spoiled = spoiled || r.Token != 0; r.Token == 0 && r.Topic == m.From {
-			dues[r.Seq] = r.Due
+		if spoiled = spoiled || r.Token != 0; r.Token == 0 {
+			found[r.Seq] = r
 		}
 		return err
 	}); err != nil {
 		return nil, err
 	}
 	unchanged := slices.DeleteFunc(slices.Clone(m.Rows), func(r sqlq.Row) bool {
-		due, locked := dues[r.Seq]
-		return !locked || due != r.Due
+		now, locked := found[r.Seq]
+		return !locked || now.Due != r.Due || now.Topic != r.Topic
 	})
 	if spoiled {
 		_, err = q.Exec(ctx, "ROLLBACK TO SAVEPOINT asyncgen_move")

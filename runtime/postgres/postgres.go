@@ -70,7 +70,7 @@ func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
 
 // FromPool is like [Open], on the application's pool, which it never closes.
 // Methods marked tx and [DB] use that pool. So that those cannot starve the
-// queue, the backend opens up to eight connections of its own, with the same settings.
+// queue, the backend opens up to nine connections of its own, with the same settings.
 func FromPool(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Backend, error) {
 	if pool == nil {
 		return nil, errors.New("postgres: open: the pool is nil")

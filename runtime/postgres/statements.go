@@ -12,7 +12,11 @@ type statements struct {
 	setOne, insertOne string
 	// ended returns those of a list of transactions that have, and the time.
 	ended string
+	flow  flowStatements
 }
+
+const insertRecords = `INSERT INTO {records} (key, version, value, expires)
+	SELECT key, version, value, {now} + keep FROM unnest($1::text[], $2::bigint[], $3::bytea[], $4::bigint[]) AS r (key, version, value, keep) `
 
 func newStatements(d sqlq.Dialect) statements {
 	// Tokens are unique, so a row that is in a list of numbers and in a list of tokens is one of the pairs.
@@ -26,16 +30,14 @@ func newStatements(d sqlq.Dialect) statements {
 		update:  d.SQL(sqlq.Updated + free),
 		release: d.SQL(`UPDATE {messages} SET lease = 0, due = {now}` + free),
 		renew:   d.SQL(`UPDATE {messages} SET due = {now} + $3` + free + ` RETURNING lease`),
-		set: d.SQL(`INSERT INTO {records} (key, version, value, expires)
-			SELECT key, version, value, {now} + keep FROM unnest($1::text[], $2::bigint[], $3::bytea[], $4::bigint[]) AS r (key, version, value, keep) ` +
-			sqlq.Overwrite + ` RETURNING key`),
+		set:     d.SQL(insertRecords + sqlq.Overwrite + ` RETURNING key`),
 		insert: d.SQL(`INSERT INTO {messages} (topic, due, expires, id, command, metadata, payload)
 			SELECT topic, (SELECT {now}) + wait, (SELECT {now}) + nullif(keep, 0), id, command, metadata, payload
 			FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bytea[], $5::bytea[], $6::text[], $7::bytea[])
 				AS r (topic, wait, keep, id, command, metadata, payload)`),
 		claim: d.SQL(`WITH next AS MATERIALIZED (SELECT ctid AS address, due, lease ` + sqlq.Claimable + ` FOR UPDATE SKIP LOCKED)
 			UPDATE {messages} AS m SET lease = $7 + seq, due = (SELECT {now} + $8) FROM next WHERE m.ctid = next.address
-			RETURNING seq, next.due, next.lease, id, command, metadata, payload, CASE WHEN ` + sqlq.AnyCancelled + ` THEN ` + sqlq.Cancelled + ` ELSE 0 END`),
+			RETURNING seq, next.due, next.lease, id, command, metadata, payload, ` + sqlq.Flagged),
 
 		lock: d.SQL(`SELECT seq, due, lease, topic` + listed + ` FOR UPDATE SKIP LOCKED`),
 		move: d.SQL(`UPDATE {messages} SET topic = $2, due = $3, expires = $3 + nullif($4::bigint, 0),
@@ -48,5 +50,6 @@ func newStatements(d sqlq.Dialect) statements {
 			RETURNING pg_current_xact_id()::text, {now} + $2, set_config('asyncgen.quiet', 'on', true)`),
 
 		ended: d.SQL(`SELECT ARRAY(SELECT xid FROM unnest($1::text[]) AS xid WHERE pg_visible_in_snapshot(xid::xid8, pg_current_snapshot())), {now}`),
+		flow:  newFlowStatements(d),
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
@@ -23,6 +24,8 @@ type writer struct {
 	db    *database
 	conn  *pgxpool.Conn
 	begun bool
+	// flowLock is the lock that the next Look is to take, or 0.
+	flowLock int64
 }
 
 func (db *database) Writer(ctx context.Context) (sqlq.Writer, error) { return db.writer(ctx) }
@@ -134,21 +137,11 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.R
 	if len(step.Release) > 0 {
 		batch.Queue(statements.release, pairs(step.Release)...)
 	}
-	if n := len(step.Set); n > 0 {
-		keys, versions, values, keeps := make([]string, n), make([]int64, n), make([][]byte, n), make([]int64, n)
-		for i, r := range step.Set {
-			keys[i], versions[i], values[i], keeps[i] = r.Key, r.Version, r.Value, sqlq.Micros(r.Keep)
-		}
-		queue(batch, statements.set, []any{keys, versions, values, keeps}, sqlq.Collect(&result.Written))
+	if len(step.Set) > 0 {
+		queue(batch, statements.set, recordColumns(step.Set), sqlq.Collect(&result.Written))
 	}
-	if n := len(step.Insert); n > 0 {
-		topics, waits, keeps := make([]string, n), make([]int64, n), make([]int64, n)
-		ids, commands, metadata, payloads := make([][]byte, n), make([][]byte, n), make([]string, n), make([][]byte, n)
-		for i, r := range step.Insert {
-			topics[i], waits[i], keeps[i] = r.Topic, sqlq.Micros(r.Wait), sqlq.Micros(r.Keep)
-			ids[i], commands[i], metadata[i], payloads[i] = r.ID, r.Command, r.Metadata, r.Payload
-		}
-		batch.Queue(statements.insert, topics, waits, keeps, ids, commands, metadata, payloads)
+	if len(step.Insert) > 0 {
+		batch.Queue(statements.insert, rowColumns(step.Insert)...)
 	}
 	for i, c := range step.Claims {
 		queue(batch, statements.claim, c.Args(c.Salt, sqlq.Micros(c.Lease)), sqlq.CollectRows(&result.Claimed[i]))
@@ -162,6 +155,26 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.R
 	}
 	result.Locked = w.stillHeld(ctx, append(except(conditions, result.Settled), step.Release...))
 	return result, nil
+}
+
+func recordColumns(records []driver.Record) []any {
+	n := len(records)
+	keys, versions, values, keeps := make([]string, n), make([]int64, n), make([][]byte, n), make([]int64, n)
+	for i, r := range records {
+		keys[i], versions[i], values[i], keeps[i] = r.Key, r.Version, r.Value, sqlq.Micros(r.Keep)
+	}
+	return []any{keys, versions, values, keeps}
+}
+
+func rowColumns(rows []sqlq.Row) []any {
+	n := len(rows)
+	topics, waits, keeps := make([]string, n), make([]int64, n), make([]int64, n)
+	ids, commands, metadata, payloads := make([][]byte, n), make([][]byte, n), make([]string, n), make([][]byte, n)
+	for i, r := range rows {
+		topics[i], waits[i], keeps[i] = r.Topic, sqlq.Micros(r.Wait), sqlq.Micros(r.Keep)
+		ids[i], commands[i], metadata[i], payloads[i] = r.ID, r.Command, r.Metadata, r.Payload
+	}
+	return []any{topics, waits, keeps, ids, commands, metadata, payloads}
 }
 
 func pairs(leases []sqlq.Lease) []any {

@@ -87,6 +87,10 @@ func (db *database) prepare(ctx context.Context, logger *slog.Logger) error {
 	return nil
 }
 
+func (db *database) Look(ctx context.Context, q driver.Query) (driver.Found, error) {
+	return db.writer.statements.Look(ctx, db, q)
+}
+
 func (db *database) HasTables(ctx context.Context, q sqlq.Reader) (bool, error) {
 	var found []string
 	err := q.Query(ctx, "SELECT name FROM sqlite_master WHERE type = 'table' AND name = 'asyncgen_schema'", nil, sqlq.Collect(&found))

@@ -88,9 +88,9 @@ func (db *database) fill(ctx context.Context) error {
 func (db *database) sweepRun(ctx context.Context) (bool, error) {
 	const stale = ids + ` WHERE run = ?1 AND (SELECT 1 FROM asyncgen_messages WHERE seq = asyncgen_ids.seq) IS NULL`
 	run, found := int64(-1), int64(0)
-	err := db.Query(ctx, `SELECT run FROM `+ids+` WHERE run >= ?1 ORDER BY run LIMIT 1`, []any{db.nextRun}, scanInto(&run))
+	err := db.Query(ctx, `SELECT run FROM `+ids+` WHERE run >= ?1 ORDER BY run LIMIT 1`, []any{db.nextRun}, sqlq.ScanInto(&run))
 	if db.nextRun = run + 1; err == nil && run >= 0 {
-		err = db.Query(ctx, `SELECT 1 FROM `+stale+` LIMIT 1`, []any{run}, scanInto(&found))
+		err = db.Query(ctx, `SELECT 1 FROM `+stale+` LIMIT 1`, []any{run}, sqlq.ScanInto(&found))
 	}
 	if err != nil || found == 0 {
 		return false, err
@@ -111,9 +111,4 @@ func (db *database) transact(ctx context.Context, fn func(*writer) error) error 
 		_, err = db.writer.Apply(ctx, sqlq.Step{}, true)
 	}
 	return errors.Join(err, ctx.Err())
-}
-
-// scanInto leaves n as it is if the query gives no row.
-func scanInto(n *int64) func(sqlq.Scanner) error {
-	return func(row sqlq.Scanner) error { return row.Scan(n) }
 }

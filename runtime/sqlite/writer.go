@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
@@ -99,6 +100,17 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.R
 
 func (w *writer) Move(ctx context.Context, m sqlq.Move) ([]int64, error) {
 	return w.statements.Move(ctx, w, m)
+}
+
+// LockFlow does nothing, since the transaction has the write lock.
+func (*writer) LockFlow(string) {}
+
+func (w *writer) Look(ctx context.Context, q driver.Query) (driver.Found, error) {
+	return w.statements.Look(ctx, w, q)
+}
+
+func (w *writer) Arrange(ctx context.Context, a sqlq.Arrangement) ([]sqlq.Row, error) {
+	return w.statements.Arrange(ctx, w, a)
 }
 
 func (w *writer) claim(ctx context.Context, c sqlq.Claim) ([]sqlq.Row, error) {

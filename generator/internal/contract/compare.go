@@ -44,6 +44,7 @@ func (c *comparison) lenient() bool { return c.after.command.Mark.Options.Lenien
 
 func (c *comparison) messages(before *message) {
 	c.queues(before)
+	c.sequences(before)
 	c.holders, c.seen = "queued messages", map[[2]*shape.Schema]bool{}
 	c.parameters(before.Payload, c.after.Payload)
 

@@ -73,6 +73,7 @@ type message struct {
 	Was         []string      `json:"x-was,omitempty"`
 	Queue       string        `json:"x-queue,omitempty"`
 	WasQueues   []string      `json:"x-was-queues,omitempty"`
+	Flow        *flow         `json:"x-flow,omitempty"`
 	Headers     *shape.Schema `json:"headers"`
 	Payload     *shape.Schema `json:"payload"`
 	// Result is set for a method with results, and Errors has its listed error types.
@@ -124,7 +125,7 @@ func describe(c *service.Command, describer *shape.Describer) *message {
 	}
 	opts := c.Mark.Options
 	m := &message{
-		Name: c.Name, Description: c.Mark.Doc, Was: opts.Was, Queue: opts.Queue, WasQueues: opts.WasQueues, command: c,
+		Name: c.Name, Description: c.Mark.Doc, Was: opts.Was, Queue: opts.Queue, WasQueues: opts.WasQueues, Flow: describeFlow(c), command: c,
 		Headers: &shape.Schema{
 			Type:       shape.Types{"object"},
 			Properties: map[string]*shape.Schema{"async-command": {Type: shape.Types{"string"}, Const: c.Name}},

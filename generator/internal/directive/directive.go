@@ -47,7 +47,7 @@ func Parse(comment string) (Options, []Problem) {
 			problems = append(problems, Problem{w.offset, err.Error()})
 		}
 	}
-	if err := cmp.Or(opts.checkTimer(), opts.checkQueues()); err != nil && len(problems) == 0 {
+	if err := cmp.Or(opts.checkTimer(), opts.checkQueues(), opts.checkFlow()); err != nil && len(problems) == 0 {
 		problems = append(problems, Problem{words[0].offset, err.Error()})
 	}
 	return opts, problems
@@ -82,7 +82,7 @@ func (o *Options) set(w word) error {
 	switch opt := table[i]; {
 	case opt.example == "" && w.hasValue:
 		return fmt.Errorf("the option %s takes no value; write it alone, or leave it out", w.name)
-	case opt.example != "" && w.value == "":
+	case opt.example != "" && w.value == "" && (w.hasValue || !opt.mayBeBare()):
 		return fmt.Errorf("the option %s needs a value, with no space around the =, as in %[1]s=%s", w.name, opt.example)
 	default:
 		if err := opt.set(o, w.value); err != nil {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/asyncgen/asyncgen/internal/bounds"
 	"github.com/asyncgen/asyncgen/internal/schedule"
 )
 
@@ -36,6 +37,7 @@ type Options struct {
 	Lenient   bool
 	// BestEffort accepts a method that returns nothing.
 	BestEffort bool
+	Flow       Flow
 }
 
 // IsTimer reports whether the mark has a schedule.
@@ -70,6 +72,15 @@ var table = []option{
 	{"timeout", "30s", func(o *Options, v string) error { return assign(&o.Timeout, v, duration) }},
 	{"queue", "heavy", func(o *Options, v string) error { return assign(&o.Queue, v, queue) }},
 	{"wasqueue", "main,heavy", func(o *Options, v string) error { return assignList(&o.WasQueues, v, earlierQueue) }},
+	{"order", "account", func(o *Options, v string) error { return o.Flow.setOrder(v) }},
+	{"ondead", "skip", func(o *Options, v string) error { return assign(&o.Flow.OnDead, v, oneOf("hold", "skip")) }},
+	{"limit", "2/tenant", func(o *Options, v string) error { return o.Flow.setLimit(v) }},
+	{"rate", "10/s/tenant", func(o *Options, v string) error { return o.Flow.setRate(v) }},
+	{"burst", "20", func(o *Options, v string) error { return assign(&o.Flow.Burst, v, upTo(bounds.MaxBurst)) }},
+	{"group", "stripe", func(o *Options, v string) error { return assign(&o.Flow.Group, v, wireName) }},
+	{"unique", "doc", func(o *Options, v string) error { return o.Flow.setUnique(v) }},
+	{"debounce", "30s/doc", func(o *Options, v string) error { return o.Flow.setDebounce(v) }},
+	{"priority", "high", func(o *Options, v string) error { return assign(&o.Flow.Priority, v, oneOf("high", "low")) }},
 	{"wait", "", func(o *Options, _ string) error { o.Wait = true; return nil }},
 	{"errors", "ErrFull,*SeatError,database/sql.ErrNoRows", func(o *Options, v string) error { return assignList(&o.Errors, v, errorName) }},
 	{"tx", "", func(o *Options, _ string) error { o.Tx = true; return nil }},
@@ -81,6 +92,9 @@ var table = []option{
 	{"lenient", "", func(o *Options, _ string) error { o.Lenient = true; return nil }},
 	{"besteffort", "", func(o *Options, _ string) error { o.BestEffort = true; return nil }},
 }
+
+// mayBeBare reports an option that has a meaning with no value too.
+func (opt option) mayBeBare() bool { return opt.name == "order" || opt.name == "unique" }
 
 func optionNames() []string {
 	var names []string

@@ -3,6 +3,7 @@ package naming
 import (
 	"go/token"
 	"go/types"
+	"slices"
 
 	"github.com/asyncgen/asyncgen/generator/internal/service"
 	"github.com/asyncgen/asyncgen/templates"
@@ -34,7 +35,12 @@ func (n *namer) command(file *templates.File, out *templates.Command, c *service
 		}
 		out.Spec.Errors = append(out.Spec.Errors, known)
 	}
-	out.Args, out.Results = n.fields(c.Args), n.fields(c.Results)
+	methods := []string{"AsyncSpec"}
+	if keys := c.Keys; len(slices.Concat(keys.Order, keys.Limit, keys.Rate, keys.Twins)) > 0 {
+		methods = append(methods, "AsyncKeys")
+	}
+	out.Args, out.Results = n.fields(c.Args, methods), n.fields(c.Results, methods)
+	n.flow(file, out, c)
 	if c.Signature.Variadic() {
 		out.Variadic = n.spell(c.Args[len(c.Args)-1].Type.(*types.Slice).Elem())
 	}
@@ -57,8 +63,8 @@ func (n *namer) command(file *templates.File, out *templates.Command, c *service
 	out.Receiver, out.ResultVar, out.ErrVar = locals.claim("p"), locals.claim("result"), locals.claim("err")
 }
 
-func (n *namer) fields(values []service.Value) []templates.Field {
-	members := newScope("AsyncSpec")
+func (n *namer) fields(values []service.Value, methods []string) []templates.Field {
+	members := newScope(methods...)
 	var fields []templates.Field
 	for _, v := range values {
 		fields = append(fields, templates.Field{Name: members.claim(fieldName(v.Name)), Key: v.Key, Type: n.spell(v.Type)})

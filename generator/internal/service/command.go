@@ -24,6 +24,7 @@ type Command struct {
 	// Results leaves out the final error.
 	Results []Value
 	Errors  []KnownError
+	Keys    Keys
 }
 
 // Value is an argument or a result.
@@ -68,6 +69,7 @@ func (b *builder) addCommand(m marked) {
 	c.readArgs()
 	c.readResults()
 	c.readErrors()
+	c.readKeys()
 	c.checkTypes()
 	if !c.refused {
 		b.Commands = append(b.Commands, c.Command)

@@ -84,6 +84,7 @@ func (f *Finder) Find(pkg *load.Package) []*Service {
 		}
 	}
 	f.checkWireNames(services)
+	f.checkScopes(services)
 	return services
 }
 

@@ -37,6 +37,7 @@ func RunDatabase(t *testing.T, fresh func(*testing.T) string, open func(context.
 			"KilledReplay":     func(t *testing.T) { fleet(t, "2s ").SurviveAKilledReplay(0) }, // A replay is one commit.
 			"OpenedTwice":      func(t *testing.T) { oneDatabaseOpenedTwice(NewRig(t, At(fresh(t), open))) },
 			"Suite":            func(t *testing.T) { Run(t, At(fresh(t), open)) },
+			"Flow":             func(t *testing.T) { RunFlow(t, At(fresh(t), open), nil) },
 			"Store":            func(t *testing.T) { RunStore(t, At(fresh(t), open), nil) },
 		} {
 			t.Run(name, func(t *testing.T) {

@@ -30,12 +30,13 @@ var layers = map[string]string{
 	"timers":      "command records meter",
 	"outcomes":    "command",
 	"dedupe":      "",
+	"flow":        "command",
 	"deadletters": "transport",
 	"workers":     "command transport",
 	"backlog":     "command transport outcomes",
 
-	"worker":  "command meter transport outcomes",
-	"sender":  "command meter transport outcomes dedupe",
+	"worker":  "command meter transport outcomes flow",
+	"sender":  "command meter transport outcomes dedupe flow",
 	"inspect": "command meter transport outcomes control timers",
 }
 
@@ -96,7 +97,7 @@ func TestProductionCodeImportsNoTestSupport(t *testing.T) {
 
 // Some things are done in one place, and the policy has no other way to do them.
 func TestWhatHasOnePlace(t *testing.T) {
-	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|timers|outcomes|dedupe|deadletters|backlog|workers|command|meter|records))/`)
+	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|timers|outcomes|dedupe|flow|deadletters|backlog|workers|command|meter|records))/`)
 	places := map[string]string{
 		"Ack()": "worker.apply", "Nack()": "worker.apply worker.handle", "recover()": "",
 		// Only the transport asks what kind of backend it has.

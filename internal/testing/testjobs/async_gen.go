@@ -12,6 +12,542 @@ import (
 // This fails to compile against a runtime that is too old for this file.
 const _ = async.SupportsGeneratedV1
 
+// FlowOrderedCommand is a queued call of [Flow.Ordered].
+type FlowOrderedCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowOrderedCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "ordered",
+		Service:  "testjobs.Flow",
+		Attempts: 3,
+		Errors: []async.KnownError{
+			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
+		},
+		Flow: &async.Flow{
+			Order:    true,
+			OrderKey: async.Key{Path: "key", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c FlowOrderedCommand) AsyncKeys() (async.Keys, error) {
+	return async.Keys{
+		Order: []async.KeyPart{async.StringKey(c.Key)},
+	}, nil
+}
+
+// FlowSkippingCommand is a queued call of [Flow.Skipping].
+type FlowSkippingCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowSkippingCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "skipping",
+		Service:  "testjobs.Flow",
+		Attempts: 3,
+		Errors: []async.KnownError{
+			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
+		},
+		Flow: &async.Flow{
+			Order:    true,
+			OrderKey: async.Key{Path: "key", Type: "string"},
+			SkipDead: true,
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c FlowSkippingCommand) AsyncKeys() (async.Keys, error) {
+	return async.Keys{
+		Order: []async.KeyPart{async.StringKey(c.Key)},
+	}, nil
+}
+
+// FlowOrderedTxCommand is a queued call of [Flow.OrderedTx].
+type FlowOrderedTxCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowOrderedTxCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "ordered.tx",
+		Service:  "testjobs.Flow",
+		Attempts: 3,
+		Errors: []async.KnownError{
+			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
+		},
+		Tx: true,
+		Flow: &async.Flow{
+			Order:    true,
+			OrderKey: async.Key{Path: "key", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c FlowOrderedTxCommand) AsyncKeys() (async.Keys, error) {
+	return async.Keys{
+		Order: []async.KeyPart{async.StringKey(c.Key)},
+	}, nil
+}
+
+// FlowOrderedAskCommand is a queued call of [Flow.OrderedAsk].
+type FlowOrderedAskCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowOrderedAskCommand) AsyncSpec() async.Spec[int] {
+	return async.Spec[int]{
+		Name:    "ordered.ask",
+		Service: "testjobs.Flow",
+		Flow: &async.Flow{
+			Order:    true,
+			OrderKey: async.Key{Path: "key", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c FlowOrderedAskCommand) AsyncKeys() (async.Keys, error) {
+	return async.Keys{
+		Order: []async.KeyPart{async.StringKey(c.Key)},
+	}, nil
+}
+
+// FlowOrderedNewestCommand is a queued call of [Flow.OrderedNewest].
+type FlowOrderedNewestCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowOrderedNewestCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "ordered.newest",
+		Service: "testjobs.Flow",
+		Flow: &async.Flow{
+			Order:    true,
+			OrderKey: async.Key{Path: "key", Type: "string"},
+			Unique:   true,
+			TwinsKey: async.Key{Path: "key", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c FlowOrderedNewestCommand) AsyncKeys() (async.Keys, error) {
+	return async.Keys{
+		Order: []async.KeyPart{async.StringKey(c.Key)},
+		Twins: []async.KeyPart{async.StringKey(c.Key)},
+	}, nil
+}
+
+// FlowLimitedCommand is a queued call of [Flow.Limited].
+type FlowLimitedCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowLimitedCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "limited",
+		Service:  "testjobs.Flow",
+		Attempts: 3,
+		Errors: []async.KnownError{
+			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
+		},
+		Flow: &async.Flow{
+			Group:    "pair",
+			Limit:    2,
+			LimitKey: async.Key{Path: "key", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c FlowLimitedCommand) AsyncKeys() (async.Keys, error) {
+	return async.Keys{
+		Limit: []async.KeyPart{async.StringKey(c.Key)},
+	}, nil
+}
+
+// FlowLimitedHeavyCommand is a queued call of [Flow.LimitedHeavy].
+type FlowLimitedHeavyCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowLimitedHeavyCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "limited.heavy",
+		Service: "testjobs.Flow",
+		Queue:   "heavy",
+		Flow: &async.Flow{
+			Group:    "pair",
+			Limit:    2,
+			LimitKey: async.Key{Path: "key", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c FlowLimitedHeavyCommand) AsyncKeys() (async.Keys, error) {
+	return async.Keys{
+		Limit: []async.KeyPart{async.StringKey(c.Key)},
+	}, nil
+}
+
+// FlowLimitedAskCommand is a queued call of [Flow.LimitedAsk].
+type FlowLimitedAskCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowLimitedAskCommand) AsyncSpec() async.Spec[int] {
+	return async.Spec[int]{
+		Name:    "limited.ask",
+		Service: "testjobs.Flow",
+		Flow: &async.Flow{
+			Group:    "pair",
+			Limit:    2,
+			LimitKey: async.Key{Path: "key", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c FlowLimitedAskCommand) AsyncKeys() (async.Keys, error) {
+	return async.Keys{
+		Limit: []async.KeyPart{async.StringKey(c.Key)},
+	}, nil
+}
+
+// FlowRatedCommand is a queued call of [Flow.Rated].
+type FlowRatedCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowRatedCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "rated",
+		Service:  "testjobs.Flow",
+		Attempts: 3,
+		Errors: []async.KnownError{
+			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
+		},
+		Flow: &async.Flow{
+			Rate:    100,
+			RateKey: async.Key{Path: "key", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c FlowRatedCommand) AsyncKeys() (async.Keys, error) {
+	return async.Keys{
+		Rate: []async.KeyPart{async.StringKey(c.Key)},
+	}, nil
+}
+
+// FlowBothCommand is a queued call of [Flow.Both].
+type FlowBothCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowBothCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "both",
+		Service:  "testjobs.Flow",
+		Attempts: 3,
+		Errors: []async.KnownError{
+			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
+		},
+		Flow: &async.Flow{
+			Limit:   3,
+			Rate:    1,
+			Burst:   2,
+			RateKey: async.Key{Path: "key", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c FlowBothCommand) AsyncKeys() (async.Keys, error) {
+	return async.Keys{
+		Rate: []async.KeyPart{async.StringKey(c.Key)},
+	}, nil
+}
+
+// FlowNewestCommand is a queued call of [Flow.Newest].
+type FlowNewestCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowNewestCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "newest",
+		Service:  "testjobs.Flow",
+		Attempts: 3,
+		Errors: []async.KnownError{
+			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
+		},
+		Flow: &async.Flow{
+			Unique:   true,
+			TwinsKey: async.Key{Path: "key", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c FlowNewestCommand) AsyncKeys() (async.Keys, error) {
+	return async.Keys{
+		Twins: []async.KeyPart{async.StringKey(c.Key)},
+	}, nil
+}
+
+// FlowSameCommand is a queued call of [Flow.Same].
+type FlowSameCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowSameCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "same",
+		Service: "testjobs.Flow",
+		Flow: &async.Flow{
+			Unique: true,
+		},
+	}
+}
+
+// FlowDebouncedCommand is a queued call of [Flow.Debounced].
+type FlowDebouncedCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowDebouncedCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "debounced",
+		Service: "testjobs.Flow",
+		Flow: &async.Flow{
+			Debounce: 30 * time.Second,
+			TwinsKey: async.Key{Path: "key", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c FlowDebouncedCommand) AsyncKeys() (async.Keys, error) {
+	return async.Keys{
+		Twins: []async.KeyPart{async.StringKey(c.Key)},
+	}, nil
+}
+
+// FlowHighCommand is a queued call of [Flow.High].
+type FlowHighCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowHighCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "high",
+		Service: "testjobs.Flow",
+		Flow: &async.Flow{
+			Priority: async.PriorityHigh,
+		},
+	}
+}
+
+// FlowLowCommand is a queued call of [Flow.Low].
+type FlowLowCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowLowCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "low",
+		Service: "testjobs.Flow",
+		Flow: &async.Flow{
+			Priority: async.PriorityLow,
+		},
+	}
+}
+
+// FlowProducer implements [Flow] by queueing each call.
+type FlowProducer struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewFlowProducer returns a producer that sends through bus.
+func NewFlowProducer(bus *async.Bus) *FlowProducer {
+	return &FlowProducer{bus: bus}
+}
+
+// Ordered queues a [FlowOrderedCommand], and returns once the backend has it.
+func (p *FlowProducer) Ordered(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, FlowOrderedCommand{Key: key, N: n})
+}
+
+// Skipping queues a [FlowSkippingCommand], and returns once the backend has it.
+func (p *FlowProducer) Skipping(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, FlowSkippingCommand{Key: key, N: n})
+}
+
+// OrderedTx queues a [FlowOrderedTxCommand], and returns once the backend has
+// it.
+func (p *FlowProducer) OrderedTx(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, FlowOrderedTxCommand{Key: key, N: n})
+}
+
+// OrderedAsk queues a [FlowOrderedAskCommand], and waits for its result.
+func (p *FlowProducer) OrderedAsk(ctx context.Context, key string, n int) (int, error) {
+	return async.Call(ctx, p.bus, FlowOrderedAskCommand{Key: key, N: n})
+}
+
+// OrderedNewest queues a [FlowOrderedNewestCommand], and returns once the
+// backend has it.
+func (p *FlowProducer) OrderedNewest(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, FlowOrderedNewestCommand{Key: key, N: n})
+}
+
+// Limited queues a [FlowLimitedCommand], and returns once the backend has it.
+func (p *FlowProducer) Limited(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, FlowLimitedCommand{Key: key, N: n})
+}
+
+// LimitedHeavy queues a [FlowLimitedHeavyCommand], and returns once the backend
+// has it.
+func (p *FlowProducer) LimitedHeavy(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, FlowLimitedHeavyCommand{Key: key, N: n})
+}
+
+// LimitedAsk queues a [FlowLimitedAskCommand], and waits for its result.
+func (p *FlowProducer) LimitedAsk(ctx context.Context, key string, n int) (int, error) {
+	return async.Call(ctx, p.bus, FlowLimitedAskCommand{Key: key, N: n})
+}
+
+// Rated queues a [FlowRatedCommand], and returns once the backend has it.
+func (p *FlowProducer) Rated(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, FlowRatedCommand{Key: key, N: n})
+}
+
+// Both queues a [FlowBothCommand], and returns once the backend has it.
+func (p *FlowProducer) Both(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, FlowBothCommand{Key: key, N: n})
+}
+
+// Newest queues a [FlowNewestCommand], and returns once the backend has it.
+func (p *FlowProducer) Newest(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, FlowNewestCommand{Key: key, N: n})
+}
+
+// Same queues a [FlowSameCommand], and returns once the backend has it.
+func (p *FlowProducer) Same(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, FlowSameCommand{Key: key, N: n})
+}
+
+// Debounced queues a [FlowDebouncedCommand], and returns once the backend has
+// it.
+func (p *FlowProducer) Debounced(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, FlowDebouncedCommand{Key: key, N: n})
+}
+
+// High queues a [FlowHighCommand], and returns once the backend has it.
+func (p *FlowProducer) High(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, FlowHighCommand{Key: key, N: n})
+}
+
+// Low queues a [FlowLowCommand], and returns once the backend has it.
+func (p *FlowProducer) Low(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, FlowLowCommand{Key: key, N: n})
+}
+
+// If this does not compile, Flow has changed: run go generate.
+var _ Flow = (*FlowProducer)(nil)
+
+// RegisterFlow has bus run the commands of [Flow] on impl. Call it before the
+// bus starts.
+func RegisterFlow(bus *async.Bus, impl Flow) error {
+	return async.Register(
+		bus, impl,
+		async.Handle(func(ctx context.Context, cmd FlowOrderedCommand) error {
+			return impl.Ordered(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowSkippingCommand) error {
+			return impl.Skipping(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowOrderedTxCommand) error {
+			return impl.OrderedTx(ctx, cmd.Key, cmd.N)
+		}),
+		async.HandleResult(func(ctx context.Context, cmd FlowOrderedAskCommand) (int, error) {
+			return impl.OrderedAsk(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowOrderedNewestCommand) error {
+			return impl.OrderedNewest(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowLimitedCommand) error {
+			return impl.Limited(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowLimitedHeavyCommand) error {
+			return impl.LimitedHeavy(ctx, cmd.Key, cmd.N)
+		}),
+		async.HandleResult(func(ctx context.Context, cmd FlowLimitedAskCommand) (int, error) {
+			return impl.LimitedAsk(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowRatedCommand) error {
+			return impl.Rated(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowBothCommand) error {
+			return impl.Both(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowNewestCommand) error {
+			return impl.Newest(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowSameCommand) error {
+			return impl.Same(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowDebouncedCommand) error {
+			return impl.Debounced(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowHighCommand) error {
+			return impl.High(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowLowCommand) error {
+			return impl.Low(ctx, cmd.Key, cmd.N)
+		}),
+	)
+}
+
 // JobsDoCommand is a queued call of [Jobs.Do].
 type JobsDoCommand struct {
 	N int `json:"n"`

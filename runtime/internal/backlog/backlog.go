@@ -86,11 +86,11 @@ func (b Backlog) Cancel(ctx context.Context, q Query) (int, error) {
 	return 0, err
 }
 
-// selects leaves out a query by queue, which the record does not name.
+// selects leaves out a query by queue or key, which the record does not name.
 func (b Backlog) selects(q Query, o *wire.Outcome) bool {
 	for _, name := range b.names(q) {
 		if name == "" || name == o.Command {
-			return (q.Queue == "" || q.Queue == "*") && (q.State == "" || q.State == o.State)
+			return (q.Queue == "" || q.Queue == "*") && q.Key == "" && (q.State == "" || q.State == o.State)
 		}
 	}
 	return false

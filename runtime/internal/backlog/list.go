@@ -63,12 +63,16 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 		} else if err != nil {
 			return Page{}, err
 		}
+		gates, err := b.gatesInTheWay(ctx, rows)
+		if err != nil {
+			return Page{}, err
+		}
 		for _, row := range rows {
 			if len(page.Entries) == limit {
 				page.Next = base64.RawURLEncoding.EncodeToString([]byte(last))
 				return page, nil
 			}
-			page.Entries, last = append(page.Entries, b.entry(p, row, workers)), p.name()+" "+row.Cursor
+			page.Entries, last = append(page.Entries, b.entry(p, row, workers, gates)), p.name()+" "+row.Cursor
 		}
 		after = ""
 	}
@@ -77,7 +81,7 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 
 var errBadCursor = badQuery("the cursor is not the Next of a page of this query")
 
-func (b Backlog) entry(p place, row driver.Unfinished, workers []wire.Worker) Entry {
+func (b Backlog) entry(p place, row driver.Unfinished, workers []wire.Worker, gates map[wire.Gate]gate) Entry {
 	md := row.Message.Metadata
 	// A malformed message is shown as far as it can be read.
 	head, _ := wire.Read(md)
@@ -103,12 +107,12 @@ func (b Backlog) entry(p place, row driver.Unfinished, workers []wire.Worker) En
 		e.Due = row.Due
 	}
 	served := slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Queues, p.queue) })
-	e.WaitsFor = b.waitsFor(p, &e, row, &head, served)
+	e.WaitsFor = b.waitsFor(p, &e, row, &head, served, b.inTheWay(row, gates))
 	return e
 }
 
 // waitsFor completes the sentence "It waits for".
-func (b Backlog) waitsFor(p place, e *Entry, row driver.Unfinished, head *wire.Header, served bool) string {
+func (b Backlog) waitsFor(p place, e *Entry, row driver.Unfinished, head *wire.Header, served bool, inTheWay string) string {
 	var things []string
 	switch {
 	case row.Message.Metadata[wire.RelayFailures] != "":
@@ -117,8 +121,12 @@ func (b Backlog) waitsFor(p place, e *Entry, row driver.Unfinished, head *wire.H
 		things = append(things, "a newer worker, since none could read it")
 	case e.Due.After(b.Transport.Now()) && e.State == wire.Retrying:
 		things = append(things, "the time of its next try")
+	case e.Due.After(b.Transport.Now()) && row.Message.Metadata[wire.Debounce] != "":
+		things = append(things, "its due time, since it is debounced")
 	case e.Due.After(b.Transport.Now()):
 		things = append(things, "its due time")
+	case inTheWay != "":
+		things = append(things, inTheWay)
 	case p.Target != "":
 		things = append(things, "the relay to the broker")
 	}

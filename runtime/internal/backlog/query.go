@@ -1,6 +1,7 @@
 package backlog
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -12,8 +13,8 @@ import (
 
 // Query is as async.BacklogQuery describes it.
 type Query struct {
-	ID, Command, Queue, State, Cursor string
-	Limit                             int
+	ID, Command, Queue, Key, State, Cursor string
+	Limit                                  int
 }
 
 func badQuery(format string, args ...any) error {
@@ -43,7 +44,8 @@ type place struct {
 
 // name sorts as the places are visited, and has no space.
 func (p place) name() string {
-	return fmt.Sprintf("%x", strings.Join([]string{p.Target, p.Topic, p.Command}, "\x00"))
+	// A command goes from its queue to the flow topics, and never back, so one who visits them in that order cannot miss it.
+	return fmt.Sprintf("%x", strings.Join([]string{cmp.Or(p.Target, p.Topic), p.Topic, p.Command}, "\x00"))
 }
 
 func (b Backlog) places(q Query, callbacks bool) (places []place, err error) {
@@ -54,8 +56,24 @@ func (b Backlog) places(q Query, callbacks bool) (places []place, err error) {
 	default:
 		return nil, badQuery("there is no state %q; give queued, running or retrying", wire.Cut(q.State, wire.MaxID))
 	}
+	if q.Key != "" && q.Command == "" {
+		return nil, badQuery("a Key is that of a command's mark, so it needs a Command")
+	}
 	queues, err := b.queues(q)
 	for _, queue := range queues {
+		for _, name := range b.names(q) {
+			f := driver.Filter{Topic: wire.FlowTopics(wire.Topic(b.Service, queue)), Match: driver.Match{ID: q.ID, Command: name}, State: q.State}
+			if q.State == wire.Running {
+				f.Topic = wire.RunningTopic(wire.Topic(b.Service, queue))
+			}
+			if q.Key != "" {
+				f.AnyOf = keyEntries(q.Key)
+			}
+			places = append(places, place{f, queue})
+		}
+		if q.Key != "" {
+			continue
+		}
 		topics := []string{wire.Topic(b.Service, queue)}
 		if callbacks && (q.Command == "" || strings.HasSuffix(q.Command, wire.OutcomeSuffix)) {
 			topics = append(topics, wire.CallbackTopic(topics[0]))

@@ -12,8 +12,13 @@ import (
 // Unannounced names the queues of a service that have messages in the store, and are not among those known, as when no worker has ever run.
 func Unannounced(ctx context.Context, t *transport.Transport, service string, known []string) (found []string, err error) {
 	prefix := service + "."
-	for after := prefix; t.Backend.InStore; {
+	for after := prefix; ; {
 		topic, err := t.Backlog.NextTopic(ctx, after)
+		next := topic
+		if wire.IsFlow(topic) {
+			// The character after a space is an exclamation mark.
+			topic, next = wire.WorkTopic(topic), wire.WorkTopic(topic)+"!"
+		}
 		rest, ours := strings.CutPrefix(topic, prefix)
 		if err != nil || !ours {
 			return found, err
@@ -23,7 +28,7 @@ func Unannounced(ctx context.Context, t *transport.Transport, service string, kn
 			after = prefix + name + "/"
 			continue
 		}
-		if after = topic; slices.Contains(known, rest) || wire.CheckQueue(topic) != nil {
+		if after = next; slices.Contains(known, rest) || slices.Contains(found, rest) || wire.CheckQueue(topic) != nil {
 			continue
 		}
 		// It may be the main queue of another service.
@@ -35,5 +40,4 @@ func Unannounced(ctx context.Context, t *transport.Transport, service string, kn
 			found = append(found, rest)
 		}
 	}
-	return nil, nil
 }

@@ -36,6 +36,7 @@ type Spec struct {
 	Timer               wire.Plan
 	Lenient, BestEffort bool
 	Codec               codec.Codec
+	Flow                Flow
 }
 
 // Names lists each name that a message of the command may have.
@@ -84,6 +85,8 @@ type Route struct {
 	Spec
 	// Run decodes a payload and calls the method.
 	Run func(ctx context.Context, payload []byte) Return
+	// Keys decodes a payload, and returns its keys. It is nil for a command without flow control.
+	Keys func(payload []byte) (Keys, error)
 }
 
 // Return is what a route's Run gave.

@@ -14,9 +14,10 @@ import (
 
 // ContextValue has the fields of async.ContextValue.
 type ContextValue struct {
-	Name string
-	Get  func(ctx context.Context) (string, bool)
-	Set  func(ctx context.Context, value string) context.Context
+	Name       string
+	Get        func(ctx context.Context) (string, bool)
+	Set        func(ctx context.Context, value string) context.Context
+	Incidental bool
 }
 
 // ContextValues travel from a caller's context to the method's.
@@ -46,4 +47,14 @@ func (values ContextValues) Read(ctx context.Context, md message.Metadata) conte
 		}
 	}
 	return ctx
+}
+
+// Essential names those that are not incidental.
+func (values ContextValues) Essential() (names []string) {
+	for _, v := range values {
+		if !v.Incidental {
+			names = append(names, v.Name)
+		}
+	}
+	return names
 }

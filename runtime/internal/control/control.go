@@ -30,10 +30,10 @@ type Config struct {
 	Routes *command.Table
 	// Seen lists the commands that this process has sent.
 	Seen func() map[string]wire.Listing
-	// Inline, Queues and Timers are the names in those fields of the bus's configuration.
-	Inline, Queues, Timers []string
-	Logger                 *slog.Logger
-	Outage                 *outage.Log
+	// Inline, Queues, Timers and Limits are the names in those fields of the bus's configuration.
+	Inline, Queues, Timers, Limits []string
+	Logger                         *slog.Logger
+	Outage                         *outage.Log
 }
 
 // Control is this process's copy of the record.

@@ -1,6 +1,7 @@
 package control
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,7 +43,7 @@ func PickQueue(service, name string, known []string) ([]string, error) {
 	return Pick("queue", name, known)
 }
 
-// CheckNames waits for the record, and then finds misspellings in Config.Inline and Config.Timers.
+// CheckNames waits for the record, and then finds misspellings in Config.Inline, Config.Timers and Config.Limits.
 func (c *Control) CheckNames(ctx context.Context) error {
 	state := c.loadedState(ctx)
 	c.namesChecked.Do(func() {})
@@ -54,18 +55,31 @@ func (c *Control) checkNames(announced *wire.Control) error {
 	list := c.Catalogue(announced)
 	known := list.switches()
 	var errs []error
-	check := func(field, kind string, names, valid []string) {
+	check := func(field, kind string, names, valid []string, resembles func(string) bool) {
 		for _, name := range names {
 			_, err := Pick(kind, name, valid)
-			if err != nil && resembles(name, known) {
+			if err != nil && resembles(name) {
 				errs = append(errs, fmt.Errorf("%s: %w", field, err))
 			} else if err != nil {
 				c.cfg.Logger.Warn("async: a name in "+field+" is not registered in this process", "error", err.Error())
 			}
 		}
 	}
-	check("Config.Inline", "command or service", c.cfg.Inline, known)
-	check("Config.Timers", "timer", c.cfg.Timers, list.Timers())
+	isLikeCommand := func(name string) bool { return resembles(name, known) }
+	check("Config.Inline", "command or service", c.cfg.Inline, known, isLikeCommand)
+	check("Config.Timers", "timer", c.cfg.Timers, list.Timers(), isLikeCommand)
+	var limited []string
+	for route := range c.cfg.Routes.All() {
+		if route.Flow.Limit > 0 || route.Flow.Rate > 0 {
+			limited = append(limited, cmp.Or(route.Flow.Group, route.Name))
+		}
+	}
+	// Only the marks know the groups, so the name of one may be that of another process.
+	check("Config.Limits", "group or command with limit= or rate=", c.cfg.Limits, slices.Sorted(slices.Values(limited)), func(name string) bool {
+		_, elsewhere := announced.Commands[name]
+		near := len(limited) > 0 && suggest.Distance(name, suggest.Nearest(name, limited)) <= 2
+		return !elsewhere && (near || strings.Contains(name, ".") && isLikeCommand(name))
+	})
 	return errors.Join(errs...)
 }
 

@@ -151,14 +151,18 @@ func (l Letters) Replay(ctx context.Context, m driver.Match) (int, error) {
 		} else if l.Track != nil {
 			b.Set = []driver.Record{l.Track(l.Queue, msg)}
 		}
-		b.Put = []driver.Envelope{{Topic: topic, Message: msg}}
+		// One under flow control keeps its row, by which its sequence knows it.
+		b.Put = []driver.Envelope{{Topic: topic, Message: msg, Successor: msg.Metadata[wire.Row] != ""}}
 		return b
 	})
 }
 
 // Delete discards the matches, and returns how many, also with an error.
 func (l Letters) Delete(ctx context.Context, m driver.Match) (int, error) {
-	return l.remove(ctx, m, func(_ string, dead *message.Message) (b driver.Batch) {
+	return l.remove(ctx, m, func(topic string, dead *message.Message) (b driver.Batch) {
+		if dead.Metadata[wire.Holds] != "" && l.Free != nil {
+			b.Put = []driver.Envelope{{Topic: wire.WakeTopic(topic), Message: wire.Wake(dead.Metadata)}}
+		}
 		if l.Free != nil {
 			if r, needed := l.Free(l.Queue, dead); needed {
 				b.Set = []driver.Record{r}

@@ -29,6 +29,7 @@ type Backlog interface {
 	// [Cancellable], and goes there if it comes back. It counts those that were not cancelled before, also with an error.
 	Cancel(ctx context.Context, filters ...Filter) (int, error)
 	// Reschedule gives each match that waits another due time, in its metadata too. A time that has passed moves none later.
+	// One under flow control goes to its inbox, due at once, and has the time in its metadata alone.
 	Reschedule(ctx context.Context, f Filter, due time.Time) (int, error)
 }
 
@@ -41,7 +42,7 @@ var (
 
 // Filter selects messages of a [Backlog]. An empty field selects all.
 type Filter struct {
-	// Topic is required.
+	// Topic is required. It may be a range of flow topics.
 	Topic string
 	Match
 	// Target selects, in an outbox, the messages for one topic. A lease there is the relay's:
@@ -50,6 +51,18 @@ type Filter struct {
 	// State is [wire.Queued], [wire.Running] or [wire.Retrying].
 	State       string
 	NoCallbacks bool
+	// AnyOf, unless it is empty, selects the messages that have one of its entries in their metadata.
+	AnyOf map[string]string
+	// Gate selects those that pass a gate, and Waiting those that are not running.
+	Gate    wire.Gate
+	Waiting bool
+	// DueOnly lets a store leave out those that are not due.
+	DueOnly bool
+}
+
+// HasTopic reports whether f selects messages of a topic.
+func (f Filter) HasTopic(topic string) bool {
+	return topic == f.Topic || wire.IsRange(f.Topic) && strings.HasPrefix(topic, f.Topic)
 }
 
 // CancelledTopic is where the matches go when they are cancelled.
@@ -73,7 +86,13 @@ func (f Filter) StateOf(md message.Metadata, leased bool) string {
 
 // Has reports whether f selects a message of its topic.
 func (f Filter) Has(msg *message.Message, leased bool) bool {
-	return f.Match.Has(msg) && (f.Target == "" || f.Target == msg.Metadata[wire.Target]) &&
+	marked := len(f.AnyOf) == 0
+	for key, want := range f.AnyOf {
+		value, ok := msg.Metadata[key]
+		marked = marked || ok && value == want
+	}
+	return marked && (!f.Waiting || !leased) && strings.Contains(msg.Metadata[wire.Flow], string(f.Gate)) &&
+		f.Match.Has(msg) && (f.Target == "" || f.Target == msg.Metadata[wire.Target]) &&
 		(f.State == "" || f.State == f.StateOf(msg.Metadata, leased)) &&
 		(!f.NoCallbacks || !strings.HasSuffix(msg.Metadata[wire.Command], wire.OutcomeSuffix))
 }
@@ -82,6 +101,8 @@ func (f Filter) Has(msg *message.Message, leased bool) bool {
 type Unfinished struct {
 	Entry
 	Topic string
+	// Seq is its row's, as [Flow] knows it.
+	Seq int64
 	// Leased says that a consumer has it, and Abandoned that the last one vanished.
 	Leased, Abandoned bool
 	// Due is when it can next be claimed, by the store's clock.

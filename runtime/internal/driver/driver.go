@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // Provider is implemented by each of our backends.
@@ -41,6 +43,8 @@ type Driver struct {
 	Now func() time.Time
 	// Stepped says that a test moves that clock, so timers tick only when they are fired.
 	Stepped bool
+	// Steps, if set, is given each queue's function that runs one command under flow control. Only the test then does that.
+	Steps func(topic string, step Step)
 	// Refusing reports why nothing can be published now, as far as is known without asking.
 	Refusing func() error
 	// Check finds out why a topic cannot be published to or consumed now. A backend that is only busy passes.
@@ -49,16 +53,20 @@ type Driver struct {
 	// MaxTransactions is how many a store can have open at once, or 0 for any number.
 	MaxTransactions int
 
-	// Depth counts a topic's messages. It may stop counting at limit.
+	// Depth counts a topic's messages, or in a store those of a range of flow topics. It may stop counting at limit.
 	Depth func(ctx context.Context, topic string, limit int) (Depth, error)
 
 	DeadLetters DeadLetters
-	// Backlog is set by each store.
+	// Backlog and Flow are set by each store.
 	Backlog Backlog
+	Flow    Flow
 	Replies Replies
 	// Store is set for a backend whose topics are the messages of a store.
 	Store Store
 }
+
+// Step runs the next command of a level or a better one, and waits until it is settled. If there is none, next is when there may be one, or zero.
+type Step func(ctx context.Context, worst wire.Level) (ran bool, next time.Time)
 
 // Depth is the number of a topic's messages in each state.
 type Depth struct {

@@ -1,11 +1,13 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 
 	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -33,6 +35,9 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 			}
 			q.Dead = dead
 		}
+		if t.Store != nil {
+			c.countFlow(ctx, t, &q)
+		}
 		queues = append(queues, q)
 	}
 	var outbox *report.Outbox
@@ -42,6 +47,34 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 		outbox.Waiting, outbox.Delayed = waiting.Plus(moving), delayed
 	}
 	return queues, outbox, errors.Join(c.errs...)
+}
+
+// countFlow adds the commands under flow control to a queue's counts.
+func (c *counter) countFlow(ctx context.Context, t *transport.Transport, q *report.Queue) {
+	store := cmp.Or(t.Outbox, t.Backend)
+	waiting, delayed, running := c.count(ctx, store, wire.FlowTopics(q.Topic))
+	if waiting == nil {
+		return
+	}
+	f := report.Flow{Order: report.Exactly(0), Limit: report.Exactly(0), Rate: report.Exactly(0), LimitAndRate: report.Exactly(0), Held: report.Exactly(0)}
+	some := waiting.N+delayed.N+running.N > 0
+	if some {
+		q.Waiting, q.Delayed, q.Running = q.Waiting.Plus(waiting), q.Delayed.Plus(delayed), q.Running.Plus(running)
+		for kind, count := range map[string]**report.Count{wire.Order: &f.Order, wire.Limit: &f.Limit, wire.Rate: &f.Rate, wire.Both: &f.LimitAndRate} {
+			*count, _, _ = c.count(ctx, store, wire.LineTopics(q.Topic, kind))
+		}
+	}
+	if q.Dead == nil || q.Dead.N > 0 {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		held, err := t.Backlog.Count(ctx, driver.Filter{Topic: wire.DeadTopic(q.Topic), AnyOf: map[string]string{wire.Holds: "true"}})
+		if f.Held, some = report.Exactly(held), some || held > 0; err != nil {
+			f.Held, c.errs = nil, append(c.errs, fmt.Errorf("count the held sequences of %s: %w", q.Topic, redact.Error(err)))
+		}
+	}
+	if some {
+		q.Flow = &f
+	}
 }
 
 // counter gives a server up at its first failure.

@@ -18,10 +18,7 @@ type backlog struct{ *Queue }
 
 // matches returns f's messages in the order of their first sends. One that is in no consumer's hands has a lease that is not in its topic.
 func (b backlog) matches(f driver.Filter) (found []*lease) {
-	for name, t := range b.topics {
-		if f.Topic != "" && f.Topic != name {
-			continue
-		}
+	for _, t := range b.topicsOf(f) {
 		offer := func(it *item, l *lease) {
 			running := l != nil && l.running
 			if (f.ID == "" || f.ID == it.id) && (running || !it.cancelled) && f.Has(it.message(), running) {
@@ -88,18 +85,22 @@ func (l *lease) unfinished(tx *transaction) driver.Unfinished {
 	if msg.Payload = bytes.Clone(msg.Payload); it.cancelled || tx != nil && l.cancelling == tx {
 		msg.Metadata[wire.Cancelled] = "true"
 	}
-	return driver.Unfinished{Entry: driver.Entry{Cursor: fmt.Sprint(it.sequence), Message: msg}, Topic: l.topic.name, Leased: l.running, Due: it.due}
+	return driver.Unfinished{Entry: driver.Entry{Cursor: fmt.Sprint(it.sequence), Message: msg}, Topic: l.topic.name, Seq: int64(it.sequence), Leased: l.running, Due: it.due}
 }
 
 func (b backlog) NextTopic(_ context.Context, after string) (next string, err error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for name, t := range b.topics {
+	return b.nextTopic(after), context.Cause(b.life)
+}
+
+func (q *Queue) nextTopic(after string) (next string) {
+	for name, t := range q.topics {
 		if name > after && (next == "" || name < next) && (t.peek() != nil || len(t.leases) > 0) {
 			next = name
 		}
 	}
-	return next, context.Cause(b.life)
+	return next
 }
 
 func (b backlog) Cancel(ctx context.Context, filters ...driver.Filter) (total int, err error) {
@@ -150,14 +151,25 @@ func (b backlog) Reschedule(ctx context.Context, f driver.Filter, due time.Time)
 	return b.change(ctx, f, change{
 		staged: func(e *driver.Envelope) {
 			e.Message, e.Wait = e.Message.Copy(), due.Sub(b.now())
-			wire.SetTime(e.Message.Metadata, wire.Due, due)
+			if wire.SetTime(e.Message.Metadata, wire.Due, due); wire.IsFlow(e.Topic) {
+				e.Wait = 0
+			}
 		},
 		waiting: func(l *lease) {
 			msg := l.item.message()
-			wire.SetTime(msg.Metadata, wire.Due, due)
-			l.end(l.topic, newItem(msg, due))
+			if wire.SetTime(msg.Metadata, wire.Due, due); l.topic.isFlow {
+				l.end(b.topic(wire.InboxTopic(wire.WorkTopic(l.topic.name))), newItem(msg, b.now()))
+			} else {
+				l.end(l.topic, newItem(msg, due))
+			}
 		},
-		skip: func(it *item) bool { return !due.After(b.now()) && !it.due.After(b.now()) },
+		skip: func(it *item) bool {
+			was := it.due
+			if it.topic.isFlow {
+				was = wire.DueTime(it.message().Metadata)
+			}
+			return !due.After(b.now()) && !was.After(b.now())
+		},
 	})
 }
 
@@ -186,7 +198,7 @@ func (b backlog) change(ctx context.Context, f driver.Filter, c change) (n int, 
 		return 0, errTxEnded
 	}
 	for i := range tx.envelopes {
-		if e := &tx.envelopes[i]; e.Topic == f.Topic && f.Has(e.Message, false) {
+		if e := &tx.envelopes[i]; f.HasTopic(e.Topic) && f.Has(e.Message, false) {
 			c.staged(e)
 			n++
 		}
@@ -194,7 +206,7 @@ func (b backlog) change(ctx context.Context, f driver.Filter, c change) (n int, 
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	var waiting, leased []*lease
-	taken := map[*item]bool{}
+	taken, from := map[*item]bool{}, map[*topic]bool{}
 	for _, l := range b.matches(f) {
 		switch {
 		case l.at >= 0 && (c.leased == nil || l.item.cancelled || l.cancelling == tx || l.running && f.Target != ""):
@@ -205,11 +217,13 @@ func (b backlog) change(ctx context.Context, f driver.Filter, c change) (n int, 
 			if l = b.lease(l.topic, l.item, false); c.leased != nil {
 				l.cancelling = tx
 			}
-			waiting, taken[l.item] = append(waiting, l), true
+			waiting, taken[l.item], from[l.topic] = append(waiting, l), true, true
 		}
 		n++
 	}
-	b.topic(f.Topic).remove(taken)
+	for t := range from {
+		t.remove(taken)
+	}
 	tx.endings = append(tx.endings, func(commit bool) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
@@ -237,7 +251,11 @@ func (t *topic) remove(items map[*item]bool) {
 		e = next
 	}
 	t.delayed = slices.DeleteFunc(t.delayed, func(it *item) bool { return items[it] })
+	for i, it := range t.delayed {
+		it.at = i
+	}
 	heap.Init(&t.delayed)
+	t.queue.tidy(t)
 	t.room.Broadcast()
 	t.laterRoom.Broadcast()
 }

@@ -53,16 +53,22 @@ func (s deadLetters) Remove(_ context.Context, name string, m driver.Match, firs
 		if it.claimed {
 			continue
 		}
-		it.claimed = true
-		if first != nil {
+		// The lease lets a batch take the letter's place.
+		t := s.q.topic(name)
+		l, msg := s.q.lease(t, it, false), it.message()
+		it.claimed, l.Context = true, context.Background()
+		if msg.SetContext(l); first != nil {
 			s.q.mu.Unlock()
-			err = first(it.message())
+			err = first(msg)
 			s.q.mu.Lock()
 		}
-		if it.claimed = err == nil; it.claimed {
-			s.q.topic(name).ready.Remove(found[i])
-			removed++
+		if it.claimed = err == nil || l.at < 0; !it.claimed {
+			l.detach()
+			continue
 		}
+		l.end(nil, nil)
+		t.ready.Remove(found[i])
+		removed++
 	}
 	return removed, err
 }

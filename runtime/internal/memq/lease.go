@@ -21,6 +21,8 @@ type lease struct {
 	at int
 	// running is false for a transaction's.
 	running bool
+	// token is set for one that flow control has claimed.
+	token int64
 	// cancelling is the transaction whose commit will cancel the item, if that waits.
 	cancelling *transaction
 }
@@ -40,7 +42,7 @@ func (*lease) Recheck(context.Context) error { return nil }
 
 func (q *Queue) lease(t *topic, it *item, running bool) *lease {
 	l := &lease{queue: q, topic: t, item: it, at: len(t.leases), running: running}
-	t.leases = append(t.leases, l)
+	t.leases, it.lease = append(t.leases, l), l
 	return l
 }
 
@@ -49,18 +51,31 @@ func (l *lease) end(on *topic, next *item) {
 	if l.at < 0 {
 		return
 	}
-	leases := l.topic.leases
-	last := leases[len(leases)-1]
-	leases[l.at], last.at, leases[len(leases)-1] = last, l.at, nil
-	l.topic.leases, l.at = leases[:len(leases)-1], -1
+	q := l.queue
 	if next == nil {
+		l.detach()
+		q.forget(l.item)
 		return
 	}
-	if next.sequence = l.item.sequence; l.item.cancelled {
-		l.queue.putCancelled(wire.CancelledTopic(on.name), next)
+	// The topic may be the lease's own, which must not be dropped as empty.
+	defer l.detach()
+	if next.sequence = l.item.sequence; q.rows[next.sequence] != nil {
+		q.rows[next.sequence] = next
+	}
+	if l.item.cancelled && !wire.IsDead(on.name) {
+		q.putCancelled(wire.CancelledTopic(on.name), next)
 	} else {
 		on.push(next)
 	}
+}
+
+// detach ends the lease, and puts its item nowhere.
+func (l *lease) detach() {
+	leases := l.topic.leases
+	last := leases[len(leases)-1]
+	leases[l.at], last.at, leases[len(leases)-1] = last, l.at, nil
+	l.topic.leases, l.at, l.item.lease = leases[:len(leases)-1], -1, nil
+	l.queue.tidy(l.topic)
 }
 
 func (q *Queue) deliver(ctx context.Context, l *lease, out chan<- *message.Message) {
@@ -93,6 +108,7 @@ func (q *Queue) ack(b driver.Batch) []driver.Envelope {
 		return b.Put
 	}
 	next := b.Put[0]
+	q.store.Updated(next)
 	l.end(q.topic(next.Topic), newItem(next.Message, q.now().Add(next.Wait)))
 	return b.Put[1:]
 }

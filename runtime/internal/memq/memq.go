@@ -5,6 +5,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 	"time"
 
@@ -32,12 +33,17 @@ type Queue struct {
 	topics    map[string]*topic
 	listeners map[string]*listener
 	sequence  uint64
+	// rows has the items that have been in a flow topic, by sequence. They share one capacity, for which senders wait at flowRoom.
+	rows        map[uint64]*item
+	flowRoom    *sync.Cond
+	flowWatches map[*flowWatch]struct{}
 }
 
 // New returns a queue with room for capacity due messages on each topic, and
 // as many delayed ones. Messages fall due by the clock now.
 func New(capacity int, now func() time.Time) *Queue {
 	q := &Queue{capacity: capacity, now: now, topics: map[string]*topic{}, listeners: map[string]*listener{}}
+	q.rows, q.flowRoom, q.flowWatches = map[uint64]*item{}, sync.NewCond(&q.mu), map[*flowWatch]struct{}{}
 	q.life, q.end = context.WithCancelCause(context.Background())
 	q.store = newStore(q)
 	return q
@@ -48,14 +54,38 @@ func (q *Queue) Store() *Store { return q.store }
 
 // Driver declares the queue's features.
 func (q *Queue) Driver() driver.Driver {
-	return driver.Driver{Name: "memory", Delays: true, Leases: true, Now: q.now, Depth: q.depth, DeadLetters: deadLetters{q}, Backlog: backlog{q}, Replies: replies{q}, Store: q.store}
+	return driver.Driver{
+		Name: "memory", Delays: true, Leases: true, Now: q.now, Depth: q.depth,
+		DeadLetters: deadLetters{q}, Backlog: backlog{q}, Flow: flow{q}, Replies: replies{q}, Store: q.store,
+	}
 }
 
-func (q *Queue) depth(_ context.Context, name string, _ int) (driver.Depth, error) {
+func (q *Queue) depth(_ context.Context, name string, _ int) (d driver.Depth, err error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	t := q.topic(name)
-	return driver.Depth{Waiting: t.ready.Len(), Delayed: t.delayed.Len(), Running: len(t.leases)}, context.Cause(q.life)
+	now := q.now()
+	for _, t := range q.topicsOf(driver.Filter{Topic: name}) {
+		d.Waiting, d.Delayed, d.Running = d.Waiting+t.ready.Len(), d.Delayed+t.delayed.Len(), d.Running+len(t.leases)
+		for i := 0; t.isFlow && i < len(t.delayed); i++ {
+			if !t.delayed[i].due.After(now) {
+				d.Waiting, d.Delayed = d.Waiting+1, d.Delayed-1
+			}
+		}
+	}
+	return d, context.Cause(q.life)
+}
+
+// topicsOf returns those that a filter selects from, or with no Topic all.
+func (q *Queue) topicsOf(f driver.Filter) (found []*topic) {
+	if t := q.topics[f.Topic]; f.Topic != "" && !wire.IsRange(f.Topic) {
+		return slices.DeleteFunc([]*topic{t}, func(t *topic) bool { return t == nil })
+	}
+	for name, t := range q.topics {
+		if f.Topic == "" || f.HasTopic(name) {
+			found = append(found, t)
+		}
+	}
+	return found
 }
 
 // Publish queues copies of msgs. While the topic is full it waits, until the message's context ends.
@@ -64,6 +94,9 @@ func (q *Queue) Publish(name string, msgs ...*message.Message) error {
 		it := newItem(msg, wire.DueTime(msg.Metadata))
 		q.mu.Lock()
 		t := q.topic(name)
+		if t.isFlow {
+			it.due = time.Time{}
+		}
 		err := q.awaitRoom(msg.Context(), t, it.due)
 		if err == nil {
 			q.put(t, it)
@@ -88,7 +121,9 @@ func (q *Queue) put(t *topic, it *item) {
 
 func (q *Queue) awaitRoom(ctx context.Context, t *topic, due time.Time) error {
 	room, length := t.room, t.ready.Len
-	if !due.IsZero() && due.After(q.now()) {
+	if t.isFlow {
+		length = func() int { return len(q.rows) }
+	} else if !due.IsZero() && due.After(q.now()) {
 		room, length = t.laterRoom, func() int { return len(t.delayed) }
 	}
 	if length() >= q.capacity && !driver.IsUnbounded(ctx) {
@@ -151,7 +186,7 @@ func (q *Queue) Close() error {
 func (q *Queue) topic(name string) *topic {
 	t := q.topics[name]
 	if t == nil {
-		t = newTopic(name, &q.mu, q.now)
+		t = newTopic(name, q)
 		q.topics[name] = t
 	}
 	return t

@@ -147,7 +147,7 @@ func TestStepTakesTheEarliestOfTheConsumedTopics(t *testing.T) {
 		defer close(messages)
 		advance := func(due time.Time) { now = now.Add(max(0, due.Sub(now))) }
 		for more := true; more; {
-			more = r.q.Step(r.Context(), map[string]chan *message.Message{"t": messages, "u": messages}, advance)
+			more = r.q.Step(r.Context(), map[string]chan *message.Message{"t": messages, "u": messages}, time.Time{}, advance)
 		}
 		if fmt.Sprint(got) != "[first@0 second@0 soon@1 late@2]" {
 			r.Errorf("got %v", got)

@@ -12,8 +12,9 @@ import (
 
 // Step delivers, with no subscription, the next message of the topics that have a
 // channel in consumers, and waits until it is settled. If that message is
-// delayed, it first calls advance with the due time. It reports false if there is none.
-func (q *Queue) Step(ctx context.Context, consumers map[string]chan *message.Message, advance func(time.Time)) bool {
+// delayed, it first calls advance with the due time. It reports false if there is none
+// that is due by dueBy, which may be zero for any time.
+func (q *Queue) Step(ctx context.Context, consumers map[string]chan *message.Message, dueBy time.Time, advance func(time.Time)) bool {
 	q.mu.Lock()
 	var next *item
 	var from string
@@ -22,7 +23,7 @@ func (q *Queue) Step(ctx context.Context, consumers map[string]chan *message.Mes
 			next, from = it, name
 		}
 	}
-	if next == nil {
+	if next == nil || !dueBy.IsZero() && next.due.After(dueBy) {
 		q.mu.Unlock()
 		return false
 	}

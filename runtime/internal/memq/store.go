@@ -18,6 +18,8 @@ import (
 type Store struct {
 	// Enqueue takes each message of a batch that has committed. The default queues it.
 	Enqueue func(driver.Envelope) error
+	// Updated is told of each successor that takes its message's place instead. It may not call the store.
+	Updated func(driver.Envelope)
 
 	queue *Queue
 	id    string
@@ -55,6 +57,7 @@ var errTxEnded = errors.New("the context's transaction has ended")
 
 func newStore(q *Queue) *Store {
 	s := &Store{queue: q, id: wire.NewID(), records: map[string]record{}, locks: map[string]*transaction{}, watches: map[string]*watch{}}
+	s.Updated = func(driver.Envelope) {}
 	s.Enqueue = func(p driver.Envelope) error {
 		q.mu.Lock()
 		defer q.mu.Unlock()

@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // item is a message at rest, in less room than a [message.Message] takes.
@@ -19,6 +21,10 @@ type item struct {
 	payload  []byte
 	due      time.Time
 	sequence uint64
+	// topic is where it is, with either a lease or a place in the heap.
+	topic *topic
+	lease *lease
+	at    int
 	// claimed hides a dead letter from a second Remove.
 	claimed bool
 	// cancelled is set while it has a lease.
@@ -26,40 +32,73 @@ type item struct {
 }
 
 func newItem(msg *message.Message, due time.Time) *item {
-	it := &item{id: msg.UUID, metadata: make([]string, 0, 2*len(msg.Metadata)), payload: bytes.Clone(msg.Payload), due: due}
-	for key, value := range msg.Metadata {
-		it.metadata = append(it.metadata, key, value)
+	return &item{id: msg.UUID, metadata: encode(msg.Metadata), payload: bytes.Clone(msg.Payload), due: due}
+}
+
+func encode(md message.Metadata) []string {
+	list := make([]string, 0, 2*len(md))
+	for key, value := range md {
+		list = append(list, key, value)
 	}
-	return it
+	return list
+}
+
+func (it *item) decode(md message.Metadata) message.Metadata {
+	for i := 0; i < len(it.metadata); i += 2 {
+		md[it.metadata[i]] = it.metadata[i+1]
+	}
+	return md
 }
 
 func (it *item) message() *message.Message {
 	msg := message.NewMessage(it.id, it.payload)
-	for i := 0; i < len(it.metadata); i += 2 {
-		msg.Metadata[it.metadata[i]] = it.metadata[i+1]
-	}
+	it.decode(msg.Metadata)
 	return msg
 }
 
 // topic is guarded by its queue's mutex, which only take, wakeAll and the timer lock themselves.
 type topic struct {
-	name    string
-	mu      *sync.Mutex
-	now     func() time.Time
-	ready   list.List // of *item
-	delayed byDue
-	timer   *time.Timer
-	work    *sync.Cond
+	name  string
+	queue *Queue
+	// isFlow is set for a flow topic, and isLine for one of those that belongs to a key.
+	isFlow, isLine bool
+	mu             *sync.Mutex
+	now            func() time.Time
+	ready          list.List // of *item
+	delayed        byDue
+	timer          *time.Timer
+	work           *sync.Cond
 	// room is for senders of due messages, and laterRoom for those of delayed ones.
 	room, laterRoom *sync.Cond
 	leases          []*lease
 }
 
-func newTopic(name string, mu *sync.Mutex, now func() time.Time) *topic {
-	return &topic{name: name, mu: mu, now: now, work: sync.NewCond(mu), room: sync.NewCond(mu), laterRoom: sync.NewCond(mu)}
+func newTopic(name string, q *Queue) *topic {
+	t := &topic{name: name, queue: q, mu: &q.mu, now: q.now, work: sync.NewCond(&q.mu), room: sync.NewCond(&q.mu), laterRoom: sync.NewCond(&q.mu)}
+	if t.isFlow = wire.IsFlow(name); t.isFlow {
+		_, _, t.isLine = wire.LineOf(name)
+		t.room = q.flowRoom
+	}
+	return t
 }
 
+// push adds an item, and tells whoever takes the topic's.
 func (t *topic) push(it *item) {
+	if t.insert(it); t.isFlow {
+		t.queue.tellFlow(wire.WorkTopic(t.name))
+	}
+}
+
+func (t *topic) insert(it *item) {
+	if it.topic = t; t.isFlow {
+		if it.due.IsZero() {
+			it.due = t.now()
+		}
+		it.due = it.due.Truncate(time.Microsecond)
+		t.queue.rows[it.sequence] = it
+		heap.Push(&t.delayed, it)
+		return
+	}
 	if it.due.IsZero() || !it.due.After(t.now()) {
 		t.ready.PushBack(it)
 		t.work.Signal()
@@ -127,8 +166,16 @@ type byDue []*item
 
 func (h byDue) Len() int           { return len(h) }
 func (h byDue) Less(i, j int) bool { return earlier(h[i], h[j]) < 0 }
-func (h byDue) Swap(i, j int)      { h[i], h[j] = h[j], h[i] }
-func (h *byDue) Push(x any)        { *h = append(*h, x.(*item)) }
+
+func (h byDue) Swap(i, j int) {
+	h[i], h[j] = h[j], h[i]
+	h[i].at, h[j].at = i, j
+}
+
+func (h *byDue) Push(x any) {
+	it := x.(*item)
+	it.at, *h = len(*h), append(*h, it)
+}
 
 func (h *byDue) Pop() any {
 	last := len(*h) - 1

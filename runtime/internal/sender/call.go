@@ -26,6 +26,9 @@ func (s *Sender) Call(ctx context.Context, r Request) (a Answer, err error) {
 	if err != nil {
 		return a, err
 	}
+	if r.Spec.Flow.HasTwins() {
+		return a, errors.New("a call that waits cannot be unique or debounced, since a twin would leave it without an answer; use Send or Submit")
+	}
 	if c.msg.Metadata[wire.Due] != "" {
 		return a, errors.New("a call that waits cannot be delayed; use Send or Submit")
 	}
@@ -45,11 +48,18 @@ func (s *Sender) Call(ctx context.Context, r Request) (a Answer, err error) {
 
 // callNested runs a method's call in its goroutine, since workers that waited for the queue could all wait for each other.
 func (s *Sender) callNested(caller context.Context, c *call, route *command.Route) (wire.Reply, error) {
-	if c.Dedupe != nil {
+	if md := c.msg.Metadata; c.Dedupe != nil || md[wire.Flow] != "" {
 		ctx, cancel := withDeadline(caller, c)
 		defer cancel()
-		// The message goes with the key, and comes too late to run. It only ends the outcome, should this process die.
-		c.msg.Metadata[wire.Due] = c.msg.Metadata[wire.Deadline]
+		if md[wire.Flow] != "" {
+			md[wire.Nested] = wire.Waiting
+		} else {
+			// The message goes with the key, and comes too late to run. It only ends the outcome, should this process die.
+			md[wire.Due] = md[wire.Deadline]
+		}
+		if err := s.Runner.CheckChain(caller, route, c.msg); err != nil {
+			return wire.Reply{}, err
+		}
 		if earlier, err := s.enqueueOrRepeat(caller, ctx, c); earlier != nil || err != nil {
 			return *cmp.Or(earlier, &wire.Reply{}), err
 		}

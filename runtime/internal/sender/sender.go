@@ -52,8 +52,10 @@ type Runner interface {
 	Inline(ctx context.Context, route *command.Route, msg *message.Message, wantsResult bool) (reply wire.Reply, own error)
 	// InMethod reports whether ctx is a method's.
 	InMethod(ctx context.Context) bool
-	// Nested runs a call that a method waits for, within its queue's limits. After an error, it has not run.
+	// Nested runs a call that a method waits for, within its queue's limits. One under flow control has been stored. After an error, it has not run.
 	Nested(ctx context.Context, route *command.Route, msg *message.Message) (wire.Reply, error)
+	// CheckChain reports why a nested call could never have its turn.
+	CheckChain(ctx context.Context, route *command.Route, msg *message.Message) error
 	// Yield lets others have the worker of the method that ctx belongs to, if any, until resume.
 	Yield(ctx context.Context) (resume func())
 }
@@ -68,6 +70,10 @@ type Request struct {
 	// Due gives the time before which the command must not run. It and Dedupe are nil if they were not asked for.
 	Due    func(now time.Time) time.Time
 	Dedupe *string
+	// Priority is nil unless the call has its own.
+	Priority *wire.Level
+	// Keys returns those of a command whose mark has flow control.
+	Keys func(payload []byte) (command.Keys, error)
 }
 
 // Answer is what the method gave, if the caller is to have that.
@@ -154,6 +160,9 @@ func (s *Sender) compose(ctx context.Context, r Request) (*call, error) {
 	if err := s.Values.Write(ctx, md); err != nil {
 		return nil, err
 	}
+	if err := s.control(c, now); err != nil {
+		return nil, err
+	}
 	if size := wire.Size(md); size > wire.MaxSentMetadata {
 		return nil, fmt.Errorf("the metadata, with its context values, has %d bytes, over the limit of %d", size, wire.MaxSentMetadata)
 	}
@@ -173,7 +182,7 @@ func (s *Sender) watch(ctx context.Context, kind observe.Kind, c *call, fn func(
 
 // inlineRoute is nil for a call that stays queued.
 func (s *Sender) inlineRoute(ctx context.Context, c *call) *command.Route {
-	if c.Queue != s.Queue || c.Dedupe != nil || c.msg.Metadata[wire.Due] != "" || driver.TxFrom(ctx) != nil {
+	if c.Queue != s.Queue || c.Dedupe != nil || c.msg.Metadata[wire.Flow] != "" || c.msg.Metadata[wire.Due] != "" || driver.TxFrom(ctx) != nil {
 		return nil
 	}
 	return s.InlineRoute(ctx, &c.Spec)

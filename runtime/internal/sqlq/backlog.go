@@ -3,9 +3,13 @@ package sqlq
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
+	"net/url"
+	"slices"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -20,13 +24,15 @@ type selection struct {
 	from string
 	// running is the condition that a row's lease is alive.
 	running string
+	// ranged says that the rows are of several topics. Unless they are found byID, the first parameter is where those start.
+	ranged, byID bool
 }
 
 // hasPair is the condition that the metadata has a text, which starts with an ampersand.
 const hasPair = `{position}('&' || metadata || '&', $%d) > 0`
 
 func (b backlog) selectRows(ctx context.Context, f driver.Filter) (s selection, err error) {
-	s = selection{filter: match(f.Topic, f.Match), from: `{messages} {by due}`, running: `(lease <> 0 AND due > {now})`}
+	s = selection{filter: match(f.Topic, f.Match), from: `{messages} {by due}`, running: `(lease <> 0 AND due > {now})`, ranged: wire.IsRange(f.Topic)}
 	renewed, err := b.db.RenewedElsewhere(ctx)
 	if err != nil {
 		return s, b.named(err)
@@ -40,8 +46,8 @@ func (b backlog) selectRows(ctx context.Context, f driver.Filter) (s selection, 
 	}
 	switch indexed := b.revision.Load() >= indexedRevision; {
 	case f.ID != "" && indexed:
-		s.from, s.filter = `{by id} AS found`, filter{where: "id = $1", args: []any{[]byte(f.ID)}}.andMatch(f.Topic, f.Command)
-	case f.State == wire.Running && len(renewed) > 0:
+		s.byID, s.from, s.filter = true, `{by id} AS found`, filter{where: "id = $1", args: []any{[]byte(f.ID)}}.andMatch(f.Topic, f.Command)
+	case f.State == wire.Running && len(renewed) > 0 && !s.ranged:
 		// No one search finds both those whose rows say that they are leased, and those that were renewed.
 		const columns = `seq, topic, due, lease, id, command, metadata, payload`
 		s.from = `(SELECT ` + columns + ` FROM {messages} {by due} WHERE topic = $1 AND due > {now} AND lease <> 0
@@ -55,6 +61,22 @@ func (s *selection) narrow(f driver.Filter) {
 	running := s.running
 	if f.Target != "" {
 		s.filter, running = s.and(hasPair, "&"+pair(wire.Target, f.Target)+"&"), `1 = 0`
+	}
+	if len(f.AnyOf) > 0 {
+		var pairs []any
+		for _, key := range slices.Sorted(maps.Keys(f.AnyOf)) {
+			pairs = append(pairs, "&"+pair(key, f.AnyOf[key])+"&")
+		}
+		s.filter = s.and(`(`+strings.Join(slices.Repeat([]string{hasPair}, len(pairs)), ` OR `)+`)`, pairs...)
+	}
+	if f.Gate != "" {
+		s.filter = s.and(`{position}(metadata, $%d) > 0`, url.QueryEscape(string(f.Gate)))
+	}
+	if f.Waiting {
+		s.filter = s.and(`NOT ` + running)
+	}
+	if f.DueOnly {
+		s.filter = s.and(`due <= {now}`)
 	}
 	if f.NoCallbacks {
 		s.filter = s.and(fmt.Sprintf(`substr(command, length(command) - %d) <> $%%d`, len(wire.OutcomeSuffix)-1), []byte(wire.OutcomeSuffix))
@@ -105,9 +127,11 @@ func (b backlog) Count(ctx context.Context, f driver.Filter) (n int, err error) 
 func (b backlog) List(ctx context.Context, f driver.Filter, after string, limit int) (_ []driver.Unfinished, err error) {
 	from := place{due: math.MinInt64}
 	if after != "" {
-		if from, err = parsePlace(after); err != nil {
-			return nil, err
+		at, topic, _ := strings.Cut(after, " ")
+		if from, err = parsePlace(at); err != nil || !f.HasTopic(topic) || !utf8.ValidString(topic) || strings.ContainsRune(topic, 0) {
+			return nil, driver.ErrBadCursor
 		}
+		from.topic = topic
 	}
 	s, err := b.selectRows(ctx, f)
 	if err != nil {
@@ -117,8 +141,7 @@ func (b backlog) List(ctx context.Context, f driver.Filter, after string, limit 
 }
 
 func (b backlog) NextTopic(ctx context.Context, after string) (topic string, err error) {
-	err = b.query(ctx, `SELECT topic FROM {messages} {by due} WHERE topic > $1 ORDER BY topic, due, seq LIMIT 1`, []any{after},
-		func(row Scanner) error { return row.Scan(&topic) })
+	err = b.query(ctx, NextTopic, []any{after}, ScanInto(&topic))
 	return topic, err
 }
 
@@ -143,8 +166,8 @@ func (b backlog) list(ctx context.Context, s selection, after place, limit int) 
 		var running int
 		err := row.Scan(from, &row.Topic, &running)
 		page = append(page, driver.Unfinished{
-			Entry: driver.Entry{Cursor: row.place().String(), Message: row.message()},
-			Topic: row.Topic, Leased: running != 0, Abandoned: running == 0 && row.Token != 0, Due: time.UnixMicro(row.Due),
+			Entry: driver.Entry{Cursor: row.place().String() + " " + row.Topic, Message: row.message()},
+			Topic: row.Topic, Seq: row.Seq, Leased: running != 0, Abandoned: running == 0 && row.Token != 0, Due: time.UnixMicro(row.Due),
 		})
 		return err
 	})
@@ -153,16 +176,25 @@ func (b backlog) list(ctx context.Context, s selection, after place, limit int) 
 
 // page is the query for the first limit rows after a place.
 func (s selection) page(columns string, after place, limit int) (query string, args []any) {
-	f := s.and(`(due, seq) > ($%d, $%d)`, after.due, after.seq)
-	return fmt.Sprintf(`SELECT %s FROM %s WHERE %s ORDER BY due, seq LIMIT %d`, columns, s.from, f.where, limit), f.args
+	f, order := s.and(`(due, seq) > ($%d, $%d)`, after.due, after.seq), `due, seq`
+	if s.ranged {
+		// The search starts at the place's topic, and not at the range's first.
+		if f, order = s.and(`(topic, due, seq) > ($%d, $%d, $%d)`, after.topic, after.due, after.seq), `topic, due, seq`; !s.byID {
+			f.args[0] = max(f.args[0].(string), after.topic)
+		}
+	}
+	return fmt.Sprintf(`SELECT %s FROM %s WHERE %s ORDER BY %s LIMIT %d`, columns, s.from, f.where, order, limit), f.args
 }
 
 // place is where a row comes in its topic's order.
-type place struct{ due, seq int64 }
+type place struct {
+	topic    string
+	due, seq int64
+}
 
 const placeFormat = "%020d.%020d"
 
-func (r *Row) place() place { return place{r.Due, r.Seq} }
+func (r *Row) place() place { return place{r.Topic, r.Due, r.Seq} }
 
 func (p place) String() string { return fmt.Sprintf(placeFormat, p.due, p.seq) }
 
@@ -180,7 +212,7 @@ type filter struct {
 }
 
 func match(topic string, m driver.Match) filter {
-	f := filter{where: "topic = $1", args: []any{topic}}.andMatch("", m.Command)
+	f := filter{}.andMatch(topic, m.Command)
 	if m.ID != "" {
 		f = f.and("id = $%d", []byte(m.ID))
 	}
@@ -189,7 +221,9 @@ func match(topic string, m driver.Match) filter {
 
 // andMatch leaves out what is empty.
 func (f filter) andMatch(topic, command string) filter {
-	if topic != "" {
+	if wire.IsRange(topic) {
+		f = f.and("topic >= $%d AND topic < $%d", topic, endOf(topic))
+	} else if topic != "" {
 		f = f.and("topic = $%d", topic)
 	}
 	if command != "" {
@@ -203,5 +237,8 @@ func (f filter) and(condition string, values ...any) filter {
 	for i := range values {
 		places[i] = len(f.args) + i + 1
 	}
-	return filter{f.where + " AND " + fmt.Sprintf(condition, places...), append(f.args[:len(f.args):len(f.args)], values...)}
+	if f.where != "" {
+		f.where += " AND "
+	}
+	return filter{f.where + fmt.Sprintf(condition, places...), append(f.args[:len(f.args):len(f.args)], values...)}
 }

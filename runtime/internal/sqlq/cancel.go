@@ -40,10 +40,12 @@ func (s *steering) cancelAll(ctx context.Context, f driver.Filter) error {
 // interruptRunning reaches methods without a write, since one of them may have the only write lock.
 func (s *steering) interruptRunning(ctx context.Context) error {
 	for _, f := range s.interrupting {
-		if f.Target != "" || f.State != "" && f.State != wire.Running {
+		if f.Target != "" || f.Waiting || f.State != "" && f.State != wire.Running {
 			continue
 		}
-		f.State = wire.Running
+		if f.State = wire.Running; wire.IsRange(f.Topic) {
+			f.Topic = wire.RunningTopic(wire.WorkTopic(f.Topic))
+		}
 		rows, err := backlog{s.Engine}.selectRows(ctx, f)
 		if err != nil {
 			return err
@@ -92,7 +94,7 @@ func (s *steering) writeInterrupting(ctx context.Context, fn func(context.Contex
 
 // cancel moves the rows that wait, and flags the rest.
 func (s *steering) cancel(ctx context.Context, f driver.Filter, group []Row) error {
-	move := Move{From: f.Topic, To: f.CancelledTopic(), Rows: waiting(group), Due: s.now, Keep: cancelledKeep}
+	move := Move{To: f.CancelledTopic(), Rows: waiting(group), Due: s.now, Keep: cancelledKeep}
 	defer s.tell(Notice{Topic: move.To, Due: anyDue})
 	return s.change(ctx, func(ctx context.Context, tx steerer) (n int, err error) {
 		seqs, err := tx.Move(ctx, move)

@@ -50,6 +50,8 @@ func Collect[T any](list *[]T) func(Scanner) error {
 // for connections that the application holds.
 type Database interface {
 	Reader
+	// Look is [Arranger.Look] outside any transaction.
+	Look(ctx context.Context, q driver.Query) (driver.Found, error)
 	// Writer waits until a transaction of the engine's own can start.
 	Writer(ctx context.Context) (Writer, error)
 	// Renew extends leases. It waits for no other transaction.
@@ -104,6 +106,7 @@ type Writer interface {
 	// Execer runs statements, which a last Apply commits.
 	Execer
 	Mover
+	Arranger
 	// Apply carries out a step, in the order of its fields, and then commits if asked to.
 	Apply(ctx context.Context, step Step, commit bool) (Result, error)
 	// Close rolls back what is not committed.

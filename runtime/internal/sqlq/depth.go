@@ -2,12 +2,15 @@ package sqlq
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
 func (e *Engine) depth(ctx context.Context, topic string, limit int) (driver.Depth, error) {
-	const counted = ` FROM (SELECT due, lease FROM {messages} {by due} WHERE topic = $1 ORDER BY due LIMIT $2) AS counted`
+	f := match(topic, driver.Match{})
+	args := append(f.args, limit)
+	counted := fmt.Sprintf(` FROM (SELECT due, lease FROM {messages} {by due} WHERE %s ORDER BY topic, due LIMIT $%d) AS counted`, f.where, len(args))
 	var d driver.Depth
 	var overdue int
 	err := e.read(ctx, statementTimeout, `SELECT
@@ -15,14 +18,14 @@ func (e *Engine) depth(ctx context.Context, topic string, limit int) (driver.Dep
 			count(CASE WHEN due > {now} AND lease = 0 THEN 1 END),
 			count(CASE WHEN due > {now} AND lease <> 0 THEN 1 END),
 			count(CASE WHEN due <= {now} AND lease <> 0 THEN 1 END)`+counted,
-		[]any{topic, limit}, func(row Scanner) error { return row.Scan(&d.Waiting, &d.Delayed, &d.Running, &overdue) })
+		args, func(row Scanner) error { return row.Scan(&d.Waiting, &d.Delayed, &d.Running, &overdue) })
 	d.Cut = d.Waiting+d.Delayed+d.Running >= limit
 	if err != nil || overdue == 0 {
 		return d, err
 	}
 	// A lease that has run out in its row may have been renewed elsewhere.
 	var tokens []int64
-	if err := e.read(ctx, statementTimeout, `SELECT lease`+counted+` WHERE due <= {now} AND lease <> 0`, []any{topic, limit}, Collect(&tokens)); err != nil {
+	if err := e.read(ctx, statementTimeout, `SELECT lease`+counted+` WHERE due <= {now} AND lease <> 0`, args, Collect(&tokens)); err != nil {
 		return d, err
 	}
 	renewed, err := e.db.RenewedElsewhere(ctx)

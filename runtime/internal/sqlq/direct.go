@@ -16,14 +16,19 @@ func bounded(ctx context.Context, timeout time.Duration) (context.Context, conte
 
 // direct runs fn beside the committers, on one of the connections that they leave.
 func (e *Engine) direct(ctx context.Context, timeout time.Duration, fn func(context.Context) error) error {
+	return e.limited(ctx, e.directConnections, timeout, fn)
+}
+
+// limited runs fn with a token in connections.
+func (e *Engine) limited(ctx context.Context, connections chan struct{}, timeout time.Duration, fn func(context.Context) error) error {
 	if err := context.Cause(e.life); err != nil {
 		return err
 	}
 	ctx, cancel := driver.Either(ctx, e.life)
 	defer cancel()
 	select {
-	case e.directConnections <- struct{}{}:
-		defer func() { <-e.directConnections }()
+	case connections <- struct{}{}:
+		defer func() { <-connections }()
 	case <-ctx.Done():
 		return context.Cause(ctx)
 	}
@@ -36,11 +41,13 @@ func (e *Engine) direct(ctx context.Context, timeout time.Duration, fn func(cont
 // folds its log into the file only as the last connection closes, which one that is in use would put off.
 func (e *Engine) awaitDirect() {
 	timeout := time.After(closeGrace)
-	for range cap(e.directConnections) {
-		select {
-		case e.directConnections <- struct{}{}:
-		case <-timeout:
-			return
+	for _, connections := range []chan struct{}{e.directConnections, e.flowConnection} {
+		for range cap(connections) {
+			select {
+			case connections <- struct{}{}:
+			case <-timeout:
+				return
+			}
 		}
 	}
 }

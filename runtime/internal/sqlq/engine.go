@@ -30,10 +30,10 @@ const (
 	publishTimeout = 10 * time.Second
 	// closeGrace is how long Close lets the last acks take.
 	closeGrace = 3 * time.Second
-	// directConnections bounds the statements that run beside the committers and the renewals.
+	// directConnections bounds the statements that run beside the committers, the renewals and flow control.
 	directConnections = 3
 	// Connections is how many the engine uses at most, besides the one that listens.
-	Connections = 2 + 1 + directConnections
+	Connections = 2 + 1 + 1 + directConnections
 )
 
 // Settings are the databases' options.
@@ -61,11 +61,11 @@ type Engine struct {
 
 	// sends carries batches, and fetches the acks and claims. With one writer they are the same committer.
 	sends, fetches *committer
-	// directConnections has a token for each one that runs.
-	directConnections chan struct{}
-	leases            leases
-	watcher           watcher
-	prober            prober
+	// directConnections and flowConnection have a token for each one that is in use.
+	directConnections, flowConnection chan struct{}
+	leases                            leases
+	watcher                           watcher
+	prober                            prober
 	// hearing says that Listen tells of this process's own messages too.
 	hearing atomic.Bool
 	outage  *outage.Log
@@ -77,6 +77,7 @@ type Engine struct {
 
 	mu            sync.Mutex
 	subscriptions map[*subscription]struct{}
+	flowWatches   map[*flowWatch]struct{}
 	subscribers   sync.WaitGroup
 	listenOnce    sync.Once
 	directClosed  sync.Once
@@ -92,6 +93,8 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 		db: db, dialect: dialect, statements: dialect.Statements(), settings: settings,
 		identityQuery:     dialect.SQL(`SELECT id, ` + dialect.Place + `, ` + cmp.Or(dialect.Library, "''") + ` FROM {schema}`),
 		directConnections: make(chan struct{}, directConnections),
+		flowConnection:    make(chan struct{}, 1),
+		flowWatches:       map[*flowWatch]struct{}{},
 		leases:            leases{byToken: map[int64]*leased{}},
 		watcher:           watcher{waiters: map[*waiter]struct{}{}, changed: newSignal()},
 		prober:            prober{wanted: newSignal(), next: make(chan struct{})},
@@ -147,7 +150,7 @@ func (e *Engine) Driver() driver.Driver {
 	return driver.Driver{
 		Name: e.dialect.Name, Place: e.identity.ID + " " + e.settings.Schema + " " + e.identity.Place, Durable: true, Delays: true, Leases: true,
 		MaxTransactions: e.settings.MaxTransactions, Check: e.check, Depth: e.depth, DeadLetters: deadLetters{e}, Backlog: backlog{e},
-		Replies: replies{e}, Store: e,
+		Flow: flow{e}, Replies: replies{e}, Store: e,
 	}
 }
 

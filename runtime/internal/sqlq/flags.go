@@ -30,10 +30,14 @@ const AnyCancelled = `(SELECT key FROM {records} {by key} WHERE key >= '` + flag
 
 // flag reports whether the row is still one of the topic's, and had no flag. A callback may have gone on to its queue.
 func (e *Engine) flag(ctx context.Context, tx Execer, seq int64, topic string) (bool, error) {
+	end := topic
+	if wire.IsRange(topic) {
+		end = endOf(topic)
+	}
 	n, err := tx.Exec(ctx, e.dialect.SQL(`INSERT INTO {records} (key, version, value, expires)
-		SELECT '`+flagPrefix+`' || seq, 1, id, {now} + $4 FROM `+e.dialect.BySeqs("$1")+` AS found WHERE topic IN ($2, $3)
+		SELECT '`+flagPrefix+`' || seq, 1, id, {now} + $4 FROM `+e.dialect.BySeqs("$1")+` AS found WHERE (topic IN ($2, $3) OR topic > $2 AND topic < $5)
 		ON CONFLICT (key) DO UPDATE SET value = excluded.value WHERE asyncgen_records.value NOT IN (excluded.value, {no bytes})`),
-		strconv.FormatInt(seq, 10), topic, wire.WorkTopic(topic), Micros(driver.Forever))
+		strconv.FormatInt(seq, 10), topic, wire.WorkTopic(topic), Micros(driver.Forever), end)
 	return n > 0, err
 }
 
@@ -97,7 +101,7 @@ func (e *Engine) tellCancelled(flags map[int64][]byte) error {
 	return err
 }
 
-// sweep moves the flagged rows that wait, and deletes the flags whose rows have gone or moved.
+// sweep moves the flagged rows that wait, and deletes the flags whose rows have gone, moved or died.
 func (e *Engine) sweep(seqs []int64, flags map[int64][]byte) error {
 	moves, needed := map[string]Move{}, map[int64]bool{}
 	list := make([]string, len(seqs))
@@ -109,8 +113,8 @@ func (e *Engine) sweep(seqs []int64, flags map[int64][]byte) error {
 			var r Row
 			var now int64
 			err := from.Scan(&r.Seq, &r.Due, &r.Token, &r.ID, &r.Topic, &now)
-			if needed[r.Seq] = names(flags[r.Seq], r.ID) && !wire.IsCancelled(r.Topic); needed[r.Seq] && r.Token == 0 {
-				moves[r.Topic] = Move{From: r.Topic, To: wire.CancelledTopic(r.Topic), Rows: append(moves[r.Topic].Rows, r), Due: now, Keep: cancelledKeep}
+			if needed[r.Seq] = names(flags[r.Seq], r.ID) && !wire.IsCancelled(r.Topic) && !wire.IsDead(r.Topic); needed[r.Seq] && r.Token == 0 {
+				moves[r.Topic] = Move{To: wire.CancelledTopic(r.Topic), Rows: append(moves[r.Topic].Rows, r), Due: now, Keep: cancelledKeep}
 			}
 			return err
 		}); err != nil {

@@ -42,6 +42,20 @@ type leased struct {
 	lapsed, settled atomic.Bool
 }
 
+// Held implements [driver.Lease]. It goes by the clock too, since a process that was frozen may not have noticed yet.
+func (h *leased) Held() bool {
+	e := h.engine
+	e.leases.mu.Lock()
+	defer e.leases.mu.Unlock()
+	return h.Err() == nil && time.Since(h.since) < e.safeAge()
+}
+
+// Drop implements [driver.Lease].
+func (h *leased) Drop() { h.engine.leases.drop(h.Lease) }
+
+// safeAge is that at which a lease which was not renewed is given up.
+func (e *Engine) safeAge() time.Duration { return e.settings.Lease / looks * (looks - spareLooks) }
+
 type leasedKey struct{}
 
 func (h *leased) Value(key any) any {
@@ -133,9 +147,8 @@ func (l *leases) lapse(age time.Duration) {
 }
 
 func (e *Engine) watchLeases() {
-	look := e.settings.Lease / looks
-	for driver.Sleep(look, e.life.Done()) {
-		e.leases.lapse(e.settings.Lease - spareLooks*look)
+	for driver.Sleep(e.settings.Lease/looks, e.life.Done()) {
+		e.leases.lapse(e.safeAge())
 	}
 }
 

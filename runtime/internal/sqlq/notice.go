@@ -5,7 +5,16 @@ import (
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
+
+// startListening is called with the mutex, while the engine is open.
+func (e *Engine) startListening() {
+	e.listenOnce.Do(func() {
+		e.goroutines.Go(e.keepListening)
+		e.goroutines.Go(e.watchFlags)
+	})
+}
 
 // keepListening runs from the first subscription on. A process that only sends needs no connection for it.
 func (e *Engine) keepListening() {
@@ -53,6 +62,11 @@ func (e *Engine) tell(n Notice) {
 		for s := range e.subscriptions {
 			if n.Topic == "" || n.Topic == s.topic {
 				s.want(n.Due)
+			}
+		}
+		for w := range e.flowWatches {
+			if n.Topic == "" || wire.IsFlow(n.Topic) && wire.WorkTopic(n.Topic) == w.topic {
+				w.changed()
 			}
 		}
 	}

@@ -42,21 +42,15 @@ func (e *Engine) Get(ctx context.Context, key string) (driver.Record, error) {
 
 // Scan implements [driver.Store].
 func (e *Engine) Scan(ctx context.Context, prefix string) (found []driver.Record, err error) {
-	// The character after a slash is 0.
-	err = e.read(ctx, statementTimeout, `SELECT key, version, value FROM {records} {by key} WHERE key >= $1 AND key < $2 AND `+unexpired+` ORDER BY key`,
-		[]any{prefix, strings.TrimSuffix(prefix, "/") + "0"}, func(row Scanner) error {
-			var r driver.Record
-			err := row.Scan(&r.Key, &r.Version, &r.Value)
-			found = append(found, r)
-			return err
-		})
+	err = e.read(ctx, statementTimeout, `SELECT `+RecordColumns+` FROM {records} {by key} WHERE key >= $1 AND key < $2 AND `+unexpired+` ORDER BY key`,
+		[]any{prefix, endOf(prefix)}, CollectRecords(&found))
 	return found, err
 }
 
 // Swap implements [driver.Store].
 func (e *Engine) Swap(ctx context.Context, r driver.Record, over int64) error {
 	swap := func(ctx context.Context, q Execer) error {
-		n, err := q.Exec(ctx, e.dialect.SQL(insertRecord+replaceRecord+` WHERE asyncgen_records.version = $5`), append(RecordArgs(r), over)...)
+		n, err := q.Exec(ctx, e.dialect.SQL(insertRecord+ReplaceRecord+` WHERE asyncgen_records.version = $5`), append(RecordArgs(r), over)...)
 		if err == nil && n == 0 {
 			return driver.ErrConflict
 		}
@@ -134,7 +128,7 @@ func (e *Engine) watch() {
 	for {
 		due, wait := e.watcher.due()
 		for chunk := range slices.Chunk(due, lookSize) {
-			err := e.look(chunk)
+			err := e.lookFor(chunk)
 			if e.report("read records", err); err != nil {
 				break
 			}
@@ -159,7 +153,7 @@ func padded[T any](values []T) (list string, args []any) {
 	return strings.Join(places, ", "), args
 }
 
-func (e *Engine) look(waiters []*waiter) error {
+func (e *Engine) lookFor(waiters []*waiter) error {
 	keys := make([]string, len(waiters))
 	for i, w := range waiters {
 		keys[i] = w.key

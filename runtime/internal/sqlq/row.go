@@ -86,19 +86,23 @@ func orEmpty(data []byte) []byte {
 
 func (r *Row) message() *message.Message {
 	msg := message.NewMessage(string(r.ID), r.Payload)
+	if r.decode(msg.Metadata); r.Cancelled != 0 {
+		msg.Metadata[wire.Cancelled] = "true"
+	}
+	return msg
+}
+
+func (r *Row) decode(md message.Metadata) message.Metadata {
 	// url.ParseQuery would drop a pair that another program wrote badly, where the bus should see it.
 	for entry := range strings.SplitSeq(r.Metadata, "&") {
 		if key, value, _ := strings.Cut(entry, "="); entry != "" {
-			msg.Metadata[unescape(key)] = unescape(value)
+			md[unescape(key)] = unescape(value)
 		}
 	}
-	if r.Cancelled != 0 {
-		msg.Metadata[wire.Cancelled] = "true"
-	}
 	if len(r.Command) > 0 {
-		msg.Metadata[wire.Command] = string(r.Command)
+		md[wire.Command] = string(r.Command)
 	}
-	return msg
+	return md
 }
 
 func unescape(s string) string {

@@ -8,12 +8,13 @@ import (
 )
 
 const (
-	insertRecord  = `INSERT INTO {records} (key, version, value, expires) VALUES ($1, $2, $3, {now} + $4) `
-	replaceRecord = `ON CONFLICT (key) DO UPDATE SET version = excluded.version, value = excluded.value, expires = excluded.expires`
+	insertRecord = `INSERT INTO {records} (key, version, value, expires) VALUES ($1, $2, $3, {now} + $4) `
+	// ReplaceRecord ends an insert into {records} that writes over any version.
+	ReplaceRecord = `ON CONFLICT (key) DO UPDATE SET version = excluded.version, value = excluded.value, expires = excluded.expires`
 )
 
 // Overwrite ends an insert into {records} with the rule of [driver.Record].
-const Overwrite = replaceRecord + `
+const Overwrite = ReplaceRecord + `
 	WHERE asyncgen_records.version < excluded.version OR asyncgen_records.expires <= {now}`
 
 // SetRecord writes one record, by that rule. [RecordArgs] has its parameters.
@@ -35,11 +36,13 @@ func (r *Row) Args() []any {
 // Statements carry out a step one row at a time, with parameters that any driver takes.
 type Statements struct {
 	remove, update, release, set, insert, move string
+	flow                                       flowStatements
 }
 
 // Statements returns them in the dialect.
 func (d Dialect) Statements() Statements {
 	return Statements{
+		flow:    d.flowStatements(),
 		remove:  d.SQL(`DELETE FROM {messages} WHERE seq = $1 AND lease = $2`),
 		update:  d.SQL(Updated + ` WHERE seq = $1 AND lease = $2`),
 		release: d.SQL(`UPDATE {messages} SET lease = 0, due = {now} WHERE seq = $1 AND lease = $2`),
@@ -94,7 +97,7 @@ func (s Statements) Apply(ctx context.Context, q Execer, step Step) (Result, err
 // Move is [Mover.Move] for a database with one writer.
 func (s Statements) Move(ctx context.Context, q Execer, m Move) (moved []int64, err error) {
 	for _, r := range m.Rows {
-		n, err := q.Exec(ctx, s.move, r.Seq, r.Due, m.From, m.To, m.Due, Micros(m.Keep), r.Metadata)
+		n, err := q.Exec(ctx, s.move, r.Seq, r.Due, r.Topic, m.To, m.Due, Micros(m.Keep), r.Metadata)
 		if err != nil {
 			return nil, err
 		}

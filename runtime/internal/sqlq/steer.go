@@ -2,7 +2,9 @@ package sqlq
 
 import (
 	"context"
+	"maps"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
@@ -19,9 +21,9 @@ const (
 
 // Move is a change to rows that wait.
 type Move struct {
-	// Rows has their Seq and Due as they were read. If the first has Metadata, each is given its own.
-	Rows     []Row
-	From, To string
+	// Rows has their Seq, Topic and Due as they were read. If the first has Metadata, each is given its own.
+	Rows []Row
+	To   string
 	// Due is their new due time, and Keep how long they then last, or 0 for ever.
 	Due  int64
 	Keep time.Duration
@@ -108,10 +110,10 @@ func (s *steering) walk(ctx context.Context, rows selection, metadata string, fn
 	rows.filter = rows.and(`seq + 0 <= $%d AND `+Cancelled+` = 0`, s.upTo)
 	for after, first := (place{due: math.MinInt64}), true; ; first = false {
 		var group []Row
-		query, args := rows.page(`seq, due, lease, `+metadata, after, steerSize)
+		query, args := rows.page(`seq, topic, due, lease, `+metadata, after, steerSize)
 		err := s.query(ctx, query, args, func(from Scanner) error {
 			var r Row
-			err := from.Scan(&r.Seq, &r.Due, &r.Token, &r.Metadata)
+			err := from.Scan(&r.Seq, &r.Topic, &r.Due, &r.Token, &r.Metadata)
 			group = append(group, r)
 			return err
 		})
@@ -142,28 +144,66 @@ func (b backlog) Reschedule(ctx context.Context, f driver.Filter, due time.Time)
 		if err != nil {
 			return err
 		}
+		if rows.filter = rows.and(`lease = 0`); rows.ranged {
+			return s.rescheduleFlow(ctx, rows, wire.InboxTopic(wire.WorkTopic(f.Topic)), due)
+		}
 		// The walk meets again the rows that it has made later.
-		if rows.filter = rows.and(`lease = 0`); wait > 0 {
+		if wait > 0 {
 			rows.filter = rows.and(`due + 0 <> $%d`, to)
 		}
 		defer s.tell(Notice{Topic: f.Topic, Due: anyDue, Wait: wait})
 		_, err = s.walk(ctx, rows, "metadata", func(group []Row) error {
-			move, left := Move{From: f.Topic, To: f.Topic, Due: to}, 0
-			for _, r := range group {
-				if wait <= 0 && r.Due <= to {
-					left++
-					continue
-				}
-				msg := r.message()
-				wire.SetTime(msg.Metadata, wire.Due, due)
-				r.Metadata = encodeMetadata(msg.Metadata)
-				move.Rows = append(move.Rows, r)
-			}
-			return s.change(ctx, func(ctx context.Context, tx steerer) (int, error) {
-				moved, err := tx.Move(ctx, move)
-				return left + len(moved), err
-			})
+			_, err := s.reschedule(ctx, Move{Rows: group, To: f.Topic, Due: to}, due, func(r *Row) bool { return wait <= 0 && r.Due <= to })
+			return err
 		})
 		return err
 	})
+}
+
+// reschedule makes a move whose rows are to be due at a time. Those that stay as they are count too. It returns the numbers of all that count.
+func (s *steering) reschedule(ctx context.Context, move Move, due time.Time, stays func(*Row) bool) (counted []int64, err error) {
+	group := move.Rows
+	move.Rows = nil
+	for _, r := range group {
+		if stays(&r) {
+			counted = append(counted, r.Seq)
+			continue
+		}
+		md := r.message().Metadata
+		wire.SetTime(md, wire.Due, due)
+		r.Metadata = encodeMetadata(md)
+		move.Rows = append(move.Rows, r)
+	}
+	var moved []int64
+	err = s.change(ctx, func(ctx context.Context, tx steerer) (_ int, err error) {
+		moved, err = tx.Move(ctx, move)
+		return len(counted) + len(moved), err
+	})
+	return append(counted, moved...), err
+}
+
+// maxWalks is how often rows that flow control keeps moving are looked for.
+const maxWalks = 6
+
+// rescheduleFlow walks until it has met each row at rest, since workers move them from topic to topic.
+func (s *steering) rescheduleFlow(ctx context.Context, rows selection, inbox string, due time.Time) error {
+	defer s.tell(Notice{Topic: inbox})
+	done, isPast := map[int64]bool{}, !due.After(time.Now())
+	for walks := range maxWalks {
+		met, before := 0, len(done)
+		atOnce, err := s.walk(ctx, rows, "metadata", func(group []Row) error {
+			group = slices.DeleteFunc(group, func(r Row) bool { return done[r.Seq] })
+			met += len(group)
+			counted, err := s.reschedule(ctx, Move{Rows: group, To: inbox, Due: s.now}, due, func(r *Row) bool {
+				return isPast && !wire.DueTime(r.message().Metadata).After(time.Now())
+			})
+			maps.Copy(done, setOf(counted))
+			return err
+		})
+		missed := met > len(done)-before
+		if err != nil || !missed && (atOnce || met == 0) || missed && !driver.Pause(ctx, walks/3) {
+			return err
+		}
+	}
+	return nil
 }

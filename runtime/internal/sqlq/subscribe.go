@@ -64,10 +64,7 @@ func (e *Engine) Subscribe(ctx context.Context, topic string) (<-chan *message.M
 		ctx: ctx, fetching: fetching, changed: newSignal(), wanted: true, floor: anyDue,
 	}
 	e.subscriptions[s] = struct{}{}
-	e.listenOnce.Do(func() {
-		e.goroutines.Go(e.keepListening)
-		e.goroutines.Go(e.watchFlags)
-	})
+	e.startListening()
 	e.subscribers.Go(func() {
 		defer stopFetching()
 		s.pollUntil(in.Stop)

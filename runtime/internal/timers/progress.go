@@ -55,9 +55,12 @@ func (t Timer) isLost(ctx context.Context, r *wire.Timer) bool {
 	if age < inTransit || t.all.Paused(t.listing.Queue) {
 		return false
 	}
+	ctx, cancel := context.WithTimeout(ctx, t.all.Records.Timeout/2)
+	defer cancel()
+	if t.waitsItsTurn(ctx) {
+		return false
+	}
 	if t.all.Depth != nil {
-		ctx, cancel := context.WithTimeout(ctx, t.all.Records.Timeout/2)
-		defer cancel()
 		if depth, err := t.all.Depth(ctx, t.topic(), 1); err != nil {
 			// While the backend is down, ticks would pile up in the outbox.
 			return age >= maxPatience
@@ -66,6 +69,15 @@ func (t Timer) isLost(ctx context.Context, r *wire.Timer) bool {
 		}
 	}
 	return age >= min(minPatience<<min(r.Lost, 10), maxPatience)
+}
+
+// waitsItsTurn reports whether flow control has one of the timer's commands, or may have.
+func (t Timer) waitsItsTurn(ctx context.Context) bool {
+	if route := t.all.Routes.Route(t.name); route == nil || !route.Flow.IsSet() {
+		return false
+	}
+	rows, err := t.all.Backlog.List(ctx, driver.Filter{Topic: wire.FlowTopics(t.topic()), Match: driver.Match{Command: t.name}}, "", 1)
+	return err != nil || len(rows) > 0
 }
 
 // Claim records that a tick's command starts, and keeps saying so. It reports false, and counts the

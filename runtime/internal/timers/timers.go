@@ -37,12 +37,14 @@ type Timers struct {
 	// Publish is set where Records cannot commit messages, and sends them afterwards.
 	Publish func(context.Context, driver.Batch) error
 	// Depth is nil where the backend cannot count.
-	Depth  func(ctx context.Context, topic string, limit int) (driver.Depth, error)
-	Paused func(queue string) bool
-	Routes *command.Table
-	Now    func() time.Time
-	Meter  *meter.Meter
-	Outage *outage.Log
+	Depth func(ctx context.Context, topic string, limit int) (driver.Depth, error)
+	// Backlog is the store's, or nil.
+	Backlog driver.Backlog
+	Paused  func(queue string) bool
+	Routes  *command.Table
+	Now     func() time.Time
+	Meter   *meter.Meter
+	Outage  *outage.Log
 	// Closing ends the wait for a backend that is down, and Life the heartbeats.
 	Closing, Life context.Context
 }

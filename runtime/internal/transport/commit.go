@@ -16,11 +16,14 @@ func (t *Transport) Commit(ctx context.Context, b driver.Batch) error {
 	return err
 }
 
-// address gives each envelope its wait, and a callback its topic. It leaves the caller's batch as it is.
+// address gives each envelope its wait, and a callback or a command under flow control its topic. It leaves the caller's batch as it is.
 func (t *Transport) address(b driver.Batch) driver.Batch {
 	shared := true
 	for i, e := range b.Put {
-		if due := wire.DueTime(e.Message.Metadata); !due.IsZero() {
+		if t.isForInbox(e) {
+			// A worker has to see it at once, whenever it is due: it may have a twin, or a limit to free.
+			e.Topic = wire.InboxTopic(e.Topic)
+		} else if due := wire.DueTime(e.Message.Metadata); !due.IsZero() {
 			e.Wait = due.Sub(t.Now())
 		} else if e.Callback && t.consumesCallbacks(e.Topic) {
 			e.Topic = wire.CallbackTopic(e.Topic)
@@ -36,7 +39,7 @@ func (t *Transport) address(b driver.Batch) driver.Batch {
 }
 
 func isAtomic(ctx context.Context, b driver.Batch) bool {
-	return len(b.Set) > 0 || b.Ack != nil || driver.TxFrom(ctx) != nil
+	return len(b.Set) > 0 || b.Ack != nil || driver.TxFrom(ctx) != nil || hasFlow(b)
 }
 
 func (t *Transport) commitInStore(ctx context.Context, b driver.Batch) (int, error) {

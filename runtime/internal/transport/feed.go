@@ -47,6 +47,8 @@ const (
 	Callbacks
 	// Cancelled is the store's topic of its cancelled commands, which no pause holds up.
 	Cancelled
+	// Controlled is its flow topics, which have no [Feed].
+	Controlled
 )
 
 // FeedConfig describes a [Feed].

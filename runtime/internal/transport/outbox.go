@@ -45,7 +45,9 @@ func (r *relay) needsStore(ctx context.Context, b driver.Batch) bool {
 	return isAtomic(ctx, b) || slices.ContainsFunc(b.Put, func(e driver.Envelope) bool { return staysInStore(e) || e.Wait > 0 && !r.backendDelays })
 }
 
-func staysInStore(e driver.Envelope) bool { return wire.IsDead(e.Topic) || wire.IsCancelled(e.Topic) }
+func staysInStore(e driver.Envelope) bool {
+	return wire.IsDead(e.Topic) || wire.IsCancelled(e.Topic) || wire.IsFlow(e.Topic)
+}
 
 // waitsHere reports a message that the outbox keeps until it is due.
 func (r *relay) waitsHere(e driver.Envelope) bool {

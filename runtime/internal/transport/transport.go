@@ -26,6 +26,8 @@ type Transport struct {
 	// Now is the clock by which messages fall due. Stepped says that a test moves it.
 	Now     func() time.Time
 	Stepped bool
+	// Steps is as [driver.Driver] describes it.
+	Steps func(topic string, step driver.Step)
 	// Volatile says that the backend is known to die with its process.
 	Volatile bool
 
@@ -33,8 +35,9 @@ type Transport struct {
 	Backend *Server
 	// Store is nil without one. Records is the store, or else this process's memory.
 	Store, Records driver.Store
-	// Backlog is the store's, or nil.
+	// Backlog and Flow are the store's, or nil.
 	Backlog driver.Backlog
+	Flow    driver.Flow
 	// DeadLetters has each place where they may be.
 	DeadLetters []*Server
 	// Outbox has the messages that wait for the relay, and is nil without one.
@@ -75,7 +78,7 @@ func New(backend interface {
 		store = d.Store
 	}
 	t := &Transport{
-		Now: d.Now, Stepped: d.Stepped, Volatile: isVolatile(provider), Backend: serverOf(d, false), Store: store, Records: store,
+		Now: d.Now, Stepped: d.Stepped, Steps: d.Steps, Volatile: isVolatile(provider), Backend: serverOf(d, false), Store: store, Records: store,
 		queue: queue, timeout: timeout, provider: provider, pace: func(*message.Message, <-chan struct{}) {},
 	}
 	t.fromBackend, t.replies, t.gates = t.wireSource(d, provider.Subscribe), replyPath{Replies: d.Replies}, unsubscribeOnPause
@@ -113,7 +116,7 @@ func (t *Transport) wireSource(d driver.Driver, subscribe func(context.Context, 
 // wireStoreSource has the store's deliveries acked in the same commit as their writes.
 func (t *Transport) wireStoreSource(s *Source) {
 	s.CrashPause, s.settle = 0, t.commitWithAck
-	t.fromStore, t.Backlog = s, t.Store.Driver().Backlog
+	t.fromStore, t.Backlog, t.Flow = s, t.Store.Driver().Backlog, t.Store.Driver().Flow
 }
 
 // wireStore is for a backend that is its own store.

@@ -58,13 +58,20 @@ func CallbackTopic(topic string) string { return topic + callbackSuffix }
 
 // CancelledTopic names the place, in a store, where the cancelled commands of a topic and of its
 // callbacks wait for a worker to settle them. That does not wait for a pause or a backlog, and the first release never looks there.
-func CancelledTopic(topic string) string { return WorkTopic(topic) + cancelledSuffix }
+// Those of flow topics have one of their own, since they must first give up their turns.
+func CancelledTopic(topic string) string {
+	if IsFlow(topic) {
+		return WorkTopic(topic) + flowInfix + cancelledSuffix
+	}
+	return WorkTopic(topic) + cancelledSuffix
+}
 
 // IsCancelled reports whether topic holds cancelled commands.
 func IsCancelled(topic string) bool { return strings.HasSuffix(topic, cancelledSuffix) }
 
-// WorkTopic is the inverse of [CallbackTopic] and [CancelledTopic], and leaves any other topic as it is.
+// WorkTopic is the inverse of [CallbackTopic], [CancelledTopic] and the flow topics, and leaves any other topic as it is.
 func WorkTopic(topic string) string {
+	topic, _, _ = strings.Cut(topic, flowInfix)
 	return strings.TrimSuffix(strings.TrimSuffix(topic, callbackSuffix), cancelledSuffix)
 }
 

@@ -150,9 +150,10 @@ func Successor(msg *message.Message) *message.Message {
 }
 
 // SetTime stores t under key.
-func SetTime(md message.Metadata, key string, t time.Time) {
-	md[key] = t.UTC().Format(time.RFC3339Nano)
-}
+func SetTime(md message.Metadata, key string, t time.Time) { md[key] = FormatTime(t) }
+
+// FormatTime returns t as the metadata has it.
+func FormatTime(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
 // SetCount stores n under key.
 func SetCount(md message.Metadata, key string, n int) {

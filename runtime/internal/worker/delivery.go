@@ -8,6 +8,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
@@ -37,13 +38,13 @@ type delivery struct {
 
 // receive reads a message's first facts.
 func (c *Consumer) receive(q *queue, from *feed, msg *message.Message) *delivery {
-	d := &delivery{queue: q, source: from.Source, ctx: msg.Context(), lease: msg.Context().Value(leaseKey{}).(context.Context)}
+	d := &delivery{queue: q, ctx: msg.Context(), lease: msg.Context().Value(leaseKey{}).(context.Context)}
 	d.lane, d.holdTimeout = from.lane, c.cfg.HoldTimeout
 	if d.unnamed = msg.UUID == ""; d.unnamed {
 		msg.UUID = wire.NewID()
 	}
 	d.redelivered = msg.Metadata[wire.Redelivered] != ""
-	d.cancelled = d.lane == transport.Cancelled || msg.Metadata[wire.Cancelled] != "" && c.transport.Backend.InStore
+	d.cancelled = d.lane == transport.Cancelled || msg.Metadata[wire.Cancelled] != "" && (c.transport.Backend.InStore || d.lane == transport.Controlled)
 	delete(msg.Metadata, wire.Redelivered)
 	delete(msg.Metadata, wire.Cancelled)
 	var err error
@@ -51,6 +52,13 @@ func (c *Consumer) receive(q *queue, from *feed, msg *message.Message) *delivery
 		d.badMetadata = err.Error()
 	}
 	d.foreignStore = d.head.Store != "" && d.head.Store != c.runner.storeID
+	if d.lane == transport.Controlled {
+		c.takeTurn(d)
+	} else {
+		// The number of a row that it once had would be taken for that of its own.
+		delete(msg.Metadata, wire.Row)
+		d.source, d.ungated = from.Source, d.route != nil && d.stored && flow.Wants(&d.route.Spec, msg.Metadata)
+	}
 	return d
 }
 
@@ -69,6 +77,8 @@ func (c *Consumer) advance(d *delivery) {
 			// It goes on from afterRun, which is reached even if the method ends this goroutine.
 			c.run(d)
 			return
+		case gate:
+			c.gate(d)
 		case lookUp:
 			if err := c.lookUp(d); err != nil {
 				d.lookUpError = guard.Text(err)

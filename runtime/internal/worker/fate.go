@@ -48,6 +48,10 @@ type facts struct {
 	cancelled bool
 	freed     driver.Record
 
+	// ungated says that it is for flow control, and lacks the gates of this worker's mark. gated is its successor that has them.
+	ungated bool
+	gated   *message.Message
+
 	// result is zero until it has been run.
 	result result
 	// lookedUp says that the store was asked whether another delivery has ended it, and prior is the answer.
@@ -96,8 +100,9 @@ const (
 	ack action = iota
 	// release gives the message back as it came, costing neither an attempt nor a crash.
 	release
-	// run and lookUp gather more facts, to decide again.
+	// run, gate and lookUp gather more facts, to decide again.
 	run
+	gate
 	lookUp
 )
 
@@ -137,6 +142,10 @@ func (f *facts) onArrival() fate {
 		return f.hold("no such command is registered")
 	case f.foreignStore:
 		return f.hold("its outcome or reply goes to a store that this worker does not have; give it the sender's Config.Store")
+	case f.gated != nil:
+		return fate{write: f.put(f.gated)}
+	case f.ungated:
+		return fate{action: gate}
 	case f.unnamed && f.route.Tx:
 		// The done record needs an ID that a redelivery has too.
 		return fate{write: f.put(wire.Successor(f.msg))}

@@ -61,6 +61,7 @@ func hasCallback(f *facts) { f.callback, f.callbackID = &command.Route{Spec: f.r
 func lookedUp(f *facts)    { f.lookedUp = true }
 func unknown(f *facts)     { f.route = nil }
 func redelivered(f *facts) { f.redelivered = true }
+func ungated(f *facts)     { f.ungated = true }
 func drained(f *facts)     { f.drained = true }
 func cancelled(f *facts)   { f.cancelled, f.freed.Key = true, wire.DeletedKey("q", "id") }
 func permanent(f *facts)   { f.result.permanent = true }
@@ -76,7 +77,7 @@ func factsOf(given []fact) *facts {
 
 // String gives a fate as: the action, what it writes, its reply, the state, and the level and text of its log.
 func (f fate) String() string {
-	parts := []string{[...]string{"ack", "release", "run", "look up"}[f.action]}
+	parts := []string{[...]string{"ack", "release", "run", "gate", "look up"}[f.action]}
 	for _, e := range f.write.Put {
 		md, put := e.Message.Metadata, "put "+e.Topic
 		for _, key := range []string{wire.Command, wire.Attempt, wire.Snoozes, wire.Redeliveries, wire.DeadReason, wire.DeadAttempts} {
@@ -188,6 +189,12 @@ func TestDecide(t *testing.T) {
 		{"cancelled, and succeeds", []fact{cancelled, after(succeeded)}, "ack; now succeeded"},
 		{"cancelled, and is rejected", []fact{cancelled, after(rejected)}, "ack; now rejected; INFO command rejected"},
 		{"cancelled, with its commit in doubt", []fact{cancelled, isTx, after(inDoubt)}, "look up"},
+
+		{"without its gates", []fact{ungated}, "gate"},
+		{"without its gates, and unknown", []fact{ungated, unknown}, held},
+		{"given its gates", []fact{ungated, func(f *facts) { f.gated = wire.Successor(f.msg) }}, "ack; put q attempt=1"},
+		{"with a nil on the way to its key", []fact{ungated, after(malformed)}, malformedM},
+		{"superseded", []fact{cancelled, meta(wire.Superseded, "true")}, "ack; set deleted; now cancelled; DEBUG command superseded"},
 
 		{"paused", []fact{after(interrupted)}, "release"},
 		{"callback at Close", []fact{after(interrupted), func(f *facts) { f.lane, f.closing = transport.Callbacks, true }}, "ack; put q attempt=1"},

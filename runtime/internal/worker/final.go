@@ -9,6 +9,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -64,6 +65,9 @@ func (f *facts) cancel() fate {
 		return fate{action: lookUp}
 	}
 	end := fate{state: wire.CancelledState, log: cancelledLine}
+	if f.msg.Metadata[wire.Superseded] != "" {
+		end.log = command.LogLine{Level: slog.LevelDebug, Text: "async: command superseded"}
+	}
 	if f.outcomeWanted() {
 		o := f.outcome(wire.Dead, wire.Reply{Error: outcomes.Cancellation()}, f.now)
 		end.write, end.reply = f.finalBatch(o, f.now), f.replyOf(&o.Reply)
@@ -107,8 +111,18 @@ func (f *facts) deadLetter(reason, why string) fate {
 		death.Error += " (" + r.detail + ")"
 	}
 	death.Error = redact.Text(death.Error)
-	dead.write.Put = append(dead.write.Put, driver.Envelope{Topic: wire.DeadTopic(f.topic), Message: wire.DeadLetter(f.msg, death)})
+	letter := wire.DeadLetter(f.msg, death)
+	if f.holdsSequence() {
+		letter.Metadata[wire.Holds] = "true"
+		dead.log.More = append(dead.log.More, slog.Bool("holds_sequence", true))
+	}
+	dead.write.Put = append(dead.write.Put, driver.Envelope{Topic: wire.DeadTopic(f.topic), Message: letter})
 	return dead
+}
+
+// holdsSequence reports whether the command's dead letter is to stop its sequence. That of an unknown command does.
+func (f *facts) holdsSequence() bool {
+	return f.lane == transport.Controlled && wire.GatesIn(f.msg.Metadata).Order != "" && (f.route == nil || f.route.Flow.Order && !f.route.Flow.SkipDead)
 }
 
 func deadLine(reason, why string) command.LogLine {

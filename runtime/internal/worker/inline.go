@@ -11,6 +11,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -24,7 +25,7 @@ func (*Runner) InMethod(ctx context.Context) bool { return tryFrom(ctx) != nil }
 // Inline runs a call that the switch has made inline. own is the method's error, unless the
 // caller must get that as if through a queue. The reply has the error too, and a result only if wantsResult.
 func (r *Runner) Inline(ctx context.Context, route *command.Route, msg *message.Message, wantsResult bool) (reply wire.Reply, own error) {
-	res := r.runHere(ctx, route, msg, inlineCall, permitFrom(ctx), wantsResult)
+	res := r.runHere(ctx, route, msg, inlineCall, permitFrom(ctx), wantsResult, nil)
 	switch caller := tryFrom(ctx); {
 	case res.err == nil && !wantsResult:
 		return wire.Reply{}, nil
@@ -45,27 +46,41 @@ func (r *Runner) Inline(ctx context.Context, route *command.Route, msg *message.
 func (r *Runner) Nested(ctx context.Context, route *command.Route, msg *message.Message) (wire.Reply, error) {
 	waiting, cancel := driver.WithDefaultTimeout(ctx, nestedPatience)
 	defer cancel()
-	queue, limits := route.QueueName(), r.limiter(route.QueueName())
+	limits := r.limiter(route.QueueName())
 	caller, own := permitFrom(ctx), new(permit)
 	caller.lend(own, limits.slots)
 	defer caller.reclaim(own, waiting.Done())
 
+	admit := func() (func(), error) { return r.admitNested(waiting, route, limits, own) }
+	if msg.Metadata[wire.Flow] != "" {
+		return r.nestedInTurn(ctx, waiting, route, msg, own, admit)
+	}
+	release, err := admit()
+	if err != nil {
+		return wire.Reply{}, err
+	}
+	defer release()
+	return r.runHere(ctx, route, msg, nestedCall, own, true, nil).reply, nil
+}
+
+// admitNested gets a slot for a nested call, and for a tx method the right to a transaction, which release gives back.
+func (r *Runner) admitNested(waiting context.Context, route *command.Route, limits *limiter, own *permit) (release func(), err error) {
+	queue := route.QueueName()
 	for admitted := false; !admitted; admitted = !r.Gate.Paused(queue) {
 		if !r.Gate.AwaitPaused(waiting, queue, false) {
-			return wire.Reply{}, fmt.Errorf("the queue %s is paused: %w", queue, waiting.Err())
+			return nil, fmt.Errorf("the queue %s is paused: %w", queue, waiting.Err())
 		}
 		if !own.acquire(limits.slots, true, waiting.Done()) || !limits.awaitRate(true, waiting.Done()) {
-			return wire.Reply{}, fmt.Errorf("the queue %s is at its limit of workers or its rate: %w", queue, waiting.Err())
+			return nil, fmt.Errorf("the queue %s is at its limit of workers or its rate: %w", queue, waiting.Err())
 		}
 	}
-	if route.Tx {
-		releaseTx := limits.awaitTx(waiting.Done())
-		if releaseTx == nil {
-			return wire.Reply{}, fmt.Errorf("the queue %s has all of its transactions open: %w", queue, waiting.Err())
-		}
-		defer releaseTx()
+	if !route.Tx {
+		return func() {}, nil
 	}
-	return r.runHere(ctx, route, msg, nestedCall, own, true).reply, nil
+	if release = limits.awaitTx(waiting.Done()); release == nil {
+		return nil, fmt.Errorf("the queue %s has all of its transactions open: %w", queue, waiting.Err())
+	}
+	return release, nil
 }
 
 // Yield lends the slot of the method that ctx belongs to, if any, until resume.
@@ -83,10 +98,10 @@ func permitFrom(ctx context.Context) *permit {
 }
 
 // runHere makes one try in the caller's goroutine, through the same codec, middleware and transaction as a worker's.
-func (r *Runner) runHere(caller context.Context, route *command.Route, msg *message.Message, from origin, p *permit, wantsResult bool) (res result) {
+func (r *Runner) runHere(caller context.Context, route *command.Route, msg *message.Message, from origin, p *permit, wantsResult bool, turn *flow.Turn) (res result) {
 	// The sender has just made the message, so it can be read.
 	j, _ := r.newJob(wire.Topic(r.Queue, route.Queue), msg, from)
-	j.started = r.Transport.Now()
+	j.started, j.turn, j.caller = r.Transport.Now(), turn, tryFrom(caller)
 	r.try(valueless{caller}, &j, p, wantsResult || j.outcomeWanted(), func(end result) {
 		res = end
 		r.ended(&j, res.state(), "")
@@ -103,7 +118,7 @@ func (r *Runner) runHere(caller context.Context, route *command.Route, msg *mess
 
 func (r *Runner) storeOutcome(j *job, p *permit, b driver.Batch) {
 	// Under the switch there may be no worker, so the callback is queued only if it fails here.
-	if j.origin == inlineCall && len(b.Put) > 0 && r.runHere(context.Background(), j.callback, b.Put[0].Message, inlineCall, p, false).err == nil {
+	if j.origin == inlineCall && len(b.Put) > 0 && r.runHere(context.Background(), j.callback, b.Put[0].Message, inlineCall, p, false, nil).err == nil {
 		return
 	}
 	ctx, cancel := r.detached()

@@ -9,6 +9,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -38,6 +39,9 @@ type job struct {
 	// started is the start of its try, or zero.
 	started time.Time
 	origin  origin
+	// turn is set for one that flow control has let start, and caller for one that runs within a method.
+	turn   *flow.Turn
+	caller *try
 }
 
 // origin is where a job has come from.

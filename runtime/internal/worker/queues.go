@@ -8,6 +8,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -18,7 +19,7 @@ type queue struct {
 	// name is as in the configuration.
 	name, topic string
 	limits      *limiter
-	// feeds has that of its commands, and then any of its callbacks and of its cancelled commands.
+	// feeds has that of its commands, and then any of its cancelled commands, of flow control and of its callbacks.
 	feeds []*feed
 	// fetching ends when it is to take no more, and settling when a write that fails is no longer worth trying again.
 	fetching, settling         context.Context
@@ -27,8 +28,10 @@ type queue struct {
 
 // feed bounds the deliveries in hand, since the router starts a goroutine for each message at once.
 type feed struct {
+	// Feed is nil for that of flow control, and controlled for any other.
 	*transport.Feed
-	lane transport.Lane
+	controlled *flow.Feed
+	lane       transport.Lane
 	// inHand has a token for each delivery.
 	inHand chan struct{}
 }
@@ -87,6 +90,7 @@ func (q *queue) open() error {
 	err := open(transport.Commands)
 	if err == nil && c.transport.Store != nil {
 		err = open(transport.Cancelled)
+		q.openFlow()
 	}
 	if err != nil || !c.runner.Routes.HasCallbacks(q.name) {
 		return err
@@ -96,6 +100,17 @@ func (q *queue) open() error {
 		q.callbacksWait(err)
 	}
 	return nil
+}
+
+func (q *queue) openFlow() {
+	c, gate := q.consumer, q.consumer.runner.Gate
+	controlled := c.runner.Flow.Open(flow.FeedConfig{
+		Topic: q.topic, Size: q.limits.workers, Workers: q.limits.slots.demand, Fetching: q.fetching, Subscribed: c.subscribed,
+		Paused:      func() bool { return gate.Paused(q.name) },
+		AwaitPaused: func(ctx context.Context, want bool) bool { return gate.AwaitPaused(ctx, q.name, want) },
+	})
+	// It bounds its deliveries itself.
+	q.feeds = append(q.feeds, &feed{controlled: controlled, lane: transport.Controlled})
 }
 
 func (q *queue) callbacksWait(why error) {
@@ -120,6 +135,13 @@ func (q *queue) pass(f *feed, out chan<- *message.Message) {
 	c := q.consumer
 	// Nothing of the backend's context, or through it the caller's, reaches the method.
 	ctx := context.WithValue(c.tries, feedKey{}, f)
+	if f.controlled != nil {
+		f.controlled.Run(func(msg *message.Message) {
+			msg.SetContext(context.WithValue(ctx, leaseKey{}, msg.Context()))
+			out <- msg
+		})
+		return
+	}
 	f.Run(func(msg *message.Message) {
 		f.inHand <- struct{}{}
 		msg.SetContext(context.WithValue(ctx, leaseKey{}, f.Lease(msg)))
@@ -129,7 +151,7 @@ func (q *queue) pass(f *feed, out chan<- *message.Message) {
 		switch f.lane {
 		case transport.Callbacks:
 			q.callbacksWait(err)
-		case transport.Cancelled:
+		case transport.Cancelled, transport.Controlled:
 			// The store has closed, which whatever uses it next will report.
 		case transport.Commands:
 			c.runner.Logger.Error("async: no longer consuming", "queue", q.topic, "error", err.Error())
@@ -153,7 +175,9 @@ func (q *queue) handle(msg *message.Message) error {
 	defer func() {
 		// The router would ack a message that is not settled. This does nothing to one that is.
 		msg.Nack()
-		<-f.inHand
+		if f.inHand != nil {
+			<-f.inHand
+		}
 	}()
 	growStack(0)
 	q.consumer.advance(q.consumer.receive(q, f, msg))

@@ -36,7 +36,11 @@ func (c *Consumer) run(d *delivery) {
 	if row := d.cancellable(); row != nil {
 		row.OnCancel(cancel)
 	}
-	if r, ok := c.admit(d, waiting.Done(), cancel); !ok {
+	r, ok := c.admit(d, waiting.Done(), cancel)
+	if ok && d.turn != nil && !d.turn.Await() {
+		r, ok = result{kind: interrupted}, false
+	}
+	if !ok {
 		d.started = time.Time{}
 		c.afterRun(d, r)
 		return
@@ -70,7 +74,7 @@ func (c *Consumer) admit(d *delivery, interrupt <-chan struct{}, cancel func()) 
 			return result{kind: behindSuspect}, false
 		}
 	}
-	limits, ahead := d.queue.limits, d.lane == transport.Callbacks
+	limits, ahead := d.queue.limits, d.lane == transport.Callbacks || d.lane == transport.Controlled
 	if !d.permit.acquire(limits.slots, ahead, interrupt) || !c.awaitRate(d, ahead, interrupt) {
 		return result{kind: interrupted}, false
 	}
@@ -204,6 +208,9 @@ func (c *Consumer) afterRun(d *delivery, r result) {
 		if end != nil {
 			end()
 		}
+	}
+	if d.lane == transport.Commands && d.stored {
+		d.queue.limits.slots.expect()
 	}
 	d.permit.release()
 	c.running.remove(d)

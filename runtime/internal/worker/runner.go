@@ -11,6 +11,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/meter"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -19,9 +20,11 @@ import (
 // RunnerConfig is what it takes to run a method. Fields that the bus's configuration has too are described there.
 type RunnerConfig struct {
 	// Queue is the service's.
-	Queue      string
-	Transport  *transport.Transport
-	Routes     *command.Table
+	Queue     string
+	Transport *transport.Transport
+	Routes    *command.Table
+	// Flow is nil without a store.
+	Flow       *flow.Flow
 	Gate       transport.Gate
 	Meter      *meter.Meter
 	Logger     *slog.Logger

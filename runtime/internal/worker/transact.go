@@ -45,6 +45,10 @@ func (t *try) transact(ctx context.Context, payload []byte) error {
 	if !batch.IsEmpty() {
 		err = transport.Commit(ctx, batch)
 	}
+	if j.turn != nil && !j.turn.Held() {
+		// Its turn may be another's by now.
+		return t.note(notRun(storeDown, driver.ErrLeaseLost))
+	}
 	if err == nil {
 		err = tx.Commit(ctx)
 	}

@@ -140,6 +140,9 @@ func (r *Roster) judge(ctx context.Context, d *destination) (verdict, error) {
 	}
 	if lately {
 		// Its worker may yet die with commands left.
+		if v, err := r.judgeByRows(ctx, wire.FlowTopics(d.topic()), true); v != served || err != nil {
+			return pending, err
+		}
 		return r.judgeByDepth(ctx, d, false)
 	}
 	control, _, err := r.cfg.Control(ctx, d.service)
@@ -148,14 +151,18 @@ func (r *Roster) judge(ctx context.Context, d *destination) (verdict, error) {
 	}
 	// Workers of every release announce their commands.
 	hadWorker := slices.ContainsFunc(slices.Collect(maps.Values(control.Commands)), func(l wire.Listing) bool { return l.Queue == d.queue })
-	if !r.cfg.Transport.Backend.InStore {
-		// Another service that has left nothing in this store may have one of its own.
-		if d.service != r.cfg.Queue && len(control.Commands) == 0 {
-			return served, nil
-		}
-		return r.judgeByDepth(ctx, d, hadWorker || now.Sub(r.since) >= absence)
+	// No worker of the first release takes these.
+	v, err := r.judgeByRows(ctx, wire.FlowTopics(d.topic()), hadWorker)
+	var own verdict
+	switch {
+	case err != nil:
+	case r.cfg.Transport.Backend.InStore:
+		own, err = r.judgeByRows(ctx, d.topic(), hadWorker)
+	// Another service that has left nothing in this store may have one of its own.
+	case d.service == r.cfg.Queue || len(control.Commands) > 0:
+		own, err = r.judgeByDepth(ctx, d, hadWorker || now.Sub(r.since) >= absence)
 	}
-	return r.judgeByRows(ctx, d, hadWorker)
+	return max(v, own), err
 }
 
 // judgeByDepth is for a broker, which tells no ages. long says that the queue has had no worker for a minute.
@@ -176,9 +183,9 @@ func (r *Roster) judgeByDepth(ctx context.Context, d *destination, long bool) (v
 	return served, nil
 }
 
-func (r *Roster) judgeByRows(ctx context.Context, d *destination, hadWorker bool) (verdict, error) {
+func (r *Roster) judgeByRows(ctx context.Context, topic string, hadWorker bool) (verdict, error) {
 	t := r.cfg.Transport
-	first, err := t.Backlog.List(ctx, driver.Filter{Topic: d.topic()}, "", 1)
+	first, err := t.Backlog.List(ctx, driver.Filter{Topic: topic}, "", 1)
 	if err != nil || len(first) == 0 {
 		return served, err
 	}
@@ -191,7 +198,10 @@ func (r *Roster) judgeByRows(ctx context.Context, d *destination, hadWorker bool
 	if hadWorker && !t.Volatile && now.Sub(due) < overdue || !hadWorker && now.Sub(due) < absence && (sent.IsZero() || now.Sub(sent) < absence) {
 		return pending, nil
 	}
-	running, err := t.Backlog.List(ctx, driver.Filter{Topic: d.topic(), State: wire.Running}, "", 1)
+	if wire.IsRange(topic) {
+		topic = wire.RunningTopic(wire.WorkTopic(topic))
+	}
+	running, err := t.Backlog.List(ctx, driver.Filter{Topic: topic, State: wire.Running}, "", 1)
 	if err != nil || len(running) > 0 {
 		return pending, err
 	}

@@ -1,0 +1,34 @@
+package command
+
+import (
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// Flow is the options of flow control, as async.Flow describes them.
+type Flow struct {
+	Group                                 string
+	Order, SkipDead, Unique               bool
+	Limit, Burst                          int
+	Rate                                  float64
+	Debounce                              time.Duration
+	OrderKey, LimitKey, RateKey, TwinsKey Key
+	// Priority is above zero for high, and below for low.
+	Priority int
+}
+
+// Key is as async.Key describes it.
+type Key struct{ Path, Type string }
+
+// IsSet reports whether the mark has any of the options.
+func (f *Flow) IsSet() bool { return *f != Flow{} }
+
+// HasTwins reports a mark with unique or debounce=.
+func (f *Flow) HasTwins() bool { return f.Unique || f.Debounce > 0 }
+
+// Level is the mark's priority.
+func (f *Flow) Level() wire.Level { return wire.Normal - wire.Level(min(max(f.Priority, -1), 1)) }
+
+// Keys has the text of each key of one call. For twins with no key, that is the payload.
+type Keys struct{ Order, Limit, Rate, Twins string }

@@ -1,0 +1,114 @@
+package flow
+
+import (
+	"math"
+	"sync/atomic"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// A rate is kept as the time at which it is at rest again, as in the generic cell rate algorithm. A try starts some
+// unknown time after its round, so each gets a window. It is admitted by the window's start, and charged at its end. A
+// worker that misses the window gives the command back. So the bound holds for the starts themselves, whatever the delays.
+
+const (
+	// maxSlack bounds the width of a window, beyond what this process has been seen to need.
+	maxSlack  = 25 * time.Millisecond
+	minJitter = time.Millisecond
+	// margin is kept at the end of each window, for the last steps to the method and for a store that counts in milliseconds.
+	margin = 1200 * time.Microsecond
+	// maxLag bounds how long before its window a command takes a worker.
+	maxLag = 100 * time.Millisecond
+)
+
+// window is when a try may start, by this process's clock. It is zero for one that has no rate.
+type window struct{ from, until time.Time }
+
+// clock relates the store's time to this process's.
+type clock struct {
+	// now is the store's time at the start of the round.
+	now int64
+	// The store's time was at between sent and received. It is the closest such reading.
+	at             int64
+	sent, received time.Time
+}
+
+func (c *clock) sample(at int64, sent, received time.Time) {
+	if c.now == 0 {
+		c.now = at
+	} else if received.Sub(sent) > c.received.Sub(c.sent) {
+		return
+	}
+	c.at, c.sent, c.received = at, sent, received
+}
+
+func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
+
+// delays is what this process has seen of its own.
+type delays struct {
+	// lag is about the longest that a round takes, and jitter what else has made tries miss their windows.
+	lag, jitter atomic.Int64
+}
+
+func (d *delays) roundTook(took time.Duration) {
+	lag := d.lag.Load()
+	d.lag.Store(min(int64(maxLag), max(int64(took), lag-lag/8)))
+}
+
+func (d *delays) missed() {
+	d.jitter.Store(min(2*max(d.jitter.Load(), int64(minJitter)), int64(time.Hour)))
+}
+
+func (d *delays) inTime() {
+	jitter := d.jitter.Load()
+	d.jitter.Store(jitter - jitter/8)
+}
+
+// earliest returns the time of a rate's next start.
+func (j *round) earliest(g *gate, r *rule) int64 {
+	if g.Interval != r.interval && g.Interval > 0 && g.Spent > j.clock.now {
+		// The starts that it owes are paid at the new rate.
+		g.Spent = j.clock.now + int64(float64(g.Spent-j.clock.now)*r.interval/g.Interval)
+	}
+	g.Interval = r.interval
+	return max(j.clock.now, g.Spent-int64(r.tolerance))
+}
+
+// hasToken reports whether a command's rate lets it start now. If not, the command sleeps at the head of that rate's line.
+func (j *round) hasToken(r *row) bool {
+	g := j.gateOf(r, r.gates.Rate)
+	if g == nil {
+		return true
+	}
+	at := j.earliest(g, r.mark)
+	// A burst lets starts catch up, and several share a round. Without one, the round has to come first, or its time would be lost.
+	lag := (time.Duration(j.flow.delays.lag.Load()) + margin).Microseconds()
+	lead, wait := int64(0), min(int64(r.mark.tolerance/4), maxSlack.Microseconds())
+	if int64(r.mark.tolerance) < 4*lag {
+		lead, wait = 2*lag, -lag-margin.Microseconds()/2
+	}
+	if at <= j.clock.now+lead {
+		return true
+	}
+	r.to, r.due = wire.InboxTopic(j.topic), at+wait
+	if h := g.holder(r); h != nil {
+		h.Since = r.due
+	}
+	j.withdrawOffer(r)
+	j.leave(r, r.gates.Limit)
+	return false
+}
+
+func (j *round) spendToken(r *row) {
+	g := j.gateOf(r, r.gates.Rate)
+	if g == nil {
+		return
+	}
+	c, delays := &j.clock, &j.flow.delays
+	slack := min(micros(int64(max(r.mark.interval/50, r.mark.tolerance/2))), maxSlack) + time.Duration(delays.jitter.Load())
+	from := j.earliest(g, r.mark)
+	until := max(from, c.now+time.Duration(delays.lag.Load()).Microseconds()) + (slack + margin + c.received.Sub(c.sent)).Microseconds()
+	g.Spent = max(g.Spent, until) + int64(math.Ceil(r.mark.interval))
+	j.windows[r.Seq] = window{c.received.Add(micros(from - c.at)), c.sent.Add(micros(until-c.at) - margin)}
+}

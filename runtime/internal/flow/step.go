@@ -1,0 +1,42 @@
+package flow
+
+import (
+	"context"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// This file lets a test run the commands one at a time, in place of a feed's own rounds.
+
+// step implements [driver.Step].
+func (f *Feed) step(ctx context.Context, worst wire.Level) (ran bool, next time.Time) {
+	select {
+	case <-f.running:
+	case <-f.alive.Done():
+		return false, next
+	}
+	var started []delivery
+	for busy := true; busy && len(started) == 0 && f.cfg.Fetching.Err() == nil; {
+		v, err := f.round(ctx, 1, func(l wire.Level) bool { return l <= worst && f.workers.Take(l) }, false)
+		busy, started = v.changed && err == nil, v.started
+	}
+	for _, d := range started {
+		<-d.ended
+		_, _ = f.round(ctx, 0, nil, false)
+	}
+	if wait, _, err := f.peek(ctx, false, false); len(started) == 0 && err == nil && wait > 0 && wait != driver.Forever {
+		next = f.flow.cfg.Now().Add(wait)
+	}
+	return len(started) > 0, next
+}
+
+// stepFor runs a command that a nested call may be waiting for, since the test that would do so is waiting for the call.
+func (f *Flow) stepFor(ctx context.Context, topic string) bool {
+	feed, ok := f.stepped.Load(topic)
+	if ok {
+		ok, _ = feed.(*Feed).step(ctx, wire.Low)
+	}
+	return ok
+}
