@@ -114,3 +114,117 @@ func RegisterLedger(bus *async.Bus, impl Ledger) error {
 		}),
 	)
 }
+
+// AccountsOrderedCommand is a queued call of [Accounts.Ordered].
+type AccountsOrderedCommand struct {
+	Key  int    `json:"key"`
+	N    int    `json:"n"`
+	Text string `json:"text"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (AccountsOrderedCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name: "bench.Accounts.Ordered",
+		Flow: &async.Flow{
+			Order:    true,
+			OrderKey: async.Key{Path: "key", Type: "int"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c AccountsOrderedCommand) AsyncKeys() (async.Keys, error) {
+	return async.Keys{
+		Order: []async.KeyPart{async.IntKey(c.Key)},
+	}, nil
+}
+
+// AccountsLimitedCommand is a queued call of [Accounts.Limited].
+type AccountsLimitedCommand struct {
+	Key  int    `json:"key"`
+	N    int    `json:"n"`
+	Text string `json:"text"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (AccountsLimitedCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name: "bench.Accounts.Limited",
+		Flow: &async.Flow{
+			Limit:    2,
+			LimitKey: async.Key{Path: "key", Type: "int"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c AccountsLimitedCommand) AsyncKeys() (async.Keys, error) {
+	return async.Keys{
+		Limit: []async.KeyPart{async.IntKey(c.Key)},
+	}, nil
+}
+
+// AccountsRatedCommand is a queued call of [Accounts.Rated].
+type AccountsRatedCommand struct {
+	N    int    `json:"n"`
+	Text string `json:"text"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (AccountsRatedCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name: "bench.Accounts.Rated",
+		Flow: &async.Flow{
+			Rate: 100,
+		},
+	}
+}
+
+// AccountsProducer implements [Accounts] by queueing each call.
+type AccountsProducer struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewAccountsProducer returns a producer that sends through bus.
+func NewAccountsProducer(bus *async.Bus) *AccountsProducer {
+	return &AccountsProducer{bus: bus}
+}
+
+// Ordered queues a [AccountsOrderedCommand], and returns once the backend has
+// it.
+func (p *AccountsProducer) Ordered(ctx context.Context, key int, n int, text string) error {
+	return async.Send(ctx, p.bus, AccountsOrderedCommand{Key: key, N: n, Text: text})
+}
+
+// Limited queues a [AccountsLimitedCommand], and returns once the backend has
+// it.
+func (p *AccountsProducer) Limited(ctx context.Context, key int, n int, text string) error {
+	return async.Send(ctx, p.bus, AccountsLimitedCommand{Key: key, N: n, Text: text})
+}
+
+// Rated queues a [AccountsRatedCommand], and returns once the backend has it.
+func (p *AccountsProducer) Rated(ctx context.Context, n int, text string) error {
+	return async.Send(ctx, p.bus, AccountsRatedCommand{N: n, Text: text})
+}
+
+// If this does not compile, Accounts has changed: run go generate.
+var _ Accounts = (*AccountsProducer)(nil)
+
+// RegisterAccounts has bus run the commands of [Accounts] on impl. Call it
+// before the bus starts.
+func RegisterAccounts(bus *async.Bus, impl Accounts) error {
+	return async.Register(
+		bus, impl,
+		async.Handle(func(ctx context.Context, cmd AccountsOrderedCommand) error {
+			return impl.Ordered(ctx, cmd.Key, cmd.N, cmd.Text)
+		}),
+		async.Handle(func(ctx context.Context, cmd AccountsLimitedCommand) error {
+			return impl.Limited(ctx, cmd.Key, cmd.N, cmd.Text)
+		}),
+		async.Handle(func(ctx context.Context, cmd AccountsRatedCommand) error {
+			return impl.Rated(ctx, cmd.N, cmd.Text)
+		}),
+	)
+}

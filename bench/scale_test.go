@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -20,12 +21,18 @@ func TestMain(m *testing.M) {
 	}
 }
 
+// timing, after the other arguments, makes a process a timingWorker.
+const timing = "timing"
+
 // sleepyWorker has the default number of workers. It adds a byte to a journal for each command.
 func sleepyWorker(ctx context.Context, args []string) error {
 	url, queue, path := args[0], args[1], args[2]
 	journal, err := os.OpenFile(path, os.O_APPEND|os.O_WRONLY, 0)
 	if err != nil {
 		return err
+	}
+	if slices.Contains(args, timing) {
+		return timingWorker(ctx, url, queue, journal)
 	}
 	backend, err := backends.Open(ctx, url)
 	if err != nil {

@@ -19,7 +19,7 @@ type Ledger interface {
 	Do(ctx context.Context, n int, text string) error
 }
 
-// method implements both, by telling which command ran.
+// method implements each, by telling which command ran.
 type method func(n int)
 
 func (m method) Do(_ context.Context, n int, _ string) error {
@@ -31,3 +31,17 @@ func (m method) Ask(_ context.Context, n int, _ string) (int, error) {
 	m(n)
 	return n, nil
 }
+
+// Accounts is its part under flow control.
+type Accounts interface {
+	//async:command order=key
+	Ordered(ctx context.Context, key, n int, text string) error
+	//async:command limit=2/key
+	Limited(ctx context.Context, key, n int, text string) error
+	//async:command rate=100/s
+	Rated(ctx context.Context, n int, text string) error
+}
+
+func (m method) Ordered(ctx context.Context, _, n int, text string) error { return m.Do(ctx, n, text) }
+func (m method) Limited(ctx context.Context, _, n int, text string) error { return m.Do(ctx, n, text) }
+func (m method) Rated(ctx context.Context, n int, text string) error      { return m.Do(ctx, n, text) }

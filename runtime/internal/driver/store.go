@@ -64,6 +64,8 @@ type Envelope struct {
 	Wait time.Duration
 	// Callback lets the transport put it on the topic's callback topic, ahead of the backlog. No store looks at it.
 	Callback bool
+	// OnlyOrder says that it has a sequence and nothing else of flow control, which lets the transport put it on the sent topic.
+	OnlyOrder bool
 	// Successor, in a batch's first envelope, says that this is the delivered message again, with other
 	// metadata. Where the batch has an Ack, the store changes that message, which so keeps its identity.
 	Successor bool

@@ -13,7 +13,8 @@
 //
 //  1. Only a round changes a gate, or takes a command out of a line. So no two rounds admit on the same facts, and a
 //     command that arrives as its predecessor ends is seen by one round or the next.
-//  2. The inbox is always read from its start. So no command passes one that had committed before it was sent.
+//  2. The inbox is always read from its start, and so is its other half, the sent topic. So no command passes one
+//     that had committed before it was sent.
 //  3. A holder is only the number of a row. Whatever ends, cancels or puts back a row outside a round leaves that
 //     row or a wake for the next, in the same commit. A sweep finds what was deleted by hand.
 //  4. A line is never left with room at its gate, unless a wake is stored for it.

@@ -59,6 +59,7 @@ type Feed struct {
 	// These belong to whoever has rounds.
 	rounds sync.Mutex
 	sweep  sweep
+	pace   pace
 	wanted [wire.Levels]int
 
 	mu        sync.Mutex
@@ -219,13 +220,16 @@ func (f *Feed) peek(ctx context.Context, isSweep, empty bool) (wait time.Duratio
 	}
 	inbox := wire.InboxTopic(topic)
 	q.Heads = []driver.Head{{Topic: inbox, Limit: 1}, {Topic: wire.CancelledTopic(inbox), Limit: 1}, {Topic: wire.WakeTopic(topic), Limit: 1}}
+	wait = f.pace.patience()
+	if wait == 0 || f.wanted[wire.Normal] == 0 {
+		wait, q.Heads = driver.Forever, append(q.Heads, driver.Head{Topic: wire.SentTopic(topic), Limit: 1})
+	}
 	for l := range wire.Levels {
 		if f.wanted[l] == 0 && f.room() > 0 {
 			q.Heads = append(q.Heads, driver.Head{Topic: wire.ReadyTopic(topic, l), Limit: 1})
 		}
 	}
 	found, err := store.Read(ctx, q)
-	wait = driver.Forever
 	for _, rows := range found.Heads {
 		for _, r := range rows {
 			wait = min(wait, micros(min(r.Due-found.Now, driver.Forever.Microseconds())))
@@ -238,7 +242,7 @@ func (f *Feed) peek(ctx context.Context, isSweep, empty bool) (wait time.Duratio
 func (f *Feed) round(fetching context.Context, room int, take func(wire.Level) bool, isSweep bool) (verdict, error) {
 	f.rounds.Lock()
 	defer f.rounds.Unlock()
-	req := request{topic: f.cfg.Topic, room: min(room, f.room())}
+	req := request{topic: f.cfg.Topic, room: min(room, f.room()), workers: f.cfg.Size, intake: f.pace.intake(f.cfg.Size)}
 	if isSweep {
 		req.sweep = &f.sweep
 	}
@@ -254,7 +258,15 @@ func (f *Feed) round(fetching context.Context, room int, take func(wire.Level) b
 	req.take = held.take
 	v, err := f.flow.run(ctx, req, held.undo)
 	kept := held.end()
-	if f.wanted = v.ready; room == 0 || f.flow.cfg.Steps != nil {
+	if f.flow.cfg.Steps == nil {
+		f.pace.learn(&v)
+	}
+	if f.wanted = v.ready; v.sentLeft && f.pace.patience() > 0 {
+		f.wanted[wire.Normal] = max(f.wanted[wire.Normal], f.cfg.Size)
+	} else {
+		v.again = v.again || v.sentLeft
+	}
+	if room == 0 || f.flow.cfg.Steps != nil {
 		f.wanted = [wire.Levels]int{}
 	}
 	f.workers.Want(f.wanted)

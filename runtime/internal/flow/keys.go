@@ -70,3 +70,9 @@ func Stamp(msg *message.Message, s *command.Spec, keys command.Keys, values []st
 func Wants(s *command.Spec, md message.Metadata) bool {
 	return s.Flow.IsSet() || wire.LevelIn(md, wire.Normal) != wire.Normal
 }
+
+// HasOnlyOrder reports a new command that no worker has to see before it can start.
+func HasOnlyOrder(s *command.Spec, md message.Metadata) bool {
+	f := &s.Flow
+	return f.Order && f.Limit == 0 && f.Rate == 0 && !f.HasTwins() && wire.LevelIn(md, f.Level()) == wire.Normal && md[wire.Due] == "" && md[wire.Deadline] == ""
+}

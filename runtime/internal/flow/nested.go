@@ -104,7 +104,7 @@ func (c *Call) Await(ctx context.Context) (lease context.Context, err error) {
 			return nil, driver.ErrCancelled
 		case errors.Is(err, driver.ErrClosed):
 			return nil, err
-		case v.again && ctx.Err() == nil || c.flow.stepFor(ctx, c.topic):
+		case (v.again || v.sentLeft) && ctx.Err() == nil || c.flow.stepFor(ctx, c.topic):
 		case !driver.Sleep(pause, ctx.Done()):
 			if !isTrouble(err) {
 				err = nil
@@ -122,7 +122,7 @@ func cancelledIf(cancelled bool) error {
 }
 
 func (c *Call) round(ctx context.Context, call int64, acked bool) (verdict, error) {
-	req := request{topic: c.topic, call: call}
+	req := request{topic: c.topic, call: call, intake: batchSize}
 	if c.turn != nil {
 		req.ended = []ending{c.turn.ending}
 		req.ended[0].acked = acked

@@ -24,6 +24,8 @@ type request struct {
 	// room is how many may start at most, and take gets a worker for one of them.
 	room int
 	take func(wire.Level) bool
+	// workers is how many the process has, and intake how many commands to take from the sent topic.
+	workers, intake int
 	// call is the row of a nested call that this process waits in, or 0.
 	call int64
 	// sweep, if set, is where to go on with the search for what nobody has told of.
@@ -50,6 +52,9 @@ type verdict struct {
 	ready [wire.Levels]int
 	// again says that work is left for another round, and stuck that some of it was locked.
 	again, stuck bool
+	// sentKeys has those of the commands from the sent topic, and sentLeft says that this may have more. With heldUp, another command waits for those to be read.
+	sentKeys         []wire.Gate
+	sentLeft, heldUp bool
 	// unsettled has the endings whose rows were locked.
 	unsettled []ending
 	// callGone says that the nested call has been cancelled.
@@ -67,6 +72,8 @@ type round struct {
 	woken             []*gate
 	// runnable has, by level, the commands that have passed their gates.
 	runnable [wire.Levels][]*row
+	// readyUpTo is how far the ready topic of each level was read.
+	readyUpTo [wire.Levels]place
 	// unread has the lines that could not be served without the store.
 	unread []*line
 }
@@ -74,22 +81,27 @@ type round struct {
 // The first heads of a round's first query. The ready topics follow.
 const (
 	inboxHead = iota
+	sentHead
 	cancelledHead
 	wakeHead
 	expiredHead
 	readyHeads
 )
 
+// readySize is how many of each level's ready commands are read.
+func (j *round) readySize() int { return min(j.room, j.workers) + len(j.view.stuck) }
+
 func (j *round) firstQuery() (q driver.Query, gates []wire.Gate) {
 	inbox := wire.InboxTopic(j.topic)
 	q.Heads = []driver.Head{
 		inboxHead:     {Topic: inbox, Limit: batchSize, DueOnly: true},
+		sentHead:      {Topic: wire.SentTopic(j.topic), Limit: j.intake, DueOnly: true},
 		cancelledHead: {Topic: wire.CancelledTopic(inbox), Limit: batchSize},
 		wakeHead:      {Topic: wire.WakeTopic(j.topic), Limit: batchSize, DueOnly: true},
 		expiredHead:   {Topic: wire.RunningTopic(j.topic), DueOnly: true},
 	}
 	for l := range wire.Levels {
-		q.Heads = append(q.Heads, driver.Head{Topic: wire.ReadyTopic(j.topic, l), Limit: j.room})
+		q.Heads = append(q.Heads, driver.Head{Topic: wire.ReadyTopic(j.topic, l), Limit: j.readySize()})
 	}
 	// What the endings will wake is read with them, which saves a busy key a round trip for each command.
 	freed := map[string]int{}
@@ -101,7 +113,10 @@ func (j *round) firstQuery() (q driver.Query, gates []wire.Gate) {
 				if freed[topic] == 0 {
 					freed[topic], q.Heads = len(q.Heads), append(q.Heads, driver.Head{Topic: topic, Limit: 1})
 				}
-				q.Heads[freed[topic]].Limit++
+				// A limit looks at one more than it has room for.
+				if g != e.gates.Order {
+					q.Heads[freed[topic]].Limit++
+				}
 			}
 		}
 	}
@@ -134,12 +149,13 @@ func (j *round) decide() (driver.Changes, error) {
 		j.wakeUp(wake)
 	}
 	j.check(swept, found.NextTopic)
-	for _, rows := range heads[readyHeads : readyHeads+wire.Levels] {
+	for l, rows := range heads[readyHeads : readyHeads+wire.Levels] {
+		j.readyUpTo[l] = readUpTo(rows, j.readySize())
 		for _, r := range rows {
 			j.reconsider(r)
 		}
 	}
-	j.takeIn(arrivals, heads[inboxHead])
+	j.takeIn(arrivals, heads[inboxHead], heads[sentHead])
 	for _, r := range heads[cancelledHead] {
 		j.takeCancelled(r)
 	}
@@ -153,6 +169,9 @@ func (j *round) decide() (driver.Changes, error) {
 		if j.ready[l] = len(rows); len(rows) > 0 {
 			// A rate has only its next command ready, though it may have room for as many as it has just started.
 			j.ready[l] += len(j.windows)
+		}
+		if j.readyUpTo[l] != everything {
+			j.ready[l] = max(j.ready[l], j.workers)
 		}
 	}
 	j.callGone = j.call != 0 && (j.rows[j.call] == nil || !j.rows[j.call].isUnfinished())
@@ -224,13 +243,24 @@ func (j *round) wakeUp(wake *row) {
 	}
 }
 
-// takeIn judges arrivals in the order in which they were sent, or fell due.
-func (j *round) takeIn(back, inbox []*row) {
-	readUpTo := j.clock.now
-	if j.inboxFull {
-		readUpTo = inbox[batchSize-1].Due
+// readUpTo returns the place up to which a topic has no rows but those that were read.
+func readUpTo(rows []*row, limit int) place {
+	if len(rows) < limit || limit == 0 {
+		return everything
 	}
-	arrivals := slices.DeleteFunc(slices.Concat(back, inbox), func(r *row) bool { return r.to != wire.InboxTopic(j.topic) })
+	return place{rows[limit-1].Due, rows[limit-1].Seq}
+}
+
+// takeIn judges arrivals in the order in which they were sent, or fell due. None joins a sequence ahead of a row that was not read.
+func (j *round) takeIn(back, inbox, sent []*row) {
+	inboxUpTo, sentUpTo := readUpTo(inbox, batchSize), readUpTo(sent, j.intake)
+	j.sentLeft = sentUpTo != everything
+	for _, r := range sent {
+		if r.to == r.Topic && r.place().compare(inboxUpTo) <= 0 {
+			r.to, j.sentKeys = wire.InboxTopic(j.topic), append(j.sentKeys, r.gates.Order)
+		}
+	}
+	arrivals := slices.DeleteFunc(slices.Concat(back, inbox, sent), func(r *row) bool { return r.to != wire.InboxTopic(j.topic) })
 	for _, r := range arrivals {
 		j.arrive(r)
 	}
@@ -239,11 +269,13 @@ func (j *round) takeIn(back, inbox []*row) {
 	}
 	slices.SortFunc(arrivals, byPlace)
 	for _, r := range arrivals {
-		switch {
+		switch joins := r.gates.Order != "" && !j.holds(r, r.gates.Order); {
 		case r.to != wire.InboxTopic(j.topic):
 		case r.due > j.clock.now:
 			j.sleep(r)
-		case r.due <= readUpTo || slices.Contains(back, r):
+		case joins && r.place().compare(sentUpTo) > 0:
+			j.heldUp = true
+		case !joins || r.place().compare(inboxUpTo) <= 0:
 			j.advance(r)
 		}
 	}
@@ -272,10 +304,9 @@ func (j *round) sleep(r *row) {
 		return
 	}
 	j.leave(r, r.gates.Both, r.gates.Limit, r.gates.Rate)
-	if g := j.gates[r.gates.Order]; g != nil {
-		if h := g.holder(r); h != nil && !h.Running {
-			j.leave(r, g.name)
-		}
+	if r.Metadata[wire.Row] != strconv.FormatInt(r.Seq, 10) {
+		// No worker has put it back.
+		j.leave(r, r.gates.Order)
 	}
 }
 
@@ -368,7 +399,7 @@ func (j *round) startRunnable() {
 		topic, left := wire.ReadyTopic(j.topic, l), j.runnable[l][:0]
 		slices.SortStableFunc(j.runnable[l], byPlace)
 		for _, r := range j.runnable[l] {
-			if r.to == topic {
+			if r.to == topic && (r.Seq == j.call || r.place().compare(j.readyUpTo[l]) <= 0) {
 				j.start(r)
 			}
 			if r.to == topic {
@@ -401,7 +432,7 @@ func (j *round) start(r *row) {
 	j.spendToken(r)
 	j.leave(r, r.gates.Both, r.gates.Rate)
 	j.startTwin(r)
-	for _, name := range [...]wire.Gate{r.gates.Order, r.gates.Unique, r.gates.Limit} {
+	for _, name := range [...]wire.Gate{r.gates.Unique, r.gates.Limit} {
 		if g := j.gates[name]; g != nil && g.holder(r) != nil {
 			*g.holder(r) = wire.Holder{Row: r.Seq, Running: true}
 		}

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 
@@ -58,7 +59,12 @@ func (p place) compare(q place) int {
 	return cmp.Or(cmp.Compare(p.due, q.due), cmp.Compare(p.seq, q.seq))
 }
 
-func byPlace(a, b *row) int { return place{a.due, a.Seq}.compare(place{b.due, b.Seq}) }
+// everything comes after all rows.
+var everything = place{math.MaxInt64, math.MaxInt64}
+
+func (r *row) place() place { return place{r.due, r.Seq} }
+
+func byPlace(a, b *row) int { return a.place().compare(b.place()) }
 
 // isUnfinished reports a row that is still in a flow topic.
 func (r *row) isUnfinished() bool { return !r.deleted && wire.IsUnderFlow(r.to) }
@@ -114,7 +120,7 @@ func (l *line) first() (r *row, known bool) {
 }
 
 func (l *line) add(r *row) {
-	own := place{r.due, r.Seq}
+	own := r.place()
 	if at, there := slices.BinarySearchFunc(l.rows, own, func(e inLine, p place) int { return e.place.compare(p) }); !there {
 		l.rows = slices.Insert(l.rows, at, inLine{r, own})
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/meter"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
@@ -194,7 +195,7 @@ func (s *Sender) enqueue(ctx context.Context, c *call, over int64) (first dedupe
 	ctx, cancel := driver.WithDefaultTimeout(ctx, s.Timeout)
 	defer cancel()
 	first.ID = c.msg.UUID
-	batch := driver.Batch{Put: []driver.Envelope{{Topic: c.topic, Message: c.msg}}}
+	batch := driver.Batch{Put: []driver.Envelope{{Topic: c.topic, Message: c.msg, OnlyOrder: flow.HasOnlyOrder(&c.Spec, c.msg.Metadata)}}}
 	if c.tracked {
 		batch.Set = []driver.Record{s.Outcomes.Track(c.Queue, c.msg)}
 	}

@@ -20,7 +20,9 @@ func (t *Transport) Commit(ctx context.Context, b driver.Batch) error {
 func (t *Transport) address(b driver.Batch) driver.Batch {
 	shared := true
 	for i, e := range b.Put {
-		if t.isForInbox(e) {
+		if t.isForInbox(e) && e.OnlyOrder {
+			e.Topic = wire.SentTopic(e.Topic)
+		} else if t.isForInbox(e) {
 			// A worker has to see it at once, whenever it is due: it may have a twin, or a limit to free.
 			e.Topic = wire.InboxTopic(e.Topic)
 		} else if due := wire.DueTime(e.Message.Metadata); !due.IsZero() {

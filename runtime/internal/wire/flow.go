@@ -186,7 +186,7 @@ type GateState struct {
 type Holder struct {
 	Row int64 `json:"row"`
 	Line
-	// Running says that it has a lease. Until then, Since is the time from which it could have had one.
+	// Running says that it has started, where that matters: to a limit and to twins. Until then, Since is the time from which it could have had one.
 	Running bool  `json:"running,omitempty"`
 	Since   int64 `json:"since,omitempty"`
 }

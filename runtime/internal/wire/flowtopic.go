@@ -21,11 +21,11 @@ func IsRange(topic string) bool {
 // InboxTopic has the commands that a worker is to judge when they are due: those that were sent, put back or put to sleep.
 func InboxTopic(topic string) string { return FlowTopics(topic) + "inbox" }
 
-// ReadyTopics has the commands that wait only for a free worker.
-func ReadyTopics(topic string) string { return FlowTopics(topic) + "ready/" }
+// SentTopic is the inbox of the new commands that only have to keep their order, so that a worker need not see them at once.
+func SentTopic(topic string) string { return FlowTopics(topic) + "sent" }
 
-// ReadyTopic is that of one level.
-func ReadyTopic(topic string, l Level) string { return ReadyTopics(topic) + l.String() }
+// ReadyTopic has the commands of one level that wait only for a free worker.
+func ReadyTopic(topic string, l Level) string { return FlowTopics(topic) + "ready/" + l.String() }
 
 // RunningTopic has the commands that have a lease.
 func RunningTopic(topic string) string { return FlowTopics(topic) + "running" }
