@@ -3,6 +3,7 @@ package asynctest_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"testing"
@@ -122,5 +123,49 @@ func TestACallThatWaitsCanBeCancelled(t *testing.T) {
 	}
 	if _, err := async.Call(t.Context(), q.Bus, testjobs.JobsAskCommand{}); !errors.Is(err, async.ErrCancelled) {
 		t.Errorf("got %v", err)
+	}
+}
+
+func TestDrainKeepsToFlowControl(t *testing.T) {
+	q, ctx := asynctest.New(t, async.Config{Workers: 1}), t.Context()
+	jobs := testjobs.NewFlowProducer(q.Bus)
+	var ran []string
+	run := func(ctx context.Context, key string, n int) (err error) {
+		ran = append(ran, fmt.Sprint(key, n))
+		switch info, _ := async.InfoFrom(ctx); {
+		case key == "a" && n == 1 && info.Attempt == 1:
+			return async.RetryAfter(errors.New("later"), time.Hour)
+		case key == "caller":
+			_, err = jobs.OrderedAsk(ctx, "a", 3)
+		case key == "held":
+			err = async.Permanent(errors.New("broken"))
+		}
+		return err
+	}
+	drain := func(want string, sends ...error) error {
+		t.Helper()
+		if err := errors.Join(sends...); err != nil {
+			t.Fatal(err)
+		}
+		err := q.Drain(ctx)
+		if got := strings.Join(ran, " "); got != want {
+			t.Errorf("ran %s, want %s", got, want)
+		}
+		ran = nil
+		return err
+	}
+	err := errors.Join(testjobs.RegisterFlow(q.Bus, testjobs.Keyed(run)), testjobs.RegisterJobs(q.Bus, testjobs.Func(func(ctx context.Context, n int) error { return run(ctx, "plain", n) })))
+	err = errors.Join(err, drain("high0 plain0 low0 d2", jobs.Debounced(ctx, "d", 1), jobs.Debounced(ctx, "d", 2), jobs.Low(ctx, "low", 0),
+		testjobs.NewJobsProducer(q.Bus).Do(ctx, 0), jobs.High(ctx, "high", 0)))
+	err = errors.Join(err, drain("a1 caller0 a1 a2 a3", jobs.Ordered(ctx, "a", 1), jobs.Ordered(ctx, "a", 2), jobs.Ordered(ctx, "caller", 0)))
+	if sent := asynctest.Sent[testjobs.FlowDebouncedCommand](q); err != nil || len(sent) != 2 || sent[0].Delay != 30*time.Second || sent[0].Queue != "test" {
+		t.Errorf("sent %+v: %v", sent, err)
+	}
+
+	// A call that waits needs no Drain, and comes after its sequence.
+	err = jobs.Ordered(ctx, "b", 1)
+	got, failure := jobs.OrderedAsk(ctx, "b", 2)
+	if err := drain("b1 b2 held1", err, failure, jobs.Ordered(ctx, "held", 1), jobs.Ordered(ctx, "held", 2)); got != 4 || err == nil || !strings.Contains(err.Error(), "ordered is a dead letter: broken") {
+		t.Errorf("got %d, and %v", got, err)
 	}
 }

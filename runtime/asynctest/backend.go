@@ -58,7 +58,7 @@ func (b *backend) now() time.Time { return time.Now().Add(time.Duration(b.skippe
 
 func (b *backend) AsyncDriver() driver.Driver {
 	d := b.Driver()
-	d.Stepped, d.Steps = true, func(topic string, step driver.Step) {
+	d.Stepped, d.Advance, d.Steps = true, b.advance, func(topic string, step driver.Step) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.steps[topic] = step

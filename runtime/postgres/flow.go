@@ -11,7 +11,7 @@ import (
 
 // flowStatements each work on all the rows of one round of flow control.
 type flowStatements struct {
-	now, heads, rows, records, page, nextTopic, shift, remove, set, unset string
+	now, heads, unlockedHead, rows, records, page, nextTopic, shift, remove, set, unset string
 }
 
 func newFlowStatements(d sqlq.Dialect) flowStatements {
@@ -23,10 +23,11 @@ func newFlowStatements(d sqlq.Dialect) flowStatements {
 		heads: d.SQL(`SELECT r.*, h.place FROM unnest($1::text[], $2::bool[], $3::bigint[]) WITH ORDINALITY AS h (name, due_only, size, place) CROSS JOIN LATERAL (
 			SELECT ` + sqlq.LookColumns + sqlq.Flagged + ` FROM {messages}
 			WHERE topic = h.name AND due <= CASE WHEN h.due_only THEN (SELECT {now}) ELSE 9223372036854775807 END ORDER BY due, seq LIMIT h.size) AS r`),
-		rows:      d.SQL(`SELECT ` + sqlq.LookColumns + sqlq.Flagged + ` FROM {messages} WHERE seq = ANY ($1::bigint[]) ORDER BY seq`),
-		records:   d.SQL(`SELECT ` + sqlq.RecordColumns + ` FROM {records} WHERE key = ANY ($1::text[]) ORDER BY key`),
-		page:      d.SQL(sqlq.RecordPage),
-		nextTopic: d.SQL(sqlq.NextTopic),
+		unlockedHead: d.SQL(`SELECT ` + sqlq.LookColumns + sqlq.Flagged + ` FROM {messages} WHERE topic = $1 ORDER BY due, seq LIMIT $2 FOR UPDATE SKIP LOCKED`),
+		rows:         d.SQL(`SELECT ` + sqlq.LookColumns + sqlq.Flagged + ` FROM {messages} WHERE seq = ANY ($1::bigint[]) ORDER BY seq`),
+		records:      d.SQL(`SELECT ` + sqlq.RecordColumns + ` FROM {records} WHERE key = ANY ($1::text[]) ORDER BY key`),
+		page:         d.SQL(sqlq.RecordPage),
+		nextTopic:    d.SQL(sqlq.NextTopic),
 		shift: d.SQL(`WITH next AS MATERIALIZED (SELECT r.address, c.* FROM
 				unnest($1::bigint[], $2::text[], $3::bigint[], $4::bigint[], $5::text[], $6::bigint[], $7::bigint[], $8::bigint[], $9::text[])
 				AS c (seq, was_topic, was_due, was_lease, to_topic, to_lease, to_due, keep, to_metadata)` + asRead + `)
@@ -74,12 +75,16 @@ func (db *database) queueLook(batch *pgx.Batch, q driver.Query, found *driver.Fo
 	if found.Heads = make([][]driver.Row, len(q.Heads)); len(q.Heads) > 0 {
 		topics, dueOnly, limits := make([]string, len(q.Heads)), make([]bool, len(q.Heads)), make([]int64, len(q.Heads))
 		for i, h := range q.Heads {
-			topics[i], dueOnly[i], limits[i] = h.Topic, h.DueOnly, int64(h.Limit)
+			if topics[i], dueOnly[i], limits[i] = h.Topic, h.DueOnly, int64(h.Limit); h.Unlocked {
+				queue(batch, statements.unlockedHead, []any{h.Topic, h.Limit}, sqlq.CollectLooked(found, &found.Heads[i]))
+				limits[i] = 0
+			}
 		}
 		queue(batch, statements.heads, []any{topics, dueOnly, limits}, func(from sqlq.Scanner) error {
 			var place int
 			row, err := sqlq.ScanLooked(from, found.Now, &place)
-			if err == nil {
+			// This statement has begun later than the one that read the time.
+			if err == nil && row.Due <= q.Heads[place-1].DueBy(found.Now) {
 				found.Heads[place-1] = append(found.Heads[place-1], row)
 			}
 			return err

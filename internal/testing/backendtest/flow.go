@@ -24,6 +24,7 @@ func RunFlow(t *testing.T, open Opener, openStore func(testing.TB) async.Store) 
 		{"NoOtherEndHolds", noOtherEndHolds},
 		{"ADelayedCommandJoinsWhenItIsDue", aDelayedCommandJoinsWhenItIsDue},
 		{"AMessageWithoutKeysJoins", aMessageWithoutKeysJoins},
+		{"ABacklogWithoutKeysKeepsItsOrder", aBacklogWithoutKeysKeepsItsOrder},
 		{"NestedCallsWaitTheirTurn", nestedCallsWaitTheirTurn},
 		{"LimitsHoldAcrossProcessesAndQueues", limitsHoldAcrossProcessesAndQueues},
 		{"ABusyKeyStarvesNoOther", aBusyKeyStarvesNoOther},

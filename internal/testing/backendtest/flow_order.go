@@ -189,6 +189,24 @@ func aMessageWithoutKeysJoins(r *Rig) {
 	starts.ExpectNoMore(bus)
 }
 
+// This is the backlog of a command whose mark has just been given order.
+func aBacklogWithoutKeysKeepsItsOrder(r *Rig) {
+	backend, starts := r.Open(r), r.NewStarts()
+	for n := range 30 {
+		r.Publish(backend, fmt.Sprint(n), fmt.Sprintf(`{"key":"a","n":%d}`, n), "async-command", "ordered")
+	}
+	cfg := async.Config{}
+	if !declares(backend, "Depth") {
+		// Its subscriptions compete, and deliver in no order.
+		cfg.Workers = 1
+	}
+	bus := r.FlowWorker(cfg, starts.Run)
+	for n := range 30 {
+		starts.Expect(fmt.Sprint("a", n))
+	}
+	starts.ExpectNoMore(bus)
+}
+
 func nestedCallsWaitTheirTurn(r *Rig) {
 	ctx, starts, answers := r.Context(), r.NewStarts("b1"), make(chan error, 1)
 	var worker *async.Bus

@@ -45,6 +45,8 @@ type Driver struct {
 	Stepped bool
 	// Steps, if set, is given each queue's function that runs one command under flow control. Only the test then does that.
 	Steps func(topic string, step Step)
+	// Advance goes with Steps, and moves the clock.
+	Advance func(to time.Time)
 	// Refusing reports why nothing can be published now, as far as is known without asking.
 	Refusing func() error
 	// Check finds out why a topic cannot be published to or consumed now. A backend that is only busy passes.

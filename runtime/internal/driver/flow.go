@@ -44,6 +44,8 @@ type Head struct {
 	Limit int
 	// DueOnly leaves out those that are not due.
 	DueOnly bool
+	// Unlocked, within a Rearrange and in place of DueOnly, leaves out those that another transaction has. Such a head is read apart from the others.
+	Unlocked bool
 }
 
 // DueBy is the latest due time that h includes, at the time now.

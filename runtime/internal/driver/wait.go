@@ -22,7 +22,7 @@ func Sleep(d time.Duration, interrupt <-chan struct{}) bool {
 // Pause waits between tries, up to about a second, and reports false if ctx ended.
 func Pause(ctx context.Context, misses int) bool {
 	d := 20 * time.Millisecond << min(misses, 5)
-	return Sleep(d+rand.N(d), ctx.Done())
+	return Sleep(d+time.Duration(Chance("", time.Now())*float64(d)), ctx.Done())
 }
 
 // Chance returns a number from 0 up to 1 that looks random, but is always the same for one ID at one time.

@@ -2,9 +2,11 @@ package flow
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -62,6 +64,9 @@ type Feed struct {
 	pace   pace
 	wanted [wire.Levels]int
 
+	// settling counts the unsettled commands that have left their workers.
+	settling atomic.Int64
+
 	mu        sync.Mutex
 	unsettled int
 	ended     []ending
@@ -96,7 +101,7 @@ func (f *Feed) note(change func()) {
 func (f *Feed) Run(deliver func(*message.Message)) {
 	f.deliver = deliver
 	close(f.running)
-	fetching, stop := driver.Either(f.cfg.Fetching, f.alive)
+	fetching, stop := driver.Either(f.alive, f.cfg.Fetching)
 	var pauses sync.WaitGroup
 	defer pauses.Wait()
 	defer stop()
@@ -133,7 +138,7 @@ func (f *Feed) fetch(fetching context.Context) {
 			wait, empty, err = f.peek(fetching, isSweep, empty)
 		}
 		if err == nil && wait <= 0 {
-			v, err = f.round(fetching, f.room(), f.workers.Take, isSweep)
+			v, err = f.round(fetching, math.MaxInt, f.workers.Take, isSweep)
 			busy, empty = v.changed, false
 		} else if isSweep && err == nil {
 			f.sweep = sweep{}
@@ -198,7 +203,7 @@ func (f *Feed) room() int {
 	if f.cfg.Paused() || f.cfg.Fetching.Err() != nil {
 		return 0
 	}
-	return max(0, 2*f.cfg.Size-f.inHand())
+	return max(0, 2*f.cfg.Size-int(f.settling.Load()))
 }
 
 // peek returns the time until a round has something to do, without taking the lock. empty says that the queue had no flow topic at the last look.
@@ -238,25 +243,25 @@ func (f *Feed) peek(ctx context.Context, isSweep, empty bool) (wait time.Duratio
 	return wait, !strings.HasPrefix(found.NextTopic, q.NextTopic), err
 }
 
-// round runs one, and delivers what that has leased.
-func (f *Feed) round(fetching context.Context, room int, take func(wire.Level) bool, isSweep bool) (verdict, error) {
+// round runs one that starts at most so many, and delivers what that has leased.
+func (f *Feed) round(fetching context.Context, most int, take func(wire.Level) bool, isSweep bool) (verdict, error) {
 	f.rounds.Lock()
 	defer f.rounds.Unlock()
-	req := request{topic: f.cfg.Topic, room: min(room, f.room()), workers: f.cfg.Size, intake: f.pace.intake(f.cfg.Size)}
+	held := holdWorkers(f.workers, take)
+	req := request{topic: f.cfg.Topic, take: held.take, workers: f.cfg.Size, intake: f.pace.intake(f.cfg.Size)}
 	if isSweep {
 		req.sweep = &f.sweep
 	}
-	f.mu.Lock()
-	req.ended, f.ended = f.ended, nil
-	f.mu.Unlock()
 	// Acks are worth waiting for after a stop, and a round without any is not.
 	ctx := fetching
-	if len(req.ended) > 0 {
+	if f.takeEnded(&req); len(req.ended) > 0 {
 		ctx = f.alive
 	}
-	held := holdWorkers(f.workers, take)
-	req.take = held.take
-	v, err := f.flow.run(ctx, req, held.undo)
+	v, err := f.flow.run(ctx, func() request {
+		f.takeEnded(&req)
+		req.room = min(most, f.room())
+		return req
+	}, held.undo)
 	kept := held.end()
 	if f.flow.cfg.Steps == nil {
 		f.pace.learn(&v)
@@ -266,7 +271,7 @@ func (f *Feed) round(fetching context.Context, room int, take func(wire.Level) b
 	} else {
 		v.again = v.again || v.sentLeft
 	}
-	if room == 0 || f.flow.cfg.Steps != nil {
+	if req.room == 0 || f.flow.cfg.Steps != nil {
 		f.wanted = [wire.Levels]int{}
 	}
 	f.workers.Want(f.wanted)
@@ -289,10 +294,17 @@ func (f *Feed) round(fetching context.Context, room int, take func(wire.Level) b
 		if d.turn.HasWorker = d.turn.HasWorker && kept > 0; d.turn.HasWorker {
 			kept--
 		}
+		d.turn.feed = f
 		f.deliver(d.msg)
 		go f.awaitEnd(d)
 	}
 	return v, err
+}
+
+func (f *Feed) takeEnded(req *request) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	req.ended, f.ended, f.granted = append(req.ended, f.ended...), nil, false
 }
 
 func (f *Feed) awaitEnd(d delivery) {
@@ -301,6 +313,9 @@ func (f *Feed) awaitEnd(d delivery) {
 	e.acked = driver.Await(f.alive, d.msg)
 	// A lease that has lapsed is left to run out, so that it counts as a crash. So is one whose method may still be running.
 	lost := !e.acked && (!d.turn.Held() || !driver.Closed(d.msg.Nacked()))
+	if d.turn.left.Swap(true) {
+		f.settling.Add(-1)
+	}
 	if lost {
 		d.turn.Drop()
 	}

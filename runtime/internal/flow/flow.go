@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -15,8 +16,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// maxStale is how often a round is run again at once, without the rows that were in its way.
-const maxStale = 3
+// maxStale is how often a round is run again at once, without the rows that were in its way. The last time, it only stores its endings.
+const maxStale = 4
 
 // Config is what flow control needs.
 type Config struct {
@@ -25,10 +26,11 @@ type Config struct {
 	Store   driver.Flow
 	Backlog driver.Backlog
 	Routes  *command.Table
-	// Now and Steps are the backend's, as [driver.Driver] describes them.
-	Now    func() time.Time
-	Steps  func(topic string, step driver.Step)
-	Outage *outage.Log
+	// Now, Steps and Advance are the backend's, as [driver.Driver] describes them.
+	Now     func() time.Time
+	Steps   func(topic string, step driver.Step)
+	Advance func(to time.Time)
+	Outage  *outage.Log
 }
 
 // Flow is the flow control of one service, in one process.
@@ -36,7 +38,8 @@ type Flow struct {
 	cfg Config
 	// rules has the *rule of each *command.Route, and stepped the *Feed of each topic that a test steps.
 	rules, stepped sync.Map
-	delays         delays
+	// lag is how long a round takes.
+	lag estimate
 }
 
 // New returns a flow control, which needs no start.
@@ -48,7 +51,9 @@ type Turn struct {
 	HasWorker bool
 	driver.Lease
 
-	flow   *Flow
+	// feed is nil for a nested call.
+	feed   *Feed
+	left   atomic.Bool
 	ending ending
 	window window
 }
@@ -61,18 +66,11 @@ func TurnFrom(ctx context.Context) *Turn {
 	return t
 }
 
-// Await waits, for a moment at most, until the command's rate lets it start. It reports false if that time has passed.
-func (t *Turn) Await() bool {
-	if t.window.until.IsZero() {
-		return true
+// Leave says that the command no longer has or needs a worker, and only has to be settled.
+func (t *Turn) Leave() {
+	if t.feed != nil && t.left.CompareAndSwap(false, true) {
+		t.feed.settling.Add(1)
 	}
-	time.Sleep(time.Until(t.window.from))
-	if time.Now().After(t.window.until) {
-		t.flow.delays.missed()
-		return false
-	}
-	t.flow.delays.inTime()
-	return true
 }
 
 // delivery is a command that a round has leased.
@@ -83,15 +81,15 @@ type delivery struct {
 	ended chan struct{}
 }
 
-// run commits a round. undo is called for each try of it that was not committed.
-func (f *Flow) run(ctx context.Context, req request, undo func()) (verdict, error) {
+// run commits a round. ask is called once it has the lock, so that what happened during the wait is in it. undo is called for each try that was not committed.
+func (f *Flow) run(ctx context.Context, ask func() request, undo func()) (verdict, error) {
 	stuck := map[int64]bool{}
 	for stale := 0; ; stale++ {
 		var j *round
 		claims, err := f.cfg.Store.Rearrange(ctx, f.cfg.Service, func(read func(driver.Query) (driver.Found, error)) (driver.Changes, error) {
 			j = &round{
 				view:    view{flow: f, read: read, stuck: stuck, rows: map[int64]*row{}, gates: map[wire.Gate]*gate{}, lines: map[string]*line{}},
-				request: req, verdict: verdict{windows: map[int64]window{}, crashed: map[int64]bool{}, stuck: len(stuck) > 0},
+				request: ask(), onlyEndings: stale == maxStale && len(stuck) > 0, verdict: verdict{windows: map[int64]window{}, crashed: map[int64]bool{}, stuck: len(stuck) > 0},
 			}
 			c, err := j.decide()
 			j.changed = !c.IsEmpty()
@@ -99,7 +97,7 @@ func (f *Flow) run(ctx context.Context, req request, undo func()) (verdict, erro
 		})
 		if err == nil {
 			if len(claims) > 0 {
-				f.delays.roundTook(f.cfg.Now().Sub(j.clock.sent) + micros(j.clock.at-j.clock.now))
+				f.lag.see(f.cfg.Now().Sub(j.clock.sent) + micros(j.clock.at-j.clock.now))
 			}
 			j.started = f.deliveries(j, claims)
 			return j.verdict, nil
@@ -119,7 +117,7 @@ func (f *Flow) deliveries(j *round, claims []driver.Claim) (list []delivery) {
 	for _, c := range claims {
 		r := j.rows[c.Seq]
 		t := &Turn{
-			HasWorker: !j.crashed[c.Seq], Lease: c.Lease, flow: f, window: j.windows[c.Seq],
+			HasWorker: !j.crashed[c.Seq], Lease: c.Lease, window: j.windows[c.Seq],
 			ending: ending{seq: c.Seq, token: c.Token, gates: r.gates, level: r.line.Level},
 		}
 		if c.Message.Metadata[wire.Row] = strconv.FormatInt(c.Seq, 10); j.crashed[c.Seq] {

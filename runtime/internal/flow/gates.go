@@ -11,7 +11,8 @@ import (
 )
 
 // A gate lets through so many holders. One that has not started keeps its place against the commands of its own queue that are of
-// no better level. Against the rest it does so only for a while, since its queue may be paused or have no free worker.
+// no better level. Against the rest it does so only for a while, since its queue may be paused or have no worker. Its
+// queue's rounds renew that while it is among the next to start, and one that was let out since its level was owed a start keeps it for good.
 //
 // A sequence keeps its holder to the command's end. A limit keeps one until its lease ends, and a rate until it starts.
 // A command never holds a limit while it waits for a rate, or the reverse, since that would be in the way of other keys.
@@ -19,7 +20,7 @@ import (
 
 const (
 	// precedence is how long a holder that has not started is ahead of every other command, in microseconds.
-	precedence = 1_000_000
+	precedence = 1_500_000
 	// stuckWait is the time until a line is served again whose first row another transaction has.
 	stuckWait = 100_000
 )
@@ -42,8 +43,13 @@ func (j *round) gateOf(r *row, name wire.Gate) *gate {
 		if r.mark != nil && !r.mark.Order {
 			return nil
 		}
+	case kind == wire.Unique:
+		// Twins must meet before they sleep, whoever sees them first.
+		if r.mark != nil && !r.mark.HasTwins() {
+			return nil
+		}
 	case r.mark == nil && r.line.Queue != j.topic:
-	case !r.fits || kind != wire.Unique && isLate(r):
+	case !r.fits || isLate(r):
 		// It will not run: the worker gives it its own gates, puts it back or drops it.
 		return nil
 	case kind == wire.Limit && r.mark.Limit == 0 || (kind == wire.Rate || kind == wire.Both) && r.mark.interval == 0:
@@ -99,6 +105,7 @@ func (j *round) advance(r *row) {
 			}
 			r.to = topic
 		}
+		j.withdrawOffer(r)
 		j.runnable[r.line.Level] = append(j.runnable[r.line.Level], r)
 	}
 }
@@ -242,6 +249,9 @@ func (j *round) serve(g *gate) {
 		level := passed.Next(waiting)
 		r := firsts[level]
 		if j.letOut(g, r) {
+			if h := g.holder(r); h != nil && h.Queue != "" && passed.IsOwed(level) {
+				h.Level = wire.High
+			}
 			passed.Served(level, waiting)
 		} else if passedOver[j.lines[r.to]] = true; g.name.Kind() == wire.Order {
 			return

@@ -89,6 +89,8 @@ type rule struct {
 	mark string
 	// interval is the time that one start takes of the rate, and tolerance how far ahead of that its burst may get. Both are in microseconds.
 	interval, tolerance float64
+	// jitter is what its tries have needed besides, to start within their windows.
+	jitter estimate
 }
 
 // ruleOf is nil for a command that is not registered.

@@ -43,11 +43,15 @@ func (j *round) isDeserted(r *row) bool {
 	return r.Seq != j.call && (r.Metadata[wire.Nested] == wire.Offered || r.Metadata[wire.Nested] != "" && isLate(r))
 }
 
-// resumeCall takes up the offer of an earlier round.
+// resumeCall takes up the offer of an earlier round, or a turn that came during a pause.
 func (j *round) resumeCall() {
-	if r := j.rows[j.call]; r != nil && !r.stuck && r.Metadata[wire.Nested] == wire.Offered && r.to == wire.InboxTopic(j.topic) {
-		r.due = j.clock.now
-		j.advance(r)
+	if r := j.rows[j.call]; r != nil && !r.stuck {
+		if r.Metadata[wire.Nested] == wire.Offered && r.to == wire.InboxTopic(j.topic) {
+			r.due = j.clock.now
+			j.advance(r)
+		} else if r.to == r.Topic && r.to == wire.ReadyTopic(j.topic, r.line.Level) {
+			j.advance(r)
+		}
 	}
 }
 
@@ -73,12 +77,15 @@ type Call struct {
 	flow      *Flow
 	topic, id string
 	seq       int64
+	paused    func() bool
 	// turn is set while it has one.
 	turn *Turn
 }
 
-// Call returns the nested call that has a tracking number. End must follow.
-func (f *Flow) Call(topic, id string) *Call { return &Call{flow: f, topic: topic, id: id} }
+// Call returns the nested call that has a tracking number. It gets no turn while paused says so. End must follow.
+func (f *Flow) Call(topic, id string, paused func() bool) *Call {
+	return &Call{flow: f, topic: topic, id: id, paused: paused}
+}
 
 func (c *Call) filter() driver.Filter {
 	return driver.Filter{Topic: wire.FlowTopics(c.topic), Match: driver.Match{ID: c.id}}
@@ -104,7 +111,7 @@ func (c *Call) Await(ctx context.Context) (lease context.Context, err error) {
 			return nil, driver.ErrCancelled
 		case errors.Is(err, driver.ErrClosed):
 			return nil, err
-		case (v.again || v.sentLeft) && ctx.Err() == nil || c.flow.stepFor(ctx, c.topic):
+		case (v.again || v.sentLeft) && ctx.Err() == nil || ctx.Err() == nil && c.flow.stepFor(ctx, c.topic, func() bool { return c.isOffered(ctx) }):
 		case !driver.Sleep(pause, ctx.Done()):
 			if !isTrouble(err) {
 				err = nil
@@ -112,6 +119,11 @@ func (c *Call) Await(ctx context.Context) (lease context.Context, err error) {
 			return nil, errors.Join(ctx.Err(), err)
 		}
 	}
+}
+
+func (c *Call) isOffered(ctx context.Context) bool {
+	found, _ := c.flow.cfg.Store.Read(ctx, driver.Query{Seqs: []int64{c.seq}})
+	return len(found.Rows) == 0 || found.Rows[0].Metadata[wire.Nested] == wire.Offered
 }
 
 func cancelledIf(cancelled bool) error {
@@ -122,12 +134,12 @@ func cancelledIf(cancelled bool) error {
 }
 
 func (c *Call) round(ctx context.Context, call int64, acked bool) (verdict, error) {
-	req := request{topic: c.topic, call: call, intake: batchSize}
+	req := request{topic: c.topic, call: call, callPaused: c.paused(), intake: batchSize}
 	if c.turn != nil {
 		req.ended = []ending{c.turn.ending}
 		req.ended[0].acked = acked
 	}
-	v, err := c.flow.run(ctx, req, func() {})
+	v, err := c.flow.run(ctx, func() request { return req }, func() {})
 	if c.turn != nil && err == nil && !slices.Contains(v.unsettled, req.ended[0]) {
 		c.turn.Drop()
 		c.turn = nil

@@ -14,8 +14,7 @@ import (
 
 const (
 	// maxSlack bounds the width of a window, beyond what this process has been seen to need.
-	maxSlack  = 25 * time.Millisecond
-	minJitter = time.Millisecond
+	maxSlack = 25 * time.Millisecond
 	// margin is kept at the end of each window, for the last steps to the method and for a store that counts in milliseconds.
 	margin = 1200 * time.Microsecond
 	// maxLag bounds how long before its window a command takes a worker.
@@ -23,7 +22,12 @@ const (
 )
 
 // window is when a try may start, by this process's clock. It is zero for one that has no rate.
-type window struct{ from, until time.Time }
+type window struct {
+	from, until time.Time
+	// jitter is that of its rule, which it was made with.
+	rule   *rule
+	jitter time.Duration
+}
 
 // clock relates the store's time to this process's.
 type clock struct {
@@ -45,24 +49,34 @@ func (c *clock) sample(at int64, sent, received time.Time) {
 
 func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
 
-// delays is what this process has seen of its own.
-type delays struct {
-	// lag is about the longest that a round takes, and jitter what else has made tries miss their windows.
-	lag, jitter atomic.Int64
+// estimate is about the longest that something has taken of late.
+type estimate struct{ nanos atomic.Int64 }
+
+func (e *estimate) get() time.Duration { return time.Duration(e.nanos.Load()) }
+
+// see takes in one more time, and lets the earlier ones fade.
+func (e *estimate) see(took time.Duration) {
+	was := e.get()
+	e.nanos.Store(int64(max(took, was-was/8)))
 }
 
-func (d *delays) roundTook(took time.Duration) {
-	lag := d.lag.Load()
-	d.lag.Store(min(int64(maxLag), max(int64(took), lag-lag/8)))
-}
-
-func (d *delays) missed() {
-	d.jitter.Store(min(2*max(d.jitter.Load(), int64(minJitter)), int64(time.Hour)))
-}
-
-func (d *delays) inTime() {
-	jitter := d.jitter.Load()
-	d.jitter.Store(jitter - jitter/8)
+// Await waits, for a moment at most, until the command's rate lets it start. It reports false if that time has
+// passed. With excused, the caller knows why, and has seen to it that the next try need not wait.
+func (t *Turn) Await(excused bool) bool {
+	w := t.window
+	if w.until.IsZero() {
+		return true
+	}
+	time.Sleep(time.Until(w.from))
+	late := time.Since(w.until)
+	switch {
+	case late <= 0:
+		w.rule.jitter.see(0)
+	case !excused:
+		// A wide window slows the rate. So it grows only as far as this one needed, and by no more than twice at a time.
+		w.rule.jitter.see(min(w.jitter+late+late/4+margin, 2*max(w.jitter, maxSlack/4)))
+	}
+	return late <= 0
 }
 
 // earliest returns the time of a rate's next start.
@@ -83,7 +97,7 @@ func (j *round) hasToken(r *row) bool {
 	}
 	at := j.earliest(g, r.mark)
 	// A burst lets starts catch up, and several share a round. Without one, the round has to come first, or its time would be lost.
-	lag := (time.Duration(j.flow.delays.lag.Load()) + margin).Microseconds()
+	lag := (min(j.flow.lag.get(), maxLag) + margin).Microseconds()
 	lead, wait := int64(0), min(int64(r.mark.tolerance/4), maxSlack.Microseconds())
 	if int64(r.mark.tolerance) < 4*lag {
 		lead, wait = 2*lag, -lag-margin.Microseconds()/2
@@ -105,10 +119,14 @@ func (j *round) spendToken(r *row) {
 	if g == nil {
 		return
 	}
-	c, delays := &j.clock, &j.flow.delays
-	slack := min(micros(int64(max(r.mark.interval/50, r.mark.tolerance/2))), maxSlack) + time.Duration(delays.jitter.Load())
+	c, lag, jitter := &j.clock, j.flow.lag.get(), r.mark.jitter.get()
+	slack := min(micros(int64(max(r.mark.interval/50, r.mark.tolerance/2))), maxSlack) + jitter
+	if r.Metadata[wire.Tracked] != "" {
+		// Its start is written to its ticket first.
+		slack += lag
+	}
 	from := j.earliest(g, r.mark)
-	until := max(from, c.now+time.Duration(delays.lag.Load()).Microseconds()) + (slack + margin + c.received.Sub(c.sent)).Microseconds()
+	until := max(from, c.now+lag.Microseconds()) + (slack + margin + c.received.Sub(c.sent)).Microseconds()
 	g.Spent = max(g.Spent, until) + int64(math.Ceil(r.mark.interval))
-	j.windows[r.Seq] = window{c.received.Add(micros(from - c.at)), c.sent.Add(micros(until-c.at) - margin)}
+	j.windows[r.Seq] = window{c.received.Add(micros(from - c.at)), c.sent.Add(micros(until-c.at) - margin), r.mark, jitter}
 }

@@ -26,8 +26,9 @@ type request struct {
 	take func(wire.Level) bool
 	// workers is how many the process has, and intake how many commands to take from the sent topic.
 	workers, intake int
-	// call is the row of a nested call that this process waits in, or 0.
-	call int64
+	// call is the row of a nested call that this process waits in, or 0. With callPaused, that must not start yet.
+	call       int64
+	callPaused bool
 	// sweep, if set, is where to go on with the search for what nobody has told of.
 	sweep *sweep
 }
@@ -67,6 +68,8 @@ type round struct {
 	view
 	request
 	verdict
+	// onlyEndings says that other transactions have been in the way again and again.
+	onlyEndings bool
 	// inboxFull says that the inbox may have more than this round has read, and behind that it or the cancellations may.
 	inboxFull, behind bool
 	woken             []*gate
@@ -89,7 +92,7 @@ const (
 )
 
 // readySize is how many of each level's ready commands are read.
-func (j *round) readySize() int { return min(j.room, j.workers) + len(j.view.stuck) }
+func (j *round) readySize() int { return min(j.room, j.workers) }
 
 func (j *round) firstQuery() (q driver.Query, gates []wire.Gate) {
 	inbox := wire.InboxTopic(j.topic)
@@ -101,7 +104,7 @@ func (j *round) firstQuery() (q driver.Query, gates []wire.Gate) {
 		expiredHead:   {Topic: wire.RunningTopic(j.topic), DueOnly: true},
 	}
 	for l := range wire.Levels {
-		q.Heads = append(q.Heads, driver.Head{Topic: wire.ReadyTopic(j.topic, l), Limit: j.readySize()})
+		q.Heads = append(q.Heads, driver.Head{Topic: wire.ReadyTopic(j.topic, l), Limit: j.readySize(), Unlocked: j.verdict.stuck})
 	}
 	// What the endings will wake is read with them, which saves a busy key a round trip for each command.
 	freed := map[string]int{}
@@ -145,6 +148,12 @@ func (j *round) decide() (driver.Changes, error) {
 	}
 
 	arrivals := j.settle()
+	if j.onlyEndings {
+		for _, g := range j.woken {
+			j.wakeAt(g, j.clock.now)
+		}
+		return j.changes(), nil
+	}
 	for _, wake := range heads[wakeHead] {
 		j.wakeUp(wake)
 	}
@@ -175,7 +184,12 @@ func (j *round) decide() (driver.Changes, error) {
 		}
 	}
 	j.callGone = j.call != 0 && (j.rows[j.call] == nil || !j.rows[j.call].isUnfinished())
-	return j.changes(), nil
+	c := j.changes()
+	if j.room == 0 && slices.ContainsFunc(c.Moves, func(m driver.Move) bool { return !m.Claim }) {
+		// This process is not going to start them.
+		c.Tell = append(c.Tell, wire.InboxTopic(j.topic))
+	}
+	return c, nil
 }
 
 // loadHolders reads the gates of the rows, and then the rows that are to be checked or superseded, with their gates.
@@ -304,17 +318,24 @@ func (j *round) sleep(r *row) {
 		return
 	}
 	j.leave(r, r.gates.Both, r.gates.Limit, r.gates.Rate)
-	if r.Metadata[wire.Row] != strconv.FormatInt(r.Seq, 10) {
-		// No worker has put it back.
+	if dueOf(r) > j.clock.now && r.Metadata[wire.Row] != strconv.FormatInt(r.Seq, 10) {
+		// It was made later, and no worker has put it back.
 		j.leave(r, r.gates.Order)
 	}
 }
 
 // reconsider takes in a command that an earlier round has found ready.
 func (j *round) reconsider(r *row) {
-	if !r.stuck && r.to == r.Topic {
-		j.advance(r)
+	if r.stuck || r.to != r.Topic {
+		return
 	}
+	// Its queue is at work, so it keeps its precedence.
+	for _, name := range [...]wire.Gate{r.gates.Both, r.gates.Limit, r.gates.Rate} {
+		if j.holds(r, name) && j.gates[name].holder(r).Since < j.clock.now-precedence/3 {
+			j.gates[name].holder(r).Since = j.clock.now
+		}
+	}
+	j.advance(r)
 }
 
 // takeCancelled passes a cancelled command on to the workers, who tell of its end.
@@ -413,7 +434,7 @@ func (j *round) startRunnable() {
 // start leases a command that has passed its gates, if there is a worker for it. It may have done so rounds ago.
 func (j *round) start(r *row) {
 	isCall := r.Seq == j.call
-	if !isCall && len(j.claims)-len(j.crashed) >= j.room || j.behind && r.gates.Unique != "" {
+	if isCall && j.callPaused || !isCall && len(j.claims)-len(j.crashed) >= j.room || j.behind && r.gates.Unique != "" {
 		return
 	}
 	// The store's clock may be ahead of this one's.

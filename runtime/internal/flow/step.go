@@ -33,10 +33,16 @@ func (f *Feed) step(ctx context.Context, worst wire.Level) (ran bool, next time.
 }
 
 // stepFor runs a command that a nested call may be waiting for, since the test that would do so is waiting for the call.
-func (f *Flow) stepFor(ctx context.Context, topic string) bool {
+func (f *Flow) stepFor(ctx context.Context, topic string, isOffered func() bool) bool {
 	feed, ok := f.stepped.Load(topic)
-	if ok {
-		ok, _ = feed.(*Feed).step(ctx, wire.Low)
+	if !ok {
+		return false
 	}
-	return ok
+	ran, next := feed.(*Feed).step(ctx, wire.Low)
+	// The offer to the caller itself is no reason to move the clock.
+	if !ran && !next.IsZero() && !isOffered() {
+		f.cfg.Advance(next)
+		return true
+	}
+	return ran
 }

@@ -79,6 +79,9 @@ func mayHold(r *row, name wire.Gate) bool {
 		return false
 	case wire.IsDead(r.to):
 		return name.Kind() == wire.Order && r.Metadata[wire.Holds] != "" && (r.mark == nil || r.mark.Order && !r.mark.SkipDead)
+	case name.Kind() == wire.Limit && r.to == wire.RunningTopic(r.line.Queue):
+		// Its own queue may have no worker left to find that its lease has run out.
+		return r.Leased
 	}
 	return r.isUnfinished()
 }

@@ -72,7 +72,10 @@ func (j *round) debounce(g *gate, r *row) {
 	if g.First == 0 {
 		g.First = sent.UnixMicro()
 	}
-	own, latest := sent.Add(r.mark.Debounce), time.UnixMicro(g.First).Add(maxDebounces*r.mark.Debounce)
+	if r.mark != nil {
+		wait = r.mark.Debounce
+	}
+	own, latest := sent.Add(wait), time.UnixMicro(g.First).Add(maxDebounces*wait)
 	if own.After(latest) {
 		own = latest
 	}

@@ -66,7 +66,7 @@ func (f flow) Read(_ context.Context, q driver.Query) (driver.Found, error) {
 func (f flow) read(q driver.Query) (driver.Found, error) {
 	found := driver.Found{Now: f.now().UnixMicro()}
 	for _, h := range q.Heads {
-		found.Heads = append(found.Heads, f.topics[h.Topic].head(h.Limit, h.DueBy(found.Now)))
+		found.Heads = append(found.Heads, f.topics[h.Topic].head(h, found.Now))
 	}
 	for _, seq := range q.Seqs {
 		if it := f.rows[uint64(seq)]; it != nil {
@@ -92,11 +92,12 @@ func (f flow) read(q driver.Query) (driver.Found, error) {
 	return found, context.Cause(f.life)
 }
 
-// head returns the first rows of a flow topic, which may be nil. Those that a transaction has are among them.
-func (t *topic) head(limit int, dueBy int64) (rows []driver.Row) {
+// head returns the first rows of a flow topic, which may be nil.
+func (t *topic) head(h driver.Head, now int64) (rows []driver.Row) {
 	if t == nil {
 		return nil
 	}
+	limit, dueBy := h.Limit, h.DueBy(now)
 	var first []*item
 	for len(first) < limit && len(t.delayed) > 0 && t.delayed[0].due.UnixMicro() <= dueBy {
 		first = append(first, heap.Pop(&t.delayed).(*item))
@@ -105,7 +106,7 @@ func (t *topic) head(limit int, dueBy int64) (rows []driver.Row) {
 		heap.Push(&t.delayed, it)
 	}
 	for _, l := range t.leases {
-		if !l.running && l.item.due.UnixMicro() <= dueBy {
+		if !l.running && !h.Unlocked && l.item.due.UnixMicro() <= dueBy {
 			first = append(first, l.item)
 		}
 	}
@@ -142,7 +143,7 @@ func (f flow) Rearrange(_ context.Context, _ string, decide func(func(driver.Que
 			claims = append(claims, f.claim(it, f.topic(m.To)))
 		} else {
 			it.due, it.cancelled = time.UnixMicro(m.Due), it.cancelled && !wire.IsCancelled(m.To)
-			f.topic(m.To).insert(it)
+			f.topic(m.To).push(it)
 		}
 	}
 	for _, p := range c.Put {
@@ -153,9 +154,6 @@ func (f flow) Rearrange(_ context.Context, _ string, decide func(func(driver.Que
 	}
 	for _, key := range c.Unset {
 		delete(f.store.records, key)
-	}
-	for _, topic := range c.Tell {
-		f.tellFlow(wire.WorkTopic(topic))
 	}
 	return claims, nil
 }
@@ -209,7 +207,21 @@ func (*lease) Drop() {}
 func (q *Queue) forget(it *item) {
 	if q.rows[it.sequence] != nil {
 		delete(q.rows, it.sequence)
-		q.flowRoom.Signal()
+		q.count(it, nil)
+	}
+}
+
+// count has an item take room of another counter, or with nil of none.
+func (q *Queue) count(it *item, unfinished *int) {
+	if it.counted == unfinished {
+		return
+	}
+	if it.counted != nil {
+		*it.counted--
+		q.flowRoom.Broadcast()
+	}
+	if it.counted = unfinished; unfinished != nil {
+		*unfinished++
 	}
 }
 

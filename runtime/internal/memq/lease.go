@@ -60,7 +60,7 @@ func (l *lease) end(on *topic, next *item) {
 	// The topic may be the lease's own, which must not be dropped as empty.
 	defer l.detach()
 	if next.sequence = l.item.sequence; q.rows[next.sequence] != nil {
-		q.rows[next.sequence] = next
+		q.rows[next.sequence], next.counted = next, l.item.counted
 	}
 	if l.item.cancelled && !wire.IsDead(on.name) {
 		q.putCancelled(wire.CancelledTopic(on.name), next)

@@ -33,7 +33,7 @@ type Queue struct {
 	topics    map[string]*topic
 	listeners map[string]*listener
 	sequence  uint64
-	// rows has the items that have been in a flow topic, by sequence. They share one capacity, for which senders wait at flowRoom.
+	// rows has the items that have been in a flow topic, by sequence. Their senders wait at flowRoom.
 	rows        map[uint64]*item
 	flowRoom    *sync.Cond
 	flowWatches map[*flowWatch]struct{}
@@ -121,8 +121,10 @@ func (q *Queue) put(t *topic, it *item) {
 
 func (q *Queue) awaitRoom(ctx context.Context, t *topic, due time.Time) error {
 	room, length := t.room, t.ready.Len
-	if t.isFlow {
-		length = func() int { return len(q.rows) }
+	if t.unfinished != nil {
+		length = func() int { return *t.unfinished }
+	} else if t.isFlow {
+		length = func() int { return 0 }
 	} else if !due.IsZero() && due.After(q.now()) {
 		room, length = t.laterRoom, func() int { return len(t.delayed) }
 	}

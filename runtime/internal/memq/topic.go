@@ -25,6 +25,8 @@ type item struct {
 	topic *topic
 	lease *lease
 	at    int
+	// counted is the unfinished count of its last topic.
+	counted *int
 	// claimed hides a dead letter from a second Remove.
 	claimed bool
 	// cancelled is set while it has a lease.
@@ -62,12 +64,14 @@ type topic struct {
 	queue *Queue
 	// isFlow is set for a flow topic, and isLine for one of those that belongs to a key.
 	isFlow, isLine bool
-	mu             *sync.Mutex
-	now            func() time.Time
-	ready          list.List // of *item
-	delayed        byDue
-	timer          *time.Timer
-	work           *sync.Cond
+	// unfinished counts the items in all of its queue's flow topics, if it is one of them. They share one capacity.
+	unfinished *int
+	mu         *sync.Mutex
+	now        func() time.Time
+	ready      list.List // of *item
+	delayed    byDue
+	timer      *time.Timer
+	work       *sync.Cond
 	// room is for senders of due messages, and laterRoom for those of delayed ones.
 	room, laterRoom *sync.Cond
 	leases          []*lease
@@ -78,6 +82,11 @@ func newTopic(name string, q *Queue) *topic {
 	if t.isFlow = wire.IsFlow(name); t.isFlow {
 		_, _, t.isLine = wire.LineOf(name)
 		t.room = q.flowRoom
+	}
+	if inbox := wire.InboxTopic(wire.WorkTopic(name)); name == inbox {
+		t.unfinished = new(int)
+	} else if wire.IsUnderFlow(name) {
+		t.unfinished = q.topic(inbox).unfinished
 	}
 	return t
 }
@@ -90,6 +99,7 @@ func (t *topic) push(it *item) {
 }
 
 func (t *topic) insert(it *item) {
+	t.queue.count(it, t.unfinished)
 	if it.topic = t; t.isFlow {
 		if it.due.IsZero() {
 			it.due = t.now()

@@ -35,14 +35,16 @@ func (b backlog) read(ctx context.Context, label string, keep func(*row) bool) (
 }
 
 func (w *world) inStore(r *row) bool {
-	return w.wiring == store || r.topic == wire.OutboxTopic(queue) || wire.IsCancelled(r.topic)
+	return w.wiring == store || r.topic == wire.OutboxTopic(queue) || wire.IsCancelled(r.topic) || wire.IsFlow(r.topic)
 }
 
 func (r *row) matches(f driver.Filter) bool {
-	return r.topic == f.Topic && f.Has(r.msg, r.lease != nil)
+	return f.HasTopic(r.topic) && f.Has(r.msg, r.lease != nil)
 }
 
-func (r *row) waits() bool { return r.lease == nil && !r.redelivered && !r.locked }
+func (r *row) waits() bool {
+	return r.lease == nil && !r.redelivered && !r.isLocked()
+}
 
 func (b backlog) Find(ctx context.Context, id string) ([]driver.Unfinished, error) {
 	return b.read(ctx, "find "+id, func(r *row) bool { return r.msg.UUID == id })
@@ -75,6 +77,7 @@ func (b backlog) Cancel(ctx context.Context, filters ...driver.Filter) (n int, e
 				r.flagged = true
 			}
 			n++
+			w.flowChanged()
 		}
 		return nil
 	})
@@ -89,7 +92,10 @@ func (w *world) flagMoves() (moves []func()) {
 		case r.lease != nil && !r.lease.told:
 			moves = append(moves, r.lease.tell)
 		case r.waits():
-			moves = append(moves, func() { r.topic, r.due, r.flagged = wire.CancelledTopic(r.topic), time.Now(), false })
+			moves = append(moves, func() {
+				r.topic, r.due, r.flagged = wire.CancelledTopic(r.topic), time.Now(), false
+				w.flowChanged()
+			})
 		}
 	}
 	return moves

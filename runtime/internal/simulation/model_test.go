@@ -1,10 +1,12 @@
 package simulation
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -16,7 +18,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// This file has the rules. A feature adds its own here.
+// This file has the rules. A feature adds its own here, or as flow_test.go does.
 //
 //  1. A command that was accepted ends, and its callback is told. One that was refused never runs.
 //  2. It ends once. Only a broker, for a command with no record, may add an end for each duplicate.
@@ -24,7 +26,7 @@ import (
 //  4. No try has a number over the mark's, and none is repeated but for a crash or a broker's duplicate.
 //  5. A tx method's writes happen once if it succeeded, and otherwise never.
 //  6. A process runs no more methods at once than it has workers.
-//  7. It ends as cancelled only if someone asked. Once a cancellation has succeeded, no later delivery starts it.
+//  7. It ends as cancelled only if someone asked, or a twin has superseded it. Once a cancellation has succeeded, no later delivery starts it.
 //  8. A snooze spends no attempt.
 
 // note is the command that a tx method sends.
@@ -50,11 +52,13 @@ func (b behaviour) String() string {
 type traits struct {
 	attempts           int
 	waits, tracked, tx bool
+	flowTraits
 }
 
 // command is what is known of one call.
 type command struct {
 	traits
+	flowFacts
 	n  int
 	id string
 	// script has the behaviour of each attempt.
@@ -62,9 +66,9 @@ type command struct {
 	callErr error
 	ticket  *async.Ticket[struct{}]
 	// cancelledAt is when a cancellation first returned success.
-	cancelAsked bool
-	cancelledAt time.Time
-	snoozes     int
+	cancelAsked        bool
+	cancelledAt        time.Time
+	snoozes, callbacks int
 
 	// runs counts the starts of each attempt, and possible has the states that the tries so far could end it in.
 	runs     map[int]int
@@ -85,7 +89,10 @@ type model struct {
 	// calling counts the calls that have not returned.
 	calling int
 	running map[*process]int
-	broken  []string
+	// live has the tries that run, and rated the starts of each key that has a rate.
+	live   []liveTry
+	rated  map[string][]time.Time
+	broken []string
 }
 
 func (m *model) violate(format string, args ...any) {
@@ -107,12 +114,17 @@ func numberOf(msg *message.Message) int {
 
 func describe(msg *message.Message) string {
 	md := msg.Metadata
+	if isWake(msg) {
+		return "wake " + md[wire.Row]
+	}
 	return fmt.Sprintf("%s#%d(%.8s,%s,%s)", md[wire.Command], numberOf(msg), msg.UUID, md[wire.Attempt], md[wire.Redeliveries])
 }
 
-// own returns the command that msg is, or nil for its callback or its note.
+func isWake(msg *message.Message) bool { return msg.Metadata[wire.Command] == "" }
+
+// own returns the command that msg is, or nil for its callback, its note or a wake.
 func (m *model) own(msg *message.Message) *command {
-	if name := msg.Metadata[wire.Command]; name == note || strings.HasSuffix(name, wire.OutcomeSuffix) {
+	if name := msg.Metadata[wire.Command]; name == note || isWake(msg) || strings.HasSuffix(name, wire.OutcomeSuffix) {
 		return nil
 	}
 	return m.commands[numberOf(msg)]
@@ -134,11 +146,21 @@ func (m *model) writeFailed(msg *message.Message, copied bool) {
 }
 
 func (m *model) stored(topic string, msg *message.Message) {
+	if isWake(msg) {
+		return
+	}
 	c := m.commands[numberOf(msg)]
 	switch own := m.own(msg) != nil; {
 	case own:
 		if c.id = msg.UUID; wire.IsDead(topic) {
 			c.deadLetters++
+		}
+		if c.storedAt.IsZero() {
+			c.storedAt = time.Now()
+		}
+		if replays := wire.Count(msg.Metadata, wire.Replays); replays > c.replays {
+			// It begins again, and may end again.
+			c.replays, c.duplicates, c.cancelledAt, c.runs = replays, c.duplicates+1, time.Time{}, map[int]int{}
 		}
 	case msg.Metadata[wire.Command] == note:
 		c.notes[msg.UUID] = true
@@ -163,8 +185,9 @@ func (m *model) started(c *command, p *process, info async.Info) {
 	}
 }
 
-func (m *model) returned(c *command, p *process, info async.Info, did behaviour) {
+func (m *model) returned(ctx context.Context, c *command, p *process, info async.Info, did behaviour) {
 	m.running[p]--
+	m.live = slices.DeleteFunc(m.live, func(t liveTry) bool { return t.ctx == ctx })
 	last := info.Attempt == c.attempts
 	switch did {
 	case succeeds:
@@ -187,16 +210,21 @@ func (w *world) check(bus *async.Bus) {
 		}
 		w.mu.Lock()
 		for _, broken := range c.check(w.wiring, ticket) {
-			w.model.violate("#%d %s: %+v", c.n, broken, *c)
+			w.model.violate("#%d %s: %+v, %v, tries %v, ends %v, %d duplicates", c.n, broken, c.traits, c.callErr, c.runs, c.ends, c.duplicates)
 		}
 		w.mu.Unlock()
 	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.checkFlow()
 }
 
 func (w *world) ticketState(bus *async.Bus, c *command) string {
 	track := async.Track[testjobs.JobsThriceCommand]
 	if c.tx {
 		track = async.Track[testjobs.AtomicDoCommand]
+	} else if c.sequence != "" {
+		track = async.Track[testjobs.FlowOrderedCommand]
 	}
 	ticket, err := track(w.t.Context(), bus, c.id)
 	if err != nil {
@@ -223,17 +251,20 @@ func (c *command) check(wiring wiring, ticket string) (broken []string) {
 			return broken
 		}
 	}
+	if c.deletedByHand {
+		return broken
+	}
 	require(len(c.ends) > 0 && c.told, "never ended")
 
 	states := map[string]int{}
 	for _, state := range c.ends {
 		states[state]++
 		// Besides by its tries, it can die of its caller's deadline, of crashes, or of a backend that will not take it back.
-		require(c.possible[state] || state == wire.CancelledState && c.cancelAsked || state == wire.Dead && (c.waits || c.duplicates >= 10 || c.refusals > 0), "ended as "+state+", which no try gave")
+		require(c.possible[state] || state == wire.CancelledState && (c.cancelAsked || c.twins != "") || state == wire.Dead && (c.waits || c.duplicates >= 10 || c.refusals > 0), "ended as "+state+", which no try gave")
 	}
 	switch {
 	case wiring == store:
-		require(len(c.ends) <= 1 && c.deadLetters <= 1, "ended more than once")
+		require(len(c.ends) <= 1+c.replays && c.deadLetters <= 1+c.replays, "ended more than once")
 	case c.tracked || c.tx:
 		// Of two copies that run at once, one may come to a result after the other has died.
 		require(states[wire.Succeeded]+states[wire.Rejected] <= 1 && (c.duplicates > 0 || len(c.ends) <= 1) && states[wire.Dead] <= 1+c.duplicates, "ended more than once")

@@ -22,7 +22,7 @@ type process struct {
 	name  string
 	bus   *async.Bus
 	dead  bool
-	// rollbacks ends the transactions that it has begun.
+	// rollbacks ends the transactions and the watches that it has begun.
 	rollbacks []func()
 }
 
@@ -44,7 +44,7 @@ func (w *world) start(slot int) {
 		onOutcome[testjobs.JobsThriceCommand](p, func(c testjobs.JobsThriceCommand) int { return c.N }),
 		onOutcome[testjobs.JobsAskCommand](p, func(c testjobs.JobsAskCommand) int { return c.N }))
 	if w.wiring != broker {
-		err = errors.Join(err, testjobs.RegisterAtomic(bus, testjobs.Func(p.method)),
+		err = errors.Join(err, testjobs.RegisterAtomic(bus, testjobs.Func(p.method)), registerFlow(p),
 			onOutcome[testjobs.AtomicDoCommand](p, func(c testjobs.AtomicDoCommand) int { return c.N }),
 			onOutcome[testjobs.AtomicAskCommand](p, func(c testjobs.AtomicAskCommand) int { return c.N }))
 	}
@@ -85,6 +85,7 @@ func (p *process) method(ctx context.Context, n int) error {
 	c, dead := w.model.commands[n], p.dead
 	if !dead {
 		w.model.started(c, p, info)
+		w.checkStart(ctx, c)
 		if !c.cancelledAt.IsZero() && (w.wiring == store || c.ticket != nil || c.duplicates == 0) && w.deliveredAfter(p, info.ID, c.cancelledAt) {
 			w.model.violate("#%d started after it was cancelled", n)
 		}
@@ -110,7 +111,7 @@ func (p *process) method(ctx context.Context, n int) error {
 			does = succeeds
 		}
 	}
-	w.model.returned(c, p, info, does)
+	w.model.returned(ctx, c, p, info, does)
 	w.mu.Unlock()
 	switch does {
 	case fails:
@@ -127,47 +128,54 @@ func (p *process) method(ctx context.Context, n int) error {
 	return nil
 }
 
+// kind is a way to send a command.
+type kind struct {
+	traits traits
+	send   func() error
+}
+
+func (w *world) submit(ctx context.Context, bus *async.Bus, c *command, cmd async.Command[struct{}]) func() error {
+	return func() error {
+		ticket, err := async.Submit(ctx, bus, cmd)
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		c.ticket = ticket
+		return err
+	}
+}
+
+func call(bus *async.Bus, cmd async.Command[int]) func() error {
+	return func() error {
+		_, err := async.Call(context.Background(), bus, cmd)
+		return err
+	}
+}
+
 // send makes a call of a random kind, with a random script.
 func (w *world) send() {
 	bus, c := w.processes[w.random.IntN(processes)].bus, w.model.add()
 	for range 3 {
 		c.script = append(c.script, behaviour(w.random.IntN(int(behaviours))))
 	}
-	ctx := context.Background()
-	if w.random.IntN(4) == 0 {
+	ctx, delayed := context.Background(), w.random.IntN(4) == 0
+	if delayed {
 		ctx = async.With(ctx, async.After(time.Duration(w.random.Int64N(int64(time.Minute)))))
 	}
-	submit := func(cmd async.Command[struct{}]) func() error {
-		return func() error {
-			ticket, err := async.Submit(ctx, bus, cmd)
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			c.ticket = ticket
-			return err
-		}
-	}
-	call := func(cmd async.Command[int]) func() error {
-		return func() error {
-			_, err := async.Call(context.Background(), bus, cmd)
-			return err
-		}
-	}
-	kinds := []struct {
-		traits traits
-		send   func() error
-	}{
+	kinds := []kind{
 		{traits{attempts: 3}, func() error { return async.Send(ctx, bus, testjobs.JobsThriceCommand{N: c.n}) }},
-		{traits{attempts: 1, waits: true}, call(testjobs.JobsAskCommand{N: c.n})},
-		{traits{attempts: 3, tracked: true}, submit(testjobs.JobsThriceCommand{N: c.n})},
+		{traits{attempts: 1, waits: true}, call(bus, testjobs.JobsAskCommand{N: c.n})},
+		{traits{attempts: 3, tracked: true}, w.submit(ctx, bus, c, testjobs.JobsThriceCommand{N: c.n})},
 		{traits{attempts: 3, tx: true}, func() error { return async.Send(ctx, bus, testjobs.AtomicDoCommand{N: c.n}) }},
-		{traits{attempts: 3, tx: true, tracked: true}, submit(testjobs.AtomicDoCommand{N: c.n})},
-		{traits{attempts: 1, tx: true, waits: true}, call(testjobs.AtomicAskCommand{N: c.n})},
+		{traits{attempts: 3, tx: true, tracked: true}, w.submit(ctx, bus, c, testjobs.AtomicDoCommand{N: c.n})},
+		{traits{attempts: 1, tx: true, waits: true}, call(bus, testjobs.AtomicAskCommand{N: c.n})},
 	}
 	if w.wiring == broker {
 		kinds = kinds[:2]
+	} else if w.controlled && w.random.IntN(6) > 0 {
+		kinds = w.flowKinds(ctx, bus, c, delayed)
 	}
 	kind := kinds[w.random.IntN(len(kinds))]
-	c.traits = kind.traits
+	c.traits, c.began = kind.traits, time.Now()
 	w.log("send #%d %+v, script %v", c.n, c.traits, c.script)
 	w.model.calling++
 	w.goroutines.Go(func() {
@@ -175,7 +183,9 @@ func (w *world) send() {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.model.calling--
-		c.callErr = err
+		if c.callErr = err; err == nil {
+			c.returned = time.Now()
+		}
 	})
 }
 

@@ -3,6 +3,7 @@ package simulation
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -31,6 +32,9 @@ type row struct {
 	locked bool
 	// flagged says that it was cancelled, and could not be moved.
 	flagged bool
+	// seq is its number, and token that of flow control's last lease. Another transaction has it until lockedUntil.
+	seq, token  int64
+	lockedUntil time.Time
 }
 
 type lease struct {
@@ -69,7 +73,7 @@ func (l *link) Driver() driver.Driver {
 	d := l.world.memory.Driver()
 	d.Durable, d.Store, d.NackLooksLikeCrash = true, nil, !l.isStore
 	if l.isStore {
-		d.Store, d.Backlog = l, backlog{l}
+		d.Store, d.Backlog, d.Flow, d.DeadLetters = l, backlog{l}, flowStore{l}, deadRows{d.DeadLetters, l}
 	} else if l.world.wiring == brokerAndStore {
 		d.DeadLetters = nil
 	}
@@ -108,6 +112,7 @@ func (l *link) Commit(ctx context.Context, b driver.Batch) error {
 		return w.memory.Store().Commit(ctx, b)
 	}
 	label := "write"
+	w.number(b)
 	for _, e := range b.Put {
 		label += " " + e.Topic + ":" + describe(e.Message)
 	}
@@ -143,6 +148,11 @@ func (w *world) commit(ctx context.Context, b driver.Batch) error {
 		return driver.NotSent(driver.ErrLeaseLost)
 	}
 	b.Ack = nil
+	if len(b.Put) > 0 && b.Put[0].Successor {
+		w.mu.Lock()
+		w.places[b.Put[0].Message] = row{seq: held.row.seq, due: time.Now()}
+		w.mu.Unlock()
+	}
 	err := w.memory.Store().Commit(ctx, b)
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -152,7 +162,7 @@ func (w *world) commit(ctx context.Context, b driver.Batch) error {
 	w.remove(held.row)
 	if len(b.Put) > 0 && b.Put[0].Successor && w.sabotage != dropsFlags {
 		for _, r := range w.rows {
-			r.flagged = r.flagged || held.row.flagged && r.msg.UUID == held.row.msg.UUID
+			r.flagged = r.flagged || held.row.flagged && r.msg.UUID == held.row.msg.UUID && !wire.IsDead(r.topic)
 		}
 	}
 	return nil
@@ -166,11 +176,46 @@ func (w *world) enqueue(e driver.Envelope) error {
 		return nil
 	}
 	w.model.stored(e.Topic, e.Message)
-	if wire.IsDead(e.Topic) {
+	if wire.IsDead(e.Topic) && e.Message.Metadata[wire.Row] == "" {
 		return w.memory.Publish(e.Topic, e.Message.Copy())
 	}
-	w.rows = append(w.rows, &row{topic: e.Topic, msg: e.Message.Copy(), due: time.Now().Add(max(0, e.Wait))})
+	if w.sabotage != dropsWakes || !isWake(e.Message) {
+		w.insert(e)
+	}
 	return nil
+}
+
+// number gives a batch's rows their numbers and times, as a database does before the commit. So a lower one may commit late.
+func (w *world) number(b driver.Batch) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, e := range b.Put {
+		// Deliveries of one round draw their callbacks' tracking numbers in no order.
+		if msg := e.Message; strings.HasSuffix(msg.Metadata[wire.Command], wire.OutcomeSuffix) && !strings.HasPrefix(msg.UUID, "#") {
+			c := w.model.commands[numberOf(msg)]
+			c.callbacks++
+			msg.UUID = fmt.Sprintf("#%d.%d", c.n, c.callbacks)
+		}
+		if wire.IsUnderFlow(e.Topic) && b.Ack == nil {
+			w.places[e.Message] = row{seq: w.nextSeq(), due: time.Now()}
+		}
+	}
+}
+
+func (w *world) nextSeq() int64 {
+	w.lastSeq++
+	return w.lastSeq
+}
+
+func (w *world) insert(e driver.Envelope) {
+	r, numbered := w.places[e.Message]
+	if !numbered {
+		r = row{seq: w.nextSeq(), due: time.Now()}
+	}
+	r.topic, r.msg, r.due = e.Topic, e.Message.Copy(), r.due.Add(max(0, e.Wait))
+	if w.rows = append(w.rows, &r); wire.IsFlow(e.Topic) {
+		w.flowChanged()
+	}
 }
 
 func (w *world) remove(r *row) {
@@ -243,7 +288,7 @@ func (w *world) deliverable() (moves []func()) {
 	return moves
 }
 
-func (w *world) deliver(f *feed, r *row) {
+func (w *world) lease(f *feed, r *row) (*lease, *message.Message) {
 	ctx, end := context.WithCancel(context.Background())
 	held, msg := &lease{row: r, feed: f, end: end, since: time.Now()}, r.msg.Copy()
 	if msg.SetContext(context.WithValue(context.WithValue(ctx, leaseKey{}, held), driver.CancellableKey{}, held)); r.redelivered {
@@ -253,6 +298,11 @@ func (w *world) deliver(f *feed, r *row) {
 		msg.Metadata[wire.Cancelled] = "true"
 	}
 	r.lease, w.leases = held, append(w.leases, held)
+	return held, msg
+}
+
+func (w *world) deliver(f *feed, r *row) {
+	held, msg := w.lease(f, r)
 	f.unsettled++
 	w.log("%s gets %s:%s", f.link.name, r.topic, describe(msg))
 	f.out <- msg
@@ -279,7 +329,7 @@ func (w *world) takeBack(held *lease, why string) {
 	if why != "" {
 		w.log("%s: %s", why, describe(held.row.msg))
 	}
-	if slices.Contains(w.rows, held.row) {
+	if slices.Contains(w.rows, held.row) && !wire.IsDead(held.row.topic) {
 		held.row.redelivered = true
 		w.model.interrupted(held.row.msg)
 	}

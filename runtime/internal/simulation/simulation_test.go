@@ -60,6 +60,8 @@ const (
 	ignoresLeases
 	forgetsDoneRecords
 	dropsFlags
+	dropsWakes
+	readsFromTheEnd
 )
 
 func TestItFindsPlantedFaults(t *testing.T) {
@@ -68,6 +70,8 @@ func TestItFindsPlantedFaults(t *testing.T) {
 		ignoresLeases:      "ended more than once",
 		forgetsDoneRecords: "did not write exactly once",
 		dropsFlags:         "started after it was cancelled",
+		dropsWakes:         "which nobody has",
+		readsFromTheEnd:    "has passed",
 	} {
 		found := false
 		for seed := uint64(1); !found && seed <= 300; seed++ {

@@ -13,6 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/asyncgen/asyncgen/runtime/internal/memq"
 )
 
@@ -30,14 +32,17 @@ const (
 
 const (
 	processes, workers = 2, 2
-	// stormSteps is the length of the part with sends and faults. calmSteps bounds the rest.
+	// stormSteps is the length of the part with sends and faults. calmSteps and calmTime bound the rest.
 	stormSteps, calmSteps = 500, 20_000
+	calmTime              = time.Hour
 )
 
 // world is one run. Its mutex guards everything, and the scheduler changes things only while all else waits.
 type world struct {
 	t      *testing.T
 	wiring wiring
+	// controlled says that most commands are under flow control.
+	controlled bool
 	// sabotage, if set, is a fault of the server's that the rules must notice.
 	sabotage sabotage
 	memory   *memq.Queue
@@ -45,14 +50,19 @@ type world struct {
 	// goroutines has the callers, and the processes that are closing.
 	goroutines sync.WaitGroup
 
-	mu        sync.Mutex
-	random    *rand.Rand
-	processes [processes]*process
-	started   int
-	gates     []*gate
-	rows      []*row
-	leases    []*lease
-	feeds     []*feed
+	mu          sync.Mutex
+	random      *rand.Rand
+	processes   [processes]*process
+	started     int
+	gates       []*gate
+	rows        []*row
+	leases      []*lease
+	feeds       []*feed
+	watches     []*watch
+	gateRecords map[string]gateRecord
+	// places has the number and time that each message's row will have, if that is settled before its commit.
+	places  map[*message.Message]row
+	lastSeq int64
 	// faulty is set during the storm, and downUntil during an outage. Once open, the gates let everything through.
 	faulty, open bool
 	downUntil    time.Time
@@ -86,7 +96,8 @@ func simulate(t *testing.T, seed uint64, s sabotage) (trace, broken []string) {
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{
 			t: t, wiring: wiring(seed % uint64(wirings)), sabotage: s, memory: memq.New(math.MaxInt, time.Now), began: time.Now(),
-			random: rand.New(rand.NewPCG(seed, 0)), faulty: true,
+			random: rand.New(rand.NewPCG(seed, 0)), faulty: true, controlled: seed/uint64(wirings)%2 == 1,
+			gateRecords: map[string]gateRecord{}, places: map[*message.Message]row{}, model: model{rated: map[string][]time.Time{}},
 		}
 		w.memory.Store().Enqueue = w.enqueue
 		for slot := range w.processes {
@@ -96,12 +107,12 @@ func simulate(t *testing.T, seed uint64, s sabotage) (trace, broken []string) {
 			w.step(w.storm)
 		}
 		w.step(func() { w.faulty = false })
-		steps := 0
-		for idle := false; !idle && steps < calmSteps; steps++ {
+		steps, idle := 0, false
+		for end := time.Now().Add(calmTime); !idle && steps < calmSteps && time.Now().Before(end); steps++ {
 			w.step(func() { idle = w.calm() })
 		}
-		if steps == calmSteps {
-			w.model.violate("commands were still unfinished after %d steps with no faults", calmSteps)
+		if !idle {
+			w.model.violate("commands were still unfinished after %d steps with no faults", steps)
 		}
 		w.finish()
 		trace, broken = w.trace, w.model.broken
@@ -136,6 +147,9 @@ func (w *world) storm() {
 		w.log("outage until %v", w.downUntil.Sub(w.began))
 	case n < 29 && w.wiring != broker:
 		w.cancel()
+	case n < 32 && w.controlled:
+		w.meddle()
+	case n < 34 && w.operate():
 	case n < 36 || !w.work():
 		w.pass(time.Duration(w.random.Int64N(int64(time.Millisecond << w.random.IntN(17)))))
 	}
@@ -143,7 +157,7 @@ func (w *world) storm() {
 
 // calm lets the work go on, and reports whether none is left.
 func (w *world) calm() (idle bool) {
-	if w.work() {
+	if w.work() || w.operate() {
 		return false
 	}
 	w.pass(time.Second + time.Since(w.began)/100)
@@ -152,7 +166,7 @@ func (w *world) calm() (idle bool) {
 
 // work opens a gate or makes a delivery, and reports false if there is neither.
 func (w *world) work() bool {
-	due := append(w.deliverable(), w.flagMoves()...)
+	due := slices.Concat(w.deliverable(), w.flagMoves(), w.watchMoves())
 	if len(w.gates)+len(due) == 0 {
 		return false
 	}

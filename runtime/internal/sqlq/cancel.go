@@ -24,13 +24,13 @@ func (b backlog) Cancel(ctx context.Context, filters ...driver.Filter) (int, err
 
 func (s *steering) cancelAll(ctx context.Context, f driver.Filter) error {
 	// A row may pass behind a walk in groups, as when it is retried. So that is repeated until it finds nothing new.
-	for before := -1; s.count > before; {
-		before = s.count
+	for before, walks := -1, 0; s.count > before || s.missed && walks < maxWalks && driver.Pause(ctx, walks/3); walks++ {
+		before, s.missed = s.count, false
 		rows, err := backlog{s.Engine}.selectRows(ctx, f)
 		if err != nil {
 			return err
 		}
-		if atOnce, err := s.walk(ctx, rows, noMetadata, func(group []Row) error { return s.cancel(ctx, f, group) }); atOnce || err != nil {
+		if atOnce, err := s.walk(ctx, rows, noMetadata, func(group []Row) error { return s.cancel(ctx, f, group) }); atOnce && !s.missed || err != nil {
 			return err
 		}
 	}
@@ -102,7 +102,10 @@ func (s *steering) cancel(ctx context.Context, f driver.Filter, group []Row) err
 		for i := 0; err == nil && i < len(group); i++ {
 			seq := group[i].Seq
 			cancelled := moved[seq]
-			if !cancelled && f.Target == "" {
+			if !cancelled && f.Waiting {
+				// It may have started, and a flag would stop it.
+				s.missed = s.missed || group[i].Token == 0
+			} else if !cancelled && f.Target == "" {
 				cancelled, err = s.flag(ctx, tx, seq, f.Topic)
 			}
 			if cancelled && !s.interrupted[seq] {

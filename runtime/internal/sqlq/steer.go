@@ -50,6 +50,8 @@ type steering struct {
 	// now is the time at its start, and upTo the last row's number then.
 	now, upTo int64
 	count     int
+	// missed says that a row had moved on, and is to be looked for again.
+	missed bool
 	// interrupting is set for a Cancel that may have to wait for the methods that it cancels. interrupted has their rows, which are counted.
 	interrupting []driver.Filter
 	interrupted  map[int64]bool

@@ -26,8 +26,9 @@ type Transport struct {
 	// Now is the clock by which messages fall due. Stepped says that a test moves it.
 	Now     func() time.Time
 	Stepped bool
-	// Steps is as [driver.Driver] describes it.
-	Steps func(topic string, step driver.Step)
+	// Steps and Advance are as [driver.Driver] describes them.
+	Advance func(to time.Time)
+	Steps   func(topic string, step driver.Step)
 	// Volatile says that the backend is known to die with its process.
 	Volatile bool
 
@@ -78,7 +79,7 @@ func New(backend interface {
 		store = d.Store
 	}
 	t := &Transport{
-		Now: d.Now, Stepped: d.Stepped, Steps: d.Steps, Volatile: isVolatile(provider), Backend: serverOf(d, false), Store: store, Records: store,
+		Now: d.Now, Stepped: d.Stepped, Steps: d.Steps, Advance: d.Advance, Volatile: isVolatile(provider), Backend: serverOf(d, false), Store: store, Records: store,
 		queue: queue, timeout: timeout, provider: provider, pace: func(*message.Message, <-chan struct{}) {},
 	}
 	t.fromBackend, t.replies, t.gates = t.wireSource(d, provider.Subscribe), replyPath{Replies: d.Replies}, unsubscribeOnPause

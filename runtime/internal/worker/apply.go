@@ -27,7 +27,9 @@ const (
 // apply carries out a fate, and then acks or nacks. It is the only function that does.
 func (c *Consumer) apply(d *delivery, f fate) {
 	// One under flow control has come with a worker, whether or not it runs.
-	d.permit.release()
+	if d.permit.release(); d.turn != nil {
+		d.turn.Leave()
+	}
 	was := d.cancelled
 	switch forget := c.carryOut(d, f); {
 	case d.cancelled != was:

@@ -27,6 +27,10 @@ type delivery struct {
 	// told is set, from any goroutine, when the store tells of a cancellation.
 	told   atomic.Bool
 	permit permit
+	// waitedForRate says that its queue's rate has delayed it.
+	waitedForRate bool
+	// previous closes when the messages before it have joined their sequences, if it has to join one.
+	previous <-chan struct{}
 	// suspect says that it is the one command of this process that runs after several crashes.
 	suspect bool
 	// releaseTick is set for a tick's command that has started, and releaseTx while it may begin a transaction.

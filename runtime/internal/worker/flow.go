@@ -26,6 +26,9 @@ func (c *Consumer) takeTurn(d *delivery) {
 
 // gate makes the successor of a message that lacks the gates of this worker's mark.
 func (c *Consumer) gate(d *delivery) {
+	if d.previous != nil {
+		<-d.previous
+	}
 	var keys command.Keys
 	err := guard.Isolate(func() (err error) {
 		if d.route.Keys != nil {
@@ -43,6 +46,33 @@ func (c *Consumer) gate(d *delivery) {
 	}
 }
 
+// joining is the place of a message among those of its feed that have to join a sequence. They do so one at a time, in the order of their delivery.
+type joining struct {
+	previous <-chan struct{}
+	done     chan struct{}
+}
+
+type joiningKey struct{}
+
+// join returns the context of a message from the queue's own topic.
+func (q *queue) join(ctx context.Context, f *feed, msg *message.Message) context.Context {
+	if route := q.consumer.runner.Routes.Route(msg.Metadata[wire.Command]); route == nil || !route.Flow.Order {
+		return ctx
+	}
+	j := &joining{done: make(chan struct{})}
+	if last := f.lastJoining.Swap(j); last != nil {
+		j.previous = last.done
+	}
+	return context.WithValue(ctx, joiningKey{}, j)
+}
+
+func (j *joining) end() {
+	if j.previous != nil {
+		<-j.previous
+	}
+	close(j.done)
+}
+
 // CheckChain reports why a call that a method waits for could never have its turn.
 func (*Runner) CheckChain(ctx context.Context, route *command.Route, msg *message.Message) error {
 	var chain []message.Metadata
@@ -52,9 +82,9 @@ func (*Runner) CheckChain(ctx context.Context, route *command.Route, msg *messag
 	return flow.CheckChain(route, msg.Metadata, chain)
 }
 
-// nestedInTurn runs a nested call that waits in the store. admit gets it a worker, and returns how to give back what else it took.
-func (r *Runner) nestedInTurn(ctx, waiting context.Context, route *command.Route, msg *message.Message, own *permit, admit func() (func(), error)) (wire.Reply, error) {
-	call := r.Flow.Call(wire.Topic(r.Queue, route.Queue), msg.UUID)
+// nestedInTurn runs a nested call that waits in the store.
+func (r *Runner) nestedInTurn(ctx, waiting context.Context, route *command.Route, msg *message.Message, own *permit) (wire.Reply, error) {
+	call := r.Flow.Call(wire.Topic(r.Queue, route.Queue), msg.UUID, func() bool { return r.Gate.Paused(route.QueueName()) })
 	defer func() {
 		ctx, cancel := r.detached()
 		defer cancel()
@@ -69,11 +99,11 @@ func (r *Runner) nestedInTurn(ctx, waiting context.Context, route *command.Route
 		} else if err != nil {
 			return wire.Reply{}, fmt.Errorf("it did not get its turn: %w", err)
 		}
-		release, err := admit()
+		release, waitedForRate, err := r.admitNested(waiting, route, own, true)
 		if err != nil {
 			return wire.Reply{}, err
 		}
-		if turn := flow.TurnFrom(lease); turn.Await() && turn.Held() {
+		if turn := flow.TurnFrom(lease); r.limiter(route.QueueName()).awaitTurn(turn, waitedForRate) && turn.Held() {
 			defer release()
 			ctx, stop := context.WithCancelCause(ctx)
 			defer stop(nil)

@@ -51,11 +51,10 @@ func (r *Runner) Nested(ctx context.Context, route *command.Route, msg *message.
 	caller.lend(own, limits.slots)
 	defer caller.reclaim(own, waiting.Done())
 
-	admit := func() (func(), error) { return r.admitNested(waiting, route, limits, own) }
 	if msg.Metadata[wire.Flow] != "" {
-		return r.nestedInTurn(ctx, waiting, route, msg, own, admit)
+		return r.nestedInTurn(ctx, waiting, route, msg, own)
 	}
-	release, err := admit()
+	release, _, err := r.admitNested(waiting, route, own, false)
 	if err != nil {
 		return wire.Reply{}, err
 	}
@@ -64,23 +63,27 @@ func (r *Runner) Nested(ctx context.Context, route *command.Route, msg *message.
 }
 
 // admitNested gets a slot for a nested call, and for a tx method the right to a transaction, which release gives back.
-func (r *Runner) admitNested(waiting context.Context, route *command.Route, limits *limiter, own *permit) (release func(), err error) {
-	queue := route.QueueName()
+func (r *Runner) admitNested(waiting context.Context, route *command.Route, own *permit, hasTurn bool) (release func(), waitedForRate bool, err error) {
+	queue, limits := route.QueueName(), r.limiter(route.QueueName())
 	for admitted := false; !admitted; admitted = !r.Gate.Paused(queue) {
 		if !r.Gate.AwaitPaused(waiting, queue, false) {
-			return nil, fmt.Errorf("the queue %s is paused: %w", queue, waiting.Err())
+			return nil, false, fmt.Errorf("the queue %s is paused: %w", queue, waiting.Err())
 		}
-		if !own.acquire(limits.slots, true, waiting.Done()) || !limits.awaitRate(true, waiting.Done()) {
-			return nil, fmt.Errorf("the queue %s is at its limit of workers or its rate: %w", queue, waiting.Err())
+		ok := own.acquire(limits.slots, true, waiting.Done())
+		if ok {
+			ok, waitedForRate = limits.awaitRate(true, hasTurn, waiting.Done())
+		}
+		if !ok {
+			return nil, false, fmt.Errorf("the queue %s is at its limit of workers or its rate: %w", queue, waiting.Err())
 		}
 	}
 	if !route.Tx {
-		return func() {}, nil
+		return func() {}, waitedForRate, nil
 	}
 	if release = limits.awaitTx(waiting.Done()); release == nil {
-		return nil, fmt.Errorf("the queue %s has all of its transactions open: %w", queue, waiting.Err())
+		return nil, false, fmt.Errorf("the queue %s has all of its transactions open: %w", queue, waiting.Err())
 	}
-	return release, nil
+	return release, waitedForRate, nil
 }
 
 // Yield lends the slot of the method that ctx belongs to, if any, until resume.

@@ -7,10 +7,14 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 )
 
 // reserveAhead is how much of a rate is reserved at once. With less, a late timer would slow a fast queue.
 const reserveAhead = 50 * time.Millisecond
+
+// refundKeep is how long a start that was given back can be used.
+const refundKeep = time.Second
 
 // Limits has the fields of async.QueueConfig, with Workers set.
 type Limits struct {
@@ -27,7 +31,9 @@ type limiter struct {
 	rate *rate.Limiter
 	// reservations bounds the tries that have reserved a start, since nobody can get ahead of those.
 	reservations *slots
-	tx           atomic.Pointer[txShare]
+	// refunded is when a start was last given back.
+	refunded atomic.Pointer[time.Time]
+	tx       atomic.Pointer[txShare]
 }
 
 func newLimiter(limits Limits) *limiter {
@@ -39,21 +45,37 @@ func newLimiter(limits Limits) *limiter {
 	return l
 }
 
-// awaitRate reports false if interrupt closes first. With ahead, it passes others that wait.
-func (l *limiter) awaitRate(ahead bool, interrupt <-chan struct{}) bool {
+// awaitRate reports false if interrupt closes first. With ahead, it passes others that wait. A try that hasTurn may get a refunded start.
+func (l *limiter) awaitRate(ahead, hasTurn bool, interrupt <-chan struct{}) (ok, waited bool) {
 	if l.rate == nil {
-		return true
+		return true, false
 	}
+	if hasTurn {
+		if at := l.refunded.Swap(nil); at != nil && time.Since(*at) < refundKeep {
+			return true, false
+		}
+	}
+	began := time.Now()
 	if !l.reservations.acquire(ahead, interrupt) {
-		return false
+		return false, true
 	}
 	defer l.reservations.release()
 	turn := l.rate.Reserve()
 	if !driver.Sleep(turn.Delay(), interrupt) {
 		turn.Cancel()
-		return false
+		return false, true
 	}
-	return true
+	return true, time.Since(began) > time.Millisecond
+}
+
+// awaitTurn is [flow.Turn.Await] for a try that has its start of the queue's rate. If it has missed the time that
+// its own rate gave it, that start goes to the next try, which would otherwise wait and miss its time as well.
+func (l *limiter) awaitTurn(turn *flow.Turn, waited bool) bool {
+	inTime := turn.Await(waited)
+	if !inTime && l.rate != nil {
+		l.refunded.Store(new(time.Now()))
+	}
+	return inTime
 }
 
 // txShare is a queue's part of the store's transactions. Each channel has a token for each one that is open.

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -33,7 +34,8 @@ type feed struct {
 	controlled *flow.Feed
 	lane       transport.Lane
 	// inHand has a token for each delivery.
-	inHand chan struct{}
+	inHand      chan struct{}
+	lastJoining atomic.Pointer[joining]
 }
 
 // feedKey and leaseKey find a delivery's feed and lease, in the context that it takes through the router.
@@ -144,7 +146,7 @@ func (q *queue) pass(f *feed, out chan<- *message.Message) {
 	}
 	f.Run(func(msg *message.Message) {
 		f.inHand <- struct{}{}
-		msg.SetContext(context.WithValue(ctx, leaseKey{}, f.Lease(msg)))
+		msg.SetContext(context.WithValue(q.join(ctx, f, msg), leaseKey{}, f.Lease(msg)))
 		out <- msg
 	}, sync.OnceFunc(func() {
 		err := fmt.Errorf("async: the backend ended the subscription to %s", f.Topic)
@@ -180,7 +182,12 @@ func (q *queue) handle(msg *message.Message) error {
 		}
 	}()
 	growStack(0)
-	q.consumer.advance(q.consumer.receive(q, f, msg))
+	d := q.consumer.receive(q, f, msg)
+	if j, ok := d.ctx.Value(joiningKey{}).(*joining); ok {
+		d.previous = j.previous
+		defer j.end()
+	}
+	q.consumer.advance(d)
 	return nil
 }
 

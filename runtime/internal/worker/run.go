@@ -37,7 +37,7 @@ func (c *Consumer) run(d *delivery) {
 		row.OnCancel(cancel)
 	}
 	r, ok := c.admit(d, waiting.Done(), cancel)
-	if ok && d.turn != nil && !d.turn.Await() {
+	if ok && d.turn != nil && !d.queue.limits.awaitTurn(d.turn, d.waitedForRate) {
 		r, ok = result{kind: interrupted}, false
 	}
 	if !ok {
@@ -119,13 +119,14 @@ func (c *Consumer) isStale(d *delivery) bool {
 	return d.inRow && c.transport.Now().Sub(d.now) > staleClaim
 }
 
-func (c *Consumer) awaitRate(d *delivery, ahead bool, interrupt <-chan struct{}) bool {
+func (c *Consumer) awaitRate(d *delivery, ahead bool, interrupt <-chan struct{}) (ok bool) {
 	if d.queue.limits.rate == nil {
 		return true
 	}
 	c.limited.Store(d, d.msg.UUID)
 	defer c.limited.Delete(d)
-	return d.queue.limits.awaitRate(ahead, interrupt)
+	ok, d.waitedForRate = d.queue.limits.awaitRate(ahead, d.turn != nil, interrupt)
+	return ok
 }
 
 // recheck asks the store whether the command is cancelled.

@@ -1,0 +1,124 @@
+package backendtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
+	"github.com/asyncgen/asyncgen/runtime/async"
+)
+
+// flowSuffix ends the queue of workers that run the commands under flow control. Each adds a line to
+// its journal as it starts and as it returns: "start" or "end", the process, the key and the number.
+const flowSuffix = "-flow"
+
+func registerFlow(bus *async.Bus, journal *os.File) error {
+	return testjobs.RegisterFlow(bus, testjobs.Keyed(func(ctx context.Context, key string, n int) error {
+		_, err := fmt.Fprintln(journal, "start", os.Getpid(), key, n)
+		time.Sleep(3 * time.Millisecond)
+		if info, _ := async.InfoFrom(ctx); n%10 == 3 && info.Attempt == 1 {
+			err = async.RetryAfter(errors.New("it wants a retry"), 20*time.Millisecond)
+		}
+		// One that has lost its lease may be running beside its successor.
+		if errors.Is(context.Cause(ctx), async.ErrLeaseLost) {
+			key = "lost:" + key
+		}
+		_, failure := fmt.Fprintln(journal, "end", os.Getpid(), key, n)
+		return errors.Join(err, failure)
+	}))
+}
+
+// event is a line of that journal.
+type event struct {
+	start        bool
+	process, key string
+	n            int
+}
+
+func (f *Fleet) events() (list []event) {
+	data, err := os.ReadFile(f.journal)
+	f.Must(err)
+	for line := range strings.Lines(string(data)) {
+		if fields := strings.Fields(line); strings.HasSuffix(line, "\n") {
+			n, err := strconv.Atoi(fields[3])
+			f.Must(err)
+			list = append(list, event{fields[0] == "start", fields[1], fields[2], n})
+		}
+	}
+	return list
+}
+
+// SurviveKillsUnderFlowControl kills workers while sequences, limits and twins have a backlog, and each key's caller goes on sending.
+// leftovers counts the rows and the records of flow control.
+func (f *Fleet) SurviveKillsUnderFlowControl(leftovers func() int) {
+	const keys, each, kills = 3, 100, 6
+	f.Queue += flowSuffix
+	workers := []*testserver.Process{f.Spawn(), f.Spawn(), f.Spawn()}
+	bus, jobs := f.FlowProducer()
+	var callers sync.WaitGroup
+	for kind, send := range map[string]func(context.Context, string, int) error{"order": jobs.Ordered, "limit": jobs.Limited, "twins": jobs.Newest} {
+		for k := range keys {
+			callers.Go(func() {
+				for n := range each {
+					if err := send(f.Context(), fmt.Sprint(kind, k), n); err != nil {
+						f.Error(err)
+					}
+					time.Sleep(2 * time.Millisecond)
+				}
+			})
+		}
+	}
+	for round := range kills {
+		f.Eventually("more have run", func() bool { return len(f.events()) >= (round+1)*2*2*keys*each/(kills+2) })
+		workers[round%3].Kill()
+		workers[round%3] = f.Spawn()
+	}
+	callers.Wait()
+	f.Eventually("all have ended, and left nothing", func() bool { return len(f.Backlog(bus, query{})) == 0 && leftovers() == 0 })
+	ran := f.checkEvents(f.events())
+	for k := range keys {
+		if ordered, limited := len(ran[fmt.Sprint("order", k)]), len(ran[fmt.Sprint("limit", k)]); ordered != each || limited != each || !ran[fmt.Sprint("twins", k)][each-1] {
+			f.Errorf("of the key %d, %d ordered and %d limited commands ran, and of its twins %v", k, ordered, limited, ran[fmt.Sprint("twins", k)])
+		}
+	}
+}
+
+// checkEvents holds a journal against order and limits, and returns the numbers of each key that have returned.
+func (f *Fleet) checkEvents(events []event) map[string]map[int]bool {
+	// A try counts only if it has returned with its lease. The others' processes were killed at some unknown time.
+	counts, open := make([]bool, len(events)), map[event]int{}
+	for i, e := range events {
+		if start := (event{true, e.process, e.key, e.n}); e.start {
+			open[start] = i
+		} else if at, ok := open[start]; ok {
+			counts[at], counts[i] = true, true
+			delete(open, start)
+		}
+	}
+	ran, running, highest := map[string]map[int]bool{}, map[string]int{}, map[string]int{}
+	for i, e := range events {
+		switch {
+		case !counts[i]:
+		case !e.start:
+			running[e.key]--
+		default:
+			if ran[e.key] == nil {
+				ran[e.key] = map[int]bool{}
+			}
+			running[e.key]++
+			ordered := strings.HasPrefix(e.key, "order")
+			if ordered && (running[e.key] > 1 || e.n < highest[e.key]) || strings.HasPrefix(e.key, "limit") && running[e.key] > 2 {
+				f.Fatalf("%+v started after %d, and made %d at once", e, highest[e.key], running[e.key])
+			}
+			ran[e.key][e.n], highest[e.key] = true, max(highest[e.key], e.n)
+		}
+	}
+	return ran
+}
