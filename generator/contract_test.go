@@ -29,6 +29,7 @@ func TestContract(t *testing.T) {
 	const passes = ""
 	base := sell("id string")
 	moved := shop("queue=heavy wasqueue=main", "Sell(id string) error", "")
+	ordered := shop("order=id", "Sell(id, sku string) error", "")
 	tests := []struct{ name, before, after, want string }{
 		{"method renamed", base, shop("", "Vend(id string) error", ""), "add was=shop.Shop.Sell"},
 		{"interface renamed", base, strings.Replace(base, "Shop", "Store", 1), "add was=shop.Shop.Sell"},
@@ -79,6 +80,16 @@ func TestContract(t *testing.T) {
 		{"field quoted", order("", "N int"), order("", "N int `json:\",string\"`"), "to int64 in a string"},
 		{"field added", order("", "N int"), order("", "SKU string; N int"), passes},
 		{"struct renamed", order("", "N int"), strings.ReplaceAll(order("", "N int"), "Order", "Basket"), passes},
+
+		{"order added", base, shop("order=id", "Sell(id string) error", ""), passes},
+		{"order removed", ordered, sell("id, sku string"), "order was removed"},
+		{"order's key changed", ordered, shop("order=sku", "Sell(id, sku string) error", ""), "the key of its order changed from id to sku"},
+		{"order's key removed", ordered, shop("order", "Sell(id, sku string) error", ""), "from id to none"},
+		{"order's key renamed with keys", ordered, shop("order=no keys=no:id", "Sell(no, sku string) error", ""), passes},
+		{"order's scope changed", ordered, shop("order=id group=sales", "Sell(id, sku string) error", ""), "group=shop.Shop"},
+		{"order's scope kept", ordered, strings.Replace(shop("order=id group=shop.Shop was=shop.Shop.Sell", "Sell(id, sku string) error", ""), "Shop interface", "Store interface", 1), passes},
+		{"order's queue moved", ordered, shop("order=id queue=heavy wasqueue=main", "Sell(id, sku string) error", ""), "it has order and moved"},
+		{"limits changed", shop("limit=2/id rate=5/s unique", "Sell(id string) error", ""), shop("limit=3 debounce=1s/id priority=low", "Sell(id string) error", ""), passes},
 
 		{"result changed", shop("", "Sell() (int, error)", ""), shop("", "Sell() (string, error)", ""), "result changed"},
 		{"result removed", shop("", "Sell() (int, error)", ""), sell(""), "the result was removed"},

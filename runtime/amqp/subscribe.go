@@ -201,7 +201,7 @@ func (s *subscription) consume(session *session) (err error) {
 		drain()
 	}()
 
-	stop := s.fetching.Done()
+	stop, last := s.fetching.Done(), handover{}
 	for stop != nil || c.deliveries != nil || unsettled > 0 {
 		var unanswered <-chan time.Time
 		if stop == nil && unsettled == 0 {
@@ -212,7 +212,9 @@ func (s *subscription) consume(session *session) (err error) {
 			if ok {
 				unsettled++
 				acks.open[d.DeliveryTag] = struct{}{}
-				go func() { settled <- s.deliver(lease, session, &d, c.keepsRejected) }()
+				own := handover{after: last.done, done: make(chan struct{})}
+				last = own
+				go func() { settled <- s.deliver(lease, session, &d, own, c.keepsRejected) }()
 			} else if c.deliveries = nil; len(c.cancelled) > 0 {
 				return s.whyCancelled(session)
 			}
@@ -250,7 +252,23 @@ func (s *subscription) consume(session *session) (err error) {
 	return nil
 }
 
-func (s *subscription) deliver(lease context.Context, session *session, d *amqp091.Delivery, mayReject bool) settlement {
+// handover has the deliveries reach the subscriber in the broker's order. after is nil for the first.
+type handover struct{ after, done chan struct{} }
+
+func (h handover) send(lease context.Context, out chan<- *message.Message, msg *message.Message) bool {
+	defer close(h.done)
+	if h.after != nil {
+		<-h.after
+	}
+	select {
+	case out <- msg:
+		return true
+	case <-lease.Done():
+		return false
+	}
+}
+
+func (s *subscription) deliver(lease context.Context, session *session, d *amqp091.Delivery, turn handover, mayReject bool) settlement {
 	ctx, cancel := context.WithCancelCause(lease)
 	// This may come before the end of the lease has reached ctx.
 	defer func() { cancel(context.Cause(lease)) }()
@@ -259,7 +277,7 @@ func (s *subscription) deliver(lease context.Context, session *session, d *amqp0
 		msg.Metadata[wire.Redelivered] = "true"
 	}
 	msg.SetContext(ctx)
-	acked := driver.Deliver(lease, s.out, msg)
+	acked := turn.send(lease, s.out, msg) && driver.Await(lease, msg)
 	nacked := !acked && lease.Err() == nil
 	// One that came in a larger frame than ours cannot be put back, and only the broker can keep it whole.
 	return settlement{tag: d.DeliveryTag, acked: acked, nacked: nacked, dead: nacked && mayReject && session.checkRoom(unmarshal(d)) != nil}

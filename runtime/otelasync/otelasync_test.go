@@ -172,3 +172,43 @@ func collect(r *backendtest.Rig, reader sdkmetric.Reader) map[string]float64 {
 	}
 	return sums
 }
+
+func TestWaitingIsCountedByCause(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := newRig(t)
+		reader, starts := sdkmetric.NewManualReader(), r.NewStarts("held0", "busy0", "busy1")
+		bus := r.FlowWorker(async.Config{Telemetry: otelasync.New(otelasync.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))))}, starts.Run)
+		jobs := testjobs.NewFlowProducer(bus)
+		for n := range 5 {
+			r.Must(errors.Join(jobs.Ordered(t.Context(), "held", n), jobs.Limited(t.Context(), "busy", n)))
+		}
+		starts.End("held0", async.Permanent(errors.New("broken")))
+		time.Sleep(time.Second)
+		flow := func() map[string]float64 {
+			got := collect(r, reader)
+			maps.DeleteFunc(got, func(key string, _ float64) bool {
+				return !strings.Contains(key, ".flow.") && !strings.Contains(key, ".sequences.")
+			})
+			return got
+		}
+		want := map[string]float64{
+			"asyncgen.flow.waiting order": 4, "asyncgen.flow.waiting limit": 3, "asyncgen.flow.waiting rate": 0, "asyncgen.flow.waiting limit_and_rate": 0,
+			"asyncgen.sequences.held": 1,
+		}
+		if diff := cmp.Diff(want, flow()); diff != "" {
+			t.Error(diff)
+		}
+
+		starts.End("busy0", nil)
+		starts.End("busy1", nil)
+		_, err := bus.DeadLetters().DeleteCommand(t.Context(), "ordered")
+		r.Must(err)
+		time.Sleep(time.Minute)
+		for key := range want {
+			want[key] = 0
+		}
+		if diff := cmp.Diff(want, flow()); diff != "" {
+			t.Error(diff)
+		}
+	})
+}

@@ -29,9 +29,9 @@ type plan struct {
 // leading matches a search by the first column of each index.
 var leading = map[string]*regexp.Regexp{
 	"asyncgen_messages_pkey":    regexp.MustCompile(`^\(seq = ANY`),
-	"asyncgen_messages_due":     regexp.MustCompile(`^\(+topic [=>] `),
+	"asyncgen_messages_due":     regexp.MustCompile(`^\(+topic (=|>|>=) `),
 	"asyncgen_messages_expires": regexp.MustCompile(`^\(expires <= `),
-	"asyncgen_records_pkey":     regexp.MustCompile(`^\(+key >?= `),
+	"asyncgen_records_pkey":     regexp.MustCompile(`^\(+key (=|>|>=) `),
 	"asyncgen_messages_id":      regexp.MustCompile(`^\(hashtext\(.* = hashtext`),
 	"asyncgen_records_expires":  regexp.MustCompile(`^\(expires <= `),
 }

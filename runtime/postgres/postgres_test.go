@@ -197,6 +197,7 @@ func pooler(r rig) {
 	// This PgBouncer does not carry prepared statements.
 	pooled := backendtest.At(r.server.Pooler(r, r.url)+"?default_query_exec_mode=exec", open)
 	backendtest.RunStore(r.TB.(*testing.T), pooled, nil)
+	backendtest.RunFlow(r.TB.(*testing.T), pooled, nil)
 }
 
 func migrations(r rig) {

@@ -21,6 +21,23 @@ func TestParse(t *testing.T) {
 	}
 }
 
+func TestParseFlow(t *testing.T) {
+	for text, want := range map[string]Flow{
+		"order":                           {Order: true},
+		"order=req.Account,n ondead=skip": {Order: true, OrderKey: "req.Account,n", OnDead: "skip"},
+		"limit=2/s":                       {Limit: 2, LimitKey: "s"},
+		"rate=600/1h/tenant burst=5":      {Rate: 600, Per: time.Hour, RateKey: "tenant", Burst: 5},
+		"rate=10/s group=stripe":          {Rate: 10, Per: time.Second, Group: "stripe"},
+		"unique priority=low":             {Unique: true, Priority: "low"},
+		"debounce=30s/doc":                {Debounce: 30 * time.Second, TwinsKey: "doc"},
+	} {
+		got, problems := Parse(Prefix + " " + text)
+		if diff := cmp.Diff(want, got.Flow); diff != "" || problems != nil {
+			t.Errorf("%q: %v\n%s", text, problems, diff)
+		}
+	}
+}
+
 func TestNearMiss(t *testing.T) {
 	for comment, want := range map[string]bool{
 		"// async:command":                 true,
@@ -65,7 +82,7 @@ func TestNearMiss(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{"", `name="a b"`, "was=a,, keys=:", `timeout="`, "attempts=9999999999999999999 = wait=", "errors=*a/b.C allow=\xff"} {
+	for _, seed := range []string{"", `name="a b"`, "was=a,, keys=:", `timeout="`, "attempts=9999999999999999999 = wait=", "errors=*a/b.C allow=\xff", "order=a.b, rate=1/0s/ limit=/"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

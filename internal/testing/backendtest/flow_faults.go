@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"sync"
@@ -15,11 +16,9 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
-// flowSuffix ends the queue of workers that run the commands under flow control. Each adds a line to
-// its journal as it starts and as it returns: "start" or "end", the process, the key and the number.
-const flowSuffix = "-flow"
-
-func registerFlow(bus *async.Bus, journal *os.File) error {
+// RegisterFlow gives a worker process the commands under flow control. Each adds a line to
+// the journal as it starts and as it returns: "start" or "end", the process, the key and the number.
+func RegisterFlow(bus *async.Bus, journal *os.File) error {
 	return testjobs.RegisterFlow(bus, testjobs.Keyed(func(ctx context.Context, key string, n int) error {
 		_, err := fmt.Fprintln(journal, "start", os.Getpid(), key, n)
 		time.Sleep(3 * time.Millisecond)
@@ -42,13 +41,13 @@ type event struct {
 	n            int
 }
 
-func (f *Fleet) events() (list []event) {
-	data, err := os.ReadFile(f.journal)
-	f.Must(err)
+func (r *Rig) events(journal string) (list []event) {
+	data, err := os.ReadFile(journal)
+	r.Must(err)
 	for line := range strings.Lines(string(data)) {
 		if fields := strings.Fields(line); strings.HasSuffix(line, "\n") {
 			n, err := strconv.Atoi(fields[3])
-			f.Must(err)
+			r.Must(err)
 			list = append(list, event{fields[0] == "start", fields[1], fields[2], n})
 		}
 	}
@@ -56,19 +55,20 @@ func (f *Fleet) events() (list []event) {
 }
 
 // SurviveKillsUnderFlowControl kills workers while sequences, limits and twins have a backlog, and each key's caller goes on sending.
-// leftovers counts the rows and the records of flow control.
-func (f *Fleet) SurviveKillsUnderFlowControl(leftovers func() int) {
+// spawn starts a process that has called [RegisterFlow], and leftovers counts the rows and the records of flow control.
+func (r *Rig) SurviveKillsUnderFlowControl(spawn func(journal string) *testserver.Process, leftovers func() int) {
 	const keys, each, kills = 3, 100, 6
-	f.Queue += flowSuffix
-	workers := []*testserver.Process{f.Spawn(), f.Spawn(), f.Spawn()}
-	bus, jobs := f.FlowProducer()
+	journal := filepath.Join(r.TempDir(), "journal")
+	r.Must(os.WriteFile(journal, nil, 0o600))
+	workers := []*testserver.Process{spawn(journal), spawn(journal), spawn(journal)}
+	bus, jobs := r.FlowProducer()
 	var callers sync.WaitGroup
 	for kind, send := range map[string]func(context.Context, string, int) error{"order": jobs.Ordered, "limit": jobs.Limited, "twins": jobs.Newest} {
 		for k := range keys {
 			callers.Go(func() {
 				for n := range each {
-					if err := send(f.Context(), fmt.Sprint(kind, k), n); err != nil {
-						f.Error(err)
+					if err := send(r.Context(), fmt.Sprint(kind, k), n); err != nil {
+						r.Error(err)
 					}
 					time.Sleep(2 * time.Millisecond)
 				}
@@ -76,22 +76,22 @@ func (f *Fleet) SurviveKillsUnderFlowControl(leftovers func() int) {
 		}
 	}
 	for round := range kills {
-		f.Eventually("more have run", func() bool { return len(f.events()) >= (round+1)*2*2*keys*each/(kills+2) })
+		r.Eventually("more have run", func() bool { return len(r.events(journal)) >= (round+1)*2*2*keys*each/(kills+2) })
 		workers[round%3].Kill()
-		workers[round%3] = f.Spawn()
+		workers[round%3] = spawn(journal)
 	}
 	callers.Wait()
-	f.Eventually("all have ended, and left nothing", func() bool { return len(f.Backlog(bus, query{})) == 0 && leftovers() == 0 })
-	ran := f.checkEvents(f.events())
+	r.Eventually("all have ended, and left nothing", func() bool { return len(r.Backlog(bus, query{})) == 0 && leftovers() == 0 })
+	ran := r.checkEvents(r.events(journal))
 	for k := range keys {
 		if ordered, limited := len(ran[fmt.Sprint("order", k)]), len(ran[fmt.Sprint("limit", k)]); ordered != each || limited != each || !ran[fmt.Sprint("twins", k)][each-1] {
-			f.Errorf("of the key %d, %d ordered and %d limited commands ran, and of its twins %v", k, ordered, limited, ran[fmt.Sprint("twins", k)])
+			r.Errorf("of the key %d, %d ordered and %d limited commands ran, and of its twins %v", k, ordered, limited, ran[fmt.Sprint("twins", k)])
 		}
 	}
 }
 
 // checkEvents holds a journal against order and limits, and returns the numbers of each key that have returned.
-func (f *Fleet) checkEvents(events []event) map[string]map[int]bool {
+func (r *Rig) checkEvents(events []event) map[string]map[int]bool {
 	// A try counts only if it has returned with its lease. The others' processes were killed at some unknown time.
 	counts, open := make([]bool, len(events)), map[event]int{}
 	for i, e := range events {
@@ -115,7 +115,7 @@ func (f *Fleet) checkEvents(events []event) map[string]map[int]bool {
 			running[e.key]++
 			ordered := strings.HasPrefix(e.key, "order")
 			if ordered && (running[e.key] > 1 || e.n < highest[e.key]) || strings.HasPrefix(e.key, "limit") && running[e.key] > 2 {
-				f.Fatalf("%+v started after %d, and made %d at once", e, highest[e.key], running[e.key])
+				r.Fatalf("%+v started after %d, and made %d at once", e, highest[e.key], running[e.key])
 			}
 			ran[e.key][e.n], highest[e.key] = true, max(highest[e.key], e.n)
 		}

@@ -3,6 +3,7 @@ package backendtest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
@@ -83,6 +84,10 @@ func (r *Rig) RunEveryStatement(inTx func(context.Context, func(context.Context)
 	r.Must(jobs.Do(ctx, 5))
 	r.counted(1)(backlog.Cancel(ctx, query{ID: held.ID}))
 
+	other := *r
+	other.Queue += "-controlled"
+	other.runFlowStatements()
+
 	backend := r.Open(r)
 	r.Queue += ".nacked"
 	r.Publish(backend, "id", "{}")
@@ -93,4 +98,27 @@ func (r *Rig) RunEveryStatement(inTx func(context.Context, func(context.Context)
 	for _, part := range parts {
 		r.Eventually("a statement has "+part, func() bool { return ran(part) })
 	}
+}
+
+func (r *Rig) runFlowStatements() {
+	ctx, starts := r.Context(), r.NewStarts("a0")
+	bus := r.FlowWorker(async.Config{}, starts.Run)
+	jobs := testjobs.NewFlowProducer(bus)
+	r.Must(jobs.Ordered(ctx, "a", 0))
+	starts.Expect("a0")
+	starts.End("a0", async.Permanent(errors.New("broken")))
+	r.AwaitDead(bus, 1)
+	for n := 1; n <= 7; n++ {
+		r.Must(errors.Join(jobs.Ordered(ctx, "a", n), jobs.Debounced(ctx, "b", n), jobs.Rated(ctx, "c", n)))
+		starts.Expect(fmt.Sprint("c", n))
+		r.AwaitWaiting(bus, query{Command: "ordered", Key: "a"}, "dead letter", 1)
+		r.Overview(bus)
+		r.counted(1)(bus.Backlog().RunAt(ctx, query{Command: "debounced"}, time.Now().Add(time.Hour)))
+		r.counted(1)(bus.Backlog().Cancel(ctx, query{Command: "ordered", Key: "a"}))
+		r.counted(1)(async.Withdraw(ctx, bus, testjobs.FlowDebouncedCommand{Key: "b"}))
+	}
+	_, err := bus.DeadLetters().ReplayCommand(ctx, "ordered")
+	r.Must(err)
+	starts.Expect("a0")
+	starts.ExpectNoMore(bus)
 }

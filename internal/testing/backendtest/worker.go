@@ -113,11 +113,6 @@ func work(ctx context.Context, open func(context.Context, string) (async.Backend
 	})); err != nil {
 		return err
 	}
-	if strings.HasSuffix(queue, flowSuffix) {
-		if err := registerFlow(bus, out); err != nil {
-			return err
-		}
-	}
 	if strings.HasSuffix(queue, timedSuffix) {
 		if err := testjobs.RegisterClock(bus, testjobs.Func(func(ctx context.Context, _ int) error {
 			info, _ := async.InfoFrom(ctx)

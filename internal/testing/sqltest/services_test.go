@@ -38,6 +38,7 @@ func work(ctx context.Context, args []string) error {
 	if err := errors.Join(
 		RegisterBank(bus, &Bank{DB: p.db, Commands: NewBankCommands(bus), Journal: journal}),
 		RegisterAirline(bus, Desk{p.db}),
+		backendtest.RegisterFlow(bus, journal),
 		async.OnOutcome(bus, func(_ context.Context, cmd AirlineReserveCommand, status async.Status[int]) error {
 			_, err := fmt.Fprintln(journal, cmd.Customer, status.Result, errors.Is(status.Err, ErrFlightFull))
 			return err
@@ -67,6 +68,11 @@ func TestServices(t *testing.T) {
 		t.Run("Store", func(t *testing.T) {
 			r, _ := s.rig(t)
 			backendtest.RunStore(t, r.Open, r.OpenStore)
+		})
+		t.Run("Flow", func(t *testing.T) {
+			r, p := s.rig(t)
+			s.killUnderFlow(r, p)
+			backendtest.RunFlow(t, r.Open, r.OpenStore)
 		})
 		t.Run("DelaysFallBack", func(t *testing.T) { delaysFallBackToTheBroker(t, s) })
 		t.Run("StoreDown", func(t *testing.T) { storeDown(t, s) })

@@ -100,7 +100,7 @@ func (r rig) awaitRuns(want ...int) {
 }
 
 func rollsBack(r rig) {
-	const snoozed, cancelled = 8, 9
+	const snoozed, cancelled, urgent = 8, 9, 10
 	r.run(r.current, "fill", "1h")
 	ctx, bus := r.Context(), r.Bus(async.Config{})
 	ticket, err := async.Submit(ctx, bus, testjobs.JobsDoCommand{N: cancelled})
@@ -113,7 +113,7 @@ func rollsBack(r rig) {
 	backendtest.Receive(r, tries)
 	r.Must(worker.Close())
 	_, err = bus.Backlog().RunAt(ctx, async.BacklogQuery{Queue: "*"}, time.Now())
-	r.Must(errors.Join(err, bus.Close()))
+	r.Must(errors.Join(err, async.Send(ctx, bus, testjobs.JobsDoCommand{N: urgent}, async.Priority(async.PriorityHigh)), bus.Close()))
 
 	first := r.spawn(r.first, "work", "")
 	r.Eventually("the snoozed one has run", func() bool { return r.told("ran")[snoozed] != nil })
@@ -124,11 +124,11 @@ func rollsBack(r rig) {
 		r.Errorf("the first release sees the states %q", states)
 	}
 
-	// The cancelled one waits for this release to come back.
+	// The cancelled one, and the one under flow control, wait for this release to come back.
 	r.Must(first.Interrupt())
 	r.spawn(r.current, "work", "")
 	r.Eventually("only the dead letter is left", func() bool { return r.count(`SELECT count(*) FROM asyncgen_messages`) == 1 })
-	r.awaitRuns(waiting, retrying, delayed, ticketed, deduplicated, snoozed)
+	r.awaitRuns(waiting, retrying, delayed, ticketed, deduplicated, snoozed, urgent)
 }
 
 // sideBySide kills the workers and the senders of both releases in turn, and cancels commands meanwhile.

@@ -1,0 +1,225 @@
+package sqltest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
+	"github.com/asyncgen/asyncgen/runtime/async"
+)
+
+func TestFlowControl(t *testing.T) {
+	t.Parallel()
+	onDatabases(t, func(t *testing.T, fresh func(testing.TB) site) {
+		tests := map[string]func(*backendtest.Rig, *process){
+			"ASendCommitsAsItsPredecessorEnds": aSendCommitsAsItsPredecessorEnds,
+			"DeletingByHandFreesTheGate":       deletingByHandFreesTheGate,
+			"KeysLeaveNothingBehind":           keysLeaveNothingBehind,
+			"WithdrawJoinsTheTransaction":      withdrawJoinsTheTransaction,
+		}
+		// SQLite has no two transactions that write at once.
+		if strings.HasSuffix(t.Name(), "PostgreSQL") {
+			tests["ALowerRowCommitsLate"] = aLowerRowCommitsLate
+			tests["ALostLeaseCommitsNothing"] = aLostLeaseCommitsNothing
+			tests["ATwinCommitsLate"] = aTwinCommitsLate
+			tests["AnOpenCancellationStopsNoOtherKey"] = anOpenCancellationStopsNoOtherKey
+		}
+		for name, test := range tests {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				test(fresh(t).own(t))
+			})
+		}
+		t.Run("Kills", func(t *testing.T) {
+			t.Parallel()
+			s := fresh(t)
+			r, p := s.own(t)
+			s.killUnderFlow(r, p)
+		})
+	})
+}
+
+func (s site) killUnderFlow(r *backendtest.Rig, p *process) {
+	r.SurviveKillsUnderFlowControl(func(journal string) *testserver.Process { return s.spawn(r, journal) }, func() int { return p.underFlow(r) })
+}
+
+// underFlow counts the rows and the records that flow control has.
+func (p *process) underFlow(r *backendtest.Rig) int {
+	return p.count(r, `SELECT (SELECT count(*) FROM asyncgen_messages WHERE topic LIKE '`+r.Queue+`% flow%') +
+		(SELECT count(*) FROM asyncgen_records WHERE key LIKE '`+r.Queue+`/flow/%')`)
+}
+
+func aSendCommitsAsItsPredecessorEnds(r *backendtest.Rig, p *process) {
+	const races = 60
+	var held []string
+	for n := range races {
+		held = append(held, fmt.Sprint("a", 2*n))
+	}
+	starts := r.NewStarts(held...)
+	r.FlowWorker(async.Config{}, starts.Run)
+	r.FlowWorker(async.Config{}, starts.Run)
+	_, jobs := r.FlowProducer()
+	for n, first := range held {
+		r.Must(jobs.Ordered(r.Context(), "a", 2*n))
+		starts.Expect(first)
+		r.Must(p.db.InTx(r.Context(), func(ctx context.Context) error {
+			err := jobs.Ordered(ctx, "a", 2*n+1)
+			starts.End(first, nil)
+			// The commit comes at each stage of the round that takes in that end.
+			time.Sleep(time.Duration(n) * 50 * time.Microsecond)
+			return err
+		}))
+		starts.Expect(fmt.Sprint("a", 2*n+1))
+	}
+}
+
+func aLowerRowCommitsLate(r *backendtest.Rig, p *process) {
+	starts := r.NewStarts("a2")
+	r.FlowWorker(async.Config{}, starts.Run)
+	bus, jobs := r.FlowProducer()
+	r.Must(p.db.InTx(r.Context(), func(ctx context.Context) error {
+		err := errors.Join(jobs.Ordered(ctx, "a", 1), jobs.Ordered(r.Context(), "a", 2))
+		starts.Expect("a2")
+		return err
+	}))
+	r.AwaitWaiting(bus, async.BacklogQuery{}, "ordered", 1)
+	r.Must(jobs.Ordered(r.Context(), "b", 1))
+	starts.Expect("b1")
+	// The one that has started keeps its turn through a retry.
+	starts.End("a2", errors.New("again"))
+	starts.Expect("a2", "a1")
+	starts.ExpectNoMore(bus)
+}
+
+// The newer twin starts before the older one's transaction has committed, and so cannot have seen what that wrote.
+func aTwinCommitsLate(r *backendtest.Rig, p *process) {
+	starts := r.NewStarts("a2")
+	r.FlowWorker(async.Config{}, starts.Run)
+	bus, jobs := r.FlowProducer()
+	r.Must(p.db.InTx(r.Context(), func(ctx context.Context) error {
+		r.Must(errors.Join(jobs.Debounced(ctx, "a", 1), jobs.Debounced(r.Context(), "a", 2)))
+		_, err := bus.Backlog().RunAt(r.Context(), async.BacklogQuery{Command: "debounced"}, time.Now())
+		starts.Expect("a2")
+		return err
+	}))
+	r.AwaitWaiting(bus, async.BacklogQuery{}, "it is debounced", 1)
+	_, err := bus.Backlog().RunAt(r.Context(), async.BacklogQuery{Command: "debounced"}, time.Now())
+	r.Must(err)
+	starts.Expect("a1")
+	starts.End("a2", nil)
+	starts.ExpectNoMore(bus)
+}
+
+func anOpenCancellationStopsNoOtherKey(r *backendtest.Rig, p *process) {
+	starts := r.NewStarts("first0")
+	r.FlowWorker(async.Config{Workers: 1}, starts.Run)
+	bus, jobs := r.FlowProducer()
+	r.Must(jobs.High(r.Context(), "first", 0))
+	starts.Expect("first0")
+	for n := range 10 {
+		r.Must(jobs.Limited(r.Context(), fmt.Sprint("gone", n%4), n))
+	}
+	r.Must(jobs.Ordered(r.Context(), "a", 1))
+	r.Eventually("a round has seen them", func() bool {
+		return p.count(r, `SELECT count(*) FROM asyncgen_messages WHERE topic LIKE '%/ready/%'`) == 9
+	})
+	r.Must(p.db.InTx(r.Context(), func(ctx context.Context) error {
+		_, err := bus.Backlog().Cancel(ctx, async.BacklogQuery{Command: "limited"})
+		starts.End("first0", nil)
+		starts.Expect("a1")
+		return err
+	}))
+	starts.ExpectNoMore(bus)
+	r.Eventually("nothing is left", func() bool { return p.underFlow(r) == 0 })
+}
+
+func deletingByHandFreesTheGate(r *backendtest.Rig, p *process) {
+	ctx, starts := r.Context(), r.NewStarts("a1", "b1", "c1")
+	r.FlowWorker(async.Config{}, starts.Run)
+	bus, jobs := r.FlowProducer()
+	for key, statement := range map[string]string{
+		"a": `DELETE FROM asyncgen_messages WHERE topic LIKE '%/inbox'`,
+		"b": `DELETE FROM asyncgen_messages WHERE topic LIKE '%.dead'`,
+		"c": `DELETE FROM asyncgen_messages WHERE topic LIKE '%/inbox'; DELETE FROM asyncgen_records WHERE key LIKE '%/flow/%'`,
+	} {
+		r.Must(errors.Join(jobs.Ordered(ctx, key, 1), jobs.Ordered(ctx, key, 2)))
+		if starts.Expect(key + "1"); key == "b" {
+			starts.End(key+"1", async.Permanent(errors.New("broken")))
+			r.AwaitDead(bus, 1)
+		} else {
+			starts.End(key+"1", async.RetryAfter(errors.New("later"), time.Hour))
+			r.AwaitWaiting(bus, async.BacklogQuery{}, "its next try", 1)
+		}
+		r.Eventually("the second is in line", func() bool {
+			return p.count(r, `SELECT count(*) FROM asyncgen_messages WHERE topic LIKE '%/order/%'`) == 1
+		})
+		for part := range strings.SplitSeq(statement, ";") {
+			r.Must(p.db.Exec(ctx, part))
+		}
+		starts.Expect(key + "2")
+		r.Eventually("nothing is left", func() bool { return p.underFlow(r) == 0 })
+	}
+}
+
+func aLostLeaseCommitsNothing(r *backendtest.Rig, p *process) {
+	r.Must(p.db.Exec(r.Context(), `CREATE TABLE writes (try int)`))
+	var tries atomic.Int64
+	bus := r.FlowWorker(async.Config{}, func(ctx context.Context, _ string, _ int) error {
+		try := tries.Add(1)
+		err := p.db.Exec(ctx, `INSERT INTO writes VALUES ($1)`, try)
+		if try == 1 {
+			// Another worker takes the row, as after a long pause of this one, whose method then succeeds.
+			err = errors.Join(err, p.db.Exec(r.Context(), `UPDATE asyncgen_messages SET lease = 7 WHERE topic LIKE '%/running'`))
+			<-ctx.Done()
+		}
+		return err
+	})
+	r.Must(async.Send(r.Context(), bus, testjobs.FlowOrderedTxCommand{Key: "a"}))
+	r.Eventually("nothing is left", func() bool { return p.underFlow(r) == 0 })
+	if sum := p.count(r, `SELECT sum(try) FROM writes`); sum != 2 {
+		r.Errorf("the tries that have committed add up to %d, and not to the second alone", sum)
+	}
+}
+
+func keysLeaveNothingBehind(r *backendtest.Rig, p *process) {
+	record, tries := backendtest.Record(nil)
+	r.FlowWorker(async.Config{}, func(ctx context.Context, _ string, n int) error { return record(ctx, n) })
+	_, jobs := r.FlowProducer()
+	var callers sync.WaitGroup
+	for _, send := range []testjobs.Keyed{jobs.Ordered, jobs.Limited, jobs.Rated, jobs.Both, jobs.Newest} {
+		callers.Go(func() {
+			for n := range 200 {
+				if err := send(r.Context(), fmt.Sprint(n), n); err != nil {
+					r.Error(err)
+				}
+			}
+		})
+	}
+	callers.Wait()
+	r.Eventually("all have run, and nothing is left", func() bool { return len(tries) == 1000 && p.underFlow(r) == 0 })
+}
+
+func withdrawJoinsTheTransaction(r *backendtest.Rig, p *process) {
+	bus, jobs := r.FlowProducer()
+	r.Must(jobs.Debounced(r.Context(), "a", 1))
+	for _, outcome := range []error{errors.New("undo"), nil} {
+		err := p.db.InTx(r.Context(), func(ctx context.Context) error {
+			n, err := async.Withdraw(ctx, bus, testjobs.FlowDebouncedCommand{Key: "a"})
+			if r.Must(err); n != 1 {
+				r.Errorf("it withdrew %d", n)
+			}
+			return outcome
+		})
+		if left := r.Backlog(bus, async.BacklogQuery{}); !errors.Is(err, outcome) || len(left) == 0 != (outcome == nil) {
+			r.Errorf("after %v the backlog is %v", err, left)
+		}
+	}
+}
