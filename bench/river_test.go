@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgxpool"
 	"github.com/riverqueue/river"
 	"github.com/riverqueue/river/riverdriver/riverpgxv5"
@@ -21,38 +22,47 @@ type riverTuning struct {
 	connections int32
 }
 
+func openRiver(t testing.TB, at place, tuning riverTuning, run method) (*river.Client[pgx.Tx], *pgxpool.Pool) {
+	config, err := pgxpool.ParseConfig(at(t))
+	must(t, err)
+	config.MaxConns = max(config.MaxConns, tuning.connections)
+	pool, err := pgxpool.NewWithConfig(t.Context(), config)
+	must(t, err)
+	t.Cleanup(pool.Close)
+	quiet := slog.New(slog.DiscardHandler)
+	migrator, err := rivermigrate.New(riverpgxv5.New(pool), &rivermigrate.Config{Logger: quiet})
+	must(t, err)
+	_, err = migrator.Migrate(t.Context(), rivermigrate.DirectionUp, nil)
+	must(t, err)
+
+	handlers := river.NewWorkers()
+	river.AddWorker(handlers, river.WorkFunc(func(ctx context.Context, j *river.Job[job]) error { return run.Do(ctx, j.Args.N, j.Args.Text) }))
+	client, err := river.NewClient(riverpgxv5.New(pool), &river.Config{
+		Queues:        map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: tuning.workers}},
+		FetchCooldown: tuning.cooldown, FetchPollInterval: tuning.cooldown, Workers: handlers, Logger: quiet,
+	})
+	must(t, err)
+	return client, pool
+}
+
+func riverJobs(n int, text string) []river.InsertManyParams {
+	jobs := make([]river.InsertManyParams, n)
+	for i := range jobs {
+		jobs[i].Args = job{i, text}
+	}
+	return jobs
+}
+
 func riverQueue(name string, at place, tuning riverTuning) entrant {
 	return entrant{name, func(t testing.TB, run method) queue {
-		config, err := pgxpool.ParseConfig(at(t))
-		must(t, err)
-		config.MaxConns = max(config.MaxConns, tuning.connections)
-		pool, err := pgxpool.NewWithConfig(t.Context(), config)
-		must(t, err)
-		t.Cleanup(pool.Close)
-		quiet := slog.New(slog.DiscardHandler)
-		migrator, err := rivermigrate.New(riverpgxv5.New(pool), &rivermigrate.Config{Logger: quiet})
-		must(t, err)
-		_, err = migrator.Migrate(t.Context(), rivermigrate.DirectionUp, nil)
-		must(t, err)
-
-		handlers := river.NewWorkers()
-		river.AddWorker(handlers, river.WorkFunc(func(ctx context.Context, j *river.Job[job]) error { return run.Do(ctx, j.Args.N, j.Args.Text) }))
-		client, err := river.NewClient(riverpgxv5.New(pool), &river.Config{
-			Queues:        map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: tuning.workers}},
-			FetchCooldown: tuning.cooldown, FetchPollInterval: tuning.cooldown, Workers: handlers, Logger: quiet,
-		})
-		must(t, err)
+		client, pool := openRiver(t, at, tuning, run)
 		return queue{
 			send: func(ctx context.Context, n int, text string) error {
 				_, err := client.Insert(ctx, job{n, text}, nil)
 				return err
 			},
 			fill: func(n int, text string) {
-				jobs := make([]river.InsertManyParams, n)
-				for i := range jobs {
-					jobs[i].Args = job{i, text}
-				}
-				_, err := client.InsertManyFast(t.Context(), jobs)
+				_, err := client.InsertManyFast(t.Context(), riverJobs(n, text))
 				must(t, err)
 				_, err = pool.Exec(t.Context(), "ANALYZE")
 				must(t, err)

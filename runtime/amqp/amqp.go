@@ -110,6 +110,7 @@ func (b *Backend) AsyncDriver() driver.Driver {
 		Durable:            true,
 		Delays:             true,
 		Leases:             true,
+		Pipelines:          true,
 		NackLooksLikeCrash: true,
 		DeadLetters:        deadLetters{b},
 		Replies:            replies{b},

@@ -11,6 +11,8 @@ import (
 
 	wamqp "github.com/ThreeDotsLabs/watermill-amqp/v2/pkg/amqp"
 	"github.com/rabbitmq/amqp091-go"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
 const (
@@ -67,6 +69,7 @@ func newPublishChannel(s *session, to destination) *publishChannel {
 func (l *publishChannel) send(ctx context.Context, r *request) outcome {
 	select {
 	case l.requests <- r:
+		driver.HandedOver(ctx)
 	case <-l.open.Done():
 		return outcome{err: context.Cause(l.open)}
 	case <-ctx.Done():

@@ -22,6 +22,8 @@ type BacklogQuery struct {
 	// Key is a key of the Command's order=, limit=, rate=, unique= or debounce=, as text. That
 	// of several parts has commas between them, and a backslash before each comma or backslash within one.
 	Key string
+	// Batch is the ID of a batch, whose members are selected.
+	Batch string
 	// State is [StateQueued], [StateRunning] or [StateRetrying].
 	State State
 
@@ -31,7 +33,7 @@ type BacklogQuery struct {
 }
 
 func (q BacklogQuery) internal() backlog.Query {
-	return backlog.Query{ID: q.ID, Command: q.Command, Queue: q.Queue, Key: q.Key, State: string(q.State), Cursor: q.Cursor, Limit: q.Limit}
+	return backlog.Query{ID: q.ID, Command: q.Command, Queue: q.Queue, Key: q.Key, Batch: q.Batch, State: string(q.State), Cursor: q.Cursor, Limit: q.Limit}
 }
 
 // BacklogPage is a page of commands, by queue and then in about the order in which they will run.
@@ -47,6 +49,8 @@ type BacklogPage struct {
 type BacklogEntry struct {
 	// ID is the tracking number. Queue is [MainQueue], or the name in a queue= option.
 	ID, Command, Queue string
+	// Batch is the ID of the batch that it is a member of, or empty.
+	Batch string
 	// Payload is the JSON of the arguments.
 	Payload []byte
 	// ContextValues has the values of [Config.ContextValues] that went with it.
@@ -71,7 +75,7 @@ type Backlog struct {
 // Backlog gives access to the commands that wait or run, however they were sent. It needs
 // a store, and no Start. Where a context has no deadline, an operation gets five minutes.
 //
-// Beside a broker, the store holds the service's delays and retries, its commands under flow control, and what was sent in a transaction. The rest is only counted.
+// Beside a broker, the store holds the service's delays and retries, its commands under flow control, its batches and schedules, and what was sent in a transaction. The rest is only counted.
 func (b *Bus) Backlog() *Backlog { return &Backlog{bus: b} }
 
 // withBacklog calls fn with the backlog, and names the action in any error. queues are known besides those that the bus knows.
@@ -104,7 +108,7 @@ func (l *Backlog) List(ctx context.Context, q BacklogQuery) (BacklogPage, error)
 	page := BacklogPage{Next: found.Next, Partial: found.Partial}
 	for _, e := range found.Entries {
 		page.Entries = append(page.Entries, BacklogEntry{
-			ID: e.ID, Command: e.Command, Queue: e.Queue, Payload: e.Payload, ContextValues: e.Values, State: State(e.State),
+			ID: e.ID, Command: e.Command, Queue: e.Queue, Batch: e.Batch, Payload: e.Payload, ContextValues: e.Values, State: State(e.State),
 			Attempts: e.Attempts, LastError: e.LastError, SentAt: e.Sent, DueAt: e.Due, WaitsFor: e.WaitsFor,
 		})
 	}

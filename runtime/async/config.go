@@ -33,7 +33,7 @@ type Config struct {
 	// Queue names the service's queue on the backend. Every process that consumes
 	// it must register all of its commands.
 	Queue string
-	// Store is needed for transactions, [Dedupe], [Submit] and flow control. All of a service's
+	// Store is needed for transactions, [Dedupe], [Submit], flow control, batches and schedules. All of a service's
 	// processes must use the same one. The default is the backend, if that is a store.
 	Store Store
 	// Workers bounds the calls that this process runs at once from each queue. The default is 16.
@@ -79,7 +79,7 @@ type Config struct {
 	DrainTimeout time.Duration
 	// DedupeRetention is how long a key given to [Dedupe] is remembered. The default is a day.
 	DedupeRetention time.Duration
-	// OutcomeRetention is how long a [Ticket] can be read after its command has finished. The default is a week.
+	// OutcomeRetention is how long a [Ticket], or the progress of a batch, can be read after the end. The default is a week.
 	OutcomeRetention time.Duration
 	// MaxPayload bounds the JSON of a call's arguments, and of its results, in bytes. The default is 4 MiB.
 	MaxPayload int

@@ -25,6 +25,8 @@ type Info struct {
 	Tick time.Time
 	// Instance numbers the command, from 0, among the Instances of its tick. Outside a tick they are 0 and 1.
 	Instance, Instances int
+	// Batch is the ID of the batch that the command is a member of, or that it follows. It is empty for any other.
+	Batch string
 }
 
 // InfoFrom returns the try that ctx belongs to. It reports false in a plain call.

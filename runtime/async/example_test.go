@@ -244,3 +244,52 @@ func ExampleFromWatermill() {
 	shop.Check(backend.Close())
 	// Output: mailed a@example.com
 }
+
+func ExampleSendAll() {
+	ctx, bus := context.Background(), newBus(async.Config{})
+	mails := []shop.MailerSendCommand{{To: "a@example.com"}, {To: "b@example.com"}}
+	shop.Check(async.SendAll(ctx, bus, mails, async.After(time.Hour)))
+	fmt.Println(bus.Backlog().Count(ctx, async.BacklogQuery{}))
+	shop.Check(bus.Close())
+	// Output: 2 <nil>
+}
+
+func ExampleBus_Batch() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	bus := newBus(async.Config{Workers: 1})
+	shop.Check(shop.RegisterMailer(bus, shop.MailerFunc(func(ctx context.Context, to string) error {
+		if info, _ := async.InfoFrom(ctx); to == "office@example.com" {
+			defer stop()
+			progress, err := bus.BatchProgress(ctx, info.Batch)
+			fmt.Println(progress.Succeeded, "of", progress.Total, err)
+		}
+		return shop.Printer(ctx, to)
+	})))
+
+	var mailer shop.Mailer = shop.NewMailerProducer(bus)
+	_, err := bus.Batch(ctx, shop.MailerSendCommand{To: "office@example.com"}, func(ctx context.Context) error {
+		return errors.Join(mailer.Send(ctx, "a@example.com"), mailer.Send(ctx, "b@example.com"))
+	})
+	shop.Check(errors.Join(err, bus.Run(ctx)))
+	// Output:
+	// mailed a@example.com
+	// mailed b@example.com
+	// 2 of 2 <nil>
+	// mailed office@example.com
+}
+
+func ExampleBus_Schedule() {
+	ctx, bus := context.Background(), newBus(async.Config{})
+	mornings := async.TimerConfig{Cron: "0 7 * * MON-FRI", Zone: "Asia/Tokyo"}
+	shop.Check(bus.Schedule(ctx, "digest/7", mornings, shop.MailerSendCommand{To: "a@example.com"}))
+	page, err := bus.Schedules(ctx, "")
+	shop.Check(err)
+	fmt.Println(page.Schedules[0].Name, "ticks at", page.Schedules[0].NextTick.Format("15:04 MST"))
+
+	shop.Check(bus.FireTimer(ctx, "digest/7"))
+	runOneMail(bus)
+	// Output:
+	// digest/7 ticks at 22:00 UTC
+	// mailed a@example.com
+}

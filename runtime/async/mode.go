@@ -23,7 +23,7 @@ const (
 // everything ("*"), and removes the narrower switches within it. With a store
 // the switch persists, and reaches each process within two seconds.
 //
-// Commands that are already queued still run. [Submit], ticks, and calls with a
+// Commands that are already queued still run. [Submit], [SendAll], members of a batch, ticks, and calls with a
 // delay, a dedupe key, a transaction or flow control stay queued, as do all calls in a process
 // that has not registered the implementation.
 func (b *Bus) SetMode(ctx context.Context, name string, mode Mode) error {

@@ -8,11 +8,13 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/control"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/records"
+	"github.com/asyncgen/asyncgen/runtime/internal/schedules"
 	"github.com/asyncgen/asyncgen/runtime/internal/sender"
 	"github.com/asyncgen/asyncgen/runtime/internal/timers"
 )
 
-// TimerConfig overrides a timer's mark. A zero field keeps what the mark says.
+// TimerConfig overrides a timer's mark, where a zero field keeps what the mark says, or gives [Bus.Schedule] its times.
 type TimerConfig struct {
 	// Every, or Cron, replaces the schedule. Zone is the IANA name of Cron's zone.
 	Every      time.Duration
@@ -23,48 +25,78 @@ type TimerConfig struct {
 	Overlap bool
 }
 
-// StopTimer ends the ticks of a command, or of all with "*", until [Bus.StartTimer].
+// StopTimer ends the ticks of a command or a schedule, or of all with "*", until [Bus.StartTimer].
 // With a store that holds for every process, and persists. A tick that was sent still runs.
 func (b *Bus) StopTimer(ctx context.Context, command string) error {
-	return b.changeTimers(ctx, "stop", command, timers.Timer.Stop)
+	return b.changeTimers(ctx, command, timerChange{"stop", timers.Timer.Stop, (*schedules.Schedules).Stop})
 }
 
-// StartTimer has a stopped timer, or all with "*", go on with its next tick. It makes up for none.
+// StartTimer has a stopped timer or schedule, or all with "*", go on with its next tick. It makes up for none.
 func (b *Bus) StartTimer(ctx context.Context, command string) error {
-	return b.changeTimers(ctx, "start", command, timers.Timer.Start)
+	return b.changeTimers(ctx, command, timerChange{"start", timers.Timer.Start, (*schedules.Schedules).Start})
 }
 
-// FireTimer sends a tick now, of a command or of all with "*", stopped or not.
+// FireTimer sends a tick now, of a command or a schedule or of all with "*", stopped or not.
 // The schedule stays as it is. While the last tick is unfinished, the error matches [ErrTimerBusy].
 func (b *Bus) FireTimer(ctx context.Context, command string) error {
 	ctx, cancel := driver.WithDefaultTimeout(ctx, sender.CallTimeout)
 	defer cancel()
-	return b.changeTimers(ctx, "fire", command, timers.Timer.Fire)
+	return b.changeTimers(ctx, command, timerChange{"fire", timers.Timer.Fire, (*schedules.Schedules).Fire})
 }
 
-func (b *Bus) changeTimers(ctx context.Context, action, command string, change func(timers.Timer, context.Context) error) error {
-	list, names, err := b.pickTimers(ctx, command)
+// timerChange is one action, on a marked timer and on a schedule.
+type timerChange struct {
+	action    string
+	marked    func(timers.Timer, context.Context) error
+	scheduled func(*schedules.Schedules, context.Context, string) error
+}
+
+func (c timerChange) named(name string, err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("async: %s timer %s: %w", c.action, name, exported(err))
+}
+
+func (b *Bus) changeTimers(ctx context.Context, name string, c timerChange) error {
+	list, marked, scheduled, err := b.pickTimers(ctx, name)
 	if err != nil {
-		return fmt.Errorf("async: %s timer: %w", action, err)
+		return fmt.Errorf("async: %s timer: %w", c.action, err)
 	}
 	var errs []error
-	for _, name := range names {
-		if err := change(b.service.timers.Timer(name, list[name]), ctx); err != nil {
-			errs = append(errs, fmt.Errorf("async: %s timer %s: %w", action, name, exported(err)))
-		}
+	for _, name := range marked {
+		errs = append(errs, c.named(name, c.marked(b.service.timers.Timer(name, list[name]), ctx)))
+	}
+	change := func(name string) error { return c.named(name, c.scheduled(b.service.schedules, ctx, name)) }
+	if scheduled && name == control.All {
+		errs = append(errs, b.service.schedules.Each(ctx, change))
+	} else if scheduled {
+		errs = append(errs, change(name))
 	}
 	return errors.Join(errs...)
 }
 
-func (b *Bus) pickTimers(ctx context.Context, command string) (list control.Catalogue, names []string, err error) {
+// pickTimers returns the marked timers that a name stands for, and whether it stands for schedules too.
+func (b *Bus) pickTimers(ctx context.Context, name string) (list control.Catalogue, marked []string, scheduled bool, err error) {
 	if err := b.checkOwner(); err != nil {
-		return nil, nil, err
+		return nil, nil, false, err
 	}
-	state, err := b.service.control.Read(ctx)
+	s := b.service
+	state, err := s.control.Read(ctx)
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, false, err
 	}
-	list = b.service.control.Catalogue(&state.Value)
-	names, err = control.Pick("timer", command, list.Timers())
-	return list, names, err
+	list = s.control.Catalogue(&state.Value)
+	marked, err = control.Pick("timer", name, list.Timers())
+	scheduled = s.schedules != nil && name == control.All
+	if err != nil && s.schedules != nil && schedules.CheckName(name) == nil {
+		var failure error
+		if scheduled, failure = s.schedules.Has(ctx, name); scheduled || failure != nil {
+			err = failure
+		}
+	}
+	if scheduled && driver.TxFrom(ctx) != nil {
+		err = records.ErrInTx
+	}
+	return list, marked, scheduled, err
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
+	"github.com/asyncgen/asyncgen/runtime/internal/batches"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/control"
 	"github.com/asyncgen/asyncgen/runtime/internal/deadletters"
@@ -22,6 +23,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/outage"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/records"
+	"github.com/asyncgen/asyncgen/runtime/internal/schedules"
 	"github.com/asyncgen/asyncgen/runtime/internal/sender"
 	"github.com/asyncgen/asyncgen/runtime/internal/timers"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
@@ -39,8 +41,12 @@ type service struct {
 	control   *control.Control
 	timers    *timers.Timers
 	outcomes  *outcomes.Tracker
-	// keys is nil without a store.
+	// These four are nil without a store.
 	keys      *dedupe.Keys
+	batches   *batches.Batches
+	watcher   *batches.Watcher
+	schedules *schedules.Schedules
+
 	roster    *workers.Roster
 	runner    *worker.Runner
 	sender    *sender.Sender
@@ -114,9 +120,12 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 		Queue: cfg.Queue, Transport: t, Outcomes: s.outcomes, Keys: s.keys, Routes: s.routes, InlineRoute: s.control.InlineRoute,
 		Runner: s.runner, Values: values, Meter: m, Queued: s.roster.Queued, Timeout: cfg.SendTimeout, MaxPayload: cfg.MaxPayload, Life: s.life,
 	}
+	if t.Store != nil {
+		s.wireTemplated()
+	}
 	s.inspector = &inspect.Inspector{
 		Queue: cfg.Queue, Transport: t, Control: s.control, Timers: s.timers, Outcomes: s.outcomes, Routes: s.routes,
-		Meter: m, Log: cfg.Logger, Stopped: s.stopped, Workers: s.workers, Stranded: s.roster.Stranded,
+		Meter: m, Log: cfg.Logger, Stopped: s.stopped, Workers: s.workers, Stranded: s.roster.Stranded, Orphans: s.orphans,
 	}
 	if err := t.Start(transport.RelayHooks{Begin: m.Begin, Log: s.logRelay, TooLarge: s.deadLetterFromOutbox}); err != nil {
 		s.beginClose(ErrClosed)
@@ -127,31 +136,72 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 	return s, nil
 }
 
+// wireTemplated wires the two features that keep a command in a record, to send it later.
+func (s *service) wireTemplated() {
+	t := s.transport
+	shared := records.Store{Get: t.Store.Get, Commit: s.sender.CommitTemplated, Timeout: s.cfg.SendTimeout}
+	s.batches = &batches.Batches{
+		Queue: s.cfg.Queue, Records: shared, Commit: t.Commit, Store: t.Store, Tallies: t.Tallies, Backlog: t.Backlog, Keys: s.keys, Now: t.Now, Retention: s.cfg.OutcomeRetention,
+	}
+	s.sender.Batches, s.watcher = s.batches, s.batches.NewWatcher()
+	s.schedules = &schedules.Schedules{
+		Queue: s.cfg.Queue, Records: shared, Read: t.Flow.Read, Tallies: t.Tallies, Backlog: t.Backlog, Routes: s.routes, Now: t.Now, Outage: s.outage, ErrBusy: timers.ErrBusy,
+	}
+}
+
+func (s *service) remind(ctx context.Context, reminder *message.Message) error {
+	if reminder.Metadata[wire.Batch] != "" {
+		return s.batches.Remind(ctx, reminder)
+	}
+	return s.schedules.Remind(ctx, reminder)
+}
+
+func (s *service) orphans(ctx context.Context) error {
+	if s.schedules == nil {
+		return nil
+	}
+	state := s.control.State()
+	return s.schedules.Orphans(ctx, func(name string) bool { return s.control.Knows(&state.Value, name) })
+}
+
 func (s *service) wireConsumer() (*worker.Consumer, error) {
 	return worker.NewConsumer(s.runner, worker.ConsumerConfig{
 		Consume: s.cfg.Consume, Tuned: slices.Sorted(maps.Keys(s.cfg.Queues)), Backoff: s.cfg.Backoff, HoldTimeout: s.cfg.HoldTimeout,
-		DrainTimeout: s.cfg.DrainTimeout, ClaimTick: s.timers.Claim, FreeKey: s.keys.Free, Outage: s.outage, Closing: s.closing,
+		DrainTimeout: s.cfg.DrainTimeout, ClaimTick: s.timers.Claim, FreeKey: s.keys.Free, MemberEnded: s.watcher.MemberEnded, Outage: s.outage, Closing: s.closing,
 	})
 }
 
-// wireTasks returns what runs beside a consumer: the announcing of itself and its routes, and the timers.
+// wireTasks returns what runs beside a consumer: the announcing of itself and its routes, the timers, the batches and the schedules.
 func (s *service) wireTasks(c *worker.Consumer) []worker.Task {
 	queues := c.Queues()
 	tasks := []worker.Task{func(func()) { s.control.Announce(s.closing, queues) }, func(func()) { s.roster.Join(c, s.closing.Done()) }}
 	list := s.control.Registered()
 	for _, name := range list.Timers() {
-		if slices.Contains(queues, list[name].Queue) && !s.transport.Stepped {
-			tasks = append(tasks, func(begun func()) { s.timers.Timer(name, list[name]).Run(s.closing, begun) })
+		if timer := s.timers.Timer(name, list[name]); slices.Contains(queues, list[name].Queue) {
+			tasks = append(tasks, s.task(timer.Chore(), func(begun func()) { timer.Run(s.closing, begun) }))
 		}
 	}
-	return tasks
+	if s.transport.Store == nil {
+		return tasks
+	}
+	return append(tasks,
+		s.task(s.watcher.Chore(), func(begun func()) { s.watcher.Run(s.closing, begun) }),
+		func(begun func()) { s.transport.RunReminders(s.closing.Done(), begun, s.outage, s.remind) })
+}
+
+// task returns run, or where a test moves the clock, one that hands the test a chore.
+func (s *service) task(chore driver.Chore, run worker.Task) worker.Task {
+	if !s.transport.Stepped {
+		return run
+	}
+	return func(func()) { s.transport.Chores(chore) }
 }
 
 // wireDeadLetters returns those of the service whose queue that is. Only of our own are the dedicated queues known.
 func (s *service) wireDeadLetters(ctx context.Context, queue string) deadletters.Letters {
 	l := deadletters.Letters{Queue: queue, Topics: []string{queue}, Servers: s.transport.DeadLetters, Commit: s.transport.Commit, CommitTimeout: s.cfg.SendTimeout}
 	if s.keys != nil {
-		l.Track, l.Free = s.outcomes.Track, s.keys.Free
+		l.Track, l.Free, l.HasBatch = s.outcomes.Track, s.keys.Free, s.batches.Has
 	}
 	if queue == s.cfg.Queue {
 		// If the store is down, so are its dead letters.

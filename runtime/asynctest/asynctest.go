@@ -5,24 +5,22 @@ package asynctest
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"maps"
-	"strings"
+	"slices"
 	"testing"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// maxSteps ends a Drain of commands that keep sending each other.
-const maxSteps = 200_000
-
-// Queue is a bus whose commands wait until the test drains them.
+// Queue is a bus whose commands wait until the test runs them.
 type Queue struct {
-	// Bus takes the test's producers and implementations. Drain starts it, and the test's end closes it.
+	// Bus takes the test's producers and implementations. The first Drain, Advance or Step starts it, and the test's end closes it.
 	Bus *async.Bus
 
 	t       testing.TB
@@ -30,15 +28,15 @@ type Queue struct {
 }
 
 // New returns an empty queue. cfg.Queue defaults to "test", the log goes to the
-// test's output, and rates are off, also those of marks. It is its own store, as the memory
-// backend is. Timers tick only through [async.Bus.FireTimer].
+// test's output, and the rates of cfg.Queues are off. It is its own store, as the memory
+// backend is. Timers tick only through [Queue.Advance] and [async.Bus.FireTimer].
+//
+// With a SQLite or PostgreSQL backend as cfg.Store, sends join that database's transactions, so a rollback
+// drops them, and tx methods run in one. The commands themselves stay in memory.
 func New(t testing.TB, cfg async.Config) *Queue {
 	t.Helper()
 	if cfg.Queue == "" {
 		cfg.Queue = "test"
-	}
-	if cfg.Store != nil {
-		t.Fatal("asynctest: the queue is its own store, so Config.Store must be nil; to test with a database, use it as the backend")
 	}
 	if cfg.Logger == nil {
 		cfg.Logger = slog.New(slog.NewTextHandler(t.Output(), nil))
@@ -48,6 +46,15 @@ func New(t testing.TB, cfg async.Config) *Queue {
 		cfg.Queues[name] = async.QueueConfig{Workers: settings.Workers}
 	}
 	b := newBackend(cfg.Queue)
+	if !command.IsNil(cfg.Store) {
+		b.database, cfg.Store = &database{Store: b.Store(), real: cfg.Store.AsyncStore()}, nil
+	}
+	cfg.Middleware = slices.Insert(slices.Clone(cfg.Middleware), 0, func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			b.tries.Add(1)
+			return next(msg)
+		}
+	})
 	bus, err := async.New(b, cfg)
 	if err != nil {
 		t.Fatalf("asynctest: %v", err)
@@ -74,6 +81,8 @@ type Message[C any] struct {
 	Due   time.Time
 	// Dedupe is the key given to [async.Dedupe]. A repeat is not listed.
 	Dedupe string
+	// Batch is the ID of the batch that it is a member of, or empty.
+	Batch string
 	// ContextValues has the values of [async.Config.ContextValues] that went with it.
 	ContextValues map[string]string
 }
@@ -84,23 +93,21 @@ func Sent[C async.Command[R], R any](q *Queue) []Message[C] {
 	q.t.Helper()
 	var zero C
 	spec := zero.AsyncSpec()
+	if err := q.backend.database.catchUp(context.Background()); err != nil {
+		q.t.Fatalf("asynctest: %v", err)
+	}
 	var sent []Message[C]
 	for _, record := range q.backend.sends() {
 		head, _ := wire.Read(record.msg.Metadata)
 		if head.Command != spec.Name {
 			continue
 		}
-		m := Message[C]{ID: record.msg.UUID, Queue: record.topic, Due: head.Due, Dedupe: record.key, ContextValues: map[string]string{}}
+		m := Message[C]{ID: record.msg.UUID, Queue: record.topic, Due: head.Due, Dedupe: record.key, Batch: head.Batch, ContextValues: wire.Values(record.msg.Metadata)}
 		if err := codec.Decode(codec.OrJSON(spec.Codec), record.msg.Payload, &m.Command, spec.Lenient); err != nil {
 			q.t.Fatalf("asynctest: %s: %v", spec.Name, err)
 		}
 		if !head.Due.IsZero() {
 			m.Delay = head.Due.Sub(head.Sent)
-		}
-		for key, value := range record.msg.Metadata {
-			if name, ok := strings.CutPrefix(key, wire.ValuePrefix); ok {
-				m.ContextValues[name] = value
-			}
 		}
 		sent = append(sent, m)
 	}
@@ -115,16 +122,41 @@ func Sent[C async.Command[R], R any](q *Queue) []Message[C] {
 // registered for. A call that waits for its result needs no Drain: it runs at once,
 // or under flow control after the commands that are ahead of it there.
 func (q *Queue) Drain(ctx context.Context) error {
-	if err := q.backend.start(ctx); err != nil {
+	if err := q.backend.run(ctx, time.Time{}, never); err != nil {
 		return err
 	}
-	for steps := 0; q.backend.step(ctx); steps++ {
-		if err := ctx.Err(); err != nil {
-			return fmt.Errorf("asynctest: drain: %w", err)
-		}
-		if steps == maxSteps {
-			return fmt.Errorf("asynctest: commands are still being queued after %d tries", maxSteps)
-		}
-	}
 	return q.backend.leftovers()
+}
+
+func never() bool { return false }
+
+// Now returns the time by the bus's clock. From the first call of Now, Advance or Step, that clock moves only when the queue moves it.
+func (q *Queue) Now() time.Time { return q.backend.stop() }
+
+// Advance moves the bus's clock on by d. On the way it runs what falls due, each at its time, and nothing
+// else: commands, retries, and the ticks of timers and schedules. Its error is like that of [Queue.Drain].
+func (q *Queue) Advance(ctx context.Context, d time.Duration) error {
+	if d < 0 {
+		return errors.New("asynctest: the clock cannot go back")
+	}
+	limit := q.Now().Add(d)
+	if err := q.backend.run(ctx, limit, never); err != nil {
+		return err
+	}
+	q.backend.advance(limit)
+	return q.backend.leftovers()
+}
+
+// Step runs one try of the command that [Queue.Drain] would run next, and reports false if there is none. Its error is like Drain's.
+func (q *Queue) Step(ctx context.Context) (ran bool, err error) {
+	q.backend.stop()
+	before := q.backend.tries.Load()
+	err = q.backend.run(ctx, time.Time{}, func() bool {
+		ran = q.backend.tries.Load() > before
+		return ran
+	})
+	if err != nil || ran {
+		return ran, errors.Join(err, q.backend.deaths())
+	}
+	return false, q.backend.leftovers()
 }

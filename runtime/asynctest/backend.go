@@ -10,7 +10,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -25,8 +24,11 @@ type backend struct {
 	*memq.Queue
 	name string
 	bus  *async.Bus
-	// skipped is how far the clock has jumped ahead.
-	skipped atomic.Int64
+	clock
+	// database is nil unless the test has one.
+	database *database
+	// tries counts those that have begun.
+	tries atomic.Int64
 
 	startOnce sync.Once
 	startErr  error
@@ -36,9 +38,10 @@ type backend struct {
 	mu        sync.Mutex
 	consumers map[string]chan *message.Message
 	// steps has each queue's flow control.
-	steps map[string]driver.Step
-	sent  []record
-	dead  []error
+	steps  map[string]driver.Step
+	chores []driver.Chore
+	sent   []record
+	dead   []error
 }
 
 type record struct {
@@ -54,10 +57,16 @@ func newBackend(name string) *backend {
 	return b
 }
 
-func (b *backend) now() time.Time { return time.Now().Add(time.Duration(b.skipped.Load())) }
-
 func (b *backend) AsyncDriver() driver.Driver {
 	d := b.Driver()
+	if b.database != nil {
+		d = b.database.Driver()
+	}
+	d.Chores = func(chore driver.Chore) {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.chores = append(b.chores, chore)
+	}
 	d.Stepped, d.Advance, d.Steps = true, b.advance, func(topic string, step driver.Step) {
 		b.mu.Lock()
 		defer b.mu.Unlock()
@@ -88,6 +97,9 @@ func (b *backend) sends() []record {
 }
 
 func (b *backend) Publish(topic string, msgs ...*message.Message) error {
+	if err := b.database.catchUp(context.Background()); err != nil {
+		return driver.NotSent(err)
+	}
 	for _, msg := range msgs {
 		if err := b.enqueue(driver.Envelope{Topic: topic, Message: msg}); err != nil {
 			return err
@@ -147,23 +159,6 @@ func (b *backend) isUnderFlow(id string) bool {
 	return slices.ContainsFunc(rows, func(row driver.Unfinished) bool { return wire.IsUnderFlow(row.Topic) && !row.Leased })
 }
 
-// stepFlow is [driver.Step] for all queues.
-func (b *backend) stepFlow(ctx context.Context, worst wire.Level) (ran bool, next time.Time) {
-	b.mu.Lock()
-	steps := maps.Clone(b.steps)
-	b.mu.Unlock()
-	for _, topic := range slices.Sorted(maps.Keys(steps)) {
-		ran, at := steps[topic](ctx, worst)
-		if ran {
-			return true, time.Time{}
-		}
-		if !at.IsZero() && (next.IsZero() || at.Before(next)) {
-			next = at
-		}
-	}
-	return false, next
-}
-
 func (b *backend) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
 	out := make(chan *message.Message)
 	b.mu.Lock()
@@ -186,44 +181,30 @@ func (b *backend) Subscribe(ctx context.Context, topic string) (<-chan *message.
 	return out, nil
 }
 
-// step runs the next command by priority, or else moves the clock to when one is due.
-func (b *backend) step(ctx context.Context) bool {
-	if ran, _ := b.stepFlow(ctx, wire.Normal); ran || b.stepPlain(ctx, b.now()) {
-		return true
-	}
-	ran, next := b.stepFlow(ctx, wire.Low)
-	if ran || b.stepPlain(ctx, next) {
-		return true
-	}
-	b.advance(next)
-	return !next.IsZero()
-}
-
-func (b *backend) stepPlain(ctx context.Context, dueBy time.Time) bool {
-	b.delivering.RLock()
-	defer b.delivering.RUnlock()
-	return b.Step(ctx, b.subscribed(), dueBy, b.advance)
-}
-
-func (b *backend) advance(to time.Time) {
-	if ahead := to.Sub(b.now()); ahead > 0 {
-		b.skipped.Add(int64(ahead))
-	}
-}
-
-// leftovers reports the dead letters since the last call, and the bus's own queues that nothing consumes.
-func (b *backend) leftovers() error {
+// deaths reports the dead letters since the last call.
+func (b *backend) deaths() error {
 	b.mu.Lock()
-	errs := b.dead
+	defer b.mu.Unlock()
+	err := errors.Join(b.dead...)
 	b.dead = nil
-	b.mu.Unlock()
+	return err
+}
+
+func (b *backend) hasAny(topics ...string) bool {
+	return slices.ContainsFunc(topics, func(topic string) bool {
+		depth, _ := b.Driver().Depth(context.Background(), topic, 1)
+		return depth.Waiting+depth.Delayed > 0
+	})
+}
+
+// leftovers reports those, and the bus's own queues that nothing consumes.
+func (b *backend) leftovers() error {
+	errs := []error{b.deaths()}
 	seen, consumers := map[string]bool{}, b.subscribed()
 	for _, r := range b.sends() {
 		name := r.msg.Metadata[wire.Command]
 		own := r.topic == b.name || strings.HasPrefix(r.topic, b.name+".")
-		depth, _ := b.Driver().Depth(context.Background(), r.topic, 1)
-		controlled, _ := b.Driver().Depth(context.Background(), wire.FlowTopics(r.topic), 1)
-		if own && !seen[name] && consumers[r.topic] == nil && depth.Waiting+depth.Delayed+controlled.Waiting > 0 {
+		if own && !seen[name] && consumers[r.topic] == nil && b.hasAny(r.topic, wire.FlowTopics(r.topic), wire.AnchoredTopic(r.topic)) {
 			seen[name] = true
 			errs = append(errs, fmt.Errorf("asynctest: %s was sent, but nothing is registered on the queue %s", name, r.topic))
 		}

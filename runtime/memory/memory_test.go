@@ -94,6 +94,7 @@ func TestStore(t *testing.T) {
 	t.Parallel()
 	backendtest.RunStore(t, shared(t), nil)
 	backendtest.RunFlow(t, shared(t), nil)
+	backendtest.RunMany(t, shared(t), nil)
 }
 
 func TestStoreOfAPair(t *testing.T) {
@@ -102,4 +103,5 @@ func TestStoreOfAPair(t *testing.T) {
 	pair := func(testing.TB) async.Backend { return async.FromWatermill(queue, queue, async.Competing()) }
 	backendtest.RunStore(t, pair, backendtest.StoreOf(shared(t)))
 	backendtest.RunFlow(t, pair, backendtest.StoreOf(shared(t)))
+	backendtest.RunMany(t, pair, backendtest.StoreOf(shared(t)))
 }

@@ -36,6 +36,8 @@ func BenchmarkBesideFailures(b *testing.B) { backendtest.BenchmarkBesideFailures
 
 func BenchmarkSteering(b *testing.B) { backendtest.BenchmarkSteering(b, opener(b)) }
 
+func BenchmarkLargeBatch(b *testing.B) { backendtest.BenchmarkLargeBatch(b, opener(b)) }
+
 func BenchmarkLateness(b *testing.B) { backendtest.BenchmarkLateness(b, opener(b)) }
 
 func BenchmarkDeadLetters(b *testing.B) { backendtest.BenchmarkDeadLetters(b, opener(b)) }

@@ -102,7 +102,7 @@ func (r rig) expectError(err error, part string) {
 }
 
 func callersTransactions(r rig) {
-	ctx, jobs := r.Context(), r.Producer()
+	ctx, jobs, bus := r.Context(), r.Producer(), r.Bus(async.Config{})
 	db, err := sql.Open("pgx", r.url)
 	r.Must(err)
 	defer func() { _ = db.Close() }()
@@ -110,7 +110,8 @@ func callersTransactions(r rig) {
 		tx := r.begin(r.url)
 		std, err := db.BeginTx(ctx, nil)
 		r.Must(err)
-		r.Must(errors.Join(jobs.Do(postgres.WithTx(ctx, tx), n), jobs.Do(async.With(postgres.WithSQLTx(ctx, std), async.Dedupe("k")), 10*n)))
+		r.Must(errors.Join(jobs.Do(postgres.WithTx(ctx, tx), n), jobs.Do(async.With(postgres.WithSQLTx(ctx, std), async.Dedupe("k")), 10*n),
+			async.SendAll(postgres.WithSQLTx(ctx, std), bus, []testjobs.JobsTextCommand{{N: 20 * n, Text: `"{\,}' ü`}, {N: 30 * n}})))
 		if commit {
 			r.Must(errors.Join(tx.Commit(ctx), std.Commit()))
 		} else {
@@ -119,14 +120,17 @@ func callersTransactions(r rig) {
 	}
 	record, tries := backendtest.Record(nil)
 	r.Worker(async.Config{Workers: 1}, record)
-	if a, b := backendtest.Receive(r, tries), backendtest.Receive(r, tries); a.N != 1 || b.N != 10 {
-		r.Errorf("ran %d and %d", a.N, b.N)
+	for _, want := range []int{1, 10, 20, 30} {
+		if try := backendtest.Receive(r, tries); try.N != want {
+			r.Errorf("job %d ran, where %d was next", try.N, want)
+		}
 	}
 
 	empty, copied := r.server.Database(r), r.server.Database(r)
 	r.server.SQL(r, copied, r.server.Tool(r, "", "pg_dump", r.url))
 	for _, url := range []string{empty, copied} {
 		r.expectError(jobs.Do(postgres.WithTx(ctx, r.begin(url)), 2), "another database")
+		r.expectError(async.SendAll(postgres.WithTx(ctx, r.begin(url)), bus, backendtest.Jobs(0, 2)), "another database")
 	}
 	r.expectError(jobs.Do(postgres.WithTx(ctx, nil), 2), "transaction")
 }
@@ -198,6 +202,7 @@ func pooler(r rig) {
 	pooled := backendtest.At(r.server.Pooler(r, r.url)+"?default_query_exec_mode=exec", open)
 	backendtest.RunStore(r.TB.(*testing.T), pooled, nil)
 	backendtest.RunFlow(r.TB.(*testing.T), pooled, nil)
+	backendtest.RunMany(r.TB.(*testing.T), pooled, nil)
 }
 
 func migrations(r rig) {

@@ -3,7 +3,6 @@ package postgres
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"hash/fnv"
 	"time"
@@ -85,26 +84,6 @@ func explainConflict(err error) error {
 	}
 	return fmt.Errorf("the transaction conflicts with another, such as one that used the same dedupe key or took the same command after this one began; "+
 		"roll back and retry the whole transaction: %w", err)
-}
-
-// Insert leaves it to the notifier to tell the workers, since the table's
-// trigger would take a lock of the whole server until the commit.
-func (tx joined) Insert(ctx context.Context, rows []sqlq.Row, on sqlq.Identity) error {
-	for _, row := range rows {
-		sent := uncommitted{topic: row.Topic, delayed: row.Wait > 0}
-		err := tx.Query(ctx, tx.db.statements.insertOne, append(row.Args(), on.ID, on.Place), func(from sqlq.Scanner) error {
-			return from.Scan(&sent.xid, &sent.due, new(string))
-		})
-		switch {
-		case err == nil && sent.xid == "" || sqlState(err) == undefinedTable:
-			return driver.NotSent(errors.Join(driver.ErrForeignTx, err))
-		case err != nil:
-			return err
-		case row.Wait <= sqlq.NoticeHorizon:
-			tx.db.notifier.add(sent)
-		}
-	}
-	return nil
 }
 
 // Lock takes an advisory lock beside the record, since the server tells who has

@@ -140,11 +140,22 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.R
 	if len(step.Set) > 0 {
 		queue(batch, statements.set, recordColumns(step.Set), sqlq.Collect(&result.Written))
 	}
-	if len(step.Insert) > 0 {
-		batch.Queue(statements.insert, rowColumns(step.Insert)...)
+	sent := 0
+	for rows := range chunks(step.Insert) {
+		batch.Queue(statements.insert, rowColumns(rows)...)
+		if sent += len(rows); sent < len(step.Insert) {
+			// A batch is encoded whole before any of it is sent.
+			if err := w.send(ctx, batch, false); err != nil {
+				return result, err
+			}
+			batch = w.batch()
+		}
 	}
 	for i, c := range step.Claims {
 		queue(batch, statements.claim, c.Args(c.Salt, sqlq.Micros(c.Lease)), sqlq.CollectRows(&result.Claimed[i]))
+	}
+	if len(step.Add) > 0 {
+		batch.Queue(statements.add, recordColumns(step.Add)...)
 	}
 	if err := w.send(ctx, batch, commit); err != nil {
 		return result, err
@@ -164,17 +175,6 @@ func recordColumns(records []driver.Record) []any {
 		keys[i], versions[i], values[i], keeps[i] = r.Key, r.Version, r.Value, sqlq.Micros(r.Keep)
 	}
 	return []any{keys, versions, values, keeps}
-}
-
-func rowColumns(rows []sqlq.Row) []any {
-	n := len(rows)
-	topics, waits, keeps := make([]string, n), make([]int64, n), make([]int64, n)
-	ids, commands, metadata, payloads := make([][]byte, n), make([][]byte, n), make([]string, n), make([][]byte, n)
-	for i, r := range rows {
-		topics[i], waits[i], keeps[i] = r.Topic, sqlq.Micros(r.Wait), sqlq.Micros(r.Keep)
-		ids[i], commands[i], metadata[i], payloads[i] = r.ID, r.Command, r.Metadata, r.Payload
-	}
-	return []any{topics, waits, keeps, ids, commands, metadata, payloads}
 }
 
 func pairs(leases []sqlq.Lease) []any {

@@ -274,6 +274,10 @@ func BenchmarkLateness(b *testing.B) {
 	backendtest.BenchmarkLateness(b, backendtest.At(fresh(b), open))
 }
 
+func BenchmarkLargeBatch(b *testing.B) {
+	backendtest.BenchmarkLargeBatch(b, backendtest.At(fresh(b), open))
+}
+
 func BenchmarkSteering(b *testing.B) {
 	backendtest.BenchmarkSteering(b, backendtest.At(fresh(b), open))
 }

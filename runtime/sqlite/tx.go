@@ -1,6 +1,7 @@
 package sqlite
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -117,8 +118,41 @@ func (db *database) Join(handle any) sqlq.Tx {
 }
 
 func (tx joined) Insert(ctx context.Context, rows []sqlq.Row, _ sqlq.Identity) error {
-	_, err := tx.statements.Apply(ctx, tx, sqlq.Step{Insert: rows})
+	var q sqlq.Execer = tx
+	if len(rows) > 1 {
+		repeated := &repeated{tx: tx.DB.(*sql.Tx)}
+		defer repeated.close()
+		q = repeated
+	}
+	_, err := tx.statements.Apply(ctx, q, sqlq.Step{Insert: rows})
 	return err
+}
+
+// repeated runs one statement many times, and prepares it once.
+type repeated struct {
+	tx   *sql.Tx
+	stmt *sql.Stmt
+}
+
+func (r *repeated) Exec(ctx context.Context, query string, args ...any) (n int64, err error) {
+	if r.stmt == nil {
+		r.stmt, err = r.tx.PrepareContext(ctx, query)
+	}
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return 0, err
+	}
+	// A driver would spend a goroutine on each row to watch a context.
+	result, err := r.stmt.ExecContext(context.Background(), args...)
+	if err != nil {
+		return 0, err
+	}
+	return result.RowsAffected()
+}
+
+func (r *repeated) close() {
+	if r.stmt != nil {
+		_ = r.stmt.Close()
+	}
 }
 
 func (tx joined) Move(ctx context.Context, m sqlq.Move) ([]int64, error) {

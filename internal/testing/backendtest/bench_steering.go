@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"runtime/metrics"
 	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -59,6 +60,39 @@ func BenchmarkSteering(b *testing.B, open Opener) {
 		began = time.Now()
 		r.counted(rows / 10)(bus.Backlog().Cancel(ctx, query{Command: "thrice"}))
 		b.ReportMetric(time.Since(began).Seconds(), "cancel-s")
+		b.ReportMetric(grown(), "heap-MiB")
+		b.ReportMetric(0, "ns/op")
+	}
+}
+
+// BenchmarkLargeBatch makes a batch of a million members and runs it. It reports the time to add them,
+// to release them and to run them, and how far the live heap grew.
+func BenchmarkLargeBatch(b *testing.B, open Opener) {
+	const members = 1_000_000
+	for b.Loop() {
+		r, followed := NewRig(b, open), make(chan struct{})
+		bus := r.Worker(async.Config{Workers: 32}, func(_ context.Context, n int) error {
+			if n == Then {
+				close(followed)
+			}
+			return nil
+		})
+		jobs, text, grown, began := testjobs.NewJobsProducer(bus), strings.Repeat("x", 180), watchHeap(), time.Now()
+		lap := func(unit string) {
+			b.ReportMetric(time.Since(began).Seconds(), unit)
+			began = time.Now()
+		}
+		id := r.Batch(b.Context(), bus, func(ctx context.Context) (err error) {
+			defer lap("add-s")
+			for n := 0; n < members && err == nil; n++ {
+				err = jobs.Text(ctx, n, text)
+			}
+			return err
+		})
+		lap("release-s")
+		<-followed
+		lap("run-s")
+		r.ExpectProgress(bus, id, async.BatchProgress{Total: members, Succeeded: members})
 		b.ReportMetric(grown(), "heap-MiB")
 		b.ReportMetric(0, "ns/op")
 	}

@@ -15,10 +15,7 @@ import (
 
 // RunFlow runs the suite of flow control. openStore is nil for a backend that is its own.
 func RunFlow(t *testing.T, open Opener, openStore func(testing.TB) async.Store) {
-	for _, test := range []struct {
-		name string
-		run  func(*Rig)
-	}{
+	runEach(t, open, openStore, []namedTest{
 		{"SequencesKeepTheirOrder", sequencesKeepTheirOrder},
 		{"ADeadLetterHoldsItsSequence", aDeadLetterHoldsItsSequence},
 		{"NoOtherEndHolds", noOtherEndHolds},
@@ -36,7 +33,16 @@ func RunFlow(t *testing.T, open Opener, openStore func(testing.TB) async.Store) 
 		{"CancellingTheSurvivorRevivesNone", cancellingTheSurvivorRevivesNone},
 		{"Withdrawing", withdrawing},
 		{"Priorities", priorities},
-	} {
+	})
+}
+
+type namedTest struct {
+	name string
+	run  func(*Rig)
+}
+
+func runEach(t *testing.T, open Opener, openStore func(testing.TB) async.Store, tests []namedTest) {
+	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
 			r := NewRig(t, open)
 			r.OpenStore = openStore

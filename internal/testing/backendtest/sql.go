@@ -38,6 +38,7 @@ func RunDatabase(t *testing.T, fresh func(*testing.T) string, open func(context.
 			"OpenedTwice":      func(t *testing.T) { oneDatabaseOpenedTwice(NewRig(t, At(fresh(t), open))) },
 			"Suite":            func(t *testing.T) { Run(t, At(fresh(t), open)) },
 			"Flow":             func(t *testing.T) { RunFlow(t, At(fresh(t), open), nil) },
+			"Many":             func(t *testing.T) { RunMany(t, At(fresh(t), open), nil) },
 			"Store":            func(t *testing.T) { RunStore(t, At(fresh(t), open), nil) },
 		} {
 			t.Run(name, func(t *testing.T) {

@@ -87,6 +87,8 @@ func (r *Rig) RunEveryStatement(inTx func(context.Context, func(context.Context)
 	other := *r
 	other.Queue += "-controlled"
 	other.runFlowStatements()
+	other.Queue += "-many"
+	other.runManyStatements()
 
 	backend := r.Open(r)
 	r.Queue += ".nacked"
@@ -121,4 +123,25 @@ func (r *Rig) runFlowStatements() {
 	r.Must(err)
 	starts.Expect("a0")
 	starts.ExpectNoMore(bus)
+}
+
+func (r *Rig) runManyStatements() {
+	ctx := r.Context()
+	record, tries := Record(nil)
+	bus := r.Worker(async.Config{}, record)
+	for range 7 {
+		id := r.Batch(ctx, bus, func(ctx context.Context) error {
+			return errors.Join(async.SendAll(ctx, bus, Jobs(0, 2), async.After(time.Hour)), async.SendAll(ctx, bus, Jobs(2, 3)))
+		})
+		Receive(r, tries)
+		_, err := bus.BatchProgress(ctx, id)
+		r.Must(err)
+		_, err = bus.Backlog().Cancel(ctx, query{Batch: id})
+		r.Must(err)
+		r.AwaitThen(tries, id)
+		r.Must(errors.Join(bus.Schedule(ctx, id, async.TimerConfig{Cron: "@yearly"}, testjobs.JobsDoCommand{}), bus.FireTimer(ctx, id)))
+		Receive(r, tries)
+		r.Schedules(bus)
+		r.Overview(bus)
+	}
 }

@@ -35,6 +35,7 @@ func Run(t *testing.T, open Opener) {
 		{"FlippingTheSwitchRunsEachCallOnce", "", flippingTheSwitchRunsEachCallOnce},
 		{"APauseHoldsCommandsAndLetsRunningOnesFinish", "", aPauseHoldsCommandsAndLetsRunningOnesFinish},
 		{"CallbacksPassTheBacklog", "", callbacksPassTheBacklog},
+		{"SendAllKeepsItsOrder", "", sendAllKeepsItsOrder},
 		{"WatermillContract", "Leases", watermillContract},
 		{"DeadLetters", "DeadLetters", deadLetters},
 		{"ConcurrentReplays", "DeadLetters", concurrentReplays},

@@ -32,11 +32,13 @@ var layers = map[string]string{
 	"dedupe":      "",
 	"flow":        "command",
 	"deadletters": "transport",
+	"batches":     "command records dedupe",
+	"schedules":   "command records",
 	"workers":     "command transport",
 	"backlog":     "command transport outcomes",
 
 	"worker":  "command meter transport outcomes flow",
-	"sender":  "command meter transport outcomes dedupe flow",
+	"sender":  "command meter transport outcomes dedupe flow batches",
 	"inspect": "command meter transport outcomes control timers",
 }
 
@@ -97,7 +99,7 @@ func TestProductionCodeImportsNoTestSupport(t *testing.T) {
 
 // Some things are done in one place, and the policy has no other way to do them.
 func TestWhatHasOnePlace(t *testing.T) {
-	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|timers|outcomes|dedupe|flow|deadletters|backlog|workers|command|meter|records))/`)
+	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|timers|outcomes|dedupe|flow|deadletters|backlog|workers|command|meter|records|batches|schedules))/`)
 	places := map[string]string{
 		"Ack()": "worker.apply", "Nack()": "worker.apply worker.handle", "recover()": "",
 		// Only the transport asks what kind of backend it has.

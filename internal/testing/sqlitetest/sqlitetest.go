@@ -24,6 +24,7 @@ func Run(t *testing.T, driver string, other bool) {
 		"Suite":         func(t *testing.T, f file) { backendtest.Run(t, f.open) },
 		"Store":         func(t *testing.T, f file) { backendtest.RunStore(t, f.open, nil) },
 		"Flow":          func(t *testing.T, f file) { backendtest.RunFlow(t, f.open, nil) },
+		"Many":          func(t *testing.T, f file) { backendtest.RunMany(t, f.open, nil) },
 		"SlowJob":       func(t *testing.T, f file) { backendtest.NewRig(t, f.open).RunSlowJobOnce(2 * backendtest.ShortLease) },
 		"Transactions":  transactions,
 		"OneConnection": oneConnection,

@@ -20,7 +20,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
-// work is a worker process of both services.
+// work is a worker process of both services, or with a fifth argument a sender of batches.
 func work(ctx context.Context, args []string) error {
 	journal, err := os.OpenFile(args[3], os.O_APPEND|os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
@@ -34,6 +34,9 @@ func work(ctx context.Context, args []string) error {
 	bus, err := async.New(p.backend, async.Config{Queue: args[2], Store: p.store, Logger: quiet})
 	if err != nil {
 		return err
+	}
+	if len(args) > 4 {
+		return sendBatches(ctx, bus)
 	}
 	if err := errors.Join(
 		RegisterBank(bus, &Bank{DB: p.db, Commands: NewBankCommands(bus), Journal: journal}),
@@ -73,6 +76,11 @@ func TestServices(t *testing.T) {
 			r, p := s.rig(t)
 			s.killUnderFlow(r, p)
 			backendtest.RunFlow(t, r.Open, r.OpenStore)
+		})
+		t.Run("Many", func(t *testing.T) {
+			r, p := s.rig(t)
+			s.killBatches(r, p)
+			backendtest.RunMany(t, r.Open, r.OpenStore)
 		})
 		t.Run("DelaysFallBack", func(t *testing.T) { delaysFallBackToTheBroker(t, s) })
 		t.Run("StoreDown", func(t *testing.T) { storeDown(t, s) })

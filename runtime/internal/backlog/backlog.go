@@ -41,7 +41,7 @@ func (b Backlog) Count(ctx context.Context, q Query) (total int, err error) {
 		total, err = sum(places, func(p place) (int, error) { return b.Transport.Backlog.Count(ctx, p.Filter) })
 	}
 	depthOf := b.Transport.Backend.Depth
-	if err != nil || !b.brokered() || depthOf == nil || q.namesOne() || q.State != "" && q.State != wire.Queued {
+	if err != nil || !b.brokered() || depthOf == nil || q.namesOne() || q.Batch != "" || q.State != "" && q.State != wire.Queued {
 		return total, err
 	}
 	queues, _ := b.queues(q)
@@ -86,11 +86,11 @@ func (b Backlog) Cancel(ctx context.Context, q Query) (int, error) {
 	return 0, err
 }
 
-// selects leaves out a query by queue or key, which the record does not name.
+// selects leaves out a query by queue, key or batch, which the record does not name.
 func (b Backlog) selects(q Query, o *wire.Outcome) bool {
 	for _, name := range b.names(q) {
 		if name == "" || name == o.Command {
-			return (q.Queue == "" || q.Queue == "*") && q.Key == "" && (q.State == "" || q.State == o.State)
+			return (q.Queue == "" || q.Queue == "*") && q.Key == "" && q.Batch == "" && (q.State == "" || q.State == o.State)
 		}
 	}
 	return false

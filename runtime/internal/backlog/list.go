@@ -25,12 +25,12 @@ type Page struct {
 
 // Entry is as async.BacklogEntry describes it.
 type Entry struct {
-	ID, Command, Queue, State string
-	Payload                   []byte
-	Values                    map[string]string
-	Attempts                  int
-	LastError, WaitsFor       string
-	Sent, Due                 time.Time
+	ID, Command, Queue, Batch, State string
+	Payload                          []byte
+	Values                           map[string]string
+	Attempts                         int
+	LastError, WaitsFor              string
+	Sent, Due                        time.Time
 	// Cancelled is set for one that still runs.
 	Cancelled bool
 }
@@ -55,7 +55,7 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	page, last := Page{Partial: b.brokered()}, ""
+	page, last := Page{Partial: b.brokered() && q.Batch == ""}, ""
 	for _, p := range places[max(0, first):] {
 		rows, err := b.Transport.Backlog.List(ctx, p.Filter, after, limit+1-len(page.Entries))
 		if errors.Is(err, driver.ErrBadCursor) {
@@ -86,13 +86,8 @@ func (b Backlog) entry(p place, row driver.Unfinished, workers []wire.Worker, ga
 	// A malformed message is shown as far as it can be read.
 	head, _ := wire.Read(md)
 	e := Entry{
-		ID: row.Message.UUID, Command: head.Command, Queue: p.queue, State: p.StateOf(md, row.Leased), Payload: row.Message.Payload,
-		Values: map[string]string{}, Attempts: head.Attempt - 1, LastError: redact.Text(md[wire.LastError]), Sent: head.Sent, Cancelled: md[wire.Cancelled] != "",
-	}
-	for key, value := range md {
-		if name, ok := strings.CutPrefix(key, wire.ValuePrefix); ok {
-			e.Values[name] = value
-		}
+		ID: row.Message.UUID, Command: head.Command, Queue: p.queue, Batch: head.Batch, State: p.StateOf(md, row.Leased), Payload: row.Message.Payload,
+		Values: wire.Values(md), Attempts: head.Attempt - 1, LastError: redact.Text(md[wire.LastError]), Sent: head.Sent, Cancelled: md[wire.Cancelled] != "",
 	}
 	if e.State == wire.Running {
 		if slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Limited, e.ID) }) {

@@ -13,8 +13,8 @@ import (
 
 // Query is as async.BacklogQuery describes it.
 type Query struct {
-	ID, Command, Queue, Key, State, Cursor string
-	Limit                                  int
+	ID, Command, Queue, Key, Batch, State, Cursor string
+	Limit                                         int
 }
 
 func badQuery(format string, args ...any) error {
@@ -44,7 +44,7 @@ type place struct {
 
 // name sorts as the places are visited, and has no space.
 func (p place) name() string {
-	// A command goes from its queue to the flow topics, and never back, so one who visits them in that order cannot miss it.
+	// A command goes from its queue or its anchored topic to the flow topics, and never back, so one who visits them in that order cannot miss it.
 	return fmt.Sprintf("%x", strings.Join([]string{cmp.Or(p.Target, p.Topic), p.Topic, p.Command}, "\x00"))
 }
 
@@ -62,7 +62,11 @@ func (b Backlog) places(q Query, callbacks bool) (places []place, err error) {
 	queues, err := b.queues(q)
 	for _, queue := range queues {
 		for _, name := range b.names(q) {
-			f := driver.Filter{Topic: wire.FlowTopics(wire.Topic(b.Service, queue)), Match: driver.Match{ID: q.ID, Command: name}, State: q.State}
+			f := driver.Filter{Topic: wire.FlowTopics(wire.Topic(b.Service, queue)), Match: driver.Match{ID: q.ID, Command: name}, State: q.State, Batch: q.Batch}
+			if anchored := f; q.Key == "" {
+				anchored.Topic = wire.AnchoredTopic(wire.Topic(b.Service, queue))
+				places = append(places, place{anchored, queue})
+			}
 			if q.State == wire.Running {
 				f.Topic = wire.RunningTopic(wire.Topic(b.Service, queue))
 			}
@@ -71,7 +75,7 @@ func (b Backlog) places(q Query, callbacks bool) (places []place, err error) {
 			}
 			places = append(places, place{f, queue})
 		}
-		if q.Key != "" {
+		if q.Key != "" || q.Batch != "" {
 			continue
 		}
 		topics := []string{wire.Topic(b.Service, queue)}

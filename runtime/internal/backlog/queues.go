@@ -15,7 +15,7 @@ func Unannounced(ctx context.Context, t *transport.Transport, service string, kn
 	for after := prefix; ; {
 		topic, err := t.Backlog.NextTopic(ctx, after)
 		next := topic
-		if wire.IsFlow(topic) {
+		if strings.Contains(topic, " ") {
 			// The character after a space is an exclamation mark.
 			topic, next = wire.WorkTopic(topic), wire.WorkTopic(topic)+"!"
 		}

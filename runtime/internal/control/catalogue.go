@@ -22,7 +22,7 @@ func (c *Control) Registered() Catalogue {
 	list := Catalogue{}
 	for route := range c.cfg.Routes.All() {
 		if !route.IsCallback() {
-			list[route.Name] = wire.Listing{Service: route.Service, Queue: route.QueueName(), Timer: route.Timer}
+			list[route.Name] = wire.Listing{Service: route.Service, Queue: route.QueueName(), Timer: route.Timer, Was: strings.Join(route.Was, " ")}
 		}
 	}
 	return list
@@ -66,6 +66,19 @@ func (c *Control) Announce(ctx context.Context, queues []string) {
 		return nil
 	}
 	c.cfg.Outage.Retry(ctx, "list the commands in the store", func() error { return c.change(ctx, announce) })
+}
+
+// Knows reports whether a worker has registered a command under a name, present or earlier. It does too if no worker has ever run.
+func (c *Control) Knows(announced *wire.Control, name string) bool {
+	if len(announced.Commands) == 0 || c.cfg.Routes.Route(name) != nil {
+		return true
+	}
+	for current, listing := range announced.Commands {
+		if current == name || slices.Contains(strings.Fields(listing.Was), name) {
+			return true
+		}
+	}
+	return false
 }
 
 // switches lists the names that the switch takes: commands and services.

@@ -39,6 +39,8 @@ type Letters struct {
 	// frees the dedupe key of a deleted one. Both are nil without a store.
 	Track func(queue string, msg *message.Message) driver.Record
 	Free  func(queue string, dead *message.Message) (driver.Record, bool)
+	// HasBatch reports whether a batch's progress is still kept. It is nil without a store.
+	HasBatch func(ctx context.Context, queue, id string) (bool, error)
 }
 
 // Letter is a dead letter, and the topic that it came from.
@@ -144,22 +146,39 @@ func (l Letters) Get(ctx context.Context, id string) (letter *Letter, err error)
 
 // Replay queues the matches again, and returns how many, also with an error.
 func (l Letters) Replay(ctx context.Context, m driver.Match) (int, error) {
-	return l.remove(ctx, m, func(topic string, dead *message.Message) (b driver.Batch) {
+	return l.remove(ctx, m, func(ctx context.Context, topic string, dead *message.Message) (b driver.Batch, err error) {
 		msg := wire.Replay(dead)
+		isMember, err := l.rejoinBatch(ctx, dead)
+		if !isMember {
+			delete(msg.Metadata, wire.Batch)
+		}
 		if msg.Metadata[wire.Tracked] == "" {
 			delete(msg.Metadata, wire.Store)
 		} else if l.Track != nil {
 			b.Set = []driver.Record{l.Track(l.Queue, msg)}
 		}
-		// One under flow control keeps its row, by which its sequence knows it.
-		b.Put = []driver.Envelope{{Topic: topic, Message: msg, Successor: msg.Metadata[wire.Row] != ""}}
-		return b
+		// One under flow control keeps its row, by which its sequence knows it. A member does, so that its batch never misses it.
+		b.Put = []driver.Envelope{{Topic: topic, Message: msg, Successor: msg.Metadata[wire.Row] != "" || isMember}}
+		return b, err
 	})
+}
+
+// rejoinBatch has the replay of a member counted, and reports false for any other letter.
+func (l Letters) rejoinBatch(ctx context.Context, dead *message.Message) (bool, error) {
+	head, _ := wire.Read(dead.Metadata)
+	if head.Batch == "" || l.HasBatch == nil {
+		return false, nil
+	}
+	kept, err := l.HasBatch(ctx, l.Queue, head.Batch)
+	if kept {
+		driver.SetCount(dead.Context(), driver.MemberCount(l.Queue, head.Batch, wire.Replayed))
+	}
+	return kept, err
 }
 
 // Delete discards the matches, and returns how many, also with an error.
 func (l Letters) Delete(ctx context.Context, m driver.Match) (int, error) {
-	return l.remove(ctx, m, func(topic string, dead *message.Message) (b driver.Batch) {
+	return l.remove(ctx, m, func(_ context.Context, topic string, dead *message.Message) (b driver.Batch, _ error) {
 		if dead.Metadata[wire.Holds] != "" && l.Free != nil {
 			b.Put = []driver.Envelope{{Topic: wire.WakeTopic(topic), Message: wire.Wake(dead.Metadata)}}
 		}
@@ -168,20 +187,20 @@ func (l Letters) Delete(ctx context.Context, m driver.Match) (int, error) {
 				b.Set = []driver.Record{r}
 			}
 		}
-		return b
+		return b, nil
 	})
 }
 
 // remove takes each match away, but only after the batch that instead gives for it has committed.
-func (l Letters) remove(ctx context.Context, m driver.Match, instead func(topic string, dead *message.Message) driver.Batch) (total int, err error) {
+func (l Letters) remove(ctx context.Context, m driver.Match, instead func(ctx context.Context, topic string, dead *message.Message) (driver.Batch, error)) (total int, err error) {
 	err = l.visit(ctx, func(ctx context.Context, p place) error {
 		if m == (driver.Match{}) {
 			return errors.New("the tracking number or command name is empty")
 		}
 		n, err := p.DeadLetters.Remove(ctx, p.topic(), m, func(dead *message.Message) error {
-			b := instead(p.from, dead)
-			if b.IsEmpty() {
-				return nil
+			b, err := instead(ctx, p.from, dead)
+			if err != nil || b.IsEmpty() {
+				return err
 			}
 			if p.InStore {
 				b.Ack = dead.Context()

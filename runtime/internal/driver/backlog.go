@@ -56,6 +56,9 @@ type Filter struct {
 	// Gate selects those that pass a gate, and Waiting those that are not running.
 	Gate    wire.Gate
 	Waiting bool
+	// Batch selects the members of one. WithCancelled keeps those that Count and List would leave out.
+	Batch         string
+	WithCancelled bool
 	// DueOnly lets a store leave out those that are not due.
 	DueOnly bool
 }
@@ -92,7 +95,7 @@ func (f Filter) Has(msg *message.Message, leased bool) bool {
 		marked = marked || ok && value == want
 	}
 	return marked && (!f.Waiting || !leased) && strings.Contains(msg.Metadata[wire.Flow], string(f.Gate)) &&
-		f.Match.Has(msg) && (f.Target == "" || f.Target == msg.Metadata[wire.Target]) &&
+		(f.Batch == "" || f.Batch == msg.Metadata[wire.Batch]) && f.Match.Has(msg) && (f.Target == "" || f.Target == msg.Metadata[wire.Target]) &&
 		(f.State == "" || f.State == f.StateOf(msg.Metadata, leased)) &&
 		(!f.NoCallbacks || !strings.HasSuffix(msg.Metadata[wire.Command], wire.OutcomeSuffix))
 }

@@ -37,6 +37,8 @@ type Driver struct {
 	// Leases says that an unsettled delivery's context ends when the backend has taken it
 	// back, or before it can do so unnoticed. The bus then cancels the method.
 	Leases bool
+	// Pipelines says that Publish calls [HandedOver], and keeps the order of those calls unless a connection fails.
+	Pipelines bool
 	// NackLooksLikeCrash says that a nacked message comes again marked wire.Redelivered.
 	NackLooksLikeCrash bool
 	// Now replaces the clock by which messages fall due.
@@ -45,6 +47,8 @@ type Driver struct {
 	Stepped bool
 	// Steps, if set, is given each queue's function that runs one command under flow control. Only the test then does that.
 	Steps func(topic string, step Step)
+	// Chores goes with Steps, and is given what a bus would otherwise do in the background.
+	Chores func(Chore)
 	// Advance goes with Steps, and moves the clock.
 	Advance func(to time.Time)
 	// Refusing reports why nothing can be published now, as far as is known without asking.
@@ -59,9 +63,10 @@ type Driver struct {
 	Depth func(ctx context.Context, topic string, limit int) (Depth, error)
 
 	DeadLetters DeadLetters
-	// Backlog and Flow are set by each store.
+	// Backlog, Flow and Tallies are set by each store.
 	Backlog Backlog
 	Flow    Flow
+	Tallies Tallies
 	Replies Replies
 	// Store is set for a backend whose topics are the messages of a store.
 	Store Store
@@ -69,6 +74,14 @@ type Driver struct {
 
 // Step runs the next command of a level or a better one, and waits until it is settled. If there is none, next is when there may be one, or zero.
 type Step func(ctx context.Context, worst wire.Level) (ran bool, next time.Time)
+
+// Chore is work of a bus's own that a test has it do.
+type Chore struct {
+	// Do does what is due, and returns when more will be, or zero.
+	Do func(context.Context) (next time.Time, err error)
+	// Ticks says that there is always more.
+	Ticks bool
+}
 
 // Depth is the number of a topic's messages in each state.
 type Depth struct {
@@ -115,6 +128,20 @@ func TooLarge(err error) error { return tooLargeError{err} }
 
 // IsTooLarge reports whether err was marked by [TooLarge].
 func IsTooLarge(err error) bool { return errors.As(err, &tooLargeError{}) }
+
+type handOverKey struct{}
+
+// OnHandOver returns the context of a message whose publisher is to call fn, once no later message can pass it.
+func OnHandOver(ctx context.Context, fn func()) context.Context {
+	return context.WithValue(ctx, handOverKey{}, fn)
+}
+
+// HandedOver calls any function that [OnHandOver] was given.
+func HandedOver(ctx context.Context) {
+	if fn, ok := ctx.Value(handOverKey{}).(func()); ok {
+		fn()
+	}
+}
 
 type unboundedKey struct{}
 

@@ -30,6 +30,8 @@ type Store interface {
 	Await(ctx context.Context, key string, version int64) (Record, error)
 	// Begin opens a transaction. ctx bounds only the wait for it.
 	Begin(ctx context.Context) (*Tx, error)
+	// InTx calls fn with a transaction in its context, and commits if that returns nil. Inside another transaction it uses a savepoint.
+	InTx(ctx context.Context, fn func(context.Context) error) error
 	// Lock sets a record in the context's transaction, which is from Begin, as Commit would. Where
 	// another transaction has set it and not ended, it soon fails with a [*LockedError].
 	Lock(ctx context.Context, r Record) error
@@ -55,6 +57,18 @@ type Batch struct {
 
 // IsEmpty reports whether b would write nothing.
 func (b Batch) IsEmpty() bool { return len(b.Put)+len(b.Set) == 0 }
+
+// Allowance is the time that b may take beyond the timeout of one send: a millisecond for each message, and a second for each MiB.
+func (b Batch) Allowance() time.Duration {
+	size := 0
+	for _, e := range b.Put {
+		size += len(e.Message.Payload)
+	}
+	for _, r := range b.Set {
+		size += len(r.Value)
+	}
+	return time.Duration(len(b.Put))*time.Millisecond + time.Duration(size>>20)*time.Second
+}
 
 // Envelope is a message and where it goes.
 type Envelope struct {

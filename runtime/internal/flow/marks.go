@@ -103,8 +103,7 @@ func (f *Flow) ruleOf(name string) *rule {
 		return known.(*rule)
 	}
 	r := &rule{Flow: route.Flow, mark: markOf(&route.Spec)}
-	// A test that moves the clock has no use for rates.
-	if r.Rate > 0 && f.cfg.Steps == nil {
+	if r.Rate > 0 {
 		r.interval = 1e6 / r.Rate
 		r.tolerance = float64(cmp.Or(r.Burst, max(1, int(r.Rate/10)))-1) * r.interval
 	}

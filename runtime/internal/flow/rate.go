@@ -99,7 +99,10 @@ func (j *round) hasToken(r *row) bool {
 	// A burst lets starts catch up, and several share a round. Without one, the round has to come first, or its time would be lost.
 	lag := (min(j.flow.lag.get(), maxLag) + margin).Microseconds()
 	lead, wait := int64(0), min(int64(r.mark.tolerance/4), maxSlack.Microseconds())
-	if int64(r.mark.tolerance) < 4*lag {
+	if j.flow.cfg.Steps != nil {
+		// Under a test's clock a round takes no time, so a start needs no window.
+		wait = 0
+	} else if int64(r.mark.tolerance) < 4*lag {
 		lead, wait = 2*lag, -lag-margin.Microseconds()/2
 	}
 	if at <= j.clock.now+lead {
@@ -117,6 +120,11 @@ func (j *round) hasToken(r *row) bool {
 func (j *round) spendToken(r *row) {
 	g := j.gateOf(r, r.gates.Rate)
 	if g == nil {
+		return
+	}
+	if j.flow.cfg.Steps != nil {
+		from := j.earliest(g, r.mark)
+		g.Spent = max(g.Spent, from) + int64(math.Ceil(r.mark.interval))
 		return
 	}
 	c, lag, jitter := &j.clock, j.flow.lag.get(), r.mark.jitter.get()

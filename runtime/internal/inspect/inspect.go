@@ -43,6 +43,8 @@ type Inspector struct {
 	Workers func(queue string) int
 	// Stranded has an error for each queue that has commands and no worker, of those named and those that this process sends to.
 	Stranded func(ctx context.Context, queues []string) error
+	// Orphans has an error for each command that has a schedule, and that no worker knows.
+	Orphans func(ctx context.Context) error
 }
 
 // Logger returns the bus's.
@@ -97,7 +99,7 @@ func (in *Inspector) Overview(ctx context.Context) report.Overview {
 	if controlErr == nil && queueErr == nil {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		stranded = in.Stranded(ctx, in.Control.Queues(&state.Value))
+		stranded = errors.Join(in.Stranded(ctx, in.Control.Queues(&state.Value)), in.Orphans(ctx))
 	}
 	if err := errors.Join(cmp.Or(controlErr, timerErr), queueErr, stranded); err != nil {
 		o.Problems = slices.Compact(strings.Split(redact.Error(err).Error(), "\n"))

@@ -36,6 +36,9 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 			q.Dead = dead
 		}
 		if t.Store != nil {
+			if waiting, delayed, running := c.count(ctx, cmp.Or(t.Outbox, t.Backend), wire.AnchoredTopic(q.Topic)); waiting != nil && waiting.N+delayed.N+running.N > 0 {
+				q.Waiting, q.Delayed, q.Running = q.Waiting.Plus(waiting), q.Delayed.Plus(delayed), q.Running.Plus(running)
+			}
 			c.countFlow(ctx, t, &q)
 		}
 		queues = append(queues, q)

@@ -21,7 +21,7 @@ func (b backlog) matches(f driver.Filter) (found []*lease) {
 	for _, t := range b.topicsOf(f) {
 		offer := func(it *item, l *lease) {
 			running := l != nil && l.running
-			if (f.ID == "" || f.ID == it.id) && (running || !it.cancelled) && f.Has(it.message(), running) {
+			if (f.ID == "" || f.ID == it.id) && (running || !it.cancelled || f.WithCancelled) && f.Has(it.message(), running) {
 				found = append(found, cmp.Or(l, &lease{topic: t, item: it, at: -1}))
 			}
 		}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"container/heap"
 	"context"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -80,11 +79,12 @@ func (f flow) read(q driver.Query) (driver.Found, error) {
 	}
 	if q.Page > 0 {
 		// Each page would cost a look at all records, so the first has all.
-		for _, key := range slices.Sorted(maps.Keys(f.store.records)) {
+		for key, r := range f.store.records {
 			if key > q.After && strings.HasPrefix(key, q.Prefix) {
-				found.Page = append(found.Page, f.store.records[key].Record)
+				found.Page = append(found.Page, r.Record)
 			}
 		}
+		slices.SortFunc(found.Page, func(a, b driver.Record) int { return strings.Compare(a.Key, b.Key) })
 	}
 	if q.NextTopic != "" {
 		found.NextTopic = f.nextTopic(q.NextTopic)
@@ -132,6 +132,9 @@ func (f flow) Rearrange(_ context.Context, _ string, decide func(func(driver.Que
 		return nil, err
 	}
 	for _, r := range c.Deletes {
+		if l := f.rows[uint64(r.Seq)].lease; l != nil {
+			l.tally()
+		}
 		f.forget(f.takeOut(r))
 	}
 	for _, m := range c.Moves {

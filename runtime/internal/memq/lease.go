@@ -14,6 +14,7 @@ import (
 type lease struct {
 	context.Context
 	driver.Cancellation
+	driver.Counted
 	queue *Queue
 	topic *topic
 	item  *item
@@ -33,6 +34,8 @@ func (l *lease) Value(key any) any {
 	switch key.(type) {
 	case leaseKey, driver.CancellableKey:
 		return l
+	case driver.CountedKey:
+		return &l.Counted
 	}
 	return l.Context.Value(key)
 }
@@ -52,6 +55,9 @@ func (l *lease) end(on *topic, next *item) {
 		return
 	}
 	q := l.queue
+	if next != l.item {
+		l.tally()
+	}
 	if next == nil {
 		l.detach()
 		q.forget(l.item)

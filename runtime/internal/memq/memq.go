@@ -37,12 +37,14 @@ type Queue struct {
 	rows        map[uint64]*item
 	flowRoom    *sync.Cond
 	flowWatches map[*flowWatch]struct{}
+	// tallies is by name and by kind.
+	tallies map[string]map[string]int
 }
 
 // New returns a queue with room for capacity due messages on each topic, and
 // as many delayed ones. Messages fall due by the clock now.
 func New(capacity int, now func() time.Time) *Queue {
-	q := &Queue{capacity: capacity, now: now, topics: map[string]*topic{}, listeners: map[string]*listener{}}
+	q := &Queue{capacity: capacity, now: now, topics: map[string]*topic{}, listeners: map[string]*listener{}, tallies: map[string]map[string]int{}}
 	q.rows, q.flowRoom, q.flowWatches = map[uint64]*item{}, sync.NewCond(&q.mu), map[*flowWatch]struct{}{}
 	q.life, q.end = context.WithCancelCause(context.Background())
 	q.store = newStore(q)
@@ -56,7 +58,7 @@ func (q *Queue) Store() *Store { return q.store }
 func (q *Queue) Driver() driver.Driver {
 	return driver.Driver{
 		Name: "memory", Delays: true, Leases: true, Now: q.now, Depth: q.depth,
-		DeadLetters: deadLetters{q}, Backlog: backlog{q}, Flow: flow{q}, Replies: replies{q}, Store: q.store,
+		DeadLetters: deadLetters{q}, Backlog: backlog{q}, Flow: flow{q}, Tallies: tallies{q}, Replies: replies{q}, Store: q.store,
 	}
 }
 
@@ -123,7 +125,7 @@ func (q *Queue) awaitRoom(ctx context.Context, t *topic, due time.Time) error {
 	room, length := t.room, t.ready.Len
 	if t.unfinished != nil {
 		length = func() int { return *t.unfinished }
-	} else if t.isFlow {
+	} else if t.isFlow || wire.IsReminders(t.name) {
 		length = func() int { return 0 }
 	} else if !due.IsZero() && due.After(q.now()) {
 		room, length = t.laterRoom, func() int { return len(t.delayed) }

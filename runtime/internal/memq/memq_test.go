@@ -136,18 +136,20 @@ func TestStepTakesTheEarliestOfTheConsumedTopics(t *testing.T) {
 		r.must(r.q.Publish("u", delayed(r.Context(), "soon", time.Hour), delayed(r.Context(), "first", 0)))
 		r.must(r.q.Publish("unconsumed", delayed(r.Context(), "never", 0)))
 		r.publish(0, "second")
-		messages, now := make(chan *message.Message), start
+		messages := make(chan *message.Message)
 		var got []string
 		go func() {
 			for msg := range messages {
-				got = append(got, fmt.Sprint(msg.UUID, "@", now.Sub(start).Hours()))
+				got = append(got, fmt.Sprint(msg.UUID, "@", time.Since(start).Hours()))
 				msg.Ack()
 			}
 		}()
 		defer close(messages)
-		advance := func(due time.Time) { now = now.Add(max(0, due.Sub(now))) }
-		for more := true; more; {
-			more = r.q.Step(r.Context(), map[string]chan *message.Message{"t": messages, "u": messages}, time.Time{}, advance)
+		consumers := map[string]chan *message.Message{"t": messages, "u": messages}
+		for next := r.q.Next(consumers); !next.IsZero(); next = r.q.Next(consumers) {
+			if !r.q.Step(r.Context(), consumers) {
+				time.Sleep(time.Until(next))
+			}
 		}
 		if fmt.Sprint(got) != "[first@0 second@0 soon@1 late@2]" {
 			r.Errorf("got %v", got)

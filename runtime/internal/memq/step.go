@@ -1,6 +1,7 @@
 package memq
 
 import (
+	"cmp"
 	"container/heap"
 	"context"
 	"time"
@@ -10,34 +11,44 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
-// Step delivers, with no subscription, the next message of the topics that have a
-// channel in consumers, and waits until it is settled. If that message is
-// delayed, it first calls advance with the due time. It reports false if there is none
-// that is due by dueBy, which may be zero for any time.
-func (q *Queue) Step(ctx context.Context, consumers map[string]chan *message.Message, dueBy time.Time, advance func(time.Time)) bool {
+// Next returns when the next message of the topics that have a channel in consumers is due, or zero if there is none.
+func (q *Queue) Next(consumers map[string]chan *message.Message) time.Time {
 	q.mu.Lock()
-	var next *item
-	var from string
+	defer q.mu.Unlock()
+	if next := q.first(consumers); next != nil {
+		return cmp.Or(next.due, q.now())
+	}
+	return time.Time{}
+}
+
+func (q *Queue) first(consumers map[string]chan *message.Message) (next *item) {
 	for name := range consumers {
 		if it := q.topic(name).peek(); it != nil && (next == nil || earlier(it, next) < 0) {
-			next, from = it, name
+			next = it
 		}
 	}
-	if next == nil || !dueBy.IsZero() && next.due.After(dueBy) {
+	return next
+}
+
+// Step delivers that message, with no subscription, and waits until it is settled. It reports false if none is due.
+func (q *Queue) Step(ctx context.Context, consumers map[string]chan *message.Message) bool {
+	q.mu.Lock()
+	next := q.first(consumers)
+	if next == nil || next.due.After(q.now()) {
 		q.mu.Unlock()
 		return false
 	}
-	t := q.topics[from]
+	t := next.topic
 	if front := t.ready.Front(); front != nil {
 		t.ready.Remove(front)
 	} else {
 		heap.Pop(&t.delayed)
 	}
-	q.step(ctx, t, next, consumers[from], advance)
+	q.step(ctx, t, next, consumers[t.name], func(time.Time) {})
 	return true
 }
 
-// StepTo is like [Queue.Step], for the message with an ID.
+// StepTo is like [Queue.Step], for the message with an ID. If that is delayed, it first calls advance with the due time.
 func (q *Queue) StepTo(ctx context.Context, id string, consumers map[string]chan *message.Message, advance func(time.Time)) bool {
 	q.mu.Lock()
 	for _, l := range (backlog{q}).matches(driver.Filter{Match: driver.Match{ID: id}}) {

@@ -89,6 +89,32 @@ func (s *Store) Begin(context.Context) (*driver.Tx, error) {
 	}, context.Cause(s.queue.life)
 }
 
+// InTx implements [driver.Store]. A savepoint undoes what was written, and nothing that was cancelled or rescheduled.
+func (s *Store) InTx(ctx context.Context, fn func(context.Context) error) error {
+	outer, err := s.join(ctx)
+	if err != nil {
+		return err
+	}
+	if outer == nil {
+		tx, _ := s.Begin(ctx)
+		defer tx.Rollback()
+		if err := fn(driver.WithTx(ctx, tx)); err != nil {
+			return err
+		}
+		return tx.Commit(ctx)
+	}
+	s.mu.Lock()
+	records, envelopes := maps.Clone(outer.records), len(outer.envelopes)
+	s.mu.Unlock()
+	if err = fn(ctx); err != nil {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		maps.DeleteFunc(s.locks, func(key string, holder *transaction) bool { return holder == outer && records[key].Version == 0 })
+		outer.records, outer.envelopes = records, outer.envelopes[:envelopes]
+	}
+	return err
+}
+
 func newTransaction() *transaction {
 	return &transaction{records: map[string]driver.Record{}, ended: make(chan struct{})}
 }

@@ -25,7 +25,7 @@ type Store struct {
 
 // Shared is the types of such records.
 type Shared interface {
-	wire.Control | wire.Timer | wire.Progress
+	wire.Control | wire.Timer | wire.Progress | wire.BatchState | wire.Schedule
 }
 
 // Versioned is a record's value. A missing record has version 0.
@@ -37,22 +37,43 @@ type Versioned[T Shared] struct {
 }
 
 // Load reads a record, outside any transaction.
-func Load[T Shared](ctx context.Context, s Store, key string) (v Versioned[T], err error) {
-	ctx, cancel := driver.WithDefaultTimeout(driver.WithTx(ctx, nil), s.Timeout)
+func Load[T Shared](ctx context.Context, s Store, key string) (Versioned[T], error) {
+	return LoadInTx[T](driver.WithTx(ctx, nil), s, key)
+}
+
+// LoadInTx reads a record, inside the context's transaction if it has one.
+func LoadInTx[T Shared](ctx context.Context, s Store, key string) (Versioned[T], error) {
+	ctx, cancel := driver.WithDefaultTimeout(ctx, s.Timeout)
 	defer cancel()
 	r, err := s.Get(ctx, key)
-	if err != nil || r.Version == 0 {
-		return v, redact.Error(err)
+	if err != nil {
+		return Versioned[T]{}, redact.Error(err)
+	}
+	return Decode[T](r)
+}
+
+// Decode returns the value of a record.
+func Decode[T Shared](r driver.Record) (v Versioned[T], err error) {
+	if r.Version == 0 {
+		return v, nil
 	}
 	if err := json.Unmarshal(r.Value, &v.Value); err != nil {
-		return v, fmt.Errorf("the record %s cannot be read: %w", key, err)
+		return v, fmt.Errorf("the record %s cannot be read: %w", r.Key, err)
 	}
 	v.Version, v.stored = r.Version, r.Value
 	return v, nil
 }
 
+// Next returns the record that replaces the one which was read, unless another has done so.
+func (v *Versioned[T]) Next(key string, keep time.Duration) driver.Record {
+	return driver.Record{Key: key, Version: v.Version + 1, Value: wire.Rewrite(v.stored, &v.Value), Keep: keep}
+}
+
 // ErrUnchanged tells [Update] to write nothing.
 var ErrUnchanged = errors.New("unchanged")
+
+// ErrInTx is the error of [Update] inside a transaction.
+var ErrInTx = errors.New("this cannot be part of the context's transaction; do it after that has ended")
 
 var errInDoubt = errors.New("the store did not confirm the change, and another has followed it, so it may or may not have been made")
 
@@ -60,7 +81,7 @@ var errInDoubt = errors.New("the store did not confirm the change, and another h
 // messages that change returns commit with it. No change is ever stored twice.
 func Update[T Shared](ctx context.Context, s Store, key string, change func(*Versioned[T]) ([]driver.Envelope, error)) (Versioned[T], error) {
 	if driver.TxFrom(ctx) != nil {
-		return Versioned[T]{}, errors.New("this cannot be part of the context's transaction; do it after that has ended")
+		return Versioned[T]{}, ErrInTx
 	}
 	// unconfirmed is a write that may have met itself: the store tried it again, since it had lost the first answer.
 	var unconfirmed driver.Record
@@ -81,8 +102,8 @@ func Update[T Shared](ctx context.Context, s Store, key string, change func(*Ver
 		} else if err != nil {
 			return v, err
 		}
+		record := v.Next(key, driver.Forever)
 		v.Version++
-		record := driver.Record{Key: key, Version: v.Version, Value: wire.Rewrite(v.stored, &v.Value), Keep: driver.Forever}
 		if err = s.commit(ctx, record, put); !errors.Is(err, driver.ErrConflict) {
 			return v, err
 		}

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/batches"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
@@ -21,6 +22,9 @@ const CallTimeout = 30 * time.Second
 func (s *Sender) Call(ctx context.Context, r Request) (a Answer, err error) {
 	if driver.TxFrom(ctx) != nil {
 		return a, errors.New("a call that waits cannot be made inside a transaction, since no worker sees it before the commit; use Submit")
+	}
+	if batches.StageFrom(ctx) != nil {
+		return a, errors.New("a call that waits cannot be a member of a batch, since no worker sees it before the batch is complete; use Send or Submit")
 	}
 	c, err := s.compose(ctx, r)
 	if err != nil {

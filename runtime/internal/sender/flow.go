@@ -51,7 +51,7 @@ func (s *Sender) TwinsOf(ctx context.Context, r Request) (wire.Gate, error) {
 		return "", errors.New("its mark has neither unique nor debounce=, so it has no key to go by; cancel it through its ticket or the backlog")
 	}
 	r.Due, r.Dedupe, r.Priority = nil, nil, nil
-	c, err := s.compose(ctx, r)
+	c, err := s.composeAt(ctx, r, s.Transport.Now(), nil)
 	if err != nil {
 		return "", err
 	}

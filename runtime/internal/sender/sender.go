@@ -10,6 +10,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/runtime/internal/batches"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
@@ -28,9 +29,10 @@ type Sender struct {
 	Queue     string
 	Transport *transport.Transport
 	Outcomes  *outcomes.Tracker
-	// Keys is nil without a store.
-	Keys   *dedupe.Keys
-	Routes *command.Table
+	// Keys and Batches are nil without a store.
+	Keys    *dedupe.Keys
+	Batches *batches.Batches
+	Routes  *command.Table
 	// InlineRoute returns the route of a command that the switch makes inline, or nil.
 	InlineRoute func(context.Context, *command.Spec) *command.Route
 	Runner      Runner
@@ -91,6 +93,16 @@ type call struct {
 	msg   *message.Message
 	// tracked gives it an outcome record, and waits says that its caller waits.
 	tracked, waits bool
+	// stage is the batch that it is a member of, or nil.
+	stage *batches.Stage
+}
+
+func (c *call) step(kind observe.Kind) observe.Step {
+	return observe.Step{Kind: kind, Subject: observe.Subject{Topic: c.topic, Command: c.Spec.Name}, Message: c.msg}
+}
+
+func (c *call) envelope() driver.Envelope {
+	return driver.Envelope{Topic: c.topic, Message: c.msg, OnlyOrder: flow.HasOnlyOrder(&c.Spec, c.msg.Metadata)}
 }
 
 // Send queues a command, or runs it if it is inline.
@@ -100,7 +112,9 @@ func (s *Sender) Send(ctx context.Context, r Request) (a Answer, err error) {
 		return a, err
 	}
 	err = s.watch(ctx, observe.Send, c, func(ctx context.Context) (err error) {
-		if route := s.inlineRoute(ctx, c); route != nil {
+		if c.stage != nil {
+			err = c.stage.Add(ctx, s.member(c))
+		} else if route := s.inlineRoute(ctx, c); route != nil {
 			a.Reply, a.Own = s.Runner.Inline(ctx, route, c.msg, false)
 		} else {
 			_, err = s.enqueue(ctx, c, 0)
@@ -119,17 +133,27 @@ func (s *Sender) Submit(ctx context.Context, r Request) (string, error) {
 	if s.Transport.Store == nil {
 		return "", command.NeedsStore("Submit")
 	}
+	if c.stage != nil && c.Dedupe != nil {
+		return "", errors.New("in a batch it cannot have Dedupe, since its ticket depends on a key that is taken only at the end; use Send")
+	}
 	c.tracked = true
 	var first dedupe.Holder
 	err = s.watch(ctx, observe.Send, c, func(ctx context.Context) (err error) {
+		if first.ID = c.msg.UUID; c.stage != nil {
+			return c.stage.Add(ctx, s.member(c))
+		}
 		first, err = s.enqueue(ctx, c, 0)
 		return err
 	})
 	return first.ID, err
 }
 
-// compose makes the message of one call.
+// compose makes the message of one call, which is a member of the context's batch if it has one.
 func (s *Sender) compose(ctx context.Context, r Request) (*call, error) {
+	return s.composeAt(ctx, r, s.Transport.Now(), batches.StageFrom(ctx))
+}
+
+func (s *Sender) composeAt(ctx context.Context, r Request, now time.Time, stage *batches.Stage) (*call, error) {
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
@@ -141,15 +165,19 @@ func (s *Sender) compose(ctx context.Context, r Request) (*call, error) {
 		return nil, command.NeedsStore("Dedupe")
 	case driver.TxFrom(ctx) != nil && s.Transport.Store == nil:
 		return nil, command.NeedsStore("sending in the context's transaction")
+	case stage != nil && !stage.Takes(r.Queue, s.Transport.Store):
+		return nil, errors.New("its context is a batch's, whose members must be commands of the same service, sent through the same store")
 	}
-	c := &call{Request: r, topic: wire.Topic(r.Queue, r.Spec.Queue)}
+	c := &call{Request: r, topic: wire.Topic(r.Queue, r.Spec.Queue), stage: stage}
 	payload, err := c.Spec.Encode(r.Args, s.MaxPayload)
 	if err != nil {
 		return nil, err
 	}
 	c.msg = message.NewMessage(wire.NewID(), payload)
-	md, now := c.msg.Metadata, s.Transport.Now()
-	wire.Stamp(md, r.Spec.Name, now)
+	md := c.msg.Metadata
+	if wire.Stamp(md, r.Spec.Name, now); stage != nil {
+		md[wire.Batch] = stage.ID
+	}
 	if r.Due != nil {
 		switch due := r.Due(now); {
 		case due.Sub(now) > command.MaxDelay:
@@ -172,7 +200,7 @@ func (s *Sender) compose(ctx context.Context, r Request) (*call, error) {
 
 // watch runs fn, which sends the call, and counts that if it succeeds.
 func (s *Sender) watch(ctx context.Context, kind observe.Kind, c *call, fn func(context.Context) error) error {
-	ctx, end := s.Meter.Begin(ctx, observe.Step{Kind: kind, Subject: observe.Subject{Topic: c.topic, Command: c.Spec.Name}, Message: c.msg})
+	ctx, end := s.Meter.Begin(ctx, c.step(kind))
 	err := guard.ErrExited
 	defer func() { end(observe.End{Err: err}) }()
 	if err = fn(ctx); err == nil {
@@ -195,7 +223,7 @@ func (s *Sender) enqueue(ctx context.Context, c *call, over int64) (first dedupe
 	ctx, cancel := driver.WithDefaultTimeout(ctx, s.Timeout)
 	defer cancel()
 	first.ID = c.msg.UUID
-	batch := driver.Batch{Put: []driver.Envelope{{Topic: c.topic, Message: c.msg, OnlyOrder: flow.HasOnlyOrder(&c.Spec, c.msg.Metadata)}}}
+	batch := driver.Batch{Put: []driver.Envelope{c.envelope()}}
 	if c.tracked {
 		batch.Set = []driver.Record{s.Outcomes.Track(c.Queue, c.msg)}
 	}

@@ -35,7 +35,7 @@ func (b backlog) read(ctx context.Context, label string, keep func(*row) bool) (
 }
 
 func (w *world) inStore(r *row) bool {
-	return w.wiring == store || r.topic == wire.OutboxTopic(queue) || wire.IsCancelled(r.topic) || wire.IsFlow(r.topic)
+	return w.wiring == store || r.topic == wire.OutboxTopic(queue) || wire.IsStoreOnly(r.topic)
 }
 
 func (r *row) matches(f driver.Filter) bool {
@@ -51,7 +51,7 @@ func (b backlog) Find(ctx context.Context, id string) ([]driver.Unfinished, erro
 }
 
 func (b backlog) List(ctx context.Context, f driver.Filter, _ string, _ int) ([]driver.Unfinished, error) {
-	return b.read(ctx, "list "+f.Topic+" "+f.ID, func(r *row) bool { return r.matches(f) && (r.lease != nil || !r.flagged) })
+	return b.read(ctx, "list "+f.Topic+" "+f.ID, func(r *row) bool { return r.matches(f) && (r.lease != nil || !r.flagged || f.WithCancelled) })
 }
 
 func (backlog) NextTopic(context.Context, string) (string, error) { return "", nil }

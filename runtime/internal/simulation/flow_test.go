@@ -37,7 +37,12 @@ type flowFacts struct {
 }
 
 func registerFlow(p *process) error {
-	return errors.Join(testjobs.RegisterFlow(p.bus, testjobs.Keyed(func(ctx context.Context, _ string, n int) error { return p.method(ctx, n) })),
+	return errors.Join(testjobs.RegisterFlow(p.bus, testjobs.Keyed(func(ctx context.Context, key string, n int) error {
+		if key == tickKey {
+			return p.tick(ctx)
+		}
+		return p.method(ctx, n)
+	})),
 		onOutcome(p, func(c testjobs.FlowOrderedCommand) int { return c.N }), onOutcome(p, func(c testjobs.FlowSkippingCommand) int { return c.N }),
 		onOutcome(p, func(c testjobs.FlowOrderedTxCommand) int { return c.N }), onOutcome(p, func(c testjobs.FlowOrderedAskCommand) int { return c.N }),
 		onOutcome(p, func(c testjobs.FlowLimitedCommand) int { return c.N }), onOutcome(p, func(c testjobs.FlowBothCommand) int { return c.N }),
@@ -107,7 +112,7 @@ func (w *world) checkStart(ctx context.Context, c *command) {
 			continue
 		}
 		b := m.own(r.msg)
-		earlier := b != c && b.sequence == c.sequence && !b.delayed && !b.returned.IsZero() && b.returned.Before(c.began)
+		earlier := b != nil && b != c && b.sequence == c.sequence && !b.delayed && !b.returned.IsZero() && b.returned.Before(c.began)
 		if earlier && !(b.skips && (b.replays > 0 || wire.IsDead(r.topic))) {
 			m.violate("#%d has passed #%d of its sequence, which is in %s", c.n, b.n, r.topic)
 		}
@@ -175,7 +180,7 @@ func (w *world) operate() bool {
 	}
 	r, letters := dead[w.random.IntN(len(dead))], w.processes[w.random.IntN(processes)].bus.DeadLetters()
 	how := letters.Delete
-	if w.model.own(r.msg).replays == 0 && w.random.IntN(2) == 0 {
+	if c := w.model.own(r.msg); c != nil && c.replays == 0 && w.random.IntN(2) == 0 {
 		how = letters.Replay
 	}
 	w.log("an operator takes %s", describe(r.msg))

@@ -160,6 +160,9 @@ func (s flowStore) apply(c driver.Changes) (claims []driver.Claim, err error) {
 		return nil, stale
 	}
 	for _, r := range c.Deletes {
+		if held := bySeq[r.Seq].lease; held != nil && r.Token != 0 {
+			w.tally(held)
+		}
 		w.remove(bySeq[r.Seq])
 	}
 	for _, m := range c.Moves {
@@ -240,7 +243,9 @@ func (d deadRows) Remove(_ context.Context, topic string, m driver.Match, first 
 
 // meddle does what others may do to a row that waits: lock it for a while, or delete it by hand.
 func (w *world) meddle() {
-	rows := slices.DeleteFunc(slices.Clone(w.rows), func(r *row) bool { return !wire.IsUnderFlow(r.topic) || r.lease != nil || r.locked })
+	rows := slices.DeleteFunc(slices.Clone(w.rows), func(r *row) bool {
+		return !wire.IsUnderFlow(r.topic) && r.topic != wire.AnchoredTopic(queue) || r.lease != nil || r.locked
+	})
 	if len(rows) == 0 {
 		return
 	}
@@ -248,7 +253,7 @@ func (w *world) meddle() {
 	if c := w.model.own(r.msg); w.random.IntN(3) > 0 {
 		w.log("lock %s", describe(r.msg))
 		r.lockedUntil = time.Now().Add(time.Second)
-	} else if !c.tracked && !c.waits {
+	} else if c != nil && !c.tracked && !c.waits {
 		w.log("delete %s by hand", describe(r.msg))
 		c.deletedByHand = true
 		w.remove(r)

@@ -18,7 +18,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// This file has the rules. A feature adds its own here, or as flow_test.go does.
+// This file has the rules. A feature adds its own here, or as flow_test.go and many_test.go do.
 //
 //  1. A command that was accepted ends, and its callback is told. One that was refused never runs.
 //  2. It ends once. Only a broker, for a command with no record, may add an end for each duplicate.
@@ -76,8 +76,11 @@ type command struct {
 	// duplicates counts the crashes that it was in, and the copies that lost answers made. refusals counts its writes that failed.
 	duplicates, refusals int
 	// ends has the state in each callback that was stored, by the callback's ID. told says that one of them has run, or is a dead letter.
-	ends        map[string]string
-	told        bool
+	ends map[string]string
+	told bool
+	// lastEnd is the newest of those, and follows the batch that it comes after, or nil.
+	lastEnd     string
+	follows     *batch
 	deadLetters int
 	// notes has the ID of each note that was stored.
 	notes map[string]bool
@@ -90,9 +93,11 @@ type model struct {
 	calling int
 	running map[*process]int
 	// live has the tries that run, and rated the starts of each key that has a rate.
-	live   []liveTry
-	rated  map[string][]time.Time
-	broken []string
+	live      []liveTry
+	rated     map[string][]time.Time
+	batches   []*batch
+	schedules [schedules]schedule
+	broken    []string
 }
 
 func (m *model) violate(format string, args ...any) {
@@ -115,16 +120,16 @@ func numberOf(msg *message.Message) int {
 func describe(msg *message.Message) string {
 	md := msg.Metadata
 	if isWake(msg) {
-		return "wake " + md[wire.Row]
+		return "wake " + md[wire.Row] + md[wire.Batch] + md[wire.Scheduled]
 	}
 	return fmt.Sprintf("%s#%d(%.8s,%s,%s)", md[wire.Command], numberOf(msg), msg.UUID, md[wire.Attempt], md[wire.Redeliveries])
 }
 
 func isWake(msg *message.Message) bool { return msg.Metadata[wire.Command] == "" }
 
-// own returns the command that msg is, or nil for its callback, its note or a wake.
+// own returns the command that msg is, or nil for its callback, its note, a tick, or a wake or reminder.
 func (m *model) own(msg *message.Message) *command {
-	if name := msg.Metadata[wire.Command]; name == note || isWake(msg) || strings.HasSuffix(name, wire.OutcomeSuffix) {
+	if name := msg.Metadata[wire.Command]; name == note || isWake(msg) || isTick(msg) || strings.HasSuffix(name, wire.OutcomeSuffix) {
 		return nil
 	}
 	return m.commands[numberOf(msg)]
@@ -146,7 +151,7 @@ func (m *model) writeFailed(msg *message.Message, copied bool) {
 }
 
 func (m *model) stored(topic string, msg *message.Message) {
-	if isWake(msg) {
+	if isWake(msg) || isTick(msg) {
 		return
 	}
 	c := m.commands[numberOf(msg)]
@@ -154,6 +159,9 @@ func (m *model) stored(topic string, msg *message.Message) {
 	case own:
 		if c.id = msg.UUID; wire.IsDead(topic) {
 			c.deadLetters++
+		}
+		if c.follows != nil {
+			m.storedToFollow(c.follows, msg)
 		}
 		if c.storedAt.IsZero() {
 			c.storedAt = time.Now()
@@ -168,6 +176,9 @@ func (m *model) stored(topic string, msg *message.Message) {
 		var o wire.Outcome
 		if err := json.Unmarshal(msg.Payload, &o); err != nil {
 			m.violate("#%d: its callback cannot be read: %v", c.n, err)
+		}
+		if _, known := c.ends[msg.UUID]; !known {
+			c.lastEnd = o.Shown()
 		}
 		c.ends[msg.UUID], c.told = o.Shown(), c.told || wire.IsDead(topic)
 	}
@@ -214,6 +225,7 @@ func (w *world) check(bus *async.Bus) {
 		}
 		w.mu.Unlock()
 	}
+	w.checkBatches(bus)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.checkFlow()

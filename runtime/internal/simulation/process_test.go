@@ -151,12 +151,18 @@ func call(bus *async.Bus, cmd async.Command[int]) func() error {
 	}
 }
 
-// send makes a call of a random kind, with a random script.
-func (w *world) send() {
-	bus, c := w.processes[w.random.IntN(processes)].bus, w.model.add()
+// scripted returns a new command, with a random script.
+func (w *world) scripted() *command {
+	c := w.model.add()
 	for range 3 {
 		c.script = append(c.script, behaviour(w.random.IntN(int(behaviours))))
 	}
+	return c
+}
+
+// send makes a call of a random kind.
+func (w *world) send() {
+	bus, c := w.processes[w.random.IntN(processes)].bus, w.scripted()
 	ctx, delayed := context.Background(), w.random.IntN(4) == 0
 	if delayed {
 		ctx = async.With(ctx, async.After(time.Duration(w.random.Int64N(int64(time.Minute)))))
@@ -197,7 +203,9 @@ func (w *world) cancel() {
 	}
 	c, bus := recent[w.random.IntN(len(recent))], w.processes[w.random.IntN(processes)].bus
 	if len(w.leases) > 0 && w.random.IntN(2) == 0 {
-		c = w.model.commands[numberOf(w.leases[w.random.IntN(len(w.leases))].row.msg)]
+		if msg := w.leases[w.random.IntN(len(w.leases))].row.msg; !isWake(msg) && !isTick(msg) {
+			c = w.model.commands[numberOf(msg)]
+		}
 	}
 	id, ticket := c.id, c.ticket
 	if id == "" {

@@ -43,6 +43,7 @@ type lease struct {
 	end   context.CancelFunc
 	since time.Time
 	driver.Cancellation
+	driver.Counted
 	told bool
 }
 
@@ -73,7 +74,7 @@ func (l *link) Driver() driver.Driver {
 	d := l.world.memory.Driver()
 	d.Durable, d.Store, d.NackLooksLikeCrash = true, nil, !l.isStore
 	if l.isStore {
-		d.Store, d.Backlog, d.Flow, d.DeadLetters = l, backlog{l}, flowStore{l}, deadRows{d.DeadLetters, l}
+		d.Store, d.Tallies, d.Backlog, d.Flow, d.DeadLetters = l, tallies{l}, backlog{l}, flowStore{l}, deadRows{d.DeadLetters, l}
 	} else if l.world.wiring == brokerAndStore {
 		d.DeadLetters = nil
 	}
@@ -159,6 +160,7 @@ func (w *world) commit(ctx context.Context, b driver.Batch) error {
 	if held.row.locked = false; err != nil {
 		return err
 	}
+	w.tally(held)
 	w.remove(held.row)
 	if len(b.Put) > 0 && b.Put[0].Successor && w.sabotage != dropsFlags {
 		for _, r := range w.rows {
@@ -175,7 +177,9 @@ func (w *world) enqueue(e driver.Envelope) error {
 	if w.sabotage == losesRetries && e.Message.Metadata[wire.Attempt] == "3" {
 		return nil
 	}
-	w.model.stored(e.Topic, e.Message)
+	if w.model.stored(e.Topic, e.Message); isTick(e.Message) {
+		w.storedTick(e.Message)
+	}
 	if wire.IsDead(e.Topic) && e.Message.Metadata[wire.Row] == "" {
 		return w.memory.Publish(e.Topic, e.Message.Copy())
 	}
@@ -291,7 +295,8 @@ func (w *world) deliverable() (moves []func()) {
 func (w *world) lease(f *feed, r *row) (*lease, *message.Message) {
 	ctx, end := context.WithCancel(context.Background())
 	held, msg := &lease{row: r, feed: f, end: end, since: time.Now()}, r.msg.Copy()
-	if msg.SetContext(context.WithValue(context.WithValue(ctx, leaseKey{}, held), driver.CancellableKey{}, held)); r.redelivered {
+	ctx = context.WithValue(context.WithValue(ctx, leaseKey{}, held), driver.CancellableKey{}, held)
+	if msg.SetContext(context.WithValue(ctx, driver.CountedKey{}, &held.Counted)); r.redelivered {
 		msg.Metadata[wire.Redelivered] = "true"
 	}
 	if r.flagged {
@@ -316,6 +321,9 @@ func (w *world) deliver(f *feed, r *row) {
 		case lost:
 			w.takeBack(held, "")
 		case acked:
+			if slices.Contains(w.rows, r) {
+				w.tally(held)
+			}
 			w.remove(r)
 		default:
 			r.redelivered = !f.link.isStore
@@ -343,8 +351,9 @@ func (w *world) endLease(held *lease) {
 	w.leases = slices.DeleteFunc(w.leases, func(other *lease) bool { return other == held })
 }
 
-// endFeeds closes the subscriptions that are over.
-func (w *world) endFeeds() {
+// endFeeds closes the subscriptions that are over, and reports whether there were any.
+func (w *world) endFeeds() bool {
+	before := len(w.feeds)
 	w.feeds = slices.DeleteFunc(w.feeds, func(f *feed) bool {
 		over := f.link.dead || f.ctx.Err() != nil || driver.Closed(f.Stop) && f.unsettled == 0
 		if over {
@@ -352,4 +361,5 @@ func (w *world) endFeeds() {
 		}
 		return over
 	})
+	return len(w.feeds) < before
 }

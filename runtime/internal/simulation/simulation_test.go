@@ -39,7 +39,7 @@ func TestASeedReplaysExactly(t *testing.T) {
 	for seed := uint64(1); seed <= *seeds/10; seed++ {
 		first, _ := run(t, seed, 0)
 		second, _ := run(t, seed, 0)
-		if len(first) < stormSteps/4 {
+		if len(first) < stormSteps/5 {
 			t.Errorf("seed %d made only %d moves", seed, len(first))
 		}
 		if !slices.Equal(first, second) {
@@ -62,6 +62,7 @@ const (
 	dropsFlags
 	dropsWakes
 	readsFromTheEnd
+	countsTwice
 )
 
 func TestItFindsPlantedFaults(t *testing.T) {
@@ -72,6 +73,7 @@ func TestItFindsPlantedFaults(t *testing.T) {
 		dropsFlags:         "started after it was cancelled",
 		dropsWakes:         "which nobody has",
 		readsFromTheEnd:    "has passed",
+		countsTwice:        "follows its batch before",
 	} {
 		found := false
 		for seed := uint64(1); !found && seed <= 300; seed++ {

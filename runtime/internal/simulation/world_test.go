@@ -16,6 +16,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/memq"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // wiring is how the processes are given the one simulated server.
@@ -43,6 +44,8 @@ type world struct {
 	wiring wiring
 	// controlled says that most commands are under flow control.
 	controlled bool
+	// many says that there are batches and schedules too.
+	many bool
 	// sabotage, if set, is a fault of the server's that the rules must notice.
 	sabotage sabotage
 	memory   *memq.Queue
@@ -60,6 +63,7 @@ type world struct {
 	feeds       []*feed
 	watches     []*watch
 	gateRecords map[string]gateRecord
+	tallies     map[string]map[string]int
 	// places has the number and time that each message's row will have, if that is settled before its commit.
 	places  map[*message.Message]row
 	lastSeq int64
@@ -99,6 +103,7 @@ func simulate(t *testing.T, seed uint64, s sabotage) (trace, broken []string) {
 			random: rand.New(rand.NewPCG(seed, 0)), faulty: true, controlled: seed/uint64(wirings)%2 == 1,
 			gateRecords: map[string]gateRecord{}, places: map[*message.Message]row{}, model: model{rated: map[string][]time.Time{}},
 		}
+		w.many, w.tallies = w.wiring != broker && seed/uint64(2*wirings)%2 == 1, map[string]map[string]int{}
 		w.memory.Store().Enqueue = w.enqueue
 		for slot := range w.processes {
 			w.start(slot)
@@ -106,7 +111,11 @@ func simulate(t *testing.T, seed uint64, s sabotage) (trace, broken []string) {
 		for range stormSteps {
 			w.step(w.storm)
 		}
-		w.step(func() { w.faulty = false })
+		w.step(func() {
+			if w.faulty = false; w.many {
+				w.endSchedules()
+			}
+		})
 		steps, idle := 0, false
 		for end := time.Now().Add(calmTime); !idle && steps < calmSteps && time.Now().Before(end); steps++ {
 			w.step(func() { idle = w.calm() })
@@ -127,15 +136,24 @@ func (w *world) step(move func()) {
 	synctest.Wait()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.endFeeds()
+	// The end of a feed may end a bus, which must not race with the move.
+	for w.endFeeds() {
+		w.pass(time.Nanosecond)
+	}
 	slices.SortStableFunc(w.gates, func(a, b *gate) int { return cmp.Compare(a.label, b.label) })
 	move()
 }
 
 func (w *world) storm() {
 	switch n := w.random.IntN(200); {
-	case n < 16:
+	case n < 5 && w.many:
+		w.sendMany()
+	case n < 7 && w.many:
+		w.steerSchedule()
+	case n < 9 || n < 16 && !w.many:
 		w.send()
+	case n < 16:
+		w.work()
 	case n < 18:
 		w.crash(w.random.IntN(processes))
 	case n < 20:
@@ -147,7 +165,7 @@ func (w *world) storm() {
 		w.log("outage until %v", w.downUntil.Sub(w.began))
 	case n < 29 && w.wiring != broker:
 		w.cancel()
-	case n < 32 && w.controlled:
+	case n < 32 && (w.controlled || w.many):
 		w.meddle()
 	case n < 34 && w.operate():
 	case n < 36 || !w.work():
@@ -161,7 +179,13 @@ func (w *world) calm() (idle bool) {
 		return false
 	}
 	w.pass(time.Second + time.Since(w.began)/100)
-	return len(w.rows) == 0 && len(w.gates) == 0 && w.model.calling == 0
+	// A finished batch has a reminder for a week.
+	left := slices.ContainsFunc(w.rows, func(r *row) bool { return !wire.IsReminders(r.topic) || time.Until(r.due) < calmTime })
+	for _, g := range w.gateRecords {
+		// The sweep has yet to find that its command was deleted by hand.
+		left = left || g.swept && time.Until(g.expires) > time.Minute
+	}
+	return !left && len(w.gates) == 0 && w.model.calling == 0
 }
 
 // work opens a gate or makes a delivery, and reports false if there is neither.

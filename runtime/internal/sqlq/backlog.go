@@ -69,6 +69,9 @@ func (s *selection) narrow(f driver.Filter) {
 		}
 		s.filter = s.and(`(`+strings.Join(slices.Repeat([]string{hasPair}, len(pairs)), ` OR `)+`)`, pairs...)
 	}
+	if f.Batch != "" {
+		s.filter = s.and(hasPair, "&"+pair(wire.Batch, f.Batch)+"&")
+	}
 	if f.Gate != "" {
 		s.filter = s.and(`{position}(metadata, $%d) > 0`, url.QueryEscape(string(f.Gate)))
 	}
@@ -94,8 +97,10 @@ func (s *selection) narrow(f driver.Filter) {
 }
 
 // unfinished leaves out the rows that are cancelled and no longer run.
-func (s selection) unfinished() selection {
-	s.filter = s.and(`(` + s.running + ` OR ` + Cancelled + ` = 0)`)
+func (s selection) unfinished(f driver.Filter) selection {
+	if !f.WithCancelled {
+		s.filter = s.and(`(` + s.running + ` OR ` + Cancelled + ` = 0)`)
+	}
 	return s
 }
 
@@ -118,7 +123,7 @@ func (b backlog) Count(ctx context.Context, f driver.Filter) (n int, err error) 
 		return 0, err
 	}
 	if len(flags) > 0 || driver.TxFrom(ctx) != nil {
-		s = s.unfinished()
+		s = s.unfinished(f)
 	}
 	err = b.query(ctx, `SELECT count(*) FROM `+s.from+` WHERE `+s.where, s.args, func(row Scanner) error { return row.Scan(&n) })
 	return n, err
@@ -137,7 +142,7 @@ func (b backlog) List(ctx context.Context, f driver.Filter, after string, limit 
 	if err != nil {
 		return nil, err
 	}
-	return b.list(ctx, s.unfinished(), from, limit)
+	return b.list(ctx, s.unfinished(f), from, limit)
 }
 
 func (b backlog) NextTopic(ctx context.Context, after string) (topic string, err error) {

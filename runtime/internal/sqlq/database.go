@@ -134,6 +134,8 @@ type Step struct {
 	Set    []driver.Record
 	Insert []Row
 	Claims []Claim
+	// Add has records whose versions are added to those that are stored. It has no key twice.
+	Add []driver.Record
 }
 
 // Result is what a [Step] did.

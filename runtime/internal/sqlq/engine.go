@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math/rand/v2"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -59,6 +61,8 @@ type Engine struct {
 	// revision is the last that the database was seen to have.
 	revision atomic.Int64
 
+	// shard ends the keys of the records that it adds its counts to.
+	shard string
 	// sends carries batches, and fetches the acks and claims. With one writer they are the same committer.
 	sends, fetches *committer
 	// directConnections and flowConnection have a token for each one that is in use.
@@ -92,6 +96,7 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 	e := &Engine{
 		db: db, dialect: dialect, statements: dialect.Statements(), settings: settings,
 		identityQuery:     dialect.SQL(`SELECT id, ` + dialect.Place + `, ` + cmp.Or(dialect.Library, "''") + ` FROM {schema}`),
+		shard:             strconv.Itoa(rand.IntN(tallyShards)),
 		directConnections: make(chan struct{}, directConnections),
 		flowConnection:    make(chan struct{}, 1),
 		flowWatches:       map[*flowWatch]struct{}{},
@@ -150,7 +155,7 @@ func (e *Engine) Driver() driver.Driver {
 	return driver.Driver{
 		Name: e.dialect.Name, Place: e.identity.ID + " " + e.settings.Schema + " " + e.identity.Place, Durable: true, Delays: true, Leases: true,
 		MaxTransactions: e.settings.MaxTransactions, Check: e.check, Depth: e.depth, DeadLetters: deadLetters{e}, Backlog: backlog{e},
-		Flow: flow{e}, Replies: replies{e}, Store: e,
+		Flow: flow{e}, Tallies: tallies{e}, Replies: replies{e}, Store: e,
 	}
 }
 
@@ -189,10 +194,18 @@ func (e *Engine) Commit(ctx context.Context, b driver.Batch) error {
 	if b.Ack != nil {
 		w.ack, _ = b.Ack.Value(leasedKey{}).(*leased)
 	}
+	if w.ack != nil {
+		w.count = w.ack.Count()
+	}
 	if w.ack != nil && len(b.Put) > 0 && b.Put[0].Successor {
 		w.successor, w.insert = &w.insert[0], w.insert[1:]
 	}
-	_, err := e.do(ctx, e.sends, w)
+	committer := e.sends
+	if len(w.insert) > maxGroup && !e.dialect.OneWriter {
+		// Other sends would wait for it.
+		committer = nil
+	}
+	_, err := e.do(ctx, committer, w)
 	if err == nil && w.ack != nil {
 		w.ack.settled.Store(true)
 	}

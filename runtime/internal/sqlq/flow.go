@@ -109,7 +109,14 @@ func (f flow) commit(w Writer, c driver.Changes) (claims []driver.Claim, err err
 		}
 		return nil, stale
 	}
-	if _, err := w.Apply(ctx, Step{}, true); err != nil {
+	deleted, added := make([]Lease, len(c.Deletes)), additions(nil)
+	for i, r := range c.Deletes {
+		deleted[i] = Lease{r.Seq, r.Token}
+	}
+	for _, count := range f.leases.counts(deleted) {
+		added.add(count)
+	}
+	if _, err := f.applyCounting(ctx, w, Step{}, added); err != nil {
 		return nil, err
 	}
 	f.announce(work{insert: a.Insert})

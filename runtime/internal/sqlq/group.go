@@ -17,6 +17,8 @@ type work struct {
 	set []driver.Record
 	// successor, if set, is what the row of ack becomes. Otherwise that is deleted.
 	successor *Row
+	// count is that of ack, as it was when the work was asked for.
+	count *driver.Count
 
 	insert      []Row
 	acks, nacks []Lease
@@ -71,13 +73,16 @@ func (w *work) add(other work) {
 	w.acks, w.nacks = append(w.acks, other.acks...), append(w.nacks, other.nacks...)
 }
 
+// rowOverhead stands for a row's other columns, and its entries in the indexes.
+const rowOverhead = 1 << 10
+
 // size is the bytes that w writes, about.
 func (w *work) size() (bytes int) {
 	for _, rec := range w.set {
 		bytes += len(rec.Value)
 	}
 	for _, row := range w.insert {
-		bytes += len(row.Payload)
+		bytes += rowOverhead + len(row.Payload)
 	}
 	return bytes
 }
@@ -115,7 +120,9 @@ func (e *Engine) commitGroup(ctx context.Context, w Writer, group []*request) {
 	}
 	defer w.Close()
 	var step Step
+	var added additions
 	for _, r := range group {
+		added.add(r.count)
 		step.Delete = append(step.Delete, r.acks...)
 		step.Release = append(step.Release, r.nacks...)
 		step.Insert = append(step.Insert, r.insert...)
@@ -124,7 +131,7 @@ func (e *Engine) commitGroup(ctx context.Context, w Writer, group []*request) {
 		}
 	}
 	since := time.Now()
-	result, err := w.Apply(ctx, step, true)
+	result, err := e.applyCounting(ctx, w, step, added)
 	if err != nil {
 		fail(err, true)
 		return

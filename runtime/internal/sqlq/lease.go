@@ -29,6 +29,7 @@ const (
 type leased struct {
 	context.Context
 	driver.Cancellation
+	driver.Counted
 	Lease
 	engine *Engine
 	// id and due are the row's, as it was claimed.
@@ -62,6 +63,8 @@ func (h *leased) Value(key any) any {
 	switch key.(type) {
 	case leasedKey, driver.CancellableKey:
 		return h
+	case driver.CountedKey:
+		return &h.Counted
 	}
 	return h.Context.Value(key)
 }

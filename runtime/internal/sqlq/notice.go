@@ -46,8 +46,12 @@ func (e *Engine) announce(w work) {
 	if e.hearing.Load() {
 		return
 	}
+	var last Notice
 	for _, row := range w.insert {
-		e.tell(Notice{Topic: row.Topic, Due: math.MaxInt64, Wait: time.Duration(Micros(row.Wait)) * time.Microsecond})
+		if n := (Notice{Topic: row.Topic, Due: math.MaxInt64, Wait: time.Duration(Micros(row.Wait)) * time.Microsecond}); n != last {
+			e.tell(n)
+			last = n
+		}
 	}
 }
 

@@ -35,8 +35,8 @@ func (r *Row) Args() []any {
 
 // Statements carry out a step one row at a time, with parameters that any driver takes.
 type Statements struct {
-	remove, update, release, set, insert, move string
-	flow                                       flowStatements
+	remove, update, release, set, add, insert, move string
+	flow                                            flowStatements
 }
 
 // Statements returns them in the dialect.
@@ -47,6 +47,7 @@ func (d Dialect) Statements() Statements {
 		update:  d.SQL(Updated + ` WHERE seq = $1 AND lease = $2`),
 		release: d.SQL(`UPDATE {messages} SET lease = 0, due = {now} WHERE seq = $1 AND lease = $2`),
 		set:     d.SQL(SetRecord),
+		add:     d.SQL(insertRecord + AddToRecord),
 		insert:  d.SQL(insertRow),
 		move: d.SQL(`UPDATE {messages} SET topic = $4, due = $5, expires = $5 + nullif($6, 0), metadata = coalesce(nullif($7, ''), metadata)
 			WHERE seq = $1 AND due + 0 = $2 AND topic || '' = $3 AND lease = 0`),
@@ -88,6 +89,11 @@ func (s Statements) Apply(ctx context.Context, q Execer, step Step) (Result, err
 	}
 	for _, r := range step.Insert {
 		if _, err := q.Exec(ctx, s.insert, r.Args()...); err != nil {
+			return result, err
+		}
+	}
+	for _, r := range step.Add {
+		if _, err := q.Exec(ctx, s.add, RecordArgs(r)...); err != nil {
 			return result, err
 		}
 	}

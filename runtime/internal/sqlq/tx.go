@@ -68,10 +68,10 @@ func (e *Engine) Join(ctx context.Context) (Tx, error) {
 // commitInTx leaves the outcome to the transaction. An insert that fails may
 // have happened all the same, if the caller goes on and commits.
 func (e *Engine) commitInTx(ctx context.Context, w work) error {
-	if len(w.set) == 0 || len(w.set)+len(w.insert) == 1 {
+	if len(w.set)+len(w.insert) <= 1 {
 		return e.applyInTx(ctx, w)
 	}
-	// The caller may commit after an error, and a dedupe key must never outlast its message.
+	// The caller may commit after an error, and no part may stay then, such as a dedupe key without its message.
 	part, err := e.savepoint(ctx)
 	if err != nil {
 		return driver.NotSent(err)

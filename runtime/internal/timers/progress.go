@@ -86,7 +86,7 @@ func (t Timer) waitsItsTurn(ctx context.Context) bool {
 // release is nil for a command that needs no claim. Otherwise call it after the try, with the
 // command's state and the time of any retry. An empty state leaves the claim to run out.
 func (ts *Timers) Claim(route *command.Route, head *wire.Header) (release func(state string, due time.Time) error, ok bool, err error) {
-	if head.Tick.IsZero() || head.Replays > 0 || route.Timer == (wire.Plan{}) || route.Timer.Overlap {
+	if head.Tick.IsZero() || head.Schedule != "" || head.Replays > 0 || route.Timer == (wire.Plan{}) || route.Timer.Overlap {
 		return nil, true, nil
 	}
 	c := claim{ts, wire.ProgressKey(ts.Queue, route.Name, head.TickIndex), head.Tick}

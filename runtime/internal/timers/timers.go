@@ -9,6 +9,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -88,24 +89,35 @@ func (t Timer) schedule() (schedule.Schedule, error) {
 
 // Run ticks until ctx ends. It calls begun once the timer has its record.
 func (t Timer) Run(ctx context.Context, begun func()) {
-	// Plan has checked it.
-	times, _ := t.schedule()
 	since := t.all.Now()
 	// A tick that is under way at Close is seen through, so that its fate is known.
 	lasting := context.WithoutCancel(ctx)
 	var next time.Time
-	for t.all.Outage.Retry(ctx, "send a tick of "+t.name, func() error {
-		var now time.Time
-		r, err := t.change(lasting, func(r *wire.Timer) ([]driver.Envelope, error) {
-			now = t.all.Now()
-			return t.advance(lasting, r, times, since, now)
-		})
-		next = times.Next(later(r.Through, now))
+	for t.all.Outage.Retry(ctx, "send a tick of "+t.name, func() (err error) {
+		next, err = t.step(lasting, since)
 		return err
 	}) {
 		begun()
 		driver.Sleep(min(next.Sub(t.all.Now()), maxNap), ctx.Done())
 	}
+}
+
+// Chore is in place of Run, for a test that moves the clock. The timer starts with the first call.
+func (t Timer) Chore() driver.Chore {
+	since := sync.OnceValue(t.all.Now)
+	return driver.Chore{Ticks: true, Do: func(ctx context.Context) (time.Time, error) { return t.step(ctx, since()) }}
+}
+
+// step sends any tick that is due, and returns the time of the next.
+func (t Timer) step(ctx context.Context, started time.Time) (time.Time, error) {
+	// Plan has checked it.
+	times, _ := t.schedule()
+	var now time.Time
+	r, err := t.change(ctx, func(r *wire.Timer) ([]driver.Envelope, error) {
+		now = t.all.Now()
+		return t.advance(ctx, r, times, started, now)
+	})
+	return times.Next(later(r.Through, now)), err
 }
 
 // advance sends or skips the latest tick that is due, and passes over any before it.

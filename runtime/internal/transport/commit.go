@@ -2,6 +2,8 @@ package transport
 
 import (
 	"context"
+	"slices"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -16,17 +18,24 @@ func (t *Transport) Commit(ctx context.Context, b driver.Batch) error {
 	return err
 }
 
-// address gives each envelope its wait, and a callback or a command under flow control its topic. It leaves the caller's batch as it is.
+// address gives each envelope its wait, and a callback, an anchored command or one under flow control its topic. It leaves the caller's batch as it is.
 func (t *Transport) address(b driver.Batch) driver.Batch {
-	shared := true
+	shared, now := true, time.Time{}
 	for i, e := range b.Put {
+		due, anchored := wire.DueTime(e.Message.Metadata), t.isForAnchoring(e)
 		if t.isForInbox(e) && e.OnlyOrder {
 			e.Topic = wire.SentTopic(e.Topic)
 		} else if t.isForInbox(e) {
 			// A worker has to see it at once, whenever it is due: it may have a twin, or a limit to free.
 			e.Topic = wire.InboxTopic(e.Topic)
-		} else if due := wire.DueTime(e.Message.Metadata); !due.IsZero() {
-			e.Wait = due.Sub(t.Now())
+		} else if !due.IsZero() || anchored {
+			// With one reading of the clock, those that are due together keep their order.
+			if now.IsZero() {
+				now = t.Now()
+			}
+			if e.Wait = max(0, due.Sub(now)); anchored {
+				e.Topic = wire.AnchoredTopic(e.Topic)
+			}
 		} else if e.Callback && t.consumesCallbacks(e.Topic) {
 			e.Topic = wire.CallbackTopic(e.Topic)
 		} else {
@@ -40,8 +49,13 @@ func (t *Transport) address(b driver.Batch) driver.Batch {
 	return b
 }
 
+func (t *Transport) isForAnchoring(e driver.Envelope) bool {
+	return t.Store != nil && wire.IsAnchored(e.Message.Metadata) && wire.TakesDelays(e.Topic)
+}
+
 func isAtomic(ctx context.Context, b driver.Batch) bool {
-	return len(b.Set) > 0 || b.Ack != nil || driver.TxFrom(ctx) != nil || hasFlow(b)
+	return len(b.Set) > 0 || b.Ack != nil || driver.TxFrom(ctx) != nil ||
+		slices.ContainsFunc(b.Put, func(e driver.Envelope) bool { return wire.IsStoreOnly(e.Topic) })
 }
 
 func (t *Transport) commitInStore(ctx context.Context, b driver.Batch) (int, error) {

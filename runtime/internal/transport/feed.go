@@ -47,6 +47,8 @@ const (
 	Callbacks
 	// Cancelled is the store's topic of its cancelled commands, which no pause holds up.
 	Cancelled
+	// Anchored is the store's topic of its anchored commands.
+	Anchored
 	// Controlled is its flow topics, which have no [Feed].
 	Controlled
 )
@@ -87,6 +89,8 @@ func (t *Transport) Open(cfg FeedConfig) (f *Feed, err error) {
 	switch cfg.Lane {
 	case Callbacks:
 		f.Topic = wire.CallbackTopic(f.Topic)
+	case Anchored:
+		f.Source, f.Topic = t.fromStore, wire.AnchoredTopic(f.Topic)
 	case Cancelled:
 		f.Source, f.Topic, cfg.Gate = t.fromStore, wire.CancelledTopic(f.Topic), neverPaused{}
 	}

@@ -17,10 +17,6 @@ func (t *Transport) isForInbox(e driver.Envelope) bool {
 	return t.Flow != nil && e.Message.Metadata[wire.Flow] != "" && wire.TakesDelays(e.Topic)
 }
 
-func hasFlow(b driver.Batch) bool {
-	return slices.ContainsFunc(b.Put, func(e driver.Envelope) bool { return wire.IsFlow(e.Topic) })
-}
-
 // FlowSource returns how one delivery of flow control, from a queue's topic, is settled. It needs a store.
 func (t *Transport) FlowSource(topic string, delivered message.Metadata) *Source {
 	s := *t.fromStore

@@ -46,7 +46,7 @@ func (r *relay) needsStore(ctx context.Context, b driver.Batch) bool {
 }
 
 func staysInStore(e driver.Envelope) bool {
-	return wire.IsDead(e.Topic) || wire.IsCancelled(e.Topic) || wire.IsFlow(e.Topic)
+	return wire.IsDead(e.Topic) || wire.IsStoreOnly(e.Topic)
 }
 
 // waitsHere reports a message that the outbox keeps until it is due.

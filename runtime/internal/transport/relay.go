@@ -42,6 +42,8 @@ type relay struct {
 	topic string
 	// backendDelays says that the backend keeps a message until it is due, so that it can do without the outbox.
 	backendDelays bool
+	// pipelines says that it can be given messages in order, without a wait for each confirm.
+	pipelines bool
 	// used says that this process has put something in the outbox.
 	used atomic.Bool
 
@@ -50,8 +52,8 @@ type relay struct {
 	stopping, done chan struct{}
 }
 
-func newRelay(t *Transport, backendDelays bool) *relay {
-	return &relay{t: t, topic: wire.OutboxTopic(t.queue), backendDelays: backendDelays, stopping: make(chan struct{}), done: make(chan struct{})}
+func newRelay(t *Transport, backend driver.Driver) *relay {
+	return &relay{t: t, topic: wire.OutboxTopic(t.queue), backendDelays: backend.Delays, pipelines: backend.Pipelines, stopping: make(chan struct{}), done: make(chan struct{})}
 }
 
 // Start runs the relay, if there is one, until Close.
@@ -70,9 +72,15 @@ func (t *Transport) Start(hooks RelayHooks) error {
 	go func() {
 		defer close(r.done)
 		var forwarding sync.WaitGroup
+		last := map[string]place{}
 		for msg := range messages {
+			target, own := cmp.Or(msg.Metadata[wire.Target], t.queue), newPlace()
+			previous := last[target]
+			if r.pipelines {
+				last[target] = own
+			}
 			forwarding.Go(func() {
-				if r.forward(msg) {
+				if r.forward(msg, target, previous, own) {
 					msg.Ack()
 					return
 				}
@@ -106,10 +114,9 @@ func (t *Transport) Close() {
 	<-r.done
 }
 
-// forward reports whether the backend has the message, or the store something in its place.
-func (r *relay) forward(stored *message.Message) bool {
+// forward reports whether the backend has the message, or the store something in its place. It comes after the message at previous, which may be zero.
+func (r *relay) forward(stored *message.Message, target string, previous, own place) bool {
 	msg := stored.Copy()
-	target := cmp.Or(msg.Metadata[wire.Target], r.t.queue)
 	for _, key := range []string{wire.Target, wire.RelayFailures, wire.Redelivered} {
 		delete(msg.Metadata, key)
 	}
@@ -120,7 +127,12 @@ func (r *relay) forward(stored *message.Message) bool {
 	ctx, cancel := context.WithTimeout(r.ctx, r.t.timeout)
 	defer cancel()
 	ctx, end := r.hooks.Begin(ctx, observe.Step{Kind: observe.Relay, Subject: observe.Subject{Topic: target}, Message: msg})
-	err := r.t.publish(ctx, target, msg)
+	if previous.passed != nil {
+		// That one has an earlier deadline.
+		<-previous.passed
+	}
+	err := r.t.publish(own.in(ctx), target, msg)
+	own.pass()
 	if end(observe.End{Err: err}); err == nil || r.ctx.Err() != nil {
 		return err == nil
 	}

@@ -26,9 +26,10 @@ type Transport struct {
 	// Now is the clock by which messages fall due. Stepped says that a test moves it.
 	Now     func() time.Time
 	Stepped bool
-	// Steps and Advance are as [driver.Driver] describes them.
+	// Steps, Chores and Advance are as [driver.Driver] describes them.
 	Advance func(to time.Time)
 	Steps   func(topic string, step driver.Step)
+	Chores  func(driver.Chore)
 	// Volatile says that the backend is known to die with its process.
 	Volatile bool
 
@@ -36,9 +37,10 @@ type Transport struct {
 	Backend *Server
 	// Store is nil without one. Records is the store, or else this process's memory.
 	Store, Records driver.Store
-	// Backlog and Flow are the store's, or nil.
+	// Backlog, Flow and Tallies are the store's, or nil.
 	Backlog driver.Backlog
 	Flow    driver.Flow
+	Tallies driver.Tallies
 	// DeadLetters has each place where they may be.
 	DeadLetters []*Server
 	// Outbox has the messages that wait for the relay, and is nil without one.
@@ -53,13 +55,13 @@ type Transport struct {
 	// callbacks has, by topic, this process's last subscription to its callbacks.
 	callbacks sync.Map
 
-	// fromBackend delivers the queues, and fromStore the cancelled commands. They are one where the backend is the store.
+	// fromBackend delivers the queues, and fromStore the cancelled and the anchored commands. They are one where the backend is the store.
 	fromBackend, fromStore *Source
 
-	commit  func(context.Context, driver.Batch) (stored int, err error)
-	pace    func(msg *message.Message, interrupt <-chan struct{})
-	gates   func(Gate) (subscribing, delivering Gate)
-	replies replyPath
+	commit, commitAll func(context.Context, driver.Batch) (stored int, err error)
+	pace              func(msg *message.Message, interrupt <-chan struct{})
+	gates             func(Gate) (subscribing, delivering Gate)
+	replies           replyPath
 }
 
 // New wires a backend and a store, which may be nil. queue is the service's, and timeout bounds each write of the relay.
@@ -79,7 +81,7 @@ func New(backend interface {
 		store = d.Store
 	}
 	t := &Transport{
-		Now: d.Now, Stepped: d.Stepped, Steps: d.Steps, Advance: d.Advance, Volatile: isVolatile(provider), Backend: serverOf(d, false), Store: store, Records: store,
+		Now: d.Now, Stepped: d.Stepped, Steps: d.Steps, Chores: d.Chores, Advance: d.Advance, Volatile: isVolatile(provider), Backend: serverOf(d, false), Store: store, Records: store,
 		queue: queue, timeout: timeout, provider: provider, pace: func(*message.Message, <-chan struct{}) {},
 	}
 	t.fromBackend, t.replies, t.gates = t.wireSource(d, provider.Subscribe), replyPath{Replies: d.Replies}, unsubscribeOnPause
@@ -117,13 +119,15 @@ func (t *Transport) wireSource(d driver.Driver, subscribe func(context.Context, 
 // wireStoreSource has the store's deliveries acked in the same commit as their writes.
 func (t *Transport) wireStoreSource(s *Source) {
 	s.CrashPause, s.settle = 0, t.commitWithAck
-	t.fromStore, t.Backlog, t.Flow = s, t.Store.Driver().Backlog, t.Store.Driver().Flow
+	d := t.Store.Driver()
+	t.fromStore, t.Backlog, t.Flow, t.Tallies = s, d.Backlog, d.Flow, d.Tallies
 }
 
 // wireStore is for a backend that is its own store.
 func (t *Transport) wireStore() {
 	t.Backend.InStore, t.DeadLetters = true, []*Server{t.Backend}
 	t.wireStoreSource(t.fromBackend)
+	t.commitAll = t.commitInStore
 	t.commit = func(ctx context.Context, b driver.Batch) (int, error) {
 		if isAtomic(ctx, b) {
 			return t.commitInStore(ctx, b)
@@ -134,7 +138,7 @@ func (t *Transport) wireStore() {
 
 // wireBroker is for a backend with no store.
 func (t *Transport) wireBroker(d driver.Driver) {
-	t.Records, t.commit = memq.New(1, d.Now).Store(), t.publishEach
+	t.Records, t.commit, t.commitAll = memq.New(1, d.Now).Store(), t.publishEach, t.publishPipelined
 	if d.DeadLetters != nil {
 		t.DeadLetters = []*Server{t.Backend}
 	}
@@ -146,7 +150,7 @@ func (t *Transport) wireBroker(d driver.Driver) {
 // wireBrokerAndStore has the store take what must be atomic, and what the backend cannot keep.
 func (t *Transport) wireBrokerAndStore(d driver.Driver) {
 	store := serverOf(t.Store.Driver(), true)
-	t.Outbox, t.relay = store, newRelay(t, d.Delays)
+	t.Outbox, t.relay = store, newRelay(t, d)
 	t.wireStoreSource(t.wireSource(t.Store.Driver(), t.Store.Subscribe))
 	// One database that was opened twice has each dead letter once.
 	if d.Place == "" || d.Place != t.Store.Driver().Place {
@@ -160,7 +164,7 @@ func (t *Transport) wireBrokerAndStore(d driver.Driver) {
 	if d.Replies == nil {
 		t.replies = replyPath{t.Store.Driver().Replies, t.Store.ID()}
 	}
-	t.commit, t.fromBackend.writeAgain = t.relay.commit, t.relay.writeAgain
+	t.commit, t.commitAll, t.fromBackend.writeAgain = t.relay.commit, t.relay.commitAll, t.relay.writeAgain
 }
 
 // overGoChannel reports a backend that drops what is sent while nobody subscribes.

@@ -31,6 +31,8 @@ type Listing struct {
 	Service string `json:"service,omitempty"`
 	Queue   string `json:"queue"`
 	Timer   Plan   `json:"timer,omitzero"`
+	// Was has its earlier names, with spaces between them.
+	Was string `json:"was,omitempty"`
 }
 
 // Plan is a timer's settings, after Config.Timers.

@@ -11,7 +11,7 @@ const flowInfix = " flow"
 func FlowTopics(topic string) string { return topic + flowInfix + "/" }
 
 // BeforeFlow is a prefix of a queue's flow topics, and of those of its wakes and its cancelled commands.
-func BeforeFlow(topic string) string { return topic + " " }
+func BeforeFlow(topic string) string { return topic + flowInfix }
 
 // IsRange reports a name made by [FlowTopics] or [LineTopics].
 func IsRange(topic string) bool {

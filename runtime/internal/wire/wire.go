@@ -45,6 +45,11 @@ const (
 	Tick      = "async-tick"
 	TickIndex = "async-tick-index"
 	TickCount = "async-tick-count"
+	// Batch is the ID of the batch that it is a member of, and AfterBatch that of the one whose end has queued it.
+	Batch      = "async-batch"
+	AfterBatch = "async-after-batch"
+	// Scheduled is the name of the schedule whose tick it is.
+	Scheduled = "async-schedule"
 	// Target is the topic that a message in an outbox is for, and RelayFailures how often that refused it.
 	Target        = "async-target"
 	RelayFailures = "async-relay-failures"
@@ -67,14 +72,16 @@ type Header struct {
 	Looked    time.Time
 	ReplyTo   string
 	// Attempt is the number of the next try, less the Snoozes.
-	Attempt, Snoozes int
-	Redeliveries     int
-	Replays          int
-	Store            string
-	Tracked          bool
-	Tick             time.Time
-	TickIndex        int
-	TickCount        int
+	Attempt, Snoozes  int
+	Redeliveries      int
+	Replays           int
+	Store             string
+	Tracked           bool
+	Tick              time.Time
+	TickIndex         int
+	TickCount         int
+	Batch, AfterBatch string
+	Schedule          string
 }
 
 // Read parses md. With an error it still returns every field that was readable.
@@ -96,6 +103,9 @@ func Read(md message.Metadata) (Header, error) {
 		Tick:         r.time(Tick),
 		TickIndex:    r.count(TickIndex),
 		TickCount:    r.count(TickCount),
+		Batch:        r.name(Batch),
+		AfterBatch:   r.name(AfterBatch),
+		Schedule:     r.name(Scheduled),
 	}
 	// The first release does not clear the count of snoozes at a replay.
 	h.Snoozes = min(r.count(Snoozes), h.Attempt-1)
@@ -133,6 +143,17 @@ func Inherited(md message.Metadata) message.Metadata {
 		return strings.HasPrefix(key, "async-") && !strings.HasPrefix(key, ValuePrefix)
 	})
 	return kept
+}
+
+// Values returns the context values of md, by name.
+func Values(md message.Metadata) map[string]string {
+	values := map[string]string{}
+	for key, value := range md {
+		if name, ok := strings.CutPrefix(key, ValuePrefix); ok {
+			values[name] = value
+		}
+	}
+	return values
 }
 
 // Stamp writes the metadata that each new command has.
@@ -177,6 +198,14 @@ func (r *reader) count(key string) int {
 		return 0
 	}
 	return int(n)
+}
+
+func (r *reader) name(key string) string {
+	if len(r.md[key]) > MaxID {
+		r.err = fmt.Errorf("metadata %s has more than %d bytes", key, MaxID)
+		return ""
+	}
+	return r.md[key]
 }
 
 func (r *reader) time(key string) time.Time {

@@ -31,12 +31,16 @@ func (c *Consumer) apply(d *delivery, f fate) {
 		d.turn.Leave()
 	}
 	was := d.cancelled
+	d.count(f.state)
 	switch forget := c.carryOut(d, f); {
 	case d.cancelled != was:
 		// A cancellation has kept the fate from being written.
 		d.releaseTick = nil
 		c.advance(d)
 	case forget:
+		if d.head.Batch != "" && d.counted {
+			c.cfg.MemberEnded(d.head.Batch)
+		}
 		d.msg.Ack()
 	default:
 		d.msg.Nack()
@@ -109,6 +113,7 @@ func (c *Consumer) write(d *delivery, f fate) (fate, error) {
 	began, write := time.Now(), d.source.Write
 	err := c.keepTrying(d, "async: command could not be settled yet; trying again", func(ctx context.Context) error {
 		for form, changed := f, false; ; changed = true {
+			d.count(form.state)
 			stored, err := write(ctx, d.lease, form.write, form.reply == nil || len(form.write.Set) == 0)
 			write = d.source.WriteAgain
 			if err == nil || stored > 0 || errors.Is(err, driver.ErrConflict) {

@@ -43,7 +43,9 @@ type ConsumerConfig struct {
 	ClaimTick func(*command.Route, *wire.Header) (release func(state string, due time.Time) error, ok bool, err error)
 	// FreeKey computes the record that frees any dedupe key of a cancelled command. It is called only where there is a store.
 	FreeKey func(service string, msg *message.Message) (r driver.Record, needed bool)
-	Outage  *outage.Log
+	// MemberEnded is told the batch of each member that has ended, and must not block. Its count may commit a little later.
+	MemberEnded func(batch string)
+	Outage      *outage.Log
 	// Closing ends, with a cause, when no more commands are to start.
 	Closing context.Context
 }

@@ -36,6 +36,8 @@ type delivery struct {
 	// releaseTick is set for a tick's command that has started, and releaseTx while it may begin a transaction.
 	releaseTick func(state string, due time.Time) error
 	releaseTx   func()
+	// counted says that its end is to add to a tally.
+	counted bool
 	// stopWatching is set while its outcome record is watched for a cancellation.
 	stopWatching func()
 }
@@ -48,9 +50,13 @@ func (c *Consumer) receive(q *queue, from *feed, msg *message.Message) *delivery
 		msg.UUID = wire.NewID()
 	}
 	d.redelivered = msg.Metadata[wire.Redelivered] != ""
-	d.cancelled = d.lane == transport.Cancelled || msg.Metadata[wire.Cancelled] != "" && (c.transport.Backend.InStore || d.lane == transport.Controlled)
+	d.cancelled = d.lane == transport.Cancelled || msg.Metadata[wire.Cancelled] != "" && (c.transport.Backend.InStore || d.lane == transport.Controlled || d.lane == transport.Anchored)
 	delete(msg.Metadata, wire.Redelivered)
 	delete(msg.Metadata, wire.Cancelled)
+	if d.lane == transport.Commands || d.lane == transport.Callbacks {
+		// The first release has replayed it, and its end is counted already.
+		wire.Unanchor(msg.Metadata)
+	}
 	var err error
 	if d.job, err = c.runner.newJob(q.topic, msg, delivered); err != nil {
 		d.badMetadata = err.Error()
@@ -61,9 +67,26 @@ func (c *Consumer) receive(q *queue, from *feed, msg *message.Message) *delivery
 	} else {
 		// The number of a row that it once had would be taken for that of its own.
 		delete(msg.Metadata, wire.Row)
+		d.inRow = d.inRow || d.lane == transport.Anchored
 		d.source, d.ungated = from.Source, d.route != nil && d.stored && flow.Wants(&d.route.Spec, msg.Metadata)
 	}
 	return d
+}
+
+// count has the delivery's end add to the tally of its batch or its schedule, if the command is then in a final state.
+func (d *delivery) count(state string) {
+	var count *driver.Count
+	switch head := &d.head; {
+	case head.Batch == "" && head.Schedule == "":
+		return
+	case !wire.IsFinal(state):
+	case head.Batch != "":
+		count = driver.MemberCount(d.service, head.Batch, state)
+	case head.Replays == 0:
+		count = driver.TickCount(d.service, head.Schedule)
+	}
+	d.counted = count != nil
+	driver.SetCount(d.lease, count)
 }
 
 // advance decides, and gathers what that asks for, until the delivery is settled.

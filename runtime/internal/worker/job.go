@@ -65,7 +65,7 @@ func (j *job) maxAttempts() int {
 	switch {
 	case j.origin != delivered:
 		return 1
-	case j.waits() || !j.head.Tick.IsZero():
+	case j.waits() || !j.head.Tick.IsZero() && j.head.Schedule == "":
 		return cmp.Or(j.route.Attempts, 1)
 	}
 	return cmp.Or(j.route.Attempts, defaultAttempts)

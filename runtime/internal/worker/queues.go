@@ -2,6 +2,7 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -20,7 +21,7 @@ type queue struct {
 	// name is as in the configuration.
 	name, topic string
 	limits      *limiter
-	// feeds has that of its commands, and then any of its cancelled commands, of flow control and of its callbacks.
+	// feeds has that of its commands, and then any of its cancelled and its anchored commands, of flow control and of its callbacks.
 	feeds []*feed
 	// fetching ends when it is to take no more, and settling when a write that fails is no longer worth trying again.
 	fetching, settling         context.Context
@@ -91,7 +92,7 @@ func (q *queue) open() error {
 	}
 	err := open(transport.Commands)
 	if err == nil && c.transport.Store != nil {
-		err = open(transport.Cancelled)
+		err = errors.Join(open(transport.Cancelled), open(transport.Anchored))
 		q.openFlow()
 	}
 	if err != nil || !c.runner.Routes.HasCallbacks(q.name) {
@@ -153,7 +154,7 @@ func (q *queue) pass(f *feed, out chan<- *message.Message) {
 		switch f.lane {
 		case transport.Callbacks:
 			q.callbacksWait(err)
-		case transport.Cancelled, transport.Controlled:
+		case transport.Cancelled, transport.Anchored, transport.Controlled:
 			// The store has closed, which whatever uses it next will report.
 		case transport.Commands:
 			c.runner.Logger.Error("async: no longer consuming", "queue", q.topic, "error", err.Error())

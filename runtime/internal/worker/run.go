@@ -210,7 +210,7 @@ func (c *Consumer) afterRun(d *delivery, r result) {
 			end()
 		}
 	}
-	if d.lane == transport.Commands && d.stored {
+	if d.lane == transport.Commands && d.stored || d.lane == transport.Anchored {
 		d.queue.limits.slots.expect()
 	}
 	d.permit.release()

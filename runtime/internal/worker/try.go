@@ -2,6 +2,7 @@ package worker
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -26,6 +27,7 @@ type Info struct {
 	MaxAttempts         int
 	Tick                time.Time
 	Instance, Instances int
+	Batch               string
 }
 
 // InfoFrom returns the try that ctx belongs to, if any.
@@ -37,7 +39,7 @@ func InfoFrom(ctx context.Context) (Info, bool) {
 	j := t.job
 	return Info{
 		ID: j.msg.UUID, Command: j.route.Name, Attempt: j.head.Attempt, MaxAttempts: j.maxAttempts(),
-		Tick: j.head.Tick, Instance: j.head.TickIndex, Instances: max(1, j.head.TickCount),
+		Tick: j.head.Tick, Instance: j.head.TickIndex, Instances: max(1, j.head.TickCount), Batch: cmp.Or(j.head.Batch, j.head.AfterBatch),
 	}, true
 }
 

@@ -140,7 +140,7 @@ func (r *Roster) judge(ctx context.Context, d *destination) (verdict, error) {
 	}
 	if lately {
 		// Its worker may yet die with commands left.
-		if v, err := r.judgeByRows(ctx, wire.FlowTopics(d.topic()), true); v != served || err != nil {
+		if v, err := r.judgeStoreOnly(ctx, d, true); v != served || err != nil {
 			return pending, err
 		}
 		return r.judgeByDepth(ctx, d, false)
@@ -151,8 +151,7 @@ func (r *Roster) judge(ctx context.Context, d *destination) (verdict, error) {
 	}
 	// Workers of every release announce their commands.
 	hadWorker := slices.ContainsFunc(slices.Collect(maps.Values(control.Commands)), func(l wire.Listing) bool { return l.Queue == d.queue })
-	// No worker of the first release takes these.
-	v, err := r.judgeByRows(ctx, wire.FlowTopics(d.topic()), hadWorker)
+	v, err := r.judgeStoreOnly(ctx, d, hadWorker)
 	var own verdict
 	switch {
 	case err != nil:
@@ -163,6 +162,16 @@ func (r *Roster) judge(ctx context.Context, d *destination) (verdict, error) {
 		own, err = r.judgeByDepth(ctx, d, hadWorker || now.Sub(r.since) >= absence)
 	}
 	return max(v, own), err
+}
+
+// judgeStoreOnly looks at the commands that no worker of the first release takes.
+func (r *Roster) judgeStoreOnly(ctx context.Context, d *destination, hadWorker bool) (verdict, error) {
+	controlled, err := r.judgeByRows(ctx, wire.FlowTopics(d.topic()), hadWorker)
+	if err != nil {
+		return controlled, err
+	}
+	anchored, err := r.judgeByRows(ctx, wire.AnchoredTopic(d.topic()), hadWorker)
+	return max(controlled, anchored), err
 }
 
 // judgeByDepth is for a broker, which tells no ages. long says that the queue has had no worker for a minute.

@@ -1,0 +1,88 @@
+package async
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/sender"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// SendAll queues cmds in order, each with opts, far faster than a loop of [Send]. It joins the context's
+// transaction, never runs a command inline, and refuses [Dedupe]. If one of them cannot be
+// sent, none is, and the error gives its index. For several types of command, make C a [Command].
+//
+// With a store, all are queued or none. On a broker alone, some may be queued after an error, which then matches [ErrMayRun].
+func SendAll[C Command[R], R any](ctx context.Context, bus *Bus, cmds []C, opts ...Option) error {
+	err := bus.checkOpen()
+	if err == nil {
+		err = bus.service.sender.SendAll(ctx, len(cmds), func(i int) (sender.Request, error) {
+			if command.IsNil(cmds[i]) {
+				return sender.Request{}, errors.New("it is nil")
+			}
+			return requestOf[R](ctx, bus, cmds[i], opts), nil
+		})
+	}
+	if err != nil {
+		return fmt.Errorf("async: send all: %w", exported(err))
+	}
+	return nil
+}
+
+// Batch calls add, and makes a member of each command that is sent with add's context, also through a producer.
+// The members are queued together once add has returned nil. If it fails or the process dies, none is.
+// then, which may be nil, is queued once, when all members are final, whatever their outcomes.
+//
+// It needs a store, and joins the context's transaction, but begins none for add. With add's context,
+// [Call], a send through [Bus.To], another Batch, and a send after add has returned are errors.
+// An error that matches [ErrMayRun] comes with the ID, by which [Bus.BatchProgress] tells whether the batch exists.
+func (b *Bus) Batch(ctx context.Context, then Command[struct{}], add func(ctx context.Context) error) (id string, err error) {
+	var following *sender.Request
+	if !command.IsNil(then) {
+		following = new(requestOf(ctx, b, then, nil))
+	}
+	switch err = b.checkOwner(); {
+	case err != nil:
+	case add == nil:
+		err = errors.New("the function is nil")
+	case b.service.batches == nil:
+		err = command.NeedsStore("a batch")
+	case resolve(ctx, nil).dedupe != nil:
+		err = errors.New("its context has Dedupe, whose one key would drop all members but the first; give each member its own")
+	default:
+		id, err = b.service.sender.Batch(ctx, following, add)
+	}
+	if err != nil {
+		return id, fmt.Errorf("async: batch: %w", exported(err))
+	}
+	return id, nil
+}
+
+// BatchProgress counts the members of a batch by their states.
+type BatchProgress struct {
+	// Total is the sum of the others, and Pending has those that are not final.
+	Total, Pending int
+	// Dead includes any member whose row was deleted by hand.
+	Succeeded, Rejected, Dead, Cancelled int
+}
+
+// BatchProgress returns that of a batch, from any process. The error matches [ErrNotFound]
+// for an ID that is unknown, or whose batch finished more than [Config.OutcomeRetention] ago.
+func (b *Bus) BatchProgress(ctx context.Context, id string) (BatchProgress, error) {
+	id = wire.Cut(id, wire.MaxID)
+	err := b.checkOpen()
+	if err == nil && b.service.batches == nil {
+		err = command.NeedsStore("a batch")
+	}
+	if err == nil {
+		p, found, failure := b.service.batches.Progress(ctx, b.queue, id)
+		if failure == nil && found {
+			return BatchProgress(p), nil
+		}
+		err = cmp.Or(failure, ErrNotFound)
+	}
+	return BatchProgress{}, fmt.Errorf("async: progress of the batch %q: %w", id, err)
+}

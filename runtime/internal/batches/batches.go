@@ -1,0 +1,75 @@
+// Package batches queues many commands together, counts their ends, and queues one more after the last.
+//
+// A batch is a record that commits together with its members and a reminder. Each member's end adds to
+// the batch's tally in the same commit. The rule of batches: the command that follows one is queued by the one
+// commit that marks its record as finished, and only once every member has been in a final state or is gone.
+package batches
+
+import (
+	"context"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/records"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// Batches is those of one service.
+type Batches struct {
+	Queue string
+	// Records commits a batch's record, and tells the telemetry of the command that follows it. Commit takes members as they are.
+	Records records.Store
+	Commit  func(context.Context, driver.Batch) error
+	Store   driver.Store
+	Tallies driver.Tallies
+	Backlog driver.Backlog
+	Keys    *dedupe.Keys
+	Now     func() time.Time
+	// Retention is how long progress can be read after a batch has finished.
+	Retention time.Duration
+}
+
+// Progress is as async.BatchProgress describes it.
+type Progress struct{ Total, Pending, Succeeded, Rejected, Dead, Cancelled int }
+
+// Progress returns that of a batch, of this service or another, and reports whether there is one.
+func (bs *Batches) Progress(ctx context.Context, service, id string) (p Progress, found bool, err error) {
+	state, err := records.LoadInTx[wire.BatchState](ctx, bs.Records, wire.BatchKey(service, id))
+	if err != nil || state.Version == 0 {
+		return p, false, err
+	}
+	t, err := bs.tally(ctx, service, id)
+	if err != nil {
+		return p, false, err
+	}
+	p = Progress{Total: state.Value.Total, Succeeded: t[wire.Succeeded], Rejected: t[wire.Rejected], Cancelled: t[wire.CancelledState]}
+	p.Dead = t[wire.Dead] - t[wire.Replayed] + state.Value.Lost
+	p.Pending = max(0, p.Total-t.ended()-state.Value.Lost)
+	if state.Value.Finished.IsZero() && service == bs.Queue && driver.TxFrom(ctx) == nil {
+		err = bs.restoreReminder(ctx, id)
+	}
+	return p, true, err
+}
+
+// Has reports whether a batch's progress is still kept.
+func (bs *Batches) Has(ctx context.Context, service, id string) (bool, error) {
+	state, err := records.Load[wire.BatchState](ctx, bs.Records, wire.BatchKey(service, id))
+	return state.Version > 0, err
+}
+
+// tally is the counts of a batch, by kind.
+type tally map[string]int
+
+func (bs *Batches) tally(ctx context.Context, service, id string) (tally, error) {
+	ctx, cancel := driver.WithDefaultTimeout(driver.WithTx(ctx, nil), bs.Records.Timeout)
+	defer cancel()
+	counts, err := bs.Tallies.Read(ctx, wire.BatchKey(service, id))
+	return counts, redact.Error(err)
+}
+
+// ended is the number of members that are in a final state.
+func (t tally) ended() int {
+	return t[wire.Succeeded] + t[wire.Rejected] + t[wire.Dead] + t[wire.CancelledState] - t[wire.Replayed]
+}

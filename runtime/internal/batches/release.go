@@ -1,0 +1,159 @@
+package batches
+
+import (
+	"bytes"
+	"context"
+	"encoding/gob"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// Release queues all members in one transaction, with the batch's record and its reminder, and returns their queues.
+// then may be nil. After any error but a [*command.MayRunError], nothing was queued.
+func (s *Stage) Release(ctx context.Context, then *wire.Template) (queues []string, err error) {
+	if err := s.close(); err != nil {
+		return nil, err
+	}
+	r := release{Stage: s}
+	r.state.Value = wire.BatchState{Created: s.batches.Now(), Then: then}
+	written := false
+	// No worker can make room in a full queue for what it cannot see.
+	err = s.batches.Store.InTx(driver.Unbounded(ctx), func(ctx context.Context) error {
+		err := r.writeAll(ctx)
+		written = err == nil
+		return err
+	})
+	if err = redact.Error(err); err != nil && written && !driver.IsNotSent(err) {
+		err = &command.MayRunError{ID: s.ID, Err: err}
+	}
+	return r.state.Value.Queues, err
+}
+
+// release is the transaction that turns packs into messages.
+type release struct {
+	*Stage
+	state state
+	// next is what has been read and is not yet written, and size its bytes, about.
+	next driver.Batch
+	size int
+}
+
+func (r *release) writeAll(ctx context.Context) error {
+	for _, n := range r.spilled {
+		if err := r.unpackStored(ctx, n, true); err != nil {
+			return err
+		}
+	}
+	if err := r.unpack(ctx, r.buffer.data.Bytes()); err != nil {
+		return err
+	}
+	bs := r.batches
+	if r.state.Value.Total > 0 {
+		r.next.Set = append(r.next.Set, r.state.Next(wire.BatchKey(bs.Queue, r.ID), driver.Forever))
+		r.next.Put = append(r.next.Put, bs.reminder(r.ID, &r.state.Value))
+		return r.flush(ctx)
+	}
+	if err := r.flush(ctx); err != nil {
+		return err
+	}
+	ctx, cancel := driver.WithDefaultTimeout(ctx, bs.Records.Timeout)
+	defer cancel()
+	return bs.Records.Commit(ctx, bs.finish(r.ID, &r.state))
+}
+
+func (r *release) unpackStored(ctx context.Context, n int, required bool) error {
+	stored, err := r.get(ctx, n)
+	if err == nil && stored.Version == 0 && !required {
+		// Its transaction has rolled back, or is still open. This write waits for that to end.
+		if err = r.batches.commit(ctx, driver.Batch{Set: []driver.Record{{Key: r.key(n), Version: 1, Value: []byte{}}}}); !errors.Is(err, driver.ErrConflict) {
+			return err
+		}
+		stored, err = r.get(ctx, n)
+	}
+	switch {
+	case err != nil:
+		return err
+	case stored.Version == 0:
+		return errors.New("some of its staged members are gone from the store")
+	}
+	r.next.Set = append(r.next.Set, r.expired(n))
+	return r.unpack(ctx, stored.Value)
+}
+
+func (r *release) get(ctx context.Context, n int) (driver.Record, error) {
+	ctx, cancel := driver.WithDefaultTimeout(ctx, r.batches.Records.Timeout)
+	defer cancel()
+	return r.batches.Store.Get(ctx, r.key(n))
+}
+
+func (r *release) unpack(ctx context.Context, data []byte) error {
+	for decoder := gob.NewDecoder(bytes.NewReader(data)); ; {
+		var e entry
+		err := decoder.Decode(&e)
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err == nil && e.Member != nil {
+			err = r.add(ctx, e.Member)
+		}
+		for n := e.From; err == nil && n < e.To; n++ {
+			err = r.unpackStored(ctx, n, false)
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (r *release) add(ctx context.Context, m *Member) error {
+	msg := message.NewMessage(m.ID, m.Payload)
+	msg.Metadata = m.Metadata
+	e := driver.Envelope{Topic: wire.Topic(r.batches.Queue, m.Queue), Message: msg, OnlyOrder: m.OnlyOrder, DedupeKey: m.Dedupe}
+	if m.Dedupe == "" {
+		r.next.Put, r.next.Set = append(r.next.Put, e), append(r.next.Set, m.Outcome...)
+		r.size += len(m.Payload) + wire.Size(m.Metadata)
+	} else if first, err := r.takeKey(ctx, e); !first {
+		return err
+	}
+	s := &r.state.Value
+	if s.Total, s.Witness = s.Total+1, m.ID; !slices.Contains(s.Queues, m.Queue) {
+		s.Queues = append(s.Queues, m.Queue)
+	}
+	if r.size < packSize/4 {
+		return nil
+	}
+	return r.flush(ctx)
+}
+
+// takeKey writes a member together with its dedupe key, and reports false for a repeat.
+func (r *release) takeKey(ctx context.Context, e driver.Envelope) (first bool, err error) {
+	if err := r.flush(ctx); err != nil {
+		return false, err
+	}
+	ctx, cancel := driver.WithDefaultTimeout(ctx, r.batches.Records.Timeout)
+	defer cancel()
+	name, own := e.Message.Metadata[wire.Command], dedupe.Holder{Dedupe: wire.Dedupe{ID: e.Message.UUID, Arguments: wire.Digest(e.Message.Payload)}}
+	holder, err := r.batches.Keys.Take(ctx, r.batches.Queue, name, e.DedupeKey, own, driver.Batch{Put: []driver.Envelope{e}})
+	if err != nil {
+		return false, fmt.Errorf("send %s: %w", name, err)
+	}
+	return holder.ID == own.ID, nil
+}
+
+func (r *release) flush(ctx context.Context) error {
+	b := r.next
+	if r.next, r.size = (driver.Batch{}), 0; b.IsEmpty() {
+		return nil
+	}
+	return r.batches.commit(ctx, b)
+}

@@ -1,0 +1,113 @@
+package schedules
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/records"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+const pageSize = 100
+
+// Page is as async.SchedulePage describes it.
+type Page struct {
+	Entries []Entry
+	Next    string
+}
+
+// Entry is a schedule. Trouble is why this process could not send its next tick, or nil.
+type Entry struct {
+	wire.Schedule
+	Name    string
+	Next    time.Time
+	Trouble error
+}
+
+// List returns a page of the schedules in the order of their keys.
+func (ss *Schedules) List(ctx context.Context, cursor string) (page Page, err error) {
+	prefix := wire.ScheduleKey(ss.Queue, "")
+	if name, err := url.PathUnescape(cursor); err != nil || wire.ScheduleKey(ss.Queue, name) != prefix+cursor {
+		return page, driver.ErrBadCursor
+	}
+	err = ss.scan(ctx, prefix, prefix+cursor, func(r driver.Record) (more bool, err error) {
+		escaped := r.Key[len(prefix):]
+		if strings.Contains(escaped, "/") {
+			// It is a part of a tally.
+			return true, nil
+		}
+		s := schedule{all: ss}
+		if s.Versioned, err = records.Decode[wire.Schedule](r); err != nil || !s.exists() {
+			return true, err
+		}
+		if len(page.Entries) == pageSize {
+			page.Next = cursor
+			return false, nil
+		}
+		e, now := Entry{Schedule: s.Value}, ss.Now()
+		series, trouble := s.series(now)
+		if e.Trouble = trouble; trouble == nil && !e.Stopped {
+			e.Next = series.Next(later(e.Through, now))
+		}
+		e.Name, err = url.PathUnescape(escaped)
+		page.Entries, cursor = append(page.Entries, e), escaped
+		return true, err
+	})
+	if err != nil {
+		return Page{}, err
+	}
+	return page, nil
+}
+
+// Orphans has an error for each command that has a schedule, and is not known. It reads one schedule of each command.
+func (ss *Schedules) Orphans(ctx context.Context, known func(command string) bool) error {
+	var errs []error
+	prefix := wire.ScheduledPrefix(ss.Queue)
+	for after := prefix; ; {
+		var first driver.Record
+		if err := ss.scan(ctx, prefix, after, func(r driver.Record) (bool, error) {
+			first = r
+			return len(r.Value) == 0, nil
+		}); err != nil || len(first.Value) == 0 {
+			return errors.Join(append(errs, err)...)
+		}
+		escaped, _, _ := strings.Cut(first.Key[len(prefix):], "/")
+		if command, _ := url.PathUnescape(escaped); !known(command) {
+			errs = append(errs, fmt.Errorf("the schedule %q, and perhaps others: %w", first.Value, Unknown(command)))
+		}
+		// The character after a slash is a zero.
+		after = prefix + escaped + "0"
+	}
+}
+
+// Unknown is the problem of a schedule whose command no worker has.
+func Unknown(command string) error {
+	return fmt.Errorf("no worker has registered its command %q; register that, name it in was=, or unschedule it", command)
+}
+
+// scan visits the records with a prefix, in order, until visit has had enough.
+func (ss *Schedules) scan(ctx context.Context, prefix, after string, visit func(driver.Record) (more bool, err error)) error {
+	ctx, cancel := driver.WithDefaultTimeout(ctx, ss.Records.Timeout)
+	defer cancel()
+	for {
+		found, err := ss.Read(ctx, driver.Query{Prefix: prefix, After: after, Page: pageSize})
+		if err != nil {
+			return redact.Error(err)
+		}
+		for _, r := range found.Page {
+			if more, err := visit(r); err != nil || !more {
+				return err
+			}
+			after = r.Key
+		}
+		if len(found.Page) < pageSize {
+			return nil
+		}
+	}
+}

@@ -1,0 +1,50 @@
+package sender
+
+import (
+	"context"
+	"errors"
+
+	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// Template checks a call as a send would, and returns it for a batch or a schedule to send later.
+func (s *Sender) Template(ctx context.Context, r Request) (*wire.Template, error) {
+	c, err := s.composeAt(ctx, r, s.Transport.Now(), nil)
+	if err != nil {
+		return nil, err
+	}
+	md := c.msg.Metadata
+	kept := wire.Inherited(md)
+	if md[wire.Priority] != "" {
+		kept[wire.Priority] = md[wire.Priority]
+	}
+	if md[wire.Due] != "" && r.Due != nil {
+		kept[wire.Due] = md[wire.Due]
+	}
+	return &wire.Template{Command: r.Spec.Name, Queue: r.Spec.QueueName(), Payload: string(c.msg.Payload), Metadata: kept}, nil
+}
+
+// CommitTemplated commits a batch, and tells the telemetry of its commands, which were made from templates.
+func (s *Sender) CommitTemplated(ctx context.Context, b driver.Batch) (err error) {
+	for _, e := range b.Put {
+		name := e.Message.Metadata[wire.Command]
+		if name == "" {
+			continue
+		}
+		// Only a name from the program may become a label.
+		step, route := observe.Step{Kind: observe.Send, Subject: observe.Subject{Topic: e.Topic}, Message: e.Message}, s.Routes.Route(name)
+		if route != nil {
+			step.Command = route.Name
+		}
+		_, end := s.Meter.Begin(ctx, step)
+		defer func() {
+			if end(observe.End{Err: err, Void: errors.Is(err, driver.ErrConflict)}); err == nil && route != nil {
+				s.Meter.Count(&route.Spec, s.Queue, report.Activity{Sent: 1})
+			}
+		}()
+	}
+	return s.Transport.Commit(ctx, b)
+}
