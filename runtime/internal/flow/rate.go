@@ -13,8 +13,10 @@ import (
 // worker that misses the window gives the command back. So the bound holds for the starts themselves, whatever the delays.
 
 const (
-	// maxSlack bounds the width of a window, beyond what this process has been seen to need.
+	// maxSlack bounds the width that a burst gives a window, beyond what this process has been seen to need.
 	maxSlack = 25 * time.Millisecond
+	// maxShare bounds the fiftieth of its interval that each window has. A miss costs a whole interval, which may be an hour.
+	maxShare = 10 * time.Second
 	// margin is kept at the end of each window, for the last steps to the method and for a store that counts in milliseconds.
 	margin = 1200 * time.Microsecond
 	// maxLag bounds how long before its window a command takes a worker.
@@ -128,7 +130,7 @@ func (j *round) spendToken(r *row) {
 		return
 	}
 	c, lag, jitter := &j.clock, j.flow.lag.get(), r.mark.jitter.get()
-	slack := min(micros(int64(max(r.mark.interval/50, r.mark.tolerance/2))), maxSlack) + jitter
+	slack := max(min(micros(int64(r.mark.interval/50)), maxShare), min(micros(int64(r.mark.tolerance/2)), maxSlack)) + jitter
 	if r.Metadata[wire.Tracked] != "" {
 		// Its start is written to its ticket first.
 		slack += lag
