@@ -35,7 +35,7 @@ func storeFixture(r *rig, path string) {
 		r.Must(r.Open(r).Publish(m.Topic, msg))
 	}
 	for key, value := range fixture.Records {
-		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Batch{Set: []driver.Record{{Key: key, Version: 3, Value: value, Keep: driver.Forever}}}))
+		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Write{Set: []driver.Record{{Key: key, Version: 3, Value: value, Keep: driver.Forever}}}))
 	}
 }
 

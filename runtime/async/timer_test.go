@@ -159,7 +159,7 @@ func TestATickThatAWorkerSkipsStopsNoLaterOne(t *testing.T) {
 		// An earlier tick, which was taken for lost, starts after all.
 		late := wire.Progress{Tick: epoch, Until: epoch.Add(1900 * time.Millisecond)}
 		record := driver.Record{Key: wire.ProgressKey(r.Queue, "tick", 0), Version: 1, Value: wire.Marshal(&late), Keep: time.Hour}
-		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Batch{Set: []driver.Record{record}}))
+		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Write{Set: []driver.Record{record}}))
 		r.Must(bus.ResumeQueue(r.Context(), async.MainQueue))
 		sleepUntil(3.5)
 		expectTicks(r, tries, "2 3")
@@ -242,7 +242,7 @@ func TestWithNoStoreAFailedPublishRepeatsNoInstance(t *testing.T) {
 func TestStartingResetsATimerThatAWrongClockMovedAhead(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		record := driver.Record{Key: wire.TimerKey(r.Queue, "tick"), Version: 1, Value: wire.Marshal(&wire.Timer{Through: epoch.AddDate(1, 0, 0)}), Keep: time.Hour}
-		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Batch{Set: []driver.Record{record}}))
+		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Write{Set: []driver.Record{record}}))
 		fn, tries := backendtest.Record(nil)
 		logger, lines := backendtest.LogLines()
 		bus := r.Ticker(async.Config{Logger: logger}, fn)

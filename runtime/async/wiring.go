@@ -88,7 +88,7 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 	s.life, s.endLife = context.WithCancelCause(context.Background())
 
 	shared := records.Store{Get: t.Records.Get, Commit: t.Commit, Timeout: cfg.SendTimeout}
-	var publishTicks func(context.Context, driver.Batch) error
+	var publishTicks func(context.Context, driver.Write) error
 	if t.Store != nil {
 		s.keys = &dedupe.Keys{Get: t.Store.Get, Commit: t.Commit, Find: t.Backlog.Find, Retention: cfg.DedupeRetention}
 	} else {
@@ -141,7 +141,7 @@ func (s *service) wireTemplated() {
 	t := s.transport
 	shared := records.Store{Get: t.Store.Get, Commit: s.sender.CommitTemplated, Timeout: s.cfg.SendTimeout}
 	s.batches = &batches.Batches{
-		Queue: s.cfg.Queue, Records: shared, Commit: t.Commit, Store: t.Store, Tallies: t.Tallies, Backlog: t.Backlog, Keys: s.keys, Now: t.Now, Retention: s.cfg.OutcomeRetention,
+		Queue: s.cfg.Queue, Records: shared, Commit: t.Commit, Store: t.Store, Tallies: t.Tallies, Backlog: t.Backlog, TakeKey: s.keys.TakeFor, Now: t.Now, Retention: s.cfg.OutcomeRetention,
 	}
 	s.sender.Batches, s.watcher = s.batches, s.batches.NewWatcher()
 	s.schedules = &schedules.Schedules{
@@ -242,7 +242,7 @@ func (s *service) logRelay(level slog.Level, text, why, topic string, msg *messa
 
 // deadLetterFromOutbox gives up a command of this service that its broker can never take.
 // Another service's stays in the outbox, since nobody would look for its dead letter here.
-func (s *service) deadLetterFromOutbox(e driver.Envelope, why string) (b driver.Batch, ok bool) {
+func (s *service) deadLetterFromOutbox(e driver.Envelope, why string) (b driver.Write, ok bool) {
 	if !slices.Contains(s.topics(s.control.State()), wire.WorkTopic(e.Topic)) {
 		return b, false
 	}

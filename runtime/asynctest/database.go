@@ -117,10 +117,10 @@ func (d *database) change(ctx context.Context, matters func(write) bool, w write
 	d.mu.Lock()
 	d.putOff = append(d.putOff, w)
 	d.mu.Unlock()
-	return d.real.Commit(ctx, driver.Batch{Set: []driver.Record{{Key: w.marker, Version: 1, Value: []byte{}, Keep: markerKeep}}})
+	return d.real.Commit(ctx, driver.Write{Set: []driver.Record{{Key: w.marker, Version: 1, Value: []byte{}, Keep: markerKeep}}})
 }
 
-func (d *database) Commit(ctx context.Context, b driver.Batch) error {
+func (d *database) Commit(ctx context.Context, b driver.Write) error {
 	w := write{do: func(ctx context.Context) error { return d.Store.Commit(ctx, b) }}
 	for _, r := range b.Set {
 		w.keys = append(w.keys, r.Key)
@@ -129,7 +129,7 @@ func (d *database) Commit(ctx context.Context, b driver.Batch) error {
 }
 
 func (d *database) Lock(ctx context.Context, r driver.Record) error {
-	return d.Commit(ctx, driver.Batch{Set: []driver.Record{r}})
+	return d.Commit(ctx, driver.Write{Set: []driver.Record{r}})
 }
 
 func (d *database) Swap(ctx context.Context, r driver.Record, over int64) error {

@@ -22,6 +22,7 @@ var (
 	pub     message.Publisher
 	sub     message.Subscriber
 
+	addresses                          []string
 	url, databaseURL, id, to, customer string
 	mailer, smtpMailer, fakeMailer     Mailer
 

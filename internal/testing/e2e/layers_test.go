@@ -32,7 +32,7 @@ var layers = map[string]string{
 	"dedupe":      "",
 	"flow":        "command",
 	"deadletters": "transport",
-	"batches":     "command records dedupe",
+	"batches":     "command records",
 	"schedules":   "command records",
 	"workers":     "command transport",
 	"backlog":     "command transport outcomes",

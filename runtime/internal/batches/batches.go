@@ -9,7 +9,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/records"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
@@ -21,11 +20,12 @@ type Batches struct {
 	Queue string
 	// Records commits a batch's record, and tells the telemetry of the command that follows it. Commit takes members as they are.
 	Records records.Store
-	Commit  func(context.Context, driver.Batch) error
+	Commit  func(context.Context, driver.Write) error
 	Store   driver.Store
 	Tallies driver.Tallies
 	Backlog driver.Backlog
-	Keys    *dedupe.Keys
+	// TakeKey commits a member together with its dedupe key, and reports false for a repeat.
+	TakeKey func(ctx context.Context, service string, e driver.Envelope) (first bool, err error)
 	Now     func() time.Time
 	// Retention is how long progress can be read after a batch has finished.
 	Retention time.Duration

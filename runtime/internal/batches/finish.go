@@ -24,8 +24,8 @@ func (bs *Batches) load(ctx context.Context, id string) (state, error) {
 }
 
 // finish returns the commit that ends a batch.
-func (bs *Batches) finish(id string, s *state) driver.Batch {
-	var b driver.Batch
+func (bs *Batches) finish(id string, s *state) driver.Write {
+	var b driver.Write
 	now := bs.Now()
 	if then := s.Value.Then; then != nil {
 		msg := then.Message(now)
@@ -57,7 +57,7 @@ func (bs *Batches) Remind(ctx context.Context, reminder *message.Message) error 
 	if s.Version == 0 {
 		return bs.Tallies.Drop(ctx, wire.BatchKey(bs.Queue, id))
 	}
-	var b driver.Batch
+	var b driver.Write
 	if s.Value.Finished.IsZero() {
 		over, err := bs.isOver(ctx, id, &s.Value)
 		if err != nil {
@@ -120,5 +120,5 @@ func (bs *Batches) restoreReminder(ctx context.Context, id string) error {
 	if err != nil || len(rows) > 0 {
 		return err
 	}
-	return bs.Commit(ctx, driver.Batch{Put: []driver.Envelope{bs.reminder(id, &wire.BatchState{Created: bs.Now()})}})
+	return bs.Commit(ctx, driver.Write{Put: []driver.Envelope{bs.reminder(id, &wire.BatchState{Created: bs.Now()})}})
 }

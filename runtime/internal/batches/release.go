@@ -12,7 +12,6 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
-	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -44,7 +43,7 @@ type release struct {
 	*Stage
 	state state
 	// next is what has been read and is not yet written, and size its bytes, about.
-	next driver.Batch
+	next driver.Write
 	size int
 }
 
@@ -75,7 +74,7 @@ func (r *release) unpackStored(ctx context.Context, n int, required bool) error 
 	stored, err := r.get(ctx, n)
 	if err == nil && stored.Version == 0 && !required {
 		// Its transaction has rolled back, or is still open. This write waits for that to end.
-		if err = r.batches.commit(ctx, driver.Batch{Set: []driver.Record{{Key: r.key(n), Version: 1, Value: []byte{}}}}); !errors.Is(err, driver.ErrConflict) {
+		if err = r.batches.commit(ctx, driver.Write{Set: []driver.Record{{Key: r.key(n), Version: 1, Value: []byte{}}}}); !errors.Is(err, driver.ErrConflict) {
 			return err
 		}
 		stored, err = r.get(ctx, n)
@@ -142,17 +141,15 @@ func (r *release) takeKey(ctx context.Context, e driver.Envelope) (first bool, e
 	}
 	ctx, cancel := driver.WithDefaultTimeout(ctx, r.batches.Records.Timeout)
 	defer cancel()
-	name, own := e.Message.Metadata[wire.Command], dedupe.Holder{Dedupe: wire.Dedupe{ID: e.Message.UUID, Arguments: wire.Digest(e.Message.Payload)}}
-	holder, err := r.batches.Keys.Take(ctx, r.batches.Queue, name, e.DedupeKey, own, driver.Batch{Put: []driver.Envelope{e}})
-	if err != nil {
-		return false, fmt.Errorf("send %s: %w", name, err)
+	if first, err = r.batches.TakeKey(ctx, r.batches.Queue, e); err != nil {
+		return false, fmt.Errorf("send %s: %w", e.Message.Metadata[wire.Command], err)
 	}
-	return holder.ID == own.ID, nil
+	return first, nil
 }
 
 func (r *release) flush(ctx context.Context) error {
 	b := r.next
-	if r.next, r.size = (driver.Batch{}), 0; b.IsEmpty() {
+	if r.next, r.size = (driver.Write{}), 0; b.IsEmpty() {
 		return nil
 	}
 	return r.batches.commit(ctx, b)

@@ -171,7 +171,7 @@ func (s *Stage) key(n int) string { return wire.PackKey(s.batches.Queue, s.ID, n
 // write stores a pack. A failure fails the batch, unless only the caller's own members are certainly left out.
 func (s *Stage) write(ctx context.Context, n int, p *pack, shared bool) error {
 	defer s.writing.Done()
-	err := s.batches.commit(ctx, driver.Batch{Set: []driver.Record{{Key: s.key(n), Version: 1, Value: p.data.Bytes(), Keep: packKeep}}})
+	err := s.batches.commit(ctx, driver.Write{Set: []driver.Record{{Key: s.key(n), Version: 1, Value: p.data.Bytes(), Keep: packKeep}}})
 	if err == nil || shared && errors.Is(err, driver.ErrConflict) {
 		// Nobody else knows this key, so a commit that seemed lost has happened.
 		return nil
@@ -198,7 +198,7 @@ func (s *Stage) close() error {
 // Discard ends a batch that was not released, and has its packs expire. If it cannot, they do so by themselves.
 func (s *Stage) Discard(ctx context.Context) {
 	_ = s.close()
-	var b driver.Batch
+	var b driver.Write
 	for _, n := range s.spilled {
 		b.Set = append(b.Set, s.expired(n))
 	}
@@ -211,7 +211,7 @@ func (s *Stage) expired(n int) driver.Record {
 	return driver.Record{Key: s.key(n), Version: 2, Value: []byte{}}
 }
 
-func (bs *Batches) commit(ctx context.Context, b driver.Batch) error {
+func (bs *Batches) commit(ctx context.Context, b driver.Write) error {
 	ctx, cancel := driver.WithDefaultTimeout(ctx, bs.Records.Timeout+b.Allowance())
 	defer cancel()
 	return bs.Commit(ctx, b)

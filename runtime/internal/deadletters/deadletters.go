@@ -32,7 +32,7 @@ type Letters struct {
 	Queue   string
 	Topics  []string
 	Servers []*transport.Server
-	Commit  func(context.Context, driver.Batch) error
+	Commit  func(context.Context, driver.Write) error
 	// CommitTimeout bounds the write for one letter.
 	CommitTimeout time.Duration
 	// Track begins the outcome record of a replayed command anew, and Free
@@ -146,7 +146,7 @@ func (l Letters) Get(ctx context.Context, id string) (letter *Letter, err error)
 
 // Replay queues the matches again, and returns how many, also with an error.
 func (l Letters) Replay(ctx context.Context, m driver.Match) (int, error) {
-	return l.remove(ctx, m, func(ctx context.Context, topic string, dead *message.Message) (b driver.Batch, err error) {
+	return l.remove(ctx, m, func(ctx context.Context, topic string, dead *message.Message) (b driver.Write, err error) {
 		msg := wire.Replay(dead)
 		isMember, err := l.rejoinBatch(ctx, dead)
 		if !isMember {
@@ -178,7 +178,7 @@ func (l Letters) rejoinBatch(ctx context.Context, dead *message.Message) (bool, 
 
 // Delete discards the matches, and returns how many, also with an error.
 func (l Letters) Delete(ctx context.Context, m driver.Match) (int, error) {
-	return l.remove(ctx, m, func(_ context.Context, topic string, dead *message.Message) (b driver.Batch, _ error) {
+	return l.remove(ctx, m, func(_ context.Context, topic string, dead *message.Message) (b driver.Write, _ error) {
 		if dead.Metadata[wire.Holds] != "" && l.Free != nil {
 			b.Put = []driver.Envelope{{Topic: wire.WakeTopic(topic), Message: wire.Wake(dead.Metadata)}}
 		}
@@ -191,8 +191,8 @@ func (l Letters) Delete(ctx context.Context, m driver.Match) (int, error) {
 	})
 }
 
-// remove takes each match away, but only after the batch that instead gives for it has committed.
-func (l Letters) remove(ctx context.Context, m driver.Match, instead func(ctx context.Context, topic string, dead *message.Message) (driver.Batch, error)) (total int, err error) {
+// remove takes each match away, but only after the write that instead gives for it has committed.
+func (l Letters) remove(ctx context.Context, m driver.Match, instead func(ctx context.Context, topic string, dead *message.Message) (driver.Write, error)) (total int, err error) {
 	err = l.visit(ctx, func(ctx context.Context, p place) error {
 		if m == (driver.Match{}) {
 			return errors.New("the tracking number or command name is empty")

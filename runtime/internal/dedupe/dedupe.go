@@ -28,7 +28,7 @@ var ErrKeyReused = errors.New("the dedupe key is in use")
 // Keys is the keys in one store.
 type Keys struct {
 	Get    func(ctx context.Context, key string) (driver.Record, error)
-	Commit func(context.Context, driver.Batch) error
+	Commit func(context.Context, driver.Write) error
 	// Find is [driver.Backlog.Find].
 	Find      func(ctx context.Context, id string) ([]driver.Unfinished, error)
 	Retention time.Duration
@@ -40,19 +40,19 @@ type Holder struct {
 	Version int64
 }
 
-// Take commits batch together with a key of a command, or returns the call that
+// Take commits write together with a key of a command, or returns the call that
 // has the key. With a version, own takes the key from a record that has a lower one.
-func (k *Keys) Take(ctx context.Context, queue, command, key string, own Holder, batch driver.Batch) (Holder, error) {
+func (k *Keys) Take(ctx context.Context, queue, command, key string, own Holder, write driver.Write) (Holder, error) {
 	own.Version = max(own.Version, 1)
 	// The key comes first: in a caller's transaction, a conflict undoes nothing before it.
-	batch.Set = append([]driver.Record{{Key: wire.DedupeKey(queue, command, key), Value: wire.Marshal(&own.Dedupe), Keep: k.Retention}}, batch.Set...)
+	write.Set = append([]driver.Record{{Key: wire.DedupeKey(queue, command, key), Value: wire.Marshal(&own.Dedupe), Keep: k.Retention}}, write.Set...)
 	for misses := 0; ; misses++ {
-		batch.Set[0].Version = own.Version
-		conflict := k.Commit(ctx, batch)
+		write.Set[0].Version = own.Version
+		conflict := k.Commit(ctx, write)
 		if !errors.Is(conflict, driver.ErrConflict) {
 			return own, conflict
 		}
-		first, free, err := k.holder(ctx, queue, batch.Set[0].Key)
+		first, free, err := k.holder(ctx, queue, write.Set[0].Key)
 		switch {
 		case err != nil:
 		case first.ID == own.ID || !free:
@@ -69,6 +69,13 @@ func (k *Keys) Take(ctx context.Context, queue, command, key string, own Holder,
 		}
 		return own, err
 	}
+}
+
+// TakeFor is Take for a plain send that has its key in its envelope. It reports false for a repeat.
+func (k *Keys) TakeFor(ctx context.Context, queue string, e driver.Envelope) (first bool, err error) {
+	own := Holder{Dedupe: wire.Dedupe{ID: e.Message.UUID, Arguments: wire.Digest(e.Message.Payload)}}
+	holder, err := k.Take(ctx, queue, e.Message.Metadata[wire.Command], e.DedupeKey, own, driver.Write{Put: []driver.Envelope{e}})
+	return holder.ID == own.ID, err
 }
 
 func (k *Keys) holder(ctx context.Context, queue, key string) (h Holder, free bool, err error) {

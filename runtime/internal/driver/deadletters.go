@@ -18,7 +18,7 @@ type DeadLetters interface {
 	List(ctx context.Context, topic string, m Match, after string, limit int) (Page, error)
 	// Remove calls first for each match that was there at the start, and removes it
 	// if first is nil or returns nil. It stops after an error. No two calls get the same
-	// message. In a store, the message's context may be the Ack of a [Batch].
+	// message. In a store, the message's context may be the Ack of a [Write].
 	//
 	// The calls of first may run at once, through [Together].
 	Remove(ctx context.Context, topic string, m Match, first func(*message.Message) error) (int, error)

@@ -18,7 +18,7 @@ type Store interface {
 	Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error)
 	// Commit applies all of b or none, inside the context's transaction if it has one. After
 	// [ErrConflict] in a transaction, the records before the one at fault may be written.
-	Commit(ctx context.Context, b Batch) error
+	Commit(ctx context.Context, b Write) error
 	// Get reads a record, inside the context's transaction if it has one. A missing one has version 0.
 	Get(ctx context.Context, key string) (Record, error)
 	// Scan reads the few records whose keys start with prefix, which ends in a slash, outside any transaction.
@@ -46,9 +46,9 @@ type LockedError struct {
 
 func (e *LockedError) Error() string { return "its lock is held by " + e.Holder }
 
-// Batch is one send or one settlement.
-type Batch struct {
-	// Ack is the context that the store gave a delivery, whose message the batch
+// Write is one send or one settlement.
+type Write struct {
+	// Ack is the context that the store gave a delivery, whose message the write
 	// removes. Inside a transaction it is refused, with [ErrAckInTx].
 	Ack context.Context
 	Put []Envelope
@@ -56,10 +56,10 @@ type Batch struct {
 }
 
 // IsEmpty reports whether b would write nothing.
-func (b Batch) IsEmpty() bool { return len(b.Put)+len(b.Set) == 0 }
+func (b Write) IsEmpty() bool { return len(b.Put)+len(b.Set) == 0 }
 
 // Allowance is the time that b may take beyond the timeout of one send: a millisecond for each message, and a second for each MiB.
-func (b Batch) Allowance() time.Duration {
+func (b Write) Allowance() time.Duration {
 	size := 0
 	for _, e := range b.Put {
 		size += len(e.Message.Payload)
@@ -80,10 +80,10 @@ type Envelope struct {
 	Callback bool
 	// OnlyOrder says that it has a sequence and nothing else of flow control, which lets the transport put it on the sent topic.
 	OnlyOrder bool
-	// Successor, in a batch's first envelope, says that this is the delivered message again, with other
-	// metadata. Where the batch has an Ack, the store changes that message, which so keeps its identity.
+	// Successor, in a write's first envelope, says that this is the delivered message again, with other
+	// metadata. Where the write has an Ack, the store changes that message, which so keeps its identity.
 	Successor bool
-	// DedupeKey is for asynctest. No store keeps it.
+	// DedupeKey is the key that its call has. No store keeps it.
 	DedupeKey string
 }
 
@@ -101,15 +101,15 @@ type Record struct {
 const Forever = 100 * 365 * 24 * time.Hour
 
 var (
-	// ErrConflict says that a record of a batch already has that version or a higher one.
+	// ErrConflict says that a record of a write already has that version or a higher one.
 	ErrConflict = errors.New("a record has changed")
 	// ErrLeaseLost says that a message has gone to another consumer, or is about to.
 	ErrLeaseLost = errors.New("the command's lease was lost, so another worker may run it")
-	// ErrAckInTx is the error for a batch with an Ack inside a transaction, whose rollback the lease would not hear of.
+	// ErrAckInTx is the error for a write with an Ack inside a transaction, whose rollback the lease would not hear of.
 	ErrAckInTx = errors.New("a message cannot be acked inside a transaction")
 )
 
-// IsOvertaken reports that a batch was refused since another delivery of its
+// IsOvertaken reports that a write was refused since another delivery of its
 // message, or an earlier try of the same commit, has got there first.
 func IsOvertaken(err error) bool { return errors.Is(err, ErrConflict) || errors.Is(err, ErrLeaseLost) }
 

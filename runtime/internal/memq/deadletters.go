@@ -53,7 +53,7 @@ func (s deadLetters) Remove(_ context.Context, name string, m driver.Match, firs
 		if it.claimed {
 			continue
 		}
-		// The lease lets a batch take the letter's place.
+		// The lease lets a write take the letter's place.
 		t := s.q.topic(name)
 		l, msg := s.q.lease(t, it, false), it.message()
 		it.claimed, l.Context = true, context.Background()

@@ -98,8 +98,8 @@ func (q *Queue) deliver(ctx context.Context, l *lease, out chan<- *message.Messa
 	l.end(l.topic, back)
 }
 
-// ack ends the lease that a batch acks, if that is one of this queue's, and returns the envelopes that are left to put.
-func (q *Queue) ack(b driver.Batch) []driver.Envelope {
+// ack ends the lease that a write acks, if that is one of this queue's, and returns the envelopes that are left to put.
+func (q *Queue) ack(b driver.Write) []driver.Envelope {
 	if b.Ack == nil {
 		return b.Put
 	}

@@ -16,7 +16,7 @@ import (
 
 // Store is a queue's topics, with records beside them.
 type Store struct {
-	// Enqueue takes each message of a batch that has committed. The default queues it.
+	// Enqueue takes each message of a write that has committed. The default queues it.
 	Enqueue func(driver.Envelope) error
 	// Updated is told of each successor that takes its message's place instead. It may not call the store.
 	Updated func(driver.Envelope)
@@ -44,7 +44,7 @@ type watch struct {
 	waiters int
 }
 
-// transaction keeps its batches until it commits. It is guarded by its store's mutex.
+// transaction keeps its writes until it commits. It is guarded by its store's mutex.
 type transaction struct {
 	records   map[string]driver.Record
 	envelopes []driver.Envelope
@@ -132,7 +132,7 @@ func (s *Store) join(ctx context.Context) (*transaction, error) {
 }
 
 // Commit implements [driver.Store].
-func (s *Store) Commit(ctx context.Context, b driver.Batch) error {
+func (s *Store) Commit(ctx context.Context, b driver.Write) error {
 	tx, err := s.join(ctx)
 	switch {
 	case err != nil || b.Ack == nil:
@@ -193,13 +193,13 @@ func (s *Store) awaitRoom(ctx context.Context, p driver.Envelope) error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	t := q.topic(p.Topic)
-	// The batch may not use the place that it was woken for.
+	// The write may not use the place that it was woken for.
 	defer t.room.Signal()
 	defer t.laterRoom.Signal()
 	return q.awaitRoom(ctx, t, q.now().Add(p.Wait))
 }
 
-func (s *Store) write(ctx context.Context, tx *transaction, b driver.Batch) error {
+func (s *Store) write(ctx context.Context, tx *transaction, b driver.Write) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, r := range b.Set {
@@ -310,7 +310,7 @@ func (s *Store) Swap(ctx context.Context, r driver.Record, over int64) error {
 	if own {
 		tx = newTransaction()
 	}
-	if err = s.write(ctx, tx, driver.Batch{Set: []driver.Record{{Key: r.Key, Version: over + 1}}}); err == nil {
+	if err = s.write(ctx, tx, driver.Write{Set: []driver.Record{{Key: r.Key, Version: over + 1}}}); err == nil {
 		s.mu.Lock()
 		tx.records[r.Key] = r
 		s.mu.Unlock()

@@ -12,7 +12,7 @@ import (
 
 // commit sets records to a version for an hour, and puts a message with the ID id.
 func (r rig) commit(ctx context.Context, id string, version int64, keys ...string) error {
-	var b driver.Batch
+	var b driver.Write
 	if id != "" {
 		b.Put = []driver.Envelope{{Topic: "t", Message: delayed(ctx, id, 0)}}
 	}
@@ -61,7 +61,7 @@ func TestABatchIsWrittenWholeOverAnOlderOrExpiredRecord(t *testing.T) {
 				if !errors.Is(err, test.want) || driver.IsNotSent(err) != (err != nil) || got != want {
 					r.Errorf("got %v and %q, want %q", err, got, want)
 				}
-				// A batch that failed holds no lock.
+				// A write that failed holds no lock.
 				r.must(r.commit(ctx, "", 9, "new"))
 			})
 		})
@@ -109,7 +109,7 @@ func TestCommitRefusesALostLeaseAndAForeignTransaction(t *testing.T) {
 		lease, lose := context.WithCancel(r.Context())
 		lose()
 		put := []driver.Envelope{{Topic: "t", Message: delayed(r.Context(), "m", 0)}}
-		lost := r.q.Store().Commit(r.Context(), driver.Batch{Ack: lease, Put: put})
+		lost := r.q.Store().Commit(r.Context(), driver.Write{Ack: lease, Put: put})
 		foreign := r.commit(driver.WithTx(r.Context(), new(driver.Tx)), "m", 0)
 		if queued := r.drain(); !errors.Is(lost, driver.ErrLeaseLost) || !errors.Is(foreign, driver.ErrForeignTx) || queued != "" {
 			r.Errorf("got %v and %v, and %q is queued", lost, foreign, queued)
@@ -150,7 +150,7 @@ func TestExpiredRecordsDoNotPileUp(t *testing.T) {
 func TestAnAckInATransactionIsRefused(t *testing.T) {
 	withQueue(t, func(r rig) {
 		ctx, tx := r.begin()
-		err := r.q.Store().Commit(ctx, driver.Batch{Ack: r.Context(), Set: []driver.Record{{Key: "key", Version: 1, Keep: time.Hour}}})
+		err := r.q.Store().Commit(ctx, driver.Write{Ack: r.Context(), Set: []driver.Record{{Key: "key", Version: 1, Keep: time.Hour}}})
 		if r.must(tx.Commit(ctx)); !errors.Is(err, driver.ErrAckInTx) || r.version(r.Context(), "key") != 0 {
 			r.Errorf("got %v, and the version %d", err, r.version(r.Context(), "key"))
 		}

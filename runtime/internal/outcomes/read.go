@@ -107,7 +107,7 @@ func (t *Tracker) reconcile(ctx context.Context, e *entry) error {
 
 // store writes an end, which ranks below any that a worker has stored since the record was read.
 func (t *Tracker) store(ctx context.Context, e entry) error {
-	if err := t.Store.Commit(ctx, driver.Batch{Set: []driver.Record{t.recordOf(e)}}); !errors.Is(err, driver.ErrConflict) {
+	if err := t.Store.Commit(ctx, driver.Write{Set: []driver.Record{t.recordOf(e)}}); !errors.Is(err, driver.ErrConflict) {
 		return redact.Error(err)
 	}
 	return nil

@@ -18,7 +18,7 @@ import (
 type Store struct {
 	Get func(ctx context.Context, key string) (driver.Record, error)
 	// Commit writes a record together with the messages that go with it.
-	Commit func(ctx context.Context, b driver.Batch) error
+	Commit func(ctx context.Context, b driver.Write) error
 	// Timeout bounds each read and write whose context has no deadline.
 	Timeout time.Duration
 }
@@ -116,5 +116,5 @@ func Update[T Shared](ctx context.Context, s Store, key string, change func(*Ver
 func (s Store) commit(ctx context.Context, r driver.Record, put []driver.Envelope) error {
 	ctx, cancel := driver.WithDefaultTimeout(driver.Unbounded(ctx), s.Timeout)
 	defer cancel()
-	return s.Commit(ctx, driver.Batch{Set: []driver.Record{r}, Put: put})
+	return s.Commit(ctx, driver.Write{Set: []driver.Record{r}, Put: put})
 }

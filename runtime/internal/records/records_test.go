@@ -37,7 +37,7 @@ func TestUpdateMakesNoChangeTwice(t *testing.T) {
 			memory := memq.New(1, time.Now).Store()
 			plain := records.Store{Get: memory.Get, Commit: memory.Commit, Timeout: time.Minute}
 			faulty, commits := plain, 0
-			faulty.Commit = func(ctx context.Context, b driver.Batch) (err error) {
+			faulty.Commit = func(ctx context.Context, b driver.Write) (err error) {
 				if commits++; commits > 1 {
 					return memory.Commit(ctx, b)
 				}

@@ -42,13 +42,13 @@ func (s *schedule) ticksAs(plan wire.Plan) bool {
 }
 
 // commit returns the change, with that of the index.
-func (s *schedule) commit() driver.Batch {
+func (s *schedule) commit() driver.Write {
 	keep := driver.Forever
 	if s.Value.Removed {
 		keep = removedKeep
 	}
 	r := s.Next(wire.ScheduleKey(s.all.Queue, s.name), keep)
-	b := driver.Batch{Set: []driver.Record{r}, Put: s.put}
+	b := driver.Write{Set: []driver.Record{r}, Put: s.put}
 	command := s.Value.Template.Command
 	if s.indexed != command && s.indexed != "" {
 		b.Set = append(b.Set, driver.Record{Key: wire.ScheduledKey(s.all.Queue, s.indexed, s.name), Version: r.Version, Value: []byte{}})

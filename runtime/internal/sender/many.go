@@ -64,7 +64,7 @@ func (s *Sender) SendAll(ctx context.Context, n int, request func(i int) (Reques
 }
 
 func (s *Sender) commitAll(ctx context.Context, put []driver.Envelope) error {
-	ctx, cancel := driver.WithDefaultTimeout(ctx, s.Timeout+driver.Batch{Put: put}.Allowance())
+	ctx, cancel := driver.WithDefaultTimeout(ctx, s.Timeout+driver.Write{Put: put}.Allowance())
 	defer cancel()
 	err := s.Transport.CommitAll(ctx, put)
 	if err != nil && !driver.IsNotSent(err) {

@@ -223,15 +223,15 @@ func (s *Sender) enqueue(ctx context.Context, c *call, over int64) (first dedupe
 	ctx, cancel := driver.WithDefaultTimeout(ctx, s.Timeout)
 	defer cancel()
 	first.ID = c.msg.UUID
-	batch := driver.Batch{Put: []driver.Envelope{c.envelope()}}
+	write := driver.Write{Put: []driver.Envelope{c.envelope()}}
 	if c.tracked {
-		batch.Set = []driver.Record{s.Outcomes.Track(c.Queue, c.msg)}
+		write.Set = []driver.Record{s.Outcomes.Track(c.Queue, c.msg)}
 	}
 	if c.Dedupe != nil {
-		batch.Put[0].DedupeKey = *c.Dedupe
+		write.Put[0].DedupeKey = *c.Dedupe
 		first.Arguments, first.Tracked, first.Waits, first.Version = wire.Digest(c.msg.Payload), c.tracked, c.waits, over+1
-		first, err = s.Keys.Take(ctx, c.Queue, c.Spec.Name, *c.Dedupe, first, batch)
-	} else if err = s.Transport.Commit(ctx, batch); errors.Is(err, driver.ErrConflict) {
+		first, err = s.Keys.Take(ctx, c.Queue, c.Spec.Name, *c.Dedupe, first, write)
+	} else if err = s.Transport.Commit(ctx, write); errors.Is(err, driver.ErrConflict) {
 		// Nobody else knows this ID, so a commit that seemed lost has happened.
 		err = nil
 	}

@@ -27,8 +27,8 @@ func (s *Sender) Template(ctx context.Context, r Request) (*wire.Template, error
 	return &wire.Template{Command: r.Spec.Name, Queue: r.Spec.QueueName(), Payload: string(c.msg.Payload), Metadata: kept}, nil
 }
 
-// CommitTemplated commits a batch, and tells the telemetry of its commands, which were made from templates.
-func (s *Sender) CommitTemplated(ctx context.Context, b driver.Batch) (err error) {
+// CommitTemplated commits a write, and tells the telemetry of its commands, which were made from templates.
+func (s *Sender) CommitTemplated(ctx context.Context, b driver.Write) (err error) {
 	for _, e := range b.Put {
 		name := e.Message.Metadata[wire.Command]
 		if name == "" {

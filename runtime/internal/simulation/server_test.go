@@ -99,7 +99,7 @@ func (l *link) call(ctx context.Context, label string, effect func() error) erro
 }
 
 func (l *link) Publish(topic string, msgs ...*message.Message) error {
-	return l.Commit(msgs[0].Context(), driver.Batch{Put: []driver.Envelope{{Topic: topic, Message: msgs[0], Wait: time.Until(wire.DueTime(msgs[0].Metadata))}}})
+	return l.Commit(msgs[0].Context(), driver.Write{Put: []driver.Envelope{{Topic: topic, Message: msgs[0], Wait: time.Until(wire.DueTime(msgs[0].Metadata))}}})
 }
 
 // isControl reports a record that has no bearing on any command's fate.
@@ -107,7 +107,7 @@ func isControl(key string) bool {
 	return key == wire.ControlKey(queue) || strings.HasPrefix(key, wire.WorkersPrefix(queue))
 }
 
-func (l *link) Commit(ctx context.Context, b driver.Batch) error {
+func (l *link) Commit(ctx context.Context, b driver.Write) error {
 	w := l.world
 	if len(b.Set) > 0 && isControl(b.Set[0].Key) {
 		return w.memory.Store().Commit(ctx, b)
@@ -136,7 +136,7 @@ func (l *link) Commit(ctx context.Context, b driver.Batch) error {
 	return err
 }
 
-func (w *world) commit(ctx context.Context, b driver.Batch) error {
+func (w *world) commit(ctx context.Context, b driver.Write) error {
 	if b.Ack == nil {
 		return w.memory.Store().Commit(ctx, b)
 	}
@@ -189,8 +189,8 @@ func (w *world) enqueue(e driver.Envelope) error {
 	return nil
 }
 
-// number gives a batch's rows their numbers and times, as a database does before the commit. So a lower one may commit late.
-func (w *world) number(b driver.Batch) {
+// number gives a write's rows their numbers and times, as a database does before the commit. So a lower one may commit late.
+func (w *world) number(b driver.Write) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, e := range b.Put {

@@ -63,7 +63,7 @@ type Engine struct {
 
 	// shard ends the keys of the records that it adds its counts to.
 	shard string
-	// sends carries batches, and fetches the acks and claims. With one writer they are the same committer.
+	// sends carries writes, and fetches the acks and claims. With one writer they are the same committer.
 	sends, fetches *committer
 	// directConnections and flowConnection have a token for each one that is in use.
 	directConnections, flowConnection chan struct{}
@@ -164,7 +164,7 @@ func (e *Engine) Publish(topic string, msgs ...*message.Message) error {
 	if len(msgs) == 0 {
 		return nil
 	}
-	b := driver.Batch{Put: make([]driver.Envelope, len(msgs))}
+	b := driver.Write{Put: make([]driver.Envelope, len(msgs))}
 	for i, msg := range msgs {
 		b.Put[i] = driver.Envelope{Topic: topic, Message: msg}
 		if due := wire.DueTime(msg.Metadata); !due.IsZero() && !wire.IsDead(topic) {
@@ -177,7 +177,7 @@ func (e *Engine) Publish(topic string, msgs ...*message.Message) error {
 }
 
 // Commit implements [driver.Store].
-func (e *Engine) Commit(ctx context.Context, b driver.Batch) error {
+func (e *Engine) Commit(ctx context.Context, b driver.Write) error {
 	w := work{set: b.Set, insert: make([]Row, len(b.Put))}
 	for i, p := range b.Put {
 		if p.Topic == "" {

@@ -54,7 +54,7 @@ func sets(version int64, keys ...string) (list []driver.Record) {
 
 func (r rig) put(wait time.Duration, ids ...string) {
 	r.Helper()
-	r.Must(r.Commit(r.Context(), driver.Batch{Put: puts(wait, ids...)}))
+	r.Must(r.Commit(r.Context(), driver.Write{Put: puts(wait, ids...)}))
 }
 
 func (r rig) exec(statement string) {
@@ -97,7 +97,7 @@ func TestOfRivalBatchesOneIsWrittenWholeAndTheRestNotAtAll(t *testing.T) {
 		done.Go(func() {
 			id := fmt.Sprint(n)
 			started.Done()
-			errs[n] = r.Commit(t.Context(), driver.Batch{Put: puts(0, id), Set: sets(1, id, fmt.Sprint("shared", n%keys))})
+			errs[n] = r.Commit(t.Context(), driver.Write{Put: puts(0, id), Set: sets(1, id, fmt.Sprint("shared", n%keys))})
 		})
 	}
 	started.Wait()
@@ -129,10 +129,10 @@ func TestASettlementNeedsItsLeaseAndItsRecords(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
-			r.Must(r.Commit(t.Context(), driver.Batch{Put: puts(0, "first"), Set: sets(1, "key")}))
+			r.Must(r.Commit(t.Context(), driver.Write{Put: puts(0, "first"), Set: sets(1, "key")}))
 			msg := backendtest.Receive(t, r.subscribe(t.Context(), 1, nil))
 			r.exec(test.meanwhile)
-			err := r.Commit(t.Context(), driver.Batch{Ack: msg.Context(), Put: puts(time.Hour, "next"), Set: sets(2, "key")})
+			err := r.Commit(t.Context(), driver.Write{Ack: msg.Context(), Put: puts(time.Hour, "next"), Set: sets(2, "key")})
 			if !errors.Is(err, test.want) || r.stored() != test.stored || r.version("key") != test.version {
 				t.Errorf("got %v, the messages %q and the version %d", err, r.stored(), r.version("key"))
 			}
@@ -146,7 +146,7 @@ func TestAnAckInATransactionIsRefused(t *testing.T) {
 	msg := backendtest.Receive(t, r.subscribe(t.Context(), 1, nil))
 	tx, err := r.Begin(t.Context())
 	r.Must(err)
-	err = r.Commit(driver.WithTx(t.Context(), tx), driver.Batch{Ack: msg.Context(), Put: puts(time.Hour, "next")})
+	err = r.Commit(driver.WithTx(t.Context(), tx), driver.Write{Ack: msg.Context(), Put: puts(time.Hour, "next")})
 	if r.Must(tx.Commit(t.Context())); !errors.Is(err, driver.ErrAckInTx) || r.stored() != "first" {
 		t.Errorf("got %v, and the messages %q", err, r.stored())
 	}
@@ -227,7 +227,7 @@ func TestDeadLettersArePagedAndRemovedOverSeveralClaims(t *testing.T) {
 		if msg.UUID != "a0" {
 			return nil
 		}
-		return r.Commit(t.Context(), driver.Batch{Ack: msg.Context(), Put: puts(0, "again")})
+		return r.Commit(t.Context(), driver.Write{Ack: msg.Context(), Put: puts(0, "again")})
 	})
 	if left := r.stored(); removed != each || err != nil || left != strings.Join(others, " ")+" again" {
 		t.Errorf("removed %d, %v, and left %s", removed, err, left)
@@ -249,7 +249,7 @@ func TestARefusedDeadLetterCanBeRemovedAtOnce(t *testing.T) {
 
 func TestAwaitWaitsForAHigherVersion(t *testing.T) {
 	r := newRig(t)
-	r.Must(r.Commit(t.Context(), driver.Batch{Set: sets(1, "key")}))
+	r.Must(r.Commit(t.Context(), driver.Write{Set: sets(1, "key")}))
 	brief, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
 	defer cancel()
 	if record, err := r.Await(brief, "key", 1); !errors.Is(err, context.DeadlineExceeded) {
@@ -260,7 +260,7 @@ func TestAwaitWaitsForAHigherVersion(t *testing.T) {
 		record, _ := r.Await(t.Context(), "key", 1)
 		got <- record
 	}()
-	r.Must(r.Commit(t.Context(), driver.Batch{Set: sets(2, "key")}))
+	r.Must(r.Commit(t.Context(), driver.Write{Set: sets(2, "key")}))
 	if record := backendtest.Receive(t, got); record.Version != 2 {
 		t.Errorf("got %+v", record)
 	}

@@ -39,7 +39,7 @@ type leased struct {
 	since time.Time
 	// end ends the message's context.
 	end context.CancelCauseFunc
-	// lapsed says that the lease could not be renewed in time, and settled that a batch has deleted or updated the row.
+	// lapsed says that the lease could not be renewed in time, and settled that a write has deleted or updated the row.
 	lapsed, settled atomic.Bool
 }
 

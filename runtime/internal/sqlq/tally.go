@@ -38,7 +38,7 @@ func (t tallies) Drop(ctx context.Context, name string) error {
 		// With no Keep, it has expired.
 		records[i].Version++
 	}
-	return t.Commit(ctx, driver.Batch{Set: records})
+	return t.Commit(ctx, driver.Write{Set: records})
 }
 
 // additions sums up the counts of one transaction.

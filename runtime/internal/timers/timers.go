@@ -36,7 +36,7 @@ type Timers struct {
 	Queue   string
 	Records records.Store
 	// Publish is set where Records cannot commit messages, and sends them afterwards.
-	Publish func(context.Context, driver.Batch) error
+	Publish func(context.Context, driver.Write) error
 	// Depth is nil where the backend cannot count.
 	Depth func(ctx context.Context, topic string, limit int) (driver.Depth, error)
 	// Backlog is the store's, or nil.
@@ -228,7 +228,7 @@ func (t Timer) publish(ctx context.Context, e driver.Envelope) (err error) {
 	if !t.all.Outage.Retry(ctx, "send a tick of "+t.name, func() error {
 		ctx, cancel := context.WithTimeout(ctx, t.all.Records.Timeout)
 		defer cancel()
-		err = t.all.Publish(ctx, driver.Batch{Put: []driver.Envelope{{Topic: e.Topic, Message: e.Message.Copy()}}})
+		err = t.all.Publish(ctx, driver.Write{Put: []driver.Envelope{{Topic: e.Topic, Message: e.Message.Copy()}}})
 		if err != nil && ctx.Err() != nil && !driver.IsNotSent(err) {
 			err = &command.MayRunError{ID: e.Message.UUID, Err: err}
 			return nil

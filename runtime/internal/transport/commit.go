@@ -12,14 +12,14 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// Commit carries out a batch. One with a record or a transaction is stored whole or not at all, and needs a store.
-func (t *Transport) Commit(ctx context.Context, b driver.Batch) error {
+// Commit carries out a write. One with a record or a transaction is stored whole or not at all, and needs a store.
+func (t *Transport) Commit(ctx context.Context, b driver.Write) error {
 	_, err := t.commit(ctx, t.address(b))
 	return err
 }
 
-// address gives each envelope its wait, and a callback, an anchored command or one under flow control its topic. It leaves the caller's batch as it is.
-func (t *Transport) address(b driver.Batch) driver.Batch {
+// address gives each envelope its wait, and a callback, an anchored command or one under flow control its topic. It leaves the caller's write as it is.
+func (t *Transport) address(b driver.Write) driver.Write {
 	shared, now := true, time.Time{}
 	for i, e := range b.Put {
 		due, anchored := wire.DueTime(e.Message.Metadata), t.isForAnchoring(e)
@@ -53,19 +53,19 @@ func (t *Transport) isForAnchoring(e driver.Envelope) bool {
 	return t.Store != nil && wire.IsAnchored(e.Message.Metadata) && wire.TakesDelays(e.Topic)
 }
 
-func isAtomic(ctx context.Context, b driver.Batch) bool {
+func isAtomic(ctx context.Context, b driver.Write) bool {
 	return len(b.Set) > 0 || b.Ack != nil || driver.TxFrom(ctx) != nil ||
 		slices.ContainsFunc(b.Put, func(e driver.Envelope) bool { return wire.IsStoreOnly(e.Topic) })
 }
 
-func (t *Transport) commitInStore(ctx context.Context, b driver.Batch) (int, error) {
+func (t *Transport) commitInStore(ctx context.Context, b driver.Write) (int, error) {
 	if err := t.Store.Commit(ctx, b); err != nil {
 		return 0, redact.Error(err)
 	}
 	return len(b.Put), nil
 }
 
-func (t *Transport) publishEach(ctx context.Context, b driver.Batch) (int, error) {
+func (t *Transport) publishEach(ctx context.Context, b driver.Write) (int, error) {
 	for i, e := range b.Put {
 		if err := t.publish(ctx, e.Topic, e.Message); err != nil {
 			return i, err

@@ -28,8 +28,8 @@ type Source struct {
 	subscribe  func(ctx context.Context, topic string) (<-chan *message.Message, error)
 	lease      func(*message.Message) context.Context
 	bind       func(lease context.Context, lost func()) (unbind func() bool)
-	settle     func(ctx, lease context.Context, b driver.Batch) (stored int, err error)
-	writeAgain func(ctx, lease context.Context, b driver.Batch, withAck bool) (stored int, err error)
+	settle     func(ctx, lease context.Context, b driver.Write) (stored int, err error)
+	writeAgain func(ctx, lease context.Context, b driver.Write, withAck bool) (stored int, err error)
 	release    func(ctx context.Context, topic string, msg *message.Message) (ack bool)
 }
 
@@ -45,18 +45,18 @@ func (s *Source) Bind(lease context.Context, lost func()) (unbind func() bool) {
 
 func unbound(context.Context, func()) func() bool { return func() bool { return true } }
 
-// Write commits a batch about a delivered message, unless its lease is lost. With withAck, the server may
+// Write commits b, which is about a delivered message, unless its lease is lost. With withAck, the server may
 // remove the message in the same step; ack it all the same. After an error, the first stored envelopes are in place.
-func (s *Source) Write(ctx, lease context.Context, b driver.Batch, withAck bool) (stored int, err error) {
+func (s *Source) Write(ctx, lease context.Context, b driver.Write, withAck bool) (stored int, err error) {
 	if withAck {
 		return s.settle(ctx, lease, s.t.address(b))
 	}
 	return s.t.commitUnderLease(ctx, lease, s.t.address(b))
 }
 
-// WriteAgain is Write for a batch after a failure. It avoids what may have been the cause: a callback
+// WriteAgain is Write after a failure. It avoids what may have been the cause: a callback
 // goes to its queue's own topic, and what a broker did not take goes to the outbox, if there is one.
-func (s *Source) WriteAgain(ctx, lease context.Context, b driver.Batch, withAck bool) (stored int, err error) {
+func (s *Source) WriteAgain(ctx, lease context.Context, b driver.Write, withAck bool) (stored int, err error) {
 	b.Put = slices.Clone(b.Put)
 	for i, e := range b.Put {
 		// A publish that was given up may still be reading the message.
@@ -65,12 +65,12 @@ func (s *Source) WriteAgain(ctx, lease context.Context, b driver.Batch, withAck 
 	return s.writeAgain(ctx, lease, b, withAck)
 }
 
-func (t *Transport) commitWithAck(ctx, lease context.Context, b driver.Batch) (int, error) {
+func (t *Transport) commitWithAck(ctx, lease context.Context, b driver.Write) (int, error) {
 	b.Ack = lease
 	return t.commit(ctx, b)
 }
 
-func (t *Transport) commitUnderLease(ctx, lease context.Context, b driver.Batch) (int, error) {
+func (t *Transport) commitUnderLease(ctx, lease context.Context, b driver.Write) (int, error) {
 	if lease.Err() != nil {
 		// The backend delivers it again, so a successor would be a second copy.
 		return 0, driver.ErrLeaseLost

@@ -20,7 +20,7 @@ func (t *Transport) isForInbox(e driver.Envelope) bool {
 // FlowSource returns how one delivery of flow control, from a queue's topic, is settled. It needs a store.
 func (t *Transport) FlowSource(topic string, delivered message.Metadata) *Source {
 	s := *t.fromStore
-	s.writeAgain, s.settle = s.Write, func(ctx, lease context.Context, b driver.Batch) (int, error) {
+	s.writeAgain, s.settle = s.Write, func(ctx, lease context.Context, b driver.Write) (int, error) {
 		return t.settleFlow(ctx, lease, b, driver.Envelope{Topic: wire.WakeTopic(topic), Message: wire.Wake(delivered)})
 	}
 	return &s
@@ -28,7 +28,7 @@ func (t *Transport) FlowSource(topic string, delivered message.Metadata) *Source
 
 // settleFlow keeps a command's row if it goes on, even as a dead letter, since its gates know it by that.
 // Unless the row then goes to the inbox with the same gates, a wake goes with it.
-func (t *Transport) settleFlow(ctx, lease context.Context, b driver.Batch, wake driver.Envelope) (int, error) {
+func (t *Transport) settleFlow(ctx, lease context.Context, b driver.Write, wake driver.Envelope) (int, error) {
 	stored, was := len(b.Put), wake.Message.Metadata
 	b.Put = slices.Clone(b.Put)
 	at := slices.IndexFunc(b.Put, func(e driver.Envelope) bool { return e.Message.Metadata[wire.Row] == was[wire.Row] })

@@ -13,16 +13,16 @@ const maxUnconfirmed = 1024
 
 // CommitAll queues envelopes in order. With a store it does so for all or none. Without one, an error leaves each one's outcome unknown.
 func (t *Transport) CommitAll(ctx context.Context, put []driver.Envelope) error {
-	_, err := t.commitAll(ctx, t.address(driver.Batch{Put: put}))
+	_, err := t.commitAll(ctx, t.address(driver.Write{Put: put}))
 	return err
 }
 
-func (r *relay) commitAll(ctx context.Context, b driver.Batch) (int, error) {
+func (r *relay) commitAll(ctx context.Context, b driver.Write) (int, error) {
 	return r.t.commitInStore(ctx, r.reroute(b))
 }
 
 // publishPipelined publishes each message as soon as the one before it is handed over. It begins no more after a failure.
-func (t *Transport) publishPipelined(ctx context.Context, b driver.Batch) (int, error) {
+func (t *Transport) publishPipelined(ctx context.Context, b driver.Write) (int, error) {
 	failed, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
 	var publishing sync.WaitGroup

@@ -10,10 +10,10 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// This file chooses, beside a broker, which batches go through the store's outbox. relay.go takes them on from there.
+// This file chooses, beside a broker, which writes go through the store's outbox. relay.go takes them on from there.
 
 // commit has the service's own delays wait in the store, where they can be seen and cancelled. If that refuses, the broker's delay serves.
-func (r *relay) commit(ctx context.Context, b driver.Batch) (int, error) {
+func (r *relay) commit(ctx context.Context, b driver.Write) (int, error) {
 	if r.needsStore(ctx, b) {
 		return r.t.commitInStore(ctx, r.reroute(b))
 	}
@@ -32,7 +32,7 @@ func (r *relay) commit(ctx context.Context, b driver.Batch) (int, error) {
 }
 
 // writeAgain offers the store what the broker did not take.
-func (r *relay) writeAgain(ctx, lease context.Context, b driver.Batch, withAck bool) (int, error) {
+func (r *relay) writeAgain(ctx, lease context.Context, b driver.Write, withAck bool) (int, error) {
 	if addressed := r.t.address(b); lease.Err() == nil && !r.needsStore(ctx, addressed) && !slices.ContainsFunc(addressed.Put, r.waitsHere) {
 		if stored, err := r.t.commitInStore(ctx, r.reroute(addressed)); err == nil || ctx.Err() != nil {
 			return stored, err
@@ -41,7 +41,7 @@ func (r *relay) writeAgain(ctx, lease context.Context, b driver.Batch, withAck b
 	return r.t.fromBackend.Write(ctx, lease, b, withAck)
 }
 
-func (r *relay) needsStore(ctx context.Context, b driver.Batch) bool {
+func (r *relay) needsStore(ctx context.Context, b driver.Write) bool {
 	return isAtomic(ctx, b) || slices.ContainsFunc(b.Put, func(e driver.Envelope) bool { return staysInStore(e) || e.Wait > 0 && !r.backendDelays })
 }
 
@@ -54,8 +54,8 @@ func (r *relay) waitsHere(e driver.Envelope) bool {
 	return e.Wait > 0 && (!r.backendDelays || e.Topic == r.t.queue || strings.HasPrefix(e.Topic, r.t.queue+"."))
 }
 
-// reroute sends a batch's messages through the outbox.
-func (r *relay) reroute(b driver.Batch) driver.Batch {
+// reroute sends a write's messages through the outbox.
+func (r *relay) reroute(b driver.Write) driver.Write {
 	b.Put = slices.Clone(b.Put)
 	for i, e := range b.Put {
 		if staysInStore(e) {

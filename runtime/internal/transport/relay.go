@@ -31,7 +31,7 @@ type RelayHooks struct {
 	Begin func(context.Context, observe.Step) (context.Context, func(observe.End))
 	Log   func(level slog.Level, text, why, topic string, msg *message.Message, more ...slog.Attr)
 	// TooLarge returns what to store in place of a message that the backend can never take. With false, it stays in the outbox.
-	TooLarge func(e driver.Envelope, why string) (driver.Batch, bool)
+	TooLarge func(e driver.Envelope, why string) (driver.Write, bool)
 }
 
 // relay forwards the service's outbox, in the store, to the backend. Each
@@ -139,7 +139,7 @@ func (r *relay) forward(stored *message.Message, target string, previous, own pl
 
 	ctx, cancel = context.WithTimeout(driver.Unbounded(r.ctx), r.t.timeout)
 	defer cancel()
-	var b driver.Batch
+	var b driver.Write
 	replaced := false
 	if driver.IsTooLarge(err) {
 		b, replaced = r.hooks.TooLarge(driver.Envelope{Topic: target, Message: msg}, guard.Text(err))
@@ -153,12 +153,12 @@ func (r *relay) forward(stored *message.Message, target string, previous, own pl
 }
 
 // postpone puts a message back for later, so that one which the backend refuses is in no other's way.
-func (r *relay) postpone(stored *message.Message, target string, why error) driver.Batch {
+func (r *relay) postpone(stored *message.Message, target string, why error) driver.Write {
 	msg := stored.Copy()
 	delete(msg.Metadata, wire.Redelivered)
 	failures := wire.Count(msg.Metadata, wire.RelayFailures) + 1
 	wire.SetCount(msg.Metadata, wire.RelayFailures, failures)
 	wait := driver.Jitter(min(250*time.Millisecond<<min(failures, 10), maxRelayWait), driver.Chance(msg.UUID, r.t.Now()))
 	r.hooks.Log(slog.LevelWarn, "async: command stays in the outbox", guard.Text(why), target, msg, slog.Duration("retry_in", wait))
-	return driver.Batch{Put: []driver.Envelope{{Topic: r.topic, Message: msg, Wait: wait, Successor: true}}}
+	return driver.Write{Put: []driver.Envelope{{Topic: r.topic, Message: msg, Wait: wait, Successor: true}}}
 }

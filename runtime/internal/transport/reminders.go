@@ -14,7 +14,7 @@ import (
 
 const remindersPrefetch = 64
 
-// Remind acts on a reminder that is due. It may commit a batch with the reminder's context as its Ack, and is called again after a conflict.
+// Remind acts on a reminder that is due. It may commit a write with the reminder's context as its Ack, and is called again after a conflict.
 type Remind func(ctx context.Context, reminder *message.Message) error
 
 // RunReminders takes the service's reminders from the store until stop closes. It calls begun once it has subscribed.

@@ -13,7 +13,7 @@ type Server struct {
 	// Depth is nil if it cannot count, and DeadLetters if it cannot be browsed.
 	Depth       func(ctx context.Context, topic string, limit int) (driver.Depth, error)
 	DeadLetters driver.DeadLetters
-	// InStore says that the context of one of its dead letters may be the Ack of a batch.
+	// InStore says that the context of one of its dead letters may be the Ack of a write.
 	InStore bool
 
 	check func(ctx context.Context, topic string) error

@@ -1,5 +1,5 @@
 // Package transport moves a service's messages, and knows nothing of what they mean. It
-// is the one place that tells backends apart, and does so once, in [New]: where a batch commits,
+// is the one place that tells backends apart, and does so once, in [New]: where a write commits,
 // how a delay, a dead letter and a reply travel, and how a message is given back.
 package transport
 
@@ -58,7 +58,7 @@ type Transport struct {
 	// fromBackend delivers the queues, and fromStore the cancelled and the anchored commands. They are one where the backend is the store.
 	fromBackend, fromStore *Source
 
-	commit, commitAll func(context.Context, driver.Batch) (stored int, err error)
+	commit, commitAll func(context.Context, driver.Write) (stored int, err error)
 	pace              func(msg *message.Message, interrupt <-chan struct{})
 	gates             func(Gate) (subscribing, delivering Gate)
 	replies           replyPath
@@ -128,7 +128,7 @@ func (t *Transport) wireStore() {
 	t.Backend.InStore, t.DeadLetters = true, []*Server{t.Backend}
 	t.wireStoreSource(t.fromBackend)
 	t.commitAll = t.commitInStore
-	t.commit = func(ctx context.Context, b driver.Batch) (int, error) {
+	t.commit = func(ctx context.Context, b driver.Write) (int, error) {
 		if isAtomic(ctx, b) {
 			return t.commitInStore(ctx, b)
 		}

@@ -104,7 +104,7 @@ func (c *Consumer) report(d *delivery, f fate) {
 	}
 }
 
-// write commits a fate's batch, for as long as that takes. It returns the fate that
+// write commits what a fate stores, for as long as that takes. It returns the fate that
 // was stored, which is a smaller one if the backend will never take that which was given.
 func (c *Consumer) write(d *delivery, f fate) (fate, error) {
 	if f.write.IsEmpty() {

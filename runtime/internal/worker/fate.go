@@ -81,7 +81,7 @@ type fate struct {
 	// pause comes before a release. paced is set where a successor may come straight back.
 	pause time.Duration
 	paced bool
-	write driver.Batch
+	write driver.Write
 	// reply is for a caller that waits.
 	reply *wire.Reply
 	log   command.LogLine
@@ -290,12 +290,12 @@ func (f *facts) requeue(next *message.Message, wait time.Duration, line command.
 	return fate{write: f.put(next), log: line}
 }
 
-func (f *facts) put(next *message.Message) driver.Batch {
+func (f *facts) put(next *message.Message) driver.Write {
 	e := driver.Envelope{Topic: f.topic, Message: next, Successor: true}
 	if f.cancelled {
 		e.Topic = wire.CancelledTopic(f.topic)
 	}
-	return driver.Batch{Put: []driver.Envelope{e}}
+	return driver.Write{Put: []driver.Envelope{e}}
 }
 
 func (f *facts) jitter(d time.Duration) time.Duration {

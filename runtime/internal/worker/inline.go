@@ -119,7 +119,7 @@ func (r *Runner) runHere(caller context.Context, route *command.Route, msg *mess
 	return res
 }
 
-func (r *Runner) storeOutcome(j *job, p *permit, b driver.Batch) {
+func (r *Runner) storeOutcome(j *job, p *permit, b driver.Write) {
 	// Under the switch there may be no worker, so the callback is queued only if it fails here.
 	if j.origin == inlineCall && len(b.Put) > 0 && r.runHere(context.Background(), j.callback, b.Put[0].Message, inlineCall, p, false, nil).err == nil {
 		return

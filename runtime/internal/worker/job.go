@@ -108,7 +108,7 @@ func (j *job) outcomeRecord(o *wire.Outcome, now time.Time) driver.Record {
 }
 
 // finalBatch is what a final outcome writes: its record, and the command of its callback.
-func (j *job) finalBatch(o *wire.Outcome, now time.Time) (b driver.Batch) {
+func (j *job) finalBatch(o *wire.Outcome, now time.Time) (b driver.Write) {
 	if j.tracked {
 		b.Set = []driver.Record{j.outcomeRecord(o, now)}
 	}

@@ -170,7 +170,7 @@ func (c *Consumer) recordRunning(d *delivery) (version int64, err error) {
 	running := d.outcomeRecord(d.outcome(wire.Running, wire.Reply{Error: d.lastFailure()}, d.started), d.started)
 	ctx, cancel := c.runner.detached()
 	defer cancel()
-	if _, err = d.source.Write(ctx, d.lease, driver.Batch{Set: []driver.Record{running}}, false); !errors.Is(err, driver.ErrConflict) {
+	if _, err = d.source.Write(ctx, d.lease, driver.Write{Set: []driver.Record{running}}, false); !errors.Is(err, driver.ErrConflict) {
 		return running.Version, err
 	}
 	stored, err := c.transport.Store.Get(ctx, running.Key)

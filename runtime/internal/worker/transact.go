@@ -30,7 +30,7 @@ func (t *try) transact(ctx context.Context, payload []byte) error {
 	}
 
 	done := result{kind: committed, reply: t.encodeResult()}
-	var batch driver.Batch
+	var batch driver.Write
 	// Under the switch the callback runs here too, after the commit.
 	if j.outcomeWanted() && j.origin != inlineCall {
 		now := transport.Now()

@@ -75,7 +75,7 @@ func (r *Roster) keepBeating(s *self, written func()) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		version++
-		return t.Store.Commit(ctx, driver.Batch{Set: []driver.Record{{Key: wire.WorkersPrefix(r.cfg.Queue) + w.ID, Version: version, Value: wire.Marshal(w), Keep: keep}}})
+		return t.Store.Commit(ctx, driver.Write{Set: []driver.Record{{Key: wire.WorkersPrefix(r.cfg.Queue) + w.ID, Version: version, Value: wire.Marshal(w), Keep: keep}}})
 	}
 	var last wire.Worker
 	working, stop := driver.Either(r.cfg.Life, s.Broken())
