@@ -151,7 +151,7 @@ func TestEachLevelGetsOneStartInSixteen(t *testing.T) {
 			}
 			return testjobs.NewFlowProducer(bus).High(ctx, key, n)
 		},
-		"at a limit": func(bus *async.Bus, ctx context.Context, key string, n int) error {
+		"at a limit": func(bus *async.Bus, ctx context.Context, key string, _ int) error {
 			return async.Send(ctx, bus, testjobs.FlowLimitedCommand{Key: "a", N: len(key)})
 		},
 	} {

@@ -142,10 +142,11 @@ func (s *service) wireTemplated() {
 	shared := records.Store{Get: t.Store.Get, Commit: s.sender.CommitTemplated, Timeout: s.cfg.SendTimeout}
 	s.batches = &batches.Batches{
 		Queue: s.cfg.Queue, Records: shared, Commit: t.Commit, Store: t.Store, Tallies: t.Tallies, Backlog: t.Backlog, TakeKey: s.keys.TakeFor, Now: t.Now, Retention: s.cfg.OutcomeRetention,
+		OneWriter: t.Store.Driver().MaxTransactions == 1,
 	}
 	s.sender.Batches, s.watcher = s.batches, s.batches.NewWatcher()
 	s.schedules = &schedules.Schedules{
-		Queue: s.cfg.Queue, Records: shared, Read: t.Flow.Read, Tallies: t.Tallies, Backlog: t.Backlog, Routes: s.routes, Now: t.Now, Outage: s.outage, ErrBusy: timers.ErrBusy,
+		Queue: s.cfg.Queue, Records: shared, Read: t.Flow.Read, Backlog: t.Backlog, Routes: s.routes, Now: t.Now, Outage: s.outage, ErrBusy: timers.ErrBusy,
 	}
 }
 

@@ -24,8 +24,8 @@ type timeline struct {
 }
 
 // newTimeline starts at midnight. A job with a number over 100 fails.
-func newTimeline(t *testing.T, cfg async.Config) *timeline {
-	cfg.Backoff = func(int) time.Duration { return time.Minute }
+func newTimeline(t *testing.T) *timeline {
+	cfg := async.Config{Backoff: func(int) time.Duration { return time.Minute }}
 	l := &timeline{Queue: asynctest.New(t, cfg), t: t}
 	l.jobs, l.flow = testjobs.NewJobsProducer(l.Bus), testjobs.NewFlowProducer(l.Bus)
 	keyed := testjobs.Keyed(func(_ context.Context, key string, n int) error {
@@ -55,7 +55,7 @@ func (l *timeline) advance(d time.Duration, want string) {
 }
 
 func TestAdvanceRunsOnlyWhatFallsDue(t *testing.T) {
-	l, ctx := newTimeline(t, async.Config{}), t.Context()
+	l, ctx := newTimeline(t), t.Context()
 	must(t, l.jobs.Do(async.With(ctx, async.After(time.Hour)), 1), l.jobs.Do(ctx, 2), l.jobs.Thrice(ctx, 101))
 	l.advance(0, "2@0s 101@0s")
 	l.advance(2*time.Minute-time.Microsecond, "101@1m0s")
@@ -69,7 +69,7 @@ func TestAdvanceRunsOnlyWhatFallsDue(t *testing.T) {
 }
 
 func TestAdvanceKeepsRatesAndDebounces(t *testing.T) {
-	l, ctx := newTimeline(t, async.Config{}), t.Context()
+	l, ctx := newTimeline(t), t.Context()
 	for n := range 4 {
 		must(t, l.flow.Both(ctx, "a", n))
 	}
@@ -81,7 +81,7 @@ func TestAdvanceKeepsRatesAndDebounces(t *testing.T) {
 }
 
 func TestStepRunsOneTry(t *testing.T) {
-	l, ctx := newTimeline(t, async.Config{}), t.Context()
+	l, ctx := newTimeline(t), t.Context()
 	id, err := l.Bus.Batch(ctx, testjobs.FlowOrderedCommand{Key: "then"}, func(ctx context.Context) error {
 		return errors.Join(l.flow.Ordered(ctx, "a", 1), l.flow.Ordered(ctx, "a", 2), l.jobs.Do(async.With(ctx, async.After(time.Hour)), 3))
 	})
@@ -113,7 +113,7 @@ func TestAdvanceSendsTheTicksOfMarks(t *testing.T) {
 }
 
 func TestSchedulesKeepTheRulesOfTimers(t *testing.T) {
-	l, ctx := newTimeline(t, async.Config{}), t.Context()
+	l, ctx := newTimeline(t), t.Context()
 	set := func(when async.TimerConfig, n int) {
 		must(t, l.Bus.Schedule(ctx, "one", when, testjobs.JobsThriceCommand{N: n}))
 	}
@@ -137,4 +137,30 @@ func TestSchedulesKeepTheRulesOfTimers(t *testing.T) {
 	}
 	set(async.TimerConfig{Every: 50 * time.Second, Overlap: true}, 3)
 	l.advance(30*time.Second, "3@175h2m30s")
+}
+
+func TestEndingOverlapWaitsForTheLastTick(t *testing.T) {
+	q, ctx, started := asynctest.New(t, async.Config{}), t.Context(), 0
+	must(t, testjobs.RegisterJobs(q.Bus, testjobs.Func(func(ctx context.Context, _ int) error {
+		if info, _ := async.InfoFrom(ctx); q.Now().Equal(info.Tick) {
+			started++
+			return async.Snooze(150 * time.Second)
+		}
+		return nil
+	})))
+	set := func(overlap bool) error {
+		return q.Bus.Schedule(ctx, "one", async.TimerConfig{Every: time.Minute, Overlap: overlap}, testjobs.JobsDoCommand{})
+	}
+	if must(t, set(true), q.Advance(ctx, 2*time.Minute), set(false), q.Advance(ctx, 12*time.Minute)); started != 2+4 {
+		t.Errorf("%d ticks were sent", started)
+	}
+}
+
+func TestWhatFollowsABatchIsNoTwin(t *testing.T) {
+	l, ctx := newTimeline(t), t.Context()
+	for n := range 2 {
+		_, err := l.Bus.Batch(ctx, testjobs.FlowDebouncedCommand{Key: "a", N: n}, func(context.Context) error { return nil })
+		must(t, err)
+	}
+	l.advance(time.Hour, "a0@0s a1@0s")
 }

@@ -30,8 +30,10 @@ type database struct {
 // write is a change to the memory store. keys has the records that it sets.
 type write struct {
 	marker string
-	keys   []string
-	do     func(context.Context) error
+	// in is the transaction that has made it.
+	in   *driver.Tx
+	keys []string
+	do   func(context.Context) error
 }
 
 func (d *database) pending() []write {
@@ -47,9 +49,10 @@ func (d *database) catchUp(ctx context.Context) error {
 	}
 	d.catching.Lock()
 	defer d.catching.Unlock()
+	open := driver.TxFrom(ctx)
 	ctx = driver.WithTx(ctx, nil)
 	var q driver.Query
-	writes := d.pending()
+	writes := slices.DeleteFunc(d.pending(), func(w write) bool { return w.in == open })
 	for _, w := range writes {
 		q.Keys = append(q.Keys, w.marker)
 	}
@@ -113,7 +116,7 @@ func (d *database) change(ctx context.Context, matters func(write) bool, w write
 	if err := d.view(ctx, matters, w.do); err != nil || driver.TxFrom(ctx) == nil {
 		return err
 	}
-	w.marker = "asynctest/" + wire.NewID()
+	w.marker, w.in = "asynctest/"+wire.NewID(), driver.TxFrom(ctx)
 	d.mu.Lock()
 	d.putOff = append(d.putOff, w)
 	d.mu.Unlock()

@@ -1,7 +1,6 @@
 package asynctest
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -23,7 +22,7 @@ func (b *backend) run(ctx context.Context, limit time.Time, done func() bool) er
 		return err
 	}
 	ticking := !limit.IsZero()
-	for range maxSteps {
+	for steps := 0; steps <= maxSteps; {
 		nextChore, err := b.doChores(ctx, ticking)
 		if err != nil {
 			return fmt.Errorf("asynctest: %w", err)
@@ -32,17 +31,25 @@ func (b *backend) run(ctx context.Context, limit time.Time, done func() bool) er
 			return nil
 		}
 		ran, next := b.step(ctx, ticking)
-		if next = earliest(next, nextChore); !ran && (next.IsZero() || ticking && next.After(limit)) {
+		switch next = earliest(next, nextChore); {
+		case !ran && (next.IsZero() || ticking && next.After(limit)):
 			return nil
-		} else if !ran {
-			b.advance(next)
+		case ctx.Err() != nil:
+			return fmt.Errorf("asynctest: %w", ctx.Err())
+		case ran:
+			steps++
+		default:
+			// With a limit, a run whose clock moves has an end.
+			if b.advance(next); ticking {
+				steps = 0
+			}
 		}
 	}
-	return fmt.Errorf("asynctest: commands are still being queued after %d steps", maxSteps)
+	return fmt.Errorf("asynctest: commands are still being queued after %d tries", maxSteps)
 }
 
 func (b *backend) doChores(ctx context.Context, ticking bool) (next time.Time, err error) {
-	if err := cmp.Or(ctx.Err(), b.database.catchUp(ctx)); err != nil {
+	if err := b.database.catchUp(ctx); err != nil {
 		return next, err
 	}
 	b.mu.Lock()

@@ -44,6 +44,7 @@ func TestPostgreSQL(t *testing.T) {
 	}
 	t.Run("Apart", func(t *testing.T) {
 		for name, test := range map[string]func(rig){
+			"ALargeBatchLoopsOverRows":        aLargeBatchLoopsOverRows,
 			"CallersTransactions":             callersTransactions,
 			"OpenTransactions":                openTransactions,
 			"OwnPool":                         ownPool,
@@ -133,6 +134,24 @@ func callersTransactions(r rig) {
 		r.expectError(async.SendAll(postgres.WithTx(ctx, r.begin(url)), bus, backendtest.Jobs(0, 2)), "another database")
 	}
 	r.expectError(jobs.Do(postgres.WithTx(ctx, nil), 2), "transaction")
+}
+
+// The transaction cannot see what was staged outside it, and its connection is busy while the members are added.
+func aLargeBatchLoopsOverRows(r rig) {
+	record, tries := backendtest.Record(nil)
+	bus, tx := r.Worker(async.Config{}, record), r.begin(r.url)
+	_, err := tx.Exec(r.Context(), "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
+	r.Must(err)
+	id := r.Batch(postgres.WithTx(r.Context(), tx), bus, func(ctx context.Context) error {
+		var n int
+		rows, _ := tx.Query(ctx, "SELECT generate_series(1, 20)")
+		_, err := pgx.ForEachRow(rows, []any{&n}, func() error { return backendtest.AddLarge(ctx, testjobs.NewJobsProducer(bus), n, n+1) })
+		return err
+	})
+	r.Must(tx.Commit(r.Context()))
+	if ran := r.AwaitThen(tries, id); ran != 20 {
+		r.Errorf("%d members ran", ran)
+	}
 }
 
 // One transaction holds a snapshot, a command and a dedupe key, and a call waits for that key.

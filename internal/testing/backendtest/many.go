@@ -47,7 +47,7 @@ func sendAllKeepsItsOrder(r *Rig) {
 	// There is one process, since several would share the work of an outbox.
 	bus := r.Worker(async.Config{Workers: 1}, record)
 	r.Must(errors.Join(async.SendAll(r.Context(), bus, Jobs(0, n)), async.SendAll(r.Context(), bus, Jobs(0, 0))))
-	// A foreign backend has no order to keep.
+	// A foreign backend may have no order to keep.
 	ordered, seen := declares(r.Open(r), "Leases"), map[int]bool{}
 	for want := range n {
 		got := Receive(r, tries).N

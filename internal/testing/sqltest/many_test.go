@@ -7,8 +7,11 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
@@ -20,15 +23,22 @@ func TestManyAtOnce(t *testing.T) {
 	t.Parallel()
 	onDatabases(t, func(t *testing.T, fresh func(testing.TB) site) {
 		for name, test := range map[string]func(site, *backendtest.Rig, *process){
-			"Kills":                        site.killBatches,
-			"RowsDeletedByHand":            rowsDeletedByHand,
-			"MembersSentInTransactions":    membersSentInTransactions,
-			"ABatchLeavesNothingBehind":    aBatchLeavesNothingBehind,
-			"SendAllIsAllOrNone":           sendAllIsAllOrNone,
-			"AsynctestSeesTheTransactions": asynctestSeesTheTransactions,
-			"AsynctestRunsTxMethodsThere":  asynctestRunsTxMethodsThere,
-			"ADeletedTickStopsNoSchedule":  aDeletedTickStopsNoSchedule,
+			"Kills":                          site.killBatches,
+			"RowsDeletedByHand":              rowsDeletedByHand,
+			"MembersSentInTransactions":      membersSentInTransactions,
+			"ABatchLeavesNothingBehind":      aBatchLeavesNothingBehind,
+			"TheRelayKeepsTheOrderOfSendAll": theRelayKeepsTheOrderOfSendAll,
+			"SendAllIsAllOrNone":             sendAllIsAllOrNone,
+			"AsynctestSeesTheTransactions":   asynctestSeesTheTransactions,
+			"AsynctestRunsTxMethodsThere":    asynctestRunsTxMethodsThere,
+			"ABatchWaitsForNoLockForEver":    aBatchWaitsForNoLockForEver,
+			"ALockedScheduleStopsNoOther":    aLockedScheduleStopsNoOther,
+			"ADeletedTickStopsNoSchedule":    aDeletedTickStopsNoSchedule,
 		} {
+			// SQLite has no two transactions that write at once, and PostgreSQL no lock that is in the way of all.
+			if name == map[bool]string{true: "ALockedScheduleStopsNoOther", false: "ABatchWaitsForNoLockForEver"}[strings.HasSuffix(t.Name(), "SQLite")] {
+				continue
+			}
 			t.Run(name, func(t *testing.T) {
 				t.Parallel()
 				s := fresh(t)
@@ -193,6 +203,27 @@ func sendAllIsAllOrNone(_ site, r *backendtest.Rig, p *process) {
 	}
 }
 
+// passesOn is a publisher that tells of each payload.
+type passesOn chan string
+
+func (p passesOn) Publish(_ string, msgs ...*message.Message) error {
+	p <- string(msgs[0].Payload)
+	return nil
+}
+
+func (passesOn) Close() error { return nil }
+
+func theRelayKeepsTheOrderOfSendAll(_ site, r *backendtest.Rig, p *process) {
+	payloads := make(passesOn, 300)
+	r.Open = func(testing.TB) async.Backend { return async.FromWatermill(payloads, nil) }
+	r.Must(async.SendAll(r.Context(), r.Bus(async.Config{Store: p.store}), backendtest.Jobs(0, cap(payloads))))
+	for n := range cap(payloads) {
+		if got := backendtest.Receive(r, payloads); got != fmt.Sprintf(`{"n":%d}`, n) {
+			r.Fatalf("%s was published, where %d was next", got, n)
+		}
+	}
+}
+
 func aDeletedTickStopsNoSchedule(_ site, r *backendtest.Rig, p *process) {
 	ctx, bus := r.Context(), r.Bus(async.Config{})
 	r.Must(errors.Join(bus.Schedule(ctx, "one", async.TimerConfig{Every: 100 * time.Millisecond}, testjobs.JobsDoCommand{}), bus.FireTimer(ctx, "one")))
@@ -202,4 +233,40 @@ func aDeletedTickStopsNoSchedule(_ site, r *backendtest.Rig, p *process) {
 	for range 3 {
 		backendtest.Receive(r, tries)
 	}
+}
+
+func aBatchWaitsForNoLockForEver(_ site, r *backendtest.Rig, p *process) {
+	bus := r.Bus(async.Config{SendTimeout: 200 * time.Millisecond})
+	r.Must(p.db.InTx(r.Context(), func(context.Context) error {
+		_, err := bus.Batch(r.Context(), nil, func(context.Context) error { return nil })
+		expectError(r, err, "no transaction could begin")
+		return nil
+	}))
+}
+
+func aLockedScheduleStopsNoOther(_ site, r *backendtest.Rig, p *process) {
+	// They are more than a worker takes at once.
+	const locked = 70
+	bus := r.Bus(async.Config{})
+	set := func(ctx context.Context, name, n int) {
+		r.Must(bus.Schedule(ctx, strconv.Itoa(name), async.TimerConfig{Every: 100 * time.Millisecond}, testjobs.JobsDoCommand{N: n}))
+	}
+	for name := range locked {
+		set(r.Context(), name, 1)
+	}
+	record, tries := backendtest.Record(nil)
+	r.Must(p.db.InTx(r.Context(), func(ctx context.Context) error {
+		for name := range locked {
+			set(ctx, name, 2)
+		}
+		set(r.Context(), locked, 3)
+		r.Worker(async.Config{SendTimeout: time.Hour}, record)
+		for range 3 {
+			if try := backendtest.Receive(r, tries); try.N != 3 {
+				r.Errorf("ran %+v", try)
+			}
+		}
+		return nil
+	}))
+	r.Eventually("the others tick too", func() bool { return backendtest.Receive(r, tries).N == 2 })
 }

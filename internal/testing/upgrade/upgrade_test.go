@@ -14,6 +14,9 @@ import (
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/backends"
+	"github.com/asyncgen/asyncgen/runtime/postgres"
+	"github.com/asyncgen/asyncgen/runtime/sqlite"
 )
 
 // The shop's numbers for what it fills a database with.
@@ -30,10 +33,11 @@ const (
 func TestUpgrade(t *testing.T) {
 	for database, fresh := range databases(t) {
 		for name, test := range map[string]func(rig){
-			"OpensWhole": opensWhole,
-			"SideBySide": sideBySide,
-			"RollsBack":  rollsBack,
-			"Resumes":    func(r rig) { r.migrateUnderTraffic(200_000) },
+			"OpensWhole":                          opensWhole,
+			"SideBySide":                          sideBySide,
+			"RollsBack":                           rollsBack,
+			"BatchesAndSchedulesOutlastARollback": batchesAndSchedulesOutlastARollback,
+			"Resumes":                             func(r rig) { r.migrateUnderTraffic(200_000) },
 		} {
 			t.Run(database+"/"+name, func(t *testing.T) {
 				t.Parallel()
@@ -129,6 +133,33 @@ func rollsBack(r rig) {
 	r.spawn(r.current, "work", "")
 	r.Eventually("only the dead letter is left", func() bool { return r.count(`SELECT count(*) FROM asyncgen_messages`) == 1 })
 	r.awaitRuns(waiting, retrying, delayed, ticketed, deduplicated, snoozed, urgent)
+}
+
+// The tables stay as the first release has made them, with no index of tracking numbers.
+func batchesAndSchedulesOutlastARollback(r rig) {
+	const member, tick = 8, 9
+	r.run(r.first, "fill", "1h")
+	r.Open = backendtest.At(r.url, func(ctx context.Context, url string) (async.Backend, error) {
+		return backends.Open(ctx, url, backends.WithSQLite(sqlite.WithoutMigrations()), backends.WithPostgres(postgres.WithoutMigrations()))
+	})
+	ctx, bus := r.Context(), r.Bus(async.Config{})
+	id := r.Batch(ctx, bus, func(ctx context.Context) error { return async.Send(ctx, bus, testjobs.JobsDoCommand{N: member}) })
+	r.Must(errors.Join(bus.Schedule(ctx, "one", async.TimerConfig{Every: 100 * time.Millisecond}, testjobs.JobsDoCommand{N: tick}), bus.FireTimer(ctx, "one")))
+	if err := bus.FireTimer(ctx, "one"); !errors.Is(err, async.ErrTimerBusy) {
+		r.Errorf("beside a tick that waits: %v", err)
+	}
+
+	first := r.spawn(r.first, "work", "")
+	r.Eventually("the first release has worked", func() bool { return len(r.told("ran")) == 3 })
+	r.Must(first.Interrupt())
+	r.ExpectProgress(bus, id, async.BatchProgress{Total: 1, Pending: 1})
+
+	record, tries := backendtest.Record(nil)
+	r.Worker(async.Config{}, record)
+	for ran := map[int]int{}; ran[tick] < 3 || ran[backendtest.Then] == 0; {
+		ran[backendtest.Receive(r, tries).N]++
+	}
+	r.ExpectProgress(bus, id, async.BatchProgress{Total: 1, Succeeded: 1})
 }
 
 // sideBySide kills the workers and the senders of both releases in turn, and cancels commands meanwhile.

@@ -27,6 +27,8 @@ type Batches struct {
 	// TakeKey commits a member together with its dedupe key, and reports false for a repeat.
 	TakeKey func(ctx context.Context, service string, e driver.Envelope) (first bool, err error)
 	Now     func() time.Time
+	// OneWriter says that the store takes no write beside an open transaction.
+	OneWriter bool
 	// Retention is how long progress can be read after a batch has finished.
 	Retention time.Duration
 }

@@ -91,7 +91,6 @@ func (bs *Batches) isOver(ctx context.Context, id string, s *wire.BatchState) (b
 	return true, nil
 }
 
-// hasMember searches a queue's topics in the one order in which a command passes through them, so it cannot miss one that moves.
 func (bs *Batches) hasMember(ctx context.Context, id string, s *wire.BatchState) (bool, error) {
 	// The last member is usually there, and an index finds it.
 	rows, err := bs.Backlog.Find(ctx, s.Witness)
@@ -102,11 +101,8 @@ func (bs *Batches) hasMember(ctx context.Context, id string, s *wire.BatchState)
 		return true, nil
 	}
 	for _, queue := range s.Queues {
-		own := wire.Topic(bs.Queue, queue)
-		for _, topic := range []string{wire.AnchoredTopic(own), wire.FlowTopics(own), wire.CancelledTopic(wire.FlowTopics(own)), wire.CancelledTopic(own)} {
-			if rows, err := bs.Backlog.List(ctx, driver.Filter{Topic: topic, Batch: id, WithCancelled: true}, "", 1); err != nil || len(rows) > 0 {
-				return len(rows) > 0, err
-			}
+		if found, err := driver.HasAnchored(ctx, bs.Backlog, wire.Topic(bs.Queue, queue), driver.Filter{Batch: id}); err != nil || found {
+			return found, err
 		}
 	}
 	return false, nil

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -27,15 +28,37 @@ func (s *Stage) Release(ctx context.Context, then *wire.Template) (queues []stri
 	r.state.Value = wire.BatchState{Created: s.batches.Now(), Then: then}
 	written := false
 	// No worker can make room in a full queue for what it cannot see.
-	err = s.batches.Store.InTx(driver.Unbounded(ctx), func(ctx context.Context) error {
+	ctx, begun, cancel := s.batches.boundBeginning(driver.Unbounded(ctx))
+	defer cancel()
+	err = s.batches.Store.InTx(ctx, func(ctx context.Context) error {
+		begun()
 		err := r.writeAll(ctx)
 		written = err == nil
 		return err
 	})
+	if err != nil && errors.Is(context.Cause(ctx), errNoTx) {
+		return nil, errNoTx
+	}
 	if err = redact.Error(err); err != nil && written && !driver.IsNotSent(err) {
 		err = &command.MayRunError{ID: s.ID, Err: err}
 	}
 	return r.state.Value.Queues, err
+}
+
+var errNoTx = fmt.Errorf("the database is busy or not answering, so no transaction could begin: %w", context.DeadlineExceeded)
+
+// boundBeginning gives a context that has no deadline the timeout of one send, until begun is called.
+func (bs *Batches) boundBeginning(ctx context.Context) (_ context.Context, begun func() bool, cancel func()) {
+	_, bounded := ctx.Deadline()
+	ctx, stop := context.WithCancelCause(ctx)
+	timer := time.AfterFunc(bs.Records.Timeout, func() { stop(errNoTx) })
+	if bounded {
+		timer.Stop()
+	}
+	return ctx, timer.Stop, func() {
+		timer.Stop()
+		stop(nil)
+	}
 }
 
 // release is the transaction that turns packs into messages.
@@ -49,7 +72,14 @@ type release struct {
 
 func (r *release) writeAll(ctx context.Context) error {
 	for _, n := range r.spilled {
-		if err := r.unpackStored(ctx, n, true); err != nil {
+		stored, err := r.get(r.batches.forSpilling(ctx), n)
+		if err == nil && stored.Version == 0 {
+			err = errors.New("some of its staged members are gone from the store")
+		}
+		if err == nil {
+			err = r.unpack(ctx, stored.Value)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -70,20 +100,18 @@ func (r *release) writeAll(ctx context.Context) error {
 	return bs.Records.Commit(ctx, bs.finish(r.ID, &r.state))
 }
 
-func (r *release) unpackStored(ctx context.Context, n int, required bool) error {
+// unpackOptional takes in a pack that was written in another transaction, if that has committed.
+func (r *release) unpackOptional(ctx context.Context, n int) error {
 	stored, err := r.get(ctx, n)
-	if err == nil && stored.Version == 0 && !required {
+	if err == nil && stored.Version == 0 {
 		// Its transaction has rolled back, or is still open. This write waits for that to end.
 		if err = r.batches.commit(ctx, driver.Write{Set: []driver.Record{{Key: r.key(n), Version: 1, Value: []byte{}}}}); !errors.Is(err, driver.ErrConflict) {
 			return err
 		}
 		stored, err = r.get(ctx, n)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return err
-	case stored.Version == 0:
-		return errors.New("some of its staged members are gone from the store")
 	}
 	r.next.Set = append(r.next.Set, r.expired(n))
 	return r.unpack(ctx, stored.Value)
@@ -106,7 +134,7 @@ func (r *release) unpack(ctx context.Context, data []byte) error {
 			err = r.add(ctx, e.Member)
 		}
 		for n := e.From; err == nil && n < e.To; n++ {
-			err = r.unpackStored(ctx, n, false)
+			err = r.unpackOptional(ctx, n)
 		}
 		if err != nil {
 			return err

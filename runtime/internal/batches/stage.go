@@ -118,7 +118,15 @@ func (s *Stage) Add(ctx context.Context, members ...Member) error {
 	s.spilled, s.buffer = append(s.spilled, n), new(pack)
 	s.mu.Unlock()
 	// The pack has other callers' members too, so this one's context may not end the write.
-	return s.write(driver.WithTx(context.WithoutCancel(ctx), s.tx), n, full, true)
+	return s.write(s.batches.forSpilling(driver.WithTx(context.WithoutCancel(ctx), s.tx)), n, full, true)
+}
+
+// forSpilling leaves the context's transaction if the store allows. Its caller may be reading rows there, which takes the whole connection.
+func (bs *Batches) forSpilling(ctx context.Context) context.Context {
+	if bs.OneWriter {
+		return ctx
+	}
+	return driver.WithTx(ctx, nil)
 }
 
 // addInTx never spills the buffer, since on SQLite that would wait for the caller's own transaction.
@@ -195,15 +203,15 @@ func (s *Stage) close() error {
 	return s.failure
 }
 
-// Discard ends a batch that was not released, and has its packs expire. If it cannot, they do so by themselves.
-func (s *Stage) Discard(ctx context.Context) {
+// End has the spilled packs expire, whether or not they were released. If it cannot, they do so by themselves.
+func (s *Stage) End(ctx context.Context) {
 	_ = s.close()
 	var b driver.Write
 	for _, n := range s.spilled {
 		b.Set = append(b.Set, s.expired(n))
 	}
 	if !b.IsEmpty() {
-		_ = s.batches.commit(context.WithoutCancel(ctx), b)
+		_ = s.batches.commit(s.batches.forSpilling(context.WithoutCancel(ctx)), b)
 	}
 }
 

@@ -116,3 +116,15 @@ type Unfinished struct {
 func (u Unfinished) IsWithdrawn() bool {
 	return wire.IsCancelled(u.Topic) || u.Message.Metadata[wire.Cancelled] != "" && !u.Leased && !u.Abandoned
 }
+
+// HasAnchored reports whether a queue has an anchored command that f selects, and that has not ended. It
+// searches the topics in the one order in which such a command passes through them, so it cannot miss one that moves.
+func HasAnchored(ctx context.Context, b Backlog, queue string, f Filter) (bool, error) {
+	f.WithCancelled = true
+	for _, f.Topic = range []string{wire.AnchoredTopic(queue), wire.FlowTopics(queue), wire.CancelledTopic(wire.FlowTopics(queue)), wire.CancelledTopic(queue)} {
+		if rows, err := b.List(ctx, f, "", 1); err != nil || len(rows) > 0 {
+			return len(rows) > 0, err
+		}
+	}
+	return false, nil
+}

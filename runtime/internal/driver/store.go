@@ -53,6 +53,8 @@ type Write struct {
 	Ack context.Context
 	Put []Envelope
 	Set []Record
+	// Impatient lets a store fail with [ErrLocked], where it would wait for another transaction that has one of the records.
+	Impatient bool
 }
 
 // IsEmpty reports whether b would write nothing.
@@ -105,6 +107,8 @@ var (
 	ErrConflict = errors.New("a record has changed")
 	// ErrLeaseLost says that a message has gone to another consumer, or is about to.
 	ErrLeaseLost = errors.New("the command's lease was lost, so another worker may run it")
+	// ErrLocked is the error of a write that is Impatient.
+	ErrLocked = errors.New("another transaction has the record")
 	// ErrAckInTx is the error for a write with an Ack inside a transaction, whose rollback the lease would not hear of.
 	ErrAckInTx = errors.New("a message cannot be acked inside a transaction")
 )

@@ -3,7 +3,6 @@ package driver
 import (
 	"context"
 	"sync/atomic"
-	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -23,8 +22,6 @@ type Tallies interface {
 type Count struct {
 	// Name is that of the tally. No other tally's name or record's key starts with it and a slash.
 	Name, Kind string
-	// Keep is how long a count lasts at least, from the first of its kind.
-	Keep time.Duration
 }
 
 // Counted is the part of a store's lease that has its [Count]. The zero value has none.
@@ -45,10 +42,5 @@ func SetCount(lease context.Context, count *Count) {
 
 // MemberCount is the end of a batch's member in a state, or its replay.
 func MemberCount(service, batch, kind string) *Count {
-	return &Count{Name: wire.BatchKey(service, batch), Kind: kind, Keep: Forever}
-}
-
-// TickCount is the end of a command that a schedule has sent. A count that has expired only costs the next tick a search.
-func TickCount(service, schedule string) *Count {
-	return &Count{Name: wire.ScheduleKey(service, schedule), Kind: wire.Ended, Keep: 30 * 24 * time.Hour}
+	return &Count{Name: wire.BatchKey(service, batch), Kind: kind}
 }

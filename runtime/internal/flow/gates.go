@@ -133,10 +133,10 @@ func (g *gate) running() (n int) {
 // refuses reports whether a gate has no room for a command. If that will change with time alone, it sees to a wake.
 func (j *round) refuses(g *gate, r *row) bool {
 	room := 1
-	switch kind := g.name.Kind(); {
-	case kind == wire.Order:
+	switch g.name.Kind() {
+	case wire.Order:
 		return len(g.Holders) > 0
-	case kind == wire.Limit:
+	case wire.Limit:
 		if r.mark != nil {
 			g.Limit = r.mark.Limit
 		}

@@ -44,8 +44,8 @@ func Stamp(msg *message.Message, s *command.Spec, keys command.Keys, values []st
 		}
 		return wire.NewGate(kind, scope, text)
 	}
-	// A replay is older than it looks, a caller that waits would be left without its answer, and a batch without its member.
-	isTwin := f.HasTwins() && md[wire.Replays] == "" && md[wire.ReplyTo] == "" && md[wire.Batch] == ""
+	// A replay is older than it looks, a caller that waits would be left without its answer, and a batch without its member or its end.
+	isTwin := f.HasTwins() && md[wire.Replays] == "" && md[wire.ReplyTo] == "" && md[wire.Batch] == "" && md[wire.AfterBatch] == ""
 	twins := []string{s.Name}
 	for _, name := range slices.Sorted(slices.Values(values)) {
 		if value, ok := md[wire.ValuePrefix+name]; ok {

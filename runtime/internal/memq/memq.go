@@ -123,11 +123,12 @@ func (q *Queue) put(t *topic, it *item) {
 
 func (q *Queue) awaitRoom(ctx context.Context, t *topic, due time.Time) error {
 	room, length := t.room, t.ready.Len
-	if t.unfinished != nil {
+	switch {
+	case t.unfinished != nil:
 		length = func() int { return *t.unfinished }
-	} else if t.isFlow || wire.IsReminders(t.name) {
+	case t.isFlow || wire.IsReminders(t.name):
 		length = func() int { return 0 }
-	} else if !due.IsZero() && due.After(q.now()) {
+	case !due.IsZero() && due.After(q.now()):
 		room, length = t.laterRoom, func() int { return len(t.delayed) }
 	}
 	if length() >= q.capacity && !driver.IsUnbounded(ctx) {

@@ -22,7 +22,7 @@ type Page struct {
 	Next    string
 }
 
-// Entry is a schedule. Trouble is why this process could not send its next tick, or nil.
+// Entry is a schedule. Trouble is why its next tick may not be sent, or nil.
 type Entry struct {
 	wire.Schedule
 	Name    string
@@ -37,12 +37,7 @@ func (ss *Schedules) List(ctx context.Context, cursor string) (page Page, err er
 		return page, driver.ErrBadCursor
 	}
 	err = ss.scan(ctx, prefix, prefix+cursor, func(r driver.Record) (more bool, err error) {
-		escaped := r.Key[len(prefix):]
-		if strings.Contains(escaped, "/") {
-			// It is a part of a tally.
-			return true, nil
-		}
-		s := schedule{all: ss}
+		s, escaped := schedule{all: ss}, r.Key[len(prefix):]
 		if s.Versioned, err = records.Decode[wire.Schedule](r); err != nil || !s.exists() {
 			return true, err
 		}
@@ -54,6 +49,9 @@ func (ss *Schedules) List(ctx context.Context, cursor string) (page Page, err er
 		series, trouble := s.series(now)
 		if e.Trouble = trouble; trouble == nil && !e.Stopped {
 			e.Next = series.Next(later(e.Through, now))
+		}
+		if trouble == nil && s.isOverdue(now) {
+			e.Trouble = fmt.Errorf("no worker has looked at it since it was due, at %s; if workers are running, start its timer", wire.FormatTime(e.RemindAt))
 		}
 		e.Name, err = url.PathUnescape(escaped)
 		page.Entries, cursor = append(page.Entries, e), escaped

@@ -38,7 +38,7 @@ func (ss *Schedules) Start(ctx context.Context, name string) error {
 			s.Value.Through, s.Value.Last = now, time.Time{}
 		case s.Value.Stopped:
 			s.Value.Through = later(s.Value.Through, now)
-		case now.Sub(s.Value.RemindAt) <= overdue:
+		case !s.isOverdue(now):
 			return records.ErrUnchanged
 		}
 		s.Value.Stopped = false

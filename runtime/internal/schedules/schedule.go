@@ -89,7 +89,7 @@ func (ss *Schedules) Remind(ctx context.Context, reminder *message.Message) erro
 		return err
 	}
 	b := s.commit()
-	b.Ack = reminder.Context()
+	b.Ack, b.Impatient = reminder.Context(), true
 	return ss.Records.Commit(ctx, b)
 }
 
@@ -100,6 +100,10 @@ func (s *schedule) series(now time.Time) (times.Schedule, error) {
 		err = fmt.Errorf("its record is at %v, far ahead of this machine's clock; correct the clock that is wrong, and then start the timer", s.Value.Through)
 	}
 	return series, err
+}
+
+func (s *schedule) isOverdue(now time.Time) bool {
+	return !s.Value.Stopped && now.Sub(s.Value.RemindAt) > overdue
 }
 
 func (s *schedule) isAhead(now time.Time) bool { return s.Value.Through.Sub(now) > time.Hour }
@@ -119,8 +123,7 @@ func (s *schedule) advance(ctx context.Context, series times.Schedule, now time.
 // tick makes the commands of one tick, unless the last one is unfinished.
 func (s *schedule) tick(ctx context.Context, at time.Time) error {
 	v := &s.Value
-	ended, err := s.checkIdle(ctx)
-	if err != nil {
+	if err := s.checkIdle(ctx); err != nil {
 		return err
 	}
 	queue := v.Template.Queue
@@ -128,40 +131,32 @@ func (s *schedule) tick(ctx context.Context, at time.Time) error {
 		// The command may have moved since the schedule was set.
 		queue = route.QueueName()
 	}
-	v.Last, v.IDs, v.Awaited = at, nil, ended+v.Plan.Instances
+	v.Last, v.Topic, v.IDs = at, wire.Topic(s.all.Queue, queue), nil
 	for i := range v.Plan.Instances {
 		msg := v.Template.Message(s.all.Now())
 		msg.Metadata[wire.Scheduled] = s.name
 		wire.SetTime(msg.Metadata, wire.Tick, at)
 		wire.SetCount(msg.Metadata, wire.TickIndex, i)
 		wire.SetCount(msg.Metadata, wire.TickCount, v.Plan.Instances)
-		if s.put = append(s.put, driver.Envelope{Topic: wire.Topic(s.all.Queue, queue), Message: msg}); !v.Plan.Overlap {
-			v.IDs = append(v.IDs, msg.UUID)
-		}
+		s.put, v.IDs = append(s.put, driver.Envelope{Topic: v.Topic, Message: msg}), append(v.IDs, msg.UUID)
 	}
 	return nil
 }
 
-// checkIdle returns how many of its commands have ever ended, or ErrBusy while the last tick is unfinished.
-func (s *schedule) checkIdle(ctx context.Context) (ended int, err error) {
-	if s.Value.Plan.Overlap {
-		return 0, nil
-	}
-	key := wire.ScheduleKey(s.all.Queue, s.name)
-	counts, err := s.all.Tallies.Read(ctx, key)
-	if err != nil || len(s.Value.IDs) == 0 || counts[wire.Ended] >= s.Value.Awaited {
-		return counts[wire.Ended], err
-	}
-	// A command that was deleted by hand is never counted.
-	for _, id := range s.Value.IDs {
-		rows, err := s.all.Backlog.Find(ctx, id)
-		if errors.Is(err, driver.ErrUnindexed) || slices.ContainsFunc(rows, func(row driver.Unfinished) bool { return !wire.IsDead(row.Topic) }) {
-			return 0, s.all.ErrBusy
-		} else if err != nil {
-			return 0, err
+// checkIdle returns ErrBusy while a command of the last tick has a row, other than as a dead letter.
+func (s *schedule) checkIdle(ctx context.Context) error {
+	for i := 0; !s.Value.Plan.Overlap && i < len(s.Value.IDs); i++ {
+		rows, err := s.all.Backlog.Find(ctx, s.Value.IDs[i])
+		busy := slices.ContainsFunc(rows, func(row driver.Unfinished) bool { return !wire.IsDead(row.Topic) })
+		if errors.Is(err, driver.ErrUnindexed) {
+			busy, err = driver.HasAnchored(ctx, s.all.Backlog, s.Value.Topic, driver.Filter{Match: driver.Match{ID: s.Value.IDs[i]}})
+		}
+		if err != nil {
+			return err
+		}
+		if busy {
+			return s.all.ErrBusy
 		}
 	}
-	// One that has ended since the first reading must not count for the next tick.
-	counts, err = s.all.Tallies.Read(ctx, key)
-	return counts[wire.Ended], err
+	return nil
 }

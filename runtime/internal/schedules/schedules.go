@@ -34,7 +34,6 @@ type Schedules struct {
 	Records records.Store
 	// Read is [driver.Flow.Read].
 	Read    func(context.Context, driver.Query) (driver.Found, error)
-	Tallies driver.Tallies
 	Backlog driver.Backlog
 	Routes  *command.Table
 	Now     func() time.Time
@@ -64,7 +63,7 @@ func CheckName(name string) error {
 func (ss *Schedules) Set(ctx context.Context, name string, plan wire.Plan, template *wire.Template) error {
 	return ss.update(ctx, name, func(s *schedule) error {
 		now, retimed := ss.Now(), !s.exists() || !s.ticksAs(plan)
-		unwatched := !s.Value.Stopped && now.Sub(s.Value.RemindAt) > overdue
+		unwatched := s.isOverdue(now)
 		if !retimed && !unwatched && s.Value.Plan == plan && s.Value.Template.Equal(template) {
 			return records.ErrUnchanged
 		}
@@ -87,7 +86,7 @@ func (ss *Schedules) Remove(ctx context.Context, name string) error {
 			return records.ErrUnchanged
 		}
 		// A new schedule of that name must neither repeat a tick nor overlap the last.
-		s.Value = wire.Schedule{Removed: true, Through: s.Value.Through, IDs: s.Value.IDs, Awaited: s.Value.Awaited}
+		s.Value = wire.Schedule{Removed: true, Through: s.Value.Through, Topic: s.Value.Topic, IDs: s.Value.IDs}
 		return nil
 	})
 }

@@ -85,11 +85,7 @@ func (s *Sender) Batch(ctx context.Context, then *Request, add func(context.Cont
 		}
 	}
 	stage, adding := s.Batches.Begin(ctx)
-	defer func() {
-		if id == "" {
-			stage.Discard(ctx)
-		}
-	}()
+	defer stage.End(ctx)
 	if err := add(adding); err != nil {
 		return "", err
 	}

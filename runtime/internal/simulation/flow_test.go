@@ -113,7 +113,7 @@ func (w *world) checkStart(ctx context.Context, c *command) {
 		}
 		b := m.own(r.msg)
 		earlier := b != nil && b != c && b.sequence == c.sequence && !b.delayed && !b.returned.IsZero() && b.returned.Before(c.began)
-		if earlier && !(b.skips && (b.replays > 0 || wire.IsDead(r.topic))) {
+		if earlier && (!b.skips || b.replays == 0 && !wire.IsDead(r.topic)) {
 			m.violate("#%d has passed #%d of its sequence, which is in %s", c.n, b.n, r.topic)
 		}
 	}

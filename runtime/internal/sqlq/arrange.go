@@ -11,15 +11,16 @@ import (
 // This file has the statements of flow control, for a database that takes one row at a time.
 
 const (
-	// LookColumns, and then whether the row has a flag, are what [CollectLooked] reads.
+	// LookColumns is what [CollectLooked] reads, before whether the row has a flag.
 	LookColumns = `seq, lease, topic, due, id, command, metadata, `
 	// Flagged is [Cancelled], for a statement that reads many rows.
 	Flagged = `CASE WHEN ` + AnyCancelled + ` THEN ` + Cancelled + ` ELSE 0 END`
 	// RecordColumns is what [CollectRecords] reads.
 	RecordColumns = `key, version, value`
-	// RecordPage and NextTopic answer those parts of a [driver.Query]. [PageArgs] has the first one's parameters.
+	// RecordPage answers the Page of a [driver.Query]. [PageArgs] has its parameters.
 	RecordPage = `SELECT ` + RecordColumns + ` FROM {records} {by key} WHERE key > $1 AND key < $2 ORDER BY key LIMIT $3`
-	NextTopic  = `SELECT topic FROM {messages} {by due} WHERE topic > $1 ORDER BY topic, due, seq LIMIT 1`
+	// NextTopic answers that part of one.
+	NextTopic = `SELECT topic FROM {messages} {by due} WHERE topic > $1 ORDER BY topic, due, seq LIMIT 1`
 )
 
 // PageArgs returns the parameters of [RecordPage].

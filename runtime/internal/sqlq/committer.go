@@ -67,6 +67,8 @@ func (e *Engine) do(ctx context.Context, l *committer, w work) (attempt, error) 
 			// The fault may be a neighbour's.
 			alone = true
 			continue
+		case a.fault == Busy && w.impatient:
+			a.err = fmt.Errorf("%w: %w", driver.ErrLocked, a.err)
 		case a.fault != Refused:
 			if a.fault != Busy {
 				e.report(committing, a.err)

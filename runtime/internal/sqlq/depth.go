@@ -3,13 +3,14 @@ package sqlq
 import (
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
 func (e *Engine) depth(ctx context.Context, topic string, limit int) (driver.Depth, error) {
 	f := match(topic, driver.Match{})
-	args := append(f.args, limit)
+	args := append(slices.Clip(f.args), limit)
 	counted := fmt.Sprintf(` FROM (SELECT due, lease FROM {messages} {by due} WHERE %s ORDER BY topic, due LIMIT $%d) AS counted`, f.where, len(args))
 	var d driver.Depth
 	var overdue int

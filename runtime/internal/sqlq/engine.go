@@ -200,6 +200,8 @@ func (e *Engine) Commit(ctx context.Context, b driver.Write) error {
 	if w.ack != nil && len(b.Put) > 0 && b.Put[0].Successor {
 		w.successor, w.insert = &w.insert[0], w.insert[1:]
 	}
+	// With one writer, every lock is in the way of all.
+	w.impatient = b.Impatient && !e.dialect.OneWriter
 	committer := e.sends
 	if len(w.insert) > maxGroup && !e.dialect.OneWriter {
 		// Other sends would wait for it.

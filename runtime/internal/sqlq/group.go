@@ -18,7 +18,8 @@ type work struct {
 	// successor, if set, is what the row of ack becomes. Otherwise that is deleted.
 	successor *Row
 	// count is that of ack, as it was when the work was asked for.
-	count *driver.Count
+	count     *driver.Count
+	impatient bool
 
 	insert      []Row
 	acks, nacks []Lease

@@ -23,12 +23,13 @@ func (t *Transport) address(b driver.Write) driver.Write {
 	shared, now := true, time.Time{}
 	for i, e := range b.Put {
 		due, anchored := wire.DueTime(e.Message.Metadata), t.isForAnchoring(e)
-		if t.isForInbox(e) && e.OnlyOrder {
+		switch {
+		case t.isForInbox(e) && e.OnlyOrder:
 			e.Topic = wire.SentTopic(e.Topic)
-		} else if t.isForInbox(e) {
+		case t.isForInbox(e):
 			// A worker has to see it at once, whenever it is due: it may have a twin, or a limit to free.
 			e.Topic = wire.InboxTopic(e.Topic)
-		} else if !due.IsZero() || anchored {
+		case !due.IsZero() || anchored:
 			// With one reading of the clock, those that are due together keep their order.
 			if now.IsZero() {
 				now = t.Now()
@@ -36,9 +37,9 @@ func (t *Transport) address(b driver.Write) driver.Write {
 			if e.Wait = max(0, due.Sub(now)); anchored {
 				e.Topic = wire.AnchoredTopic(e.Topic)
 			}
-		} else if e.Callback && t.consumesCallbacks(e.Topic) {
+		case e.Callback && t.consumesCallbacks(e.Topic):
 			e.Topic = wire.CallbackTopic(e.Topic)
-		} else {
+		default:
 			continue
 		}
 		if shared {

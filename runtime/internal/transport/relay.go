@@ -56,6 +56,12 @@ func newRelay(t *Transport, backend driver.Driver) *relay {
 	return &relay{t: t, topic: wire.OutboxTopic(t.queue), backendDelays: backend.Delays, pipelines: backend.Pipelines, stopping: make(chan struct{}), done: make(chan struct{})}
 }
 
+// forwarded is the last message for a topic, and when it was sent.
+type forwarded struct {
+	place
+	sent string
+}
+
 // Start runs the relay, if there is one, until Close.
 func (t *Transport) Start(hooks RelayHooks) error {
 	r := t.relay
@@ -72,13 +78,15 @@ func (t *Transport) Start(hooks RelayHooks) error {
 	go func() {
 		defer close(r.done)
 		var forwarding sync.WaitGroup
-		last := map[string]place{}
+		last := map[string]forwarded{}
 		for msg := range messages {
 			target, own := cmp.Or(msg.Metadata[wire.Target], t.queue), newPlace()
-			previous := last[target]
-			if r.pipelines {
-				last[target] = own
+			var previous place
+			// Where each has to wait for a confirm, only those of one call keep their order. They were sent at one instant.
+			if before := last[target]; r.pipelines || before.sent == msg.Metadata[wire.Sent] {
+				previous = before.place
 			}
+			last[target] = forwarded{own, msg.Metadata[wire.Sent]}
 			forwarding.Go(func() {
 				if r.forward(msg, target, previous, own) {
 					msg.Ack()

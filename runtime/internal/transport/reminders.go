@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -12,7 +13,11 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-const remindersPrefetch = 64
+const (
+	remindersPrefetch = 64
+	// A reminder whose record is locked comes again after half the time that it is late, within these bounds.
+	minLockedWait, maxLockedWait = 250 * time.Millisecond, 15 * time.Second
+)
 
 // Remind acts on a reminder that is due. It may commit a write with the reminder's context as its Ack, and is called again after a conflict.
 type Remind func(ctx context.Context, reminder *message.Message) error
@@ -58,7 +63,15 @@ func (t *Transport) remind(ctx context.Context, msg *message.Message, remind Rem
 	ctx, cancel := context.WithTimeout(driver.Unbounded(ctx), t.timeout)
 	defer cancel()
 	for {
-		if err := remind(ctx, msg); !errors.Is(err, driver.ErrConflict) || ctx.Err() != nil {
+		err := remind(ctx, msg)
+		if errors.Is(err, driver.ErrLocked) {
+			// Waiting here would take the place of a reminder that can be dealt with.
+			wait := min(max(t.Now().Sub(wire.DueTime(msg.Metadata))/2, minLockedWait), maxLockedWait)
+			again := driver.Envelope{Topic: wire.RemindersTopic(t.queue), Message: msg.Copy(), Wait: wait, Successor: true}
+			delete(again.Message.Metadata, wire.Redelivered)
+			return t.Store.Commit(ctx, driver.Write{Ack: msg.Context(), Put: []driver.Envelope{again}})
+		}
+		if !errors.Is(err, driver.ErrConflict) || ctx.Err() != nil {
 			return err
 		}
 	}

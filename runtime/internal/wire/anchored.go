@@ -8,8 +8,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 )
 
-// An anchored command stays in the store from its send to its end, whatever the backend, so that its end commits together
-// with its count. The names of these topics have a space, as those of flow control do, and the first release never looks there.
+// An anchored command stays in the store from its send to its end, whatever the backend, so that it can be found, and its end can
+// commit together with its count. The names of these topics have a space, as those of flow control do, and the first release never looks there.
 const anchoredSuffix, remindersSuffix = " anchored", " reminders"
 
 // IsAnchored reports a member of a batch, the command that follows one, or a schedule's tick.

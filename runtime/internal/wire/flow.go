@@ -29,7 +29,10 @@ const (
 )
 
 // The values of [Nested].
-const Waiting, Offered = "waiting", "offered"
+const (
+	Waiting = "waiting"
+	Offered = "offered"
+)
 
 // Level is a priority. The lower goes first.
 type Level int

@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// ScheduleKey names a [Schedule], and the tally of its ticks' ends. With no name it is the prefix of all.
+// ScheduleKey names a [Schedule]. With no name it is the prefix of all.
 func ScheduleKey(queue, name string) string { return key(queue, "schedule", name) }
 
 // ScheduledPrefix starts the key of each record in the index of schedules by command.
@@ -15,9 +15,6 @@ func ScheduledPrefix(queue string) string { return key(queue, "scheduled", "") }
 func ScheduledKey(queue, command, name string) string {
 	return key(queue, "scheduled", command) + "/" + url.PathEscape(name)
 }
-
-// Ended is the one count in a schedule's tally.
-const Ended = "ended"
 
 // Schedule is a timer that was made at run time. It commits together with each tick's commands, and with its [Reminder].
 type Schedule struct {
@@ -30,9 +27,9 @@ type Schedule struct {
 	Stopped bool      `json:"stopped,omitempty"`
 	Skipped int       `json:"skipped,omitempty"`
 	Last    time.Time `json:"last,omitzero"`
-	// IDs has the commands of the last tick, and Awaited is what the tally says once they have ended.
-	IDs     []string `json:"ids,omitempty"`
-	Awaited int      `json:"awaited,omitempty"`
+	// IDs has the commands of the last tick, and Topic is their queue.
+	IDs   []string `json:"ids,omitempty"`
+	Topic string   `json:"topic,omitempty"`
 	// Reminder is the ID of the one that counts, which is due at RemindAt. Any other is dropped.
 	Reminder string    `json:"reminder,omitempty"`
 	RemindAt time.Time `json:"remind_at,omitzero"`

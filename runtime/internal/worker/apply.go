@@ -38,7 +38,7 @@ func (c *Consumer) apply(d *delivery, f fate) {
 		d.releaseTick = nil
 		c.advance(d)
 	case forget:
-		if d.head.Batch != "" && d.counted {
+		if d.counted {
 			c.cfg.MemberEnded(d.head.Batch)
 		}
 		d.msg.Ack()

@@ -73,19 +73,15 @@ func (c *Consumer) receive(q *queue, from *feed, msg *message.Message) *delivery
 	return d
 }
 
-// count has the delivery's end add to the tally of its batch or its schedule, if the command is then in a final state.
+// count has the end of a batch's member add to its tally, if the command is then in a final state.
 func (d *delivery) count(state string) {
-	var count *driver.Count
-	switch head := &d.head; {
-	case head.Batch == "" && head.Schedule == "":
+	if d.head.Batch == "" {
 		return
-	case !wire.IsFinal(state):
-	case head.Batch != "":
-		count = driver.MemberCount(d.service, head.Batch, state)
-	case head.Replays == 0:
-		count = driver.TickCount(d.service, head.Schedule)
 	}
-	d.counted = count != nil
+	var count *driver.Count
+	if d.counted = wire.IsFinal(state); d.counted {
+		count = driver.MemberCount(d.service, d.head.Batch, state)
+	}
 	driver.SetCount(d.lease, count)
 }
 
