@@ -17,27 +17,23 @@ test:
 	sort -u $$skips; rm -f $$skips; exit $$status
 
 # Tests with a server mostly wait, so these groups run side by side, each with more tests at once than there are cores.
-# Those that mostly run the go command are nice: they fill the gaps, and make no server miss a heartbeat or a lease.
-GROUPS := test-amqp test-runtime test-generator test-examples test-modules
+# Those that only compute are nice: they fill the gaps. Any more at once would have a worker miss its short lease on two cores.
+GROUPS := test-amqp test-runtime test-computing test-modules
 GOTEST = go test -count=1 -timeout 30m $(TESTFLAGS) $(if $(filter -race,$(TESTFLAGS)),$(TRANSLATED_C:%=-gcflags=%=-race=false))
 # The race detector would triple the cost of these, which are SQLite's own code. It still sees the drivers and all of ours.
 TRANSLATED_C := modernc.org/sqlite/lib modernc.org/libc/... github.com/ncruces/go-sqlite3-wasm/...
-COMPILING := ./generator/... ./cmd/...
+COMPUTING := ./generator/... ./cmd/... ./runtime/internal/simulation
 SLOWEST := ./internal/testing/sqltest ./runtime/postgres ./internal/testing/e2e ./internal/testing/upgrade
 .PHONY: $(GROUPS)
 
 test-amqp:
 	@$(GOTEST) -parallel 6 ./runtime/amqp
 test-runtime:
-	@$(GOTEST) -p 3 -parallel 6 $(SLOWEST) $(filter-out $(shell go list ./runtime/amqp $(COMPILING) $(SLOWEST)),$(shell go list -e ./...))
-test-generator:
-	@nice -n 19 $(GOTEST) $(COMPILING)
-test-examples:
-	@$(call test_modules,$(filter example/%,$(MODULES)))
+	@$(GOTEST) -p 2 -parallel 5 $(SLOWEST) $(filter-out $(shell go list ./runtime/amqp $(COMPUTING) $(SLOWEST)),$(shell go list -e ./...))
+test-computing:
+	@nice -n 19 $(GOTEST) $(COMPUTING)
 test-modules:
-	@$(call test_modules,$(filter-out . example/%,$(MODULES)))
-
-test_modules = status=0; for module in $(1); do (cd $$module && $(GOTEST) -parallel 4 ./...) || status=1; done; exit $$status
+	@status=0; for module in $(filter-out .,$(MODULES)); do (cd $$module && $(GOTEST) -p 1 -parallel 4 ./...) || status=1; done; exit $$status
 
 # The root module, without what needs a server, a worker process or a compiler. Those that wait longest start first.
 test-quick:

@@ -110,7 +110,7 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 	}
 	var controlled *flow.Flow
 	if t.Flow != nil {
-		controlled = flow.New(flow.Config{Service: cfg.Queue, Store: t.Flow, Backlog: t.Backlog, Routes: s.routes, Now: t.Now, Steps: t.Steps, Advance: t.Advance, Outage: s.outage})
+		controlled = flow.New(flow.Config{Service: cfg.Queue, Store: t.Flow, Backlog: t.Backlog, Routes: s.routes, Now: t.Now, Steps: t.Steps, Advance: t.Advance})
 	}
 	s.runner = worker.NewRunner(worker.RunnerConfig{
 		Queue: cfg.Queue, Transport: t, Routes: s.routes, Flow: controlled, Gate: s.control, Meter: m, Logger: cfg.Logger, Middleware: cfg.Middleware,

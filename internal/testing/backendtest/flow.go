@@ -45,7 +45,7 @@ func runEach(t *testing.T, open Opener, openStore func(testing.TB) async.Store, 
 	for _, test := range tests {
 		t.Run(test.name, func(t *testing.T) {
 			r := NewRig(t, open)
-			r.OpenStore = openStore
+			r.OpenStore, r.Patient = openStore, true
 			test.run(r)
 		})
 	}

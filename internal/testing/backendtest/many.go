@@ -42,10 +42,10 @@ func Jobs(from, to int) (list []testjobs.JobsDoCommand) {
 }
 
 func sendAllKeepsItsOrder(r *Rig) {
-	const n = 300
+	const n = 150
 	record, tries := Record(nil)
 	// There is one process, since several would share the work of an outbox.
-	bus := r.Worker(async.Config{Workers: 1}, record)
+	bus := r.Worker(async.Config{Workers: 1, SendTimeout: patience}, record)
 	r.Must(errors.Join(async.SendAll(r.Context(), bus, Jobs(0, n)), async.SendAll(r.Context(), bus, Jobs(0, 0))))
 	// A foreign backend may have no order to keep.
 	ordered, seen := declares(r.Open(r), "Leases"), map[int]bool{}

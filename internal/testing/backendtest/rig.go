@@ -44,6 +44,8 @@ type Rig struct {
 	Queue string
 	// OpenStore, if set, gives each bus its Config.Store.
 	OpenStore func(testing.TB) async.Store
+	// Patient keeps sends from timing out on a busy machine, in a test that has no server fail.
+	Patient bool
 }
 
 // NewRig returns a queue that no other test uses.
@@ -74,6 +76,9 @@ func (r *Rig) Bus(cfg async.Config) *async.Bus {
 	}
 	if cfg.Backoff == nil {
 		cfg.Backoff = func(int) time.Duration { return 10 * time.Millisecond }
+	}
+	if cfg.SendTimeout == 0 && r.Patient {
+		cfg.SendTimeout = patience
 	}
 	if cfg.Store == nil && r.OpenStore != nil {
 		cfg.Store = r.OpenStore(r)

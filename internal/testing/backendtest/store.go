@@ -59,7 +59,7 @@ func RunStore(t *testing.T, open Opener, openStore func(testing.TB) async.Store)
 		if !test.general || openStore != nil {
 			t.Run(test.name, func(t *testing.T) {
 				r := NewRig(t, open)
-				r.OpenStore = openStore
+				r.OpenStore, r.Patient = openStore, true
 				test.run(r)
 			})
 		}

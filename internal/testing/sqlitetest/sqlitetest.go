@@ -23,14 +23,15 @@ func Run(t *testing.T, driver string, other bool) {
 	tests := map[string]func(*testing.T, file){
 		"Suite":         func(t *testing.T, f file) { backendtest.Run(t, f.open) },
 		"Store":         func(t *testing.T, f file) { backendtest.RunStore(t, f.open, nil) },
-		"Flow":          func(t *testing.T, f file) { backendtest.RunFlow(t, f.open, nil) },
-		"Many":          func(t *testing.T, f file) { backendtest.RunMany(t, f.open, nil) },
 		"SlowJob":       func(t *testing.T, f file) { backendtest.NewRig(t, f.open).RunSlowJobOnce(2 * backendtest.ShortLease) },
 		"Transactions":  transactions,
 		"OneConnection": oneConnection,
 	}
 	if other {
 		tests["TwoLibraries"] = twoLibraries
+		// The backend's own tests have run these on its own library.
+		tests["Flow"] = func(t *testing.T, f file) { backendtest.RunFlow(t, f.open, nil) }
+		tests["Many"] = func(t *testing.T, f file) { backendtest.RunMany(t, f.open, nil) }
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {

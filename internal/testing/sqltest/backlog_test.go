@@ -17,7 +17,7 @@ import (
 // own returns a rig whose backend is its store.
 func (s site) own(t testing.TB) (*backendtest.Rig, *process) {
 	r, p := s.rig(t)
-	r.OpenStore = nil
+	r.OpenStore, r.Patient = nil, true
 	return r, p
 }
 

@@ -179,6 +179,7 @@ func aLostLeaseIsLost(t *testing.T, s site) {
 func oneBadCallFailsAlone(t *testing.T, s site) {
 	r, p := s.rig(t)
 	r.Must(p.db.Exec(t.Context(), `CREATE UNIQUE INDEX bad_calls ON asyncgen_messages (topic) WHERE topic = 'bad'`))
+	r.Patient = true
 	bus := r.Bus(async.Config{})
 	jobs, bad := testjobs.NewJobsProducer(bus), testjobs.NewJobsProducer(bus.To("bad"))
 	r.Must(bad.Do(t.Context(), 0))

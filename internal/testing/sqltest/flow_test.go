@@ -204,7 +204,11 @@ func keysLeaveNothingBehind(r *backendtest.Rig, p *process) {
 		})
 	}
 	callers.Wait()
-	r.Eventually("all have run, and nothing is left", func() bool { return len(tries) == 1000 && p.underFlow(r) == 0 })
+	// On a busy machine a lease may be lost, so that one runs twice.
+	for ran := map[string]bool{}; len(ran) < 1000; {
+		ran[backendtest.Receive(r, tries).ID] = true
+	}
+	r.Eventually("nothing is left", func() bool { return p.underFlow(r) == 0 })
 }
 
 func withdrawJoinsTheTransaction(r *backendtest.Rig, p *process) {

@@ -120,7 +120,7 @@ func (f *Feed) Run(deliver func(*message.Message)) {
 }
 
 func (f *Feed) fetch(fetching context.Context) {
-	activity, poll := "consume "+wire.InboxTopic(f.cfg.Topic), f.flow.cfg.Store.Poll()
+	poll := f.flow.cfg.Store.Poll()
 	var nextSweep time.Time
 	// A store that tells of everything is swept once.
 	busy, sweeping, empty := false, true, true
@@ -144,14 +144,11 @@ func (f *Feed) fetch(fetching context.Context) {
 			f.sweep = sweep{}
 		}
 		if err != nil {
-			if fetching.Err() == nil && isTrouble(err) {
-				f.flow.cfg.Outage.Failed(activity, err)
-			}
+			// The store has logged it, as part of its own outage.
 			driver.Pause(fetching, misses)
 			misses++
 			continue
 		}
-		f.flow.cfg.Outage.Worked(activity)
 		if misses = 0; isSweep && !f.sweep.hurry {
 			nextSweep, sweeping = time.Now().Add(poll), poll > 0 || f.sweep.key != ""
 		}

@@ -12,7 +12,6 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
-	"github.com/asyncgen/asyncgen/runtime/internal/outage"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -30,7 +29,6 @@ type Config struct {
 	Now     func() time.Time
 	Steps   func(topic string, step driver.Step)
 	Advance func(to time.Time)
-	Outage  *outage.Log
 }
 
 // Flow is the flow control of one service, in one process.
@@ -129,5 +127,5 @@ func (f *Flow) deliveries(j *round, claims []driver.Claim) (list []delivery) {
 	return list
 }
 
-// isTrouble reports an error that is worth a line in the log.
+// isTrouble reports an error other than that rows were in the way.
 func isTrouble(err error) bool { return err != nil && !errors.As(err, new(*driver.StaleError)) }

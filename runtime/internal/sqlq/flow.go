@@ -45,6 +45,7 @@ func (f flow) Read(ctx context.Context, q driver.Query) (found driver.Found, err
 		found, err = f.look(ctx, f.db.Look, q)
 		return err
 	})
+	f.logOutcome(ctx, err)
 	return found, f.named(err)
 }
 
@@ -84,7 +85,15 @@ func (f flow) Rearrange(ctx context.Context, service string, decide func(func(dr
 		// Nothing is wrong, and nothing has changed.
 		return nil, &driver.StaleError{}
 	}
+	f.logOutcome(ctx, err)
 	return claims, f.named(err)
+}
+
+// logOutcome leaves out a caller that has given up, and rows that were in the way.
+func (f flow) logOutcome(ctx context.Context, err error) {
+	if ctx.Err() == nil && !errors.As(err, new(*driver.StaleError)) {
+		f.report("look at the commands under flow control", err)
+	}
 }
 
 func (f flow) commit(w Writer, c driver.Changes) (claims []driver.Claim, err error) {
