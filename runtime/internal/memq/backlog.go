@@ -225,8 +225,6 @@ func (b backlog) change(ctx context.Context, f driver.Filter, c change) (n int, 
 		t.remove(taken)
 	}
 	tx.endings = append(tx.endings, func(commit bool) {
-		b.mu.Lock()
-		defer b.mu.Unlock()
 		for _, l := range waiting {
 			if commit {
 				c.waiting(l)

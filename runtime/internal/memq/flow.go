@@ -48,17 +48,8 @@ func (q *Queue) tellFlow(topic string) {
 	}
 }
 
-func (f flow) lock() (unlock func()) {
-	f.store.mu.Lock()
-	f.mu.Lock()
-	return func() {
-		f.mu.Unlock()
-		f.store.mu.Unlock()
-	}
-}
-
 func (f flow) Read(_ context.Context, q driver.Query) (driver.Found, error) {
-	defer f.lock()()
+	defer f.lockWithStore()()
 	return f.read(q)
 }
 
@@ -126,7 +117,7 @@ func (it *item) row() driver.Row {
 }
 
 func (f flow) Rearrange(_ context.Context, _ string, decide func(func(driver.Query) (driver.Found, error)) (driver.Changes, error)) (claims []driver.Claim, err error) {
-	defer f.lock()()
+	defer f.lockWithStore()()
 	c, err := decide(f.read)
 	if err = cmp.Or(err, f.checkUnlocked(c)); err != nil {
 		return nil, err
@@ -149,9 +140,7 @@ func (f flow) Rearrange(_ context.Context, _ string, decide func(func(driver.Que
 			f.topic(m.To).push(it)
 		}
 	}
-	for _, p := range c.Put {
-		f.put(f.topic(p.Topic), newItem(p.Message, f.now().Add(p.Wait)))
-	}
+	f.putAll(c.Put)
 	for _, r := range c.Set {
 		f.store.set(r)
 	}

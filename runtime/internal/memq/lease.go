@@ -99,22 +99,20 @@ func (q *Queue) deliver(ctx context.Context, l *lease, out chan<- *message.Messa
 }
 
 // ack ends the lease that a write acks, if that is one of this queue's, and returns the envelopes that are left to put.
-func (q *Queue) ack(b driver.Write) []driver.Envelope {
-	if b.Ack == nil {
-		return b.Put
+func (q *Queue) ack(delivery context.Context, put []driver.Envelope) []driver.Envelope {
+	if delivery == nil {
+		return put
 	}
-	l, _ := b.Ack.Value(leaseKey{}).(*lease)
+	l, _ := delivery.Value(leaseKey{}).(*lease)
 	if l == nil || l.queue != q {
-		return b.Put
+		return put
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	if len(b.Put) == 0 || !b.Put[0].Successor {
+	if len(put) == 0 || !put[0].Successor {
 		l.end(nil, nil)
-		return b.Put
+		return put
 	}
-	next := b.Put[0]
+	next := put[0]
 	q.store.Updated(next)
 	l.end(q.topic(next.Topic), newItem(next.Message, q.now().Add(next.Wait)))
-	return b.Put[1:]
+	return put[1:]
 }

@@ -121,6 +121,22 @@ func (q *Queue) put(t *topic, it *item) {
 	t.push(it)
 }
 
+func (q *Queue) putAll(envelopes []driver.Envelope) {
+	for _, e := range envelopes {
+		q.put(q.topic(e.Topic), newItem(e.Message, q.now().Add(e.Wait)))
+	}
+}
+
+// lockWithStore takes both locks, in the only order that is allowed.
+func (q *Queue) lockWithStore() (unlock func()) {
+	q.store.mu.Lock()
+	q.mu.Lock()
+	return func() {
+		q.mu.Unlock()
+		q.store.mu.Unlock()
+	}
+}
+
 func (q *Queue) awaitRoom(ctx context.Context, t *topic, due time.Time) error {
 	room, length := t.room, t.ready.Len
 	switch {

@@ -16,7 +16,7 @@ import (
 
 // Store is a queue's topics, with records beside them.
 type Store struct {
-	// Enqueue takes each message of a write that has committed. The default queues it.
+	// Enqueue, if it is set, takes each message of a write after the commit, which then queues none itself.
 	Enqueue func(driver.Envelope) error
 	// Updated is told of each successor that takes its message's place instead. It may not call the store.
 	Updated func(driver.Envelope)
@@ -48,7 +48,9 @@ type watch struct {
 type transaction struct {
 	records   map[string]driver.Record
 	envelopes []driver.Envelope
-	// endings are called last.
+	// ack is the context of the delivery that the commit acks, or nil.
+	ack context.Context
+	// endings are called last, with the store and the queue locked.
 	endings []func(commit bool)
 	ended   chan struct{}
 }
@@ -58,12 +60,6 @@ var errTxEnded = errors.New("the context's transaction has ended")
 func newStore(q *Queue) *Store {
 	s := &Store{queue: q, id: wire.NewID(), records: map[string]record{}, locks: map[string]*transaction{}, watches: map[string]*watch{}}
 	s.Updated = func(driver.Envelope) {}
-	s.Enqueue = func(p driver.Envelope) error {
-		q.mu.Lock()
-		defer q.mu.Unlock()
-		q.put(q.topic(p.Topic), newItem(p.Message, q.now().Add(p.Wait)))
-		return nil
-	}
 	return s
 }
 
@@ -151,7 +147,7 @@ func (s *Store) Commit(ctx context.Context, b driver.Write) error {
 	default:
 		tx = newTransaction()
 		if err = s.write(ctx, tx, b); err == nil {
-			tx.envelopes = s.queue.ack(b)
+			tx.ack = b.Ack
 			return s.end(tx, true)
 		}
 		_ = s.end(tx, false)
@@ -234,10 +230,19 @@ func (s *Store) pause(ctx context.Context, signal <-chan struct{}) error {
 }
 
 func (s *Store) end(tx *transaction, commit bool) error {
-	s.mu.Lock()
+	left, err := s.apply(tx, commit)
+	for _, e := range left {
+		err = errors.Join(err, s.Enqueue(e))
+	}
+	return err
+}
+
+// apply ends a transaction in one step, so that nobody sees a part of it. It returns the messages that are left for Enqueue.
+func (s *Store) apply(tx *transaction, commit bool) (left []driver.Envelope, err error) {
+	q := s.queue
+	defer q.lockWithStore()()
 	if driver.Closed(tx.ended) {
-		s.mu.Unlock()
-		return errTxEnded
+		return nil, errTxEnded
 	}
 	close(tx.ended)
 	for key, r := range tx.records {
@@ -246,15 +251,17 @@ func (s *Store) end(tx *transaction, commit bool) error {
 			s.set(r)
 		}
 	}
-	s.mu.Unlock()
-	var err error
-	for i := 0; commit && i < len(tx.envelopes); i++ {
-		err = errors.Join(err, s.Enqueue(tx.envelopes[i]))
+	if commit {
+		left = q.ack(tx.ack, tx.envelopes)
+	}
+	if s.Enqueue == nil {
+		q.putAll(left)
+		left = nil
 	}
 	for _, ending := range tx.endings {
 		ending(commit)
 	}
-	return err
+	return left, nil
 }
 
 func (s *Store) set(r driver.Record) {

@@ -156,3 +156,29 @@ func TestAnAckInATransactionIsRefused(t *testing.T) {
 		}
 	})
 }
+
+func TestWhoeverSeesACommitsRecordSeesAllOfIt(t *testing.T) {
+	withQueue(t, func(r rig) {
+		const sent = 5000
+		backlog := r.q.Driver().Backlog
+		r.publish(time.Hour, "old")
+		ctx, tx := r.begin()
+		_, err := backlog.Cancel(ctx, driver.Filter{Topic: "t"})
+		r.must(errors.Join(err, r.commit(ctx, "", 1, "key")))
+		for range sent {
+			r.must(r.commit(ctx, "new", 0))
+		}
+		var depth driver.Depth
+		seen := r.blocked(func() error {
+			_, err := r.q.Store().Await(r.Context(), "key", 0)
+			if err == nil {
+				depth, err = r.q.Driver().Depth(r.Context(), "t", sent)
+			}
+			return err
+		})
+		r.must(tx.Commit(ctx))
+		if r.must(<-seen); depth != (driver.Depth{Waiting: sent}) {
+			r.Errorf("the record was there while the depth was %+v", depth)
+		}
+	})
+}
