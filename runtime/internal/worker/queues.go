@@ -35,7 +35,9 @@ type feed struct {
 	controlled *flow.Feed
 	lane       transport.Lane
 	// inHand has a token for each delivery.
-	inHand      chan struct{}
+	inHand chan struct{}
+	// handling counts the deliveries of flow control instead, which bounds them itself.
+	handling    sync.WaitGroup
 	lastJoining atomic.Pointer[joining]
 }
 
@@ -112,7 +114,6 @@ func (q *queue) openFlow() {
 		Paused:      func() bool { return gate.Paused(q.name) },
 		AwaitPaused: func(ctx context.Context, want bool) bool { return gate.AwaitPaused(ctx, q.name, want) },
 	})
-	// It bounds its deliveries itself.
 	q.feeds = append(q.feeds, &feed{controlled: controlled, lane: transport.Controlled})
 }
 
@@ -121,6 +122,7 @@ func (q *queue) callbacksWait(why error) {
 }
 
 // Subscribe is called once, by the router. Its channel closes when each delivery is settled, and no more will come.
+// Any sooner, the router would wait for them while it holds a mutex, which stops the clock of a test in fake time.
 func (q *queue) Subscribe(context.Context, string) (<-chan *message.Message, error) {
 	out := make(chan *message.Message, len(q.feeds)*q.limits.workers)
 	var feeds sync.WaitGroup
@@ -141,8 +143,11 @@ func (q *queue) pass(f *feed, out chan<- *message.Message) {
 	if f.controlled != nil {
 		f.controlled.Run(func(msg *message.Message) {
 			msg.SetContext(context.WithValue(ctx, leaseKey{}, msg.Context()))
+			f.handling.Add(1)
 			out <- msg
 		})
+		// Run does not wait for its deliveries once the store has closed.
+		f.handling.Wait()
 		return
 	}
 	f.Run(func(msg *message.Message) {
@@ -180,6 +185,8 @@ func (q *queue) handle(msg *message.Message) error {
 		msg.Nack()
 		if f.inHand != nil {
 			<-f.inHand
+		} else {
+			f.handling.Done()
 		}
 	}()
 	growStack(0)
