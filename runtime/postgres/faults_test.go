@@ -270,7 +270,10 @@ func fullDisk(r rig) {
 func outageLog(r rig) {
 	logger, logged := backendtest.LogLines()
 	idle, _ := r.at(r.url, postgres.WithLogger(logger))
-	idle.Worker(async.Config{Logger: logger}, func(context.Context, int) error { return nil })
+	bus := idle.Worker(async.Config{Logger: logger}, func(context.Context, int) error { return nil })
+	// A worker runs nothing until it has read the switches, and logs a failure of that itself.
+	r.Must(testjobs.NewJobsProducer(bus).Do(r.Context(), 1))
+	r.Eventually("it has run a command", func() bool { return r.rows() == "0" })
 	r.alter("ALLOW_CONNECTIONS false")
 	start := backendtest.Receive(r, logged)
 	// Each of the process's activities fails several times meanwhile.
