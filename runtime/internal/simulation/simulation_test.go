@@ -10,8 +10,15 @@ import (
 
 var (
 	firstSeed = flag.Uint64("seed", 0, "run only this seed, and print its trace")
-	seeds     = flag.Uint64("seeds", 150, "the number of seeds to run")
+	seeds     = flag.Uint64("seeds", 150, "the number of seeds to run, or with -short a fifth of it")
 )
+
+func seedCount() uint64 {
+	if testing.Short() {
+		return *seeds / 5
+	}
+	return *seeds
+}
 
 // run gives a seed a test of its own, with which its source of random bytes ends.
 func run(t *testing.T, seed uint64, s sabotage) (trace, broken []string) {
@@ -20,7 +27,7 @@ func run(t *testing.T, seed uint64, s sabotage) (trace, broken []string) {
 }
 
 func TestSeeds(t *testing.T) {
-	from, to := uint64(1), *seeds
+	from, to := uint64(1), seedCount()
 	if *firstSeed != 0 {
 		from, to = *firstSeed, *firstSeed
 	}
@@ -36,7 +43,7 @@ func TestSeeds(t *testing.T) {
 }
 
 func TestASeedReplaysExactly(t *testing.T) {
-	for seed := uint64(1); seed <= *seeds/10; seed++ {
+	for seed := uint64(1); seed <= seedCount()/10; seed++ {
 		first, _ := run(t, seed, 0)
 		second, _ := run(t, seed, 0)
 		if len(first) < stormSteps/5 {
