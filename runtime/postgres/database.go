@@ -44,13 +44,6 @@ func (db *database) Query(ctx context.Context, query string, args []any, row fun
 	return db.send(ctx, conn, batch)
 }
 
-// RenewedElsewhere finds none, since leases are renewed in their rows.
-func (db *database) RenewedElsewhere(context.Context) ([]sqlq.Lease, error) { return nil, nil }
-
-// Interrupt and Interrupted do nothing, since no method keeps a cancellation from being written.
-func (db *database) Interrupt(context.Context, []int64) error     { return nil }
-func (db *database) Interrupted(context.Context) ([]int64, error) { return nil, nil }
-
 // The states of errors that are told apart.
 const (
 	readOnly             = "25006"

@@ -2,7 +2,6 @@ package postgres
 
 import (
 	_ "embed" // the migrations
-	"strings"
 
 	"github.com/jackc/pgx/v5"
 
@@ -49,7 +48,7 @@ func dialect(schema string) sqlq.Dialect {
 	table := func(name string) string { return pgx.Identifier{schema, "asyncgen_" + name}.Sanitize() }
 	return sqlq.Dialect{
 		Name: "postgres",
-		Words: strings.NewReplacer(
+		Words: sqlq.Standard(
 			"{schema}", table("schema"), "{messages}", table("messages"), "{records}", table("records"),
 			"{by due}", "", "{by key}", "", "{messages by expiry}", "", "{records by expiry}", "",
 			// OFFSET keeps the outer conditions away from this search, which thus has no other index to choose.
@@ -67,6 +66,7 @@ func dialect(schema string) sqlq.Dialect {
 		InsertIdentifies: true,
 		Tables:           schema1,
 		Revisions:        []string{notify2 + index2},
+		IndexedAt:        2,
 		Unrevised:        "transactions that send a command take turns at their commits, and finding a command by its tracking number reads its whole queue",
 	}
 }

@@ -6,7 +6,6 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -79,11 +78,7 @@ func FromPool(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Backend
 }
 
 func open(ctx context.Context, pool *pgxpool.Pool, owned bool, opts []Option) (*Backend, error) {
-	var settings sqlq.Settings
-	for _, opt := range opts {
-		opt(&settings)
-	}
-	settings.Logger = cmp.Or(settings.Logger, slog.Default())
+	settings := sqlq.SettingsOf(opts)
 	ctx, cancel := driver.WithDefaultTimeout(ctx, openTimeout)
 	defer cancel()
 	p, err := newPools(ctx, pool, owned)

@@ -17,7 +17,7 @@ func (db *database) Revise(ctx context.Context, _ int) error {
 	}
 	defer unlock()
 	if err := pgx.BeginFunc(ctx, db.own, func(tx pgx.Tx) error {
-		err := db.LockTables(ctx, querier{tx})
+		err := db.lockTables(ctx, querier{tx})
 		if err == nil {
 			_, err = tx.Exec(ctx, dialect(db.schema).SQL(notify2))
 		}

@@ -52,7 +52,11 @@ func (db *database) HasTables(ctx context.Context, q sqlq.Reader) (bool, error) 
 	return len(found) > 0, err
 }
 
-func (db *database) LockTables(ctx context.Context, tx sqlq.Querier) error {
+func (db *database) CreateTables(ctx context.Context) error {
+	return dialect(db.schema).CreateInTx(ctx, db, db.lockTables)
+}
+
+func (db *database) lockTables(ctx context.Context, tx sqlq.Querier) error {
 	// The number is "asyncgen" in ASCII. Each statement after the lock must see what its last holder did.
 	if _, err := tx.Exec(ctx, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(7022089759021819246)"); err != nil {
 		return err

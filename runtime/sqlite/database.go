@@ -97,8 +97,10 @@ func (db *database) HasTables(ctx context.Context, q sqlq.Reader) (bool, error) 
 	return len(found) > 0, err
 }
 
-// LockTables does nothing, since the transaction has the write lock.
-func (db *database) LockTables(context.Context, sqlq.Querier) error { return nil }
+// CreateTables needs no lock besides the write lock.
+func (db *database) CreateTables(ctx context.Context) error {
+	return dialect().CreateInTx(ctx, db, nil)
+}
 
 // Listen watches the file's change counter. SQLite has no way to signal.
 func (db *database) Listen(ctx context.Context, tell func(sqlq.Notice)) error {

@@ -2,7 +2,6 @@ package sqlite
 
 import (
 	_ "embed" // the migrations
-	"strings"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
@@ -40,7 +39,7 @@ func rowsOf(numbers string) string {
 func dialect() sqlq.Dialect {
 	return sqlq.Dialect{
 		Name: "sqlite",
-		Words: strings.NewReplacer(
+		Words: sqlq.Standard(
 			"{schema}", "asyncgen_schema", "{messages}", "asyncgen_messages", "{records}", "asyncgen_records",
 			"{by due}", "INDEXED BY asyncgen_messages_due", "{by key}", "INDEXED BY sqlite_autoindex_asyncgen_records_1",
 			"{messages by expiry}", "INDEXED BY asyncgen_messages_expires", "{records by expiry}", "INDEXED BY asyncgen_records_expires",
@@ -60,6 +59,7 @@ func dialect() sqlq.Dialect {
 		Library:   library,
 		Tables:    schema1,
 		Revisions: []string{ids2},
+		IndexedAt: 2,
 		Unrevised: "finding a command by its tracking number reads its whole queue",
 		OneWriter: true,
 	}

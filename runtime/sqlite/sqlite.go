@@ -55,7 +55,7 @@ func MigrationSQL(from int) string { return dialect().Script(from) }
 // Open opens or creates the file at path, puts it in WAL mode, and migrates its
 // tables. A program that opens the same file with another driver must use [FromDB].
 func Open(ctx context.Context, path string, opts ...Option) (*Backend, error) {
-	settings := settingsOf(opts)
+	settings := sqlq.SettingsOf(opts)
 	absolute, err := checkPath(path, settings.Logger)
 	var d sqldriver.Driver
 	if err == nil {
@@ -88,19 +88,11 @@ func FromDB(ctx context.Context, db *sql.DB, opts ...Option) (*Backend, error) {
 	if path == "" {
 		return nil, errors.New("sqlite: open: the pool has no file; for a queue in memory, use the memory backend")
 	}
-	b, err := open(ctx, db.Driver(), path, db, settingsOf(opts))
+	b, err := open(ctx, db.Driver(), path, db, sqlq.SettingsOf(opts))
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
 	}
 	return b, nil
-}
-
-func settingsOf(opts []Option) (settings sqlq.Settings) {
-	for _, opt := range opts {
-		opt(&settings)
-	}
-	settings.Logger = cmp.Or(settings.Logger, slog.Default())
-	return settings
 }
 
 var parameters = regexp.MustCompile(`\?\w+=`)
@@ -144,7 +136,9 @@ func WithTx(ctx context.Context, tx *sql.Tx) context.Context {
 func TxFrom(ctx context.Context) (*sql.Tx, bool) { return driver.HandleFrom[*sql.Tx](ctx) }
 
 // DB returns the handle for the application's own tables in the file.
-func (b *Backend) DB() *DB { return &DB{db: b.db, pool: cmp.Or(b.db.app, b.db.pool), engine: b.engine} }
+func (b *Backend) DB() *DB {
+	return &DB{db: b.db, app: sqlq.App{Engine: b.engine, Pool: cmp.Or(b.db.app, b.db.pool)}}
+}
 
 // Publish returns nil once msgs are committed, or written to the transaction of the first one's context.
 func (b *Backend) Publish(topic string, msgs ...*message.Message) error {

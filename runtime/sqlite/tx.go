@@ -159,9 +159,6 @@ func (tx joined) Move(ctx context.Context, m sqlq.Move) ([]int64, error) {
 	return tx.statements.Move(ctx, tx, m)
 }
 
-// Steered only calls fn, since each statement names its index.
-func (joined) Steered(_ context.Context, fn func() error) error { return fn() }
-
 // Lock has nobody to wait for, since the transaction has the write lock.
 func (tx joined) Lock(ctx context.Context, r driver.Record) error {
 	return tx.statements.Set(ctx, tx, r)

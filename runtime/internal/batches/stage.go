@@ -18,7 +18,8 @@ import (
 
 const (
 	// packSize is the bytes of members that wait in memory. Each time there are more, they go to the store as a pack.
-	packSize = 4 << 20
+	// With one more member of the largest usual size, it still fits in a statement of a MariaDB with default settings.
+	packSize = 3 << 20
 	// packKeep is how long a pack outlasts a sender that has died, and maxStaging how long a batch may take to add its members.
 	packKeep, maxStaging = 24 * time.Hour, 23 * time.Hour
 )

@@ -16,9 +16,9 @@ const (
 	// Flagged is [Cancelled], for a statement that reads many rows.
 	Flagged = `CASE WHEN ` + AnyCancelled + ` THEN ` + Cancelled + ` ELSE 0 END`
 	// RecordColumns is what [CollectRecords] reads.
-	RecordColumns = `key, version, value`
+	RecordColumns = `{key}, version, value`
 	// RecordPage answers the Page of a [driver.Query]. [PageArgs] has its parameters.
-	RecordPage = `SELECT ` + RecordColumns + ` FROM {records} {by key} WHERE key > $1 AND key < $2 ORDER BY key LIMIT $3`
+	RecordPage = `SELECT ` + RecordColumns + ` FROM {records} {by key} WHERE {key} > $1 AND {key} < $2 ORDER BY {key} LIMIT $3`
 	// NextTopic answers that part of one.
 	NextTopic = `SELECT topic FROM {messages} {by due} WHERE topic > $1 ORDER BY topic, due, seq LIMIT 1`
 )

@@ -29,11 +29,11 @@ type selection struct {
 }
 
 // hasPair is the condition that the metadata has a text, which starts with an ampersand.
-const hasPair = `{position}('&' || metadata || '&', $%d) > 0`
+const hasPair = `{position}({concat}('&' {||} metadata {||} '&'), $%d) > 0`
 
 func (b backlog) selectRows(ctx context.Context, f driver.Filter) (s selection, err error) {
 	s = selection{filter: match(f.Topic, f.Match), from: `{messages} {by due}`, running: `(lease <> 0 AND due > {now})`, ranged: wire.IsRange(f.Topic)}
-	renewed, err := b.db.RenewedElsewhere(ctx)
+	renewed, err := b.bypass.RenewedElsewhere(ctx)
 	if err != nil {
 		return s, b.named(err)
 	}
@@ -44,7 +44,7 @@ func (b backlog) selectRows(ctx context.Context, f driver.Filter) (s selection, 
 	if len(renewed) > 0 {
 		s.running = `(` + s.running + ` OR lease IN (` + strings.Join(tokens, ", ") + `))`
 	}
-	switch indexed := b.revision.Load() >= indexedRevision; {
+	switch indexed := b.isIndexed(); {
 	case f.ID != "" && indexed:
 		s.byID, s.from, s.filter = true, `{by id} AS found`, filter{where: "id = $1", args: []any{[]byte(f.ID)}}.andMatch(f.Topic, f.Command)
 	case f.State == wire.Running && len(renewed) > 0 && !s.ranged:
@@ -109,7 +109,11 @@ func (e *Engine) query(ctx context.Context, query string, args []any, row func(S
 	if driver.TxFrom(ctx) == nil {
 		return e.read(ctx, scanTimeout, query, args, row)
 	}
-	return e.named(e.readInTx(ctx, query, args, row))
+	tx, err := e.Join(ctx)
+	if err == nil {
+		err = e.readInTx(ctx, tx, query, args, row)
+	}
+	return e.named(err)
 }
 
 // Count looks for cancelled rows only if there may be some, since that costs each row a search of the records.
@@ -154,7 +158,7 @@ func (b backlog) NextTopic(ctx context.Context, after string) (topic string, err
 const maxFound = 100
 
 func (b backlog) Find(ctx context.Context, id string) ([]driver.Unfinished, error) {
-	if b.revision.Load() < indexedRevision {
+	if !b.isIndexed() {
 		return nil, driver.ErrUnindexed
 	}
 	s, err := b.selectRows(ctx, driver.Filter{Match: driver.Match{ID: id}})
@@ -165,7 +169,7 @@ func (b backlog) Find(ctx context.Context, id string) ([]driver.Unfinished, erro
 }
 
 func (b backlog) list(ctx context.Context, s selection, after place, limit int) (page []driver.Unfinished, err error) {
-	query, args := s.page(Columns+`, topic, CASE WHEN `+s.running+` THEN 1 ELSE 0 END`, after, limit)
+	query, args := s.page(b.dialect, Columns+`, topic, CASE WHEN `+s.running+` THEN 1 ELSE 0 END`, after, limit)
 	err = b.query(ctx, query, args, func(from Scanner) error {
 		var row Row
 		var running int
@@ -180,11 +184,11 @@ func (b backlog) list(ctx context.Context, s selection, after place, limit int) 
 }
 
 // page is the query for the first limit rows after a place.
-func (s selection) page(columns string, after place, limit int) (query string, args []any) {
-	f, order := s.and(`(due, seq) > ($%d, $%d)`, after.due, after.seq), `due, seq`
+func (s selection) page(d Dialect, columns string, after place, limit int) (query string, args []any) {
+	f, order := s.after(d, after, false), `due, seq`
 	if s.ranged {
 		// The search starts at the place's topic, and not at the range's first.
-		if f, order = s.and(`(topic, due, seq) > ($%d, $%d, $%d)`, after.topic, after.due, after.seq), `topic, due, seq`; !s.byID {
+		if f, order = s.after(d, after, true), `topic, due, seq`; !s.byID {
 			f.args[0] = max(f.args[0].(string), after.topic)
 		}
 	}
@@ -235,6 +239,19 @@ func (f filter) andMatch(topic, command string) filter {
 		f = f.and("command = $%d", []byte(command))
 	}
 	return f
+}
+
+// after leaves the rows that come after a place, within its topic or across topics.
+func (f filter) after(d Dialect, p place, acrossTopics bool) filter {
+	switch {
+	case d.NoRowRanges && acrossTopics:
+		return f.and(`(topic > $%[1]d OR topic = $%[1]d AND (due > $%[2]d OR due = $%[2]d AND seq > $%[3]d))`, p.topic, p.due, p.seq)
+	case d.NoRowRanges:
+		return f.and(`(due > $%[1]d OR due = $%[1]d AND seq > $%[2]d)`, p.due, p.seq)
+	case acrossTopics:
+		return f.and(`(topic, due, seq) > ($%d, $%d, $%d)`, p.topic, p.due, p.seq)
+	}
+	return f.and(`(due, seq) > ($%d, $%d)`, p.due, p.seq)
 }
 
 func (f filter) and(condition string, values ...any) filter {

@@ -55,7 +55,7 @@ func (s *steering) interruptRunning(ctx context.Context) error {
 			for _, r := range group {
 				tokens = append(tokens, r.Token)
 			}
-			err := s.db.Interrupt(ctx, tokens)
+			err := s.bypass.Interrupt(ctx, tokens)
 			for i := 0; err == nil && i < len(group); i++ {
 				if !s.interrupted[group[i].Seq] {
 					s.interrupted[group[i].Seq] = true

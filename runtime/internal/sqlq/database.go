@@ -47,7 +47,7 @@ func Collect[T any](list *[]T) func(Scanner) error {
 }
 
 // Database is the mechanism that differs between databases. Only Begin may wait
-// for connections that the application holds.
+// for connections that the application holds. It may also be a [Listener], a [Reviser] and an [Indexer].
 type Database interface {
 	Reader
 	// Look is [Arranger.Look] outside any transaction.
@@ -56,26 +56,31 @@ type Database interface {
 	Writer(ctx context.Context) (Writer, error)
 	// Renew extends leases. It waits for no other transaction.
 	Renew(ctx context.Context, leases []Lease, by time.Duration) (Renewal, error)
-	// RenewedElsewhere returns the leases that are alive whatever their rows say. Those of the first release have no Seq.
-	RenewedElsewhere(ctx context.Context) ([]Lease, error)
-	// Interrupt has Interrupted return these tokens for a while, in all processes. Neither waits for the
-	// write lock. Only a database with [Dialect.OneWriter] has to do anything.
-	Interrupt(ctx context.Context, tokens []int64) error
-	Interrupted(ctx context.Context) ([]int64, error)
-	// Listen tells of other connections' messages, as far as it can, until ctx ends or it fails.
-	Listen(ctx context.Context, tell func(Notice)) error
 	// Begin opens a transaction for the application, whose commit is synced. ctx bounds only the wait for it.
 	Begin(ctx context.Context) (*driver.Tx, error)
 	// Join returns the transaction of a handle, or nil if that is of another kind.
 	Join(handle any) Tx
 	// HasTables reports whether there is a table {schema}.
 	HasTables(ctx context.Context, q Reader) (bool, error)
-	// LockTables makes a new transaction the only one that migrates, and has it create tables in the right place.
-	LockTables(ctx context.Context, tx Querier) error
-	// Revise adds what a revision has, under traffic, and goes on from where an earlier call was interrupted. It may fail with [ErrRevising].
-	Revise(ctx context.Context, revision int) error
+	// CreateTables runs the script of an empty database. Other processes may be doing the same, or have died at it.
+	CreateTables(ctx context.Context) error
 	Classify(err error) Fault
 }
+
+// Bypass is how a database with [Dialect.OneWriter] reaches other processes without the write lock. No other needs one.
+type Bypass interface {
+	// RenewedElsewhere returns the leases that are alive whatever their rows say. Those of the first release have no Seq.
+	RenewedElsewhere(ctx context.Context) ([]Lease, error)
+	// Interrupt has Interrupted return these tokens for a while, in all processes.
+	Interrupt(ctx context.Context, tokens []int64) error
+	Interrupted(ctx context.Context) ([]int64, error)
+}
+
+type noBypass struct{}
+
+func (noBypass) RenewedElsewhere(context.Context) ([]Lease, error) { return nil, nil }
+func (noBypass) Interrupt(context.Context, []int64) error          { return nil }
+func (noBypass) Interrupted(context.Context) ([]int64, error)      { return nil, nil }
 
 // Renewal has the tokens of the leases that were extended, and of those whose
 // rows another transaction has locked. Any other lease is lost.
@@ -85,13 +90,27 @@ type Renewal struct{ Renewed, Locked []int64 }
 type Tx interface {
 	Querier
 	Mover
-	// Steered calls fn under [Dialect.Steer], and after nil gives the transaction its own settings back.
-	Steered(ctx context.Context, fn func() error) error
 	// Insert adds rows, and sees to it that workers hear of them after the commit. With
 	// [Dialect.InsertIdentifies], it fails with [driver.ErrForeignTx] on any other database than on.
 	Insert(ctx context.Context, rows []Row, on Identity) error
 	// Lock sets a record, in a transaction from [Database.Begin], as [driver.Store.Lock] says.
 	Lock(ctx context.Context, r driver.Record) error
+}
+
+// Steerable is the [Tx] of a dialect that has a [Dialect.Steer].
+type Steerable interface {
+	// Steered calls fn under that statement, and after nil gives the transaction its own settings back.
+	Steered(ctx context.Context, fn func() error) error
+}
+
+// Lax is a [Tx] of a database that lets it go on, without an error, when it is out of date or over.
+type Lax interface {
+	// StillOpen fails if the database has ended the transaction, so that each statement would commit by itself.
+	StillOpen(ctx context.Context) error
+	// Get is [driver.Store.Get]. It sees what others have committed since the transaction's snapshot.
+	Get(ctx context.Context, key string) (driver.Record, error)
+	// Outside reads what is committed now.
+	Outside() Reader
 }
 
 var (
@@ -103,8 +122,8 @@ var (
 
 // Writer is one short transaction. It fails with [Busy] rather than wait long for a row.
 type Writer interface {
-	// Execer runs statements, which a last Apply commits.
-	Execer
+	// Querier runs statements, which a last Apply commits.
+	Querier
 	Mover
 	Arranger
 	// Apply carries out a step, in the order of its fields, and then commits if asked to.

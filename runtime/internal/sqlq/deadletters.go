@@ -32,7 +32,7 @@ func (s deadLetters) List(ctx context.Context, topic string, m driver.Match, aft
 		if err != nil {
 			return driver.Page{}, err
 		}
-		f = f.and("(due, seq) > ($%d, $%d)", last.due, last.seq)
+		f = f.after(s.dialect, last, false)
 	}
 	var page driver.Page
 	query := fmt.Sprintf(`SELECT %s FROM {messages} {by due} WHERE %s ORDER BY due, seq LIMIT %d`, Columns, f.where, limit)

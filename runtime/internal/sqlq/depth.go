@@ -29,7 +29,7 @@ func (e *Engine) depth(ctx context.Context, topic string, limit int) (driver.Dep
 	if err := e.read(ctx, statementTimeout, `SELECT lease`+counted+` WHERE due <= {now} AND lease <> 0`, args, Collect(&tokens)); err != nil {
 		return d, err
 	}
-	renewed, err := e.db.RenewedElsewhere(ctx)
+	renewed, err := e.bypass.RenewedElsewhere(ctx)
 	late := setOf(tokens)
 	for _, l := range renewed {
 		if late[l.Token] && overdue > 0 {

@@ -1,6 +1,11 @@
 package sqlq
 
-import "strings"
+import (
+	"context"
+	"strings"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+)
 
 // Dialect is how a database spells things.
 type Dialect struct {
@@ -13,6 +18,8 @@ type Dialect struct {
 	//	{messages by expiry},
 	//	{records by expiry}               what holds a statement to that index, after the table's name
 	//	{by id}                           a source of the rows whose ID is $1, and perhaps a few others
+	//	{key}                             that column of the records
+	//	{concat}(a {||} b)                texts, one after the other
 	//	{position}                        the function that finds a text in another
 	//	{now}                             an expression for the time, which an index can be searched by
 	//	{no bytes}                        an empty binary string
@@ -26,6 +33,11 @@ type Dialect struct {
 	Steer string
 	// Prune is the format of a statement that deletes about %[2]d expired rows of the table %[1]s, and waits for no lock.
 	Prune string
+	// Upsert, if set, takes the place of ON CONFLICT. It inserts a record, or replaces one that meets a
+	// condition, and reports whether it did. The condition's parameters are [RecordArgs], and then more.
+	Upsert func(ctx context.Context, q Execer, r driver.Record, condition string, more ...any) (bool, error)
+	// Current ends a query of {schema} in the application's transaction, so that this fixes no snapshot.
+	Current string
 	// Place is an expression that tells the database from a copy of it.
 	Place string
 	// Library is an expression that tells apart the libraries that may not share a database in one process.
@@ -35,10 +47,19 @@ type Dialect struct {
 	Revisions []string
 	// Unrevised says what it costs to lack the newest revision, worded to follow "so".
 	Unrevised string
+	// IndexedAt is the revision that brought the index of tracking numbers.
+	IndexedAt int64
+	// NoRowRanges says that no index can be searched by a comparison of rows, such as (a, b) > (1, 2).
+	NoRowRanges bool
 	// InsertIdentifies says that [Tx.Insert] checks the identity, which saves each send a round trip.
 	InsertIdentifies bool
 	// OneWriter says that write transactions cannot overlap.
 	OneWriter bool
+}
+
+// Standard returns the [Dialect.Words] of a database that has its own, and spells the rest as the SQL standard does.
+func Standard(own ...string) *strings.Replacer {
+	return strings.NewReplacer(append(own, "{key}", "key", "{concat}", "", "{||}", "||")...)
 }
 
 // SQL returns query in the dialect.

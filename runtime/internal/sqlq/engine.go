@@ -3,6 +3,7 @@ package sqlq
 import (
 	"cmp"
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -45,16 +46,27 @@ type Settings struct {
 	SkipMigrations bool
 	// Schema is for a database that has schemas.
 	Schema string
+	// SQLDB is for a database whose own driver is not of database/sql.
+	SQLDB *sql.DB
 	// MaxTransactions is how many the application can have open at once.
 	MaxTransactions int
 }
 
+// SettingsOf applies a backend's options.
+func SettingsOf[Option ~func(*Settings)](opts []Option) (settings Settings) {
+	for _, opt := range opts {
+		opt(&settings)
+	}
+	settings.Logger = cmp.Or(settings.Logger, slog.Default())
+	return settings
+}
+
 // Engine is a backend and a store.
 type Engine struct {
-	db         Database
-	dialect    Dialect
-	statements Statements
-	settings   Settings
+	db       Database
+	bypass   Bypass
+	dialect  Dialect
+	settings Settings
 	// identity is what identityQuery gives on this database.
 	identity      Identity
 	identityQuery string
@@ -70,6 +82,8 @@ type Engine struct {
 	leases                            leases
 	watcher                           watcher
 	prober                            prober
+	// glancer is set for a database that is no [Listener].
+	glancer *glancer
 	// hearing says that Listen tells of this process's own messages too.
 	hearing atomic.Bool
 	outage  *outage.Log
@@ -89,13 +103,12 @@ type Engine struct {
 
 // Open checks or migrates the schema, and starts the engine. It does not own db.
 func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) (*Engine, error) {
-	settings.Logger = cmp.Or(settings.Logger, slog.Default())
 	if settings.Lease = cmp.Or(settings.Lease, defaultLease); settings.Lease < minLease {
 		return nil, fmt.Errorf("a lease of %v is under the least, %v", settings.Lease, minLease)
 	}
 	e := &Engine{
-		db: db, dialect: dialect, statements: dialect.Statements(), settings: settings,
-		identityQuery:     dialect.SQL(`SELECT id, ` + dialect.Place + `, ` + cmp.Or(dialect.Library, "''") + ` FROM {schema}`),
+		db: db, dialect: dialect, bypass: noBypass{}, settings: settings,
+		identityQuery:     dialect.SQL(`SELECT id, ` + dialect.Place + `, ` + cmp.Or(dialect.Library, "''") + ` FROM {schema} ` + dialect.Current),
 		shard:             strconv.Itoa(rand.IntN(tallyShards)),
 		directConnections: make(chan struct{}, directConnections),
 		flowConnection:    make(chan struct{}, 1),
@@ -105,6 +118,12 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 		prober:            prober{wanted: newSignal(), next: make(chan struct{})},
 		outage:            outage.New(settings.Logger, dialect.Name),
 		subscriptions:     map[*subscription]struct{}{},
+	}
+	if bypass, ok := db.(Bypass); ok {
+		e.bypass = bypass
+	}
+	if _, ok := db.(Listener); !ok {
+		e.glancer = &glancer{Engine: e, hurried: newSignal()}
 	}
 	if err := e.createTables(ctx); err != nil {
 		return nil, err

@@ -23,22 +23,31 @@ const flagPrefix = "/cancel/"
 
 // Cancelled is 1 for a row that has a flag, and otherwise 0. The ID guards against a table whose numbers were
 // begun anew. A row that had none is given one by its first worker.
-const Cancelled = `coalesce((SELECT 1 FROM {records} {by key} WHERE key = '` + flagPrefix + `' || seq AND value IN (id, {no bytes})), 0)`
+const Cancelled = `coalesce((SELECT 1 FROM {records} {by key} WHERE {key} = {concat}('` + flagPrefix + `' {||} seq) AND value IN (id, {no bytes})), 0)`
 
 // AnyCancelled is false while no row has a flag, and so spares a statement a search for each of its rows.
-const AnyCancelled = `(SELECT key FROM {records} {by key} WHERE key >= '` + flagPrefix + `' AND key < '/cancel0' ORDER BY key LIMIT 1) IS NOT NULL`
+const AnyCancelled = `(SELECT {key} FROM {records} {by key} WHERE {key} >= '` + flagPrefix + `' AND {key} < '/cancel0' ORDER BY {key} LIMIT 1) IS NOT NULL`
 
 // flag reports whether the row is still one of the topic's, and had no flag. A callback may have gone on to its queue.
-func (e *Engine) flag(ctx context.Context, tx Execer, seq int64, topic string) (bool, error) {
-	end := topic
+func (e *Engine) flag(ctx context.Context, tx Querier, seq int64, topic string) (bool, error) {
+	end, number, from := topic, strconv.FormatInt(seq, 10), Reader(tx)
 	if wire.IsRange(topic) {
 		end = endOf(topic)
 	}
-	n, err := tx.Exec(ctx, e.dialect.SQL(`INSERT INTO {records} (key, version, value, expires)
-		SELECT '`+flagPrefix+`' || seq, 1, id, {now} + $4 FROM `+e.dialect.BySeqs("$1")+` AS found WHERE (topic IN ($2, $3) OR topic > $2 AND topic < $5)
-		ON CONFLICT (key) DO UPDATE SET value = excluded.value WHERE asyncgen_records.value NOT IN (excluded.value, {no bytes})`),
-		strconv.FormatInt(seq, 10), topic, wire.WorkTopic(topic), Micros(driver.Forever), end)
-	return n > 0, err
+	if lax, ok := tx.(Lax); ok {
+		from = lax.Outside()
+	}
+	var ids [][]byte
+	err := from.Query(ctx, e.dialect.SQL(`SELECT id FROM `+e.dialect.BySeqs("$1")+` AS found WHERE topic IN ($2, $3) OR topic > $2 AND topic < $4`),
+		[]any{number, topic, wire.WorkTopic(topic), end}, Collect(&ids))
+	if err != nil || len(ids) == 0 {
+		return false, err
+	}
+	err = e.upsert(ctx, tx, driver.Record{Key: flagPrefix + number, Version: 1, Value: ids[0], Keep: driver.Forever}, `asyncgen_records.value NOT IN ($3, {no bytes})`)
+	if errors.Is(err, driver.ErrConflict) {
+		return false, nil
+	}
+	return err == nil, err
 }
 
 // Recheck implements [driver.Cancellable].
@@ -91,7 +100,7 @@ func (e *Engine) tellCancelled(flags map[int64][]byte) error {
 	}
 	ctx, cancel := bounded(e.open, statementTimeout)
 	defer cancel()
-	tokens, err := e.db.Interrupted(ctx)
+	tokens, err := e.bypass.Interrupted(ctx)
 	interrupted := setOf(tokens)
 	for _, h := range held {
 		if id, flagged := flags[h.Seq]; flagged && names(id, h.id) || interrupted[h.Token] {
@@ -131,7 +140,7 @@ func (e *Engine) sweep(seqs []int64, flags map[int64][]byte) error {
 			}
 		}
 		for _, seq := range spent {
-			if _, err := w.Exec(ctx, e.dialect.SQL(`DELETE FROM {records} {by key} WHERE key = $1`), flagPrefix+strconv.FormatInt(seq, 10)); err != nil {
+			if _, err := w.Exec(ctx, e.dialect.SQL(`DELETE FROM {records} {by key} WHERE {key} = $1`), flagPrefix+strconv.FormatInt(seq, 10)); err != nil {
 				return err
 			}
 		}

@@ -58,7 +58,7 @@ func (f flow) look(ctx context.Context, look func(context.Context, driver.Query)
 		for i := 0; err == nil && i < len(rows); i++ {
 			if r := &rows[i]; r.Token != 0 && !r.Leased {
 				if !asked {
-					renewed, err = f.db.RenewedElsewhere(ctx)
+					renewed, err = f.bypass.RenewedElsewhere(ctx)
 				}
 				asked, r.Leased = true, slices.ContainsFunc(renewed, func(l Lease) bool { return l.Token == r.Token })
 			}

@@ -12,8 +12,8 @@ import (
 )
 
 const (
-	// probeTopic has a space, which no queue's name has.
-	probeTopic = "asyncgen probe"
+	// probePrefix has a space, which no queue's name has.
+	probePrefix = "asyncgen probe "
 	// probeSize is more than a page, so that a probe cannot live on the crumbs of a full disk.
 	probeSize = 8 << 10
 	// probeWait is how long a caller waits for a probe. One that takes longer may only be queueing.
@@ -84,7 +84,8 @@ func (e *Engine) keepProbing() {
 // probe commits the insert of a message together with its deletion.
 func (e *Engine) probe() error {
 	// Random bytes cannot be compressed, and nobody is notified of a message that is due so late.
-	row := Row{Topic: probeTopic, Wait: time.Hour, ID: []byte{}, Command: []byte{}, Payload: make([]byte, probeSize)}
+	// With a topic of its own, its deletion meets no other process's row.
+	row := Row{Topic: probePrefix + rand.Text(), Wait: time.Hour, ID: []byte{}, Command: []byte{}, Payload: make([]byte, probeSize)}
 	_, _ = rand.Read(row.Payload)
 	var err error
 	// The first try may only have found a stale connection.
@@ -93,7 +94,7 @@ func (e *Engine) probe() error {
 		err = e.write(e.open, func(ctx context.Context, w Writer) error {
 			_, err := w.Apply(ctx, Step{Insert: []Row{row}}, false)
 			if err == nil {
-				_, err = w.Exec(ctx, e.dialect.SQL(`DELETE FROM {messages} {by due} WHERE topic = $1`), probeTopic)
+				_, err = w.Exec(ctx, e.dialect.SQL(`DELETE FROM {messages} {by due} WHERE topic = $1`), row.Topic)
 			}
 			return err
 		})

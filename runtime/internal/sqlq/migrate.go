@@ -25,7 +25,7 @@ func (d Dialect) Script(from int) string {
 
 // createTables takes no lock, and needs no right to create tables, if they are there.
 func (e *Engine) createTables(ctx context.Context) error {
-	exists, err := e.hasTables(ctx, e.db)
+	exists, err := e.dialect.hasTables(ctx, e.db, e.db)
 	switch {
 	case err != nil || exists:
 		return err
@@ -33,30 +33,41 @@ func (e *Engine) createTables(ctx context.Context) error {
 		return fmt.Errorf("the database has schema version 0, this release needs %d, and migrations are off; apply the SQL of %s.MigrationSQL(0)",
 			schemaVersion, e.dialect.Name)
 	}
-	tx, err := e.db.Begin(ctx)
+	if err := e.db.CreateTables(ctx); err != nil {
+		return fmt.Errorf("create the tables: %w", err)
+	}
+	return nil
+}
+
+// CreateInTx is [Database.CreateTables] for a database whose transactions can hold that. lock, if
+// set, makes the transaction the only one that migrates, and has it create tables in the right place.
+func (d Dialect) CreateInTx(ctx context.Context, db Database, lock func(context.Context, Querier) error) error {
+	tx, err := db.Begin(ctx)
 	if err != nil {
 		return err
 	}
 	defer tx.Rollback()
-	q := e.db.Join(tx.Handle)
-	if err := e.db.LockTables(ctx, q); err != nil {
+	q := db.Join(tx.Handle)
+	if lock != nil {
+		if err := lock(ctx, q); err != nil {
+			return err
+		}
+	}
+	if exists, err := d.hasTables(ctx, db, q); err != nil || exists {
 		return err
 	}
-	if exists, err = e.hasTables(ctx, q); err != nil || exists {
+	if _, err := q.Exec(ctx, d.Script(0)); err != nil {
 		return err
-	}
-	if _, err := q.Exec(ctx, e.dialect.Script(0)); err != nil {
-		return fmt.Errorf("create the tables: %w", err)
 	}
 	return tx.Commit(ctx)
 }
 
 // hasTables refuses those of a later version.
-func (e *Engine) hasTables(ctx context.Context, q Reader) (bool, error) {
+func (d Dialect) hasTables(ctx context.Context, db Database, q Reader) (bool, error) {
 	var version int
-	exists, err := e.db.HasTables(ctx, q)
+	exists, err := db.HasTables(ctx, q)
 	if err == nil && exists {
-		err = q.Query(ctx, e.dialect.SQL(`SELECT version FROM {schema}`), nil, func(row Scanner) error { return row.Scan(&version) })
+		err = q.Query(ctx, d.SQL(`SELECT version FROM {schema}`), nil, func(row Scanner) error { return row.Scan(&version) })
 	}
 	if version > schemaVersion {
 		err = fmt.Errorf("the database has schema version %d, and this release knows only up to %d; upgrade asyncgen", version, schemaVersion)

@@ -1,6 +1,7 @@
 package sqlq
 
 import (
+	"context"
 	"math"
 	"time"
 
@@ -8,19 +9,30 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
+// Listener is a [Database] that can tell of other connections' messages. The engine glances at any other.
+type Listener interface {
+	// Listen does so, as far as it can, until ctx ends or it fails.
+	Listen(ctx context.Context, tell func(Notice)) error
+}
+
+const listening = "listen for messages"
+
 // startListening is called with the mutex, while the engine is open.
 func (e *Engine) startListening() {
 	e.listenOnce.Do(func() {
-		e.goroutines.Go(e.keepListening)
+		if db, ok := e.db.(Listener); ok {
+			e.goroutines.Go(func() { e.keepListening(db) })
+		} else {
+			e.goroutines.Go(e.glancer.run)
+		}
 		e.goroutines.Go(e.watchFlags)
 	})
 }
 
 // keepListening runs from the first subscription on. A process that only sends needs no connection for it.
-func (e *Engine) keepListening() {
-	const listening = "listen for messages"
+func (e *Engine) keepListening(db Listener) {
 	for misses := 0; e.open.Err() == nil; misses++ {
-		err := e.db.Listen(e.open, func(n Notice) {
+		err := db.Listen(e.open, func(n Notice) {
 			misses = 0
 			e.report(listening, nil)
 			e.hearing.Store(n.Topic != "")

@@ -28,21 +28,25 @@ const unexpired = `expires - {now} > 0`
 
 // Get implements [driver.Store].
 func (e *Engine) Get(ctx context.Context, key string) (driver.Record, error) {
-	const query = `SELECT version, value FROM {records} {by key} WHERE key = $1 AND ` + unexpired
+	const query = `SELECT version, value FROM {records} {by key} WHERE {key} = $1 AND ` + unexpired
 	r := driver.Record{Key: key}
 	scan := func(row Scanner) error { return row.Scan(&r.Version, &r.Value) }
-	var err error
 	if driver.TxFrom(ctx) == nil {
-		err = e.read(ctx, statementTimeout, query, []any{key}, scan)
-	} else {
-		err = e.named(e.readInTx(ctx, query, []any{key}, scan))
+		err := e.read(ctx, statementTimeout, query, []any{key}, scan)
+		return r, err
 	}
-	return r, err
+	tx, err := e.Join(ctx)
+	if lax, ok := tx.(Lax); ok {
+		r, err = lax.Get(ctx, key)
+	} else if err == nil {
+		err = e.readInTx(ctx, tx, query, []any{key}, scan)
+	}
+	return r, e.named(err)
 }
 
 // Scan implements [driver.Store].
 func (e *Engine) Scan(ctx context.Context, prefix string) (found []driver.Record, err error) {
-	err = e.read(ctx, statementTimeout, `SELECT `+RecordColumns+` FROM {records} {by key} WHERE key >= $1 AND key < $2 AND `+unexpired+` ORDER BY key`,
+	err = e.read(ctx, statementTimeout, `SELECT `+RecordColumns+` FROM {records} {by key} WHERE {key} >= $1 AND {key} < $2 AND `+unexpired+` ORDER BY {key}`,
 		[]any{prefix, endOf(prefix)}, CollectRecords(&found))
 	return found, err
 }
@@ -50,11 +54,7 @@ func (e *Engine) Scan(ctx context.Context, prefix string) (found []driver.Record
 // Swap implements [driver.Store].
 func (e *Engine) Swap(ctx context.Context, r driver.Record, over int64) error {
 	swap := func(ctx context.Context, q Execer) error {
-		n, err := q.Exec(ctx, e.dialect.SQL(insertRecord+ReplaceRecord+` WHERE asyncgen_records.version = $5`), append(RecordArgs(r), over)...)
-		if err == nil && n == 0 {
-			return driver.ErrConflict
-		}
-		return err
+		return e.upsert(ctx, q, r, `asyncgen_records.version = $5`, over)
 	}
 	if driver.TxFrom(ctx) == nil {
 		return e.writePatiently(ctx, func(ctx context.Context, w Writer) error { return swap(ctx, w) })
@@ -64,6 +64,22 @@ func (e *Engine) Swap(ctx context.Context, r driver.Record, over int64) error {
 		err = swap(ctx, tx)
 	}
 	return e.named(err)
+}
+
+// upsert inserts a record, or replaces one that meets a condition, or fails with [driver.ErrConflict].
+func (e *Engine) upsert(ctx context.Context, q Execer, r driver.Record, condition string, more ...any) (err error) {
+	var written bool
+	if e.dialect.Upsert != nil {
+		written, err = e.dialect.Upsert(ctx, q, r, condition, more...)
+	} else {
+		var n int64
+		n, err = q.Exec(ctx, e.dialect.SQL(insertRecord+ReplaceRecord+` WHERE `+condition), append(RecordArgs(r), more...)...)
+		written = n > 0
+	}
+	if err == nil && !written {
+		return driver.ErrConflict
+	}
+	return err
 }
 
 // watcher looks at all awaited records together.
@@ -159,7 +175,7 @@ func (e *Engine) lookFor(waiters []*waiter) error {
 		keys[i] = w.key
 	}
 	list, args := padded(keys)
-	return e.read(e.open, statementTimeout, `SELECT key, version FROM {records} {by key} WHERE key IN (`+list+`) AND `+unexpired, args, func(row Scanner) error {
+	return e.read(e.open, statementTimeout, `SELECT {key}, version FROM {records} {by key} WHERE {key} IN (`+list+`) AND `+unexpired, args, func(row Scanner) error {
 		var r driver.Record
 		err := row.Scan(&r.Key, &r.Version)
 		for _, w := range waiters {

@@ -15,16 +15,20 @@ import (
 const (
 	// revisionKey names the record whose version is the revision. The first release has none, and is revision 1.
 	revisionKey = "/revision"
-	// indexedRevision brought the index of tracking numbers.
-	indexedRevision = 2
-	indexEvery      = time.Second
+	indexEvery  = time.Second
 	// reviseWait is how long an opening waits for a revision, which then goes on beside the work.
 	reviseWait = 15 * time.Second
 	// revisePause comes before another try, or another look at what someone else is to do.
 	revisePause, reviseRetry = 2 * time.Second, time.Minute
 )
 
-// ErrRevising is the error of [Database.Revise] while another process is at it.
+// Reviser is the [Database] of a dialect that has [Dialect.Revisions].
+type Reviser interface {
+	// Revise adds what a revision has, under traffic, and goes on from where an earlier call was interrupted. It may fail with [ErrRevising].
+	Revise(ctx context.Context, revision int) error
+}
+
+// ErrRevising is the error of [Reviser.Revise] while another process is at it.
 var ErrRevising = errors.New("another process is migrating")
 
 func (d Dialect) newestRevision() int { return 1 + len(d.Revisions) }
@@ -64,6 +68,8 @@ func (e *Engine) startRevising(ctx context.Context) error {
 
 func (e *Engine) isRevised() bool { return int(e.revision.Load()) >= e.dialect.newestRevision() }
 
+func (e *Engine) isIndexed() bool { return e.revision.Load() >= e.dialect.IndexedAt }
+
 func (e *Engine) readRevision(ctx context.Context) error {
 	r, err := e.Get(driver.WithTx(ctx, nil), revisionKey)
 	if err == nil {
@@ -81,11 +87,11 @@ func (e *Engine) revise(ctx context.Context) error {
 			return errors.New("migrations are off")
 		}
 		next := e.revision.Load() + 1
-		if err := e.db.Revise(ctx, int(next)); err != nil {
+		if err := e.db.(Reviser).Revise(ctx, int(next)); err != nil {
 			return err
 		}
 		if err := e.writePatiently(ctx, func(ctx context.Context, w Writer) error {
-			if err := e.statements.Set(ctx, w, driver.Record{Key: revisionKey, Version: next, Keep: driver.Forever}); !errors.Is(err, driver.ErrConflict) {
+			if err := e.upsert(ctx, w, driver.Record{Key: revisionKey, Version: next, Keep: driver.Forever}, Older); !errors.Is(err, driver.ErrConflict) {
 				return err
 			}
 			return nil
@@ -103,7 +109,7 @@ type Indexer interface {
 
 func (e *Engine) keepIndexed(db Indexer) {
 	for driver.Sleep(indexEvery, e.open.Done()) {
-		if e.revision.Load() < indexedRevision {
+		if !e.isIndexed() {
 			continue
 		}
 		if err := db.KeepIndex(e.open); err == nil || e.db.Classify(err) == Refused {

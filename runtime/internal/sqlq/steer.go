@@ -29,6 +29,14 @@ type Move struct {
 	Keep time.Duration
 }
 
+// Allows reports whether the move may take a row that was read in one state, and is now in another. A cancellation follows
+// a row through its queue's flow topics, which a transaction that reads from a snapshot could not do by reading again.
+func (m Move) Allows(read, now Row) bool {
+	follows := wire.IsCancelled(m.To) && wire.IsFlow(read.Topic) && wire.IsFlow(now.Topic) && !wire.IsCancelled(now.Topic) &&
+		wire.WorkTopic(now.Topic) == wire.WorkTopic(read.Topic)
+	return now.Token == 0 && (follows || now.Topic == read.Topic && now.Due == read.Due)
+}
+
 // Mover changes rows within a transaction.
 type Mover interface {
 	// Move changes the rows that are still as they were read, and have no lease and no other transaction's
@@ -38,7 +46,7 @@ type Mover interface {
 
 // steerer is the transaction in which one group of rows is changed.
 type steerer interface {
-	Execer
+	Querier
 	Mover
 }
 
@@ -72,10 +80,13 @@ func (e *Engine) steer(ctx context.Context, fn func(context.Context, *steering) 
 		return s.count, err
 	}
 	if err := e.InTx(ctx, func(ctx context.Context) (err error) {
-		if s.tx, err = e.Join(ctx); err == nil {
-			err = s.tx.Steered(ctx, func() error { return run(ctx) })
+		if s.tx, err = e.Join(ctx); err != nil {
+			return err
 		}
-		return err
+		if tx, ok := s.tx.(Steerable); ok {
+			return tx.Steered(ctx, func() error { return run(ctx) })
+		}
+		return run(ctx)
 	}); err != nil {
 		return 0, err
 	}
@@ -112,7 +123,7 @@ func (s *steering) walk(ctx context.Context, rows selection, metadata string, fn
 	rows.filter = rows.and(`seq + 0 <= $%d AND `+Cancelled+` = 0`, s.upTo)
 	for after, first := (place{due: math.MinInt64}), true; ; first = false {
 		var group []Row
-		query, args := rows.page(`seq, topic, due, lease, `+metadata, after, steerSize)
+		query, args := rows.page(s.dialect, `seq, topic, due, lease, `+metadata, after, steerSize)
 		err := s.query(ctx, query, args, func(from Scanner) error {
 			var r Row
 			err := from.Scan(&r.Seq, &r.Topic, &r.Due, &r.Token, &r.Metadata)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
@@ -26,7 +27,13 @@ func (e *Engine) Begin(ctx context.Context) (*driver.Tx, error) {
 	if err != nil {
 		return nil, e.named(fmt.Errorf("begin a transaction: %w", err))
 	}
-	tx.Owner = e
+	if tx.Owner = e; e.glancer != nil {
+		commit := tx.Commit
+		tx.Commit = func(ctx context.Context) error {
+			defer e.glancer.committed()
+			return commit(ctx)
+		}
+	}
 	return tx, nil
 }
 
@@ -53,7 +60,11 @@ func (e *Engine) Join(ctx context.Context) (Tx, error) {
 	}
 	ctx, cancel := driver.WithTimeout(ctx, statementTimeout)
 	defer cancel()
-	switch found, err := e.identify(ctx, q); {
+	found, err := e.identify(ctx, q)
+	if lax, ok := q.(Lax); ok && err == nil {
+		err = lax.StillOpen(ctx)
+	}
+	switch {
 	case err != nil:
 		return nil, fmt.Errorf("the context's transaction has ended or failed, or is on another database: %w", err)
 	case found.ID != e.identity.ID || found.Place != e.identity.Place:
@@ -72,7 +83,7 @@ func (e *Engine) commitInTx(ctx context.Context, w work) error {
 		return e.applyInTx(ctx, w)
 	}
 	// The caller may commit after an error, and no part may stay then, such as a dedupe key without its message.
-	part, err := e.savepoint(ctx)
+	part, err := e.savepoint(ctx, innermost)
 	if err != nil {
 		return driver.NotSent(err)
 	}
@@ -90,7 +101,7 @@ func (e *Engine) applyInTx(ctx context.Context, w work) error {
 		q, err = e.Join(ctx)
 	}
 	for i := 0; err == nil && i < len(w.set); i++ {
-		err = e.statements.Set(ctx, q, w.set[i])
+		err = e.upsert(ctx, q, w.set[i], Older)
 	}
 	if err != nil {
 		return driver.NotSent(err)
@@ -99,17 +110,16 @@ func (e *Engine) applyInTx(ctx context.Context, w work) error {
 	if err != nil && e.db.Classify(err) != Lost {
 		return driver.NotSent(err)
 	}
+	if e.glancer != nil {
+		e.glancer.sentInTx(w.insert)
+	}
 	return err
 }
 
 // readInTx steers its query inside a savepoint, whose rollback gives the application its settings back.
-func (e *Engine) readInTx(ctx context.Context, query string, args []any, row func(Scanner) error) error {
-	q, err := e.Join(ctx)
-	if err != nil {
-		return err
-	}
+func (e *Engine) readInTx(ctx context.Context, q Tx, query string, args []any, row func(Scanner) error) error {
 	if e.dialect.Steer != "" {
-		part, err := e.savepoint(ctx)
+		part, err := e.savepoint(ctx, innermost)
 		if err != nil {
 			return err
 		}
@@ -126,8 +136,10 @@ func (e *Engine) readInTx(ctx context.Context, query string, args []any, row fun
 func (e *Engine) InTx(ctx context.Context, fn func(context.Context) error) error {
 	begin := e.Begin
 	if driver.TxFrom(ctx) != nil {
+		depth, _ := ctx.Value(depthKey{}).(int)
+		ctx = context.WithValue(ctx, depthKey{}, depth+1)
 		begin = func(ctx context.Context) (*driver.Tx, error) {
-			tx, err := e.savepoint(ctx)
+			tx, err := e.savepoint(ctx, innermost+"_"+strconv.Itoa(depth))
 			return tx, e.named(err)
 		}
 	}
@@ -151,19 +163,25 @@ func (e *Engine) InTx(ctx context.Context, fn func(context.Context) error) error
 	return nil
 }
 
-func (e *Engine) savepoint(ctx context.Context) (*driver.Tx, error) {
+// On MySQL a savepoint replaces any other of its name. So innermost names those that
+// contain no other, and the rest have their depth after that, which depthKey carries.
+const innermost = "asyncgen"
+
+type depthKey struct{}
+
+func (e *Engine) savepoint(ctx context.Context, name string) (*driver.Tx, error) {
 	q, err := e.Join(ctx)
 	if err == nil {
 		ctx, cancel := driver.WithTimeout(ctx, statementTimeout)
 		defer cancel()
-		_, err = q.Exec(ctx, "SAVEPOINT asyncgen")
+		_, err = q.Exec(ctx, "SAVEPOINT "+name)
 	}
 	if err != nil {
 		return nil, err
 	}
 	released := false
 	release := func(ctx context.Context) error {
-		_, err := q.Exec(ctx, "RELEASE SAVEPOINT asyncgen")
+		_, err := q.Exec(ctx, "RELEASE SAVEPOINT "+name)
 		released = err == nil
 		return err
 	}
@@ -175,7 +193,7 @@ func (e *Engine) savepoint(ctx context.Context) (*driver.Tx, error) {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), statementTimeout)
 		defer cancel()
 		// If either fails the outer transaction is broken, and cannot commit.
-		_, err := q.Exec(ctx, "ROLLBACK TO SAVEPOINT asyncgen")
+		_, err := q.Exec(ctx, "ROLLBACK TO SAVEPOINT "+name)
 		_ = errors.Join(err, release(ctx))
 	}}, nil
 }
