@@ -12,6 +12,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/amqp"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/memory"
+	"github.com/asyncgen/asyncgen/runtime/mysql"
 	"github.com/asyncgen/asyncgen/runtime/postgres"
 	"github.com/asyncgen/asyncgen/runtime/sqlite"
 )
@@ -22,6 +23,7 @@ type Option func(*settings)
 type settings struct {
 	amqp     []amqp.Option
 	memory   []memory.Option
+	mysql    []mysql.Option
 	postgres []postgres.Option
 	sqlite   []sqlite.Option
 }
@@ -30,6 +32,7 @@ type settings struct {
 func WithLogger(logger *slog.Logger) Option {
 	return func(s *settings) {
 		WithAMQP(amqp.WithLogger(logger))(s)
+		WithMySQL(mysql.WithLogger(logger))(s)
 		WithPostgres(postgres.WithLogger(logger))(s)
 		WithSQLite(sqlite.WithLogger(logger))(s)
 	}
@@ -43,6 +46,11 @@ func WithAMQP(opts ...amqp.Option) Option {
 // WithMemory gives options for the case that the URL is memory's.
 func WithMemory(opts ...memory.Option) Option {
 	return func(s *settings) { s.memory = append(s.memory, opts...) }
+}
+
+// WithMySQL gives options for the case that the URL is MySQL's.
+func WithMySQL(opts ...mysql.Option) Option {
+	return func(s *settings) { s.mysql = append(s.mysql, opts...) }
 }
 
 // WithPostgres gives options for the case that the URL is PostgreSQL's.
@@ -60,6 +68,7 @@ func WithSQLite(opts ...sqlite.Option) Option {
 //	memory:
 //	sqlite:path/to/file.db
 //	postgres://user:password@host/database
+//	mysql://user:password@host/database
 //	amqp://user:password@host/vhost
 //
 // postgresql:// and amqps:// work too, and sqlite:///file.db is an absolute path.
@@ -79,17 +88,19 @@ func Open(ctx context.Context, url string, opts ...Option) (async.Backend, error
 		return opened(sqlite.Open(ctx, strings.TrimPrefix(rest, "//"), s.sqlite...))
 	case "postgres", "postgresql":
 		return opened(postgres.Open(ctx, scheme+":"+rest, s.postgres...))
+	case "mysql":
+		return opened(mysql.Open(ctx, scheme+":"+rest, s.mysql...))
 	case "amqp", "amqps":
 		return opened(amqp.Open(ctx, scheme+":"+rest, s.amqp...))
 	}
 	// No part of the URL is shown, since any may be a password.
-	return nil, errors.New("backends: the URL must start with memory:, sqlite:, postgres:// or amqp://")
+	return nil, errors.New("backends: the URL must start with memory:, sqlite:, postgres://, mysql:// or amqp://")
 }
 
 // OpenStore is like [Open], for a [async.Config.Store]. RabbitMQ cannot be one.
 func OpenStore(ctx context.Context, url string, opts ...Option) (async.Store, error) {
 	if scheme, _ := split(url); scheme == "amqp" || scheme == "amqps" {
-		return nil, errors.New("backends: RabbitMQ cannot be a store; use sqlite: or postgres://")
+		return nil, errors.New("backends: RabbitMQ cannot be a store; use sqlite:, postgres:// or mysql://")
 	}
 	backend, err := Open(ctx, url, opts...)
 	if err != nil {

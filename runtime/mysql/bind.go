@@ -1,0 +1,127 @@
+package mysql
+
+import (
+	"context"
+	"encoding/hex"
+	"fmt"
+	"iter"
+	"strconv"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
+)
+
+// bind puts each argument in the place of its $1 or $2. Texts go in hexadecimal, which no character set or
+// sql_mode reads otherwise. The driver's own parameters would cost another round trip on most applications' pools.
+func bind(query string, args []any) ([]byte, error) {
+	text, inName := make([]byte, 0, 2*len(query)), false
+	for i := 0; i < len(query); i++ {
+		end := i + 1
+		for query[i] == '$' && end < len(query) && '0' <= query[end] && query[end] <= '9' {
+			end++
+		}
+		if inName = inName != (query[i] == '`'); inName || end == i+1 {
+			text = append(text, query[i])
+			continue
+		}
+		n, _ := strconv.Atoi(query[i+1 : end])
+		switch i = end - 1; arg := args[n-1].(type) {
+		case int:
+			text = strconv.AppendInt(text, int64(arg), 10)
+		case int64:
+			text = strconv.AppendInt(text, arg, 10)
+		case string:
+			text = append(hex.AppendEncode(append(text, "x'"...), []byte(arg)), '\'')
+		case []byte:
+			text = append(hex.AppendEncode(append(text, "x'"...), arg), '\'')
+		default:
+			return nil, refusal{fmt.Errorf("a parameter is a %T", arg)}
+		}
+	}
+	return text, nil
+}
+
+// params gathers the arguments of a statement that is being built.
+type params []any
+
+// add returns the place of a new one.
+func (p *params) add(arg any) string {
+	*p = append(*p, arg)
+	return "$" + strconv.Itoa(len(*p))
+}
+
+// querier is the [sqlq.Querier] of a connection or a transaction.
+type querier struct {
+	db *database
+	on sqlq.Std
+	// failed is given each error of the driver's, and returns what to make of it.
+	failed func(context.Context, error) error
+}
+
+func (q querier) Exec(ctx context.Context, query string, args ...any) (int64, error) {
+	text, err := q.db.statement(query, args)
+	if err != nil {
+		return 0, err
+	}
+	n, err := q.on.Exec(ctx, text)
+	if err != nil {
+		return 0, q.failed(ctx, err)
+	}
+	return n, nil
+}
+
+func (q querier) Query(ctx context.Context, query string, args []any, row func(sqlq.Scanner) error) error {
+	text, err := q.db.statement(query, args)
+	if err != nil {
+		return err
+	}
+	if err := q.on.Query(ctx, text, nil, row); err != nil {
+		return q.failed(ctx, err)
+	}
+	return nil
+}
+
+// exec and query take a statement that has the dialect's words.
+func (q querier) exec(ctx context.Context, query string, args ...any) error {
+	_, err := q.Exec(ctx, q.db.dialect.SQL(query), args...)
+	return err
+}
+
+func (q querier) query(ctx context.Context, query string, args []any, row func(sqlq.Scanner) error) error {
+	return q.Query(ctx, q.db.dialect.SQL(query), args, row)
+}
+
+// statement refuses one for which the server would close the connection.
+func (db *database) statement(query string, args []any) (string, error) {
+	text, err := bind(query, args)
+	if limit := db.sessions.packet.Load(); err == nil && limit > 0 && int64(len(text)) >= limit-1 {
+		err = driver.TooLarge(refusal{fmt.Errorf("storing it takes a statement of %d bytes, two for each of its own, and the server's max_allowed_packet is %d", len(text), limit)})
+	}
+	return string(text), err
+}
+
+const (
+	// maxList stays under the length at which MariaDB turns an IN into a subquery.
+	maxList = 500
+	// maxBytes bounds the texts of a statement for many rows, and rowBytes stands for the rest of each row.
+	maxBytes, rowBytes = 256 << 10, 128
+)
+
+// chunks divides items among statements, at most so many to each. One that is large gets its own.
+func chunks[T any](items []T, most int, size func(*T) int) iter.Seq[[]T] {
+	return func(yield func([]T) bool) {
+		from, bytes := 0, 0
+		for i := range items {
+			own := rowBytes + size(&items[i])
+			if bytes += own; i > from && (bytes > maxBytes || i-from == most) {
+				if !yield(items[from:i]) {
+					return
+				}
+				from, bytes = i, own
+			}
+		}
+		if from < len(items) {
+			yield(items[from:])
+		}
+	}
+}

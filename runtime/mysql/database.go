@@ -1,0 +1,133 @@
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
+)
+
+// asides is how many sessions may work for the application's transactions at once.
+const asides = 2
+
+// database is the [sqlq.Database] of a server.
+type database struct {
+	name     string
+	dialect  sqlq.Dialect
+	app      *sql.DB
+	sessions *sessions
+	// aside has a token for each of the asides that is in use.
+	aside chan struct{}
+	// begun has the *ownTx of each open *sql.Tx from Begin.
+	begun sync.Map
+}
+
+// openDatabase takes the engine's connections from own, which may be app.
+func openDatabase(ctx context.Context, app, own *sql.DB, logger *slog.Logger) (*database, error) {
+	db := &database{app: app, sessions: newSessions(own), aside: make(chan struct{}, asides)}
+	if err := db.inspect(ctx, logger); err != nil {
+		db.sessions.close()
+		return nil, err
+	}
+	db.dialect = dialect(db.name)
+	db.dialect.Upsert = db.upsert
+	return db, nil
+}
+
+// inspect finds the database's name, refuses a server that cannot hold the queue, and warns of one that may lose commits.
+func (db *database) inspect(ctx context.Context, logger *slog.Logger) error {
+	var name sql.NullString
+	if err := db.Query(ctx, `SELECT CAST(CONVERT(DATABASE() USING utf8mb4) AS BINARY)`, nil, sqlq.ScanInto(&name)); err != nil {
+		return err
+	}
+	if db.name = name.String; db.name == "" {
+		return errors.New("the connection names no database; add one after the slash")
+	}
+	server := map[string]string{}
+	if err := db.Query(ctx, `SHOW VARIABLES WHERE Variable_name IN ('version', 'log_bin', 'binlog_format', 'sync_binlog', 'innodb_flush_log_at_trx_commit')`, nil,
+		func(row sqlq.Scanner) error {
+			var name, value string
+			err := row.Scan(&name, &value)
+			server[name] = value
+			return err
+		}); err != nil {
+		return err
+	}
+	logs := server["log_bin"] == "ON"
+	switch err := db.Query(ctx, `SELECT 1`+exclusive, nil, sqlq.ScanInto(new(int))); {
+	case isNumber(err, syntaxError):
+		return fmt.Errorf("the server, of version %s, has no SKIP LOCKED; the queue needs MySQL 8.0.13 or MariaDB 10.6, or a later one", server["version"])
+	case err != nil:
+		return err
+	case logs && server["binlog_format"] == "STATEMENT":
+		return errors.New("the server has binlog_format = STATEMENT, which cannot log the queue's transactions; set it to ROW or MIXED")
+	}
+	// No session can choose these for itself. MariaDB also syncs with a 3.
+	for setting, unsynced := range map[string]bool{
+		"innodb_flush_log_at_trx_commit": server["innodb_flush_log_at_trx_commit"] == "0" || server["innodb_flush_log_at_trx_commit"] == "2",
+		"sync_binlog":                    logs && server["sync_binlog"] != "1",
+	} {
+		if unsynced {
+			logger.Warn("mysql: the server does not sync each commit, so a crash can lose commands that were accepted; set "+setting+" to 1", setting, server[setting])
+		}
+	}
+	return nil
+}
+
+// on returns the querier of a session.
+func (db *database) on(c *session) querier {
+	return querier{db: db, on: sqlq.Std{DB: c}, failed: func(ctx context.Context, err error) error { return db.sessions.failed(ctx, c, err) }}
+}
+
+// with runs fn on a session, outside any transaction.
+func (db *database) with(ctx context.Context, fn func(querier) error) error {
+	c, err := db.sessions.take(ctx)
+	if err != nil {
+		return err
+	}
+	defer db.sessions.give(c)
+	return fn(db.on(c))
+}
+
+func (db *database) Query(ctx context.Context, query string, args []any, row func(sqlq.Scanner) error) error {
+	return db.with(ctx, func(q querier) error { return q.Query(ctx, query, args, row) })
+}
+
+func (db *database) Look(ctx context.Context, query driver.Query) (found driver.Found, err error) {
+	err = db.with(ctx, func(q querier) (err error) {
+		found, err = q.look(ctx, query)
+		return err
+	})
+	return found, err
+}
+
+func (db *database) HasTables(ctx context.Context, q sqlq.Reader) (bool, error) {
+	var found []string
+	err := q.Query(ctx, `SHOW TABLES LIKE 'asyncgen\_schema'`, nil, sqlq.Collect(&found))
+	return len(found) > 0, err
+}
+
+// CreateTables needs no lock, since each statement of the script may run twice, and the last sets the version.
+func (db *database) CreateTables(ctx context.Context) error {
+	w, err := db.writer(ctx)
+	if err != nil {
+		return err
+	}
+	defer w.Close()
+	for statement := range strings.SplitSeq(strings.TrimSuffix(db.dialect.Script(0), ";\n"), ";\n") {
+		for misses := 0; ; misses++ {
+			if _, err = w.Exec(ctx, statement); err == nil {
+				break
+			} else if classify(err) != sqlq.Busy || !driver.Pause(ctx, misses) {
+				return err
+			}
+		}
+	}
+	return w.commit(ctx)
+}

@@ -1,0 +1,158 @@
+// Package mysql is the backend and store for MySQL 8.0.13 and MariaDB 10.6, and later ones. It uses github.com/go-sql-driver/mysql.
+//
+// Commands wait in an InnoDB table of the connection's database, and workers take them with SKIP LOCKED.
+// These servers have no notifications, so a process that consumes asks for other processes' commands 20 times a second.
+package mysql
+
+import (
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+	gomysql "github.com/go-sql-driver/mysql"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlpool"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
+)
+
+const (
+	// openTimeout bounds an opening whose context has no deadline.
+	openTimeout = time.Minute
+	// maxLifetime has the pool of [Open] leave an old primary, and stay within the idle timeouts of proxies.
+	maxLifetime = 3 * time.Minute
+)
+
+// Backend is a database, and a Watermill publisher and subscriber.
+type Backend struct {
+	db     *database
+	engine *sqlq.Engine
+	// closePools closes those that Open has made.
+	closePools func()
+}
+
+// Option configures [Open] and [FromDB].
+type Option func(*sqlq.Settings)
+
+// WithLease sets how long a killed worker's commands wait before they run
+// elsewhere. The default is 20 seconds, and the least is one. A live worker renews its leases.
+func WithLease(d time.Duration) Option { return func(s *sqlq.Settings) { s.Lease = d } }
+
+// WithLogger sets where trouble that the backend waits out is logged. The default is [slog.Default].
+func WithLogger(logger *slog.Logger) Option { return func(s *sqlq.Settings) { s.Logger = logger } }
+
+// WithoutMigrations makes opening change nothing in the schema. It refuses one that it cannot work with.
+func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigrations = true } }
+
+// MigrationSQL returns the statements that a database of some revision lacks. An empty database has revision 0, and the
+// current one is 1. Each ends with a semicolon and a newline, commits by itself, and may be run again after a failure.
+func MigrationSQL(from int) string { return dialect("").Script(from) }
+
+// Open connects to a database, and migrates its tables. The address is a URL or the driver's DSN:
+//
+//	mysql://user:password@host:3306/database?parseTime=true
+//	user:password@tcp(host:3306)/database?parseTime=true
+//
+// Both take the driver's parameters. pool_max_conns, which is 10 unless it is set,
+// bounds the connections of [DB], and so the methods marked tx that run at once.
+func Open(ctx context.Context, address string, opts ...Option) (*Backend, error) {
+	settings := sqlq.SettingsOf(opts)
+	config, poolSize, err := parse(address)
+	if err != nil {
+		return nil, fmt.Errorf("mysql: open: %w", err)
+	}
+	// The driver logs each connection that it loses. The backend logs an outage once.
+	config.Logger = slog.NewLogLogger(settings.Logger.Handler(), slog.LevelDebug)
+	// This has the driver ask the server for its limit.
+	config.MaxAllowedPacket = 0
+	connector, err := gomysql.NewConnector(config)
+	if err != nil {
+		return nil, fmt.Errorf("mysql: open: %w", err)
+	}
+	app, own := sql.OpenDB(connector), sql.OpenDB(connector)
+	app.SetMaxOpenConns(poolSize)
+	app.SetMaxIdleConns(poolSize)
+	app.SetConnMaxLifetime(maxLifetime)
+	return open(ctx, app, own, settings, sync.OnceFunc(func() {
+		// A pool waits for each statement that is under way, and a method's may never end.
+		closed := make(chan struct{})
+		go func() {
+			defer close(closed)
+			_, _ = own.Close(), app.Close()
+		}()
+		driver.Sleep(sqlpool.PingTimeout, closed)
+	}))
+}
+
+// FromDB is like [Open], on the application's pool, which it never closes. Methods marked tx and [DB] use that pool.
+//
+// The backend also takes up to ten of its connections for itself, and closes those when it is done with them. So that neither
+// starves the other, it raises the pool's limit by one for each, for as long as it has it. Set that limit before calling FromDB.
+func FromDB(ctx context.Context, db *sql.DB, opts ...Option) (*Backend, error) {
+	if db == nil {
+		return nil, errors.New("mysql: open: the pool is nil")
+	}
+	return open(ctx, db, db, sqlq.SettingsOf(opts), func() {})
+}
+
+func open(ctx context.Context, app, own *sql.DB, settings sqlq.Settings, closePools func()) (*Backend, error) {
+	ctx, cancel := driver.WithDefaultTimeout(ctx, openTimeout)
+	defer cancel()
+	settings.MaxTransactions = app.Stats().MaxOpenConnections
+	db, err := openDatabase(ctx, app, own, settings.Logger)
+	if err != nil {
+		closePools()
+		return nil, fmt.Errorf("mysql: open: %w", err)
+	}
+	b := &Backend{db: db, closePools: closePools}
+	if b.engine, err = sqlq.Open(ctx, db, db.dialect, settings); err != nil {
+		db.sessions.close()
+		closePools()
+		return nil, fmt.Errorf("mysql: open: %w", err)
+	}
+	return b, nil
+}
+
+// WithTx returns a context whose commands are sent inside tx, and so run only
+// if it commits. tx must be on the server of the bus's store.
+func WithTx(ctx context.Context, tx *sql.Tx) context.Context {
+	return driver.WithTx(ctx, &driver.Tx{Handle: tx})
+}
+
+// TxFrom returns the context's transaction: that of a method marked tx, of [DB.InTx] or of [WithTx].
+func TxFrom(ctx context.Context) (*sql.Tx, bool) { return driver.HandleFrom[*sql.Tx](ctx) }
+
+// DB returns the handle for the application's own tables.
+func (b *Backend) DB() *DB { return &DB{sqlq.App{Engine: b.engine, Pool: b.db.app}} }
+
+// Publish returns nil once msgs are committed, or written to the transaction of
+// the first one's context. It waits for a server that is down, until that context's
+// deadline, or for ten seconds where it has none.
+func (b *Backend) Publish(topic string, msgs ...*message.Message) error {
+	return b.engine.Publish(topic, msgs...)
+}
+
+// Subscribe adds a consumer that competes with the topic's others.
+func (b *Backend) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	return b.engine.Subscribe(ctx, topic)
+}
+
+// Close ends every subscription and connection, within a few seconds whatever
+// state the server is in. Close the bus first, so that running calls are acked.
+func (b *Backend) Close() error {
+	b.engine.Close()
+	b.db.sessions.close()
+	b.closePools()
+	return nil
+}
+
+// AsyncDriver tells the bus what this backend can do. It is not for other callers.
+func (b *Backend) AsyncDriver() driver.Driver { return b.engine.Driver() }
+
+// AsyncStore lets the backend be a bus's store. It is not for other callers.
+func (b *Backend) AsyncStore() driver.Store { return b.engine }
