@@ -140,10 +140,7 @@ func (t *ownTx) before(ctx context.Context, conn *sql.Conn) error {
 	} else if err == nil {
 		_, err = conn.ExecContext(ctx, `SET autocommit = 0`)
 	}
-	if err != nil {
-		return sqlpool.Unfit(err)
-	}
-	return nil
+	return err
 }
 
 func (t *ownTx) begun(ctx context.Context, tx *sql.Tx) error {

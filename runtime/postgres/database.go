@@ -65,20 +65,22 @@ func sqlState(err error) string {
 }
 
 func (db *database) Classify(err error) sqlq.Fault {
-	e, answered := errors.AsType[*pgconn.PgError](err)
+	state := sqlState(err)
+	// Another driver does not tell the severity. Class 57 has a shutdown, and 25P03 ends a session that was idle in its transaction.
+	fatal := strings.HasPrefix(state, "57") && state != queryCanceled || state == "25P03"
+	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
+		fatal = e.SeverityUnlocalized != "ERROR"
+	}
 	switch {
 	case errors.Is(err, pgx.ErrTxClosed) || errors.Is(err, sql.ErrTxDone):
 		return sqlq.Refused
-	// Another driver does not tell the severity. These are of a transaction that had failed, and of a statement that cannot run.
-	case !answered && (strings.HasPrefix(sqlState(err), "25") || strings.HasPrefix(sqlState(err), "42")):
-		return sqlq.Refused
-	case !answered || e.SeverityUnlocalized != "ERROR" || strings.HasPrefix(e.Code, "08"):
+	case state == "" || fatal || strings.HasPrefix(state, "08"):
 		return sqlq.Lost
 	// Class 40 has deadlocks.
-	case strings.HasPrefix(e.Code, "40"), e.Code == lockNotAvailable, e.Code == queryCanceled:
+	case strings.HasPrefix(state, "40"), state == lockNotAvailable, state == queryCanceled:
 		return sqlq.Busy
 	// Class 53 has a full disk.
-	case strings.HasPrefix(e.Code, "53"), e.Code == readOnly:
+	case strings.HasPrefix(state, "53"), state == readOnly:
 		return sqlq.Unwritable
 	}
 	return sqlq.Refused

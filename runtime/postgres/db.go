@@ -46,7 +46,7 @@ func (d *DB) runner(ctx context.Context) (runner, error) {
 	}
 	tx, ok := TxFrom(ctx)
 	if !ok {
-		return nil, errors.New("postgres: the context's transaction is database/sql's, so run the statement on that")
+		return nil, errors.New("postgres: the context's transaction is database/sql's, so run the statement on that, which postgres.SQLTxFrom returns")
 	}
 	return tx, nil
 }

@@ -47,6 +47,10 @@ func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigratio
 // the first schema on the connection's search path that has the tables, or else the first that exists.
 func WithSchema(name string) Option { return func(s *sqlq.Settings) { s.Schema = name } }
 
+// WithSQLDB has methods marked tx begin their transactions on db, which may have any PostgreSQL driver, and which the backend never closes.
+// They get them with [SQLTxFrom], in place of [TxFrom] and [DB]. db must be on the backend's database, and its limit bounds how many run at once.
+func WithSQLDB(db *sql.DB) Option { return func(s *sqlq.Settings) { s.SQLDB = db } }
+
 // MigrationSQL returns the statements that a database of some revision lacks. An empty database
 // has revision 0, that of the first release has 1, and the current one is 2. The statements name
 // no schema, so run them with the tables' one first on the search path.
@@ -91,12 +95,22 @@ func open(ctx context.Context, pool *pgxpool.Pool, owned bool, opts []Option) (*
 	}
 	db := newDatabase(p, settings.Schema)
 	settings.MaxTransactions = cap(p.turns)
+	if pool := settings.SQLDB; pool != nil {
+		settings.MaxTransactions = pool.Stats().MaxOpenConnections
+		settings.BeginForMethods = func(ctx context.Context) (*driver.Tx, error) { return db.beginOn(ctx, pool) }
+	}
 	engine, err := sqlq.Open(ctx, db, dialect(settings.Schema), settings)
 	if err != nil {
 		db.close()
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
-	return &Backend{db: db, engine: engine}, nil
+	b := &Backend{db: db, engine: engine}
+	if settings.SQLDB != nil {
+		if err := b.checkPool(ctx, settings.SQLDB); err != nil {
+			return nil, errors.Join(fmt.Errorf("postgres: open: the pool of WithSQLDB cannot reach the backend's tables; it must be on the same database: %w", err), b.Close())
+		}
+	}
+	return b, nil
 }
 
 // WithTx returns a context whose commands are sent inside tx, and so run only
@@ -112,6 +126,9 @@ func WithSQLTx(ctx context.Context, tx *sql.Tx) context.Context {
 
 // TxFrom returns the context's transaction: that of a method marked tx, of [DB.InTx] or of [WithTx].
 func TxFrom(ctx context.Context) (pgx.Tx, bool) { return driver.HandleFrom[pgx.Tx](ctx) }
+
+// SQLTxFrom is [TxFrom] for database/sql. It returns the transaction of [WithSQLTx], or after [WithSQLDB] that of a method marked tx.
+func SQLTxFrom(ctx context.Context) (*sql.Tx, bool) { return driver.HandleFrom[*sql.Tx](ctx) }
 
 // DB returns the handle for the application's own tables.
 func (b *Backend) DB() *DB { return &DB{pool: b.db.app, engine: b.engine} }

@@ -14,14 +14,14 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
-// begin has the server end the transaction, and free its locks, half a minute after its client's
+// keepAlive has the server end the transaction, and free its locks, half a minute after its client's
 // machine has vanished. SET takes no snapshot, so the application can still choose an isolation level.
-const begin = `BEGIN; SET LOCAL tcp_keepalives_idle = 15; SET LOCAL tcp_keepalives_interval = 5; SET LOCAL tcp_keepalives_count = 3`
+const keepAlive = `SET LOCAL tcp_keepalives_idle = 15; SET LOCAL tcp_keepalives_interval = 5; SET LOCAL tcp_keepalives_count = 3`
 
 func (db *database) Begin(ctx context.Context) (*driver.Tx, error) {
 	var tx pgx.Tx
 	giveBack, err := db.borrow(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
-		tx, err = conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: begin, CommitQuery: "SELECT " + syncing + "; COMMIT"})
+		tx, err = conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: "BEGIN; " + keepAlive, CommitQuery: "SELECT " + syncing + "; COMMIT"})
 		return err
 	})
 	if err != nil {
@@ -90,25 +90,47 @@ func explainConflict(err error) error {
 // one of those. The lock timeout is for a holder of an older release, which takes none.
 func (tx joined) Lock(ctx context.Context, r driver.Record) error {
 	id := lockID(tx.db.schema, r.Key)
-	batch, written := new(pgx.Batch), false
-	batch.Queue(`SELECT set_config('asyncgen.lock_timeout', current_setting('lock_timeout'), true), set_config('lock_timeout', '100ms', true)`)
-	batch.Queue(`SELECT pg_advisory_xact_lock($1)`, id)
-	batch.Queue(tx.db.statements.setOne, sqlq.RecordArgs(r)...).Exec(func(tag pgconn.CommandTag) error {
-		written = tag.RowsAffected() > 0
-		return nil
+	written, err := tx.execAll(ctx, []call{
+		{query: `SELECT set_config('asyncgen.lock_timeout', current_setting('lock_timeout'), true), set_config('lock_timeout', '100ms', true)`},
+		{query: `SELECT pg_advisory_xact_lock($1)`, args: []any{id}},
+		{query: tx.db.statements.setOne, args: sqlq.RecordArgs(r)},
+		{query: `SELECT set_config('lock_timeout', current_setting('asyncgen.lock_timeout'), true)`},
 	})
-	batch.Queue(`SELECT set_config('lock_timeout', current_setting('asyncgen.lock_timeout'), true)`)
-	switch err := tx.pgx.SendBatch(ctx, batch).Close(); {
+	switch {
 	case sqlState(err) == lockNotAvailable:
 		return tx.db.holder(ctx, id)
 	case sqlState(err) == readOnly:
 		tx.db.app.Reset()
 		return err
-	case err == nil && !written:
+	case err == nil && written[2] == 0:
 		return driver.ErrConflict
 	default:
 		return err
 	}
+}
+
+type call struct {
+	query string
+	args  []any
+}
+
+// execAll returns the number of rows of each statement. With pgx, they take one round trip.
+func (tx joined) execAll(ctx context.Context, calls []call) (rows []int64, err error) {
+	rows = make([]int64, len(calls))
+	if tx.pgx == nil {
+		for i := 0; err == nil && i < len(calls); i++ {
+			rows[i], err = tx.Exec(ctx, calls[i].query, calls[i].args...)
+		}
+		return rows, err
+	}
+	batch := new(pgx.Batch)
+	for i, c := range calls {
+		batch.Queue(c.query, c.args...).Exec(func(tag pgconn.CommandTag) error {
+			rows[i] = tag.RowsAffected()
+			return nil
+		})
+	}
+	return rows, tx.pgx.SendBatch(ctx, batch).Close()
 }
 
 func lockID(schema, name string) int64 {

@@ -18,13 +18,6 @@ import (
 // PingTimeout bounds a call that costs the server nothing, such as a BEGIN or a rollback.
 const PingTimeout = 2 * time.Second
 
-type unfitError struct{ error }
-
-func (e unfitError) Unwrap() error { return e.error }
-
-// Unfit marks the error of a connection that is of no use, where a new one may be.
-func Unfit(err error) error { return unfitError{err} }
-
 // Steps are what a database adds to each transaction. Any but Commit may be nil.
 type Steps struct {
 	// Before and Begun come on either side of the BEGIN.
@@ -39,7 +32,7 @@ type Steps struct {
 // Begin opens a transaction whose handle is a *sql.Tx. ctx bounds only the wait for it.
 // Each try asks for steps of its own, since those of one that was given up may still be running.
 func Begin(ctx context.Context, pool *sql.DB, steps func() Steps) (*driver.Tx, error) {
-	// Each idle connection may be unfit, as after a restart. A new one then has the last word.
+	// Each idle connection may be unfit, as after a restart or a failover. A new one then has the last word.
 	for late, spare := 0, pool.Stats().Idle; ; {
 		// A pool that is in use takes as long as a connection that is silent. Only the latter is lost by giving up.
 		try, cancel := context.WithTimeout(ctx, PingTimeout<<min(late/4, 3))
@@ -62,7 +55,7 @@ func Begin(ctx context.Context, pool *sql.DB, steps func() Steps) (*driver.Tx, e
 			return nil, err
 		case timedOut:
 			late++
-		case (errors.As(err, new(unfitError)) || errors.Is(err, sqldriver.ErrBadConn)) && spare > 0:
+		case spare > 0:
 			spare--
 		default:
 			return nil, err

@@ -48,7 +48,9 @@ type Settings struct {
 	Schema string
 	// SQLDB is for a database whose own driver is not of database/sql.
 	SQLDB *sql.DB
-	// MaxTransactions is how many the application can have open at once.
+	// BeginForMethods, if set, takes the place of [Database.Begin] for methods marked tx.
+	BeginForMethods func(context.Context) (*driver.Tx, error)
+	// MaxTransactions is how many those can have open at once, or 0 for any number.
 	MaxTransactions int
 }
 

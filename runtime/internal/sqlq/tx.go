@@ -20,10 +20,17 @@ func (e *Engine) identify(ctx context.Context, q Reader) (Identity, error) {
 
 // Begin implements [driver.Store].
 func (e *Engine) Begin(ctx context.Context) (*driver.Tx, error) {
+	if begin := e.settings.BeginForMethods; begin != nil {
+		return e.begin(ctx, begin)
+	}
+	return e.begin(ctx, e.db.Begin)
+}
+
+func (e *Engine) begin(ctx context.Context, begin func(context.Context) (*driver.Tx, error)) (*driver.Tx, error) {
 	if err := context.Cause(e.open); err != nil {
 		return nil, e.named(err)
 	}
-	tx, err := e.db.Begin(ctx)
+	tx, err := begin(ctx)
 	if err != nil {
 		return nil, e.named(fmt.Errorf("begin a transaction: %w", err))
 	}
@@ -134,7 +141,7 @@ func (e *Engine) readInTx(ctx context.Context, q Tx, query string, args []any, r
 // InTx calls fn with a transaction in its context, and commits if it returns
 // nil. Inside another transaction it uses a savepoint.
 func (e *Engine) InTx(ctx context.Context, fn func(context.Context) error) error {
-	begin := e.Begin
+	begin := func(ctx context.Context) (*driver.Tx, error) { return e.begin(ctx, e.db.Begin) }
 	if driver.TxFrom(ctx) != nil {
 		depth, _ := ctx.Value(depthKey{}).(int)
 		ctx = context.WithValue(ctx, depthKey{}, depth+1)
