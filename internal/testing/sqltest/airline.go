@@ -21,7 +21,10 @@ type Desk struct{ DB Database }
 
 // Reserve takes the next free seat.
 func (d Desk) Reserve(ctx context.Context, customer int) (int, error) {
-	sold, err := d.DB.Ints(ctx, `UPDATE flight SET sold = sold + 1 WHERE sold < seats RETURNING sold`)
+	if err := d.DB.Exec(ctx, `UPDATE flight SET sold = sold + 1`); err != nil {
+		return 0, err
+	}
+	sold, err := d.DB.Ints(ctx, `SELECT sold FROM flight WHERE sold <= seats`)
 	if err != nil {
 		return 0, err
 	}

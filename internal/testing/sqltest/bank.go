@@ -12,7 +12,7 @@ import (
 
 //go:generate go tool asyncgen
 
-// Database is what the services need of either database's handle.
+// Database is what the services need of each database's handle.
 type Database interface {
 	// Exec runs a statement, and Ints a query whose columns are all integers.
 	Exec(ctx context.Context, query string, args ...any) error

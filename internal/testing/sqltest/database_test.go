@@ -178,7 +178,7 @@ func aLostLeaseIsLost(t *testing.T, s site) {
 
 func oneBadCallFailsAlone(t *testing.T, s site) {
 	r, p := s.rig(t)
-	r.Must(p.db.Exec(t.Context(), `CREATE UNIQUE INDEX bad_calls ON asyncgen_messages (topic) WHERE topic = 'bad'`))
+	refusal := s.allowOne(r, p, "bad")
 	r.Patient = true
 	bus := r.Bus(async.Config{})
 	jobs, bad := testjobs.NewJobsProducer(bus), testjobs.NewJobsProducer(bus.To("bad"))
@@ -188,7 +188,7 @@ func oneBadCallFailsAlone(t *testing.T, s site) {
 		wg.Go(func() {
 			switch n % 10 {
 			case 0:
-				expectError(t, bad.Do(t.Context(), n), "constraint")
+				expectError(t, bad.Do(t.Context(), n), refusal)
 			case 1:
 				ctx, cancel := context.WithTimeout(t.Context(), time.Duration(n)*10*time.Microsecond)
 				defer cancel()
@@ -252,7 +252,7 @@ func nothingStaysBehind(t *testing.T, s site) {
 func unknownKeysStay(t *testing.T, s site) {
 	r, p := s.rig(t)
 	key := r.Queue + "/control/service"
-	r.Must(p.db.Exec(t.Context(), `INSERT INTO asyncgen_records VALUES ($1, 1, 9000000000000000, $2)`, key, []byte(`{"later":[1]}`)))
+	r.Must(p.db.Exec(t.Context(), `INSERT INTO asyncgen_records (key, version, expires, value) VALUES ($1, 1, 9000000000000000, $2)`, key, []byte(`{"later":[1]}`)))
 	r.Must(r.Bus(async.Config{}).PauseQueue(t.Context(), async.MainQueue))
 	rows, err := p.db.Ints(t.Context(), `SELECT version FROM asyncgen_records WHERE key = $1 AND value = $2`, key, []byte(`{"later":[1],"paused":["main"]}`))
 	if r.Must(err); len(rows) != 1 {

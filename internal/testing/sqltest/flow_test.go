@@ -26,7 +26,7 @@ func TestFlowControl(t *testing.T) {
 			"WithdrawJoinsTheTransaction":      withdrawJoinsTheTransaction,
 		}
 		// SQLite has no two transactions that write at once.
-		if strings.HasSuffix(t.Name(), "PostgreSQL") {
+		if !strings.HasSuffix(t.Name(), "SQLite") {
 			tests["ALowerRowCommitsLate"] = aLowerRowCommitsLate
 			tests["ALostLeaseCommitsNothing"] = aLostLeaseCommitsNothing
 			tests["ATwinCommitsLate"] = aTwinCommitsLate

@@ -35,7 +35,7 @@ func TestManyAtOnce(t *testing.T) {
 			"ALockedScheduleStopsNoOther":    aLockedScheduleStopsNoOther,
 			"ADeletedTickStopsNoSchedule":    aDeletedTickStopsNoSchedule,
 		} {
-			// SQLite has no two transactions that write at once, and PostgreSQL no lock that is in the way of all.
+			// SQLite has no two transactions that write at once, and the others no lock that is in the way of all.
 			if name == map[bool]string{true: "ALockedScheduleStopsNoOther", false: "ABatchWaitsForNoLockForEver"}[strings.HasSuffix(t.Name(), "SQLite")] {
 				continue
 			}
@@ -182,8 +182,8 @@ func aBatchLeavesNothingBehind(_ site, r *backendtest.Rig, p *process) {
 	r.Eventually("nothing is left", func() bool { return lasting("batch", 0)+p.count(r, `SELECT count(*) FROM asyncgen_messages`) == 0 })
 }
 
-func sendAllIsAllOrNone(_ site, r *backendtest.Rig, p *process) {
-	r.Must(p.db.Exec(r.Context(), `CREATE UNIQUE INDEX one_heavy ON asyncgen_messages (topic) WHERE topic = '`+r.Queue+`.heavy'`))
+func sendAllIsAllOrNone(s site, r *backendtest.Rig, p *process) {
+	refusal := s.allowOne(r, p, r.Queue+".heavy")
 	// They need several statements, of which the last fails.
 	var cmds []async.Command[struct{}]
 	for range 12 {
@@ -191,7 +191,7 @@ func sendAllIsAllOrNone(_ site, r *backendtest.Rig, p *process) {
 	}
 	bus := r.Bus(async.Config{})
 	cmds = append(cmds, testjobs.JobsHeavyCommand{}, testjobs.JobsHeavyCommand{})
-	expectError(r, async.SendAll(r.Context(), bus, cmds), "constraint")
+	expectError(r, async.SendAll(r.Context(), bus, cmds), refusal)
 	r.Must(p.db.InTx(r.Context(), func(ctx context.Context) error {
 		if async.SendAll(ctx, bus, cmds) == nil {
 			r.Error("it did not fail in a transaction")

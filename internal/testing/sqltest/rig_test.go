@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -15,6 +16,7 @@ import (
 	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/backends"
+	"github.com/asyncgen/asyncgen/runtime/mysql"
 	"github.com/asyncgen/asyncgen/runtime/postgres"
 	"github.com/asyncgen/asyncgen/runtime/sqlite"
 )
@@ -46,6 +48,15 @@ func onDatabases(t *testing.T, test func(t *testing.T, fresh func(testing.TB) si
 			return site{database: server.Database(t), servers: []*testserver.Server{server.Server}}
 		})
 	})
+	for name, start := range map[string]func(testing.TB, ...string) *testserver.MySQL{"MariaDB": testserver.MariaDB, "MySQL": testserver.OracleMySQL} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			server := start(t)
+			test(t, func(t testing.TB) site {
+				return site{database: server.Database(t), servers: []*testserver.Server{server.Server}}
+			})
+		})
+	}
 }
 
 func brokerSite(t testing.TB) site {
@@ -61,7 +72,7 @@ type process struct {
 }
 
 func connect(ctx context.Context, s site) (*process, error) {
-	store, err := backends.OpenStore(ctx, s.database,
+	store, err := backends.OpenStore(ctx, s.database, backends.WithMySQL(mysql.WithLease(shortLease)),
 		backends.WithSQLite(sqlite.WithLease(shortLease)), backends.WithPostgres(postgres.WithLease(shortLease)))
 	if err != nil {
 		return nil, err
@@ -69,7 +80,9 @@ func connect(ctx context.Context, s site) (*process, error) {
 	p := &process{backend: store.(async.Backend), store: store}
 	switch store := store.(type) {
 	case *sqlite.Backend:
-		p.db = sqliteDB{store.DB()}
+		p.db = stdDB{store.DB(), func(query string) string { return query }}
+	case *mysql.Backend:
+		p.db = stdDB{store.DB(), forMySQL}
 	case *postgres.Backend:
 		p.db = postgresDB{store.DB()}
 	}
@@ -117,16 +130,42 @@ func expectError(t testing.TB, err error, part string) {
 
 var quiet = slog.New(slog.DiscardHandler)
 
-type sqliteDB struct{ *sqlite.DB }
+// stdDB is the handle of SQLite or of MySQL. spell turns a statement into that one's own.
+type stdDB struct {
+	handle
+	spell func(query string) string
+}
 
-func (d sqliteDB) Exec(ctx context.Context, query string, args ...any) error {
-	_, err := d.ExecContext(ctx, query, args...)
+type handle interface {
+	InTx(ctx context.Context, fn func(context.Context) error) error
+	ExecContext(ctx context.Context, query string, args ...any) (sql.Result, error)
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// forMySQL needs the parameters to come in their order.
+func forMySQL(query string) string {
+	return regexp.MustCompile(`\bkey\b`).ReplaceAllString(regexp.MustCompile(`\$\d`).ReplaceAllString(query, "?"), "`key`")
+}
+
+// allowOne has the database refuse a topic's second row.
+func (s site) allowOne(r *backendtest.Rig, p *process, topic string) (refusal string) {
+	r.Helper()
+	if strings.HasPrefix(s.database, "mysql:") {
+		r.Must(p.db.Exec(r.Context(), `ALTER TABLE asyncgen_messages ADD one int AS (CASE WHEN topic = '`+topic+`' THEN 1 END) STORED UNIQUE`))
+		return "Duplicate entry"
+	}
+	r.Must(p.db.Exec(r.Context(), `CREATE UNIQUE INDEX one ON asyncgen_messages (topic) WHERE topic = '`+topic+`'`))
+	return "constraint"
+}
+
+func (d stdDB) Exec(ctx context.Context, query string, args ...any) error {
+	_, err := d.ExecContext(ctx, d.spell(query), args...)
 	return err
 }
 
-func (d sqliteDB) Ints(ctx context.Context, query string, args ...any) (all [][]int, err error) {
+func (d stdDB) Ints(ctx context.Context, query string, args ...any) (all [][]int, err error) {
 	var rows *sql.Rows
-	if rows, err = d.QueryContext(ctx, query, args...); err != nil {
+	if rows, err = d.QueryContext(ctx, d.spell(query), args...); err != nil {
 		return nil, err
 	}
 	columns, err := rows.Columns()
