@@ -2,6 +2,9 @@ package mysql_test
 
 import (
 	"context"
+	"database/sql"
+	"errors"
+	"strings"
 	"testing"
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
@@ -17,12 +20,129 @@ func open(ctx context.Context, address string) (async.Backend, error) {
 	return mysql.Open(ctx, url, mysql.WithLease(lease))
 }
 
-func TestMariaDB(t *testing.T) { testServer(t, testserver.MariaDB) }
+// rig is a test's queue in a database of its own.
+type rig struct {
+	*backendtest.Rig
+	server *testserver.MySQL
+	url    string
+}
 
-func TestMySQL(t *testing.T) { testServer(t, testserver.OracleMySQL) }
+func TestMariaDB(t *testing.T) { testServer(t, testserver.MariaDB(t, "--log-bin", "--sync-binlog=1")) }
 
-func testServer(t *testing.T, start func(testing.TB, ...string) *testserver.MySQL) {
+func TestMySQL(t *testing.T) { testServer(t, testserver.OracleMySQL(t)) }
+
+func testServer(t *testing.T, server *testserver.MySQL) {
 	t.Parallel()
-	server := start(t)
 	backendtest.RunDatabase(t, func(t *testing.T) string { return server.Database(t) }, open, backendtest.Restarting(server.Server))
+	run := func(t *testing.T, test func(rig)) {
+		url := server.Database(t)
+		test(rig{backendtest.NewRig(t, backendtest.At(url, open)), server, url})
+	}
+	t.Run("Apart", func(t *testing.T) {
+		for name, test := range map[string]func(rig){
+			"CallersTransactions":           callersTransactions,
+			"ASendLeavesNoTrace":            aSendLeavesNoTrace,
+			"AnOpenTransactionLocksNoGap":   anOpenTransactionLocksNoGap,
+			"ASnapshotHidesNoChange":        aSnapshotHidesNoChange,
+			"ATransactionSteersItsOwnSends": aTransactionSteersItsOwnSends,
+			"ADeadlockEndsTheTransaction":   aDeadlockEndsTheTransaction,
+			"TxMethodsSurviveDeadlocks":     txMethodsSurviveDeadlocks,
+			"DDLMarksNothingAsDone":         ddlMarksNothingAsDone,
+			"Savepoints":                    savepoints,
+			"OwnPool":                       ownPool,
+			"OddSessions":                   oddSessions,
+			"KeysAreBytes":                  keysAreBytes,
+			"AnOddName":                     anOddName,
+			"Migrations":                    migrations,
+			"Version1":                      version1,
+			"WaitTimeout":                   waitTimeout,
+			"LockedRows":                    lockedRows,
+			"SilentConnections":             silentConnections,
+			"FrozenWorker":                  frozenWorker,
+			"SlowTx":                        slowTx,
+		} {
+			t.Run(name, func(t *testing.T) {
+				t.Parallel()
+				run(t, test)
+			})
+		}
+	})
+	// These change or stop the whole server, or count all of its work.
+	t.Run("NoStatementScans", func(t *testing.T) { run(t, noStatementScans) })
+	t.Run("MaxAllowedPacket", func(t *testing.T) { run(t, maxAllowedPacket) })
+	t.Run("ReadOnlyAndBack", func(t *testing.T) { run(t, readOnlyAndBack) })
+	t.Run("UnsafeSettings", func(t *testing.T) { run(t, unsafeSettings) })
+	t.Run("Frozen", func(t *testing.T) { run(t, func(r rig) { r.CloseBesideAFrozenServer(server.Server) }) })
+	t.Run("Down", func(t *testing.T) { run(t, down) })
+}
+
+func TestAServerWithoutSkipLockedIsRefused(t *testing.T) {
+	t.Parallel()
+	_, err := mysql.Open(t.Context(), testserver.OldMySQL(t).Database(t))
+	rig{Rig: backendtest.NewRig(t, nil)}.expectError(err, "of version 5.7.20, has no SKIP LOCKED")
+}
+
+func (r rig) expectError(err error, part string) {
+	r.Helper()
+	if err == nil || !strings.Contains(err.Error(), part) || errors.Is(err, async.ErrMayRun) || strings.Contains(err.Error(), "hunter2") {
+		r.Errorf("got %v, want a refusal with %q", err, part)
+	}
+}
+
+// at returns a rig on the same queue whose buses share one backend.
+func (r rig) at(url string, opts ...mysql.Option) (*backendtest.Rig, *mysql.Backend) {
+	r.Helper()
+	backend, err := mysql.Open(r.Context(), url, opts...)
+	r.Must(err)
+	return r.Sharing(backend), backend
+}
+
+func (r rig) sql(script string) string {
+	r.Helper()
+	return r.server.SQL(r, r.url, script)
+}
+
+func (r rig) rows() string { return r.sql("SELECT count(*) FROM asyncgen_messages") }
+
+// pool returns one of an application's, with the driver's defaults.
+func (r rig) pool(url string) *sql.DB {
+	r.Helper()
+	db, err := sql.Open("mysql", testserver.DSN(url))
+	r.Must(err)
+	r.Cleanup(func() { _ = db.Close() })
+	return db
+}
+
+// begin returns a caller's transaction, at the server's default of REPEATABLE READ, and a context that has it.
+func (r rig) begin(url string) (*sql.Tx, context.Context) {
+	r.Helper()
+	tx, err := r.pool(url).BeginTx(r.Context(), nil)
+	r.Must(err)
+	return tx, mysql.WithTx(r.Context(), tx)
+}
+
+func (r rig) exec(tx *sql.Tx, statement string) {
+	r.Helper()
+	_, err := tx.ExecContext(r.Context(), statement)
+	r.Must(err)
+}
+
+func (r rig) number(tx *sql.Tx, query string) (n int) {
+	r.Helper()
+	r.Must(tx.QueryRowContext(r.Context(), query).Scan(&n))
+	return n
+}
+
+// expectJobs runs what is queued, and checks that it is these jobs.
+func (r rig) expectJobs(want ...int) {
+	r.Helper()
+	record, tries := backendtest.Record(nil)
+	bus := r.Worker(async.Config{Workers: 1}, record)
+	r.Must(r.Producer().Do(r.Context(), -1))
+	for _, n := range append(want, -1) {
+		if try := backendtest.Receive(r, tries); try.N != n {
+			r.Fatalf("job %d ran, where %d was next", try.N, n)
+		}
+	}
+	r.Must(bus.Close())
 }

@@ -34,7 +34,7 @@ func parse(address string) (config *gomysql.Config, poolSize int, err error) {
 	address = strings.TrimSpace(address)
 	hasScheme := strings.HasPrefix(strings.ToLower(address), scheme)
 	switch {
-	case !hasScheme && strings.Contains(address, "://") && !network.MatchString(address):
+	case address == "" || !hasScheme && strings.Contains(address, "://") && !network.MatchString(address):
 		err = errUnreadable
 	case !hasScheme:
 		config, err = gomysql.ParseDSN(address)
@@ -62,7 +62,8 @@ func parse(address string) (config *gomysql.Config, poolSize int, err error) {
 
 func parseURL(address string) (*gomysql.Config, error) {
 	u, err := url.Parse(address)
-	if err != nil || u.Fragment != "" || strings.Contains(u.Path, "@") {
+	// A password with a raw slash, question mark or hash would be read as other parts, which errors show.
+	if err != nil || u.Fragment != "" || strings.Contains(u.EscapedPath()+u.RawQuery, "@") {
 		return nil, errUnreadable
 	}
 	server := net.JoinHostPort(cmp.Or(u.Hostname(), "127.0.0.1"), cmp.Or(u.Port(), "3306"))

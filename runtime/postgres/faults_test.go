@@ -35,61 +35,14 @@ func (r rig) alter(change string) {
 
 func (r rig) rows() string { return r.server.SQL(r, r.url, "SELECT count(*) FROM asyncgen_messages") }
 
-// An operator's transaction locks the rows of a running, a finishing and a failing command.
 func lockedRows(r rig) {
-	finish, end := make(chan struct{}), make(chan struct{})
-	cancelled := make(chan int, 10)
-	record, tries := backendtest.Record(func(ctx context.Context, n int) error {
-		info, _ := async.InfoFrom(ctx)
-		switch {
-		case n == 1:
-			<-finish
-		case n == 2 && info.Attempt == 1:
-			<-finish
-			return errors.New("again")
-		case n == 0 || n == 3:
-			select {
-			case <-end:
-			case <-ctx.Done():
-				cancelled <- n
-				<-end
-			}
-		}
-		return nil
-	})
 	short, _ := r.at(r.url, postgres.WithLease(backendtest.ShortLease))
-	short.Worker(async.Config{SendTimeout: time.Minute}, record)
-	jobs := r.Producer()
-	for n := range 4 {
-		r.Must(jobs.Do(r.Context(), n))
-		backendtest.Receive(r, tries)
-	}
 	operator, err := r.connect(r.url).Begin(r.Context())
 	r.Must(err)
-	_, err = operator.Exec(r.Context(), `SELECT FROM asyncgen_messages WHERE payload <> '{"n":3}' FOR UPDATE`)
-	r.Must(err)
-	close(finish)
-
-	// The locked command's lease lapses. By then the other's would have too, and the acks have met their locks.
-	if n := backendtest.Receive(r, cancelled); n != 0 {
-		r.Errorf("command %d was cancelled, though its row is not locked", n)
-	}
-	r.Must(jobs.Do(r.Context(), 4))
-	if try := backendtest.Receive(r, tries); try.N != 4 {
-		r.Errorf("ran %+v", try)
-	}
-	r.Eventually("the unlocked command is acked", func() bool { return r.rows() == "4" })
-	// The leases have not been renewed, so a claim would race with the acks.
-	_, err = operator.Exec(r.Context(), `UPDATE asyncgen_messages SET due = due + 60000000 WHERE payload <> '{"n":3}'`)
-	r.Must(errors.Join(err, operator.Commit(r.Context())))
-	if try := backendtest.Receive(r, tries); try.N != 2 || try.Attempt != 2 {
-		r.Errorf("ran %+v", try)
-	}
-	close(end)
-	r.Eventually("all are acked", func() bool { return r.rows() == "0" })
-	if len(tries)+len(cancelled) > 0 {
-		r.Errorf("%d more tries, and %d more were cancelled", len(tries), len(cancelled))
-	}
+	short.PassLockedRows(func(statement string) {
+		_, err := operator.Exec(r.Context(), statement)
+		r.Must(err)
+	}, r.rows)
 }
 
 func lostLease(r rig) {
@@ -125,82 +78,36 @@ func silentConnections(r rig) {
 	logger, logged := backendtest.LogLines()
 	backend, err := postgres.FromPool(ctx, pool, postgres.WithLogger(logger))
 	r.Must(err)
-	record, tries := backendtest.Record(nil)
-	bus := r.Sharing(backend).AtomicWorker(async.Config{}, record)
-	jobs := testjobs.NewAtomicProducer(r.Bus(async.Config{}))
-	run := func(meanwhile func()) {
-		for n := range 8 {
-			r.Must(jobs.Do(ctx, n))
-		}
-		meanwhile()
-		for range 8 {
-			if try := backendtest.Receive(r, tries); try.Attempt != 1 {
-				r.Errorf("ran %+v", try)
+	var before string
+	r.ReplaceSilentConnections(r.Sharing(backend), proxy, r.rows, func() {
+		// A listener's last statement is its LISTEN, until its first ping.
+		r.Eventually("it has a new listener", func() bool {
+			now := r.server.SQL(r, r.url, `SELECT string_agg(pid::text, ' ' ORDER BY pid) FROM pg_stat_activity
+				WHERE datname = current_database() AND application_name = 'cut' AND query LIKE 'UNLISTEN%'`)
+			isNew := now != "" && now != before
+			if isNew {
+				before = now
 			}
-		}
-		r.Eventually("all are acked", func() bool { return r.rows() == "0" })
-	}
-	// A listener's last statement is its LISTEN, until its first ping.
-	listeners := func() string {
-		return r.server.SQL(r, r.url, `SELECT string_agg(pid::text, ' ' ORDER BY pid) FROM pg_stat_activity
-			WHERE datname = current_database() AND application_name = 'cut' AND query LIKE 'UNLISTEN%'`)
-	}
-	var deaf string
-	run(func() { r.Eventually("it listens", func() bool { deaf = listeners(); return deaf != "" }) })
-	proxy.Forget()
-	run(func() {
-		r.Eventually("it listens again", func() bool { now := listeners(); return now != "" && now != deaf })
+			return isNew
+		})
 	})
 	if line := backendtest.Receive(r, logged); !strings.Contains(line, "postgres: cannot") {
 		r.Errorf("it logged %s", line)
 	}
-	r.Must(r.Ready(bus))
-	heal := proxy.Partition()
-	if r.Ready(bus) == nil {
-		r.Error("it is ready with no way to the database")
-	}
-	heal()
 }
 
-// A worker that is cut off in its transactions is, to the server, one that has frozen.
 func frozenWorker(r rig) {
-	const stuck, others = 4, 50
-	ctx, proxy, thaw := r.Context(), testserver.NewProxy(r, r.url), make(chan struct{})
-	defer close(thaw)
-	freeze, frozen := backendtest.Record(func(context.Context, int) error { <-thaw; return nil })
+	proxy := testserver.NewProxy(r, r.url)
 	cut, _ := r.at(proxy.URL+"?application_name=frozen&pool_max_conns=5", postgres.WithLease(backendtest.ShortLease))
-	cut.AtomicWorker(async.Config{Workers: stuck, DrainTimeout: time.Millisecond}, freeze)
-	jobs := testjobs.NewAtomicProducer(r.Bus(async.Config{}))
-	for range stuck {
-		r.Must(jobs.Do(ctx, -1))
-		backendtest.Receive(r, frozen)
-	}
-	proxy.Partition()
-
-	logger, logged := backendtest.LogLines()
-	record, tries := backendtest.Record(nil)
 	healthy, _ := r.at(r.url + "?pool_max_conns=2")
-	healthy.AtomicWorker(async.Config{Logger: logger}, record)
-	// Each steps aside more often than it has attempts.
-	for asides := 0; asides < 3*stuck+1; {
-		if line := backendtest.Receive(r, logged); strings.Contains(line, "steps aside") {
-			if asides++; !strings.Contains(line, "pid ") || !strings.Contains(line, "application frozen") {
+	healthy.StepAsideForAFrozenWorker(cut, proxy, func(lines []string) {
+		for _, line := range lines {
+			if !strings.Contains(line, "pid ") || !strings.Contains(line, "application frozen") {
 				r.Errorf("it logged %s", line)
 			}
 		}
-	}
-	for n := range others {
-		r.Must(jobs.Do(ctx, n))
-		if try := backendtest.Receive(r, tries); try.N != n {
-			r.Errorf("ran %+v", try)
-		}
-	}
-	r.server.SQL(r, r.url, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'frozen'")
-	for range stuck {
-		if try := backendtest.Receive(r, tries); try.N != -1 || try.Attempt != 1 {
-			r.Errorf("ran %+v", try)
-		}
-	}
+		r.server.SQL(r, r.url, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'frozen'")
+	})
 }
 
 // An older release writes the mark without the advisory lock. The method keeps the application's lock timeout.

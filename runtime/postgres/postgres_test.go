@@ -2,7 +2,6 @@ package postgres_test
 
 import (
 	"context"
-	"database/sql"
 	"errors"
 	"os"
 	"strings"
@@ -48,6 +47,10 @@ func TestPostgreSQL(t *testing.T) {
 			"CallersTransactions":             callersTransactions,
 			"OpenTransactions":                openTransactions,
 			"OwnPool":                         ownPool,
+			"SQLDBPassesTheSuite":             sqlDBPassesTheSuite,
+			"MethodsBeginOnSQLDB":             methodsBeginOnSQLDB,
+			"SilentSQLDB":                     silentSQLDB,
+			"SlowTxOnSQLDB":                   slowTxOnSQLDB,
 			"Pooler":                          pooler,
 			"Migrations":                      migrations,
 			"Version1":                        version1,
@@ -75,7 +78,7 @@ func TestPostgreSQL(t *testing.T) {
 		}
 	})
 	// These stop the server.
-	t.Run("Frozen", func(t *testing.T) { run(t, frozen) })
+	t.Run("Frozen", func(t *testing.T) { run(t, func(r rig) { r.CloseBesideAFrozenServer(server.Server) }) })
 	t.Run("Down", func(t *testing.T) { run(t, down) })
 }
 
@@ -104,9 +107,7 @@ func (r rig) expectError(err error, part string) {
 
 func callersTransactions(r rig) {
 	ctx, jobs, bus := r.Context(), r.Producer(), r.Bus(async.Config{})
-	db, err := sql.Open("pgx", r.url)
-	r.Must(err)
-	defer func() { _ = db.Close() }()
+	db := r.sqlDB(r.url)
 	for n, commit := range []bool{false, true} {
 		tx := r.begin(r.url)
 		std, err := db.BeginTx(ctx, nil)
@@ -261,41 +262,13 @@ func version1(r rig) {
 	backendtest.ReadFixture(r.TB.(*testing.T), r.Open)
 }
 
-func frozen(r rig) {
-	backend := r.Open(r)
-	r.Open = func(testing.TB) async.Backend { return backend }
-	bus := r.Worker(async.Config{SendTimeout: time.Second, DrainTimeout: time.Second}, func(context.Context, int) error { return nil })
-	jobs := testjobs.NewJobsProducer(bus)
-	r.Must(jobs.Do(r.Context(), 1))
-	defer r.server.Freeze()()
-	for range 2 {
-		if err := jobs.Do(r.Context(), 2); !errors.Is(err, context.DeadlineExceeded) {
-			r.Errorf("got %v", err)
-		}
-	}
-	closed := make(chan error)
-	go func() {
-		_ = bus.Close()
-		closed <- backend.Close()
-	}()
-	r.Must(backendtest.Receive(r, closed))
-}
-
 func down(r rig) {
-	record, tries := backendtest.Record(nil)
-	jobs := testjobs.NewJobsProducer(r.Worker(async.Config{SendTimeout: 500 * time.Millisecond}, record))
-	r.server.Kill()
-	r.Eventually("a call is refused", func() bool {
-		err := jobs.Do(r.Context(), 1)
-		return !errors.Is(err, async.ErrMayRun) && errors.Is(err, context.DeadlineExceeded) && strings.Contains(err.Error(), "refused")
+	r.OutlastAServerThatIsDown(r.server.Server, func() {
+		for url, part := range map[string]string{
+			strings.Replace(r.url, "test@", "test:hunter2@", 1): "refused", "postgres://test:hunter2/x@%": "cannot be read",
+		} {
+			_, err := postgres.Open(r.Context(), url)
+			r.expectError(err, part)
+		}
 	})
-	for url, part := range map[string]string{
-		strings.Replace(r.url, "test@", "test:hunter2@", 1): "refused", "postgres://test:hunter2/x@%": "cannot be read",
-	} {
-		_, err := postgres.Open(r.Context(), url)
-		r.expectError(err, part)
-	}
-	r.server.Start()
-	r.Eventually("a call is accepted", func() bool { return jobs.Do(r.Context(), 2) == nil })
-	backendtest.Receive(r, tries)
 }

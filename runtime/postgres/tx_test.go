@@ -100,14 +100,20 @@ func commitsAreSynced(r rig) {
 		CREATE CONSTRAINT TRIGGER note AFTER INSERT OR UPDATE ON asyncgen_records INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()`)
 	for setting, want := range map[string]string{"off": "on", "remote_apply": "remote_apply"} {
 		r.server.SQL(r, r.url, "DELETE FROM commits")
-		worker, backend := r.at(r.url + "?synchronous_commit=" + setting)
+		url := r.url + "?synchronous_commit=" + setting
+		other, _ := r.at(url, postgres.WithSQLDB(r.sqlDB(url)))
+		onSQLDB := other.AtomicWorker(async.Config{}, func(context.Context, int) error { return nil })
+		_, err := testjobs.NewAtomicProducer(onSQLDB).Ask(ctx, 2)
+		r.Must(errors.Join(err, onSQLDB.Close()))
+
+		worker, backend := r.at(url)
 		bus := worker.AtomicWorker(async.Config{}, func(context.Context, int) error { return nil })
 		jobs := testjobs.NewAtomicProducer(bus)
 		r.Must(backend.DB().InTx(ctx, func(ctx context.Context) error {
 			_, err := backend.DB().Exec(ctx, "SET TRANSACTION ISOLATION LEVEL SERIALIZABLE")
 			return errors.Join(err, jobs.Do(ctx, 1))
 		}))
-		_, err := jobs.Ask(ctx, 2)
+		_, err = jobs.Ask(ctx, 2)
 		r.Must(errors.Join(err, bus.Close(), backend.Close()))
 		if got := r.server.SQL(r, r.url, "SELECT DISTINCT setting FROM commits"); got != want {
 			r.Errorf("with %s, the commits had %q", setting, got)

@@ -12,8 +12,8 @@ func TestImportRules(t *testing.T) {
 	t.Parallel()
 	const (
 		generatorSide = `asyncgen/(generator|templates|cmd)|x/tools|jennifer`
-		backends      = `runtime/(memory|amqp|sqlite|postgres|backends)|amqp091`
-		heavy         = `database/sql$|pgx|modernc|opentelemetry|prometheus|protobuf|^testing$`
+		backends      = `runtime/(memory|amqp|sqlite|postgres|mysql|backends)|amqp091`
+		heavy         = `database/sql$|pgx|modernc|go-sql-driver|opentelemetry|prometheus|protobuf|^testing$`
 	)
 	m := testmod.Quick(t)
 	for packages, forbidden := range map[string]string{
@@ -22,6 +22,7 @@ func TestImportRules(t *testing.T) {
 		"cmd/asyncctl":                         `asyncgen/(runtime|generator)|watermill`,
 		"runtime/async runtime/admin":          backends + "|" + heavy,
 		"runtime/memory runtime/amqp":          heavy,
+		"runtime/mysql":                        `pgx|modernc|amqp091`,
 	} {
 		args := []string{"list", "-deps"}
 		for pkg := range strings.FieldsSeq(packages) {

@@ -22,7 +22,7 @@ const mechanism = "codec driver guard observe outage redact wire"
 // layers has each package of runtime/internal, and what it may import besides. The features know nothing of each other.
 var layers = map[string]string{
 	"codec": "", "driver": "", "guard": "", "observe": "", "outage": "", "redact": "", "wire": "",
-	"adapter": "", "memq": "", "sqlq": "", "command": "", "records": "", "simulation": "",
+	"adapter": "", "memq": "", "sqlq": "", "sqlpool": "", "command": "", "records": "", "simulation": "",
 	"transport": "adapter memq",
 	"meter":     "command",
 

@@ -35,7 +35,8 @@ func MariaDB(t testing.TB, options ...string) *MySQL {
 func OracleMySQL(t testing.TB, options ...string) *MySQL {
 	t.Helper()
 	program := Program(t, "MySQL (mysql-server on conda-forge), and set ASYNCGEN_MYSQL to its mysqld", os.Getenv("ASYNCGEN_MYSQL"))
-	return startMySQL(t, program, append([]string{"--mysqlx=OFF", "--performance-schema=OFF"}, options...), program, "--initialize-insecure")
+	return startMySQL(t, program, append([]string{"--mysqlx=OFF", "--performance-schema=OFF"}, options...),
+		program, "--initialize-insecure", "--performance-schema=OFF", "--innodb-flush-method=nosync", "--innodb-doublewrite=OFF", "--innodb-redo-log-capacity=8M")
 }
 
 // OldMySQL starts the mysqld that the variable ASYNCGEN_OLD_MYSQL names.
