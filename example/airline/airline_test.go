@@ -18,10 +18,15 @@ func TestMain(m *testing.M) {
 
 func TestTheDemo(t *testing.T) {
 	t.Parallel()
+	t.Run("SQLite", func(t *testing.T) { tellsItsStory(t) })
+	t.Run("MySQL", func(t *testing.T) { tellsItsStory(t, "-backend", testserver.OracleMySQL(t).Database(t)) })
+}
+
+func tellsItsStory(t *testing.T, flags ...string) {
 	r := backendtest.NewRig(t, nil)
 	out, err := os.Create(filepath.Join(t.TempDir(), "out"))
 	r.Must(err)
-	r.Must(run(t.Context(), nil, out))
+	r.Must(run(t.Context(), flags, out))
 	r.Must(out.Close())
 	story, err := os.ReadFile(out.Name())
 	r.Must(err)
@@ -39,6 +44,7 @@ func TestSeparateProcesses(t *testing.T) {
 	t.Parallel()
 	for name, flags := range map[string]func(*testing.T) []string{
 		"PostgreSQL": func(t *testing.T) []string { return []string{"-backend", testserver.PostgreSQL(t).Database(t)} },
+		"MariaDB":    func(t *testing.T) []string { return []string{"-backend", testserver.MariaDB(t).Database(t)} },
 		"RabbitMQ": func(t *testing.T) []string {
 			return []string{"-backend", testserver.RabbitMQ(t).URL, "-store", "sqlite:" + filepath.Join(t.TempDir(), "airline.db")}
 		},

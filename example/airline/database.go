@@ -2,10 +2,13 @@ package main
 
 import (
 	"context"
+	"database/sql"
 	"errors"
+	"strings"
 
 	"github.com/asyncgen/asyncgen/example/airline/records"
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/mysql"
 	"github.com/asyncgen/asyncgen/runtime/postgres"
 	"github.com/asyncgen/asyncgen/runtime/sqlite"
 )
@@ -14,7 +17,10 @@ import (
 func openTables(ctx context.Context, store async.Store) (records.DB, error) {
 	switch store := store.(type) {
 	case *sqlite.Backend:
-		db := onSQLite(store.DB())
+		db := onSQL(store.DB(), strings.NewReplacer())
+		return db, createTables(ctx, db)
+	case *mysql.Backend:
+		db := onSQL(store.DB(), strings.NewReplacer("$1", "?", "$2", "?", "$3", "?", "$4", "?", "ON CONFLICT DO NOTHING", "ON DUPLICATE KEY UPDATE id = id"))
 		return db, createTables(ctx, db)
 	case *postgres.Backend:
 		db := onPostgres(store.DB())
@@ -23,7 +29,7 @@ func openTables(ctx context.Context, store async.Store) (records.DB, error) {
 			return errors.Join(db.Exec(ctx, `SELECT pg_advisory_xact_lock(1)`), createTables(ctx, db))
 		})
 	}
-	return nil, errors.New("the store must be SQLite or PostgreSQL")
+	return nil, errors.New("the store must be SQLite, PostgreSQL or MySQL")
 }
 
 func createTables(ctx context.Context, db records.DB) error {
@@ -39,9 +45,14 @@ func addFlight(ctx context.Context, db records.DB, flight string, seats int) err
 	return db.Exec(ctx, `INSERT INTO flights (id, seats) VALUES ($1, $2) ON CONFLICT DO NOTHING`, flight, seats)
 }
 
-func onSQLite(db *sqlite.DB) records.DB {
+type querier interface {
+	QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error)
+}
+
+// onSQL puts each statement in the database's own words.
+func onSQL(db querier, words *strings.Replacer) records.DB {
 	return func(ctx context.Context, query string, args []any, row func(records.Scanner) error) error {
-		rows, err := db.QueryContext(ctx, query, args...)
+		rows, err := db.QueryContext(ctx, words.Replace(query), args...)
 		if err != nil {
 			return err
 		}

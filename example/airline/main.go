@@ -4,6 +4,7 @@
 //
 //	go run ./example/airline -serve
 //	go run ./example/airline -role web -backend postgres://localhost/airline
+//	go run ./example/airline -backend mysql://user@localhost/airline
 //	go run ./example/airline -role worker -backend amqp://localhost -store sqlite:airline.db
 package main
 

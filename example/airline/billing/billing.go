@@ -40,9 +40,15 @@ type office struct {
 }
 
 func (o office) Collect(ctx context.Context) error {
-	orders, err := records.Column[string](ctx, o.db, `UPDATE orders SET state = 'collected' WHERE state = 'paid' RETURNING id`)
+	// Only this transaction ever sees that state, so no two take the same order.
+	if err := o.db.Exec(ctx, `UPDATE orders SET state = 'collecting' WHERE state = 'paid'`); err != nil {
+		return err
+	}
+	orders, err := records.Column[string](ctx, o.db, `SELECT id FROM orders WHERE state = 'collecting'`)
 	for i := 0; err == nil && i < len(orders); i++ {
-		err = o.next.Invoice(ctx, orders[i])
+		if err = o.db.Exec(ctx, `UPDATE orders SET state = 'collected' WHERE id = $1`, orders[i]); err == nil {
+			err = o.next.Invoice(ctx, orders[i])
+		}
 	}
 	return err
 }
@@ -56,15 +62,18 @@ func (o office) Invoice(ctx context.Context, order string) error {
 		return err
 	}
 	invoice := fmt.Sprintf("Invoice for seat %d on %s: EUR 99.00", seat, flight)
-	if err := o.db.Exec(ctx, `UPDATE orders SET state = 'invoiced', invoice = $2 WHERE id = $1`, order, invoice); err != nil {
+	if err := o.db.Exec(ctx, `UPDATE orders SET state = 'invoiced', invoice = $1 WHERE id = $2`, invoice, order); err != nil {
 		return err
 	}
 	return o.next.Deliver(ctx, order)
 }
 
 func (o office) Deliver(ctx context.Context, order string) error {
+	if err := o.db.Exec(ctx, `UPDATE orders SET state = 'closed' WHERE id = $1`, order); err != nil {
+		return err
+	}
 	var email, invoice string
-	if err := o.db(ctx, `UPDATE orders SET state = 'closed' WHERE id = $1 RETURNING email, invoice`, []any{order}, func(row records.Scanner) error {
+	if err := o.db(ctx, `SELECT email, invoice FROM orders WHERE id = $1`, []any{order}, func(row records.Scanner) error {
 		return row.Scan(&email, &invoice)
 	}); err != nil {
 		return err

@@ -46,7 +46,11 @@ func New(db records.DB) Desk { return desk{db} }
 type desk struct{ db records.DB }
 
 func (d desk) Reserve(ctx context.Context, flight, email string) (Reservation, error) {
-	seats, err := records.Column[int](ctx, d.db, `UPDATE flights SET sold = sold + 1 WHERE id = $1 AND sold < seats RETURNING sold`, flight)
+	// An error undoes this, since the method is marked tx.
+	if err := d.db.Exec(ctx, `UPDATE flights SET sold = sold + 1 WHERE id = $1`, flight); err != nil {
+		return Reservation{}, err
+	}
+	seats, err := records.Column[int](ctx, d.db, `SELECT sold FROM flights WHERE id = $1 AND sold <= seats`, flight)
 	if err != nil {
 		return Reservation{}, err
 	}

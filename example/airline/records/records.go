@@ -4,7 +4,7 @@ package records
 
 import "context"
 
-// DB runs a query, in the context's transaction if it has one, and calls row for each row.
+// DB runs a query, in the context's transaction if it has one, and calls row for each row. Its parameters stand in the order of their numbers.
 type DB func(ctx context.Context, query string, args []any, row func(Scanner) error) error
 
 // Scanner is one row.
@@ -12,12 +12,12 @@ type Scanner interface {
 	Scan(into ...any) error
 }
 
-// Schema creates the tables, on SQLite and on PostgreSQL.
+// Schema creates the tables, on each of the databases.
 var Schema = []string{
-	`CREATE TABLE IF NOT EXISTS flights (id text PRIMARY KEY, seats integer NOT NULL, sold integer NOT NULL DEFAULT 0)`,
+	`CREATE TABLE IF NOT EXISTS flights (id varchar(64) PRIMARY KEY, seats integer NOT NULL, sold integer NOT NULL DEFAULT 0)`,
 	`CREATE TABLE IF NOT EXISTS orders (
-		id text PRIMARY KEY, flight text NOT NULL REFERENCES flights, seat integer NOT NULL, email text NOT NULL,
-		state text NOT NULL, invoice text NOT NULL DEFAULT '', UNIQUE (flight, seat))`,
+		id varchar(64) PRIMARY KEY, flight varchar(64) NOT NULL REFERENCES flights (id), seat integer NOT NULL, email text NOT NULL,
+		state text NOT NULL, invoice varchar(200) NOT NULL DEFAULT '', UNIQUE (flight, seat))`,
 }
 
 // Exec runs a statement.
