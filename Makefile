@@ -1,5 +1,5 @@
 # The root module, and those that keep their dependencies out of it.
-MODULES := . example/redis example/nats example/prometheus internal/testing/browsertest internal/testing/sqlitetest bench
+MODULES := . example/redis example/nats example/prometheus example/libraries internal/testing/browsertest internal/testing/sqlitetest bench
 PUBLIC := generator $(filter-out runtime/internal,$(wildcard runtime/*))
 
 .PHONY: demo test test-quick test-long bench bench-soak bench-checks generate check api
@@ -23,7 +23,7 @@ GOTEST = go test -count=1 -timeout 30m $(TESTFLAGS) $(if $(filter -race,$(TESTFL
 # The race detector would triple the cost of these, which are SQLite's own code. It still sees the drivers and all of ours.
 TRANSLATED_C := modernc.org/sqlite/lib modernc.org/libc/... github.com/ncruces/go-sqlite3-wasm/...
 COMPUTING := ./generator/... ./cmd/... ./runtime/internal/simulation
-SLOWEST := ./internal/testing/sqltest ./runtime/postgres ./internal/testing/e2e ./internal/testing/upgrade
+SLOWEST := ./internal/testing/sqltest ./runtime/mysql ./runtime/postgres ./internal/testing/e2e ./internal/testing/upgrade
 .PHONY: $(GROUPS)
 
 test-amqp:
