@@ -56,10 +56,12 @@ type querier struct {
 	on sqlq.Std
 	// failed is given each error of the driver's, and returns what to make of it.
 	failed func(context.Context, error) error
+	// used, unless nil, is set by each statement.
+	used *bool
 }
 
 func (q querier) Exec(ctx context.Context, query string, args ...any) (int64, error) {
-	text, err := q.db.statement(query, args)
+	text, err := q.statement(query, args)
 	if err != nil {
 		return 0, err
 	}
@@ -71,7 +73,7 @@ func (q querier) Exec(ctx context.Context, query string, args ...any) (int64, er
 }
 
 func (q querier) Query(ctx context.Context, query string, args []any, row func(sqlq.Scanner) error) error {
-	text, err := q.db.statement(query, args)
+	text, err := q.statement(query, args)
 	if err != nil {
 		return err
 	}
@@ -92,9 +94,12 @@ func (q querier) query(ctx context.Context, query string, args []any, row func(s
 }
 
 // statement refuses one for which the server would close the connection.
-func (db *database) statement(query string, args []any) (string, error) {
+func (q querier) statement(query string, args []any) (string, error) {
+	if q.used != nil {
+		*q.used = true
+	}
 	text, err := bind(query, args)
-	if limit := db.sessions.packet.Load(); err == nil && limit > 0 && int64(len(text)) >= limit-1 {
+	if limit := q.db.sessions.packet.Load(); err == nil && limit > 0 && int64(len(text)) >= limit-1 {
 		err = driver.TooLarge(refusal{fmt.Errorf("storing it takes a statement of %d bytes, two for each of its own, and the server's max_allowed_packet is %d", len(text), limit)})
 	}
 	return string(text), err

@@ -87,7 +87,7 @@ func (db *database) on(c *session) querier {
 
 // with runs fn on a session, outside any transaction.
 func (db *database) with(ctx context.Context, fn func(querier) error) error {
-	c, err := db.sessions.take(ctx)
+	c, err := db.sessions.take(ctx, false)
 	if err != nil {
 		return err
 	}

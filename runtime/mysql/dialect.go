@@ -21,7 +21,7 @@ const (
 	shared = ` /*M! LOCK IN SHARE MODE */ /*!80000 FOR SHARE */ SKIP LOCKED`
 	// exclusive takes the lock of a write on each row that has none.
 	exclusive = ` FOR UPDATE SKIP LOCKED`
-	// exclusiveOfListed is that for [listed], which MySQL would try to lock too.
+	// exclusiveOfListed is that for the messages alone, in a join with a list of their numbers.
 	exclusiveOfListed = ` FOR UPDATE /*!80000 OF asyncgen_messages */ SKIP LOCKED`
 )
 
@@ -46,7 +46,7 @@ func dialect(database string) sqlq.Dialect {
 			"{by id}", "(SELECT * FROM "+messages+" FORCE INDEX (asyncgen_messages_id) WHERE id = $1)",
 			"{key}", "`key`", "{concat}", "CONCAT", "{||}", ",", "{position}", "INSTR",
 			// No time zone has a say in this.
-			"{now}", "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
+			"{now}", "TIMESTAMPDIFF(MICROSECOND, TIMESTAMP '1970-01-01 00:00:00', UTC_TIMESTAMP(6))",
 			// One of MariaDB's modes reads '' as null.
 			"{no bytes}", "x''", "''", "x''",
 			"{messages' key}", "seq", "{records' key}", "`key`",

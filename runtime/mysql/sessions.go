@@ -19,6 +19,7 @@ import (
 // locks, wait for no lock longer than the least that MySQL allows, and end soon after their process has frozen or vanished.
 const settings = `SET SESSION autocommit = 1, completion_type = 0, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',
 	sql_safe_updates = 0, sql_big_selects = 1, sql_select_limit = 18446744073709551615, unique_checks = 1, character_set_results = NULL,
+	eq_range_index_dive_limit = 1,
 	innodb_lock_wait_timeout = 1, lock_wait_timeout = 5, wait_timeout = 10, net_write_timeout = 10`
 
 const (
@@ -26,6 +27,8 @@ const (
 	keepAlive = 3 * time.Second
 	// maxIdle is how long one is kept that the engine has had no use for.
 	maxIdle = time.Minute
+	// trustedFor is how long after its last use one is taken to be alive.
+	trustedFor = time.Second
 )
 
 // sessions is the engine's connections. It takes each from a pool for good, since it changes their settings. The engine bounds their number.
@@ -46,6 +49,8 @@ type session struct {
 	*sql.Conn
 	// extra says that the pool's limit was raised for it.
 	extra, readOnly, broken bool
+	// writing says that autocommit is off, which saves each transaction its BEGIN.
+	writing bool
 	// used is when the engine gave it back, and heard when it last reached the server.
 	used, heard time.Time
 }
@@ -61,16 +66,54 @@ func newSessions(pool *sql.DB) *sessions {
 	return s
 }
 
-func (s *sessions) take(ctx context.Context) (*session, error) {
-	s.mu.Lock()
-	if last := len(s.idle) - 1; last >= 0 {
-		defer s.mu.Unlock()
-		c := s.idle[last]
-		s.idle = s.idle[:last]
-		return c, nil
+// take returns a session for a transaction, or for queries outside any. One that has been idle has just answered.
+func (s *sessions) take(ctx context.Context, writing bool) (*session, error) {
+	for {
+		c, wasIdle := s.lastIdle(writing), true
+		var err error
+		if c == nil {
+			if c, err = s.open(ctx); err != nil {
+				return nil, err
+			}
+			wasIdle = false
+		}
+		if c.writing == writing && (!wasIdle || time.Since(c.used) < trustedFor) {
+			return c, nil
+		}
+		try, cancel := context.WithTimeout(ctx, sqlpool.PingTimeout)
+		if !wasIdle {
+			try = ctx
+		}
+		_, err = c.ExecContext(try, map[bool]string{false: `SET autocommit = 1`, true: `SET autocommit = 0`}[writing])
+		if cancel(); err == nil {
+			c.writing = writing
+			return c, nil
+		}
+		if s.drop(c); !wasIdle || ctx.Err() != nil {
+			return nil, err
+		}
+		s.dropIdle()
 	}
-	s.mu.Unlock()
-	// The pool may hand out idle connections that have gone stale.
+}
+
+// lastIdle removes and returns the idle session that was last used in the same way, or else in any, or nil.
+func (s *sessions) lastIdle(writing bool) *session {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if len(s.idle) == 0 {
+		return nil
+	}
+	at := len(s.idle) - 1
+	for at > 0 && s.idle[at].writing != writing {
+		at--
+	}
+	c := s.idle[at]
+	s.idle = slices.Delete(s.idle, at, at+1)
+	return c
+}
+
+// open passes over the pool's idle connections that have gone stale.
+func (s *sessions) open(ctx context.Context) (*session, error) {
 	for spare := s.pool.Stats().Idle; ; spare-- {
 		c, err := s.connect(ctx, spare > 0)
 		if err == nil || spare == 0 || ctx.Err() != nil || classify(err) != sqlq.Lost {

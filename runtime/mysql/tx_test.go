@@ -99,6 +99,45 @@ func anOpenTransactionLocksNoGap(r rig) {
 	}
 }
 
+// Workers pass over the rows that a transaction is cancelling, and leave no trace on one that it sends and takes back.
+func workersAndTransactionsKeepApart(r rig) {
+	const cancelled = 700
+	ctx, bus := r.Context(), r.Bus(async.Config{})
+	r.Must(async.SendAll(ctx, bus, backendtest.Jobs(-cancelled, 0)))
+	tx, inTx := r.begin(r.url)
+	if n, err := bus.Backlog().Cancel(inTx, async.BacklogQuery{Command: "do"}); n != cancelled || err != nil {
+		r.Errorf("it cancelled %d, %v", n, err)
+	}
+	r.exec(tx, "SAVEPOINT mine")
+	r.Must(async.Send(inTx, bus, testjobs.JobsDoCommand{N: -1}))
+	record, tries := backendtest.Record(nil)
+	r.Worker(async.Config{}, record)
+	for n, meanwhile := range []string{"ROLLBACK TO mine", "COMMIT", "DO 1"} {
+		r.Must(async.Send(ctx, bus, testjobs.JobsDoCommand{N: n}))
+		if try := backendtest.Receive(r, tries); try.N != n {
+			r.Errorf("ran %+v", try)
+		}
+		r.exec(tx, meanwhile)
+	}
+}
+
+// The row is the first after those that the worker keeps looking for.
+func aBusyWorkerHidesNoDelayedCommand(r rig) {
+	ctx, bus := r.Context(), r.Bus(async.Config{})
+	r.Must(async.Send(ctx, bus, testjobs.JobsThriceCommand{}, async.After(time.Minute)))
+	// Leased rows come after it.
+	worker, _ := r.at(r.url, mysql.WithLease(time.Hour))
+	jobs := testjobs.NewJobsProducer(worker.Worker(async.Config{}, func(context.Context, int) error { return nil }))
+	var sending sync.WaitGroup
+	sending.Go(func() { r.SendAll(ctx, jobs, 0, 300, 1) })
+	defer sending.Wait()
+	for i := range 100 {
+		if n, err := bus.Backlog().RunAt(ctx, async.BacklogQuery{Command: "thrice"}, time.Now().Add(time.Minute)); n != 1 || err != nil {
+			r.Fatalf("the change %d moved %d, %v", i, n, err)
+		}
+	}
+}
+
 func aSnapshotHidesNoChange(r rig) {
 	ctx := r.Context()
 	bus, flow := r.FlowProducer()

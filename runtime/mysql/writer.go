@@ -14,7 +14,8 @@ import (
 type writer struct {
 	querier
 	session *session
-	open    bool
+	// open says that a statement has begun the transaction, and no COMMIT has ended it.
+	open bool
 	// flowLock is the service whose lock the next Look is to take.
 	flowLock string
 }
@@ -22,23 +23,18 @@ type writer struct {
 func (db *database) Writer(ctx context.Context) (sqlq.Writer, error) { return db.writer(ctx) }
 
 func (db *database) writer(ctx context.Context) (*writer, error) {
-	for again := true; ; again = false {
-		c, err := db.sessions.take(ctx)
-		if err != nil {
-			return nil, err
-		}
-		w := &writer{querier: db.on(c), session: c, open: true}
-		if c.readOnly {
-			// The server would let an administrator write, and the primary would never hear of it.
-			err = w.failed(ctx, errReadOnly)
-		} else if _, err = w.Exec(ctx, "BEGIN"); err == nil {
-			return w, nil
-		}
-		// The session may only have been stale.
-		if w.Close(); !again || !c.broken || ctx.Err() != nil {
-			return nil, err
-		}
+	c, err := db.sessions.take(ctx, true)
+	if err != nil {
+		return nil, err
 	}
+	w := &writer{querier: db.on(c), session: c}
+	w.used = &w.open
+	if c.readOnly {
+		// The server would let an administrator write, and the primary would never hear of it.
+		defer w.Close()
+		return nil, w.failed(ctx, errReadOnly)
+	}
+	return w, nil
 }
 
 func (w *writer) commit(ctx context.Context) error {
@@ -83,7 +79,7 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.R
 }
 
 func (w *writer) apply(ctx context.Context, step sqlq.Step) (result sqlq.Result, err error) {
-	err = w.settle(ctx, &result, step.Delete, `DELETE FROM `+bySeq)
+	err = w.remove(ctx, &result, step.Delete)
 	for i := 0; err == nil && i < len(step.Update); i++ {
 		u := step.Update[i]
 		if err = checkTopic(u.To.Topic); err == nil {
@@ -110,6 +106,31 @@ func (w *writer) apply(ctx context.Context, step sqlq.Step) (result sqlq.Result,
 	return result, err
 }
 
+// remove deletes the rows that still have their leases and that nobody has locked. Nearly always that is all
+// of them, which one statement can tell. If it is not, that does not say which, and the transaction starts anew.
+func (w *writer) remove(ctx context.Context, result *sqlq.Result, leases []sqlq.Lease) error {
+	if n := len(leases); n > 0 && n <= maxList && !w.open {
+		seqs, tokens := make([]int64, n), make([]int64, n)
+		for i, l := range leases {
+			seqs[i], tokens[i] = l.Seq, l.Token
+		}
+		// Tokens are unique, so a row that is in both lists is one of the pairs. The LIMIT keeps the query apart from the deletion.
+		deleted, err := w.Exec(ctx, w.db.dialect.SQL(`DELETE {messages} FROM (SELECT seq AS n FROM `+bySeq+` WHERE seq IN (`+list(seqs)+`) AND lease IN (`+list(tokens)+`)
+			LIMIT $1`+exclusive+`) AS own STRAIGHT_JOIN `+bySeq+` ON seq = n`), n)
+		if err == nil && deleted == int64(n) {
+			result.Settled = tokens
+			return nil
+		}
+		if err == nil {
+			err = w.exec(ctx, "ROLLBACK")
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return w.settle(ctx, result, leases, `DELETE FROM `+bySeq)
+}
+
 // settle runs a statement, which lacks its WHERE, on the rows that still have their leases and that nobody has locked.
 func (w *writer) settle(ctx context.Context, result *sqlq.Result, leases []sqlq.Lease, statement string, args ...any) error {
 	seqs := make([]int64, len(leases))
@@ -134,38 +155,4 @@ func (w *writer) settle(ctx context.Context, result *sqlq.Result, leases []sqlq.
 		}
 	}
 	return w.execOn(ctx, own, statement, args...)
-}
-
-// claim finds rows without a lock, and then locks them by their numbers. A search that
-// locked would also take the first row that is not due, and a change to that would pass it over.
-func (w *writer) claim(ctx context.Context, c sqlq.Claim) (rows []sqlq.Row, err error) {
-	const maxPage = 8000
-	page, lastSeq, seqs := c, int64(0), []int64(nil)
-	// Other workers have locked some of the first.
-	for page.Limit = min(2*c.Limit, maxPage); len(rows) < c.Limit; page.Limit = min(4*page.Limit, maxPage) {
-		seqs = seqs[:0]
-		err = w.query(ctx, `SELECT due, seq FROM {messages} {by due} WHERE `+sqlq.Chosen+` AND (due > $2 OR due = $2 AND seq > $7) AND due <= {now} ORDER BY due, seq LIMIT $6`,
-			page.Args(lastSeq), func(from sqlq.Scanner) error {
-				err := from.Scan(&page.From, &lastSeq)
-				seqs = append(seqs, lastSeq)
-				return err
-			})
-		if err == nil && len(seqs) > 0 {
-			err = w.query(ctx, `SELECT seq, due, lease, id, command, metadata, payload, `+sqlq.Flagged+` FROM `+listed("$1")+
-				` WHERE topic = $2 AND due <= {now} LIMIT $3`+exclusiveOfListed, []any{list(seqs), c.Topic, c.Limit - len(rows)}, sqlq.CollectRows(&rows))
-		}
-		if err != nil {
-			return nil, err
-		}
-		if len(seqs) < page.Limit {
-			break
-		}
-	}
-	// One that was put back meanwhile may have been met twice, and has a later time.
-	slices.SortFunc(rows, func(a, b sqlq.Row) int { return byDue(a.Due, a.Seq, b.Due, b.Seq) })
-	rows, seqs = slices.CompactFunc(rows, func(a, b sqlq.Row) bool { return a.Seq == b.Seq }), seqs[:0]
-	for i := range rows {
-		seqs = append(seqs, rows[i].Seq)
-	}
-	return rows, w.execOn(ctx, seqs, `UPDATE `+bySeq+` SET lease = $1 + seq, due = {now} + $2`, c.Salt, sqlq.Micros(c.Lease))
 }

@@ -1,8 +1,8 @@
 package sqlq
 
 import (
-	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"sync/atomic"
 	"time"
@@ -18,7 +18,7 @@ const (
 	longTx = time.Minute
 )
 
-// glancer takes the place of notices. One query, which locks nothing, asks which of this process's topics have a row that is due.
+// glancer takes the place of notices. A query that locks nothing asks which of this process's topics have a row that is due.
 //
 // It goes back no further than [NoticeHorizon], since an old snapshot keeps each deleted row in the index. The poll finds the rest.
 type glancer struct {
@@ -46,29 +46,29 @@ func (g *glancer) run() {
 	}
 }
 
+// glance finds one topic with each query, since a search for more would read all of a backlog.
 func (g *glancer) glance() error {
-	topics := g.topics()
-	if len(topics) == 0 {
-		return nil
-	}
-	parts, args := make([]string, len(topics)), []any{NoticeHorizon.Microseconds()}
-	for i, topic := range topics {
-		args = append(args, topic)
-		parts[i] = fmt.Sprintf(`(SELECT topic, due FROM {messages} {by due} WHERE topic = $%d AND due BETWEEN {now} - $1 AND {now} ORDER BY due, seq LIMIT 1)`, len(args))
-	}
 	ctx, cancel := bounded(g.open, statementTimeout)
 	defer cancel()
-	return g.db.Query(ctx, g.dialect.SQL(strings.Join(parts, " UNION ALL ")), args, func(row Scanner) error {
-		var n Notice
-		err := row.Scan(&n.Topic, &n.Due)
-		if err == nil {
-			g.tell(n)
+	for topics := g.topics(); len(topics) > 0; {
+		places, args := make([]string, len(topics)), []any{NoticeHorizon.Microseconds()}
+		for i, topic := range topics {
+			args = append(args, topic)
+			places[i] = "$" + strconv.Itoa(len(args))
 		}
-		return err
-	})
+		var n Notice
+		if err := g.db.Query(ctx, g.dialect.SQL(`SELECT topic, due FROM {messages} {by due} WHERE topic IN (`+strings.Join(places, ", ")+`)
+			AND due BETWEEN {now} - $1 AND {now} ORDER BY topic, due, seq LIMIT 1`), args,
+			func(row Scanner) error { return row.Scan(&n.Topic, &n.Due) }); err != nil || n.Topic == "" {
+			return err
+		}
+		g.tell(n)
+		topics = topics[slices.Index(topics, n.Topic)+1:]
+	}
+	return nil
 }
 
-// topics returns those in which this process waits for a row.
+// topics returns those in which this process waits for a row, in order.
 func (g *glancer) topics() (topics []string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
