@@ -46,7 +46,7 @@ test-long:
 	go test -run '^$$' -fuzz FuzzReceive -fuzztime 1m -fuzzminimizetime 100x ./runtime/async
 
 # These three give the figures of docs/performance.md. BENCH chooses benchmarks by name.
-BENCH := Throughput|Latency|OneCaller|RoundTrip|LargePayloads|Features|Backlog|Processes|Overhead|Ordered|QuietKey|Rate|SendAll|Members|Schedules
+BENCH := Throughput|Latency|OneCaller|RoundTrip|LargePayloads|Features|Backlog|Processes|Overhead|Ordered|QuietKey|Rate|SendAll|Members|Schedules|MySQL
 bench:
 	cd bench && go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m -chart ../docs/throughput.svg
 
