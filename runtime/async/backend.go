@@ -15,7 +15,7 @@ type Backend interface {
 }
 
 // Store holds what processes share: delayed commands, the outbox, dead letters,
-// dedupe keys, outcomes and switches. The memory, SQLite and PostgreSQL backends are stores.
+// dedupe keys, outcomes and switches. The memory, SQLite, PostgreSQL and MySQL backends are stores.
 type Store interface {
 	// AsyncStore is for the bus alone.
 	AsyncStore() driver.Store

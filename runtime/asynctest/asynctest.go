@@ -32,7 +32,7 @@ type Queue struct {
 // test's output, and the rates of cfg.Queues are off. It is its own store, as the memory
 // backend is. Timers tick only through [Queue.Advance] and [async.Bus.FireTimer].
 //
-// With a SQLite or PostgreSQL backend as cfg.Store, sends join that database's transactions, so a rollback
+// With a SQLite, PostgreSQL or MySQL backend as cfg.Store, sends join that database's transactions, so a rollback
 // drops them, and tx methods run in one. The commands themselves stay in memory.
 func New(t testing.TB, cfg async.Config) *Queue {
 	t.Helper()

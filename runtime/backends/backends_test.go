@@ -32,7 +32,7 @@ func TestOpen(t *testing.T) {
 	}
 	for url, want := range map[string]string{
 		"": "must start with", "redis://:hunter2@host": "must start with", "memory:big": "nothing may follow", "sqlite:": "plain path",
-		"amqp://u:hunter2@host": "cannot be a store", "postgresql://u:hunter2@%": "cannot be read",
+		"amqp://u:hunter2@host": "cannot be a store", "postgresql://u:hunter2@%": "cannot be read", "mysql://u:hunter2@%": "cannot be read",
 	} {
 		store, err := backends.OpenStore(t.Context(), url)
 		if store != nil || err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

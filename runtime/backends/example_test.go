@@ -11,7 +11,7 @@ import (
 
 func ExampleOpen() {
 	ctx := context.Background()
-	backend, err := backends.Open(ctx, "memory:") // or sqlite:shop.db, postgres://… or amqp://…
+	backend, err := backends.Open(ctx, "memory:") // or sqlite:shop.db, postgres://…, mysql://… or amqp://…
 	shop.Check(err)
 	bus, err := async.New(backend, async.Config{Queue: "shop"})
 	shop.Check(errors.Join(err, shop.RegisterMailer(bus, shop.Printer), bus.Start(ctx)))

@@ -9,7 +9,7 @@ import (
 func TestAddresses(t *testing.T) {
 	for address, want := range map[string]string{
 		"mysql://ann:p%40%2Fs@db.example:3307/shop?parseTime=true":      "ann p@/s tcp db.example:3307 shop true UTC 10",
-		" MySQL://ann@db.example/shop\r\n":                              "ann  tcp db.example:3306 shop false UTC 10",
+		"MySQL://ann@db.example/shop":                                   "ann  tcp db.example:3306 shop false UTC 10",
 		"mysql://ann:a(b)@[::1]/a%2Fb?loc=Europe/Oslo&pool_max_conns=3": "ann a(b) tcp [::1]:3306 a/b false Europe/Oslo 3",
 		"mysql://ann:p@/s@tcp(db.example)/shop":                         "ann p@/s tcp db.example:3306 shop false UTC 10",
 		"ann:p://s@tcp(db.example:3307)/shop?pool_max_conns=4":          "ann p://s tcp db.example:3307 shop false UTC 4",
@@ -17,7 +17,7 @@ func TestAddresses(t *testing.T) {
 		"mysql://ann@unix(/run/mysqld.sock)/shop":                       "ann  unix /run/mysqld.sock shop false UTC 10",
 		"ann:pass@/shop": "ann pass tcp 127.0.0.1:3306 shop false UTC 10",
 	} {
-		c, size, err := parse(address)
+		c, size, err := parse(" " + address + "\r\n")
 		if err != nil {
 			t.Errorf("%q: %v", address, err)
 		} else if got := fmt.Sprintln(c.User, c.Passwd, c.Net, c.Addr, c.DBName, c.ParseTime, c.Loc, size); got != want+"\n" || len(c.Params) > 0 {

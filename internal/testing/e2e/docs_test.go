@@ -40,7 +40,7 @@ func blocks(page, language string) (code []string) {
 func asFile(code string) string {
 	file := "package shop\n"
 	for _, pkg := range strings.Fields("context database/sql errors os testing time app/pb " +
-		"runtime/admin runtime/amqp runtime/async runtime/asynctest runtime/memory runtime/otelasync runtime/postgres runtime/sqlite") {
+		"runtime/admin runtime/amqp runtime/async runtime/asynctest runtime/memory runtime/mysql runtime/otelasync runtime/postgres runtime/sqlite") {
 		if regexp.MustCompile(`(^|[^\w./"])` + path.Base(pkg) + `\.[A-Z]`).MatchString(regexp.MustCompile(`//.*`).ReplaceAllString(code, "")) {
 			file += fmt.Sprintf("import %q\n", strings.Replace(pkg, "runtime", testmod.Path+"/runtime", 1))
 		}
@@ -60,6 +60,9 @@ func TestTheGoInTheDocsCompiles(t *testing.T) {
 	m.Copy("testdata/docs", ".")
 	for name, page := range pages(t) {
 		for i, code := range blocks(page, "go") {
+			if filepath.Base(name) == librariesPage {
+				continue
+			}
 			m.Write(fmt.Sprintf("%s-%d.go", strings.ToLower(filepath.Base(name)), i+1), asFile(code))
 		}
 	}
@@ -77,6 +80,27 @@ func TestTheGoInTheDocsCompiles(t *testing.T) {
 		// A snippet may leave its results unused.
 		if !strings.Contains(problem.Msg, "declared and not used") {
 			t.Error(problem)
+		}
+	}
+}
+
+// librariesPage has code that needs modules which ours does not have. It is compiled and run in a module of its own.
+const librariesPage = "libraries.md"
+
+func TestTheLibrariesPageQuotesItsExample(t *testing.T) {
+	t.Parallel()
+	var example []byte
+	for _, name := range []string{"gorm.go", "sqlx.go", "sqlc.go"} {
+		code, err := os.ReadFile(filepath.Join(testmod.Root(), "example", "libraries", name))
+		if err != nil {
+			t.Fatal(err)
+		}
+		example = append(example, code...)
+	}
+	quoted := strings.Join(blocks(pages(t)[filepath.Join(testmod.Root(), "docs", librariesPage)], "go"), "\n")
+	for function := range strings.SplitSeq(quoted, "\n\n") {
+		if function == "" || !strings.Contains(string(example), function) {
+			t.Errorf("the example does not have:\n%s", function)
 		}
 	}
 }

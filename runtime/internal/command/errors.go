@@ -19,5 +19,5 @@ func (e *MayRunError) Unwrap() error { return e.Err }
 
 // NeedsStore is the error for a feature that is used without a store.
 func NeedsStore(what string) error {
-	return errors.New(what + " needs a store; set Config.Store, or use the SQLite or PostgreSQL backend")
+	return errors.New(what + " needs a store; set Config.Store, or use the SQLite, PostgreSQL or MySQL backend")
 }

@@ -92,7 +92,7 @@ func New(backend interface {
 	case store == nil:
 		t.wireBroker(d)
 	case !store.Driver().Durable && !t.Volatile:
-		return nil, errors.New("a memory store would lose commands that this backend has to keep; use SQLite or PostgreSQL as Config.Store")
+		return nil, errors.New("a memory store would lose commands that this backend has to keep; use SQLite, PostgreSQL or MySQL as Config.Store")
 	case store == d.Store:
 		t.wireStore()
 	default:
