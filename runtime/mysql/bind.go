@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"iter"
 	"strconv"
+	"strings"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
@@ -56,6 +57,8 @@ type querier struct {
 	on sqlq.Std
 	// failed is given each error of the driver's, and returns what to make of it.
 	failed func(context.Context, error) error
+	// prefix starts each statement that reads or writes rows.
+	prefix string
 	// used, unless nil, is set by each statement.
 	used *bool
 }
@@ -97,6 +100,9 @@ func (q querier) query(ctx context.Context, query string, args []any, row func(s
 func (q querier) statement(query string, args []any) (string, error) {
 	if q.used != nil {
 		*q.used = true
+	}
+	if verb, _, _ := strings.Cut(query, " "); verb == "SELECT" || verb == "INSERT" || verb == "UPDATE" {
+		query = q.prefix + query
 	}
 	text, err := bind(query, args)
 	if limit := q.db.sessions.packet.Load(); err == nil && limit > 0 && int64(len(text)) >= limit-1 {

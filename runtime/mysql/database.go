@@ -22,6 +22,8 @@ type database struct {
 	dialect  sqlq.Dialect
 	app      *sql.DB
 	sessions *sessions
+	// current has a statement lock the latest state of a row, where MariaDB might roll its transaction back for a snapshot that is older.
+	current string
 	// aside has a token for each of the asides that is in use.
 	aside chan struct{}
 	// begun has the *ownTx of each open *sql.Tx from Begin.
@@ -50,7 +52,8 @@ func (db *database) inspect(ctx context.Context, logger *slog.Logger) error {
 		return errors.New("the connection names no database; add one after the slash")
 	}
 	server := map[string]string{}
-	if err := db.Query(ctx, `SHOW VARIABLES WHERE Variable_name IN ('version', 'log_bin', 'binlog_format', 'sync_binlog', 'innodb_flush_log_at_trx_commit')`, nil,
+	if err := db.Query(ctx, `SHOW VARIABLES WHERE Variable_name IN ('version', 'log_bin', 'binlog_format', 'sync_binlog', 'innodb_flush_log_at_trx_commit',
+		'innodb_snapshot_isolation')`, nil,
 		func(row sqlq.Scanner) error {
 			var name, value string
 			err := row.Scan(&name, &value)
@@ -58,6 +61,9 @@ func (db *database) inspect(ctx context.Context, logger *slog.Logger) error {
 			return err
 		}); err != nil {
 		return err
+	}
+	if _, exists := server["innodb_snapshot_isolation"]; exists {
+		db.current = "SET STATEMENT innodb_snapshot_isolation = OFF FOR "
 	}
 	logs := server["log_bin"] == "ON"
 	switch err := db.Query(ctx, `SELECT 1`+exclusive, nil, sqlq.ScanInto(new(int))); {

@@ -13,12 +13,12 @@ import (
 
 // The numbers of the errors that are told apart.
 const (
+	recordChanged      = 1020
 	diskFull           = 1021
 	tooManyConnections = 1040
 	duplicateKey       = 1062
 	syntaxError        = 1064
 	tableFull          = 1114
-	errorDuringCommit  = 1180
 	lockWaitTimeout    = 1205
 	deadlock           = 1213
 	optionPrevents     = 1290
@@ -27,6 +27,7 @@ const (
 	readOnlyTx         = 1792
 	readOnlyMode       = 1836
 	connectionKilled   = 1927
+	groupConflict      = 3101
 	lockNotAvailable   = 3572
 	idleTooLong        = 4031
 )
@@ -46,6 +47,11 @@ func (e refusal) Unwrap() error { return e.error }
 type uncommitted struct{ error }
 
 func (e uncommitted) Unwrap() error { return e.error }
+
+// inDoubt is the error of a COMMIT. One that is not known may be a proxy's, which has lost its server.
+type inDoubt struct{ error }
+
+func (e inDoubt) Unwrap() error { return e.error }
 
 var (
 	errReadOnly = errors.New("the server is read-only, as a replica is")
@@ -69,12 +75,12 @@ func classify(err error) sqlq.Fault {
 	switch {
 	case errors.As(err, new(refusal)) || errors.Is(err, sql.ErrTxDone) || errors.Is(err, gomysql.ErrPktTooLarge):
 		return sqlq.Refused
-	case errors.Is(err, errRaced) || isNumber(err, lockWaitTimeout, deadlock, lockNotAvailable):
+	case errors.Is(err, errRaced) || isNumber(err, lockWaitTimeout, deadlock, lockNotAvailable, recordChanged, groupConflict):
 		return sqlq.Busy
 	case isReadOnly(err) || isNumber(err, diskFull, tableFull, tooManyConnections):
 		return sqlq.Unwritable
 	// Class 08 has a shutdown.
-	case !answered || strings.HasPrefix(string(e.SQLState[:]), "08") || isNumber(err, errorDuringCommit, interrupted, connectionKilled, idleTooLong):
+	case !answered || errors.As(err, new(inDoubt)) || strings.HasPrefix(string(e.SQLState[:]), "08") || isNumber(err, interrupted, connectionKilled, idleTooLong):
 		return sqlq.Lost
 	}
 	return sqlq.Refused

@@ -121,7 +121,8 @@ func (w *writer) Arrange(ctx context.Context, a sqlq.Arrangement) (changed []sql
 		err = w.put(ctx, "REPLACE", a.Set)
 	}
 	if err == nil {
-		err = byKeys(a.Unset, `DELETE FROM {records} {by key}`, "", func(statement string, args []any) error { return w.exec(ctx, statement, args...) })
+		// The condition holds it to the index, as that of execOn does.
+		err = byKeys(a.Unset, `DELETE FROM {records} {by key}`, " AND version = version", func(statement string, args []any) error { return w.exec(ctx, statement, args...) })
 	}
 	return changed, err
 }

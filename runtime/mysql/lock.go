@@ -14,10 +14,26 @@ import (
 // A lock is tried so often, since MySQL waits only for whole seconds.
 const lockTries, lockPause = 10, 10 * time.Millisecond
 
-// Lock takes a named lock, since the server tells who has one of those. It writes the record as one that has
-// expired, and the commit makes it last. A statement that commits by itself thus cannot mark a command as done.
+// lockName returns that of a named lock, which is one for the whole server, and short.
+func (db *database) lockName(of string) string { return "asyncgen " + wire.ShortDigest(db.name, of) }
+
+// holding runs fn while the writer's session has a named lock.
+func (w *writer) holding(ctx context.Context, name string, fn func() error) error {
+	for got := (sql.NullBool{}); !got.Bool; {
+		if err := w.query(ctx, `SELECT GET_LOCK('`+name+`', 1)`, nil, sqlq.ScanInto(&got)); err != nil {
+			return err
+		}
+	}
+	err := fn()
+	// A session that is given up frees its locks too.
+	w.session.broken = w.session.broken || w.exec(ctx, `DO RELEASE_LOCK('`+name+`')`) != nil
+	return err
+}
+
+// Lock takes a named lock, since the server tells who has one of those. It writes the record with version 0, which counts as none, and
+// the commit gives it its own. A statement that commits by itself thus cannot mark a command as done, and leaves that trace.
 func (tx joined) Lock(ctx context.Context, r driver.Record) error {
-	name := "asyncgen " + wire.ShortDigest(tx.db.name, r.Key)
+	name := tx.db.lockName(r.Key)
 	for tries := 1; tx.own.lock == ""; tries++ {
 		var got sql.NullBool
 		if err := tx.query(ctx, `SELECT GET_LOCK('`+name+`', 0)`, nil, sqlq.ScanInto(&got)); err != nil {
@@ -29,9 +45,7 @@ func (tx joined) Lock(ctx context.Context, r driver.Record) error {
 			return tx.holder(ctx, name)
 		}
 	}
-	expired := r
-	expired.Keep = 0
-	written, err := tx.db.upsert(ctx, tx, expired, sqlq.Older)
+	written, err := tx.db.upsert(ctx, tx, driver.Record{Key: r.Key, Keep: r.Keep}, `version < $5 OR expires <= {now}`, r.Version)
 	switch {
 	case err != nil:
 		return err

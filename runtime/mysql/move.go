@@ -49,26 +49,39 @@ func (tx joined) Move(ctx context.Context, m sqlq.Move) ([]int64, error) {
 		return nil, nil
 	}
 	var rows []sqlq.Row
-	err := tx.db.asideFor(ctx, func(ctx context.Context) error {
+	if err := tx.db.asideFor(ctx, func(ctx context.Context) error {
 		w, err := tx.db.writer(ctx)
 		if err != nil {
 			return err
 		}
 		defer w.Close()
-		held, err := w.states(ctx, seqsOf(m.Rows), shared)
-		if err == nil {
-			held, err = tx.states(ctx, seqsOf(allowed(m, held)), shared)
-		}
-		if err == nil {
-			rows, err = w.writtenByReader(ctx, slices.DeleteFunc(slices.Clone(m.Rows), func(r sqlq.Row) bool { return held[r.Seq].Seq != 0 }))
-		}
-		rows = append(rows, allowed(m, held)...)
-		return err
-	})
-	if err != nil {
+		// Two transactions that both had a shared lock on a row would deadlock as they wrote it.
+		return w.holding(ctx, tx.db.lockName("move"), func() (err error) {
+			rows, err = tx.lockWaiting(ctx, w, m)
+			return err
+		})
+	}); err != nil {
 		return nil, err
 	}
 	return tx.move(ctx, m, rows)
+}
+
+// lockWaiting returns the rows of a move that the transaction can write at once.
+func (tx joined) lockWaiting(ctx context.Context, w *writer, m sqlq.Move) (rows []sqlq.Row, err error) {
+	held, err := w.states(ctx, seqsOf(m.Rows), shared)
+	if err == nil {
+		held, err = tx.states(ctx, seqsOf(allowed(m, held)), shared)
+	}
+	if err == nil {
+		err = w.exec(ctx, "ROLLBACK")
+	}
+	if err == nil {
+		held, err = tx.states(ctx, seqsOf(allowed(m, held)), exclusive)
+	}
+	if err == nil {
+		rows, err = w.writtenByReader(ctx, slices.DeleteFunc(slices.Clone(m.Rows), func(r sqlq.Row) bool { return held[r.Seq].Seq != 0 }))
+	}
+	return append(rows, allowed(m, held)...), err
 }
 
 // writtenByReader returns those of some rows that were written by the transaction that read them, which therefore has their locks.

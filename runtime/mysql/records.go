@@ -40,14 +40,14 @@ func (db *database) upsert(ctx context.Context, q sqlq.Execer, r driver.Record, 
 	return n > 0, err
 }
 
-// byKeys runs a statement that ends before its WHERE, on the records that have these keys, and takes a lock.
-func byKeys(keys []string, statement, lock string, run func(statement string, args []any) error) error {
+// byKeys runs a statement on the records that have these keys. Their WHERE comes between its start and its rest.
+func byKeys(keys []string, start, rest string, run func(statement string, args []any) error) error {
 	for chunk := range chunks(keys, maxList, func(key *string) int { return len(*key) }) {
 		places, args := make([]string, len(chunk)), params(nil)
 		for i, key := range chunk {
 			places[i] = args.add(key)
 		}
-		if err := run(statement+` WHERE {key} IN (`+strings.Join(places, ", ")+`)`+lock, args); err != nil {
+		if err := run(start+` WHERE {key} IN (`+strings.Join(places, ", ")+`)`+rest, args); err != nil {
 			return err
 		}
 	}

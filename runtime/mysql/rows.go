@@ -47,9 +47,11 @@ func (q querier) queryOn(ctx context.Context, seqs []int64, columns, lock string
 }
 
 // execOn runs a statement, which lacks its WHERE, on the rows that have these numbers.
+//
+// A DELETE that mentions only the primary key may read all of a small table, whatever its hint, and so wait for each locked row.
 func (q querier) execOn(ctx context.Context, seqs []int64, statement string, args ...any) error {
 	for chunk := range slices.Chunk(seqs, maxList) {
-		if err := q.exec(ctx, statement+` WHERE seq IN (`+list(chunk)+`)`, args...); err != nil {
+		if err := q.exec(ctx, statement+` WHERE seq IN (`+list(chunk)+`) AND lease = lease`, args...); err != nil {
 			return err
 		}
 	}

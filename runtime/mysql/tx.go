@@ -7,8 +7,6 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/asyncgen/asyncgen/runtime/internal/driver"
-	"github.com/asyncgen/asyncgen/runtime/internal/sqlpool"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
@@ -35,13 +33,13 @@ func (db *database) Join(handle any) sqlq.Tx {
 }
 
 func (db *database) join(tx *sql.Tx, own *ownTx) joined {
-	return joined{querier{db: db, on: sqlq.Std{DB: tx}, failed: explain}, own}
+	return joined{querier{db: db, on: sqlq.Std{DB: tx}, failed: explain, prefix: db.current}, own}
 }
 
 func explain(_ context.Context, err error) error {
 	switch {
-	case isNumber(err, deadlock):
-		return fmt.Errorf("the server has rolled the transaction back to end a deadlock; retry the whole transaction: %w", err)
+	case isNumber(err, deadlock, recordChanged):
+		return fmt.Errorf("the server has rolled the transaction back, since it conflicts with another; retry the whole transaction: %w", err)
 	case isNumber(err, noSuchSavepoint):
 		return refusal{errEnded}
 	}
@@ -99,76 +97,4 @@ func (db *database) asideFor(ctx context.Context, fn func(context.Context) error
 	ctx, cancel := context.WithTimeoutCause(ctx, asideTimeout, sqlq.ErrSilent)
 	defer cancel()
 	return fn(ctx)
-}
-
-// ownTx is a transaction that the backend has begun, at the isolation level of the application's pool.
-//
-// The server may end it early, and let the application go on. So autocommit is off, which keeps
-// later statements from committing, and a savepoint from its start must still be there at its commit.
-type ownTx struct {
-	db *database
-	// autocommit is the connection's own setting.
-	autocommit int
-	// lock is the name of the lock that Lock has taken, and locked its record.
-	lock   string
-	locked *driver.Record
-}
-
-func (db *database) Begin(ctx context.Context) (*driver.Tx, error) {
-	var last *ownTx
-	tx, err := sqlpool.Begin(ctx, db.app, func() sqlpool.Steps {
-		last = &ownTx{db: db}
-		return sqlpool.Steps{Before: last.before, Begun: last.begun, Commit: last.commit, Rollback: last.rollback, After: last.after}
-	})
-	if err != nil {
-		return nil, err
-	}
-	db.begun.Store(tx.Handle, last)
-	rollback := tx.Rollback
-	tx.Rollback = func() {
-		rollback()
-		db.begun.Delete(tx.Handle)
-	}
-	return tx, nil
-}
-
-func (t *ownTx) before(ctx context.Context, conn *sql.Conn) error {
-	var readOnly bool
-	err := conn.QueryRowContext(ctx, `SELECT @@autocommit, @@read_only <> 0`).Scan(&t.autocommit, &readOnly)
-	if err == nil && readOnly {
-		err = errReadOnly
-	} else if err == nil {
-		_, err = conn.ExecContext(ctx, `SET autocommit = 0`)
-	}
-	return err
-}
-
-func (t *ownTx) begun(ctx context.Context, tx *sql.Tx) error {
-	return t.db.join(tx, t).exec(ctx, "SAVEPOINT asyncgen_begun")
-}
-
-// commit and rollback are statements, since the driver heeds no context in its own.
-func (t *ownTx) commit(ctx context.Context, tx *sql.Tx) error {
-	q := t.db.join(tx, t)
-	err := q.exec(ctx, "RELEASE SAVEPOINT asyncgen_begun")
-	if err == nil && t.locked != nil {
-		err = q.exec(ctx, `UPDATE {records} {by key} SET expires = {now} + $4, `+touch+` WHERE {key} = $1 AND version = $2`, sqlq.RecordArgs(*t.locked)...)
-	}
-	if err == nil {
-		err = q.exec(ctx, "COMMIT AND NO CHAIN NO RELEASE")
-	}
-	return err
-}
-
-func (t *ownTx) rollback(ctx context.Context, tx *sql.Tx) error {
-	return t.db.join(tx, t).exec(ctx, "ROLLBACK AND NO CHAIN NO RELEASE")
-}
-
-func (t *ownTx) after(ctx context.Context, conn *sql.Conn) error {
-	statement := fmt.Sprint(`SET autocommit = `, t.autocommit)
-	if t.lock != "" {
-		statement += `, @asyncgen = RELEASE_LOCK('` + t.lock + `')`
-	}
-	_, err := conn.ExecContext(ctx, statement)
-	return err
 }

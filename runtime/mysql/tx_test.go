@@ -2,9 +2,12 @@ package mysql_test
 
 import (
 	"context"
+	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	gomysql "github.com/go-sql-driver/mysql"
@@ -86,7 +89,8 @@ func anOpenTransactionLocksNoGap(r rig) {
 		defer cancel()
 		repeated <- jobs.Do(async.With(ctx, async.Dedupe("new")), -1)
 	}()
-	const others = 100
+	// With more, a page would split, and InnoDB may then widen any row's lock to a gap.
+	const others = 15
 	for n := range others {
 		_, err := async.Submit(ctx, bus, testjobs.JobsDoCommand{N: n}, async.Dedupe(fmt.Sprint(n)))
 		if r.Must(err); backendtest.Receive(r, tries).N != n {
@@ -138,6 +142,24 @@ func aBusyWorkerHidesNoDelayedCommand(r rig) {
 	}
 }
 
+// A statement that read all of a small table would wait for the transaction's rows.
+func nothingWaitsForAnUncommittedSend(r rig) {
+	own, backend := r.at(r.url)
+	_, ctx := r.begin(r.url)
+	r.Must(async.Send(ctx, own.Bus(async.Config{}), testjobs.JobsDoCommand{}, async.Dedupe("open")))
+	record, tries := backendtest.Record(nil)
+	own.FlowWorker(async.Config{}, func(ctx context.Context, _ string, n int) error { return record(ctx, n) })
+	bus, _ := own.FlowProducer()
+	var cmds []testjobs.FlowOrderedCommand
+	for n := range 20 {
+		cmds = append(cmds, testjobs.FlowOrderedCommand{Key: fmt.Sprint(n)})
+	}
+	r.Must(async.SendAll(r.Context(), bus, cmds))
+	r.Eventually("all have run and gone", func() bool { return len(tries) >= len(cmds) && r.rows() == "0" })
+	own.Queue += "-all"
+	own.RunEveryStatement(backend.DB().InTx, nil)
+}
+
 func aSnapshotHidesNoChange(r rig) {
 	ctx := r.Context()
 	bus, flow := r.FlowProducer()
@@ -145,6 +167,11 @@ func aSnapshotHidesNoChange(r rig) {
 	ticket, err := async.Submit(ctx, bus, testjobs.JobsDoCommand{N: 1})
 	r.Must(errors.Join(err, flow.Ordered(ctx, "a", 1), flow.Ordered(ctx, "a", 2)))
 	tx, inTx := r.begin(r.url)
+	if r.sql("SHOW VARIABLES LIKE 'innodb_snapshot_isolation'") != "" {
+		// Later versions of MariaDB have this by default.
+		r.Must(tx.Rollback())
+		tx, inTx = r.begin(r.url + "?innodb_snapshot_isolation=ON")
+	}
 	r.number(tx, "SELECT count(*) FROM asyncgen_records")
 
 	r.Must(jobs.Do(async.With(ctx, async.Dedupe("k")), 2))
@@ -224,14 +251,18 @@ func aDeadlockEndsTheTransaction(r rig) {
 	r.expectError(jobs.Do(async.With(ctx, async.Dedupe("k")), 3), "the server has ended the transaction")
 	r.Must(tx.Rollback())
 
-	r.expectError(backend.DB().InTx(r.Context(), func(ctx context.Context) error {
-		exec := func(statement string) error {
-			_, err := backend.DB().ExecContext(ctx, statement)
-			return err
-		}
-		expectDeadlock(r.loseADeadlock(exec))
-		return errors.Join(exec("UPDATE accounts SET n = 5"), jobs.Do(ctx, 4))
-	}), "the server has ended the transaction")
+	// In the second, InTx is a savepoint.
+	_, callers := r.begin(r.url)
+	for _, ctx := range []context.Context{r.Context(), callers} {
+		r.expectError(backend.DB().InTx(ctx, func(ctx context.Context) error {
+			exec := func(statement string) error {
+				_, err := backend.DB().ExecContext(ctx, statement)
+				return err
+			}
+			expectDeadlock(r.loseADeadlock(exec))
+			return errors.Join(exec("UPDATE accounts SET n = 5"), jobs.Do(ctx, 4))
+		}), "the server has ended the transaction")
+	}
 	if r.expectJobs(); r.sql("SELECT sum(n) FROM accounts") != "0" {
 		r.Error("a write after the deadlock has committed")
 	}
@@ -256,35 +287,100 @@ func txMethodsSurviveDeadlocks(r rig) {
 	}
 }
 
-func ddlMarksNothingAsDone(r rig) {
-	r.sql("CREATE TABLE writes (try int)")
-	own, backend := r.at(r.url)
-	bus := own.AtomicWorker(async.Config{}, func(ctx context.Context, _ int) (err error) {
-		info, _ := async.InfoFrom(ctx)
-		if info.Attempt == 1 {
-			_, err = backend.DB().ExecContext(ctx, "CREATE TABLE other (n int)")
+// A second try would repeat the first write, and success would hide that the second is lost.
+func anEarlyCommitIsADeadLetter(r rig) {
+	r.sql("CREATE TABLE writes (n int); CREATE TABLE other (n int)")
+	own, _ := r.at(r.url)
+	var mended atomic.Bool
+	bus := own.AtomicWorker(async.Config{}, func(ctx context.Context, n int) error {
+		tx, _ := mysql.TxFrom(ctx)
+		_, err := tx.ExecContext(ctx, "INSERT INTO writes VALUES (?)", n)
+		switch {
+		case err != nil || mended.Load():
+			return err
+		case n == 1:
+			return tx.Commit()
 		}
-		_, failure := backend.DB().ExecContext(ctx, "INSERT INTO writes VALUES (?)", info.Attempt)
-		return errors.Join(err, failure)
+		r.exec(tx, "TRUNCATE other")
+		r.exec(tx, "INSERT INTO writes VALUES (4000)")
+		return map[int]error{300: errors.New("again")}[n]
 	})
-	r.Must(testjobs.NewAtomicProducer(bus).Do(r.Context(), 1))
-	if r.Eventually("it is done", func() bool { return r.rows() == "0" }); r.sql("SELECT try FROM writes") != "2" {
-		r.Errorf("these tries have written: %q", r.sql("SELECT try FROM writes"))
+	for _, n := range []int{1, 20, 300} {
+		r.Must(testjobs.NewAtomicProducer(bus).Do(r.Context(), n))
 	}
+	r.AwaitDead(bus, 3)
+	page, err := bus.DeadLetters().List(r.Context(), async.DeadQuery{})
+	r.Must(err)
+	for _, letter := range page.Letters {
+		if letter.Attempts != 1 || !strings.Contains(letter.Error, "committed a part of its transaction") {
+			r.Errorf("the dead letter is %+v", letter)
+		}
+	}
+	if sum := r.sql("SELECT sum(n) FROM writes"); sum != "321" {
+		r.Errorf("the writes add up to %s", sum)
+	}
+	mended.Store(true)
+	_, err = bus.DeadLetters().ReplayCommand(r.Context(), "tx.do")
+	r.Must(err)
+	r.Eventually("the replays have run", func() bool { return r.sql("SELECT sum(n) FROM writes") == "642" && r.rows() == "0" })
 
 	tx, ctx := r.begin(r.url)
 	r.exec(tx, "DROP TABLE other")
 	r.expectError(own.Producer().Do(ctx, 1), "the server has ended the transaction")
 }
 
+func twoTransactionsCancelOneCommand(r rig) {
+	bus, pool := r.Bus(async.Config{}), r.pool(r.url)
+	for range 20 {
+		r.Must(async.Send(r.Context(), bus, testjobs.JobsDoCommand{}))
+		var both sync.WaitGroup
+		for range 2 {
+			tx, err := pool.BeginTx(r.Context(), nil)
+			r.Must(err)
+			both.Go(func() {
+				_, err := bus.Backlog().Cancel(mysql.WithTx(r.Context(), tx), async.BacklogQuery{Command: "do"})
+				if err = errors.Join(err, tx.Commit()); err != nil {
+					r.Error(err)
+				}
+			})
+		}
+		both.Wait()
+	}
+	r.expectJobs()
+}
+
+// Under REPEATABLE READ, MySQL locks the gap that the undone row leaves.
+func anUndoneSendLosesNoOther(r rig) {
+	r.sql("CREATE TABLE orders (id int)")
+	jobs, pool := testjobs.NewJobsProducer(r.Bus(async.Config{SendTimeout: time.Minute})), r.pool(r.url)
+	for n, level := range []sql.IsolationLevel{sql.LevelReadCommitted, sql.LevelRepeatableRead} {
+		tx, err := pool.BeginTx(r.Context(), &sql.TxOptions{Isolation: level})
+		r.Must(err)
+		r.exec(tx, "INSERT INTO orders VALUES (1)")
+		r.exec(tx, "SAVEPOINT mine")
+		r.Must(jobs.Do(mysql.WithTx(r.Context(), tx), 99))
+		r.exec(tx, "ROLLBACK TO mine")
+		sent := make(chan error, 1)
+		go func() { sent <- jobs.Do(r.Context(), n) }()
+		if level == sql.LevelReadCommitted {
+			r.Must(errors.Join(<-sent, tx.Commit()))
+		} else {
+			// This outlasts one wait for the lock.
+			time.Sleep(1500 * time.Millisecond)
+			r.Must(errors.Join(tx.Commit(), <-sent))
+		}
+	}
+	r.expectJobs(0, 1)
+}
+
 // A savepoint replaces any other of its name.
 func savepoints(r rig) {
 	own, backend := r.at(r.url)
 	jobs, db, undo := own.Producer(), backend.DB(), errors.New("undo")
-	r.Must(db.InTx(r.Context(), func(ctx context.Context) error {
+	r.Must(db.InTx(r.Context(), func(outer context.Context) error {
 		for n, verdict := range []error{undo, nil} {
-			if err := db.InTx(ctx, func(ctx context.Context) error {
-				return errors.Join(jobs.Do(ctx, 10*n), db.InTx(ctx, func(ctx context.Context) error {
+			if err := db.InTx(outer, func(ctx context.Context) error {
+				return errors.Join(jobs.Do(ctx, 10*n), db.InTx(outer, func(ctx context.Context) error {
 					return jobs.Do(async.With(ctx, async.Dedupe("k")), 10*n+1)
 				}), verdict)
 			}); !errors.Is(err, verdict) {

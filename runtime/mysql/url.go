@@ -29,9 +29,22 @@ var errUnreadable = errors.New("the address cannot be read; write mysql://user:p
 // network matches the driver's way to name a server, which some programs also write after the scheme.
 var network = regexp.MustCompile(`(^|@)\w+\([^()@]*\)/[^/]*$`)
 
+// foreignParameters are those of other drivers. This one would give them to the server as variables, or panic.
+var foreignParameters = map[string]string{
+	`ssl[\w-]*|usessl`: "write tls=true, tls=skip-verify, tls=preferred or tls=false",
+	`user|password`:    "write user:password@ before the host",
+	`socket`:           "write user:password@unix(/path/to/socket)/database",
+	`strict`:           "set sql_mode",
+}
+
 // parse reads a URL or a DSN, and returns the driver's settings and the size of the application's pool.
 func parse(address string) (config *gomysql.Config, poolSize int, err error) {
 	address = strings.TrimSpace(address)
+	for parameter, advice := range foreignParameters {
+		if name := regexp.MustCompile(`(?i)[?&](` + parameter + `)=[^@]*$`).FindStringSubmatch(address); name != nil {
+			return nil, 0, fmt.Errorf("the driver has no parameter %s; %s", name[1], advice)
+		}
+	}
 	hasScheme := strings.HasPrefix(strings.ToLower(address), scheme)
 	switch {
 	case address == "" || !hasScheme && strings.Contains(address, "://") && !network.MatchString(address):
@@ -45,12 +58,6 @@ func parse(address string) (config *gomysql.Config, poolSize int, err error) {
 	}
 	if err != nil {
 		return nil, 0, errUnreadable
-	}
-	// The driver would give these to the server, as variables.
-	for _, name := range []string{"ssl-mode", "sslmode", "ssl", "useSSL"} {
-		if _, set := config.Params[name]; set {
-			return nil, 0, fmt.Errorf("the driver has no parameter %s; write tls=true, tls=skip-verify, tls=preferred or tls=false", name)
-		}
 	}
 	if poolSize, err = strconv.Atoi(cmp.Or(config.Params["pool_max_conns"], strconv.Itoa(defaultPoolSize))); err != nil || poolSize < 1 {
 		return nil, 0, errors.New("pool_max_conns must be a number, and at least 1")

@@ -4,7 +4,19 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	gomysql "github.com/go-sql-driver/mysql"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
+
+func TestAnUnknownErrorAtACommitIsInDoubt(t *testing.T) {
+	for number, want := range map[uint16]sqlq.Fault{2013: sqlq.Lost, 1180: sqlq.Lost, deadlock: sqlq.Busy, optionPrevents: sqlq.Unwritable} {
+		if got := new(database).Classify(inDoubt{&gomysql.MySQLError{Number: number}}); got != want {
+			t.Errorf("the error %d is of kind %d", number, got)
+		}
+	}
+}
 
 func TestAddresses(t *testing.T) {
 	for address, want := range map[string]string{
@@ -35,6 +47,10 @@ func TestAddresses(t *testing.T) {
 		"":                                               "cannot be read",
 		"mysql://ann:hunter2@host/shop?parseTime=maybe":  "cannot be read",
 		"mysql://ann:hunter2@host/shop?ssl-mode=REQUIRE": "tls=true",
+		"mysql://host/shop?user=ann&password=hunter2":    "before the host",
+		"ann@tcp(host)/shop?tls=false&sslMode=REQUIRED":  "no parameter sslMode",
+		"mysql://ann@/shop?socket=/run/mysqld.sock":      "unix(",
+		"ann@tcp(host)/shop?strict=true":                 "sql_mode",
 		"mysql://ann:hunter2@host/shop?pool_max_conns=0": "at least 1",
 	} {
 		if _, _, err := parse(address); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {

@@ -39,8 +39,11 @@ func (db *database) writer(ctx context.Context) (*writer, error) {
 
 func (w *writer) commit(ctx context.Context) error {
 	_, err := w.Exec(ctx, "COMMIT")
-	w.open = err != nil
-	return err
+	if err != nil {
+		return inDoubt{err}
+	}
+	w.open = false
+	return nil
 }
 
 func (w *writer) Close() {

@@ -124,6 +124,8 @@ type Tx struct {
 	// Commit and Rollback are set by [Store.Begin]. Rollback does nothing after Commit.
 	Commit   func(ctx context.Context) error
 	Rollback func()
+	// CommittedEarly, if set, reports after Rollback that what was written since [Store.Lock] has committed in part all the same.
+	CommittedEarly func() bool
 	// Owner is the store that began the transaction, or nil for a caller's own.
 	Owner Store
 }

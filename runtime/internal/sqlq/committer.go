@@ -72,6 +72,9 @@ func (e *Engine) do(ctx context.Context, l *committer, w work) (attempt, error) 
 		case a.fault != Refused:
 			if a.fault != Busy {
 				e.report(committing, a.err)
+			} else if len(w.set) > 0 && !e.dialect.OneWriter {
+				// Each further wait for its record would hold up the committer.
+				alone = true
 			}
 			if driver.Pause(ctx, misses) {
 				continue

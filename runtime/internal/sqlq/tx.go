@@ -2,9 +2,7 @@ package sqlq
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
@@ -90,7 +88,7 @@ func (e *Engine) commitInTx(ctx context.Context, w work) error {
 		return e.applyInTx(ctx, w)
 	}
 	// The caller may commit after an error, and no part may stay then, such as a dedupe key without its message.
-	part, err := e.savepoint(ctx, innermost)
+	part, err := e.savepoint(ctx)
 	if err != nil {
 		return driver.NotSent(err)
 	}
@@ -126,7 +124,7 @@ func (e *Engine) applyInTx(ctx context.Context, w work) error {
 // readInTx steers its query inside a savepoint, whose rollback gives the application its settings back.
 func (e *Engine) readInTx(ctx context.Context, q Tx, query string, args []any, row func(Scanner) error) error {
 	if e.dialect.Steer != "" {
-		part, err := e.savepoint(ctx, innermost)
+		part, err := e.savepoint(ctx)
 		if err != nil {
 			return err
 		}
@@ -143,10 +141,12 @@ func (e *Engine) readInTx(ctx context.Context, q Tx, query string, args []any, r
 func (e *Engine) InTx(ctx context.Context, fn func(context.Context) error) error {
 	begin := func(ctx context.Context) (*driver.Tx, error) { return e.begin(ctx, e.db.Begin) }
 	if driver.TxFrom(ctx) != nil {
-		depth, _ := ctx.Value(depthKey{}).(int)
-		ctx = context.WithValue(ctx, depthKey{}, depth+1)
 		begin = func(ctx context.Context) (*driver.Tx, error) {
-			tx, err := e.savepoint(ctx, innermost+"_"+strconv.Itoa(depth))
+			tx, err := e.savepoint(ctx)
+			if outer := driver.TxFrom(ctx); err == nil && e.isLax(outer) {
+				// A statement of fn's may end the transaction, so each later use has to ask again.
+				tx.Owner = outer.Owner
+			}
 			return tx, e.named(err)
 		}
 	}
@@ -170,37 +170,7 @@ func (e *Engine) InTx(ctx context.Context, fn func(context.Context) error) error
 	return nil
 }
 
-// On MySQL a savepoint replaces any other of its name. So innermost names those that
-// contain no other, and the rest have their depth after that, which depthKey carries.
-const innermost = "asyncgen"
-
-type depthKey struct{}
-
-func (e *Engine) savepoint(ctx context.Context, name string) (*driver.Tx, error) {
-	q, err := e.Join(ctx)
-	if err == nil {
-		ctx, cancel := driver.WithTimeout(ctx, statementTimeout)
-		defer cancel()
-		_, err = q.Exec(ctx, "SAVEPOINT "+name)
-	}
-	if err != nil {
-		return nil, err
-	}
-	released := false
-	release := func(ctx context.Context) error {
-		_, err := q.Exec(ctx, "RELEASE SAVEPOINT "+name)
-		released = err == nil
-		return err
-	}
-	outer := driver.TxFrom(ctx)
-	return &driver.Tx{Handle: outer.Handle, Owner: e, Commit: release, Rollback: func() {
-		if released {
-			return
-		}
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), statementTimeout)
-		defer cancel()
-		// If either fails the outer transaction is broken, and cannot commit.
-		_, err := q.Exec(ctx, "ROLLBACK TO SAVEPOINT "+name)
-		_ = errors.Join(err, release(ctx))
-	}}, nil
+func (e *Engine) isLax(tx *driver.Tx) bool {
+	_, lax := e.db.Join(tx.Handle).(Lax)
+	return lax
 }

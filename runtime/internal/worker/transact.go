@@ -10,14 +10,23 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
+var errCommittedEarly = errors.New("the method has committed a part of its transaction, with Commit or a statement such as CREATE TABLE or TRUNCATE; " +
+	"it is not tried again, since that would repeat those writes")
+
 // transact calls the method in a transaction, with its commands, its outcome and its done record.
-func (t *try) transact(ctx context.Context, payload []byte) error {
+func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 	j, transport := t.job, t.runner.Transport
 	tx, err := transport.Store.Begin(ctx)
 	if err != nil {
 		return t.note(notRun(storeDown, redact.Error(err)))
 	}
-	defer tx.Rollback()
+	defer func() {
+		if tx.Rollback(); tx.CommittedEarly != nil && tx.CommittedEarly() {
+			r := describe(&j.route.Spec, errCommittedEarly, false)
+			r.permanent = true
+			err = t.note(r)
+		}
+	}()
 	ctx = driver.WithTx(ctx, tx)
 	// The done record comes first, so that a second delivery cannot run beside the first.
 	if j.origin == delivered {
