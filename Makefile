@@ -13,23 +13,28 @@ demo:
 # TESTFLAGS goes to go test, as in TESTFLAGS=-race.
 test:
 	@skips=$$(mktemp) || exit 1; \
-	ASYNCGEN_SKIPS=$$skips $(MAKE) --no-print-directory -k -j $(GROUPS); status=$$?; \
+	export ASYNCGEN_SKIPS=$$skips; status=0; \
+	for module in $(MODULES); do (cd $$module && go list -export -deps -test $(RACE) ./... >/dev/null) || status=1; done; \
+	$(MAKE) --no-print-directory -k -j $(GROUPS) || status=1; \
+	$(MAKE) --no-print-directory test-runtime || status=1; \
 	sort -u $$skips; rm -f $$skips; exit $$status
 
 # Tests with a server mostly wait, so these groups run side by side, each with more tests at once than there are cores.
 # Those that only compute are nice: they fill the gaps. Any more at once would have a worker miss its short lease on two cores.
-GROUPS := test-amqp test-runtime test-computing test-modules
-GOTEST = go test -count=1 -timeout 30m $(TESTFLAGS) $(if $(filter -race,$(TESTFLAGS)),$(TRANSLATED_C:%=-gcflags=%=-race=false))
+# So everything is compiled before them, and the databases' tests, which keep their servers busy, come after them.
+GROUPS := test-amqp test-computing test-modules
+RACE = $(if $(filter -race,$(TESTFLAGS)),-race $(TRANSLATED_C:%=-gcflags=%=-race=false))
+GOTEST = go test -count=1 -timeout 30m $(TESTFLAGS) $(RACE)
 # The race detector would triple the cost of these, which are SQLite's own code. It still sees the drivers and all of ours.
 TRANSLATED_C := modernc.org/sqlite/lib modernc.org/libc/... github.com/ncruces/go-sqlite3-wasm/...
 COMPUTING := ./generator/... ./cmd/... ./runtime/internal/simulation
 SLOWEST := ./internal/testing/sqltest ./runtime/mysql ./runtime/postgres ./internal/testing/e2e ./internal/testing/upgrade
-.PHONY: $(GROUPS)
+.PHONY: $(GROUPS) test-runtime
 
 test-amqp:
 	@$(GOTEST) -parallel 6 ./runtime/amqp
 test-runtime:
-	@$(GOTEST) -p 2 -parallel 5 $(SLOWEST) $(filter-out $(shell go list ./runtime/amqp $(COMPUTING) $(SLOWEST)),$(shell go list -e ./...))
+	@$(GOTEST) -p 2 -parallel 3 $(SLOWEST) $(filter-out $(shell go list ./runtime/amqp $(COMPUTING) $(SLOWEST)),$(shell go list -e ./...))
 test-computing:
 	@nice -n 19 $(GOTEST) $(COMPUTING)
 test-modules:

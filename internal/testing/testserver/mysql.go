@@ -48,7 +48,7 @@ func OldMySQL(t testing.TB) *MySQL {
 
 func startMySQL(t testing.TB, program string, options []string, installer string, installOptions ...string) *MySQL {
 	t.Helper()
-	m := &MySQL{Server: newServer(t), port: FreePort(t)}
+	m := &MySQL{Server: newServer(t)}
 	common := []string{"--no-defaults", "--datadir=" + filepath.Join(m.dir, "data"), "--tmpdir=" + m.dir, "--innodb-use-native-aio=0"}
 	if os.Geteuid() == 0 {
 		common = append(common, "--user=root")
@@ -56,6 +56,8 @@ func startMySQL(t testing.TB, program string, options []string, installer string
 	if out, err := exec.Command(installer, slices.Concat(common, installOptions)...).CombinedOutput(); err != nil {
 		t.Fatalf("%s: %v\n%s", installer, err, out)
 	}
+	// The installer takes a while, in which another test might have taken the port.
+	m.port = FreePort(t)
 	m.URL = "mysql://test@127.0.0.1:" + m.port
 	m.command = func() *exec.Cmd {
 		return exec.Command(program, slices.Concat(common, []string{
