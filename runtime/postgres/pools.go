@@ -13,12 +13,12 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlpool"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
 const (
-	// pingTimeout bounds a call that costs the server nothing, such as a ping, a BEGIN or a rollback.
-	pingTimeout = 2 * time.Second
+	pingTimeout = sqlpool.PingTimeout
 	// connectTimeout bounds a new connection, unless the URL has connect_timeout.
 	connectTimeout = 10 * time.Second
 )

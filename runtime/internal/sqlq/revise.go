@@ -91,7 +91,7 @@ func (e *Engine) revise(ctx context.Context) error {
 			return err
 		}
 		if err := e.writePatiently(ctx, func(ctx context.Context, w Writer) error {
-			if err := e.upsert(ctx, w, driver.Record{Key: revisionKey, Version: next, Keep: driver.Forever}, Older); !errors.Is(err, driver.ErrConflict) {
+			if err := e.upsert(ctx, w, driver.Record{Key: revisionKey, Version: next, Keep: driver.Forever}, isOlder); !errors.Is(err, driver.ErrConflict) {
 				return err
 			}
 			return nil

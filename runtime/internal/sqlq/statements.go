@@ -17,8 +17,8 @@ const (
 const Overwrite = ReplaceRecord + `
 	WHERE asyncgen_records.version < excluded.version OR asyncgen_records.expires <= {now}`
 
-// Older is that rule as the condition of a [Dialect.Upsert].
-const Older = `asyncgen_records.version < $2 OR asyncgen_records.expires <= {now}`
+// isOlder is that rule as the condition of a [Dialect.Upsert].
+const isOlder = `asyncgen_records.version < $2 OR asyncgen_records.expires <= {now}`
 
 // SetRecord writes one record, by that rule. [RecordArgs] has its parameters.
 const SetRecord = insertRecord + Overwrite

@@ -106,7 +106,7 @@ func (e *Engine) applyInTx(ctx context.Context, w work) error {
 		q, err = e.Join(ctx)
 	}
 	for i := 0; err == nil && i < len(w.set); i++ {
-		err = e.upsert(ctx, q, w.set[i], Older)
+		err = e.upsert(ctx, q, w.set[i], isOlder)
 	}
 	if err != nil {
 		return driver.NotSent(err)
