@@ -202,6 +202,8 @@ func waitTimeout(r rig) {
 func maxAllowedPacket(r rig) {
 	r.setGlobal("max_allowed_packet", "1048576")
 	own, backend := r.at(r.url)
+	// Under the race detector, encoding these takes seconds.
+	own.Patient = true
 	ctx, bus := r.Context(), own.Bus(async.Config{})
 	jobs, fits := testjobs.NewJobsProducer(bus), strings.Repeat("x", 500<<10)
 	var callers sync.WaitGroup

@@ -43,7 +43,11 @@ func Run(t *testing.T, open Opener) {
 		{"ACallIsNotStartedLate", "Replies", aCallIsNotStartedLate},
 	} {
 		if test.needs == "" || declares(backend, test.needs) {
-			t.Run(test.name, func(t *testing.T) { test.run(NewRig(t, open)) })
+			t.Run(test.name, func(t *testing.T) {
+				r := NewRig(t, open)
+				r.Patient = true
+				test.run(r)
+			})
 		}
 	}
 }
