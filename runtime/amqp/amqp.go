@@ -104,6 +104,7 @@ func (b *Backend) Close() error {
 func (b *Backend) AsyncDriver() driver.Driver {
 	return driver.Driver{
 		Name:               "rabbitmq",
+		Address:            b.nodes[0].address,
 		Refusing:           b.refusing,
 		Check:              b.check,
 		Depth:              b.depth,

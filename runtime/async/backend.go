@@ -34,14 +34,31 @@ func Competing() WatermillOption {
 	return func(p *adapter.Pair) { p.Competing = true }
 }
 
+// Leasing declares that the subscriber gives each delivery a lease, as the backends for Redis and NATS do:
+//   - it keeps the message from other consumers for as long as that is neither acked nor nacked;
+//   - if it cannot, it ends the message's context first, and the bus then cancels the method;
+//   - it sets the metadata async-redelivered on a message whose last consumer vanished, and not after a nack.
+//
+// Without it the bus keeps leases of its own, which with a store cost two writes for each command.
+func Leasing() WatermillOption {
+	return func(p *adapter.Pair) { p.Driver.Leases, p.Driver.Durable = true, true }
+}
+
+// Server names the pair's server for telemetry and the admin page, as in Server("redis", "cache:6379"). The address may be empty.
+func Server(system, address string) WatermillOption {
+	return func(p *adapter.Pair) { p.Driver.Name, p.Driver.System, p.Driver.Address = system, system, address }
+}
+
 // FromWatermill makes a backend of any Watermill pair. It is as safe as the
 // pair: pub must return nil only for a message that is stored, and sub must
 // deliver again what was not acked. Where sub can initialize a topic, that
 // happens before the first publish. A process that only sends may pass a nil sub.
 //
-// Closing the backend closes both.
+// The backend takes the two over, and closing it closes both. It changes two settings under
+// which commands would be lost: a consumer group of watermill-kafka starts at the oldest
+// offset, and watermill-sql has no ack deadline. So give it a subscriber of its own.
 func FromWatermill(pub message.Publisher, sub message.Subscriber, opts ...WatermillOption) Backend {
-	pair := &adapter.Pair{Publisher: pub, Subscriber: sub}
+	pair := adapter.New(pub, sub)
 	for _, opt := range opts {
 		opt(pair)
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/inspect"
+	"github.com/asyncgen/asyncgen/runtime/internal/leases"
 	"github.com/asyncgen/asyncgen/runtime/internal/meter"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outage"
@@ -76,10 +77,14 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 		return nil, err
 	}
 	s := &service{cfg: cfg, routes: new(command.Table), transport: t, outage: outage.New(cfg.Logger.With("queue", cfg.Queue), "async")}
+	for _, warning := range t.Warnings {
+		cfg.Logger.Warn("async: " + warning)
+	}
 	if cfg.Telemetry != nil {
 		s.observer = cfg.Telemetry.AsyncObserver()
 	}
-	m := meter.New(cfg.Queue, t.Backend.Name, s.observer)
+	client := observe.Client{ID: wire.NewID(), Backend: t.Backend.Name, System: t.Backend.System, Address: t.Backend.Address}
+	m := meter.New(cfg.Queue, client, s.observer)
 	s.outcomes = &outcomes.Tracker{
 		Store: t.Store, Now: t.Now, Retention: cfg.OutcomeRetention, Timeout: cfg.SendTimeout,
 		Backlog: t.Backlog, InRow: t.Backend.InStore && !t.Volatile,
@@ -103,7 +108,7 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 		Queue: cfg.Queue, Records: shared, Publish: publishTicks, Depth: t.Backend.Depth, Backlog: t.Backlog, Paused: s.control.Paused, Routes: s.routes,
 		Now: t.Now, Meter: m, Outage: s.outage, Closing: s.closing, Life: s.life,
 	}
-	s.roster = workers.New(workers.Config{Queue: cfg.Queue, Transport: t, Control: s.control.Of, Logger: cfg.Logger, Timeout: cfg.SendTimeout, Life: s.life})
+	s.roster = workers.New(workers.Config{ID: client.ID, Queue: cfg.Queue, Transport: t, Control: s.control.Of, Logger: cfg.Logger, Timeout: cfg.SendTimeout, Life: s.life})
 	values := make(command.ContextValues, len(cfg.ContextValues))
 	for i, v := range cfg.ContextValues {
 		values[i] = command.ContextValue(v)
@@ -169,6 +174,7 @@ func (s *service) wireConsumer() (*worker.Consumer, error) {
 	return worker.NewConsumer(s.runner, worker.ConsumerConfig{
 		Consume: s.cfg.Consume, Tuned: slices.Sorted(maps.Keys(s.cfg.Queues)), Backoff: s.cfg.Backoff, HoldTimeout: s.cfg.HoldTimeout,
 		DrainTimeout: s.cfg.DrainTimeout, ClaimTick: s.timers.Claim, FreeKey: s.keys.Free, MemberEnded: s.watcher.MemberEnded, Outage: s.outage, Closing: s.closing,
+		Recorded: &leases.Leases{Records: s.transport.Records, Shared: s.transport.Store != nil, Outage: s.outage},
 	})
 }
 

@@ -66,6 +66,7 @@ func Open(ctx context.Context, address string, opts ...Option) (*Backend, error)
 	if err != nil {
 		return nil, fmt.Errorf("mysql: open: %w", err)
 	}
+	settings.Address = config.Addr
 	// The driver logs each connection that it loses. The backend logs an outage once.
 	config.Logger = slog.NewLogLogger(settings.Logger.Handler(), slog.LevelDebug)
 	// This has the driver ask the server for its limit.

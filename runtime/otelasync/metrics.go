@@ -8,17 +8,18 @@ import (
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
-	semconv "go.opentelemetry.io/otel/semconv/v1.37.0"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 
 	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 )
 
 type instruments struct {
-	meter                        metric.Meter
-	sent, finished, failed, dead metric.Int64Counter
-	sending, waiting, running    metric.Float64Histogram
-	depth, blocked, held         metric.Int64ObservableGauge
+	meter                     metric.Meter
+	sent, consumed            metric.Int64Counter
+	finished, failed, dead    metric.Int64Counter
+	sending, waiting, running metric.Float64Histogram
+	depth, blocked, held      metric.Int64ObservableGauge
 	// err is why one could not be made. Attach reports it.
 	err error
 }
@@ -32,11 +33,12 @@ func newInstruments(meter metric.Meter) *instruments {
 	}
 	seconds := func(name, description string) metric.Float64Histogram {
 		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description),
-			metric.WithExplicitBucketBoundaries(.001, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 10, 30, 60, 300, 900, 3600))
+			metric.WithExplicitBucketBoundaries(.001, .005, .01, .025, .05, .075, .1, .25, .5, .75, 1, 2.5, 5, 7.5, 10, 30, 60, 300, 900, 3600))
 		in.err = errors.Join(in.err, err)
 		return h
 	}
 	in.sent = counter("messaging.client.sent.messages", "{message}", "Calls and ticks. Those that failed have an error type.")
+	in.consumed = counter("messaging.client.consumed.messages", "{message}", "Deliveries whose try has begun.")
 	in.finished = counter("asyncgen.commands.finished", "{command}", "Commands that came to a final state.")
 	in.failed = counter("asyncgen.tries.failed", "{try}", "Tries that ended in an error which is not listed.")
 	in.dead = counter("asyncgen.commands.dead", "{command}", "Commands that became dead letters.")
@@ -59,7 +61,7 @@ func (in *instruments) record(ctx context.Context, step observe.Step, labels []a
 	switch step.Kind {
 	case observe.Send, observe.Call:
 		in.sent.Add(ctx, 1, with)
-		in.sending.Record(ctx, took.Seconds(), with)
+		in.sending.Record(ctx, took.Seconds(), with, metric.WithAttributes(semconv.MessagingOperationTypeSend))
 	case observe.Try:
 		in.running.Record(ctx, took.Seconds(), with)
 		if failed {

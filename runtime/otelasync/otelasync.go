@@ -8,6 +8,8 @@ package otelasync
 import (
 	"context"
 	"errors"
+	"net"
+	"strconv"
 	"time"
 
 	"go.opentelemetry.io/otel"
@@ -15,7 +17,7 @@ import (
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/propagation"
-	semconv "go.opentelemetry.io/otel/semconv/v1.37.0"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/asyncgen/asyncgen/runtime/async"
@@ -26,6 +28,9 @@ import (
 const scope = "github.com/asyncgen/asyncgen/runtime/otelasync"
 
 const (
+	// oldSystemKey is what the conventions called messaging.system.name before 1.45, and what dashboards of the first release ask for.
+	oldSystemKey = attribute.Key("messaging.system")
+
 	commandKey  = attribute.Key("asyncgen.command")
 	inlineKey   = attribute.Key("asyncgen.inline")
 	attemptKey  = attribute.Key("asyncgen.attempt")
@@ -86,6 +91,7 @@ type observer struct {
 
 func (o *observer) AsyncObserver() observe.Observer { return o }
 
+// operations has a producer's span only where its context travels in the message.
 var operations = map[observe.Kind]struct {
 	name string
 	kind trace.SpanKind
@@ -95,23 +101,36 @@ var operations = map[observe.Kind]struct {
 	observe.Call:  {"call", trace.SpanKindProducer, semconv.MessagingOperationTypeSend},
 	observe.Relay: {"relay", trace.SpanKindClient, semconv.MessagingOperationTypeSend},
 	observe.Try:   {"process", trace.SpanKindConsumer, semconv.MessagingOperationTypeProcess},
-	observe.Reply: {"reply", trace.SpanKindProducer, semconv.MessagingOperationTypeSend},
+	observe.Reply: {"reply", trace.SpanKindClient, semconv.MessagingOperationTypeSend},
 }
 
 func (o *observer) Begin(ctx context.Context, step observe.Step) (context.Context, func(observe.End)) {
 	op, msg := operations[step.Kind], step.Message
 	labels := append(labelsOf(step.Subject), semconv.MessagingOperationName(op.name))
+	id := wire.Cut(msg.UUID, wire.MaxID)
+	opts := []trace.SpanStartOption{trace.WithSpanKind(op.kind), trace.WithAttributes(labels...), trace.WithAttributes(
+		op.typ, semconv.MessagingClientID(step.Client.ID), semconv.MessagingMessageID(id), semconv.MessagingMessageBodySize(len(msg.Payload)),
+	)}
+	if step.Kind == observe.Call || msg.Metadata[wire.ReplyTo] != "" {
+		opts = append(opts, trace.WithAttributes(semconv.MessagingMessageConversationID(id)))
+	}
 	sends := step.Kind == observe.Send || step.Kind == observe.Call
 	if !sends {
-		ctx = o.propagator.Extract(ctx, propagation.MapCarrier(msg.Metadata))
+		carrier := propagation.MapCarrier(msg.Metadata)
+		ctx = o.propagator.Extract(ctx, carrier)
+		// The conventions ask for a link to where the message was made, and allow a parent besides.
+		if made := trace.SpanContextFromContext(o.propagator.Extract(context.Background(), carrier)); made.IsValid() {
+			opts = append(opts, trace.WithLinks(trace.Link{SpanContext: made}))
+		}
 	}
-	ctx, span := o.tracer.Start(ctx, op.name+" "+step.Topic, trace.WithSpanKind(op.kind), trace.WithAttributes(labels...), trace.WithAttributes(
-		op.typ, semconv.MessagingMessageID(wire.Cut(msg.UUID, wire.MaxID)), semconv.MessagingMessageBodySize(len(msg.Payload)),
-	))
+	ctx, span := o.tracer.Start(ctx, op.name+" "+step.Topic, opts...)
 	if sends {
 		o.propagator.Inject(ctx, propagation.MapCarrier(msg.Metadata))
 	} else if step.Kind == observe.Try {
 		span.SetAttributes(attemptKey.Int(step.Attempt))
+		if !step.Inline {
+			o.consumed.Add(ctx, 1, metric.WithAttributes(labels...))
+		}
 	}
 	began := time.Now()
 	return ctx, func(end observe.End) {
@@ -133,12 +152,22 @@ func (o *observer) Begin(ctx context.Context, step observe.Step) (context.Contex
 	}
 }
 
-func labelsOf(s observe.Subject) []attribute.KeyValue {
-	system := s.System
-	if system == "postgres" {
-		system = "postgresql"
+func systemOf(name string) string {
+	if name == "postgres" {
+		return "postgresql"
 	}
-	labels := append(make([]attribute.KeyValue, 0, 6), semconv.MessagingSystemKey.String(system), semconv.MessagingDestinationName(s.Topic))
+	return name
+}
+
+func labelsOf(s observe.Subject) []attribute.KeyValue {
+	labels := append(make([]attribute.KeyValue, 0, 10),
+		semconv.MessagingSystemNameKey.String(systemOf(s.Client.System)), oldSystemKey.String(systemOf(s.Client.Backend)), semconv.MessagingDestinationName(s.Topic))
+	if host, port, err := net.SplitHostPort(s.Client.Address); err == nil {
+		number, _ := strconv.Atoi(port)
+		labels = append(labels, semconv.ServerAddress(host), semconv.ServerPort(number))
+	} else if s.Client.Address != "" {
+		labels = append(labels, semconv.ServerAddress(s.Client.Address))
+	}
 	if s.Command != "" {
 		labels = append(labels, commandKey.String(s.Command))
 	}

@@ -79,7 +79,7 @@ func TestOneTraceLeadsFromTheCallToTheMethod(t *testing.T) {
 		if diff := cmp.Diff([]string{
 			" > request (internal)",
 			"call shop > process shop (consumer)",
-			"call shop > reply shop (producer)",
+			"call shop > reply shop (client)",
 			"request > call shop (producer)",
 			"request > send shop (producer)",
 			"request > send shop (producer)",
@@ -118,6 +118,7 @@ func TestMetrics(t *testing.T) {
 		if diff := cmp.Diff(map[string]float64{
 			"messaging.client.sent.messages thrice":       4,
 			"messaging.client.operation.duration thrice":  0,
+			"messaging.client.consumed.messages thrice":   5,
 			"asyncgen.commands.finished thrice succeeded": 1,
 			"asyncgen.commands.finished thrice rejected":  1,
 			"asyncgen.commands.finished thrice dead":      1,

@@ -11,6 +11,8 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net"
+	"strconv"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -83,6 +85,8 @@ func FromPool(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Backend
 
 func open(ctx context.Context, pool *pgxpool.Pool, owned bool, opts []Option) (*Backend, error) {
 	settings := sqlq.SettingsOf(opts)
+	server := pool.Config().ConnConfig
+	settings.Address = net.JoinHostPort(server.Host, strconv.Itoa(int(server.Port)))
 	ctx, cancel := driver.WithDefaultTimeout(ctx, openTimeout)
 	defer cancel()
 	p, err := newPools(ctx, pool, owned)

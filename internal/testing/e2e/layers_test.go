@@ -30,6 +30,7 @@ var layers = map[string]string{
 	"timers":      "command records meter",
 	"outcomes":    "command",
 	"dedupe":      "",
+	"leases":      "",
 	"flow":        "command",
 	"deadletters": "transport",
 	"batches":     "command records",
@@ -37,7 +38,7 @@ var layers = map[string]string{
 	"workers":     "command transport",
 	"backlog":     "command transport outcomes",
 
-	"worker":  "command meter transport outcomes flow",
+	"worker":  "command meter transport outcomes flow leases",
 	"sender":  "command meter transport outcomes dedupe flow batches",
 	"inspect": "command meter transport outcomes control timers",
 }
@@ -99,7 +100,7 @@ func TestProductionCodeImportsNoTestSupport(t *testing.T) {
 
 // Some things are done in one place, and the policy has no other way to do them.
 func TestWhatHasOnePlace(t *testing.T) {
-	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|timers|outcomes|dedupe|flow|deadletters|backlog|workers|command|meter|records|batches|schedules))/`)
+	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|timers|outcomes|dedupe|leases|flow|deadletters|backlog|workers|command|meter|records|batches|schedules))/`)
 	places := map[string]string{
 		"Ack()": "worker.apply", "Nack()": "worker.apply worker.handle", "recover()": "",
 		// Only the transport asks what kind of backend it has.

@@ -24,8 +24,21 @@ type Pair struct {
 	Subscriber message.Subscriber
 	// Competing says that each message goes to one subscription only.
 	Competing bool
+	// Driver is what the pair is known or declared to do.
+	Driver driver.Driver
 
+	quirks
 	topics sync.Map // topic name to *topic
+	// subscriptions has the *context.CancelFunc of each.
+	subscriptions sync.Map
+}
+
+// New returns the driver of a pair. sub may be nil.
+func New(pub message.Publisher, sub message.Subscriber) *Pair {
+	p := &Pair{Publisher: pub, Subscriber: sub}
+	p.adaptKafka()
+	p.adaptSQL()
+	return p
 }
 
 type topic struct {
@@ -33,8 +46,8 @@ type topic struct {
 	ready bool
 }
 
-// AsyncDriver declares no features.
-func (p *Pair) AsyncDriver() driver.Driver { return driver.Driver{} }
+// AsyncDriver implements [driver.Provider].
+func (p *Pair) AsyncDriver() driver.Driver { return p.Driver }
 
 // Publish returns when the pair's publisher does, or when the first message's
 // context ends. Many publishers ignore contexts, so the call is then left to
@@ -75,7 +88,7 @@ func (p *Pair) Publish(name string, msgs ...*message.Message) error {
 // silence, what is published to a queue that no subscriber has declared.
 func (p *Pair) initialize(name string) error {
 	sub, ok := p.Subscriber.(message.SubscribeInitializer)
-	if !ok {
+	if !ok || p.cannotInitialize {
 		return nil
 	}
 	entry, _ := p.topics.LoadOrStore(name, new(topic))
@@ -95,15 +108,19 @@ func (p *Pair) Subscribe(ctx context.Context, name string) (<-chan *message.Mess
 	if p.Subscriber == nil {
 		return nil, errors.New("FromWatermill was given no subscriber")
 	}
+	if p.unfit != nil {
+		return nil, p.unfit
+	}
 	if err := p.initialize(name); err != nil {
 		return nil, err
 	}
 	in := driver.SubscribeOptionsFrom(ctx)
 	count, prefetch := 1, in.Prefetch
-	if p.Competing {
+	if p.Competing && !p.parallel {
 		count, prefetch = in.Prefetch, 1
 	}
 	ctx, cancel := context.WithCancel(ctx)
+	p.subscriptions.Store(&cancel, nil)
 	out := make(chan *message.Message)
 	var feeds sync.WaitGroup
 	var err error
@@ -113,11 +130,13 @@ func (p *Pair) Subscribe(ctx context.Context, name string) (<-chan *message.Mess
 			cancel()
 			break
 		}
+		f.acksLate = p.acksLate
 		feeds.Go(func() { f.run(in.Stop, out) })
 	}
 	go func() {
 		feeds.Wait()
 		cancel()
+		p.subscriptions.Delete(&cancel)
 		close(out)
 	}()
 	if err != nil {
@@ -128,6 +147,10 @@ func (p *Pair) Subscribe(ctx context.Context, name string) (<-chan *message.Mess
 
 // Close closes the subscriber and the publisher, once if they are one value.
 func (p *Pair) Close() error {
+	// The queue schema of watermill-sql, when it is closed with a live context, acks rows that it has not delivered.
+	for cancel := range p.subscriptions.Range {
+		(*cancel.(*context.CancelFunc))()
+	}
 	var err error
 	if p.Subscriber != nil {
 		err = p.Subscriber.Close()

@@ -3,7 +3,6 @@ package adapter
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -24,8 +23,18 @@ type feed struct {
 	cancel   context.CancelFunc
 	messages <-chan *message.Message
 
+	acksLate bool
+
 	unsettled sync.WaitGroup
-	last      atomic.Pointer[context.Context] // of the message that was acked last
+	mu        sync.Mutex
+	// acks has those that the subscriber may not have passed on yet, the oldest first.
+	acks []ack
+}
+
+// ack is taken to have been passed on when passed closes, or at the deadline.
+type ack struct {
+	passed   <-chan struct{}
+	deadline time.Time
 }
 
 func openFeed(ctx context.Context, sub message.Subscriber, topic string, prefetch int) (*feed, error) {
@@ -47,9 +56,8 @@ func (f *feed) run(stop <-chan struct{}, out chan<- *message.Message) {
 		f.cancel()
 	}
 	f.unsettled.Wait()
-	if last := f.last.Load(); last != nil {
-		// By convention a subscriber ends a message's context once it has passed the ack on.
-		driver.Sleep(ackGrace, (*last).Done())
+	for _, a := range f.acks {
+		driver.Sleep(time.Until(a.deadline), a.passed)
 	}
 	f.cancel()
 	timeout := time.After(closeGrace)
@@ -94,9 +102,24 @@ func (f *feed) forward(stop <-chan struct{}, out chan<- *message.Message) {
 			}
 			f.unsettled.Go(func() {
 				if driver.Await(f.ctx, msg) {
-					f.last.Store(&ctx)
+					f.acked(ctx)
 				}
 			})
 		}
 	}
+}
+
+// acked is given the context that a message came with. By convention a subscriber ends that once it has passed the ack on.
+func (f *feed) acked(ctx context.Context) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	now := time.Now()
+	for len(f.acks) > 0 && (driver.Closed(f.acks[0].passed) || f.acks[0].deadline.Before(now)) {
+		f.acks = f.acks[1:]
+	}
+	a := ack{ctx.Done(), now.Add(ackGrace)}
+	if f.acksLate {
+		a.passed = nil
+	}
+	f.acks = append(f.acks, a)
 }

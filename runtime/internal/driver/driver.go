@@ -24,8 +24,12 @@ type Provider interface {
 
 // Driver declares a backend's features. The zero value declares none.
 type Driver struct {
-	// Name is the kind of server, as telemetry calls it.
-	Name string
+	// Name is the kind of backend, as the admin page calls it. System is that of the server, if it has a more exact one.
+	Name, System string
+	// Address is the server's host, with any port, if it is known.
+	Address string
+	// Warnings tell of settings under which commands may be lost. The bus logs them.
+	Warnings []string
 	// Place, if set, is the same for all backends that were opened on one database.
 	Place string
 	// Durable says that accepted messages outlive the process, and that one

@@ -15,16 +15,17 @@ import (
 
 // Meter is one bus's.
 type Meter struct {
-	queue, system string
+	queue  string
+	client observe.Client
 	// observer is nil without telemetry.
 	observer observe.Observer
 	since    time.Time
 	byName   sync.Map // to *series
 }
 
-// New returns the meter of the service whose queue that is. system names its backend. observer may be nil.
-func New(queue, system string, observer observe.Observer) *Meter {
-	return &Meter{queue: queue, system: system, observer: observer, since: time.Now()}
+// New returns the meter of the service whose queue that is. observer may be nil.
+func New(queue string, client observe.Client, observer observe.Observer) *Meter {
+	return &Meter{queue: queue, client: client, observer: observer, since: time.Now()}
 }
 
 // Count adds to the figures of a command, which is one of the service whose queue that is.
@@ -62,7 +63,7 @@ func (m *Meter) Begin(ctx context.Context, step observe.Step) (context.Context, 
 }
 
 func (m *Meter) begin(ctx context.Context, step observe.Step) (context.Context, func(observe.End)) {
-	step.System = m.system
+	step.Client = &m.client
 	end := unobserved
 	safely(func() { ctx, end = m.observer.Begin(ctx, step) })
 	return ctx, func(e observe.End) { safely(func() { end(e) }) }
@@ -73,7 +74,7 @@ func (m *Meter) Ended(s *command.Spec, about observe.Subject, state, reason stri
 	if reason != "" && s != nil {
 		m.Count(s, m.queue, report.Activity{Dead: 1})
 	}
-	if about.System = m.system; m.observer != nil {
+	if about.Client = &m.client; m.observer != nil {
 		safely(func() { m.observer.Finished(context.Background(), about, state, reason) })
 	}
 }

@@ -48,9 +48,17 @@ type Observer interface {
 	Finished(ctx context.Context, about Subject, state, reason string)
 }
 
+// Client is a bus, and the server that it talks to.
+type Client struct {
+	ID string
+	// Backend is the kind of backend, and System that of its server. Address is a host with any port, or empty.
+	Backend, System, Address string
+}
+
 // Subject says what a step is about. It holds nothing that a foreign message has chosen, so it may label a metric.
 type Subject struct {
-	System, Topic string
+	Client *Client
+	Topic  string
 	// Command is empty for a name that is not registered.
 	Command string
 	Inline  bool

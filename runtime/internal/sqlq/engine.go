@@ -44,6 +44,8 @@ type Settings struct {
 	Lease          time.Duration
 	Logger         *slog.Logger
 	SkipMigrations bool
+	// Address is the server's, if it is known.
+	Address string
 	// Schema is for a database that has schemas.
 	Schema string
 	// SQLDB is for a database whose own driver is not of database/sql.
@@ -174,7 +176,7 @@ func (e *Engine) ID() string { return e.identity.ID }
 // Driver implements [driver.Store].
 func (e *Engine) Driver() driver.Driver {
 	return driver.Driver{
-		Name: e.dialect.Name, Place: e.identity.ID + " " + e.settings.Schema + " " + e.identity.Place, Durable: true, Delays: true, Leases: true,
+		Name: e.dialect.Name, Address: e.settings.Address, Place: e.identity.ID + " " + e.settings.Schema + " " + e.identity.Place, Durable: true, Delays: true, Leases: true,
 		MaxTransactions: e.settings.MaxTransactions, Check: e.check, Depth: e.depth, DeadLetters: deadLetters{e}, Backlog: backlog{e},
 		Flow: flow{e}, Tallies: tallies{e}, Replies: replies{e}, Store: e,
 	}

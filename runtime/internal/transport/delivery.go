@@ -23,6 +23,8 @@ type Source struct {
 	// CrashPause is how long a command that was in a crash waits to run. Putting it back publishes
 	// and then acks, so one that killed its worker before that ack had arrived would multiply.
 	CrashPause time.Duration
+	// Unleased says that the server may deliver a message again while it runs, and does not tell of a crash.
+	Unleased bool
 
 	t          *Transport
 	subscribe  func(ctx context.Context, topic string) (<-chan *message.Message, error)

@@ -1,6 +1,7 @@
 package transport
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
@@ -9,7 +10,8 @@ import (
 
 // Server is a backend or a store, for those who count and browse its messages.
 type Server struct {
-	Name string
+	// Name, System and Address are as [driver.Driver] describes them.
+	Name, System, Address string
 	// Depth is nil if it cannot count, and DeadLetters if it cannot be browsed.
 	Depth       func(ctx context.Context, topic string, limit int) (driver.Depth, error)
 	DeadLetters driver.DeadLetters
@@ -20,7 +22,7 @@ type Server struct {
 }
 
 func serverOf(d driver.Driver, inStore bool) *Server {
-	s := &Server{Name: d.Name, Depth: d.Depth, DeadLetters: d.DeadLetters, InStore: inStore}
+	s := &Server{Name: d.Name, System: cmp.Or(d.System, d.Name), Address: d.Address, Depth: d.Depth, DeadLetters: d.DeadLetters, InStore: inStore}
 	s.check = func(ctx context.Context, topic string) (err error) {
 		if d.Refusing != nil {
 			err = d.Refusing()

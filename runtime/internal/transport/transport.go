@@ -32,6 +32,8 @@ type Transport struct {
 	Chores  func(driver.Chore)
 	// Volatile says that the backend is known to die with its process.
 	Volatile bool
+	// Warnings are as [driver.Driver] describes them.
+	Warnings []string
 
 	// Backend has the queues.
 	Backend *Server
@@ -71,7 +73,7 @@ func New(backend interface {
 }, store driver.Store, queue string, timeout time.Duration) (*Transport, error) {
 	provider, ok := backend.(driver.Provider)
 	if !ok {
-		provider = &adapter.Pair{Publisher: backend, Subscriber: backend}
+		provider = adapter.New(backend, backend)
 	}
 	d := provider.AsyncDriver()
 	if d.Name = cmp.Or(d.Name, "watermill"); d.Now == nil {
@@ -82,9 +84,10 @@ func New(backend interface {
 	}
 	t := &Transport{
 		Now: d.Now, Stepped: d.Stepped, Steps: d.Steps, Chores: d.Chores, Advance: d.Advance, Volatile: isVolatile(provider), Backend: serverOf(d, false), Store: store, Records: store,
-		queue: queue, timeout: timeout, provider: provider, pace: func(*message.Message, <-chan struct{}) {},
+		Warnings: d.Warnings, queue: queue, timeout: timeout, provider: provider, pace: func(*message.Message, <-chan struct{}) {},
 	}
 	t.fromBackend, t.replies, t.gates = t.wireSource(d, provider.Subscribe), replyPath{Replies: d.Replies}, unsubscribeOnPause
+	t.fromBackend.Unleased = !d.Leases && !t.Volatile
 	if overGoChannel(provider) {
 		t.gates = stayOnPause
 	}

@@ -41,8 +41,15 @@ func (c *Consumer) apply(d *delivery, f fate) {
 		if d.counted {
 			c.cfg.MemberEnded(d.head.Batch)
 		}
-		d.msg.Ack()
+		if !d.hasSpentItsTry(&f) {
+			d.recorded.Release()
+		}
+		// The ack does not wait for the record, so that a pair which delivers one at a time can go on.
+		if d.msg.Ack(); d.hasSpentItsTry(&f) {
+			d.recorded.End(f.state != wire.Succeeded && f.state != wire.Rejected)
+		}
 	default:
+		d.recorded.Release()
 		d.msg.Nack()
 	}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/leases"
 	"github.com/asyncgen/asyncgen/runtime/internal/outage"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -45,7 +46,9 @@ type ConsumerConfig struct {
 	FreeKey func(service string, msg *message.Message) (r driver.Record, needed bool)
 	// MemberEnded is told the batch of each member that has ended, and must not block. Its count may commit a little later.
 	MemberEnded func(batch string)
-	Outage      *outage.Log
+	// Recorded has the leases of the deliveries whose server gives them none.
+	Recorded *leases.Leases
+	Outage   *outage.Log
 	// Closing ends, with a cause, when no more commands are to start.
 	Closing context.Context
 }

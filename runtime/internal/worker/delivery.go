@@ -10,6 +10,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
+	"github.com/asyncgen/asyncgen/runtime/internal/leases"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
@@ -36,6 +37,8 @@ type delivery struct {
 	// releaseTick is set for a tick's command that has started, and releaseTx while it may begin a transaction.
 	releaseTick func(state string, due time.Time) error
 	releaseTx   func()
+	// recorded is its lease in a record, or nil.
+	recorded *leases.Lease
 	// counted says that its end is to add to a tally.
 	counted bool
 	// stopWatching is set while its outcome record is watched for a cancellation.

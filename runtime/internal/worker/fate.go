@@ -172,6 +172,15 @@ func (f *facts) afterRun() fate {
 		return f.drop()
 	case r.kind == behindSuspect:
 		return f.requeue(wire.Successor(f.msg), f.jitter(time.Second), command.LogLine{})
+	case r.kind == runsElsewhere:
+		// The backend may forget the first delivery at this one's ack, so a copy has to outlast the worker that runs it.
+		next := wire.Successor(f.msg)
+		next.Metadata[wire.Copy] = "true"
+		return f.requeue(next, r.wait, command.LogLine{Level: slog.LevelDebug, Text: "async: command delivered again while it runs"})
+	case r.kind == crashed:
+		return f.afterCrash()
+	case r.kind == repeat:
+		return fate{log: command.LogLine{Level: slog.LevelDebug, Text: "async: command delivered again after its try, and skipped"}}
 	case r.kind == overlapping:
 		return fate{log: f.line(slog.LevelWarn, "async: tick skipped")}
 	case r.kind == interrupted && f.lane == transport.Callbacks && f.closing:

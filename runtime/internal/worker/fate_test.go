@@ -127,6 +127,10 @@ func TestDecide(t *testing.T) {
 		{"unknown for too long", []fact{unknown, meta(wire.HeldSince, "2030-01-01T11:00:00Z")}, "ack; put q.dead dead-reason=unknown dead-attempts=0" + deadLetter},
 		{"of another store", []fact{func(f *facts) { f.foreignStore = true }}, held},
 		{"early", []fact{meta(wire.Due, "2030-01-02T00:00:00Z")}, "ack; put q attempt=1 later"},
+		{"another delivery runs it", []fact{after(runsElsewhere), func(f *facts) { f.result.wait = time.Second }}, "ack; put q attempt=1 later; DEBUG command delivered again while it runs"},
+		{"its lease has run out", []fact{after(crashed)}, "ack; put q attempt=1 redeliveries=1 later; WARN command delivered again"},
+		{"its tenth lease has run out", []fact{after(crashed), meta(wire.Redeliveries, "9")}, "ack; put q.dead redeliveries=9 dead-reason=crashed dead-attempts=0" + deadLetter},
+		{"its try has ended", []fact{after(repeat), hasCallback}, "ack; DEBUG command delivered again after its try, and skipped"},
 		{"tx with no ID", []fact{isTx, func(f *facts) { f.unnamed = true }}, "ack; put q attempt=1"},
 
 		{"after a crash", []fact{redelivered}, "ack; put q attempt=1 redeliveries=1 later; WARN command delivered again"},

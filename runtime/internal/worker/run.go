@@ -81,6 +81,9 @@ func (c *Consumer) admit(d *delivery, interrupt <-chan struct{}, cancel func()) 
 	if r, ok = c.mayStart(d); !ok {
 		return r, false
 	}
+	if r, ok = c.takeLease(d); !ok {
+		return r, false
+	}
 	if d.tracked {
 		version, err := c.recordRunning(d)
 		switch {

@@ -52,7 +52,7 @@ func (r *Roster) Join(w Worker, interrupt <-chan struct{}) {
 	if store == nil {
 		return
 	}
-	s := &self{w, store.ID(), r.cfg.Queue, wire.Worker{ID: wire.NewID(), PID: os.Getpid(), Build: build(), Queues: w.Queues(), Started: r.cfg.Transport.Now()}}
+	s := &self{w, store.ID(), r.cfg.Queue, wire.Worker{ID: r.cfg.ID, PID: os.Getpid(), Build: build(), Queues: w.Queues(), Started: r.cfg.Transport.Now()}}
 	s.fixed.Host, _ = os.Hostname()
 	r.self.Store(s)
 	inProcess.Store(s, nil)

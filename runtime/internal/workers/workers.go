@@ -30,6 +30,8 @@ const (
 
 // Config is what a [Roster] is given.
 type Config struct {
+	// ID is that of this bus.
+	ID string
 	// Queue is the service's.
 	Queue     string
 	Transport *transport.Transport
