@@ -1,5 +1,5 @@
 # The root module, and those that keep their dependencies out of it.
-MODULES := . example/redis example/nats example/prometheus example/libraries internal/testing/browsertest internal/testing/sqlitetest bench
+MODULES := . internal/testing/pairtest runtime/redis runtime/nats example/prometheus example/libraries internal/testing/browsertest internal/testing/sqlitetest bench
 PUBLIC := generator $(filter-out runtime/internal,$(wildcard runtime/*))
 
 .PHONY: demo test test-quick test-long bench bench-soak bench-checks generate check api
@@ -75,7 +75,7 @@ check:
 		(cd $$module && go build ./... && go vet ./... && go mod tidy -diff && golangci-lint run ./...) || exit 1; \
 	done
 	@for package in $(PUBLIC); do \
-		broken=$$(apidiff -incompatible api/$${package##*/}.export ./$$package) || exit 1; \
+		broken=$$(cd $$package && apidiff -incompatible $(CURDIR)/api/$${package##*/}.export .) || exit 1; \
 		[ -z "$$broken" ] || { echo "$$package has an incompatible change:"; echo "$$broken"; exit 1; }; \
 	done
 	GOOS=darwin go build ./...
@@ -83,4 +83,4 @@ check:
 
 # Record the API, for make check to compare with.
 api:
-	@for package in $(PUBLIC); do GOFLAGS=-trimpath apidiff -w api/$${package##*/}.export ./$$package || exit 1; done
+	@for package in $(PUBLIC); do (cd $$package && GOFLAGS=-trimpath apidiff -w $(CURDIR)/api/$${package##*/}.export .) || exit 1; done

@@ -4,8 +4,10 @@
 package backends
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"strings"
 
@@ -72,6 +74,9 @@ func WithSQLite(opts ...sqlite.Option) Option {
 //	amqp://user:password@host/vhost
 //
 // postgresql:// and amqps:// work too, and sqlite:///file.db is an absolute path.
+//
+// Redis and NATS are not among them, since their clients would be in every program. Give their URLs to the Open of
+// the modules runtime/redis and runtime/nats. Kafka, and any other server that Watermill reaches, is for [async.FromWatermill].
 func Open(ctx context.Context, url string, opts ...Option) (async.Backend, error) {
 	var s settings
 	for _, opt := range opts {
@@ -93,14 +98,35 @@ func Open(ctx context.Context, url string, opts ...Option) (async.Backend, error
 	case "amqp", "amqps":
 		return opened(amqp.Open(ctx, scheme+":"+rest, s.amqp...))
 	}
+	if e, ok := elsewhere(scheme); ok {
+		return nil, fmt.Errorf("backends: this package does not link a client of %s; %s", e.server, e.remedy)
+	}
 	// No part of the URL is shown, since any may be a password.
 	return nil, errors.New("backends: the URL must start with memory:, sqlite:, postgres://, mysql:// or amqp://")
 }
 
-// OpenStore is like [Open], for a [async.Config.Store]. RabbitMQ cannot be one.
+// unlinked is a server whose backend is in another module.
+type unlinked struct{ server, remedy string }
+
+func elsewhere(scheme string) (unlinked, bool) {
+	const modules = "add the module github.com/asyncgen/asyncgen/runtime/"
+	switch scheme {
+	case "redis", "rediss", "valkey", "valkeys":
+		return unlinked{"Redis", modules + "redis, and give the URL to redis.Open"}, true
+	case "nats":
+		return unlinked{"NATS", modules + "nats, and give the URL to nats.Open"}, true
+	case "kafka":
+		return unlinked{"Kafka", "give the publisher and subscriber of watermill-kafka to async.FromWatermill"}, true
+	}
+	return unlinked{}, false
+}
+
+// OpenStore is like [Open], for a [async.Config.Store]. A broker cannot be one.
 func OpenStore(ctx context.Context, url string, opts ...Option) (async.Store, error) {
-	if scheme, _ := split(url); scheme == "amqp" || scheme == "amqps" {
-		return nil, errors.New("backends: RabbitMQ cannot be a store; use sqlite:, postgres:// or mysql://")
+	scheme, _ := split(url)
+	broker, isBroker := elsewhere(scheme)
+	if isBroker || scheme == "amqp" || scheme == "amqps" {
+		return nil, fmt.Errorf("backends: %s cannot be a store; use sqlite:, postgres:// or mysql://", cmp.Or(broker.server, "RabbitMQ"))
 	}
 	backend, err := Open(ctx, url, opts...)
 	if err != nil {

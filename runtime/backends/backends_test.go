@@ -31,7 +31,9 @@ func TestOpen(t *testing.T) {
 		}
 	}
 	for url, want := range map[string]string{
-		"": "must start with", "redis://:hunter2@host": "must start with", "memory:big": "nothing may follow", "sqlite:": "plain path",
+		"": "must start with", "ftp://:hunter2@host": "must start with", "REDISS://:hunter2@host": "runtime/redis, and give the URL to redis.Open",
+		"nats://hunter2@host": "nats.Open", "kafka://host": "async.FromWatermill",
+		"memory:big": "nothing may follow", "sqlite:": "plain path",
 		"amqp://u:hunter2@host": "cannot be a store", "postgresql://u:hunter2@%": "cannot be read", "mysql://u:hunter2@%": "cannot be read",
 	} {
 		store, err := backends.OpenStore(t.Context(), url)

@@ -3,6 +3,7 @@ package backendtest
 import (
 	"errors"
 	"math"
+	"strings"
 	"time"
 
 	"github.com/asyncgen/asyncgen/internal/testing/testserver"
@@ -85,7 +86,7 @@ func (f *Fleet) SurviveKills(crash func(busy func())) {
 			}
 		}
 	}
-	ExpectDuplicates(f, f.settle(l), DuplicateLimit(workerKills, serverKills, loadCallers)+serverKills*f.ForgottenAcks)
+	ExpectDuplicates(f, f.settle(l), DuplicateLimit(workerKills, serverKills, loadCallers)+serverKills*f.ForgottenAcks+workerKills*f.UnsentAcks)
 }
 
 // Restarting is the crash of a single server.
@@ -139,5 +140,17 @@ func (f *Fleet) SurviveAFatalJob() {
 	f.Eventually("the other jobs have run", func() bool { return len(f.Runs()) == others })
 	if letter := page.Letters[0]; len(page.Letters) != 1 || letter.Reason != async.DeadCrashed || string(letter.Payload) != `{"n":-99}` {
 		f.Errorf("dead letters: %+v", page.Letters)
+	}
+}
+
+// CountACrash has a job kill its worker, and checks that the backend says so when it delivers that again.
+func (f *Fleet) CountACrash() {
+	f.Must(f.Producer().Do(f.Context(), fatalJob))
+	Receive(f, f.Spawn().Exited())
+	logger, logged := LogLines()
+	record, tries := Record(nil)
+	f.Worker(async.Config{Logger: logger}, record)
+	if try, line := Receive(f, tries), Receive(f, logged); try.Attempt != 1 || !strings.Contains(line, "1 of 10 times") {
+		f.Errorf("it ran as %+v, and logged %s", try, line)
 	}
 }

@@ -1,6 +1,6 @@
 // Package backendtest is the one test suite that every backend passes, for the
 // features that it declares, and the fault tests for the durable ones. It lies
-// outside runtime so that the example modules can run it too.
+// outside runtime so that other modules can run it too.
 package backendtest
 
 import (

@@ -194,11 +194,13 @@ func (r *Rig) sendsOnward(fn testjobs.Func) (*async.Bus, <-chan Try) {
 	return bus.Load(), tries
 }
 
-func txCommitsOnce(r *Rig) {
+func txCommitsOnce(r *Rig) { r.commitOnce("same\xff") }
+
+func (r *Rig) commitOnce(id string) {
 	backend := r.Open(r)
 	// The copies arrive together, and one has no ID.
 	for range 4 {
-		r.Publish(backend, "same\xff", `{"n":2}`, "async-command", "tx.do")
+		r.Publish(backend, id, `{"n":2}`, "async-command", "tx.do")
 	}
 	r.Publish(backend, "", `{"n":3}`, "async-command", "tx.do")
 	bus, tries := r.sendsOnward(func(context.Context, int) error { return nil })
@@ -206,7 +208,7 @@ func txCommitsOnce(r *Rig) {
 	for range 4 {
 		seen[Receive(r, tries).N] = true
 	}
-	r.Publish(backend, "same\xff", `{"n":2}`, "async-command", "tx.do")
+	r.Publish(backend, id, `{"n":2}`, "async-command", "tx.do")
 	r.Must(async.Send(r.Context(), bus, testjobs.JobsDoCommand{N: -9}, async.After(600*time.Millisecond)))
 	if try := Receive(r, tries); try.N != -9 || len(seen) != 4 {
 		r.Errorf("ran %v, and then %d", seen, try.N)

@@ -40,7 +40,7 @@ func Main(m *testing.M, open func(ctx context.Context, url string) (async.Backen
 		if args[3] == replaying {
 			return replay(ctx, open, args[0], args[1])
 		}
-		return work(ctx, open, args[0], args[1], args[2], args[3])
+		return work(ctx, open, args[0], args[1], args[2], args[3], args[4])
 	}, leaks...)
 }
 
@@ -81,7 +81,7 @@ func replay(ctx context.Context, open func(context.Context, string) (async.Backe
 }
 
 // work adds a line to the journal for each job that it has run.
-func work(ctx context.Context, open func(context.Context, string) (async.Backend, error), url, queue, journal, workers string) error {
+func work(ctx context.Context, open func(context.Context, string) (async.Backend, error), url, queue, journal, workers, storeURL string) error {
 	width, err := strconv.Atoi(workers)
 	if err != nil {
 		return err
@@ -95,7 +95,16 @@ func work(ctx context.Context, open func(context.Context, string) (async.Backend
 		return err
 	}
 	defer func() { _ = backend.Close() }()
-	bus, err := async.New(backend, async.Config{Queue: queue, Workers: width})
+	cfg := async.Config{Queue: queue, Workers: width}
+	if storeURL != "" {
+		store, err := open(context.Background(), storeURL)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = store.Close() }()
+		cfg.Store = store.(async.Store)
+	}
+	bus, err := async.New(backend, cfg)
 	if err != nil {
 		return err
 	}
@@ -133,6 +142,10 @@ type Fleet struct {
 	// ForgottenAcks is how many more jobs may run again after each kill of the server,
 	// if that hands out new jobs before it has stored the acks of the old.
 	ForgottenAcks int
+	// UnsentAcks is the same for each kill of a worker, if its client sends acks at intervals.
+	UnsentAcks int
+	// StoreURL, if set, is opened like the backend's, for a store beside that.
+	StoreURL string
 
 	url, journal string
 	// runs is what the first read bytes of the journal say.
@@ -150,7 +163,7 @@ func NewFleet(r *Rig, url string) *Fleet {
 // Spawn starts a worker process.
 func (f *Fleet) Spawn() *testserver.Process {
 	f.Helper()
-	return SpawnWorker(f, f.url, f.Queue, f.journal, strconv.Itoa(f.Workers))
+	return SpawnWorker(f, f.url, f.Queue, f.journal, strconv.Itoa(f.Workers), f.StoreURL)
 }
 
 // SpawnWorker starts the test binary as a worker process.

@@ -22,6 +22,7 @@ func TestImportRules(t *testing.T) {
 		"cmd/asyncctl":                         `asyncgen/(runtime|generator)|watermill`,
 		"runtime/async runtime/admin":          backends + "|" + heavy,
 		"runtime/memory runtime/amqp":          heavy,
+		"runtime/... internal/testing/...":     `redis|nats|sarama|kafka`,
 		"runtime/mysql":                        `pgx|modernc|amqp091`,
 	} {
 		args := []string{"list", "-deps"}

@@ -90,7 +90,7 @@ func TestProductionCodeImportsNoTestSupport(t *testing.T) {
 	for _, dir := range []string{"cmd", "generator", "internal", "runtime", "templates"} {
 		sources(t, dir, func(name string, file *ast.File) {
 			for _, imported := range importsOf(file) {
-				if strings.HasPrefix(imported, "internal/testing/") && !strings.HasPrefix(name, "internal/testing/") {
+				if strings.HasPrefix(imported, "internal/testing/") && !strings.HasPrefix(name, "internal/testing/") && !strings.HasPrefix(name, "runtime/conformance/") {
 					t.Errorf("%s may not import %s", name, imported)
 				}
 			}

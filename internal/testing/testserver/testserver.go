@@ -8,7 +8,9 @@ package testserver
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
+	"io"
 	"math/rand/v2"
 	"net"
 	"os"
@@ -168,26 +170,20 @@ func must(t testing.TB, err error) {
 	}
 }
 
-// Redis starts a Redis server that syncs each write.
-func Redis(t testing.TB) *Server {
-	t.Helper()
-	program := Program(t, "Redis (the package redis-server)", "redis-server")
-	s, port := newServer(t), FreePort(t)
-	s.URL, s.ready = "redis://127.0.0.1:"+port, listening(port)
-	s.command = func() *exec.Cmd {
-		return exec.Command(program, "--bind", "127.0.0.1", "--port", port, "--dir", s.dir, "--appendonly", "yes", "--appendfsync", "always")
+// answers returns nil if the server's answer to a request starts with want.
+func answers(port, request, want string) error {
+	conn, err := net.DialTimeout("tcp", "127.0.0.1:"+port, time.Second)
+	if err != nil {
+		return err
 	}
-	s.Start()
-	return s
-}
-
-// NATS starts a NATS server with JetStream.
-func NATS(t testing.TB) *Server {
-	t.Helper()
-	program := Program(t, "NATS (the package nats-server)", "nats-server", "/usr/sbin/nats-server")
-	s, port := newServer(t), FreePort(t)
-	s.URL, s.ready = "nats://127.0.0.1:"+port, listening(port)
-	s.command = func() *exec.Cmd { return exec.Command(program, "-a", "127.0.0.1", "-p", port, "-js", "-sd", s.dir) }
-	s.Start()
-	return s
+	defer func() { _ = conn.Close() }()
+	got := make([]byte, len(want))
+	_, err = io.WriteString(conn, request)
+	if err = errors.Join(err, conn.SetDeadline(time.Now().Add(5*time.Second))); err == nil {
+		_, err = io.ReadFull(conn, got)
+	}
+	if err == nil && string(got) != want {
+		err = fmt.Errorf("it answers %q", got)
+	}
+	return err
 }

@@ -100,3 +100,26 @@ func TestOnlyAWhollyEmptyMessageIsDropped(t *testing.T) {
 		}
 	})
 }
+
+func TestAStopWaitsForEachAckOfAParallelSubscriber(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stop := make(chan struct{})
+		s, out := subscribe(t.Context(), t, stop)
+		var passOn []context.CancelFunc
+		for range 2 {
+			ctx, cancel := context.WithCancel(t.Context())
+			passOn = append(passOn, cancel)
+			s.messages <- message.NewMessageWithContext(ctx, "id", nil)
+			(<-out).Ack()
+			synctest.Wait()
+		}
+		close(stop)
+		if passOn[1](); s.ended() {
+			t.Error("it was cancelled before the first ack was passed on")
+		}
+		if passOn[0](); !s.ended() {
+			t.Error("it goes on")
+		}
+		close(s.messages)
+	})
+}

@@ -28,7 +28,7 @@ const (
 	// heldKeep is how long a crash can be told from its record.
 	heldKeep = 24 * time.Hour
 	// The record of a try that has ended lasts for slowKeep if another delivery is likely. Otherwise it costs room for each command.
-	slowKeep, sharedKeep, localKeep = time.Hour, time.Minute, time.Second
+	slowKeep, sharedKeep, localKeep = time.Hour, time.Minute, 10 * time.Second
 
 	activity = "record which commands run"
 )
@@ -72,7 +72,7 @@ const (
 
 // Take gives a try's lease to this delivery, if it is [New] or [Crashed]. The lease may be nil even then, and must otherwise be ended.
 func (ls *Leases) Take(try Try) (*Lease, Finding) {
-	l := &Lease{all: ls, try: try}
+	l := &Lease{all: ls, try: try, writing: make(chan struct{}, 1)}
 	if other, taken := ls.held.LoadOrStore(try.Key, l); taken {
 		other.(*Lease).slow.Store(true)
 		return nil, try.beside()
@@ -89,8 +89,7 @@ func (ls *Leases) Take(try Try) (*Lease, Finding) {
 		ls.held.Delete(try.Key)
 		return nil, found
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.lock()()
 	l.renewal = time.AfterFunc(renewEvery, l.renew)
 	return l, found
 }
@@ -118,10 +117,16 @@ type Lease struct {
 	// slow says that it has been renewed, or that another delivery has met it.
 	slow atomic.Bool
 
-	mu      sync.Mutex
+	// writing guards the rest. A mutex, held through a call to the store, would stop the clock of a test in fake time.
+	writing chan struct{}
 	version int64
 	// renewal is nil once it has ended.
 	renewal *time.Timer
+}
+
+func (l *Lease) lock() (unlock func()) {
+	l.writing <- struct{}{}
+	return func() { <-l.writing }
 }
 
 func (l *Lease) take() (found Finding, won bool, err error) {
@@ -164,8 +169,7 @@ func (l *Lease) write(ctx context.Context, value wire.Lease, keep time.Duration)
 }
 
 func (l *Lease) renew() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.lock()()
 	if l.renewal == nil {
 		return
 	}
@@ -187,8 +191,7 @@ func (l *Lease) end(value wire.Lease) {
 	if l == nil {
 		return
 	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
+	defer l.lock()()
 	l.renewal.Stop()
 	l.renewal = nil
 	defer l.all.held.Delete(l.try.Key)

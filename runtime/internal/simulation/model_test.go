@@ -28,6 +28,8 @@ import (
 //  6. A process runs no more methods at once than it has workers.
 //  7. It ends as cancelled only if someone asked, or a twin has superseded it. Once a cancellation has succeeded, no later delivery starts it.
 //  8. A snooze spends no attempt.
+//
+// They hold over a Watermill pair too, where the first is the rule of leases: no message is dropped as a repeat before its try has ended.
 
 // note is the command that a tx method sends.
 const note = "text"

@@ -73,6 +73,9 @@ func (*link) Close() error                 { return nil }
 func (l *link) Driver() driver.Driver {
 	d := l.world.memory.Driver()
 	d.Durable, d.Store, d.NackLooksLikeCrash = true, nil, !l.isStore
+	if l.isPair() {
+		d.Leases, d.NackLooksLikeCrash = false, false
+	}
 	if l.isStore {
 		d.Store, d.Tallies, d.Backlog, d.Flow, d.DeadLetters = l, tallies{l}, backlog{l}, flowStore{l}, deadRows{d.DeadLetters, l}
 	} else if l.world.wiring == brokerAndStore {
@@ -80,6 +83,8 @@ func (l *link) Driver() driver.Driver {
 	}
 	return d
 }
+
+func (l *link) isPair() bool { return l.world.pair && !l.isStore }
 
 // call runs effect as its gate says.
 func (l *link) call(ctx context.Context, label string, effect func() error) error {
@@ -229,6 +234,9 @@ func (w *world) remove(r *row) {
 func (l *link) Get(ctx context.Context, key string) (r driver.Record, err error) {
 	get := func() (err error) {
 		r, err = l.world.memory.Store().Get(ctx, key)
+		if l.world.sabotage == endsTriesEarly && strings.Contains(key, "/lease/") {
+			r.Value = wire.Marshal(&wire.Lease{Ended: true})
+		}
 		return err
 	}
 	if isControl(key) {
@@ -296,7 +304,7 @@ func (w *world) lease(f *feed, r *row) (*lease, *message.Message) {
 	ctx, end := context.WithCancel(context.Background())
 	held, msg := &lease{row: r, feed: f, end: end, since: time.Now()}, r.msg.Copy()
 	ctx = context.WithValue(context.WithValue(ctx, leaseKey{}, held), driver.CancellableKey{}, held)
-	if msg.SetContext(context.WithValue(ctx, driver.CountedKey{}, &held.Counted)); r.redelivered {
+	if msg.SetContext(context.WithValue(ctx, driver.CountedKey{}, &held.Counted)); r.redelivered && !f.link.isPair() {
 		msg.Metadata[wire.Redelivered] = "true"
 	}
 	if r.flagged {

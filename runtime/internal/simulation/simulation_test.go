@@ -70,6 +70,7 @@ const (
 	dropsWakes
 	readsFromTheEnd
 	countsTwice
+	endsTriesEarly
 )
 
 func TestItFindsPlantedFaults(t *testing.T) {
@@ -80,6 +81,7 @@ func TestItFindsPlantedFaults(t *testing.T) {
 		dropsFlags:         "started after it was cancelled",
 		dropsWakes:         "which nobody has",
 		readsFromTheEnd:    "has passed",
+		endsTriesEarly:     "never ended",
 		countsTwice:        "follows its batch before",
 	} {
 		found := false

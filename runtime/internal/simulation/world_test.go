@@ -46,6 +46,8 @@ type world struct {
 	controlled bool
 	// many says that there are batches and schedules too.
 	many bool
+	// pair says that the broker is like a Watermill pair: it tells nobody when it takes a message back, and does not mark that.
+	pair bool
 	// sabotage, if set, is a fault of the server's that the rules must notice.
 	sabotage sabotage
 	memory   *memq.Queue
@@ -104,6 +106,7 @@ func simulate(t *testing.T, seed uint64, s sabotage) (trace, broken []string) {
 			gateRecords: map[string]gateRecord{}, places: map[*message.Message]row{}, model: model{rated: map[string][]time.Time{}},
 		}
 		w.many, w.tallies = w.wiring != broker && seed/uint64(2*wirings)%2 == 1, map[string]map[string]int{}
+		w.pair = w.wiring != store && seed/uint64(4*wirings)%3 == 2
 		w.memory.Store().Enqueue = w.enqueue
 		for slot := range w.processes {
 			w.start(slot)
