@@ -61,6 +61,7 @@ bench-soak:
 bench-checks:
 	go test -run '^$$' -bench . -benchtime 11x ./generator
 	go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./runtime/... ./internal/testing/upgrade
+	cd internal/testing/pairtest && go test -run '^$$' -bench . -benchtime 1x -count 5
 
 generate:
 	go generate ./...

@@ -22,6 +22,10 @@ type Store interface {
 	Close() error
 }
 
+// ErrTooLarge is for the publisher of a Watermill pair to wrap, if its server will never take a message of that size.
+// The call then fails without [ErrMayRun], and a worker stores a smaller dead letter in place of trying again.
+var ErrTooLarge = adapter.ErrTooLarge
+
 // WatermillOption configures [FromWatermill].
 type WatermillOption func(*adapter.Pair)
 
@@ -41,7 +45,7 @@ func Competing() WatermillOption {
 //
 // Without it the bus keeps leases of its own, which with a store cost two writes for each command.
 func Leasing() WatermillOption {
-	return func(p *adapter.Pair) { p.Driver.Leases, p.Driver.Durable = true, true }
+	return (*adapter.Pair).DeclareLeases
 }
 
 // Server names the pair's server for telemetry and the admin page, as in Server("redis", "cache:6379"). The address may be empty.

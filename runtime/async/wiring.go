@@ -174,7 +174,7 @@ func (s *service) wireConsumer() (*worker.Consumer, error) {
 	return worker.NewConsumer(s.runner, worker.ConsumerConfig{
 		Consume: s.cfg.Consume, Tuned: slices.Sorted(maps.Keys(s.cfg.Queues)), Backoff: s.cfg.Backoff, HoldTimeout: s.cfg.HoldTimeout,
 		DrainTimeout: s.cfg.DrainTimeout, ClaimTick: s.timers.Claim, FreeKey: s.keys.Free, MemberEnded: s.watcher.MemberEnded, Outage: s.outage, Closing: s.closing,
-		Recorded: &leases.Leases{Records: s.transport.Records, Shared: s.transport.Store != nil, Outage: s.outage},
+		Recorded: &leases.Keeper{Records: s.transport.Records, Shared: s.transport.Store != nil, Outage: s.outage},
 	})
 }
 

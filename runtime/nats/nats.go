@@ -77,7 +77,8 @@ func parseServers(url string) (string, error) {
 			// No part of it is shown, since any may be a password.
 			return "", errors.New("nats: open: the URL is not of the form nats://user:password@host:port; percent-encode special characters in the password")
 		}
-		servers, last = append(servers, server), *u
+		// The client splits at each comma, also in a password.
+		servers, last = append(servers, strings.ReplaceAll(server, ",", "%2C")), *u
 	}
 	return strings.Join(servers, ","), nil
 }

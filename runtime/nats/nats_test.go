@@ -54,14 +54,16 @@ func TestFaults(t *testing.T) {
 	t.Parallel()
 	server := testserver.NATS(t)
 	for name, test := range map[string]func(rig){
-		"KillsOfWorkers":          killsOfWorkers,
-		"KillsOfTheServer":        killsOfTheServer,
-		"Restarts":                func(r rig) { r.fleet().SurviveRestarts() },
-		"ACrashIsCounted":         func(r rig) { r.fleet().CountACrash() },
-		"ALostLeaseEndsTheMethod": func(r rig) { r.LoseALease(server, open) },
-		"TheFirstReleasesStream":  theFirstReleasesStream,
-		"ADeletedStream":          aDeletedStream,
-		"AnOperatorsStream":       anOperatorsStream,
+		"KillsOfWorkers":           killsOfWorkers,
+		"KillsOfTheServer":         killsOfTheServer,
+		"Restarts":                 func(r rig) { r.fleet().SurviveRestarts() },
+		"ACrashIsCounted":          func(r rig) { r.fleet().CountACrash() },
+		"ALostLeaseEndsTheMethod":  func(r rig) { r.LoseALease(server, open) },
+		"TheFirstReleasesStream":   theFirstReleasesStream,
+		"TheFirstReleaseTakesOurs": theFirstReleaseTakesOurs,
+		"TheLargestCommand":        theLargestCommand,
+		"ADeletedStream":           aDeletedStream,
+		"AnOperatorsStream":        anOperatorsStream,
 	} {
 		t.Run(name, func(t *testing.T) { test(newRig(t, server)) })
 	}
@@ -109,6 +111,28 @@ func theFirstReleasesStream(r rig) {
 	consumer, err := stream.Consumer(r.Context(), "workers")
 	if r.Must(err); consumer.CachedInfo().Config.AckWait != lease {
 		r.Errorf("the consumer has %+v", consumer.CachedInfo().Config)
+	}
+}
+
+// That example fails unless it can create each stream again.
+func theFirstReleaseTakesOurs(r rig) {
+	r.Must(r.Producer().Do(r.Context(), 1))
+	_, err := r.js.CreateStream(r.Context(), jetstream.StreamConfig{Name: r.Queue, Subjects: []string{r.Queue}, Retention: jetstream.WorkQueuePolicy, Replicas: 1})
+	r.Must(err)
+}
+
+func theLargestCommand(r rig) {
+	r.Patient = true
+	jobs, text := r.Producer(), strings.Repeat("x", 1<<20-4<<10)
+	if err := jobs.Text(r.Context(), 1, text); !errors.Is(err, async.ErrTooLarge) || errors.Is(err, async.ErrMayRun) {
+		r.Errorf("got %v", err)
+	}
+	text = text[400:]
+	r.Must(jobs.Text(r.Context(), 1, text))
+	r.Worker(async.Config{}, func(context.Context, int) error { return async.Permanent(errors.New(strings.Repeat("no\n", 9000))) })
+	dead, err := r.Open(r).Subscribe(r.Context(), r.Queue+".dead")
+	if r.Must(err); !strings.Contains(string(backendtest.Receive(r, dead).Payload), text) {
+		r.Error("its dead letter has lost the arguments")
 	}
 }
 
@@ -166,7 +190,9 @@ func TestAClusterKeepsCommandsWithoutTheirLeader(t *testing.T) {
 
 func TestOpenRefuses(t *testing.T) {
 	nobody := "nats://me:hunter2@127.0.0.1:" + testserver.FreePort(t)
-	for want, url := range map[string]string{"not of the form": "nats://me:hunter2/x@127.0.0.1", "the form nats://": "hunter2", "percent": "", "no servers": nobody} {
+	for want, url := range map[string]string{"not of the form": "nats://me:hunter2/x@127.0.0.1", "the form nats://": "hunter2", "percent": "", "no servers": nobody,
+		"servers available": strings.Replace(nobody, "@", "%2C@", 1) + ",127.0.0.1:" + testserver.FreePort(t),
+	} {
 		if _, err := open(t.Context(), url); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s gave %v", url, err)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"regexp"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -13,6 +14,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
 const (
@@ -20,6 +23,10 @@ const (
 	// callTimeout bounds each request, and pause comes after one that has failed.
 	callTimeout = 5 * time.Second
 	pause       = 200 * time.Millisecond
+	// headroom is what a new command must leave free of max_payload, so that its retries and its dead letter fit too.
+	headroom = 4 << 10
+	// These are the server's codes for a message that is too large.
+	overStreamLimit, overHeaderLimit = 10054, 10097
 )
 
 // streams is a Watermill publisher and subscriber.
@@ -52,8 +59,9 @@ func streamOf(topic string) string {
 func (s *streams) declare(ctx context.Context, name string) error {
 	stream, err := s.js.Stream(ctx, name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		// The first release's example refuses a stream with any other settings.
 		stream, err = s.js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: name, Subjects: []string{name}, Retention: jetstream.WorkQueuePolicy, Discard: jetstream.DiscardNew, Replicas: s.replicas,
+			Name: name, Subjects: []string{name}, Retention: jetstream.WorkQueuePolicy, Replicas: s.replicas,
 		})
 	}
 	if err != nil {
@@ -72,7 +80,17 @@ func mayDrop(c *jetstream.StreamConfig) bool {
 
 func (s *streams) Publish(topic string, msgs ...*message.Message) error {
 	for _, msg := range msgs {
-		if err := s.publish(msg.Context(), encode(streamOf(topic), msg)); err != nil {
+		encoded, room := encode(streamOf(topic), msg), int(s.conn.MaxPayload())
+		if msg.Metadata["async-attempt"] == "" && msg.Metadata["async-dead-reason"] == "" {
+			room -= headroom
+		}
+		if size := encoded.Size(); size > room {
+			return fmt.Errorf("nats: %w: it has %d bytes, and the server's max_payload leaves room for %d", async.ErrTooLarge, size, room)
+		}
+		err := s.publish(msg.Context(), encoded)
+		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && slices.Contains([]jetstream.ErrorCode{overStreamLimit, overHeaderLimit}, refusal.ErrorCode) {
+			return fmt.Errorf("nats: %w: %w", async.ErrTooLarge, err)
+		} else if err != nil {
 			return fmt.Errorf("nats: %w", err)
 		}
 	}

@@ -36,6 +36,9 @@ func (s *subscription) join(ctx context.Context) error {
 		config = consumer.CachedInfo().Config
 	}
 	if errors.Is(err, jetstream.ErrConsumerNotFound) || err == nil && (config.AckWait != s.lease || config.MaxDeliver > 0) {
+		if err == nil && config.AckWait != s.lease {
+			s.logger.Warn("nats: the lease is changing; workers that have another may run a slow command twice", "stream", s.stream, "from", config.AckWait, "to", s.lease)
+		}
 		// After its last delivery, a command would stay in the stream unseen. The bus counts crashes itself.
 		config.AckWait, config.MaxDeliver = s.lease, -1
 		consumer, err = s.js.CreateOrUpdateConsumer(ctx, s.stream, config)

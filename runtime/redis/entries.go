@@ -50,10 +50,12 @@ local answer = {entry[1], tostring(deliveries), before}
 for _, text in ipairs(entry[2]) do answer[#answer + 1] = text end
 return answer`)
 
-// hand gives an entry to a consumer, with an idle time, unless the lease is another's by now.
+// hand gives an entry to a consumer, with an idle time, unless the lease is another's by now, or the stream is gone.
 var hand = redis.NewScript(`
 local stream, group, consumer, id, deliveries, to, idle = KEYS[1], unpack(ARGV)
-local pending = redis.call('XPENDING', stream, group, id, id, 1, consumer)[1]
+local found = redis.pcall('XPENDING', stream, group, id, id, 1, consumer)
+if found.err and not string.find(found.err, 'NOGROUP') then return found end
+local pending = found[1]
 if not pending or tostring(pending[4]) ~= deliveries then return 0 end
 redis.call('XCLAIM', stream, group, to, 0, id, 'IDLE', idle, 'JUSTID')
 return 1`)
@@ -89,6 +91,10 @@ func (e *entry) set(field, value string) {
 
 // createGroup starts it at the first entry, so that it gets what was sent before any worker ran.
 func (s *subscription) createGroup(ctx context.Context) error {
+	// A server that is full refuses to create a group even if that exists, just when it needs workers most.
+	if slices.ContainsFunc(s.client.XInfoGroups(ctx, s.stream).Val(), func(g redis.XInfoGroup) bool { return g.Name == group }) {
+		return nil
+	}
 	if err := s.client.XGroupCreateMkStream(ctx, s.stream, group, "0").Err(); !redis.HasErrorPrefix(err, "BUSYGROUP") {
 		return err
 	}

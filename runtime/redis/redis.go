@@ -44,7 +44,8 @@ func WithLogger(logger *slog.Logger) Option { return func(s *streams) { s.logger
 func Open(ctx context.Context, url string, opts ...Option) (async.Backend, error) {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(url), "://")
 	config, err := redis.ParseURL(strings.Replace(strings.ToLower(scheme), "valkey", "redis", 1) + "://" + rest)
-	if err != nil {
+	// With a # in the password, the client would connect to localhost.
+	if err != nil || strings.Contains(rest, "#") {
 		// The error may quote the password.
 		return nil, errors.New("redis: open: the URL is not of the form redis://user:password@host:port/database; check its parameters, and percent-encode special characters in the password")
 	}

@@ -60,6 +60,8 @@ func testServer(t *testing.T, start func(testing.TB) *testserver.Server) {
 			"TheFirstReleasesStream":   theFirstReleasesStream,
 			"AnotherGroupKeepsEntries": anotherGroupKeepsEntries,
 			"DeletedStreamsAndEntries": deletedStreamsAndEntries,
+			"AFullServerIsDrained":     aFullServerIsDrained,
+			"ANackOutlivesItsStream":   aNackOutlivesItsStream,
 			"UnsafeSettings":           unsafeSettings,
 			"FromClientLeavesItOpen":   fromClientLeavesItOpen,
 		} {
@@ -124,6 +126,26 @@ func deletedStreamsAndEntries(r rig) {
 	}
 }
 
+func aFullServerIsDrained(r rig) {
+	r.Must(r.Worker(async.Config{}, func(context.Context, int) error { return nil }).Close())
+	r.Must(errors.Join(r.Producer().Do(r.Context(), 1), r.client.ConfigSet(r.Context(), "maxmemory", "1").Err()))
+	defer func() { r.Must(r.client.ConfigSet(r.Context(), "maxmemory", "0").Err()) }()
+	r.Worker(async.Config{}, func(context.Context, int) error { return nil })
+	r.Eventually("the command has run", func() bool { return r.length(r.Queue) == 0 })
+}
+
+func aNackOutlivesItsStream(r rig) {
+	r.add("payload", "first")
+	messages, err := r.Open(r).Subscribe(r.Context(), r.Queue)
+	r.Must(err)
+	first := backendtest.Receive(r, messages)
+	r.Must(r.client.Del(r.Context(), r.Queue).Err())
+	first.Nack()
+	if r.add("payload", "second"); string(backendtest.Receive(r, messages).Payload) != "second" {
+		r.Error("the deleted entry came again")
+	}
+}
+
 func unsafeSettings(r rig) {
 	logger, logged := backendtest.LogLines()
 	for _, setting := range [][3]string{{"appendfsync", "always", "always"}, {"appendfsync", "everysec", "always"}, {"maxmemory-policy", "allkeys-lru", "noeviction"}} {
@@ -155,6 +177,7 @@ func TestOpenRefuses(t *testing.T) {
 	nobody := "redis://:hunter2@127.0.0.1:" + testserver.FreePort(t)
 	for want, url := range map[string]string{
 		"not of the form": "redis://:hunter2/x@127.0.0.1", "the form redis://": "hunter2", "check its parameters": nobody + "?hunter2=1", "refused": nobody,
+		"percent-encode": "redis://127.0.0.1:" + testserver.FreePort(t) + "#hunter2@host",
 	} {
 		if _, err := open(t.Context(), url); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s gave %v", url, err)

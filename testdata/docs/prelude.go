@@ -45,3 +45,5 @@ func (*SeatError) Error() string { return "taken" }
 func newSignUps(Mailer) struct{} { return struct{}{} }
 
 func signUp(context.Context, Mailer, string) {}
+
+func connect(interface{ Helper() }) (message.Publisher, message.Subscriber) { return pub, sub }

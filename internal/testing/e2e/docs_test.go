@@ -6,6 +6,7 @@ import (
 	"path"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
@@ -40,7 +41,7 @@ func blocks(page, language string) (code []string) {
 func asFile(code string) string {
 	file := "package shop\n"
 	for _, pkg := range strings.Fields("context database/sql errors os testing time app/pb " +
-		"runtime/admin runtime/amqp runtime/async runtime/asynctest runtime/memory runtime/mysql runtime/otelasync runtime/postgres runtime/sqlite") {
+		"runtime/admin runtime/amqp runtime/async runtime/asynctest runtime/conformance runtime/memory runtime/mysql runtime/otelasync runtime/postgres runtime/sqlite") {
 		if regexp.MustCompile(`(^|[^\w./"])` + path.Base(pkg) + `\.[A-Z]`).MatchString(regexp.MustCompile(`//.*`).ReplaceAllString(code, "")) {
 			file += fmt.Sprintf("import %q\n", strings.Replace(pkg, "runtime", testmod.Path+"/runtime", 1))
 		}
@@ -60,7 +61,7 @@ func TestTheGoInTheDocsCompiles(t *testing.T) {
 	m.Copy("testdata/docs", ".")
 	for name, page := range pages(t) {
 		for i, code := range blocks(page, "go") {
-			if filepath.Base(name) == librariesPage {
+			if filepath.Base(name) == librariesPage || isKafkas(code) {
 				continue
 			}
 			m.Write(fmt.Sprintf("%s-%d.go", strings.ToLower(filepath.Base(name)), i+1), asFile(code))
@@ -119,5 +120,15 @@ func TestTheLinksInTheDocsLead(t *testing.T) {
 				t.Errorf("%s: %s leads nowhere", filepath.Base(name), link[0])
 			}
 		}
+	}
+}
+
+func isKafkas(code string) bool { return strings.Contains(code, "kafka.New") }
+
+func TestKafkasWiringIsQuotedFromItsTest(t *testing.T) {
+	code, err := os.ReadFile(filepath.Join(testmod.Root(), "internal", "testing", "pairtest", "wiring_test.go"))
+	all := blocks(pages(t)[filepath.Join(testmod.Root(), "docs", "backends.md")], "go")
+	if at := slices.IndexFunc(all, isKafkas); err != nil || at < 0 || !strings.Contains(strings.ReplaceAll(string(code), "\n\t", "\n"), all[at]) {
+		t.Errorf("the page's code is not in the test: %v", err)
 	}
 }

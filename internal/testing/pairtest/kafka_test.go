@@ -157,7 +157,7 @@ func TestKafkaSettingsThatLoseCommandsAreNamed(t *testing.T) {
 	if err, line := bus.Start(t.Context()), backendtest.Receive(t, logged); !strings.Contains(fmt.Sprint(err), "set SubscriberConfig.ConsumerGroup") || !strings.Contains(line, "sarama.WaitForAll") {
 		t.Errorf("got %v, and the line %s", err, line)
 	}
-	// The first release could run this one.
+	// The first release could run one that was wrapped, and this one.
 	k.details = &sarama.TopicDetail{NumPartitions: 1, ReplicationFactor: 1}
 	r.Open = opener(k)
 	r.Worker(async.Config{Logger: logger}, func(context.Context, int) error { return nil })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"sync"
 	"testing"
 	"time"
 
@@ -102,6 +103,20 @@ func TestSQL(t *testing.T) {
 		rig := func(t *testing.T, p sqlPair) *backendtest.Rig { return backendtest.NewRig(t, opener(p)) }
 		t.Run("QueueSchema", func(t *testing.T) { slowInABatch(rig(t, queue), 2, nil) })
 		t.Run("OffsetsSchema", func(t *testing.T) { slowInABatch(rig(t, offsets), 2, nil) })
+		t.Run("ProcessesStartAtOnce", func(t *testing.T) {
+			for range 10 {
+				r := rig(t, queue)
+				var sending sync.WaitGroup
+				for _, jobs := range []testjobs.Jobs{r.Producer(), r.Producer()} {
+					sending.Go(func() {
+						if err := jobs.Do(t.Context(), 1); err != nil {
+							t.Error(err)
+						}
+					})
+				}
+				sending.Wait()
+			}
+		})
 		t.Run("ClosedUnderABatch", func(t *testing.T) { rig(t, queue).VanishUnderAMethod() })
 		t.Run("AnyDeadline", func(t *testing.T) { slowInABatch(rig(t, unknown), 1, nil) })
 		t.Run("AnyDeadlineAndAFailure", func(t *testing.T) { slowInABatch(rig(t, unknown), 1, errors.New("again")) })

@@ -18,6 +18,9 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 )
 
+// ErrTooLarge is what a publisher wraps for a message that it will never take.
+var ErrTooLarge = errors.New("the message is too large")
+
 // Pair is a driver over a foreign publisher and subscriber.
 type Pair struct {
 	Publisher  message.Publisher
@@ -31,6 +34,7 @@ type Pair struct {
 	topics sync.Map // topic name to *topic
 	// subscriptions has the *context.CancelFunc of each.
 	subscriptions sync.Map
+	closed        atomic.Bool
 }
 
 // New returns the driver of a pair. sub may be nil.
@@ -45,6 +49,9 @@ type topic struct {
 	mu    sync.Mutex
 	ready bool
 }
+
+// DeclareLeases says that the subscriber does all that a driver with leases does, which are of use only if it is durable.
+func (p *Pair) DeclareLeases() { p.Driver.Leases, p.Driver.Durable = true, true }
 
 // AsyncDriver implements [driver.Provider].
 func (p *Pair) AsyncDriver() driver.Driver { return p.Driver }
@@ -71,6 +78,9 @@ func (p *Pair) Publish(name string, msgs ...*message.Message) error {
 		if panicked, ok := errors.AsType[*guard.Panic](err); ok {
 			err = fmt.Errorf("the publisher panicked: %s", strings.TrimPrefix(panicked.Text, "panic: "))
 		}
+		if errors.Is(err, ErrTooLarge) {
+			err = driver.NotSent(driver.TooLarge(err))
+		}
 		done <- err
 	})
 	select {
@@ -88,7 +98,7 @@ func (p *Pair) Publish(name string, msgs ...*message.Message) error {
 // silence, what is published to a queue that no subscriber has declared.
 func (p *Pair) initialize(name string) error {
 	sub, ok := p.Subscriber.(message.SubscribeInitializer)
-	if !ok || p.cannotInitialize {
+	if !ok {
 		return nil
 	}
 	entry, _ := p.topics.LoadOrStore(name, new(topic))
@@ -99,6 +109,12 @@ func (p *Pair) initialize(name string) error {
 		return nil
 	}
 	err := sub.SubscribeInitialize(name)
+	for again := p.initializeAgain; err != nil && again > 0; again-- {
+		err = sub.SubscribeInitialize(name)
+	}
+	if leavesTopicsToKafka(err) {
+		err = nil
+	}
 	t.ready = err == nil
 	return err
 }
@@ -120,7 +136,11 @@ func (p *Pair) Subscribe(ctx context.Context, name string) (<-chan *message.Mess
 		count, prefetch = in.Prefetch, 1
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	p.subscriptions.Store(&cancel, nil)
+	// Close sets its flag and then looks at these, so one of the two sees the other.
+	if p.subscriptions.Store(&cancel, nil); p.closed.Load() {
+		cancel()
+		return nil, driver.ErrClosed
+	}
 	out := make(chan *message.Message)
 	var feeds sync.WaitGroup
 	var err error
@@ -147,6 +167,7 @@ func (p *Pair) Subscribe(ctx context.Context, name string) (<-chan *message.Mess
 
 // Close closes the subscriber and the publisher, once if they are one value.
 func (p *Pair) Close() error {
+	p.closed.Store(true)
 	// The queue schema of watermill-sql, when it is closed with a live context, acks rows that it has not delivered.
 	for cancel := range p.subscriptions.Range {
 		(*cancel.(*context.CancelFunc))()

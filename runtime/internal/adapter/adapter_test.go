@@ -16,7 +16,7 @@ import (
 
 var errRefused = errors.New("refused")
 
-func TestPublishSaysNotSentOnlyIfThePublisherIsNeverCalled(t *testing.T) {
+func TestPublishSaysNotSentOnlyIfThatIsCertain(t *testing.T) {
 	works := func(string) error { return nil }
 	refuses := func(string) error { return errRefused }
 	hangs := func(string) error { time.Sleep(time.Minute); return nil }
@@ -25,12 +25,14 @@ func TestPublishSaysNotSentOnlyIfThePublisherIsNeverCalled(t *testing.T) {
 		want                string
 		notSent             bool
 	}{
-		"all works":            {works, works, "<nil>", false},
-		"the publisher fails":  {works, refuses, "refused", false},
-		"the publisher hangs":  {works, hangs, "deadline exceeded", false},
-		"the publisher panics": {works, func(string) error { panic("broken") }, "panicked: broken", false},
-		"the topic is refused": {refuses, works, "initialize topic t: refused", true},
-		"the topic comes late": {hangs, works, "deadline exceeded", true},
+		"all works":             {works, works, "<nil>", false},
+		"the publisher fails":   {works, refuses, "refused", false},
+		"the publisher hangs":   {works, hangs, "deadline exceeded", false},
+		"the publisher panics":  {works, func(string) error { panic("broken") }, "panicked: broken", false},
+		"it is too large":       {works, func(string) error { return fmt.Errorf("no: %w", ErrTooLarge) }, "too large", true},
+		"Kafka makes the topic": {func(string) error { return errors.New("s.config.InitializeTopicDetails is empty") }, works, "<nil>", false},
+		"the topic is refused":  {refuses, works, "initialize topic t: refused", true},
+		"the topic comes late":  {hangs, works, "deadline exceeded", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -45,7 +47,7 @@ func TestPublishSaysNotSentOnlyIfThePublisherIsNeverCalled(t *testing.T) {
 				err := (&Pair{Publisher: f, Subscriber: f}).Publish("t", message.NewMessageWithContext(ctx, "id", nil))
 				took := time.Since(start)
 				time.Sleep(time.Hour)
-				if !strings.Contains(fmt.Sprint(err), test.want) || driver.IsNotSent(err) != test.notSent || (len(calls) == 0) != test.notSent || took > time.Second {
+				if !strings.Contains(fmt.Sprint(err), test.want) || driver.IsNotSent(err) != test.notSent || (len(calls) == 0 || driver.IsTooLarge(err)) != test.notSent || took > time.Second {
 					t.Errorf("after %v and %d calls: %v, with NotSent %t", took, len(calls), err, driver.IsNotSent(err))
 				}
 			})

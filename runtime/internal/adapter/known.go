@@ -2,6 +2,8 @@ package adapter
 
 import (
 	"errors"
+	"reflect"
+	"strings"
 	"time"
 )
 
@@ -9,10 +11,12 @@ import (
 
 // quirks are the ways in which a subscriber departs from Watermill's conventions.
 type quirks struct {
-	// cannotInitialize says that SubscribeInitialize always fails, and parallel that one subscription delivers several messages at once.
-	cannotInitialize, parallel bool
+	// parallel says that one subscription delivers several messages at once.
+	parallel bool
 	// acksLate says that it passes an ack on only after it has ended the message's context.
 	acksLate bool
+	// initializeAgain is how often SubscribeInitialize may fail only because another process is doing the same.
+	initializeAgain int
 	// unfit is why it must not be consumed, or nil.
 	unfit error
 }
@@ -44,16 +48,21 @@ func (p *Pair) adaptKafka() {
 		return
 	}
 	// More subscriptions would only be more members of the group, and more rebalances.
-	p.cannotInitialize, p.parallel = details.IsZero(), true
+	p.parallel = true
 	switch {
 	case !group.IsZero():
 		config.field("OverwriteSaramaConfig").unshare().field("Consumer", "Offsets", "Initial").SetInt(offsetOldest)
-	case p.cannotInitialize:
+	case details.IsZero() && isFrom(reflect.ValueOf(p.Subscriber), kafkaModule):
 		p.unfit = errors.New(noGroup)
 	default:
 		// The first release ran such a pair, so it still runs. Giving it a group would repeat all that the topic has kept.
 		p.Driver.Warnings = append(p.Driver.Warnings, noGroup)
 	}
+}
+
+// leavesTopicsToKafka reports the error that watermill-kafka gives, at its defaults, for every topic that is to be initialized.
+func leavesTopicsToKafka(err error) bool {
+	return err != nil && strings.Contains(err.Error(), "InitializeTopicDetails is empty")
 }
 
 // adaptSQL lifts the ack deadline. At that, watermill-sql gives a running command to another
@@ -62,5 +71,7 @@ func (p *Pair) adaptSQL() {
 	config := configOf(p.Subscriber, sqlModule)
 	if p.acksLate = config.IsValid(); p.acksLate {
 		set(config.field("AckDeadline"), new(time.Duration))
+		// On PostgreSQL, the second of two that create a table at once fails, and a topic has up to two.
+		p.initializeAgain = 2
 	}
 }

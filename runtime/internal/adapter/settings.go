@@ -21,11 +21,11 @@ func configOf[E interface{ Close() error }](end E, module string) setting {
 			if v = reflect.Indirect(v); v.Kind() != reflect.Struct {
 				continue
 			}
-			if strings.HasPrefix(v.Type().PkgPath(), module) {
+			if isFrom(v, module) {
 				return setting{v}.field("config")
 			}
 			for _, field := range v.Fields() {
-				if !field.Type().Implements(reflect.TypeFor[E]()) {
+				if wanted := reflect.TypeFor[E](); !field.Type().Implements(wanted) && !reflect.PointerTo(field.Type()).Implements(wanted) {
 					continue
 				}
 				if field.Kind() == reflect.Interface {
@@ -37,6 +37,11 @@ func configOf[E interface{ Close() error }](end E, module string) setting {
 		level = next
 	}
 	return setting{}
+}
+
+// isFrom reports whether v, which is valid, is or points to a type of the module.
+func isFrom(v reflect.Value, module string) bool {
+	return strings.HasPrefix(reflect.Indirect(v).Type().PkgPath(), module)
 }
 
 // field follows a path of fields, through any pointers. What it finds can be set.

@@ -33,8 +33,8 @@ const (
 	activity = "record which commands run"
 )
 
-// Leases is those of one process.
-type Leases struct {
+// Keeper has the leases of one process.
+type Keeper struct {
 	// Records is a store if Shared, and else this process's memory.
 	Records driver.Store
 	Shared  bool
@@ -71,22 +71,22 @@ const (
 )
 
 // Take gives a try's lease to this delivery, if it is [New] or [Crashed]. The lease may be nil even then, and must otherwise be ended.
-func (ls *Leases) Take(try Try) (*Lease, Finding) {
-	l := &Lease{all: ls, try: try, writing: make(chan struct{}, 1)}
-	if other, taken := ls.held.LoadOrStore(try.Key, l); taken {
+func (k *Keeper) Take(try Try) (*Lease, Finding) {
+	l := &Lease{keeper: k, try: try, writing: make(chan struct{}, 1)}
+	if other, taken := k.held.LoadOrStore(try.Key, l); taken {
 		other.(*Lease).slow.Store(true)
 		return nil, try.beside()
 	}
 	found, won := New, false
-	if time.Now().UnixNano() >= ls.restUntil.Load() {
+	if time.Now().UnixNano() >= k.restUntil.Load() {
 		var err error
 		if found, won, err = l.take(); err != nil {
-			ls.restUntil.Store(time.Now().Add(Length).UnixNano())
+			k.restUntil.Store(time.Now().Add(Length).UnixNano())
 		}
-		ls.note(err)
+		k.note(err)
 	}
 	if !won {
-		ls.held.Delete(try.Key)
+		k.held.Delete(try.Key)
 		return nil, found
 	}
 	defer l.lock()()
@@ -102,19 +102,19 @@ func (t Try) beside() Finding {
 	return New
 }
 
-func (ls *Leases) note(err error) {
+func (k *Keeper) note(err error) {
 	if err == nil {
-		ls.Outage.Worked(activity)
+		k.Outage.Worked(activity)
 	} else if !errors.Is(err, driver.ErrClosed) {
-		ls.Outage.Failed(activity, redact.Error(err))
+		k.Outage.Failed(activity, redact.Error(err))
 	}
 }
 
 // Lease is one delivery's. It is renewed until it ends.
 type Lease struct {
-	all *Leases
-	try Try
-	// slow says that it has been renewed, or that another delivery has met it.
+	keeper *Keeper
+	try    Try
+	// slow says that it has been renewed, or that there has been another delivery.
 	slow atomic.Bool
 
 	// writing guards the rest. A mutex, held through a call to the store, would stop the clock of a test in fake time.
@@ -139,7 +139,7 @@ func (l *Lease) take() (found Finding, won bool, err error) {
 			}
 			return found, true, nil
 		}
-		r, err := l.all.Records.Get(ctx, l.try.Key)
+		r, err := l.keeper.Records.Get(ctx, l.try.Key)
 		if err != nil {
 			return New, false, err
 		}
@@ -148,12 +148,14 @@ func (l *Lease) take() (found Finding, won bool, err error) {
 		_ = json.Unmarshal(r.Value, &earlier)
 		switch l.version, found = r.Version, New; {
 		// Without a store, a person replays a dead letter by sending it again, perhaps just as it first was.
-		case earlier.Ended && (l.all.Shared || !earlier.Failed || l.try.Copy):
+		case earlier.Ended && (l.keeper.Shared || !earlier.Failed || l.try.Copy):
 			return Repeat, false, nil
 		case earlier.Until.After(time.Now()):
 			return l.try.beside(), false, nil
 		case !earlier.Until.IsZero():
+			// Its message may come yet again, after the next crash.
 			found = Crashed
+			l.slow.Store(true)
 		}
 	}
 }
@@ -165,7 +167,7 @@ func (l *Lease) hold(ctx context.Context) error {
 // write counts the version up even if it fails, since it may have been stored all the same.
 func (l *Lease) write(ctx context.Context, value wire.Lease, keep time.Duration) error {
 	l.version++
-	return l.all.Records.Commit(ctx, driver.Write{Set: []driver.Record{{Key: l.try.Key, Version: l.version, Value: wire.Marshal(&value), Keep: keep}}})
+	return l.keeper.Records.Commit(ctx, driver.Write{Set: []driver.Record{{Key: l.try.Key, Version: l.version, Value: wire.Marshal(&value), Keep: keep}}})
 }
 
 func (l *Lease) renew() {
@@ -194,16 +196,16 @@ func (l *Lease) end(value wire.Lease) {
 	defer l.lock()()
 	l.renewal.Stop()
 	l.renewal = nil
-	defer l.all.held.Delete(l.try.Key)
+	defer l.keeper.held.Delete(l.try.Key)
 	keep := localKeep
 	if l.slow.Load() {
 		keep = slowKeep
-	} else if l.all.Shared {
+	} else if l.keeper.Shared {
 		keep = sharedKeep
 	}
 	ctx, cancel := driver.WithTimeout(context.Background(), renewEvery)
 	defer cancel()
 	if err := l.write(ctx, value, keep); !errors.Is(err, driver.ErrConflict) {
-		l.all.note(err)
+		l.keeper.note(err)
 	}
 }

@@ -29,7 +29,7 @@ func (l *link) Commit(ctx context.Context, b driver.Write) error {
 }
 
 type process struct {
-	*Leases
+	*Keeper
 	*link
 	t *testing.T
 }
@@ -48,7 +48,7 @@ func withTwo(t *testing.T, shared bool, test func(a, b process)) {
 		store := memq.New(1, time.Now).Store()
 		start := func() process {
 			l := &link{Store: store}
-			return process{&Leases{Records: l, Shared: shared, Outage: outage.New(slog.New(slog.DiscardHandler), "")}, l, t}
+			return process{&Keeper{Records: l, Shared: shared, Outage: outage.New(slog.New(slog.DiscardHandler), "")}, l, t}
 		}
 		test(start(), start())
 	})
@@ -90,6 +90,7 @@ func TestOneDeliveryCountsACrash(t *testing.T) {
 		// It knows that it is alive, as when its own transaction has SQLite's lock.
 		a.expect(ours, Running)
 		b.expect(ours, Crashed).End(true)
+		time.Sleep(2 * sharedKeep)
 		b.expect(ours, Repeat)
 	})
 }

@@ -47,7 +47,7 @@ type ConsumerConfig struct {
 	// MemberEnded is told the batch of each member that has ended, and must not block. Its count may commit a little later.
 	MemberEnded func(batch string)
 	// Recorded has the leases of the deliveries whose server gives them none.
-	Recorded *leases.Leases
+	Recorded *leases.Keeper
 	Outage   *outage.Log
 	// Closing ends, with a cause, when no more commands are to start.
 	Closing context.Context
