@@ -1,19 +1,17 @@
-// Command asyncctl operates a service from a terminal, through the API of its admin page.
+// Command asyncctl operates a service from a terminal: through the API of its admin page, or with no service running, on its backend.
 package main
 
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"flag"
 	"fmt"
 	"io"
-	"net/url"
 	"os"
-	"slices"
-	"strconv"
+	"os/signal"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/asyncgen/asyncgen/cmd/internal/version"
@@ -21,89 +19,138 @@ import (
 	"github.com/asyncgen/asyncgen/internal/report"
 )
 
-const usage = `usage: asyncctl [flags] command
+const usage = `usage: asyncctl -url URL [flags] command
+       asyncctl -backend URL [-store URL] -queue NAME [flags] command
 
   status                                    queues, commands and timers
   queues | commands | timers                one part of that
   mode NAME inline|queued|configured        switch a command, a service or '*'
-  timers stop|start|fire NAME               one timer, or '*'
+  timers stop|start|fire NAME               one timer or schedule, or '*'
   queues pause|resume NAME                  main, a dedicated queue, or '*'
-  dead [-command NAME] [-limit N] [-cursor C]
-  dead show ID
-  dead replay|delete ID | -command NAME
+  backlog [FILTER] [-limit N] [-cursor C]   FILTER is any of -in, -command, -state, -key and -batch
+  backlog cancel|run ID | FILTER [-yes]     cancel, or make due now; -in '*' selects all
   track ID                                  look up a tracking number
+  dead [-command NAME] [-cause ID] [-limit N] [-cursor C]
+  dead causes [-command NAME]               the dead letters in groups
+  dead show ID
+  dead replay|delete ID | -command NAME | -cause ID
+  flow                                      held sequences and busy limits
+  batches [ID] | schedules [-cursor C]
+  workers
+  activity [hour|day] [-command NAME]       what the whole cluster has done
   health                                    exit with 1 unless the service is ready
 
-The credentials are a bearer token in ASYNCCTL_TOKEN, or a user and password in the URL.
+Only with -backend, which never consumes, and migrates only when it is told to:
+
+  serve [-listen ADDRESS] [-read-only]      the admin page
+  send NAME JSON|- [-asyncapi FILE]         queue a command, if its arguments fit
+  migrate print [-from N] | migrate apply   the SQL of the tables; needs no -queue
+
+With -url, the credentials are a bearer token in ASYNCCTL_TOKEN, or a user and password in the URL.
 
 `
 
-func main() { os.Exit(run(os.Args[1:], os.Getenv, os.Stdout, os.Stderr)) }
-
-type options struct {
-	url, command, cursor string
-	limit                int
-	json                 bool
-	timeout              time.Duration
+func main() {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	code := run(ctx, os.Args[1:], terminal{os.Getenv, os.Stdin, os.Stdout, os.Stderr})
+	stop()
+	os.Exit(code)
 }
 
-// request is one call of the API, and how to show its answer.
-type request struct {
-	route string
-	query url.Values
-	// change makes it a POST.
-	change *report.Change
-	// part is the key of the overview that -json prints, or empty for all.
-	part string
-	show func(*printer, json.RawMessage) error
+// terminal is what a run has around it.
+type terminal struct {
+	getenv         func(string) string
+	stdin          io.Reader
+	stdout, stderr io.Writer
+}
+
+type options struct {
+	terminal
+	url, backend, store, queue, dedicated string
+	filter                                report.Filter
+	cursor, listen, asyncapi              string
+	limit, from                           int
+	json, yes, readOnly, version          bool
+	timeout                               time.Duration
+	// given has the names of the flags that were set.
+	given []string
+}
+
+// usageError is an error of the command line.
+type usageError struct{ error }
+
+func misuse(format string, args ...any) error { return usageError{fmt.Errorf(format, args...)} }
+
+func (o *options) flags() *flag.FlagSet {
+	flags := flag.NewFlagSet("asyncctl", flag.ContinueOnError)
+	flags.SetOutput(o.stderr)
+	flags.StringVar(&o.url, "url", "", "the `URL` of the admin page (default $ASYNCCTL_URL)")
+	flags.StringVar(&o.backend, "backend", "", "the `URL` of the service's backend, in place of -url (default $ASYNCCTL_BACKEND)")
+	flags.StringVar(&o.store, "store", "", "the `URL` of its store, beside a broker (default $ASYNCCTL_STORE)")
+	flags.StringVar(&o.queue, "queue", "", "the `name` in its Config.Queue (default $ASYNCCTL_QUEUE)")
+	flags.StringVar(&o.dedicated, "dedicated", "", "its dedicated `queues`, with commas between them, which a broker with no store cannot tell")
+	flags.BoolVar(&o.json, "json", false, "print JSON in place of tables")
+	flags.DurationVar(&o.timeout, "timeout", 5*time.Minute, "give up after this long")
+	flags.StringVar(&o.filter.Command, "command", "", "only the commands of this `name`")
+	flags.StringVar(&o.filter.Queue, "in", "", "only those in this `queue`: main, a dedicated one, or '*'")
+	flags.StringVar(&o.filter.State, "state", "", "only those in this `state`: queued, retrying or running")
+	flags.StringVar(&o.filter.Key, "key", "", "only those with this `key` in the command's order or limit")
+	flags.StringVar(&o.filter.Batch, "batch", "", "only the members of the batch with this `ID`")
+	flags.StringVar(&o.filter.Cause, "cause", "", "only the dead letters of the cause with this `ID`")
+	flags.IntVar(&o.limit, "limit", 0, "the size of a page (default 50)")
+	flags.StringVar(&o.cursor, "cursor", "", "the page to begin at")
+	flags.BoolVar(&o.yes, "yes", false, "change the backlog without asking first")
+	flags.StringVar(&o.listen, "listen", "127.0.0.1:0", "the `address` to serve at")
+	flags.BoolVar(&o.readOnly, "read-only", false, "serve a page that refuses every change")
+	flags.StringVar(&o.asyncapi, "asyncapi", "asyncapi.json", "the `file` that describes the command to send")
+	flags.IntVar(&o.from, "from", 0, "the `revision` that the database has, or 0 if it is empty")
+	flags.BoolVar(&o.version, "version", false, "print the version of asyncctl and exit")
+	flags.Usage = func() {
+		_, _ = io.WriteString(o.stderr, usage)
+		flags.PrintDefaults()
+	}
+	return flags
 }
 
 // run returns the exit code: 1 if the service refuses or cannot be reached, and 2 for bad usage.
-func run(args []string, getenv func(string) string, stdout, stderr io.Writer) int {
-	var o options
-	flags := flag.NewFlagSet("asyncctl", flag.ContinueOnError)
-	flags.SetOutput(stderr)
-	flags.StringVar(&o.url, "url", "", "the `URL` of the admin page (default $ASYNCCTL_URL)")
-	flags.BoolVar(&o.json, "json", false, "print JSON in place of tables")
-	flags.DurationVar(&o.timeout, "timeout", 5*time.Minute, "give up after this long")
-	flags.StringVar(&o.command, "command", "", "only the dead letters of this command `name`")
-	flags.IntVar(&o.limit, "limit", 0, "the size of a page of dead letters (default 50)")
-	flags.StringVar(&o.cursor, "cursor", "", "the page of dead letters to begin at")
-	showVersion := flags.Bool("version", false, "print the version of asyncctl and exit")
-	flags.Usage = func() {
-		_, _ = io.WriteString(stderr, usage)
-		flags.PrintDefaults()
-	}
+func run(ctx context.Context, args []string, t terminal) int {
+	o := &options{terminal: t}
+	flags := o.flags()
 	words, err := parse(flags, args)
 	if errors.Is(err, flag.ErrHelp) {
 		return 0
 	} else if err != nil {
 		return 2
 	}
-	if *showVersion {
-		_, _ = fmt.Fprintln(stdout, version.Line("asyncctl"))
+	if o.version {
+		_, _ = fmt.Fprintln(t.stdout, version.Line("asyncctl"))
 		return 0
 	}
-	fail := func(code int, err error) int {
-		_, _ = fmt.Fprintln(stderr, "asyncctl:", escape(err.Error()))
-		return code
-	}
-	req, ok := plan(words, o)
-	if !ok {
+	flags.Visit(func(f *flag.Flag) { o.given = append(o.given, f.Name) })
+	do := o.plan(words)
+	if do == nil {
 		if len(words) > 0 {
-			fail(2, fmt.Errorf("%q, with these flags, is incomplete or none of the commands", strings.Join(words, " ")))
+			o.warn(fmt.Sprintf("%q, with these flags, is incomplete or none of the commands", strings.Join(words, " ")))
 		}
 		flags.Usage()
 		return 2
 	}
-	client, err := adminclient.New(cmp.Or(o.url, getenv("ASYNCCTL_URL")), getenv("ASYNCCTL_TOKEN"))
-	if err != nil {
-		return fail(2, fmt.Errorf("%w; give it with -url or ASYNCCTL_URL", err))
+	if err = o.chooseService(); err == nil {
+		err = do(ctx)
 	}
-	if err := req.perform(client, o, stdout); err != nil {
-		return fail(1, err)
+	if err == nil {
+		return 0
 	}
-	return 0
+	if o.warn(err.Error()); errors.As(err, new(usageError)) {
+		return 2
+	}
+	return 1
+}
+
+func (t terminal) warn(text string) {
+	for line := range strings.Lines(text) {
+		_, _ = fmt.Fprintln(t.stderr, "asyncctl:", escape(strings.TrimSuffix(line, "\n")))
+	}
 }
 
 // parse takes flags before, between and after the words.
@@ -116,69 +163,36 @@ func parse(flags *flag.FlagSet, args []string) (words []string, err error) {
 	}
 }
 
-func plan(words []string, o options) (request, bool) {
-	is := func(n int, first string, second ...string) bool {
-		return len(words) == n && words[0] == first && (second == nil || slices.Contains(second, words[1]))
+// chooseService leaves either url or backend set. A flag comes before the environment, and there the page before the backend.
+func (o *options) chooseService() error {
+	direct := o.backend+o.store+o.queue+o.dedicated != ""
+	if direct && o.url != "" {
+		return misuse("-url goes with none of -backend, -store, -queue and -dedicated")
 	}
-	post := func(c report.Change) (request, bool) {
-		return request{route: words[0] + "/" + words[1], change: &c, show: as((*printer).answer)}, true
-	}
-	switch {
-	case is(1, "dead") || is(2, "dead", "list"):
-		query := url.Values{"command": {o.command}, "cursor": {o.cursor}, "limit": {strconv.Itoa(o.limit)}}
-		return request{route: "dead", query: query, show: as((*printer).deadPage)}, true
-	case o.limit != 0 || o.cursor != "" || slices.Contains(words, ""):
-	case is(2, "dead", "replay", "delete") && o.command != "":
-		return post(report.Change{Command: o.command})
-	case o.command != "":
-	case is(3, "dead", "replay", "delete"):
-		return post(report.Change{ID: words[2]})
-	case is(3, "dead", "show"):
-		return request{route: "dead", query: url.Values{"id": words[2:]}, show: as((*printer).deadLetters)}, true
-	case is(3, "timers", "stop", "start", "fire") || is(3, "queues", "pause", "resume"):
-		return post(report.Change{Name: words[2]})
-	case is(3, "mode") && slices.Contains([]string{"inline", "queued", "configured"}, words[2]):
-		return request{route: "mode", change: &report.Change{Name: words[1], Mode: words[2]}, show: as((*printer).answer)}, true
-	case is(2, "track"):
-		return request{route: "track", query: url.Values{"id": words[1:]}, show: as((*printer).status)}, true
-	case is(1, "health"):
-		return request{route: "health", show: as((*printer).answer)}, true
-	case is(1, "status"):
-		return request{route: "overview", show: as(overview(""))}, true
-	case is(1, "queues") || is(1, "commands") || is(1, "timers"):
-		return request{route: "overview", part: words[0], show: as(overview(words[0]))}, true
-	}
-	return request{}, false
-}
-
-func (r request) perform(client *adminclient.Client, o options, stdout io.Writer) (err error) {
-	ctx, cancel := context.WithTimeout(context.Background(), o.timeout)
-	defer cancel()
-	var data json.RawMessage
-	if r.change != nil {
-		data, err = client.Post(ctx, r.route, *r.change)
-	} else {
-		data, err = client.Get(ctx, r.route, r.query)
-	}
-	if err != nil {
-		return err
-	}
-	p := newPrinter(stdout)
-	if o.json {
-		err = p.json(data, r.part)
-	} else {
-		err = r.show(p, data)
-	}
-	return errors.Join(err, p.Flush())
-}
-
-func as[T any](show func(*printer, T)) func(*printer, json.RawMessage) error {
-	return func(p *printer, data json.RawMessage) error {
-		var answer T
-		err := json.Unmarshal(data, &answer)
-		if err == nil {
-			show(p, answer)
+	if !direct {
+		if o.url = cmp.Or(o.url, o.getenv("ASYNCCTL_URL")); o.url != "" {
+			return nil
 		}
-		return err
 	}
+	if o.backend == "" {
+		o.backend, o.store = o.getenv("ASYNCCTL_BACKEND"), cmp.Or(o.store, o.getenv("ASYNCCTL_STORE"))
+	}
+	if o.queue = strings.TrimSpace(cmp.Or(o.queue, o.getenv("ASYNCCTL_QUEUE"))); o.backend == "" {
+		return misuse("give the address of the admin page with -url or ASYNCCTL_URL, or the backend with -backend or ASYNCCTL_BACKEND")
+	}
+	return nil
+}
+
+// withClient calls fn with a client of the service's page, or of one in this process.
+func (o *options) withClient(ctx context.Context, fn func(context.Context, *adminclient.Client) error) error {
+	ctx, cancel := context.WithTimeout(ctx, o.timeout)
+	defer cancel()
+	if o.url == "" {
+		return o.withOwnPage(ctx, fn)
+	}
+	client, err := adminclient.New(o.url, o.getenv("ASYNCCTL_TOKEN"))
+	if err != nil {
+		return misuse("%w; give it with -url or ASYNCCTL_URL", err)
+	}
+	return fn(ctx, client)
 }

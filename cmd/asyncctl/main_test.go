@@ -42,7 +42,7 @@ func TestEachCommand(t *testing.T) {
 	ctl := func(line string, wantCode int, pattern string) string {
 		t.Helper()
 		var out strings.Builder
-		code := run(strings.Fields(line), func(name string) string { return env[name] }, &out, &out)
+		code := run(t.Context(), strings.Fields(line), terminal{func(name string) string { return env[name] }, strings.NewReader(""), &out, &out})
 		if code != wantCode || !regexp.MustCompile(pattern).MatchString(out.String()) {
 			t.Errorf("%s: want %d with %s, got %d:\n%s", line, wantCode, pattern, code, &out)
 		}
@@ -57,7 +57,7 @@ func TestEachCommand(t *testing.T) {
 	ctl("mode text configured", 0, "no switch")
 	ctl("queues pause heavy", 0, "Paused the queue heavy")
 	ctl("timers stop *", 0, "Stopped every timer")
-	ctl("status", 0, `(?s)main +\w+ +open +0 +\d +0 +2\nheavy +\S+ +paused.*\ndo +inline.*\ntick +stopped +every 100000h`)
+	ctl("status", 0, `(?s)main +\w+ +open +0 +\d +0 +2 +\S.*\nheavy +\S+ +paused.*\ndo +inline.*\ntick +stopped +every 100000h`)
 	ctl("queues resume heavy", 0, "Resumed")
 	ctl("timers start tick", 0, "Started")
 	ctl("timers -json", 0, `(?s)^\[.*"state": "running"`)

@@ -45,16 +45,16 @@ func scope(of string) string {
 }
 
 func (p *printer) queues(o report.Overview) {
-	p.row("QUEUE", "TOPIC", "STATE", "WAITING", "RUNNING", "DELAYED", "DEAD")
+	p.row("QUEUE", "TOPIC", "STATE", "WAITING", "RUNNING", "DELAYED", "DEAD", "OLDEST WAIT")
 	for _, q := range o.Queues {
 		state := "open"
 		if q.Paused {
 			state = "paused"
 		}
-		p.row(q.Name, q.Topic, state, q.Waiting.String(), q.Running.String(), q.Delayed.String(), q.Dead.String())
+		p.row(q.Name, q.Topic, state, q.Waiting.String(), q.Running.String(), q.Delayed.String(), q.Dead.String(), q.Oldest())
 	}
 	if o.Outbox != nil {
-		p.row("(outbox)", "-", "-", o.Outbox.Waiting.String(), "-", o.Outbox.Delayed.String(), "-")
+		p.row("(outbox)", "-", "-", o.Outbox.Waiting.String(), "-", o.Outbox.Delayed.String(), "-", "-")
 	}
 	p.row("Counts cover " + scope(o.Scopes.Queues) + ".")
 }
@@ -65,14 +65,20 @@ func (p *printer) commands(o report.Overview) {
 		return
 	}
 	p.row("COMMAND", "MODE", "QUEUE", "SENT/S", "FINISHED/S", "FAILED/S", "MEAN", "LONGEST")
-	for _, c := range o.Commands {
+	commands, covered := o.WidestCommands()
+	for _, c := range commands {
 		mode := cmp.Or(c.Mode, "-")
-		if mode == "inline" && !c.Registered {
-			mode += " (queued here: no implementation)"
+		switch {
+		case c.AlwaysQueued:
+			mode = "queued (always, for its order or limit)"
+		case mode == "inline" && c.Recent.StayedQueued > 0:
+			mode += fmt.Sprintf(" (%d recent calls stayed queued)", c.Recent.StayedQueued)
+		case c.Switched:
+			mode += " (switched)"
 		}
 		p.row(c.Name, mode, c.Queue, c.Rate(c.Recent.Sent), c.Rate(c.Recent.Finished()), c.Rate(c.Recent.Failed), c.Recent.Mean(), c.Recent.Longest())
 	}
-	p.row("Modes cover " + scope(o.Scopes.Controls) + ". Figures cover the last minute in " + scope(o.Scopes.Activity) + ".")
+	p.row("Modes cover " + scope(o.Scopes.Controls) + ". Figures cover the last minute in " + scope(covered) + ".")
 }
 
 func (p *printer) timers(o report.Overview) {
@@ -80,15 +86,24 @@ func (p *printer) timers(o report.Overview) {
 		p.row("No timers.")
 		return
 	}
+	p.timerRows(o.Timers)
+	p.row("Timers cover " + scope(o.Scopes.Controls) + ".")
+}
+
+func (p *printer) timerRows(timers []report.Timer) {
 	p.row("TIMER", "STATE", "SCHEDULE", "INSTANCES", "LAST", "NEXT", "SKIPPED")
-	for _, t := range o.Timers {
+	for _, t := range timers {
 		last, next, skipped := cmp.Or(stamp(t.Last), "-"), cmp.Or(stamp(t.Next), "-"), strconv.Itoa(t.Skipped)
 		if t.State == "" {
 			t.State, last, next, skipped = "unknown", "unknown", "unknown", "unknown"
 		}
 		p.row(t.Name, t.State, t.Schedule, strconv.Itoa(t.Instances), last, next, skipped)
 	}
-	p.row("Timers cover " + scope(o.Scopes.Controls) + ".")
+	for _, t := range timers {
+		if t.Problem != "" {
+			p.row("Problem with " + t.Name + ": " + t.Problem)
+		}
+	}
 }
 
 func (p *printer) deadPage(page report.DeadPage) {
@@ -98,24 +113,32 @@ func (p *printer) deadPage(page report.DeadPage) {
 		p.row("ID", "COMMAND", "REASON", "ATTEMPTS", "DIED", "ERROR")
 	}
 	for _, l := range page.Letters {
-		if text := []rune(l.Error); len(text) > maxError {
-			l.Error = string(text[:maxError]) + "…"
-		}
-		p.row(l.ID, l.Command, l.Reason, strconv.Itoa(l.Attempts), stamp(l.DiedAt), l.Error)
+		p.row(l.ID, l.Command, l.Reason, strconv.Itoa(l.Attempts), stamp(l.DiedAt), brief(l.Error))
 	}
 	if page.Partial {
 		p.row("The backend lists only some of its dead letters.")
 	}
-	if page.Next != "" {
-		p.row("There are more: add -cursor " + page.Next)
+	p.more(page.Next)
+}
+
+func (p *printer) more(cursor string) {
+	if cursor != "" {
+		p.row("There are more: add -cursor " + cursor)
 	}
+}
+
+func brief(text string) string {
+	if runes := []rune(text); len(runes) > maxError {
+		return string(runes[:maxError]) + "…"
+	}
+	return text
 }
 
 func (p *printer) deadLetters(page report.DeadPage) {
 	for _, l := range page.Letters {
 		p.row("ID", l.ID)
 		p.row("Command", l.Command)
-		p.row("Queue", l.Queue)
+		p.row("Queue", cmp.Or(l.QueueName, l.Queue))
 		p.row("Reason", l.Reason)
 		p.row("Attempts", strconv.Itoa(l.Attempts))
 		p.row("Replays", strconv.Itoa(l.Replays))
@@ -130,6 +153,13 @@ func (p *printer) status(s report.Status) {
 	p.row("ID", s.ID)
 	p.row("Command", s.Command)
 	p.row("State", s.State)
+	p.field("Queue", s.Queue)
+	p.field("Waits for", s.WaitsFor)
+	p.field("Keys", keys(s.Keys))
+	p.field("Batch", s.Batch)
+	if s.Worker != nil {
+		p.row("Worker", fmt.Sprintf("%s, process %d", s.Worker.Host, s.Worker.PID))
+	}
 	p.row("Attempts", strconv.Itoa(s.Attempts))
 	p.field("Sent", stamp(s.SentAt))
 	p.field("Due", stamp(s.DueAt))

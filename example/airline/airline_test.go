@@ -1,7 +1,10 @@
 package main
 
 import (
+	"bufio"
 	"context"
+	"errors"
+	"io"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -10,6 +13,8 @@ import (
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testing/testserver"
+	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/backends"
 )
 
 func TestMain(m *testing.M) {
@@ -38,6 +43,31 @@ func tellsItsStory(t *testing.T, flags ...string) {
 			t.Errorf("no %q in:\n%s", want, story)
 		}
 	}
+}
+
+func TestItRestartsWithWhatAnOperatorHasLeft(t *testing.T) {
+	t.Parallel()
+	url := "sqlite:" + filepath.Join(t.TempDir(), "airline.db")
+	r := backendtest.NewRig(t, backendtest.At(url, func(ctx context.Context, url string) (async.Backend, error) { return backends.Open(ctx, url) }))
+	r.Queue = "airline"
+	tellsItsStory(t, "-backend", url)
+	bus := r.Bus(async.Config{})
+	r.Must(errors.Join(bus.SetMode(t.Context(), "*", async.Inline), bus.PauseQueue(t.Context(), "*"), bus.StopTimer(t.Context(), "*")))
+
+	ctx, stop := context.WithCancel(t.Context())
+	printed, stdout := io.Pipe()
+	ended := make(chan error, 1)
+	go func() { ended <- errors.Join(run(ctx, []string{"-backend", url, "-serve"}, stdout), stdout.Close()) }()
+	for lines := bufio.NewScanner(printed); lines.Scan(); {
+		if strings.Contains(lines.Text(), "The admin page is") {
+			stop()
+		}
+	}
+	if r.Must(<-ended); ctx.Err() == nil || !r.Overview(bus).Queues[0].Paused {
+		t.Error("it has not served, or has ended the pause")
+	}
+	stop()
+	tellsItsStory(t, "-backend", url)
 }
 
 func TestSeparateProcesses(t *testing.T) {

@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/asyncgen/asyncgen/example/airline/records"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
@@ -21,11 +22,20 @@ type demo struct {
 	orders       []string
 }
 
+// playDemo does nothing on a restart that is to serve, so that the page shows what its operator has left.
+func (a *airline) playDemo(ctx context.Context, site string, out *log.Logger, serves bool) error {
+	if played, err := records.Column[string](ctx, a.db, `SELECT id FROM flights WHERE id <> 'AG100' LIMIT 1`); err != nil || len(played) > 0 && serves {
+		return err
+	}
+	return a.demo(ctx, site, out)
+}
+
 func (a *airline) demo(ctx context.Context, site string, out *log.Logger) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
 	d := &demo{airline: a, out: out, site: site, flight: "AG" + rand.Text()[:4]}
-	if err := addFlight(ctx, a.db, d.flight, 2); err != nil {
+	// The story needs what an operator may have switched, paused or stopped on this database.
+	if err := errors.Join(a.bus.SetMode(ctx, "*", async.Configured), a.bus.ResumeQueue(ctx, "*"), a.bus.StartTimer(ctx, "*"), addFlight(ctx, a.db, d.flight, 2)); err != nil {
 		return err
 	}
 	for i, step := range []struct {

@@ -114,7 +114,7 @@ func (a *airline) serve(ctx context.Context, o options, out *log.Logger) error {
 		if err := a.bus.Start(ctx); err != nil {
 			return err
 		}
-		if err := a.demo(ctx, site, out); err != nil {
+		if err := a.playDemo(ctx, site, out, o.serve); err != nil {
 			return err
 		}
 		if !o.serve {

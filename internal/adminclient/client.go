@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"strings"
 
@@ -20,6 +21,8 @@ import (
 type Client struct {
 	base  *url.URL
 	token string
+	// transport is nil for the network.
+	transport http.RoundTripper
 }
 
 // New returns a client for the page at address. A user and password in it are
@@ -30,6 +33,19 @@ func New(address, token string) (*Client, error) {
 		return nil, errors.New("the address of the admin page must be a URL such as http://localhost:8080/async/")
 	}
 	return &Client{base: base, token: strings.TrimSpace(token)}, nil
+}
+
+// Over returns a client for a page in this process.
+func Over(page http.Handler, token string) *Client {
+	return &Client{base: &url.URL{Scheme: "http", Host: "asyncctl", Path: "/"}, token: token, transport: inProcess{page}}
+}
+
+type inProcess struct{ http.Handler }
+
+func (p inProcess) RoundTrip(r *http.Request) (*http.Response, error) {
+	w := httptest.NewRecorder()
+	p.ServeHTTP(w, r)
+	return w.Result(), nil
 }
 
 // Get returns the JSON of a route.
@@ -58,7 +74,7 @@ func (c *Client) do(ctx context.Context, method, route string, query url.Values,
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	// Following a redirect would turn a change into a read.
-	client := http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{Transport: c.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	response, err := client.Do(request)
 	if err != nil {
 		return nil, err
@@ -75,7 +91,7 @@ func (c *Client) do(ctx context.Context, method, route string, query url.Values,
 	case response.StatusCode == http.StatusOK:
 		return data, nil
 	case answer.Count != nil && *answer.Count > 0:
-		return nil, fmt.Errorf("after %d dead letters: %s", *answer.Count, answer.Error)
+		return nil, fmt.Errorf("after %d of them: %s", *answer.Count, answer.Error)
 	}
 	return nil, errors.New(cmp.Or(answer.Error, response.Status))
 }

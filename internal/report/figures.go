@@ -1,6 +1,9 @@
 package report
 
 import (
+	"cmp"
+	"maps"
+	"slices"
 	"strconv"
 	"time"
 )
@@ -48,6 +51,7 @@ func (a *Activity) Add(other Activity) {
 	a.Failed += other.Failed
 	a.Snoozed += other.Snoozed
 	a.Dead += other.Dead
+	a.StayedQueued += other.StayedQueued
 	a.Seconds += other.Seconds
 	a.MaxSeconds = max(a.MaxSeconds, other.MaxSeconds)
 }
@@ -75,12 +79,17 @@ func (a Activity) duration(seconds float64) string {
 }
 
 // Rate is n recent events as a number per second, for people.
-func (c Command) Rate(n int) string {
+func (c Command) Rate(n int) string { return Rate(n, c.RecentSeconds) }
+
+// Rate is n events in so many seconds as a number per second, for people.
+func Rate(n int, seconds float64) string {
 	if n == 0 {
 		return "0"
 	}
-	rate, decimals := float64(n)/c.RecentSeconds, 0
-	if rate < 1 {
+	rate, decimals := float64(n)/seconds, 0
+	if rate < 0.005 {
+		return "<0.01"
+	} else if rate < 1 {
 		decimals = 2
 	} else if rate < 100 {
 		decimals = 1
@@ -90,7 +99,25 @@ func (c Command) Rate(n int) string {
 
 // Relative says how far t is from now, for people.
 func Relative(t, now time.Time) string {
-	d := t.Sub(now).Abs()
+	if t.After(now) {
+		return "in " + Duration(max(time.Second, t.Sub(now)))
+	}
+	return Duration(now.Sub(t)) + " ago"
+}
+
+// Oldest is the queue's longest wait, for people.
+func (q Queue) Oldest() string {
+	switch {
+	case q.OldestSeconds == nil:
+		return "unknown"
+	case *q.OldestSeconds == 0:
+		return "none"
+	}
+	return Duration(time.Duration(*q.OldestSeconds * float64(time.Second)))
+}
+
+// Duration rounds d to one unit, for people.
+func Duration(d time.Duration) string {
 	n, unit := d/time.Second, " s"
 	switch {
 	case d >= 48*time.Hour:
@@ -100,8 +127,23 @@ func Relative(t, now time.Time) string {
 	case d >= 2*time.Minute:
 		n, unit = d.Round(time.Minute)/time.Minute, " min"
 	}
-	if t.After(now) {
-		return "in " + strconv.Itoa(max(1, int(n))) + unit
+	return strconv.Itoa(int(n)) + unit
+}
+
+// WidestCommands returns the commands, with the recent figures of the cluster where there are such, and the scope of those.
+func (o Overview) WidestCommands() (_ []Command, scope string) {
+	if o.Cluster == nil {
+		return o.Commands, o.Scopes.Activity
 	}
-	return strconv.Itoa(int(n)) + unit + " ago"
+	byName := map[string]Command{}
+	for _, c := range o.Commands {
+		c.Recent = Activity{}
+		byName[c.Name] = c
+	}
+	for _, all := range o.Cluster.Commands {
+		c := byName[all.Name]
+		c.Name, c.Recent, c.RecentSeconds = all.Name, all.Recent, all.RecentSeconds
+		byName[c.Name] = c
+	}
+	return slices.SortedFunc(maps.Values(byName), func(a, b Command) int { return cmp.Compare(a.Name, b.Name) }), Cluster
 }

@@ -31,6 +31,12 @@ type Overview struct {
 	History []Sample `json:"history"`
 	// Problems says why figures are missing, and which queues have commands but no worker.
 	Problems []string `json:"problems"`
+	// Outages has those of the problems that are a server's errors.
+	Outages []string `json:"outages,omitempty"`
+	// Switches has the mode of each command, service or "*" that has been switched.
+	Switches map[string]string `json:"switches,omitempty"`
+	// Cluster is the last hour of all processes, where a store keeps that.
+	Cluster *Period `json:"cluster,omitempty"`
 }
 
 // Scopes says of each kind of figure whether it covers the [Process] or the [Cluster].
@@ -61,6 +67,8 @@ type Queue struct {
 	Delayed *Count `json:"delayed"`
 	Running *Count `json:"running"`
 	Dead    *Count `json:"dead"`
+	// OldestSeconds is how long the oldest of those that wait has been due. It is null where the backend cannot tell.
+	OldestSeconds *float64 `json:"oldest_seconds"`
 	// Flow is set where a store has commands of the queue under flow control. The counts above include them.
 	Flow *Flow `json:"flow,omitempty"`
 }
@@ -95,6 +103,8 @@ type Command struct {
 	Switched bool `json:"switched"`
 	// Registered says that this process has the implementation. Without it, it queues whatever Mode says.
 	Registered bool `json:"registered"`
+	// AlwaysQueued says that its mark has flow control, so that no switch makes it inline.
+	AlwaysQueued bool `json:"always_queued,omitempty"`
 
 	// Total counts since the process began, and Recent over the last RecentSeconds.
 	Total         Activity `json:"total"`
@@ -110,6 +120,8 @@ type Activity struct {
 	Failed    int `json:"failed"`
 	Snoozed   int `json:"snoozed,omitempty"`
 	Dead      int `json:"dead"`
+	// StayedQueued counts the calls among Sent that were queued although the command was inline.
+	StayedQueued int `json:"stayed_queued,omitempty"`
 	// Seconds is the time that the tries took together, and MaxSeconds the longest.
 	Seconds    float64 `json:"seconds"`
 	MaxSeconds float64 `json:"max_seconds"`
@@ -133,6 +145,8 @@ type Timer struct {
 	Last    time.Time `json:"last,omitzero"`
 	Next    time.Time `json:"next,omitzero"`
 	Skipped int       `json:"skipped"`
+	// Problem says why its ticks do not run.
+	Problem string `json:"problem,omitempty"`
 }
 
 // DeadPage is a page of dead letters.
@@ -146,7 +160,14 @@ type DeadPage struct {
 type DeadLetter struct {
 	ID      string `json:"id"`
 	Command string `json:"command"`
-	Queue   string `json:"queue"`
+	// Queue is the name on the backend, and QueueName "main" or the name in queue=.
+	Queue     string `json:"queue"`
+	QueueName string `json:"queue_name"`
+	// Batch is the one that it is a member of, and Holds says that its sequence waits for it.
+	Batch  string            `json:"batch,omitempty"`
+	Holds  bool              `json:"holds,omitempty"`
+	Keys   map[string]string `json:"keys,omitempty"`
+	SentAt time.Time         `json:"sent_at,omitzero"`
 	// Arguments is the payload as text, since it may not be JSON.
 	Arguments string `json:"arguments"`
 	// Cut says that a list has only the start of the arguments.
@@ -172,20 +193,32 @@ type Status struct {
 	DueAt      time.Time `json:"due_at,omitzero"`
 	StartedAt  time.Time `json:"started_at,omitzero"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
+
+	// Queue is "main" or the name in queue=. Keys has those of flow control, by the options of the mark.
+	Queue string            `json:"queue,omitempty"`
+	Keys  map[string]string `json:"keys,omitempty"`
+	// WaitsFor completes the sentence "It waits for", and Behind is the tracking number of any command in its way.
+	WaitsFor string  `json:"waits_for,omitempty"`
+	Behind   string  `json:"behind,omitempty"`
+	Batch    string  `json:"batch,omitempty"`
+	Worker   *Worker `json:"worker,omitempty"`
+	// Steerable says that it can be cancelled.
+	Steerable bool `json:"steerable,omitempty"`
+	// Cut says that a list has only the start of the arguments.
+	Cut bool `json:"cut,omitempty"`
 }
 
 // Change is the body of a POST. Each route uses some of the keys.
 type Change struct {
-	Name    string `json:"name,omitempty"`
-	Mode    string `json:"mode,omitempty"`
-	ID      string `json:"id,omitempty"`
-	Command string `json:"command,omitempty"`
+	Name string `json:"name,omitempty"`
+	Mode string `json:"mode,omitempty"`
+	Filter
 }
 
 // Answer is the body after a change, a health check, or an error.
 type Answer struct {
 	Message string `json:"message,omitempty"`
-	// Count is the number of dead letters that were replayed or deleted.
+	// Count is the number of dead letters or commands that were changed, or that would be.
 	Count *int   `json:"count,omitempty"`
 	Error string `json:"error,omitempty"`
 }

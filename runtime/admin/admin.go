@@ -24,7 +24,8 @@ type Config struct {
 	Authorize Authorizer
 	// ReadOnly refuses every change.
 	ReadOnly bool
-	// Redact returns what may be shown of a command's arguments, and of its result.
+	// Redact returns what may be shown of a command's arguments, and of its result. A key
+	// of flow control is shown only if Redact leaves the arguments that it is made of as they are.
 	// It gets a copy, which for a malformed message may not be JSON. A method's own
 	// error text is shown as it is. The default shows everything.
 	Redact func(command string, data []byte) []byte
@@ -43,11 +44,14 @@ type handler struct {
 	origins http.CrossOriginProtection
 	// routes is keyed by the end of the path.
 	routes map[string]route
+	// changes has the POST routes of the API, by the rest of their paths.
+	changes map[string]change
 }
 
 type route struct {
 	method string
 	serve  func(w http.ResponseWriter, r *http.Request, who string)
+	isPage bool
 }
 
 // New returns the page and the API. Mount it under any prefix that ends in a
@@ -88,7 +92,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeError(w, refusal{http.StatusMethodNotAllowed, "this route takes " + route.method})
 	case route.method == http.MethodPost && h.ReadOnly:
 		writeError(w, refusal{http.StatusForbidden, "this page is read-only"})
-	case name == "" && addSlash(w, r):
+	case name == "" && (addSlash(w, r) || h.dropSlash(w, r)):
 	default:
 		route.serve(w, r, who)
 	}
@@ -121,6 +125,19 @@ func addSlash(w http.ResponseWriter, r *http.Request) bool {
 		return false
 	}
 	redirect(w, "./"+path.Base(asked.EscapedPath())+"/")
+	return true
+}
+
+// dropSlash redirects a request for a page with a slash after its name. That cannot be told from a
+// prefix of the same name, unless the prefix has been stripped or is the pattern of a [http.ServeMux].
+func (h *handler) dropSlash(w http.ResponseWriter, r *http.Request) bool {
+	name := path.Base(r.URL.Path)
+	asked, err := url.ParseRequestURI(r.RequestURI)
+	stripped := err == nil && asked.Path != r.URL.Path
+	if !h.routes[name].isPage || !stripped && (r.Pattern == "" || strings.HasSuffix(r.Pattern, "/"+name+"/") || strings.Contains(r.Pattern, "{")) {
+		return false
+	}
+	redirect(w, (&url.URL{Path: "../" + name, RawQuery: r.URL.RawQuery}).String())
 	return true
 }
 

@@ -9,71 +9,121 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 )
 
 const maxBody = 16 << 10
 
-// change carries out one POST.
-type change func(context.Context, report.Change) (report.Answer, error)
+// change is one POST.
+type change struct {
+	// do carries it out. ask changes nothing, and words the question that comes before, or is nil.
+	do, ask step
+	// back is the page that follows, unless the form names another.
+	back string
+}
+
+type step func(context.Context, report.Change) (report.Answer, error)
 
 func (h *handler) addChanges() {
-	dead := h.bus.DeadLetters()
-	for name, do := range map[string]change{
-		"mode":          h.setMode,
-		"timers/stop":   byName(h.bus.StopTimer, "Stopped", "timer"),
-		"timers/start":  byName(h.bus.StartTimer, "Started", "timer"),
-		"timers/fire":   byName(h.bus.FireTimer, "Fired", "timer"),
-		"queues/pause":  byName(h.bus.PauseQueue, "Paused", "queue"),
-		"queues/resume": byName(h.bus.ResumeQueue, "Resumed", "queue"),
-		"dead/replay":   h.onDead(dead.Replay, dead.ReplayCommand, "Replayed"),
-		"dead/delete":   h.onDead(dead.Delete, dead.DeleteCommand, "Deleted"),
-	} {
-		h.routes[apiPrefix+name] = route{http.MethodPost, func(w http.ResponseWriter, r *http.Request, who string) {
-			h.serveChange(w, r, who, name, do)
-		}}
+	backlog := h.bus.Backlog()
+	runNow := func(ctx context.Context, q async.BacklogQuery) (int, error) {
+		return backlog.RunAt(ctx, q, time.Time{})
+	}
+	h.changes = map[string]change{
+		"mode":           {do: h.setMode, ask: asking("Run every command inline? An inline call has no retries, and leaves no dead letter.")},
+		"timers/stop":    {do: byName(h.bus.StopTimer, "Stopped", "timer")},
+		"timers/start":   {do: byName(h.bus.StartTimer, "Started", "timer")},
+		"timers/fire":    {do: byName(h.bus.FireTimer, "Fired", "timer"), ask: asking("Send a tick of every timer now?")},
+		"queues/pause":   {do: byName(h.bus.PauseQueue, "Paused", "queue")},
+		"queues/resume":  {do: byName(h.bus.ResumeQueue, "Resumed", "queue")},
+		"dead/replay":    h.onDead(observe.DeadLetters.Replay, "Replay %s?", "Replayed %s."),
+		"dead/delete":    h.onDead(observe.DeadLetters.Delete, "Delete %s? This cannot be undone.", "Deleted %s."),
+		"backlog/cancel": h.onBacklog(backlog.Cancel, "Cancel %s? Any that is running is interrupted. This cannot be undone.", "Cancelled %s."),
+		"backlog/run":    h.onBacklog(runNow, "Make %s due now? A pause, an order or a limit still holds.", "Made %s due now."),
+	}
+	for name := range h.changes {
+		h.routes[apiPrefix+name] = route{method: http.MethodPost, serve: func(w http.ResponseWriter, r *http.Request, who string) { h.serveChange(w, r, who, name) }}
 	}
 }
 
-func (h *handler) serveChange(w http.ResponseWriter, r *http.Request, who, name string, do change) {
+func (h *handler) serveChange(w http.ResponseWriter, r *http.Request, who, name string) {
 	c, err := readChange(w, r)
 	if err != nil {
 		writeError(w, badRequest("the body cannot be read: "+err.Error()))
 		return
 	}
-	answer, err := do(r.Context(), c)
-	attrs := []slog.Attr{slog.String("action", name), slog.String("target", cmp.Or(c.Name, c.ID, c.Command)), slog.String("who", who), slog.String("from", r.RemoteAddr)}
+	var answer report.Answer
+	if c.Command, err = h.wholeName(c.Command); err == nil {
+		answer, err = h.changes[name].do(r.Context(), c)
+	}
+	attrs := []slog.Attr{slog.String("action", name), slog.String("target", targetOf(c)), slog.String("who", who), slog.String("from", r.RemoteAddr)}
 	if err != nil {
-		answer.Message, answer.Error = "", err.Error()
-		h.inspect.Logger().LogAttrs(r.Context(), slog.LevelWarn, "admin: change failed", append(attrs, slog.String("error", answer.Error))...)
+		h.inspect.Logger().LogAttrs(r.Context(), slog.LevelWarn, "admin: change failed", append(attrs, slog.String("error", err.Error()))...)
 	} else {
 		h.inspect.Logger().LogAttrs(r.Context(), slog.LevelInfo, "admin: change", append(attrs, slog.String("result", answer.Message))...)
 	}
-	if err != nil || r.Header.Get("Sec-Fetch-Dest") != "document" && !strings.Contains(r.Header.Get("Accept"), "text/html") {
-		writeJSON(w, statusOf(err), answer)
+	if r.Header.Get("Sec-Fetch-Dest") == "document" || strings.Contains(r.Header.Get("Accept"), "text/html") {
+		leaveNotice(w, answer, err)
+		redirect(w, strings.Repeat("../", strings.Count(apiPrefix+name, "/"))+h.pageOr(r.FormValue("back"), h.changes[name].back))
 		return
 	}
-	// A browser without scripts goes back to the page of the form.
-	back := strings.Repeat("../", strings.Count(apiPrefix+name, "/"))
-	if strings.HasPrefix(name, "dead/") {
-		back += "dead"
+	if err != nil {
+		answer.Message, answer.Error = "", err.Error()
 	}
-	redirect(w, back)
+	writeJSON(w, statusOf(err), answer)
+}
+
+// targetOf is what the log says that a change was about. A key is an argument, so it is left out.
+func targetOf(c report.Change) string {
+	if c.Key != "" {
+		c.Key = "given"
+	}
+	if values := c.Values(); len(values) > 1 || len(values) == 1 && c.ID+c.Command == "" {
+		return values.Encode()
+	}
+	return cmp.Or(c.Name, c.ID, c.Command)
 }
 
 func readChange(w http.ResponseWriter, r *http.Request) (c report.Change, err error) {
 	r.Body = http.MaxBytesReader(w, r.Body, maxBody)
 	if strings.HasPrefix(r.Header.Get("Content-Type"), "application/x-www-form-urlencoded") {
 		err = r.ParseForm()
-		c = report.Change{Name: r.PostForm.Get("name"), Mode: r.PostForm.Get("mode"), ID: r.PostForm.Get("id"), Command: r.PostForm.Get("command")}
-		return c, err
+		return changeOf(r.Form.Get), err
 	}
 	decoder := json.NewDecoder(r.Body)
 	decoder.DisallowUnknownFields()
 	err = decoder.Decode(&c)
 	return c, err
+}
+
+func changeOf(get func(key string) string) report.Change {
+	return report.Change{Name: get("name"), Mode: get("mode"), Filter: report.FilterOf(get)}
+}
+
+// question is what to ask before the change that the query describes, with the number that this would reach now.
+func (h *handler) question(r *http.Request) (answer report.Answer, err error) {
+	ask, c := h.changes[parameter(r, "do")].ask, changeOf(r.URL.Query().Get)
+	if ask == nil {
+		return answer, badRequest("give as do the route of a change that asks first, such as backlog/cancel")
+	}
+	if c.Command, err = h.wholeName(c.Command); err != nil {
+		return answer, err
+	}
+	return ask(r.Context(), c)
+}
+
+// asking is the question before a change of everything.
+func asking(question string) step {
+	return func(_ context.Context, c report.Change) (report.Answer, error) {
+		if c.Name != "*" || c.Mode != "" && c.Mode != string(async.Inline) {
+			return report.Answer{}, badRequest("this change asks nothing first")
+		}
+		return report.Answer{Message: question}, nil
+	}
 }
 
 // misfit is the error for a body without the keys of its route.
@@ -83,7 +133,7 @@ func misfit(keys string) error {
 
 func (h *handler) setMode(ctx context.Context, c report.Change) (report.Answer, error) {
 	mode := async.Mode(c.Mode)
-	if c.Name == "" || c.Mode == "" || c.ID+c.Command != "" {
+	if c.Name == "" || c.Mode == "" || c.Filter != (report.Filter{}) {
 		return report.Answer{}, misfit("name and mode")
 	}
 	if !slices.Contains([]async.Mode{async.Inline, async.Queued, async.Configured}, mode) {
@@ -94,13 +144,14 @@ func (h *handler) setMode(ctx context.Context, c report.Change) (report.Answer, 
 		subject = "Every command"
 	}
 	return report.Answer{Message: subject + map[async.Mode]string{
-		async.Inline:     " now runs inline, with no retries, in each process that has its implementation.",
+		async.Inline: " now runs inline, with no retries, in each process that has its implementation. " +
+			"A call stays queued if it is made with Submit, in a transaction, with a delay or a dedupe key, or under flow control.",
 		async.Queued:     " is now queued.",
 		async.Configured: " has no switch of its own now.",
 	}[mode]}, h.bus.SetMode(ctx, c.Name, mode)
 }
 
-func byName(do func(context.Context, string) error, done, kind string) change {
+func byName(do func(context.Context, string) error, done, kind string) step {
 	return func(ctx context.Context, c report.Change) (report.Answer, error) {
 		if c.Name == "" || c != (report.Change{Name: c.Name}) {
 			return report.Answer{}, misfit(`name, which may be "*"`)
@@ -113,20 +164,25 @@ func byName(do func(context.Context, string) error, done, kind string) change {
 	}
 }
 
-func (h *handler) onDead(one func(context.Context, string) error, many func(context.Context, string) (int, error), done string) change {
-	return func(ctx context.Context, c report.Change) (_ report.Answer, err error) {
-		n := 0
-		if (c.ID == "") == (c.Command == "") || c.Name+c.Mode != "" {
-			return report.Answer{}, misfit("either id or command")
-		} else if c.Command != "" {
-			if n, err = many(ctx, c.Command); err == nil && n == 0 {
+// onBacklog is a change of the commands that a filter selects.
+func (h *handler) onBacklog(do func(context.Context, async.BacklogQuery) (int, error), ask, done string) change {
+	counting := func(count func(context.Context, report.Filter) (int, error), format string) step {
+		return func(ctx context.Context, c report.Change) (report.Answer, error) {
+			if c.Filter == (report.Filter{}) || c.Name+c.Mode+c.Cause != "" {
+				return report.Answer{}, misfit(`some of id, command, queue, state, key and batch; the queue "*" selects all`)
+			}
+			n, err := count(ctx, c.Filter)
+			if err == nil && n == 0 && c.ID != "" {
+				err = refusal{http.StatusNotFound, "no command with that number is waiting now; it may have started or finished"}
+			} else if err == nil && n == 0 {
 				err = h.checkCommand(c.Command)
 			}
-		} else if err = one(ctx, c.ID); err == nil {
-			n = 1
+			return report.Answer{Message: fmt.Sprintf(format, plural(n, "command")), Count: &n}, err
 		}
-		return report.Answer{Message: fmt.Sprintf("%s %s.", done, plural(n, "dead letter")), Count: &n}, err
 	}
+	return change{back: "backlog", ask: counting(h.inspect.CountBacklog, ask), do: counting(func(ctx context.Context, f report.Filter) (int, error) {
+		return do(ctx, async.BacklogQuery{ID: f.ID, Command: f.Command, Queue: f.Queue, State: async.State(f.State), Key: f.Key, Batch: f.Batch})
+	}, done)}
 }
 
 func plural(n int, noun string) string {

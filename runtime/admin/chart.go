@@ -3,6 +3,7 @@ package admin
 import (
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -28,6 +29,15 @@ type series struct {
 	Now string
 }
 
+// clusterChart gives the sample that is under way the rate of the last two, since its counts arrive late.
+func clusterChart(p report.Period) chart {
+	history := slices.Clone(p.History)
+	last, before := &history[len(history)-1], history[len(history)-2]
+	last.Add(before.Activity)
+	last.From = before.From
+	return newChart(history)
+}
+
 func newChart(history []report.Sample) chart {
 	names := []string{"sent", "finished", "failed"}
 	rates, peak := make([][]float64, len(names)), 0.0
@@ -42,7 +52,7 @@ func newChart(history []report.Sample) chart {
 	}
 	slots, top := max(len(history), minSamples), roundUp(peak)
 	last := history[len(history)-1]
-	from := last.To.Add(-last.To.Sub(last.From) * time.Duration(slots))
+	from := last.To.Add(-history[0].To.Sub(history[0].From) * time.Duration(slots))
 	c := chart{Top: number(top), Middle: number(top / 2), Span: report.Relative(from, last.To)}
 	x := func(sample int) float64 { return 100 * float64(slots-len(history)+sample) / float64(slots-1) }
 	for i, name := range names {
@@ -67,4 +77,8 @@ func roundUp(n float64) float64 {
 	return 10 * unit
 }
 
-func number(n float64) string { return strconv.FormatFloat(math.Round(100*n)/100, 'f', -1, 64) }
+func number(n float64) string {
+	// It keeps three digits, or all of a whole number.
+	unit := math.Pow(10, max(0, min(6, 2-math.Floor(math.Log10(n)))))
+	return strconv.FormatFloat(math.Round(unit*n)/unit, 'f', -1, 64)
+}

@@ -2,49 +2,57 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"embed"
-	"encoding/json"
 	"html/template"
 	"net/http"
-	"slices"
+	"net/url"
 	"strings"
-	"time"
 
 	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 )
 
 //go:embed assets pages
 var files embed.FS
 
+// maxCauses bounds the groups on the page of dead letters.
+const maxCauses = 100
+
 // view is what a page's template gets.
 type view[T any] struct {
-	// Page names the template.
-	Page     string
-	Service  string
-	Scopes   report.Scopes
-	ReadOnly bool
-	Request  *http.Request
-	Data     T
-	Err      error
+	frame
+	Data T
 }
 
-// deadView is a page of dead letters, with the names to filter by.
+// frame is what all pages have.
+type frame struct {
+	observe.Summary
+	// Page names the template.
+	Page     string
+	ReadOnly bool
+	Query    url.Values
+	Filter   report.Filter
+	Notice   notice
+	Trouble  *trouble
+}
+
+// deadView is a page of dead letters, with their groups.
 type deadView struct {
 	report.DeadPage
-	Commands []string
+	Groups report.Causes
 }
 
 func (h *handler) addPages() {
 	addPage(h, "", "overview", h.overview)
-	addPage(h, "dead", "dead", func(r *http.Request) (deadView, error) {
-		page, err := h.deadLetters(r)
-		names := h.inspect.Summary().Commands
-		for _, letter := range page.Letters {
-			names = append(names, letter.Command)
-		}
-		slices.Sort(names)
-		return deadView{page, slices.Compact(names)}, err
-	})
+	addPage(h, "backlog", "backlog", h.backlog)
+	addPage(h, "dead", "dead", h.deadView)
+	addPage(h, "flow", "flow", h.gates)
+	addPage(h, "batches", "batches", h.batches)
+	addPage(h, "schedules", "schedules", h.schedules)
+	addPage(h, "workers", "workers", h.workers)
+	addPage(h, "activity", "activity", h.activity)
+	addPage(h, "confirm", "confirm", h.question)
 	addPage(h, "track", "track", func(r *http.Request) (status report.Status, err error) {
 		if parameter(r, "id") != "" {
 			status, err = h.track(r)
@@ -54,89 +62,55 @@ func (h *handler) addPages() {
 	for name, kind := range map[string]string{"admin.css": "text/css", "admin.js": "text/javascript", "icon.svg": "image/svg+xml"} {
 		// The file is embedded.
 		data, _ := files.ReadFile("assets/" + name)
-		h.routes[name] = route{http.MethodGet, func(w http.ResponseWriter, _ *http.Request, _ string) {
+		h.routes[name] = route{method: http.MethodGet, serve: func(w http.ResponseWriter, _ *http.Request, _ string) {
 			w.Header().Set("Content-Type", kind+"; charset=utf-8")
 			_, _ = w.Write(data)
 		}}
 	}
 }
 
+func (h *handler) deadView(r *http.Request) (v deadView, err error) {
+	if v.DeadPage, err = h.deadLetters(r); err == nil && len(v.Letters) > 0 && parameter(r, "id")+parameter(r, "cursor") == "" {
+		v.Groups, err = h.causes(r)
+		v.Groups.Partial = v.Groups.Partial || len(v.Groups.Causes) > maxCauses
+		v.Groups.Causes = v.Groups.Causes[:min(maxCauses, len(v.Groups.Causes))]
+	}
+	return v, err
+}
+
 func addPage[T any](h *handler, path, name string, read func(*http.Request) (T, error)) {
-	page := template.Must(template.New("layout.html").Funcs(functions).ParseFS(files, "pages/layout.html", "pages/"+name+".html"))
-	h.routes[path] = route{http.MethodGet, func(w http.ResponseWriter, r *http.Request, _ string) {
-		summary := h.inspect.Summary()
-		v := view[T]{Page: name, Service: summary.Service, Scopes: summary.Scopes, ReadOnly: h.ReadOnly, Request: r}
-		v.Data, v.Err = read(r)
+	page := template.Must(template.New("layout.html").Funcs(functions).ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+name+".html"))
+	h.routes[path] = route{method: http.MethodGet, isPage: true, serve: func(w http.ResponseWriter, r *http.Request, _ string) {
+		data, failure := read(r)
+		v := view[T]{frame{Summary: h.inspect.Summary(), Page: name, ReadOnly: h.ReadOnly, Query: r.URL.Query(), Notice: takeNotice(w, r), Trouble: troubleOf(failure)}, data}
+		// A name that may be several is left as it was typed.
+		v.Filter, _ = h.filter(r)
+		v.Filter.Command = cmp.Or(v.Filter.Command, parameter(r, "command"))
+		v.Query.Set("back", h.pageOr(v.Query.Get("back"), h.changes[v.Query.Get("do")].back))
 		var html bytes.Buffer
 		if err := page.Execute(&html, v); err != nil {
 			writeError(w, refusal{http.StatusInternalServerError, err.Error()})
 			return
 		}
 		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		w.WriteHeader(statusOf(v.Err))
-		_, _ = html.WriteTo(w)
+		w.WriteHeader(statusOf(failure))
+		_, _ = showDirections.WriteString(w, html.String())
 	}}
 }
 
-var functions = template.FuncMap{
-	"parameter": parameter,
-	"plural":    plural,
-	"chart":     newChart,
-	"services":  byService,
-	"relative":  func(t time.Time) string { return report.Relative(t, time.Now()) },
-	"stamp":     func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
-	"short":     func(c report.Command) string { return strings.TrimPrefix(c.Name, c.Service+".") },
-	"action":    newAction,
-	"indent": func(text string) string {
-		var out bytes.Buffer
-		// Indenting deep nesting would multiply its size.
-		if len(text) > maxListed || json.Indent(&out, []byte(text), "", "  ") != nil || out.Len() > 4*maxListed {
-			return text
-		}
-		return out.String()
-	},
-}
+// showDirections spells out the characters that would reorder the text around them. It is applied to
+// a whole page, so that no template can forget it. Links and forms have their values percent-encoded.
+var showDirections = strings.NewReplacer(
+	"\u202a", `\u202a`, "\u202b", `\u202b`, "\u202c", `\u202c`, "\u202d", `\u202d`, "\u202e", `\u202e`,
+	"\u2066", `\u2066`, "\u2067", `\u2067`, "\u2068", `\u2068`, "\u2069", `\u2069`,
+)
 
-// service is a group of rows in the table of commands.
-type service struct {
-	Name       string
-	Switchable bool
-	Commands   []report.Command
-}
-
-func byService(commands []report.Command) (services []*service) {
-	byName := map[string]*service{}
-	for _, c := range commands {
-		s := byName[c.Service]
-		if s == nil {
-			s = &service{Name: c.Service}
-			byName[c.Service], services = s, append(services, s)
-		}
-		s.Commands, s.Switchable = append(s.Commands, c), s.Switchable || c.Mode != "" && s.Name != ""
+// pageOr returns link if that is to one of our pages, and else otherwise.
+func (h *handler) pageOr(link, otherwise string) string {
+	name, query, _ := strings.Cut(link, "?")
+	values, err := url.ParseQuery(query)
+	if link == "" || err != nil || !h.routes[name].isPage {
+		return otherwise
 	}
-	slices.SortFunc(services, func(a, b *service) int { return strings.Compare(a.Name, b.Name) })
-	return services
-}
-
-// action is a button that posts one key to a route of the API.
-type action struct {
-	Label, Route, Key, Value string
-	// Mode and Confirm, a question to ask first, may be empty.
-	Mode, Confirm string
-}
-
-func newAction(label, route, key, value string) action {
-	return action{Label: label, Route: route, Key: key, Value: value}
-}
-
-// To sets the mode.
-func (a action) To(mode string) action {
-	a.Mode = mode
-	return a
-}
-
-// Asking has the question confirmed first.
-func (a action) Asking(question string) action {
-	a.Confirm = question
-	return a
+	return linkTo(name, values)
 }

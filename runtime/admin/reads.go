@@ -5,36 +5,42 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
 
 	"github.com/asyncgen/asyncgen/internal/report"
-	"github.com/asyncgen/asyncgen/internal/suggest"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// maxListed bounds the arguments of each dead letter in a list.
+// maxListed bounds the arguments of each command in a list.
 const maxListed = 8 << 10
 
 func (h *handler) addReads() {
 	addRead(h, "overview", h.overview)
+	addRead(h, "backlog", h.backlog)
+	addRead(h, "track", h.track)
 	addRead(h, "dead", func(r *http.Request) (report.DeadPage, error) {
 		page, err := h.deadLetters(r)
-		if name := parameter(r, "command"); err == nil && name != "" && len(page.Letters) == 0 && !page.Partial && parameter(r, "cursor") == "" {
-			err = h.checkCommand(name)
+		if err == nil && len(page.Letters) == 0 && !page.Partial && parameter(r, "cursor") == "" {
+			err = h.checkCommand(parameter(r, "command"))
 		}
 		return page, err
 	})
-	addRead(h, "track", h.track)
+	addRead(h, "dead/causes", h.causes)
+	addRead(h, "flow", h.gates)
+	addRead(h, "batches", h.batches)
+	addRead(h, "schedules", h.schedules)
+	addRead(h, "workers", h.workers)
+	addRead(h, "activity", h.activity)
+	addRead(h, "confirm", h.question)
 	addRead(h, "health", func(r *http.Request) (report.Answer, error) {
 		return report.Answer{Message: "ready"}, h.inspect.Ready(r.Context())
 	})
 }
 
 func addRead[T any](h *handler, name string, read func(*http.Request) (T, error)) {
-	h.routes[apiPrefix+name] = route{http.MethodGet, func(w http.ResponseWriter, r *http.Request, _ string) {
+	h.routes[apiPrefix+name] = route{method: http.MethodGet, serve: func(w http.ResponseWriter, r *http.Request, _ string) {
 		if body, err := read(r); err != nil {
 			writeError(w, err)
 		} else {
@@ -43,8 +49,28 @@ func addRead[T any](h *handler, name string, read func(*http.Request) (T, error)
 	}}
 }
 
+// parameter trims what may have been pasted. A key is left as it is, since any text may be one.
 func parameter(r *http.Request, name string) string {
+	if name == "key" {
+		return r.URL.Query().Get(name)
+	}
 	return strings.TrimSpace(r.URL.Query().Get(name))
+}
+
+// filter reads the query's, with the whole name of its command.
+func (h *handler) filter(r *http.Request) (report.Filter, error) {
+	f := report.FilterOf(func(key string) string { return parameter(r, key) })
+	var err error
+	f.Command, err = h.wholeName(f.Command)
+	return f, err
+}
+
+func limit(r *http.Request) (int, error) {
+	n, err := strconv.Atoi(cmp.Or(parameter(r, "limit"), "0"))
+	if err != nil {
+		return 0, badRequest("the limit is not a number")
+	}
+	return n, nil
 }
 
 func (h *handler) overview(r *http.Request) (report.Overview, error) {
@@ -53,59 +79,115 @@ func (h *handler) overview(r *http.Request) (report.Overview, error) {
 	return o, nil
 }
 
-func (h *handler) deadLetters(r *http.Request) (report.DeadPage, error) {
-	if id := parameter(r, "id"); id != "" {
-		letter, err := h.bus.DeadLetters().Get(r.Context(), id)
-		if err != nil {
-			return report.DeadPage{}, err
-		}
-		return report.DeadPage{Letters: []report.DeadLetter{h.present(letter)}}, nil
+func (h *handler) backlog(r *http.Request) (page report.BacklogPage, err error) {
+	f, err := h.filter(r)
+	size, badLimit := limit(r)
+	if err = cmp.Or(err, badLimit); err == nil {
+		page, err = h.inspect.Backlog(r.Context(), f, parameter(r, "cursor"), size)
 	}
-	limit, err := strconv.Atoi(cmp.Or(parameter(r, "limit"), "0"))
-	if err != nil {
-		return report.DeadPage{}, badRequest("the limit is not a number")
+	for i, s := range page.Commands {
+		page.Commands[i] = h.listed(s)
 	}
-	found, err := h.bus.DeadLetters().List(r.Context(), async.DeadQuery{Command: parameter(r, "command"), Cursor: parameter(r, "cursor"), Limit: limit})
-	page := report.DeadPage{Letters: []report.DeadLetter{}, Next: found.Next, Partial: found.Partial}
-	for _, letter := range found.Letters {
-		shown := h.present(letter)
-		shown.Arguments, shown.Cut = wire.Cut(shown.Arguments, maxListed), len(shown.Arguments) > maxListed
-		page.Letters = append(page.Letters, shown)
+	if err == nil && page.Total.N == 0 {
+		err = h.checkCommand(f.Command)
 	}
 	return page, err
 }
 
-// checkCommand is for a name that no dead letter has, so that a misspelling does not pass for good news.
-func (h *handler) checkCommand(name string) error {
-	known := slices.Sorted(slices.Values(h.inspect.Summary().Commands))
-	name = wire.Cut(name, wire.MaxID)
-	if len(known) == 0 || slices.Contains(known, strings.TrimSuffix(name, wire.OutcomeSuffix)) {
-		return nil
-	}
-	return refusal{http.StatusNotFound, fmt.Sprintf("no dead letter and no known command has the name %q; did you mean %s?", name, suggest.Nearest(name, known))}
+func (h *handler) listed(s report.Status) report.Status {
+	s = h.show(s)
+	s.Arguments, s.Cut = wire.Cut(s.Arguments, maxListed), len(s.Arguments) > maxListed
+	return s
 }
 
-// track finds a submitted command by its record, and any other by its dead letter.
+var errUnknownNumber = fmt.Errorf("%w among the commands that wait or run, or the dead letters. A command that has finished is known only if it was sent "+
+	"with Submit, until its outcome expires; a broker does not tell of the others that it holds", async.ErrNotFound)
+
+// track finds a command by what the store has of it, and by its dead letter.
 func (h *handler) track(r *http.Request) (report.Status, error) {
 	id := parameter(r, "id")
 	if id == "" {
 		return report.Status{}, badRequest("give a tracking number as id")
 	}
 	status, err := h.inspect.Track(r.Context(), id)
-	if !errors.Is(err, async.ErrNotFound) {
-		status.Arguments, status.Result = h.redact(status.Command, []byte(status.Arguments)), h.redact(status.Command, []byte(status.Result))
+	if status = h.show(status); !errors.Is(err, async.ErrNotFound) && status.State != wire.Dead {
 		return status, err
 	}
-	found, err := h.bus.DeadLetters().Get(r.Context(), id)
-	if errors.Is(err, async.ErrNotFound) {
-		err = fmt.Errorf("%w: only dead letters are known, and commands sent with Submit until their outcome expires", async.ErrNotFound)
+	letter, found, failure := h.deadLetter(r.Context(), id)
+	switch {
+	case found:
+		return report.Status{
+			ID: letter.ID, Command: letter.Command, State: wire.Dead, Queue: letter.QueueName, Arguments: letter.Arguments, Keys: letter.Keys, Error: letter.Error,
+			Attempts: letter.Attempts, Batch: letter.Batch, SentAt: letter.SentAt, StartedAt: status.StartedAt, FinishedAt: letter.DiedAt,
+		}, nil
+	case err == nil:
+		// Its dead letter has been deleted, or cannot be read now.
+		return status, nil
 	}
-	if err != nil {
-		return report.Status{}, err
+	return report.Status{}, cmp.Or(failure, errUnknownNumber)
+}
+
+func (h *handler) gates(r *http.Request) (report.Gates, error) {
+	gates, err := h.inspect.Gates(r.Context())
+	for _, list := range [][]report.Gate{gates.Held, gates.Busy} {
+		for i := range list {
+			list[i].First = h.listed(list[i].First)
+		}
 	}
-	letter := h.present(found)
-	return report.Status{
-		ID: letter.ID, Command: letter.Command, State: wire.Dead, Arguments: letter.Arguments, Error: letter.Error,
-		Attempts: letter.Attempts, SentAt: wire.Time(found.Metadata, wire.Sent), FinishedAt: letter.DiedAt,
-	}, nil
+	return gates, err
+}
+
+func (h *handler) batches(r *http.Request) (report.BatchPage, error) {
+	page, err := h.inspect.Batches(r.Context(), parameter(r, "id"), parameter(r, "cursor"))
+	if err == nil && parameter(r, "id") != "" && len(page.Batches) == 0 {
+		err = refusal{http.StatusNotFound, "no batch has that ID, or it finished too long ago"}
+	}
+	return page, err
+}
+
+func (h *handler) schedules(r *http.Request) (report.SchedulePage, error) {
+	found, err := h.bus.Schedules(r.Context(), parameter(r, "cursor"))
+	page := report.SchedulePage{Schedules: []report.Schedule{}, Next: found.Next}
+	for _, s := range found.Schedules {
+		timer := report.Timer{
+			Name: s.Name, Schedule: strings.TrimSpace(s.When.Cron + " " + s.When.Zone), Instances: max(1, s.When.Instances),
+			State: "running", Last: s.LastTick, Next: s.NextTick, Skipped: s.Skipped, Problem: s.Problem,
+		}
+		if s.When.Every > 0 {
+			timer.Schedule = "every " + s.When.Every.String()
+		}
+		if s.Stopped {
+			timer.State = "stopped"
+		}
+		page.Schedules = append(page.Schedules, report.Schedule{Timer: timer, Command: s.Command, Arguments: wire.Cut(h.redact(s.Command, s.Payload), maxListed)})
+	}
+	return page, err
+}
+
+func (h *handler) workers(r *http.Request) (report.Workers, error) {
+	found, err := h.bus.Workers(r.Context())
+	all := report.Workers{Workers: []report.Worker{}}
+	for _, w := range found {
+		shown := report.Worker{ID: w.ID, Host: w.Host, PID: w.PID, Build: w.Build, Queues: w.Queues, Busy: w.Busy, StartedAt: w.StartedAt, LastSeen: w.LastSeen}
+		for _, try := range w.Running {
+			shown.Running = append(shown.Running, report.Try(try))
+		}
+		all.Workers = append(all.Workers, shown)
+	}
+	return all, err
+}
+
+func (h *handler) activity(r *http.Request) (period report.Period, err error) {
+	span := cmp.Or(parameter(r, "span"), "day")
+	if span != "day" && span != "hour" {
+		return period, badRequest("the span is neither day nor hour")
+	}
+	f, err := h.filter(r)
+	if err == nil {
+		period, err = h.inspect.Activity(r.Context(), span == "day", f.Command)
+	}
+	if err == nil && len(period.Commands) == 0 {
+		err = h.checkCommand(f.Command)
+	}
+	return period, err
 }

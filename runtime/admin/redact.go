@@ -2,25 +2,98 @@ package admin
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"fmt"
+	"maps"
+	"strconv"
 	"strings"
 
 	"github.com/asyncgen/asyncgen/internal/report"
-	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
+// hiddenKey stands for a key that Redact covers.
+const hiddenKey = "(hidden)"
+
 // present is all that is shown of a dead letter. Its metadata is not, since context values may be secret.
-func (h *handler) present(l async.DeadLetter) report.DeadLetter {
-	if h.Redact != nil && (l.Reason == async.DeadUnknown || l.Reason == async.DeadMalformed) {
+func (h *handler) present(l observe.DeadLetter, service string) report.DeadLetter {
+	md := l.Message.Metadata
+	// A malformed message is shown as far as it can be read.
+	head, _ := wire.Read(md)
+	death := wire.ShownDeath(md)
+	if h.Redact != nil && (death.Reason == wire.Unknown || death.Reason == wire.Malformed) {
 		// The decoder's own words, in brackets, may quote an argument.
-		l.Error, _, _ = strings.Cut(l.Error, " (")
+		death.Error, _, _ = strings.Cut(death.Error, " (")
 	}
+	shown := h.show(report.Status{Command: head.Command, Arguments: string(l.Message.Payload), Keys: wire.KeysIn(md)})
 	return report.DeadLetter{
-		ID: l.ID, Command: l.Command, Queue: l.Queue, Arguments: h.redact(l.Command, l.Payload),
-		Reason: string(l.Reason), Error: l.Error, Stack: l.Stack, Attempts: l.Attempts, Replays: l.Replays, DiedAt: l.DiedAt,
+		ID: l.Message.UUID, Command: head.Command, Queue: l.Topic, QueueName: cmp.Or(strings.TrimPrefix(strings.TrimPrefix(l.Topic, service), "."), wire.MainQueue),
+		Batch: head.Batch, Holds: md[wire.Holds] != "", Keys: shown.Keys, Arguments: shown.Arguments, SentAt: head.Sent,
+		Reason: death.Reason, Error: death.Error, Stack: death.Stack, Attempts: death.Attempts, Replays: head.Replays, DiedAt: death.At,
 	}
+}
+
+// show is what may be shown of a command.
+func (h *handler) show(s report.Status) report.Status {
+	if h.Redact == nil {
+		return s
+	}
+	given := s.Arguments
+	s.Arguments, s.Result, s.Keys = h.redact(s.Command, []byte(given)), h.redact(s.Command, []byte(s.Result)), maps.Clone(s.Keys)
+	for kind, key := range s.Keys {
+		if s.Arguments != given && !survives(key, given, s.Arguments) {
+			s.Keys[kind], s.WaitsFor = hiddenKey, strings.ReplaceAll(s.WaitsFor, "the key "+strconv.Quote(key), "a hidden key")
+		}
+	}
+	return s
+}
+
+// survives reports whether each part of a key is a value of the arguments, and is left as it is wherever it stands in them.
+func survives(key, given, redacted string) bool {
+	before, after := valuesOf(given), valuesOf(redacted)
+	// A part with a comma in it has a backslash before that, so its pieces match nothing.
+	for part := range strings.SplitSeq(key, ",") {
+		found := false
+		for path, value := range before {
+			if value == part && after[path] != value {
+				return false
+			}
+			found = found || value == part
+		}
+		if !found {
+			return false
+		}
+	}
+	return true
+}
+
+// valuesOf has each string, number and truth value of a JSON text, by its path.
+func valuesOf(text string) map[string]string {
+	values := map[string]string{}
+	var visit func(path string, value any)
+	visit = func(path string, value any) {
+		switch value := value.(type) {
+		case map[string]any:
+			for name, member := range value {
+				visit(path+"/"+strconv.Quote(name), member)
+			}
+		case []any:
+			for i, element := range value {
+				visit(path+"/"+strconv.Itoa(i), element)
+			}
+		default:
+			values[path] = fmt.Sprint(value)
+		}
+	}
+	var root any
+	decoder := json.NewDecoder(strings.NewReader(text))
+	if decoder.UseNumber(); decoder.Decode(&root) == nil {
+		visit("", root)
+	}
+	return values
 }
 
 func (h *handler) redact(command string, data []byte) string {

@@ -4,6 +4,9 @@ import (
 	"encoding/json"
 	"errors"
 	"net/http"
+	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/async"
@@ -46,4 +49,28 @@ func writeJSON[T any](w http.ResponseWriter, status int, body T) {
 
 func writeError(w http.ResponseWriter, err error) {
 	writeJSON(w, statusOf(err), report.Answer{Error: err.Error()})
+}
+
+// trouble is an error as a page shows it: in words of ours, with any words of a server's apart from them.
+type trouble struct{ Text, Detail string }
+
+const unanswered = "The backend or the store does not answer as it should."
+
+func troubleOf(err error) *trouble {
+	switch {
+	case err == nil:
+		return nil
+	case statusOf(err) == http.StatusServiceUnavailable && !errors.Is(err, observe.ErrLacking) && !errors.Is(err, async.ErrClosed):
+		return &trouble{unanswered, err.Error()}
+	}
+	text := strings.Replace(strings.TrimPrefix(err.Error(), "async: "), observe.ErrBadQuery.Error()+": ", "", 1)
+	return &trouble{Text: sentence(text)}
+}
+
+func sentence(text string) string {
+	first, size := utf8.DecodeRuneInString(text)
+	if text = string(unicode.ToUpper(first)) + text[size:]; !strings.HasSuffix(text, "?") {
+		text += "."
+	}
+	return text
 }

@@ -27,7 +27,7 @@ type BacklogQuery struct {
 	// State is [StateQueued], [StateRunning] or [StateRetrying].
 	State State
 
-	// Cursor is the Next of the page before, and Limit the size of the page: 50 by default, and at most 1,000. Only List takes them.
+	// Cursor is the Next or Previous of another page, and Limit the size of the page: 50 by default, and at most 1,000. Only List takes them.
 	Cursor string
 	Limit  int
 }
@@ -39,8 +39,8 @@ func (q BacklogQuery) internal() backlog.Query {
 // BacklogPage is a page of commands, by queue and then in about the order in which they will run.
 type BacklogPage struct {
 	Entries []BacklogEntry
-	// Next is the cursor of the following page, or empty after the last.
-	Next string
+	// Previous and Next are the cursors of the pages beside it. Each is empty if there is none.
+	Previous, Next string
 	// Partial says that a broker may hold more, which cannot be listed.
 	Partial bool
 }
@@ -105,7 +105,7 @@ func (l *Backlog) List(ctx context.Context, q BacklogQuery) (BacklogPage, error)
 	}); err != nil {
 		return BacklogPage{}, err
 	}
-	page := BacklogPage{Next: found.Next, Partial: found.Partial}
+	page := BacklogPage{Previous: found.Previous, Next: found.Next, Partial: found.Partial}
 	for _, e := range found.Entries {
 		page.Entries = append(page.Entries, BacklogEntry{
 			ID: e.ID, Command: e.Command, Queue: e.Queue, Batch: e.Batch, Payload: e.Payload, ContextValues: e.Values, State: State(e.State),

@@ -70,6 +70,8 @@ type Config struct {
 	// Backoff gives the wait after a failed attempt, counted from 1, where the mark has no backoff=.
 	// The default doubles from a second to an hour, give or take a fifth. It also applies if Backoff panics.
 	Backoff func(attempt int) time.Duration
+	// Passive is for a tool that looks at a service and steers it. Such a bus cannot start, and leaves the outbox to the service's processes.
+	Passive bool
 	// SendTimeout bounds a send whose context has no deadline. The default is 10 seconds.
 	SendTimeout time.Duration
 	// HoldTimeout is how long a message that this release cannot read waits for

@@ -92,7 +92,7 @@ func (d *DeadLetters) with(ctx context.Context, action string, fn func(deadlette
 func (d *DeadLetters) Count(ctx context.Context, command string) (int, error) {
 	var n int
 	err := d.with(ctx, "count", func(l deadletters.Letters) (err error) {
-		n, err = l.Count(ctx, command)
+		n, err = l.Count(ctx, driver.Match{Command: command})
 		return err
 	})
 	return n, err
@@ -102,7 +102,7 @@ func (d *DeadLetters) Count(ctx context.Context, command string) (int, error) {
 func (d *DeadLetters) List(ctx context.Context, query DeadQuery) (DeadPage, error) {
 	var found deadletters.Page
 	if err := d.with(ctx, "list", func(l deadletters.Letters) (err error) {
-		found, err = l.List(ctx, query.Command, query.Cursor, query.Limit)
+		found, err = l.List(ctx, driver.Match{Command: query.Command}, query.Cursor, query.Limit)
 		return err
 	}); err != nil {
 		return DeadPage{}, err
@@ -172,10 +172,7 @@ func readDeadLetter(letter deadletters.Letter) DeadLetter {
 	msg := letter.Message
 	// A malformed message is shown as far as it can be read.
 	head, _ := wire.Read(msg.Metadata)
-	death := wire.ReadDeath(msg.Metadata)
-	if death.Reason == "" {
-		death.Reason, death.Error = wire.Crashed, "the broker gave up delivering it"
-	}
+	death := wire.ShownDeath(msg.Metadata)
 	return DeadLetter{
 		ID:       msg.UUID,
 		Command:  head.Command,

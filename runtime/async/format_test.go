@@ -63,7 +63,7 @@ func TestFormat1Opens(t *testing.T) {
 			ID: id + "2", Command: "do", Queue: "shop", Payload: []byte(`{"n":2}`), Reason: async.DeadExhausted,
 			Error: "panic: oops", Stack: "goroutine 1", Attempts: 20, DiedAt: epoch.Add(-4 * time.Hour),
 		}, letter) + cmp.Diff([]report.Timer{
-			{Name: "nightly", Schedule: "0 3 * * * UTC", Instances: 2, State: "running", Next: epoch.Add(3 * time.Hour)},
+			{Name: "nightly", Schedule: "0 3 * * * UTC", Instances: 2, State: "running", Next: epoch.Add(3 * time.Hour), Problem: "no worker consumes its queue, so it does not tick"},
 			{Name: "tick", Schedule: "every 1s", Instances: 1, State: "stopped", Last: lastTick, Skipped: 7},
 		}, o.Timers); diff != "" || tenant != "acme" || !o.Queues[2].Paused {
 			r.Errorf("tenant %q, queues %+v\n%s", tenant, o.Queues, diff)

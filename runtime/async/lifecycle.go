@@ -45,6 +45,8 @@ func (s *service) claimConsumer() (c *worker.Consumer, err error) {
 	switch {
 	case s.closing.Err() != nil:
 		return nil, ErrClosed
+	case s.cfg.Passive:
+		return nil, errors.New("the bus has Config.Passive, so it never consumes")
 	case s.consumer != nil:
 		return nil, errors.New("the bus has already started")
 	}
@@ -121,6 +123,7 @@ func (b *Bus) Close() error {
 		s.transport.Close()
 		s.sender.Wait()
 		s.roster.Wait()
+		s.counting.Wait()
 		s.control.Wait()
 	})
 	return s.closeErr

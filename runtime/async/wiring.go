@@ -9,6 +9,8 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/runtime/internal/activity"
 	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
 	"github.com/asyncgen/asyncgen/runtime/internal/batches"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
@@ -59,8 +61,10 @@ type service struct {
 	// closing ends when Close begins, and life when it has drained. The cause of both is ErrClosed.
 	closing, life       context.Context
 	beginClose, endLife context.CancelCauseFunc
-	closeOnce           sync.Once
-	closeErr            error
+	// counting has the goroutine that stores this process's activity.
+	counting  sync.WaitGroup
+	closeOnce sync.Once
+	closeErr  error
 
 	mu sync.Mutex
 	// consumer is set from the beginning of Start, unless that fails.
@@ -96,6 +100,10 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 	var publishTicks func(context.Context, driver.Write) error
 	if t.Store != nil {
 		s.keys = &dedupe.Keys{Get: t.Store.Get, Commit: t.Commit, Find: t.Backlog.Find, Retention: cfg.DedupeRetention}
+	} else if cfg.Passive {
+		// The change would hold for this process alone, which runs nothing.
+		shared.Commit = func(context.Context, driver.Write) error { return command.NeedsStore("a control of other processes") }
+		publishTicks = shared.Commit
 	} else {
 		shared.Commit, publishTicks = t.Records.Commit, t.Commit
 	}
@@ -122,15 +130,15 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 		Values: values, Limits: cfg.limitsOf, Timeout: cfg.SendTimeout, OutcomeRetention: cfg.OutcomeRetention, MaxPayload: cfg.MaxPayload,
 	})
 	s.sender = &sender.Sender{
-		Queue: cfg.Queue, Transport: t, Outcomes: s.outcomes, Keys: s.keys, Routes: s.routes, InlineRoute: s.control.InlineRoute,
+		Queue: cfg.Queue, Transport: t, Outcomes: s.outcomes, Keys: s.keys, Routes: s.routes, InlineRoute: s.control.InlineRoute, IsInline: s.control.IsInline,
 		Runner: s.runner, Values: values, Meter: m, Queued: s.roster.Queued, Timeout: cfg.SendTimeout, MaxPayload: cfg.MaxPayload, Life: s.life,
 	}
 	if t.Store != nil {
 		s.wireTemplated()
 	}
-	s.inspector = &inspect.Inspector{
-		Queue: cfg.Queue, Transport: t, Control: s.control, Timers: s.timers, Outcomes: s.outcomes, Routes: s.routes,
-		Meter: m, Log: cfg.Logger, Stopped: s.stopped, Workers: s.workers, Stranded: s.roster.Stranded, Orphans: s.orphans,
+	s.wireInspector(m)
+	if cfg.Passive {
+		t.LeaveOutbox()
 	}
 	if err := t.Start(transport.RelayHooks{Begin: m.Begin, Log: s.logRelay, TooLarge: s.deadLetterFromOutbox}); err != nil {
 		s.beginClose(ErrClosed)
@@ -138,7 +146,30 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 		s.control.Wait()
 		return nil, err
 	}
+	if log := s.inspector.Cluster; log.Store != nil {
+		s.counting.Go(func() { log.Keep(s.life, m.Take) })
+	}
 	return s, nil
+}
+
+func (s *service) wireInspector(m *meter.Meter) {
+	t, queue := s.transport, s.cfg.Queue
+	s.inspector = &inspect.Inspector{
+		Queue: queue, Transport: t, Control: s.control, Timers: s.timers, Outcomes: s.outcomes, Routes: s.routes,
+		Meter: m, Log: s.cfg.Logger, Stopped: s.stopped, Workers: s.workers, Stranded: s.roster.Stranded, Orphans: s.orphans, Census: deadletters.NewCensus(),
+		OpenDeadLetters: func(ctx context.Context) deadletters.Letters { return s.wireDeadLetters(ctx, queue) },
+		OpenBacklog:     func(ctx context.Context) (backlog.Backlog, error) { return s.wireBacklog(ctx, queue, nil) },
+		ListWorkers:     func(ctx context.Context) ([]wire.Worker, error) { return s.roster.List(ctx, queue) },
+		ListBatches: func(ctx context.Context, id, cursor string) (report.BatchPage, error) {
+			if s.batches == nil {
+				return report.BatchPage{}, command.NeedsStore("a batch")
+			}
+			return s.batches.List(ctx, id, cursor)
+		},
+	}
+	if t.Store != nil && t.Store.Driver().Durable && !t.Stepped {
+		s.inspector.Cluster = activity.Log{Queue: queue, Store: t.Store, Flow: t.Flow, Now: t.Now}
+	}
 }
 
 // wireTemplated wires the two features that keep a command in a record, to send it later.

@@ -101,7 +101,7 @@ func (s *subscription) deliver(ctx context.Context, fetched jetstream.Msg, asked
 			lapse.Reset(time.Until(asked.Add(safe)))
 		}
 	})
-	if kept := lapse.Stop(); !acked && !(kept && s.putBack(ctx, fetched)) {
+	if kept := lapse.Stop(); !acked && (!kept || !s.putBack(ctx, fetched)) {
 		return
 	}
 	// After a lease it comes again in any case, and its consumer may be gone.

@@ -47,6 +47,8 @@ func RunStore(t *testing.T, open Opener, openStore func(testing.TB) async.Store)
 		{"RestartsRepeatNoTick", restartsRepeatNoTick, false},
 		{"TheBacklogShowsWhatWaits", theBacklogShowsWhatWaits, false},
 		{"TheBacklogIsPaged", theBacklogIsPaged, false},
+		{"TheBacklogIsPagedBothWays", theBacklogIsPagedBothWays, false},
+		{"DeadLettersAreGroupedByCause", deadLettersAreGroupedByCause, false},
 		{"CancelledCommandsNeverStart", cancelledCommandsNeverStart, false},
 		{"CancellingWhatRuns", cancellingWhatRuns, false},
 		{"ACancellationComesBeforeADeath", aCancellationComesBeforeADeath, false},

@@ -19,7 +19,7 @@ func TestImportRules(t *testing.T) {
 	for packages, forbidden := range map[string]string{
 		"generator/... templates cmd/asyncgen": `asyncgen/runtime|watermill`,
 		"runtime/...":                          generatorSide,
-		"cmd/asyncctl":                         `asyncgen/(runtime|generator)|watermill`,
+		"cmd/asyncctl":                         `asyncgen/(generator|templates)|x/tools|jennifer`,
 		"runtime/async runtime/admin":          backends + "|" + heavy,
 		"runtime/memory runtime/amqp":          heavy,
 		"runtime/... internal/testing/...":     `redis|nats|sarama|kafka`,

@@ -31,6 +31,7 @@ var layers = map[string]string{
 	"outcomes":    "command",
 	"dedupe":      "",
 	"leases":      "",
+	"activity":    "records",
 	"flow":        "command",
 	"deadletters": "transport",
 	"batches":     "command records",
@@ -40,7 +41,7 @@ var layers = map[string]string{
 
 	"worker":  "command meter transport outcomes flow leases",
 	"sender":  "command meter transport outcomes dedupe flow batches",
-	"inspect": "command meter transport outcomes control timers",
+	"inspect": "command meter transport outcomes control timers activity backlog deadletters",
 }
 
 // sources calls visit for each file of the production code under dir, with its path from the root.
@@ -100,7 +101,7 @@ func TestProductionCodeImportsNoTestSupport(t *testing.T) {
 
 // Some things are done in one place, and the policy has no other way to do them.
 func TestWhatHasOnePlace(t *testing.T) {
-	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|timers|outcomes|dedupe|leases|flow|deadletters|backlog|workers|command|meter|records|batches|schedules))/`)
+	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|timers|outcomes|dedupe|leases|activity|flow|deadletters|backlog|workers|command|meter|records|batches|schedules))/`)
 	places := map[string]string{
 		"Ack()": "worker.apply", "Nack()": "worker.apply worker.handle", "recover()": "",
 		// Only the transport asks what kind of backend it has.

@@ -1,27 +1,35 @@
-// The pages work without this. It keeps the overview live, and makes changes without leaving the page.
+// The pages work without this. It keeps them live, and makes changes without a reload.
 "use strict";
 
-const refreshEvery = 2000;
-// fetch refuses a URL with credentials, which the page's own may have.
-const here = location.origin + location.pathname + location.search;
-const toast = document.getElementById("toast");
-let toastTimer;
-let latestRefresh = 0;
+// The service is asked every askEvery, and counts as hung if it takes longer than patience.
+const askEvery = 2000;
+const patience = 2500;
+// A page is read again only after so many times as long as the last reading took, so that it costs the workers little.
+const restFactor = 40;
 
+const byID = (id) => document.getElementById(id);
+const live = byID("live");
+// fetch refuses a URL with credentials, which the page's own may have.
+const absolute = (link) => new URL(link, location.origin + location.pathname + location.search);
+// changing is set while a change is under way, and latest numbers the last request for a page.
+let changing = false;
+let latest = 0;
+let restUntil = 0;
+let missed = false;
+
+// say replaces the element, which starts its time on the screen anew.
 function say(text, failed) {
-	toast.textContent = text;
+	const toast = byID("toast").cloneNode();
 	toast.className = failed ? "bad" : "";
-	clearTimeout(toastTimer);
-	toastTimer = setTimeout(() => toast.replaceChildren(), failed ? 15000 : 6000);
+	byID("toast").replaceWith(toast);
+	// A screen reader tells only of what changes within a status that is already there.
+	setTimeout(() => (toast.textContent = text), 20);
 }
 
-// morph changes only what differs, so that focus and selection stay.
+const isSame = (a, b) => a.nodeName === b.nodeName && a.getAttribute?.("id") === b.getAttribute?.("id");
+
+// morph changes only what differs, and never moves a node that stays, so that focus and selection stay too.
 function morph(old, fresh) {
-	const id = (node) => node.getAttribute?.("id");
-	if (old.nodeName !== fresh.nodeName || id(old) !== id(fresh)) {
-		old.replaceWith(fresh);
-		return;
-	}
 	if (old.nodeType !== Node.ELEMENT_NODE) {
 		if (old.data !== fresh.data) old.data = fresh.data;
 		return;
@@ -34,47 +42,103 @@ function morph(old, fresh) {
 	}
 	const olds = [...old.childNodes];
 	const freshes = [...fresh.childNodes];
-	freshes.forEach((child, i) => (i < olds.length ? morph(olds[i], child) : old.append(child)));
-	olds.slice(freshes.length).forEach((child) => child.remove());
+	for (const child of freshes) {
+		// Text takes the place only of the next node, so that no element is dropped to reach it.
+		const at = child.nodeType === Node.ELEMENT_NODE ? olds.findIndex((node) => isSame(node, child)) : olds[0] && isSame(olds[0], child) ? 0 : -1;
+		const passed = olds.slice(0, Math.max(0, at));
+		if (at < 0 || (!child.id && passed.some((node) => node.id && freshes.some((other) => isSame(node, other))))) {
+			old.insertBefore(child, olds[0] ?? null);
+			continue;
+		}
+		passed.forEach((node) => node.remove());
+		morph(olds.splice(0, at + 1).pop(), child);
+	}
+	olds.forEach((node) => node.remove());
 }
 
-async function refresh() {
-	const turn = ++latestRefresh;
-	let main = null;
-	try {
-		const response = await fetch(here, { signal: AbortSignal.timeout(20000) });
-		main = new DOMParser().parseFromString(await response.text(), "text/html").getElementById("main");
-	} catch {
-		// The notice below says so.
+function show(page) {
+	// If what has the focus goes, the keyboard goes on from the nearest part that stays. No other button gets it.
+	const around = [];
+	for (let node = document.activeElement; byID("main").contains(node); node = node.parentElement) around.push(node);
+	for (const id of ["pages", "main"]) morph(byID(id), page.getElementById(id));
+	document.title = page.title;
+	const stays = around.find((node) => node.isConnected);
+	if (stays && stays !== document.activeElement) {
+		if (stays !== around[0]) stays.tabIndex = -1;
+		stays.focus({ preventScroll: true });
 	}
-	if (turn !== latestRefresh) return;
-	document.getElementById("stale").hidden = main !== null;
-	if (main) morph(document.getElementById("main"), main);
+	live.hidden = byID("main").dataset.refresh !== "live";
 }
+
+// ask returns the response and its text, or null. The warning comes long before the request is given up.
+async function ask(link, options) {
+	const slow = setTimeout(() => (byID("stale").hidden = false), patience);
+	try {
+		const response = await fetch(absolute(link), options);
+		return { response, text: await response.text() };
+	} catch {
+		return null;
+	} finally {
+		clearTimeout(slow);
+	}
+}
+
+async function load(link, options) {
+	const turn = ++latest;
+	const answer = await ask(link, options);
+	const page = answer && new DOMParser().parseFromString(answer.text, "text/html");
+	if (turn !== latest) return null;
+	missed = !page?.getElementById("main");
+	byID("stale").hidden = !missed;
+	if (missed) return null;
+	show(page);
+	return { page, url: new URL(answer.response.url) };
+}
+
+async function tick() {
+	const refresh = byID("main").dataset.refresh;
+	const began = performance.now();
+	const options = { signal: AbortSignal.timeout(20000), headers: { "Asyncgen-Refresh": "1" } };
+	const isLive = refresh === "live" && live.control.checked;
+	if (changing || document.hidden) {
+		// The change brings the page itself.
+	} else if (missed || refresh === "soon" || (isLive && began >= restUntil)) {
+		await load("", options);
+		restUntil = began + Math.min(restFactor * (performance.now() - began), 30000);
+	} else if (isLive) {
+		missed = !(await ask("icon.svg", options))?.response.ok;
+		byID("stale").hidden = !missed;
+	}
+	setTimeout(tick, !missed && byID("main").dataset.refresh === "soon" ? 200 : askEvery);
+}
+
+// The second click of a double click, or a key that is held, would land on whatever has taken the place of the first one's button.
+function dropRepeat(event) {
+	const repeats = event.type === "click" ? event.detail > 1 : event.repeat && (event.key === "Enter" || event.key === " ");
+	if (repeats && event.target.closest("button, .button")) event.preventDefault();
+}
+for (const type of ["click", "keydown"]) document.addEventListener(type, dropRepeat, true);
 
 document.addEventListener("submit", async (event) => {
 	const form = event.target;
 	if (form.method !== "post") return;
 	event.preventDefault();
-	if (form.busy || (form.dataset.confirm && !confirm(form.dataset.confirm))) return;
-	form.busy = true;
-	try {
-		const body = new URLSearchParams(new FormData(form));
-		const answer = await (await fetch(new URL(form.getAttribute("action"), here), { method: "POST", body })).json();
-		say(answer.error ?? answer.message, answer.error);
-	} catch {
+	if (changing) return;
+	changing = true;
+	for (const node of [form, document.body]) node.ariaBusy = "true";
+	say("", false);
+	// The answer is the page that follows, with a notice of what happened.
+	const loaded = await load(form.getAttribute("action"), { method: "POST", body: new URLSearchParams(), headers: { Accept: "text/html" } });
+	if (loaded) {
+		const notice = loaded.page.getElementById("toast");
+		history.replaceState(null, "", loaded.url.pathname + loaded.url.search);
+		say(notice.textContent, notice.className);
+	} else {
 		say("No answer came, so the change may or may not have been made.", true);
 	}
-	await refresh();
-	form.busy = false;
+	for (const node of [form, document.body]) node.ariaBusy = null;
+	changing = false;
 });
 
-const live = document.getElementById("live");
-if (live) {
-	live.hidden = false;
-	const tick = async () => {
-		if (live.control.checked && !document.hidden) await refresh();
-		setTimeout(tick, refreshEvery);
-	};
-	setTimeout(tick, refreshEvery);
-}
+live.hidden = byID("main").dataset.refresh !== "live";
+setTimeout(tick, byID("main").dataset.refresh === "soon" ? 0 : askEvery);

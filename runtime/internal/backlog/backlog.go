@@ -36,10 +36,7 @@ func (b Backlog) Count(ctx context.Context, q Query) (total int, err error) {
 	if q.Cursor != "" || q.Limit != 0 {
 		return 0, badQuery("a count takes no Cursor or Limit")
 	}
-	places, err := b.places(q, true)
-	if err == nil {
-		total, err = sum(places, func(p place) (int, error) { return b.Transport.Backlog.Count(ctx, p.Filter) })
-	}
+	total, err = b.CountStored(ctx, q, true, 0)
 	depthOf := b.Transport.Backend.Depth
 	if err != nil || !b.brokered() || depthOf == nil || q.namesOne() || q.Batch != "" || q.State != "" && q.State != wire.Queued {
 		return total, err
@@ -53,6 +50,18 @@ func (b Backlog) Count(ctx context.Context, q Query) (total int, err error) {
 		total += depth.Waiting + depth.Delayed
 	}
 	return total, nil
+}
+
+// CountStored counts those that List gives, or without listed those that a change selects. It stops at upTo, unless that is zero.
+func (b Backlog) CountStored(ctx context.Context, q Query, listed bool, upTo int) (total int, err error) {
+	places, err := b.places(q, listed || q.namesOne())
+	for i := 0; err == nil && i < len(places) && (upTo == 0 || total < upTo); i++ {
+		var n int
+		places[i].UpTo = max(0, upTo-total)
+		n, err = b.Transport.Backlog.Count(ctx, places[i].Filter)
+		total += n
+	}
+	return total, err
 }
 
 func sum(places []place, fn func(place) (int, error)) (total int, err error) {

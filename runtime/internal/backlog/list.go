@@ -18,9 +18,11 @@ const defaultPage, maxPage = 50, 1000
 
 // Page is as async.BacklogPage describes it.
 type Page struct {
-	Entries []Entry
-	Next    string
-	Partial bool
+	Entries        []Entry
+	Previous, Next string
+	Partial        bool
+	// Workers has those that were alive.
+	Workers []wire.Worker
 }
 
 // Entry is as async.BacklogEntry describes it.
@@ -31,6 +33,9 @@ type Entry struct {
 	Attempts                         int
 	LastError, WaitsFor              string
 	Sent, Due                        time.Time
+	// Keys has those of flow control, and Behind is the ID of the command that holds its sequence.
+	Keys   map[string]string
+	Behind string
 	// Cancelled is set for one that still runs.
 	Cancelled bool
 }
@@ -46,18 +51,27 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 		return Page{}, err
 	}
 	raw, err := base64.RawURLEncoding.DecodeString(q.Cursor)
-	from, after, _ := strings.Cut(string(raw), " ")
+	cursor, backward := strings.CutPrefix(string(raw), before)
+	if backward {
+		slices.Reverse(places)
+	}
+	from, after, _ := strings.Cut(cursor, " ")
 	first := slices.IndexFunc(places, func(p place) bool { return p.name() == from })
 	if q.Cursor != "" && (err != nil || first < 0 || after == "") {
 		return Page{}, errBadCursor
 	}
-	workers, err := b.Workers(ctx)
-	if err != nil {
+	page := Page{Partial: b.brokered() && q.Batch == ""}
+	if page.Workers, err = b.Workers(ctx); err != nil {
 		return Page{}, err
 	}
-	page, last := Page{Partial: b.brokered() && q.Batch == ""}, ""
+	// One more than the page holds tells whether another follows.
+	var cursors []string
 	for _, p := range places[max(0, first):] {
-		rows, err := b.Transport.Backlog.List(ctx, p.Filter, after, limit+1-len(page.Entries))
+		if len(cursors) > limit {
+			break
+		}
+		p.Backward = backward
+		rows, err := b.Transport.Backlog.List(ctx, p.Filter, after, limit+1-len(cursors))
 		if errors.Is(err, driver.ErrBadCursor) {
 			return Page{}, errBadCursor
 		} else if err != nil {
@@ -68,18 +82,36 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 			return Page{}, err
 		}
 		for _, row := range rows {
-			if len(page.Entries) == limit {
-				page.Next = base64.RawURLEncoding.EncodeToString([]byte(last))
-				return page, nil
-			}
-			page.Entries, last = append(page.Entries, b.entry(p, row, workers, gates)), p.name()+" "+row.Cursor
+			page.Entries, cursors = append(page.Entries, b.entry(p, row, page.Workers, gates)), append(cursors, p.name()+" "+row.Cursor)
 		}
 		after = ""
+	}
+	more := len(cursors) > limit
+	if backward && !more {
+		// It has come to the start, where the first page is a full one.
+		q.Cursor = ""
+		return b.List(ctx, q)
+	}
+	if more {
+		page.Entries, cursors = page.Entries[:limit], cursors[:limit]
+	}
+	if backward {
+		slices.Reverse(page.Entries)
+		slices.Reverse(cursors)
+	}
+	if more {
+		page.Next = base64.RawURLEncoding.EncodeToString([]byte(cursors[limit-1]))
+	}
+	if q.Cursor != "" {
+		page.Previous = base64.RawURLEncoding.EncodeToString([]byte(before + append(cursors, cursor)[0]))
 	}
 	return page, nil
 }
 
-var errBadCursor = badQuery("the cursor is not the Next of a page of this query")
+// before starts the cursor of a page that ends before a command.
+const before = "<"
+
+var errBadCursor = badQuery("the cursor is not the Next or Previous of a page of this query")
 
 func (b Backlog) entry(p place, row driver.Unfinished, workers []wire.Worker, gates map[wire.Gate]gate) Entry {
 	md := row.Message.Metadata
@@ -88,6 +120,7 @@ func (b Backlog) entry(p place, row driver.Unfinished, workers []wire.Worker, ga
 	e := Entry{
 		ID: row.Message.UUID, Command: head.Command, Queue: p.queue, Batch: head.Batch, State: p.StateOf(md, row.Leased), Payload: row.Message.Payload,
 		Values: wire.Values(md), Attempts: head.Attempt - 1, LastError: redact.Text(md[wire.LastError]), Sent: head.Sent, Cancelled: md[wire.Cancelled] != "",
+		Keys: wire.KeysIn(md),
 	}
 	if e.State == wire.Running {
 		if slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Limited, e.ID) }) {
@@ -100,6 +133,9 @@ func (b Backlog) entry(p place, row driver.Unfinished, workers []wire.Worker, ga
 	// The store's own time is the later one by a little, unless the message is kept from a broker that refuses it.
 	if e.Due = cmp.Or(head.Due, head.Sent, row.Due); md[wire.RelayFailures] != "" && !row.Leased {
 		e.Due = row.Due
+	}
+	if _, name, inLine := wire.LineOf(row.Topic); inLine && name.Kind() == wire.Order && len(gates[name].rows) > 0 {
+		e.Behind = gates[name].rows[0].ID
 	}
 	served := slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Queues, p.queue) })
 	e.WaitsFor = b.waitsFor(p, &e, row, &head, served, b.inTheWay(row, gates))

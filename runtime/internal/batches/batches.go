@@ -38,21 +38,27 @@ type Progress struct{ Total, Pending, Succeeded, Rejected, Dead, Cancelled int }
 
 // Progress returns that of a batch, of this service or another, and reports whether there is one.
 func (bs *Batches) Progress(ctx context.Context, service, id string) (p Progress, found bool, err error) {
+	p, state, err := bs.read(ctx, service, id)
+	if state != nil && state.Finished.IsZero() && service == bs.Queue && driver.TxFrom(ctx) == nil {
+		err = bs.restoreReminder(ctx, id)
+	}
+	return p, state != nil, err
+}
+
+// read gives no state for a batch that is unknown.
+func (bs *Batches) read(ctx context.Context, service, id string) (p Progress, _ *wire.BatchState, err error) {
 	state, err := records.LoadInTx[wire.BatchState](ctx, bs.Records, wire.BatchKey(service, id))
 	if err != nil || state.Version == 0 {
-		return p, false, err
+		return p, nil, err
 	}
 	t, err := bs.tally(ctx, service, id)
 	if err != nil {
-		return p, false, err
+		return p, nil, err
 	}
 	p = Progress{Total: state.Value.Total, Succeeded: t[wire.Succeeded], Rejected: t[wire.Rejected], Cancelled: t[wire.CancelledState]}
 	p.Dead = t[wire.Dead] - t[wire.Replayed] + state.Value.Lost
 	p.Pending = max(0, p.Total-t.ended()-state.Value.Lost)
-	if state.Value.Finished.IsZero() && service == bs.Queue && driver.TxFrom(ctx) == nil {
-		err = bs.restoreReminder(ctx, id)
-	}
-	return p, true, err
+	return p, &state.Value, nil
 }
 
 // Has reports whether a batch's progress is still kept.

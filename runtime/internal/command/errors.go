@@ -3,6 +3,8 @@ package command
 import (
 	"errors"
 	"fmt"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 )
 
 // MayRunError says that a command may have been queued. It is returned bare, for the bus to turn into its own.
@@ -19,5 +21,5 @@ func (e *MayRunError) Unwrap() error { return e.Err }
 
 // NeedsStore is the error for a feature that is used without a store.
 func NeedsStore(what string) error {
-	return errors.New(what + " needs a store; set Config.Store, or use the SQLite, PostgreSQL or MySQL backend")
+	return observe.Lacking(errors.New(what + " needs a store; set Config.Store, or use the SQLite, PostgreSQL or MySQL backend"))
 }

@@ -51,6 +51,12 @@ func (c *Control) Mode(control *wire.Control, command, service string) (mode str
 	return mode, false
 }
 
+// IsInline reports whether the command is inline by a switch or the configuration, as far as is known.
+func (c *Control) IsInline(s *command.Spec) bool {
+	mode, _ := c.Mode(&c.State().Value, s.Name, s.Service)
+	return mode == Inline
+}
+
 // InlineRoute returns the route on which the switch has the command run inline, or nil.
 func (c *Control) InlineRoute(ctx context.Context, s *command.Spec) *command.Route {
 	route, state := c.cfg.Routes.Route(s.Name), c.State()

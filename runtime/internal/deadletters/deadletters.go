@@ -43,18 +43,11 @@ type Letters struct {
 	HasBatch func(ctx context.Context, queue, id string) (bool, error)
 }
 
-// Letter is a dead letter, and the topic that it came from.
-type Letter struct {
-	Topic   string
-	Message *message.Message
-}
-
-// Page is as async.DeadPage describes it.
-type Page struct {
-	Letters []Letter
-	Next    string
-	Partial bool
-}
+// Letter and Page are what it lists.
+type (
+	Letter = observe.DeadLetter
+	Page   = observe.DeadPage
+)
 
 // place has the dead letters of one topic on one server.
 type place struct {
@@ -70,7 +63,7 @@ func (p place) topic() string { return wire.DeadTopic(p.from) }
 // visit calls fn for each place, in a fixed order.
 func (l Letters) visit(ctx context.Context, fn func(context.Context, place) error) error {
 	if len(l.Servers) == 0 {
-		return fmt.Errorf("this backend cannot be browsed; set Config.Store, or subscribe to its topic %s", wire.DeadTopic(l.Queue))
+		return observe.Lacking(fmt.Errorf("this backend cannot be browsed; set Config.Store, or subscribe to its topic %s", wire.DeadTopic(l.Queue)))
 	}
 	ctx, cancel := driver.WithDefaultTimeout(driver.WithTx(ctx, nil), timeout)
 	defer cancel()
@@ -84,10 +77,10 @@ func (l Letters) visit(ctx context.Context, fn func(context.Context, place) erro
 	return nil
 }
 
-// Count returns the number of dead letters of a command, or of all if command is empty.
-func (l Letters) Count(ctx context.Context, command string) (total int, err error) {
+// Count returns the number of matches.
+func (l Letters) Count(ctx context.Context, m driver.Match) (total int, err error) {
 	err = l.visit(ctx, func(ctx context.Context, p place) error {
-		n, err := p.DeadLetters.Count(ctx, p.topic(), driver.Match{Command: command})
+		n, err := p.DeadLetters.Count(ctx, p.topic(), m)
 		total += n
 		return err
 	})
@@ -95,7 +88,7 @@ func (l Letters) Count(ctx context.Context, command string) (total int, err erro
 }
 
 // List returns the page after cursor.
-func (l Letters) List(ctx context.Context, command, cursor string, limit int) (Page, error) {
+func (l Letters) List(ctx context.Context, m driver.Match, cursor string, limit int) (Page, error) {
 	if limit = cmp.Or(limit, defaultPage); limit < 0 || limit > maxPage {
 		return Page{}, fmt.Errorf("%w: the limit %d is not between 1 and %d", observe.ErrBadQuery, limit, maxPage)
 	}
@@ -114,14 +107,14 @@ func (l Letters) List(ctx context.Context, command, cursor string, limit int) (P
 		if p.name() == fromPlace {
 			after = fromEntry
 		}
-		found, err := p.DeadLetters.List(ctx, p.topic(), driver.Match{Command: command}, after, limit+1-len(page.Letters))
+		found, err := p.DeadLetters.List(ctx, p.topic(), m, after, limit+1-len(page.Letters))
 		page.Partial = page.Partial || found.Partial
 		for _, entry := range found.Entries {
 			if len(page.Letters) == limit {
 				page.Next = base64.RawURLEncoding.EncodeToString([]byte(last))
 				break
 			}
-			page.Letters = append(page.Letters, Letter{p.from, entry.Message})
+			page.Letters = append(page.Letters, Letter{Topic: p.from, Message: entry.Message})
 			last = p.name() + " " + entry.Cursor
 		}
 		return err
@@ -137,7 +130,7 @@ func (l Letters) Get(ctx context.Context, id string) (letter *Letter, err error)
 		}
 		found, err := p.DeadLetters.List(ctx, p.topic(), driver.Match{ID: id}, "", 1)
 		for _, entry := range found.Entries {
-			letter = &Letter{p.from, entry.Message}
+			letter = &Letter{Topic: p.from, Message: entry.Message}
 		}
 		return err
 	})

@@ -61,6 +61,11 @@ type Filter struct {
 	WithCancelled bool
 	// DueOnly lets a store leave out those that are not due.
 	DueOnly bool
+	// WithKey selects those whose metadata has it.
+	WithKey string
+	// UpTo, unless it is zero, is where Count stops. Backward has List give the matches before its cursor, the nearest first.
+	UpTo     int
+	Backward bool
 }
 
 // HasTopic reports whether f selects messages of a topic.
@@ -94,7 +99,7 @@ func (f Filter) Has(msg *message.Message, leased bool) bool {
 		value, ok := msg.Metadata[key]
 		marked = marked || ok && value == want
 	}
-	return marked && (!f.Waiting || !leased) && strings.Contains(msg.Metadata[wire.Flow], string(f.Gate)) &&
+	return marked && (f.WithKey == "" || msg.Metadata[f.WithKey] != "") && (!f.Waiting || !leased) && strings.Contains(msg.Metadata[wire.Flow], string(f.Gate)) &&
 		(f.Batch == "" || f.Batch == msg.Metadata[wire.Batch]) && f.Match.Has(msg) && (f.Target == "" || f.Target == msg.Metadata[wire.Target]) &&
 		(f.State == "" || f.State == f.StateOf(msg.Metadata, leased)) &&
 		(!f.NoCallbacks || !strings.HasSuffix(msg.Metadata[wire.Command], wire.OutcomeSuffix))

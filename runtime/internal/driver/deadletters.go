@@ -40,11 +40,14 @@ func Together(msgs []*message.Message, first func(*message.Message) error) []err
 type Match struct {
 	ID      string
 	Command string
+	// Cause is the ID of a [wire.Cause]. Only [DeadLetters] takes it.
+	Cause string
 }
 
 // Has reports whether m selects msg.
 func (m Match) Has(msg *message.Message) bool {
-	return (m.ID == "" || m.ID == msg.UUID) && (m.Command == "" || m.Command == msg.Metadata[wire.Command])
+	return (m.ID == "" || m.ID == msg.UUID) && (m.Command == "" || m.Command == msg.Metadata[wire.Command]) &&
+		(m.Cause == "" || m.Cause == wire.CauseOf(msg.Metadata).ID())
 }
 
 // Page is a part of a topic's dead letters.

@@ -92,6 +92,8 @@ type Depth struct {
 	Waiting, Delayed int
 	// Running is -1 where the backend cannot tell.
 	Running int
+	// Oldest is how long the first of those that wait has been due. Only a store tells.
+	Oldest time.Duration
 	// Cut says that counting stopped at the limit. The waiting messages are counted first.
 	Cut bool
 	// MoreDelayed says that there may be delayed messages which the backend cannot see.

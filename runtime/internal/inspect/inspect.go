@@ -14,8 +14,11 @@ import (
 	"time"
 
 	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/runtime/internal/activity"
+	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/control"
+	"github.com/asyncgen/asyncgen/runtime/internal/deadletters"
 	"github.com/asyncgen/asyncgen/runtime/internal/meter"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
@@ -45,6 +48,15 @@ type Inspector struct {
 	Stranded func(ctx context.Context, queues []string) error
 	// Orphans has an error for each command that has a schedule, and that no worker knows.
 	Orphans func(ctx context.Context) error
+
+	// Cluster is zero without a durable store.
+	Cluster         activity.Log
+	Census          *deadletters.Census
+	OpenDeadLetters func(context.Context) deadletters.Letters
+	// These three fail without a store.
+	OpenBacklog func(context.Context) (backlog.Backlog, error)
+	ListBatches func(ctx context.Context, id, cursor string) (report.BatchPage, error)
+	ListWorkers func(context.Context) ([]wire.Worker, error)
 }
 
 // Logger returns the bus's.
@@ -76,7 +88,8 @@ func (in *Inspector) Summary() observe.Summary {
 	return observe.Summary{
 		Service:  in.Queue,
 		Scopes:   report.Scopes{Queues: scope[!in.Transport.Volatile], Controls: scope[in.Transport.Records.Driver().Durable], Activity: report.Process},
-		Commands: slices.Collect(maps.Keys(in.Control.Catalogue(&in.Control.State().Value))),
+		Commands: slices.Sorted(maps.Keys(in.Control.Catalogue(&in.Control.State().Value))),
+		Queues:   in.Control.Queues(&in.Control.State().Value), Stored: in.Transport.Store != nil,
 	}
 }
 
@@ -95,23 +108,61 @@ func (in *Inspector) Overview(ctx context.Context) report.Overview {
 	o.Timers, timerErr = in.timers(storeCtx, list)
 	o.Queues, o.Outbox, queueErr = in.Queues(ctx)
 	o.Commands, o.History = in.commands(list, &state.Value)
-	var stranded error
+	o.Switches = state.Value.Modes
+	var stranded, clusterErr error
 	if controlErr == nil && queueErr == nil {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		stranded = errors.Join(in.Stranded(ctx, in.Control.Queues(&state.Value)), in.Orphans(ctx))
+		clusterErr = errors.Join(in.addCluster(ctx, &o), in.markUnserved(ctx, o.Timers, list))
 	}
-	if err := errors.Join(cmp.Or(controlErr, timerErr), queueErr, stranded); err != nil {
-		o.Problems = slices.Compact(strings.Split(redact.Error(err).Error(), "\n"))
-	}
+	o.Outages = lines(errors.Join(cmp.Or(controlErr, timerErr, clusterErr), queueErr))
+	o.Problems = append(append(o.Problems, o.Outages...), lines(stranded)...)
 	return o
+}
+
+func lines(err error) []string {
+	if err == nil {
+		return nil
+	}
+	return slices.Compact(strings.Split(redact.Error(err).Error(), "\n"))
+}
+
+func (in *Inspector) addCluster(ctx context.Context, o *report.Overview) error {
+	if in.Cluster.Store == nil {
+		return nil
+	}
+	hour, err := in.Cluster.Read(ctx, activity.Hour(), "")
+	if err == nil {
+		o.Cluster = &hour
+	}
+	return err
+}
+
+// markUnserved gives a problem to each timer that should run, and whose queue nobody consumes. Only such a worker sends its ticks.
+func (in *Inspector) markUnserved(ctx context.Context, shown []report.Timer, list control.Catalogue) (err error) {
+	var workers []wire.Worker
+	problem := "this process does not run it, and without a store it cannot tell of others"
+	if in.Transport.Store != nil && len(shown) > 0 {
+		problem = "no worker consumes its queue, so it does not tick"
+		if workers, err = in.ListWorkers(ctx); err != nil {
+			return err
+		}
+	}
+	for i, timer := range shown {
+		queue := list[timer.Name].Queue
+		if timer.State != "stopped" && in.Workers(queue) == 0 && !slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Queues, queue) }) {
+			shown[i].Problem = problem
+		}
+	}
+	return nil
 }
 
 func (in *Inspector) commands(list control.Catalogue, switches *wire.Control) ([]report.Command, []report.Sample) {
 	byName, history := in.Meter.Read()
 	for name, listing := range list {
 		c := byName[name]
-		c.Service, c.Queue = listing.Service, listing.Queue
+		c.Service, c.Queue, c.AlwaysQueued = listing.Service, listing.Queue, listing.Flow
 		c.Mode, c.Switched = in.Control.Mode(switches, name, listing.Service)
 		byName[name] = c
 	}
@@ -134,23 +185,4 @@ func (in *Inspector) timers(ctx context.Context, list control.Catalogue) (shown 
 		shown = append(shown, timer)
 	}
 	return shown, failure
-}
-
-// Track reads the outcome record of any command.
-func (in *Inspector) Track(ctx context.Context, id string) (report.Status, error) {
-	if in.Transport.Store == nil {
-		return report.Status{}, outcomes.ErrNotFound
-	}
-	o, err := in.Outcomes.LookUp(ctx, in.Queue, id)
-	if err != nil {
-		return report.Status{}, err
-	}
-	status := report.Status{
-		ID: o.ID, Command: o.Command, State: o.Shown(), Arguments: string(o.Arguments), Result: string(o.Result), Attempts: o.Attempts,
-		SentAt: o.Sent, DueAt: o.Due, StartedAt: o.Started, FinishedAt: o.Finished,
-	}
-	if o.Error != nil {
-		status.Error = redact.Text(o.Error.Text)
-	}
-	return status, nil
 }

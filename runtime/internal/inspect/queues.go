@@ -5,8 +5,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
@@ -23,7 +25,9 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 	var queues []report.Queue
 	for _, name := range in.Control.Queues(&state.Value) {
 		q := report.Queue{Name: name, Topic: wire.Topic(in.Queue, name), Paused: state.Paused(name), Workers: in.Workers(name)}
+		c.oldest = 0
 		q.Waiting, q.Delayed, q.Running = c.count(ctx, t.Backend, q.Topic)
+		inBroker := cmp.Or(q.Waiting, report.Exactly(1)).N
 		if in.Routes.HasCallbacks(name) {
 			waiting, _, running := c.count(ctx, t.Backend, wire.CallbackTopic(q.Topic))
 			q.Waiting, q.Running = q.Waiting.Plus(waiting), q.Running.Plus(running)
@@ -39,7 +43,11 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 			if waiting, delayed, running := c.count(ctx, cmp.Or(t.Outbox, t.Backend), wire.AnchoredTopic(q.Topic)); waiting != nil && waiting.N+delayed.N+running.N > 0 {
 				q.Waiting, q.Delayed, q.Running = q.Waiting.Plus(waiting), q.Delayed.Plus(delayed), q.Running.Plus(running)
 			}
-			c.countFlow(ctx, t, &q)
+			c.countFlow(ctx, t, in.Queue, &q)
+		}
+		// A broker tells no ages, which matters only if it has anything.
+		if q.Waiting != nil && (t.Backend.InStore || inBroker == 0) {
+			q.OldestSeconds = new(c.oldest.Seconds())
 		}
 		queues = append(queues, q)
 	}
@@ -53,7 +61,7 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 }
 
 // countFlow adds the commands under flow control to a queue's counts.
-func (c *counter) countFlow(ctx context.Context, t *transport.Transport, q *report.Queue) {
+func (c *counter) countFlow(ctx context.Context, t *transport.Transport, service string, q *report.Queue) {
 	store := cmp.Or(t.Outbox, t.Backend)
 	waiting, delayed, running := c.count(ctx, store, wire.FlowTopics(q.Topic))
 	if waiting == nil {
@@ -70,7 +78,11 @@ func (c *counter) countFlow(ctx context.Context, t *transport.Transport, q *repo
 	if q.Dead == nil || q.Dead.N > 0 {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
-		held, err := t.Backlog.Count(ctx, driver.Filter{Topic: wire.DeadTopic(q.Topic), AnyOf: map[string]string{wire.Holds: "true"}})
+		held := 0
+		gated, err := backlog.HasGates(ctx, t.Flow, service)
+		if gated {
+			held, err = t.Backlog.Count(ctx, driver.Filter{Topic: wire.DeadTopic(q.Topic), AnyOf: map[string]string{wire.Holds: "true"}})
+		}
 		if f.Held, some = report.Exactly(held), some || held > 0; err != nil {
 			f.Held, c.errs = nil, append(c.errs, fmt.Errorf("count the held sequences of %s: %w", q.Topic, redact.Error(err)))
 		}
@@ -84,6 +96,8 @@ func (c *counter) countFlow(ctx context.Context, t *transport.Transport, q *repo
 type counter struct {
 	failed map[*transport.Server]bool
 	errs   []error
+	// oldest is the longest wait in the topics that it has counted, apart from dead letters.
+	oldest time.Duration
 }
 
 func (c *counter) count(ctx context.Context, server *transport.Server, topic string) (waiting, delayed, running *report.Count) {
@@ -96,6 +110,9 @@ func (c *counter) count(ctx context.Context, server *transport.Server, topic str
 	if err != nil {
 		c.failed[server], c.errs = true, append(c.errs, fmt.Errorf("count %s: %w", topic, redact.Error(err)))
 		return nil, nil, nil
+	}
+	if !wire.IsDead(topic) {
+		c.oldest = max(c.oldest, d.Oldest)
 	}
 	figure := func(n int, more bool) *report.Count {
 		if more || n < 0 {

@@ -6,6 +6,7 @@ import (
 	"container/heap"
 	"context"
 	"fmt"
+	"math"
 	"slices"
 	"strconv"
 	"time"
@@ -42,7 +43,7 @@ func (b backlog) matches(f driver.Filter) (found []*lease) {
 func (b backlog) Count(_ context.Context, f driver.Filter) (int, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return len(b.matches(f)), context.Cause(b.life)
+	return min(len(b.matches(f)), cmp.Or(f.UpTo, math.MaxInt)), context.Cause(b.life)
 }
 
 func (b backlog) List(_ context.Context, f driver.Filter, after string, limit int) (page []driver.Unfinished, err error) {
@@ -52,8 +53,12 @@ func (b backlog) List(_ context.Context, f driver.Filter, after string, limit in
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	for _, l := range b.matches(f) {
-		if l.item.sequence > last && len(page) < limit {
+	found := b.matches(f)
+	if f.Backward {
+		slices.Reverse(found)
+	}
+	for _, l := range found {
+		if (after == "" || l.item.sequence != last && (l.item.sequence < last) == f.Backward) && len(page) < limit {
 			page = append(page, l.unfinished(nil))
 		}
 	}

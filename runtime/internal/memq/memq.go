@@ -2,6 +2,7 @@
 package memq
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -68,9 +69,14 @@ func (q *Queue) depth(_ context.Context, name string, _ int) (d driver.Depth, er
 	now := q.now()
 	for _, t := range q.topicsOf(driver.Filter{Topic: name}) {
 		d.Waiting, d.Delayed, d.Running = d.Waiting+t.ready.Len(), d.Delayed+t.delayed.Len(), d.Running+len(t.leases)
+		if first := t.ready.Front(); first != nil {
+			// Only a delayed one has a time of its own.
+			it := first.Value.(*item)
+			d.Oldest = max(d.Oldest, now.Sub(cmp.Or(it.due, wire.Time(it.message().Metadata, wire.Sent), now)))
+		}
 		for i := 0; t.isFlow && i < len(t.delayed); i++ {
-			if !t.delayed[i].due.After(now) {
-				d.Waiting, d.Delayed = d.Waiting+1, d.Delayed-1
+			if due := t.delayed[i].due; !due.After(now) {
+				d.Waiting, d.Delayed, d.Oldest = d.Waiting+1, d.Delayed-1, max(d.Oldest, now.Sub(due))
 			}
 		}
 	}

@@ -22,8 +22,9 @@ type series struct {
 	// own is false for a callback, and for another service's command.
 	own bool
 
-	mu    sync.Mutex
-	total report.Activity
+	mu sync.Mutex
+	// untaken is the part of total that Take has yet to give.
+	total, untaken report.Activity
 	// ring has the samples up to the one numbered newest.
 	ring   [keptSamples]report.Activity
 	newest int
@@ -34,6 +35,7 @@ func (s *series) add(sample int, a report.Activity) {
 	defer s.mu.Unlock()
 	s.turn(sample)
 	s.total.Add(a)
+	s.untaken.Add(a)
 	s.ring[s.newest%keptSamples].Add(a)
 }
 
@@ -85,4 +87,17 @@ func (m *Meter) Read() (commands map[string]report.Command, history []report.Sam
 		commands[name] = c
 	}
 	return commands, history
+}
+
+// Take returns what has been counted since the last call, for each command that has any.
+func (m *Meter) Take() map[string]report.Activity {
+	taken := map[string]report.Activity{}
+	for name, s := range m.all() {
+		s.mu.Lock()
+		if s.untaken != (report.Activity{}) {
+			taken[name], s.untaken = s.untaken, report.Activity{}
+		}
+		s.mu.Unlock()
+	}
+	return taken
 }

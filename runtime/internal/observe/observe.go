@@ -10,6 +10,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
 var (
@@ -19,11 +20,46 @@ var (
 	ErrBadQuery = errors.New("bad query")
 )
 
+// ErrLacking matches the error for something that needs a store, or another backend.
+var ErrLacking = errors.New("this bus cannot do that")
+
+type lackingError struct{ error }
+
+func (lackingError) Is(target error) bool { return target == ErrLacking }
+
+// Lacking has err match [ErrLacking].
+func Lacking(err error) error { return lackingError{err} }
+
+// DeadLetters is those of a service. Each change returns how many it has made, also with an error.
+type DeadLetters interface {
+	Count(ctx context.Context, m driver.Match) (int, error)
+	List(ctx context.Context, m driver.Match, cursor string, limit int) (DeadPage, error)
+	// Get returns nil if there is none.
+	Get(ctx context.Context, id string) (*DeadLetter, error)
+	Replay(ctx context.Context, m driver.Match) (int, error)
+	Delete(ctx context.Context, m driver.Match) (int, error)
+}
+
+// DeadLetter is one, and the topic that it came from.
+type DeadLetter struct {
+	Topic   string
+	Message *message.Message
+}
+
+// DeadPage is as async.DeadPage describes it.
+type DeadPage struct {
+	Letters []DeadLetter
+	Next    string
+	Partial bool
+}
+
 // Summary is what a bus knows without asking a server.
 type Summary struct {
-	Service  string
-	Scopes   report.Scopes
-	Commands []string
+	Service          string
+	Scopes           report.Scopes
+	Commands, Queues []string
+	// Stored says that there is a store.
+	Stored bool
 }
 
 // Inspector reads a bus's state. A figure that cannot be had is left unknown.
@@ -31,8 +67,17 @@ type Inspector interface {
 	Summary() Summary
 	Overview(ctx context.Context) report.Overview
 	Queues(ctx context.Context) ([]report.Queue, *report.Outbox, error)
-	// Track reads the outcome record of any command.
+	// Track tells what the store knows of any command.
 	Track(ctx context.Context, id string) (report.Status, error)
+	// These four need a store.
+	Backlog(ctx context.Context, f report.Filter, cursor string, limit int) (report.BacklogPage, error)
+	CountBacklog(ctx context.Context, f report.Filter) (int, error)
+	Gates(ctx context.Context) (report.Gates, error)
+	Batches(ctx context.Context, id, cursor string) (report.BatchPage, error)
+	// Activity needs a durable one.
+	Activity(ctx context.Context, day bool, command string) (report.Period, error)
+	Causes(ctx context.Context) (report.Causes, error)
+	DeadLetters(ctx context.Context) DeadLetters
 	// Ready reports why the bus cannot do its work now.
 	Ready(ctx context.Context) error
 	Logger() *slog.Logger

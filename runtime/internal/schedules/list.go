@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/records"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -34,7 +35,7 @@ type Entry struct {
 func (ss *Schedules) List(ctx context.Context, cursor string) (page Page, err error) {
 	prefix := wire.ScheduleKey(ss.Queue, "")
 	if name, err := url.PathUnescape(cursor); err != nil || wire.ScheduleKey(ss.Queue, name) != prefix+cursor {
-		return page, driver.ErrBadCursor
+		return page, fmt.Errorf("%w: %w", observe.ErrBadQuery, driver.ErrBadCursor)
 	}
 	err = ss.scan(ctx, prefix, prefix+cursor, func(r driver.Record) (more bool, err error) {
 		s, escaped := schedule{all: ss}, r.Key[len(prefix):]

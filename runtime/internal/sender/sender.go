@@ -35,9 +35,11 @@ type Sender struct {
 	Routes  *command.Table
 	// InlineRoute returns the route of a command that the switch makes inline, or nil.
 	InlineRoute func(context.Context, *command.Spec) *command.Route
-	Runner      Runner
-	Values      command.ContextValues
-	Meter       *meter.Meter
+	// IsInline reports a command that is inline for the calls that can be.
+	IsInline func(*command.Spec) bool
+	Runner   Runner
+	Values   command.ContextValues
+	Meter    *meter.Meter
 	// Queued is told of each command that was queued: its topic, its service's queue, and its own as configuration names it.
 	Queued     func(topic, service, queue string)
 	Timeout    time.Duration
@@ -236,7 +238,9 @@ func (s *Sender) enqueue(ctx context.Context, c *call, over int64) (first dedupe
 		err = nil
 	}
 	if err == nil {
-		s.Queued(c.topic, c.Queue, c.Spec.QueueName())
+		if s.Queued(c.topic, c.Queue, c.Spec.QueueName()); c.Queue == s.Queue && s.IsInline(&c.Spec) {
+			s.Meter.Count(&c.Spec, c.Queue, report.Activity{StayedQueued: 1})
+		}
 	} else if !driver.IsNotSent(err) {
 		err = &command.MayRunError{ID: c.msg.UUID, Err: err}
 	}

@@ -109,7 +109,7 @@ func (l *link) Publish(topic string, msgs ...*message.Message) error {
 
 // isControl reports a record that has no bearing on any command's fate.
 func isControl(key string) bool {
-	return key == wire.ControlKey(queue) || strings.HasPrefix(key, wire.WorkersPrefix(queue))
+	return key == wire.ControlKey(queue) || strings.HasPrefix(key, wire.WorkersPrefix(queue)) || strings.HasPrefix(key, wire.ActivityPrefix(queue))
 }
 
 func (l *link) Commit(ctx context.Context, b driver.Write) error {

@@ -26,13 +26,14 @@ type selection struct {
 	running string
 	// ranged says that the rows are of several topics. Unless they are found byID, the first parameter is where those start.
 	ranged, byID bool
+	backward     bool
 }
 
 // hasPair is the condition that the metadata has a text, which starts with an ampersand.
 const hasPair = `{position}({concat}('&' {||} metadata {||} '&'), $%d) > 0`
 
 func (b backlog) selectRows(ctx context.Context, f driver.Filter) (s selection, err error) {
-	s = selection{filter: match(f.Topic, f.Match), from: `{messages} {by due}`, running: `(lease <> 0 AND due > {now})`, ranged: wire.IsRange(f.Topic)}
+	s = selection{filter: match(f.Topic, f.Match), from: `{messages} {by due}`, running: `(lease <> 0 AND due > {now})`, ranged: wire.IsRange(f.Topic), backward: f.Backward}
 	renewed, err := b.bypass.RenewedElsewhere(ctx)
 	if err != nil {
 		return s, b.named(err)
@@ -71,6 +72,9 @@ func (s *selection) narrow(f driver.Filter) {
 	}
 	if f.Batch != "" {
 		s.filter = s.and(hasPair, "&"+pair(wire.Batch, f.Batch)+"&")
+	}
+	if f.WithKey != "" {
+		s.filter = s.and(hasPair, "&"+pair(f.WithKey, ""))
 	}
 	if f.Gate != "" {
 		s.filter = s.and(`{position}(metadata, $%d) > 0`, url.QueryEscape(string(f.Gate)))
@@ -129,12 +133,22 @@ func (b backlog) Count(ctx context.Context, f driver.Filter) (n int, err error) 
 	if len(flags) > 0 || driver.TxFrom(ctx) != nil {
 		s = s.unfinished(f)
 	}
-	err = b.query(ctx, `SELECT count(*) FROM `+s.from+` WHERE `+s.where, s.args, func(row Scanner) error { return row.Scan(&n) })
+	rows := s.from + ` WHERE ` + s.where
+	if f.UpTo > 0 {
+		rows = fmt.Sprintf(`(SELECT due FROM %s ORDER BY topic, due LIMIT %d) AS counted`, rows, f.UpTo)
+	}
+	err = b.query(ctx, `SELECT count(*) FROM `+rows, s.args, func(row Scanner) error { return row.Scan(&n) })
 	return n, err
 }
 
 func (b backlog) List(ctx context.Context, f driver.Filter, after string, limit int) (_ []driver.Unfinished, err error) {
 	from := place{due: math.MinInt64}
+	if f.Backward {
+		from = place{due: math.MaxInt64}
+		if wire.IsRange(f.Topic) {
+			from.topic = endOf(f.Topic)
+		}
+	}
 	if after != "" {
 		at, topic, _ := strings.Cut(after, " ")
 		if from, err = parsePlace(at); err != nil || !f.HasTopic(topic) || !utf8.ValidString(topic) || strings.ContainsRune(topic, 0) {
@@ -185,12 +199,20 @@ func (b backlog) list(ctx context.Context, s selection, after place, limit int) 
 
 // page is the query for the first limit rows after a place.
 func (s selection) page(d Dialect, columns string, after place, limit int) (query string, args []any) {
-	f, order := s.after(d, after, false), `due, seq`
+	f, order := s.beyond(d, after, s.ranged, s.backward), `due, seq`
+	switch {
+	case !s.ranged || s.byID:
+	// The search starts at the place's topic, and not at the range's end.
+	case s.backward:
+		f.args[1] = min(f.args[1].(string), after.topic+" ")
+	default:
+		f.args[0] = max(f.args[0].(string), after.topic)
+	}
 	if s.ranged {
-		// The search starts at the place's topic, and not at the range's first.
-		if f, order = s.after(d, after, true), `topic, due, seq`; !s.byID {
-			f.args[0] = max(f.args[0].(string), after.topic)
-		}
+		order = `topic, ` + order
+	}
+	if s.backward {
+		order = strings.ReplaceAll(order, ",", " DESC,") + " DESC"
 	}
 	return fmt.Sprintf(`SELECT %s FROM %s WHERE %s ORDER BY %s LIMIT %d`, columns, s.from, f.where, order, limit), f.args
 }
@@ -243,15 +265,27 @@ func (f filter) andMatch(topic, command string) filter {
 
 // after leaves the rows that come after a place, within its topic or across topics.
 func (f filter) after(d Dialect, p place, acrossTopics bool) filter {
+	return f.beyond(d, p, acrossTopics, false)
+}
+
+// beyond is like after, in either direction.
+func (f filter) beyond(d Dialect, p place, acrossTopics, backward bool) filter {
+	condition, values := `(due, seq) > ($%d, $%d)`, []any{p.due, p.seq}
 	switch {
 	case d.NoRowRanges && acrossTopics:
-		return f.and(`(topic > $%[1]d OR topic = $%[1]d AND (due > $%[2]d OR due = $%[2]d AND seq > $%[3]d))`, p.topic, p.due, p.seq)
+		condition = `(topic > $%[1]d OR topic = $%[1]d AND (due > $%[2]d OR due = $%[2]d AND seq > $%[3]d))`
 	case d.NoRowRanges:
-		return f.and(`(due > $%[1]d OR due = $%[1]d AND seq > $%[2]d)`, p.due, p.seq)
+		condition = `(due > $%[1]d OR due = $%[1]d AND seq > $%[2]d)`
 	case acrossTopics:
-		return f.and(`(topic, due, seq) > ($%d, $%d, $%d)`, p.topic, p.due, p.seq)
+		condition = `(topic, due, seq) > ($%d, $%d, $%d)`
 	}
-	return f.and(`(due, seq) > ($%d, $%d)`, p.due, p.seq)
+	if acrossTopics {
+		values = []any{p.topic, p.due, p.seq}
+	}
+	if backward {
+		condition = strings.ReplaceAll(condition, ">", "<")
+	}
+	return f.and(condition, values...)
 }
 
 func (f filter) and(condition string, values ...any) filter {

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -17,6 +18,10 @@ const minRemoval, maxRemoval = 16, 1000
 type deadLetters struct{ *Engine }
 
 func (s deadLetters) Count(ctx context.Context, topic string, m driver.Match) (int, error) {
+	if m.Cause != "" {
+		claims, err := s.claimsOfCause(ctx, topic, m)
+		return len(claims), err
+	}
 	return s.count(ctx, match(topic, m))
 }
 
@@ -26,15 +31,22 @@ func (s deadLetters) count(ctx context.Context, f filter) (n int, err error) {
 }
 
 func (s deadLetters) List(ctx context.Context, topic string, m driver.Match, after string, limit int) (driver.Page, error) {
-	f := match(topic, m)
+	f, last := match(topic, m), place{due: math.MinInt64}
 	if after != "" {
-		last, err := parsePlace(after)
-		if err != nil {
+		var err error
+		if last, err = parsePlace(after); err != nil {
 			return driver.Page{}, err
 		}
 		f = f.after(s.dialect, last, false)
 	}
 	var page driver.Page
+	if m.Cause != "" {
+		err := s.eachOfCause(ctx, topic, m, last, func(row *Row, msg *message.Message) bool {
+			page.Entries = append(page.Entries, driver.Entry{Cursor: row.place().String(), Message: msg})
+			return len(page.Entries) < limit
+		})
+		return page, err
+	}
 	query := fmt.Sprintf(`SELECT %s FROM {messages} {by due} WHERE %s ORDER BY due, seq LIMIT %d`, Columns, f.where, limit)
 	err := s.read(ctx, scanTimeout, query, f.args, func(from Scanner) error {
 		var row Row
@@ -46,6 +58,9 @@ func (s deadLetters) List(ctx context.Context, topic string, m driver.Match, aft
 }
 
 func (s deadLetters) Remove(ctx context.Context, topic string, m driver.Match, first func(*message.Message) error) (removed int, err error) {
+	if m.Cause != "" {
+		return s.removeCause(ctx, topic, m, first)
+	}
 	claim := Claim{Topic: topic, From: anyDue, Match: m, Limit: minRemoval, Lease: s.settings.Lease}
 	// A replay that dies again at once must not be replayed again.
 	if err := s.read(ctx, statementTimeout, `SELECT seq FROM {messages} ORDER BY seq DESC LIMIT 1`, nil, func(row Scanner) error { return row.Scan(&claim.UpTo) }); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
@@ -14,12 +15,15 @@ func (e *Engine) depth(ctx context.Context, topic string, limit int) (driver.Dep
 	counted := fmt.Sprintf(` FROM (SELECT due, lease FROM {messages} {by due} WHERE %s ORDER BY topic, due LIMIT $%d) AS counted`, f.where, len(args))
 	var d driver.Depth
 	var overdue int
+	var oldest int64
 	err := e.read(ctx, statementTimeout, `SELECT
 			count(CASE WHEN due <= {now} THEN 1 END),
 			count(CASE WHEN due > {now} AND lease = 0 THEN 1 END),
 			count(CASE WHEN due > {now} AND lease <> 0 THEN 1 END),
-			count(CASE WHEN due <= {now} AND lease <> 0 THEN 1 END)`+counted,
-		args, func(row Scanner) error { return row.Scan(&d.Waiting, &d.Delayed, &d.Running, &overdue) })
+			count(CASE WHEN due <= {now} AND lease <> 0 THEN 1 END),
+			coalesce({now} - min(CASE WHEN due > 0 AND lease = 0 THEN due END), 0)`+counted,
+		args, func(row Scanner) error { return row.Scan(&d.Waiting, &d.Delayed, &d.Running, &overdue, &oldest) })
+	d.Oldest = time.Duration(max(0, oldest)) * time.Microsecond
 	d.Cut = d.Waiting+d.Delayed+d.Running >= limit
 	if err != nil || overdue == 0 {
 		return d, err

@@ -182,7 +182,8 @@ func TestAStopStoresTheAcksOfWhatWasPrefetched(t *testing.T) {
 	messages := r.subscribe(t.Context(), 2, stop)
 	a, b := backendtest.Receive(t, messages), backendtest.Receive(t, messages)
 	for limit, want := range map[int]driver.Depth{100: {Waiting: 3, Delayed: 1, Running: 2}, 2: {Waiting: 2, Cut: true}} {
-		if got, err := r.Driver().Depth(t.Context(), "t", limit); got != want || err != nil {
+		got, err := r.Driver().Depth(t.Context(), "t", limit)
+		if want.Oldest = got.Oldest; got != want || got.Oldest > time.Hour/2 || err != nil {
 			t.Errorf("up to %d, the depth is %+v, %v", limit, got, err)
 		}
 	}

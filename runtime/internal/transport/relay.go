@@ -62,6 +62,9 @@ type forwarded struct {
 	sent string
 }
 
+// LeaveOutbox has Start run no relay. What this process puts in the outbox then waits for another.
+func (t *Transport) LeaveOutbox() { t.relay = nil }
+
 // Start runs the relay, if there is one, until Close.
 func (t *Transport) Start(hooks RelayHooks) error {
 	r := t.relay

@@ -33,6 +33,8 @@ type Listing struct {
 	Timer   Plan   `json:"timer,omitzero"`
 	// Was has its earlier names, with spaces between them.
 	Was string `json:"was,omitempty"`
+	// Flow says that its mark has flow control.
+	Flow bool `json:"flow,omitempty"`
 }
 
 // Plan is a timer's settings, after Config.Timers.

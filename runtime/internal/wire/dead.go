@@ -63,6 +63,15 @@ func ReadDeath(md message.Metadata) Death {
 	}
 }
 
+// ShownDeath is [ReadDeath], with a reason for a message that a broker dead-lettered itself.
+func ShownDeath(md message.Metadata) Death {
+	death := ReadDeath(md)
+	if death.Reason == "" {
+		death.Reason, death.Error = Crashed, "the broker gave up delivering it"
+	}
+	return death
+}
+
 // Replay returns the command of a dead letter, with its history cleared and its replay counted.
 func Replay(dead *message.Message) *message.Message {
 	msg := dead.Copy()

@@ -200,3 +200,16 @@ type Line struct {
 	Queue string `json:"queue,omitempty"`
 	Level Level  `json:"level,omitempty"`
 }
+
+// KeysIn has a command's keys by the options of its mark, or is nil.
+func KeysIn(md message.Metadata) (keys map[string]string) {
+	for _, kind := range []string{Order, Limit, Rate, Unique} {
+		if key, ok := md[KeyPrefix+kind]; ok {
+			if keys == nil {
+				keys = map[string]string{}
+			}
+			keys[kind] = key
+		}
+	}
+	return keys
+}

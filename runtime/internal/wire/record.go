@@ -32,7 +32,7 @@ func DedupeKey(queue, command, userKey string) string {
 }
 
 // Marshal encodes one of this package's forms. Each raw part of them came from an encoder, so it cannot fail.
-func Marshal[T Reply | Outcome | Dedupe | Worker | Control | Timer | Progress | GateState | BatchState | Schedule | Lease](form *T) []byte {
+func Marshal[T Reply | Outcome | Dedupe | Worker | Control | Timer | Progress | GateState | BatchState | Schedule | Lease | Activity](form *T) []byte {
 	data, _ := codec.JSON{}.Marshal(form)
 	return data
 }

@@ -4,7 +4,7 @@ import "encoding/json"
 
 // Rewrite encodes a record that was read from stored and then changed. It keeps the
 // keys that this release does not know, at any depth, unless their object was removed.
-func Rewrite[T Control | Timer | Progress | BatchState | Schedule](stored []byte, changed *T) []byte {
+func Rewrite[T Control | Timer | Progress | BatchState | Schedule | Activity](stored []byte, changed *T) []byte {
 	var known T
 	if json.Unmarshal(stored, &known) != nil {
 		return Marshal(changed)

@@ -1,0 +1,173 @@
+package report
+
+import (
+	"net/url"
+	"time"
+)
+
+// This file has the forms of the lists: what waits, what is in its way, and who works.
+
+// Filter selects commands of the backlog, or dead letters. An empty key selects all.
+type Filter struct {
+	ID      string `json:"id,omitempty"`
+	Command string `json:"command,omitempty"`
+	// Queue, State, Key and Batch are for the backlog, and Cause is for dead letters.
+	Queue string `json:"queue,omitempty"`
+	State string `json:"state,omitempty"`
+	Key   string `json:"key,omitempty"`
+	Batch string `json:"batch,omitempty"`
+	Cause string `json:"cause,omitempty"`
+}
+
+func (f *Filter) fields() map[string]*string {
+	return map[string]*string{"id": &f.ID, "command": &f.Command, "queue": &f.Queue, "state": &f.State, "key": &f.Key, "batch": &f.Batch, "cause": &f.Cause}
+}
+
+// FilterOf asks get for each key.
+func FilterOf(get func(key string) string) (f Filter) {
+	for key, field := range f.fields() {
+		*field = get(key)
+	}
+	return f
+}
+
+// Values is the inverse of [FilterOf].
+func (f Filter) Values() url.Values {
+	values := url.Values{}
+	for key, field := range f.fields() {
+		if *field != "" {
+			values.Set(key, *field)
+		}
+	}
+	return values
+}
+
+// BacklogPage is a page of the commands that have not finished.
+type BacklogPage struct {
+	Commands []Status `json:"commands"`
+	// Total counts all that match, up to a bound.
+	Total    *Count `json:"total"`
+	Previous string `json:"previous,omitempty"`
+	Next     string `json:"next,omitempty"`
+	// Partial says that a broker may hold more, which cannot be listed or changed.
+	Partial bool `json:"partial,omitempty"`
+}
+
+// Causes is the dead letters, in groups. The largest comes first.
+type Causes struct {
+	Causes []Cause `json:"causes"`
+	// Counting says that not all have been read yet, and that asking again goes on. Partial says that some are in no group.
+	Counting bool `json:"counting,omitempty"`
+	Partial  bool `json:"partial,omitempty"`
+}
+
+// Cause is the dead letters of one command whose errors differ only in numbers and addresses.
+type Cause struct {
+	ID      string `json:"id"`
+	Command string `json:"command"`
+	Reason  string `json:"reason"`
+	// Error has an ellipsis for each word that may differ.
+	Error string    `json:"error"`
+	Count int       `json:"count"`
+	First time.Time `json:"first,omitzero"`
+	Last  time.Time `json:"last,omitzero"`
+}
+
+// Gates is where flow control keeps commands waiting.
+type Gates struct {
+	// Held has the sequences that a dead letter has stopped, and Busy the limits and rates that have a line.
+	Held []Gate `json:"held"`
+	Busy []Gate `json:"busy"`
+	// Partial says that there are more.
+	Partial bool `json:"partial,omitempty"`
+}
+
+// Gate is a sequence, a limit or a rate, for one key.
+type Gate struct {
+	// Kind is "order", "limit", "rate" or "limit and rate".
+	Kind string `json:"kind"`
+	// First is the dead letter in the way, or else the first command that waits.
+	First   Status `json:"first"`
+	Waiting *Count `json:"waiting"`
+	// Running and Limit are set for a limit.
+	Running int `json:"running,omitempty"`
+	Limit   int `json:"limit,omitempty"`
+}
+
+// BatchPage is a page of batches, those that have not finished first.
+type BatchPage struct {
+	Batches []Batch `json:"batches"`
+	Next    string  `json:"next,omitempty"`
+}
+
+// Batch counts its members by their states.
+type Batch struct {
+	ID string `json:"id"`
+	// Then is the command that is to follow, until that is queued.
+	Then       string    `json:"then,omitempty"`
+	Total      int       `json:"total"`
+	Pending    int       `json:"pending"`
+	Succeeded  int       `json:"succeeded"`
+	Rejected   int       `json:"rejected"`
+	Dead       int       `json:"dead"`
+	Cancelled  int       `json:"cancelled"`
+	CreatedAt  time.Time `json:"created_at"`
+	FinishedAt time.Time `json:"finished_at,omitzero"`
+}
+
+// Ended is the number of members that are in a final state.
+func (b Batch) Ended() int { return b.Total - b.Pending }
+
+// SchedulePage is a page of the timers that were made at run time.
+type SchedulePage struct {
+	Schedules []Schedule `json:"schedules"`
+	Next      string     `json:"next,omitempty"`
+}
+
+// Schedule is such a timer, and what it sends.
+type Schedule struct {
+	Timer
+	Command   string `json:"command"`
+	Arguments string `json:"arguments"`
+}
+
+// Workers is the processes that consume, the oldest first.
+type Workers struct {
+	Workers []Worker `json:"workers"`
+}
+
+// Worker is one of them.
+type Worker struct {
+	ID     string   `json:"id"`
+	Host   string   `json:"host"`
+	PID    int      `json:"pid"`
+	Build  string   `json:"build"`
+	Queues []string `json:"queues"`
+	// Busy counts the commands that it runs, and Running has the oldest of them.
+	Busy      int       `json:"busy"`
+	Running   []Try     `json:"running,omitempty"`
+	StartedAt time.Time `json:"started_at"`
+	LastSeen  time.Time `json:"last_seen"`
+}
+
+// Try is a command that a worker runs.
+type Try struct {
+	ID        string    `json:"id"`
+	Command   string    `json:"command"`
+	Queue     string    `json:"queue"`
+	Attempt   int       `json:"attempt"`
+	StartedAt time.Time `json:"started_at"`
+}
+
+// Period is what the whole cluster has done in the last hour or day.
+type Period struct {
+	// History has each minute of the hour, or each hour of the day. The last is under way.
+	History []Sample `json:"history"`
+	// Commands has those with any activity. Total covers the period, and Recent its last two samples.
+	Commands []Command `json:"commands"`
+}
+
+// Seconds is its length.
+func (p Period) Seconds() float64 {
+	return p.History[len(p.History)-1].To.Sub(p.History[0].From).Seconds()
+}

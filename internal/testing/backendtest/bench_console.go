@@ -1,0 +1,90 @@
+package backendtest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
+	"github.com/asyncgen/asyncgen/runtime/admin"
+	"github.com/asyncgen/asyncgen/runtime/async"
+)
+
+// BenchmarkConsole times each page with a million commands waiting and 100,000 dead, and then the workers' rate with and without an open overview.
+func BenchmarkConsole(b *testing.B, open Opener) {
+	const waiting, dead = 1_000_000, 100_000
+	r := NewRig(b, open)
+	r.Patient = true
+	bus := r.Worker(async.Config{Workers: 32}, func(_ context.Context, n int) error {
+		return async.Permanent(fmt.Errorf("order %d: status %d", n, 500+n%5))
+	})
+	r.Must(async.SendAll(r.Context(), bus, Jobs(0, dead)))
+	for n := 0; n < dead; time.Sleep(time.Second) {
+		n = r.Overview(bus).Queues[0].Dead.N
+	}
+	r.Must(bus.Close())
+	bus = r.Bus(async.Config{})
+	for n := 0; n < waiting; n += dead {
+		r.Must(async.SendAll(r.Context(), bus, Jobs(n, n+dead)))
+	}
+	r.Must(testjobs.NewFlowProducer(bus).Limited(r.Context(), "key", 1))
+	page, err := admin.New(bus, admin.Config{Authorize: func(*http.Request) (string, error) { return "", nil }})
+	r.Must(err)
+	get := func(path string) (string, time.Duration) {
+		w, began := httptest.NewRecorder(), time.Now()
+		if page.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/"+path, nil)); w.Code != http.StatusOK {
+			b.Errorf("%s answers %d", path, w.Code)
+		}
+		return w.Body.String(), time.Since(began)
+	}
+	var counted, slowest time.Duration
+	for body := "still being counted"; strings.Contains(body, "still being counted"); {
+		var took time.Duration
+		body, took = get("dead")
+		counted, slowest = counted+took, max(slowest, took)
+	}
+	b.Logf("the first grouping takes %v, in pages of up to %v", counted, slowest)
+	first, err := bus.Backlog().List(r.Context(), async.BacklogQuery{Command: "do"})
+	letters, failure := bus.DeadLetters().List(r.Context(), async.DeadQuery{})
+	r.Must(errors.Join(err, failure))
+	for _, path := range []string{
+		"", "backlog", "backlog?command=do", "backlog?command=do&cursor=" + first.Next, "backlog?state=running", "backlog?command=limited&key=key", "backlog?state=retrying", "backlog?command=thrice",
+		"confirm?do=backlog/cancel&queue=*", "track?id=" + first.Entries[0].ID, "track?id=" + letters.Letters[0].ID, "dead", "dead?command=do", "flow", "batches", "schedules", "workers", "activity",
+	} {
+		times := make([]time.Duration, 5)
+		for i := range times {
+			_, times[i] = get(path)
+		}
+		slices.Sort(times)
+		b.Logf("%-36.36s %v (%v to %v)", "/"+path, times[2].Round(time.Millisecond), times[0].Round(time.Millisecond), times[4].Round(time.Millisecond))
+	}
+
+	var ran atomic.Int64
+	r.Worker(async.Config{Workers: 32}, func(context.Context, int) error { ran.Add(1); return nil })
+	rate := func(meanwhile func() time.Duration) float64 {
+		began, before := time.Now(), ran.Load()
+		time.Sleep(meanwhile())
+		return float64(ran.Load()-before) / time.Since(began).Seconds()
+	}
+	rate(func() time.Duration { return 3 * time.Second })
+	var ratios []float64
+	for ran.Load() < waiting*3/4 && len(ratios) < 9 {
+		var period time.Duration
+		open := rate(func() time.Duration {
+			// The page's script rests as long as this.
+			_, took := get("")
+			period = max(2*time.Second, 40*took)
+			return period - took
+		})
+		ratios = append(ratios, open/rate(func() time.Duration { return period }))
+	}
+	slices.Sort(ratios)
+	b.Logf("the rate with an open overview, over that without: %.2f", ratios)
+}

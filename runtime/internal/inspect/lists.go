@@ -1,0 +1,174 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/runtime/internal/activity"
+	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
+	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// maxTotal is where the total beside a page stops counting.
+const maxTotal = 10_000
+
+func queryOf(f report.Filter) backlog.Query {
+	return backlog.Query{ID: f.ID, Command: f.Command, Queue: f.Queue, State: f.State, Key: f.Key, Batch: f.Batch}
+}
+
+func statusOf(e backlog.Entry, workers []wire.Worker) report.Status {
+	s := report.Status{
+		ID: e.ID, Command: e.Command, Queue: e.Queue, State: e.State, Arguments: string(e.Payload), Keys: e.Keys, Error: e.LastError,
+		Attempts: e.Attempts, WaitsFor: e.WaitsFor, Behind: e.Behind, Batch: e.Batch, SentAt: e.Sent, DueAt: e.Due, Steerable: !e.Cancelled,
+	}
+	findWorker(&s, workers)
+	return s
+}
+
+// findWorker reports whether one says that it runs the command.
+func findWorker(s *report.Status, workers []wire.Worker) bool {
+	for _, w := range workers {
+		if at := slices.IndexFunc(w.Running, func(try wire.Try) bool { return try.ID == s.ID }); at >= 0 && cmp.Or(s.State, wire.Running) == wire.Running {
+			try := w.Running[at]
+			s.State, s.Command, s.Queue, s.Attempts, s.StartedAt = wire.Running, cmp.Or(s.Command, try.Command), try.Queue, try.Attempt, try.Started
+			s.Worker = &report.Worker{ID: w.ID, Host: w.Host, PID: w.PID, Build: w.Build, Queues: w.Queues, Busy: w.Busy, StartedAt: w.Started, LastSeen: w.Seen}
+			return true
+		}
+	}
+	return false
+}
+
+// Backlog returns a page of the commands that have not finished.
+func (in *Inspector) Backlog(ctx context.Context, f report.Filter, cursor string, limit int) (report.BacklogPage, error) {
+	page, q := report.BacklogPage{Commands: []report.Status{}}, queryOf(f)
+	b, err := in.OpenBacklog(ctx)
+	if err != nil {
+		return page, redact.Error(err)
+	}
+	paged := q
+	paged.Cursor, paged.Limit = cursor, limit
+	found, err := b.List(ctx, paged)
+	for _, e := range found.Entries {
+		page.Commands = append(page.Commands, statusOf(e, found.Workers))
+	}
+	page.Previous, page.Next, page.Partial, page.Total = found.Previous, found.Next, found.Partial, report.Exactly(len(found.Entries))
+	if err == nil && page.Previous+page.Next != "" {
+		page.Total.N, err = b.CountStored(ctx, q, true, maxTotal)
+		page.Total.AtLeast = page.Total.N >= maxTotal
+	}
+	return page, redact.Error(err)
+}
+
+// CountBacklog returns the number of commands that a change would select.
+func (in *Inspector) CountBacklog(ctx context.Context, f report.Filter) (n int, err error) {
+	b, err := in.OpenBacklog(ctx)
+	if err == nil {
+		n, err = b.CountStored(ctx, queryOf(f), false, 0)
+	}
+	// One in a broker is reached through its outcome record.
+	if n == 0 && err == nil && f.ID != "" && in.Outcomes.Unfinished(ctx, in.Queue, f.ID) == nil {
+		n = 1
+	}
+	return n, redact.Error(err)
+}
+
+// Track tells all that the store knows of a command: from its outcome record, its row, and the worker that runs it.
+func (in *Inspector) Track(ctx context.Context, id string) (report.Status, error) {
+	if in.Transport.Store == nil {
+		return report.Status{}, outcomes.ErrNotFound
+	}
+	status := report.Status{ID: id}
+	o, err := in.Outcomes.LookUp(ctx, in.Queue, id)
+	if err == nil {
+		if status = statusIn(o); o.Final() {
+			return status, nil
+		}
+	} else if !errors.Is(err, outcomes.ErrNotFound) {
+		return report.Status{}, err
+	}
+	b, failure := in.OpenBacklog(ctx)
+	var found backlog.Page
+	if failure == nil {
+		found, failure = b.List(ctx, backlog.Query{ID: id, Limit: 1})
+	}
+	switch {
+	case failure != nil:
+		return report.Status{}, redact.Error(failure)
+	case len(found.Entries) > 0:
+		started := status.StartedAt
+		status = statusOf(found.Entries[0], found.Workers)
+		status.StartedAt = cmp.Or(status.StartedAt, started)
+	case findWorker(&status, found.Workers):
+	case err != nil:
+		return report.Status{}, err
+	case status.State != wire.Running:
+		status.WaitsFor = "a worker to take it from the broker"
+	}
+	return status, nil
+}
+
+func statusIn(o *wire.Outcome) report.Status {
+	s := report.Status{
+		ID: o.ID, Command: o.Command, State: o.Shown(), Arguments: string(o.Arguments), Attempts: o.Attempts, Steerable: !o.Final(),
+		SentAt: o.Sent, DueAt: o.Due, StartedAt: o.Started, FinishedAt: o.Finished,
+	}
+	if s.State == wire.Succeeded {
+		// Beside an error, a result is most often the zero value.
+		s.Result = string(o.Result)
+	}
+	if o.Error != nil {
+		s.Error = redact.Text(o.Error.Text)
+	}
+	return s
+}
+
+// Gates lists the held sequences and the busy limits.
+func (in *Inspector) Gates(ctx context.Context) (gates report.Gates, err error) {
+	b, err := in.OpenBacklog(ctx)
+	if err == nil {
+		gates, err = b.Gates(ctx)
+	}
+	return gates, redact.Error(err)
+}
+
+// Batches returns one batch, or else a page of them.
+func (in *Inspector) Batches(ctx context.Context, id, cursor string) (report.BatchPage, error) {
+	page, err := in.ListBatches(ctx, wire.Cut(id, wire.MaxID), cursor)
+	return page, asBadQuery(err)
+}
+
+func asBadQuery(err error) error {
+	if errors.Is(err, driver.ErrBadCursor) {
+		return fmt.Errorf("%w: %w", observe.ErrBadQuery, err)
+	}
+	return redact.Error(err)
+}
+
+// Activity returns that of the whole cluster in the last day, or else hour.
+func (in *Inspector) Activity(ctx context.Context, day bool, command string) (report.Period, error) {
+	if in.Cluster.Store == nil {
+		return report.Period{}, observe.Lacking(errors.New("the activity of the cluster needs SQLite, PostgreSQL or MySQL, as the backend or as Config.Store"))
+	}
+	if day {
+		return in.Cluster.Read(ctx, activity.Day(), command)
+	}
+	return in.Cluster.Read(ctx, activity.Hour(), command)
+}
+
+// Causes groups the dead letters.
+func (in *Inspector) Causes(ctx context.Context) (report.Causes, error) {
+	return in.Census.Causes(ctx, in.OpenDeadLetters(ctx))
+}
+
+// DeadLetters gives access to them by their causes too.
+func (in *Inspector) DeadLetters(ctx context.Context) observe.DeadLetters {
+	return in.OpenDeadLetters(ctx)
+}
