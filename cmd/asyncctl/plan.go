@@ -127,12 +127,8 @@ func (o *options) perform(ctx context.Context, client *adminclient.Client, r req
 	if err == nil && r.change != nil {
 		data, err = client.Post(ctx, r.route, *r.change)
 	}
-	// The groups of many dead letters take several calls.
-	for causes := (report.Causes{Counting: r.change == nil}); err == nil && causes.Counting; {
-		causes.Counting = false
-		if data, err = client.Get(ctx, r.route, r.query); err == nil {
-			err = json.Unmarshal(data, &causes)
-		}
+	if r.change == nil {
+		data, err = read(ctx, client, r)
 	}
 	if err != nil {
 		return err
@@ -144,6 +140,24 @@ func (o *options) perform(ctx context.Context, client *adminclient.Client, r req
 		err = r.show(p, data)
 	}
 	return errors.Join(err, p.Flush())
+}
+
+// read asks again for as long as dead letters are being grouped, or a search has yet to find anything.
+func read(ctx context.Context, client *adminclient.Client, r request) (json.RawMessage, error) {
+	for {
+		var causes report.Causes
+		var page report.BacklogPage
+		data, err := client.Get(ctx, r.route, r.query)
+		switch {
+		case err != nil:
+		case r.route == "dead/causes" && json.Unmarshal(data, &causes) == nil && causes.Counting:
+			continue
+		case r.route == "backlog" && json.Unmarshal(data, &page) == nil && page.Searching && len(page.Commands) == 0:
+			r.query.Set("cursor", page.Next)
+			continue
+		}
+		return data, err
+	}
 }
 
 // confirm tells how many commands a change would reach, and returns nil if the user then agrees.

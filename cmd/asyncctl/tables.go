@@ -70,7 +70,7 @@ func (p *printer) commands(o report.Overview) {
 		mode := cmp.Or(c.Mode, "-")
 		switch {
 		case c.AlwaysQueued:
-			mode = "queued (always, for its order or limit)"
+			mode = "queued (always, for flow control)"
 		case mode == "inline" && c.Recent.StayedQueued > 0:
 			mode += fmt.Sprintf(" (%d recent calls stayed queued)", c.Recent.StayedQueued)
 		case c.Switched:

@@ -49,6 +49,8 @@ type BacklogPage struct {
 	Total    *Count `json:"total"`
 	Previous string `json:"previous,omitempty"`
 	Next     string `json:"next,omitempty"`
+	// Searching says that the page is short, or empty, since the search has stopped where Next goes on.
+	Searching bool `json:"searching,omitempty"`
 	// Partial says that a broker may hold more, which cannot be listed or changed.
 	Partial bool `json:"partial,omitempty"`
 }

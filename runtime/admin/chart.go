@@ -12,7 +12,7 @@ import (
 )
 
 // The chart is drawn in a box of 100 by 100, and has room for at least minSamples.
-const minSamples = 30
+const minSamples = 10
 
 type chart struct {
 	Series []series
@@ -31,7 +31,9 @@ type series struct {
 
 // clusterChart gives the sample that is under way the rate of the last two, since its counts arrive late.
 func clusterChart(p report.Period) chart {
-	history := slices.Clone(p.History)
+	// A service that has just begun gets a shorter chart.
+	first := slices.IndexFunc(p.History, func(s report.Sample) bool { return s.Activity != report.Activity{} })
+	history := slices.Clone(p.History[min(max(0, first-1), len(p.History)-minSamples):])
 	last, before := &history[len(history)-1], history[len(history)-2]
 	last.Add(before.Activity)
 	last.From = before.From

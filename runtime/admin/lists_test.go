@@ -128,7 +128,7 @@ func TestOnePageForAnyNumber(t *testing.T) {
 func TestTheOverviewSaysWhatASwitchDoes(t *testing.T) {
 	withSite(t, admin.Config{}, func(s site) {
 		s.expect(200, "POST", "api/v1/mode", `{"name":"do","mode":"inline"}`, "stays queued if it is made with Submit")
-		s.expect(200, "GET", "", "", ">switched<", `aria-label="As configured: do"`, "Submit, transactions and delays stay queued")
+		s.expect(200, "GET", "", "", ">switched<", `aria-label="As configured: do"`, "Submit, transactions, delays and ticks stay queued")
 		_, err := async.Submit(s.Context(), s.bus, testjobs.JobsDoCommand{})
 		s.Must(errors.Join(err, s.jobs.Do(s.Context(), 1), s.bus.SetMode(s.Context(), "testjobs.Jobs", async.Inline)))
 		s.expect(200, "GET", "", "", "1 recent call stayed queued", "switched to inline", "switched with the others")

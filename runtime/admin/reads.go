@@ -88,7 +88,7 @@ func (h *handler) backlog(r *http.Request) (page report.BacklogPage, err error) 
 	for i, s := range page.Commands {
 		page.Commands[i] = h.listed(s)
 	}
-	if err == nil && page.Total.N == 0 {
+	if err == nil && len(page.Commands) == 0 && page.Previous+page.Next == "" {
 		err = h.checkCommand(f.Command)
 	}
 	return page, err

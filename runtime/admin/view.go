@@ -24,6 +24,7 @@ var functions = template.FuncMap{
 	"services":     byService,
 	"rate":         report.Rate,
 	"relative":     func(t time.Time) string { return report.Relative(t, time.Now()) },
+	"later":        func(t time.Time) bool { return t.After(time.Now()) },
 	"stamp":        func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
 	"clock":        func(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" },
 	"short":        func(c report.Command) string { return strings.TrimPrefix(c.Name, c.Service+".") },
@@ -60,7 +61,7 @@ func byService(o report.Overview) (services []*service) {
 			s = &service{Name: c.Service}
 			byName[c.Service], services = s, append(services, s)
 		}
-		s.Commands, s.Switchable = append(s.Commands, c), s.Switchable || c.Mode != "" && s.Name != ""
+		s.Commands, s.Switchable = append(s.Commands, c), s.Switchable || c.Mode != "" && !c.AlwaysQueued && s.Name != ""
 	}
 	slices.SortFunc(services, func(a, b *service) int { return strings.Compare(a.Name, b.Name) })
 	return services

@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"net/url"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/admin"
 	"github.com/asyncgen/asyncgen/runtime/async"
@@ -55,7 +57,7 @@ func BenchmarkConsole(b *testing.B, open Opener) {
 	letters, failure := bus.DeadLetters().List(r.Context(), async.DeadQuery{})
 	r.Must(errors.Join(err, failure))
 	for _, path := range []string{
-		"", "backlog", "backlog?command=do", "backlog?command=do&cursor=" + first.Next, "backlog?state=running", "backlog?command=limited&key=key", "backlog?state=retrying", "backlog?command=thrice",
+		"", "backlog", "backlog?command=do", "backlog?command=do&cursor=" + first.Next, "backlog?state=running", "backlog?command=limited&key=key", "backlog?state=retrying",
 		"confirm?do=backlog/cancel&queue=*", "track?id=" + first.Entries[0].ID, "track?id=" + letters.Letters[0].ID, "dead", "dead?command=do", "flow", "batches", "schedules", "workers", "activity",
 	} {
 		times := make([]time.Duration, 5)
@@ -65,6 +67,11 @@ func BenchmarkConsole(b *testing.B, open Opener) {
 		slices.Sort(times)
 		b.Logf("%-36.36s %v (%v to %v)", "/"+path, times[2].Round(time.Millisecond), times[0].Round(time.Millisecond), times[4].Round(time.Millisecond))
 	}
+	pages, began := 0, time.Now()
+	for found := (report.BacklogPage{Searching: true}); found.Searching; pages++ {
+		found = Read[report.BacklogPage](r, r.Admin(bus), "backlog", url.Values{"state": {"retrying"}, "cursor": {found.Next}})
+	}
+	b.Logf("a search that finds nothing takes %v, in %d pages", time.Since(began), pages)
 
 	var ran atomic.Int64
 	r.Worker(async.Config{Workers: 32}, func(context.Context, int) error { ran.Add(1); return nil })
@@ -75,7 +82,7 @@ func BenchmarkConsole(b *testing.B, open Opener) {
 	}
 	rate(func() time.Duration { return 3 * time.Second })
 	var ratios []float64
-	for ran.Load() < waiting*3/4 && len(ratios) < 9 {
+	for ran.Load() < waiting*3/4 && len(ratios) < 15 {
 		var period time.Duration
 		open := rate(func() time.Duration {
 			// The page's script rests as long as this.

@@ -73,6 +73,47 @@ func theBacklogIsPagedBothWays(r *Rig) {
 	})
 }
 
+// A page of one stops after 800 commands, in a database. The matches are on both sides of that, in a queue and in the inbox of flow control.
+func aSearchInStepsMissesNothing(r *Rig) {
+	bus, wanted := r.Bus(async.Config{}), []int{799, 800, 1601}
+	var plain, controlled []async.Command[struct{}]
+	for n := range 1700 {
+		if slices.Contains(wanted, n) {
+			plain, controlled = append(plain, testjobs.JobsThriceCommand{N: n}), append(controlled, testjobs.FlowLimitedCommand{Key: "a", N: n})
+		} else {
+			plain, controlled = append(plain, testjobs.JobsDoCommand{}), append(controlled, testjobs.FlowLimitedCommand{Key: "b"})
+		}
+	}
+	r.Must(async.SendAll(r.Context(), bus, append(plain, controlled...), async.After(time.Hour)))
+	for _, f := range []report.Filter{{Command: "thrice"}, {Command: "limited", Key: "a"}} {
+		if got := r.searchInSteps(bus, f); !slices.Equal(got, wanted) {
+			r.Errorf("%+v finds %v", f, got)
+		}
+	}
+}
+
+// searchInSteps returns the numbers of the matches, and looks back from each page.
+func (r *Rig) searchInSteps(bus *async.Bus, f report.Filter) (found []int) {
+	client, query := r.Admin(bus), f.Values()
+	at := func(cursor string) report.BacklogPage {
+		query["cursor"], query["limit"] = []string{cursor}, []string{"1"}
+		return Read[report.BacklogPage](r, client, "backlog", query)
+	}
+	for page := at(""); ; page = at(page.Next) {
+		for _, c := range page.Commands {
+			var arguments struct{ N int }
+			r.Must(json.Unmarshal([]byte(c.Arguments), &arguments))
+			found = append(found, arguments.N)
+		}
+		if page.Previous != "" {
+			at(page.Previous)
+		}
+		if page.Next == "" {
+			return found
+		}
+	}
+}
+
 func deadLettersAreGroupedByCause(r *Rig) {
 	record, tries := Record(func(ctx context.Context, n int) error {
 		if info, _ := async.InfoFrom(ctx); info.Command != "do" || n%3 > 0 {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
@@ -68,6 +69,8 @@ func (r *Rig) RunEveryStatement(inTx func(context.Context, func(context.Context)
 	_, err = dead.DeleteCommand(ctx, "do")
 	r.Must(err)
 	r.Overview(bus)
+
+	r.runConsoleStatements(bus)
 
 	later, backlog := time.Now().Add(time.Hour), bus.Backlog()
 	for range 7 {
@@ -144,4 +147,19 @@ func (r *Rig) runManyStatements() {
 		r.Schedules(bus)
 		r.Overview(bus)
 	}
+}
+
+func (r *Rig) runConsoleStatements(bus *async.Bus) {
+	ctx, client := r.Context(), r.Admin(bus)
+	for n := range 3 {
+		r.Must(errors.Join(async.Send(ctx, bus, testjobs.JobsNoteCommand{N: n}, async.After(time.Hour)), async.Send(ctx, bus, testjobs.FlowRatedCommand{N: n}, async.After(time.Hour))))
+	}
+	for _, name := range []string{"note", "rated"} {
+		r.searchInSteps(bus, report.Filter{Command: name})
+		r.counted(3)(bus.Backlog().Cancel(ctx, query{Command: name}))
+	}
+	Read[report.BatchPage](r, client, "batches", nil)
+	Read[report.Gates](r, client, "flow", nil)
+	_, err := client.Post(ctx, "dead/delete", report.Change{Filter: report.Filter{Cause: "none"}})
+	r.Must(err)
 }

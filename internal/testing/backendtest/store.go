@@ -48,6 +48,7 @@ func RunStore(t *testing.T, open Opener, openStore func(testing.TB) async.Store)
 		{"TheBacklogShowsWhatWaits", theBacklogShowsWhatWaits, false},
 		{"TheBacklogIsPaged", theBacklogIsPaged, false},
 		{"TheBacklogIsPagedBothWays", theBacklogIsPagedBothWays, false},
+		{"ASearchInStepsMissesNothing", aSearchInStepsMissesNothing, false},
 		{"DeadLettersAreGroupedByCause", deadLettersAreGroupedByCause, false},
 		{"CancelledCommandsNeverStart", cancelledCommandsNeverStart, false},
 		{"CancellingWhatRuns", cancellingWhatRuns, false},

@@ -92,7 +92,9 @@ async function load(link, options) {
 	byID("stale").hidden = !missed;
 	if (missed) return null;
 	show(page);
-	return { page, url: new URL(answer.response.url) };
+	const { pathname, search } = new URL(answer.response.url);
+	if (pathname + search !== location.pathname + location.search) history.replaceState(null, "", pathname + search);
+	return page;
 }
 
 async function tick() {
@@ -102,6 +104,8 @@ async function tick() {
 	const isLive = refresh === "live" && live.control.checked;
 	if (changing || document.hidden) {
 		// The change brings the page itself.
+	} else if (refresh === "onward" && !missed) {
+		await load(document.querySelector("[rel=next]").getAttribute("href"), options);
 	} else if (missed || refresh === "soon" || (isLive && began >= restUntil)) {
 		await load("", options);
 		restUntil = began + Math.min(restFactor * (performance.now() - began), 30000);
@@ -109,7 +113,12 @@ async function tick() {
 		missed = !(await ask("icon.svg", options))?.response.ok;
 		byID("stale").hidden = !missed;
 	}
-	setTimeout(tick, !missed && byID("main").dataset.refresh === "soon" ? 200 : askEvery);
+	plan();
+}
+
+// A page that is still counting or searching goes on at once.
+function plan() {
+	setTimeout(tick, !missed && !document.hidden && ["soon", "onward"].includes(byID("main").dataset.refresh) ? 50 : askEvery);
 }
 
 // The second click of a double click, or a key that is held, would land on whatever has taken the place of the first one's button.
@@ -130,8 +139,7 @@ document.addEventListener("submit", async (event) => {
 	// The answer is the page that follows, with a notice of what happened.
 	const loaded = await load(form.getAttribute("action"), { method: "POST", body: new URLSearchParams(), headers: { Accept: "text/html" } });
 	if (loaded) {
-		const notice = loaded.page.getElementById("toast");
-		history.replaceState(null, "", loaded.url.pathname + loaded.url.search);
+		const notice = loaded.getElementById("toast");
 		say(notice.textContent, notice.className);
 	} else {
 		say("No answer came, so the change may or may not have been made.", true);
@@ -141,4 +149,4 @@ document.addEventListener("submit", async (event) => {
 });
 
 live.hidden = byID("main").dataset.refresh !== "live";
-setTimeout(tick, byID("main").dataset.refresh === "soon" ? 0 : askEvery);
+plan();

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
@@ -36,7 +37,8 @@ func (b Backlog) Count(ctx context.Context, q Query) (total int, err error) {
 	if q.Cursor != "" || q.Limit != 0 {
 		return 0, badQuery("a count takes no Cursor or Limit")
 	}
-	total, err = b.CountStored(ctx, q, true, 0)
+	stored, err := b.CountStored(ctx, q, true, 0)
+	total = stored.N
 	depthOf := b.Transport.Backend.Depth
 	if err != nil || !b.brokered() || depthOf == nil || q.namesOne() || q.Batch != "" || q.State != "" && q.State != wire.Queued {
 		return total, err
@@ -53,13 +55,18 @@ func (b Backlog) Count(ctx context.Context, q Query) (total int, err error) {
 }
 
 // CountStored counts those that List gives, or without listed those that a change selects. It stops at upTo, unless that is zero.
-func (b Backlog) CountStored(ctx context.Context, q Query, listed bool, upTo int) (total int, err error) {
+func (b Backlog) CountStored(ctx context.Context, q Query, listed bool, upTo int) (total report.Count, err error) {
 	places, err := b.places(q, listed || q.namesOne())
-	for i := 0; err == nil && i < len(places) && (upTo == 0 || total < upTo); i++ {
-		var n int
-		places[i].UpTo = max(0, upTo-total)
-		n, err = b.Transport.Backlog.Count(ctx, places[i].Filter)
-		total += n
+	for i := 0; err == nil && i < len(places) && !total.AtLeast; i++ {
+		var n, all int
+		f := places[i].within(q.Within)
+		f.UpTo = max(0, upTo-total.N)
+		n, err = b.Transport.Backlog.Count(ctx, f)
+		total.N += n
+		if total.AtLeast = upTo > 0 && total.N >= upTo; err == nil && !total.AtLeast && f.Within > 0 {
+			all, err = b.Transport.Backlog.Count(ctx, driver.Filter{Topic: f.Topic, UpTo: f.Within})
+			total.AtLeast = all == f.Within
+		}
 	}
 	return total, err
 }

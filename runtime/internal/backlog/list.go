@@ -14,13 +14,18 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-const defaultPage, maxPage = 50, 1000
+// DefaultPage is the size of a page whose query has no Limit.
+const DefaultPage = 50
+
+const maxPage = 1000
 
 // Page is as async.BacklogPage describes it.
 type Page struct {
 	Entries        []Entry
 	Previous, Next string
 	Partial        bool
+	// Searching says that the page is short, since the search has stopped where Next goes on.
+	Searching bool
 	// Workers has those that were alive.
 	Workers []wire.Worker
 }
@@ -42,7 +47,7 @@ type Entry struct {
 
 // List returns the page after the query's cursor.
 func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
-	limit := cmp.Or(q.Limit, defaultPage)
+	limit := cmp.Or(q.Limit, DefaultPage)
 	if limit < 0 || limit > maxPage {
 		return Page{}, badQuery("the limit %d is not between 1 and %d", limit, maxPage)
 	}
@@ -52,7 +57,9 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 	}
 	raw, err := base64.RawURLEncoding.DecodeString(q.Cursor)
 	cursor, backward := strings.CutPrefix(string(raw), before)
-	if backward {
+	cursor, isFirst := strings.CutPrefix(cursor, nothingBefore)
+	if isFirst = isFirst || q.Cursor == ""; backward {
+		q.Within = 0
 		slices.Reverse(places)
 	}
 	from, after, _ := strings.Cut(cursor, " ")
@@ -66,16 +73,20 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 	}
 	// One more than the page holds tells whether another follows.
 	var cursors []string
+	var stop string
 	for _, p := range places[max(0, first):] {
-		if len(cursors) > limit {
+		if len(cursors) > limit || stop != "" {
 			break
 		}
 		p.Backward = backward
-		rows, err := b.Transport.Backlog.List(ctx, p.Filter, after, limit+1-len(cursors))
+		rows, err := b.Transport.Backlog.List(ctx, p.within(q.Within), after, limit+1-len(cursors))
 		if errors.Is(err, driver.ErrBadCursor) {
 			return Page{}, errBadCursor
 		} else if err != nil {
 			return Page{}, err
+		}
+		if last := len(rows) - 1; last >= 0 && rows[last].Message == nil {
+			rows, stop = rows[:last], p.name()+" "+rows[last].Cursor
 		}
 		gates, err := b.gatesInTheWay(ctx, rows)
 		if err != nil {
@@ -99,17 +110,24 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 		slices.Reverse(page.Entries)
 		slices.Reverse(cursors)
 	}
-	if more {
-		page.Next = base64.RawURLEncoding.EncodeToString([]byte(cursors[limit-1]))
+	switch page.Searching = stop != ""; {
+	case more:
+		page.Next = encode(cursors[limit-1])
+	case page.Searching && isFirst && len(cursors) == 0:
+		page.Next = encode(nothingBefore + stop)
+	case page.Searching:
+		page.Next = encode(stop)
 	}
-	if q.Cursor != "" {
-		page.Previous = base64.RawURLEncoding.EncodeToString([]byte(before + append(cursors, cursor)[0]))
+	if !isFirst {
+		page.Previous = encode(before + append(cursors, cursor)[0])
 	}
 	return page, nil
 }
 
-// before starts the cursor of a page that ends before a command.
-const before = "<"
+// before starts the cursor of a page that ends before a command, and nothingBefore that of a search which has yet to find its first.
+const before, nothingBefore = "<", ">"
+
+func encode(cursor string) string { return base64.RawURLEncoding.EncodeToString([]byte(cursor)) }
 
 var errBadCursor = badQuery("the cursor is not the Next or Previous of a page of this query")
 

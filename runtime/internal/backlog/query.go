@@ -15,6 +15,8 @@ import (
 type Query struct {
 	ID, Command, Queue, Key, Batch, State, Cursor string
 	Limit                                         int
+	// Within, unless it is zero, ends a search after so many commands of one place, so that it takes little time.
+	Within int
 }
 
 func badQuery(format string, args ...any) error {
@@ -40,6 +42,15 @@ type place struct {
 	driver.Filter
 	// queue is named as in the configuration.
 	queue string
+}
+
+// within returns the filter with a bound on its search, if that may pass over many that do not match.
+func (p place) within(n int) driver.Filter {
+	// The index has the running commands together.
+	if p.State != wire.Running && (p.Command+p.State+p.Batch+p.Target != "" || p.AnyOf != nil) {
+		p.Within = n
+	}
+	return p.Filter
 }
 
 // name sorts as the places are visited, and has no space.

@@ -66,6 +66,9 @@ type Filter struct {
 	// UpTo, unless it is zero, is where Count stops. Backward has List give the matches before its cursor, the nearest first.
 	UpTo     int
 	Backward bool
+	// Within, unless it is zero, lets List and Count look at only so many of the topic's messages, whether
+	// or not they match. A List that has stopped there ends with an entry that has only a Cursor.
+	Within int
 }
 
 // HasTopic reports whether f selects messages of a topic.

@@ -17,8 +17,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// maxTotal is where the total beside a page stops counting.
-const maxTotal = 10_000
+// maxTotal is where the total beside a page stops counting. A page stops searching after searchedPerRow commands for each that it has room for.
+const maxTotal, searchedPerRow = 10_000, 800
 
 func queryOf(f report.Filter) backlog.Query {
 	return backlog.Query{ID: f.ID, Command: f.Command, Queue: f.Queue, State: f.State, Key: f.Key, Batch: f.Batch}
@@ -53,6 +53,7 @@ func (in *Inspector) Backlog(ctx context.Context, f report.Filter, cursor string
 	if err != nil {
 		return page, redact.Error(err)
 	}
+	q.Within = searchedPerRow * cmp.Or(limit, backlog.DefaultPage)
 	paged := q
 	paged.Cursor, paged.Limit = cursor, limit
 	found, err := b.List(ctx, paged)
@@ -60,9 +61,11 @@ func (in *Inspector) Backlog(ctx context.Context, f report.Filter, cursor string
 		page.Commands = append(page.Commands, statusOf(e, found.Workers))
 	}
 	page.Previous, page.Next, page.Partial, page.Total = found.Previous, found.Next, found.Partial, report.Exactly(len(found.Entries))
-	if err == nil && page.Previous+page.Next != "" {
-		page.Total.N, err = b.CountStored(ctx, q, true, maxTotal)
-		page.Total.AtLeast = page.Total.N >= maxTotal
+	if page.Searching = found.Searching; page.Searching && page.Previous == "" {
+		page.Total.AtLeast = true
+	} else if err == nil && page.Previous+page.Next != "" {
+		*page.Total, err = b.CountStored(ctx, q, true, maxTotal)
+		page.Total.N = max(page.Total.N, len(page.Commands))
 	}
 	return page, redact.Error(err)
 }
@@ -71,7 +74,9 @@ func (in *Inspector) Backlog(ctx context.Context, f report.Filter, cursor string
 func (in *Inspector) CountBacklog(ctx context.Context, f report.Filter) (n int, err error) {
 	b, err := in.OpenBacklog(ctx)
 	if err == nil {
-		n, err = b.CountStored(ctx, queryOf(f), false, 0)
+		var stored report.Count
+		stored, err = b.CountStored(ctx, queryOf(f), false, 0)
+		n = stored.N
 	}
 	// One in a broker is reached through its outcome record.
 	if n == 0 && err == nil && f.ID != "" && in.Outcomes.Unfinished(ctx, in.Queue, f.ID) == nil {

@@ -133,6 +133,9 @@ func (b backlog) Count(ctx context.Context, f driver.Filter) (n int, err error) 
 	if len(flags) > 0 || driver.TxFrom(ctx) != nil {
 		s = s.unfinished(f)
 	}
+	if _, err := b.bound(ctx, &s, f, start()); err != nil {
+		return 0, err
+	}
 	rows := s.from + ` WHERE ` + s.where
 	if f.UpTo > 0 {
 		rows = fmt.Sprintf(`(SELECT due FROM %s ORDER BY topic, due LIMIT %d) AS counted`, rows, f.UpTo)
@@ -142,13 +145,7 @@ func (b backlog) Count(ctx context.Context, f driver.Filter) (n int, err error) 
 }
 
 func (b backlog) List(ctx context.Context, f driver.Filter, after string, limit int) (_ []driver.Unfinished, err error) {
-	from := place{due: math.MinInt64}
-	if f.Backward {
-		from = place{due: math.MaxInt64}
-		if wire.IsRange(f.Topic) {
-			from.topic = endOf(f.Topic)
-		}
-	}
+	from := start()
 	if after != "" {
 		at, topic, _ := strings.Cut(after, " ")
 		if from, err = parsePlace(at); err != nil || !f.HasTopic(topic) || !utf8.ValidString(topic) || strings.ContainsRune(topic, 0) {
@@ -160,7 +157,32 @@ func (b backlog) List(ctx context.Context, f driver.Filter, after string, limit 
 	if err != nil {
 		return nil, err
 	}
-	return b.list(ctx, s.unfinished(f), from, limit)
+	stop, err := b.bound(ctx, &s, f, from)
+	if err != nil {
+		return nil, err
+	}
+	page, err := b.list(ctx, s.unfinished(f), from, limit)
+	if stop != nil && len(page) < limit {
+		page = append(page, driver.Unfinished{Entry: driver.Entry{Cursor: stop.cursor()}})
+	}
+	return page, err
+}
+
+// bound ends s after the filter's Within rows from a place. It returns the last of those, or nil if there are no more.
+func (b backlog) bound(ctx context.Context, s *selection, f driver.Filter, from place) (last *place, err error) {
+	if f.Within == 0 || s.byID {
+		return nil, nil
+	}
+	all := selection{filter: match(f.Topic, driver.Match{}), from: `{messages} {by due}`, ranged: s.ranged}
+	query, args := all.page(b.dialect, `topic, due, seq`, from, 1)
+	err = b.query(ctx, fmt.Sprint(query, ` OFFSET `, f.Within-1), args, func(row Scanner) error {
+		last = new(place)
+		return row.Scan(&last.topic, &last.due, &last.seq)
+	})
+	if last != nil {
+		s.filter = s.beyond(b.dialect, place{last.topic, last.due, last.seq + 1}, s.ranged, true)
+	}
+	return last, err
 }
 
 func (b backlog) NextTopic(ctx context.Context, after string) (topic string, err error) {
@@ -179,7 +201,7 @@ func (b backlog) Find(ctx context.Context, id string) ([]driver.Unfinished, erro
 	if err != nil {
 		return nil, err
 	}
-	return b.list(ctx, s, place{due: math.MinInt64}, maxFound)
+	return b.list(ctx, s, start(), maxFound)
 }
 
 func (b backlog) list(ctx context.Context, s selection, after place, limit int) (page []driver.Unfinished, err error) {
@@ -189,7 +211,7 @@ func (b backlog) list(ctx context.Context, s selection, after place, limit int) 
 		var running int
 		err := row.Scan(from, &row.Topic, &running)
 		page = append(page, driver.Unfinished{
-			Entry: driver.Entry{Cursor: row.place().String() + " " + row.Topic, Message: row.message()},
+			Entry: driver.Entry{Cursor: row.place().cursor(), Message: row.message()},
 			Topic: row.Topic, Seq: row.Seq, Leased: running != 0, Abandoned: running == 0 && row.Token != 0, Due: time.UnixMicro(row.Due),
 		})
 		return err
@@ -201,6 +223,9 @@ func (b backlog) list(ctx context.Context, s selection, after place, limit int) 
 func (s selection) page(d Dialect, columns string, after place, limit int) (query string, args []any) {
 	f, order := s.beyond(d, after, s.ranged, s.backward), `due, seq`
 	switch {
+	case after == start():
+		// A database may begin its search at this condition, in place of a narrower one.
+		f = s.filter
 	case !s.ranged || s.byID:
 	// The search starts at the place's topic, and not at the range's end.
 	case s.backward:
@@ -222,6 +247,11 @@ type place struct {
 	topic    string
 	due, seq int64
 }
+
+// start is where a search begins, in either direction.
+func start() place { return place{due: math.MinInt64} }
+
+func (p place) cursor() string { return p.String() + " " + p.topic }
 
 const placeFormat = "%020d.%020d"
 

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
 	"sync"
 
@@ -40,7 +39,7 @@ func (s deadLetters) eachOfCause(ctx context.Context, topic string, m driver.Mat
 
 // claimsOfCause has one for each match that is there now.
 func (s deadLetters) claimsOfCause(ctx context.Context, topic string, m driver.Match) (claims []Claim, err error) {
-	err = s.eachOfCause(ctx, topic, m, place{due: math.MinInt64}, func(row *Row, _ *message.Message) bool {
+	err = s.eachOfCause(ctx, topic, m, start(), func(row *Row, _ *message.Message) bool {
 		claims = append(claims, Claim{
 			Topic: topic, From: row.Due, UpTo: row.Seq, Match: driver.Match{ID: string(row.ID), Command: m.Command}, Limit: 1, Lease: s.settings.Lease,
 		})

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
@@ -31,7 +30,7 @@ func (s deadLetters) count(ctx context.Context, f filter) (n int, err error) {
 }
 
 func (s deadLetters) List(ctx context.Context, topic string, m driver.Match, after string, limit int) (driver.Page, error) {
-	f, last := match(topic, m), place{due: math.MinInt64}
+	f, last := match(topic, m), start()
 	if after != "" {
 		var err error
 		if last, err = parsePlace(after); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
@@ -16,12 +17,13 @@ func (e *Engine) depth(ctx context.Context, topic string, limit int) (driver.Dep
 	var d driver.Depth
 	var overdue int
 	var oldest int64
-	err := e.read(ctx, statementTimeout, `SELECT
+	// As a query of its own, the time is worked out once, and not for each row.
+	err := e.read(ctx, statementTimeout, strings.ReplaceAll(`SELECT
 			count(CASE WHEN due <= {now} THEN 1 END),
 			count(CASE WHEN due > {now} AND lease = 0 THEN 1 END),
 			count(CASE WHEN due > {now} AND lease <> 0 THEN 1 END),
 			count(CASE WHEN due <= {now} AND lease <> 0 THEN 1 END),
-			coalesce({now} - min(CASE WHEN due > 0 AND lease = 0 THEN due END), 0)`+counted,
+			coalesce({now} - min(CASE WHEN due > 0 AND lease = 0 THEN due END), 0)`, "{now}", "(SELECT {now})")+counted,
 		args, func(row Scanner) error { return row.Scan(&d.Waiting, &d.Delayed, &d.Running, &overdue, &oldest) })
 	d.Oldest = time.Duration(max(0, oldest)) * time.Microsecond
 	d.Cut = d.Waiting+d.Delayed+d.Running >= limit

@@ -1,0 +1,49 @@
+package activity
+
+import (
+	"context"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/memq"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+func TestProcessesAddUpInBoundedRoom(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		queue := memq.New(1, time.Now)
+		l := Log{Queue: "shop", Store: queue.Store(), Flow: queue.Store().Driver().Flow, Now: time.Now}
+		life, end := context.WithCancel(t.Context())
+		var processes sync.WaitGroup
+		// They write at the same instants, and each has run one command a second.
+		for i := range 2 {
+			last := time.Now()
+			processes.Go(func() {
+				l.Keep(life, func() Counts {
+					n := int(time.Since(last).Seconds())
+					last = last.Add(time.Duration(n) * time.Second)
+					return Counts{"do": {Succeeded: n, Seconds: float64(n), MaxSeconds: float64(i + 1)}, "other": {Failed: 1}}
+				})
+			})
+		}
+		time.Sleep(30*time.Hour + 30*time.Minute + 35*time.Second)
+		end()
+		processes.Wait()
+
+		for span, seconds := range map[Span]int{Hour(): 59*60 + 35, Day(): 24*3600 + 30*60 + 35} {
+			period, err := l.Read(t.Context(), span, "do")
+			if err != nil || len(period.Commands) != 1 || period.Seconds() != float64(seconds) {
+				t.Fatalf("got %+v, %v", period, err)
+			}
+			// The first sample may have what was counted just before it.
+			if c := period.Commands[0]; c.Total.Succeeded < 2*seconds || c.Total.Succeeded > 2*(seconds+11) || c.Total.Mean() != "1s" || c.Total.Longest() != "2s" {
+				t.Errorf("in %d seconds: %+v", seconds, c)
+			}
+		}
+		if stored, err := l.Store.Scan(t.Context(), wire.ActivityPrefix("shop")); err != nil || len(stored) > 61+26 {
+			t.Errorf("there are %d records, %v", len(stored), err)
+		}
+	})
+}
