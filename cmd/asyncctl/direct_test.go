@@ -96,6 +96,7 @@ func TestWithNoServiceRunning(t *testing.T) {
 	o.ctl("backlog run "+member, 0, "Made 1 command due")
 	o.ctl("backlog -command ordered -key held", 0, "the dead letter that holds its sequence, ordered "+letter)
 	o.ctl("backlog cancel", 2, "usage")
+	o.ctl("backlog cancel -command ordered -key= -yes", 2, "is incomplete")
 	o.typing("n\n").ctl("backlog cancel -command ordered -key held", 1, `Cancel 3 commands\?.*nothing was changed`)
 	o.typing("Y\r\n").ctl("backlog cancel -command ordered -key held", 0, "Cancelled 3 commands")
 	cause := o.ctl("dead causes", 0, `(\w+) +1 +ordered +permanent .*order … is unknown`)

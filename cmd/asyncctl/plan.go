@@ -56,12 +56,17 @@ func (o *options) plan(words []string) func(context.Context) error {
 		return o.applyMigration
 	}
 	r := o.request(words, is)
-	if r.route == "" {
+	// A filter from a variable that is not set would widen the change.
+	if r.route == "" || r.change != nil && len(o.filter.Values()) < o.countGiven(filtering+" cause") {
 		return nil
 	}
 	return func(ctx context.Context) error {
 		return o.withClient(ctx, func(ctx context.Context, client *adminclient.Client) error { return o.perform(ctx, client, r) })
 	}
+}
+
+func (o *options) countGiven(flags string) int {
+	return len(slices.DeleteFunc(strings.Fields(flags), func(name string) bool { return !slices.Contains(o.given, name) }))
 }
 
 func (o *options) request(words []string, is func(pattern string, flags ...string) bool) request {

@@ -133,8 +133,12 @@ func addSlash(w http.ResponseWriter, r *http.Request) bool {
 func (h *handler) dropSlash(w http.ResponseWriter, r *http.Request) bool {
 	name := path.Base(r.URL.Path)
 	asked, err := url.ParseRequestURI(r.RequestURI)
-	stripped := err == nil && asked.Path != r.URL.Path
-	if !h.routes[name].isPage || !stripped && (r.Pattern == "" || strings.HasSuffix(r.Pattern, "/"+name+"/") || strings.Contains(r.Pattern, "{")) {
+	rest, known := strings.TrimPrefix(r.URL.Path, "/"), err == nil && asked.Path != r.URL.Path
+	if at := strings.IndexByte(r.Pattern, '/'); at >= 0 && strings.HasPrefix(r.URL.Path, r.Pattern[at:]) {
+		// Behind the pattern of the root, another router may have the prefix.
+		rest, known = strings.TrimPrefix(r.URL.Path, r.Pattern[at:]), known || r.Pattern[at:] != "/" || name == "dead"
+	}
+	if !h.routes[name].isPage || !known || rest != name+"/" {
 		return false
 	}
 	redirect(w, (&url.URL{Path: "../" + name, RawQuery: r.URL.RawQuery}).String())

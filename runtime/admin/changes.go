@@ -35,9 +35,9 @@ func (h *handler) addChanges() {
 	}
 	h.changes = map[string]change{
 		"mode":           {do: h.setMode, ask: asking("Run every command inline? An inline call has no retries, and leaves no dead letter.")},
-		"timers/stop":    {do: byName(h.bus.StopTimer, "Stopped", "timer")},
-		"timers/start":   {do: byName(h.bus.StartTimer, "Started", "timer")},
-		"timers/fire":    {do: byName(h.bus.FireTimer, "Fired", "timer"), ask: asking("Send a tick of every timer now?")},
+		"timers/stop":    {do: byName(h.bus.StopTimer, "Stopped", "timer"), ask: asking("Stop every timer, and every schedule?")},
+		"timers/start":   {do: byName(h.bus.StartTimer, "Started", "timer"), ask: asking("Start every timer, and every schedule?")},
+		"timers/fire":    {do: byName(h.bus.FireTimer, "Fired", "timer"), ask: asking("Send a tick of every timer, and of every schedule, now?")},
 		"queues/pause":   {do: byName(h.bus.PauseQueue, "Paused", "queue")},
 		"queues/resume":  {do: byName(h.bus.ResumeQueue, "Resumed", "queue")},
 		"dead/replay":    h.onDead(observe.DeadLetters.Replay, "Replay %s?", "Replayed %s."),
@@ -56,17 +56,15 @@ func (h *handler) serveChange(w http.ResponseWriter, r *http.Request, who, name 
 		writeError(w, badRequest("the body cannot be read: "+err.Error()))
 		return
 	}
-	var answer report.Answer
-	if c.Command, err = h.wholeName(c.Command); err == nil {
-		answer, err = h.changes[name].do(r.Context(), c)
-	}
+	answer, err := h.changes[name].do(r.Context(), c)
 	attrs := []slog.Attr{slog.String("action", name), slog.String("target", targetOf(c)), slog.String("who", who), slog.String("from", r.RemoteAddr)}
 	if err != nil {
 		h.inspect.Logger().LogAttrs(r.Context(), slog.LevelWarn, "admin: change failed", append(attrs, slog.String("error", err.Error()))...)
 	} else {
 		h.inspect.Logger().LogAttrs(r.Context(), slog.LevelInfo, "admin: change", append(attrs, slog.String("result", answer.Message))...)
 	}
-	if r.Header.Get("Sec-Fetch-Dest") == "document" || strings.Contains(r.Header.Get("Accept"), "text/html") {
+	// Only the page's own forms have a query. Any other client is told of a failure by its status.
+	if (err == nil || r.URL.RawQuery != "") && (r.Header.Get("Sec-Fetch-Dest") == "document" || strings.Contains(r.Header.Get("Accept"), "text/html")) {
 		leaveNotice(w, answer, err)
 		redirect(w, strings.Repeat("../", strings.Count(apiPrefix+name, "/"))+h.pageOr(r.FormValue("back"), h.changes[name].back))
 		return
@@ -109,9 +107,6 @@ func (h *handler) question(r *http.Request) (answer report.Answer, err error) {
 	ask, c := h.changes[parameter(r, "do")].ask, changeOf(r.URL.Query().Get)
 	if ask == nil {
 		return answer, badRequest("give as do the route of a change that asks first, such as backlog/cancel")
-	}
-	if c.Command, err = h.wholeName(c.Command); err != nil {
-		return answer, err
 	}
 	return ask(r.Context(), c)
 }
@@ -158,7 +153,7 @@ func byName(do func(context.Context, string) error, done, kind string) step {
 		}
 		message := fmt.Sprintf("%s the %s %s.", done, kind, c.Name)
 		if c.Name == "*" {
-			message = fmt.Sprintf("%s every %s.", done, kind)
+			message = fmt.Sprintf("%s every %s.", done, strings.Replace(kind, "timer", "timer and schedule", 1))
 		}
 		return report.Answer{Message: message}, do(ctx, c.Name)
 	}

@@ -78,7 +78,11 @@ func TestAFilterTakesTheEndOfAName(t *testing.T) {
 		s.expect(200, "GET", "api/v1/backlog?command=+send+", "", `"total":{"count":1}`)
 		s.Must(async.Send(s.Context(), s.bus, sendText{}, async.After(time.Hour)))
 		s.expect(400, "GET", "backlog?command=Send", "", "may be mail.Mailer.Send or sms.Texter.Send", `value="Send"`)
-		s.expect(200, "GET", "confirm?do=backlog/cancel&command=Mailer.Send", "", "Cancel 1 command?", "mail.Mailer.Send")
+		s.expect(200, "GET", "backlog?command=Mailer.Send", "", "command=mail.Mailer.Send&amp;do=backlog%2Fcancel")
+		s.expect(404, "POST", "api/v1/backlog/cancel", `{"command":"Mailer.Send"}`, "did you mean mail.Mailer.Send?")
+		s.Publish(s.Open(s), "retired", "{", "async-command", "Send")
+		s.AwaitDead(s.bus, 1)
+		s.expect(200, "GET", "api/v1/dead?command=Send", "", "retired")
 		s.expect(404, "GET", "backlog?command=mail.Mailer.Sned", "", "did you mean mail.Mailer.Send?")
 	})
 }
@@ -154,6 +158,9 @@ func TestWithoutScripts(t *testing.T) {
 		if page := s.expect(200, "GET", "dead?command=text", "", `abc\u202edef`, " on main, ", `href="confirm?back=dead%3Fcommand%3Dtext&amp;do=dead%2Fdelete&amp;id=`); strings.Contains(page, "\u202e") || strings.Contains(page, "v1/dead/delete") {
 			s.Errorf("it reorders text, or deletes without asking:\n%s", page)
 		}
+		if w := s.ask("POST", "api/v1/queues/pause", "name=nowhere", "Content-Type", "application/x-www-form-urlencoded", "Accept", "text/html"); w.Code != http.StatusNotFound {
+			s.Errorf("another client's failure gives %d", w.Code)
+		}
 		for back, want := range map[string]string{"dead?command=text": "dead?command=text", "//other.example/": "dead", "api/v1/dead": "dead", "../dead": "dead"} {
 			w := s.ask("POST", "api/v1/dead/delete?command=text&back="+url.QueryEscape(back), "", "Content-Type", "application/x-www-form-urlencoded", "Accept", "text/html")
 			if w.Header().Get("Location") != "../../../"+want {
@@ -178,5 +185,11 @@ func TestASlashAfterAPage(t *testing.T) {
 			}
 		}
 		s.expect(200, "GET", "own/workers/", "", "Queues")
+		inner, outer := http.NewServeMux(), http.NewServeMux()
+		inner.Handle("/workers/", page)
+		outer.Handle("/", page)
+		for _, s.page = range []http.Handler{http.StripPrefix("/ops", inner), outer} {
+			s.expect(200, "GET", "workers/", "", "Queues")
+		}
 	})
 }

@@ -10,7 +10,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// wholeName returns that of the one command whose name ends as given, in any case, such as Send or Mailer.Send. It leaves any other name as it is.
+// wholeName returns that of the one command whose name ends as given, in any case, such as Send or Mailer.Send. It leaves any other name
+// as it is. It is for reading alone: a change must not reach a command that it has not named.
 func (h *handler) wholeName(given string) (string, error) {
 	name, isCallback := strings.CutSuffix(given, wire.OutcomeSuffix)
 	known := h.inspect.Summary().Commands
@@ -33,10 +34,13 @@ func (h *handler) wholeName(given string) (string, error) {
 
 // checkCommand is for a name that has matched nothing, so that a misspelling does not pass for good news.
 func (h *handler) checkCommand(name string) error {
-	name, err := h.wholeName(wire.Cut(name, wire.MaxID))
-	known := h.inspect.Summary().Commands
-	if err != nil || name == "" || len(known) == 0 || slices.Contains(known, strings.TrimSuffix(name, wire.OutcomeSuffix)) {
-		return err
+	name, known := wire.Cut(name, wire.MaxID), h.inspect.Summary().Commands
+	if name == "" || len(known) == 0 || slices.Contains(known, strings.TrimSuffix(name, wire.OutcomeSuffix)) {
+		return nil
 	}
-	return refusal{http.StatusNotFound, fmt.Sprintf("nothing matches, and no known command has the name %q; did you mean %s?", name, suggest.Nearest(name, known))}
+	meant, err := h.wholeName(name)
+	if err != nil || meant == name {
+		meant = suggest.Nearest(name, known)
+	}
+	return refusal{http.StatusNotFound, fmt.Sprintf("nothing matches, and no known command has the name %q; did you mean %s?", name, meant)}
 }

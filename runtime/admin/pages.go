@@ -2,7 +2,6 @@ package admin
 
 import (
 	"bytes"
-	"cmp"
 	"embed"
 	"html/template"
 	"net/http"
@@ -83,9 +82,10 @@ func addPage[T any](h *handler, path, name string, read func(*http.Request) (T, 
 	h.routes[path] = route{method: http.MethodGet, isPage: true, serve: func(w http.ResponseWriter, r *http.Request, _ string) {
 		data, failure := read(r)
 		v := view[T]{frame{Summary: h.inspect.Summary(), Page: name, ReadOnly: h.ReadOnly, Query: r.URL.Query(), Notice: takeNotice(w, r), Trouble: troubleOf(failure)}, data}
-		// A name that may be several is left as it was typed.
 		v.Filter, _ = h.filter(r)
-		v.Filter.Command = cmp.Or(v.Filter.Command, parameter(r, "command"))
+		if name == "confirm" {
+			v.Filter = changeOf(v.Query.Get).Filter
+		}
 		v.Query.Set("back", h.pageOr(v.Query.Get("back"), h.changes[v.Query.Get("do")].back))
 		var html bytes.Buffer
 		if err := page.Execute(&html, v); err != nil {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -23,7 +24,8 @@ func (h *handler) addReads() {
 	addRead(h, "dead", func(r *http.Request) (report.DeadPage, error) {
 		page, err := h.deadLetters(r)
 		if err == nil && len(page.Letters) == 0 && !page.Partial && parameter(r, "cursor") == "" {
-			err = h.checkCommand(parameter(r, "command"))
+			f, _ := h.filter(r)
+			err = h.checkCommand(f.Command)
 		}
 		return page, err
 	})
@@ -60,8 +62,15 @@ func parameter(r *http.Request, name string) string {
 // filter reads the query's, with the whole name of its command.
 func (h *handler) filter(r *http.Request) (report.Filter, error) {
 	f := report.FilterOf(func(key string) string { return parameter(r, key) })
-	var err error
-	f.Command, err = h.wholeName(f.Command)
+	whole, err := h.wholeName(f.Command)
+	if whole == f.Command {
+		return f, nil
+	}
+	// A command that no worker knows any more may have just that name. It ends among the dead letters.
+	if exact, _ := h.inspect.DeadLetters(r.Context()).List(r.Context(), driver.Match{Command: f.Command}, "", 1); len(exact.Letters) > 0 {
+		return f, nil
+	}
+	f.Command = cmp.Or(whole, f.Command)
 	return f, err
 }
 

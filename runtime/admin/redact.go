@@ -24,9 +24,8 @@ func (h *handler) present(l observe.DeadLetter, service string) report.DeadLette
 	// A malformed message is shown as far as it can be read.
 	head, _ := wire.Read(md)
 	death := wire.ShownDeath(md)
-	if h.Redact != nil && (death.Reason == wire.Unknown || death.Reason == wire.Malformed) {
-		// The decoder's own words, in brackets, may quote an argument.
-		death.Error, _, _ = strings.Cut(death.Error, " (")
+	if h.Redact != nil {
+		death.Error = death.ErrorWithoutArguments()
 	}
 	shown := h.show(report.Status{Command: head.Command, Arguments: string(l.Message.Payload), Keys: wire.KeysIn(md)})
 	return report.DeadLetter{

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/asyncgen/asyncgen/internal/adminclient"
 	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
@@ -129,12 +131,15 @@ func deadLettersAreGroupedByCause(r *Rig) {
 		Receive(r, tries)
 	}
 	client := r.Admin(r.Bus(async.Config{}))
+	causes := func(query url.Values) (all report.Causes) {
+		for all.Counting = true; all.Counting; {
+			all = Read[report.Causes](r, client, "dead/causes", query)
+		}
+		return all
+	}
 	expect := func(want string) []report.Cause {
 		r.Helper()
-		all, got := report.Causes{Counting: true}, ""
-		for all.Counting {
-			all = Read[report.Causes](r, client, "dead/causes", nil)
-		}
+		all, got := causes(nil), ""
 		for _, c := range all.Causes {
 			got += fmt.Sprintf("%d %s %s; ", c.Count, c.Command, c.Error)
 		}
@@ -162,4 +167,19 @@ func deadLettersAreGroupedByCause(r *Rig) {
 	}
 	r.AwaitDead(bus, 31)
 	expect("20 do order … of …: status 503; 10 do status 404; 1 heavy order … of …: status 503; ")
+	if r.brokered() {
+		return
+	}
+
+	// Another producer may give all of its messages one ID.
+	var twins []*message.Message
+	for _, text := range []string{"keep", "keep", "drop"} {
+		twins = append(twins, message.NewMessage("same", nil))
+		twins[len(twins)-1].Metadata = message.Metadata{"async-command": "note", "async-dead-reason": "permanent", "async-dead-error": text}
+	}
+	r.Must(r.Open(r).Publish(r.Queue+".dead", twins...))
+	drop := causes(url.Values{"command": {"note"}}).Causes[1]
+	_, err = client.Post(r.Context(), "dead/delete", report.Change{Filter: report.Filter{Cause: drop.ID}})
+	r.Must(err)
+	expect("20 do order … of …: status 503; 10 do status 404; 2 note keep; 1 heavy order … of …: status 503; ")
 }

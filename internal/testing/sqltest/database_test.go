@@ -241,8 +241,11 @@ func nothingStaysBehind(t *testing.T, s site) {
 	s.rig(t)
 	r.Eventually("the rows are pruned", func() bool {
 		return p.count(r, `SELECT (SELECT count(*) FROM asyncgen_messages WHERE topic LIKE '`+r.Queue+`%') +
-			(SELECT count(*) FROM asyncgen_records WHERE key LIKE '`+r.Queue+`%' AND key NOT LIKE '%/control/%' AND key NOT LIKE '%/worker/%')`) == 0
+			(SELECT count(*) FROM asyncgen_records WHERE key LIKE '`+r.Queue+`%' AND key NOT LIKE '%/control/%' AND key NOT LIKE '%/worker/%' AND key NOT LIKE '%/activity/%')`) == 0
 	})
+	if late := p.count(r, fmt.Sprintf(`SELECT count(*) FROM asyncgen_records WHERE key LIKE '%%/activity/%%' AND expires > %d`, time.Now().Add(26*time.Hour).UnixMicro())); late > 0 {
+		t.Errorf("%d records of activity outlast their day", late)
+	}
 	if late := p.count(r, fmt.Sprintf(`SELECT count(*) FROM asyncgen_records WHERE key LIKE '%%/worker/%%' AND expires > %d`, time.Now().Add(3*time.Minute).UnixMicro())); late > 0 {
 		t.Errorf("%d workers' records will not soon expire", late)
 	}

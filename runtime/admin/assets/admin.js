@@ -6,6 +6,8 @@ const askEvery = 2000;
 const patience = 2500;
 // A page is read again only after so many times as long as the last reading took, so that it costs the workers little.
 const restFactor = 40;
+// The service itself gives a change five minutes.
+const changeTimeout = 310000;
 
 const byID = (id) => document.getElementById(id);
 const live = byID("live");
@@ -35,7 +37,7 @@ function morph(old, fresh) {
 		return;
 	}
 	for (const name of old.getAttributeNames()) {
-		if (!fresh.hasAttribute(name) && name !== "open") old.removeAttribute(name);
+		if (!fresh.hasAttribute(name) && name !== "open" && name !== "tabindex") old.removeAttribute(name);
 	}
 	for (const { name, value } of fresh.attributes) {
 		if (old.getAttribute(name) !== value) old.setAttribute(name, value);
@@ -132,12 +134,17 @@ document.addEventListener("submit", async (event) => {
 	const form = event.target;
 	if (form.method !== "post") return;
 	event.preventDefault();
-	if (changing) return;
+	if (changing) return say("The last change has had no answer yet, so this one was not sent.", true);
 	changing = true;
 	for (const node of [form, document.body]) node.ariaBusy = "true";
 	say("", false);
 	// The answer is the page that follows, with a notice of what happened.
-	const loaded = await load(form.getAttribute("action"), { method: "POST", body: new URLSearchParams(), headers: { Accept: "text/html" } });
+	const loaded = await load(form.getAttribute("action"), {
+		method: "POST",
+		body: new URLSearchParams(),
+		headers: { Accept: "text/html" },
+		signal: AbortSignal.timeout(changeTimeout),
+	});
 	if (loaded) {
 		const notice = loaded.getElementById("toast");
 		say(notice.textContent, notice.className);

@@ -17,12 +17,15 @@ func TestProcessesAddUpInBoundedRoom(t *testing.T) {
 		l := Log{Queue: "shop", Store: queue.Store(), Flow: queue.Store().Driver().Flow, Now: time.Now}
 		life, end := context.WithCancel(t.Context())
 		var processes sync.WaitGroup
-		// They write at the same instants, and each has run one command a second.
+		// They write at the same instants, and each has run one command a second, of which it tells every five minutes.
 		for i := range 2 {
 			last := time.Now()
 			processes.Go(func() {
 				l.Keep(life, func() Counts {
 					n := int(time.Since(last).Seconds())
+					if n < 300 && life.Err() == nil {
+						return nil
+					}
 					last = last.Add(time.Duration(n) * time.Second)
 					return Counts{"do": {Succeeded: n, Seconds: float64(n), MaxSeconds: float64(i + 1)}, "other": {Failed: 1}}
 				})
@@ -34,11 +37,11 @@ func TestProcessesAddUpInBoundedRoom(t *testing.T) {
 
 		for span, seconds := range map[Span]int{Hour(): 59*60 + 35, Day(): 24*3600 + 30*60 + 35} {
 			period, err := l.Read(t.Context(), span, "do")
-			if err != nil || len(period.Commands) != 1 || period.Seconds() != float64(seconds) {
+			if err != nil || len(period.Commands) != 1 || int(period.Seconds()) != seconds {
 				t.Fatalf("got %+v, %v", period, err)
 			}
 			// The first sample may have what was counted just before it.
-			if c := period.Commands[0]; c.Total.Succeeded < 2*seconds || c.Total.Succeeded > 2*(seconds+11) || c.Total.Mean() != "1s" || c.Total.Longest() != "2s" {
+			if c := period.Commands[0]; c.Total.Succeeded < 2*seconds || c.Total.Succeeded > 2*(seconds+310) || c.Total.Mean() != "1s" || c.Total.Longest() != "2s" {
 				t.Errorf("in %d seconds: %+v", seconds, c)
 			}
 		}

@@ -44,7 +44,7 @@ func (b Backlog) addHeld(ctx context.Context, all *report.Gates, queue string) e
 			return err
 		}
 		death := wire.ReadDeath(row.Message.Metadata)
-		g.First.State, g.First.Error, g.First.Attempts, g.First.FinishedAt = wire.Dead, redact.Text(death.Error), death.Attempts, death.At
+		g.First.State, g.First.Error, g.First.Attempts, g.First.FinishedAt = wire.Dead, redact.Text(death.ErrorWithoutArguments()), death.Attempts, death.At
 		all.Held = append(all.Held, g)
 	}
 	return err

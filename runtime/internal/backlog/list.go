@@ -58,8 +58,9 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 	raw, err := base64.RawURLEncoding.DecodeString(q.Cursor)
 	cursor, backward := strings.CutPrefix(string(raw), before)
 	cursor, isFirst := strings.CutPrefix(cursor, nothingBefore)
+	within := q.Within
 	if isFirst = isFirst || q.Cursor == ""; backward {
-		q.Within = 0
+		within = 0
 		slices.Reverse(places)
 	}
 	from, after, _ := strings.Cut(cursor, " ")
@@ -79,7 +80,7 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 			break
 		}
 		p.Backward = backward
-		rows, err := b.Transport.Backlog.List(ctx, p.within(q.Within), after, limit+1-len(cursors))
+		rows, err := b.Transport.Backlog.List(ctx, p.within(within), after, limit+1-len(cursors))
 		if errors.Is(err, driver.ErrBadCursor) {
 			return Page{}, errBadCursor
 		} else if err != nil {

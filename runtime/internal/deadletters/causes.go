@@ -3,6 +3,7 @@ package deadletters
 import (
 	"cmp"
 	"context"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -51,10 +52,11 @@ func (c *Census) Causes(ctx context.Context, l Letters) (all report.Causes, err 
 	deadline, merged := time.Now().Add(budget), map[string]report.Cause{}
 	err = l.visit(ctx, func(ctx context.Context, p place) error {
 		t := cmp.Or(c.places[p.name()], new(tally))
-		if p.InStore {
-			c.places[p.name()] = t
-		}
 		done, err := t.advance(ctx, p, deadline)
+		// A few are read anew each time, which also notices a letter that has died again in its old place.
+		if c.places[p.name()] = t; !p.InStore || done && t.read < readAtOnce {
+			delete(c.places, p.name())
+		}
 		all.Counting, all.Partial = all.Counting || !done, all.Partial || t.partial
 		for _, cause := range t.causes {
 			merged[cause.ID] = merge(merged[cause.ID], *cause)
@@ -113,7 +115,7 @@ func (t *tally) advance(ctx context.Context, p place, deadline time.Time) (done 
 }
 
 func (t *tally) readPage(ctx context.Context, p place, limit int) (more bool, err error) {
-	page, err := p.DeadLetters.List(ctx, p.topic(), driver.Match{}, t.after, limit)
+	page, err := p.DeadLetters.List(ctx, p.topic(), driver.Match{NoPayloads: true}, t.after, limit)
 	if t.partial = t.partial || page.Partial; t.causes == nil {
 		t.causes = map[wire.Cause]*report.Cause{}
 	}
@@ -121,14 +123,24 @@ func (t *tally) readPage(ctx context.Context, p place, limit int) (more bool, er
 		t.after, t.read = e.Cursor, t.read+1
 		cause, at := wire.CauseOf(e.Message.Metadata), wire.Time(e.Message.Metadata, wire.DeadAt)
 		group := t.causes[cause]
-		if group == nil && len(t.causes) == maxCauses {
-			t.partial = true
-			continue
-		} else if group == nil {
+		if group == nil {
+			t.makeRoom()
 			group = &report.Cause{ID: cause.ID(), Command: cause.Command, Reason: cause.Reason, Error: redact.Text(cause.Pattern), First: at}
 			t.causes[cause] = group
 		}
 		group.Count, group.Last = group.Count+1, at
 	}
 	return len(page.Entries) == limit, err
+}
+
+// makeRoom forgets the smaller half of the groups if there are too many, so that a large cause shows even if it comes late.
+func (t *tally) makeRoom() {
+	if len(t.causes) < maxCauses {
+		return
+	}
+	bySize := slices.SortedFunc(maps.Keys(t.causes), func(a, b wire.Cause) int { return t.causes[a].Count - t.causes[b].Count })
+	for _, cause := range bySize[:maxCauses/2] {
+		delete(t.causes, cause)
+	}
+	t.partial = true
 }

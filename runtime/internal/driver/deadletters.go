@@ -42,6 +42,8 @@ type Match struct {
 	Command string
 	// Cause is the ID of a [wire.Cause]. Only [DeadLetters] takes it.
 	Cause string
+	// NoPayloads lets its List leave those out.
+	NoPayloads bool
 }
 
 // Has reports whether m selects msg.

@@ -38,15 +38,14 @@ func (s deadLetters) List(ctx context.Context, topic string, m driver.Match, aft
 		}
 		f = f.after(s.dialect, last, false)
 	}
-	var page driver.Page
 	if m.Cause != "" {
-		err := s.eachOfCause(ctx, topic, m, last, func(row *Row, msg *message.Message) bool {
-			page.Entries = append(page.Entries, driver.Entry{Cursor: row.place().String(), Message: msg})
-			return len(page.Entries) < limit
-		})
-		return page, err
+		return s.listCause(ctx, topic, m, last, limit)
 	}
-	query := fmt.Sprintf(`SELECT %s FROM {messages} {by due} WHERE %s ORDER BY due, seq LIMIT %d`, Columns, f.where, limit)
+	page, columns := driver.Page{}, Columns
+	if m.NoPayloads {
+		columns = bareColumns
+	}
+	query := fmt.Sprintf(`SELECT %s FROM {messages} {by due} WHERE %s ORDER BY due, seq LIMIT %d`, columns, f.where, limit)
 	err := s.read(ctx, scanTimeout, query, f.args, func(from Scanner) error {
 		var row Row
 		err := row.Scan(from)

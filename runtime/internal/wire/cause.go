@@ -22,12 +22,7 @@ func (c Cause) ID() string {
 // are likely to differ from one command to the next: those with a digit or an @, unless they are a status code.
 func CauseOf(md message.Metadata) Cause {
 	death := ShownDeath(md)
-	reason := death.Reason
-	text, _, _ := strings.Cut(death.Error, "\n")
-	if reason == Unknown || reason == Malformed {
-		// The decoder's own words, in brackets, may quote an argument.
-		text, _, _ = strings.Cut(text, " (")
-	}
+	text, _, _ := strings.Cut(death.ErrorWithoutArguments(), "\n")
 	words, isCode := strings.Fields(Cut(text, maxPattern)), false
 	for i, word := range words {
 		if !isCode && strings.ContainsAny(word, "0123456789@") {
@@ -35,5 +30,5 @@ func CauseOf(md message.Metadata) Cause {
 		}
 		isCode = slices.Contains([]string{"status", "code", "http", "sqlstate"}, strings.ToLower(strings.Trim(word, "(:")))
 	}
-	return Cause{md[Command], reason, strings.Join(words, " ")}
+	return Cause{md[Command], death.Reason, strings.Join(words, " ")}
 }

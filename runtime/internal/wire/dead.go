@@ -1,6 +1,7 @@
 package wire
 
 import (
+	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -61,6 +62,15 @@ func ReadDeath(md message.Metadata) Death {
 		Error:    md[DeadError],
 		Stack:    md[DeadStack],
 	}
+}
+
+// ErrorWithoutArguments leaves out the decoder's own words, in brackets, which may quote an argument.
+func (d Death) ErrorWithoutArguments() string {
+	if d.Reason != Unknown && d.Reason != Malformed {
+		return d.Error
+	}
+	text, _, _ := strings.Cut(d.Error, " (")
+	return text
 }
 
 // ShownDeath is [ReadDeath], with a reason for a message that a broker dead-lettered itself.
