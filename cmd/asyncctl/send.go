@@ -39,7 +39,7 @@ func (t typed) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{Name: t.name, Queue: t.queue}
 }
 
-func (t typed) MarshalJSON() ([]byte, error) { return t.arguments, nil }
+func (t typed) MarshalJSON() ([]byte, error) { return json.Marshal(json.RawMessage(t.arguments)) }
 
 func (o *options) send(ctx context.Context, name, text string) (err error) {
 	cmd := typed{name: name, arguments: []byte(text)}

@@ -87,11 +87,12 @@ func Rate(n int, seconds float64) string {
 		return "0"
 	}
 	rate, decimals := float64(n)/seconds, 0
-	if rate < 0.005 {
+	switch {
+	case rate < 0.005:
 		return "<0.01"
-	} else if rate < 1 {
+	case rate < 1:
 		decimals = 2
-	} else if rate < 100 {
+	case rate < 100:
 		decimals = 1
 	}
 	return strconv.FormatFloat(rate, 'f', decimals, 64)

@@ -98,13 +98,14 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 
 	shared := records.Store{Get: t.Records.Get, Commit: t.Commit, Timeout: cfg.SendTimeout}
 	var publishTicks func(context.Context, driver.Write) error
-	if t.Store != nil {
+	switch {
+	case t.Store != nil:
 		s.keys = &dedupe.Keys{Get: t.Store.Get, Commit: t.Commit, Find: t.Backlog.Find, Retention: cfg.DedupeRetention}
-	} else if cfg.Passive {
+	case cfg.Passive:
 		// The change would hold for this process alone, which runs nothing.
 		shared.Commit = func(context.Context, driver.Write) error { return command.NeedsStore("a control of other processes") }
 		publishTicks = shared.Commit
-	} else {
+	default:
 		shared.Commit, publishTicks = t.Records.Commit, t.Commit
 	}
 	s.control = control.Start(s.life, control.Config{

@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"net/http"
 	"net/http/httptest"
-	"os"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -132,10 +130,6 @@ func theOverview(v *visit) {
 	jobs := testjobs.NewJobsProducer(v.bus)
 	v.Must(errors.Join(jobs.Do(v.ctx(), -1), jobs.Do(v.ctx(), -2), jobs.Do(v.ctx(), -3), jobs.Text(v.ctx(), -4, script+"\u202e")))
 	v.MustElementR("#queue-main a.alarm", "^4$")
-	for n, began := 0, time.Now(); os.Getenv("ASYNCGEN_SCREENSHOTS") != "" && time.Since(began) < screenshotTraffic(); n++ {
-		v.Must([]func(context.Context, int) error{jobs.Do, jobs.Heavy}[n%4/3](v.ctx(), n))
-		time.Sleep(time.Duration(float64(10*time.Millisecond) * (1.5 + math.Sin(time.Since(began).Seconds()/40))))
-	}
 	v.MustElement(".chart polyline")
 	v.MustElement("#command-do .alarm")
 
@@ -159,12 +153,6 @@ func theOverview(v *visit) {
 	if o := v.Overview(v.bus); !o.Queues[1].Paused || o.Timers[0].State != "stopped" || len(o.Switches) != 1 {
 		v.Errorf("the service has %+v", o)
 	}
-}
-
-// screenshotTraffic is how long the chart is given to fill.
-func screenshotTraffic() time.Duration {
-	d, _ := time.ParseDuration(os.Getenv("ASYNCGEN_TRAFFIC"))
-	return d
 }
 
 func deadLetters(v *visit) {

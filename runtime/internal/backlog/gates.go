@@ -59,9 +59,11 @@ func (b Backlog) addBusy(ctx context.Context, all *report.Gates, queue string) e
 			_, name, isLine := wire.LineOf(line)
 			if err != nil {
 				return err
-			} else if !isLine || !strings.HasPrefix(line, lines) {
+			}
+			if !isLine || !strings.HasPrefix(line, lines) {
 				break
-			} else if len(all.Busy) == maxGates {
+			}
+			if len(all.Busy) == maxGates {
 				all.Partial = true
 				return nil
 			}

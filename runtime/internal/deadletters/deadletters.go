@@ -43,11 +43,11 @@ type Letters struct {
 	HasBatch func(ctx context.Context, queue, id string) (bool, error)
 }
 
-// Letter and Page are what it lists.
-type (
-	Letter = observe.DeadLetter
-	Page   = observe.DeadPage
-)
+// Letter is a dead letter, and the topic that it came from.
+type Letter = observe.DeadLetter
+
+// Page is some of them.
+type Page = observe.DeadPage
 
 // place has the dead letters of one topic on one server.
 type place struct {
