@@ -159,6 +159,25 @@ func throughput(t testing.TB, e entrant, w workload) func() float64 {
 	}
 }
 
+// draining measures commands a second, from the start of the workers to the last method of a backlog.
+func draining(t testing.TB, e entrant, backlog int) *row {
+	return single(e.name, func() float64 {
+		return within(t, func(t testing.TB) float64 {
+			tally := newTally(backlog)
+			q := e.open(t, tally.run)
+			if q.fill != nil {
+				q.fill(backlog, textOf(small))
+			} else {
+				sendAll(t, q, 0, backlog, 1000, small, nil)
+			}
+			began := time.Now()
+			q.start()
+			tally.wait(t)
+			return float64(backlog) / time.Since(began).Seconds()
+		})
+	})
+}
+
 // latency is the median and the 99th percentile of the time from call to method, in milliseconds, at a steady rate.
 func latency(t testing.TB, e entrant, perSecond float64) []float64 {
 	return within(t, func(t testing.TB) []float64 {

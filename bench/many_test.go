@@ -104,7 +104,7 @@ func insertManyFast(ctx context.Context, client *river.Client[pgx.Tx], tx pgx.Tx
 func riverSending(b *testing.B, name string, at place, inTx bool, insert riverInsert) *row {
 	return single(name, func() float64 {
 		return within(b, func(t testing.TB) float64 {
-			client, pool := openRiver(t, at, riverTuning{workers: workers}, func(int) {})
+			client, pool := openRiver(t, at, riverTuning{workers: workers}, nil)
 			ctx, text := t.Context(), textOf(small)
 			queue := func(n int) error {
 				if !inTx {

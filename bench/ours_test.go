@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/jackc/pgx/v5"
+	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testing/testserver"
@@ -61,12 +62,21 @@ func vacuumed(t testing.TB, url string) string {
 
 func newName() string { return "q" + rand.Text()[:10] }
 
-func openBus(t testing.TB, url string, cfg async.Config) *async.Bus {
+func openBackend(t testing.TB, url string) async.Backend {
 	backend, err := backends.Open(t.Context(), url)
 	must(t, err)
+	t.Cleanup(func() { must(t, backend.Close()) })
+	return backend
+}
+
+func openBus(t testing.TB, url string, cfg async.Config) *async.Bus {
+	return newBus(t, openBackend(t, url), cfg)
+}
+
+func newBus(t testing.TB, backend async.Backend, cfg async.Config) *async.Bus {
 	bus, err := async.New(backend, cfg)
 	must(t, err)
-	t.Cleanup(func() { must(t, errors.Join(bus.Close(), backend.Close())) })
+	t.Cleanup(func() { must(t, bus.Close()) })
 	return bus
 }
 
@@ -114,17 +124,27 @@ func serve(t testing.TB, bus *async.Bus, run method, use usage, hasStore bool) q
 	return queue{send: use(bus), start: func() { must(t, bus.Start(t.Context())) }}
 }
 
-// throughTheOutbox sends each command in a transaction of its own.
-func throughTheOutbox(broker, database place) entrant {
-	return entrant{"in a transaction, through a PostgreSQL outbox", func(t testing.TB, run method) queue {
-		store, err := postgres.Open(t.Context(), vacuumed(t, database(t))+"?pool_max_conns=32")
-		must(t, err)
-		t.Cleanup(func() { must(t, store.Close()) })
-		q := serve(t, openBus(t, broker(t), async.Config{Queue: newName(), Workers: workers, Store: store}), run, plain, true)
-		send := q.send
-		q.send = func(ctx context.Context, n int, text string) error {
-			return store.DB().InTx(ctx, func(ctx context.Context) error { return send(ctx, n, text) })
-		}
+// apart has the callers and the workers on backends of their own, as two processes have.
+func apart(name string, at place, use usage) entrant {
+	return entrant{name, func(t testing.TB, run method) queue {
+		url, cfg := vacuumed(t, at(t)), async.Config{Queue: newName(), Workers: workers}
+		q := serve(t, openBus(t, url, cfg), run, use, true)
+		q.send = use(openBus(t, url, cfg))
 		return q
 	}}
+}
+
+// openPool returns a pool with a connection for each caller or worker, and a few more.
+func openPool(t testing.TB, url string) *pgxpool.Pool {
+	pool, err := pgxpool.New(t.Context(), url+"?pool_max_conns=36")
+	must(t, err)
+	t.Cleanup(pool.Close)
+	return pool
+}
+
+func onPool(t testing.TB, pool *pgxpool.Pool) *postgres.Backend {
+	backend, err := postgres.FromPool(t.Context(), pool)
+	must(t, err)
+	t.Cleanup(func() { must(t, backend.Close()) })
+	return backend
 }

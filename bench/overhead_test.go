@@ -9,12 +9,12 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
-// filler is a command with whatever name fillerName has when it is registered.
+// filler is a command with whatever fillerSpec says when it is registered.
 type filler struct{}
 
-var fillerName string
+var fillerSpec async.Spec[struct{}]
 
-func (filler) AsyncSpec() async.Spec[struct{}] { return async.Spec[struct{}]{Name: fillerName} }
+func (filler) AsyncSpec() async.Spec[struct{}] { return fillerSpec }
 
 // routing has the one command that is sent, and others up to a number.
 func routing(name string, commands int, inline ...string) entrant {
@@ -22,7 +22,7 @@ func routing(name string, commands int, inline ...string) entrant {
 		bus := openBus(t, inMemory(t), async.Config{Queue: newName(), Workers: workers, Inline: inline})
 		routes := []async.Route{async.Handle(func(ctx context.Context, c WorkDoCommand) error { return run.Do(ctx, c.N, c.Text) })}
 		for i := 1; i < commands; i++ {
-			fillerName = fmt.Sprintf("bench.Work.Other%d", i)
+			fillerSpec = async.Spec[struct{}]{Name: fmt.Sprint("bench.Work.Other", i)}
 			routes = append(routes, async.Handle(func(context.Context, filler) error { return nil }))
 		}
 		must(t, async.Register(bus, run, routes...))

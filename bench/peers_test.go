@@ -91,7 +91,11 @@ func race(t testing.TB, title string, w workload, entrants ...entrant) []*row {
 func BenchmarkThroughput(b *testing.B) {
 	var groups []group
 	onEachField(b, func(b *testing.B, name string, f field) {
-		groups = append(groups, group{name, race(b, name, mainLoad, slices.Concat(f.contenders(), f.defaults)...)})
+		entrants := slices.Concat(f.contenders(), f.defaults)
+		if *quick {
+			entrants = entrants[:2]
+		}
+		groups = append(groups, group{name, race(b, name, mainLoad, entrants...)})
 	})
 	if *chartFile != "" {
 		drawChart(b, groups)
@@ -119,9 +123,14 @@ func BenchmarkOneCaller(b *testing.B) {
 	onEachField(b, func(b *testing.B, name string, f field) { race(b, name, oneCaller, f.contenders()...) })
 }
 
+// The last row sends without waiting, as the measure.
 func BenchmarkRoundTrip(b *testing.B) {
 	onEachField(b, func(b *testing.B, name string, f field) {
-		race(b, name, oneCaller, append([]entrant{f.ours("asyncgen", waiting)}, f.asking...)...)
+		entrants := []entrant{f.ours("asyncgen", waiting)}
+		if name == "PostgreSQL" || name == "SQLite" {
+			entrants = append(entrants, apart("with the worker on other connections", f.at, waiting))
+		}
+		race(b, name, oneCaller, slices.Concat(entrants, f.asking, []entrant{f.ours("sends that do not wait", plain)})...)
 	})
 }
 
@@ -129,13 +138,17 @@ func BenchmarkLargePayloads(b *testing.B) {
 	onEachField(b, func(b *testing.B, name string, f field) { race(b, name, largeLoad, f.contenders()[:2]...) })
 }
 
-func BenchmarkFeatures(b *testing.B) {
+// River keeps the outcome of every job, so it is the peer of Submit.
+func BenchmarkSubmit(b *testing.B) {
 	onEachField(b, func(b *testing.B, name string, f field) {
-		entrants := []entrant{f.ours("`Submit`", submitted), f.ours("`tx`", inTx)}
-		if name == "RabbitMQ" {
-			entrants = []entrant{throughTheOutbox(f.at, onPostgres(b))}
+		entrants := []entrant{f.ours("`Submit`", submitted), f.ours("plain", plain)}
+		switch name {
+		case "RabbitMQ":
+			return
+		case "PostgreSQL":
+			entrants = append(entrants, f.tuned[0])
 		}
-		race(b, name, shortLoad, entrants...)
+		race(b, name, mainLoad, entrants...)
 	})
 }
 
@@ -148,21 +161,7 @@ func BenchmarkBacklog(b *testing.B) {
 		ours("asyncgen, 32 workers", at, workers, plain),
 		riverQueue("River, 2,000 workers", at, riverTuning{2000, time.Millisecond, 16}),
 	} {
-		rows = append(rows, single(e.name, func() float64 {
-			return within(b, func(t testing.TB) float64 {
-				tally := newTally(backlog)
-				q := e.open(t, tally.run)
-				if q.fill != nil {
-					q.fill(backlog, textOf(small))
-				} else {
-					sendAll(t, q, 0, backlog, 1000, small, nil)
-				}
-				began := time.Now()
-				q.start()
-				tally.wait(t)
-				return backlog / time.Since(began).Seconds()
-			})
-		}))
+		rows = append(rows, draining(b, e, backlog))
 	}
 	for b.Loop() {
 		show("PostgreSQL", alternate(rows...))

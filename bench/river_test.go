@@ -22,7 +22,14 @@ type riverTuning struct {
 	connections int32
 }
 
-func openRiver(t testing.TB, at place, tuning riverTuning, run method) (*river.Client[pgx.Tx], *pgxpool.Pool) {
+// riverWork is what a job does, given the client's pool.
+type riverWork func(context.Context, *pgxpool.Pool, *river.Job[job]) error
+
+func (m method) work(ctx context.Context, _ *pgxpool.Pool, j *river.Job[job]) error {
+	return m.Do(ctx, j.Args.N, j.Args.Text)
+}
+
+func openRiver(t testing.TB, at place, tuning riverTuning, work riverWork) (*river.Client[pgx.Tx], *pgxpool.Pool) {
 	config, err := pgxpool.ParseConfig(at(t))
 	must(t, err)
 	config.MaxConns = max(config.MaxConns, tuning.connections)
@@ -36,7 +43,7 @@ func openRiver(t testing.TB, at place, tuning riverTuning, run method) (*river.C
 	must(t, err)
 
 	handlers := river.NewWorkers()
-	river.AddWorker(handlers, river.WorkFunc(func(ctx context.Context, j *river.Job[job]) error { return run.Do(ctx, j.Args.N, j.Args.Text) }))
+	river.AddWorker(handlers, river.WorkFunc(func(ctx context.Context, j *river.Job[job]) error { return work(ctx, pool, j) }))
 	client, err := river.NewClient(riverpgxv5.New(pool), &river.Config{
 		Queues:        map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: tuning.workers}},
 		FetchCooldown: tuning.cooldown, FetchPollInterval: tuning.cooldown, Workers: handlers, Logger: quiet,
@@ -54,8 +61,12 @@ func riverJobs(n int, text string) []river.InsertManyParams {
 }
 
 func riverQueue(name string, at place, tuning riverTuning) entrant {
+	return riverDoing(name, at, tuning, func(run method) riverWork { return run.work })
+}
+
+func riverDoing(name string, at place, tuning riverTuning, work func(method) riverWork) entrant {
 	return entrant{name, func(t testing.TB, run method) queue {
-		client, pool := openRiver(t, at, tuning, run)
+		client, pool := openRiver(t, at, tuning, work(run))
 		return queue{
 			send: func(ctx context.Context, n int, text string) error {
 				_, err := client.Insert(ctx, job{n, text}, nil)

@@ -26,6 +26,9 @@ const timing = "timing"
 
 // sleepyWorker has the default number of workers. It adds a byte to a journal for each command.
 func sleepyWorker(ctx context.Context, args []string) error {
+	if args[0] == idling {
+		return idleWorker(ctx, args[1], args[2])
+	}
 	url, queue, path := args[0], args[1], args[2]
 	journal, err := os.OpenFile(path, os.O_APPEND|os.O_WRONLY, 0)
 	if err != nil {

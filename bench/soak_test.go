@@ -17,51 +17,82 @@ import (
 
 var minutes = flag.Int("minutes", 10, "the length of the soak")
 
-// BenchmarkSoak sends to PostgreSQL as fast as it can, with up to 10,000 commands unfinished.
-func BenchmarkSoak(b *testing.B) {
-	url := onPostgres(b)(b)
-	conn, err := pgx.Connect(b.Context(), url)
-	must(b, err)
-	defer func() { _ = conn.Close(context.Background()) }()
-	unfinished := make(chan struct{}, 10_000)
+// soak sends to PostgreSQL as fast as it can, with up to 10,000 commands unfinished, until during returns. That calls watch
+// to let some time pass, and to print its rate, the largest size of the table and its indexes in MiB, and the memory in use.
+func soak(t testing.TB, url string, during func(watch func(label string, length time.Duration))) {
+	pool, unfinished := openPool(t, url), make(chan struct{}, 10_000)
 	var sent, ran atomic.Int64
-	q := serve(b, openBus(b, vacuumed(b, url), async.Config{Queue: newName(), Workers: workers}), func(int) {
+	q := serve(t, openBus(t, url, async.Config{Queue: newName(), Workers: workers}), func(int) {
 		ran.Add(1)
 		<-unfinished
 	}, plain, true)
 	q.start()
-	for b.Loop() {
-		ctx, stop := context.WithCancel(b.Context())
-		var calling sync.WaitGroup
-		for range callers {
-			calling.Go(func() {
-				for text := textOf(small); ctx.Err() == nil; sent.Add(1) {
-					unfinished <- struct{}{}
-					if err := q.send(b.Context(), 0, text); err != nil {
-						b.Error(err)
-						return
-					}
+	ctx, stop := context.WithCancel(t.Context())
+	defer stop()
+	var calling sync.WaitGroup
+	for range callers {
+		calling.Go(func() {
+			for text := textOf(small); ctx.Err() == nil; sent.Add(1) {
+				unfinished <- struct{}{}
+				if err := q.send(t.Context(), 0, text); err != nil {
+					t.Error(err)
+					return
+				}
+			}
+		})
+	}
+	fmt.Println()
+	during(func(label string, length time.Duration) {
+		began, before, largest := time.Now(), ran.Load(), 0.0
+		for time.Since(began) < length {
+			time.Sleep(time.Second)
+			var size float64
+			must(t, pool.QueryRow(ctx, `SELECT pg_total_relation_size('asyncgen_messages')`).Scan(&size))
+			largest = max(largest, size)
+		}
+		perSecond := float64(ran.Load()-before) / time.Since(began).Seconds()
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.ReadMemStats(&stats)
+		fmt.Printf("| %s | %s | %s | %s |\n", label, figure(perSecond), figure(largest/(1<<20)), figure(float64(stats.HeapAlloc+stats.StackInuse)/(1<<20)))
+	})
+	stop()
+	calling.Wait()
+	for deadline := time.Now().Add(time.Minute); ran.Load() != sent.Load(); time.Sleep(10 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			t.Fatalf("%d were sent, and %d ran", sent.Load(), ran.Load())
+		}
+	}
+}
+
+func eachMinute(watch func(string, time.Duration)) {
+	for minute := range *minutes {
+		watch(fmt.Sprint(minute+1), time.Minute)
+	}
+}
+
+func BenchmarkSoak(b *testing.B) {
+	b.Run("Alone", func(b *testing.B) {
+		url := vacuumed(b, onPostgres(b)(b))
+		for b.Loop() {
+			soak(b, url, eachMinute)
+		}
+	})
+	// No row that was deleted after a snapshot was taken can be removed while that is open.
+	b.Run("Snapshot", func(b *testing.B) {
+		url := vacuumed(b, onPostgres(b)(b))
+		for b.Loop() {
+			tx, err := openPool(b, url).BeginTx(b.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead})
+			must(b, err)
+			_, err = tx.Exec(b.Context(), "SELECT 1")
+			must(b, err)
+			soak(b, url, func(watch func(string, time.Duration)) {
+				eachMinute(watch)
+				must(b, tx.Rollback(b.Context()))
+				for i := range 4 {
+					watch(fmt.Sprintf("until %d s after its end", 20*(i+1)), 20*time.Second)
 				}
 			})
 		}
-		fmt.Println()
-		for minute, last := 1, int64(0); minute <= *minutes; minute++ {
-			time.Sleep(time.Minute)
-			var size float64
-			must(b, conn.QueryRow(ctx, `SELECT pg_total_relation_size('asyncgen_messages')`).Scan(&size))
-			var stats runtime.MemStats
-			runtime.GC()
-			runtime.ReadMemStats(&stats)
-			now := ran.Load()
-			fmt.Printf("| %d | %s | %s | %s |\n", minute, figure(float64(now-last)/60), figure(size/(1<<20)), figure(float64(stats.HeapAlloc+stats.StackInuse)/(1<<20)))
-			last = now
-		}
-		stop()
-		calling.Wait()
-		for deadline := time.Now().Add(time.Minute); ran.Load() != sent.Load(); time.Sleep(10 * time.Millisecond) {
-			if time.Now().After(deadline) {
-				b.Fatalf("%d were sent, and %d ran", sent.Load(), ran.Load())
-			}
-		}
-	}
+	})
 }

@@ -13,6 +13,7 @@ import (
 
 var (
 	rounds = flag.Int("rounds", 5, "how often each entrant is measured")
+	quick  = flag.Bool("quick", false, "leave out the peers that no headline ratio needs")
 	only   = flag.String("only", "", "measure only the entrants whose name matches this `pattern`")
 )
 

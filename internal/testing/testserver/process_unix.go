@@ -10,7 +10,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"syscall"
 	"time"
 )
@@ -26,16 +25,10 @@ func ownGroup(cmd *exec.Cmd) {
 
 // signal reaches the group, and on Linux also children that have left it, as PostgreSQL's do.
 func (p *Process) signal(sig syscall.Signal) {
-	pid := p.cmd.Process.Pid
-	var children []byte
-	if !p.Ended() {
-		children, _ = os.ReadFile(fmt.Sprintf("/proc/%d/task/%[1]d/children", pid))
-	}
-	_ = syscall.Kill(-pid, sig)
-	for field := range strings.FieldsSeq(string(children)) {
-		if child, err := strconv.Atoi(field); err == nil {
-			_ = syscall.Kill(child, sig)
-		}
+	children := p.children()
+	_ = syscall.Kill(-p.cmd.Process.Pid, sig)
+	for _, child := range children {
+		_ = syscall.Kill(child, sig)
 	}
 }
 

@@ -7,7 +7,6 @@
 package testserver
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
 	"io"
@@ -18,7 +17,6 @@ import (
 	"path/filepath"
 	"slices"
 	"strconv"
-	"strings"
 	"testing"
 	"time"
 )
@@ -126,17 +124,8 @@ func (s *Server) Stop() { _ = s.process.Interrupt() }
 // Freeze stops the server, with its sockets open, until the returned function is called.
 func (s *Server) Freeze() (thaw func()) { return s.process.freeze() }
 
-// ProcessorTime returns how much of that the server's own process has used. Only Linux tells.
-func (s *Server) ProcessorTime() time.Duration {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", s.process.cmd.Process.Pid))
-	must(s.t, err)
-	// The user's and the system's come in hundredths of a second.
-	fields := strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))
-	var user, system time.Duration
-	_, err = fmt.Sscan(fields[11]+" "+fields[12], &user, &system)
-	must(s.t, err)
-	return (user + system) * 10 * time.Millisecond
-}
+// ProcessorTime returns how much of that the server has used.
+func (s *Server) ProcessorTime() time.Duration { return s.process.ProcessorTime(s.t) }
 
 // FreePort returns a loopback port that nothing listens on. It lies below the
 // range of outgoing connections, so none takes it while a server is down.
