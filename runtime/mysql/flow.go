@@ -49,7 +49,7 @@ func (q querier) look(ctx context.Context, asked driver.Query) (found driver.Fou
 		err = q.query(ctx, sqlq.RecordPage, sqlq.PageArgs(asked), sqlq.CollectRecords(&found.Page))
 	}
 	if err == nil && asked.NextTopic != "" {
-		err = q.query(ctx, sqlq.NextTopic, []any{asked.NextTopic}, sqlq.ScanInto(&found.NextTopic))
+		err = q.query(ctx, sqlq.NextTopic, sqlq.NextTopicArgs(asked), sqlq.ScanInto(&found.NextTopic))
 	}
 	return found, err
 }

@@ -100,7 +100,7 @@ func (db *database) queueLook(batch *pgx.Batch, q driver.Query, found *driver.Fo
 		queue(batch, statements.page, sqlq.PageArgs(q), sqlq.CollectRecords(&found.Page))
 	}
 	if q.NextTopic != "" {
-		queue(batch, statements.nextTopic, []any{q.NextTopic}, sqlq.ScanInto(&found.NextTopic))
+		queue(batch, statements.nextTopic, sqlq.NextTopicArgs(q), sqlq.ScanInto(&found.NextTopic))
 	}
 }
 

@@ -35,7 +35,8 @@ type Query struct {
 	Prefix, After string
 	Page          int
 	// NextTopic asks for the first topic that has a row and comes after it, in the order of bytes.
-	NextTopic string
+	// The store need not look past those that start with TopicPrefix.
+	NextTopic, TopicPrefix string
 }
 
 // Head is the first rows of a topic, by due time and then by number.

@@ -206,7 +206,7 @@ func (f *Feed) room() int {
 // peek returns the time until a round has something to do, without taking the lock. empty says that the queue had no flow topic at the last look.
 func (f *Feed) peek(ctx context.Context, isSweep, empty bool) (wait time.Duration, stillEmpty bool, err error) {
 	topic, store := f.cfg.Topic, f.flow.cfg.Store
-	q := driver.Query{NextTopic: wire.BeforeFlow(topic)}
+	q := driver.Query{NextTopic: wire.BeforeFlow(topic), TopicPrefix: wire.BeforeFlow(topic)}
 	if isSweep {
 		q.Prefix, q.Page = wire.GatePrefix(f.flow.cfg.Service), 1
 	}

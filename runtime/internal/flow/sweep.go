@@ -22,7 +22,8 @@ type sweep struct {
 
 func (s *sweep) ask(q *driver.Query, service, topic string) {
 	q.Prefix, q.After, q.Page = wire.GatePrefix(service), s.key, sweepSize
-	q.NextTopic = max(s.topic, wire.FlowTopics(topic))
+	q.TopicPrefix = wire.FlowTopics(topic)
+	q.NextTopic = max(s.topic, q.TopicPrefix)
 }
 
 // sweptGates moves the sweep on, and returns the gates that it has come to.

@@ -19,15 +19,21 @@ const (
 	RecordColumns = `{key}, version, value`
 	// RecordPage answers the Page of a [driver.Query]. [PageArgs] has its parameters.
 	RecordPage = `SELECT ` + RecordColumns + ` FROM {records} {by key} WHERE {key} > $1 AND {key} < $2 ORDER BY {key} LIMIT $3`
-	// NextTopic answers that part of one.
-	NextTopic = `SELECT topic FROM {messages} {by due} WHERE topic > $1 ORDER BY topic, due, seq LIMIT 1`
+	// NextTopic answers that part of one. [NextTopicArgs] has its parameters.
+	NextTopic = `SELECT topic FROM {messages} {by due} WHERE topic > $1 AND topic < $2 ORDER BY topic, due, seq LIMIT 1`
 )
 
 // PageArgs returns the parameters of [RecordPage].
 func PageArgs(q driver.Query) []any { return []any{max(q.After, q.Prefix), endOf(q.Prefix), q.Page} }
 
-// endOf returns the first text after all that start with prefix, which ends in a slash. The character after that is 0.
-func endOf(prefix string) string { return prefix[:len(prefix)-1] + "0" }
+// NextTopicArgs returns the parameters of [NextTopic]. Their end keeps it from reading the deleted rows of another queue.
+func NextTopicArgs(q driver.Query) []any { return []any{q.NextTopic, endOf(q.TopicPrefix)} }
+
+// endOf returns the first text after all that start with prefix, which ends in a slash or a letter.
+func endOf(prefix string) string {
+	last := len(prefix) - 1
+	return prefix[:last] + string(prefix[last]+1)
+}
 
 // ScanLooked reads [LookColumns], a flag, and then more. now is the database's time.
 func ScanLooked(from Scanner, now int64, more ...any) (driver.Row, error) {
@@ -107,7 +113,7 @@ func (s Statements) Look(ctx context.Context, from Reader, q driver.Query) (foun
 		query(s.flow.page, CollectRecords(&found.Page), PageArgs(q)...)
 	}
 	if q.NextTopic != "" {
-		query(s.flow.nextTopic, ScanInto(&found.NextTopic), q.NextTopic)
+		query(s.flow.nextTopic, ScanInto(&found.NextTopic), NextTopicArgs(q)...)
 	}
 	return found, err
 }

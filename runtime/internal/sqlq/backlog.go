@@ -186,7 +186,7 @@ func (b backlog) bound(ctx context.Context, s *selection, f driver.Filter, from 
 }
 
 func (b backlog) NextTopic(ctx context.Context, after string) (topic string, err error) {
-	err = b.query(ctx, NextTopic, []any{after}, ScanInto(&topic))
+	err = b.query(ctx, `SELECT topic FROM {messages} {by due} WHERE topic > $1 ORDER BY topic, due, seq LIMIT 1`, []any{after}, ScanInto(&topic))
 	return topic, err
 }
 

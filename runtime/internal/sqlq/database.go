@@ -47,7 +47,7 @@ func Collect[T any](list *[]T) func(Scanner) error {
 }
 
 // Database is the mechanism that differs between databases. Only Begin may wait
-// for connections that the application holds. It may also be a [Listener], a [Reviser] and an [Indexer].
+// for connections that the application holds. It may also be a [Listener], a [Reviser], an [Indexer] and a [Vacuumer].
 type Database interface {
 	Reader
 	// Look is [Arranger.Look] outside any transaction.

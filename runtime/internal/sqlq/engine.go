@@ -85,6 +85,7 @@ type Engine struct {
 	directConnections, flowConnection chan struct{}
 	leases                            leases
 	watcher                           watcher
+	litter                            litter
 	prober                            prober
 	// glancer is set for a database that is no [Listener].
 	glancer *glancer
@@ -97,12 +98,14 @@ type Engine struct {
 	shut, endLife context.CancelCauseFunc
 	goroutines    sync.WaitGroup
 
-	mu            sync.Mutex
-	subscriptions map[*subscription]struct{}
-	flowWatches   map[*flowWatch]struct{}
-	subscribers   sync.WaitGroup
-	listenOnce    sync.Once
-	directClosed  sync.Once
+	mu      sync.Mutex
+	watches map[*watch]struct{}
+	// inboxes has those of this process's callers, by address.
+	inboxes      map[string]*inbox
+	flowWatches  map[*flowWatch]struct{}
+	subscribers  sync.WaitGroup
+	listenOnce   sync.Once
+	directClosed sync.Once
 }
 
 // Open checks or migrates the schema, and starts the engine. It does not own db.
@@ -119,9 +122,11 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 		flowWatches:       map[*flowWatch]struct{}{},
 		leases:            leases{byToken: map[int64]*leased{}},
 		watcher:           watcher{waiters: map[*waiter]struct{}{}, changed: newSignal()},
+		litter:            litter{full: newSignal()},
 		prober:            prober{wanted: newSignal(), next: make(chan struct{})},
 		outage:            outage.New(settings.Logger, dialect.Name),
-		subscriptions:     map[*subscription]struct{}{},
+		watches:           map[*watch]struct{}{},
+		inboxes:           map[string]*inbox{},
 	}
 	if bypass, ok := db.(Bypass); ok {
 		e.bypass = bypass
@@ -145,10 +150,13 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 	e.goroutines.Go(e.keepLeases)
 	e.goroutines.Go(e.watchLeases)
 	e.goroutines.Go(e.keepProbing)
-	e.goroutines.Go(e.watch)
+	e.goroutines.Go(e.watchRecords)
 	e.goroutines.Go(e.keepPruned)
 	if db, ok := db.(Indexer); ok {
 		e.goroutines.Go(func() { e.keepIndexed(db) })
+	}
+	if db, ok := db.(Vacuumer); ok {
+		e.goroutines.Go(func() { e.keepVacuumed(db) })
 	}
 	if err := e.startRevising(ctx); err != nil {
 		e.Close()

@@ -2,8 +2,6 @@ package sqlq
 
 import (
 	"slices"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"time"
 
@@ -46,35 +44,17 @@ func (g *glancer) run() {
 	}
 }
 
-// glance finds one topic with each query, since a search for more would read all of a backlog.
 func (g *glancer) glance() error {
 	ctx, cancel := bounded(g.open, statementTimeout)
 	defer cancel()
-	for topics := g.topics(); len(topics) > 0; {
-		places, args := make([]string, len(topics)), []any{NoticeHorizon.Microseconds()}
-		for i, topic := range topics {
-			args = append(args, topic)
-			places[i] = "$" + strconv.Itoa(len(args))
-		}
-		var n Notice
-		if err := g.db.Query(ctx, g.dialect.SQL(`SELECT topic, due FROM {messages} {by due} WHERE topic IN (`+strings.Join(places, ", ")+`)
-			AND due BETWEEN {now} - $1 AND {now} ORDER BY topic, due, seq LIMIT 1`), args,
-			func(row Scanner) error { return row.Scan(&n.Topic, &n.Due) }); err != nil || n.Topic == "" {
-			return err
-		}
-		g.tell(n)
-		topics = topics[slices.Index(topics, n.Topic)+1:]
-	}
-	return nil
+	return g.tellDue(ctx, g.topics(), NoticeHorizon.Microseconds())
 }
 
-// topics returns those in which this process waits for a row, in order.
-func (g *glancer) topics() (topics []string) {
+// topics returns those in which this process waits for a row.
+func (g *glancer) topics() []string {
+	topics := g.watched()
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	for s := range g.subscriptions {
-		topics = append(topics, s.topic)
-	}
 	for w := range g.flowWatches {
 		inbox := wire.InboxTopic(w.topic)
 		topics = append(topics, inbox, wire.CancelledTopic(inbox), wire.SentTopic(w.topic), wire.WakeTopic(w.topic))
@@ -82,8 +62,7 @@ func (g *glancer) topics() (topics []string) {
 			topics = append(topics, wire.ReadyTopic(w.topic, level))
 		}
 	}
-	slices.Sort(topics)
-	return slices.Compact(topics)
+	return topics
 }
 
 // sentInTx notes rows whose commit this process may not see.

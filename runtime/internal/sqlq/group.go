@@ -74,16 +74,13 @@ func (w *work) add(other work) {
 	w.acks, w.nacks = append(w.acks, other.acks...), append(w.nacks, other.nacks...)
 }
 
-// rowOverhead stands for a row's other columns, and its entries in the indexes.
-const rowOverhead = 1 << 10
-
 // size is the bytes that w writes, about.
 func (w *work) size() (bytes int) {
 	for _, rec := range w.set {
 		bytes += len(rec.Value)
 	}
-	for _, row := range w.insert {
-		bytes += rowOverhead + len(row.Payload)
+	for i := range w.insert {
+		bytes += w.insert[i].size()
 	}
 	return bytes
 }

@@ -82,6 +82,7 @@ func newSalt() int64 { return 1 + rand.Int64N(1<<62) }
 func (e *Engine) take(ctx context.Context, row *Row, salt int64, since time.Time) (*leased, *message.Message) {
 	h := &leased{Lease: Lease{Seq: row.Seq, Token: salt + row.Seq}, engine: e, id: row.ID, due: row.Due, since: since}
 	h.Context, h.end = context.WithCancelCause(ctx)
+	e.litter.add(row)
 	msg, l := row.message(), &e.leases
 	msg.SetContext(h)
 	l.mu.Lock()

@@ -25,6 +25,7 @@ func (e *Engine) startListening() {
 		} else {
 			e.goroutines.Go(e.glancer.run)
 		}
+		e.goroutines.Go(e.keepPolling)
 		e.goroutines.Go(e.watchFlags)
 	})
 }
@@ -75,9 +76,9 @@ func (e *Engine) tell(n Notice) {
 	default:
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		for s := range e.subscriptions {
-			if n.Topic == "" || n.Topic == s.topic {
-				s.want(n.Due)
+		for w := range e.watches {
+			if n.Topic == "" || n.Topic == w.topic {
+				w.want(n.Due)
 			}
 		}
 		for w := range e.flowWatches {

@@ -140,7 +140,7 @@ func (w *watcher) due() (due []*waiter, wait time.Duration) {
 	return due, wait
 }
 
-func (e *Engine) watch() {
+func (e *Engine) watchRecords() {
 	for {
 		due, wait := e.watcher.due()
 		for chunk := range slices.Chunk(due, lookSize) {

@@ -30,6 +30,12 @@ type Row struct {
 	Payload  []byte
 }
 
+// rowOverhead stands for a row's other columns, and its entries in the indexes.
+const rowOverhead = 1 << 10
+
+// size is the bytes that r takes up, about.
+func (r *Row) size() int { return rowOverhead + len(r.Payload) }
+
 // Scan reads [Columns], and then more.
 func (r *Row) Scan(from Scanner, more ...any) error {
 	return from.Scan(append([]any{&r.Seq, &r.Due, &r.Token, &r.ID, &r.Command, &r.Metadata, &r.Payload, &r.Cancelled}, more...)...)

@@ -14,39 +14,29 @@ import (
 )
 
 const (
-	// poll finds what no notice told of: long delays, expired leases, and all messages behind a pooler.
-	poll = 500 * time.Millisecond
 	// NoticeHorizon is the longest wait that gets a notice, and a timer of its own.
 	NoticeHorizon = 5 * time.Second
 	maxLinger     = time.Millisecond
 	// lockedPause is how soon an ack whose row was locked is tried again.
 	lockedPause = 50 * time.Millisecond
-	// anyDue is the due time of a notice that does not know it.
-	anyDue = math.MinInt64
 )
 
 // subscription leases a topic's rows, as many as its prefetch has room for. Each
 // of its transactions carries all the acks so far, and claims for their places.
 type subscription struct {
 	*Engine
-	topic    string
+	*watch
 	prefetch int
 	out      chan *message.Message
 	// ctx ends the subscription at once. fetching, which ends with it or on the
 	// options' Stop, only ends the taking of messages.
 	ctx, fetching context.Context
-	changed       signal
-	// cursor is the due time up to which rows have been taken.
-	cursor int64
 	// locked has the acks and nacks whose rows were locked. They go with each later transaction, and hold up none.
 	locked work
 
 	mu          sync.Mutex
 	unsettled   int
 	acks, nacks []Lease
-	// wanted says that rows may be due, none of them before the cursor or floor.
-	wanted bool
-	floor  int64
 }
 
 // Subscribe implements [driver.Store]. Subscriptions to one topic compete.
@@ -60,46 +50,22 @@ func (e *Engine) Subscribe(ctx context.Context, topic string) (<-chan *message.M
 	ctx, cancel := driver.Either(driver.WithTx(ctx, nil), e.open)
 	fetching, stopFetching := context.WithCancel(ctx)
 	s := &subscription{
-		Engine: e, topic: topic, prefetch: in.Prefetch, out: make(chan *message.Message, in.Prefetch),
-		ctx: ctx, fetching: fetching, changed: newSignal(), wanted: true, floor: anyDue,
+		Engine: e, watch: e.startWatch(topic), prefetch: in.Prefetch, out: make(chan *message.Message, in.Prefetch), ctx: ctx, fetching: fetching,
 	}
-	e.subscriptions[s] = struct{}{}
-	e.startListening()
 	e.subscribers.Go(func() {
 		defer stopFetching()
-		s.pollUntil(in.Stop)
+		select {
+		case <-in.Stop:
+		case <-ctx.Done():
+		}
 	})
 	e.subscribers.Go(func() {
 		defer close(s.out)
 		defer cancel()
+		defer e.endWatch(s.watch)
 		s.run()
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		delete(e.subscriptions, s)
 	})
 	return s.out, nil
-}
-
-func (s *subscription) pollUntil(stop <-chan struct{}) {
-	ticker := time.NewTicker(poll)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ticker.C:
-			s.want(anyDue)
-		case <-stop:
-			return
-		case <-s.ctx.Done():
-			return
-		}
-	}
-}
-
-func (s *subscription) want(due int64) {
-	s.mu.Lock()
-	s.wanted, s.floor = true, min(s.floor, due)
-	s.mu.Unlock()
-	s.changed.raise()
 }
 
 func (s *subscription) run() {
@@ -144,10 +110,11 @@ func (s *subscription) gather(fetch bool) (w work, unsettled int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	w.acks, w.nacks, s.acks, s.nacks = s.acks, s.nacks, nil, nil
-	// A claim is nearly free in a transaction that has acks anyway.
-	if room := s.prefetch - s.unsettled; fetch && room > 0 && (s.wanted || w.settles()) {
-		w.claim = Claim{Topic: s.topic, From: min(s.cursor, s.floor), UpTo: math.MaxInt64, Limit: room, Salt: newSalt(), Lease: s.settings.Lease}
-		s.wanted, s.floor = false, math.MaxInt64
+	if room := s.prefetch - s.unsettled; fetch && room > 0 {
+		// A claim is nearly free in a transaction that has acks anyway.
+		if from, wanted := s.start(); wanted || w.settles() {
+			w.claim = Claim{Topic: s.topic, From: from, UpTo: math.MaxInt64, Limit: room, Salt: newSalt(), Lease: s.settings.Lease}
+		}
 	}
 	return w, s.unsettled
 }
@@ -160,7 +127,6 @@ func (s *subscription) exchange(ctx context.Context, w work) error {
 	full := len(rows) > 0 && len(rows) == w.claim.Limit
 	s.mu.Lock()
 	s.unsettled += len(rows)
-	s.wanted = s.wanted || full
 	if err != nil {
 		s.acks, s.nacks = append(s.acks, w.acks...), append(s.nacks, w.nacks...)
 	}
@@ -173,10 +139,7 @@ func (s *subscription) exchange(ctx context.Context, w work) error {
 	for i := range rows {
 		s.deliver(&rows[i], w.claim.Salt, a.since)
 	}
-	// After a full claim there may be more rows just behind its last, wherever the cursor was.
-	if len(rows) > 0 && (full || rows[len(rows)-1].Due > s.cursor) {
-		s.cursor = rows[len(rows)-1].Due
-	}
+	s.took(rows, full)
 	if full && len(rows) > max(1, s.prefetch/2) {
 		s.linger()
 	}
