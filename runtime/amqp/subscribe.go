@@ -269,9 +269,10 @@ func (h handover) send(lease context.Context, out chan<- *message.Message, msg *
 }
 
 func (s *subscription) deliver(lease context.Context, session *session, d *amqp091.Delivery, turn handover, mayReject bool) settlement {
-	ctx, cancel := context.WithCancelCause(lease)
+	ctx := new(driver.Scope)
+	ctx.Begin(lease)
 	// This may come before the end of the lease has reached ctx.
-	defer func() { cancel(context.Cause(lease)) }()
+	defer func() { ctx.End(context.Cause(lease)) }()
 	msg := unmarshal(d)
 	if d.Redelivered {
 		msg.Metadata[wire.Redelivered] = "true"

@@ -53,8 +53,11 @@ func attached(ctx context.Context) []Option {
 }
 
 func resolve(ctx context.Context, opts []Option) options {
+	if opts = slices.Concat(attached(ctx), opts); len(opts) == 0 {
+		return options{}
+	}
 	var o options
-	for _, opt := range slices.Concat(attached(ctx), opts) {
+	for _, opt := range opts {
 		if opt != nil {
 			opt(&o)
 		}

@@ -56,7 +56,8 @@ func (s deadLetters) Remove(_ context.Context, name string, m driver.Match, firs
 		// The lease lets a write take the letter's place.
 		t := s.q.topic(name)
 		l, msg := s.q.lease(t, it, false), it.message()
-		it.claimed, l.Context = true, context.Background()
+		it.claimed = true
+		l.Begin(context.Background())
 		if msg.SetContext(l); first != nil {
 			s.q.mu.Unlock()
 			err = first(msg)

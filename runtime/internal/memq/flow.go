@@ -184,7 +184,8 @@ func (f flow) takeOut(r driver.Row) *item {
 func (f flow) claim(it *item, t *topic) driver.Claim {
 	f.sequence++
 	l, msg := f.lease(t, it, true), it.message()
-	l.Context, l.token, it.topic = f.life, int64(f.sequence), t
+	l.token, it.topic = int64(f.sequence), t
+	l.Begin(f.life)
 	msg.SetContext(l)
 	return driver.Claim{Message: msg, Seq: int64(it.sequence), Token: l.token, Lease: l}
 }

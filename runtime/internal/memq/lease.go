@@ -12,7 +12,7 @@ import (
 // lease is an item that has left its topic's queues, for a consumer or for a transaction that changes it.
 // It is the context of its delivery. The queue's mutex guards it.
 type lease struct {
-	context.Context
+	driver.Scope
 	driver.Cancellation
 	driver.Counted
 	queue *Queue
@@ -37,7 +37,7 @@ func (l *lease) Value(key any) any {
 	case driver.CountedKey:
 		return &l.Counted
 	}
-	return l.Context.Value(key)
+	return l.Scope.Value(key)
 }
 
 // Recheck has nothing to ask, since Cancel tells each lease itself.
@@ -85,9 +85,8 @@ func (l *lease) detach() {
 }
 
 func (q *Queue) deliver(ctx context.Context, l *lease, out chan<- *message.Message) {
-	var release context.CancelFunc
-	l.Context, release = context.WithCancel(ctx)
-	defer release()
+	l.Begin(ctx)
+	defer l.End(nil)
 	msg, back := l.item.message(), l.item
 	msg.SetContext(l)
 	if driver.Deliver(ctx, out, msg) {

@@ -27,7 +27,7 @@ const (
 
 // leased is a row that this process has claimed. It is its message's context.
 type leased struct {
-	context.Context
+	driver.Scope
 	driver.Cancellation
 	driver.Counted
 	Lease
@@ -37,8 +37,6 @@ type leased struct {
 	due int64
 	// since is a time before the lease last began. The mutex of [leases] guards it.
 	since time.Time
-	// end ends the message's context.
-	end context.CancelCauseFunc
 	// lapsed says that the lease could not be renewed in time, and settled that a write has deleted or updated the row.
 	lapsed, settled atomic.Bool
 }
@@ -66,7 +64,7 @@ func (h *leased) Value(key any) any {
 	case driver.CountedKey:
 		return &h.Counted
 	}
-	return h.Context.Value(key)
+	return h.Scope.Value(key)
 }
 
 // leases is the rows that are being renewed, by token.
@@ -81,7 +79,7 @@ func newSalt() int64 { return 1 + rand.Int64N(1<<62) }
 // take renews the lease on a claimed row until it is dropped, and returns its message.
 func (e *Engine) take(ctx context.Context, row *Row, salt int64, since time.Time) (*leased, *message.Message) {
 	h := &leased{Lease: Lease{Seq: row.Seq, Token: salt + row.Seq}, engine: e, id: row.ID, due: row.Due, since: since}
-	h.Context, h.end = context.WithCancelCause(ctx)
+	h.Begin(ctx)
 	e.litter.add(row)
 	msg, l := row.message(), &e.leases
 	msg.SetContext(h)
@@ -97,7 +95,7 @@ func (l *leases) drop(tokens ...Lease) {
 	for _, t := range tokens {
 		if h := l.byToken[t.Token]; h != nil {
 			delete(l.byToken, t.Token)
-			h.end(nil)
+			h.End(nil)
 		}
 	}
 }
@@ -132,7 +130,7 @@ func (l *leases) renewed(asked []Lease, answer Renewal, since time.Time) {
 			h.since = since
 		default:
 			delete(l.byToken, h.Token)
-			h.end(driver.ErrLeaseLost)
+			h.End(driver.ErrLeaseLost)
 		}
 	}
 }
@@ -145,7 +143,7 @@ func (l *leases) lapse(age time.Duration) {
 	for _, h := range l.byToken {
 		if time.Since(h.since) >= age {
 			h.lapsed.Store(true)
-			h.end(driver.ErrLeaseLost)
+			h.End(driver.ErrLeaseLost)
 		}
 	}
 }

@@ -25,11 +25,12 @@ type Source struct {
 	CrashPause time.Duration
 	// Unleased says that the server may deliver a message again while it runs, and does not tell of a crash.
 	Unleased bool
+	// Binds says that a method's context is to end with its lease, since another worker can then get the message.
+	Binds bool
 
 	t          *Transport
 	subscribe  func(ctx context.Context, topic string) (<-chan *message.Message, error)
 	lease      func(*message.Message) context.Context
-	bind       func(lease context.Context, lost func()) (unbind func() bool)
 	settle     func(ctx, lease context.Context, b driver.Write) (stored int, err error)
 	writeAgain func(ctx, lease context.Context, b driver.Write, withAck bool) (stored int, err error)
 	release    func(ctx context.Context, topic string, msg *message.Message) (ack bool)
@@ -39,13 +40,6 @@ type Source struct {
 func (s *Source) Lease(delivered *message.Message) context.Context { return s.lease(delivered) }
 
 func noLease(*message.Message) context.Context { return context.Background() }
-
-// Bind has lost called before another worker can get the message.
-func (s *Source) Bind(lease context.Context, lost func()) (unbind func() bool) {
-	return s.bind(lease, lost)
-}
-
-func unbound(context.Context, func()) func() bool { return func() bool { return true } }
 
 // Write commits b, which is about a delivered message, unless its lease is lost. With withAck, the server may
 // remove the message in the same step; ack it all the same. After an error, the first stored envelopes are in place.

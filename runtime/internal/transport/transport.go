@@ -106,12 +106,9 @@ func New(backend interface {
 
 // wireSource chooses what follows from one server alone.
 func (t *Transport) wireSource(d driver.Driver, subscribe func(context.Context, string) (<-chan *message.Message, error)) *Source {
-	s := &Source{CrashPause: ackGrace, t: t, subscribe: subscribe, lease: noLease, bind: unbound, settle: t.commitUnderLease, release: byNack}
+	s := &Source{CrashPause: ackGrace, Binds: d.Leases && d.Durable, t: t, subscribe: subscribe, lease: noLease, settle: t.commitUnderLease, release: byNack}
 	if s.writeAgain = s.Write; d.Leases {
 		s.lease = (*message.Message).Context
-	}
-	if d.Leases && d.Durable {
-		s.bind = context.AfterFunc
 	}
 	if d.NackLooksLikeCrash {
 		s.release = t.byCopy

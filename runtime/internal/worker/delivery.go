@@ -25,6 +25,8 @@ type delivery struct {
 	// ctx is the parent of its try, and lease ends when the backend takes it back.
 	ctx, lease context.Context
 
+	// waiting ends its wait for a turn, and trying its try.
+	waiting, trying driver.Scope
 	// told is set, from any goroutine, when the store tells of a cancellation.
 	told   atomic.Bool
 	permit permit

@@ -49,7 +49,7 @@ func (r *Runner) Nested(ctx context.Context, route *command.Route, msg *message.
 	limits := r.limiter(route.QueueName())
 	caller, own := permitFrom(ctx), new(permit)
 	caller.lend(own, limits.slots)
-	defer caller.reclaim(own, waiting.Done())
+	defer caller.reclaim(waiting, own)
 
 	if msg.Metadata[wire.Flow] != "" {
 		return r.nestedInTurn(ctx, waiting, route, msg, own)
@@ -69,9 +69,9 @@ func (r *Runner) admitNested(waiting context.Context, route *command.Route, own 
 		if !r.Gate.AwaitPaused(waiting, queue, false) {
 			return nil, false, fmt.Errorf("the queue %s is paused: %w", queue, waiting.Err())
 		}
-		ok := own.acquire(limits.slots, true, waiting.Done())
+		ok := own.acquire(waiting, limits.slots, true)
 		if ok {
-			ok, waitedForRate = limits.awaitRate(true, hasTurn, waiting.Done())
+			ok, waitedForRate = limits.awaitRate(waiting, true, hasTurn)
 		}
 		if !ok {
 			return nil, false, fmt.Errorf("the queue %s is at its limit of workers or its rate: %w", queue, waiting.Err())
@@ -90,7 +90,7 @@ func (r *Runner) admitNested(waiting context.Context, route *command.Route, own 
 func (*Runner) Yield(ctx context.Context) (resume func()) {
 	p := permitFrom(ctx)
 	p.lend(nil, nil)
-	return func() { p.reclaim(nil, ctx.Done()) }
+	return func() { p.reclaim(ctx, nil) }
 }
 
 func permitFrom(ctx context.Context) *permit {

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"sync/atomic"
 	"time"
 
@@ -45,8 +46,8 @@ func newLimiter(limits Limits) *limiter {
 	return l
 }
 
-// awaitRate reports false if interrupt closes first. With ahead, it passes others that wait. A try that hasTurn may get a refunded start.
-func (l *limiter) awaitRate(ahead, hasTurn bool, interrupt <-chan struct{}) (ok, waited bool) {
+// awaitRate reports false if ctx ends first. With ahead, it passes others that wait. A try that hasTurn may get a refunded start.
+func (l *limiter) awaitRate(ctx context.Context, ahead, hasTurn bool) (ok, waited bool) {
 	if l.rate == nil {
 		return true, false
 	}
@@ -56,12 +57,12 @@ func (l *limiter) awaitRate(ahead, hasTurn bool, interrupt <-chan struct{}) (ok,
 		}
 	}
 	began := time.Now()
-	if !l.reservations.acquire(ahead, interrupt) {
+	if !l.reservations.acquire(ctx, ahead) {
 		return false, true
 	}
 	defer l.reservations.release()
 	turn := l.rate.Reserve()
-	if !driver.Sleep(turn.Delay(), interrupt) {
+	if !driver.Sleep(turn.Delay(), ctx.Done()) {
 		turn.Cancel()
 		return false, true
 	}

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -8,16 +9,17 @@ import (
 
 func TestSlotsServeThoseThatGoFirstAndForgetThoseThatGiveUp(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		s, giveUp, served := &slots{}, make(chan struct{}), make(chan int, 5)
+		s, served := &slots{}, make(chan int, 5)
+		impatient, giveUp := context.WithCancel(t.Context())
 		for i, first := range []bool{false, true, true, false, true} {
 			go func() {
-				if s.acquire(first, map[int]chan struct{}{2: giveUp}[i]) {
+				if s.acquire(map[bool]context.Context{false: t.Context(), true: impatient}[i == 2], first) {
 					served <- i
 				}
 			}()
 			synctest.Wait()
 		}
-		close(giveUp)
+		giveUp()
 		synctest.Wait()
 		s.overdraw()
 		s.release()

@@ -1,6 +1,9 @@
 package worker
 
-import "sync"
+import (
+	"context"
+	"sync"
+)
 
 // permit is a try's right to a slot. The try has the slot while it runs, except while it waits
 // in nested calls. A nil permit is that of a try outside any worker, and has nothing to lend.
@@ -14,9 +17,9 @@ type permit struct {
 }
 
 // acquire gets a slot, unless the permit has one. It is called before the try begins.
-func (p *permit) acquire(from *slots, ahead bool, interrupt <-chan struct{}) bool {
+func (p *permit) acquire(ctx context.Context, from *slots, ahead bool) bool {
 	p.slots = from
-	p.has = p.has || from.acquire(ahead, interrupt)
+	p.has = p.has || from.acquire(ctx, ahead)
 	return p.has
 }
 
@@ -60,8 +63,8 @@ func (p *permit) lend(to *permit, needs *slots) {
 }
 
 // reclaim ends the permit of a nested call, which may be nil. After the last of them, it waits
-// for a slot again. If interrupt closes first, it goes on over the limit, since a call must return by its deadline.
-func (p *permit) reclaim(from *permit, interrupt <-chan struct{}) {
+// for a slot again. If ctx ends first, it goes on over the limit, since a call must return by its deadline.
+func (p *permit) reclaim(ctx context.Context, from *permit) {
 	got := from != nil && from.end()
 	if got && (p == nil || p.slots != from.slots) {
 		from.slots.release()
@@ -75,7 +78,7 @@ func (p *permit) reclaim(from *permit, interrupt <-chan struct{}) {
 	// The loan lasts through this wait. So the permit cannot get a slot meanwhile, which would be the one that is waited for.
 	if p.loans == 1 && !p.ended && !got {
 		p.mu.Unlock()
-		if got = true; !p.slots.acquire(true, interrupt) {
+		if got = true; !p.slots.acquire(ctx, true) {
 			p.slots.overdraw()
 		}
 		p.mu.Lock()

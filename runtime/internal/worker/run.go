@@ -24,19 +24,18 @@ const (
 
 // run tries the command, if it is admitted.
 func (c *Consumer) run(d *delivery) {
-	ctx, stop := context.WithCancelCause(d.ctx)
-	defer stop(nil)
-	waiting, stopWaiting := context.WithCancel(c.cfg.Closing)
-	defer stopWaiting()
-	cancel := func() {
-		d.told.Store(true)
-		stop(driver.ErrCancelled)
-		stopWaiting()
+	var lease context.Context
+	if d.source.Binds {
+		lease = d.lease
 	}
+	d.trying.BeginUnder(d.ctx, lease)
+	defer d.trying.End(nil)
+	d.waiting.Begin(c.cfg.Closing)
+	defer d.waiting.End(nil)
 	if row := d.cancellable(); row != nil {
-		row.OnCancel(cancel)
+		row.OnCancel(d.tellCancelled)
 	}
-	r, ok := c.admit(d, waiting.Done(), cancel)
+	r, ok := c.admit(d)
 	if ok && d.turn != nil && !d.queue.limits.awaitTurn(d.turn, d.waitedForRate) {
 		r, ok = result{kind: interrupted}, false
 	}
@@ -45,13 +44,20 @@ func (c *Consumer) run(d *delivery) {
 		c.afterRun(d, r)
 		return
 	}
-	defer d.source.Bind(d.lease, func() { stop(driver.ErrLeaseLost) })()
+	ctx := context.Context(&d.trying)
 	if !d.head.Deadline.IsZero() {
 		var end context.CancelFunc
 		ctx, end = context.WithDeadline(ctx, d.head.Deadline)
 		defer end()
 	}
 	c.runner.try(ctx, &d.job, &d.permit, d.outcomeWanted(), func(r result) { c.afterRun(d, r) })
+}
+
+// tellCancelled may be called from any goroutine, once the delivery runs.
+func (d *delivery) tellCancelled() {
+	d.told.Store(true)
+	d.trying.End(driver.ErrCancelled)
+	d.waiting.End(nil)
 }
 
 // cancellable is nil unless a store has delivered the message.
@@ -63,9 +69,9 @@ func (d *delivery) cancellable() driver.Cancellable {
 	return row
 }
 
-// admit waits for the command's turn, unless interrupt closes, and records its start. If it must not start, the result says why.
-func (c *Consumer) admit(d *delivery, interrupt <-chan struct{}, cancel func()) (r result, ok bool) {
-	if d.head.Redeliveries > 0 && !driver.Sleep(d.source.CrashPause, interrupt) {
+// admit waits for the command's turn, unless that wait is ended, and records its start. If it must not start, the result says why.
+func (c *Consumer) admit(d *delivery) (r result, ok bool) {
+	if d.head.Redeliveries > 0 && !driver.Sleep(d.source.CrashPause, d.waiting.Done()) {
 		return result{kind: interrupted}, false
 	}
 	// Suspects run one at a time, so that a slow command is not blamed for a neighbour's crashes.
@@ -75,7 +81,7 @@ func (c *Consumer) admit(d *delivery, interrupt <-chan struct{}, cancel func()) 
 		}
 	}
 	limits, ahead := d.queue.limits, d.lane == transport.Callbacks || d.lane == transport.Controlled
-	if !d.permit.acquire(limits.slots, ahead, interrupt) || !c.awaitRate(d, ahead, interrupt) {
+	if !d.permit.acquire(&d.waiting, limits.slots, ahead) || !c.awaitRate(d, ahead) {
 		return result{kind: interrupted}, false
 	}
 	if r, ok = c.mayStart(d); !ok {
@@ -92,7 +98,7 @@ func (c *Consumer) admit(d *delivery, interrupt <-chan struct{}, cancel func()) 
 		case d.prior != nil || d.cancelled:
 			return result{kind: alreadyDone}, false
 		case !d.inRow:
-			c.watchOutcome(d, version, cancel)
+			c.watchOutcome(d, version)
 		}
 	}
 	var err error
@@ -111,7 +117,7 @@ func (c *Consumer) admit(d *delivery, interrupt <-chan struct{}, cancel func()) 
 		return result{kind: interrupted}, !d.told.Load()
 	}
 	// This wait comes last, since a queue on SQLite has one transaction at a time, and the writes above can be shared.
-	if d.releaseTx = limits.awaitTx(interrupt); d.releaseTx == nil {
+	if d.releaseTx = limits.awaitTx(d.waiting.Done()); d.releaseTx == nil {
 		return result{kind: interrupted}, false
 	}
 	return c.mayStart(d)
@@ -122,13 +128,13 @@ func (c *Consumer) isStale(d *delivery) bool {
 	return d.inRow && c.transport.Now().Sub(d.now) > staleClaim
 }
 
-func (c *Consumer) awaitRate(d *delivery, ahead bool, interrupt <-chan struct{}) (ok bool) {
+func (c *Consumer) awaitRate(d *delivery, ahead bool) (ok bool) {
 	if d.queue.limits.rate == nil {
 		return true
 	}
 	c.limited.Store(d, d.msg.UUID)
 	defer c.limited.Delete(d)
-	ok, d.waitedForRate = d.queue.limits.awaitRate(ahead, d.turn != nil, interrupt)
+	ok, d.waitedForRate = d.queue.limits.awaitRate(&d.waiting, ahead, d.turn != nil)
 	return ok
 }
 
@@ -185,7 +191,7 @@ func (c *Consumer) recordRunning(d *delivery) (version int64, err error) {
 }
 
 // watchOutcome is for a message that a broker holds, which can be cancelled only through its outcome record.
-func (c *Consumer) watchOutcome(d *delivery, version int64, cancel func()) {
+func (c *Consumer) watchOutcome(d *delivery, version int64) {
 	ctx, stop := context.WithCancel(context.Background())
 	key := wire.OutcomeKey(d.service, d.msg.UUID)
 	timer := time.AfterFunc(watchAfter, func() {
@@ -195,7 +201,7 @@ func (c *Consumer) watchOutcome(d *delivery, version int64, cancel func()) {
 				return
 			}
 			if version = r.Version; d.isCancelledIn(r) {
-				cancel()
+				d.tellCancelled()
 				return
 			}
 		}

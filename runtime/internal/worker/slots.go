@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"context"
 	"slices"
 	"sync"
 	"time"
@@ -28,8 +29,8 @@ type slots struct {
 // waiter is told, under the mutex, that it has a slot.
 type waiter struct{ granted func() }
 
-// acquire reports false if interrupt closes first.
-func (s *slots) acquire(ahead bool, interrupt <-chan struct{}) bool {
+// acquire reports false if ctx ends before a slot is free.
+func (s *slots) acquire(ctx context.Context, ahead bool) bool {
 	s.mu.Lock()
 	if !ahead && len(s.expected) > 0 {
 		s.expected = s.expected[1:]
@@ -50,7 +51,7 @@ func (s *slots) acquire(ahead bool, interrupt <-chan struct{}) bool {
 	select {
 	case <-granted:
 		return true
-	case <-interrupt:
+	case <-ctx.Done():
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

@@ -43,8 +43,9 @@ func InfoFrom(ctx context.Context) (Info, bool) {
 	}, true
 }
 
-// try is one run of a method. It travels in the context, through the middleware.
+// try is one run of a method. It is the context that has its timeout, and so travels through the middleware.
 type try struct {
+	driver.Scope
 	runner *Runner
 	job    *job
 	// permit is that of the worker whose goroutine this is, or nil.
@@ -61,6 +62,13 @@ type try struct {
 
 type tryKey struct{}
 
+func (t *try) Value(key any) any {
+	if key == (tryKey{}) {
+		return t
+	}
+	return t.Scope.Value(key)
+}
+
 func tryFrom(ctx context.Context) *try {
 	t, _ := ctx.Value(tryKey{}).(*try)
 	return t
@@ -70,12 +78,12 @@ func tryFrom(ctx context.Context) *try {
 // the result. It calls done even if the method ends its goroutine.
 func (r *Runner) try(parent context.Context, j *job, p *permit, wantsResult bool, done func(result)) {
 	t := &try{runner: r, job: j, permit: p, wantsResult: wantsResult}
-	timed, cancel := driver.WithTimeout(parent, j.route.Timeout)
-	ctx, end := r.Meter.Begin(timed, j.step())
+	t.BeginFor(parent, j.route.Timeout)
+	ctx, end := r.Meter.Begin(t, j.step())
 	began := time.Now()
 	guard.Run(func() error { return t.throughMiddleware(ctx) }, func(err error) {
-		took, timedOut := time.Since(began).Seconds(), err != nil && timed.Err() != nil && parent.Err() == nil
-		cancel()
+		took, timedOut := time.Since(began).Seconds(), err != nil && t.Err() != nil && parent.Err() == nil
+		t.End(nil)
 		res := t.result(err, timedOut)
 		a := report.Activity{Seconds: took, MaxSeconds: took}
 		ended := observe.End{Err: redact.Error(res.err)}
@@ -110,7 +118,7 @@ func (j *job) step() observe.Step {
 
 func (t *try) throughMiddleware(ctx context.Context) error {
 	msg := t.job.msg
-	ctx = t.runner.Values.Read(context.WithValue(driver.Unbounded(ctx), tryKey{}, t), msg.Metadata)
+	ctx = t.runner.Values.Read(driver.Unbounded(ctx), msg.Metadata)
 	if t.runner.handler == nil {
 		return t.call(ctx, msg.Payload)
 	}
