@@ -56,6 +56,8 @@ func TestPostgreSQL(t *testing.T) {
 			"Version1":                        version1,
 			"Plans":                           plans,
 			"NoticesComeFromOutside":          noticesComeFromOutside,
+			"ABusyWorkerVacuums":              aBusyWorkerVacuums,
+			"OnlyTheOwnerVacuums":             onlyTheOwnerVacuums,
 			"Schemas":                         schemas,
 			"CommitsAreSynced":                commitsAreSynced,
 			"AFailedTransactionDoesNotCommit": aFailedTransactionDoesNotCommit,

@@ -24,7 +24,7 @@ type writer struct {
 }
 
 func newWriter(db *database, conn *sql.Conn) *writer {
-	const takeAll = `UPDATE {messages} {by due} SET lease = $7 + seq, due = (SELECT {now} + $8) WHERE ` + sqlq.Chosen
+	const takeAll = `UPDATE {messages} {by due} SET lease = $7 + seq, due = (SELECT {now} + $8), ` + unpad + ` WHERE ` + sqlq.Chosen
 	d := dialect()
 	return &writer{
 		database: db, conn: conn, prepared: map[string]*sql.Stmt{}, statements: d.Statements(),
@@ -85,6 +85,7 @@ func (w *writer) Query(ctx context.Context, query string, args []any, row func(s
 }
 
 func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.Result, error) {
+	pad(step.Insert)
 	result, err := w.statements.Apply(ctx, w, step)
 	for i := 0; err == nil && i < len(step.Claims); i++ {
 		var rows []sqlq.Row

@@ -23,16 +23,21 @@ import (
 type rig struct {
 	*backendtest.Rig
 	driver.Store
-	db *sqlite.DB
+	db   *sqlite.DB
+	path string
 }
 
 func newRig(t *testing.T) rig {
 	t.Parallel()
-	r := backendtest.NewRig(t, nil)
-	backend, err := sqlite.Open(t.Context(), filepath.Join(t.TempDir(), "queue.db"))
+	return rig{Rig: backendtest.NewRig(t, nil), path: filepath.Join(t.TempDir(), "queue.db")}.beside()
+}
+
+// beside returns another engine on the same file, as a second process has.
+func (r rig) beside() rig {
+	backend, err := sqlite.Open(r.Context(), r.path)
 	r.Must(err)
-	t.Cleanup(func() { r.Must(backend.Close()) })
-	return rig{r, backend.AsyncStore(), backend.DB()}
+	r.Cleanup(func() { r.Must(backend.Close()) })
+	return rig{r.Rig, backend.AsyncStore(), backend.DB(), r.path}
 }
 
 // puts returns a message for each ID, whose command is the ID's first letter.
