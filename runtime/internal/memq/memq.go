@@ -16,9 +16,9 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// yieldAt is the backlog from which a sender lets workers run, up to maxYields times. Senders
-// that never block would otherwise keep the processors until the queue is full.
-const yieldAt, maxYields = 32, 8
+// yieldAt is the backlog from which a sender lets workers run. One that never
+// blocks would otherwise keep its processor until the queue is full.
+const yieldAt = 64
 
 // Queue holds messages by topic until a subscription acks them.
 type Queue struct {
@@ -109,27 +109,16 @@ func (q *Queue) Publish(name string, msgs ...*message.Message) error {
 		if err == nil {
 			q.put(t, it)
 		}
+		behind := t.ready.Len() > yieldAt && len(t.leases) > 0
 		q.mu.Unlock()
 		if err != nil {
 			return driver.NotSent(err)
 		}
-		t.letWorkersRun()
+		if behind {
+			runtime.Gosched()
+		}
 	}
 	return nil
-}
-
-// letWorkersRun yields while the topic has a backlog, and for as long as that helps its workers on.
-func (t *topic) letWorkersRun() {
-	for yields, seen := 0, -1; yields < maxYields; yields++ {
-		t.mu.Lock()
-		helps := t.ready.Len() > yieldAt && len(t.leases) > 0 && t.taken != seen
-		seen = t.taken
-		t.mu.Unlock()
-		if !helps {
-			return
-		}
-		runtime.Gosched()
-	}
 }
 
 func (q *Queue) put(t *topic, it *item) {

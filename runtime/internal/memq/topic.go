@@ -75,8 +75,6 @@ type topic struct {
 	// room is for senders of due messages, and laterRoom for those of delayed ones.
 	room, laterRoom *sync.Cond
 	leases          []*lease
-	// taken counts the messages that subscriptions have taken.
-	taken int
 }
 
 func newTopic(name string, q *Queue) *topic {
@@ -148,7 +146,6 @@ func (q *Queue) take(t *topic, stopped func() bool) *lease {
 	defer t.mu.Unlock()
 	for !stopped() {
 		if front := t.ready.Front(); front != nil {
-			t.taken++
 			t.room.Signal()
 			return q.lease(t, t.ready.Remove(front).(*item), true)
 		}
