@@ -2,7 +2,7 @@
 MODULES := . internal/testing/pairtest runtime/redis runtime/nats example/prometheus example/libraries internal/testing/browsertest internal/testing/sqlitetest bench
 PUBLIC := generator $(filter-out runtime/internal,$(wildcard runtime/*))
 
-.PHONY: demo test test-quick test-long bench bench-soak bench-checks generate check api
+.PHONY: demo test test-quick test-long bench bench-quick bench-soak bench-checks generate check api
 
 # Generate and run the example.
 demo:
@@ -50,13 +50,17 @@ test-long:
 	go test -run '^$$' -fuzz FuzzParse -fuzztime 1m -fuzzminimizetime 100x ./generator/internal/directive
 	go test -run '^$$' -fuzz FuzzReceive -fuzztime 1m -fuzzminimizetime 100x ./runtime/async
 
-# These three give the figures of docs/performance.md. BENCH chooses benchmarks by name.
-BENCH := Throughput|Latency|OneCaller|RoundTrip|LargePayloads|Features|Backlog|Processes|Overhead|Ordered|QuietKey|Rate|SendAll|Members|Schedules|MySQL
+# These give the figures of docs/performance.md. BENCH chooses benchmarks by name, and BENCHFLAGS goes to them, as in BENCHFLAGS="-rounds 1".
+BENCH := Throughput|Latency|OneCaller|RoundTrip|LargePayloads|Submit|Tx|Outbox|Backlog|Ceiling|Processes|Idle|Overhead|Ordered|QuietKey|Rate|SendAll|Members|Schedules|MySQL
 bench:
-	cd bench && go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 90m -chart ../docs/throughput.svg
+	cd bench && go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -chart ../docs/throughput.svg $(BENCHFLAGS)
+
+# The headline ratios, in five minutes.
+bench-quick:
+	cd bench && go test -run '^$$' -bench 'Throughput|Submit|Tx|Outbox' -benchtime 1x -timeout 30m -quick -rounds 3 -length 1500ms $(BENCHFLAGS)
 
 bench-soak:
-	cd bench && go test -run '^$$' -bench Soak -benchtime 1x -timeout 30m
+	cd bench && go test -run '^$$' -bench Soak -benchtime 1x -timeout 60m $(BENCHFLAGS)
 
 bench-checks:
 	go test -run '^$$' -bench . -benchtime 11x ./generator

@@ -3,6 +3,7 @@ package bench
 import (
 	"context"
 	"crypto/rand"
+	"flag"
 	"slices"
 	"strings"
 	"sync"
@@ -46,6 +47,10 @@ var (
 	oneCaller = workload{1, small, time.Second}
 	largeLoad = workload{callers, large, time.Second}
 )
+
+func init() {
+	flag.DurationVar(&mainLoad.length, "length", mainLoad.length, "how long a round of the main load lasts")
+}
 
 func must(t testing.TB, err error) {
 	t.Helper()

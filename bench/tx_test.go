@@ -90,7 +90,9 @@ func BenchmarkTx(b *testing.B) {
 				show(name+", the same from a backlog", alternate(draining(b, entrants[0], 10_000), draining(b, entrants[1], 10_000), draining(b, entrants[2], 10_000)))
 			}
 		default:
-			race(b, name+", an empty method", shortLoad, f.ours("`tx`", inTx))
+			if !*quick {
+				race(b, name+", an empty method", shortLoad, f.ours("`tx`", inTx))
+			}
 		}
 	})
 }
