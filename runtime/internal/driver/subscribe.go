@@ -31,16 +31,6 @@ func SubscribeOptionsFrom(ctx context.Context) SubscribeOptions {
 	return o
 }
 
-// Deliver sends msg to a subscription's channel, and waits until it is settled or ctx ends.
-func Deliver(ctx context.Context, out chan<- *message.Message, msg *message.Message) (acked bool) {
-	select {
-	case out <- msg:
-		return Await(ctx, msg)
-	case <-ctx.Done():
-		return false
-	}
-}
-
 // Await waits until msg is settled or ctx ends. An ack that came first always counts.
 func Await(ctx context.Context, msg *message.Message) (acked bool) {
 	select {

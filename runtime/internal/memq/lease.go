@@ -84,17 +84,25 @@ func (l *lease) detach() {
 	l.queue.tidy(l.topic)
 }
 
-func (q *Queue) deliver(ctx context.Context, l *lease, out chan<- *message.Message) {
+// message returns the lease's delivery. [lease.await] must follow.
+func (l *lease) message(ctx context.Context) *message.Message {
 	l.Begin(ctx)
-	defer l.End(nil)
-	msg, back := l.item.message(), l.item
+	msg := l.item.message()
 	msg.SetContext(l)
-	if driver.Deliver(ctx, out, msg) {
-		back = nil
+	return msg
+}
+
+// await ends the lease once msg is settled or ctx ends. It locks the queue.
+func (l *lease) await(ctx context.Context, msg *message.Message) {
+	defer l.End(nil)
+	acked := driver.Await(ctx, msg)
+	l.queue.mu.Lock()
+	defer l.queue.mu.Unlock()
+	if acked {
+		l.end(nil, nil)
+	} else {
+		l.end(l.topic, l.item)
 	}
-	q.mu.Lock()
-	defer q.mu.Unlock()
-	l.end(l.topic, back)
 }
 
 // ack ends the lease that a write acks, if that is one of this queue's, and returns the envelopes that are left to put.

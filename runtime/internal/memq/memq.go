@@ -176,12 +176,13 @@ func (q *Queue) Subscribe(ctx context.Context, name string) (<-chan *message.Mes
 	in := driver.SubscribeOptionsFrom(ctx)
 	ctx, cancel := driver.Either(ctx, q.life)
 	stopped := func() bool { return ctx.Err() != nil || driver.Closed(in.Stop) }
-	out := make(chan *message.Message)
+	// Each slot has one message out at a time.
+	out := make(chan *message.Message, in.Prefetch)
 	var slots sync.WaitGroup
 	for range in.Prefetch {
 		slots.Go(func() {
-			for l := q.take(t, stopped); l != nil; l = q.take(t, stopped) {
-				q.deliver(ctx, l, out)
+			for l, msg := q.take(ctx, t, out, stopped); l != nil; l, msg = q.take(ctx, t, out, stopped) {
+				l.await(ctx, msg)
 			}
 		})
 	}
@@ -194,6 +195,9 @@ func (q *Queue) Subscribe(ctx context.Context, name string) (<-chan *message.Mes
 		slots.Wait()
 		cancel()
 		close(out)
+		for range out {
+			// Nobody has received it, and it is back in the topic.
+		}
 	})
 	return out, nil
 }

@@ -35,6 +35,23 @@ func TestEachMessageComesAtItsTimeAndTiesInTheirOrder(t *testing.T) {
 	})
 }
 
+func TestMessagesArriveInOrderWhateverThePrefetch(t *testing.T) {
+	withQueue(t, func(r rig) {
+		const count = 5000
+		for n := range count {
+			r.must(r.q.Publish("t", delayed(driver.Unbounded(r.Context()), fmt.Sprint(n), 0)))
+		}
+		messages := r.subscribe(r.Context(), 32, nil)
+		for n := range count {
+			msg := <-messages
+			if msg.UUID != fmt.Sprint(n) {
+				r.Fatalf("%s came in the place of %d", msg.UUID, n)
+			}
+			msg.Ack()
+		}
+	})
+}
+
 func TestAQueuedMessageIsACopy(t *testing.T) {
 	withQueue(t, func(r rig) {
 		sent := message.NewMessage("id", []byte("one"))

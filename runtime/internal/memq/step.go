@@ -67,7 +67,12 @@ func (q *Queue) step(ctx context.Context, t *topic, it *item, out chan<- *messag
 	l, due := q.lease(t, it, true), it.due
 	q.mu.Unlock()
 	advance(due)
-	q.deliver(ctx, l, out)
+	msg := l.message(ctx)
+	select {
+	case out <- msg:
+	case <-ctx.Done():
+	}
+	l.await(ctx, msg)
 }
 
 func (t *topic) peek() *item {

@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"container/heap"
 	"container/list"
+	"context"
 	"sync"
 	"time"
 
@@ -140,20 +141,24 @@ func (t *topic) promote() {
 	}
 }
 
-// take waits for a due message, and leases it. It returns nil once stopped.
-func (q *Queue) take(t *topic, stopped func() bool) *lease {
+// take waits for a due message, leases it, and sends it to out, which must have room. Sending under
+// the mutex has the messages arrive in the topic's order. It returns nil once stopped.
+func (q *Queue) take(ctx context.Context, t *topic, out chan<- *message.Message, stopped func() bool) (*lease, *message.Message) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for !stopped() {
 		if front := t.ready.Front(); front != nil {
 			t.room.Signal()
-			return q.lease(t, t.ready.Remove(front).(*item), true)
+			l := q.lease(t, t.ready.Remove(front).(*item), true)
+			msg := l.message(ctx)
+			out <- msg
+			return l, msg
 		}
 		t.work.Wait()
 	}
 	// This waiter may have been the one woken for a message.
 	t.work.Signal()
-	return nil
+	return nil, nil
 }
 
 func (t *topic) wakeAll() {
