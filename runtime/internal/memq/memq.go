@@ -194,10 +194,14 @@ func (q *Queue) Subscribe(ctx context.Context, name string) (<-chan *message.Mes
 		t.wakeAll()
 		slots.Wait()
 		cancel()
-		close(out)
-		for range out {
-			// Nobody has received it, and it is back in the topic.
+		// Any that nobody has received is back in the topic.
+		for len(out) > 0 {
+			select {
+			case <-out:
+			default:
+			}
 		}
+		close(out)
 	})
 	return out, nil
 }
