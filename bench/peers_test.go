@@ -14,6 +14,8 @@ type field struct {
 	at place
 	// defaults have only their number of workers set. tuned are the fastest set-ups that were found.
 	defaults, tuned []entrant
+	// controls show where a difference in throughput comes from.
+	controls []entrant
 	// asking is the peer for a call that waits, if there is one.
 	asking []entrant
 }
@@ -27,7 +29,8 @@ var fields = []struct {
 		return field{
 			at:       at,
 			defaults: []entrant{watermillCQRS("Watermill CQRS", watermillAMQP(at, 0), 1)},
-			tuned:    []entrant{bareAMQP("bare amqp091", at, 512), watermillCQRS("Watermill CQRS, tuned", watermillAMQP(at, 2*callers), workers)},
+			tuned:    []entrant{bareAMQP("bare amqp091", at, noHeaders), watermillCQRS("Watermill CQRS, tuned", watermillAMQP(at, 2*callers), workers)},
+			controls: []entrant{bareAMQP("bare amqp091, with our headers", at, ourHeaders)},
 			asking:   []entrant{watermillRequestReply(watermillAMQP(at, 1), watermillReplies(at))},
 		}
 	}},
@@ -91,7 +94,7 @@ func race(t testing.TB, title string, w workload, entrants ...entrant) []*row {
 func BenchmarkThroughput(b *testing.B) {
 	var groups []group
 	onEachField(b, func(b *testing.B, name string, f field) {
-		entrants := slices.Concat(f.contenders(), f.defaults)
+		entrants := slices.Concat(f.contenders(), f.defaults, f.controls)
 		if *quick {
 			entrants = entrants[:2]
 		}
