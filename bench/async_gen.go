@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/asyncflow"
 )
 
 // This fails to compile against a runtime that is too old for this file.
@@ -126,17 +127,17 @@ type AccountsOrderedCommand struct {
 func (AccountsOrderedCommand) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{
 		Name: "bench.Accounts.Ordered",
-		Flow: &async.Flow{
+		Flow: &asyncflow.Spec{
 			Order:    true,
-			OrderKey: async.Key{Path: "key", Type: "int"},
+			OrderKey: asyncflow.Key{Path: "key", Type: "int"},
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c AccountsOrderedCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Order: []async.KeyPart{async.IntKey(c.Key)},
+func (c AccountsOrderedCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Order: []asyncflow.Part{asyncflow.Int(c.Key)},
 	}, nil
 }
 
@@ -151,17 +152,17 @@ type AccountsLimitedCommand struct {
 func (AccountsLimitedCommand) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{
 		Name: "bench.Accounts.Limited",
-		Flow: &async.Flow{
+		Flow: &asyncflow.Spec{
 			Limit:    2,
-			LimitKey: async.Key{Path: "key", Type: "int"},
+			LimitKey: asyncflow.Key{Path: "key", Type: "int"},
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c AccountsLimitedCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Limit: []async.KeyPart{async.IntKey(c.Key)},
+func (c AccountsLimitedCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Limit: []asyncflow.Part{asyncflow.Int(c.Key)},
 	}, nil
 }
 
@@ -175,7 +176,7 @@ type AccountsRatedCommand struct {
 func (AccountsRatedCommand) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{
 		Name: "bench.Accounts.Rated",
-		Flow: &async.Flow{
+		Flow: &asyncflow.Spec{
 			Rate: 100,
 		},
 	}

@@ -30,7 +30,7 @@ type Key struct {
 
 // KeyPart is a value within the message.
 type KeyPart struct {
-	// Kind starts the name of the function that makes its text.
+	// Kind is the name of the function that makes its text.
 	Kind, Selector string
 	IsPointer      bool
 }
@@ -47,10 +47,12 @@ func (e *entries) add(given bool, name string, value jen.Code) {
 	}
 }
 
+func (w writer) asyncflow(name string) *jen.Statement { return jen.Id(w.Flow).Dot(name) }
+
 func (w writer) flow(f *Flow) jen.Code {
 	var options entries
 	key := func(name string, k Key) {
-		options.add(k.Path != "", name, w.async("Key").Values(jen.Id("Path").Op(":").Lit(k.Path), jen.Id("Type").Op(":").Lit(k.Type)))
+		options.add(k.Path != "", name, w.asyncflow("Key").Values(jen.Id("Path").Op(":").Lit(k.Path), jen.Id("Type").Op(":").Lit(k.Type)))
 	}
 	options.add(f.Group != "", "Group", jen.Lit(f.Group))
 	options.add(f.Order, "Order", jen.True())
@@ -63,11 +65,11 @@ func (w writer) flow(f *Flow) jen.Code {
 	key("RateKey", f.RateKey)
 	options.add(f.Unique, "Unique", jen.True())
 	options.add(f.Debounce > 0, "Debounce", w.duration(f.Debounce))
-	key("TwinsKey", f.TwinsKey)
+	key("UniqueKey", f.TwinsKey)
 	if f.Priority != "" {
-		options.add(true, "Priority", w.async("Priority"+strings.ToUpper(f.Priority[:1])+f.Priority[1:]))
+		options.add(true, "Priority", w.asyncflow(strings.ToUpper(f.Priority[:1])+f.Priority[1:]))
 	}
-	return jen.Op("&").Add(w.async("Flow"), lines("{", "}", options))
+	return jen.Op("&").Add(w.asyncflow("Spec"), lines("{", "}", options))
 }
 
 // rate leaves the division to the compiler, which gives equal rates the same number however they were written.
@@ -89,8 +91,8 @@ func (w writer) keys(c Command) {
 	for _, k := range []struct {
 		name string
 		Key
-	}{{"Order", f.OrderKey}, {"Limit", f.LimitKey}, {"Rate", f.RateKey}, {"Twins", f.TwinsKey}} {
-		keys.add(len(k.Parts) > 0, k.name, jen.Index().Add(w.async("KeyPart")).ValuesFunc(func(g *jen.Group) {
+	}{{"Order", f.OrderKey}, {"Limit", f.LimitKey}, {"Rate", f.RateKey}, {"Unique", f.TwinsKey}} {
+		keys.add(len(k.Parts) > 0, k.name, jen.Index().Add(w.asyncflow("Part")).ValuesFunc(func(g *jen.Group) {
 			for _, part := range k.Parts {
 				g.Add(w.keyPart(f.Receiver, part))
 			}
@@ -101,11 +103,11 @@ func (w writer) keys(c Command) {
 	}
 	var body []jen.Code
 	for _, p := range f.Pointers {
-		body = append(body, jen.If(jen.Id(f.Receiver).Dot(p.Selector).Op("==").Nil()).Block(jen.Return(w.async("Keys").Values(), w.async("NilKey").Call(jen.Lit(p.Path)))))
+		body = append(body, jen.If(jen.Id(f.Receiver).Dot(p.Selector).Op("==").Nil()).Block(jen.Return(w.asyncflow("Keys").Values(), w.asyncflow("NilError").Call(jen.Lit(p.Path)))))
 	}
-	body = append(body, jen.Return(w.async("Keys").Add(lines("{", "}", keys)), jen.Nil()))
+	body = append(body, jen.Return(w.asyncflow("Keys").Add(lines("{", "}", keys)), jen.Nil()))
 	w.declare("AsyncKeys returns the keys that the command's mark names.",
-		jen.Func().Params(jen.Id(f.Receiver).Id(c.Message)).Id("AsyncKeys").Params().Params(w.async("Keys"), jen.Error()).Block(body...))
+		jen.Func().Params(jen.Id(f.Receiver).Id(c.Message)).Id("AsyncKeys").Params().Params(w.asyncflow("Keys"), jen.Error()).Block(body...))
 }
 
 func (w writer) keyPart(receiver string, part KeyPart) jen.Code {
@@ -116,5 +118,5 @@ func (w writer) keyPart(receiver string, part KeyPart) jen.Code {
 	} else if !wantsPointer && part.IsPointer {
 		value = jen.Op("*").Add(value)
 	}
-	return w.async(part.Kind + "Key").Call(value)
+	return w.asyncflow(part.Kind).Call(value)
 }

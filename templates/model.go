@@ -12,8 +12,8 @@ type File struct {
 	// Constraint is a //go:build line, or "".
 	Constraint string
 	Imports    []Import
-	// Async, Context, Time and Proto are the names of those imports.
-	Async, Context, Time, Proto string
+	// Async, Context, Time, Proto and Flow are the names of those imports.
+	Async, Context, Time, Proto, Flow string
 	// Bus and Impl name the parameters of the Register functions.
 	Bus, Impl string
 	Services  []Service

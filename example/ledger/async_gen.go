@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/asyncflow"
 )
 
 // This fails to compile against a runtime that is too old for this file.
@@ -23,17 +24,17 @@ func (LedgerCreditCommand) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{
 		Name:    "main.Ledger.Credit",
 		Backoff: []time.Duration{200 * time.Millisecond},
-		Flow: &async.Flow{
+		Flow: &asyncflow.Spec{
 			Order:    true,
-			OrderKey: async.Key{Path: "account", Type: "string"},
+			OrderKey: asyncflow.Key{Path: "account", Type: "string"},
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c LedgerCreditCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Order: []async.KeyPart{async.StringKey(c.Account)},
+func (c LedgerCreditCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Order: []asyncflow.Part{asyncflow.String(c.Account)},
 	}, nil
 }
 
@@ -46,17 +47,17 @@ type LedgerBalanceCommand struct {
 func (LedgerBalanceCommand) AsyncSpec() async.Spec[int] {
 	return async.Spec[int]{
 		Name: "main.Ledger.Balance",
-		Flow: &async.Flow{
+		Flow: &asyncflow.Spec{
 			Order:    true,
-			OrderKey: async.Key{Path: "account", Type: "string"},
+			OrderKey: asyncflow.Key{Path: "account", Type: "string"},
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c LedgerBalanceCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Order: []async.KeyPart{async.StringKey(c.Account)},
+func (c LedgerBalanceCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Order: []asyncflow.Part{asyncflow.String(c.Account)},
 	}, nil
 }
 

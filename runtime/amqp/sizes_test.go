@@ -52,7 +52,10 @@ func oversizedPayload(r rig) {
 		jobs := r.Producer()
 		r.amidOthers(jobs, func() {
 			for range 2 {
-				r.expectRefusal(jobs.Text(r.patient(), 0, strings.Repeat("x", smallMessage)), "max_message_size of 100000")
+				err := jobs.Text(r.patient(), 0, strings.Repeat("x", smallMessage))
+				if r.expectRefusal(err, "max_message_size of 100000"); !errors.Is(err, async.ErrTooLarge) {
+					r.Errorf("%v does not match ErrTooLarge", err)
+				}
 			}
 		})
 		r.Must(jobs.Text(r.Context(), 0, strings.Repeat("x", smallMessage-100)))

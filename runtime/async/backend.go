@@ -22,10 +22,6 @@ type Store interface {
 	Close() error
 }
 
-// ErrTooLarge is for the publisher of a Watermill pair to wrap, if its server will never take a message of that size.
-// The call then fails without [ErrMayRun], and a worker stores a smaller dead letter in place of trying again.
-var ErrTooLarge = adapter.ErrTooLarge
-
 // WatermillOption configures [FromWatermill].
 type WatermillOption func(*adapter.Pair)
 
@@ -48,8 +44,9 @@ func Leasing() WatermillOption {
 	return (*adapter.Pair).DeclareLeases
 }
 
-// Server names the pair's server for telemetry and the admin page, as in Server("redis", "cache:6379"). The address may be empty.
-func Server(system, address string) WatermillOption {
+// ConnectedTo declares the pair's server, for telemetry and the admin page, as in
+// ConnectedTo("redis", "cache:6379"). The address may be empty.
+func ConnectedTo(system, address string) WatermillOption {
 	return func(p *adapter.Pair) { p.Driver.Name, p.Driver.System, p.Driver.Address = system, system, address }
 }
 
@@ -57,6 +54,9 @@ func Server(system, address string) WatermillOption {
 // pair: pub must return nil only for a message that is stored, and sub must
 // deliver again what was not acked. Where sub can initialize a topic, that
 // happens before the first publish. A process that only sends may pass a nil sub.
+//
+// For a message that its server will never take, pub should wrap [ErrTooLarge]. A
+// worker then stores a smaller dead letter, where it would otherwise keep trying.
 //
 // The backend takes the two over, and closing it closes both. It changes two settings under
 // which commands would be lost: a consumer group of watermill-kafka starts at the oldest

@@ -54,6 +54,8 @@ type Config struct {
 	// SingleProcess declares that no other process consumes Queue, so that timers
 	// can run without a store. They then make up for no downtime.
 	SingleProcess bool
+	// Passive is for a tool that looks at a service and steers it. Such a bus cannot start, and leaves the outbox to the service's processes.
+	Passive bool
 
 	// Middleware wraps each try, the first outermost. It gets a copy of the
 	// message, so its Ack and Nack do nothing, and messages that it returns are ignored.
@@ -70,8 +72,6 @@ type Config struct {
 	// Backoff gives the wait after a failed attempt, counted from 1, where the mark has no backoff=.
 	// The default doubles from a second to an hour, give or take a fifth. It also applies if Backoff panics.
 	Backoff func(attempt int) time.Duration
-	// Passive is for a tool that looks at a service and steers it. Such a bus cannot start, and leaves the outbox to the service's processes.
-	Passive bool
 	// SendTimeout bounds a send whose context has no deadline. The default is 10 seconds.
 	SendTimeout time.Duration
 	// HoldTimeout is how long a message that this release cannot read waits for

@@ -19,6 +19,9 @@ var (
 	ErrMayRun = errors.New("the command may still run")
 	// ErrClosed matches the error of an operation on a closed bus.
 	ErrClosed = errors.New("the bus is closed")
+	// ErrTooLarge matches the error of a call whose message is over a limit of size, such as
+	// [Config.MaxPayload] or one that the backend's server has made known. Nothing was queued.
+	ErrTooLarge = driver.ErrTooLarge
 	// ErrNotFound matches the error for a tracking number that is unknown, expired or of another command.
 	ErrNotFound = outcomes.ErrNotFound
 	// ErrKeyReused matches the error of a call whose [Dedupe] key belongs to a different call.

@@ -293,3 +293,63 @@ func ExampleBus_Schedule() {
 	// digest/7 ticks at 22:00 UTC
 	// mailed a@example.com
 }
+
+func ExampleWith() {
+	ctx, bus := context.Background(), newBus(async.Config{})
+	var mailer shop.Mailer = shop.NewMailerProducer(bus)
+
+	tomorrow := async.With(ctx, async.After(24*time.Hour))
+	shop.Check(mailer.Send(tomorrow, "a@example.com"))
+	shop.Check(mailer.Send(tomorrow, "b@example.com")) // delayed as well
+	shop.Check(mailer.Send(ctx, "c@example.com"))
+
+	runOneMail(bus)
+	// Output: mailed c@example.com
+}
+
+func ExampleBus_Backlog() {
+	ctx, bus := context.Background(), newBus(async.Config{})
+	shop.Check(async.Send(ctx, bus, shop.MailerSendCommand{To: "a@example.com"}, async.After(time.Hour)))
+
+	page, err := bus.Backlog().List(ctx, async.BacklogQuery{Command: "shop.Mailer.Send"})
+	shop.Check(err)
+	fmt.Println(page.Entries[0].State, string(page.Entries[0].Payload))
+
+	_, err = bus.Backlog().RunAt(ctx, async.BacklogQuery{ID: page.Entries[0].ID}, time.Now())
+	shop.Check(err)
+	runOneMail(bus)
+	// Output:
+	// queued {"to":"a@example.com"}
+	// mailed a@example.com
+}
+
+func ExampleTicket_Cancel() {
+	ctx, bus := context.Background(), newBus(async.Config{})
+	ticket, err := async.Submit(ctx, bus, shop.MailerSendCommand{To: "a@example.com"}, async.After(time.Hour))
+	shop.Check(err)
+	shop.Check(ticket.Cancel(ctx))
+
+	status, err := ticket.Status(ctx)
+	shop.Check(errors.Join(err, bus.Close()))
+	fmt.Println(status.State)
+	// Output: cancelled
+}
+
+func ExampleSnooze() {
+	ctx, stop := context.WithCancel(context.Background())
+	defer stop()
+	bus, open := newBus(async.Config{Workers: 1}), false
+	shop.Check(shop.RegisterMailer(bus, shop.MailerFunc(func(ctx context.Context, _ string) error {
+		info, _ := async.InfoFrom(ctx)
+		if fmt.Println("attempt", info.Attempt); !open {
+			open = true
+			return async.Snooze(10 * time.Millisecond)
+		}
+		stop()
+		return nil
+	})))
+	shop.Check(errors.Join(shop.NewMailerProducer(bus).Send(ctx, "a@example.com"), bus.Run(ctx)))
+	// Output:
+	// attempt 1
+	// attempt 1
+}

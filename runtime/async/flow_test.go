@@ -13,6 +13,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/asyncflow"
 	"github.com/asyncgen/asyncgen/runtime/memory"
 )
 
@@ -399,15 +400,15 @@ type (
 )
 
 func (otherLimit) spec() async.Spec[struct{}] {
-	return async.Spec[struct{}]{Name: "x", Flow: &async.Flow{Group: "pair", Limit: 3, LimitKey: async.Key{Path: "k", Type: "string"}}}
+	return async.Spec[struct{}]{Name: "x", Flow: &asyncflow.Spec{Group: "pair", Limit: 3, LimitKey: asyncflow.Key{Path: "k", Type: "string"}}}
 }
 
 func (otherKey) spec() async.Spec[struct{}] {
-	return async.Spec[struct{}]{Name: "x", Service: "testjobs.Flow", Flow: &async.Flow{Order: true, OrderKey: async.Key{Path: "k", Type: "int"}}}
+	return async.Spec[struct{}]{Name: "x", Service: "testjobs.Flow", Flow: &asyncflow.Spec{Order: true, OrderKey: asyncflow.Key{Path: "k", Type: "int"}}}
 }
 
 func (otherQueue) spec() async.Spec[struct{}] {
-	return async.Spec[struct{}]{Name: "x", Queue: "slow", Service: "testjobs.Flow", Flow: &async.Flow{Order: true, OrderKey: async.Key{Path: "k", Type: "string"}}}
+	return async.Spec[struct{}]{Name: "x", Queue: "slow", Service: "testjobs.Flow", Flow: &asyncflow.Spec{Order: true, OrderKey: asyncflow.Key{Path: "k", Type: "string"}}}
 }
 
 func registerMarked[M interface{ spec() async.Spec[struct{}] }](bus *async.Bus) error {

@@ -40,9 +40,12 @@ func Dedupe(key string) Option {
 
 type optionsKey struct{}
 
-// With returns a context that applies opts to every command sent with it, so
-// that options pass through the user's own interface. A later option overrides
-// an earlier one. A method's context never inherits them.
+// With returns a context that applies opts to every command sent with it, so that
+// options pass through the user's own interface. They are not used up by a call: they
+// apply to every later send with that context, or with one derived from it. So call
+// With in the argument of the one call that is to have them.
+//
+// A later option overrides an earlier one. A method's context never inherits them.
 func With(ctx context.Context, opts ...Option) context.Context {
 	return context.WithValue(ctx, optionsKey{}, slices.Concat(attached(ctx), opts))
 }

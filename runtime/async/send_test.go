@@ -52,6 +52,9 @@ func TestSendRefuses(t *testing.T) {
 			if expectError(r, err, want); errors.Is(err, async.ErrMayRun) {
 				r.Errorf("%v may run", err)
 			}
+			if errors.Is(err, async.ErrTooLarge) != strings.Contains(want, "over the limit") {
+				r.Errorf("%v matches ErrTooLarge: %t", err, errors.Is(err, async.ErrTooLarge))
+			}
 		}
 		if time.Sleep(time.Hour); len(tries) > 0 {
 			r.Errorf("%+v ran", <-tries)

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/asyncgen/asyncgen/runtime/asyncflow"
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -54,7 +55,7 @@ type Spec[R any] struct {
 	// Codec is set for a command with protobuf messages. The default is encoding/json.
 	Codec codec.Codec
 	// Flow is nil for a command that may start whenever a worker is free.
-	Flow *Flow
+	Flow *asyncflow.Spec
 }
 
 func specOf[R any](cmd Command[R]) command.Spec {
@@ -70,7 +71,7 @@ func specOf[R any](cmd Command[R]) command.Spec {
 		s.Errors[i] = known.listed
 	}
 	if given.Flow != nil {
-		s.Flow = given.Flow.internal()
+		s.Flow = flowOf(given.Flow)
 	}
 	if s.Service == "" {
 		s.Service = s.Name[:max(0, strings.LastIndexByte(s.Name, '.'))]

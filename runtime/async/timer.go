@@ -16,7 +16,7 @@ import (
 
 // TimerConfig overrides a timer's mark, where a zero field keeps what the mark says, or gives [Bus.Schedule] its times.
 type TimerConfig struct {
-	// Every, or Cron, replaces the schedule. Zone is the IANA name of Cron's zone.
+	// Every, or Cron, gives the times. Zone is the IANA name of Cron's zone.
 	Every      time.Duration
 	Cron, Zone string
 	// Instances is the number of commands a tick.
@@ -27,21 +27,21 @@ type TimerConfig struct {
 
 // StopTimer ends the ticks of a command or a schedule, or of all with "*", until [Bus.StartTimer].
 // With a store that holds for every process, and persists. A tick that was sent still runs.
-func (b *Bus) StopTimer(ctx context.Context, command string) error {
-	return b.changeTimers(ctx, command, timerChange{"stop", timers.Timer.Stop, (*schedules.Schedules).Stop})
+func (b *Bus) StopTimer(ctx context.Context, name string) error {
+	return b.changeTimers(ctx, name, timerChange{"stop", timers.Timer.Stop, (*schedules.Schedules).Stop})
 }
 
 // StartTimer has a stopped timer or schedule, or all with "*", go on with its next tick. It makes up for none.
-func (b *Bus) StartTimer(ctx context.Context, command string) error {
-	return b.changeTimers(ctx, command, timerChange{"start", timers.Timer.Start, (*schedules.Schedules).Start})
+func (b *Bus) StartTimer(ctx context.Context, name string) error {
+	return b.changeTimers(ctx, name, timerChange{"start", timers.Timer.Start, (*schedules.Schedules).Start})
 }
 
 // FireTimer sends a tick now, of a command or a schedule or of all with "*", stopped or not.
-// The schedule stays as it is. While the last tick is unfinished, the error matches [ErrTimerBusy].
-func (b *Bus) FireTimer(ctx context.Context, command string) error {
+// Its regular times stay as they are. While the last tick is unfinished, the error matches [ErrTimerBusy].
+func (b *Bus) FireTimer(ctx context.Context, name string) error {
 	ctx, cancel := driver.WithDefaultTimeout(ctx, sender.CallTimeout)
 	defer cancel()
-	return b.changeTimers(ctx, command, timerChange{"fire", timers.Timer.Fire, (*schedules.Schedules).Fire})
+	return b.changeTimers(ctx, name, timerChange{"fire", timers.Timer.Fire, (*schedules.Schedules).Fire})
 }
 
 // timerChange is one action, on a marked timer and on a schedule.

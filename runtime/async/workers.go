@@ -28,10 +28,11 @@ type WorkerInfo struct {
 
 // RunningCommand is a try that a worker has under way.
 type RunningCommand struct {
-	// ID is the tracking number.
+	// ID is the tracking number. Queue is [MainQueue], or the name in a queue= option.
 	ID, Command, Queue string
-	Attempt            int
-	StartedAt          time.Time
+	// Attempt is as in [Info].
+	Attempt   int
+	StartedAt time.Time
 }
 
 // Workers lists the service's processes that consume, the oldest first. It needs a store, and no Start.

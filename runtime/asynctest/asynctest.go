@@ -1,5 +1,9 @@
 // Package asynctest lets a test see the commands that its code sent, and run
 // them to completion, with no broker and no sleep.
+//
+// [New] makes a [Queue], whose Bus takes the test's producers and implementations. [Sent]
+// lists what was sent. [Queue.Drain] runs everything, [Queue.Step] one try, and
+// [Queue.Advance] what falls due in a stretch of time, by the clock of [Queue.Now].
 package asynctest
 
 import (

@@ -2,6 +2,21 @@
 //
 // Commands wait in an InnoDB table of the connection's database, and workers take them with SKIP LOCKED.
 // These servers have no notifications, so a process that consumes asks for other processes' commands 20 times a second.
+//
+// # Opening
+//
+// [Open] connects to an address, and [FromDB] uses your pool.
+// The result is both the backend and the store of a bus.
+//
+// # Transactions
+//
+// [Backend.DB] runs your own statements, and [DB.InTx] commits them together with the
+// commands that you send. [WithTx] sends inside a transaction of your own, and [TxFrom]
+// gives a method marked tx its transaction.
+//
+// # Migrating
+//
+// Opening migrates the tables. To use a tool of your own, see [WithoutMigrations] and [MigrationSQL].
 package mysql
 
 import (

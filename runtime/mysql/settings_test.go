@@ -210,7 +210,10 @@ func maxAllowedPacket(r rig) {
 	for n := range 20 {
 		callers.Go(func() {
 			if n%4 == 0 {
-				r.expectError(jobs.Text(ctx, n, fits+fits), "max_allowed_packet is 1048576")
+				err := jobs.Text(ctx, n, fits+fits)
+				if r.expectError(err, "max_allowed_packet is 1048576"); !errors.Is(err, async.ErrTooLarge) {
+					r.Errorf("%v does not match ErrTooLarge", err)
+				}
 			} else if err := jobs.Text(ctx, n, fits); err != nil {
 				r.Error(err)
 			}

@@ -115,5 +115,5 @@ func open(ctx context.Context, s *streams, opts []Option) (_ async.Backend, err 
 		return nil, fmt.Errorf("nats: open: %w", err)
 	}
 	_, address, _ := strings.Cut(s.conn.ConnectedUrlRedacted(), "://")
-	return async.FromWatermill(s, s, async.Competing(), async.Leasing(), async.Server("nats", address[strings.LastIndex(address, "@")+1:])), nil
+	return async.FromWatermill(s, s, async.Competing(), async.Leasing(), async.ConnectedTo("nats", address[strings.LastIndex(address, "@")+1:])), nil
 }

@@ -42,7 +42,7 @@ func TestAttributesFollowTheConventions(t *testing.T) {
 		spans, reader, store := tracetest.NewSpanRecorder(), sdkmetric.NewManualReader(), memory.New()
 		t.Cleanup(func() { _ = store.Close() })
 		var id string
-		bus := r.Sharing(async.FromWatermill(queue, queue, async.Server("redis", "[::1]:6379"))).Worker(async.Config{Store: store, Telemetry: otelasync.New(
+		bus := r.Sharing(async.FromWatermill(queue, queue, async.ConnectedTo("redis", "[::1]:6379"))).Worker(async.Config{Store: store, Telemetry: otelasync.New(
 			otelasync.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))),
 			otelasync.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))),
 		)}, func(ctx context.Context, _ int) error {

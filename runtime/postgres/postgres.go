@@ -3,6 +3,22 @@
 // Commands wait in a table of one schema, which is found at opening. Workers take
 // them with SKIP LOCKED, and hear of new ones through LISTEN. Behind a pooler
 // that does not carry notifications, they look twice a second instead.
+//
+// # Opening
+//
+// [Open] connects to a URL, and [FromPool] uses your pool. [WithSchema] says where the
+// tables are. The result is both the backend and the store of a bus.
+//
+// # Transactions
+//
+// [Backend.DB] runs your own statements, and [DB.InTx] commits them together with the
+// commands that you send. [WithTx] sends inside a pgx transaction of your own, and [TxFrom]
+// gives a method marked tx its transaction. For database/sql, as GORM and sqlx use it,
+// there are [WithSQLTx], [SQLTxFrom] and [WithSQLDB].
+//
+// # Migrating
+//
+// Opening migrates the tables. To use a tool of your own, see [WithoutMigrations] and [MigrationSQL].
 package postgres
 
 import (

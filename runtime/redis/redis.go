@@ -81,7 +81,7 @@ func open(ctx context.Context, s *streams, address string, opts []Option) (async
 		return nil, fmt.Errorf("redis: open: %w", err)
 	}
 	s.warnOfSettings(ctx)
-	return async.FromWatermill(s, s, async.Competing(), async.Leasing(), async.Server("redis", address)), nil
+	return async.FromWatermill(s, s, async.Competing(), async.Leasing(), async.ConnectedTo("redis", address)), nil
 }
 
 // warnOfSettings says nothing where the server does not tell, as many hosted ones do not.

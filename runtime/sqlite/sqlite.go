@@ -7,6 +7,20 @@
 // The package links modernc.org/sqlite. With the build tag asyncgen_no_sqlite_driver it
 // links no driver, and [Open] uses the one that the program has registered as "sqlite" or
 // "sqlite3". A program with github.com/glebarez/go-sqlite needs that, since both take the first name.
+//
+// # Opening
+//
+// [Open] takes a path, and [FromDB] your pool. The result is both the backend and the store of a bus.
+//
+// # Transactions
+//
+// [Backend.DB] runs your own statements, and [DB.InTx] commits them together with the
+// commands that you send. [WithTx] sends inside a transaction of your own, and [TxFrom]
+// gives a method marked tx its transaction.
+//
+// # Migrating
+//
+// Opening migrates the tables. To use a tool of your own, see [WithoutMigrations] and [MigrationSQL].
 package sqlite
 
 import (

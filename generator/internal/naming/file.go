@@ -15,6 +15,7 @@ import (
 
 const (
 	asyncPath = "github.com/asyncgen/asyncgen/runtime/async"
+	flowPath  = "github.com/asyncgen/asyncgen/runtime/asyncflow"
 	protoPath = "github.com/asyncgen/asyncgen/runtime/asyncproto"
 )
 

@@ -14,6 +14,7 @@ func (n *namer) flow(file *templates.File, out *templates.Command, c *service.Co
 	if f == (directive.Flow{}) {
 		return
 	}
+	file.Flow = n.use(flowPath, "asyncflow")
 	if f.Debounce > 0 {
 		file.Time = n.use("time", "time")
 	}
@@ -36,5 +37,5 @@ func (n *namer) flow(file *templates.File, out *templates.Command, c *service.Co
 		Unique: f.Unique, Debounce: f.Debounce, Priority: f.Priority,
 		OrderKey: key(f.OrderKey, c.Keys.Order), LimitKey: key(f.LimitKey, c.Keys.Limit), RateKey: key(f.RateKey, c.Keys.Rate), TwinsKey: key(f.TwinsKey, c.Keys.Twins),
 	}
-	out.Spec.Flow.Pointers, out.Spec.Flow.Receiver = pointers, newScope(file.Async).claim("c")
+	out.Spec.Flow.Pointers, out.Spec.Flow.Receiver = pointers, newScope(file.Flow).claim("c")
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/asyncflow"
 )
 
 // This fails to compile against a runtime that is too old for this file.
@@ -27,17 +28,17 @@ func (FlowOrderedCommand) AsyncSpec() async.Spec[struct{}] {
 		Errors: []async.KnownError{
 			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
 		},
-		Flow: &async.Flow{
+		Flow: &asyncflow.Spec{
 			Order:    true,
-			OrderKey: async.Key{Path: "key", Type: "string"},
+			OrderKey: asyncflow.Key{Path: "key", Type: "string"},
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c FlowOrderedCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Order: []async.KeyPart{async.StringKey(c.Key)},
+func (c FlowOrderedCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Order: []asyncflow.Part{asyncflow.String(c.Key)},
 	}, nil
 }
 
@@ -56,18 +57,18 @@ func (FlowSkippingCommand) AsyncSpec() async.Spec[struct{}] {
 		Errors: []async.KnownError{
 			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
 		},
-		Flow: &async.Flow{
+		Flow: &asyncflow.Spec{
 			Order:    true,
-			OrderKey: async.Key{Path: "key", Type: "string"},
+			OrderKey: asyncflow.Key{Path: "key", Type: "string"},
 			SkipDead: true,
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c FlowSkippingCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Order: []async.KeyPart{async.StringKey(c.Key)},
+func (c FlowSkippingCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Order: []asyncflow.Part{asyncflow.String(c.Key)},
 	}, nil
 }
 
@@ -87,17 +88,17 @@ func (FlowOrderedTxCommand) AsyncSpec() async.Spec[struct{}] {
 			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
 		},
 		Tx: true,
-		Flow: &async.Flow{
+		Flow: &asyncflow.Spec{
 			Order:    true,
-			OrderKey: async.Key{Path: "key", Type: "string"},
+			OrderKey: asyncflow.Key{Path: "key", Type: "string"},
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c FlowOrderedTxCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Order: []async.KeyPart{async.StringKey(c.Key)},
+func (c FlowOrderedTxCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Order: []asyncflow.Part{asyncflow.String(c.Key)},
 	}, nil
 }
 
@@ -112,17 +113,17 @@ func (FlowOrderedAskCommand) AsyncSpec() async.Spec[int] {
 	return async.Spec[int]{
 		Name:    "ordered.ask",
 		Service: "testjobs.Flow",
-		Flow: &async.Flow{
+		Flow: &asyncflow.Spec{
 			Order:    true,
-			OrderKey: async.Key{Path: "key", Type: "string"},
+			OrderKey: asyncflow.Key{Path: "key", Type: "string"},
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c FlowOrderedAskCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Order: []async.KeyPart{async.StringKey(c.Key)},
+func (c FlowOrderedAskCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Order: []asyncflow.Part{asyncflow.String(c.Key)},
 	}, nil
 }
 
@@ -137,20 +138,20 @@ func (FlowOrderedNewestCommand) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{
 		Name:    "ordered.newest",
 		Service: "testjobs.Flow",
-		Flow: &async.Flow{
-			Order:    true,
-			OrderKey: async.Key{Path: "key", Type: "string"},
-			Unique:   true,
-			TwinsKey: async.Key{Path: "key", Type: "string"},
+		Flow: &asyncflow.Spec{
+			Order:     true,
+			OrderKey:  asyncflow.Key{Path: "key", Type: "string"},
+			Unique:    true,
+			UniqueKey: asyncflow.Key{Path: "key", Type: "string"},
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c FlowOrderedNewestCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Order: []async.KeyPart{async.StringKey(c.Key)},
-		Twins: []async.KeyPart{async.StringKey(c.Key)},
+func (c FlowOrderedNewestCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Order:  []asyncflow.Part{asyncflow.String(c.Key)},
+		Unique: []asyncflow.Part{asyncflow.String(c.Key)},
 	}, nil
 }
 
@@ -169,18 +170,18 @@ func (FlowLimitedCommand) AsyncSpec() async.Spec[struct{}] {
 		Errors: []async.KnownError{
 			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
 		},
-		Flow: &async.Flow{
+		Flow: &asyncflow.Spec{
 			Group:    "pair",
 			Limit:    2,
-			LimitKey: async.Key{Path: "key", Type: "string"},
+			LimitKey: asyncflow.Key{Path: "key", Type: "string"},
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c FlowLimitedCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Limit: []async.KeyPart{async.StringKey(c.Key)},
+func (c FlowLimitedCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Limit: []asyncflow.Part{asyncflow.String(c.Key)},
 	}, nil
 }
 
@@ -196,18 +197,18 @@ func (FlowLimitedHeavyCommand) AsyncSpec() async.Spec[struct{}] {
 		Name:    "limited.heavy",
 		Service: "testjobs.Flow",
 		Queue:   "heavy",
-		Flow: &async.Flow{
+		Flow: &asyncflow.Spec{
 			Group:    "pair",
 			Limit:    2,
-			LimitKey: async.Key{Path: "key", Type: "string"},
+			LimitKey: asyncflow.Key{Path: "key", Type: "string"},
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c FlowLimitedHeavyCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Limit: []async.KeyPart{async.StringKey(c.Key)},
+func (c FlowLimitedHeavyCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Limit: []asyncflow.Part{asyncflow.String(c.Key)},
 	}, nil
 }
 
@@ -222,18 +223,18 @@ func (FlowLimitedAskCommand) AsyncSpec() async.Spec[int] {
 	return async.Spec[int]{
 		Name:    "limited.ask",
 		Service: "testjobs.Flow",
-		Flow: &async.Flow{
+		Flow: &asyncflow.Spec{
 			Group:    "pair",
 			Limit:    2,
-			LimitKey: async.Key{Path: "key", Type: "string"},
+			LimitKey: asyncflow.Key{Path: "key", Type: "string"},
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c FlowLimitedAskCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Limit: []async.KeyPart{async.StringKey(c.Key)},
+func (c FlowLimitedAskCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Limit: []asyncflow.Part{asyncflow.String(c.Key)},
 	}, nil
 }
 
@@ -252,17 +253,17 @@ func (FlowRatedCommand) AsyncSpec() async.Spec[struct{}] {
 		Errors: []async.KnownError{
 			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
 		},
-		Flow: &async.Flow{
+		Flow: &asyncflow.Spec{
 			Rate:    100,
-			RateKey: async.Key{Path: "key", Type: "string"},
+			RateKey: asyncflow.Key{Path: "key", Type: "string"},
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c FlowRatedCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Rate: []async.KeyPart{async.StringKey(c.Key)},
+func (c FlowRatedCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Rate: []asyncflow.Part{asyncflow.String(c.Key)},
 	}, nil
 }
 
@@ -281,19 +282,19 @@ func (FlowBothCommand) AsyncSpec() async.Spec[struct{}] {
 		Errors: []async.KnownError{
 			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
 		},
-		Flow: &async.Flow{
+		Flow: &asyncflow.Spec{
 			Limit:   3,
 			Rate:    1,
 			Burst:   2,
-			RateKey: async.Key{Path: "key", Type: "string"},
+			RateKey: asyncflow.Key{Path: "key", Type: "string"},
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c FlowBothCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Rate: []async.KeyPart{async.StringKey(c.Key)},
+func (c FlowBothCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Rate: []asyncflow.Part{asyncflow.String(c.Key)},
 	}, nil
 }
 
@@ -312,17 +313,17 @@ func (FlowNewestCommand) AsyncSpec() async.Spec[struct{}] {
 		Errors: []async.KnownError{
 			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
 		},
-		Flow: &async.Flow{
-			Unique:   true,
-			TwinsKey: async.Key{Path: "key", Type: "string"},
+		Flow: &asyncflow.Spec{
+			Unique:    true,
+			UniqueKey: asyncflow.Key{Path: "key", Type: "string"},
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c FlowNewestCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Twins: []async.KeyPart{async.StringKey(c.Key)},
+func (c FlowNewestCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Unique: []asyncflow.Part{asyncflow.String(c.Key)},
 	}, nil
 }
 
@@ -337,7 +338,7 @@ func (FlowSameCommand) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{
 		Name:    "same",
 		Service: "testjobs.Flow",
-		Flow: &async.Flow{
+		Flow: &asyncflow.Spec{
 			Unique: true,
 		},
 	}
@@ -354,17 +355,17 @@ func (FlowDebouncedCommand) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{
 		Name:    "debounced",
 		Service: "testjobs.Flow",
-		Flow: &async.Flow{
-			Debounce: 30 * time.Second,
-			TwinsKey: async.Key{Path: "key", Type: "string"},
+		Flow: &asyncflow.Spec{
+			Debounce:  30 * time.Second,
+			UniqueKey: asyncflow.Key{Path: "key", Type: "string"},
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c FlowDebouncedCommand) AsyncKeys() (async.Keys, error) {
-	return async.Keys{
-		Twins: []async.KeyPart{async.StringKey(c.Key)},
+func (c FlowDebouncedCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Unique: []asyncflow.Part{asyncflow.String(c.Key)},
 	}, nil
 }
 
@@ -379,8 +380,8 @@ func (FlowHighCommand) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{
 		Name:    "high",
 		Service: "testjobs.Flow",
-		Flow: &async.Flow{
-			Priority: async.PriorityHigh,
+		Flow: &asyncflow.Spec{
+			Priority: asyncflow.High,
 		},
 	}
 }
@@ -396,8 +397,8 @@ func (FlowLowCommand) AsyncSpec() async.Spec[struct{}] {
 	return async.Spec[struct{}]{
 		Name:    "low",
 		Service: "testjobs.Flow",
-		Flow: &async.Flow{
-			Priority: async.PriorityLow,
+		Flow: &asyncflow.Spec{
+			Priority: asyncflow.Low,
 		},
 	}
 }

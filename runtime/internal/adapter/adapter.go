@@ -18,9 +18,6 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 )
 
-// ErrTooLarge is what a publisher wraps for a message that it will never take.
-var ErrTooLarge = errors.New("the message is too large")
-
 // Pair is a driver over a foreign publisher and subscriber.
 type Pair struct {
 	Publisher  message.Publisher
@@ -78,8 +75,8 @@ func (p *Pair) Publish(name string, msgs ...*message.Message) error {
 		if panicked, ok := errors.AsType[*guard.Panic](err); ok {
 			err = fmt.Errorf("the publisher panicked: %s", strings.TrimPrefix(panicked.Text, "panic: "))
 		}
-		if errors.Is(err, ErrTooLarge) {
-			err = driver.NotSent(driver.TooLarge(err))
+		if driver.IsTooLarge(err) {
+			err = driver.NotSent(err)
 		}
 		done <- err
 	})

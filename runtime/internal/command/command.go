@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -61,7 +62,7 @@ func (s *Spec) Callback() Spec {
 func (s *Spec) Encode(ptr any, maxPayload int) ([]byte, error) {
 	data, err := s.Codec.Marshal(ptr)
 	if err == nil && len(data) > maxPayload {
-		err = fmt.Errorf("the payload has %d bytes, over the limit of %d (Config.MaxPayload)", len(data), maxPayload)
+		err = driver.TooLarge(fmt.Errorf("the payload has %d bytes, over the limit of %d (Config.MaxPayload)", len(data), maxPayload))
 	}
 	return data, err
 }

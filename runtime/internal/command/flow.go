@@ -6,7 +6,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// Flow is the options of flow control, as async.Flow describes them.
+// Flow is the options of flow control, as asyncflow.Spec describes them.
 type Flow struct {
 	Group                                 string
 	Order, SkipDead, Unique               bool
@@ -18,7 +18,7 @@ type Flow struct {
 	Priority int
 }
 
-// Key is as async.Key describes it.
+// Key is as asyncflow.Key describes it.
 type Key struct{ Path, Type string }
 
 // IsSet reports whether the mark has any of the options.

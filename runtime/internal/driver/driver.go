@@ -125,15 +125,20 @@ func IsNotSent(err error) bool {
 	return errors.As(err, &notSentError{})
 }
 
+// ErrTooLarge is what [TooLarge] makes an error match, and what a Watermill publisher wraps to say the same.
+var ErrTooLarge = errors.New("the message is too large")
+
 type tooLargeError struct{ error }
 
 func (e tooLargeError) Unwrap() error { return e.error }
 
+func (tooLargeError) Is(target error) bool { return target == ErrTooLarge }
+
 // TooLarge marks the error for a message that the backend will never take, though it would take a smaller one.
 func TooLarge(err error) error { return tooLargeError{err} }
 
-// IsTooLarge reports whether err was marked by [TooLarge].
-func IsTooLarge(err error) bool { return errors.As(err, &tooLargeError{}) }
+// IsTooLarge reports whether err matches [ErrTooLarge].
+func IsTooLarge(err error) bool { return errors.Is(err, ErrTooLarge) }
 
 type handOverKey struct{}
 

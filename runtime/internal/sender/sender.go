@@ -195,7 +195,7 @@ func (s *Sender) composeAt(ctx context.Context, r Request, now time.Time, stage 
 		return nil, err
 	}
 	if size := wire.Size(md); size > wire.MaxSentMetadata {
-		return nil, fmt.Errorf("the metadata, with its context values, has %d bytes, over the limit of %d", size, wire.MaxSentMetadata)
+		return nil, driver.TooLarge(fmt.Errorf("the metadata, with its context values, has %d bytes, over the limit of %d", size, wire.MaxSentMetadata))
 	}
 	return c, nil
 }
