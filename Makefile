@@ -1,6 +1,6 @@
 # The root module, and those that keep their dependencies out of it.
-MODULES := . internal/testing/pairtest runtime/redis runtime/nats example/prometheus example/libraries internal/testing/browsertest internal/testing/sqlitetest bench
-PUBLIC := generator $(filter-out runtime/internal,$(wildcard runtime/*))
+MODULES := . golangci internal/testing/pairtest runtime/redis runtime/nats example/prometheus example/libraries internal/testing/browsertest internal/testing/sqlitetest bench
+PUBLIC := generator generator/analyzer $(filter-out runtime/internal,$(wildcard runtime/*))
 
 .PHONY: demo test test-quick test-long bench bench-quick bench-soak bench-checks generate check api
 
@@ -71,13 +71,13 @@ generate:
 	go generate ./...
 	cd bench && go generate
 
-# The type checker, the linter, stale generated files, the API, and other systems.
+# The type checker, the linter, our analyzer, stale generated files, the API, and other systems.
 check:
 	go tool asyncgen -check ./...
 	cd bench && go tool asyncgen -check
-	@for module in $(MODULES); do \
+	@vet=$$(go tool -n asyncvet) && for module in $(MODULES); do \
 		echo "checking $$module"; \
-		(cd $$module && go build ./... && go vet ./... && go mod tidy -diff && golangci-lint run ./...) || exit 1; \
+		(cd $$module && go build ./... && go vet ./... && go vet -vettool="$$vet" ./... && go mod tidy -diff && golangci-lint run ./...) || exit 1; \
 	done
 	@for package in $(PUBLIC); do \
 		broken=$$(cd $$package && apidiff -incompatible $(CURDIR)/api/$${package##*/}.export .) || exit 1; \

@@ -2,7 +2,10 @@ module github.com/asyncgen/asyncgen
 
 go 1.26.0
 
-tool github.com/asyncgen/asyncgen/cmd/asyncgen
+tool (
+	github.com/asyncgen/asyncgen/cmd/asyncgen
+	github.com/asyncgen/asyncgen/cmd/asyncvet
+)
 
 require (
 	github.com/ThreeDotsLabs/watermill v1.5.1

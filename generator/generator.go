@@ -17,6 +17,7 @@ import (
 	"github.com/asyncgen/asyncgen/generator/internal/diag"
 	"github.com/asyncgen/asyncgen/generator/internal/directive"
 	"github.com/asyncgen/asyncgen/generator/internal/load"
+	"github.com/asyncgen/asyncgen/generator/internal/marks"
 	"github.com/asyncgen/asyncgen/generator/internal/service"
 )
 
@@ -87,7 +88,7 @@ func Generate(ctx context.Context, opts Options) (*Plan, error) {
 
 func newRun(ctx context.Context, opts Options) *run {
 	r := &run{Options: opts, loader: load.New(ctx, opts.Dir, opts.Tags)}
-	r.finder = service.NewFinder(r.loader, &r.errors)
+	r.finder = service.NewFinder(r.loader.Fset, source{marks.NewIndex(r.loader.Fset, &r.errors), r.loader, &r.errors}, &r.errors)
 	return r
 }
 

@@ -91,7 +91,7 @@ func (r *run) readOutsideBuild(t *target, built []string) (files []*ast.File, ex
 		switch pos := r.loader.Fset.Position(marks.First(file)); {
 		case !pos.IsValid():
 		case strings.HasSuffix(pos.Filename, "_test.go"):
-			r.errors.Addf(pos, "the mark is in a test file, which generated code cannot see; move its type to an ordinary file")
+			r.errors.Addf(pos, marks.InTest)
 		default:
 			excludesMarks = true
 			r.warnings.Addf(pos, "warning: build constraints exclude this file, so its marks were not read; pass -tags, or set GOOS and GOARCH")
@@ -101,39 +101,10 @@ func (r *run) readOutsideBuild(t *target, built []string) (files []*ast.File, ex
 }
 
 func (r *run) namingPackage(pkg *load.Package, services []*service.Service, outside []*ast.File) naming.Package {
-	out := naming.Package{Types: pkg.Types, Declared: map[string]token.Position{}}
-	for _, file := range slices.Concat(outside, pkg.Files) {
-		if file.Name.Name == pkg.Types.Name() {
-			for _, name := range declaredNames(file) {
-				out.Declared[name.Name] = r.loader.Fset.Position(name.Pos())
-			}
-		}
-	}
+	out := naming.Package{Types: pkg.Types, Declared: naming.Declared(r.loader.Fset, pkg.Types.Name(), slices.Concat(outside, pkg.Files))}
 	// The output needs each file that has a service, or one of its marked methods.
 	out.Constraint = r.loader.Constraint(slices.DeleteFunc(slices.Clone(pkg.Files), func(file *ast.File) bool {
 		return !marks.First(file).IsValid() && !slices.ContainsFunc(services, func(s *service.Service) bool { return s.File == file })
 	}))
 	return out
-}
-
-func declaredNames(file *ast.File) []*ast.Ident {
-	var names []*ast.Ident
-	for _, decl := range file.Decls {
-		switch decl := decl.(type) {
-		case *ast.FuncDecl:
-			if decl.Recv == nil {
-				names = append(names, decl.Name)
-			}
-		case *ast.GenDecl:
-			for _, spec := range decl.Specs {
-				switch spec := spec.(type) {
-				case *ast.TypeSpec:
-					names = append(names, spec.Name)
-				case *ast.ValueSpec:
-					names = append(names, spec.Names...)
-				}
-			}
-		}
-	}
-	return names
 }

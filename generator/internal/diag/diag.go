@@ -16,6 +16,8 @@ import (
 type Diagnostic struct {
 	Pos  token.Position
 	Text string
+	// Service is the position of the type that was being read, if any. It may embed a method whose Pos is in another package.
+	Service token.Position
 }
 
 // List is the findings so far.
@@ -26,25 +28,31 @@ func (l *List) Addf(pos token.Position, format string, args ...any) {
 	*l = append(*l, Diagnostic{Pos: pos, Text: fmt.Sprintf(format, args...)})
 }
 
-// Lines formats the findings in source order, each once, with paths relative to dir.
-func (l List) Lines(dir string) []string {
+// Sorted returns the findings in source order, each once.
+func (l List) Sorted() List {
 	sorted := slices.Clone(l)
 	slices.SortStableFunc(sorted, func(a, b Diagnostic) int {
 		return cmp.Or(cmp.Compare(a.Pos.Filename, b.Pos.Filename), a.Pos.Line-b.Pos.Line, a.Pos.Column-b.Pos.Column)
 	})
-	var lines []string
 	seen := map[Diagnostic]bool{}
-	for _, d := range sorted {
-		if seen[d] {
-			continue
-		}
+	return slices.DeleteFunc(sorted, func(d Diagnostic) bool {
+		d.Service = token.Position{}
+		repeated := seen[d]
 		seen[d] = true
+		return repeated
+	})
+}
+
+// Lines formats the sorted findings, with paths relative to dir.
+func (l List) Lines(dir string) []string {
+	var lines []string
+	for _, d := range l.Sorted() {
 		line := d.Text
 		if d.Pos.Filename != "" {
 			d.Pos.Filename = Relative(dir, d.Pos.Filename)
 			line = d.Pos.String() + ": " + line
 		}
-		lines = append(lines, printable(line))
+		lines = append(lines, Printable(line))
 	}
 	return lines
 }
@@ -57,8 +65,8 @@ func Relative(dir, path string) string {
 	return path
 }
 
-// printable keeps text from source files from acting on a terminal.
-func printable(s string) string {
+// Printable keeps text from source files from acting on a terminal.
+func Printable(s string) string {
 	var b strings.Builder
 	for _, r := range s {
 		if unicode.IsControl(r) && r != '\n' && r != '\t' {

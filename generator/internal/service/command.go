@@ -54,6 +54,8 @@ type commandBuilder struct {
 	*Command
 	method  *types.Func
 	refused bool
+	// unchecked says that a listed error is left out, since its package is out of sight.
+	unchecked bool
 }
 
 func (b *builder) addCommand(m marked) {
@@ -176,7 +178,7 @@ func (c *commandBuilder) checkTypes() {
 	for _, entry := range c.Mark.Options.Allow {
 		// An error type may be written as it is in errors=.
 		name := strings.TrimPrefix(entry[strings.LastIndex(entry, ".")+1:], "*")
-		if allowed = append(allowed, name); !slices.Contains(names(values), name) && !c.refused {
+		if allowed = append(allowed, name); !slices.Contains(names(values), name) && !c.refused && !c.unchecked {
 			c.refuse("allow= names %s, which is no parameter, result or listed error type; %s", entry, didYouMean(name, names(values)))
 		}
 	}

@@ -34,9 +34,12 @@ func (c *commandBuilder) readErrors() {
 		if err == nil && slices.ContainsFunc(c.Errors, func(other KnownError) bool { return other.Name == known.Name }) {
 			err = fmt.Errorf("which is a second error called %s; list one", known.Name)
 		}
-		if err != nil {
+		switch {
+		case errors.Is(err, ErrOutOfSight):
+			c.unchecked = true
+		case err != nil:
 			c.refuse("errors= names %s, %v", entry, err)
-		} else {
+		default:
 			c.Errors = append(c.Errors, known)
 		}
 	}
@@ -91,9 +94,9 @@ func (c *commandBuilder) errorPackage(qualifier string) (*types.Package, error) 
 	path := c.method.Pkg().Path()
 	if qualifier != "" {
 		var matches []string
-		for _, imported := range c.loader.Listed(path).Imports {
-			if imported.Name == qualifier {
-				matches = append(matches, imported.PkgPath)
+		for imported, name := range c.source.Imports(c.method.Pkg()) {
+			if name == qualifier {
+				matches = append(matches, imported)
 			}
 		}
 		if path = qualifier; len(matches) == 1 {
@@ -103,7 +106,7 @@ func (c *commandBuilder) errorPackage(qualifier string) (*types.Package, error) 
 	if path == c.pkg.Types.Path() {
 		return c.pkg.Types, nil
 	}
-	return c.loader.Import(path)
+	return c.source.Import(c.method.Pkg(), path)
 }
 
 func errorsOf(pkg *types.Package) []string {

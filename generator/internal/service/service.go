@@ -31,34 +31,22 @@ type Service struct {
 
 // Finder finds the services of the packages of one run.
 type Finder struct {
-	loader *load.Loader
+	fset   *token.FileSet
+	source Source
 	diags  *diag.List
-	// marks has each scanned package's marks.
-	marks map[string]map[site]*marks.Mark
 	// generic has the marks on generic interfaces, and used those that a service has.
 	generic []*marks.Mark
 	used    map[*marks.Mark]bool
 }
 
-// site identifies a method in both source and export data, which has no comments and no columns.
-type site struct {
-	file   string
-	line   int
-	method string
-}
-
-func siteOf(pos token.Position, method string) site {
-	return site{filepath.Base(pos.Filename), pos.Line, method}
-}
-
 // NewFinder returns a finder that adds what it refuses to diags.
-func NewFinder(loader *load.Loader, diags *diag.List) *Finder {
-	return &Finder{loader: loader, diags: diags, marks: map[string]map[site]*marks.Mark{}, used: map[*marks.Mark]bool{}}
+func NewFinder(fset *token.FileSet, source Source, diags *diag.List) *Finder {
+	return &Finder{fset: fset, source: source, diags: diags, used: map[*marks.Mark]bool{}}
 }
 
 // Find returns the services of pkg, in source order. A command that was refused is left out.
 func (f *Finder) Find(pkg *load.Package) []*Service {
-	own := f.scan(pkg.Types.Path(), pkg.Files)
+	own := f.source.Read(pkg.Types.Path(), pkg.Files)
 	var services []*Service
 	for _, file := range pkg.Files {
 		for _, decl := range file.Decls {
@@ -69,8 +57,13 @@ func (f *Finder) Find(pkg *load.Package) []*Service {
 			for _, spec := range decl.Specs {
 				name := spec.(*ast.TypeSpec).Name
 				if obj, ok := pkg.Types.Scope().Lookup(name.Name).(*types.TypeName); ok && obj.Pos() == name.Pos() {
-					b := builder{Finder: f, pkg: pkg, Service: &Service{Type: obj, Pos: f.loader.Fset.Position(name.Pos()), File: file}}
-					if b.build(); len(b.Commands) > 0 {
+					b := builder{Finder: f, pkg: pkg, Service: &Service{Type: obj, Pos: f.fset.Position(name.Pos()), File: file}}
+					known := len(*f.diags)
+					b.build()
+					for i := known; i < len(*f.diags); i++ {
+						(*f.diags)[i].Service = b.Pos
+					}
+					if len(b.Commands) > 0 {
 						services = append(services, b.Service)
 					}
 				}
@@ -98,29 +91,12 @@ func (f *Finder) Finish() {
 	}
 }
 
-// scan returns a package's marks, and reads them from files the first time.
-func (f *Finder) scan(path string, files []*ast.File) map[site]*marks.Mark {
-	if f.marks[path] == nil {
-		f.marks[path] = map[site]*marks.Mark{}
-		for _, file := range files {
-			for _, mark := range marks.Scan(f.loader.Fset, file, f.diags) {
-				f.marks[path][siteOf(mark.Pos, mark.Method)] = mark
-			}
-		}
-	}
-	return f.marks[path]
-}
-
 // markOf returns the mark of a method, of whichever package, or nil.
 func (f *Finder) markOf(method *types.Func) *marks.Mark {
 	if method.Pkg() == nil {
 		return nil
 	}
-	path := method.Pkg().Path()
-	if listed := f.loader.Listed(path); f.marks[path] == nil && listed != nil && listed.Module != nil {
-		f.scan(path, f.loader.Parse(listed.GoFiles, f.diags))
-	}
-	return f.marks[path][siteOf(f.loader.Fset.Position(method.Pos()), method.Name())]
+	return f.source.Of(method)
 }
 
 // checkWireNames refuses two commands with one name. Services that embed the same method share its command.

@@ -29,7 +29,7 @@ func TestPublishSaysNotSentOnlyIfThatIsCertain(t *testing.T) {
 		"the publisher fails":   {works, refuses, "refused", false},
 		"the publisher hangs":   {works, hangs, "deadline exceeded", false},
 		"the publisher panics":  {works, func(string) error { panic("broken") }, "panicked: broken", false},
-		"it is too large":       {works, func(string) error { return fmt.Errorf("no: %w", ErrTooLarge) }, "too large", true},
+		"it is too large":       {works, func(string) error { return fmt.Errorf("no: %w", driver.ErrTooLarge) }, "too large", true},
 		"Kafka makes the topic": {func(string) error { return errors.New("s.config.InitializeTopicDetails is empty") }, works, "<nil>", false},
 		"the topic is refused":  {refuses, works, "initialize topic t: refused", true},
 		"the topic comes late":  {hangs, works, "deadline exceeded", true},

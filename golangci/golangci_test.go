@@ -1,0 +1,29 @@
+package golangci_test
+
+import (
+	"errors"
+	"testing"
+
+	"github.com/golangci/plugin-module-register/register"
+	"golang.org/x/tools/go/analysis"
+
+	_ "github.com/asyncgen/asyncgen/golangci"
+)
+
+func TestThePluginIsRegistered(t *testing.T) {
+	open, err := register.GetPlugin("asyncgen")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if _, err := open(map[string]bool{"strict": true}); err == nil {
+		t.Error("a setting was accepted")
+	}
+	plugin, err := open(nil)
+	if err != nil {
+		t.Fatal(err)
+	}
+	analyzers, err := plugin.BuildAnalyzers()
+	if err := errors.Join(err, analysis.Validate(analyzers)); err != nil || len(analyzers) != 1 || plugin.GetLoadMode() != register.LoadModeTypesInfo {
+		t.Errorf("got %v, %v", analyzers, err)
+	}
+}
