@@ -73,3 +73,28 @@ func TestFormat1Opens(t *testing.T) {
 		}
 	})
 }
+
+// These are the messages that the second release adds to a broker. What it keeps in a store is in the fixtures of the databases.
+func TestTheSecondReleasesMessagesOpen(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		r.Queue = "shop"
+		storeFixture(r, "testdata/release2.json")
+		fn, tries := backendtest.Record(nil)
+		bus, told := r.Bus(async.Config{}), make(chan async.State, 1)
+		r.Must(errors.Join(testjobs.RegisterJobs(bus, fn),
+			testjobs.RegisterFlow(bus, testjobs.Keyed(func(ctx context.Context, _ string, n int) error { return fn(ctx, n) })),
+			async.OnOutcome(bus, func(_ context.Context, _ testjobs.JobsAskCommand, s async.Status[int]) error {
+				told <- s.State
+				return nil
+			}), bus.Start(r.Context())))
+		if try := backendtest.Receive(r, tries); try.N != 1 || try.Attempt != 2 {
+			r.Errorf("the command that has snoozed ran as %+v", try)
+		}
+		if try := backendtest.Receive(r, tries); try.N != 2 || try.At.Sub(epoch).Truncate(time.Second) != 10*time.Second {
+			r.Errorf("the debounced command ran as %+v", try)
+		}
+		if state, letter := backendtest.Receive(r, told), onlyDeadLetter(r, bus); state != async.StateCancelled || letter.Reason != async.DeadRefused {
+			r.Errorf("the callback got %s, and the dead letter is %+v", state, letter)
+		}
+	})
+}

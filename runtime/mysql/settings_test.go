@@ -164,11 +164,13 @@ func migrations(r rig) {
 	}
 }
 
-func version1(r rig) {
-	fixture, err := os.ReadFile("testdata/version1.sql")
-	r.Must(err)
-	r.sql(string(fixture))
-	backendtest.ReadFixture(r.TB.(*testing.T), r.Open)
+func fixture(name string, read func(*testing.T, backendtest.Opener)) func(rig) {
+	return func(r rig) {
+		script, err := os.ReadFile("testdata/" + name + ".sql")
+		r.Must(err)
+		r.sql(string(script))
+		read(r.TB.(*testing.T), r.Open)
+	}
 }
 
 // The server closes the application's idle connections, and also that of a method which is silent for too long.

@@ -53,7 +53,8 @@ func TestPostgreSQL(t *testing.T) {
 			"SlowTxOnSQLDB":                   slowTxOnSQLDB,
 			"Pooler":                          pooler,
 			"Migrations":                      migrations,
-			"Version1":                        version1,
+			"Version1":                        fixture("version1", backendtest.ReadFixture),
+			"Release2":                        fixture("release2", backendtest.ReadSecondFixture),
 			"Plans":                           plans,
 			"NoticesComeFromOutside":          noticesComeFromOutside,
 			"ABusyWorkerVacuums":              aBusyWorkerVacuums,
@@ -255,13 +256,15 @@ func migrations(r rig) {
 }
 
 // The test reads a dump of the fixture, restored to another database.
-func version1(r rig) {
-	fixture, err := os.ReadFile("testdata/version1.sql")
-	r.Must(err)
-	first := r.server.Database(r)
-	r.server.SQL(r, first, string(fixture))
-	r.server.SQL(r, r.url, r.server.Tool(r, "", "pg_dump", first))
-	backendtest.ReadFixture(r.TB.(*testing.T), r.Open)
+func fixture(name string, read func(*testing.T, backendtest.Opener)) func(rig) {
+	return func(r rig) {
+		script, err := os.ReadFile("testdata/" + name + ".sql")
+		r.Must(err)
+		first := r.server.Database(r)
+		r.server.SQL(r, first, string(script))
+		r.server.SQL(r, r.url, r.server.Tool(r, "", "pg_dump", first))
+		read(r.TB.(*testing.T), r.Open)
+	}
 }
 
 func down(r rig) {

@@ -213,18 +213,22 @@ func TestAFileNamedWithParametersStillOpens(t *testing.T) {
 	}
 }
 
-func TestVersion1(t *testing.T) {
+func TestFixtures(t *testing.T) {
 	t.Parallel()
-	dump, err := os.ReadFile("testdata/version1.sql")
-	if err != nil {
-		t.Fatal(err)
+	for name, read := range map[string]func(*testing.T, backendtest.Opener){"version1": backendtest.ReadFixture, "release2": backendtest.ReadSecondFixture} {
+		t.Run(name, func(t *testing.T) {
+			dump, err := os.ReadFile("testdata/" + name + ".sql")
+			if err != nil {
+				t.Fatal(err)
+			}
+			path := fresh(t)
+			own(t, path, string(dump))
+			// The test reads a backup of it, which must be as good.
+			backup := fresh(t)
+			own(t, path, "VACUUM INTO '"+backup+"'")
+			read(t, backendtest.At(backup, open))
+		})
 	}
-	path := fresh(t)
-	own(t, path, string(dump))
-	// The test reads a backup of it, which must be as good.
-	backup := fresh(t)
-	own(t, path, "VACUUM INTO '"+backup+"'")
-	backendtest.ReadFixture(t, backendtest.At(backup, open))
 }
 
 func TestTheIndexFollowsTheTable(t *testing.T) {

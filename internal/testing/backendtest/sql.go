@@ -2,12 +2,10 @@ package backendtest
 
 import (
 	"context"
-	"errors"
 	"strings"
 	"testing"
 	"time"
 
-	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
@@ -47,42 +45,4 @@ func RunDatabase(t *testing.T, fresh func(*testing.T) string, open func(context.
 			})
 		}
 	})
-}
-
-// ReadFixture checks a database that holds the version 1 fixture: on the queue
-// "shop", one command of each kind, and the records that go with them.
-func ReadFixture(t *testing.T, open Opener) {
-	r := NewRig(t, open)
-	r.Queue = "shop"
-	ctx, bus := t.Context(), r.Bus(async.Config{})
-	letter, err := bus.DeadLetters().Get(ctx, "dead")
-	if r.Must(err); letter.Command != "do" || string(letter.Payload) != `{"n":5}` || letter.Reason != async.DeadPermanent ||
-		letter.Error != "out of paper" || letter.Attempts != 1 || letter.Metadata["trace"] != "a b&c" || letter.DiedAt.Year() != 2026 {
-		t.Errorf("the dead letter is %+v", letter)
-	}
-	finished, err := async.Track[testjobs.JobsAskCommand](ctx, bus, "rejected")
-	r.Must(err)
-	got, err := finished.Wait(ctx)
-	if limit, _ := errors.AsType[*testjobs.LimitError](err); got != 12 || limit == nil || limit.Limit != 6 || err.Error() != "card: over the limit of 6" {
-		t.Errorf("the outcome is %d, %v", got, err)
-	}
-	queued, err := async.Submit(ctx, bus, testjobs.JobsAskCommand{N: 4}, async.Dedupe("order-4"))
-	if r.Must(err); queued.ID() != "tracked" {
-		t.Errorf("the dedupe key leads to %s", queued.ID())
-	}
-
-	record, tries := Record(nil)
-	r.AtomicWorker(async.Config{}, record)
-	if got, err := queued.Wait(ctx); got != 8 || err != nil {
-		t.Errorf("got %d, %v", got, err)
-	}
-	r.Must(async.Send(ctx, bus, testjobs.JobsDoCommand{N: -1}, async.After(2*time.Second)))
-	// The others are delayed until 2100, done already, or dead.
-	for want := map[int]int{1: 1, 2: 3, 3: 1, 4: 1, -1: 1}; len(want) > 0; {
-		try := Receive(t, tries)
-		if want[try.N] != try.Attempt {
-			t.Fatalf("ran %+v, with %v to come", try, want)
-		}
-		delete(want, try.N)
-	}
 }
