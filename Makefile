@@ -4,10 +4,10 @@ PUBLIC := generator generator/analyzer $(filter-out runtime/internal,$(wildcard 
 
 .PHONY: demo test test-quick test-long bench bench-quick bench-soak bench-checks generate check api
 
-# Generate and run the example.
+# Generate and run the example. At a terminal it then stays, and serves its admin page.
 demo:
 	go generate ./example/airline/...
-	go run ./example/airline
+	@if [ -t 0 ] && [ -t 1 ]; then serve=-serve; fi; go run ./example/airline $$serve
 
 # Tests start private servers from installed programs, and skip where one is missing.
 # TESTFLAGS goes to go test, as in TESTFLAGS=-race.

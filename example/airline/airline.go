@@ -8,19 +8,25 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/asyncgen/asyncgen/example/airline/agencies"
 	"github.com/asyncgen/asyncgen/example/airline/billing"
 	"github.com/asyncgen/asyncgen/example/airline/booking"
+	"github.com/asyncgen/asyncgen/example/airline/loyalty"
 	"github.com/asyncgen/asyncgen/example/airline/mail"
+	"github.com/asyncgen/asyncgen/example/airline/notices"
 	"github.com/asyncgen/asyncgen/example/airline/records"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
 // airline is the wired service. It is the same in each role; only a worker starts the bus.
 type airline struct {
-	bus    *async.Bus
-	db     records.DB
-	desk   booking.Desk
-	mailer mail.Mailer
+	bus     *async.Bus
+	db      records.DB
+	desk    booking.Desk
+	mailer  mail.Mailer
+	gateway *mail.Gateway
+	miles   loyalty.Miles
+	notices *notices.OfficeCommands
 }
 
 func wire(ctx context.Context, backend async.Backend, store async.Store, events *log.Logger, failures *slog.Logger) (*airline, error) {
@@ -40,11 +46,17 @@ func wire(ctx context.Context, backend async.Backend, store async.Store, events 
 		return nil, err
 	}
 	desk := booking.New(db)
-	a := &airline{bus: bus, db: db, desk: booking.NewDeskProducer(bus, desk), mailer: mail.NewMailerProducer(bus)}
+	a := &airline{
+		bus: bus, db: db, desk: booking.NewDeskProducer(bus, desk), mailer: mail.NewMailerProducer(bus),
+		gateway: &mail.Gateway{Log: events}, miles: loyalty.NewMilesProducer(bus), notices: notices.NewOfficeCommands(bus),
+	}
 	if err := errors.Join(
 		booking.RegisterDesk(bus, desk),
 		billing.RegisterOffice(bus, billing.New(db, billing.NewOfficeProducer(bus), a.mailer)),
-		mail.RegisterMailer(bus, &mail.Gateway{Log: events}),
+		mail.RegisterMailer(bus, a.gateway),
+		loyalty.RegisterMiles(bus, loyalty.New(db)),
+		notices.RegisterOffice(bus, notices.Office{DB: db, Mailer: a.mailer, Bus: bus}),
+		agencies.RegisterStatements(bus, agencies.Slow{}),
 		async.OnOutcome(bus, a.tellCustomer),
 	); err != nil {
 		return nil, errors.Join(err, bus.Close())
@@ -57,6 +69,9 @@ func (a *airline) tellCustomer(ctx context.Context, cmd booking.DeskReserveComma
 	switch {
 	case s.Err == nil:
 		text = fmt.Sprintf("You have seat %d on %s", s.Result.Seat, cmd.Flight)
+		if err := a.notices.Remind(async.With(ctx, async.After(24*time.Hour)), s.Result.Order); err != nil {
+			return err
+		}
 	case errors.Is(s.Err, booking.ErrFlightFull):
 		text = "Sorry, " + cmd.Flight + " is full"
 	}

@@ -38,6 +38,8 @@ func tellsItsStory(t *testing.T, flags ...string) {
 	for _, want := range []string{
 		"customer 2: succeeded, seat 2", "customer 3: rejected, flight_full", " is full\"", "taken: [true true]",
 		"the gateway timed out", "Invoice for seat 1", ": closed", "is a dead letter", "own error: the mailbox is full", "is stored: <nil>",
+		"with 0 reminders left", "leaves 40 minutes late", "has 200 miles", "waits for the dead letter", "small-trips has its statement",
+		"The spring offer reached 14 of 15", "statement/small-trips: 0 7 * * * in Asia/Tokyo, next at 22:00 UTC",
 	} {
 		if !strings.Contains(string(story), want) {
 			t.Errorf("no %q in:\n%s", want, story)

@@ -8,6 +8,7 @@ import (
 	"log"
 	"log/slog"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/asyncgen/asyncgen/example/airline/records"
@@ -27,16 +28,22 @@ func (a *airline) playDemo(ctx context.Context, site string, out *log.Logger, se
 	if played, err := records.Column[string](ctx, a.db, `SELECT id FROM flights WHERE id <> 'AG100' LIMIT 1`); err != nil || len(played) > 0 && serves {
 		return err
 	}
-	return a.demo(ctx, site, out)
+	return a.demo(ctx, site, out, serves)
 }
 
-func (a *airline) demo(ctx context.Context, site string, out *log.Logger) error {
-	ctx, cancel := context.WithTimeout(ctx, time.Minute)
+func (a *airline) demo(ctx context.Context, site string, out *log.Logger, serves bool) error {
+	ctx, cancel := context.WithTimeout(ctx, 2*time.Minute)
 	defer cancel()
 	d := &demo{airline: a, out: out, site: site, flight: "AG" + rand.Text()[:4]}
 	// The story needs what an operator may have switched, paused or stopped on this database.
 	if err := errors.Join(a.bus.SetMode(ctx, "*", async.Configured), a.bus.ResumeQueue(ctx, "*"), a.bus.StartTimer(ctx, "*"), addFlight(ctx, a.db, d.flight, 2)); err != nil {
 		return err
+	}
+	// Nor is it to wait behind the work of an earlier run.
+	for _, command := range []string{"notices.Office.Offer", exportCommand} {
+		if _, err := a.bus.Backlog().Cancel(ctx, async.BacklogQuery{Command: command}); err != nil {
+			return err
+		}
 	}
 	for i, step := range []struct {
 		title string
@@ -44,28 +51,33 @@ func (a *airline) demo(ctx context.Context, site string, out *log.Logger) error 
 	}{
 		{"Three customers ask for the two seats of " + d.flight + ". Each gets a tracking number at once, and a mail later.", d.reserve},
 		{"The seat map is a plain call, on the same interface.", d.seats},
-		{"Two orders are paid. A timer finds them, and transactions invoice, mail and close each.", d.pay},
+		{"Two orders are paid, which withdraws their reminders. A timer finds them, and transactions invoice, mail and close each.", d.pay},
 		{"A mail that keeps failing ends as a dead letter, which can be replayed.", d.deadLetter},
 		{"The switch makes the same call run inline, and then queued again.", d.flip},
+		{"The flight is late, and the estimate changes twice. With debounce=1s/flight, the passengers hear only of the last.", d.delay},
+		{"With order=member, miles are booked in order. A dead letter holds up its own member, and nobody else.", d.bookMiles},
+		{"One agency asks for a year of statements. With limit=2/agency, another still gets its turn at once.", d.shareWorkers},
+		{"A batch of offers goes out at rate=20/s, and a report follows the last of them.", d.offer},
+		{"Each agency gets a schedule, in its own time zone.", d.schedule},
 	} {
 		out.Printf("\n%d. %s", i+1, step.title)
 		if err := errors.Join(step.run(ctx), d.settle(ctx)); err != nil {
 			return err
 		}
 	}
+	if serves {
+		return d.keepBusy(ctx)
+	}
 	return nil
 }
 
 func (d *demo) say(format string, args ...any) { d.out.Printf("   "+format, args...) }
 
-// settle gives the mails of a step the time for their retries, so that they show under its heading.
+// settle waits for the mails of a step and their retries, so that they show under its heading.
 func (d *demo) settle(ctx context.Context) error {
-	select {
-	case <-time.After(800 * time.Millisecond):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
+	time.Sleep(300 * time.Millisecond) // for the reader
+	_, err := d.await(ctx, async.BacklogQuery{Command: "mail.Mailer.Send"}, none)
+	return err
 }
 
 func (d *demo) reserve(ctx context.Context) error {
@@ -95,6 +107,13 @@ func (d *demo) seats(ctx context.Context) error {
 }
 
 func (d *demo) pay(ctx context.Context) error {
+	reminders := async.BacklogQuery{Command: "notices.Office.Remind"}
+	for _, order := range d.orders {
+		reminders.Key = order
+		if _, err := d.await(ctx, reminders, func(entries []async.BacklogEntry) bool { return len(entries) > 0 }); err != nil {
+			return err
+		}
+	}
 	for _, order := range d.orders {
 		if _, err := call[string](ctx, http.MethodPost, d.site+"/orders/"+order+"/payment"); err != nil {
 			return err
@@ -105,7 +124,12 @@ func (d *demo) pay(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		d.say("order %s: %s", order, state)
+		reminders.Key = order
+		n, err := d.bus.Backlog().Count(ctx, reminders)
+		if err != nil {
+			return err
+		}
+		d.say("order %s: %s, with %d reminders left", order, state, n)
 	}
 	return nil
 }
@@ -144,6 +168,10 @@ type narrator struct {
 }
 
 func (n narrator) Handle(_ context.Context, r slog.Record) error {
+	if strings.HasSuffix(r.Message, "cancelled") {
+		// The story counts these.
+		return nil
+	}
 	line := r.Message
 	for a := range r.Attrs {
 		if a.Key == "command" || a.Key == "attempt" || a.Key == "error" {

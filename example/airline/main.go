@@ -1,6 +1,6 @@
 // Command airline is a small service on asyncgen: it reserves seats over HTTP,
-// bills paid orders, and mails its customers. With no flags it plays a short
-// demo on SQLite.
+// bills paid orders, keeps miles, serves travel agencies, and mails its
+// customers. With no flags it plays a short demo on SQLite.
 //
 //	go run ./example/airline -serve
 //	go run ./example/airline -role web -backend postgres://localhost/airline
@@ -26,6 +26,7 @@ import (
 	"slices"
 	"syscall"
 	"time"
+	_ "time/tzdata" // for the agencies' schedules
 
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/backends"
@@ -127,6 +128,7 @@ func (a *airline) serve(ctx context.Context, o options, out *log.Logger) error {
 	}
 	out.Printf("\nThe admin page is %s/admin/ (user admin, password %s). To reserve a seat:", site, secret)
 	out.Printf("  curl -d email=you@example.com %s/flights/AG100/reservations", site)
+	out.Print("Press Ctrl-C to end.")
 	select {
 	case <-ctx.Done():
 		return nil

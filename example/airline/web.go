@@ -7,6 +7,7 @@ import (
 	netmail "net/mail"
 
 	"github.com/asyncgen/asyncgen/example/airline/booking"
+	"github.com/asyncgen/asyncgen/example/airline/notices"
 	"github.com/asyncgen/asyncgen/runtime/admin"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
@@ -35,9 +36,7 @@ func (a *airline) routes(secret string) (http.Handler, error) {
 	mux.Handle("GET /flights/{flight}/seats", answer(http.StatusOK, func(r *http.Request) ([]bool, error) {
 		return a.desk.Seats(r.Context(), r.PathValue("flight"))
 	}))
-	mux.Handle("POST /orders/{order}/payment", answer(http.StatusOK, func(r *http.Request) (string, error) {
-		return "paid", a.desk.Pay(r.Context(), r.PathValue("order"))
-	}))
+	mux.Handle("POST /orders/{order}/payment", answer(http.StatusOK, a.payment))
 	mux.Handle("GET /orders/{order}", answer(http.StatusOK, func(r *http.Request) (string, error) {
 		return a.desk.State(r.Context(), r.PathValue("order"))
 	}))
@@ -73,6 +72,15 @@ func (a *airline) reservation(r *http.Request) (progress, error) {
 		p.Problem = "failed"
 	}
 	return p, err
+}
+
+func (a *airline) payment(r *http.Request) (string, error) {
+	order := r.PathValue("order")
+	if err := a.desk.Pay(r.Context(), order); err != nil {
+		return "", err
+	}
+	_, err := async.Withdraw(r.Context(), a.bus, notices.OfficeRemindCommand{Order: order})
+	return "paid", err
 }
 
 func answer[T any](status int, serve func(*http.Request) (T, error)) http.HandlerFunc {

@@ -6,6 +6,7 @@ import (
 	"context"
 
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/asyncflow"
 )
 
 // This fails to compile against a runtime that is too old for this file.
@@ -26,7 +27,19 @@ func (DeskReserveCommand) AsyncSpec() async.Spec[Reservation] {
 			async.ErrorValue("booking.ErrNoFlight", ErrNoFlight),
 		},
 		Tx: true,
+		Flow: &asyncflow.Spec{
+			Order:    true,
+			OrderKey: asyncflow.Key{Path: "flight", Type: "string"},
+			SkipDead: true,
+		},
 	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c DeskReserveCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Order: []asyncflow.Part{asyncflow.String(c.Flight)},
+	}, nil
 }
 
 // DeskCommands queues calls of the marked methods of [Desk].

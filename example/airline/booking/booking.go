@@ -27,9 +27,9 @@ type Reservation struct {
 
 // Desk has one queued method. The others stay plain calls.
 type Desk interface {
-	// Reserve takes the next free seat.
+	// Reserve takes the next free seat. Those who ask first get a flight's seats first.
 	//
-	//async:command tx errors=ErrFlightFull,ErrNoFlight
+	//async:command tx order=flight ondead=skip errors=ErrFlightFull,ErrNoFlight
 	Reserve(ctx context.Context, flight, email string) (Reservation, error)
 
 	// Seats reports of each seat whether it is taken.

@@ -18,6 +18,7 @@ var Schema = []string{
 	`CREATE TABLE IF NOT EXISTS orders (
 		id varchar(64) PRIMARY KEY, flight varchar(64) NOT NULL REFERENCES flights (id), seat integer NOT NULL, email text NOT NULL,
 		state text NOT NULL, invoice varchar(200) NOT NULL DEFAULT '', UNIQUE (flight, seat))`,
+	`CREATE TABLE IF NOT EXISTS miles (flyer varchar(64) NOT NULL, flight varchar(64) NOT NULL, miles integer NOT NULL)`,
 }
 
 // Exec runs a statement.
