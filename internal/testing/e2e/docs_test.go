@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"fmt"
+	"go/token"
 	"os"
 	"path"
 	"path/filepath"
@@ -40,14 +41,14 @@ func blocks(page, language string) (code []string) {
 // asFile puts declarations in a file, and statements in a function.
 func asFile(code string) string {
 	file := "package shop\n"
-	for _, pkg := range strings.Fields("context database/sql errors os testing time app/pb " +
-		"runtime/admin runtime/amqp runtime/async runtime/asynctest runtime/conformance runtime/memory runtime/mysql runtime/otelasync runtime/postgres runtime/sqlite") {
-		if regexp.MustCompile(`(^|[^\w./"])` + path.Base(pkg) + `\.[A-Z]`).MatchString(regexp.MustCompile(`//.*`).ReplaceAllString(code, "")) {
+	for _, pkg := range strings.Fields("context database/sql errors fmt log/slog net/http os os/signal syscall testing time app/pb github.com/ThreeDotsLabs/watermill/message " +
+		"runtime/admin runtime/amqp runtime/async runtime/asynctest runtime/backends runtime/conformance runtime/memory runtime/mysql runtime/otelasync runtime/postgres runtime/sqlite") {
+		if regexp.MustCompile(`(^|[^\w./"])` + path.Base(pkg) + `\.[A-Z]`).MatchString(regexp.MustCompile(`(?m)(^|\s)//.*`).ReplaceAllString(code, "")) {
 			file += fmt.Sprintf("import %q\n", strings.Replace(pkg, "runtime", testmod.Path+"/runtime", 1))
 		}
 	}
 	switch {
-	case regexp.MustCompile(`^(type|func|//go:generate) `).MatchString(code):
+	case regexp.MustCompile(`^(type|func|var \w+ =|//go:generate) `).MatchString(code):
 		return file + code
 	case strings.HasPrefix(code, "async.Config{"):
 		return file + "var _ = " + code
@@ -55,53 +56,77 @@ func asFile(code string) string {
 	return file + "func _() error {\n" + code + "return nil\n}\n"
 }
 
+const tutorialPage = "tutorial.md"
+
+// quotes has the pages whose code is from an example, which has tests of its own.
+var quotes = map[string]string{"libraries.md": "example/libraries", "recipes.md": "example/recipes"}
+
+// Each page is a package, with a file for each block.
 func TestTheGoInTheDocsCompiles(t *testing.T) {
 	t.Parallel()
-	m := testmod.New(t)
-	m.Copy("testdata/docs", ".")
+	m, checkout := testmod.New(t), testmod.Checkout(t)
+	m.Copy("testdata/docs/pb", "pb")
 	for name, page := range pages(t) {
-		for i, code := range blocks(page, "go") {
-			if filepath.Base(name) == librariesPage || isKafkas(code) {
-				continue
-			}
-			m.Write(fmt.Sprintf("%s-%d.go", strings.ToLower(filepath.Base(name)), i+1), asFile(code))
+		name = strings.ToLower(filepath.Base(name))
+		code := slices.DeleteFunc(blocks(page, "go"), isKafkas)
+		if name == tutorialPage || quotes[name] != "" || len(code) == 0 {
+			continue
+		}
+		dir := strings.TrimSuffix(name, ".md") + "/"
+		m.Write(dir+"prelude.go", checkout.Read("testdata/docs/prelude.go"))
+		if !strings.Contains(page, "type Mailer interface") {
+			m.Write(dir+"prelude_mailer.go", checkout.Read("testdata/docs/mailer.go"))
+		}
+		for i, code := range code {
+			m.Write(fmt.Sprintf("%s%d.go", dir, i+1), asFile(code))
 		}
 	}
-	m.Go("generate")
-	loaded, err := packages.Load(&packages.Config{Dir: m.Dir, Mode: packages.LoadSyntax}, ".")
-	if err != nil || len(loaded[0].Syntax) < 20 {
+	m.Write("readme/prelude_billing.go", "package shop\n\nvar yourBilling Billing\n")
+	// That page shows a bad mark.
+	m.Replace("analyzer/1.go", "attempts=five", "attempts=5")
+	m.Go("tool", "asyncgen", "./...")
+	loaded, err := packages.Load(&packages.Config{Dir: m.Dir, Mode: packages.LoadSyntax}, "./...")
+	if err != nil || len(loaded) < 20 {
 		t.Fatalf("loaded %v, %v", loaded, err)
 	}
-	for _, problem := range loaded[0].Errors {
+	for _, pkg := range loaded {
+		checkPage(t, pkg)
+	}
+}
+
+func checkPage(t *testing.T, pkg *packages.Package) {
+	for _, problem := range pkg.Errors {
 		if problem.Kind == packages.ParseError {
 			t.Error(problem)
 		}
 	}
-	for _, problem := range loaded[0].TypeErrors {
+	for _, problem := range pkg.TypeErrors {
 		// A snippet may leave its results unused.
 		if !strings.Contains(problem.Msg, "declared and not used") {
 			t.Error(problem)
 		}
 	}
+	file := func(pos token.Pos) string { return filepath.Base(pkg.Fset.Position(pos).Filename) }
+	for name, object := range pkg.TypesInfo.Uses {
+		if file(name.Pos()) == "1.go" && object.Pkg() == pkg.Types && !slices.Contains([]string{"1.go", "async_gen.go"}, file(object.Pos())) {
+			t.Errorf("%s: a page's first example must be whole, but this does not declare %s", pkg.PkgPath, name)
+		}
+	}
 }
 
-// librariesPage has code that needs modules which ours does not have. It is compiled and run in a module of its own.
-const librariesPage = "libraries.md"
-
-func TestTheLibrariesPageQuotesItsExample(t *testing.T) {
+func TestPagesQuoteTheirExamples(t *testing.T) {
 	t.Parallel()
-	var example []byte
-	for _, name := range []string{"gorm.go", "sqlx.go", "sqlc.go"} {
-		code, err := os.ReadFile(filepath.Join(testmod.Root(), "example", "libraries", name))
-		if err != nil {
-			t.Fatal(err)
+	for page, dir := range quotes {
+		var example string
+		files, _ := filepath.Glob(filepath.Join(testmod.Root(), dir, "*.go"))
+		for _, name := range files {
+			example += testmod.Checkout(t).Read(path.Join(dir, filepath.Base(name)))
 		}
-		example = append(example, code...)
-	}
-	quoted := strings.Join(blocks(pages(t)[filepath.Join(testmod.Root(), "docs", librariesPage)], "go"), "\n")
-	for function := range strings.SplitSeq(quoted, "\n\n") {
-		if function == "" || !strings.Contains(string(example), function) {
-			t.Errorf("the example does not have:\n%s", function)
+		quoted := strings.Join(blocks(pages(t)[filepath.Join(testmod.Root(), "docs", page)], "go"), "\n")
+		for declaration := range strings.SplitSeq(quoted, "\n\n") {
+			if declaration == "" || !strings.Contains(example, declaration) {
+				t.Errorf("%s does not have:\n%s", dir, declaration)
+			}
 		}
 	}
 }
@@ -115,7 +140,7 @@ func TestTheLinksInTheDocsLead(t *testing.T) {
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(name), link[1])
 			}
-			headings := strings.NewReplacer(" ", "-", "`", "", "'", "").Replace(strings.ToLower(texts[target]))
+			headings := strings.NewReplacer(" ", "-", "`", "", "'", "", ",", "").Replace(strings.ToLower(texts[target]))
 			if _, err := os.Stat(target); err != nil || link[2] != "" && !strings.Contains(headings, "#-"+link[2]+"\n") {
 				t.Errorf("%s: %s leads nowhere", filepath.Base(name), link[0])
 			}
@@ -127,7 +152,7 @@ func isKafkas(code string) bool { return strings.Contains(code, "kafka.New") }
 
 func TestKafkasWiringIsQuotedFromItsTest(t *testing.T) {
 	code, err := os.ReadFile(filepath.Join(testmod.Root(), "internal", "testing", "pairtest", "wiring_test.go"))
-	all := blocks(pages(t)[filepath.Join(testmod.Root(), "docs", "backends.md")], "go")
+	all := blocks(pages(t)[filepath.Join(testmod.Root(), "docs", "watermill.md")], "go")
 	if at := slices.IndexFunc(all, isKafkas); err != nil || at < 0 || !strings.Contains(strings.ReplaceAll(string(code), "\n\t", "\n"), all[at]) {
 		t.Errorf("the page's code is not in the test: %v", err)
 	}

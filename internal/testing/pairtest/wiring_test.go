@@ -11,7 +11,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
-// documented is the wiring that docs/backends.md quotes.
+// documented is the wiring that docs/watermill.md quotes.
 type documented []string
 
 func (brokers documented) open() (async.Backend, error) {

@@ -4,8 +4,10 @@ package sqltest
 
 import (
 	"context"
+	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/asyncflow"
 )
 
 // This fails to compile against a runtime that is too old for this file.
@@ -126,6 +128,90 @@ func RegisterBank(bus *async.Bus, impl bankMethods) error {
 		}),
 		async.Handle(func(ctx context.Context, cmd BankDepositCommand) error {
 			return impl.Deposit(ctx, cmd.T)
+		}),
+	)
+}
+
+// MailerSendCommand is a queued call of [Mailer.Send].
+type MailerSendCommand struct {
+	To      string `json:"to"`
+	Subject string `json:"subject"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (MailerSendCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "mail.Mailer.Send",
+		Service: "sqltest.Mailer",
+	}
+}
+
+// MailerPostCommand is a queued call of [Mailer.Post].
+type MailerPostCommand struct {
+	To      string `json:"to"`
+	Subject string `json:"subject"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (MailerPostCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "mail.Mailer.Post",
+		Service: "sqltest.Mailer",
+		Backoff: []time.Duration{300 * time.Millisecond},
+		Flow: &asyncflow.Spec{
+			Order:    true,
+			OrderKey: asyncflow.Key{Path: "to", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c MailerPostCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Order: []asyncflow.Part{asyncflow.String(c.To)},
+	}, nil
+}
+
+// MailerCommands queues calls of the marked methods of [Mailer].
+type MailerCommands struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewMailerCommands returns a producer that sends through bus.
+func NewMailerCommands(bus *async.Bus) *MailerCommands {
+	return &MailerCommands{bus: bus}
+}
+
+// Send queues a [MailerSendCommand], and returns once the backend has it.
+func (p *MailerCommands) Send(ctx context.Context, to string, subject string) error {
+	return async.Send(ctx, p.bus, MailerSendCommand{To: to, Subject: subject})
+}
+
+// Post queues a [MailerPostCommand], and returns once the backend has it.
+func (p *MailerCommands) Post(ctx context.Context, to string, subject string) error {
+	return async.Send(ctx, p.bus, MailerPostCommand{To: to, Subject: subject})
+}
+
+// mailerMethods has the marked methods of [Mailer].
+type mailerMethods interface {
+	Send(ctx context.Context, to string, subject string) error
+	Post(ctx context.Context, to string, subject string) error
+}
+
+// If this does not compile, Mailer has changed: run go generate.
+var _ mailerMethods = (*Mailer)(nil)
+
+// RegisterMailer has bus run the commands of [Mailer] on impl. Call it before
+// the bus starts.
+func RegisterMailer(bus *async.Bus, impl mailerMethods) error {
+	return async.Register(
+		bus, impl,
+		async.Handle(func(ctx context.Context, cmd MailerSendCommand) error {
+			return impl.Send(ctx, cmd.To, cmd.Subject)
+		}),
+		async.Handle(func(ctx context.Context, cmd MailerPostCommand) error {
+			return impl.Post(ctx, cmd.To, cmd.Subject)
 		}),
 	)
 }
