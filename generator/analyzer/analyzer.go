@@ -1,8 +1,8 @@
 // Package analyzer reports mistakes in the use of asyncgen that the compiler cannot see.
 //
 // It runs the generator's own checks, so that a bad //async:command mark shows where it
-// is typed. It also reports a command that is sent with context.Background() by a
-// function which was given the context of a transaction or of a batch.
+// is typed. In a function that was given the context of a transaction or of a batch, it
+// also reports a command that is sent with context.Background(), or with the outer context.
 //
 // The command asyncvet runs it under go vet, and the module golangci under golangci-lint.
 package analyzer

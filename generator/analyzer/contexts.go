@@ -2,6 +2,7 @@ package analyzer
 
 import (
 	"go/ast"
+	"go/token"
 	"go/types"
 
 	"golang.org/x/tools/go/analysis"
@@ -13,7 +14,7 @@ import (
 type scope struct{ name, harm string }
 
 var (
-	transaction = scope{"transaction", "is queued even if that rolls back"}
+	transaction = scope{"transaction", "is not part of that"}
 	batch       = scope{"batch", "is no member of it"}
 )
 
@@ -25,14 +26,15 @@ type function struct {
 
 // contexts follows the contexts of transactions and batches through one package. Where it is unsure, it reports nothing.
 type contexts struct {
-	pass      *analysis.Pass
-	source    *source
-	functions map[*types.Func]function
+	pass   *analysis.Pass
+	source *source
+	// functions has those that are declared, and the variables that are given a literal.
+	functions map[types.Object]function
 	checked   map[*ast.BlockStmt]bool
 }
 
 func checkContexts(pass *analysis.Pass, files []*ast.File, s *source) {
-	c := &contexts{pass: pass, source: s, functions: map[*types.Func]function{}, checked: map[*ast.BlockStmt]bool{}}
+	c := &contexts{pass: pass, source: s, functions: map[types.Object]function{}, checked: map[*ast.BlockStmt]bool{}}
 	var starts []func()
 	marked := s.txInterfaces()
 	for _, file := range files {
@@ -41,12 +43,16 @@ func checkContexts(pass *analysis.Pass, files []*ast.File, s *source) {
 			case *ast.FuncDecl:
 				if fn, ok := pass.TypesInfo.Defs[node.Name].(*types.Func); ok && node.Body != nil {
 					if c.functions[fn] = (function{fn.Signature(), node.Body}); s.runsInTx(fn, marked) {
-						starts = append(starts, func() { c.check(c.functions[fn], 0, transaction) })
+						starts = append(starts, func() { c.check(c.functions[fn], 0, transaction, nil) })
 					}
 				}
 			case *ast.CallExpr:
 				if in, ok := opens(callee(pass.TypesInfo, node)); ok {
-					starts = append(starts, func() { c.check(c.named(node.Args[len(node.Args)-1]), 0, in) })
+					starts = append(starts, func() { c.check(c.named(node.Args[len(node.Args)-1]), 0, in, c.variable(node.Args[0])) })
+				}
+			case *ast.AssignStmt:
+				if literal, ok := node.Rhs[0].(*ast.FuncLit); ok && node.Tok == token.DEFINE && c.variable(node.Lhs[0]) != nil {
+					c.functions[c.variable(node.Lhs[0])] = c.named(literal)
 				}
 			}
 		}
@@ -64,11 +70,20 @@ func (c *contexts) named(expr ast.Expr) function {
 	if fn := callee(c.pass.TypesInfo, &ast.CallExpr{Fun: expr}); fn != nil {
 		return c.functions[fn.Origin()]
 	}
-	return function{}
+	return c.functions[c.variable(expr)]
+}
+
+// variable returns what expr names, if it is an identifier.
+func (c *contexts) variable(expr ast.Expr) types.Object {
+	if name, ok := ast.Unparen(expr).(*ast.Ident); ok {
+		return c.pass.TypesInfo.ObjectOf(name)
+	}
+	return nil
 }
 
 // check reports the sends of a function whose parameter of that index is a context in a scope.
-func (c *contexts) check(fn function, param int, in scope) {
+// outer, which may be nil, is the variable that has the context in which the scope was opened.
+func (c *contexts) check(fn function, param int, in scope, outer types.Object) {
 	if fn.body == nil || c.checked[fn.body] || param >= fn.signature.Params().Len() || !shape.IsContext(fn.signature.Params().At(param).Type()) {
 		return
 	}
@@ -84,15 +99,22 @@ func (c *contexts) check(fn function, param int, in scope) {
 			for i, arg := range node.Args {
 				origin := origins.of(arg)
 				switch maker, _ := origin.(*types.Func); {
-				case target == nil:
+				case target == nil || origin == nil:
 				case origin == given:
-					c.check(c.functions[target.Origin()], i, in)
-				case i == 0 && is(maker, "context", "Background", "TODO") && c.source.sends(target):
-					c.pass.Reportf(arg.Pos(), "%s is given context.%s() in a function that has the context of a %s, so the command %s; "+
-						"pass that context on, or if you mean it, use one that was made outside the function", target.Name(), maker.Name(), in.name, in.harm)
+					c.check(c.functions[target.Origin()], i, in, nil)
+				case i > 0 || !c.source.sends(target):
+				case is(maker, "context", "Background", "TODO"):
+					c.report(arg, target, "context."+maker.Name()+"()", in)
+				case origin == outer:
+					c.report(arg, target, "the outer "+outer.Name(), in)
 				}
 			}
 		}
 		return true
 	})
+}
+
+func (c *contexts) report(arg ast.Expr, send *types.Func, wrong string, in scope) {
+	c.pass.Reportf(arg.Pos(), "%s is given %s in a function that has the context of a %s, so the command %s; pass that function's own context",
+		send.Name(), wrong, in.name, in.harm)
 }

@@ -18,8 +18,8 @@
 // Most callers use a generated producer, which implements their own interface.
 // [Send] and [SendAll] take generated messages instead, and [Bus.To] reaches
 // another service. An [Option] changes how a call is sent: [After], [At], [Dedupe]
-// or [Priority]. [With] carries options through an interface. After an error that
-// matches [ErrMayRun] the command may be queued, and after any other it is not.
+// or [Priority]. [With] carries options through an interface. After an error of a send
+// that matches [ErrMayRun] the command may be queued, and after any other it is not.
 //
 // # Writing a method
 //

@@ -34,11 +34,30 @@ func (s *shop) literal(ctx context.Context) error {
 			s.mailer.Flush(context.Background()),
 			s.Close(context.Background()),
 			s.mailer.Send(sqlite.WithTx(context.Background(), new(sql.Tx)), ""),
-			s.mailer.Send(context.Background(), ""),                                     // want: queued even if that rolls back
+			s.mailer.Send(context.Background(), ""),                                     // want: so the command is not part of that
 			s.mailer.Send(async.With(context.Background(), async.After(time.Hour)), ""), // want: transaction
 			base.NewMailerProducer(s.bus).Send(context.Background(), ""),                // want: transaction
 			async.Send(context.Background(), s.bus, base.MailerSendCommand{}),           // want: transaction
 		)
+	})
+}
+
+func (s *shop) outer(ctx context.Context) error {
+	apart := ctx
+	place := func(txCtx context.Context) error {
+		return errors.Join(
+			s.mailer.Send(txCtx, ""),
+			s.mailer.Send(apart, ""),
+			s.mailer.Send(ctx, ""), // want: Send is given the outer ctx
+		)
+	}
+	return errors.Join(s.db.InTx(ctx, place), s.mailer.Send(ctx, ""))
+}
+
+func (s *shop) rebound(ctx context.Context) error {
+	return s.db.InTx(ctx, func(txCtx context.Context) error {
+		ctx = txCtx
+		return s.mailer.Send(ctx, "")
 	})
 }
 

@@ -59,7 +59,7 @@ func asFile(code string) string {
 const tutorialPage = "tutorial.md"
 
 // quotes has the pages whose code is from an example, which has tests of its own.
-var quotes = map[string]string{"libraries.md": "example/libraries", "recipes.md": "example/recipes"}
+var quotes = map[string]string{"libraries.md": "example/libraries", "recipes.md": "example/recipes", "redis-nats.md": "runtime/redis"}
 
 // Each page is a package, with a file for each block.
 func TestTheGoInTheDocsCompiles(t *testing.T) {
