@@ -169,3 +169,18 @@ func TestDrainKeepsToFlowControl(t *testing.T) {
 		t.Errorf("got %d, and %v", got, err)
 	}
 }
+
+// The clock runs during Drain, so some of these fall due just after it has looked for them.
+func TestDrainRunsWhatFallsDueMeanwhile(t *testing.T) {
+	q, ctx := asynctest.New(t, async.Config{}), t.Context()
+	jobs, ran := testjobs.NewFlowProducer(q.Bus), 0
+	if err := testjobs.RegisterFlow(q.Bus, testjobs.Keyed(func(context.Context, string, int) error { ran++; return nil })); err != nil {
+		t.Fatal(err)
+	}
+	for n := range 1000 {
+		soon := async.With(ctx, async.After(time.Duration(n+1)*time.Microsecond))
+		if err := errors.Join(jobs.Ordered(soon, "a", n), q.Drain(ctx)); err != nil || ran != n+1 {
+			t.Fatalf("%d of %d have run: %v", ran, n+1, err)
+		}
+	}
+}

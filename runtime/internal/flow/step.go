@@ -19,6 +19,8 @@ func (f *Feed) step(ctx context.Context, worst wire.Level) (ran bool, next time.
 	}
 	var started []delivery
 	for busy := true; busy && len(started) == 0 && f.cfg.Fetching.Err() == nil; {
+		// This comes first, so that what falls due meanwhile is seen either here as still to come, or by the round as due.
+		next = f.nextDue(ctx)
 		v, err := f.round(ctx, 1, func(l wire.Level) bool { return l <= worst && f.workers.Take(l) }, false)
 		busy, started = v.changed && err == nil, v.started
 	}
@@ -26,10 +28,21 @@ func (f *Feed) step(ctx context.Context, worst wire.Level) (ran bool, next time.
 		<-d.ended
 		_, _ = f.round(ctx, 0, nil, false)
 	}
-	if wait, _, err := f.peek(ctx, false, false); len(started) == 0 && err == nil && wait > 0 && wait != driver.Forever {
-		next = f.flow.cfg.Now().Add(wait)
+	if len(started) > 0 {
+		return true, time.Time{}
 	}
-	return len(started) > 0, next
+	return false, next
+}
+
+// nextDue returns when a round will have something to do, or zero if that is now or never.
+func (f *Feed) nextDue(ctx context.Context) time.Time {
+	f.rounds.Lock()
+	defer f.rounds.Unlock()
+	wait, _, err := f.peek(ctx, false, false)
+	if err != nil || wait <= 0 || wait == driver.Forever {
+		return time.Time{}
+	}
+	return f.flow.cfg.Now().Add(wait)
 }
 
 // stepFor runs a command that a nested call may be waiting for, since the test that would do so is waiting for the call.
