@@ -121,7 +121,8 @@ func (r *Rig) ReplaceSilentConnections(worker *Rig, proxy *testserver.Proxy, row
 		r.Eventually("all are acked", func() bool { return rows() == "0" })
 		then()
 	}
-	r.Must(r.Ready(bus))
+	// The commands can be through while other statements still wait on silent connections, and a probe's reads queue behind those.
+	r.Eventually("it is ready again", func() bool { return r.Ready(bus) == nil })
 	defer proxy.Partition()()
 	if r.Ready(bus) == nil {
 		r.Error("it is ready with no way to the database")
