@@ -14,7 +14,10 @@ func onlyTheNewestTwinRuns(r *Rig) {
 	bus, jobs := r.FlowProducer()
 	// Before any worker is there, the newest takes the oldest one's place. In a sequence it keeps its own.
 	oldest, err := async.Submit(ctx, bus, testjobs.FlowNewestCommand{Key: "a", N: 1})
-	r.Must(errors.Join(err, jobs.Newest(ctx, "b", 1), jobs.Newest(ctx, "a", 2), jobs.Same(ctx, "c", 1), jobs.Same(ctx, "c", 2), jobs.Same(ctx, "c", 1)))
+	r.Must(errors.Join(err, jobs.Newest(ctx, "b", 1), jobs.Newest(ctx, "a", 2)))
+	// A place is a time, so c1 has one behind b1 only once the store's clock has moved. SQLite's counts milliseconds.
+	time.Sleep(2 * time.Millisecond)
+	r.Must(errors.Join(jobs.Same(ctx, "c", 1), jobs.Same(ctx, "c", 2), jobs.Same(ctx, "c", 1)))
 	r.Must(errors.Join(jobs.OrderedNewest(ctx, "d", 1), jobs.Ordered(ctx, "d", 2), jobs.OrderedNewest(ctx, "d", 3)))
 	worker := r.FlowWorker(async.Config{Workers: 1}, starts.Run)
 	starts.Expect("a2", "b1", "c1", "c2", "d2", "d3")
