@@ -128,7 +128,9 @@ func priorities(r *Rig) {
 	starts.Expect("first0")
 	high, normal := async.With(ctx, async.Priority(async.PriorityHigh)), async.With(ctx, async.Priority(async.PriorityNormal))
 	r.Must(errors.Join(jobs.Low(ctx, "low", 1), jobs.High(normal, "normal", 1), jobs.High(ctx, "high", 1), jobs.Low(high, "high", 2),
-		testjobs.NewJobsProducer(bus).Do(high, 3), jobs.Same(ctx, "marker", 0), jobs.Same(ctx, "marker", 0)))
+		testjobs.NewJobsProducer(bus).Do(high, 3)))
+	letTheClockMove()
+	r.Must(errors.Join(jobs.Same(ctx, "marker", 0), jobs.Same(ctx, "marker", 0)))
 	// A twin has gone once a worker has seen all that came before it.
 	r.Eventually("the worker has seen all", func() bool { return len(r.Backlog(bus, query{})) == 7 })
 	starts.End("first0", nil)

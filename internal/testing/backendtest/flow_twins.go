@@ -9,14 +9,17 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
+// letTheClockMove puts the twins that are sent next behind all that was sent so far. The place that the newest takes
+// is a time, at which it comes first, and the coarsest of the stores' clocks, SQLite's, counts milliseconds.
+func letTheClockMove() { time.Sleep(2 * time.Millisecond) }
+
 func onlyTheNewestTwinRuns(r *Rig) {
 	ctx, starts := r.Context(), r.NewStarts("first0")
 	bus, jobs := r.FlowProducer()
 	// Before any worker is there, the newest takes the oldest one's place. In a sequence it keeps its own.
 	oldest, err := async.Submit(ctx, bus, testjobs.FlowNewestCommand{Key: "a", N: 1})
 	r.Must(errors.Join(err, jobs.Newest(ctx, "b", 1), jobs.Newest(ctx, "a", 2)))
-	// A place is a time, so c1 has one behind b1 only once the store's clock has moved. SQLite's counts milliseconds.
-	time.Sleep(2 * time.Millisecond)
+	letTheClockMove()
 	r.Must(errors.Join(jobs.Same(ctx, "c", 1), jobs.Same(ctx, "c", 2), jobs.Same(ctx, "c", 1)))
 	r.Must(errors.Join(jobs.OrderedNewest(ctx, "d", 1), jobs.Ordered(ctx, "d", 2), jobs.OrderedNewest(ctx, "d", 3)))
 	worker := r.FlowWorker(async.Config{Workers: 1}, starts.Run)
