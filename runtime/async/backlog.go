@@ -127,13 +127,13 @@ func (l *Backlog) Count(ctx context.Context, q BacklogQuery) (int, error) {
 // It refuses a query with no filter, and one with Cursor or Limit. It
 // leaves the callbacks of [OnOutcome] alone, unless q names their ID or Command.
 func (l *Backlog) Cancel(ctx context.Context, q BacklogQuery) (int, error) {
-	return l.count(ctx, "cancel in the backlog", q, backlog.Backlog.Cancel)
+	return l.count(driver.ToWrite(ctx), "cancel in the backlog", q, backlog.Backlog.Cancel)
 }
 
 // RunAt makes each waiting command that q selects due at t, and returns how many, also with an error. A time that
 // has passed means now, and leaves a command that is already due in its place. It takes transactions and queries as Cancel does.
 func (l *Backlog) RunAt(ctx context.Context, q BacklogQuery, t time.Time) (int, error) {
-	return l.count(ctx, "reschedule in the backlog", q, func(l backlog.Backlog, ctx context.Context, q backlog.Query) (int, error) {
+	return l.count(driver.ToWrite(ctx), "reschedule in the backlog", q, func(l backlog.Backlog, ctx context.Context, q backlog.Query) (int, error) {
 		return l.RunAt(ctx, q, t)
 	})
 }

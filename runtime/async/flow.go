@@ -6,6 +6,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -41,7 +42,7 @@ func Withdraw[R any](ctx context.Context, bus *Bus, cmd Command[R]) (n int, err 
 		return 0, errNilCommand
 	}
 	r := requestOf(ctx, bus, cmd, nil)
-	err = bus.withBacklog(ctx, fmt.Sprint("withdraw ", r.Spec.Name), nil, func(ctx context.Context, l backlog.Backlog) error {
+	err = bus.withBacklog(driver.ToWrite(ctx), fmt.Sprint("withdraw ", r.Spec.Name), nil, func(ctx context.Context, l backlog.Backlog) error {
 		twins, err := bus.service.sender.TwinsOf(ctx, r)
 		if err == nil {
 			n, err = l.Withdraw(ctx, append([]string{r.Spec.QueueName()}, r.Spec.WasQueues...), twins)

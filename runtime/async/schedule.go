@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/schedules"
 	"github.com/asyncgen/asyncgen/runtime/internal/timers"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -58,14 +59,14 @@ func (b *Bus) schedule(ctx context.Context, name string, when TimerConfig, cmd C
 	maps.DeleteFunc(template.Metadata, func(key, _ string) bool {
 		return slices.ContainsFunc(s.cfg.ContextValues, func(v ContextValue) bool { return v.Incidental && wire.ValuePrefix+v.Name == key })
 	})
-	return s.schedules.Set(ctx, name, plan, template)
+	return s.schedules.Set(driver.ToWrite(ctx), name, plan, template)
 }
 
 // Unschedule ends a schedule, and does nothing if there is none. It joins the context's transaction. A tick that was sent still runs.
 func (b *Bus) Unschedule(ctx context.Context, name string) error {
 	err := b.checkSchedule(name)
 	if err == nil {
-		err = b.service.schedules.Remove(ctx, name)
+		err = b.service.schedules.Remove(driver.ToWrite(ctx), name)
 	}
 	if err != nil {
 		return fmt.Errorf("async: unschedule %q: %w", wire.Cut(name, wire.MaxID), err)

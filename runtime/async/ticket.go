@@ -10,6 +10,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -126,7 +127,7 @@ func (t *Ticket[R]) Wait(ctx context.Context) (R, error) {
 func (t *Ticket[R]) Cancel(ctx context.Context) error {
 	s := specOf(blank[R](t.message))
 	action := fmt.Sprintf("cancel %q", wire.Cut(t.id, wire.MaxID))
-	return t.bus.withBacklog(ctx, action, append([]string{s.QueueName()}, s.WasQueues...), func(ctx context.Context, l backlog.Backlog) error {
+	return t.bus.withBacklog(driver.ToWrite(ctx), action, append([]string{s.QueueName()}, s.WasQueues...), func(ctx context.Context, l backlog.Backlog) error {
 		return l.CancelTicket(ctx, t.id)
 	})
 }

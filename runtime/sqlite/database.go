@@ -27,7 +27,10 @@ type database struct {
 	// pool waits for a lock in SQLite's own way. eager does not wait, and leaves that to the gate.
 	pool, eager *sql.DB
 	// app is the application's own pool, or nil.
-	app *sql.DB
+	app    *sql.DB
+	guards guards
+	// path and library are those of each connection.
+	path, library string
 	// appTurn has a token while one of the application's writes gets its connection and the gate, or has them.
 	appTurn chan struct{}
 
@@ -44,7 +47,7 @@ func openDatabase(ctx context.Context, d sqldriver.Driver, path string, app *sql
 	db := &database{
 		pool:  newPool(d, path, "_txlock=immediate", "busy_timeout = 60000", safe),
 		eager: newPool(d, path, "_txlock=immediate", "busy_timeout = 0", safe),
-		app:   app, appTurn: make(chan struct{}, 1), gate: gate{token: make(chan struct{}, 1)},
+		app:   app, guards: newGuards(d), appTurn: make(chan struct{}, 1), gate: gate{token: make(chan struct{}, 1)},
 	}
 	db.pool.SetMaxIdleConns(sqlq.Connections)
 	db.Reader = sqlq.Std{DB: db.pool}
@@ -54,7 +57,7 @@ func openDatabase(ctx context.Context, d sqldriver.Driver, path string, app *sql
 			db.stopWAL()
 			err = errors.Join(db.writer.close(), db.renewals.db.Close())
 		}
-		return errors.Join(err, db.eager.Close(), db.pool.Close())
+		return errors.Join(err, db.guards.pool.Close(), db.eager.Close(), db.pool.Close())
 	})
 	if err := db.prepare(ctx, logger); err != nil {
 		return nil, errors.Join(err, db.close())
@@ -63,27 +66,33 @@ func openDatabase(ctx context.Context, d sqldriver.Driver, path string, app *sql
 }
 
 func (db *database) prepare(ctx context.Context, logger *slog.Logger) error {
-	var mode, path, version string
-	var recent bool
+	var version, mode string
+	if err := whileBusy(ctx, func() error { return db.eager.QueryRowContext(ctx, "SELECT sqlite_version()").Scan(&version) }); err != nil {
+		return err
+	}
+	if err := checkVersion(version); err != nil {
+		return err
+	}
 	if err := whileBusy(ctx, func() error { return db.eager.QueryRowContext(ctx, "PRAGMA journal_mode = WAL").Scan(&mode) }); err != nil {
 		return err
 	}
 	if mode != "wal" {
 		return fmt.Errorf("the file cannot be put in WAL mode, and stays in %s", mode)
 	}
-	if err := db.pool.QueryRowContext(ctx, "SELECT "+place+", sqlite_version(), strftime('%s', 'subsec') IS NOT NULL").Scan(&path, &version, &recent); err != nil {
+	var err error
+	if db.path, err = pathOf(ctx, db); err != nil {
 		return err
 	}
-	if !recent {
-		return fmt.Errorf("the driver has SQLite %s, and 3.42 or later is needed", version)
+	if db.library, err = libraryOf(ctx, db); err != nil {
+		return err
 	}
 	var conn *sql.Conn
 	if err := whileBusy(ctx, func() (err error) { conn, err = db.eager.Conn(ctx); return err }); err != nil {
 		return err
 	}
-	db.renewals = newRenewals(db.pool.Driver(), path)
+	db.renewals = newRenewals(db.pool.Driver(), db.path)
 	db.writer = newWriter(db, conn)
-	db.stopWAL = db.keepWALShort(path, logger)
+	db.stopWAL = db.keepWALShort(db.path, logger)
 	return nil
 }
 

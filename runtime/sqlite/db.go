@@ -19,7 +19,8 @@ type DB struct {
 
 // InTx calls fn with a transaction in its context, and commits if it returns
 // nil. Statements and commands made with that context commit together. Inside
-// another transaction it is a savepoint.
+// another transaction it is a savepoint. If SQLite rolls the transaction back by itself,
+// as when a write passes its deadline, each later statement and send fails, and so does InTx.
 func (d *DB) InTx(ctx context.Context, fn func(ctx context.Context) error) error {
 	return d.app.Engine.InTx(ctx, fn)
 }

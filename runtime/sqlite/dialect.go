@@ -14,13 +14,6 @@ var schema1 string
 //go:embed ids_2.sql
 var ids2 string
 
-const (
-	// place is the file's path. SQLite follows links, so all processes agree on it.
-	place = "(SELECT file FROM pragma_database_list WHERE name = 'main')"
-	// library tells one build of SQLite from another. A transaction does not show its driver in any other way.
-	library = "sqlite_source_id() || coalesce((SELECT group_concat(compile_options) FROM pragma_compile_options), '')"
-)
-
 // rowsOf returns the rows whose numbers a query gives. It looks up each column by
 // itself, since a join would read the whole table if the statistics say that this has one row.
 func rowsOf(numbers string) string {
@@ -55,8 +48,7 @@ func dialect() sqlq.Dialect {
 		},
 		Prune: `DELETE FROM {%[1]s} {%[1]s by expiry} WHERE expires <=
 			(SELECT max(expires) FROM (SELECT expires FROM {%[1]s} {%[1]s by expiry} WHERE expires <= {now} ORDER BY expires LIMIT %[2]d))`,
-		Place:     place,
-		Library:   library,
+		Place:     "(SELECT file FROM pragma_database_list WHERE name = 'main')",
 		Tables:    schema1,
 		Revisions: []string{ids2},
 		IndexedAt: 2,

@@ -25,14 +25,8 @@ func registered() (sqldriver.Driver, error) {
 	return nil, errors.New("the program was built with asyncgen_no_sqlite_driver, and has no driver named sqlite or sqlite3; import one, or use sqlite.FromDB")
 }
 
-// warnOfOtherLibraries tells of drivers that would not see the locks of db's.
-func warnOfOtherLibraries(ctx context.Context, db *sql.DB, logger *slog.Logger) {
-	libraryOf := func(db *sql.DB) (found string) {
-		// One that cannot answer cannot open the file either.
-		_ = db.QueryRowContext(ctx, "SELECT "+library).Scan(&found)
-		return found
-	}
-	ours := libraryOf(db)
+// warnOfOtherLibraries tells of drivers that would not see the locks of our library.
+func warnOfOtherLibraries(ctx context.Context, ours string, logger *slog.Logger) {
 	others := slices.DeleteFunc(sql.Drivers(), func(name string) bool {
 		if !strings.Contains(name, "sqlite") {
 			return true
@@ -42,8 +36,9 @@ func warnOfOtherLibraries(ctx context.Context, db *sql.DB, logger *slog.Logger) 
 			return true
 		}
 		defer func() { _ = other.Close() }()
-		found := libraryOf(other)
-		return found == "" || found == ours
+		// One that cannot answer cannot open the file either.
+		found, err := libraryOf(ctx, sqlq.Std{DB: other})
+		return err != nil || found == ours
 	})
 	if len(others) > 0 {
 		logger.Warn("sqlite: the program links another SQLite library, and opening this file with both would corrupt it; "+

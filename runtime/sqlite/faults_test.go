@@ -98,9 +98,9 @@ type watchedConn struct {
 	watched watched
 }
 
-func (c watchedConn) Prepare(query string) (sqldriver.Stmt, error) {
+func (c watchedConn) PrepareContext(_ context.Context, query string) (sqldriver.Stmt, error) {
 	c.watched.before(c.Conn.(sqldriver.ExecerContext), query)
-	return c.Conn.Prepare(query)
+	return c.Prepare(query)
 }
 
 func (c watchedConn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {

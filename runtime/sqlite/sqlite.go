@@ -82,12 +82,13 @@ func Open(ctx context.Context, path string, opts ...Option) (*Backend, error) {
 	if err != nil {
 		return nil, fmt.Errorf("sqlite: open %q: %w", path, err)
 	}
-	warnOfOtherLibraries(ctx, b.db.pool, settings.Logger)
+	warnOfOtherLibraries(ctx, b.db.library, settings.Logger)
 	return b, nil
 }
 
 // FromDB is like [Open], on the file of the application's pool, which it never closes.
-// It does everything through that pool's driver, which must have SQLite 3.42 or later.
+// It does everything through that pool's driver, which must have SQLite 3.51.3 or later, or 3.50.7
+// or 3.44.6. Other versions can corrupt a file that several connections write, and are refused.
 //
 // Methods marked tx and [DB] use the pool. So that those cannot starve the queue, the
 // backend opens connections of its own, by the file's path and without the pool's parameters.
@@ -96,7 +97,10 @@ func FromDB(ctx context.Context, db *sql.DB, opts ...Option) (*Backend, error) {
 		return nil, errors.New("sqlite: open: the pool is nil")
 	}
 	var path string
-	if err := whileBusy(ctx, func() error { return db.QueryRowContext(ctx, "SELECT "+place).Scan(&path) }); err != nil {
+	if err := whileBusy(ctx, func() (err error) {
+		path, err = pathOf(ctx, sqlq.Std{DB: db})
+		return err
+	}); err != nil {
 		return nil, fmt.Errorf("sqlite: open: find the pool's file: %w", err)
 	}
 	if path == "" {
@@ -147,6 +151,7 @@ func WithTx(ctx context.Context, tx *sql.Tx) context.Context {
 }
 
 // TxFrom returns the context's transaction: that of a method marked tx, of [DB.InTx] or of [WithTx].
+// One that the backend has begun refuses each statement once SQLite has rolled it back. It takes no statement that was prepared on a pool.
 func TxFrom(ctx context.Context) (*sql.Tx, bool) { return driver.HandleFrom[*sql.Tx](ctx) }
 
 // DB returns the handle for the application's own tables in the file.

@@ -4,11 +4,11 @@ import (
 	"cmp"
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 	"sync"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlpool"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
@@ -37,25 +37,31 @@ func (db *database) enter(ctx context.Context, pool *sql.DB, lock func(*sql.Conn
 }
 
 func (db *database) Begin(ctx context.Context) (*driver.Tx, error) {
-	// database/sql would roll back when the context ends, though a late nil from a method is success.
 	lasting := context.WithoutCancel(ctx)
-	var tx *sql.Tx
-	pool, restore := db.eager, func() {}
-	begin := func(conn *sql.Conn) (err error) {
-		tx, err = conn.BeginTx(lasting, nil)
-		return err
-	}
-	if db.app != nil {
-		pool, begin = db.app, func(conn *sql.Conn) (err error) {
-			tx, restore, err = beginAsOurs(lasting, conn)
-			return err
+	restore := func() {}
+	conn, leave, err := db.enter(ctx, cmp.Or(db.app, db.eager), func(conn *sql.Conn) (err error) {
+		if db.app != nil {
+			if restore, err = useOurSettings(lasting, conn); err != nil {
+				return err
+			}
 		}
-	}
-	_, leave, err := db.enter(ctx, pool, begin)
+		if _, err = conn.ExecContext(lasting, "BEGIN IMMEDIATE"); err != nil {
+			restore()
+		}
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
+	tx, giveBack, err := db.guards.adopt(ctx, conn)
+	if err != nil {
+		// This rolls back.
+		sqlpool.Discard(conn)
+		leave()
+		return nil, err
+	}
 	end := sync.OnceFunc(func() {
+		giveBack()
 		restore()
 		leave()
 	})
@@ -72,13 +78,12 @@ func (db *database) Begin(ctx context.Context) (*driver.Tx, error) {
 	}, nil
 }
 
-// beginAsOurs begins a transaction on the application's connection, whatever its settings, as our
-// own would: synced, with the write lock from the start, and without waiting for that. After it has ended, call restore.
-func beginAsOurs(ctx context.Context, conn *sql.Conn) (tx *sql.Tx, restore func(), err error) {
+// useOurSettings has one of the application's connections sync its commits, and not wait for the write lock, until restore is called.
+func useOurSettings(ctx context.Context, conn *sql.Conn) (restore func(), err error) {
 	var timeout, synchronous, full int
 	for pragma, value := range map[string]*int{"busy_timeout": &timeout, "synchronous": &synchronous, "fullfsync": &full} {
 		if err := conn.QueryRowContext(ctx, "PRAGMA "+pragma).Scan(value); err != nil {
-			return nil, nil, err
+			return nil, err
 		}
 	}
 	set := func(timeout, synchronous, full int) error {
@@ -87,34 +92,43 @@ func beginAsOurs(ctx context.Context, conn *sql.Conn) (tx *sql.Tx, restore func(
 	}
 	restore = func() { _ = set(timeout, synchronous, full) }
 	const synchronousFull = 2
-	if err = set(0, max(synchronous, synchronousFull), 1); err == nil {
-		tx, err = conn.BeginTx(ctx, nil)
-	}
-	if err == nil {
-		// database/sql has no option for this.
-		if _, err = tx.ExecContext(ctx, "ROLLBACK; BEGIN IMMEDIATE"); err != nil {
-			_, failure := tx.ExecContext(ctx, "BEGIN")
-			err = errors.Join(err, failure, tx.Rollback())
-		}
-	}
-	if err != nil {
+	if err := set(0, max(synchronous, synchronousFull), 1); err != nil {
 		restore()
-		return nil, nil, err
+		return nil, err
 	}
-	return tx, restore, nil
+	return restore, nil
 }
 
 // joined is the [sqlq.Tx] of a *sql.Tx.
 type joined struct {
 	sqlq.Std
-	statements *sqlq.Statements
+	db *database
 }
 
 func (db *database) Join(handle any) sqlq.Tx {
 	if tx, _ := handle.(*sql.Tx); tx != nil {
-		return joined{sqlq.Std{DB: tx}, &db.writer.statements}
+		return joined{sqlq.Std{DB: tx}, db}
 	}
 	return nil
+}
+
+// Exec is not interrupted once it has begun, since SQLite would then roll back the application's whole transaction.
+func (tx joined) Exec(ctx context.Context, query string, args ...any) (int64, error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	return tx.Std.Exec(context.WithoutCancel(ctx), query, args...)
+}
+
+func (tx joined) StillOpen(ctx context.Context) error {
+	return checkOpen(func(statement string) error {
+		return tx.Query(context.WithoutCancel(ctx), statement, nil, func(sqlq.Scanner) error { return nil })
+	})
+}
+
+func (tx joined) TakeWriteLock(ctx context.Context) error {
+	_, err := tx.Exec(ctx, "DELETE FROM asyncgen_schema WHERE 0")
+	return err
 }
 
 func (tx joined) Insert(ctx context.Context, rows []sqlq.Row, _ sqlq.Identity) error {
@@ -124,7 +138,7 @@ func (tx joined) Insert(ctx context.Context, rows []sqlq.Row, _ sqlq.Identity) e
 		defer repeated.close()
 		q = repeated
 	}
-	_, err := tx.statements.Apply(ctx, q, sqlq.Step{Insert: rows})
+	_, err := tx.db.writer.statements.Apply(ctx, q, sqlq.Step{Insert: rows})
 	return err
 }
 
@@ -156,10 +170,10 @@ func (r *repeated) close() {
 }
 
 func (tx joined) Move(ctx context.Context, m sqlq.Move) ([]int64, error) {
-	return tx.statements.Move(ctx, tx, m)
+	return tx.db.writer.statements.Move(ctx, tx, m)
 }
 
 // Lock has nobody to wait for, since the transaction has the write lock.
 func (tx joined) Lock(ctx context.Context, r driver.Record) error {
-	return tx.statements.Set(ctx, tx, r)
+	return tx.db.writer.statements.Set(ctx, tx, r)
 }

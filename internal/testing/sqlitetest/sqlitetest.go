@@ -21,11 +21,13 @@ import (
 // Run runs the suites through a driver. other says that it is another library than the backend's own.
 func Run(t *testing.T, driver string, other bool) {
 	tests := map[string]func(*testing.T, file){
-		"Suite":         func(t *testing.T, f file) { backendtest.Run(t, f.open) },
-		"Store":         func(t *testing.T, f file) { backendtest.RunStore(t, f.open, nil) },
-		"SlowJob":       func(t *testing.T, f file) { backendtest.NewRig(t, f.open).RunSlowJobOnce(2 * backendtest.ShortLease) },
-		"Transactions":  transactions,
-		"OneConnection": oneConnection,
+		"Suite":               func(t *testing.T, f file) { backendtest.Run(t, f.open) },
+		"Store":               func(t *testing.T, f file) { backendtest.RunStore(t, f.open, nil) },
+		"SlowJob":             func(t *testing.T, f file) { backendtest.NewRig(t, f.open).RunSlowJobOnce(2 * backendtest.ShortLease) },
+		"Transactions":        transactions,
+		"OneConnection":       oneConnection,
+		"AutomaticRollbacks":  automaticRollbacks,
+		"FirstStatementsWait": firstStatementsWait,
 	}
 	if other {
 		tests["TwoLibraries"] = twoLibraries
@@ -36,12 +38,16 @@ func Run(t *testing.T, driver string, other bool) {
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			test(t, file{driver, filepath.Join(t.TempDir(), "shop.db")})
+			test(t, fresh(t, driver))
 		})
 	}
 }
 
 type file struct{ driver, path string }
+
+func fresh(t testing.TB, driver string) file {
+	return file{driver, filepath.Join(t.TempDir(), "shop.db")}
+}
 
 // pool has the driver's default settings.
 func (f file) pool(t testing.TB) *sql.DB {

@@ -146,6 +146,16 @@ func TxFrom(ctx context.Context) *Tx {
 	return tx
 }
 
+type willWriteKey struct{}
+
+// ToWrite marks the context of work that reads and then writes. Some transactions must take their lock before they read.
+func ToWrite(ctx context.Context) context.Context {
+	return context.WithValue(ctx, willWriteKey{}, true)
+}
+
+// WillWrite reports whether ctx was marked by [ToWrite].
+func WillWrite(ctx context.Context) bool { return ctx.Value(willWriteKey{}) != nil }
+
 // ErrForeignTx is the error for a transaction that a store cannot take part in.
 var ErrForeignTx = errors.New("the context's transaction is on another database; give the bus that one as its backend or Config.Store")
 

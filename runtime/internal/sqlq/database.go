@@ -103,10 +103,22 @@ type Steerable interface {
 	Steered(ctx context.Context, fn func() error) error
 }
 
-// Lax is a [Tx] of a database that lets it go on, without an error, when it is out of date or over.
-type Lax interface {
+// SilentTx is a [Tx] that the database may end without telling us.
+type SilentTx interface {
 	// StillOpen fails if the database has ended the transaction, so that each statement would commit by itself.
 	StillOpen(ctx context.Context) error
+}
+
+// WriteFirstTx is a [Tx] that cannot wait for the database's write lock once it has read.
+type WriteFirstTx interface {
+	// CheckDatabase fails if the transaction is not on the store's database. It reads nothing.
+	CheckDatabase(ctx context.Context) error
+	// TakeWriteLock waits for the write lock, and changes nothing.
+	TakeWriteLock(ctx context.Context) error
+}
+
+// SnapshotTx is a [Tx] that may read an old state of the database, and then write over a newer one without an error.
+type SnapshotTx interface {
 	// Get is [driver.Store.Get]. It sees what others have committed since the transaction's snapshot.
 	Get(ctx context.Context, key string) (driver.Record, error)
 	// Outside reads what is committed now.

@@ -40,8 +40,6 @@ type Dialect struct {
 	Current string
 	// Place is an expression that tells the database from a copy of it.
 	Place string
-	// Library is an expression that tells apart the libraries that may not share a database in one process.
-	Library string
 	// Tables is the script of revision 1, and Revisions has that of each later one. They name no schema.
 	Tables    string
 	Revisions []string

@@ -115,7 +115,7 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 	}
 	e := &Engine{
 		db: db, dialect: dialect, bypass: noBypass{}, settings: settings,
-		identityQuery:     dialect.SQL(`SELECT id, ` + dialect.Place + `, ` + cmp.Or(dialect.Library, "''") + ` FROM {schema} ` + dialect.Current),
+		identityQuery:     dialect.SQL(`SELECT id, ` + dialect.Place + ` FROM {schema} ` + dialect.Current),
 		shard:             strconv.Itoa(rand.IntN(tallyShards)),
 		directConnections: make(chan struct{}, directConnections),
 		flowConnection:    make(chan struct{}, 1),

@@ -34,8 +34,8 @@ func (e *Engine) flag(ctx context.Context, tx Querier, seq int64, topic string) 
 	if wire.IsRange(topic) {
 		end = endOf(topic)
 	}
-	if lax, ok := tx.(Lax); ok {
-		from = lax.Outside()
+	if snapshot, ok := tx.(SnapshotTx); ok {
+		from = snapshot.Outside()
 	}
 	var ids [][]byte
 	err := from.Query(ctx, e.dialect.SQL(`SELECT id FROM `+e.dialect.BySeqs("$1")+` AS found WHERE topic IN ($2, $3) OR topic > $2 AND topic < $4`),

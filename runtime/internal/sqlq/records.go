@@ -36,8 +36,8 @@ func (e *Engine) Get(ctx context.Context, key string) (driver.Record, error) {
 		return r, err
 	}
 	tx, err := e.Join(ctx)
-	if lax, ok := tx.(Lax); ok {
-		r, err = lax.Get(ctx, key)
+	if snapshot, ok := tx.(SnapshotTx); ok {
+		r, err = snapshot.Get(ctx, key)
 	} else if err == nil {
 		err = e.readInTx(ctx, tx, query, []any{key}, scan)
 	}

@@ -2,17 +2,18 @@ package sqlq
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
 // Identity tells a store from others, and from copies of it.
-type Identity struct{ ID, Place, library string }
+type Identity struct{ ID, Place string }
 
 func (e *Engine) identify(ctx context.Context, q Reader) (Identity, error) {
 	var found Identity
-	err := q.Query(ctx, e.identityQuery, nil, func(row Scanner) error { return row.Scan(&found.ID, &found.Place, &found.library) })
+	err := q.Query(ctx, e.identityQuery, nil, func(row Scanner) error { return row.Scan(&found.ID, &found.Place) })
 	return found, err
 }
 
@@ -65,20 +66,33 @@ func (e *Engine) Join(ctx context.Context) (Tx, error) {
 	}
 	ctx, cancel := driver.WithTimeout(ctx, statementTimeout)
 	defer cancel()
-	found, err := e.identify(ctx, q)
-	if lax, ok := q.(Lax); ok && err == nil {
-		err = lax.StillOpen(ctx)
+	err := e.checkDatabase(ctx, q)
+	if silent, ok := q.(SilentTx); ok && err == nil {
+		err = silent.StillOpen(ctx)
 	}
 	switch {
+	case errors.Is(err, driver.ErrForeignTx):
+		return nil, err
 	case err != nil:
 		return nil, fmt.Errorf("the context's transaction has ended or failed, or is on another database: %w", err)
-	case found.ID != e.identity.ID || found.Place != e.identity.Place:
-		return nil, driver.ErrForeignTx
-	case found.library != e.identity.library:
-		return nil, fmt.Errorf("the context's transaction is of another library than the backend's, and two on one file corrupt it; "+
-			"open the backend with %s.FromDB, on the *sql.DB that began the transaction", e.dialect.Name)
+	}
+	if first, ok := q.(WriteFirstTx); ok && driver.WillWrite(ctx) {
+		if err := first.TakeWriteLock(ctx); err != nil {
+			return nil, err
+		}
 	}
 	return q, nil
+}
+
+func (e *Engine) checkDatabase(ctx context.Context, q Tx) error {
+	if tx, ok := q.(WriteFirstTx); ok {
+		return tx.CheckDatabase(ctx)
+	}
+	found, err := e.identify(ctx, q)
+	if err == nil && found != e.identity {
+		return driver.ErrForeignTx
+	}
+	return err
 }
 
 // commitInTx leaves the outcome to the transaction. An insert that fails may
@@ -143,7 +157,7 @@ func (e *Engine) InTx(ctx context.Context, fn func(context.Context) error) error
 	if driver.TxFrom(ctx) != nil {
 		begin = func(ctx context.Context) (*driver.Tx, error) {
 			tx, err := e.savepoint(ctx)
-			if outer := driver.TxFrom(ctx); err == nil && e.isLax(outer) {
+			if outer := driver.TxFrom(ctx); err == nil && e.isSilent(outer) {
 				// A statement of fn's may end the transaction, so each later use has to ask again.
 				tx.Owner = outer.Owner
 			}
@@ -170,7 +184,7 @@ func (e *Engine) InTx(ctx context.Context, fn func(context.Context) error) error
 	return nil
 }
 
-func (e *Engine) isLax(tx *driver.Tx) bool {
-	_, lax := e.db.Join(tx.Handle).(Lax)
-	return lax
+func (e *Engine) isSilent(tx *driver.Tx) bool {
+	_, silent := e.db.Join(tx.Handle).(SilentTx)
+	return silent
 }
