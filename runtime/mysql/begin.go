@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
+	"strings"
 	"sync/atomic"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
@@ -45,14 +47,17 @@ func (db *database) Begin(ctx context.Context) (*driver.Tx, error) {
 	return tx, nil
 }
 
+// before refuses a connection that is read-only, which the pool then replaces.
 func (t *ownTx) before(ctx context.Context, conn *sql.Conn) error {
-	var readOnly bool
-	err := conn.QueryRowContext(ctx, `SELECT @@autocommit, @@read_only <> 0`).Scan(&t.autocommit, &readOnly)
-	if err == nil && readOnly {
-		err = errReadOnly
-	} else if err == nil {
-		_, err = conn.ExecContext(ctx, `SET autocommit = 0`)
+	var switches string
+	query := `SELECT @@autocommit, CAST(CONCAT_WS(' ', ` + strings.Join(t.db.readOnlySwitches, ", ") + `) AS BINARY)`
+	if err := conn.QueryRowContext(ctx, query).Scan(&t.autocommit, &switches); err != nil {
+		return err
 	}
+	if slices.ContainsFunc(strings.Fields(switches), isOn) {
+		return errReadOnly
+	}
+	_, err := conn.ExecContext(ctx, `SET autocommit = 0`)
 	return err
 }
 

@@ -24,6 +24,8 @@ type database struct {
 	sessions *sessions
 	// current has a statement lock the latest state of a row, where MariaDB might roll its transaction back for a snapshot that is older.
 	current string
+	// readOnlySwitches has an expression for each of the readOnlyVariables that the server has.
+	readOnlySwitches []string
 	// aside has a token for each of the asides that is in use.
 	aside chan struct{}
 	// begun has the *ownTx of each open *sql.Tx from Begin.
@@ -51,16 +53,16 @@ func (db *database) inspect(ctx context.Context, logger *slog.Logger) error {
 	if db.name = name.String; db.name == "" {
 		return errors.New("the connection names no database; add one after the slash")
 	}
-	server := map[string]string{}
-	if err := db.Query(ctx, `SHOW VARIABLES WHERE Variable_name IN ('version', 'log_bin', 'binlog_format', 'sync_binlog', 'innodb_flush_log_at_trx_commit',
-		'innodb_snapshot_isolation')`, nil,
-		func(row sqlq.Scanner) error {
-			var name, value string
-			err := row.Scan(&name, &value)
-			server[name] = value
-			return err
-		}); err != nil {
+	server, err := variables(ctx, db, append([]string{
+		"version", "log_bin", "binlog_format", "sync_binlog", "innodb_flush_log_at_trx_commit", "innodb_snapshot_isolation",
+	}, readOnlyVariables...)...)
+	if err != nil {
 		return err
+	}
+	for _, name := range readOnlyVariables {
+		if _, exists := server[name]; exists {
+			db.readOnlySwitches = append(db.readOnlySwitches, "@@"+name)
+		}
 	}
 	if _, exists := server["innodb_snapshot_isolation"]; exists {
 		db.current = "SET STATEMENT innodb_snapshot_isolation = OFF FOR "
@@ -68,7 +70,7 @@ func (db *database) inspect(ctx context.Context, logger *slog.Logger) error {
 	logs := server["log_bin"] == "ON"
 	switch err := db.Query(ctx, `SELECT 1`+exclusive, nil, sqlq.ScanInto(new(int))); {
 	case isNumber(err, syntaxError):
-		return fmt.Errorf("the server, of version %s, has no SKIP LOCKED; the queue needs MySQL 8.0.13 or MariaDB 10.6, or a later one", server["version"])
+		return fmt.Errorf("the server, of version %s, has no SKIP LOCKED; the queue needs MySQL 8.0.19 or MariaDB 10.11, or a later one", server["version"])
 	case err != nil:
 		return err
 	case logs && server["binlog_format"] == "STATEMENT":

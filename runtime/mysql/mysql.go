@@ -1,4 +1,4 @@
-// Package mysql is the backend and store for MySQL 8.0.13 and MariaDB 10.6, and later ones. It uses github.com/go-sql-driver/mysql.
+// Package mysql is the backend and store for MySQL 8.0.19 and MariaDB 10.11, and later ones. It uses github.com/go-sql-driver/mysql.
 //
 // Commands wait in an InnoDB table of the connection's database, and workers take them with SKIP LOCKED.
 // These servers have no notifications, so a process that consumes asks for other processes' commands 20 times a second.

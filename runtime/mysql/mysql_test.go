@@ -27,11 +27,14 @@ type rig struct {
 	url    string
 }
 
-func TestMariaDB(t *testing.T) { testServer(t, testserver.MariaDB(t, "--log-bin", "--sync-binlog=1")) }
+func TestMariaDB(t *testing.T) { testServer(t, testserver.MariaDB(t, "--log-bin", "--sync-binlog=1"), true) }
 
-func TestMySQL(t *testing.T) { testServer(t, testserver.OracleMySQL(t)) }
+func TestMySQL(t *testing.T) { testServer(t, testserver.OracleMySQL(t), true) }
 
-func testServer(t *testing.T, server *testserver.MySQL) {
+// No release could create its tables on MySQL 8.0, and their dumps do not load there either.
+func TestOldestMySQL(t *testing.T) { testServer(t, testserver.OldestMySQL(t), false) }
+
+func testServer(t *testing.T, server *testserver.MySQL, hasFixtures bool) {
 	t.Parallel()
 	backendtest.RunDatabase(t, func(t *testing.T) string { return server.Database(t) }, open, backendtest.Restarting(server.Server))
 	run := func(t *testing.T, test func(rig)) {
@@ -59,8 +62,6 @@ func testServer(t *testing.T, server *testserver.MySQL) {
 			"KeysAreBytes":                     keysAreBytes,
 			"AnOddName":                        anOddName,
 			"Migrations":                       migrations,
-			"Version1":                         fixture("version1", backendtest.ReadFixture),
-			"Release2":                         fixture("release2", backendtest.ReadSecondFixture),
 			"WaitTimeout":                      waitTimeout,
 			"LockedRows":                       lockedRows,
 			"SilentConnections":                silentConnections,
@@ -73,10 +74,15 @@ func testServer(t *testing.T, server *testserver.MySQL) {
 			})
 		}
 	})
+	if hasFixtures {
+		t.Run("Version1", func(t *testing.T) { run(t, fixture("version1", backendtest.ReadFixture)) })
+		t.Run("Release2", func(t *testing.T) { run(t, fixture("release2", backendtest.ReadSecondFixture)) })
+	}
 	// These change or stop the whole server, or count all of its work.
 	t.Run("NoStatementScans", func(t *testing.T) { run(t, noStatementScans) })
 	t.Run("MaxAllowedPacket", func(t *testing.T) { run(t, maxAllowedPacket) })
 	t.Run("ReadOnlyAndBack", func(t *testing.T) { run(t, readOnlyAndBack) })
+	t.Run("ReadOnlyConnections", func(t *testing.T) { run(t, readOnlyConnections) })
 	t.Run("UnsafeSettings", func(t *testing.T) { run(t, unsafeSettings) })
 	t.Run("Frozen", func(t *testing.T) { run(t, func(r rig) { r.CloseBesideAFrozenServer(server.Server) }) })
 	t.Run("Down", func(t *testing.T) { run(t, down) })

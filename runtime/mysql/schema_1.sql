@@ -1,13 +1,14 @@
 -- Each statement commits by itself, and may be run again. Texts are binary, so that no collation makes two of them equal.
+-- SPACE(0) is an empty default that MySQL 8.0 takes, and that no mode of MariaDB reads as null.
 CREATE TABLE IF NOT EXISTS asyncgen_messages (
     seq      bigint NOT NULL AUTO_INCREMENT PRIMARY KEY,
     due      bigint NOT NULL DEFAULT 0,
     lease    bigint NOT NULL DEFAULT 0,
     expires  bigint,
     topic    varbinary(1024) NOT NULL,
-    id       longblob NOT NULL DEFAULT (''),
+    id       longblob NOT NULL DEFAULT (SPACE(0)),
     command  longblob NOT NULL,
-    metadata longblob NOT NULL DEFAULT (''),
+    metadata longblob NOT NULL DEFAULT (SPACE(0)),
     payload  longblob NOT NULL,
     INDEX asyncgen_messages_due (topic, due, seq),
     INDEX asyncgen_messages_expires (expires),

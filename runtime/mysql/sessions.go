@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -129,7 +130,7 @@ func (s *sessions) connect(ctx context.Context, hurry bool) (c *session, err err
 		defer cancel()
 	}
 	c = &session{extra: resize(s.pool, +1)}
-	var packet int64
+	var server map[string]string
 	if c.Conn, err = s.pool.Conn(ctx); err == nil {
 		_, err = c.ExecContext(ctx, settings)
 	}
@@ -137,12 +138,17 @@ func (s *sessions) connect(ctx context.Context, hurry bool) (c *session, err err
 		_, err = c.ExecContext(ctx, `SET SESSION TRANSACTION ISOLATION LEVEL READ COMMITTED`)
 	}
 	if err == nil {
-		err = c.QueryRowContext(ctx, `SELECT @@read_only <> 0, @@max_allowed_packet`).Scan(&c.readOnly, &packet)
+		server, err = variables(ctx, sqlq.Std{DB: c}, append([]string{"max_allowed_packet"}, readOnlyVariables...)...)
+	}
+	var packet int64
+	if err == nil {
+		packet, err = strconv.ParseInt(server["max_allowed_packet"], 10, 64)
 	}
 	if err != nil {
 		s.drop(c)
 		return nil, err
 	}
+	c.readOnly = slices.ContainsFunc(readOnlyVariables, func(name string) bool { return isOn(server[name]) })
 	s.packet.Store(packet)
 	return c, nil
 }

@@ -267,6 +267,38 @@ func readOnlyAndBack(r rig) {
 	}
 }
 
+// Connections that were made before a promotion stay read-only, though read_only is off.
+func readOnlyConnections(r rig) {
+	ctx, pool := r.Context(), r.pool(r.url)
+	r.sql("CREATE TABLE booked (n int)")
+	backend, err := mysql.FromDB(ctx, pool)
+	r.Must(err)
+	book := func(ctx context.Context, n int) error {
+		_, err := backend.DB().ExecContext(ctx, "INSERT INTO booked VALUES (?)", n)
+		return err
+	}
+	fillPool := func() {
+		for range 2 {
+			conn, err := pool.Conn(ctx)
+			r.Must(err)
+			defer func() { r.Must(conn.Close()) }()
+			_, err = conn.ExecContext(ctx, "SET SESSION TRANSACTION READ ONLY")
+			r.Must(err)
+		}
+	}
+	fillPool()
+	r.Must(backend.DB().InTx(ctx, func(ctx context.Context) error { return book(ctx, 1) }))
+	fillPool()
+	record, tries := backendtest.Record(book)
+	bus := r.Sharing(backend).AtomicWorker(async.Config{}, record)
+	fillPool()
+	r.Must(testjobs.NewAtomicProducer(bus).Do(ctx, 20))
+	r.Eventually("the method has written", func() bool { return r.sql("SELECT sum(n) FROM booked") == "21" })
+	if len(tries) != 1 {
+		r.Errorf("it took %d tries", len(tries))
+	}
+}
+
 func unsafeSettings(r rig) {
 	logger, logged := backendtest.LogLines()
 	if r.at(r.url, mysql.WithLogger(logger)); len(logged) > 0 {

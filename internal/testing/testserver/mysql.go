@@ -39,6 +39,14 @@ func OracleMySQL(t testing.TB, options ...string) *MySQL {
 		program, "--initialize-insecure", "--performance-schema=OFF", "--innodb-flush-method=nosync", "--innodb-doublewrite=OFF", "--innodb-redo-log-capacity=8M")
 }
 
+// OldestMySQL starts the mysqld that the variable ASYNCGEN_OLDEST_MYSQL names, which is of the oldest version that the backend supports.
+func OldestMySQL(t testing.TB) *MySQL {
+	t.Helper()
+	program := Program(t, "MySQL 8.0.19 (mysql-server on conda-forge), and set ASYNCGEN_OLDEST_MYSQL to its mysqld", os.Getenv("ASYNCGEN_OLDEST_MYSQL"))
+	return startMySQL(t, program, []string{"--mysqlx=OFF", "--performance-schema=OFF"},
+		program, "--initialize-insecure", "--performance-schema=OFF", "--innodb-flush-method=nosync", "--innodb-doublewrite=OFF")
+}
+
 // OldMySQL starts the mysqld that the variable ASYNCGEN_OLD_MYSQL names.
 func OldMySQL(t testing.TB) *MySQL {
 	t.Helper()

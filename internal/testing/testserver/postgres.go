@@ -19,8 +19,18 @@ type Postgres struct {
 // PostgreSQL starts a server. ASYNCGEN_POSTGRES names another initdb than the installed one.
 func PostgreSQL(t testing.TB) *Postgres {
 	t.Helper()
-	initdb, err := filepath.EvalSymlinks(Program(t, "PostgreSQL (the package postgresql)",
-		os.Getenv("ASYNCGEN_POSTGRES"), "/usr/lib/postgresql/*/bin/initdb", "initdb"))
+	return startPostgres(t, Program(t, "PostgreSQL (the package postgresql)", os.Getenv("ASYNCGEN_POSTGRES"), "/usr/lib/postgresql/*/bin/initdb", "initdb"))
+}
+
+// OldestPostgreSQL starts the oldest version that the backend supports, whose initdb ASYNCGEN_OLDEST_POSTGRES names.
+func OldestPostgreSQL(t testing.TB) *Postgres {
+	t.Helper()
+	return startPostgres(t, Program(t, "PostgreSQL 13 (postgresql on conda-forge), and set ASYNCGEN_OLDEST_POSTGRES to its initdb", os.Getenv("ASYNCGEN_OLDEST_POSTGRES")))
+}
+
+func startPostgres(t testing.TB, program string) *Postgres {
+	t.Helper()
+	initdb, err := filepath.EvalSymlinks(program)
 	must(t, err)
 	p := &Postgres{Server: newServer(t), bin: filepath.Dir(initdb), port: FreePort(t)}
 	data := filepath.Join(p.dir, "data")
