@@ -146,7 +146,7 @@ func (p *pools) borrow(ctx context.Context, begin func(context.Context, *pgx.Con
 	for misses := 0; ; {
 		conn, err := p.acquire(ctx)
 		switch {
-		case err == nil && misses == 0 && isReadOnly(conn.Conn()):
+		case err == nil && misses == 0 && isReadOnly(ctx, conn.Conn()):
 			p.app.Reset()
 			conn.Release()
 			misses++
@@ -193,8 +193,16 @@ func (p *pools) acquire(ctx context.Context) (*pgxpool.Conn, error) {
 	}
 }
 
-// isReadOnly uses what PostgreSQL 14 and later report unasked.
-func isReadOnly(conn *pgx.Conn) bool {
+// isReadOnly uses what PostgreSQL 14 and later report unasked, and asks PostgreSQL 13.
+func isReadOnly(ctx context.Context, conn *pgx.Conn) bool {
 	status := conn.PgConn().ParameterStatus
-	return status("default_transaction_read_only") == "on" || status("in_hot_standby") == "on"
+	if standby := status("in_hot_standby"); standby != "" {
+		return standby == "on" || status("default_transaction_read_only") == "on"
+	}
+	ctx, cancel := context.WithTimeout(ctx, pingTimeout)
+	defer cancel()
+	var readOnly string
+	// A connection that does not answer fails at its next use.
+	_ = conn.QueryRow(ctx, "SHOW transaction_read_only").Scan(&readOnly)
+	return readOnly == "on"
 }

@@ -22,6 +22,7 @@
 package postgres
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -61,8 +62,8 @@ func WithLogger(logger *slog.Logger) Option { return func(s *sqlq.Settings) { s.
 // WithoutMigrations makes opening change nothing in the schema. It refuses one that it cannot work with.
 func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigrations = true } }
 
-// WithSchema sets the schema of the tables. Migrating creates it if it is missing. The default is
-// the first schema on the connection's search path that has the tables, or else the first that exists.
+// WithSchema sets the schema of the tables. Migrating creates it if it is missing. The default is the first schema
+// that exists on the connection's search path. If only a later one has the tables, opening fails without this option.
 func WithSchema(name string) Option { return func(s *sqlq.Settings) { s.Schema = name } }
 
 // WithSQLDB has methods marked tx begin their transactions on db, which may have any PostgreSQL driver, and which the backend never closes.
@@ -74,13 +75,18 @@ func WithSQLDB(db *sql.DB) Option { return func(s *sqlq.Settings) { s.SQLDB = db
 // no schema, so run them with the tables' one first on the search path.
 func MigrationSQL(from int) string { return dialect("").Script(from) }
 
-// Open connects to url, which is anything that [pgxpool.ParseConfig] takes, and
-// migrates the tables. The URL's pool_max_conns bounds the methods marked tx that run at once.
+// Open connects to url, which is anything that [pgxpool.ParseConfig] takes, and migrates the tables. It may also have
+// lib/pq's settings, such as binary_parameters. The URL's pool_max_conns bounds the methods marked tx that run at once.
 func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
-	config, err := pgxpool.ParseConfig(url)
+	config, err := parseURL(url)
 	if err != nil {
-		// pgx hides the password only where it can make out the URL.
-		return nil, errors.New("postgres: open: the URL cannot be read; check its settings, and percent-encode special characters in the password")
+		return nil, fmt.Errorf("postgres: open: %w", err)
+	}
+	ctx, cancel := driver.WithDefaultTimeout(ctx, openTimeout)
+	defer cancel()
+	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
+	if err := suitPooler(ctx, config.ConnConfig); err != nil {
+		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
 	pool, err := newPool(ctx, config)
 	if err != nil {
@@ -109,7 +115,7 @@ func open(ctx context.Context, pool *pgxpool.Pool, owned bool, opts []Option) (*
 	if err != nil {
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
-	if settings.Schema, err = findSchema(ctx, querier{p.own}, settings.Schema, settings.Logger); err != nil {
+	if settings.Schema, err = findSchema(ctx, querier{p.own}, settings.Schema); err != nil {
 		p.close()
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}

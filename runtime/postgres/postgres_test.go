@@ -34,8 +34,11 @@ type rig struct {
 	url    string
 }
 
-func TestPostgreSQL(t *testing.T) {
-	server := testserver.PostgreSQL(t)
+func TestPostgreSQL(t *testing.T) { testServer(t, testserver.PostgreSQL(t)) }
+
+func TestOldestPostgreSQL(t *testing.T) { testServer(t, testserver.OldestPostgreSQL(t)) }
+
+func testServer(t *testing.T, server *testserver.Postgres) {
 	backendtest.RunDatabase(t, func(t *testing.T) string { return server.Database(t) }, open, backendtest.Restarting(server.Server))
 	run := func(t *testing.T, test func(rig)) {
 		url := server.Database(t)
@@ -52,6 +55,9 @@ func TestPostgreSQL(t *testing.T) {
 			"SilentSQLDB":                     silentSQLDB,
 			"SlowTxOnSQLDB":                   slowTxOnSQLDB,
 			"Pooler":                          pooler,
+			"PoolerInExecMode":                poolerInExecMode,
+			"URLsOfLibPQ":                     urlsOfLibPQ,
+			"ReadOnlyConnections":             readOnlyConnections,
 			"Migrations":                      migrations,
 			"Version1":                        fixture("version1", backendtest.ReadFixture),
 			"Release2":                        fixture("release2", backendtest.ReadSecondFixture),
@@ -222,10 +228,37 @@ func ownPool(r rig) {
 
 func pooler(r rig) {
 	// This PgBouncer does not carry prepared statements.
-	pooled := backendtest.At(r.server.Pooler(r, r.url)+"?default_query_exec_mode=exec", open)
+	pooled := backendtest.At(r.server.Pooler(r, r.url), open)
 	backendtest.RunStore(r.TB.(*testing.T), pooled, nil)
 	backendtest.RunFlow(r.TB.(*testing.T), pooled, nil)
 	backendtest.RunMany(r.TB.(*testing.T), pooled, nil)
+}
+
+func poolerInExecMode(r rig) {
+	own, backend := r.at(r.server.Pooler(r, r.url) + "?default_query_exec_mode=exec")
+	own.RunEveryStatement(backend.DB().InTx, nil)
+}
+
+func urlsOfLibPQ(r rig) {
+	_, backend := r.at(r.url + "?binary_parameters=yes&disable_prepared_binary_result=yes&fallback_application_name=shop")
+	var name string
+	var prepared bool
+	r.Must(backend.DB().QueryRow(r.Context(), `SELECT current_setting('application_name'), EXISTS (SELECT FROM pg_prepared_statements)`).Scan(&name, &prepared))
+	if name != "shop" || !prepared {
+		r.Errorf("the application is called %q; with no pooler, its statements are prepared: %v", name, prepared)
+	}
+}
+
+// Connections that were made before a promotion may stay read-only, and the queue's own may not be among them.
+func readOnlyConnections(r rig) {
+	ctx := r.Context()
+	_, backend := r.at(r.url + "?pool_max_conns=1")
+	_, err := backend.DB().Exec(ctx, "CREATE TABLE booked (n int); SET default_transaction_read_only = on")
+	r.Must(err)
+	r.Must(backend.DB().InTx(ctx, func(ctx context.Context) error {
+		_, err := backend.DB().Exec(ctx, "INSERT INTO booked VALUES (1)")
+		return err
+	}))
 }
 
 func migrations(r rig) {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"strings"
 
 	"github.com/jackc/pgx/v5"
@@ -19,9 +18,8 @@ const maxIdentifier = 63
 const schemasWithTables = `SELECT n.nspname::text FROM pg_catalog.pg_class c JOIN pg_catalog.pg_namespace n ON n.oid = c.relnamespace
 	WHERE c.relname = 'asyncgen_schema'`
 
-// findSchema returns the schema of the tables: the one that was chosen, or the
-// first on the search path that has them, or else the one in which they would be created.
-func findSchema(ctx context.Context, q sqlq.Reader, chosen string, logger *slog.Logger) (string, error) {
+// findSchema returns the schema of the tables: the one that was chosen, or else the first on the search path that exists.
+func findSchema(ctx context.Context, q sqlq.Reader, chosen string) (string, error) {
 	if len(chosen) > maxIdentifier || strings.ContainsRune(chosen, 0) {
 		return "", fmt.Errorf("the schema's name %.70q has a NUL, or more than %d bytes", chosen, maxIdentifier)
 	}
@@ -37,13 +35,12 @@ func findSchema(ctx context.Context, q sqlq.Reader, chosen string, logger *slog.
 	switch {
 	case current == "":
 		return "", errors.New("no schema on the search path exists; create one, or name one with postgres.WithSchema")
-	case found == "":
-		return current, nil
-	case found != current:
-		logger.Warn("postgres: the queue's tables are in a later schema of the search path, and are shared with whoever else uses it; "+
-			"name the schema that you mean with postgres.WithSchema", "using", found, "first", current)
+	case found != "" && found != current:
+		// To use those would share another deployment's queue, and to create others would leave this one's commands behind.
+		return "", fmt.Errorf("the search path starts with the schema %[1]q, but the queue's tables are in %[2]q; "+
+			"give postgres.WithSchema(%[1]q) for a queue of its own, or postgres.WithSchema(%[2]q) to share that one", current, found)
 	}
-	return found, nil
+	return current, nil
 }
 
 func (db *database) HasTables(ctx context.Context, q sqlq.Reader) (bool, error) {

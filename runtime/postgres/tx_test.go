@@ -71,20 +71,21 @@ func schemas(r rig) {
 	}
 
 	r.server.SQL(r, r.url, "CREATE SCHEMA staging")
-	logger, logged := backendtest.LogLines()
-	shared, _ := r.at(r.url+"?search_path=staging,public", postgres.WithLogger(logger))
+	_, err := postgres.Open(ctx, r.url+"?search_path=staging,public")
+	r.expectError(err, `postgres.WithSchema("staging") for a queue of its own, or postgres.WithSchema("public")`)
+	shared, _ := r.at(r.url+"?search_path=staging,public", postgres.WithSchema("public"))
 	r.Must(shared.Producer().Do(ctx, 3))
-	if line := backendtest.Receive(r, logged); !strings.Contains(line, "using=public first=staging") || !strings.Contains(line, "WithSchema") {
-		r.Errorf("it logged %s", line)
-	}
-	apart, _ := r.at(r.url+"?search_path=staging,public", postgres.WithLogger(logger), postgres.WithSchema("staging"))
+	apart, _ := r.at(r.url+"?search_path=staging,public", postgres.WithSchema("staging"))
 	r.Must(apart.Producer().Do(ctx, 4))
-	if got := count(odd) + count("public") + count("staging"); got != "131" || len(logged) > 0 {
-		r.Errorf("the schemas have %s rows, and %d more lines were logged", got, len(logged))
+	// Now the first schema has tables too.
+	apart, _ = r.at(r.url + "?search_path=staging,public")
+	r.Must(apart.Producer().Do(ctx, 4))
+	if got := count(odd) + count("public") + count("staging"); got != "132" {
+		r.Errorf("the schemas have %s rows", got)
 	}
 	own.RunEveryStatement(backend.DB().InTx, nil)
 
-	_, err := postgres.Open(ctx, r.url+"?search_path=nowhere")
+	_, err = postgres.Open(ctx, r.url+"?search_path=nowhere")
 	r.expectError(err, "WithSchema")
 	_, err = postgres.Open(ctx, r.url, postgres.WithSchema(strings.Repeat("s", 64)))
 	r.expectError(err, "63 bytes")
