@@ -160,3 +160,64 @@ func TestBadPatterns(t *testing.T) {
 		}
 	}
 }
+
+func TestNamesOfThePackageLeaveTheOutputAlone(t *testing.T) {
+	t.Parallel()
+	m := testmod.New(t)
+	m.Write("shop.go", sell("id string"))
+	must(t, generate(t, m, ".", generator.Options{}))
+	want := m.Read("async_gen.go")
+	m.Write("wiring.go", "package shop\n\ntype impl struct{}\n\nvar bus, ctx, cmd, direct, result, p int\n")
+	must(t, generate(t, m, ".", generator.Options{}))
+	if got := m.Read("async_gen.go"); got != want {
+		t.Errorf("the output has become:\n%s", got)
+	}
+	m.Write("hidden/hidden.go", `package hidden
+
+type bus struct{ Line int }
+type impl string
+
+type Depot interface {
+	//async:command
+	Next() (map[impl][]*bus, error)
+}
+`)
+	must(t, generate(t, m, "hidden", generator.Options{}))
+	m.Cached("vet", "./...")
+}
+
+func TestCgo(t *testing.T) {
+	t.Parallel()
+	m := testmod.New(t)
+	if strings.TrimSpace(m.Go("env", "CGO_ENABLED")) != "1" {
+		t.Skip("there is no C compiler")
+	}
+	m.Write("scale.go", `package scale
+
+// typedef struct { int grams; } reading;
+import "C"
+
+type Scale interface {
+	//async:command
+	Tare(grams int) error
+	Read() *C.reading
+}
+
+type Device struct{}
+
+//async:command
+func (Device) Reset() error { return nil }
+func (Device) Raw(n C.int) {}
+`)
+	m.Write("doc.go", "package scale\n")
+	must(t, generate(t, m, ".", generator.Options{}))
+	m.Go("vet", ".")
+	m.Env = []string{"CGO_ENABLED=0"}
+	m.Go("vet", ".")
+
+	m.Replace("scale.go", "grams int)", "grams C.int)")
+	want := "scale.go:8:2: Scale.Tare: grams has a C type, whose size and layout depend on the machine; pass a Go type"
+	if err := generate(t, m, ".", generator.Options{}); err == nil || err.Error() != want {
+		t.Errorf("got %v", err)
+	}
+}

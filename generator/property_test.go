@@ -65,7 +65,7 @@ func (g *typeMaker) structure(depth int) string {
 	for i := range 1 + g.IntN(3) {
 		tag := ""
 		if g.IntN(4) == 0 {
-			tag = g.pick(`json:"k"`, `json:",omitempty"`, `json:",omitzero"`, `json:",string"`, `json:"F0"`, `json:"-,"`, `json:"-"`, `json:"a\\b"`)
+			tag = g.pick(`json:"k"`, `json:",omitempty"`, `json:",omitzero"`, `json:",string"`, `json:"F0"`, `json:"-,"`, `json:"-"`, `json:"a\\b"`, `json:",embed"`)
 			tag = " `" + tag + "`"
 		}
 		switch n := g.IntN(16); {

@@ -9,6 +9,7 @@ import (
 	"go/types"
 	"path/filepath"
 	"regexp"
+	"slices"
 
 	"golang.org/x/tools/go/packages"
 
@@ -20,6 +21,8 @@ type Package struct {
 	Dir   string
 	Types *types.Package
 	Files []*ast.File
+	// UsesCgo says that a file imports C, whose types are all invalid in Types.
+	UsesCgo bool
 	// Pending names the types that look generated and are not declared. Types has
 	// a stand-in, with no position, for each.
 	Pending map[string]bool
@@ -33,6 +36,7 @@ var undefinedGenerated = regexp.MustCompile(`^undefined: ([^.\s]+(?:Command|Comm
 func (l *Loader) Check(listed *packages.Package) *Package {
 	pkg := &Package{Dir: listed.Dir, Pending: map[string]bool{}}
 	pkg.Files = l.Parse(listed.GoFiles, &pkg.SyntaxErrors)
+	pkg.UsesCgo = slices.ContainsFunc(pkg.Files, importsC)
 	l.check(listed, pkg)
 	for _, d := range pkg.TypeErrors {
 		if m := undefinedGenerated.FindStringSubmatch(d.Text); m != nil {
@@ -95,3 +99,7 @@ func (l *Loader) Parse(paths []string, diags *diag.List) []*ast.File {
 type importerFunc func(path string) (*types.Package, error)
 
 func (f importerFunc) Import(path string) (*types.Package, error) { return f(path) }
+
+func importsC(file *ast.File) bool {
+	return slices.ContainsFunc(file.Imports, func(spec *ast.ImportSpec) bool { return spec.Path.Value == `"C"` })
+}

@@ -15,7 +15,11 @@ func (l *Loader) Constraint(files []*ast.File) string {
 	var all constraint.Expr
 	seen := map[string]bool{}
 	for _, file := range files {
-		for _, expr := range slices.Concat(written(file), implied(l.Fset.File(file.FileStart).Name())) {
+		exprs := slices.Concat(written(file), implied(l.Fset.File(file.FileStart).Name()))
+		if importsC(file) {
+			exprs = append(exprs, &constraint.TagExpr{Tag: "cgo"})
+		}
+		for _, expr := range exprs {
 			switch {
 			case seen[expr.String()]:
 			case all == nil:

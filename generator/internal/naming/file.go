@@ -6,6 +6,7 @@ import (
 	"go/token"
 	"go/types"
 	"maps"
+	"regexp"
 	"slices"
 
 	"github.com/asyncgen/asyncgen/generator/internal/diag"
@@ -49,7 +50,7 @@ func File(pkg Package, services []*service.Service, diags *diag.List) templates.
 	for _, s := range services {
 		file.Services = append(file.Services, n.fixedNames(s))
 	}
-	file.Bus, file.Impl = n.global.claim("bus"), n.global.claim("impl")
+	file.Bus, file.Impl = n.parameter("bus", services), n.parameter("impl", services)
 	file.Async, file.Context = n.use(asyncPath, "async"), n.use("context", "context")
 	for i, s := range services {
 		n.service(&file, &file.Services[i], s)
@@ -58,6 +59,21 @@ func File(pkg Package, services []*service.Service, diags *diag.List) templates.
 		file.Imports = append(file.Imports, n.imports[path])
 	}
 	return file
+}
+
+// parameter names one of a generated function. It may hide a name of the package, unless a
+// result's type mentions that, since those are the only names of the package that such a function's body spells.
+func (n *namer) parameter(name string, services []*service.Service) string {
+	mention := regexp.MustCompile(`(^|[^\w.])` + name + `($|[^\w.])`)
+	for _, s := range services {
+		for _, c := range s.Commands {
+			if len(c.Results) == 1 && mention.MatchString(types.TypeString(c.Results[0].Type, types.RelativeTo(n.Types))) {
+				return n.global.claim(name)
+			}
+		}
+	}
+	n.global[name] = true
+	return name
 }
 
 func (n *namer) fixedNames(s *service.Service) templates.Service {

@@ -68,6 +68,10 @@ func (b *builder) addCommand(m marked) {
 	if !b.visible(m.method) {
 		c.refuse("the method is unexported, so package %s cannot call it through %s; export it", b.pkg.Types.Name(), b.Type.Name())
 	}
+	if c.Signature.TypeParams().Len() > 0 {
+		c.refuse("the method has type parameters, so its arguments cannot be checked; mark a method with concrete types that calls it")
+		return
+	}
 	c.readArgs()
 	c.readResults()
 	c.readErrors()
@@ -188,12 +192,16 @@ func (c *commandBuilder) checkTypes() {
 		}
 		for _, p := range shape.Check(v.Name, v.Type) {
 			switch {
+			case p.Invalid != "" && c.pkg.UsesCgo && len(c.pkg.TypeErrors) == 0:
+				c.refuse("%s has a C type, whose size and layout depend on the machine; pass a Go type", p.Invalid)
+			case p.Invalid != "" && c.pkg.UsesCgo:
+				c.refuse("%s has a C type, or one that does not compile; pass a Go type, or mend that first", p.Invalid)
 			case !p.Lossy:
 				c.refuse("%s; %s", p.Cause, p.Fix)
 			case !slices.Contains(allowed, v.Name):
 				c.refuse("%s; %s, or accept that with allow=%s", p.Cause, p.Fix, v.Name)
 			}
-			if p.Invalid {
+			if p.Invalid != "" {
 				*c.diags = append(*c.diags, c.pkg.TypeErrors...)
 			}
 		}

@@ -126,7 +126,8 @@ func (b *builder) buildInterface(iface *types.Interface, found []marked) {
 			continue
 		}
 		switch why := b.unnameable(method.Signature()); {
-		case why == invalid:
+		// A C type is unknown too, and only a file that imports C can name it.
+		case why == invalid && !b.pkg.UsesCgo:
 			b.diags.Addf(b.Pos, "%s.%s has a type that does not compile; mend that first", b.Type.Name(), method.Name())
 			*b.diags = append(*b.diags, b.pkg.TypeErrors...)
 		case why == "" && b.visible(method):

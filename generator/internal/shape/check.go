@@ -18,8 +18,8 @@ type Problem struct {
 	Cause, Fix string
 	// Lossy says that the value arrives, but changed, which allow= may accept. Otherwise the call or the worker fails.
 	Lossy bool
-	// Invalid says that the type does not compile.
-	Invalid bool
+	// Invalid is the path to a part whose type is unknown, as it is if that does not compile.
+	Invalid string
 }
 
 // place is where a value stands.
@@ -79,7 +79,7 @@ func (c *checker) check(t types.Type, at place) {
 	case *types.Basic:
 		switch {
 		case u.Kind() == types.Invalid:
-			c.problems = append(c.problems, Problem{Cause: at.path + " has a type that does not compile", Fix: "mend that first", Invalid: true})
+			c.problems = append(c.problems, Problem{Cause: at.path + " has a type that does not compile", Fix: "mend that first", Invalid: at.path})
 		case u.Info()&types.IsComplex != 0:
 			c.refuse("pass the real and imaginary parts", "%s is a %s, which JSON cannot write", at.path, label(t))
 		case u.Kind() == types.UnsafePointer:
@@ -171,12 +171,30 @@ func (c *checker) checkField(f field, at place) {
 	encode, decode := marshalers(elem)
 	switch {
 	case encode == nil && decode == nil:
-	case f.quoted && isQuotable(elem):
+	case f.has("string") && isQuotable(elem):
 		c.refuse(`remove ",string" from the tag`, `%s has a marshaler of its own and the ",string" option, which JSON applies only when it reads`, at.path)
 	case !f.Exported():
 		c.refuse("export the type", "%s embeds an unexported type under a key, and JSON cannot call that type's marshalers", at.path)
 	}
+	c.checkTag(f, at.path)
+	if f.has("omitzero") {
+		c.checkOmitZero(f.Type(), at.path)
+	}
 	c.check(f.Type(), at)
+}
+
+// checkOmitZero finds a type that decides for itself which of its values are left out. Each of those arrives as Go's zero value.
+func (c *checker) checkOmitZero(t types.Type, path string) {
+	elem, pointer := dereference(t)
+	isZero := lookup(elem, "IsZero")
+	if isZero == nil {
+		return
+	}
+	if pointer {
+		c.lossy("use omitempty", "%s has the omitzero option, so it comes back nil whenever the IsZero of %s says so", path, label(elem))
+	} else if p := promote(elem, isZero); !is(p.owner, "time", "Time") || len(p.siblings) > 0 || p.nilable {
+		c.lossy("remove the option", "%s has the omitzero option, so it comes back empty whenever the IsZero of %s says so", path, label(elem))
+	}
 }
 
 func isQuotable(t types.Type) bool {

@@ -17,6 +17,7 @@ func (c *checker) checkKey(key types.Type, path string) {
 		if decode != nil {
 			c.lossy("use a plain string as the key", "%s has keys of type %s, which JSON writes as plain strings but reads through UnmarshalText", path, label(key))
 		}
+	case c.checkAppender(key, at.path):
 	case encode == nil && decode == nil && hasInfo(key, types.IsInteger):
 	case encode == nil || decode == nil || !encode.onValue:
 		c.refuse("use string or integer keys, or a type with MarshalText on its value and UnmarshalText", "%s has keys of type %s, which JSON cannot carry", path, label(key))
@@ -31,15 +32,19 @@ func (c *checker) checkKey(key types.Type, path string) {
 func (c *checker) checkMarshalers(t types.Type, at place) bool {
 	encode, decode := marshalers(t)
 	switch {
+	case c.checkEmbeddedNumber(t, at.path):
+		return true
+	case (encode == nil || !encode.isJSON()) && c.checkAppender(t, at.path):
+		return true
 	case encode != nil && decode != nil:
 		c.checkPair(t, at, encode, decode)
 	case encode != nil:
-		c.refuse("add it", "%s is a %s, which has %s but no Unm%s, so a worker could not read it", at.path, label(t), encode.name, encode.name[1:])
+		c.refuse("add it", "%s is a %s, which has %s but no %s, so a worker could not read it", at.path, label(t), encode.name, encode.counterpart())
 	case decode == nil:
 	case !decode.isJSON() && !hasInfo(t, types.IsString):
 		c.refuse("add it", "%s is a %s, which has UnmarshalText but no MarshalText, so a worker could not read it", at.path, label(t))
 	default:
-		c.lossy("add it", "%s is a %s, which has %s but no M%s, so it is read in another way than it was written", at.path, label(t), decode.name, decode.name[3:])
+		c.lossy("add it", "%s is a %s, which has %s but no %s, so it is read in another way than it was written", at.path, label(t), decode.name, decode.counterpart())
 	}
 	return encode != nil
 }
@@ -48,6 +53,10 @@ func (c *checker) checkPair(t types.Type, at place, encode, decode *method) {
 	writer, reader := promote(t, encode), promote(t, decode)
 	_, named := types.Unalias(t).(*types.Named)
 	own := "give the field a name, or give the struct MarshalJSON and UnmarshalJSON of its own"
+	if encode.name == "MarshalJSONTo" || decode.name == "UnmarshalJSONFrom" {
+		// These go before the older methods, even where they are promoted.
+		own = "give the field a name, or give the struct MarshalJSONTo and UnmarshalJSONFrom of its own"
+	}
 	switch {
 	case reader.nilable:
 		c.refuse(own, "%s gets %s from an embedded %s that is nil when a worker reads it", at.path, decode.name, label(reader.owner))

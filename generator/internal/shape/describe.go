@@ -35,7 +35,7 @@ func (d *Describer) Describe(t types.Type) *Schema {
 	switch {
 	case is(t, "time", "Duration"):
 		return &Schema{Type: Types{"integer"}, Format: "nanoseconds"}
-	case is(t, "encoding/json", "Number"):
+	case isNumber(t):
 		return &Schema{Type: Types{"number"}, GoType: label(t)}
 	}
 	if basic, ok := t.Underlying().(*types.Basic); ok {
@@ -98,7 +98,7 @@ func (d *Describer) structure(t types.Type) *Schema {
 
 func (d *Describer) describeField(f field) *Schema {
 	elem, pointer := dereference(f.Type())
-	if !f.quoted || !isQuotable(elem) {
+	if !f.has("string") || !isQuotable(elem) {
 		return d.Describe(f.Type())
 	}
 	s := inString(d.Describe(elem))
@@ -132,7 +132,7 @@ func describeCustom(t types.Type, encode *method) *Schema {
 		return &Schema{Type: Types{"string"}, Format: "date-time"}
 	case is(t, "math/big", "Int"):
 		return &Schema{Type: Types{"integer"}, Format: "bigint"}
-	case is(t, "encoding/json", "RawMessage"):
+	case isRawMessage(t):
 		return &Schema{Format: "json"}
 	case encode.isJSON():
 		return &Schema{GoType: label(t)}

@@ -16,14 +16,18 @@ type field struct {
 	path   string
 	key    string
 	tagged bool
-	quoted bool
-	depth  int
+	// options follow the name in its tag. invalidName says that Go 1.26 ignores that name.
+	options     []string
+	invalidName bool
+	depth       int
 	// viaPointer says that an embedded pointer lies on the path.
 	viaPointer bool
 	fate       fate
 	// rival is the path of another field with the same key.
 	rival string
 }
+
+func (f field) has(option string) bool { return slices.Contains(f.options, option) }
 
 type fate int
 
@@ -76,12 +80,13 @@ func flatten(st *types.Struct, parent field, outer []*types.Struct) []field {
 		}
 		tag := reflect.StructTag(st.Tag(i)).Get("json")
 		name, options, _ := strings.Cut(tag, ",")
-		if !validKey(name) {
+		invalidName := !validKey(name)
+		if invalidName {
 			name = ""
 		}
 		f := field{
 			Var: v, path: parent.path + "." + v.Name(), key: cmp.Or(name, v.Name()), tagged: name != "",
-			quoted: slices.Contains(strings.Split(options, ","), "string"), depth: len(outer), viaPointer: parent.viaPointer,
+			options: strings.Split(options, ","), invalidName: invalidName, depth: len(outer), viaPointer: parent.viaPointer,
 		}
 		elem, pointer := dereference(v.Type())
 		inner, isStruct := elem.Underlying().(*types.Struct)
@@ -93,7 +98,7 @@ func flatten(st *types.Struct, parent field, outer []*types.Struct) []field {
 			f.fate = omitted
 		case !v.Exported() && pointer:
 			f.fate = unsettable
-		case !embedsStruct || f.tagged:
+		case !embedsStruct || f.tagged || invalidName:
 		case slices.ContainsFunc(outer, func(o *types.Struct) bool { return types.Identical(o, inner) }):
 			f.fate = repeated
 		default:

@@ -3,9 +3,10 @@ package shape
 import (
 	"go/types"
 	"slices"
+	"strings"
 )
 
-// method is one of the four methods through which a type writes or reads itself.
+// method is one of the methods through which a type writes or reads itself.
 type method struct {
 	name string
 	// onValue says that the value has it, and not only the pointer.
@@ -14,11 +15,23 @@ type method struct {
 	index []int
 }
 
-func (m *method) isJSON() bool { return m.name == "MarshalJSON" || m.name == "UnmarshalJSON" }
+func (m *method) isJSON() bool { return strings.Contains(m.name, "JSON") }
+
+// counterpart names the method that reads what m writes, or writes what m reads.
+func (m *method) counterpart() string {
+	return map[string]string{
+		"MarshalJSONTo": "UnmarshalJSONFrom", "MarshalJSON": "UnmarshalJSON", "MarshalText": "UnmarshalText",
+		"UnmarshalJSONFrom": "MarshalJSONTo", "UnmarshalJSON": "MarshalJSON", "UnmarshalText": "MarshalText",
+	}[m.name]
+}
 
 // marshalers returns the methods that encoding/json prefers for t. Either may be nil.
 func marshalers(t types.Type) (encode, decode *method) {
-	return lookup(t, "MarshalJSON", "MarshalText"), lookup(t, "UnmarshalJSON", "UnmarshalText")
+	if isNumber(t) {
+		// Those that it has from Go 1.27 on do what encoding/json did for it before.
+		return nil, nil
+	}
+	return lookup(t, "MarshalJSONTo", "MarshalJSON", "MarshalText"), lookup(t, "UnmarshalJSONFrom", "UnmarshalJSON", "UnmarshalText")
 }
 
 // lookup returns the first of the named methods that *t has with the right signature.
@@ -29,7 +42,7 @@ func lookup(t types.Type, names ...string) *method {
 	}
 	for _, name := range names {
 		obj, index, _ := types.LookupFieldOrMethod(t, true, nil, name)
-		if fn, ok := obj.(*types.Func); ok && types.Identical(fn.Signature(), wantedSignature(name)) {
+		if fn, ok := obj.(*types.Func); ok && hasWantedSignature(fn) {
 			onValue, _, _ := types.LookupFieldOrMethod(t, false, nil, name)
 			return &method{name: name, onValue: onValue != nil, index: index[:len(index)-1]}
 		}
@@ -37,13 +50,47 @@ func lookup(t types.Type, names ...string) *method {
 	return nil
 }
 
-func wantedSignature(name string) *types.Signature {
-	data := types.NewParam(0, nil, "", types.NewSlice(types.Typ[types.Byte]))
-	err := types.NewParam(0, nil, "", types.Universe.Lookup("error").Type())
-	if name[0] == 'M' {
-		return types.NewSignatureType(nil, nil, nil, nil, types.NewTuple(data, err), false)
+func hasWantedSignature(fn *types.Func) bool {
+	has := func(params []types.Type, results ...types.Type) bool {
+		return types.Identical(fn.Signature(), types.NewSignatureType(nil, nil, nil, tuple(params), tuple(results), false))
 	}
-	return types.NewSignatureType(nil, nil, nil, types.NewTuple(data), types.NewTuple(err), false)
+	data, err := types.NewSlice(types.Typ[types.Byte]), types.Universe.Lookup("error").Type()
+	switch fn.Name() {
+	case "MarshalJSON", "MarshalText":
+		return has(nil, data, err)
+	case "UnmarshalJSON", "UnmarshalText":
+		return has([]types.Type{data}, err)
+	case "AppendText":
+		return has([]types.Type{data}, data, err)
+	case "IsZero":
+		return has(nil, types.Typ[types.Bool])
+	}
+	coder := jsontextParam(fn)
+	return coder != nil && has([]types.Type{coder}, err)
+}
+
+// jsontextParam returns the type of the first parameter of MarshalJSONTo or UnmarshalJSONFrom, if that is the right one.
+func jsontextParam(fn *types.Func) types.Type {
+	if fn.Signature().Params().Len() == 0 {
+		return nil
+	}
+	want := "Decoder"
+	if fn.Name() == "MarshalJSONTo" {
+		want = "Encoder"
+	}
+	param := fn.Signature().Params().At(0).Type()
+	if elem, pointer := dereference(param); pointer && is(elem, jsontextPath, want) {
+		return param
+	}
+	return nil
+}
+
+func tuple(list []types.Type) *types.Tuple {
+	var vars []*types.Var
+	for _, t := range list {
+		vars = append(vars, types.NewParam(0, nil, "", t))
+	}
+	return types.NewTuple(vars...)
 }
 
 // promotion follows the embedded fields through which t has m.
@@ -97,5 +144,8 @@ func hasInfo(t types.Type, info types.BasicInfo) bool {
 
 // label is a type's name in a message.
 func label(t types.Type) string {
+	if isRawMessage(t) {
+		return "json.RawMessage"
+	}
 	return types.TypeString(t, func(p *types.Package) string { return p.Name() })
 }

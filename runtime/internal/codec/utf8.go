@@ -41,7 +41,9 @@ func (s search) value(v reflect.Value) (string, bool) {
 		}
 		return s.value(v.Elem())
 	}
-	if m, ok := as[json.Marshaler](v); ok {
+	if writesItsOwnTokens(v) {
+		s.inMarshaler = true
+	} else if m, ok := as[json.Marshaler](v); ok {
 		if data, err := m.MarshalJSON(); err != nil || !hasReplacement(data) {
 			return "", false
 		}
@@ -87,6 +89,12 @@ func (s search) fields(v reflect.Value) (string, bool) {
 		}
 	}
 	return "", false
+}
+
+// writesItsOwnTokens reports the marshaler of Go 1.27, whose interface Go 1.26 cannot name.
+func writesItsOwnTokens(v reflect.Value) bool {
+	_, found := reflect.PointerTo(v.Type()).MethodByName("MarshalJSONTo")
+	return found
 }
 
 func as[I any](v reflect.Value) (I, bool) {

@@ -64,3 +64,25 @@ type Shop interface {
 	//async:command errors=*Fault
 	Back(ctx context.Context) ([]Line, error)
 }
+
+type Money struct {
+	Cents    int64
+	Currency string
+}
+
+func (m Money) IsZero() bool { return m.Cents == 0 }
+
+type Price struct {
+	Fee   Money      `json:"fee,omitzero"`
+	Cap   *Money     `json:"cap,omitzero"`
+	Until *time.Time `json:"until,omitzero"`
+	// These three arrive as they were sent.
+	Since time.Time `json:"since,omitzero"`
+	Floor *Money    `json:"floor,omitempty"`
+	Home  Home      `json:"home,omitzero"`
+}
+
+type Prices interface {
+	//async:command
+	Set(ctx context.Context, price Price) error
+}
