@@ -1,6 +1,8 @@
 package async
 
 import (
+	"context"
+
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/adapter"
@@ -48,6 +50,18 @@ func Leasing() WatermillOption {
 // ConnectedTo("redis", "cache:6379"). The address may be empty.
 func ConnectedTo(system, address string) WatermillOption {
 	return func(p *adapter.Pair) { p.Driver.Name, p.Driver.System, p.Driver.Address = system, system, address }
+}
+
+// Probing gives the backend a way to ask its server why a topic takes no message now, for readiness and the admin page.
+// Without it, the backend is not ready for 30 seconds after a send or a subscription has failed, or until the next one works.
+func Probing(probe func(ctx context.Context, topic string) error) WatermillOption {
+	return func(p *adapter.Pair) { p.Probe = probe }
+}
+
+// AcceptLoss takes a pair whose settings are known to lose commands, which is otherwise refused:
+// a Kafka publisher that does not wait for all replicas, or a Kafka subscriber with no consumer group.
+func AcceptLoss() WatermillOption {
+	return (*adapter.Pair).AcceptLoss
 }
 
 // FromWatermill makes a backend of any Watermill pair. It is as safe as the

@@ -7,6 +7,7 @@ replace github.com/asyncgen/asyncgen => ../..
 require (
 	github.com/ThreeDotsLabs/watermill v1.5.1
 	github.com/asyncgen/asyncgen v0.0.0
+	github.com/google/uuid v1.6.0
 	github.com/nats-io/nats.go v1.56.0
 )
 
@@ -15,7 +16,6 @@ require (
 	github.com/agnivade/levenshtein v1.2.2 // indirect
 	github.com/dustin/go-humanize v1.1.0 // indirect
 	github.com/go-sql-driver/mysql v1.11.0 // indirect
-	github.com/google/uuid v1.6.0 // indirect
 	github.com/klauspost/compress v1.20.0 // indirect
 	github.com/lithammer/shortuuid/v3 v3.0.7 // indirect
 	github.com/mattn/go-isatty v0.0.24 // indirect

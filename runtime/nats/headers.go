@@ -8,6 +8,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 )
 
 const (
@@ -48,6 +49,8 @@ func encode(subject string, msg *message.Message) *nats.Msg {
 	if set(idHeader, msg.UUID); len(exact) > 0 {
 		header.Set(exactHeader, exact.Encode())
 	}
+	// Any other stream that has the subject then refuses it.
+	header.Set(jetstream.ExpectedStreamHeader, subject)
 	return &nats.Msg{Subject: subject, Header: header, Data: msg.Payload}
 }
 

@@ -25,7 +25,6 @@ import (
 
 const (
 	defaultLease, minLease = 20 * time.Second, 2 * time.Second
-	clusterReplicas        = 3
 	openTimeout            = 10 * time.Second
 	// pingEvery has a silent connection replaced within three times that. The client's default is two minutes.
 	pingEvery = 5 * time.Second
@@ -41,8 +40,12 @@ func WithLease(d time.Duration) Option { return func(s *streams) { s.lease = d }
 // WithReplicas sets how many servers keep each stream that the backend creates. The default is 3 in a cluster, and else 1.
 func WithReplicas(n int) Option { return func(s *streams) { s.replicas = n } }
 
-// WithLogger sets where the backend logs unsafe settings, and trouble that it waits out. The default is [slog.Default].
+// WithLogger sets where the backend logs trouble that it waits out. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(s *streams) { s.logger = logger } }
+
+// AcceptLoss takes a stream whose settings may drop commands that have not run, such as a maximum age.
+// Without it, a send to such a stream fails, and so does the start of its workers.
+func AcceptLoss() Option { return func(s *streams) { s.acceptsLoss = true } }
 
 // Open connects to the server at url, and fails if that does not answer or has no JetStream. The scheme
 // is nats, or tls. For a cluster, separate the servers with commas. It reconnects for as long as it is open.
@@ -96,14 +99,11 @@ func open(ctx context.Context, s *streams, opts []Option) (_ async.Backend, err 
 	for _, opt := range opts {
 		opt(s)
 	}
-	if s.replicas == 0 && s.conn.ConnectedClusterName() != "" {
-		s.replicas = clusterReplicas
-	}
-	s.logger, s.lease, s.replicas = cmp.Or(s.logger, slog.Default()), cmp.Or(s.lease, defaultLease), cmp.Or(s.replicas, 1)
+	s.logger, s.lease, s.standIns = cmp.Or(s.logger, slog.Default()), cmp.Or(s.lease, defaultLease), newStandIns()
 	switch {
 	case s.lease < minLease:
 		return nil, fmt.Errorf("nats: open: the lease is %v, and must be at least %v", s.lease, minLease)
-	case s.replicas < 1 || s.replicas > 5:
+	case s.replicas < 0 || s.replicas > 5:
 		return nil, fmt.Errorf("nats: open: a stream has from 1 to 5 replicas, and not %d", s.replicas)
 	}
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
@@ -115,5 +115,6 @@ func open(ctx context.Context, s *streams, opts []Option) (_ async.Backend, err 
 		return nil, fmt.Errorf("nats: open: %w", err)
 	}
 	_, address, _ := strings.Cut(s.conn.ConnectedUrlRedacted(), "://")
-	return async.FromWatermill(s, s, async.Competing(), async.Leasing(), async.ConnectedTo("nats", address[strings.LastIndex(address, "@")+1:])), nil
+	address = address[strings.LastIndex(address, "@")+1:]
+	return async.FromWatermill(s, s, async.Competing(), async.Leasing(), async.Probing(s.probe), async.ConnectedTo("nats", address)), nil
 }

@@ -1,6 +1,7 @@
 package nats_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/conformance"
@@ -54,16 +56,21 @@ func TestFaults(t *testing.T) {
 	t.Parallel()
 	server := testserver.NATS(t)
 	for name, test := range map[string]func(rig){
-		"KillsOfWorkers":           killsOfWorkers,
-		"KillsOfTheServer":         killsOfTheServer,
-		"Restarts":                 func(r rig) { r.fleet().SurviveRestarts() },
-		"ACrashIsCounted":          func(r rig) { r.fleet().CountACrash() },
-		"ALostLeaseEndsTheMethod":  func(r rig) { r.LoseALease(server, open) },
-		"TheFirstReleasesStream":   theFirstReleasesStream,
-		"TheFirstReleaseTakesOurs": theFirstReleaseTakesOurs,
-		"TheLargestCommand":        theLargestCommand,
-		"ADeletedStream":           aDeletedStream,
-		"AnOperatorsStream":        anOperatorsStream,
+		"KillsOfWorkers":             killsOfWorkers,
+		"KillsOfTheServer":           killsOfTheServer,
+		"Restarts":                   func(r rig) { r.fleet().SurviveRestarts() },
+		"ACrashIsCounted":            func(r rig) { r.fleet().CountACrash() },
+		"ALostLeaseEndsTheMethod":    func(r rig) { r.LoseALease(server, open) },
+		"TheFirstReleasesStream":     theFirstReleasesStream,
+		"TheFirstReleaseTakesOurs":   theFirstReleaseTakesOurs,
+		"TheLargestCommand":          theLargestCommand,
+		"ADeletedStream":             aDeletedStream,
+		"AWildcardSubscriber":        aWildcardSubscriber,
+		"AnotherStreamHasTheSubject": anotherStreamHasTheSubject,
+		"AFullStream":                aFullStream,
+		"ManyIdleWorkers":            manyIdleWorkers,
+		"Readiness":                  readiness,
+		"AnOperatorsStream":          anOperatorsStream,
 	} {
 		t.Run(name, func(t *testing.T) { test(newRig(t, server)) })
 	}
@@ -146,20 +153,141 @@ func aDeletedStream(r rig) {
 	}
 }
 
-func anOperatorsStream(r rig) {
-	_, err := r.js.CreateStream(r.Context(), jetstream.StreamConfig{Name: r.Queue, Retention: jetstream.WorkQueuePolicy, MaxAge: time.Hour})
+func (r rig) createStream(config jetstream.StreamConfig) jetstream.Stream {
+	config.Name, config.Retention = cmp.Or(config.Name, r.Queue), cmp.Or(config.Retention, jetstream.WorkQueuePolicy)
+	stream, err := r.js.CreateStream(r.Context(), config)
 	r.Must(err)
-	logger, logged := backendtest.LogLines()
-	backend, err := nats.FromConn(r.Context(), r.js.Conn(), nats.WithLogger(logger))
+	r.Cleanup(func() { _ = r.js.DeleteStream(context.Background(), config.Name) })
+	return stream
+}
+
+// expectRefusal checks that a send is certainly not queued, and that no worker starts.
+func (r rig) expectRefusal(part string) {
+	r.Helper()
+	bus := r.Bus(async.Config{})
+	r.Must(testjobs.RegisterJobs(bus, testjobs.Func(func(context.Context, int) error { return nil })))
+	for _, err := range []error{testjobs.NewJobsProducer(bus).Do(r.Context(), 1), bus.Start(r.Context())} {
+		if !strings.Contains(fmt.Sprint(err), part) || errors.Is(err, async.ErrMayRun) {
+			r.Errorf("got %v, want a refusal with %q", err, part)
+		}
+	}
+}
+
+func anOperatorsStream(r rig) {
+	for why, config := range map[string]jetstream.StreamConfig{
+		"memory storage": {Storage: jetstream.MemoryStorage}, "interest retention": {Retention: jetstream.InterestPolicy},
+		"discard policy old": {MaxBytes: 1 << 20}, "each subject": {MaxMsgsPerSubject: 5},
+	} {
+		r.createStream(config)
+		r.expectRefusal(why)
+		r.Must(r.js.DeleteStream(r.Context(), r.Queue))
+	}
+	r.createStream(jetstream.StreamConfig{Name: r.Queue + "_2Edead", MaxAge: time.Hour})
+	bus := r.Bus(async.Config{})
+	r.Must(testjobs.RegisterJobs(bus, testjobs.Func(func(context.Context, int) error { return nil })))
+	if err := bus.Start(r.Context()); !strings.Contains(fmt.Sprint(err), "_2Edead: it may drop") {
+		r.Errorf("with dead letters that expire, got %v", err)
+	}
+	r.Must(r.js.DeleteStream(r.Context(), r.Queue))
+
+	r.createStream(jetstream.StreamConfig{MaxAge: time.Hour})
+	r.expectRefusal("a maximum age; change that, or open the backend with nats.AcceptLoss()")
+	backend, err := nats.FromConn(r.Context(), r.js.Conn(), nats.AcceptLoss())
 	r.Must(err)
 	record, tries := backendtest.Record(nil)
-	bus := r.Sharing(backend).Worker(async.Config{}, record)
-	r.Must(r.Producer().Do(r.Context(), 1))
+	bus = r.Sharing(backend).Worker(async.Config{}, record)
+	r.Must(testjobs.NewJobsProducer(bus).Do(r.Context(), 1))
 	backendtest.Receive(r, tries)
 	r.Must(errors.Join(bus.Close(), backend.Close()))
-	if line := backendtest.Receive(r, logged); !strings.Contains(line, "may drop") || len(logged) > 0 || r.js.Conn().IsClosed() {
-		r.Errorf("it logged %s and %d more; the connection is %v", line, len(logged), r.js.Conn().Status())
+	if r.js.Conn().IsClosed() {
+		r.Error("the connection is closed")
 	}
+}
+
+// The subscriber keeps the server from telling that no stream has a subject.
+func aWildcardSubscriber(r rig) {
+	_, err := r.js.Conn().Subscribe("*", func(*gonats.Msg) {})
+	r.Must(errors.Join(err, r.js.Conn().Flush()))
+	r.Must(r.Producer().Do(r.Context(), 1))
+	r.Worker(async.Config{}, func(context.Context, int) error { return async.Permanent(errors.New("no")) })
+	r.Eventually("the dead letter is stored", func() bool {
+		dead, err := r.js.Stream(r.Context(), r.Queue+"_2Edead")
+		return err == nil && dead.CachedInfo().State.Msgs == 1
+	})
+}
+
+func anotherStreamHasTheSubject(r rig) {
+	early := r.Producer()
+	r.Must(errors.Join(early.Do(r.Context(), 1), r.js.DeleteStream(r.Context(), r.Queue)))
+	other := r.createStream(jetstream.StreamConfig{Name: r.Queue + "audit", Subjects: []string{r.Queue}})
+	if early.Do(r.Context(), 2) == nil {
+		r.Error("a send has gone to the other stream")
+	}
+	r.expectRefusal("overlap")
+	r.createStream(jetstream.StreamConfig{Subjects: []string{r.Queue + "other"}})
+	r.expectRefusal("commands are sent to " + r.Queue)
+	if info, err := other.Info(r.Context()); err != nil || info.State.Msgs > 0 {
+		r.Errorf("the other stream has %+v: %v", info, err)
+	}
+}
+
+func aFullStream(r rig) {
+	r.createStream(jetstream.StreamConfig{MaxBytes: 512 << 10, Discard: jetstream.DiscardNew})
+	r.DrainOnceFull(func() {
+		if err := r.Ready(r.Bus(async.Config{})); !strings.Contains(fmt.Sprint(err), "is full") {
+			r.Errorf("its readiness is %v", err)
+		}
+	})
+}
+
+// There is no room for a dead letter either.
+func TestAFullServer(t *testing.T) {
+	t.Parallel()
+	newRig(t, testserver.NATSWith(t, "jetstream { max_file_store: 1MB }")).DrainOnceFull(func() {})
+}
+
+// The consumer is one that lets few fetches wait, as those of the server's default do for many processes.
+func manyIdleWorkers(r rig) {
+	consumer := jetstream.ConsumerConfig{Durable: "workers", AckPolicy: jetstream.AckExplicitPolicy, AckWait: lease, MaxWaiting: 2}
+	_, err := r.createStream(jetstream.StreamConfig{}).CreateConsumer(r.Context(), consumer)
+	r.Must(err)
+	logger, logged := backendtest.LogLines()
+	r.Open = backendtest.At(r.server.URL, func(ctx context.Context, url string) (async.Backend, error) {
+		return nats.Open(ctx, url, nats.WithLease(lease), nats.WithLogger(logger))
+	})
+	const processes, workers = 4, 20
+	release := make(chan struct{})
+	defer close(release)
+	record, tries := backendtest.Record(func(context.Context, int) error { <-release; return nil })
+	for range processes {
+		r.Worker(async.Config{Workers: workers}, record)
+	}
+	jobs := r.Producer()
+	for n := range processes * workers {
+		r.Must(jobs.Do(r.Context(), n))
+		backendtest.Receive(r, tries)
+	}
+	if len(logged) > 0 {
+		r.Errorf("it logged %s", <-logged)
+	}
+}
+
+func readiness(r rig) {
+	r.NotReadyDuring(func() func() { r.server.Stop(); return r.server.Start })
+	r.NotReadyDuring(r.server.Freeze)
+}
+
+func TestALoneLeafNode(t *testing.T) {
+	t.Parallel()
+	hub := testserver.FreePort(t)
+	testserver.NATSWith(t, "leafnodes { listen: \"127.0.0.1:"+hub+"\" }")
+	r := newRig(t, testserver.NATSWith(t, `server_name: leaf
+		jetstream { domain: leaf }
+		leafnodes { remotes: [{url: "nats://127.0.0.1:`+hub+`"}] }`))
+	if r.js.Conn().ConnectedClusterName() == "" {
+		t.Error("the leaf node has no cluster's name, so this tests nothing")
+	}
+	r.Must(r.Producer().Do(r.Context(), 1))
 }
 
 func TestAClusterKeepsCommandsWithoutTheirLeader(t *testing.T) {

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"regexp"
-	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -27,6 +25,8 @@ const (
 	headroom = 4 << 10
 	// These are the server's codes for a message that is too large.
 	overStreamLimit, overHeaderLimit = 10054, 10097
+	// These are its codes for a stream, an account and a server that have no room.
+	storeFailed, accountFull, serverFull = 10077, 10002, 10023
 )
 
 // streams is a Watermill publisher and subscriber.
@@ -34,63 +34,42 @@ type streams struct {
 	conn *nats.Conn
 	js   jetstream.JetStream
 	// owned says that the connection is to be closed with it.
-	owned    bool
-	lease    time.Duration
-	replicas int
-	logger   *slog.Logger
+	owned bool
+	lease time.Duration
+	// replicas is zero for the default.
+	replicas    int
+	acceptsLoss bool
+	logger      *slog.Logger
 
-	// judged has the streams whose settings have been looked at.
-	judged  sync.Map
-	failing atomic.Bool
+	// declared has the streams that are known to exist, and to be fit.
+	declared sync.Map
+	// turns has, for each stream, the channel at which idle subscriptions take turns to wait for a message.
+	turns    sync.Map
+	standIns *standIns
+	failing  atomic.Bool
 
 	mu            sync.RWMutex
 	closed        bool
 	subscriptions sync.WaitGroup
 }
 
-var unsafeInName = regexp.MustCompile(`[^A-Za-z0-9-]`)
-
-// streamOf escapes a topic, since a stream's name may have no dot. No two topics share a stream.
-func streamOf(topic string) string {
-	return unsafeInName.ReplaceAllStringFunc(topic, func(c string) string { return fmt.Sprintf("_%X", c) })
-}
-
-// declare creates a stream, or else uses it as its operator has left it.
-func (s *streams) declare(ctx context.Context, name string) error {
-	stream, err := s.js.Stream(ctx, name)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		// The first release's example refuses a stream with any other settings.
-		stream, err = s.js.CreateStream(ctx, jetstream.StreamConfig{
-			Name: name, Subjects: []string{name}, Retention: jetstream.WorkQueuePolicy, Replicas: s.replicas,
-		})
-	}
-	if err != nil {
-		return fmt.Errorf("declare the stream %s: %w", name, err)
-	}
-	if _, judged := s.judged.LoadOrStore(name, nil); !judged && mayDrop(&stream.CachedInfo().Config) {
-		s.logger.Warn("nats: the stream may drop commands that have not run; give it file storage, work-queue retention, no maximum age, and the discard policy new", "stream", name)
-	}
-	return nil
-}
-
-func mayDrop(c *jetstream.StreamConfig) bool {
-	return c.Storage != jetstream.FileStorage || c.Retention == jetstream.InterestPolicy || c.MaxAge > 0 ||
-		c.Discard == jetstream.DiscardOld && (c.MaxMsgs > 0 || c.MaxBytes > 0) || c.MaxMsgsPerSubject > 0 && !c.DiscardNewPerSubject
-}
-
 func (s *streams) Publish(topic string, msgs ...*message.Message) error {
+	stream := streamOf(topic)
 	for _, msg := range msgs {
-		encoded, room := encode(streamOf(topic), msg), int(s.conn.MaxPayload())
-		if msg.Metadata["async-attempt"] == "" && msg.Metadata["async-dead-reason"] == "" {
+		isSuccessor := msg.Metadata["async-attempt"] != "" || msg.Metadata["async-dead-reason"] != ""
+		encoded, room := encode(stream, msg), int(s.conn.MaxPayload())
+		if !isSuccessor {
 			room -= headroom
 		}
 		if size := encoded.Size(); size > room {
 			return fmt.Errorf("nats: %w: it has %d bytes, and the server's max_payload leaves room for %d", async.ErrTooLarge, size, room)
 		}
-		err := s.publish(msg.Context(), encoded)
-		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && slices.Contains([]jetstream.ErrorCode{overStreamLimit, overHeaderLimit}, refusal.ErrorCode) {
+		switch err := s.publish(msg.Context(), encoded); {
+		case err == nil:
+		case hasCode(err, overStreamLimit, overHeaderLimit):
 			return fmt.Errorf("nats: %w: %w", async.ErrTooLarge, err)
-		} else if err != nil {
+		case isSuccessor && hasCode(err, storeFailed, accountFull, serverFull) && s.standIns.offer(stream, msg):
+		default:
 			return fmt.Errorf("nats: %w", err)
 		}
 	}
@@ -105,17 +84,12 @@ func (s *streams) publish(ctx context.Context, msg *nats.Msg) error {
 		defer cancel()
 	}
 	for round := 0; ; round++ {
-		_, err := s.js.PublishMsg(ctx, msg, jetstream.WithRetryAttempts(0))
-		missing := errors.Is(err, jetstream.ErrNoStreamResponse)
-		if !missing && !errors.Is(err, nats.ErrReconnectBufExceeded) {
+		again, err := s.publishOnce(ctx, msg)
+		if !again {
 			return err
 		}
-		if missing {
-			if err := s.declare(ctx, msg.Subject); isRefusal(err) {
-				return err
-			} else if err == nil && round == 0 {
-				continue
-			}
+		if round == 0 {
+			continue
 		}
 		select {
 		case <-time.After(pause):
@@ -125,10 +99,21 @@ func (s *streams) publish(ctx context.Context, msg *nats.Msg) error {
 	}
 }
 
-// isRefusal tells an error of the request from one of a server that is starting, or electing a leader.
-func isRefusal(err error) bool {
-	refusal, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && refusal.Code != 503 && refusal.ErrorCode != jetstream.JSErrCodeStreamNameInUse
+// publishOnce declares the stream first. The server tells that no stream has a subject only if nobody else subscribes to that either.
+func (s *streams) publishOnce(ctx context.Context, msg *nats.Msg) (again bool, err error) {
+	if _, declared := s.declared.Load(msg.Subject); !declared {
+		ctx, cancel := context.WithTimeout(ctx, callTimeout)
+		defer cancel()
+		if _, err := s.declare(ctx, msg.Subject); err != nil {
+			return !isRefusal(err), err
+		}
+	}
+	_, err = s.js.PublishMsg(ctx, msg, jetstream.WithRetryAttempts(0))
+	if err != nil && !hasCode(err, storeFailed, accountFull, serverFull) {
+		// The stream may have been deleted.
+		s.declared.Delete(msg.Subject)
+	}
+	return errors.Is(err, jetstream.ErrNoStreamResponse) || errors.Is(err, nats.ErrReconnectBufExceeded), err
 }
 
 func (s *streams) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
@@ -137,8 +122,14 @@ func (s *streams) Subscribe(ctx context.Context, topic string) (<-chan *message.
 	if s.closed {
 		return nil, errors.New("nats: the backend is closed")
 	}
-	sub := &subscription{streams: s, stream: streamOf(topic), out: make(chan *message.Message)}
-	if err := sub.join(ctx); err != nil {
+	turn, known := s.turns.LoadOrStore(topic, make(chan struct{}, 1))
+	sub := &subscription{streams: s, stream: streamOf(topic), turn: turn.(chan struct{}), out: make(chan *message.Message)}
+	err := sub.join(ctx)
+	if err == nil && !known {
+		err = s.checkDeadLetters(ctx, topic)
+	}
+	if err != nil {
+		s.turns.Delete(topic)
 		return nil, fmt.Errorf("nats: %w", err)
 	}
 	s.subscriptions.Go(func() { sub.run(ctx) })

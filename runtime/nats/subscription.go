@@ -4,15 +4,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
+	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
+	"github.com/google/uuid"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// maxWait bounds a fetch, which cannot be interrupted without losing track of what it may have been given.
-const maxWait = 500 * time.Millisecond
+const (
+	// maxWait bounds a fetch, which cannot be interrupted without losing track of what it may have been given.
+	maxWait = 500 * time.Millisecond
+	// maxWaiting is how many fetches a new consumer lets wait. The server's default is 512, and cannot be changed later.
+	maxWaiting = 1 << 16
+	// roomRecheck is how long a dead letter that has found no room waits to be sent again.
+	roomRecheck = 5 * time.Second
+)
 
 // subscription serves one worker. It fetches one message at a time, so that none waits behind a slow method.
 type subscription struct {
@@ -20,6 +29,8 @@ type subscription struct {
 	stream string
 	// consumer is nil after a failure, whose cause may be that it has been deleted.
 	consumer jetstream.Consumer
+	joined   bool
+	turn     chan struct{}
 	out      chan *message.Message
 }
 
@@ -27,10 +38,11 @@ type subscription struct {
 func (s *subscription) join(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if err := s.declare(ctx, s.stream); err != nil {
+	// Once a worker has started, to stop it would only lose more of what a stream drops.
+	if _, err := s.declare(ctx, s.stream); err != nil && (!s.joined || !errors.As(err, new(unfitError))) {
 		return err
 	}
-	config := jetstream.ConsumerConfig{Durable: durable, AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: -1}
+	config := jetstream.ConsumerConfig{Durable: durable, AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: -1, MaxWaiting: maxWaiting}
 	consumer, err := s.js.Consumer(ctx, s.stream, durable)
 	if err == nil {
 		config = consumer.CachedInfo().Config
@@ -46,25 +58,48 @@ func (s *subscription) join(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("declare the consumer of %s: %w", s.stream, err)
 	}
-	s.consumer = consumer
+	s.consumer, s.joined = consumer, true
 	return nil
 }
 
 func (s *subscription) run(ctx context.Context) {
 	defer close(s.out)
-	for ctx.Err() == nil {
-		asked := time.Now()
-		fetched, err := s.fetch(ctx)
-		if ctx.Err() == nil {
-			s.note(s.stream, err)
-		}
-		if fetched != nil {
-			s.deliver(ctx, fetched, asked)
-		} else if err != nil {
-			s.consumer = nil
-			time.Sleep(pause)
+	for fetched, asked := s.await(ctx); fetched != nil; {
+		s.deliver(ctx, fetched, asked)
+		if fetched, asked = s.next(ctx); fetched == nil {
+			fetched, asked = s.await(ctx)
 		}
 	}
+}
+
+// await returns nil once ctx has ended. Of a stream's idle subscriptions, only one at a time asks the server.
+func (s *subscription) await(ctx context.Context) (fetched jetstream.Msg, asked time.Time) {
+	select {
+	case s.turn <- struct{}{}:
+		defer func() { <-s.turn }()
+	case <-ctx.Done():
+	}
+	for fetched == nil && ctx.Err() == nil {
+		fetched, asked = s.next(ctx)
+	}
+	return fetched, asked
+}
+
+// next asks the server once, unless ctx has ended.
+func (s *subscription) next(ctx context.Context) (fetched jetstream.Msg, asked time.Time) {
+	if ctx.Err() != nil {
+		return nil, asked
+	}
+	asked = time.Now()
+	fetched, err := s.fetch(ctx)
+	if ctx.Err() == nil {
+		s.note(s.stream, err)
+	}
+	if err != nil {
+		s.consumer = nil
+		time.Sleep(pause)
+	}
+	return fetched, asked
 }
 
 // fetch returns nil if nothing comes within maxWait.
@@ -74,6 +109,11 @@ func (s *subscription) fetch(ctx context.Context) (jetstream.Msg, error) {
 	}
 	asked := time.Now()
 	fetched, err := s.consumer.Next(jetstream.FetchMaxWait(maxWait))
+	if err != nil && strings.Contains(err.Error(), "MaxWaiting") {
+		// So many others wait that there is nothing to fetch.
+		time.Sleep(pause)
+		return nil, nil
+	}
 	if !errors.Is(err, nats.ErrTimeout) {
 		return fetched, err
 	}
@@ -86,10 +126,23 @@ func (s *subscription) fetch(ctx context.Context) (jetstream.Msg, error) {
 
 // deliver returns when the server knows what has become of the message, or when ctx has ended. Its lease began no earlier than asked.
 func (s *subscription) deliver(ctx context.Context, fetched jetstream.Msg, asked time.Time) {
-	msg := decode(fetched.Headers(), fetched.Data())
-	if about, err := fetched.Metadata(); err == nil && about.NumDelivered > 1 {
+	msg, at, again := read(fetched)
+	next := s.standIns.find(at)
+	switch {
+	case next != nil && next.stream != s.stream:
+		// It stands in for its dead letter.
+		msg.Metadata = next.metadata
+		s.move(ctx, fetched, at, encode(next.stream, msg), roomRecheck)
+		return
+	case next != nil:
+		msg.Metadata = maps.Clone(next.metadata)
+	}
+	// The bus changes the message that it is given.
+	unchanged := msg.Copy()
+	if again && next == nil {
 		msg.Metadata["async-redelivered"] = "true"
 	}
+	settle := s.standIns.take(at, msg)
 	leased, lose := context.WithCancel(ctx)
 	defer lose()
 	msg.SetContext(leased)
@@ -101,13 +154,53 @@ func (s *subscription) deliver(ctx context.Context, fetched jetstream.Msg, asked
 			lapse.Reset(time.Until(asked.Add(safe)))
 		}
 	})
-	if kept := lapse.Stop(); !acked && (!kept || !s.putBack(ctx, fetched)) {
-		return
+	kept := lapse.Stop()
+	switch next := settle(); {
+	case next != nil && kept:
+		s.delay(ctx, fetched, time.Until(next.due))
+	case acked && next == nil:
+		s.ack(ctx, fetched, at)
+	case kept && !acked:
+		// It goes to the end of the queue. The server would count a nack as a delivery, which is how a crash is told.
+		s.move(ctx, fetched, at, encode(s.stream, unchanged), s.lease)
 	}
+}
+
+// read also reports whether the server has delivered the message before.
+func read(fetched jetstream.Msg) (msg *message.Message, at stored, again bool) {
+	msg = decode(fetched.Headers(), fetched.Data())
+	if about, err := fetched.Metadata(); err == nil {
+		at, again = stored{about.Stream, about.Sequence.Stream, about.Timestamp.UnixNano()}, about.NumDelivered > 1
+	}
+	if msg.UUID == "" {
+		// Its successor has to be known by it, and each delivery gets the same.
+		msg.UUID = uuid.NewSHA1(uuid.NameSpaceOID, fmt.Append(nil, at)).String()
+	}
+	return msg, at, again
+}
+
+// move sends a message in the place of fetched. If it cannot, fetched comes again after wait.
+func (s *subscription) move(ctx context.Context, fetched jetstream.Msg, at stored, msg *nats.Msg, wait time.Duration) {
+	bounded, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
+	defer cancel()
+	if s.publish(bounded, msg) == nil {
+		s.ack(ctx, fetched, at)
+	} else {
+		s.delay(ctx, fetched, wait)
+	}
+}
+
+func (s *subscription) ack(ctx context.Context, fetched jetstream.Msg, at stored) {
+	s.standIns.forget(at)
 	// After a lease it comes again in any case, and its consumer may be gone.
 	for began := time.Now(); s.tell(ctx, fetched, "+ACK") != nil && ctx.Err() == nil && time.Since(began) < s.lease; {
 		time.Sleep(pause)
 	}
+}
+
+// delay has the server deliver a message again after wait. If that fails, it does so when the lease ends.
+func (s *subscription) delay(ctx context.Context, fetched jetstream.Msg, wait time.Duration) {
+	_ = s.tell(ctx, fetched, fmt.Sprintf(`-NAK {"delay": %d}`, max(wait, time.Millisecond)))
 }
 
 // offer hands msg over, and calls renew now and then until that is settled or ctx ends.
@@ -133,14 +226,7 @@ func (s *subscription) offer(ctx context.Context, msg *message.Message, renew fu
 	return !msg.Nack()
 }
 
-// putBack sends a copy to the end of the queue. The server would count a nack as a delivery, which is how a crash is told.
-func (s *subscription) putBack(ctx context.Context, fetched jetstream.Msg) bool {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
-	defer cancel()
-	return s.publish(ctx, encode(s.stream, decode(fetched.Headers(), fetched.Data()))) == nil
-}
-
-// tell sends an ack or a renewal, and waits until the server has it. The end of ctx does not interrupt it.
+// tell sends an ack, a nack or a renewal, and waits until the server has it. The end of ctx does not interrupt it.
 func (s *subscription) tell(ctx context.Context, fetched jetstream.Msg, what string) error {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(callTimeout, s.lease/2))
 	defer cancel()

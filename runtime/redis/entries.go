@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -67,6 +68,17 @@ if redis.call('XACK', KEYS[1], ARGV[1], ARGV[2]) == 1 and #redis.call('XINFO', '
 end
 return 1`)
 
+// force runs a command though the server is full. A script that has written is not stopped for that, so it first deletes an entry that cannot exist.
+var force = redis.NewScript(`
+redis.call('XDEL', KEYS[1], '0-0')
+return redis.call(unpack(ARGV))`)
+
+func isFull(err error) bool { return redis.HasErrorPrefix(err, "OOM") }
+
+func (s *streams) force(ctx context.Context, stream string, command ...string) error {
+	return force.Run(ctx, s.client, []string{stream}, command).Err()
+}
+
 // entry is one that this process has leased, no earlier than at asked.
 type entry struct {
 	id, deliveries string
@@ -91,11 +103,15 @@ func (e *entry) set(field, value string) {
 
 // createGroup starts it at the first entry, so that it gets what was sent before any worker ran.
 func (s *subscription) createGroup(ctx context.Context) error {
-	// A server that is full refuses to create a group even if that exists, just when it needs workers most.
 	if slices.ContainsFunc(s.client.XInfoGroups(ctx, s.stream).Val(), func(g redis.XInfoGroup) bool { return g.Name == group }) {
 		return nil
 	}
-	if err := s.client.XGroupCreateMkStream(ctx, s.stream, group, "0").Err(); !redis.HasErrorPrefix(err, "BUSYGROUP") {
+	err := s.client.XGroupCreateMkStream(ctx, s.stream, group, "0").Err()
+	if isFull(err) {
+		// It needs workers most just then.
+		err = s.force(ctx, s.stream, "XGROUP", "CREATE", s.stream, group, "0", "MKSTREAM")
+	}
+	if err != nil && !strings.Contains(err.Error(), "BUSYGROUP") {
 		return err
 	}
 	return nil

@@ -39,7 +39,11 @@ func WithLease(d time.Duration) Option { return func(s *streams) { s.lease = d }
 // WithLogger sets where the backend logs unsafe settings, and trouble that it waits out. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(s *streams) { s.logger = logger } }
 
-// Open connects to the server at url, and fails if that does not answer. The scheme is
+// AcceptLoss takes a server that may lose accepted commands, which is otherwise refused: one that evicts
+// keys when its memory is full, has no append-only file, or does not let the backend find that out with INFO.
+func AcceptLoss() Option { return func(s *streams) { s.acceptsLoss = true } }
+
+// Open connects to the server at url, or to the Cluster that it is a node of, and fails if that does not answer. The scheme is
 // redis, valkey or unix, or for TLS rediss or valkeys. Parameters are those of [redis.ParseURL].
 func Open(ctx context.Context, url string, opts ...Option) (async.Backend, error) {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(url), "://")
@@ -50,24 +54,64 @@ func Open(ctx context.Context, url string, opts ...Option) (async.Backend, error
 		return nil, errors.New("redis: open: the URL is not of the form redis://user:password@host:port/database; check its parameters, and percent-encode special characters in the password")
 	}
 	config.PoolSize, config.ContextTimeoutEnabled = cmp.Or(config.PoolSize, poolSize), true
-	client := redis.NewClient(config)
-	backend, err := open(ctx, &streams{client: client, owned: true}, config.Addr, opts)
+	s, err := configure(opts)
 	if err != nil {
-		_ = client.Close()
+		return nil, err
+	}
+	if s.client, err = connect(ctx, config); err != nil {
+		return nil, fmt.Errorf("redis: open: %w", err)
+	}
+	s.owned = true
+	backend, err := s.open(ctx, config.Addr)
+	if err != nil {
+		_ = s.client.Close()
 	}
 	return backend, err
 }
 
-// FromClient is like [Open], on a client of yours, which closing the backend leaves open.
+// connect returns the kind of client that the server needs.
+func connect(ctx context.Context, config *redis.Options) (redis.UniversalClient, error) {
+	ctx, cancel := context.WithTimeout(ctx, openTimeout)
+	defer cancel()
+	client := redis.NewClient(config)
+	server, err := readInfo(ctx, client)
+	if _, answered := errors.AsType[redis.Error](err); err != nil && !answered {
+		return nil, errors.Join(err, client.Close())
+	}
+	switch server.mode() {
+	case "sentinel":
+		return nil, errors.Join(errors.New("the server is a Sentinel; give redis.FromClient a client from NewFailoverClient"), client.Close())
+	case "cluster":
+		return redis.NewClusterClient(&redis.ClusterOptions{
+			Addrs:                 []string{config.Addr},
+			ContextTimeoutEnabled: true,
+			NewClient: func(node *redis.Options) *redis.Client {
+				own := *config
+				own.Addr, own.MaxRetries = node.Addr, node.MaxRetries
+				return redis.NewClient(&own)
+			},
+		}), client.Close()
+	}
+	return client, nil
+}
+
+// FromClient is like [Open], on a client of yours, which closing the backend leaves open. It may be one for a Sentinel or a Cluster.
 // Its pool needs a connection for each queue that is consumed, beside those for sends and acks.
 func FromClient(ctx context.Context, client redis.UniversalClient, opts ...Option) (async.Backend, error) {
 	if client == nil {
 		return nil, errors.New("redis: open: the client is nil")
 	}
-	return open(ctx, &streams{client: client}, "", opts)
+	s, err := configure(opts)
+	if err != nil {
+		return nil, err
+	}
+	s.client = client
+	return s.open(ctx, "")
 }
 
-func open(ctx context.Context, s *streams, address string, opts []Option) (async.Backend, error) {
+// configure returns streams that have yet to be given a client.
+func configure(opts []Option) (*streams, error) {
+	s := new(streams)
 	for _, opt := range opts {
 		opt(s)
 	}
@@ -75,22 +119,19 @@ func open(ctx context.Context, s *streams, address string, opts []Option) (async
 	if s.lease < minLease {
 		return nil, fmt.Errorf("redis: open: the lease is %v, and must be at least %v", s.lease, minLease)
 	}
+	return s, nil
+}
+
+func (s *streams) open(ctx context.Context, address string) (async.Backend, error) {
 	ctx, cancel := context.WithTimeout(ctx, openTimeout)
 	defer cancel()
 	if err := s.client.Ping(ctx).Err(); err != nil {
 		return nil, fmt.Errorf("redis: open: %w", err)
 	}
-	s.warnOfSettings(ctx)
-	return async.FromWatermill(s, s, async.Competing(), async.Leasing(), async.ConnectedTo("redis", address)), nil
-}
-
-// warnOfSettings says nothing where the server does not tell, as many hosted ones do not.
-func (s *streams) warnOfSettings(ctx context.Context) {
-	get := func(name string) string { return s.client.ConfigGet(ctx, name).Val()[name] }
-	if sync := get("appendfsync"); sync != "" && (sync != "always" || get("appendonly") != "yes") {
-		s.logger.Warn("redis: the server may lose accepted commands when it or its machine fails; set appendonly to yes, and appendfsync to always")
+	if !s.acceptsLoss {
+		if err := s.checkServers(ctx); err != nil {
+			return nil, fmt.Errorf("redis: open: %w", err)
+		}
 	}
-	if policy := get("maxmemory-policy"); strings.HasPrefix(policy, "allkeys-") {
-		s.logger.Warn("redis: the server drops whole queues when its memory is full; set maxmemory-policy to noeviction", "policy", policy)
-	}
+	return async.FromWatermill(s, s, async.Competing(), async.Leasing(), async.Probing(s.probe), async.ConnectedTo("redis", address)), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -41,6 +42,8 @@ func newRig(t *testing.T, server *testserver.Server) rig {
 
 func TestRedis(t *testing.T) { testServer(t, testserver.Redis) }
 
+func TestOldestRedis(t *testing.T) { testServer(t, testserver.OldestRedis) }
+
 func TestValkey(t *testing.T) { testServer(t, testserver.Valkey) }
 
 func testServer(t *testing.T, start func(testing.TB) *testserver.Server) {
@@ -53,17 +56,20 @@ func testServer(t *testing.T, start func(testing.TB) *testserver.Server) {
 		t.Parallel()
 		server := start(t)
 		for name, test := range map[string]func(rig){
-			"Kills":                    func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveKills(backendtest.Restarting(server)) },
-			"Restarts":                 func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveRestarts() },
-			"ACrashIsCounted":          func(r rig) { backendtest.NewFleet(r.Rig, server.URL).CountACrash() },
-			"ALostLeaseEndsTheMethod":  func(r rig) { r.LoseALease(server, open) },
-			"TheFirstReleasesStream":   theFirstReleasesStream,
-			"AnotherGroupKeepsEntries": anotherGroupKeepsEntries,
-			"DeletedStreamsAndEntries": deletedStreamsAndEntries,
-			"AFullServerIsDrained":     aFullServerIsDrained,
-			"ANackOutlivesItsStream":   aNackOutlivesItsStream,
-			"UnsafeSettings":           unsafeSettings,
-			"FromClientLeavesItOpen":   fromClientLeavesItOpen,
+			"Kills":                     func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveKills(backendtest.Restarting(server)) },
+			"Restarts":                  func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveRestarts() },
+			"ACrashIsCounted":           func(r rig) { backendtest.NewFleet(r.Rig, server.URL).CountACrash() },
+			"ALostLeaseEndsTheMethod":   func(r rig) { r.LoseALease(server, open) },
+			"TheFirstReleasesStream":    theFirstReleasesStream,
+			"AnotherGroupKeepsEntries":  anotherGroupKeepsEntries,
+			"DeletedStreamsAndEntries":  deletedStreamsAndEntries,
+			"AFullServerIsDrained":      aFullServerIsDrained,
+			"RetriesPassAFullServer":    retriesPassAFullServer,
+			"AMethodSendsToAFullServer": aMethodSendsToAFullServer,
+			"Readiness":                 readiness,
+			"ANackOutlivesItsStream":    aNackOutlivesItsStream,
+			"UnsafeSettings":            unsafeSettings,
+			"FromClientLeavesItOpen":    fromClientLeavesItOpen,
 		} {
 			t.Run(name, func(t *testing.T) { test(newRig(t, server)) })
 		}
@@ -127,9 +133,8 @@ func deletedStreamsAndEntries(r rig) {
 }
 
 func aFullServerIsDrained(r rig) {
-	r.Must(r.Worker(async.Config{}, func(context.Context, int) error { return nil }).Close())
-	r.Must(errors.Join(r.Producer().Do(r.Context(), 1), r.client.ConfigSet(r.Context(), "maxmemory", "1").Err()))
-	defer func() { r.Must(r.client.ConfigSet(r.Context(), "maxmemory", "0").Err()) }()
+	r.Must(r.Producer().Do(r.Context(), 1))
+	defer r.set("maxmemory", "1")()
 	r.Worker(async.Config{}, func(context.Context, int) error { return nil })
 	r.Eventually("the command has run", func() bool { return r.length(r.Queue) == 0 })
 }
@@ -146,17 +151,93 @@ func aNackOutlivesItsStream(r rig) {
 	}
 }
 
-func unsafeSettings(r rig) {
-	logger, logged := backendtest.LogLines()
-	for _, setting := range [][3]string{{"appendfsync", "always", "always"}, {"appendfsync", "everysec", "always"}, {"maxmemory-policy", "allkeys-lru", "noeviction"}} {
-		name, value, safe := setting[0], setting[1], setting[2]
-		r.Must(r.client.ConfigSet(r.Context(), name, value).Err())
-		backend, err := redis.Open(r.Context(), " "+strings.Replace(r.server.URL, "redis", "VALKEY", 1)+"\n", redis.WithLogger(logger))
-		r.Must(errors.Join(err, r.client.ConfigSet(r.Context(), name, safe).Err()))
-		r.Must(errors.Join(backend.Close(), backend.Close()))
-		if value != safe && !strings.Contains(backendtest.Receive(r, logged), name+" to "+safe) || len(logged) > 0 {
-			r.Errorf("%s %s has the wrong warnings", name, value)
+// set changes a setting of the server, until restore is called.
+func (r rig) set(name, value string) (restore func()) {
+	old := r.client.ConfigGet(r.Context(), name).Val()[name]
+	r.Must(r.client.ConfigSet(r.Context(), name, value).Err())
+	return func() { r.Must(r.client.ConfigSet(r.Context(), name, old).Err()) }
+}
+
+func retriesPassAFullServer(r rig) {
+	used, _ := strconv.Atoi(r.client.InfoMap(r.Context(), "memory").Item("Memory", "used_memory"))
+	defer r.set("maxmemory", strconv.Itoa(used+1<<20))()
+	// No freed buffer makes room then.
+	r.DrainOnceFull(func() { r.set("maxmemory", "1") })
+}
+
+func aMethodSendsToAFullServer(r rig) {
+	jobs := r.Producer()
+	r.Must(jobs.Do(r.Context(), 1))
+	used, _ := strconv.Atoi(r.client.InfoMap(r.Context(), "memory").Item("Memory", "used_memory"))
+	defer r.set("maxmemory", strconv.Itoa(max(1, used-2<<20)))()
+	sent := make(chan int, 1)
+	r.Worker(async.Config{Workers: 1}, func(ctx context.Context, n int) error {
+		if n == 1 {
+			count := 0
+			for count < 100 && jobs.Text(ctx, 2, strings.Repeat("x", 256<<10)) == nil {
+				count++
+			}
+			sent <- count
 		}
+		return nil
+	})
+	if count := backendtest.Receive(r, sent); count == 0 || count == 100 {
+		r.Errorf("the method has sent %d commands", count)
+	}
+	r.Eventually("all have run", func() bool { return r.length(r.Queue) == 0 })
+	if jobs.Do(r.Context(), 3) == nil {
+		r.Error("a call from outside a method has passed the limit")
+	}
+}
+
+func readiness(r rig) {
+	r.NotReadyDuring(func() func() { r.server.Stop(); return r.server.Start })
+	r.NotReadyDuring(func() func() { return r.set("maxmemory", "1") })
+	r.NotReadyDuring(func() func() {
+		r.Must(r.client.Do(r.Context(), "REPLICAOF", "127.0.0.1", testserver.FreePort(r)).Err())
+		return func() { r.Must(r.client.Do(r.Context(), "REPLICAOF", "NO", "ONE").Err()) }
+	})
+	if r.length(r.Queue) != 0 {
+		r.Error("a probe has left an entry")
+	}
+}
+
+func unsafeSettings(r rig) {
+	ctx := r.Context()
+	logger, logged := backendtest.LogLines()
+	// as returns the URL of a user who may not run some command. Hosted servers refuse CONFIG.
+	as := func(refused string) string {
+		r.Must(r.client.Do(ctx, "ACL", "SETUSER", refused, "on", ">pw", "~*", "+@all", "-"+refused).Err())
+		return strings.Replace(r.server.URL, "://", "://"+refused+":pw@", 1)
+	}
+	try := func(url string, opts ...redis.Option) error {
+		backend, err := redis.Open(ctx, url, append(opts, redis.WithLogger(logger))...)
+		if err == nil {
+			r.Must(errors.Join(backend.Close(), backend.Close()))
+		}
+		return err
+	}
+	expectRefusal := func(url, fix string) {
+		if err := fmt.Sprint(try(url)); !strings.Contains(err, fix) || !strings.Contains(err, "redis.AcceptLoss()") {
+			r.Errorf("got %s, want %q", err, fix)
+		}
+		r.Must(try(url, redis.AcceptLoss()))
+	}
+	r.Must(errors.Join(try(" "+strings.Replace(r.server.URL, "redis", "VALKEY", 1)+"\n"), try(as("config"))))
+	expectRefusal(as("info"), "run INFO")
+	for _, setting := range [][3]string{{"maxmemory-policy", "allkeys-lru", "to noeviction"}, {"appendonly", "no", "appendonly to yes"}} {
+		restore := r.set(setting[0], setting[1])
+		expectRefusal(as("config"), setting[2])
+		restore()
+	}
+	r.Eventually("the append-only file is written", func() bool {
+		info := r.client.Info(ctx, "persistence").Val()
+		return strings.Contains(info, "aof_rewrite_in_progress:0") && strings.Contains(info, "aof_rewrite_scheduled:0")
+	})
+	defer r.set("appendfsync", "everysec")()
+	r.Must(try(r.server.URL))
+	if !strings.Contains(backendtest.Receive(r, logged), "appendfsync to always") || len(logged) > 0 {
+		r.Error("it has the wrong warnings")
 	}
 }
 

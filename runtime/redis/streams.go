@@ -5,12 +5,15 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 	"github.com/redis/go-redis/v9"
+
+	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
 // These fields of an entry are no metadata. The first is named as watermill-redisstream names it.
@@ -22,9 +25,10 @@ var errClosed = errors.New("redis: the backend is closed")
 type streams struct {
 	client redis.UniversalClient
 	// owned says that the client is to be closed with it.
-	owned  bool
-	lease  time.Duration
-	logger *slog.Logger
+	owned       bool
+	acceptsLoss bool
+	lease       time.Duration
+	logger      *slog.Logger
 
 	// turns has, for each stream, the channel at which subscriptions take turns to wait on a connection.
 	turns   sync.Map
@@ -44,11 +48,27 @@ func (s *streams) Publish(stream string, msgs ...*message.Message) error {
 			}
 			fields = append(fields, key, value)
 		}
-		if err := s.client.XAdd(msg.Context(), &redis.XAddArgs{Stream: stream, Values: fields}).Err(); err != nil {
+		ctx := msg.Context()
+		err := s.client.XAdd(ctx, &redis.XAddArgs{Stream: stream, Values: fields}).Err()
+		if isFull(err) && s.makesRoom(stream, msg) {
+			err = s.force(ctx, stream, append([]string{"XADD", stream, "*"}, fields...)...)
+		}
+		if err != nil {
 			return fmt.Errorf("redis: %w", err)
 		}
 	}
 	return nil
+}
+
+// makesRoom reports whether a message may pass the server's maxmemory. Only commands that end free memory, so what they need for that must.
+// A retry, a dead letter or a callback takes the place of its command. A method's sends may be many, so those have a bound.
+func (s *streams) makesRoom(stream string, msg *message.Message) bool {
+	md := msg.Metadata
+	if md["async-attempt"] != "" || md["async-dead-reason"] != "" || strings.HasSuffix(md["async-command"], "#outcome") {
+		return true
+	}
+	_, inMethod := async.InfoFrom(msg.Context())
+	return inMethod && s.hasOverdraft(msg.Context(), stream)
 }
 
 func (s *streams) Subscribe(ctx context.Context, stream string) (<-chan *message.Message, error) {

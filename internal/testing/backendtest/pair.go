@@ -5,6 +5,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -201,5 +202,48 @@ func (r *Rig) LoseALease(server *testserver.Server, open func(context.Context, s
 	r.Worker(async.Config{}, record)
 	if Receive(r, tries); len(cause) == 0 || !errors.Is(<-cause, async.ErrLeaseLost) {
 		r.Error("the first worker has not been told")
+	}
+}
+
+// NotReadyDuring checks that a worker is ready before and after an outage, and not during it. It sends nothing.
+func (r *Rig) NotReadyDuring(begin func() (end func())) {
+	bus := r.Worker(async.Config{}, func(context.Context, int) error { return nil })
+	r.Must(r.Ready(bus))
+	end := begin()
+	r.Eventually("it is not ready", func() bool { return r.Ready(bus) != nil })
+	end()
+	r.Eventually("it is ready", func() bool { return r.Ready(bus) == nil })
+}
+
+// DrainOnceFull has senders fill a server, which must have room for no more than 1,000 commands of 8 KB. whenFull is then called.
+// Each command fails twice, and then succeeds, but for every tenth, which is a dead letter. The server must be emptied of all.
+func (r *Rig) DrainOnceFull(whenFull func()) {
+	jobs, accepted := r.Producer(), 0
+	for jobs.Text(r.Context(), accepted, strings.Repeat("x", 8000)) == nil {
+		if accepted++; accepted > 1000 {
+			r.Fatal("the server does not fill up")
+		}
+	}
+	whenFull()
+	record, ended := Record(nil)
+	r.Worker(async.Config{}, func(ctx context.Context, n int) error {
+		if info, _ := async.InfoFrom(ctx); info.Attempt < 3 {
+			return errors.New("the partner is down")
+		}
+		_ = record(ctx, n)
+		if n%10 == 0 {
+			return async.Permanent(errors.New("no"))
+		}
+		return nil
+	})
+	r.awaitAll(ended, accepted)
+	dead, err := r.Open(r).Subscribe(r.Context(), r.Queue+".dead")
+	r.Must(err)
+	for range (accepted + 9) / 10 {
+		letter := Receive(r, dead)
+		letter.Ack()
+		if letter.Metadata["async-dead-reason"] != "permanent" || len(letter.Payload) < 8000 {
+			r.Fatalf("a dead letter has %d bytes, and %v", len(letter.Payload), letter.Metadata)
+		}
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/conformance"
@@ -30,6 +31,9 @@ type kafkaPair struct {
 	group   string
 	details *sarama.TopicDetail
 	tune    func(*sarama.Config)
+	// fewAcks leaves the publisher at its default, where it otherwise waits for all replicas.
+	fewAcks bool
+	options []async.WatermillOption
 }
 
 // impatient has a group notice its changes sooner, and give up on a member before a slow method has ended.
@@ -49,11 +53,15 @@ func (k kafkaPair) open() (async.Backend, error) {
 	if err != nil {
 		return nil, err
 	}
-	pub, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: k.brokers, Marshaler: kafka.DefaultMarshaler{}}, nil)
+	producer := kafka.DefaultSaramaSyncPublisherConfig()
+	if !k.fewAcks {
+		producer.Producer.RequiredAcks = sarama.WaitForAll
+	}
+	pub, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: k.brokers, Marshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: producer}, nil)
 	if err != nil {
 		return nil, err
 	}
-	return async.FromWatermill(pub, sub), nil
+	return async.FromWatermill(pub, sub, k.options...), nil
 }
 
 func startKafka(t testing.TB, opts ...kfake.Opt) *kfake.Cluster {
@@ -147,22 +155,64 @@ func TestKafkaBehindADecoratorLeavesASharedConfigAlone(t *testing.T) {
 	}
 }
 
-func TestKafkaSettingsThatLoseCommandsAreNamed(t *testing.T) {
+func TestKafkaSettingsThatLoseCommandsAreRefused(t *testing.T) {
 	k := newKafka(t)
-	k.group = ""
-	r := backendtest.NewRig(t, opener(k))
-	logger, logged := backendtest.LogLines()
-	bus := r.Bus(async.Config{Logger: logger})
-	r.Must(register(bus))
-	if err, line := bus.Start(t.Context()), backendtest.Receive(t, logged); !strings.Contains(fmt.Sprint(err), "set SubscriberConfig.ConsumerGroup") || !strings.Contains(line, "sarama.WaitForAll") {
-		t.Errorf("got %v, and the line %s", err, line)
+	expect := func(err error, fix string) {
+		t.Helper()
+		if !strings.Contains(fmt.Sprint(err), fix) || !strings.Contains(err.Error(), "async.AcceptLoss()") {
+			t.Errorf("got %v, want %q", err, fix)
+		}
 	}
-	// The first release could run one that was wrapped, and this one.
+	k.fewAcks = true
+	_, err := async.New(opener(k)(t), async.Config{Queue: "shop"})
+	expect(err, "sarama.WaitForAll")
+
+	k.fewAcks, k.group = false, ""
+	for _, k.details = range []*sarama.TopicDetail{nil, {NumPartitions: 1, ReplicationFactor: 1}} {
+		bus := backendtest.NewRig(t, opener(k)).Bus(async.Config{})
+		expect(errors.Join(register(bus), bus.Start(t.Context())), "set SubscriberConfig.ConsumerGroup")
+	}
+
+	k.fewAcks, k.options = true, []async.WatermillOption{async.AcceptLoss()}
+	r := backendtest.NewRig(t, opener(k))
+	r.Must(testjobs.NewJobsProducer(r.Worker(async.Config{}, func(context.Context, int) error { return nil })).Do(t.Context(), 1))
+}
+
+func TestKafkaTakesTheDeadLetterOfItsLargestCommand(t *testing.T) {
+	k := newKafka(t)
 	k.details = &sarama.TopicDetail{NumPartitions: 1, ReplicationFactor: 1}
-	r.Open = opener(k)
-	r.Worker(async.Config{Logger: logger}, func(context.Context, int) error { return nil })
-	if lines := backendtest.Receive(t, logged) + backendtest.Receive(t, logged); !strings.Contains(lines, "set SubscriberConfig.ConsumerGroup") {
-		t.Errorf("it logged %s", lines)
+	r := backendtest.NewRig(t, opener(k))
+	jobs, size := r.Producer(), 1<<20
+	for ; ; size -= 64 {
+		err := jobs.Text(t.Context(), 1, strings.Repeat("x", size))
+		if err == nil {
+			break
+		}
+		if !errors.Is(err, async.ErrTooLarge) || errors.Is(err, async.ErrMayRun) || size < 1<<20-8<<10 {
+			t.Fatalf("%d bytes gave %v", size, err)
+		}
+	}
+	r.Must(jobs.Do(t.Context(), 2))
+	record, tries := backendtest.Record(func(context.Context, int) error { return async.Permanent(errors.New(strings.Repeat("no\n", 9000))) })
+	bus := r.Worker(async.Config{}, record)
+	backendtest.Receive(t, tries)
+	backendtest.Receive(t, tries)
+	r.Must(bus.Close())
+	dead, err := r.Open(t).Subscribe(t.Context(), r.Queue+".dead")
+	r.Must(err)
+	letter := backendtest.Receive(t, dead)
+	letter.Ack()
+	if len(letter.Payload) < size {
+		t.Errorf("its dead letter has %d of %d bytes", len(letter.Payload), size)
+	}
+}
+
+func TestKafkaBrokersMayHaveALowerLimit(t *testing.T) {
+	t.Parallel()
+	cluster := startKafka(t, kfake.AllowAutoTopicCreation(), kfake.BrokerConfigs(map[string]string{"message.max.bytes": "10000"}))
+	r := backendtest.NewRig(t, opener(kafkaPair{brokers: cluster.ListenAddrs(), group: "workers"}))
+	if err := r.Producer().Text(t.Context(), 1, strings.Repeat("x", 20000)); !errors.Is(err, async.ErrTooLarge) || errors.Is(err, async.ErrMayRun) {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -28,6 +28,8 @@ type sqlPair struct {
 	offsets wsql.OffsetsAdapter
 	// unknown hides what the subscriber is, so that it keeps its deadline, as that of any other pair does.
 	unknown bool
+	// leavesSchema has InitializeSchema off.
+	leavesSchema bool
 }
 
 func bytea(string) string { return "BYTEA" }
@@ -67,6 +69,7 @@ func (p sqlPair) open() (async.Backend, error) {
 	}
 	sub, err := wsql.NewSubscriber(wsql.BeginnerFromStdSQL(db), wsql.SubscriberConfig{
 		SchemaAdapter: p.schema, OffsetsAdapter: p.offsets, AckDeadline: new(ackDeadline), PollInterval: 50 * time.Millisecond, RetryInterval: 50 * time.Millisecond,
+		InitializeSchema: !p.leavesSchema,
 	}, nil)
 	if p.unknown {
 		return async.FromWatermill(closing{pub, db}, hidden(func() *wsql.Subscriber { return sub })), err
@@ -92,6 +95,23 @@ func TestSQL(t *testing.T) {
 		fleet := backendtest.NewFleet(backendtest.NewRig(t, backendtest.At(url, open)), url)
 		fleet.StoreURL = withStore(fleet.Rig)
 		fleet.SurviveAFatalJob()
+	})
+	t.Run("WithoutTheRightToCreateTables", func(t *testing.T) {
+		t.Parallel()
+		url := server.Database(t)
+		r := backendtest.NewRig(t, opener(queueSchema(url)))
+		r.Must(errors.Join(r.Producer().Do(t.Context(), 1), r.Producer().Heavy(t.Context(), 2)))
+		server.SQL(t, url, `CREATE ROLE service LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC;
+			GRANT ALL ON ALL TABLES IN SCHEMA public TO service; GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO service`)
+		limited := queueSchema(url + "?user=service")
+		limited.leavesSchema = true
+		r.Open = opener(limited)
+		r.Must(r.Producer().Do(t.Context(), 3))
+		record, tries := backendtest.Record(nil)
+		r.Worker(async.Config{}, record)
+		for range 3 {
+			backendtest.Receive(t, tries)
+		}
 	})
 	t.Run("Defaults", func(t *testing.T) {
 		t.Parallel()

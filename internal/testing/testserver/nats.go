@@ -3,6 +3,7 @@ package testserver
 import (
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"testing"
 )
@@ -11,6 +12,16 @@ import (
 func NATS(t testing.TB) *Server {
 	t.Helper()
 	s := newNATS(t)
+	s.Start()
+	return s
+}
+
+// NATSWith is like [NATS], with a file of configuration.
+func NATSWith(t testing.TB, config string) *Server {
+	t.Helper()
+	file := filepath.Join(t.TempDir(), "nats.conf")
+	must(t, os.WriteFile(file, []byte(config), 0o600))
+	s := newNATS(t, "-c", file)
 	s.Start()
 	return s
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // Pair is a driver over a foreign publisher and subscriber.
@@ -26,18 +27,39 @@ type Pair struct {
 	Competing bool
 	// Driver is what the pair is known or declared to do.
 	Driver driver.Driver
+	// Probe, if set, asks the server why a topic takes no message now.
+	Probe func(ctx context.Context, topic string) error
 
 	quirks
-	topics sync.Map // topic name to *topic
+	lastSend, lastSubscription lastCall
+	topics                     sync.Map // topic name to *topic
 	// subscriptions has the *context.CancelFunc of each.
 	subscriptions sync.Map
 	closed        atomic.Bool
 }
 
+// quirks are the ways in which a pair departs from Watermill's conventions.
+type quirks struct {
+	// parallel says that one subscription delivers several messages at once.
+	parallel bool
+	// acksLate says that it passes an ack on only after it has ended the message's context.
+	acksLate bool
+	// leavesTopics says that SubscribeInitialize must not be called.
+	leavesTopics bool
+	// initializeAgain is how often SubscribeInitialize may fail only because another process is doing the same.
+	initializeAgain int
+	// maxCommand, if positive, bounds the size of a new command.
+	maxCommand int
+	// unfitToConsume is why a subscription would lose commands, or nil.
+	unfitToConsume error
+}
+
 // New returns the driver of a pair. sub may be nil.
 func New(pub message.Publisher, sub message.Subscriber) *Pair {
 	p := &Pair{Publisher: pub, Subscriber: sub}
-	p.adaptKafka()
+	p.Driver.Check = p.check
+	p.adaptKafkaPublisher()
+	p.adaptKafkaSubscriber()
 	p.adaptSQL()
 	return p
 }
@@ -50,6 +72,9 @@ type topic struct {
 // DeclareLeases says that the subscriber does all that a driver with leases does, which are of use only if it is durable.
 func (p *Pair) DeclareLeases() { p.Driver.Leases, p.Driver.Durable = true, true }
 
+// AcceptLoss lets the pair be used with settings under which it may lose commands.
+func (p *Pair) AcceptLoss() { p.Driver.Unfit, p.unfitToConsume = nil, nil }
+
 // AsyncDriver implements [driver.Provider].
 func (p *Pair) AsyncDriver() driver.Driver { return p.Driver }
 
@@ -59,6 +84,11 @@ func (p *Pair) AsyncDriver() driver.Driver { return p.Driver }
 func (p *Pair) Publish(name string, msgs ...*message.Message) error {
 	if len(msgs) == 0 {
 		return nil
+	}
+	for _, msg := range msgs {
+		if err := p.checkSize(msg); err != nil {
+			return driver.NotSent(err)
+		}
 	}
 	ctx := msgs[0].Context()
 	var decided atomic.Bool // by whichever comes first: the publish, or the end of ctx
@@ -75,15 +105,23 @@ func (p *Pair) Publish(name string, msgs ...*message.Message) error {
 		if panicked, ok := errors.AsType[*guard.Panic](err); ok {
 			err = fmt.Errorf("the publisher panicked: %s", strings.TrimPrefix(panicked.Text, "panic: "))
 		}
+		if isTooLargeForKafka(err) {
+			err = driver.TooLarge(err)
+		}
 		if driver.IsTooLarge(err) {
 			err = driver.NotSent(err)
 		}
+		p.lastSend.note(err)
 		done <- err
 	})
 	select {
 	case err := <-done:
 		return err
 	case <-ctx.Done():
+		// If the publisher was only slow, its answer corrects this.
+		if len(done) == 0 {
+			p.lastSend.note(ctx.Err())
+		}
 		if decided.CompareAndSwap(false, true) {
 			return driver.NotSent(ctx.Err())
 		}
@@ -95,7 +133,7 @@ func (p *Pair) Publish(name string, msgs ...*message.Message) error {
 // silence, what is published to a queue that no subscriber has declared.
 func (p *Pair) initialize(name string) error {
 	sub, ok := p.Subscriber.(message.SubscribeInitializer)
-	if !ok {
+	if !ok || p.leavesTopics {
 		return nil
 	}
 	entry, _ := p.topics.LoadOrStore(name, new(topic))
@@ -118,11 +156,20 @@ func (p *Pair) initialize(name string) error {
 
 // Subscribe subscribes once, or once per worker if subscriptions compete.
 func (p *Pair) Subscribe(ctx context.Context, name string) (<-chan *message.Message, error) {
+	messages, err := p.subscribe(ctx, name)
+	// The bus can do without the topic of callbacks.
+	if name == wire.WorkTopic(name) {
+		p.lastSubscription.note(err)
+	}
+	return messages, err
+}
+
+func (p *Pair) subscribe(ctx context.Context, name string) (<-chan *message.Message, error) {
 	if p.Subscriber == nil {
 		return nil, errors.New("FromWatermill was given no subscriber")
 	}
-	if p.unfit != nil {
-		return nil, p.unfit
+	if p.unfitToConsume != nil {
+		return nil, p.unfitToConsume
 	}
 	if err := p.initialize(name); err != nil {
 		return nil, err

@@ -28,6 +28,8 @@ type Driver struct {
 	Name, System string
 	// Address is the server's host, with any port, if it is known.
 	Address string
+	// Unfit, if set, is why the backend would lose commands. The bus refuses it.
+	Unfit error
 	// Warnings tell of settings under which commands may be lost. The bus logs them.
 	Warnings []string
 	// Place, if set, is the same for all backends that were opened on one database.

@@ -76,6 +76,9 @@ func New(backend interface {
 		provider = adapter.New(backend, backend)
 	}
 	d := provider.AsyncDriver()
+	if d.Unfit != nil {
+		return nil, d.Unfit
+	}
 	if d.Name = cmp.Or(d.Name, "watermill"); d.Now == nil {
 		d.Now = time.Now
 	}
