@@ -52,8 +52,9 @@ func TestRedactCoversKeys(t *testing.T) {
 
 func TestAKeyStaysOutOfTheLog(t *testing.T) {
 	withSite(t, admin.Config{}, func(s site) {
-		s.expect(200, "POST", "api/v1/backlog/cancel", `{"command":"do","key":"hunter2"}`, "Cancelled 0 commands")
-		if line := <-s.lines; strings.Contains(line, "hunter2") || !strings.Contains(line, "command=do") {
+		s.Must(testjobs.NewFlowProducer(s.bus).Ordered(s.Context(), "another", 1))
+		s.expect(200, "POST", "api/v1/backlog/cancel", `{"command":"ordered","key":"hunter2"}`, "Cancelled 0 commands")
+		if line := <-s.lines; strings.Contains(line, "hunter2") || !strings.Contains(line, "command=ordered") {
 			s.Errorf("logged %s", line)
 		}
 	})

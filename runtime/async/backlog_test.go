@@ -167,3 +167,31 @@ func TestAQueueWithNoWorkerIsAProblem(t *testing.T) {
 		expect(0)
 	})
 }
+
+func TestAKeyOfACommandThatHasNoneIsAnError(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		ctx, worker, sender := r.Context(), r.Bus(async.Config{}), r.Bus(async.Config{})
+		expectRefusals := func(bus *async.Bus) {
+			t.Helper()
+			for _, name := range []string{"do", "high", "same"} {
+				q := async.BacklogQuery{Command: name, Key: "a"}
+				_, cancelled := bus.Backlog().Cancel(ctx, q)
+				_, moved := bus.Backlog().RunAt(ctx, q, time.Now())
+				_, counted := bus.Backlog().Count(ctx, q)
+				_, listed := bus.Backlog().List(ctx, q)
+				for _, err := range []error{cancelled, moved, counted, listed} {
+					expectError(t, err, "the mark of "+name+" names no key")
+				}
+			}
+			_, err := bus.Backlog().Cancel(ctx, async.BacklogQuery{Command: "ordered", Key: "a"})
+			r.Must(err)
+		}
+		flow := testjobs.NewFlowProducer(sender)
+		r.Must(errors.Join(testjobs.NewJobsProducer(sender).Do(ctx, 1), flow.High(ctx, "a", 1), flow.Same(ctx, "a", 1), flow.Ordered(ctx, "a", 1)))
+		expectRefusals(sender)
+		r.Must(testjobs.RegisterJobs(worker, testjobs.Func(succeed)))
+		r.Must(testjobs.RegisterFlow(worker, testjobs.Keyed(func(context.Context, string, int) error { return nil })))
+		r.Must(worker.Start(ctx))
+		expectRefusals(r.Bus(async.Config{}))
+	})
+}

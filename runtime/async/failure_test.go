@@ -134,7 +134,7 @@ func TestLenientIgnoresUnknownKeys(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		record, tries := backendtest.Record(nil)
 		r.Worker(async.Config{}, record)
-		r.Publish(r.Open(r), "", `{"n":1,"more":2}`, "async-command", "text")
+		r.Publish(r.Open(r), "", `{"n":1,"text":"","more":2}`, "async-command", "text")
 		if try := backendtest.Receive(r, tries); try.N != 1 {
 			r.Errorf("got %+v", try)
 		}
@@ -149,7 +149,7 @@ func TestCrashes(t *testing.T) {
 		})
 		bus := r.Worker(async.Config{}, record)
 		for _, before := range []string{"7", "8", "9"} {
-			r.Publish(r.Open(r), before, `{}`, "async-command", "do", "async-redelivered", "true", "async-redeliveries", before)
+			r.Publish(r.Open(r), before, `{"n":0}`, "async-command", "do", "async-redelivered", "true", "async-redeliveries", before)
 		}
 		first, second := <-tries, <-tries
 		if first.Attempt != 1 || second.At.Sub(first.At) < time.Minute {
@@ -168,7 +168,7 @@ func TestAfterACrashACommandWaitsForTheAckOfItsLastCopy(t *testing.T) {
 		r.Worker(async.Config{}, record)
 		for crashes, want := range map[string]time.Duration{"0": 0, "1": 200 * time.Millisecond} {
 			sent := time.Now()
-			r.Publish(r.Open(r), crashes, `{}`, "async-command", "do", "async-redeliveries", crashes)
+			r.Publish(r.Open(r), crashes, `{"n":0}`, "async-command", "do", "async-redeliveries", crashes)
 			if got := (<-tries).At.Sub(sent); got != want {
 				r.Errorf("after %s crashes it waited %v, want %v", crashes, got, want)
 			}

@@ -30,7 +30,7 @@ func (b *Bus) start(ctx context.Context) (*worker.Consumer, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := c.Start(ctx, s.control.CheckNames, s.wireTasks(c)); err != nil {
+	if err := c.Start(ctx, s.prepare, s.wireTasks(c)); err != nil {
 		s.mu.Lock()
 		s.consumer = nil
 		s.mu.Unlock()

@@ -3,6 +3,7 @@ package async
 import (
 	"cmp"
 	"context"
+	"reflect"
 	"strings"
 	"time"
 
@@ -98,9 +99,16 @@ func Handle[C Command[struct{}]](method func(context.Context, C) error) Route {
 func HandleResult[C Command[R], R any](method func(context.Context, C) (R, error)) Route {
 	var zero C
 	s := specOf(zero)
+	required := codec.RequiredOf(reflect.TypeFor[C]())
+	decode := func(payload []byte, cmd *C) *codec.PayloadError {
+		if err := codec.Decode(s.Codec, payload, cmd, s.Lenient); err != nil {
+			return err
+		}
+		return required.Check(payload, cmd)
+	}
 	route := command.Route{Spec: s, Run: func(ctx context.Context, payload []byte) command.Return {
 		var cmd C
-		if err := codec.Decode(s.Codec, payload, &cmd, s.Lenient); err != nil {
+		if err := decode(payload, &cmd); err != nil {
 			return command.Return{Err: err, Unreadable: err}
 		}
 		result, err := method(ctx, cmd)
@@ -109,7 +117,7 @@ func HandleResult[C Command[R], R any](method func(context.Context, C) (R, error
 	if s.Flow.IsSet() {
 		route.Keys = func(payload []byte) (command.Keys, error) {
 			var cmd C
-			if err := codec.Decode(s.Codec, payload, &cmd, s.Lenient); err != nil {
+			if err := decode(payload, &cmd); err != nil {
 				return command.Keys{}, err
 			}
 			// Another producer may have laid the same arguments out otherwise.

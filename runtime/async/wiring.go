@@ -13,6 +13,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/activity"
 	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
 	"github.com/asyncgen/asyncgen/runtime/internal/batches"
+	"github.com/asyncgen/asyncgen/runtime/internal/callbacks"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/control"
 	"github.com/asyncgen/asyncgen/runtime/internal/deadletters"
@@ -51,6 +52,7 @@ type service struct {
 	schedules *schedules.Schedules
 
 	roster    *workers.Roster
+	callbacks *callbacks.Directory
 	runner    *worker.Runner
 	sender    *sender.Sender
 	inspector *inspect.Inspector
@@ -118,6 +120,10 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 		Now: t.Now, Meter: m, Outage: s.outage, Closing: s.closing, Life: s.life,
 	}
 	s.roster = workers.New(workers.Config{ID: client.ID, Queue: cfg.Queue, Transport: t, Control: s.control.Of, Logger: cfg.Logger, Timeout: cfg.SendTimeout, Life: s.life})
+	s.callbacks = &callbacks.Directory{
+		Routes: s.routes, Signal: s.control.Signal, Signalled: s.control.Changed, Outage: s.outage,
+		Workers: func(ctx context.Context) ([]wire.Worker, error) { return s.roster.List(ctx, cfg.Queue) },
+	}
 	values := make(command.ContextValues, len(cfg.ContextValues))
 	for i, v := range cfg.ContextValues {
 		values[i] = command.ContextValue(v)
@@ -129,6 +135,7 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 	s.runner = worker.NewRunner(worker.RunnerConfig{
 		Queue: cfg.Queue, Transport: t, Routes: s.routes, Flow: controlled, Gate: s.control, Meter: m, Logger: cfg.Logger, Middleware: cfg.Middleware,
 		Values: values, Limits: cfg.limitsOf, Timeout: cfg.SendTimeout, OutcomeRetention: cfg.OutcomeRetention, MaxPayload: cfg.MaxPayload,
+		ForeignCallback: s.callbacks.Foreign,
 	})
 	s.sender = &sender.Sender{
 		Queue: cfg.Queue, Transport: t, Outcomes: s.outcomes, Keys: s.keys, Routes: s.routes, InlineRoute: s.control.InlineRoute, IsInline: s.control.IsInline,
@@ -213,7 +220,7 @@ func (s *service) wireConsumer() (*worker.Consumer, error) {
 // wireTasks returns what runs beside a consumer: the announcing of itself and its routes, the timers, the batches and the schedules.
 func (s *service) wireTasks(c *worker.Consumer) []worker.Task {
 	queues := c.Queues()
-	tasks := []worker.Task{func(func()) { s.control.Announce(s.closing, queues) }, func(func()) { s.roster.Join(c, s.closing.Done()) }}
+	tasks := []worker.Task{func(func()) { s.control.Announce(s.closing, queues) }, func(begun func()) { s.join(c, begun) }}
 	list := s.control.Registered()
 	for _, name := range list.Timers() {
 		if timer := s.timers.Timer(name, list[name]); slices.Contains(queues, list[name].Queue) {
@@ -226,6 +233,28 @@ func (s *service) wireTasks(c *worker.Consumer) []worker.Task {
 	return append(tasks,
 		s.task(s.watcher.Chore(), func(begun func()) { s.watcher.Run(s.closing, begun) }),
 		func(begun func()) { s.transport.RunReminders(s.closing.Done(), begun, s.outage, s.remind) })
+}
+
+// hasOtherWorkers reports whether other processes may consume the service's queues, and can be asked.
+func (s *service) hasOtherWorkers() bool { return s.transport.Store != nil && !s.transport.Stepped }
+
+// prepare comes before a consumer subscribes.
+func (s *service) prepare(ctx context.Context) error {
+	if err := s.control.CheckNames(ctx); err != nil {
+		return err
+	}
+	if s.hasOtherWorkers() {
+		s.callbacks.Prepare(ctx)
+	}
+	return nil
+}
+
+// join puts this process on the list of workers, and follows the others' callbacks until the bus closes.
+func (s *service) join(c *worker.Consumer, begun func()) {
+	s.roster.Join(c, s.callbacks, s.closing.Done())
+	if s.hasOtherWorkers() {
+		s.callbacks.Follow(s.closing, begun)
+	}
 }
 
 // task returns run, or where a test moves the clock, one that hands the test a chore.
@@ -261,8 +290,13 @@ func (s *service) wireBacklog(ctx context.Context, queue string, more []string) 
 		unannounced, err = backlog.Unannounced(ctx, s.transport, queue, queues)
 	}
 	queues = slices.Compact(slices.Sorted(slices.Values(slices.Concat(queues, unannounced, more))))
+	commands := record.Commands
+	if queue == s.cfg.Queue {
+		commands = s.control.Catalogue(record)
+	}
 	return backlog.Backlog{
-		Service: queue, Sender: s.cfg.Queue, Queues: queues, Paused: record.Paused, Transport: s.transport, Outcomes: s.outcomes, Routes: s.routes,
+		Commands: commands,
+		Service:  queue, Sender: s.cfg.Queue, Queues: queues, Paused: record.Paused, Transport: s.transport, Outcomes: s.outcomes, Routes: s.routes,
 		Pick:    func(name string) ([]string, error) { return control.PickQueue(queue, name, queues) },
 		Workers: func(ctx context.Context) ([]wire.Worker, error) { return s.roster.List(ctx, queue) },
 	}, err

@@ -57,6 +57,8 @@ func New(t testing.TB, cfg async.Config) *Queue {
 	cfg.Middleware = slices.Insert(slices.Clone(cfg.Middleware), 0, func(next message.HandlerFunc) message.HandlerFunc {
 		return func(msg *message.Message) ([]*message.Message, error) {
 			b.tries.Add(1)
+			b.lastTried.Store(new(msg.Metadata[wire.Command]))
+			b.snoozes.note(msg)
 			return next(msg)
 		}
 	})
@@ -124,7 +126,7 @@ func Sent[C async.Command[R], R any](q *Queue) []Message[C] {
 // sent through [async.Bus.To] stay queued.
 //
 // The error names each command that became a dead letter, or that nothing is
-// registered for. A call that waits for its result needs no Drain: it runs at once,
+// registered for. Drain gives up at one that has snoozed 10,000 times. A call that waits for its result needs no Drain: it runs at once,
 // or under flow control after the commands that are ahead of it there.
 func (q *Queue) Drain(ctx context.Context) error {
 	if err := q.backend.run(ctx, time.Time{}, never); err != nil {

@@ -184,3 +184,21 @@ func TestDrainRunsWhatFallsDueMeanwhile(t *testing.T) {
 		}
 	}
 }
+
+func TestACommandThatAlwaysSnoozesEndsTheRun(t *testing.T) {
+	for name, test := range map[string]struct {
+		wait time.Duration
+		run  func(*asynctest.Queue) error
+	}{
+		"Drain":   {time.Minute, func(q *asynctest.Queue) error { return q.Drain(t.Context()) }},
+		"Advance": {0, func(q *asynctest.Queue) error { return q.Advance(t.Context(), time.Hour) }},
+	} {
+		q := asynctest.New(t, async.Config{})
+		snooze := testjobs.Func(func(context.Context, int) error { return async.Snooze(test.wait) })
+		must(t, testjobs.RegisterJobs(q.Bus, snooze), testjobs.NewJobsProducer(q.Bus).Heavy(t.Context(), 1))
+		id := asynctest.Sent[testjobs.JobsHeavyCommand](q)[0].ID
+		if err := test.run(q); !strings.Contains(fmt.Sprint(err), "heavy "+id+" has snoozed") {
+			t.Errorf("%s gave %v", name, err)
+		}
+	}
+}

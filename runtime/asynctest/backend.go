@@ -29,6 +29,9 @@ type backend struct {
 	database *database
 	// tries counts those that have begun.
 	tries atomic.Int64
+	// lastTried is the name of the last command that has begun one.
+	lastTried atomic.Pointer[string]
+	snoozes   snoozes
 
 	startOnce sync.Once
 	startErr  error
@@ -52,6 +55,7 @@ type record struct {
 
 func newBackend(name string) *backend {
 	b := &backend{name: name, consumers: map[string]chan *message.Message{}, steps: map[string]driver.Step{}}
+	b.lastTried.Store(new("no command"))
 	b.Queue = memq.New(math.MaxInt, b.now)
 	b.Store().Enqueue, b.Store().Updated = b.enqueue, func(e driver.Envelope) { b.record(e.Topic, e.Message, "") }
 	return b

@@ -22,6 +22,7 @@ func (b *backend) run(ctx context.Context, limit time.Time, done func() bool) er
 		return err
 	}
 	ticking := !limit.IsZero()
+	b.snoozes.reset()
 	for steps := 0; steps <= maxSteps; {
 		nextChore, err := b.doChores(ctx, ticking)
 		if err != nil {
@@ -37,15 +38,19 @@ func (b *backend) run(ctx context.Context, limit time.Time, done func() bool) er
 		case ctx.Err() != nil:
 			return fmt.Errorf("asynctest: %w", ctx.Err())
 		case ran:
+			if err := b.snoozes.check(); err != nil {
+				return err
+			}
 			steps++
 		default:
 			// With a limit, a run whose clock moves has an end.
 			if b.advance(next); ticking {
 				steps = 0
+				b.snoozes.reset()
 			}
 		}
 	}
-	return fmt.Errorf("asynctest: commands are still being queued after %d tries", maxSteps)
+	return fmt.Errorf("asynctest: commands are still being queued after %d tries, of which the last was of %s", maxSteps, *b.lastTried.Load())
 }
 
 func (b *backend) doChores(ctx context.Context, ticking bool) (next time.Time, err error) {

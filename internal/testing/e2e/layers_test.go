@@ -29,6 +29,7 @@ var layers = map[string]string{
 	"control":     "command records",
 	"timers":      "command records meter",
 	"outcomes":    "command",
+	"callbacks":   "command",
 	"dedupe":      "",
 	"leases":      "",
 	"activity":    "records",

@@ -182,7 +182,7 @@ func aCancellationPassesTxMethods(t *testing.T, s site) {
 	r.Must(async.Send(ctx, bus, testjobs.JobsDoCommand{}, async.After(time.Hour)))
 	heavy.Queue += ".heavy"
 	for n := range commands {
-		heavy.Publish(r.Open(t), fmt.Sprint(n), `{}`, "async-command", "tx.do")
+		heavy.Publish(r.Open(t), fmt.Sprint(n), `{"n":0}`, "async-command", "tx.do")
 	}
 	record, tries := backendtest.Record(func(ctx context.Context, _ int) error {
 		<-ctx.Done()

@@ -20,6 +20,8 @@ type Backlog struct {
 	Service, Sender string
 	// Queues names its queues, and Paused those of them that are.
 	Queues, Paused []string
+	// Commands has those that are known, by name.
+	Commands map[string]wire.Listing
 	// Pick returns the queues that a name in a query stands for.
 	Pick func(name string) ([]string, error)
 	// Transport has a store.

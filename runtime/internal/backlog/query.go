@@ -70,6 +70,9 @@ func (b Backlog) places(q Query, callbacks bool) (places []place, err error) {
 	if q.Key != "" && q.Command == "" {
 		return nil, badQuery("a Key is that of a command's mark, so it needs a Command")
 	}
+	if listing, known := b.Commands[q.Command]; q.Key != "" && known && !listing.HasKey() {
+		return nil, badQuery("the mark of %s names no key, so no Key can match; leave Key out, or give the mark one, as in order=account", q.Command)
+	}
 	queues, err := b.queues(q)
 	for _, queue := range queues {
 		for _, name := range b.names(q) {

@@ -9,7 +9,10 @@ import (
 	"unicode/utf8"
 )
 
-const space = " \t\r\n"
+const (
+	space  = " \t\r\n"
+	misfit = "the payload does not fit the command: "
+)
 
 // Codec is JSON, or a codec for more types that writes JSON too.
 type Codec interface {
@@ -49,7 +52,7 @@ func Decode(c Codec, payload []byte, ptr any, lenient bool) *PayloadError {
 	if malformed := Check(data); malformed != nil {
 		return malformed
 	}
-	return &PayloadError{Cause: err, text: "the payload does not fit the command: " + describe(err)}
+	return &PayloadError{Cause: err, text: misfit + describe(err)}
 }
 
 // Check reports a payload that is not JSON.

@@ -46,6 +46,14 @@ func (s *Spec) Names() []string { return append([]string{s.Name}, s.Was...) }
 // QueueName is the command's queue as configuration names it.
 func (s *Spec) QueueName() string { return cmp.Or(s.Queue, wire.MainQueue) }
 
+// Listing describes the command to other processes.
+func (s *Spec) Listing() wire.Listing {
+	return wire.Listing{
+		Service: s.Service, Queue: s.QueueName(), Timer: s.Timer, Was: strings.Join(s.Was, " "),
+		Flow: s.Flow.IsSet(), Keyless: s.Flow.IsSet() && !s.Flow.HasKey(),
+	}
+}
+
 // IsCallback reports a spec made by [Spec.Callback].
 func (s *Spec) IsCallback() bool { return strings.HasSuffix(s.Name, wire.OutcomeSuffix) }
 

@@ -24,6 +24,11 @@ type Key struct{ Path, Type string }
 // IsSet reports whether the mark has any of the options.
 func (f *Flow) IsSet() bool { return *f != Flow{} }
 
+// HasKey reports whether any of the options names a key.
+func (f *Flow) HasKey() bool {
+	return f.OrderKey.Path != "" || f.LimitKey.Path != "" || f.RateKey.Path != "" || f.TwinsKey.Path != ""
+}
+
 // HasTwins reports a mark with unique or debounce=.
 func (f *Flow) HasTwins() bool { return f.Unique || f.Debounce > 0 }
 

@@ -22,7 +22,7 @@ func (c *Control) Registered() Catalogue {
 	list := Catalogue{}
 	for route := range c.cfg.Routes.All() {
 		if !route.IsCallback() {
-			list[route.Name] = wire.Listing{Service: route.Service, Queue: route.QueueName(), Timer: route.Timer, Was: strings.Join(route.Was, " "), Flow: route.Flow.IsSet()}
+			list[route.Name] = route.Listing()
 		}
 	}
 	return list

@@ -77,6 +77,14 @@ func (c *Control) Wait() { <-c.done }
 // State returns the last state that is known.
 func (c *Control) State() *State { return c.state.Load() }
 
+// Changed returns a channel that closes when the record has a newer state.
+func (c *Control) Changed() <-chan struct{} { return c.State().replaced }
+
+// Signal gives the record a new version, and so closes the channel of Changed in every process.
+func (c *Control) Signal(ctx context.Context) error {
+	return c.change(ctx, func(*wire.Control) error { return nil })
+}
+
 // loadedState keeps a process that has just begun from acting against a stored switch.
 func (c *Control) loadedState(ctx context.Context) *State {
 	if !driver.Closed(c.loaded) {

@@ -32,7 +32,9 @@ func New(queue string, client observe.Client, observer observe.Observer) *Meter 
 func (m *Meter) Count(s *command.Spec, queue string, a report.Activity) {
 	found, ok := m.byName.Load(s.Name)
 	if !ok {
-		fresh := &series{listing: wire.Listing{Service: s.Service, Queue: s.QueueName()}, own: queue == m.queue && !s.IsCallback()}
+		fresh := &series{listing: s.Listing(), own: queue == m.queue && !s.IsCallback()}
+		// Only a worker knows a timer's settings, which its configuration may change.
+		fresh.listing.Timer = wire.Plan{}
 		if queue != m.queue {
 			fresh.listing.Queue = wire.Topic(queue, s.Queue)
 		}

@@ -33,9 +33,13 @@ type Listing struct {
 	Timer   Plan   `json:"timer,omitzero"`
 	// Was has its earlier names, with spaces between them.
 	Was string `json:"was,omitempty"`
-	// Flow says that its mark has flow control.
-	Flow bool `json:"flow,omitempty"`
+	// Flow says that its mark has flow control, and Keyless that this names no key.
+	Flow    bool `json:"flow,omitempty"`
+	Keyless bool `json:"keyless,omitempty"`
 }
+
+// HasKey reports whether the command's mark names a key.
+func (l Listing) HasKey() bool { return l.Flow && !l.Keyless }
 
 // Plan is a timer's settings, after Config.Timers.
 type Plan struct {

@@ -15,6 +15,10 @@ type Worker struct {
 	Queues  []string  `json:"queues"`
 	Started time.Time `json:"started"`
 	Seen    time.Time `json:"seen"`
+	// Callbacks has the queue of each callback that it has registered, by the name of the
+	// command. Heard names the commands whose callbacks it queues for other workers.
+	Callbacks map[string]string `json:"callbacks,omitempty"`
+	Heard     []string          `json:"heard,omitempty"`
 	// Stopped says that it has closed.
 	Stopped bool `json:"stopped,omitempty"`
 	// Busy counts the commands that it runs, and Running has the oldest of them.

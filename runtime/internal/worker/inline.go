@@ -105,7 +105,7 @@ func (r *Runner) runHere(caller context.Context, route *command.Route, msg *mess
 	// The sender has just made the message, so it can be read.
 	j, _ := r.newJob(wire.Topic(r.Queue, route.Queue), msg, from)
 	j.started, j.turn, j.caller = r.Transport.Now(), turn, tryFrom(caller)
-	r.try(valueless{caller}, &j, p, wantsResult || j.outcomeWanted(), func(end result) {
+	r.try(valueless{caller}, &j, p, wantsResult, func(end result) {
 		res = end
 		r.ended(&j, res.state(), "")
 		if res.state() == wire.Dead {
@@ -121,7 +121,7 @@ func (r *Runner) runHere(caller context.Context, route *command.Route, msg *mess
 
 func (r *Runner) storeOutcome(j *job, p *permit, b driver.Write) {
 	// Under the switch there may be no worker, so the callback is queued only if it fails here.
-	if j.origin == inlineCall && len(b.Put) > 0 && r.runHere(context.Background(), j.callback, b.Put[0].Message, inlineCall, p, false, nil).err == nil {
+	if j.origin == inlineCall && !j.foreignCallback && len(b.Put) > 0 && r.runHere(context.Background(), j.callback, b.Put[0].Message, inlineCall, p, false, nil).err == nil {
 		return
 	}
 	ctx, cancel := r.detached()

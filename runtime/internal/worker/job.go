@@ -31,6 +31,8 @@ type job struct {
 	route, callback *command.Route
 	// callbackID is the tracking number for that callback.
 	callbackID string
+	// foreignCallback says that only other workers can run the callback, whose route here has just its name and queue.
+	foreignCallback bool
 	// tracked says that it has an outcome record in this process's store, which lasts for retention.
 	tracked   bool
 	retention time.Duration
@@ -116,7 +118,12 @@ func (j *job) finalBatch(o *wire.Outcome, now time.Time) (b driver.Write) {
 		msg := message.NewMessage(j.callbackID, wire.Marshal(o))
 		msg.Metadata = wire.Inherited(j.msg.Metadata)
 		wire.Stamp(msg.Metadata, j.callback.Name, now)
-		b.Put = []driver.Envelope{{Topic: wire.Topic(j.service, j.callback.Queue), Message: msg, Callback: true}}
+		e := driver.Envelope{Topic: wire.Topic(j.service, j.callback.Queue), Message: msg, Callback: true}
+		if j.foreignCallback {
+			// On the queue itself, the workers that cannot run it would take it too.
+			e.Topic, e.Callback = wire.CallbackTopic(e.Topic), false
+		}
+		b.Put = []driver.Envelope{e}
 	}
 	return b
 }

@@ -50,7 +50,7 @@ func (c *Consumer) run(d *delivery) {
 		ctx, end = context.WithDeadline(ctx, d.head.Deadline)
 		defer end()
 	}
-	c.runner.try(ctx, &d.job, &d.permit, d.outcomeWanted(), func(r result) { c.afterRun(d, r) })
+	c.runner.try(ctx, &d.job, &d.permit, false, func(r result) { c.afterRun(d, r) })
 }
 
 // tellCancelled may be called from any goroutine, once the delivery runs.

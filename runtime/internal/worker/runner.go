@@ -23,6 +23,8 @@ type RunnerConfig struct {
 	Queue     string
 	Transport *transport.Transport
 	Routes    *command.Table
+	// ForeignCallback returns the queue of a command's callback, if only other workers have that.
+	ForeignCallback func(name string) (queue string, found bool)
 	// Flow is nil without a store.
 	Flow       *flow.Flow
 	Gate       transport.Gate
@@ -72,10 +74,27 @@ func (r *Runner) newJob(topic string, msg *message.Message, from origin) (j job,
 	j.stored, j.inRow = r.storeID != "", r.Transport.Backend.InStore
 	j.tracked = j.head.Tracked && j.stored && j.head.Store == r.storeID
 	j.route = r.Routes.Route(j.head.Command)
-	if j.callback = r.Routes.Callback(j.route); j.callback != nil {
+	r.findCallback(&j)
+	return j, err
+}
+
+// findCallback gives a job its callback, unless it has one. Another worker may register one at any time, so a try calls this again at its end.
+func (r *Runner) findCallback(j *job) {
+	if j.callback != nil {
+		return
+	}
+	name := j.head.Command
+	if j.route != nil {
+		name = j.route.Name
+	}
+	j.callback = r.Routes.Callback(j.route)
+	if queue, found := r.ForeignCallback(name); found && j.callback == nil {
+		j.callback = &command.Route{Spec: command.Spec{Name: name + wire.OutcomeSuffix, Queue: queue}}
+		j.foreignCallback = true
+	}
+	if j.callback != nil {
 		j.callbackID = wire.NewID()
 	}
-	return j, err
 }
 
 // limiter returns the one of a queue, which its deliveries and nested calls share.

@@ -38,6 +38,7 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 		return err
 	}
 
+	j = new(t.lookForCallback())
 	done := result{kind: committed, reply: t.encodeResult()}
 	var batch driver.Write
 	// Under the switch the callback runs here too, after the commit.

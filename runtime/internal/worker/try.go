@@ -50,7 +50,7 @@ type try struct {
 	job    *job
 	// permit is that of the worker whose goroutine this is, or nil.
 	permit *permit
-	// wantsResult says that the method's result is to be encoded.
+	// wantsResult says that the method's result is to be encoded, even if its outcome is not wanted.
 	wantsResult bool
 
 	// mu is for middleware that calls its handler in another goroutine.
@@ -84,6 +84,7 @@ func (r *Runner) try(parent context.Context, j *job, p *permit, wantsResult bool
 	guard.Run(func() error { return t.throughMiddleware(ctx) }, func(err error) {
 		took, timedOut := time.Since(began).Seconds(), err != nil && t.Err() != nil && parent.Err() == nil
 		t.End(nil)
+		t.lookForCallback()
 		res := t.result(err, timedOut)
 		a := report.Activity{Seconds: took, MaxSeconds: took}
 		ended := observe.End{Err: redact.Error(res.err)}
@@ -180,14 +181,22 @@ func (t *try) note(r result) error {
 	return r.err
 }
 
+// lookForCallback finds one that another worker has registered while the method ran. It returns the job as that is then.
+func (t *try) lookForCallback() job {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.runner.findCallback(t.job)
+	return *t.job
+}
+
 // encodeResult returns the reply of a method that has returned.
 func (t *try) encodeResult() wire.Reply {
-	if !t.wantsResult {
+	t.mu.Lock()
+	value, wanted := t.value, t.wantsResult || t.job.outcomeWanted()
+	t.mu.Unlock()
+	if !wanted {
 		return wire.Reply{}
 	}
-	t.mu.Lock()
-	value := t.value
-	t.mu.Unlock()
 	return t.job.route.EncodeResult(value, t.runner.MaxPayload)
 }
 

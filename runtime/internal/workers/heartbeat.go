@@ -29,12 +29,19 @@ type Worker interface {
 	Broken() context.Context
 }
 
+// Callbacks gives the fields of [wire.Worker] that tell of callbacks.
+type Callbacks interface {
+	Own() map[string]string
+	Heard() []string
+}
+
 // inProcess has the *self of each bus of this process that works. Those are asked directly, so a store in memory needs no heartbeat.
 var inProcess sync.Map
 
 // self is a bus as a worker.
 type self struct {
 	Worker
+	callbacks      Callbacks
 	store, service string
 	fixed          wire.Worker
 }
@@ -43,17 +50,19 @@ func (s *self) report(now time.Time) wire.Worker {
 	w, running, limited := s.fixed, s.Running(), s.Limited()
 	w.Seen, w.Busy, w.Running = now, len(running), running[:min(len(running), maxListed)]
 	w.Limited, w.Stopped = limited[:min(len(limited), maxListed)], s.Broken().Err() != nil
+	w.Heard = s.callbacks.Heard()
 	return w
 }
 
 // Join puts this process on the list until Life ends. It returns once it has tried its first write, or interrupt has closed.
-func (r *Roster) Join(w Worker, interrupt <-chan struct{}) {
+func (r *Roster) Join(w Worker, callbacks Callbacks, interrupt <-chan struct{}) {
 	store := r.cfg.Transport.Store
 	if store == nil {
 		return
 	}
-	s := &self{w, store.ID(), r.cfg.Queue, wire.Worker{ID: r.cfg.ID, PID: os.Getpid(), Build: build(), Queues: w.Queues(), Started: r.cfg.Transport.Now()}}
+	s := &self{w, callbacks, store.ID(), r.cfg.Queue, wire.Worker{ID: r.cfg.ID, PID: os.Getpid(), Build: build(), Queues: w.Queues(), Started: r.cfg.Transport.Now()}}
 	s.fixed.Host, _ = os.Hostname()
+	s.fixed.Callbacks = callbacks.Own()
 	r.self.Store(s)
 	inProcess.Store(s, nil)
 	written, markWritten := context.WithCancel(context.Background())
@@ -86,7 +95,8 @@ func (r *Roster) keepBeating(s *self, written func()) {
 	}
 	for ; working.Err() == nil; driver.Sleep(look, working.Done()) {
 		w := s.report(t.Now())
-		same := w.Busy == last.Busy && slices.Equal(w.Running, last.Running) && slices.Equal(w.Limited, last.Limited)
+		same := w.Busy == last.Busy && slices.Equal(w.Running, last.Running) && slices.Equal(w.Limited, last.Limited) &&
+			slices.Equal(w.Heard, last.Heard)
 		if (!same || w.Seen.Sub(last.Seen) >= beat) && write(r.cfg.Life, &w, r.cfg.Timeout) == nil {
 			last = w
 		}
