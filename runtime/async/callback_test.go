@@ -11,7 +11,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
-// withCallbacks starts a worker of the next build, which consumes the main queue only if it is to run methods.
+// withCallbacks starts a worker of the next build, which has callbacks.
 func withCallbacks(r *rig, fn testjobs.Func) (*async.Bus, <-chan async.Status[int]) {
 	bus, told := r.Bus(async.Config{Workers: 1}), make(chan async.Status[int], 100)
 	r.Must(errors.Join(testjobs.RegisterJobs(bus, fn), testjobs.RegisterAtomic(bus, fn)))
@@ -59,10 +59,12 @@ func TestACallbackIsQueuedWhereverItsCommandEnds(t *testing.T) {
 	}
 }
 
-func TestACallbackThatIsAddedWhileItsCommandRunsGetsTheResult(t *testing.T) {
+func TestACallbackThatIsAddedWhileItsWorkerDrainsGetsTheResult(t *testing.T) {
 	inMemory(t, func(r *rig) {
-		older := r.AtomicWorker(async.Config{}, func(context.Context, int) error { time.Sleep(time.Minute); return nil })
+		older := r.AtomicWorker(async.Config{DrainTimeout: time.Hour}, func(context.Context, int) error { time.Sleep(time.Minute); return nil })
 		r.Must(errors.Join(async.Send(r.Context(), older, testjobs.JobsAskCommand{N: 1}), async.Send(r.Context(), older, testjobs.AtomicAskCommand{N: 1})))
+		synctest.Wait()
+		go func() { _ = older.Close() }()
 		synctest.Wait()
 		_, told := withCallbacks(r, succeed)
 		time.Sleep(5 * time.Minute)

@@ -123,7 +123,7 @@ func (b *Bus) Close() error {
 		s.transport.Close()
 		s.sender.Wait()
 		s.roster.Wait()
-		s.counting.Wait()
+		s.background.Wait()
 		s.control.Wait()
 	})
 	return s.closeErr

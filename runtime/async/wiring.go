@@ -63,10 +63,10 @@ type service struct {
 	// closing ends when Close begins, and life when it has drained. The cause of both is ErrClosed.
 	closing, life       context.Context
 	beginClose, endLife context.CancelCauseFunc
-	// counting has the goroutine that stores this process's activity.
-	counting  sync.WaitGroup
-	closeOnce sync.Once
-	closeErr  error
+	// background has the goroutines that last until life ends.
+	background sync.WaitGroup
+	closeOnce  sync.Once
+	closeErr   error
 
 	mu sync.Mutex
 	// consumer is set from the beginning of Start, unless that fails.
@@ -155,7 +155,7 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 		return nil, err
 	}
 	if log := s.inspector.Cluster; log.Store != nil {
-		s.counting.Go(func() { log.Keep(s.life, m.Take) })
+		s.background.Go(func() { log.Keep(s.life, m.Take) })
 	}
 	return s, nil
 }
@@ -220,7 +220,7 @@ func (s *service) wireConsumer() (*worker.Consumer, error) {
 // wireTasks returns what runs beside a consumer: the announcing of itself and its routes, the timers, the batches and the schedules.
 func (s *service) wireTasks(c *worker.Consumer) []worker.Task {
 	queues := c.Queues()
-	tasks := []worker.Task{func(func()) { s.control.Announce(s.closing, queues) }, func(begun func()) { s.join(c, begun) }}
+	tasks := []worker.Task{func(func()) { s.control.Announce(s.closing, queues) }, func(func()) { s.join(c) }}
 	list := s.control.Registered()
 	for _, name := range list.Timers() {
 		if timer := s.timers.Timer(name, list[name]); slices.Contains(queues, list[name].Queue) {
@@ -249,12 +249,15 @@ func (s *service) prepare(ctx context.Context) error {
 	return nil
 }
 
-// join puts this process on the list of workers, and follows the others' callbacks until the bus closes.
-func (s *service) join(c *worker.Consumer, begun func()) {
+// join puts this process on the list of workers. It then follows the others' callbacks until the bus has drained, since commands end until then.
+func (s *service) join(c *worker.Consumer) {
 	s.roster.Join(c, s.callbacks, s.closing.Done())
-	if s.hasOtherWorkers() {
-		s.callbacks.Follow(s.closing, begun)
+	if !s.hasOtherWorkers() {
+		return
 	}
+	announced, markAnnounced := context.WithCancel(s.closing)
+	s.background.Go(func() { s.callbacks.Follow(s.life, markAnnounced) })
+	<-announced.Done()
 }
 
 // task returns run, or where a test moves the clock, one that hands the test a chore.

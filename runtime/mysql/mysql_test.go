@@ -27,7 +27,9 @@ type rig struct {
 	url    string
 }
 
-func TestMariaDB(t *testing.T) { testServer(t, testserver.MariaDB(t, "--log-bin", "--sync-binlog=1"), true) }
+func TestMariaDB(t *testing.T) {
+	testServer(t, testserver.MariaDB(t, "--log-bin", "--sync-binlog=1"), true)
+}
 
 func TestMySQL(t *testing.T) { testServer(t, testserver.OracleMySQL(t), true) }
 

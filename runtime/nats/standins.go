@@ -52,28 +52,33 @@ func newStandIns() *standIns {
 	return &standIns{hands: map[string][]*inHand{}, successors: map[stored]*successor{}}
 }
 
-// take notes that a message is in hand until settle is called. That returns the successor which it is to stand in for, or nil.
-func (s *standIns) take(at stored, msg *message.Message) (settle func() *successor) {
+// take notes that a message is in hand until settle is called. That reports whether it is to stand in for a successor, and how soon that is due.
+func (s *standIns) take(at stored, msg *message.Message) (settle func() (wait time.Duration, standsIn bool)) {
 	id, hand := msg.UUID, &inHand{payload: msg.Payload}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.hands[id] = append(s.hands[id], hand)
-	return func() *successor {
+	return func() (time.Duration, bool) {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		s.hands[id] = slices.DeleteFunc(s.hands[id], func(other *inHand) bool { return other == hand })
 		if len(s.hands[id]) == 0 {
 			delete(s.hands, id)
 		}
-		if hand.next != nil {
-			s.successors[at] = hand.next
+		if hand.next == nil {
+			return 0, false
 		}
-		return hand.next
+		s.successors[at] = hand.next
+		return time.Until(hand.next.due), true
 	}
 }
 
 // offer reports whether a message in hand will stand in for msg, which found no room in a stream.
 func (s *standIns) offer(stream string, msg *message.Message) bool {
+	// Its store has recorded this attempt, and another process would drop a message with an earlier one. The outbox can wait for room.
+	if msg.Metadata["async-tracked"] != "" {
+		return false
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Another language may repeat an ID, and then it is not known whose successor this is.
@@ -98,7 +103,12 @@ func (s *standIns) offer(stream string, msg *message.Message) bool {
 func (s *standIns) find(at stored) *successor {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.successors[at]
+	next := s.successors[at]
+	if now := time.Now(); next != nil && next.due.Before(now) {
+		// The command is still this process's to remember.
+		next.due = now
+	}
+	return next
 }
 
 func (s *standIns) forget(at stored) {

@@ -155,10 +155,10 @@ func (s *subscription) deliver(ctx context.Context, fetched jetstream.Msg, asked
 		}
 	})
 	kept := lapse.Stop()
-	switch next := settle(); {
-	case next != nil && kept:
-		s.delay(ctx, fetched, time.Until(next.due))
-	case acked && next == nil:
+	switch wait, standsIn := settle(); {
+	case standsIn && kept:
+		s.delay(ctx, fetched, wait)
+	case acked && !standsIn:
 		s.ack(ctx, fetched, at)
 	case kept && !acked:
 		// It goes to the end of the queue. The server would count a nack as a delivery, which is how a crash is told.

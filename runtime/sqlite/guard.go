@@ -121,12 +121,12 @@ func (c *guardedConn) check() error { return checkOpen(c.run) }
 func (c *guardedConn) Begin() (sqldriver.Tx, error) { return c, nil }
 
 func (c *guardedConn) Commit() error {
-	if err := c.check(); err != nil {
-		return err
+	err := c.check()
+	if err == nil {
+		err = c.run("COMMIT")
 	}
-	err := c.run("COMMIT")
 	if err != nil {
-		// A deferred constraint leaves the transaction open.
+		// The transaction may still be open, as after a deferred constraint.
 		_ = c.Rollback()
 	}
 	return err

@@ -1,8 +1,8 @@
 // Package callbacks tells a worker of the callbacks that other workers have registered. While a deploy adds a
 // callback, its command may end on a worker of the build before, which must then queue the callback all the same.
 //
-// Each worker's record names its callbacks. A worker reads those records when it starts and when it is
-// signalled, and then again and again for as long as it queues a callback for others, so that it stops when they do.
+// Each worker's record names its callbacks. A worker reads those records when it starts, when it is
+// signalled, and now and then, so that it also stops queueing a callback when its last worker has gone.
 package callbacks
 
 import (
@@ -22,6 +22,10 @@ import (
 const (
 	// recheck is how often a worker looks whether the others still have their callbacks. It also bounds its first look.
 	recheck = 2 * time.Second
+	// idleRecheck is how often it looks otherwise, in case it was signalled before the other's record was stored.
+	idleRecheck = 10 * time.Second
+	// recovery is how long after an outage of the store a worker may still be missing from the list.
+	recovery = 15 * time.Second
 	// A worker that brings a new callback looks every glance whether the others know of it, for as long as patience.
 	glance, patience = 50 * time.Millisecond, 2 * time.Second
 )
@@ -38,6 +42,8 @@ type Directory struct {
 
 	// foreign has, by the name of its command, the queue of each callback that only other workers have.
 	foreign atomic.Pointer[map[string]string]
+	// failed is when a read last did. Only one goroutine reads at a time.
+	failed time.Time
 }
 
 // Foreign returns the queue of a command's callback, if only other workers have that.
@@ -81,18 +87,18 @@ func (d *Directory) Prepare(ctx context.Context) {
 // start together at least one sees the other. It calls begun once the others know of this worker's callbacks.
 func (d *Directory) Follow(ctx context.Context, begun func()) {
 	signalled := d.Signalled()
-	if !d.readPatiently(ctx) {
+	if workers := d.readPatiently(ctx); slices.ContainsFunc(workers, d.lacksOurs) {
 		d.announce(ctx)
 	}
 	begun()
 	for {
-		var tick <-chan time.Time
+		wait := idleRecheck
 		if len(d.readForeign()) > 0 {
-			tick = time.After(recheck)
+			wait = recheck
 		}
 		select {
 		case <-signalled:
-		case <-tick:
+		case <-time.After(wait):
 		case <-ctx.Done():
 			return
 		}
@@ -106,36 +112,49 @@ func (d *Directory) announce(ctx context.Context) {
 	d.Outage.Retry(ctx, "tell the other workers of a callback", func() error { return d.Signal(ctx) })
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
-	for known := false; !known && driver.Sleep(glance, ctx.Done()); {
-		known, _ = d.read(ctx)
+	for driver.Sleep(glance, ctx.Done()) {
+		if workers, err := d.read(ctx); err == nil && !slices.ContainsFunc(workers, d.hasYetToHear) {
+			return
+		}
 	}
 }
 
-func (d *Directory) readPatiently(ctx context.Context) (known bool) {
+// missingFrom names the commands whose callbacks this process has, and w has not.
+func (d *Directory) missingFrom(w wire.Worker) []string {
+	return slices.DeleteFunc(slices.Collect(maps.Keys(d.Own())), func(name string) bool { return w.Callbacks[name] != "" })
+}
+
+func (d *Directory) lacksOurs(w wire.Worker) bool { return len(d.missingFrom(w)) > 0 }
+
+func (d *Directory) hasYetToHear(w wire.Worker) bool {
+	return slices.ContainsFunc(d.missingFrom(w), func(name string) bool { return !slices.Contains(w.Heard, name) })
+}
+
+func (d *Directory) readPatiently(ctx context.Context) (workers []wire.Worker) {
 	d.Outage.Retry(ctx, "read the other workers' callbacks", func() (err error) {
-		known, err = d.read(ctx)
+		workers, err = d.read(ctx)
 		return err
 	})
-	return known
+	return workers
 }
 
-// read brings the view up to date, and reports whether every worker knows of this one's callbacks.
-func (d *Directory) read(ctx context.Context) (known bool, err error) {
+// read brings the view up to date, and returns the workers.
+func (d *Directory) read(ctx context.Context) ([]wire.Worker, error) {
 	workers, err := d.Workers(ctx)
 	if err != nil {
-		return false, err
+		d.failed = time.Now()
+		return nil, err
 	}
 	foreign := map[string]string{}
+	if time.Since(d.failed) < recovery {
+		maps.Copy(foreign, d.readForeign())
+	}
 	for _, w := range workers {
 		maps.Copy(foreign, w.Callbacks)
 	}
-	known = true
 	for name := range d.Own() {
 		delete(foreign, name)
-		known = known && !slices.ContainsFunc(workers, func(w wire.Worker) bool {
-			return w.Callbacks[name] == "" && !slices.Contains(w.Heard, name)
-		})
 	}
 	d.foreign.Store(&foreign)
-	return known, nil
+	return workers, nil
 }

@@ -3,6 +3,7 @@ package mattn
 import (
 	"database/sql"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -27,7 +28,7 @@ func TestVersionsWithTheWALResetBugAreRefused(t *testing.T) {
 			t.Fatal(err)
 		}
 		backend, err := sqlite.FromDB(t.Context(), pool)
-		mended := strings.Contains("3.44.6 3.50.7 3.51.3 3.53.0 4.0.0", version)
+		mended := slices.Contains([]string{"3.44.6", "3.50.7", "3.51.3", "3.53.0", "4.0.0"}, version)
 		if mended != (err == nil) || err != nil && !strings.Contains(err.Error(), "SQLite "+version+", whose WAL-reset bug") {
 			t.Errorf("%s gave %v", version, err)
 		}
