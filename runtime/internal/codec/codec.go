@@ -13,7 +13,7 @@ import (
 	"unicode/utf8"
 )
 
-// maxDepth is the nesting past which encoding/json still writes but no longer reads.
+// maxDepth is the nesting past which encoding/json no longer reads. Before Go 1.27 it still writes that.
 const maxDepth = 10000
 
 // JSON is the codec of every command that has no protobuf message.
@@ -38,7 +38,7 @@ func (JSON) Marshal(ptr any) ([]byte, error) {
 		return nil, errors.New("a MarshalJSON method returned text that is not valid UTF-8")
 	}
 	if bytes.Count(data, []byte("{"))+bytes.Count(data, []byte("[")) > maxDepth && !json.Valid(data) {
-		return nil, fmt.Errorf("the value is nested more than %d levels deep", maxDepth)
+		return nil, fmt.Errorf("the value exceeded max depth, which is %d levels", maxDepth)
 	}
 	return data, nil
 }

@@ -41,7 +41,7 @@ func TestMarshal(t *testing.T) {
 		"Custom.hidden is not":            {Custom: custom{"\xff"}},
 		"not valid UTF-8":                 {Raw: json.RawMessage("\"\xff\"")},
 		"NaN":                             {Float: math.NaN()},
-		"nested more than":                deep,
+		"exceeded max depth":              deep,
 		"":                                {Lines: []string{"\uFFFD", `\ufffd`}, Raw: json.RawMessage(`"\ufffd"`), Skip: "\xff"},
 	} {
 		if _, err := (JSON{}).Marshal(value); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
