@@ -13,40 +13,41 @@ demo:
 # TESTFLAGS goes to go test, as in TESTFLAGS=-race.
 test:
 	@skips=$$(mktemp) || exit 1; \
-	export ASYNCGEN_SKIPS=$$skips; status=0; \
-	for module in $(MODULES); do (cd $$module && go list -export -deps -test $(RACE) ./... >/dev/null) || status=1; done; \
-	$(MAKE) --no-print-directory -k -j $(GROUPS) || status=1; \
-	$(MAKE) --no-print-directory test-runtime || status=1; \
-	sort -u $$skips; rm -f $$skips; exit $$status
+	ASYNCGEN_SKIPS=$$skips go run ./internal/testing/withservers $(MAKE) --no-print-directory -k -j $(GROUPS); \
+	status=$$?; sort -u $$skips; rm -f $$skips; exit $$status
 
 # Tests with a server mostly wait, so these groups run side by side, each with more tests at once than there are cores.
-# Those that only compute are nice: they fill the gaps. Any more at once would have a worker miss its short lease on two cores.
-# So everything is compiled before them, and the databases' tests, which keep their servers busy, come after them.
-GROUPS := test-amqp test-computing test-modules
-RACE = $(if $(filter -race,$(TESTFLAGS)),-race $(TRANSLATED_C:%=-gcflags=%=-race=false))
-GOTEST = go test -count=1 -timeout 30m $(TESTFLAGS) $(RACE)
+GROUPS := test-root test-brokers test-modules
+BROKERS := runtime/redis runtime/nats internal/testing/pairtest
+GOTEST = go test -count=1 -timeout 60m $(TESTFLAGS) $(RACE)
+RACE = $(if $(filter -race,$(TESTFLAGS)),$(TRANSLATED_C:%=-gcflags=%=-race=false))
 # The race detector would triple the cost of these, which are SQLite's own code. It still sees the drivers and all of ours.
 TRANSLATED_C := modernc.org/sqlite/lib modernc.org/libc/... github.com/ncruces/go-sqlite3-wasm/...
-COMPUTING := ./generator/... ./cmd/... ./runtime/internal/simulation
-SLOWEST := ./internal/testing/sqltest ./runtime/mysql ./runtime/postgres ./internal/testing/e2e ./internal/testing/upgrade
-.PHONY: $(GROUPS) test-runtime
+# These start first.
+SLOWEST := ./runtime/amqp ./internal/testing/sqltest ./runtime/mysql ./runtime/postgres ./internal/testing/e2e
+PACKAGES_AT_ONCE := 4
+.PHONY: $(GROUPS)
 
-test-amqp:
-	@$(GOTEST) -parallel 6 ./runtime/amqp
-test-runtime:
-	@$(GOTEST) -p 2 -parallel 3 $(SLOWEST) $(filter-out $(shell go list ./runtime/amqp $(COMPUTING) $(SLOWEST)),$(shell go list -e ./...))
-test-computing:
-	@nice -n 19 $(GOTEST) $(COMPUTING)
+in_each = status=0; for module in $(1); do (cd $$module && $(2)) || status=1; done; exit $$status
+test-root:
+	@$(GOTEST) -p $(PACKAGES_AT_ONCE) -parallel 6 $(SLOWEST) ./...
+test-brokers:
+	@$(call in_each,$(BROKERS),$(GOTEST) -parallel 8 ./...)
 test-modules:
-	@status=0; for module in $(filter-out .,$(MODULES)); do (cd $$module && $(GOTEST) -p 1 -parallel 4 ./...) || status=1; done; exit $$status
+	@$(call in_each,$(filter-out . $(BROKERS),$(MODULES)),$(GOTEST) -p 1 -parallel 4 ./...)
 
-# The root module, without what needs a server, a worker process or a compiler. Those that wait longest start first.
+# The root module, without what needs a server, a worker process or a compiler.
 test-quick:
-	go test -count=1 -short -p 8 -parallel 16 $(TESTFLAGS) $(SLOWEST) ./runtime/sqlite ./runtime/memory ./...
+	go test -count=1 -short -p 8 -parallel 16 $(TESTFLAGS) $(RACE) ./generator ./example/airline ./runtime/sqlite ./runtime/async ./...
 
-# The fault tests that need a cluster, and a minute of each fuzzer.
+# All tests under the race detector, with those that make test leaves out: every rule on every backend, many kills,
+# real leases, and other versions of servers. Then a minute of each fuzzer. ".ci/run long" installs those versions first.
 test-long:
-	ASYNCGEN_LONG=1 go test -count=1 -timeout 30m -v $(TESTFLAGS) -run '^TestLong' ./runtime/...
+	ASYNCGEN_LONG=1 $(MAKE) --no-print-directory test TESTFLAGS="-race $(TESTFLAGS)" PACKAGES_AT_ONCE=2
+	@for program in $$ASYNCGEN_OTHER_RABBITMQS; do \
+		echo "$$program"; \
+		ASYNCGEN_RABBITMQ=$$program go test -count=1 -timeout 30m -race -parallel 6 $(TESTFLAGS) ./runtime/amqp || exit 1; \
+	done
 	go test -run '^$$' -fuzz FuzzParse -fuzztime 1m -fuzzminimizetime 100x ./generator/internal/directive
 	go test -run '^$$' -fuzz FuzzReceive -fuzztime 1m -fuzzminimizetime 100x ./runtime/async
 
@@ -64,7 +65,7 @@ bench-soak:
 
 bench-checks:
 	go test -run '^$$' -bench . -benchtime 11x ./generator
-	go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./runtime/... ./internal/testing/upgrade
+	go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./runtime/...
 	cd internal/testing/pairtest && go test -run '^$$' -bench . -benchtime 1x -count 5
 
 generate:

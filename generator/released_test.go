@@ -7,19 +7,16 @@ import (
 	"github.com/asyncgen/asyncgen/internal/testing/testmod"
 )
 
-// testdata/released has what each release generated, and is never regenerated.
-func TestReleasedOutputStillRuns(t *testing.T) {
+// testdata/released has programs of each release, with the asyncapi.json that it wrote for them.
+func TestReleasedContractsStillAcceptTheirPrograms(t *testing.T) {
 	t.Parallel()
 	for _, release := range []string{"v1", "v2"} {
 		t.Run(release, func(t *testing.T) {
 			m := testmod.New(t)
 			m.Copy("testdata/harness", "harness")
 			m.Copy("testdata/released/"+release, ".")
-			m.Cached("vet", "./...")
+			must(t, generate(t, m, ".", generator.Options{Patterns: []string{"./..."}}))
 			m.Cached("test", "./...")
-			// Its contracts are still read, and accept the same code.
-			_, err := generator.Generate(t.Context(), generator.Options{Dir: m.Dir, Patterns: []string{"./..."}})
-			must(t, err)
 		})
 	}
 }

@@ -153,7 +153,7 @@ func TestServe(t *testing.T) {
 }
 
 func TestOnRabbitMQ(t *testing.T) {
-	o := newOperator(t, testserver.RabbitMQ(t).URL)
+	o := newOperator(t, testserver.SharedRabbitMQ(t))
 	bus := o.Worker(async.Config{}, func(_ context.Context, n int) error {
 		return async.Permanent(errors.New([]string{"no 1", "no 2", "other"}[n]))
 	})

@@ -75,10 +75,10 @@ func TestItRestartsWithWhatAnOperatorHasLeft(t *testing.T) {
 func TestSeparateProcesses(t *testing.T) {
 	t.Parallel()
 	for name, flags := range map[string]func(*testing.T) []string{
-		"PostgreSQL": func(t *testing.T) []string { return []string{"-backend", testserver.PostgreSQL(t).Database(t)} },
-		"MariaDB":    func(t *testing.T) []string { return []string{"-backend", testserver.MariaDB(t).Database(t)} },
+		"PostgreSQL": func(t *testing.T) []string { return []string{"-backend", testserver.SharedPostgreSQL(t).Database(t)} },
+		"MariaDB":    func(t *testing.T) []string { return []string{"-backend", testserver.SharedMariaDB(t).Database(t)} },
 		"RabbitMQ": func(t *testing.T) []string {
-			return []string{"-backend", testserver.RabbitMQ(t).URL, "-store", "sqlite:" + filepath.Join(t.TempDir(), "airline.db")}
+			return []string{"-backend", testserver.SharedRabbitMQ(t), "-store", "sqlite:" + filepath.Join(t.TempDir(), "airline.db")}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

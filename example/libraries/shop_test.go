@@ -55,15 +55,15 @@ func start(ctx context.Context, driver, address, queue string) (p process, err e
 	var dialect func() gorm.Dialector
 	switch driver {
 	case "sqlite3":
-		p.backend, err = sqlite.FromDB(ctx, p.pool, sqlite.WithLease(backendtest.ShortLease))
+		p.backend, err = sqlite.FromDB(ctx, p.pool, sqlite.WithLease(backendtest.LongLease))
 		base.WithTx, base.TxFrom = sqlite.WithTx, sqlite.TxFrom
 		dialect = func() gorm.Dialector { return gormsqlite.New(gormsqlite.Config{Conn: p.pool}) }
 	case "mysql":
-		p.backend, err = mysql.FromDB(ctx, p.pool, mysql.WithLease(backendtest.ShortLease))
+		p.backend, err = mysql.FromDB(ctx, p.pool, mysql.WithLease(backendtest.LongLease))
 		base.WithTx, base.TxFrom = mysql.WithTx, mysql.TxFrom
 		dialect = func() gorm.Dialector { return gormmysql.New(gormmysql.Config{Conn: p.pool}) }
 	default:
-		p.backend, err = postgres.Open(ctx, address, postgres.WithSQLDB(p.pool), postgres.WithLease(backendtest.ShortLease))
+		p.backend, err = postgres.Open(ctx, address, postgres.WithSQLDB(p.pool), postgres.WithLease(backendtest.LongLease))
 		base.WithTx, base.TxFrom = postgres.WithSQLTx, postgres.SQLTxFrom
 		dialect = func() gorm.Dialector { return gormpostgres.New(gormpostgres.Config{Conn: p.pool}) }
 	}
@@ -120,14 +120,14 @@ func work(ctx context.Context, args []string) error {
 }
 
 func TestBothDirections(t *testing.T) {
-	onPostgres := func(t *testing.T) string { return testserver.PostgreSQL(t).Database(t) + "?sslmode=disable" }
+	onPostgres := func(t *testing.T) string { return testserver.SharedPostgreSQL(t).Database(t) + "?sslmode=disable" }
 	for name, address := range map[string]func(*testing.T) string{
 		"SQLite sqlite3": func(t *testing.T) string {
 			return filepath.Join(t.TempDir(), "shop.db?_txlock=immediate&_busy_timeout=60000")
 		},
 		"PostgreSQL pgx":      onPostgres,
 		"PostgreSQL postgres": onPostgres,
-		"MariaDB mysql":       func(t *testing.T) string { return testserver.DSN(testserver.MariaDB(t).Database(t)) },
+		"MariaDB mysql":       func(t *testing.T) string { return testserver.DSN(testserver.SharedMariaDB(t).Database(t)) },
 		"MySQL mysql":         func(t *testing.T) string { return testserver.DSN(testserver.OracleMySQL(t).Database(t)) },
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -170,6 +170,8 @@ func bothDirections(r *backendtest.Rig, driver, address string) {
 			kills++
 		}
 		if worker == nil || worker.Ended() {
+			_, err := p.pool.ExecContext(ctx, backendtest.EndLeases)
+			r.Must(err)
 			paid, worker = count("SELECT count(*) FROM payments"), backendtest.SpawnWorker(r, driver, address, r.Queue, notes)
 			deaths++
 		}
@@ -185,7 +187,7 @@ func bothDirections(r *backendtest.Rig, driver, address string) {
 // The backend's own tests have run this with pgx's driver.
 func TestLibPQPassesTheSuites(t *testing.T) {
 	t.Parallel()
-	server := testserver.PostgreSQL(t)
+	server := testserver.SharedPostgreSQL(t)
 	url := server.Database(t) + "?sslmode=disable"
 	openAt := func(url string) backendtest.Opener {
 		return backendtest.At(url, func(ctx context.Context, url string) (async.Backend, error) {
@@ -197,8 +199,7 @@ func TestLibPQPassesTheSuites(t *testing.T) {
 			return postgres.Open(ctx, url, postgres.WithSQLDB(pool))
 		})
 	}
-	backendtest.RunStore(t, openAt(url), nil)
-	backendtest.RunMany(t, openAt(url), nil)
+	backendtest.RunContract(t, openAt(url), nil)
 	t.Run("SilentConnections", func(t *testing.T) {
 		url := server.Database(t) + "?sslmode=disable"
 		r, proxy := backendtest.NewRig(t, openAt(url)), testserver.NewProxy(t, url)

@@ -46,6 +46,7 @@ func TestRabbitMQ(t *testing.T) {
 	for _, test := range []test{
 		// Restarts come first, while the server has few queues to recover.
 		{"Restart", restart},
+		{"Kill", kill},
 		{"Kills", kills},
 		{"Frozen", frozen},
 		{"MemoryAlarm", memoryAlarm},
@@ -63,7 +64,7 @@ func TestRabbitMQ(t *testing.T) {
 		}},
 		{"FatalJob", func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveAFatalJob() }},
 		{"KilledReplay", killedReplay},
-		{"Suite", func(r rig) { backendtest.Run(r.TB.(*testing.T), r.Open) }},
+		{"Contract", func(r rig) { backendtest.RunContract(r.TB.(*testing.T), r.Open, nil) }},
 		{"TLS", certs.test},
 		{"ForeignHeaders", foreignHeaders},
 		{"DeletedQueues", deletedQueues},
@@ -217,7 +218,7 @@ func stockWatermill(r rig) {
 		t.Cleanup(func() { _ = backend.Close() })
 		return backend
 	}
-	backendtest.Run(r.TB.(*testing.T), open)
+	backendtest.RunContract(r.TB.(*testing.T), open, nil)
 }
 
 // expectTimeout checks that a call ends with its deadline. The test's own timeout catches one that hangs.

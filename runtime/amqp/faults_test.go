@@ -3,7 +3,6 @@ package amqp_test
 import (
 	"context"
 	"errors"
-	"os"
 	"slices"
 	"strings"
 	"sync"
@@ -68,12 +67,13 @@ func memoryAlarm(r rig) {
 	r.Eventually("the idle bus is healthy", func() bool { return r.health(idle) == nil })
 }
 
-func kills(r rig) {
-	backendtest.NewFleet(r.Rig, r.server.URL).SurviveKills(func(busy func()) {
-		testserver.AwaitNewQueues()
-		backendtest.Restarting(r.server.Server)(busy)
-	})
+func (r rig) crash(busy func()) {
+	testserver.AwaitNewQueues()
+	backendtest.Restarting(r.server.Server)(busy)
 }
+
+func kill(r rig)  { backendtest.NewFleet(r.Rig, r.server.URL).SurviveAKill(r.crash, nil) }
+func kills(r rig) { backendtest.NewFleet(r.Rig, r.server.URL).SurviveKills(r.crash) }
 
 // A replay goes in batches of up to 400. A kill may find one published, and the acks of the one before not yet stored.
 func killedReplay(r rig) { backendtest.NewFleet(r.Rig, r.server.URL).SurviveAKilledReplay(2 * 400) }
@@ -133,11 +133,8 @@ func restart(r rig) {
 	r.Eventually("the job that fell due meanwhile runs", func() bool { return backendtest.Receive(r, tries).N == 1 })
 }
 
-// Run it with make test-long.
-func TestLongClusterLosesItsLeader(t *testing.T) {
-	if os.Getenv("ASYNCGEN_LONG") == "" {
-		t.Skip("a long test")
-	}
+func TestAClusterLosesItsLeader(t *testing.T) {
+	testserver.Long(t)
 	nodes := testserver.RabbitCluster(t, 3)
 	url := "amqp://guest:guest@" + nodes[0].Address + "," + nodes[1].Address + "," + nodes[2].Address
 	r := backendtest.NewRig(t, opener(url))

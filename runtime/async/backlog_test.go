@@ -195,3 +195,17 @@ func TestAKeyOfACommandThatHasNoneIsAnError(t *testing.T) {
 		expectRefusals(r.Bus(async.Config{}))
 	})
 }
+
+func TestADelayedCommandHidesNoQueueWithoutWorkers(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		ctx, bus := r.Context(), r.Bus(async.Config{})
+		r.Must(r.Worker(async.Config{}, succeed).Close())
+		r.Must(async.Send(ctx, bus, testjobs.FlowOrderedCommand{Key: "a"}, async.After(10*time.Minute)))
+		r.Must(async.Send(ctx, bus, testjobs.JobsDoCommand{}, async.After(10*time.Minute)))
+		r.Must(async.Send(ctx, bus, testjobs.FlowOrderedCommand{Key: "b"}))
+		time.Sleep(61 * time.Second)
+		if problems := r.Overview(bus).Problems; len(problems) != 1 || !strings.Contains(problems[0], "no worker for a minute") {
+			t.Errorf("the problems are %q", problems)
+		}
+	})
+}

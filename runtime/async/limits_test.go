@@ -197,7 +197,7 @@ func TestNestedCallsCannotDeadlock(t *testing.T) {
 	}
 }
 
-// mainOnly is a backend that was set up with only the topics of the first release.
+// mainOnly is a backend that was set up without the topic of callbacks.
 type mainOnly struct{ async.Backend }
 
 func (b mainOnly) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
@@ -252,14 +252,14 @@ func TestCallbacksGoFirst(t *testing.T) {
 		}
 	})
 	inMemory(t, func(r *rig) {
-		if got := lags(r, mainOnly{r.Open(r)}); got[0] != backlog-1 {
-			r.Errorf("with no topic of their own: %v", got)
-		}
+		bus := over(r, mainOnly{r.Open(r)}).Bus(async.Config{})
+		r.Must(testjobs.RegisterJobs(bus, testjobs.Func(succeed)))
+		r.Must(async.OnOutcome(bus, func(context.Context, testjobs.JobsDoCommand, async.Status[struct{}]) error { return nil }))
+		expectError(t, bus.Start(r.Context()), ".outcome.callbacks: no such topic")
 	})
 }
 
-// An older release, which a rollback brings back, consumes only the queue itself.
-func TestCloseReturnsWaitingCallbacksToTheQueue(t *testing.T) {
+func TestCloseLeavesWaitingCallbacksToTheNextWorker(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		var told atomic.Int32
 		start := func(backend async.Backend) *async.Bus {
@@ -284,7 +284,7 @@ func TestCloseReturnsWaitingCallbacksToTheQueue(t *testing.T) {
 			r.Errorf("%v are shown, and %d have run", shown.Running, told.Load())
 		}
 		r.Must(bus.Close())
-		start(mainOnly{r.Open(r)})
+		start(r.Open(r))
 		if synctest.Wait(); told.Load() != 3 {
 			r.Errorf("%d of 3 callbacks ran", told.Load())
 		}

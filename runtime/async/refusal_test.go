@@ -230,35 +230,21 @@ type volatile struct{ async.Backend }
 
 func (volatile) AsyncDriver() driver.Driver { return driver.Driver{} }
 
-func TestASettlementTakesAnotherWay(t *testing.T) {
-	for name, tt := range map[string]struct {
-		refuses   func(topic string, since time.Duration) bool
-		withStore bool
-	}{
-		"the outbox, while the broker is down": {func(_ string, since time.Duration) bool { return since < 10*time.Minute }, true},
-		"the queue, for its callback topic":    {func(topic string, _ time.Duration) bool { return topic != wire.WorkTopic(topic) }, false},
-	} {
-		t.Run(name, func(t *testing.T) {
-			inMemory(t, func(r *rig) {
-				var cfg async.Config
-				if tt.withStore {
-					store := memory.New()
-					r.Cleanup(func() { r.Must(store.Close()) })
-					cfg.Store = store
-				}
-				start := time.Now()
-				refuses := func(topic string, _ *message.Message) bool { return tt.refuses(topic, time.Since(start)) }
-				bus := through(r, volatile{picky{Backend: r.Open(r), refuses: refuses}}).Bus(cfg)
-				var callbacks atomic.Int32
-				r.Must(errors.Join(testjobs.RegisterJobs(bus, testjobs.Func(succeed)),
-					async.OnOutcome(bus, func(context.Context, testjobs.JobsDoCommand, async.Status[struct{}]) error {
-						callbacks.Add(1)
-						return nil
-					}), bus.Start(r.Context()), r.Producer().Do(r.Context(), 1)))
-				if time.Sleep(time.Hour); callbacks.Load() != 1 {
-					r.Errorf("%d callbacks", callbacks.Load())
-				}
-			})
-		})
-	}
+func TestASettlementTakesTheOutboxWhileTheBrokerIsDown(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		store, start := memory.New(), time.Now()
+		r.Cleanup(func() { r.Must(store.Close()) })
+		refuses := func(string, *message.Message) bool { return time.Since(start) < 10*time.Minute }
+		bus := through(r, volatile{picky{Backend: r.Open(r), refuses: refuses}}).Bus(async.Config{Store: store})
+		var callbacks atomic.Int32
+		r.Must(errors.Join(testjobs.RegisterJobs(bus, testjobs.Func(succeed)),
+			async.OnOutcome(bus, func(context.Context, testjobs.JobsDoCommand, async.Status[struct{}]) error {
+				callbacks.Add(1)
+				return nil
+			}), bus.Start(r.Context()), r.Producer().Do(r.Context(), 1)))
+		time.Sleep(time.Hour)
+		if callbacks.Load() != 1 {
+			r.Errorf("%d callbacks", callbacks.Load())
+		}
+	})
 }

@@ -95,7 +95,7 @@ func TestDeclaredValuesTravelAndOptionsDoNot(t *testing.T) {
 		// With one worker, the nested call can only run inline.
 		jobs = testjobs.NewJobsProducer(r.Worker(async.Config{Workers: 1, ContextValues: tenant}, record))
 		ctx := context.WithValue(context.WithValue(r.Context(), tenantKey{}, "acme"), otherKey{}, true)
-		due := time.Now().AddDate(1, 0, 0)
+		due := time.Now().AddDate(0, 0, 7)
 		r.Must(jobs.Do(async.With(async.With(ctx, async.After(time.Second)), async.At(due)), 1))
 		for _, n := range []int{1, 1, 2, 3} {
 			if try := <-tries; try.N != n || !try.At.Equal(due) {

@@ -13,8 +13,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// SupportsGeneratedV1 is named by generated code, which thus fails to compile
-// against a runtime that is too old. Such constants are only ever added.
+// SupportsGeneratedV1 is named by generated code, which thus fails to compile against a runtime that it does not fit.
+// A release whose runtime would misread earlier generated code has a constant of another name in its place.
 const SupportsGeneratedV1 = true
 
 // Command is a generated message. R is the method's result, or struct{} if it has none.

@@ -164,7 +164,7 @@ func statusOf[R any](message reflect.Type, o *wire.Outcome, lenient bool) (Statu
 		cmd = reflect.ValueOf(cmd).Elem().Interface().(Command[R])
 	}
 	status := Status[R]{
-		ID: o.ID, Command: cmd, State: State(o.Shown()), Attempts: o.Attempts,
+		ID: o.ID, Command: cmd, State: State(o.State), Attempts: o.Attempts,
 		SentAt: o.Sent, DueAt: o.Due, StartedAt: o.Started, FinishedAt: o.Finished,
 	}
 	status.Result, status.Err = decodeReply[R](&s, o.Reply)

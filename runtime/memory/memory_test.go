@@ -11,6 +11,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/memory"
 )
@@ -21,11 +22,6 @@ func shared(t testing.TB, opts ...memory.Option) backendtest.Opener {
 	backend := memory.New(opts...)
 	t.Cleanup(func() { _ = backend.Close() })
 	return func(testing.TB) async.Backend { return backend }
-}
-
-func TestSuite(t *testing.T) {
-	t.Parallel()
-	backendtest.Run(t, shared(t))
 }
 
 func TestAFullQueueMakesACallWait(t *testing.T) {
@@ -90,18 +86,12 @@ func BenchmarkBesideFailures(b *testing.B) {
 
 func BenchmarkLateness(b *testing.B) { backendtest.BenchmarkLateness(b, shared(b)) }
 
-func TestStore(t *testing.T) {
-	t.Parallel()
-	backendtest.RunStore(t, shared(t), nil)
-	backendtest.RunFlow(t, shared(t), nil)
-	backendtest.RunMany(t, shared(t), nil)
-}
-
-func TestStoreOfAPair(t *testing.T) {
+// The rules are tested on this backend in fake time. In real time, its goroutines meet in more orders.
+func TestInRealTime(t *testing.T) {
+	testserver.Long(t)
 	t.Parallel()
 	queue := shared(t)(t)
 	pair := func(testing.TB) async.Backend { return async.FromWatermill(queue, queue, async.Competing()) }
-	backendtest.RunStore(t, pair, backendtest.StoreOf(shared(t)))
-	backendtest.RunFlow(t, pair, backendtest.StoreOf(shared(t)))
-	backendtest.RunMany(t, pair, backendtest.StoreOf(shared(t)))
+	t.Run("Alone", func(t *testing.T) { backendtest.RunContract(t, shared(t), nil) })
+	t.Run("BesideAPair", func(t *testing.T) { backendtest.RunContract(t, pair, backendtest.StoreOf(shared(t))) })
 }

@@ -121,8 +121,8 @@ func (db *database) HasTables(ctx context.Context, q sqlq.Reader) (bool, error) 
 	return len(found) > 0, err
 }
 
-// CreateTables needs no lock, since each statement of the script may run twice, and the last sets the version.
-func (db *database) CreateTables(ctx context.Context) error {
+// Migrate needs no lock, since each statement of the script may run twice, and the last sets the version.
+func (db *database) Migrate(ctx context.Context) error {
 	w, err := db.writer(ctx)
 	if err != nil {
 		return err

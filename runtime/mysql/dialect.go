@@ -57,7 +57,6 @@ func dialect(database string) sqlq.Dialect {
 		Current:     "LOCK IN SHARE MODE",
 		Place:       "x'" + hex.EncodeToString([]byte(database)) + "'",
 		Tables:      schema1,
-		IndexedAt:   1,
 		NoRowRanges: true,
 	}
 }

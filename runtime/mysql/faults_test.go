@@ -12,7 +12,8 @@ import (
 )
 
 func lockedRows(r rig) {
-	short, _ := r.at(r.url, mysql.WithLease(backendtest.ShortLease))
+	testserver.Long(r)
+	short, _ := r.at(r.url, mysql.WithLease(backendtest.RealLease))
 	operator, err := r.pool(r.url).BeginTx(r.Context(), &sql.TxOptions{Isolation: sql.LevelReadCommitted})
 	r.Must(err)
 	short.PassLockedRows(func(statement string) { r.exec(operator, statement) }, r.rows)
@@ -32,9 +33,9 @@ func silentConnections(r rig) {
 
 func frozenWorker(r rig) {
 	proxy := testserver.NewProxy(r, r.url)
-	cut, _ := r.at(proxy.URL+"?pool_max_conns=5", mysql.WithLease(backendtest.ShortLease))
+	cut, _ := r.at(proxy.URL+"?pool_max_conns=5", mysql.WithLease(backendtest.LongLease))
 	healthy, _ := r.at(r.url + "?pool_max_conns=2")
-	healthy.StepAsideForAFrozenWorker(cut, proxy, func(lines []string) {
+	healthy.StepAsideForAFrozenWorker(cut, proxy, func(statement string) { r.sql(statement) }, func(lines []string) {
 		holders := map[string]bool{}
 		for _, line := range lines {
 			named := regexp.MustCompile(`connection with id (\d+) \(user test, client 127`).FindStringSubmatch(line)

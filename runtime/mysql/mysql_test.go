@@ -10,6 +10,7 @@ import (
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 	"github.com/asyncgen/asyncgen/runtime/mysql"
 )
 
@@ -17,7 +18,11 @@ func TestMain(m *testing.M) { backendtest.Main(m, open) }
 
 func open(ctx context.Context, address string) (async.Backend, error) {
 	url, lease := backendtest.WithLease(address)
-	return mysql.Open(ctx, url, mysql.WithLease(lease))
+	return mysql.Open(ctx, url, mysql.WithLease(lease), func(s *sqlq.Settings) {
+		if lease == backendtest.LongLease {
+			s.RenewEvery = backendtest.QuickRenewal
+		}
+	})
 }
 
 // rig is a test's queue in a database of its own.
@@ -28,66 +33,101 @@ type rig struct {
 }
 
 func TestMariaDB(t *testing.T) {
-	testServer(t, testserver.MariaDB(t, "--log-bin", "--sync-binlog=1"), true)
+	t.Parallel()
+	server := testserver.SharedMariaDB(t)
+	testServer(t, server)
+	testFixtures(t, server)
 }
 
-func TestMySQL(t *testing.T) { testServer(t, testserver.OracleMySQL(t), true) }
+func TestMariaDBAlone(t *testing.T) {
+	t.Parallel()
+	testAlone(t, testserver.MariaDB(t, "--log-bin", "--sync-binlog=1"))
+}
+
+func TestMySQL(t *testing.T) {
+	t.Parallel()
+	server := testserver.OracleMySQL(t)
+	t.Run("Together", func(t *testing.T) {
+		testServer(t, server)
+		testFixtures(t, server)
+	})
+	testAlone(t, server)
+}
 
 // No release could create its tables on MySQL 8.0, and their dumps do not load there either.
-func TestOldestMySQL(t *testing.T) { testServer(t, testserver.OldestMySQL(t), false) }
-
-func testServer(t *testing.T, server *testserver.MySQL, hasFixtures bool) {
+func TestOldestMySQL(t *testing.T) {
 	t.Parallel()
-	backendtest.RunDatabase(t, func(t *testing.T) string { return server.Database(t) }, open, backendtest.Restarting(server.Server))
-	run := func(t *testing.T, test func(rig)) {
-		url := server.Database(t)
-		test(rig{backendtest.NewRig(t, backendtest.At(url, open)), server, url})
+	server := testserver.OldestMySQL(t)
+	t.Run("Together", func(t *testing.T) { testServer(t, server) })
+	testAlone(t, server)
+}
+
+func databaseOn(server *testserver.MySQL) backendtest.Database {
+	return backendtest.Database{
+		Fresh: func(t *testing.T) string { return server.Database(t) },
+		Open:  open,
+		Exec:  func(t *testing.T, url, statement string) { server.SQL(t, url, statement) },
 	}
-	t.Run("Apart", func(t *testing.T) {
-		for name, test := range map[string]func(rig){
-			"CallersTransactions":              callersTransactions,
-			"ASendLeavesNoTrace":               aSendLeavesNoTrace,
-			"AnOpenTransactionLocksNoGap":      anOpenTransactionLocksNoGap,
-			"WorkersAndTransactionsKeepApart":  workersAndTransactionsKeepApart,
-			"ABusyWorkerHidesNoDelayedCommand": aBusyWorkerHidesNoDelayedCommand,
-			"NothingWaitsForAnUncommittedSend": nothingWaitsForAnUncommittedSend,
-			"ASnapshotHidesNoChange":           aSnapshotHidesNoChange,
-			"ATransactionSteersItsOwnSends":    aTransactionSteersItsOwnSends,
-			"ADeadlockEndsTheTransaction":      aDeadlockEndsTheTransaction,
-			"TxMethodsSurviveDeadlocks":        txMethodsSurviveDeadlocks,
-			"AnEarlyCommitIsADeadLetter":       anEarlyCommitIsADeadLetter,
-			"TwoTransactionsCancelOneCommand":  twoTransactionsCancelOneCommand,
-			"AnUndoneSendLosesNoOther":         anUndoneSendLosesNoOther,
-			"Savepoints":                       savepoints,
-			"OwnPool":                          ownPool,
-			"OddSessions":                      oddSessions,
-			"KeysAreBytes":                     keysAreBytes,
-			"AnOddName":                        anOddName,
-			"Migrations":                       migrations,
-			"WaitTimeout":                      waitTimeout,
-			"LockedRows":                       lockedRows,
-			"SilentConnections":                silentConnections,
-			"FrozenWorker":                     frozenWorker,
-			"SlowTx":                           slowTx,
-		} {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				run(t, test)
-			})
-		}
+}
+
+func newRig(t *testing.T, server *testserver.MySQL) rig {
+	url := server.Database(t)
+	return rig{backendtest.NewRig(t, backendtest.At(url, open)), server, url}
+}
+
+func testServer(t *testing.T, server *testserver.MySQL) {
+	t.Run("Contract", func(t *testing.T) {
+		t.Parallel()
+		databaseOn(server).RunContract(t)
 	})
-	if hasFixtures {
-		t.Run("Version1", func(t *testing.T) { run(t, fixture("version1", backendtest.ReadFixture)) })
-		t.Run("Release2", func(t *testing.T) { run(t, fixture("release2", backendtest.ReadSecondFixture)) })
+	for name, test := range map[string]func(rig){
+		"CallersTransactions":              callersTransactions,
+		"ASendLeavesNoTrace":               aSendLeavesNoTrace,
+		"AnOpenTransactionLocksNoGap":      anOpenTransactionLocksNoGap,
+		"WorkersAndTransactionsKeepApart":  workersAndTransactionsKeepApart,
+		"ABusyWorkerHidesNoDelayedCommand": aBusyWorkerHidesNoDelayedCommand,
+		"NothingWaitsForAnUncommittedSend": nothingWaitsForAnUncommittedSend,
+		"ASnapshotHidesNoChange":           aSnapshotHidesNoChange,
+		"ATransactionSteersItsOwnSends":    aTransactionSteersItsOwnSends,
+		"ADeadlockEndsTheTransaction":      aDeadlockEndsTheTransaction,
+		"TxMethodsSurviveDeadlocks":        txMethodsSurviveDeadlocks,
+		"AnEarlyCommitIsADeadLetter":       anEarlyCommitIsADeadLetter,
+		"TwoTransactionsCancelOneCommand":  twoTransactionsCancelOneCommand,
+		"AnUndoneSendLosesNoOther":         anUndoneSendLosesNoOther,
+		"Savepoints":                       savepoints,
+		"OwnPool":                          ownPool,
+		"OddSessions":                      oddSessions,
+		"KeysAreBytes":                     keysAreBytes,
+		"AnOddName":                        anOddName,
+		"Migrations":                       migrations,
+		"WaitTimeout":                      waitTimeout,
+		"LockedRows":                       lockedRows,
+		"SilentConnections":                silentConnections,
+		"FrozenWorker":                     frozenWorker,
+		"SlowTx":                           slowTx,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(newRig(t, server))
+		})
 	}
-	// These change or stop the whole server, or count all of its work.
-	t.Run("NoStatementScans", func(t *testing.T) { run(t, noStatementScans) })
-	t.Run("MaxAllowedPacket", func(t *testing.T) { run(t, maxAllowedPacket) })
-	t.Run("ReadOnlyAndBack", func(t *testing.T) { run(t, readOnlyAndBack) })
-	t.Run("ReadOnlyConnections", func(t *testing.T) { run(t, readOnlyConnections) })
-	t.Run("UnsafeSettings", func(t *testing.T) { run(t, unsafeSettings) })
-	t.Run("Frozen", func(t *testing.T) { run(t, func(r rig) { r.CloseBesideAFrozenServer(server.Server) }) })
-	t.Run("Down", func(t *testing.T) { run(t, down) })
+}
+
+func testFixtures(t *testing.T, server *testserver.MySQL) {
+	t.Run("Version1", func(t *testing.T) { fixture("version1", backendtest.ReadFixture)(newRig(t, server)) })
+	t.Run("Release2", func(t *testing.T) { fixture("release2", backendtest.ReadSecondFixture)(newRig(t, server)) })
+}
+
+// testAlone has the tests that change or stop the whole server, or count all of its work.
+func testAlone(t *testing.T, server *testserver.MySQL) {
+	databaseOn(server).RunKills(t, backendtest.Restarting(server.Server))
+	t.Run("NoStatementScans", func(t *testing.T) { noStatementScans(newRig(t, server)) })
+	t.Run("MaxAllowedPacket", func(t *testing.T) { maxAllowedPacket(newRig(t, server)) })
+	t.Run("ReadOnlyAndBack", func(t *testing.T) { readOnlyAndBack(newRig(t, server)) })
+	t.Run("ReadOnlyConnections", func(t *testing.T) { readOnlyConnections(newRig(t, server)) })
+	t.Run("UnsafeSettings", func(t *testing.T) { unsafeSettings(newRig(t, server)) })
+	t.Run("Frozen", func(t *testing.T) { newRig(t, server).CloseBesideAFrozenServer(server.Server) })
+	t.Run("Down", func(t *testing.T) { down(newRig(t, server)) })
 }
 
 func TestAServerWithoutSkipLockedIsRefused(t *testing.T) {

@@ -19,6 +19,7 @@ import (
 	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 	"github.com/asyncgen/asyncgen/runtime/mysql"
 )
 
@@ -334,7 +335,7 @@ func noStatementScans(r rig) {
 		}
 		return sum
 	}
-	own, backend := r.at(r.url, mysql.WithLease(backendtest.ShortLease))
+	own, backend := r.at(r.url, func(s *sqlq.Settings) { s.RenewEvery = backendtest.QuickRenewal })
 	before := reads()
 	own.RunEveryStatement(backend.DB().InTx, nil)
 	if read := reads() - before; read <= 0 || read > others/2 {

@@ -56,6 +56,8 @@ func (s *streams) declare(ctx context.Context, name string) (*jetstream.StreamIn
 
 func (s *streams) create(ctx context.Context, name string) (jetstream.Stream, error) {
 	config := jetstream.StreamConfig{Name: name, Subjects: []string{name}, Retention: jetstream.WorkQueuePolicy, Replicas: 1}
+	// A limit that an operator adds then refuses commands, and drops none.
+	config.Discard = jetstream.DiscardNew
 	if s.replicas > 0 || s.conn.ConnectedClusterName() != "" {
 		config.Replicas = cmp.Or(s.replicas, clusterReplicas)
 	}

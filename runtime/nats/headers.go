@@ -64,7 +64,7 @@ func decode(header nats.Header, data []byte) *message.Message {
 	}
 	exact, _ := url.ParseQuery(header.Get(exactHeader))
 	for key := range exact {
-		// A worker that does not know of this header passes it on, whatever it has changed of the others.
+		// A program that does not know of this header passes it on, whatever it has changed of the others.
 		if value := exact.Get(key); !isHeaderName(key) || asHeader(value) == header.Get(key) {
 			msg.Metadata[key] = value
 		}

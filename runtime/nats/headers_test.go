@@ -6,7 +6,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 )
 
-func TestAHeaderThatAnOlderWorkerHasChangedWins(t *testing.T) {
+func TestAHeaderThatAnotherProgramHasChangedWins(t *testing.T) {
 	msg := message.NewMessage(" id", nil)
 	msg.Metadata = message.Metadata{"kept": "a\nb", "changed": "a\nb", "Nats-Rollup": "all"}
 	header := encode("q", msg).Header

@@ -56,13 +56,13 @@ func TestFaults(t *testing.T) {
 	t.Parallel()
 	server := testserver.NATS(t)
 	for name, test := range map[string]func(rig){
+		"Kill":                       kill,
 		"KillsOfWorkers":             killsOfWorkers,
 		"KillsOfTheServer":           killsOfTheServer,
 		"Restarts":                   func(r rig) { r.fleet().SurviveRestarts() },
 		"ACrashIsCounted":            func(r rig) { r.fleet().CountACrash() },
 		"ALostLeaseEndsTheMethod":    func(r rig) { r.LoseALease(server, open) },
 		"TheFirstReleasesStream":     theFirstReleasesStream,
-		"TheFirstReleaseTakesOurs":   theFirstReleaseTakesOurs,
 		"TheLargestCommand":          theLargestCommand,
 		"ADeletedStream":             aDeletedStream,
 		"AWildcardSubscriber":        aWildcardSubscriber,
@@ -74,6 +74,12 @@ func TestFaults(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) { test(newRig(t, server)) })
 	}
+}
+
+func kill(r rig) {
+	fleet := r.fleet()
+	fleet.ForgottenAcks = backendtest.JobsPerRound
+	fleet.SurviveAKill(backendtest.Restarting(r.server), nil)
 }
 
 // A server that is stopped has stored its acks, so this has no more duplicates than any other backend.
@@ -119,13 +125,6 @@ func theFirstReleasesStream(r rig) {
 	if r.Must(err); consumer.CachedInfo().Config.AckWait != lease {
 		r.Errorf("the consumer has %+v", consumer.CachedInfo().Config)
 	}
-}
-
-// That example fails unless it can create each stream again.
-func theFirstReleaseTakesOurs(r rig) {
-	r.Must(r.Producer().Do(r.Context(), 1))
-	_, err := r.js.CreateStream(r.Context(), jetstream.StreamConfig{Name: r.Queue, Subjects: []string{r.Queue}, Retention: jetstream.WorkQueuePolicy, Replicas: 1})
-	r.Must(err)
 }
 
 func theLargestCommand(r rig) {

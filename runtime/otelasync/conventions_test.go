@@ -57,7 +57,7 @@ func TestAttributesFollowTheConventions(t *testing.T) {
 		r.Must(err)
 
 		labels := texts{
-			"messaging.system.name": "redis", "messaging.system": "redis", "server.address": "::1", "server.port": "6379",
+			"messaging.system.name": "redis", "server.address": "::1", "server.port": "6379",
 			"messaging.destination.name": "shop", "asyncgen.command": "ask",
 		}
 		message := texts{"messaging.client.id": workers[0].ID, "messaging.message.id": id, "messaging.message.conversation_id": id, "messaging.message.body.size": "7"}

@@ -28,9 +28,6 @@ import (
 const scope = "github.com/asyncgen/asyncgen/runtime/otelasync"
 
 const (
-	// oldSystemKey is what the conventions called messaging.system.name before 1.45, and what dashboards of the first release ask for.
-	oldSystemKey = attribute.Key("messaging.system")
-
 	commandKey  = attribute.Key("asyncgen.command")
 	inlineKey   = attribute.Key("asyncgen.inline")
 	attemptKey  = attribute.Key("asyncgen.attempt")
@@ -161,7 +158,7 @@ func systemOf(name string) string {
 
 func labelsOf(s observe.Subject) []attribute.KeyValue {
 	labels := append(make([]attribute.KeyValue, 0, 10),
-		semconv.MessagingSystemNameKey.String(systemOf(s.Client.System)), oldSystemKey.String(systemOf(s.Client.Backend)), semconv.MessagingDestinationName(s.Topic))
+		semconv.MessagingSystemNameKey.String(systemOf(s.Client.System)), semconv.MessagingDestinationName(s.Topic))
 	if host, port, err := net.SplitHostPort(s.Client.Address); err == nil {
 		number, _ := strconv.Atoi(port)
 		labels = append(labels, semconv.ServerAddress(host), semconv.ServerPort(number))

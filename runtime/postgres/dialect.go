@@ -19,8 +19,13 @@ var notify2 string
 // idIndex has a hash of each ID, which costs half as much to keep as the ID itself. Another producer's may also be too long for an index.
 const idIndex, idKey = "asyncgen_messages_id", "hashtext(encode(id, 'escape'))"
 
-const index2 = `-- This keeps the table from being written while it runs. To avoid that, first run it
--- by itself, outside any transaction, with CONCURRENTLY after CREATE INDEX.
+const index2 = `-- A concurrent build that was interrupted may have left an index that is not valid.
+DO $$ BEGIN
+    IF EXISTS (SELECT FROM pg_catalog.pg_index WHERE NOT indisvalid
+        AND indrelid = 'asyncgen_messages'::regclass AND indexrelid = to_regclass('` + idIndex + `')) THEN
+        DROP INDEX ` + idIndex + `;
+    END IF;
+END $$;
 CREATE INDEX IF NOT EXISTS ` + idIndex + ` ON asyncgen_messages (` + idKey + `);
 `
 
@@ -66,7 +71,5 @@ func dialect(schema string) sqlq.Dialect {
 		InsertIdentifies: true,
 		Tables:           schema1,
 		Revisions:        []string{notify2 + index2},
-		IndexedAt:        2,
-		Unrevised:        "transactions that send a command take turns at their commits, and finding a command by its tracking number reads its whole queue",
 	}
 }

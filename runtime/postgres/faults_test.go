@@ -36,7 +36,8 @@ func (r rig) alter(change string) {
 func (r rig) rows() string { return r.server.SQL(r, r.url, "SELECT count(*) FROM asyncgen_messages") }
 
 func lockedRows(r rig) {
-	short, _ := r.at(r.url, postgres.WithLease(backendtest.ShortLease))
+	testserver.Long(r)
+	short, _ := r.at(r.url, postgres.WithLease(backendtest.RealLease))
 	operator, err := r.connect(r.url).Begin(r.Context())
 	r.Must(err)
 	short.PassLockedRows(func(statement string) {
@@ -46,10 +47,11 @@ func lockedRows(r rig) {
 }
 
 func lostLease(r rig) {
+	testserver.Long(r)
 	proxy, causes := testserver.NewProxy(r, r.url), make(chan error, 1)
 	var first context.Context
 	started := make(chan struct{})
-	cut, _ := r.at(proxy.URL, postgres.WithLease(backendtest.ShortLease))
+	cut, _ := r.at(proxy.URL, postgres.WithLease(backendtest.RealLease))
 	cut.Worker(async.Config{Workers: 1, DrainTimeout: time.Millisecond}, func(ctx context.Context, _ int) error {
 		first = ctx
 		close(started)
@@ -98,9 +100,9 @@ func silentConnections(r rig) {
 
 func frozenWorker(r rig) {
 	proxy := testserver.NewProxy(r, r.url)
-	cut, _ := r.at(proxy.URL+"?application_name=frozen&pool_max_conns=5", postgres.WithLease(backendtest.ShortLease))
+	cut, _ := r.at(proxy.URL+"?application_name=frozen&pool_max_conns=5", postgres.WithLease(backendtest.LongLease))
 	healthy, _ := r.at(r.url + "?pool_max_conns=2")
-	healthy.StepAsideForAFrozenWorker(cut, proxy, func(lines []string) {
+	healthy.StepAsideForAFrozenWorker(cut, proxy, func(statement string) { r.server.SQL(r, r.url, statement) }, func(lines []string) {
 		for _, line := range lines {
 			if !strings.Contains(line, "pid ") || !strings.Contains(line, "application frozen") {
 				r.Errorf("it logged %s", line)
@@ -110,26 +112,17 @@ func frozenWorker(r rig) {
 	})
 }
 
-// An older release writes the mark without the advisory lock. The method keeps the application's lock timeout.
-func olderHolder(r rig) {
-	ctx := r.Context()
-	logger, logged := backendtest.LogLines()
+// A tx method keeps the application's lock timeout.
+func lockTimeout(r rig) {
 	worker, backend := r.at(r.url + "?lock_timeout=7s")
 	timeouts := make(chan string, 1)
-	worker.AtomicWorker(async.Config{Logger: logger}, func(ctx context.Context, _ int) error {
+	bus := worker.AtomicWorker(async.Config{}, func(ctx context.Context, _ int) error {
 		var timeout string
 		err := backend.DB().QueryRow(ctx, "SHOW lock_timeout").Scan(&timeout)
 		timeouts <- timeout
 		return err
 	})
-	older := r.begin(r.url)
-	_, err := older.Exec(ctx, `INSERT INTO asyncgen_records VALUES ($1, 1, 1e18, '')`, r.Queue+"/done/id")
-	r.Must(err)
-	r.Publish(backend, "id", `{"n":1}`, "async-command", "tx.do")
-	if line := backendtest.Receive(r, logged); !strings.Contains(line, "steps aside") {
-		r.Errorf("it logged %s", line)
-	}
-	r.Must(older.Rollback(ctx))
+	r.Must(testjobs.NewAtomicProducer(bus).Do(r.Context(), 1))
 	if timeout := backendtest.Receive(r, timeouts); timeout != "7s" {
 		r.Errorf("the method's lock timeout is %s", timeout)
 	}

@@ -14,6 +14,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 	"github.com/asyncgen/asyncgen/runtime/postgres"
 )
 
@@ -105,7 +106,7 @@ func checkPlans(t *testing.T, url string) {
 	pool, err := pgxpool.NewWithConfig(t.Context(), config)
 	r.Must(err)
 	t.Cleanup(pool.Close)
-	backend, err := postgres.FromPool(t.Context(), pool, postgres.WithLease(backendtest.ShortLease))
+	backend, err := postgres.FromPool(t.Context(), pool, func(s *sqlq.Settings) { s.RenewEvery = backendtest.QuickRenewal })
 	r.Must(err)
 	t.Cleanup(func() { _ = backend.Close() })
 	r.Open = func(testing.TB) async.Backend { return backend }

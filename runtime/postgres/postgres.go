@@ -71,7 +71,7 @@ func WithSchema(name string) Option { return func(s *sqlq.Settings) { s.Schema =
 func WithSQLDB(db *sql.DB) Option { return func(s *sqlq.Settings) { s.SQLDB = db } }
 
 // MigrationSQL returns the statements that a database of some revision lacks. An empty database
-// has revision 0, that of the first release has 1, and the current one is 2. The statements name
+// has revision 0, and the current one is 2. The statements name
 // no schema, so run them with the tables' one first on the search path.
 func MigrationSQL(from int) string { return dialect("").Script(from) }
 

@@ -17,6 +17,7 @@ import (
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 	"github.com/asyncgen/asyncgen/runtime/postgres"
 )
 
@@ -24,7 +25,11 @@ func TestMain(m *testing.M) { backendtest.Main(m, open) }
 
 func open(ctx context.Context, address string) (async.Backend, error) {
 	url, lease := backendtest.WithLease(address)
-	return postgres.Open(ctx, url, postgres.WithLease(lease))
+	return postgres.Open(ctx, url, postgres.WithLease(lease), func(s *sqlq.Settings) {
+		if lease == backendtest.LongLease {
+			s.RenewEvery = backendtest.QuickRenewal
+		}
+	})
 }
 
 // rig is a test's queue in a database of its own.
@@ -34,69 +39,93 @@ type rig struct {
 	url    string
 }
 
-func TestPostgreSQL(t *testing.T) { testServer(t, testserver.PostgreSQL(t)) }
-
-func TestOldestPostgreSQL(t *testing.T) { testServer(t, testserver.OldestPostgreSQL(t)) }
-
-func testServer(t *testing.T, server *testserver.Postgres) {
-	backendtest.RunDatabase(t, func(t *testing.T) string { return server.Database(t) }, open, backendtest.Restarting(server.Server))
-	run := func(t *testing.T, test func(rig)) {
-		url := server.Database(t)
-		test(rig{backendtest.NewRig(t, backendtest.At(url, open)), server, url})
-	}
-	t.Run("Apart", func(t *testing.T) {
-		for name, test := range map[string]func(rig){
-			"ALargeBatchLoopsOverRows":        aLargeBatchLoopsOverRows,
-			"CallersTransactions":             callersTransactions,
-			"OpenTransactions":                openTransactions,
-			"OwnPool":                         ownPool,
-			"SQLDBPassesTheSuite":             sqlDBPassesTheSuite,
-			"MethodsBeginOnSQLDB":             methodsBeginOnSQLDB,
-			"SilentSQLDB":                     silentSQLDB,
-			"SlowTxOnSQLDB":                   slowTxOnSQLDB,
-			"Pooler":                          pooler,
-			"PoolerInExecMode":                poolerInExecMode,
-			"URLsOfLibPQ":                     urlsOfLibPQ,
-			"ReadOnlyConnections":             readOnlyConnections,
-			"Migrations":                      migrations,
-			"Version1":                        fixture("version1", backendtest.ReadFixture),
-			"Release2":                        fixture("release2", backendtest.ReadSecondFixture),
-			"Plans":                           plans,
-			"NoticesComeFromOutside":          noticesComeFromOutside,
-			"ABusyWorkerVacuums":              aBusyWorkerVacuums,
-			"OnlyTheOwnerVacuums":             onlyTheOwnerVacuums,
-			"Schemas":                         schemas,
-			"CommitsAreSynced":                commitsAreSynced,
-			"AFailedTransactionDoesNotCommit": aFailedTransactionDoesNotCommit,
-			"DedupeUnderRepeatableRead":       dedupeUnderRepeatableRead,
-			"LockedRows":                      lockedRows,
-			"LockedTable":                     lockedTable,
-			"LostLease":                       lostLease,
-			"SilentConnections":               silentConnections,
-			"FrozenWorker":                    frozenWorker,
-			"SlowTx":                          slowTx,
-			"OlderHolder":                     olderHolder,
-			"ReadOnlyAndBack":                 readOnlyAndBack,
-			"FullDisk":                        fullDisk,
-			"OutageLog":                       outageLog,
-		} {
-			t.Run(name, func(t *testing.T) {
-				t.Parallel()
-				run(t, test)
-			})
-		}
-	})
-	// These stop the server.
-	t.Run("Frozen", func(t *testing.T) { run(t, func(r rig) { r.CloseBesideAFrozenServer(server.Server) }) })
-	t.Run("Down", func(t *testing.T) { run(t, down) })
+func TestPostgreSQL(t *testing.T) {
+	t.Parallel()
+	testServer(t, testserver.SharedPostgreSQL(t))
 }
 
-// Run it with make test-long.
-func TestLongTimerThroughRestarts(t *testing.T) {
-	if os.Getenv("ASYNCGEN_LONG") == "" {
-		t.Skip("a long test")
+func TestPostgreSQLStops(t *testing.T) {
+	t.Parallel()
+	testStops(t, testserver.PostgreSQL(t))
+}
+
+func TestOldestPostgreSQL(t *testing.T) {
+	server := testserver.OldestPostgreSQL(t)
+	t.Run("Running", func(t *testing.T) { testServer(t, server) })
+	testStops(t, server)
+}
+
+func databaseOn(server *testserver.Postgres) backendtest.Database {
+	return backendtest.Database{
+		Fresh: func(t *testing.T) string { return server.Database(t) },
+		Open:  open,
+		Exec:  func(t *testing.T, url, statement string) { server.SQL(t, url, statement) },
 	}
-	url := testserver.PostgreSQL(t).Database(t)
+}
+
+func newRig(t *testing.T, server *testserver.Postgres) rig {
+	url := server.Database(t)
+	return rig{backendtest.NewRig(t, backendtest.At(url, open)), server, url}
+}
+
+func testServer(t *testing.T, server *testserver.Postgres) {
+	t.Run("Contract", func(t *testing.T) {
+		t.Parallel()
+		databaseOn(server).RunContract(t)
+	})
+	for name, test := range map[string]func(rig){
+		"ALargeBatchLoopsOverRows":        aLargeBatchLoopsOverRows,
+		"CallersTransactions":             callersTransactions,
+		"OpenTransactions":                openTransactions,
+		"OwnPool":                         ownPool,
+		"SQLDBPassesTheSuite":             sqlDBPassesTheSuite,
+		"MethodsBeginOnSQLDB":             methodsBeginOnSQLDB,
+		"SilentSQLDB":                     silentSQLDB,
+		"SlowTxOnSQLDB":                   slowTxOnSQLDB,
+		"Pooler":                          pooler,
+		"PoolerInExecMode":                poolerInExecMode,
+		"URLsOfLibPQ":                     urlsOfLibPQ,
+		"ReadOnlyConnections":             readOnlyConnections,
+		"FromRevision1":                   fromRevision1,
+		"Migrations":                      migrations,
+		"Version1":                        fixture("version1", backendtest.ReadFixture),
+		"Release2":                        fixture("release2", backendtest.ReadSecondFixture),
+		"Plans":                           plans,
+		"NoticesComeFromOutside":          noticesComeFromOutside,
+		"ABusyWorkerVacuums":              aBusyWorkerVacuums,
+		"OnlyTheOwnerVacuums":             onlyTheOwnerVacuums,
+		"Schemas":                         schemas,
+		"CommitsAreSynced":                commitsAreSynced,
+		"AFailedTransactionDoesNotCommit": aFailedTransactionDoesNotCommit,
+		"DedupeUnderRepeatableRead":       dedupeUnderRepeatableRead,
+		"LockedRows":                      lockedRows,
+		"LockedTable":                     lockedTable,
+		"LostLease":                       lostLease,
+		"SilentConnections":               silentConnections,
+		"FrozenWorker":                    frozenWorker,
+		"SlowTx":                          slowTx,
+		"LockTimeout":                     lockTimeout,
+		"ReadOnlyAndBack":                 readOnlyAndBack,
+		"FullDisk":                        fullDisk,
+		"OutageLog":                       outageLog,
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(newRig(t, server))
+		})
+	}
+}
+
+func testStops(t *testing.T, server *testserver.Postgres) {
+	databaseOn(server).RunKills(t, backendtest.Restarting(server.Server))
+	t.Run("Frozen", func(t *testing.T) { newRig(t, server).CloseBesideAFrozenServer(server.Server) })
+	t.Run("Down", func(t *testing.T) { down(newRig(t, server)) })
+}
+
+func TestATimerThroughRestarts(t *testing.T) {
+	testserver.Long(t)
+	t.Parallel()
+	url := testserver.SharedPostgreSQL(t).Database(t)
 	backendtest.NewFleet(backendtest.NewRig(t, backendtest.At(url, open)), url).TickThroughRestarts()
 }
 
@@ -229,9 +258,11 @@ func ownPool(r rig) {
 func pooler(r rig) {
 	// This PgBouncer does not carry prepared statements.
 	pooled := backendtest.At(r.server.Pooler(r, r.url), open)
-	backendtest.RunStore(r.TB.(*testing.T), pooled, nil)
-	backendtest.RunFlow(r.TB.(*testing.T), pooled, nil)
-	backendtest.RunMany(r.TB.(*testing.T), pooled, nil)
+	if testserver.IsLong() {
+		backendtest.RunContract(r.TB.(*testing.T), pooled, nil)
+	}
+	backend := pooled(r).(*postgres.Backend)
+	r.Sharing(backend).RunEveryStatement(backend.DB().InTx, nil)
 }
 
 func poolerInExecMode(r rig) {
@@ -259,6 +290,38 @@ func readOnlyConnections(r rig) {
 		_, err := backend.DB().Exec(ctx, "INSERT INTO booked VALUES (1)")
 		return err
 	}))
+}
+
+func (r rig) load(fixture string) {
+	script, err := os.ReadFile("testdata/" + fixture + ".sql")
+	r.Must(err)
+	r.server.SQL(r, r.url, string(script))
+}
+
+func fromRevision1(r rig) {
+	ctx := r.Context()
+	r.load("version1")
+	_, err := postgres.Open(ctx, r.url, postgres.WithoutMigrations())
+	r.expectError(err, "postgres.MigrationSQL(1)")
+	r.server.SQL(r, r.url, "CREATE ROLE "+r.Queue+" LOGIN; GRANT ALL ON ALL TABLES IN SCHEMA public TO "+r.Queue)
+	_, err = postgres.Open(ctx, r.url+"?user="+strings.ToLower(r.Queue))
+	r.expectError(err, "have their owner apply the SQL of postgres.MigrationSQL(1)")
+
+	// A concurrent build that fails leaves an index that is not valid.
+	_, err = r.connect(r.url).Exec(ctx, "CREATE UNIQUE INDEX CONCURRENTLY asyncgen_messages_id ON asyncgen_messages ((1))")
+	r.expectError(err, "23505")
+	// The migration waits for this transaction, and is given up.
+	writer := r.begin(r.url)
+	_, err = writer.Exec(ctx, "DELETE FROM asyncgen_messages WHERE false")
+	r.Must(err)
+	_, err = postgres.Open(ctx, r.url+"?lock_timeout=100ms")
+	r.expectError(err, "lock timeout")
+	r.Must(writer.Rollback(ctx))
+
+	backendtest.ReadFixture(r.TB.(*testing.T), r.Open)
+	if got := r.server.SQL(r, r.url, "SELECT indisvalid AND NOT indisunique FROM pg_index WHERE indexrelid = 'asyncgen_messages_id'::regclass"); got != "t" {
+		r.Errorf("the index is valid: %q", got)
+	}
 }
 
 func migrations(r rig) {
@@ -291,11 +354,9 @@ func migrations(r rig) {
 // The test reads a dump of the fixture, restored to another database.
 func fixture(name string, read func(*testing.T, backendtest.Opener)) func(rig) {
 	return func(r rig) {
-		script, err := os.ReadFile("testdata/" + name + ".sql")
-		r.Must(err)
-		first := r.server.Database(r)
-		r.server.SQL(r, first, string(script))
-		r.server.SQL(r, r.url, r.server.Tool(r, "", "pg_dump", first))
+		first := rig{r.Rig, r.server, r.server.Database(r)}
+		first.load(name)
+		r.server.SQL(r, r.url, r.server.Tool(r, "", "pg_dump", first.url))
 		read(r.TB.(*testing.T), r.Open)
 	}
 }

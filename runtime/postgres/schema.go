@@ -49,8 +49,8 @@ func (db *database) HasTables(ctx context.Context, q sqlq.Reader) (bool, error) 
 	return len(found) > 0, err
 }
 
-func (db *database) CreateTables(ctx context.Context) error {
-	return dialect(db.schema).CreateInTx(ctx, db, db.lockTables)
+func (db *database) Migrate(ctx context.Context) error {
+	return dialect(db.schema).MigrateInTx(ctx, db, db.lockTables)
 }
 
 func (db *database) lockTables(ctx context.Context, tx sqlq.Querier) error {

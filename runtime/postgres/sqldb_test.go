@@ -22,7 +22,7 @@ func (r rig) sqlDB(url string) *sql.DB {
 }
 
 func sqlDBPassesTheSuite(r rig) {
-	backendtest.RunStore(r.TB.(*testing.T), backendtest.At(r.url, func(ctx context.Context, url string) (async.Backend, error) {
+	backendtest.RunContract(r.TB.(*testing.T), backendtest.At(r.url, func(ctx context.Context, url string) (async.Backend, error) {
 		return postgres.Open(ctx, url, postgres.WithSQLDB(r.sqlDB(url)))
 	}), nil)
 }

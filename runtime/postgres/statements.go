@@ -9,7 +9,7 @@ type statements struct {
 	// lock and move take their lists as text, which any driver can pass.
 	lock, move string
 	// These run in the application's transactions, which are not steered, and so search no table that grows.
-	setOne, insertOne, insertMany string
+	lockRecord, insertOne, insertMany string
 	// ended returns those of a list of transactions that have, and the time.
 	ended string
 	flow  flowStatements
@@ -47,7 +47,10 @@ func newStatements(d sqlq.Dialect) statements {
 		move: d.SQL(`UPDATE {messages} SET topic = $2, due = $3, expires = $3 + nullif($4::bigint, 0),
 			metadata = coalesce((SELECT string_to_array($5::text, ' '))[array_position(` + seqs + `, seq)], metadata)` + unlocked(listed)),
 
-		setOne: d.SQL(sqlq.SetRecord),
+		lockRecord: d.SQL(`WITH attempt AS MATERIALIZED (SELECT pg_try_advisory_xact_lock($5::bigint) AS locked),
+			written AS (INSERT INTO {records} (key, version, value, expires)
+				SELECT $1::text, $2::bigint, $3::bytea, {now} + $4::bigint FROM attempt WHERE locked ` + sqlq.Overwrite + ` RETURNING 1)
+			SELECT locked, EXISTS (SELECT FROM written) FROM attempt`),
 		insertOne: d.SQL(`INSERT INTO {messages} (topic, due, expires, id, command, metadata, payload)
 			SELECT $1::text, {now} + $2, {now} + nullif($3::bigint, 0), $4::bytea, $5::bytea, $6::text, $7::bytea
 			FROM {schema} WHERE id = $8 AND ` + d.Place + ` = $9

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/jackc/pgx/v5"
-	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
@@ -86,51 +85,25 @@ func explainConflict(err error) error {
 		"roll back and retry the whole transaction: %w", err)
 }
 
-// Lock takes an advisory lock beside the record, since the server tells who has
-// one of those. The lock timeout is for a holder of an older release, which takes none.
+// Lock takes an advisory lock beside the record, since that can be tried without waiting, and the server tells who has it.
 func (tx joined) Lock(ctx context.Context, r driver.Record) error {
 	id := lockID(tx.db.schema, r.Key)
-	written, err := tx.execAll(ctx, []call{
-		{query: `SELECT set_config('asyncgen.lock_timeout', current_setting('lock_timeout'), true), set_config('lock_timeout', '100ms', true)`},
-		{query: `SELECT pg_advisory_xact_lock($1)`, args: []any{id}},
-		{query: tx.db.statements.setOne, args: sqlq.RecordArgs(r)},
-		{query: `SELECT set_config('lock_timeout', current_setting('asyncgen.lock_timeout'), true)`},
+	var locked, written bool
+	err := tx.Query(ctx, tx.db.statements.lockRecord, append(sqlq.RecordArgs(r), id), func(row sqlq.Scanner) error {
+		return row.Scan(&locked, &written)
 	})
 	switch {
-	case sqlState(err) == lockNotAvailable:
-		return tx.db.holder(ctx, id)
 	case sqlState(err) == readOnly:
 		tx.db.app.Reset()
 		return err
-	case err == nil && written[2] == 0:
-		return driver.ErrConflict
-	default:
+	case err != nil:
 		return err
+	case !locked:
+		return tx.db.holder(ctx, id)
+	case !written:
+		return driver.ErrConflict
 	}
-}
-
-type call struct {
-	query string
-	args  []any
-}
-
-// execAll returns the number of rows of each statement. With pgx, they take one round trip.
-func (tx joined) execAll(ctx context.Context, calls []call) (rows []int64, err error) {
-	rows = make([]int64, len(calls))
-	if tx.pgx == nil {
-		for i := 0; err == nil && i < len(calls); i++ {
-			rows[i], err = tx.Exec(ctx, calls[i].query, calls[i].args...)
-		}
-		return rows, err
-	}
-	batch := new(pgx.Batch)
-	for i, c := range calls {
-		batch.Queue(c.query, c.args...).Exec(func(tag pgconn.CommandTag) error {
-			rows[i] = tag.RowsAffected()
-			return nil
-		})
-	}
-	return rows, tx.pgx.SendBatch(ctx, batch).Close()
+	return nil
 }
 
 func lockID(schema, name string) int64 {
@@ -141,7 +114,7 @@ func lockID(schema, name string) int64 {
 
 // holder describes the session that has an advisory lock.
 func (db *database) holder(ctx context.Context, id int64) *driver.LockedError {
-	locked := &driver.LockedError{Holder: "another transaction, which has just ended or is an older release's"}
+	locked := &driver.LockedError{Holder: "another transaction, which has just ended"}
 	// Without an answer, the command steps aside all the same.
 	_ = db.Query(ctx, `SELECT a.pid, concat_ws(', ', 'user ' || a.usename, 'application ' || nullif(a.application_name, ''),
 			'client ' || host(a.client_addr) || ':' || a.client_port, a.state),

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"time"
 
 	"github.com/jackc/pgx/v5"
 	"github.com/jackc/pgx/v5/pgconn"
 
-	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/postgres"
@@ -19,17 +17,10 @@ import (
 
 // A transaction that notifies holds a lock of the whole server through its commit.
 func noticesComeFromOutside(r rig) {
-	// The first release made this database. Its producers, and other programs, still rely on the trigger.
-	fixture, err := os.ReadFile("testdata/version1.sql")
-	r.Must(err)
-	r.server.SQL(r, r.url, string(fixture))
-	logger, logged := backendtest.LogLines()
-	r.at(r.url, postgres.WithoutMigrations(), postgres.WithLogger(logger))
-	if line := backendtest.Receive(r, logged); !strings.Contains(line, "postgres.MigrationSQL(1)") {
-		r.Errorf("it logged %s", line)
-	}
+	// The tables of revision 1 get a new trigger function. Other programs still rely on that to notify.
+	r.load("version1")
 	ctx, jobs, listener := r.Context(), r.Producer(), r.connect(r.url)
-	_, err = listener.Exec(ctx, "LISTEN asyncgen")
+	_, err := listener.Exec(ctx, "LISTEN asyncgen")
 	r.Must(err)
 	hear := func() *pgconn.Notification {
 		ctx, cancel := context.WithTimeout(ctx, time.Minute)
@@ -47,9 +38,7 @@ func noticesComeFromOutside(r rig) {
 			r.Errorf("the transaction of %d, with a row due at %d, gave %+v", tx.Conn().PgConn().PID(), due, notice)
 		}
 	}
-	if got := r.server.SQL(r, r.url, "INSERT INTO asyncgen_messages (topic, command, payload) VALUES ('foreign', '', ''); SELECT version FROM asyncgen_schema"); got != "1" {
-		r.Errorf("the first release would refuse the version %s", got)
-	}
+	r.server.SQL(r, r.url, "INSERT INTO asyncgen_messages (topic, command, payload) VALUES ('foreign', '', '')")
 	if notice := hear(); notice.Payload != "0 0 foreign" {
 		r.Errorf("another program's insert gave %+v", notice)
 	}

@@ -56,6 +56,9 @@ func testServer(t *testing.T, start func(testing.TB) *testserver.Server) {
 		t.Parallel()
 		server := start(t)
 		for name, test := range map[string]func(rig){
+			"Kill": func(r rig) {
+				backendtest.NewFleet(r.Rig, server.URL).SurviveAKill(backendtest.Restarting(server), nil)
+			},
 			"Kills":                     func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveKills(backendtest.Restarting(server)) },
 			"Restarts":                  func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveRestarts() },
 			"ACrashIsCounted":           func(r rig) { backendtest.NewFleet(r.Rig, server.URL).CountACrash() },

@@ -106,9 +106,9 @@ func (db *database) HasTables(ctx context.Context, q sqlq.Reader) (bool, error) 
 	return len(found) > 0, err
 }
 
-// CreateTables needs no lock besides the write lock.
-func (db *database) CreateTables(ctx context.Context) error {
-	return dialect().CreateInTx(ctx, db, nil)
+// Migrate needs no lock besides the write lock.
+func (db *database) Migrate(ctx context.Context) error {
+	return dialect().MigrateInTx(ctx, db, nil)
 }
 
 // Listen watches the file's change counter. SQLite has no way to signal.

@@ -51,8 +51,6 @@ func dialect() sqlq.Dialect {
 		Place:     "(SELECT file FROM pragma_database_list WHERE name = 'main')",
 		Tables:    schema1,
 		Revisions: []string{ids2},
-		IndexedAt: 2,
-		Unrevised: "finding a command by its tracking number reads its whole queue",
 		OneWriter: true,
 	}
 }

@@ -11,12 +11,12 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
-	"time"
 
 	modernc "modernc.org/sqlite"
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 	"github.com/asyncgen/asyncgen/runtime/sqlite"
 )
 
@@ -48,16 +48,14 @@ func TestALongCommandCountsAsRunning(t *testing.T) {
 	t.Parallel()
 	path, release := fresh(t), make(chan struct{})
 	defer close(release)
-	r := rig(t, fmt.Sprint(backendtest.ShortLease, " ", path))
+	r := rig(t, path)
 	record, tries := backendtest.Record(func(context.Context, int) error { <-release; return nil })
 	bus := r.Worker(async.Config{Workers: 1}, record)
 	r.SendAll(t.Context(), r.Producer(), 0, 3, 1)
 	backendtest.Receive(t, tries)
-	db := own(t, path, "")
-	r.Eventually("the lease in its row has run out", func() (over bool) {
-		r.Must(db.QueryRowContext(t.Context(), "SELECT max(due) < ? FROM asyncgen_messages", time.Now().Add(-time.Millisecond).UnixMicro()).Scan(&over))
-		return over
-	})
+	// A renewal goes to another file, so the lease in the row runs out.
+	own(t, path, backendtest.EndLeases)
+	r.Eventually("it counts as running", func() bool { return r.Overview(bus).Queues[0].Running.N == 1 })
 	if q := r.Overview(bus).Queues[0]; q.Running.N != 1 || q.Waiting.N != 2 {
 		t.Errorf("%v run and %v wait", q.Running, q.Waiting)
 	}
@@ -112,7 +110,7 @@ func (c watchedConn) ExecContext(ctx context.Context, query string, args []sqldr
 func (w watched) rig(t *testing.T) (*backendtest.Rig, *sqlite.Backend) {
 	r, db := backendtest.NewRig(t, nil), sql.OpenDB(w)
 	t.Cleanup(func() { _ = db.Close() })
-	backend, err := sqlite.FromDB(t.Context(), db, sqlite.WithLease(backendtest.ShortLease))
+	backend, err := sqlite.FromDB(t.Context(), db, func(s *sqlq.Settings) { s.RenewEvery = backendtest.QuickRenewal })
 	r.Must(err)
 	return r.Sharing(backend), backend
 }

@@ -34,16 +34,6 @@ const (
 		UNION SELECT seq FROM (SELECT seq, id FROM asyncgen_messages ORDER BY seq DESC LIMIT max(0, ` + newest + ` - ` + indexedUpTo + `)) WHERE CAST(id AS BLOB) = ?1`
 )
 
-func (db *database) Revise(ctx context.Context, _ int) error {
-	if err := db.transact(ctx, func(w *writer) error {
-		_, err := w.conn.ExecContext(context.WithoutCancel(ctx), ids2)
-		return err
-	}); err != nil {
-		return err
-	}
-	return db.fill(ctx)
-}
-
 // KeepIndex works in short transactions, which other writers come between. Several processes may share that work.
 func (db *database) KeepIndex(ctx context.Context) error {
 	err := db.fill(ctx)

@@ -26,9 +26,7 @@ type renewals struct {
 	created atomic.Bool
 }
 
-// The first release knows only the first table, and needs its columns as they are.
-const createRenewals = `CREATE TABLE IF NOT EXISTS renewals (lease INTEGER PRIMARY KEY, until INTEGER NOT NULL);
-	CREATE TABLE IF NOT EXISTS renewed_rows (lease INTEGER PRIMARY KEY, seq INTEGER NOT NULL);
+const createRenewals = `CREATE TABLE IF NOT EXISTS leases (lease INTEGER PRIMARY KEY, seq INTEGER NOT NULL, until INTEGER NOT NULL);
 	CREATE TABLE IF NOT EXISTS interrupts (lease INTEGER PRIMARY KEY, until INTEGER NOT NULL)`
 
 // interruptKeep is ample time for a worker to see an interrupt.
@@ -68,12 +66,12 @@ func (r *renewals) query(ctx context.Context, query string, args []any, row func
 // left is how long a lease has been extended for, from now.
 func (r *renewals) left(ctx context.Context, token int64) (time.Duration, error) {
 	var micros int64
-	err := r.query(ctx, `SELECT until - {now} FROM renewals WHERE lease = $1`, []any{token}, func(row sqlq.Scanner) error { return row.Scan(&micros) })
+	err := r.query(ctx, `SELECT until - {now} FROM leases WHERE lease = $1`, []any{token}, func(row sqlq.Scanner) error { return row.Scan(&micros) })
 	return time.Duration(micros) * time.Microsecond, err
 }
 
 func (db *database) RenewedElsewhere(ctx context.Context) (alive []sqlq.Lease, err error) {
-	err = db.renewals.query(ctx, `SELECT coalesce(seq, 0), lease FROM renewals LEFT JOIN renewed_rows USING (lease) WHERE until > {now}`, nil,
+	err = db.renewals.query(ctx, `SELECT seq, lease FROM leases WHERE until > {now}`, nil,
 		func(row sqlq.Scanner) error {
 			var l sqlq.Lease
 			err := row.Scan(&l.Seq, &l.Token)
@@ -86,13 +84,11 @@ func (db *database) RenewedElsewhere(ctx context.Context) (alive []sqlq.Lease, e
 func (db *database) Renew(ctx context.Context, leases []sqlq.Lease, by time.Duration) (r sqlq.Renewal, err error) {
 	list, err := json.Marshal(leases)
 	if err == nil {
-		err = db.renewals.exec(ctx, `INSERT OR REPLACE INTO renewals SELECT value ->> 'Token', {now} + $2 FROM json_each($1)`, string(list), sqlq.Micros(by))
+		err = db.renewals.exec(ctx, `INSERT OR REPLACE INTO leases
+			SELECT value ->> 'Token', value ->> 'Seq', {now} + $2 FROM json_each($1)`, string(list), sqlq.Micros(by))
 	}
 	if err == nil {
-		err = db.renewals.exec(ctx, `INSERT OR IGNORE INTO renewed_rows SELECT value ->> 'Token', value ->> 'Seq' FROM json_each($1)`, string(list))
-	}
-	if err == nil {
-		err = db.renewals.exec(ctx, `DELETE FROM renewals WHERE until < {now}; DELETE FROM renewed_rows WHERE lease NOT IN (SELECT lease FROM renewals)`)
+		err = db.renewals.exec(ctx, `DELETE FROM leases WHERE until < {now}`)
 	}
 	if err == nil {
 		err = db.Query(ctx, dialect().SQL(`SELECT value ->> 'Token' FROM json_each($1)

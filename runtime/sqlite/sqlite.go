@@ -63,7 +63,7 @@ func WithLogger(logger *slog.Logger) Option { return func(s *sqlq.Settings) { s.
 func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigrations = true } }
 
 // MigrationSQL returns the statements that a database of some revision lacks. An empty database
-// has revision 0, that of the first release has 1, and the current one is 2.
+// has revision 0, and the current one is 2.
 func MigrationSQL(from int) string { return dialect().Script(from) }
 
 // Open opens or creates the file at path, puts it in WAL mode, and migrates its
@@ -124,7 +124,7 @@ func checkPath(path string, logger *slog.Logger) (string, error) {
 		if _, err := os.Stat(path); err != nil {
 			return "", errors.New("give the plain path of a file, with no parameters: the backend makes its own settings; for yours, use sqlite.FromDB")
 		}
-		// An earlier release made this file, and it may hold commands.
+		// The file exists, and may hold commands.
 		logger.Warn("sqlite: what looks like parameters is part of the file's name, and sets nothing", "path", path)
 	}
 	return filepath.Abs(path)

@@ -14,6 +14,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 	"github.com/asyncgen/asyncgen/runtime/sqlite"
 )
 
@@ -21,7 +22,11 @@ func TestMain(m *testing.M) { backendtest.Main(m, open) }
 
 func open(ctx context.Context, address string) (async.Backend, error) {
 	path, lease := backendtest.WithLease(address)
-	return sqlite.Open(ctx, path, sqlite.WithLease(lease))
+	return sqlite.Open(ctx, path, sqlite.WithLease(lease), func(s *sqlq.Settings) {
+		if lease == backendtest.LongLease {
+			s.RenewEvery = backendtest.QuickRenewal
+		}
+	})
 }
 
 func fresh[T testing.TB](t T) string { return filepath.Join(t.TempDir(), "queue.db") }
@@ -51,10 +56,23 @@ func expectRefusal(t *testing.T, path, part string, opts ...sqlite.Option) {
 	}
 }
 
-func TestSQLite(t *testing.T) {
+func database() backendtest.Database {
+	exec := func(t *testing.T, path, statement string) { own(t, path, statement) }
+	return backendtest.Database{Fresh: fresh[*testing.T], Open: open, Exec: exec}
+}
+
+func TestContract(t *testing.T) {
+	if testing.Short() {
+		t.Skip("-short leaves out what waits in real time")
+	}
+	t.Parallel()
+	database().RunContract(t)
+}
+
+func TestKills(t *testing.T) {
 	t.Parallel()
 	// There is no server to kill.
-	backendtest.RunDatabase(t, fresh, open, nil)
+	database().RunKills(t, nil)
 }
 
 func TestWithTx(t *testing.T) {
@@ -200,7 +218,7 @@ func TestBadPaths(t *testing.T) {
 	expectRefusal(t, fresh(t), "lease", sqlite.WithLease(time.Millisecond))
 }
 
-// The first release made such a file, and it may hold commands.
+// Such a file may hold commands.
 func TestAFileNamedWithParametersStillOpens(t *testing.T) {
 	t.Parallel()
 	path := fresh(t)
@@ -223,6 +241,9 @@ func TestFixtures(t *testing.T) {
 			}
 			path := fresh(t)
 			own(t, path, string(dump))
+			if name == "version1" {
+				expectRefusal(t, path, "sqlite.MigrationSQL(1)", sqlite.WithoutMigrations())
+			}
 			// The test reads a backup of it, which must be as good.
 			backup := fresh(t)
 			own(t, path, "VACUUM INTO '"+backup+"'")

@@ -12,6 +12,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
@@ -55,6 +56,7 @@ func (r *Rig) PlantDead(count int) {
 // SurviveAKilledReplay kills processes in the middle of replaying. Each dead letter must run in the end.
 // inHand is how many letters a process may have queued again and not yet removed, which then run twice.
 func (f *Fleet) SurviveAKilledReplay(inHand int) {
+	testserver.Long(f)
 	const letters, kills = 3000, 2
 	f.PlantDead(letters)
 	bus := f.Bus(async.Config{})

@@ -58,6 +58,7 @@ func (f *Fleet) settle(l *load) (duplicates int) {
 // under way, and then kill the server and bring it back. It is nil
 // if there is no server. No job may be lost, and [DuplicateLimit] bounds the extra runs.
 func (f *Fleet) SurviveKills(crash func(busy func())) {
+	testserver.Long(f)
 	var workerKills, serverKills int
 	workers := []*testserver.Process{f.Spawn(), f.Spawn()}
 	l := f.startLoad()
@@ -89,6 +90,36 @@ func (f *Fleet) SurviveKills(crash func(busy func())) {
 	ExpectDuplicates(f, f.settle(l), DuplicateLimit(workerKills, serverKills, loadCallers)+serverKills*f.ForgottenAcks+workerKills*f.UnsentAcks)
 }
 
+// SurviveAKill is the short form of [Fleet.SurviveKills]. It kills two workers once, and calls crash once.
+// endLeases, unless it is nil, is called while no worker is alive, so that the test waits for no lease.
+func (f *Fleet) SurviveAKill(crash func(busy func()), endLeases func()) {
+	const jobs = 400
+	workers := []*testserver.Process{f.Spawn(), f.Spawn()}
+	killWorkers := func() {
+		for _, worker := range workers {
+			worker.Kill()
+		}
+		if endLeases != nil {
+			endLeases()
+		}
+		workers = []*testserver.Process{f.Spawn(), f.Spawn()}
+	}
+	l := f.startLoad()
+	f.advance(l, jobs)
+	killWorkers()
+	serverKills := 0
+	if crash != nil {
+		crash(func() { f.advance(l, jobs) })
+		serverKills++
+		// The server may have given out leases that no worker has heard of. One that was just starting has found no server.
+		killWorkers()
+	}
+	f.advance(l, jobs)
+	workerKills := 2 * (1 + serverKills)
+	limit := DuplicateLimit(workerKills, serverKills, loadCallers) + serverKills*f.ForgottenAcks + workerKills*f.UnsentAcks
+	ExpectDuplicates(f, f.settle(l), limit)
+}
+
 // Restarting is the crash of a single server.
 func Restarting(server *testserver.Server) func(busy func()) {
 	return func(busy func()) {
@@ -100,6 +131,7 @@ func Restarting(server *testserver.Server) func(busy func()) {
 
 // SurviveRestarts stops the one worker gracefully twenty times under load. No job may be lost or run twice.
 func (f *Fleet) SurviveRestarts() {
+	testserver.Long(f)
 	l := f.startLoad()
 	for range 20 {
 		worker := f.Spawn()
@@ -112,6 +144,7 @@ func (f *Fleet) SurviveRestarts() {
 
 // SurviveAFatalJob sends a job that calls os.Exit among others, and restarts the worker as a supervisor would.
 func (f *Fleet) SurviveAFatalJob() {
+	testserver.Long(f)
 	const others = 60
 	jobs := f.Producer()
 	for n := 1; n <= others; n++ {

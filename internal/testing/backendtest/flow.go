@@ -7,49 +7,10 @@ import (
 	"slices"
 	"strings"
 	"sync"
-	"testing"
 
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
-
-// RunFlow runs the suite of flow control. openStore is nil for a backend that is its own.
-func RunFlow(t *testing.T, open Opener, openStore func(testing.TB) async.Store) {
-	runEach(t, open, openStore, []namedTest{
-		{"SequencesKeepTheirOrder", sequencesKeepTheirOrder},
-		{"ADeadLetterHoldsItsSequence", aDeadLetterHoldsItsSequence},
-		{"NoOtherEndHolds", noOtherEndHolds},
-		{"ADelayedCommandJoinsWhenItIsDue", aDelayedCommandJoinsWhenItIsDue},
-		{"AMessageWithoutKeysJoins", aMessageWithoutKeysJoins},
-		{"ABacklogWithoutKeysKeepsItsOrder", aBacklogWithoutKeysKeepsItsOrder},
-		{"NestedCallsWaitTheirTurn", nestedCallsWaitTheirTurn},
-		{"LimitsHoldAcrossProcessesAndQueues", limitsHoldAcrossProcessesAndQueues},
-		{"ABusyKeyStarvesNoOther", aBusyKeyStarvesNoOther},
-		{"NewNumbersApplyToTheBacklog", newNumbersApplyToTheBacklog},
-		{"APausedQueueHoldsNoLimit", aPausedQueueHoldsNoLimit},
-		{"RatesAreNeverOver", ratesAreNeverOver},
-		{"OnlyTheNewestTwinRuns", onlyTheNewestTwinRuns},
-		{"NoSendIsLostToATwinThatHasStarted", noSendIsLostToATwinThatHasStarted},
-		{"CancellingTheSurvivorRevivesNone", cancellingTheSurvivorRevivesNone},
-		{"Withdrawing", withdrawing},
-		{"Priorities", priorities},
-	})
-}
-
-type namedTest struct {
-	name string
-	run  func(*Rig)
-}
-
-func runEach(t *testing.T, open Opener, openStore func(testing.TB) async.Store, tests []namedTest) {
-	for _, test := range tests {
-		t.Run(test.name, func(t *testing.T) {
-			r := NewRig(t, open)
-			r.OpenStore, r.Patient = openStore, true
-			test.run(r)
-		})
-	}
-}
 
 // FlowWorker returns a started bus that runs fn for each command under flow control, and for each plain job with the key "plain".
 func (r *Rig) FlowWorker(cfg async.Config, fn testjobs.Keyed) *async.Bus {

@@ -139,6 +139,7 @@ func noOtherEndHolds(r *Rig) {
 	}
 	// The one that was skipped has lost its place.
 	starts.Expect("a7")
+	tick()
 	r.counted(1)(bus.DeadLetters().ReplayCommand(ctx, "skipping"))
 	starts.End("a7", nil)
 	starts.Expect("a8", "a1")
@@ -156,6 +157,7 @@ func aDelayedCommandJoinsWhenItIsDue(r *Rig) {
 	r.Must(errors.Join(jobs.Skipping(async.With(ctx, async.After(time.Hour)), "a", 1), jobs.Ordered(ctx, "a", 2), jobs.Ordered(ctx, "a", 3), jobs.Ordered(ctx, "a", 4)))
 	r.FlowWorker(async.Config{}, starts.Run)
 	starts.Expect("a2", "a3")
+	tick()
 	r.counted(1)(bus.Backlog().RunAt(ctx, query{Command: "skipping"}, time.Now()))
 	starts.End("a3", nil)
 	starts.Expect("a4", "a1")
@@ -259,3 +261,6 @@ func nestedCallsWaitTheirTurn(r *Rig) {
 	}
 	starts.ExpectNoMore(bus)
 }
+
+// tick puts what follows at a later time than what has been sent. In fake time nothing else does.
+func tick() { time.Sleep(2 * time.Millisecond) }

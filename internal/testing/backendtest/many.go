@@ -5,33 +5,11 @@ import (
 	"errors"
 	"math"
 	"strings"
-	"testing"
 	"time"
 
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
-
-// RunMany runs the suite of SendAll, batches and schedules. openStore is nil for a backend that is its own.
-func RunMany(t *testing.T, open Opener, openStore func(testing.TB) async.Store) {
-	runEach(t, open, openStore, []namedTest{
-		{"SendAllKeepsItsOrder", sendAllKeepsItsOrder},
-		{"SendAllTakesOptions", sendAllTakesOptions},
-		{"OneBadElementFailsAll", oneBadElementFailsAll},
-		{"ThenFollowsEveryKindOfEnd", thenFollowsEveryKindOfEnd},
-		{"AFailedBatchRunsNothing", aFailedBatchRunsNothing},
-		{"AnEmptyBatchEndsAtOnce", anEmptyBatchEndsAtOnce},
-		{"WhatIsNoMember", whatIsNoMember},
-		{"MembersUnderFlowControl", membersUnderFlowControl},
-		{"ALargeBatchIsStaged", aLargeBatchIsStaged},
-		{"ABatchJoinsATransaction", aBatchJoinsATransaction},
-		{"ProgressExpires", progressExpires},
-		{"SchedulesTickOnce", schedulesTickOnce},
-		{"SchedulesObeyControls", schedulesObeyControls},
-		{"SchedulesAreListed", schedulesAreListed},
-		{"AScheduleJoinsATransaction", aScheduleJoinsATransaction},
-	})
-}
 
 // Jobs returns the plain jobs from to to-1.
 func Jobs(from, to int) (list []testjobs.JobsDoCommand) {

@@ -20,6 +20,21 @@ import (
 // SlowMethod is how long the slow job of [RunPair] takes.
 const SlowMethod = 8 * time.Second
 
+type namedTest struct {
+	name string
+	run  func(*Rig)
+}
+
+// alone has the rules that a pair can keep with no store.
+func alone(backend async.Backend) (tests []namedTest) {
+	for _, rule := range rules() {
+		if rule.traits&needsStore == 0 && rule.fits(backend) {
+			tests = append(tests, namedTest{rule.name, rule.run})
+		}
+	}
+	return tests
+}
+
 // RunPair runs the suite of a Watermill pair, alone and beside a store that newStore makes for each test. It skips the tests that except names.
 func RunPair(t *testing.T, open Opener, newStore func(testing.TB) func(testing.TB) async.Store, except []string) {
 	kept := []namedTest{
@@ -67,7 +82,7 @@ func RunPair(t *testing.T, open Opener, newStore func(testing.TB) func(testing.T
 			}
 		})
 	}
-	group("Alone", false, slices.Concat(kept, both, general(), featured(open(t))))
+	group("Alone", false, slices.Concat(kept, both, alone(open(t))))
 	group("WithStore", true, slices.Concat(both, stored))
 	for _, name := range except {
 		if !slices.Contains(names, name) {

@@ -50,7 +50,7 @@ func (r *Rig) OutlastAServerThatIsDown(server *testserver.Server, meanwhile func
 }
 
 // PassLockedRows has an operator's transaction lock the rows of a running, a finishing and a failing command, on a backend with
-// a [ShortLease]. operator runs a statement in that transaction, which must lock only the rows that match. rows counts the table's.
+// a [RealLease]. operator runs a statement in that transaction, which must lock only the rows that match. rows counts the table's.
 func (r *Rig) PassLockedRows(operator func(statement string), rows func() string) {
 	finish, end := make(chan struct{}), make(chan struct{})
 	cancelled := make(chan int, 10)
@@ -129,9 +129,9 @@ func (r *Rig) ReplaceSilentConnections(worker *Rig, proxy *testserver.Proxy, row
 	}
 }
 
-// StepAsideForAFrozenWorker cuts a worker off in four transactions, so that to the server it has frozen. cut goes through proxy, and
-// has a [ShortLease]. end is given each line that the healthy worker logged, and must end the sessions that those name.
-func (r *Rig) StepAsideForAFrozenWorker(cut *Rig, proxy *testserver.Proxy, end func(lines []string)) {
+// StepAsideForAFrozenWorker cuts a worker off in four transactions, so that to the server it has frozen. cut goes through proxy.
+// exec runs a statement. end is given each line that the healthy worker logged, and must end the sessions that those name.
+func (r *Rig) StepAsideForAFrozenWorker(cut *Rig, proxy *testserver.Proxy, exec func(string), end func(lines []string)) {
 	const stuck, others = 4, 50
 	ctx, thaw := r.Context(), make(chan struct{})
 	defer close(thaw)
@@ -143,6 +143,7 @@ func (r *Rig) StepAsideForAFrozenWorker(cut *Rig, proxy *testserver.Proxy, end f
 		Receive(r, frozen)
 	}
 	proxy.Partition()
+	exec(EndLeases)
 
 	logger, logged := LogLines()
 	record, tries := Record(nil)

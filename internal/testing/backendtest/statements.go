@@ -11,9 +11,6 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
-// ShortLease keeps a test from waiting twenty seconds for a lease to end.
-const ShortLease = 2 * time.Second
-
 // Vacuumed is a PostgreSQL script that leaves the tables as autovacuum leaves
 // those of a healthy queue: with pages from a burst, and statistics of no rows.
 const Vacuumed = `

@@ -19,56 +19,6 @@ func StoreOf(open Opener) func(testing.TB) async.Store {
 	return func(t testing.TB) async.Store { return open(t).(async.Store) }
 }
 
-// RunStore runs the suite of all that needs a store. openStore is nil for a backend that is its own.
-func RunStore(t *testing.T, open Opener, openStore func(testing.TB) async.Store) {
-	for _, test := range []struct {
-		name string
-		run  func(*Rig)
-		// general says that Run has it too.
-		general bool
-	}{
-		{"DelaysAreNeverEarly", delaysAreNeverEarly, true},
-		{"DeadLetters", deadLetters, true},
-		{"ConcurrentReplays", concurrentReplays, true},
-		{"CallsGetTheirOwnAnswers", callsGetTheirOwnAnswers, true},
-		{"Dedupe", dedupe, false},
-		{"DedupeExpires", dedupeExpires, false},
-		{"DeletingFreesTheKey", deletingFreesTheKey, false},
-		{"DedupedCalls", dedupedCalls, false},
-		{"TxCommitsOnce", txCommitsOnce, false},
-		{"TxRollsBack", txRollsBack, false},
-		{"TxAnswersAgain", txAnswersAgain, false},
-		{"TicketFollowsItsCommand", ticketFollowsItsCommand, false},
-		{"TicketOfADeadLetter", ticketOfADeadLetter, false},
-		{"TrackRefuses", trackRefuses, false},
-		{"Callbacks", callbacks, false},
-		{"ControlsReachOtherProcessesAndPersist", controlsReachOtherProcessesAndPersist, false},
-		{"BusyIsReady", busyIsReady, false},
-		{"RestartsRepeatNoTick", restartsRepeatNoTick, false},
-		{"TheBacklogShowsWhatWaits", theBacklogShowsWhatWaits, false},
-		{"TheBacklogIsPaged", theBacklogIsPaged, false},
-		{"TheBacklogIsPagedBothWays", theBacklogIsPagedBothWays, false},
-		{"ASearchInStepsMissesNothing", aSearchInStepsMissesNothing, false},
-		{"DeadLettersAreGroupedByCause", deadLettersAreGroupedByCause, false},
-		{"CancelledCommandsNeverStart", cancelledCommandsNeverStart, false},
-		{"CancellingWhatRuns", cancellingWhatRuns, false},
-		{"ACancellationComesBeforeADeath", aCancellationComesBeforeADeath, false},
-		{"CancellingFreesTheKey", cancellingFreesTheKey, false},
-		{"SteeringJoinsATransaction", steeringJoinsATransaction, false},
-		{"CancellationsRace", cancellationsRace, false},
-		{"SnoozesSpendNoAttempt", snoozesSpendNoAttempt, false},
-		{"WorkersAreListed", workersAreListed, false},
-	} {
-		if !test.general || openStore != nil {
-			t.Run(test.name, func(t *testing.T) {
-				r := NewRig(t, open)
-				r.OpenStore, r.Patient = openStore, true
-				test.run(r)
-			})
-		}
-	}
-}
-
 func dedupe(r *Rig) {
 	key := func(n int) context.Context { return async.With(r.Context(), async.Dedupe("order\x00"+strconv.Itoa(n))) }
 	producers := []testjobs.Jobs{r.Producer(), r.Producer()}

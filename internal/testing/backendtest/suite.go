@@ -6,7 +6,6 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"testing"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -14,49 +13,6 @@ import (
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
-
-// general has the tests that need no feature.
-func general() []namedTest {
-	return []namedTest{
-		{"WorkersShareWhatWasSentBefore", workersShare},
-		{"WorkersAreBounded", workersAreBounded},
-		{"RetriesEndAsADeadLetter", retriesEndAsADeadLetter},
-		{"DelaysAreNeverEarly", delaysAreNeverEarly},
-		{"CloseDrains", closeDrains},
-		{"CloseGivesUp", closeGivesUp},
-		{"BadMessagesStallNothing", badMessagesStallNothing},
-		{"RollingDeploy", rollingDeploy},
-		{"FlippingTheSwitchRunsEachCallOnce", flippingTheSwitchRunsEachCallOnce},
-		{"APauseHoldsCommandsAndLetsRunningOnesFinish", aPauseHoldsCommandsAndLetsRunningOnesFinish},
-		{"CallbacksPassTheBacklog", callbacksPassTheBacklog},
-		{"SendAllKeepsItsOrder", sendAllKeepsItsOrder},
-	}
-}
-
-// Run runs the suite. Subscriptions must compete, and keep messages until a consumer comes.
-func Run(t *testing.T, open Opener) {
-	for _, test := range append(general(), featured(open(t))...) {
-		t.Run(test.name, func(t *testing.T) {
-			r := NewRig(t, open)
-			r.Patient = true
-			test.run(r)
-		})
-	}
-}
-
-// featured has the tests of the features that a backend's driver declares.
-func featured(backend async.Backend) (tests []namedTest) {
-	if declares(backend, "Leases") {
-		tests = append(tests, namedTest{"WatermillContract", watermillContract})
-	}
-	if declares(backend, "DeadLetters") {
-		tests = append(tests, namedTest{"DeadLetters", deadLetters}, namedTest{"ConcurrentReplays", concurrentReplays})
-	}
-	if declares(backend, "Replies") {
-		tests = append(tests, namedTest{"CallsGetTheirOwnAnswers", callsGetTheirOwnAnswers}, namedTest{"ACallIsNotStartedLate", aCallIsNotStartedLate})
-	}
-	return tests
-}
 
 func workersShare(r *Rig) {
 	const calls = 200

@@ -115,7 +115,7 @@ func (v *visit) focus() string {
 }
 
 func TestAnOperatorsNight(t *testing.T) {
-	v := newVisit(t, testserver.PostgreSQL(t).Database(t), 2, admin.Config{})
+	v := newVisit(t, testserver.SharedPostgreSQL(t).Database(t), 2, admin.Config{})
 	for _, step := range []func(*visit){theOverview, deadLetters, theBacklog, orderAndLimits, otherPages, aHang} {
 		step(v)
 	}
@@ -264,7 +264,7 @@ func aHang(v *visit) {
 }
 
 func TestReadOnlyAndRedactedOnRabbitMQ(t *testing.T) {
-	v := newVisit(t, testserver.RabbitMQ(t).URL, 1, admin.Config{
+	v := newVisit(t, testserver.SharedRabbitMQ(t), 1, admin.Config{
 		ReadOnly: true, Redact: func(_ string, data []byte) []byte { return bytes.ReplaceAll(data, []byte("4242"), []byte("card")) },
 	})
 	jobs := testjobs.NewJobsProducer(v.bus)

@@ -83,7 +83,7 @@ func register(bus *async.Bus) error {
 
 func TestSQL(t *testing.T) {
 	t.Parallel()
-	server := testserver.PostgreSQL(t)
+	server := testserver.SharedPostgreSQL(t)
 	t.Run("Conformance", func(t *testing.T) {
 		t.Parallel()
 		// These need two commands of a queue to run at once.
@@ -117,7 +117,7 @@ func TestSQL(t *testing.T) {
 		t.Parallel()
 		queue := sqlPair{url: server.Database(t), schema: wsql.PostgreSQLQueueSchema{}, offsets: wsql.PostgreSQLQueueOffsetsAdapter{}}
 		// Any open transaction of the server stalls the offsets schema, so that has one of its own.
-		offsets := sqlPair{url: testserver.PostgreSQL(t).Database(t), schema: wsql.DefaultPostgreSQLSchema{}, offsets: wsql.DefaultPostgreSQLOffsetsAdapter{}}
+		offsets := sqlPair{url: testserver.PostgreSQL(t, "fsync=off").Database(t), schema: wsql.DefaultPostgreSQLSchema{}, offsets: wsql.DefaultPostgreSQLOffsetsAdapter{}}
 		unknown := offsets
 		unknown.unknown = true
 		rig := func(t *testing.T, p sqlPair) *backendtest.Rig { return backendtest.NewRig(t, opener(p)) }

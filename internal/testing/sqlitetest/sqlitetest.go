@@ -14,6 +14,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/sqlite"
 )
@@ -21,9 +22,8 @@ import (
 // Run runs the suites through a driver. other says that it is another library than the backend's own.
 func Run(t *testing.T, driver string, other bool) {
 	tests := map[string]func(*testing.T, file){
-		"Suite":               func(t *testing.T, f file) { backendtest.Run(t, f.open) },
-		"Store":               func(t *testing.T, f file) { backendtest.RunStore(t, f.open, nil) },
-		"SlowJob":             func(t *testing.T, f file) { backendtest.NewRig(t, f.open).RunSlowJobOnce(2 * backendtest.ShortLease) },
+		"Contract":            func(t *testing.T, f file) { backendtest.RunContract(t, f.open, nil) },
+		"SlowJob":             slowJob,
 		"Transactions":        transactions,
 		"OneConnection":       oneConnection,
 		"AutomaticRollbacks":  automaticRollbacks,
@@ -31,9 +31,6 @@ func Run(t *testing.T, driver string, other bool) {
 	}
 	if other {
 		tests["TwoLibraries"] = twoLibraries
-		// The backend's own tests have run these on its own library.
-		tests["Flow"] = func(t *testing.T, f file) { backendtest.RunFlow(t, f.open, nil) }
-		tests["Many"] = func(t *testing.T, f file) { backendtest.RunMany(t, f.open, nil) }
 	}
 	for name, test := range tests {
 		t.Run(name, func(t *testing.T) {
@@ -62,9 +59,15 @@ func (f file) pool(t testing.TB) *sql.DB {
 
 func (f file) open(t testing.TB) async.Backend { return from(t, f.pool(t)) }
 
-func from(t testing.TB, db *sql.DB) *sqlite.Backend {
+func slowJob(t *testing.T, f file) {
+	testserver.Long(t)
+	open := func(t testing.TB) async.Backend { return from(t, f.pool(t), sqlite.WithLease(backendtest.RealLease)) }
+	backendtest.NewRig(t, open).RunSlowJobOnce(2 * backendtest.RealLease)
+}
+
+func from(t testing.TB, db *sql.DB, opts ...sqlite.Option) *sqlite.Backend {
 	t.Helper()
-	backend, err := sqlite.FromDB(t.Context(), db, sqlite.WithLease(backendtest.ShortLease))
+	backend, err := sqlite.FromDB(t.Context(), db, append([]sqlite.Option{sqlite.WithLease(backendtest.LongLease)}, opts...)...)
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
@@ -62,6 +63,12 @@ func aRetryKeepsItsRow(t *testing.T, s site) {
 
 // An open transaction that has cancelled a running command neither interrupts it nor costs it its lease.
 func aCancellationWaitsForItsCommit(t *testing.T, s site) {
+	// A worker looks for cancellations several times in this.
+	openFor := time.Second
+	if testserver.IsLong() {
+		s = s.withRealLeases()
+		openFor = s.lease * 3 / 2
+	}
 	r, p := s.own(t)
 	causes := make(chan error, 1)
 	record, tries := backendtest.Record(func(ctx context.Context, _ int) error {
@@ -79,7 +86,7 @@ func aCancellationWaitsForItsCommit(t *testing.T, s site) {
 	r.Must(p.db.InTx(t.Context(), func(ctx context.Context) error {
 		inTx, err := async.Track[testjobs.JobsDoCommand](t.Context(), r.Bus(async.Config{}), ticket.ID())
 		r.Must(errors.Join(err, inTx.Cancel(ctx)))
-		if time.Sleep(shortLease * 3 / 2); len(causes) > 0 {
+		if time.Sleep(openFor); len(causes) > 0 {
 			t.Errorf("before the commit, its context ended with %v", <-causes)
 		}
 		return nil

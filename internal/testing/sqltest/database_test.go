@@ -13,6 +13,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/memory"
 )
@@ -29,7 +30,6 @@ func TestDatabases(t *testing.T) {
 			"NothingStaysBehind":              nothingStaysBehind,
 			"AWorkerLacksTheStore":            aWorkerLacksTheStore,
 			"TheOutboxWaits":                  theOutboxWaits,
-			"UnknownKeysStay":                 unknownKeysStay,
 			"ADeletedRowEndsItsTicket":        aDeletedRowEndsItsTicket,
 			"ARetryKeepsItsRow":               aRetryKeepsItsRow,
 			"ACancellationWaitsForItsCommit":  aCancellationWaitsForItsCommit,
@@ -38,10 +38,11 @@ func TestDatabases(t *testing.T) {
 			"ACancellationPassesTxMethods":    aCancellationPassesTxMethods,
 			"ATicketIsReadInsideATransaction": aTicketIsReadInsideATransaction,
 			"AsStoreOfAPair": func(t *testing.T, s site) {
+				testserver.Long(t)
 				r, _ := s.rig(t)
 				queue := memory.New()
 				t.Cleanup(func() { _ = queue.Close() })
-				backendtest.RunStore(t, func(testing.TB) async.Backend { return async.FromWatermill(queue, queue, async.Competing()) }, r.OpenStore)
+				backendtest.RunContract(t, func(testing.TB) async.Backend { return async.FromWatermill(queue, queue, async.Competing()) }, r.OpenStore)
 			},
 		} {
 			t.Run(name, func(t *testing.T) {
@@ -121,6 +122,8 @@ func foreignTransactions(t *testing.T, s site) {
 
 // Transactions fill the pool, or hold the one writer, for longer than a lease, while a plain method runs.
 func leasesOutlastTx(t *testing.T, s site) {
+	testserver.Long(t)
+	s = s.withRealLeases()
 	r, _ := s.rig(t)
 	release := make(chan struct{})
 	record, tries := backendtest.Record(func(context.Context, int) error {
@@ -144,7 +147,7 @@ func leasesOutlastTx(t *testing.T, s site) {
 	rival.Queue = r.Queue
 	logger, logged := backendtest.LogLines()
 	rivalBus := rival.AtomicWorker(async.Config{Logger: logger}, record)
-	time.Sleep(2 * shortLease)
+	time.Sleep(2 * s.lease)
 	close(release)
 	for range atomics - 1 {
 		backendtest.Receive(t, tries)
@@ -248,18 +251,6 @@ func nothingStaysBehind(t *testing.T, s site) {
 	}
 	if late := p.count(r, fmt.Sprintf(`SELECT count(*) FROM asyncgen_records WHERE key LIKE '%%/worker/%%' AND expires > %d`, time.Now().Add(3*time.Minute).UnixMicro())); late > 0 {
 		t.Errorf("%d workers' records will not soon expire", late)
-	}
-}
-
-// A later release has written the control record.
-func unknownKeysStay(t *testing.T, s site) {
-	r, p := s.rig(t)
-	key := r.Queue + "/control/service"
-	r.Must(p.db.Exec(t.Context(), `INSERT INTO asyncgen_records (key, version, expires, value) VALUES ($1, 1, 9000000000000000, $2)`, key, []byte(`{"later":[1]}`)))
-	r.Must(r.Bus(async.Config{}).PauseQueue(t.Context(), async.MainQueue))
-	rows, err := p.db.Ints(t.Context(), `SELECT version FROM asyncgen_records WHERE key = $1 AND value = $2`, key, []byte(`{"later":[1],"paused":["main"]}`))
-	if r.Must(err); len(rows) != 1 {
-		t.Error("the record lost a key, or was not changed")
 	}
 }
 

@@ -97,7 +97,7 @@ func sendsWithAKey(t *testing.T, s site) {
 
 func TestTheGrantsInTheDocsAreEnough(t *testing.T) {
 	t.Parallel()
-	server := testserver.PostgreSQL(t)
+	server := testserver.SharedPostgreSQL(t)
 	owner := site{database: server.Database(t)}
 	owner.rig(t)
 	server.SQL(t, owner.database, "REVOKE ALL ON SCHEMA public FROM PUBLIC; CREATE ROLE shop;"+printed(t, "production.md", owner))

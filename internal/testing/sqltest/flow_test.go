@@ -28,7 +28,10 @@ func TestFlowControl(t *testing.T) {
 		// SQLite has no two transactions that write at once.
 		if !strings.HasSuffix(t.Name(), "SQLite") {
 			tests["ALowerRowCommitsLate"] = aLowerRowCommitsLate
-			tests["ALostLeaseCommitsNothing"] = aLostLeaseCommitsNothing
+			t.Run("ALostLeaseCommitsNothing", func(t *testing.T) {
+				t.Parallel()
+				aLostLeaseCommitsNothing(fresh(t).withRealLeases().own(t))
+			})
 			tests["ATwinCommitsLate"] = aTwinCommitsLate
 			tests["AnOpenCancellationStopsNoOtherKey"] = anOpenCancellationStopsNoOtherKey
 		}
@@ -38,12 +41,6 @@ func TestFlowControl(t *testing.T) {
 				test(fresh(t).own(t))
 			})
 		}
-		t.Run("Kills", func(t *testing.T) {
-			t.Parallel()
-			s := fresh(t)
-			r, p := s.own(t)
-			s.killUnderFlow(r, p)
-		})
 	})
 }
 
@@ -179,6 +176,7 @@ func aLostLeaseCommitsNothing(r *backendtest.Rig, p *process) {
 			// Another worker takes the row, as after a long pause of this one, whose method then succeeds.
 			err = errors.Join(err, p.db.Exec(r.Context(), `UPDATE asyncgen_messages SET lease = 7 WHERE topic LIKE '%/running'`))
 			<-ctx.Done()
+			err = errors.Join(err, p.db.Exec(r.Context(), backendtest.EndLeases))
 		}
 		return err
 	})
@@ -190,13 +188,14 @@ func aLostLeaseCommitsNothing(r *backendtest.Rig, p *process) {
 }
 
 func keysLeaveNothingBehind(r *backendtest.Rig, p *process) {
+	const keys = 200
 	record, tries := backendtest.Record(nil)
 	r.FlowWorker(async.Config{}, func(ctx context.Context, _ string, n int) error { return record(ctx, n) })
 	_, jobs := r.FlowProducer()
 	var callers sync.WaitGroup
 	for _, send := range []testjobs.Keyed{jobs.Ordered, jobs.Limited, jobs.Rated, jobs.Both, jobs.Newest} {
 		callers.Go(func() {
-			for n := range 200 {
+			for n := range keys {
 				if err := send(r.Context(), fmt.Sprint(n), n); err != nil {
 					r.Error(err)
 				}
@@ -204,9 +203,12 @@ func keysLeaveNothingBehind(r *backendtest.Rig, p *process) {
 		})
 	}
 	callers.Wait()
-	// On a busy machine a lease may be lost, so that one runs twice.
-	for ran := map[string]bool{}; len(ran) < 1000; {
-		ran[backendtest.Receive(r, tries).ID] = true
+	for ran := map[string]bool{}; len(ran) < 5*keys; {
+		id := backendtest.Receive(r, tries).ID
+		if ran[id] {
+			r.Fatalf("%s ran twice", id)
+		}
+		ran[id] = true
 	}
 	r.Eventually("nothing is left", func() bool { return p.underFlow(r) == 0 })
 }

@@ -23,7 +23,6 @@ func TestManyAtOnce(t *testing.T) {
 	t.Parallel()
 	onDatabases(t, func(t *testing.T, fresh func(testing.TB) site) {
 		for name, test := range map[string]func(site, *backendtest.Rig, *process){
-			"Kills":                          site.killBatches,
 			"RowsDeletedByHand":              rowsDeletedByHand,
 			"MembersSentInTransactions":      membersSentInTransactions,
 			"ABatchLeavesNothingBehind":      aBatchLeavesNothingBehind,

@@ -1,6 +1,7 @@
 package sqltest
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -9,6 +10,7 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/jackc/pgx/v5"
 
@@ -23,45 +25,65 @@ import (
 
 func TestMain(m *testing.M) { backendtest.MainWith(m, work) }
 
-const shortLease = backendtest.ShortLease
-
 // site is where a service's processes meet: a database, and perhaps a broker in front of it.
 type site struct {
 	database, broker string
-	servers          []*testserver.Server
+	// servers may be killed. There are none where the run's other tests use them too.
+	servers []*testserver.Server
+	// lease is zero for one that does not end during a test.
+	lease time.Duration
 }
 
-func sqliteSite(t testing.TB) site {
-	return site{database: "sqlite:" + filepath.Join(t.TempDir(), "shop ?#%.db")}
+// withRealLeases is for a test that waits for a lease to be renewed, or to end.
+func (s site) withRealLeases() site {
+	s.lease = backendtest.RealLease
+	return s
 }
 
-// onDatabases runs a test on each kind of database, in parallel. fresh returns an empty one, on the test's one server.
+func sqliteFile(t testing.TB) string { return "sqlite:" + filepath.Join(t.TempDir(), "shop ?#%.db") }
+func sqliteSite(t testing.TB) site   { return site{database: sqliteFile(t)} }
+
+// onDatabases runs a test on each kind of database, in parallel. fresh returns an empty one.
 func onDatabases(t *testing.T, test func(t *testing.T, fresh func(testing.TB) site)) {
-	t.Run("SQLite", func(t *testing.T) {
-		t.Parallel()
-		test(t, sqliteSite)
-	})
-	t.Run("PostgreSQL", func(t *testing.T) {
-		t.Parallel()
-		server := testserver.PostgreSQL(t)
-		test(t, func(t testing.TB) site {
-			return site{database: server.Database(t), servers: []*testserver.Server{server.Server}}
-		})
-	})
-	for name, start := range map[string]func(testing.TB, ...string) *testserver.MySQL{"MariaDB": testserver.MariaDB, "MySQL": testserver.OracleMySQL} {
+	for name, start := range map[string]func(testing.TB) func(testing.TB) string{
+		"SQLite":     func(testing.TB) func(testing.TB) string { return sqliteFile },
+		"PostgreSQL": func(t testing.TB) func(testing.TB) string { return testserver.SharedPostgreSQL(t).Database },
+		"MariaDB":    func(t testing.TB) func(testing.TB) string { return testserver.SharedMariaDB(t).Database },
+		"MySQL":      func(t testing.TB) func(testing.TB) string { return testserver.OracleMySQL(t).Database },
+	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			server := start(t)
-			test(t, func(t testing.TB) site {
-				return site{database: server.Database(t), servers: []*testserver.Server{server.Server}}
-			})
+			database := start(t)
+			test(t, func(t testing.TB) site { return site{database: database(t)} })
 		})
 	}
 }
 
-func brokerSite(t testing.TB) site {
-	server, broker := testserver.PostgreSQL(t), testserver.RabbitMQ(t)
-	return site{database: server.Database(t), broker: broker.URL, servers: []*testserver.Server{server.Server, broker.Server}}
+// onOwnServers runs a test at each kind of site, on servers that it may kill.
+func onOwnServers(t *testing.T, test func(*testing.T, site)) {
+	onPostgres := func(t testing.TB) site {
+		server := testserver.PostgreSQL(t)
+		return site{database: server.Database(t), servers: []*testserver.Server{server.Server}}
+	}
+	onMySQL := func(t testing.TB, server *testserver.MySQL) site {
+		return site{database: server.Database(t), servers: []*testserver.Server{server.Server}}
+	}
+	for name, start := range map[string]func(testing.TB) site{
+		"SQLite":     sqliteSite,
+		"PostgreSQL": onPostgres,
+		"MariaDB":    func(t testing.TB) site { return onMySQL(t, testserver.MariaDB(t)) },
+		"MySQL":      func(t testing.TB) site { return onMySQL(t, testserver.OracleMySQL(t)) },
+		"RabbitMQ": func(t testing.TB) site {
+			s, broker := onPostgres(t), testserver.RabbitMQ(t)
+			s.broker, s.servers = broker.URL, append(s.servers, broker.Server)
+			return s
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, start(t).withRealLeases())
+		})
+	}
 }
 
 // process is one process's connections.
@@ -72,8 +94,9 @@ type process struct {
 }
 
 func connect(ctx context.Context, s site) (*process, error) {
-	store, err := backends.OpenStore(ctx, s.database, backends.WithMySQL(mysql.WithLease(shortLease)),
-		backends.WithSQLite(sqlite.WithLease(shortLease)), backends.WithPostgres(postgres.WithLease(shortLease)))
+	lease := cmp.Or(s.lease, backendtest.LongLease)
+	store, err := backends.OpenStore(ctx, s.database, backends.WithMySQL(mysql.WithLease(lease)),
+		backends.WithSQLite(sqlite.WithLease(lease)), backends.WithPostgres(postgres.WithLease(lease)))
 	if err != nil {
 		return nil, err
 	}

@@ -26,7 +26,7 @@ func work(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	p, err := connect(ctx, site{database: args[0], broker: args[1]})
+	p, err := connect(ctx, site{database: args[0], broker: args[1]}.withRealLeases())
 	if err != nil {
 		return err
 	}
@@ -57,33 +57,33 @@ func lines(journal string) []string {
 	return strings.Split(string(data), "\n")[:strings.Count(string(data), "\n")]
 }
 
-func TestServices(t *testing.T) {
+func TestServicesSurviveKills(t *testing.T) {
+	testserver.Long(t)
 	t.Parallel()
-	both := func(t *testing.T, s site) {
+	onOwnServers(t, func(t *testing.T, s site) {
 		t.Run("Bank", func(t *testing.T) { bank(t, s) })
 		t.Run("Airline", func(t *testing.T) { airline(t, s) })
-	}
-	onDatabases(t, func(t *testing.T, fresh func(testing.TB) site) { both(t, fresh(t)) })
-	t.Run("RabbitMQ", func(t *testing.T) {
+		t.Run("Flow", func(t *testing.T) { s.killUnderFlow(s.rig(t)) })
+		t.Run("Batches", func(t *testing.T) { s.killBatches(s.rig(t)) })
+	})
+}
+
+func TestAStoreBesideRabbitMQ(t *testing.T) {
+	t.Parallel()
+	broker := testserver.SharedRabbitMQ(t)
+	t.Run("Contract", func(t *testing.T) {
 		t.Parallel()
-		s := brokerSite(t)
-		both(t, s)
-		t.Run("Store", func(t *testing.T) {
-			r, _ := s.rig(t)
-			backendtest.RunStore(t, r.Open, r.OpenStore)
-		})
-		t.Run("Flow", func(t *testing.T) {
-			r, p := s.rig(t)
-			s.killUnderFlow(r, p)
-			backendtest.RunFlow(t, r.Open, r.OpenStore)
-		})
-		t.Run("Many", func(t *testing.T) {
-			r, p := s.rig(t)
-			s.killBatches(r, p)
-			backendtest.RunMany(t, r.Open, r.OpenStore)
-		})
-		t.Run("DelaysFallBack", func(t *testing.T) { delaysFallBackToTheBroker(t, s) })
-		t.Run("StoreDown", func(t *testing.T) { storeDown(t, s) })
+		r, _ := site{database: testserver.SharedPostgreSQL(t).Database(t), broker: broker}.rig(t)
+		backendtest.RunContract(t, r.Open, r.OpenStore)
+	})
+	t.Run("DelaysFallBack", func(t *testing.T) {
+		t.Parallel()
+		delaysFallBackToTheBroker(t, site{database: testserver.SharedPostgreSQL(t).Database(t), broker: broker})
+	})
+	t.Run("StoreDown", func(t *testing.T) {
+		t.Parallel()
+		server := testserver.PostgreSQL(t)
+		storeDown(t, site{database: server.Database(t), broker: broker, servers: []*testserver.Server{server.Server}})
 	})
 }
 

@@ -34,6 +34,7 @@ func MariaDB(t testing.TB, options ...string) *MySQL {
 // OracleMySQL starts the mysqld that the variable ASYNCGEN_MYSQL names, since that name on PATH is often MariaDB's.
 func OracleMySQL(t testing.TB, options ...string) *MySQL {
 	t.Helper()
+	Long(t)
 	program := Program(t, "MySQL (mysql-server on conda-forge), and set ASYNCGEN_MYSQL to its mysqld", os.Getenv("ASYNCGEN_MYSQL"))
 	return startMySQL(t, program, append([]string{"--mysqlx=OFF", "--performance-schema=OFF"}, options...),
 		program, "--initialize-insecure", "--performance-schema=OFF", "--innodb-flush-method=nosync", "--innodb-doublewrite=OFF", "--innodb-redo-log-capacity=8M")
@@ -42,6 +43,7 @@ func OracleMySQL(t testing.TB, options ...string) *MySQL {
 // OldestMySQL starts the mysqld that the variable ASYNCGEN_OLDEST_MYSQL names, which is of the oldest version that the backend supports.
 func OldestMySQL(t testing.TB) *MySQL {
 	t.Helper()
+	Long(t)
 	program := Program(t, "MySQL 8.0.19 (mysql-server on conda-forge), and set ASYNCGEN_OLDEST_MYSQL to its mysqld", os.Getenv("ASYNCGEN_OLDEST_MYSQL"))
 	return startMySQL(t, program, []string{"--mysqlx=OFF", "--performance-schema=OFF"},
 		program, "--initialize-insecure", "--performance-schema=OFF", "--innodb-flush-method=nosync", "--innodb-doublewrite=OFF")
@@ -50,6 +52,7 @@ func OldestMySQL(t testing.TB) *MySQL {
 // OldMySQL starts the mysqld that the variable ASYNCGEN_OLD_MYSQL names.
 func OldMySQL(t testing.TB) *MySQL {
 	t.Helper()
+	Long(t)
 	program := Program(t, "MySQL 5.7 (mysql=5.7.20 on conda-forge), and set ASYNCGEN_OLD_MYSQL to its mysqld", os.Getenv("ASYNCGEN_OLD_MYSQL"))
 	return startMySQL(t, program, nil, program, "--initialize-insecure")
 }

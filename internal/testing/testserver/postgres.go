@@ -16,19 +16,20 @@ type Postgres struct {
 	bin, port string
 }
 
-// PostgreSQL starts a server. ASYNCGEN_POSTGRES names another initdb than the installed one.
-func PostgreSQL(t testing.TB) *Postgres {
+// PostgreSQL starts a server, with more settings if there are any. ASYNCGEN_POSTGRES names another initdb than the installed one.
+func PostgreSQL(t testing.TB, settings ...string) *Postgres {
 	t.Helper()
-	return startPostgres(t, Program(t, "PostgreSQL (the package postgresql)", os.Getenv("ASYNCGEN_POSTGRES"), "/usr/lib/postgresql/*/bin/initdb", "initdb"))
+	return startPostgres(t, Program(t, "PostgreSQL (the package postgresql)", os.Getenv("ASYNCGEN_POSTGRES"), "/usr/lib/postgresql/*/bin/initdb", "initdb"), settings...)
 }
 
 // OldestPostgreSQL starts the oldest version that the backend supports, whose initdb ASYNCGEN_OLDEST_POSTGRES names.
 func OldestPostgreSQL(t testing.TB) *Postgres {
 	t.Helper()
+	Long(t)
 	return startPostgres(t, Program(t, "PostgreSQL 13 (postgresql on conda-forge), and set ASYNCGEN_OLDEST_POSTGRES to its initdb", os.Getenv("ASYNCGEN_OLDEST_POSTGRES")))
 }
 
-func startPostgres(t testing.TB, program string) *Postgres {
+func startPostgres(t testing.TB, program string, settings ...string) *Postgres {
 	t.Helper()
 	initdb, err := filepath.EvalSymlinks(program)
 	must(t, err)
@@ -38,10 +39,11 @@ func startPostgres(t testing.TB, program string) *Postgres {
 		t.Fatalf("initdb: %v\n%s", err, out)
 	}
 	p.URL = "postgres://test@127.0.0.1:" + p.port
-	p.command = func() *exec.Cmd {
-		return unprivileged(exec.Command(filepath.Join(p.bin, "postgres"), "-D", data, "-h", "127.0.0.1", "-p", p.port, "-k", "",
-			"-c", "max_connections=300", "-c", "dynamic_shared_memory_type=mmap"), p.dir)
+	args := []string{"-D", data, "-h", "127.0.0.1", "-p", p.port, "-k", ""}
+	for _, setting := range append([]string{"max_connections=300", "dynamic_shared_memory_type=mmap"}, settings...) {
+		args = append(args, "-c", setting)
 	}
+	p.command = func() *exec.Cmd { return unprivileged(exec.Command(filepath.Join(p.bin, "postgres"), args...), p.dir) }
 	p.ready = func() error {
 		err := exec.Command(filepath.Join(p.bin, "pg_isready"), "-h", "127.0.0.1", "-p", p.port, "-U", "test", "-d", "postgres").Run()
 		if p.process.Ended() && strings.Contains(p.output(), "still in use") {

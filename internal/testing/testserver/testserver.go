@@ -4,6 +4,7 @@
 // Where a program is missing the test skips, and a line saying what to install
 // is added to the file that ASYNCGEN_SKIPS names. With ASYNCGEN_NO_SKIP set, it fails.
 // Under go test -short, each test that needs a server or another child process skips.
+// A test of another version of a server than the usual one runs only under make test-long.
 package testserver
 
 import (

@@ -16,7 +16,6 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
-	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // Pair is a driver over a foreign publisher and subscriber.
@@ -157,10 +156,7 @@ func (p *Pair) initialize(name string) error {
 // Subscribe subscribes once, or once per worker if subscriptions compete.
 func (p *Pair) Subscribe(ctx context.Context, name string) (<-chan *message.Message, error) {
 	messages, err := p.subscribe(ctx, name)
-	// The bus can do without the topic of callbacks.
-	if name == wire.WorkTopic(name) {
-		p.lastSubscription.note(err)
-	}
+	p.lastSubscription.note(err)
 	return messages, err
 }
 

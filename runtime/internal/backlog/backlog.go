@@ -137,24 +137,20 @@ func (b Backlog) CancelTicket(ctx context.Context, id string) error {
 		}
 		return err
 	}
-	// A worker of the first release retries in a new row, so one search may miss the command.
-	for misses := 0; ; misses++ {
-		if err := b.Outcomes.Unfinished(ctx, b.Service, id); err != nil {
-			return err
-		}
-		if n, err := b.cancelRows(ctx, q); err != nil {
-			return err
-		} else if n > 0 {
-			return b.Outcomes.Confirm(ctx, b.Service, id)
-		}
-		if page, err := b.List(ctx, q); err != nil || len(page.Entries) > 0 && page.Entries[0].Cancelled {
-			return err
-		}
-		if misses == 2 {
-			// Its row is out of reach: deleted before the store could tell, or cancelled and its worker gone.
-			return b.Outcomes.Cancel(ctx, b.Service, id)
-		}
+	if err := b.Outcomes.Unfinished(ctx, b.Service, id); err != nil {
+		return err
 	}
+	switch n, err := b.cancelRows(ctx, q); {
+	case err != nil:
+		return err
+	case n > 0:
+		return b.Outcomes.Confirm(ctx, b.Service, id)
+	}
+	if page, err := b.List(ctx, q); err != nil || len(page.Entries) > 0 && page.Entries[0].Cancelled {
+		return err
+	}
+	// It has just finished, or its row is out of reach: deleted, or cancelled and its worker gone.
+	return b.Outcomes.Cancel(ctx, b.Service, id)
 }
 
 // RunAt returns the number of commands that are now due at that time, or already were.

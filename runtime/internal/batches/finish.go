@@ -2,7 +2,6 @@ package batches
 
 import (
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -94,7 +93,7 @@ func (bs *Batches) isOver(ctx context.Context, id string, s *wire.BatchState) (b
 func (bs *Batches) hasMember(ctx context.Context, id string, s *wire.BatchState) (bool, error) {
 	// The last member is usually there, and an index finds it.
 	rows, err := bs.Backlog.Find(ctx, s.Witness)
-	if err != nil && !errors.Is(err, driver.ErrUnindexed) {
+	if err != nil {
 		return false, err
 	}
 	if slices.ContainsFunc(rows, func(row driver.Unfinished) bool { return wire.IsStoreOnly(row.Topic) }) {

@@ -49,7 +49,8 @@ func (s *Spec) QueueName() string { return cmp.Or(s.Queue, wire.MainQueue) }
 // Listing describes the command to other processes.
 func (s *Spec) Listing() wire.Listing {
 	return wire.Listing{
-		Service: s.Service, Queue: s.QueueName(), Timer: s.Timer, Was: strings.Join(s.Was, " "),
+		Service: s.Service, Queue: s.QueueName(), Timer: s.Timer,
+		Was: strings.Join(s.Was, " "), WasQueues: strings.Join(s.WasQueues, " "),
 		Flow: s.Flow.IsSet(), Keyless: s.Flow.IsSet() && !s.Flow.HasKey(),
 	}
 }

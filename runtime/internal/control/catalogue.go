@@ -10,10 +10,6 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// wasOn joins a command's name and one of its earlier queues, as a key of [wire.Control.Commands].
-// A field of its own would be dropped by each older release that rewrites the record.
-const wasOn = " was on "
-
 // Catalogue is a service's commands, by name.
 type Catalogue map[string]wire.Listing
 
@@ -32,7 +28,6 @@ func (c *Control) Registered() Catalogue {
 func (c *Control) Catalogue(announced *wire.Control) Catalogue {
 	list := Catalogue(c.cfg.Seen())
 	maps.Copy(list, announced.Commands)
-	maps.DeleteFunc(list, func(name string, _ wire.Listing) bool { return strings.Contains(name, wasOn) })
 	maps.Copy(list, c.Registered())
 	return list
 }
@@ -41,22 +36,14 @@ func (c *Control) Catalogue(announced *wire.Control) Catalogue {
 // It tries until it has, or ctx ends.
 func (c *Control) Announce(ctx context.Context, queues []string) {
 	registered := c.Registered()
-	consumed := func(key string, l wire.Listing) bool {
-		name, _, earlier := strings.Cut(key, wasOn)
-		return slices.Contains(queues, l.Queue) || earlier && slices.Contains(queues, registered[name].Queue)
-	}
+	isConsumed := func(queue string) bool { return slices.Contains(queues, queue) }
 	announce := func(control *wire.Control) error {
 		list := Catalogue{}
 		maps.Copy(list, control.Commands)
-		maps.DeleteFunc(list, consumed)
+		maps.DeleteFunc(list, func(_ string, l wire.Listing) bool { return isConsumed(l.Queue) })
 		for name, listing := range registered {
-			if consumed(name, listing) {
+			if slices.ContainsFunc(listing.Queues(), isConsumed) {
 				list[name] = listing
-			}
-			for _, queue := range c.cfg.Routes.Route(name).WasQueues {
-				if key, earlier := name+wasOn+queue, (wire.Listing{Queue: queue}); queue != wire.MainQueue && consumed(key, earlier) {
-					list[key] = earlier
-				}
 			}
 		}
 		if maps.Equal(list, control.Commands) {
@@ -100,15 +87,11 @@ func (list Catalogue) Timers() []string {
 
 // Queues lists the service's queues, the main one first.
 func (c *Control) Queues(announced *wire.Control) []string {
-	_, left := c.cfg.Routes.Queues()
-	names := slices.Concat(c.cfg.Queues, announced.Paused, left)
-	for key, listing := range announced.Commands {
-		if strings.Contains(key, wasOn) {
-			names = append(names, listing.Queue)
+	names := slices.Concat(c.cfg.Queues, announced.Paused)
+	for _, list := range []Catalogue{announced.Commands, c.Catalogue(announced)} {
+		for _, listing := range list {
+			names = append(names, listing.Queues()...)
 		}
-	}
-	for _, listing := range c.Catalogue(announced) {
-		names = append(names, listing.Queue)
 	}
 	return mainFirst(names)
 }
@@ -122,7 +105,7 @@ func (c *Control) Of(ctx context.Context, service string) (*wire.Control, []stri
 	other, err := records.Load[wire.Control](ctx, c.cfg.Records, wire.ControlKey(service))
 	names := slices.Clone(other.Value.Paused)
 	for _, listing := range other.Value.Commands {
-		names = append(names, listing.Queue)
+		names = append(names, listing.Queues()...)
 	}
 	return &other.Value, mainFirst(names), err
 }

@@ -95,7 +95,7 @@ func (k *Keys) holder(ctx context.Context, queue, key string) (h Holder, free bo
 // It reads in the order in which a cancellation leaves its traces, so that it cannot miss all of them.
 func (k *Keys) isGone(ctx context.Context, queue, id string) (bool, error) {
 	rows, err := k.Find(ctx, id)
-	if err != nil && !errors.Is(err, driver.ErrUnindexed) {
+	if err != nil {
 		return false, err
 	}
 	withdrawn := slices.ContainsFunc(rows, driver.Unfinished.IsWithdrawn)
@@ -111,7 +111,7 @@ func (k *Keys) isGone(ctx context.Context, queue, id string) (bool, error) {
 	}
 	var o wire.Outcome
 	err = json.Unmarshal(outcome, &o)
-	return o.Shown() == wire.CancelledState || deleted && o.State == wire.Dead || withdrawn && !o.Final(), err
+	return o.State == wire.CancelledState || deleted && o.State == wire.Dead || withdrawn && !o.Final(), err
 }
 
 // Free returns the record that frees any key of a cancelled command, or of a dead letter which is being deleted. It

@@ -23,7 +23,7 @@ type Backlog interface {
 	List(ctx context.Context, f Filter, after string, limit int) ([]Unfinished, error)
 	// NextTopic returns the first topic, in the order of bytes, that has a message and comes after the one given, or else "".
 	NextTopic(ctx context.Context, after string) (string, error)
-	// Find returns the messages with an ID, on whatever topic, cancelled or not. It may fail with [ErrUnindexed].
+	// Find returns the messages with an ID, on whatever topic, cancelled or not.
 	Find(ctx context.Context, id string) ([]Unfinished, error)
 	// Cancel moves each match that waits to [Filter.CancelledTopic], due at once. A leased match is told through
 	// [Cancellable], and goes there if it comes back. It counts those that were not cancelled before, also with an error.
@@ -36,8 +36,6 @@ type Backlog interface {
 var (
 	// ErrBadCursor is the error for a cursor that no listing gave.
 	ErrBadCursor = errors.New("the cursor is not the Next of a page")
-	// ErrUnindexed is the error for a search of all topics in a database that still lacks the index for that.
-	ErrUnindexed = errors.New("the database has no index of tracking numbers yet")
 )
 
 // Filter selects messages of a [Backlog]. An empty field selects all.

@@ -78,8 +78,6 @@ type Envelope struct {
 	Message *message.Message
 	// Wait keeps the message from subscribers, by the store's clock. The transport derives it from wire.Due.
 	Wait time.Duration
-	// Callback lets the transport put it on the topic's callback topic, ahead of the backlog. No store looks at it.
-	Callback bool
 	// OnlyOrder says that it has a sequence and nothing else of flow control, which lets the transport put it on the sent topic.
 	OnlyOrder bool
 	// Successor, in a write's first envelope, says that this is the delivered message again, with other

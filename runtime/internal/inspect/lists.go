@@ -122,7 +122,7 @@ func (in *Inspector) Track(ctx context.Context, id string) (report.Status, error
 
 func statusIn(o *wire.Outcome) report.Status {
 	s := report.Status{
-		ID: o.ID, Command: o.Command, State: o.Shown(), Arguments: string(o.Arguments), Attempts: o.Attempts, Steerable: !o.Final(),
+		ID: o.ID, Command: o.Command, State: o.State, Arguments: string(o.Arguments), Attempts: o.Attempts, Steerable: !o.Final(),
 		SentAt: o.Sent, DueAt: o.Due, StartedAt: o.Started, FinishedAt: o.Finished,
 	}
 	if s.State == wire.Succeeded {

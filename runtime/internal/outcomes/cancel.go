@@ -19,7 +19,7 @@ func Cancellation() *wire.Failure {
 }
 
 func (e entry) cancel(now time.Time) {
-	e.end(now, Cancellation())
+	e.end(wire.CancelledState, now, Cancellation())
 	e.Unsettled = true
 }
 

@@ -77,9 +77,7 @@ func (t *Tracker) read(ctx context.Context, queue, id string) (e entry, err erro
 // reconcile brings an unfinished outcome in line with its message, which others than workers can reschedule, cancel or delete.
 func (t *Tracker) reconcile(ctx context.Context, e *entry) error {
 	rows, err := t.Backlog.Find(ctx, e.ID)
-	if errors.Is(err, driver.ErrUnindexed) {
-		return nil
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	withdrawn := false
@@ -99,7 +97,7 @@ func (t *Tracker) reconcile(ctx context.Context, e *entry) error {
 	case withdrawn && !e.Unsettled:
 		e.cancel(t.Now())
 	case len(rows) == 0 && e.InRow && t.InRow:
-		e.end(t.Now(), &wire.Failure{Text: "its message was deleted from the store before it had finished"})
+		e.end(wire.Dead, t.Now(), &wire.Failure{Text: "its message was deleted from the store before it had finished"})
 	}
 	e.unstored = e.Final()
 	return nil
@@ -113,8 +111,8 @@ func (t *Tracker) store(ctx context.Context, e entry) error {
 	return nil
 }
 
-func (e entry) end(now time.Time, why *wire.Failure) {
-	e.State, e.Finished, e.Due, e.InRow, e.Reply = wire.Dead, now, time.Time{}, false, wire.Reply{Error: why}
+func (e entry) end(state string, now time.Time, why *wire.Failure) {
+	e.State, e.Finished, e.Due, e.InRow, e.Reply = state, now, time.Time{}, false, wire.Reply{Error: why}
 }
 
 func (t *Tracker) recordOf(e entry) driver.Record {

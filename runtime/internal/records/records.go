@@ -32,7 +32,7 @@ type Shared interface {
 type Versioned[T Shared] struct {
 	Value   T
 	Version int64
-	// stored is the record as it was read, with the keys of later releases.
+	// stored is the record as it was read.
 	stored []byte
 }
 
@@ -66,7 +66,7 @@ func Decode[T Shared](r driver.Record) (v Versioned[T], err error) {
 
 // Next returns the record that replaces the one which was read, unless another has done so.
 func (v *Versioned[T]) Next(key string, keep time.Duration) driver.Record {
-	return driver.Record{Key: key, Version: v.Version + 1, Value: wire.Rewrite(v.stored, &v.Value), Keep: keep}
+	return driver.Record{Key: key, Version: v.Version + 1, Value: wire.Marshal(&v.Value), Keep: keep}
 }
 
 // ErrUnchanged tells [Update] to write nothing.

@@ -147,14 +147,10 @@ func (s *schedule) tick(ctx context.Context, at time.Time) error {
 func (s *schedule) checkIdle(ctx context.Context) error {
 	for i := 0; !s.Value.Plan.Overlap && i < len(s.Value.IDs); i++ {
 		rows, err := s.all.Backlog.Find(ctx, s.Value.IDs[i])
-		busy := slices.ContainsFunc(rows, func(row driver.Unfinished) bool { return !wire.IsDead(row.Topic) })
-		if errors.Is(err, driver.ErrUnindexed) {
-			busy, err = driver.HasAnchored(ctx, s.all.Backlog, s.Value.Topic, driver.Filter{Match: driver.Match{ID: s.Value.IDs[i]}})
-		}
 		if err != nil {
 			return err
 		}
-		if busy {
+		if slices.ContainsFunc(rows, func(row driver.Unfinished) bool { return !wire.IsDead(row.Topic) }) {
 			return s.all.ErrBusy
 		}
 	}

@@ -180,9 +180,9 @@ func (m *model) stored(topic string, msg *message.Message) {
 			m.violate("#%d: its callback cannot be read: %v", c.n, err)
 		}
 		if _, known := c.ends[msg.UUID]; !known {
-			c.lastEnd = o.Shown()
+			c.lastEnd = o.State
 		}
-		c.ends[msg.UUID], c.told = o.Shown(), c.told || wire.IsDead(topic)
+		c.ends[msg.UUID], c.told = o.State, c.told || wire.IsDead(topic)
 	}
 }
 

@@ -45,8 +45,8 @@ func (b backlog) selectRows(ctx context.Context, f driver.Filter) (s selection, 
 	if len(renewed) > 0 {
 		s.running = `(` + s.running + ` OR lease IN (` + strings.Join(tokens, ", ") + `))`
 	}
-	switch indexed := b.isIndexed(); {
-	case f.ID != "" && indexed:
+	switch {
+	case f.ID != "":
 		s.byID, s.from, s.filter = true, `{by id} AS found`, filter{where: "id = $1", args: []any{[]byte(f.ID)}}.andMatch(f.Topic, f.Command)
 	case f.State == wire.Running && len(renewed) > 0 && !s.ranged:
 		// No one search finds both those whose rows say that they are leased, and those that were renewed.
@@ -194,9 +194,6 @@ func (b backlog) NextTopic(ctx context.Context, after string) (topic string, err
 const maxFound = 100
 
 func (b backlog) Find(ctx context.Context, id string) ([]driver.Unfinished, error) {
-	if !b.isIndexed() {
-		return nil, driver.ErrUnindexed
-	}
 	s, err := b.selectRows(ctx, driver.Filter{Match: driver.Match{ID: id}})
 	if err != nil {
 		return nil, err

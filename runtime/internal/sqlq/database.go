@@ -47,7 +47,7 @@ func Collect[T any](list *[]T) func(Scanner) error {
 }
 
 // Database is the mechanism that differs between databases. Only Begin may wait
-// for connections that the application holds. It may also be a [Listener], a [Reviser], an [Indexer] and a [Vacuumer].
+// for connections that the application holds. It may also be a [Listener], an [Indexer] and a [Vacuumer].
 type Database interface {
 	Reader
 	// Look is [Arranger.Look] outside any transaction.
@@ -62,14 +62,14 @@ type Database interface {
 	Join(handle any) Tx
 	// HasTables reports whether there is a table {schema}.
 	HasTables(ctx context.Context, q Reader) (bool, error)
-	// CreateTables runs the script of an empty database. Other processes may be doing the same, or have died at it.
-	CreateTables(ctx context.Context) error
+	// Migrate runs the script that the database lacks. Other processes may be doing the same, or have died at it.
+	Migrate(ctx context.Context) error
 	Classify(err error) Fault
 }
 
 // Bypass is how a database with [Dialect.OneWriter] reaches other processes without the write lock. No other needs one.
 type Bypass interface {
-	// RenewedElsewhere returns the leases that are alive whatever their rows say. Those of the first release have no Seq.
+	// RenewedElsewhere returns the leases that are alive whatever their rows say.
 	RenewedElsewhere(ctx context.Context) ([]Lease, error)
 	// Interrupt has Interrupted return these tokens for a while, in all processes.
 	Interrupt(ctx context.Context, tokens []int64) error

@@ -43,10 +43,6 @@ type Dialect struct {
 	// Tables is the script of revision 1, and Revisions has that of each later one. They name no schema.
 	Tables    string
 	Revisions []string
-	// Unrevised says what it costs to lack the newest revision, worded to follow "so".
-	Unrevised string
-	// IndexedAt is the revision that brought the index of tracking numbers.
-	IndexedAt int64
 	// NoRowRanges says that no index can be searched by a comparison of rows, such as (a, b) > (1, 2).
 	NoRowRanges bool
 	// InsertIdentifies says that [Tx.Insert] checks the identity, which saves each send a round trip.

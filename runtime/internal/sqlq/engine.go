@@ -41,7 +41,9 @@ const (
 
 // Settings are the databases' options.
 type Settings struct {
-	Lease          time.Duration
+	Lease time.Duration
+	// RenewEvery is a fifth of Lease, unless a test sets it.
+	RenewEvery     time.Duration
 	Logger         *slog.Logger
 	SkipMigrations bool
 	// Address is the server's, if it is known.
@@ -74,8 +76,6 @@ type Engine struct {
 	// identity is what identityQuery gives on this database.
 	identity      Identity
 	identityQuery string
-	// revision is the last that the database was seen to have.
-	revision atomic.Int64
 
 	// shard ends the keys of the records that it adds its counts to.
 	shard string
@@ -134,7 +134,7 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 	if _, ok := db.(Listener); !ok {
 		e.glancer = &glancer{Engine: e, hurried: newSignal()}
 	}
-	if err := e.createTables(ctx); err != nil {
+	if err := e.migrate(ctx); err != nil {
 		return nil, err
 	}
 	var err error
@@ -157,10 +157,6 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 	}
 	if db, ok := db.(Vacuumer); ok {
 		e.goroutines.Go(func() { e.keepVacuumed(db) })
-	}
-	if err := e.startRevising(ctx); err != nil {
-		e.Close()
-		return nil, err
 	}
 	return e, nil
 }

@@ -1,6 +1,7 @@
 package sqlq
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"math/rand/v2"
@@ -156,14 +157,14 @@ func (e *Engine) watchLeases() {
 
 // keepLeases leaves out the leases of short methods, which need no renewal.
 func (e *Engine) keepLeases() {
-	interval := e.settings.Lease / renewals
+	interval := cmp.Or(e.settings.RenewEvery, e.settings.Lease/renewals)
 	for wait := interval; driver.Sleep(wait, e.life.Done()); {
 		wait = interval
 		old := e.leases.olderThan(interval / 2)
 		if len(old) == 0 {
 			continue
 		}
-		ctx, cancel := bounded(e.life, min(max(interval, time.Second), statementTimeout))
+		ctx, cancel := bounded(e.life, min(max(e.settings.Lease/renewals, time.Second), statementTimeout))
 		since := time.Now()
 		answer, err := e.db.Renew(ctx, old, e.settings.Lease)
 		cancel()

@@ -6,8 +6,14 @@ import (
 	"strings"
 )
 
-// schemaVersion rises only when an older release could no longer work with the tables, since each refuses a higher one.
-const schemaVersion = 1
+const (
+	// schemaVersion is what the table {schema} has once revision 1 is whole. Tables with a higher one are refused.
+	schemaVersion = 1
+	// revisionKey names the record whose version is the revision. Revision 1 has no such record.
+	revisionKey = "/revision"
+)
+
+func (d Dialect) newestRevision() int { return 1 + len(d.Revisions) }
 
 // Script returns the SQL that a database of some revision lacks. An empty database has revision 0.
 func (d Dialect) Script(from int) string {
@@ -23,25 +29,36 @@ func (d Dialect) Script(from int) string {
 	return script.String()
 }
 
-// createTables takes no lock, and needs no right to create tables, if they are there.
-func (e *Engine) createTables(ctx context.Context) error {
-	exists, err := e.dialect.hasTables(ctx, e.db, e.db)
-	switch {
-	case err != nil || exists:
+func (d Dialect) setRevision(revision int) string {
+	return d.SQL(fmt.Sprintf(`INSERT INTO asyncgen_records (key, version, value, expires)
+    VALUES ('%s', %d, {no bytes}, 9223372036854775807)
+    ON CONFLICT (key) DO UPDATE SET version = excluded.version WHERE asyncgen_records.version < excluded.version;
+`, revisionKey, revision))
+}
+
+// migrate takes no lock, and needs no right to change the tables, if they have the newest revision.
+func (e *Engine) migrate(ctx context.Context) error {
+	revision, err := e.dialect.revisionOf(ctx, e.db, e.db)
+	if err != nil || revision >= e.dialect.newestRevision() {
 		return err
-	case e.settings.SkipMigrations:
-		return fmt.Errorf("the database has schema version 0, this release needs %d, and migrations are off; apply the SQL of %s.MigrationSQL(0)",
-			schemaVersion, e.dialect.Name)
 	}
-	if err := e.db.CreateTables(ctx); err != nil {
+	lack := fmt.Sprintf("the tables have revision %d, and this release needs %d", revision, e.dialect.newestRevision())
+	fix := fmt.Sprintf("apply the SQL of %s.MigrationSQL(%d)", e.dialect.Name, revision)
+	if e.settings.SkipMigrations {
+		return fmt.Errorf("%s, but migrations are off; %s", lack, fix)
+	}
+	switch err := e.db.Migrate(ctx); {
+	case err != nil && revision == 0:
 		return fmt.Errorf("create the tables: %w", err)
+	case err != nil:
+		return fmt.Errorf("%s, but migrating failed: %w; have their owner %s", lack, err, fix)
 	}
 	return nil
 }
 
-// CreateInTx is [Database.CreateTables] for a database whose transactions can hold that. lock, if
+// MigrateInTx is [Database.Migrate] for a database whose transactions can hold that. lock, if
 // set, makes the transaction the only one that migrates, and has it create tables in the right place.
-func (d Dialect) CreateInTx(ctx context.Context, db Database, lock func(context.Context, Querier) error) error {
+func (d Dialect) MigrateInTx(ctx context.Context, db Database, lock func(context.Context, Querier) error) error {
 	tx, err := db.Begin(ctx)
 	if err != nil {
 		return err
@@ -53,24 +70,30 @@ func (d Dialect) CreateInTx(ctx context.Context, db Database, lock func(context.
 			return err
 		}
 	}
-	if exists, err := d.hasTables(ctx, db, q); err != nil || exists {
+	revision, err := d.revisionOf(ctx, db, q)
+	if err != nil || revision >= d.newestRevision() {
 		return err
 	}
-	if _, err := q.Exec(ctx, d.Script(0)); err != nil {
+	if _, err := q.Exec(ctx, d.Script(revision)); err != nil {
 		return err
 	}
 	return tx.Commit(ctx)
 }
 
-// hasTables refuses those of a later version.
-func (d Dialect) hasTables(ctx context.Context, db Database, q Reader) (bool, error) {
+// revisionOf refuses the tables of a later version.
+func (d Dialect) revisionOf(ctx context.Context, db Database, q Reader) (int, error) {
 	var version int
 	exists, err := db.HasTables(ctx, q)
 	if err == nil && exists {
-		err = q.Query(ctx, d.SQL(`SELECT version FROM {schema}`), nil, func(row Scanner) error { return row.Scan(&version) })
+		err = q.Query(ctx, d.SQL(`SELECT version FROM {schema}`), nil, ScanInto(&version))
 	}
-	if version > schemaVersion {
-		err = fmt.Errorf("the database has schema version %d, and this release knows only up to %d; upgrade asyncgen", version, schemaVersion)
+	switch {
+	case err != nil || version < schemaVersion:
+		return 0, err
+	case version > schemaVersion:
+		return 0, fmt.Errorf("the database has schema version %d, and this release knows only up to %d; upgrade asyncgen", version, schemaVersion)
 	}
-	return version == schemaVersion, err
+	revision := 1
+	err = q.Query(ctx, d.SQL(`SELECT version FROM {records} {by key} WHERE {key} = $1`), []any{revisionKey}, ScanInto(&revision))
+	return revision, err
 }

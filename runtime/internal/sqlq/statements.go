@@ -20,10 +20,10 @@ const Overwrite = ReplaceRecord + `
 // isOlder is that rule as the condition of a [Dialect.Upsert].
 const isOlder = `asyncgen_records.version < $2 OR asyncgen_records.expires <= {now}`
 
-// SetRecord writes one record, by that rule. [RecordArgs] has its parameters.
-const SetRecord = insertRecord + Overwrite
+// setRecord writes one record, by that rule. [RecordArgs] has its parameters.
+const setRecord = insertRecord + Overwrite
 
-// RecordArgs returns the parameters of [SetRecord].
+// RecordArgs returns the parameters of a statement that writes one record.
 func RecordArgs(r driver.Record) []any {
 	return []any{r.Key, r.Version, orEmpty(r.Value), Micros(r.Keep)}
 }
@@ -49,7 +49,7 @@ func (d Dialect) Statements() Statements {
 		remove:  d.SQL(`DELETE FROM {messages} WHERE seq = $1 AND lease = $2`),
 		update:  d.SQL(Updated + ` WHERE seq = $1 AND lease = $2`),
 		release: d.SQL(`UPDATE {messages} SET lease = 0, due = {now} WHERE seq = $1 AND lease = $2`),
-		set:     d.SQL(SetRecord),
+		set:     d.SQL(setRecord),
 		add:     d.SQL(insertRecord + AddToRecord),
 		insert:  d.SQL(insertRow),
 		move: d.SQL(`UPDATE {messages} SET topic = $4, due = $5, expires = $5 + nullif($6, 0), metadata = coalesce(nullif($7, ''), metadata)

@@ -18,7 +18,7 @@ func (t *Transport) Commit(ctx context.Context, b driver.Write) error {
 	return err
 }
 
-// address gives each envelope its wait, and a callback, an anchored command or one under flow control its topic. It leaves the caller's write as it is.
+// address gives each envelope its wait, and an anchored command or one under flow control its topic. It leaves the caller's write as it is.
 func (t *Transport) address(b driver.Write) driver.Write {
 	shared, now := true, time.Time{}
 	for i, e := range b.Put {
@@ -37,8 +37,6 @@ func (t *Transport) address(b driver.Write) driver.Write {
 			if e.Wait = max(0, due.Sub(now)); anchored {
 				e.Topic = wire.AnchoredTopic(e.Topic)
 			}
-		case e.Callback && t.consumesCallbacks(e.Topic):
-			e.Topic = wire.CallbackTopic(e.Topic)
 		default:
 			continue
 		}

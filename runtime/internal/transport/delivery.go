@@ -50,13 +50,12 @@ func (s *Source) Write(ctx, lease context.Context, b driver.Write, withAck bool)
 	return s.t.commitUnderLease(ctx, lease, s.t.address(b))
 }
 
-// WriteAgain is Write after a failure. It avoids what may have been the cause: a callback
-// goes to its queue's own topic, and what a broker did not take goes to the outbox, if there is one.
+// WriteAgain is Write after a failure. What a broker did not take goes to the outbox, if there is one.
 func (s *Source) WriteAgain(ctx, lease context.Context, b driver.Write, withAck bool) (stored int, err error) {
 	b.Put = slices.Clone(b.Put)
 	for i, e := range b.Put {
 		// A publish that was given up may still be reading the message.
-		b.Put[i].Message, b.Put[i].Callback = e.Message.Copy(), false
+		b.Put[i].Message = e.Message.Copy()
 	}
 	return s.writeAgain(ctx, lease, b, withAck)
 }

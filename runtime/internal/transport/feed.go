@@ -43,7 +43,7 @@ type Lane int
 const (
 	// Commands is the queue itself.
 	Commands Lane = iota
-	// Callbacks is its callback topic. While a feed of that is subscribed, this process puts the envelopes marked Callback there.
+	// Callbacks is its callback topic.
 	Callbacks
 	// Cancelled is the store's topic of its cancelled commands, which no pause holds up.
 	Cancelled
@@ -79,8 +79,8 @@ type Feed struct {
 type subscription struct {
 	messages <-chan *message.Message
 	// fetching ends, through stop or with the feed's, when it is to take no more.
-	fetching, subscribed context.Context
-	stop                 context.CancelFunc
+	fetching context.Context
+	stop     context.CancelFunc
 }
 
 // Open subscribes, unless the queue is paused.
@@ -101,7 +101,7 @@ func (t *Transport) Open(cfg FeedConfig) (f *Feed, err error) {
 }
 
 func (f *Feed) open() (*subscription, error) {
-	s := &subscription{subscribed: f.cfg.Subscribed}
+	s := new(subscription)
 	s.fetching, s.stop = context.WithCancel(f.cfg.Fetching)
 	ctx := driver.WithSubscribeOptions(f.cfg.Subscribed, driver.SubscribeOptions{Prefetch: f.cfg.Prefetch, Stop: s.fetching.Done()})
 	var err error
@@ -109,16 +109,7 @@ func (f *Feed) open() (*subscription, error) {
 		s.stop()
 		return nil, fmt.Errorf("subscribe to %s: %w", f.Topic, redact.Error(err))
 	}
-	if f.cfg.Lane == Callbacks {
-		f.t.callbacks.Store(wire.Topic(f.t.queue, f.cfg.Queue), s)
-	}
 	return s, nil
-}
-
-func (t *Transport) consumesCallbacks(topic string) bool {
-	found, _ := t.callbacks.Load(topic)
-	s, ok := found.(*subscription)
-	return ok && s.fetching.Err() == nil && s.subscribed.Err() == nil
 }
 
 // Run calls deliver for each message. It returns when fetching has ended and all of them are

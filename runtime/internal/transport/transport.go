@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -54,8 +53,6 @@ type Transport struct {
 	// others has the servers, apart from the backend, that Check asks.
 	others []*Server
 	relay  *relay
-	// callbacks has, by topic, this process's last subscription to its callbacks.
-	callbacks sync.Map
 
 	// fromBackend delivers the queues, and fromStore the cancelled and the anchored commands. They are one where the backend is the store.
 	fromBackend, fromStore *Source

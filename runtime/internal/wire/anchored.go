@@ -9,7 +9,7 @@ import (
 )
 
 // An anchored command stays in the store from its send to its end, whatever the backend, so that it can be found, and its end can
-// commit together with its count. The names of these topics have a space, as those of flow control do, and the first release never looks there.
+// commit together with its count. The names of these topics have a space, as those of flow control do.
 const anchoredSuffix, remindersSuffix = " anchored", " reminders"
 
 // IsAnchored reports a member of a batch, the command that follows one, or a schedule's tick.

@@ -1,7 +1,11 @@
 package wire
 
 import (
+	"encoding/json"
+	"maps"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -26,17 +30,42 @@ type Control struct {
 	Commands map[string]Listing `json:"commands,omitempty"`
 }
 
+// UnmarshalJSON also reads an earlier queue that was stored as a command of its own, named "<command> was on <queue>".
+func (c *Control) UnmarshalJSON(data []byte) error {
+	type plain Control
+	err := json.Unmarshal(data, (*plain)(c))
+	for _, key := range slices.Sorted(maps.Keys(c.Commands)) {
+		name, queue, found := strings.Cut(key, " was on ")
+		if !found {
+			continue
+		}
+		delete(c.Commands, key)
+		listing := c.Commands[name]
+		if listing.Queue == "" {
+			listing.Queue = queue
+		} else {
+			listing.WasQueues = strings.TrimSpace(listing.WasQueues + " " + queue)
+		}
+		c.Commands[name] = listing
+	}
+	return err
+}
+
 // Listing describes a registered command.
 type Listing struct {
 	Service string `json:"service,omitempty"`
 	Queue   string `json:"queue"`
 	Timer   Plan   `json:"timer,omitzero"`
-	// Was has its earlier names, with spaces between them.
-	Was string `json:"was,omitempty"`
+	// Was has its earlier names, and WasQueues its earlier queues, with spaces between them.
+	Was       string `json:"was,omitempty"`
+	WasQueues string `json:"was_queues,omitempty"`
 	// Flow says that its mark has flow control, and Keyless that this names no key.
 	Flow    bool `json:"flow,omitempty"`
 	Keyless bool `json:"keyless,omitempty"`
 }
+
+// Queues names each queue that may have the command's messages.
+func (l Listing) Queues() []string { return append([]string{l.Queue}, strings.Fields(l.WasQueues)...) }
 
 // HasKey reports whether the command's mark names a key.
 func (l Listing) HasKey() bool { return l.Flow && !l.Keyless }

@@ -3,7 +3,7 @@ package wire
 import "strings"
 
 // A command under flow control is in one of its queue's flow topics, which only a store has. Their
-// names have a space, which no queue's name has, and the first release never looks there.
+// names have a space, which no queue's name has.
 
 const flowInfix = " flow"
 

@@ -55,13 +55,12 @@ type Dedupe struct {
 
 // The states of an [Outcome].
 const (
-	Queued    = "queued"
-	Running   = "running"
-	Retrying  = "retrying"
-	Succeeded = "succeeded"
-	Rejected  = "rejected"
-	Dead      = "dead"
-	// CancelledState is never stored; see [Failure.Cancelled].
+	Queued         = "queued"
+	Running        = "running"
+	Retrying       = "retrying"
+	Succeeded      = "succeeded"
+	Rejected       = "rejected"
+	Dead           = "dead"
 	CancelledState = "cancelled"
 )
 
@@ -98,12 +97,14 @@ func IsFinal(state string) bool {
 	return state == Succeeded || state == Rejected || state == Dead || state == CancelledState
 }
 
-// Shown is the state as this release tells it.
-func (o *Outcome) Shown() string {
+// UnmarshalJSON also reads a cancelled outcome that was stored with the state Dead.
+func (o *Outcome) UnmarshalJSON(data []byte) error {
+	type plain Outcome
+	err := json.Unmarshal(data, (*plain)(o))
 	if o.State == Dead && o.Error != nil && o.Error.Cancelled {
-		return CancelledState
+		o.State = CancelledState
 	}
-	return o.State
+	return err
 }
 
 // Rank is the version of the outcome's record. It grows with each step of a
@@ -113,7 +114,7 @@ func (o *Outcome) Shown() string {
 func (o *Outcome) Rank(replays int) int64 {
 	step := int64(1)
 	switch tries := int64(o.Attempts + o.Snoozes); {
-	case o.Unsettled || o.Shown() == Dead:
+	case o.Unsettled || o.State == Dead:
 		step = math.MaxUint32 - 1
 	case o.State == Running:
 		step = 2 * tries

@@ -14,7 +14,7 @@ type Failure struct {
 	// Known has each error of the command's errors= list that matched: null
 	// for a sentinel, and the value for a type.
 	Known map[string]json.RawMessage `json:"known,omitempty"`
-	// Cancelled says that the command was cancelled. In an [Outcome] it goes with the state Dead, which the first release knows.
+	// Cancelled says that the command was cancelled.
 	Cancelled bool `json:"cancelled,omitempty"`
 }
 

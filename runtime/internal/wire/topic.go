@@ -57,7 +57,7 @@ func DeadTopic(topic string) string { return WorkTopic(topic) + deadSuffix }
 func CallbackTopic(topic string) string { return topic + callbackSuffix }
 
 // CancelledTopic names the place, in a store, where the cancelled commands of a topic and of its
-// callbacks wait for a worker to settle them. That does not wait for a pause or a backlog, and the first release never looks there.
+// callbacks wait for a worker to settle them. That does not wait for a pause or a backlog.
 // Those of flow topics have one of their own, since they must first give up their turns.
 func CancelledTopic(topic string) string {
 	if IsFlow(topic) {

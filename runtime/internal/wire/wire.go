@@ -107,7 +107,7 @@ func Read(md message.Metadata) (Header, error) {
 		AfterBatch:   r.name(AfterBatch),
 		Schedule:     r.name(Scheduled),
 	}
-	// The first release does not clear the count of snoozes at a replay.
+	// A stored message may have more snoozes than tries.
 	h.Snoozes = min(r.count(Snoozes), h.Attempt-1)
 	h.Attempt -= h.Snoozes
 	if to := md[ReplyTo]; isReplyAddress(to) {

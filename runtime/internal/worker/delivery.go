@@ -59,7 +59,7 @@ func (c *Consumer) receive(q *queue, from *feed, msg *message.Message) *delivery
 	delete(msg.Metadata, wire.Redelivered)
 	delete(msg.Metadata, wire.Cancelled)
 	if d.lane == transport.Commands || d.lane == transport.Callbacks {
-		// The first release has replayed it, and its end is counted already.
+		// Only the store's own topics have members and ticks, whatever another sender's metadata say.
 		wire.Unanchor(msg.Metadata)
 	}
 	var err error
@@ -94,7 +94,8 @@ func (d *delivery) count(state string) {
 func (c *Consumer) advance(d *delivery) {
 	for {
 		d.now, d.leaseLost = c.transport.Now(), d.lease.Err() != nil
-		d.closing, d.drained, d.cancelled = c.cfg.Closing.Err() != nil, c.tries.Err() != nil, d.cancelled || d.told.Load()
+		d.drained = c.tries.Err() != nil
+		d.cancelled = d.cancelled || d.told.Load()
 		if d.checkDeadline(); d.cancelled {
 			if r, needed := c.cfg.FreeKey(d.service, d.msg); needed {
 				d.freed = r

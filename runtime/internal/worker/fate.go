@@ -41,9 +41,9 @@ type facts struct {
 	lane         transport.Lane
 	// untilDeadline is the time that its caller will still wait, if it has a deadline.
 	untilDeadline time.Duration
-	// closing says that the bus has begun to close, and drained that the drain has ended the tries.
-	closing, drained bool
-	leaseLost        bool
+	// drained says that the drain has ended the tries.
+	drained   bool
+	leaseLost bool
 	// cancelled says that someone has asked for the command's end. freed is then the record that frees any dedupe key, or zero.
 	cancelled bool
 	freed     driver.Record
@@ -183,9 +183,6 @@ func (f *facts) afterRun() fate {
 		return fate{log: command.LogLine{Level: slog.LevelDebug, Text: "async: command delivered again after its try, and skipped"}}
 	case r.kind == overlapping:
 		return fate{log: f.line(slog.LevelWarn, "async: tick skipped")}
-	case r.kind == interrupted && f.lane == transport.Callbacks && f.closing:
-		// After a rollback, nobody would consume the callback topic.
-		return fate{write: f.put(wire.Successor(f.msg))}
 	case r.kind == interrupted:
 		return fate{action: release}
 	case (r.kind == alreadyDone || r.kind == inDoubt && f.waits()) && !f.lookedUp:

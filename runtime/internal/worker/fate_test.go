@@ -139,7 +139,7 @@ func TestDecide(t *testing.T) {
 		{"beside another suspect", []fact{after(behindSuspect)}, "ack; put q attempt=1 later"},
 
 		{"expired", []fact{waitsFor(0)}, "ack; now dead; WARN call dropped"},
-		{"expired while waiting", []fact{waitsFor(0), after(late), hasCallback}, "ack; put q command=do#outcome; now dead; WARN call dropped"},
+		{"expired while waiting", []fact{waitsFor(0), after(late), hasCallback}, "ack; put q.outcome.callbacks command=do#outcome; now dead; WARN call dropped"},
 		{"expired tx", []fact{waitsFor(0), isTx}, "look up"},
 		{"expired with a ticket", []fact{waitsFor(0), isTracked}, "look up"},
 		{"expired tx that never ran", []fact{waitsFor(0), isTx, isTracked, lookedUp}, "ack; set outcome; now dead; WARN call dropped"},
@@ -149,7 +149,7 @@ func TestDecide(t *testing.T) {
 
 		{"success", []fact{after(succeeded)}, "ack; now succeeded"},
 		{"late success", []fact{after(succeeded), drained}, "ack; now succeeded"},
-		{"outcomeWanted success", []fact{waitsFor(time.Hour), isTracked, hasCallback, after(succeeded)}, "ack; put q command=do#outcome; set outcome; reply; now succeeded"},
+		{"outcomeWanted success", []fact{waitsFor(time.Hour), isTracked, hasCallback, after(succeeded)}, "ack; put q.outcome.callbacks command=do#outcome; set outcome; reply; now succeeded"},
 		{"listed error", []fact{after(rejected), drained}, "ack; now rejected; INFO command rejected"},
 		{"listed error of a tx", []fact{isTx, after(rejected)}, "ack; set done; now rejected; INFO command rejected"},
 		{"payload that does not fit", []fact{after(unreadable)}, held},
@@ -158,7 +158,7 @@ func TestDecide(t *testing.T) {
 		{"failure", []fact{meta(wire.Redeliveries, "4"), after(failed)}, "ack; put q attempt=2 later" + retried},
 		{"failure with a ticket", []fact{isTracked, after(failed), asksFor(-time.Second)}, "ack; put q attempt=2; set outcome" + retried},
 		{"last failure", []fact{meta(wire.Attempt, "3"), hasCallback, after(failed)},
-			"ack; put q command=do#outcome; put q.dead attempt=3 dead-reason=exhausted dead-attempts=3" + deadLetter},
+			"ack; put q.outcome.callbacks command=do#outcome; put q.dead attempt=3 dead-reason=exhausted dead-attempts=3" + deadLetter},
 		{"permanent failure", []fact{after(failed), permanent}, "ack; put q.dead dead-reason=permanent dead-attempts=1" + deadLetter},
 		{"failure of a call", []fact{waitsFor(time.Hour), after(failed), permanent}, "ack; reply; now dead; ERROR call failed"},
 		{"call with time for a retry", []fact{waitsFor(time.Hour), after(failed), asksFor(time.Minute)}, "ack; put q attempt=2 later" + retried},
@@ -181,7 +181,7 @@ func TestDecide(t *testing.T) {
 		{"failure after snoozes", []fact{meta(wire.Attempt, "7"), meta(wire.Snoozes, "5"), after(failed)}, "ack; put q attempt=8 snoozes=5 later" + retried},
 		{"snooze past a deadline", []fact{waitsFor(time.Hour), after(snoozed), asksFor(time.Hour)}, "ack; reply; now dead; ERROR call failed"},
 
-		{"cancelled", []fact{cancelled, hasCallback, meta(wire.Due, "2030-01-02T00:00:00Z")}, "ack; put q command=do#outcome; set deleted" + withdrawn},
+		{"cancelled", []fact{cancelled, hasCallback, meta(wire.Due, "2030-01-02T00:00:00Z")}, "ack; put q.outcome.callbacks command=do#outcome; set deleted" + withdrawn},
 		{"cancelled call", []fact{cancelled, waitsFor(time.Hour)}, "ack; reply" + withdrawn},
 		{"cancelled tx", []fact{cancelled, isTx}, "look up"},
 		{"cancelled tx that committed", []fact{cancelled, isTx, ended(wire.Succeeded, true)}, "ack; was succeeded"},
@@ -201,7 +201,7 @@ func TestDecide(t *testing.T) {
 		{"superseded", []fact{cancelled, meta(wire.Superseded, "true")}, "ack; set deleted; now cancelled; DEBUG command superseded"},
 
 		{"paused", []fact{after(interrupted)}, "release"},
-		{"callback at Close", []fact{after(interrupted), func(f *facts) { f.lane, f.closing = transport.Callbacks, true }}, "ack; put q attempt=1"},
+		{"callback at Close", []fact{after(interrupted), func(f *facts) { f.lane = transport.Callbacks }}, "release"},
 		{"overlapping tick", []fact{after(overlapping)}, "ack; WARN tick skipped"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {

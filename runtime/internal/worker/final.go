@@ -69,7 +69,7 @@ func (f *facts) cancel() fate {
 		end.log = command.LogLine{Level: slog.LevelDebug, Text: "async: command superseded"}
 	}
 	if f.outcomeWanted() {
-		o := f.outcome(wire.Dead, wire.Reply{Error: outcomes.Cancellation()}, f.now)
+		o := f.outcome(wire.CancelledState, wire.Reply{Error: outcomes.Cancellation()}, f.now)
 		end.write, end.reply = f.finalBatch(o, f.now), f.replyOf(&o.Reply)
 	}
 	// A call that waits has a key only if it is tracked.
@@ -145,7 +145,7 @@ func (f *facts) repeat() fate {
 		return repeat
 	}
 	o := *f.prior.outcome
-	repeat.state, repeat.reply = o.Shown(), f.replyOf(&o.Reply)
+	repeat.state, repeat.reply = o.State, f.replyOf(&o.Reply)
 	if f.prior.done && f.tracked {
 		// After a replay the outcome record has moved on, and only the done record knows the outcome.
 		o.Arguments = codec.Embeddable(f.msg.Payload)

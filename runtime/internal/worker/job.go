@@ -118,12 +118,7 @@ func (j *job) finalBatch(o *wire.Outcome, now time.Time) (b driver.Write) {
 		msg := message.NewMessage(j.callbackID, wire.Marshal(o))
 		msg.Metadata = wire.Inherited(j.msg.Metadata)
 		wire.Stamp(msg.Metadata, j.callback.Name, now)
-		e := driver.Envelope{Topic: wire.Topic(j.service, j.callback.Queue), Message: msg, Callback: true}
-		if j.foreignCallback {
-			// On the queue itself, the workers that cannot run it would take it too.
-			e.Topic, e.Callback = wire.CallbackTopic(e.Topic), false
-		}
-		b.Put = []driver.Envelope{e}
+		b.Put = []driver.Envelope{{Topic: wire.CallbackTopic(wire.Topic(j.service, j.callback.Queue)), Message: msg}}
 	}
 	return b
 }

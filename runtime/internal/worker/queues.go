@@ -100,11 +100,7 @@ func (q *queue) open() error {
 	if err != nil || !c.runner.Routes.HasCallbacks(q.name) {
 		return err
 	}
-	// A backend that was set up for an earlier release may not allow another topic.
-	if err := open(transport.Callbacks); err != nil && c.subscribed.Err() == nil {
-		q.callbacksWait(err)
-	}
-	return nil
+	return open(transport.Callbacks)
 }
 
 func (q *queue) openFlow() {
@@ -115,10 +111,6 @@ func (q *queue) openFlow() {
 		AwaitPaused: func(ctx context.Context, want bool) bool { return gate.AwaitPaused(ctx, q.name, want) },
 	})
 	q.feeds = append(q.feeds, &feed{controlled: controlled, lane: transport.Controlled})
-}
-
-func (q *queue) callbacksWait(why error) {
-	q.consumer.runner.Logger.Warn("async: callbacks will wait behind the queue's other commands", "queue", q.topic, "error", why.Error())
 }
 
 // Subscribe is called once, by the router. Its channel closes when each delivery is settled, and no more will come.
@@ -157,11 +149,9 @@ func (q *queue) pass(f *feed, out chan<- *message.Message) {
 	}, sync.OnceFunc(func() {
 		err := fmt.Errorf("async: the backend ended the subscription to %s", f.Topic)
 		switch f.lane {
-		case transport.Callbacks:
-			q.callbacksWait(err)
 		case transport.Cancelled, transport.Anchored, transport.Controlled:
 			// The store has closed, which whatever uses it next will report.
-		case transport.Commands:
+		case transport.Commands, transport.Callbacks:
 			c.runner.Logger.Error("async: no longer consuming", "queue", q.topic, "error", err.Error())
 			q.stopFetching()
 			q.stopSettling()

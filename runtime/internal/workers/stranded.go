@@ -13,12 +13,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-const (
-	// overdue is how long a message must have been due, to show that no worker of the first release is there either.
-	overdue = 5 * time.Second
-	// A sender looks at its queues watchEvery after a send, and repeats what it has logged after remindAfter.
-	watchEvery, remindAfter = 5 * time.Second, 10 * time.Minute
-)
+// A sender looks at its queues watchEvery after a send, and repeats what it has logged after remindAfter.
+const watchEvery, remindAfter = 5 * time.Second, 10 * time.Minute
 
 // destination is one queue of a service.
 type destination struct {
@@ -132,87 +128,62 @@ func (r *Roster) judge(ctx context.Context, d *destination) (verdict, error) {
 	if err != nil {
 		return pending, err
 	}
-	now, lately := r.cfg.Transport.Now(), false
-	for _, w := range known {
-		if age := now.Sub(w.Seen); slices.Contains(w.Queues, d.queue) {
-			lately = lately || age < absence
-		}
-	}
-	if lately {
-		// Its worker may yet die with commands left.
-		if v, err := r.judgeStoreOnly(ctx, d, true); v != served || err != nil {
-			return pending, err
-		}
-		return r.judgeByDepth(ctx, d, false)
-	}
 	control, _, err := r.cfg.Control(ctx, d.service)
-	if err != nil || slices.Contains(control.Paused, d.queue) {
-		return pending, err
-	}
-	// Workers of every release announce their commands.
-	hadWorker := slices.ContainsFunc(slices.Collect(maps.Values(control.Commands)), func(l wire.Listing) bool { return l.Queue == d.queue })
-	v, err := r.judgeStoreOnly(ctx, d, hadWorker)
-	var own verdict
-	switch {
-	case err != nil:
-	case r.cfg.Transport.Backend.InStore:
-		own, err = r.judgeByRows(ctx, d.topic(), hadWorker)
-	// Another service that has left nothing in this store may have one of its own.
-	case d.service == r.cfg.Queue || len(control.Commands) > 0:
-		own, err = r.judgeByDepth(ctx, d, hadWorker || now.Sub(r.since) >= absence)
-	}
-	return max(v, own), err
-}
-
-// judgeStoreOnly looks at the commands that no worker of the first release takes.
-func (r *Roster) judgeStoreOnly(ctx context.Context, d *destination, hadWorker bool) (verdict, error) {
-	controlled, err := r.judgeByRows(ctx, wire.FlowTopics(d.topic()), hadWorker)
 	if err != nil {
-		return controlled, err
+		return pending, err
 	}
-	anchored, err := r.judgeByRows(ctx, wire.AnchoredTopic(d.topic()), hadWorker)
-	return max(controlled, anchored), err
-}
-
-// judgeByDepth is for a broker, which tells no ages. long says that the queue has had no worker for a minute.
-func (r *Roster) judgeByDepth(ctx context.Context, d *destination, long bool) (verdict, error) {
-	count := r.cfg.Transport.Backend.Depth
-	if count == nil {
-		return served, nil
-	}
-	depth, err := count(ctx, d.topic(), 1)
+	depth, err := r.count(ctx, d, control)
+	now := r.cfg.Transport.Now()
+	hasWorker := slices.ContainsFunc(known, func(w wire.Worker) bool {
+		return now.Sub(w.Seen) < absence && slices.Contains(w.Queues, d.queue)
+	})
 	switch {
 	case err != nil:
 		return pending, err
-	case depth.Waiting > 0 && depth.Running <= 0 && long:
-		return unserved, nil
-	case depth.Waiting+depth.Delayed+max(0, depth.Running) > 0:
+	case depth.Waiting+depth.Delayed+depth.Running == 0:
+		return served, nil
+	// A worker may yet die with commands left.
+	case hasWorker || depth.Waiting == 0 || slices.Contains(control.Paused, d.queue):
 		return pending, nil
+	case hadWorker(control, d.queue) || depth.Oldest >= absence:
+		return unserved, nil
 	}
-	return served, nil
+	return pending, nil
 }
 
-func (r *Roster) judgeByRows(ctx context.Context, topic string, hadWorker bool) (verdict, error) {
+func hadWorker(control *wire.Control, queue string) bool {
+	for _, listing := range control.Commands {
+		if slices.Contains(listing.Queues(), queue) {
+			return true
+		}
+	}
+	return false
+}
+
+// count finds out whether a queue has commands, wherever they wait. Its Oldest gives a queue that never had a worker its minute.
+func (r *Roster) count(ctx context.Context, d *destination, control *wire.Control) (total driver.Depth, err error) {
 	t := r.cfg.Transport
-	first, err := t.Backlog.List(ctx, driver.Filter{Topic: topic}, "", 1)
-	if err != nil || len(first) == 0 {
-		return served, err
+	add := func(count func(context.Context, string, int) (driver.Depth, error), topic string) {
+		if err != nil {
+			return
+		}
+		var depth driver.Depth
+		depth, err = count(ctx, topic, 1)
+		total.Waiting += depth.Waiting
+		total.Delayed += depth.Delayed
+		total.Running += max(0, depth.Running)
+		total.Oldest = max(total.Oldest, depth.Oldest)
 	}
-	now, sent := t.Now(), wire.Time(first[0].Message.Metadata, wire.Sent)
-	due := first[0].Due
-	if sent.After(due) {
-		due = sent
+	// Another service that has left nothing in this store may have one of its own, where its workers are listed.
+	isKnown := t.Backend.InStore || d.service == r.cfg.Queue || len(control.Commands) > 0
+	if isKnown && t.Backend.Depth != nil {
+		add(t.Backend.Depth, d.topic())
 	}
-	// A queue that never had a worker gets its minute from its first command.
-	if hadWorker && !t.Volatile && now.Sub(due) < overdue || !hadWorker && now.Sub(due) < absence && (sent.IsZero() || now.Sub(sent) < absence) {
-		return pending, nil
+	if total.Waiting > 0 && !t.Backend.InStore {
+		// A broker tells no ages.
+		total.Oldest = t.Now().Sub(r.since)
 	}
-	if wire.IsRange(topic) {
-		topic = wire.RunningTopic(wire.WorkTopic(topic))
-	}
-	running, err := t.Backlog.List(ctx, driver.Filter{Topic: topic, State: wire.Running}, "", 1)
-	if err != nil || len(running) > 0 {
-		return pending, err
-	}
-	return unserved, nil
+	add(t.Store.Driver().Depth, wire.FlowTopics(d.topic()))
+	add(t.Store.Driver().Depth, wire.AnchoredTopic(d.topic()))
+	return total, err
 }

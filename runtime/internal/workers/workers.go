@@ -1,7 +1,6 @@
 // Package workers knows which processes consume a service's queues, and which queues have none.
 //
-// Each started bus keeps a record of itself in the store. The first release keeps none, so a
-// queue counts as stranded only if its messages show too that nobody takes them.
+// Each started bus keeps a record of itself in the store.
 package workers
 
 import (

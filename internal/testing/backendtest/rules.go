@@ -1,0 +1,196 @@
+package backendtest
+
+import (
+	"slices"
+	"testing"
+	"testing/synctest"
+
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
+	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/memory"
+)
+
+// rule is a scenario that goes through the public API, and so knows nothing of how a backend stores anything.
+//
+// The package whose rule it is runs it in fake time, through [RunRules]. A backend runs those
+// that are part of its contract, in real time. make test-long runs all of them on every backend.
+type rule struct {
+	// owner is the package of runtime/internal whose rule it is.
+	owner, name string
+	run         func(*Rig)
+	traits
+}
+
+type traits int
+
+const (
+	// needsStore is a rule that needs one. The next two need a feature that the backend's driver declares, or else a store.
+	needsStore traits = 1 << iota
+	needsDeadLetters
+	needsReplies
+	// needsLeases is about the backend alone.
+	needsLeases
+	// differsBesideStore needs no store, and takes another way if there is one.
+	differsBesideStore
+	// contract is a rule that reaches a statement or a request of a backend's which no other does.
+	contract
+)
+
+func rules() []rule {
+	const stored = needsStore | contract
+	return []rule{
+		{"transport", "WorkersShareWhatWasSentBefore", workersShare, contract},
+		{"transport", "DelaysAreNeverEarly", delaysAreNeverEarly, differsBesideStore | contract},
+		{"transport", "CloseDrains", closeDrains, contract},
+		{"transport", "CloseGivesUp", closeGivesUp, contract},
+		{"transport", "WatermillContract", watermillContract, needsLeases | contract},
+		{"transport", "CallbacksPassTheBacklog", callbacksPassTheBacklog, 0},
+
+		{"worker", "WorkersAreBounded", workersAreBounded, 0},
+		{"worker", "RetriesEndAsADeadLetter", retriesEndAsADeadLetter, contract},
+		{"worker", "BadMessagesStallNothing", badMessagesStallNothing, contract},
+		{"worker", "RollingDeploy", rollingDeploy, 0},
+		{"worker", "TxCommitsOnce", txCommitsOnce, stored},
+		{"worker", "TxRollsBack", txRollsBack, stored},
+		{"worker", "TxAnswersAgain", txAnswersAgain, needsStore},
+		{"worker", "SnoozesSpendNoAttempt", snoozesSpendNoAttempt, needsStore},
+
+		{"sender", "SendAllKeepsItsOrder", sendAllKeepsItsOrder, differsBesideStore | contract},
+		{"sender", "SendAllTakesOptions", sendAllTakesOptions, needsStore},
+		{"sender", "OneBadElementFailsAll", oneBadElementFailsAll, needsStore},
+		{"sender", "CallsGetTheirOwnAnswers", callsGetTheirOwnAnswers, needsReplies | contract},
+		{"sender", "ACallIsNotStartedLate", aCallIsNotStartedLate, needsReplies},
+
+		{"control", "FlippingTheSwitchRunsEachCallOnce", flippingTheSwitchRunsEachCallOnce, 0},
+		{"control", "APauseHoldsCommandsAndLetsRunningOnesFinish", aPauseHoldsCommandsAndLetsRunningOnesFinish, contract},
+		{"control", "ControlsReachOtherProcessesAndPersist", controlsReachOtherProcessesAndPersist, stored},
+
+		{"deadletters", "DeadLetters", deadLetters, needsDeadLetters | contract},
+		{"deadletters", "ConcurrentReplays", concurrentReplays, needsDeadLetters | contract},
+		{"deadletters", "DeadLettersAreGroupedByCause", deadLettersAreGroupedByCause, stored},
+
+		{"dedupe", "Dedupe", dedupe, stored},
+		{"dedupe", "DedupeExpires", dedupeExpires, stored},
+		{"dedupe", "DeletingFreesTheKey", deletingFreesTheKey, needsStore},
+		{"dedupe", "DedupedCalls", dedupedCalls, needsStore},
+		{"dedupe", "CancellingFreesTheKey", cancellingFreesTheKey, needsStore},
+
+		{"outcomes", "TicketFollowsItsCommand", ticketFollowsItsCommand, stored},
+		{"outcomes", "TicketOfADeadLetter", ticketOfADeadLetter, needsStore},
+		{"outcomes", "TrackRefuses", trackRefuses, needsStore},
+		{"outcomes", "Callbacks", callbacks, needsStore},
+
+		{"timers", "RestartsRepeatNoTick", restartsRepeatNoTick, needsStore},
+		{"workers", "WorkersAreListed", workersAreListed, stored},
+		{"inspect", "BusyIsReady", busyIsReady, stored},
+
+		{"backlog", "TheBacklogShowsWhatWaits", theBacklogShowsWhatWaits, stored},
+		{"backlog", "TheBacklogIsPaged", theBacklogIsPaged, stored},
+		{"backlog", "TheBacklogIsPagedBothWays", theBacklogIsPagedBothWays, stored},
+		{"backlog", "ASearchInStepsMissesNothing", aSearchInStepsMissesNothing, stored},
+		{"backlog", "CancelledCommandsNeverStart", cancelledCommandsNeverStart, stored},
+		{"backlog", "CancellingWhatRuns", cancellingWhatRuns, stored},
+		{"backlog", "ACancellationComesBeforeADeath", aCancellationComesBeforeADeath, stored},
+		{"backlog", "SteeringJoinsATransaction", steeringJoinsATransaction, stored},
+		{"backlog", "CancellationsRace", cancellationsRace, needsStore},
+
+		{"flow", "SequencesKeepTheirOrder", sequencesKeepTheirOrder, stored},
+		{"flow", "ADeadLetterHoldsItsSequence", aDeadLetterHoldsItsSequence, stored},
+		{"flow", "NoOtherEndHolds", noOtherEndHolds, needsStore},
+		{"flow", "ADelayedCommandJoinsWhenItIsDue", aDelayedCommandJoinsWhenItIsDue, needsStore},
+		{"flow", "AMessageWithoutKeysJoins", aMessageWithoutKeysJoins, needsStore},
+		{"flow", "ABacklogWithoutKeysKeepsItsOrder", aBacklogWithoutKeysKeepsItsOrder, needsStore},
+		{"flow", "NestedCallsWaitTheirTurn", nestedCallsWaitTheirTurn, needsStore},
+		{"flow", "LimitsHoldAcrossProcessesAndQueues", limitsHoldAcrossProcessesAndQueues, stored},
+		{"flow", "ABusyKeyStarvesNoOther", aBusyKeyStarvesNoOther, needsStore},
+		{"flow", "NewNumbersApplyToTheBacklog", newNumbersApplyToTheBacklog, needsStore},
+		{"flow", "APausedQueueHoldsNoLimit", aPausedQueueHoldsNoLimit, needsStore},
+		{"flow", "RatesAreNeverOver", ratesAreNeverOver, needsStore},
+		{"flow", "OnlyTheNewestTwinRuns", onlyTheNewestTwinRuns, needsStore},
+		{"flow", "NoSendIsLostToATwinThatHasStarted", noSendIsLostToATwinThatHasStarted, needsStore},
+		{"flow", "CancellingTheSurvivorRevivesNone", cancellingTheSurvivorRevivesNone, needsStore},
+		{"flow", "Withdrawing", withdrawing, stored},
+		{"flow", "Priorities", priorities, needsStore},
+
+		{"batches", "ThenFollowsEveryKindOfEnd", thenFollowsEveryKindOfEnd, stored},
+		{"batches", "AFailedBatchRunsNothing", aFailedBatchRunsNothing, needsStore},
+		{"batches", "AnEmptyBatchEndsAtOnce", anEmptyBatchEndsAtOnce, needsStore},
+		{"batches", "WhatIsNoMember", whatIsNoMember, needsStore},
+		{"batches", "MembersUnderFlowControl", membersUnderFlowControl, needsStore},
+		{"batches", "ALargeBatchIsStaged", aLargeBatchIsStaged, needsStore},
+		{"batches", "ABatchJoinsATransaction", aBatchJoinsATransaction, stored},
+		{"batches", "ProgressExpires", progressExpires, needsStore},
+
+		{"schedules", "SchedulesTickOnce", schedulesTickOnce, needsStore},
+		{"schedules", "SchedulesObeyControls", schedulesObeyControls, needsStore},
+		{"schedules", "SchedulesAreListed", schedulesAreListed, stored},
+		{"schedules", "AScheduleJoinsATransaction", aScheduleJoinsATransaction, stored},
+	}
+}
+
+// fitsBesideStore reports a rule in which a store beside the backend has a part.
+func (r rule) fitsBesideStore() bool { return r.traits&^(contract|needsLeases) != 0 }
+
+// fits reports whether a rule can hold on a backend alone.
+func (r rule) fits(backend async.Backend) bool {
+	_, isStore := backend.(async.Store)
+	switch {
+	case r.traits&needsLeases != 0:
+		return declares(backend, "Leases")
+	case r.traits&needsDeadLetters != 0:
+		return declares(backend, "DeadLetters")
+	case r.traits&needsReplies != 0:
+		return declares(backend, "Replies")
+	}
+	return isStore || r.traits&needsStore == 0
+}
+
+// RunRules runs a package's rules in fake time: on a store, and on a Watermill pair beside one.
+func RunRules(t *testing.T, owner string) {
+	own := slices.DeleteFunc(rules(), func(r rule) bool { return r.owner != owner })
+	if len(own) == 0 {
+		t.Fatalf("%s has no rules", owner)
+	}
+	for _, rule := range own {
+		run := func(name string, asPair bool) {
+			t.Run(name, func(t *testing.T) {
+				synctest.Test(t, func(t *testing.T) { rule.run(inMemory(t, asPair)) })
+			})
+		}
+		run(rule.name, false)
+		if rule.fitsBesideStore() {
+			run(rule.name+"BesideAPair", true)
+		}
+	}
+}
+
+func inMemory(t *testing.T, asPair bool) *Rig {
+	queue := memory.New()
+	t.Cleanup(func() { _ = queue.Close() })
+	r := NewRig(t, func(testing.TB) async.Backend { return queue })
+	r.Patient = true
+	if asPair {
+		store := memory.New()
+		t.Cleanup(func() { _ = store.Close() })
+		r.Open = func(testing.TB) async.Backend { return async.FromWatermill(queue, queue, async.Competing()) }
+		r.OpenStore = func(testing.TB) async.Store { return store }
+	}
+	return r
+}
+
+// RunContract runs, in real time, the rules that are a backend's contract, and under make test-long all that fit it.
+// openStore is nil unless there is a store beside the backend. Subscriptions must compete, and keep messages until a consumer comes.
+func RunContract(t *testing.T, open Opener, openStore func(testing.TB) async.Store) {
+	backend := open(t)
+	for _, rule := range rules() {
+		fits := openStore == nil && rule.fits(backend) || openStore != nil && rule.fitsBesideStore()
+		if !fits || rule.traits&contract == 0 && !testserver.IsLong() {
+			continue
+		}
+		t.Run(rule.name, func(t *testing.T) {
+			r := NewRig(t, open)
+			r.OpenStore, r.Patient = openStore, true
+			rule.run(r)
+		})
+	}
+}
