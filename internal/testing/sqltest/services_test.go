@@ -63,8 +63,12 @@ func TestServicesSurviveKills(t *testing.T) {
 	onOwnServers(t, func(t *testing.T, s site) {
 		t.Run("Bank", func(t *testing.T) { bank(t, s) })
 		t.Run("Airline", func(t *testing.T) { airline(t, s) })
-		t.Run("Flow", func(t *testing.T) { s.killUnderFlow(s.rig(t)) })
-		t.Run("Batches", func(t *testing.T) { s.killBatches(s.rig(t)) })
+		rig := s.own
+		if s.broker != "" {
+			rig = s.rig
+		}
+		t.Run("Flow", func(t *testing.T) { s.killUnderFlow(rig(t)) })
+		t.Run("Batches", func(t *testing.T) { s.killBatches(rig(t)) })
 	})
 }
 
