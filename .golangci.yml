@@ -1,8 +1,14 @@
 version: "2"
 linters:
   default: standard
-  enable: [bodyclose, copyloopvar, errorlint, gocritic, misspell, nilerr, nolintlint, revive, rowserrcheck, unconvert, unparam, usetesting]
+  enable: [bodyclose, copyloopvar, errorlint, gocritic, lll, misspell, nilerr, nolintlint, revive, rowserrcheck, unconvert, unparam, usetesting]
   settings:
+    gocritic:
+      # It refuses a call in the header of an if that is there only for its effect.
+      enabled-checks: [initClause]
+    lll:
+      line-length: 120
+      tab-width: 4
     misspell:
       ignore-rules: [misspelt]
     usetesting:

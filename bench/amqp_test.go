@@ -52,7 +52,8 @@ func bareAMQP(name string, at place, headers func() amqp091.Table) entrant {
 		return queue{
 			send: func(ctx context.Context, n int, text string) error {
 				body, _ := json.Marshal(job{n, text})
-				confirm, err := out.PublishWithDeferredConfirmWithContext(ctx, "", name, true, false, amqp091.Publishing{DeliveryMode: amqp091.Persistent, Headers: headers(), Body: body})
+				confirm, err := out.PublishWithDeferredConfirmWithContext(ctx, "", name, true, false,
+					amqp091.Publishing{DeliveryMode: amqp091.Persistent, Headers: headers(), Body: body})
 				if err == nil && !confirm.Wait() {
 					err = errors.New("the broker refused a message")
 				}

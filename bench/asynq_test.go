@@ -18,7 +18,11 @@ func volatileRedis(t testing.TB) string {
 	options, err := redis.ParseURL(testserver.Redis(t).URL)
 	must(t, err)
 	client := redis.NewClient(options)
-	must(t, errors.Join(client.ConfigSet(t.Context(), "appendonly", "no").Err(), client.ConfigSet(t.Context(), "save", "").Err(), client.Close()))
+	must(t, errors.Join(
+		client.ConfigSet(t.Context(), "appendonly", "no").Err(),
+		client.ConfigSet(t.Context(), "save", "").Err(),
+		client.Close(),
+	))
 	return options.Addr
 }
 
@@ -35,7 +39,12 @@ func asynqQueue(name, address string, poll time.Duration, connections int) entra
 				return err
 			},
 			start: func() {
-				worker := asynq.NewServer(server, asynq.Config{Concurrency: workers, Queues: map[string]int{name: 1}, TaskCheckInterval: poll, LogLevel: asynq.FatalLevel})
+				worker := asynq.NewServer(server, asynq.Config{
+					Concurrency:       workers,
+					Queues:            map[string]int{name: 1},
+					TaskCheckInterval: poll,
+					LogLevel:          asynq.FatalLevel,
+				})
 				must(t, worker.Start(asynq.HandlerFunc(func(ctx context.Context, task *asynq.Task) error {
 					var j job
 					if err := json.Unmarshal(task.Payload(), &j); err != nil {

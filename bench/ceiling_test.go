@@ -16,7 +16,8 @@ func divided(name string, at place, queues int) entrant {
 		backend := openBackend(t, vacuumed(t, at(t)))
 		parts := make([]queue, queues)
 		for i := range parts {
-			parts[i] = serve(t, newBus(t, backend, async.Config{Queue: newName(), Workers: crowd / queues}), run, plain, false)
+			parts[i] = serve(t, newBus(t, backend, async.Config{Queue: newName(), Workers: crowd / queues}), run, plain,
+				false)
 		}
 		return queue{
 			send: func(ctx context.Context, n int, text string) error { return parts[n%queues].send(ctx, n, text) },

@@ -27,7 +27,8 @@ func drawChart(t testing.TB, groups []group) {
 			top = max(top, r.median(0))
 		}
 		y += line
-		fmt.Fprintf(&body, "<text x=\"16\" y=\"%d\" font-weight=\"bold\">%s, commands a second</text>\n", y, html.EscapeString(g.title))
+		fmt.Fprintf(&body, "<text x=\"16\" y=\"%d\" font-weight=\"bold\">%s, commands a second</text>\n",
+			y, html.EscapeString(g.title))
 		for i, r := range g.rows {
 			y += line
 			length, fill := width*r.median(0)/top, "#9aa4b8"
@@ -35,12 +36,14 @@ func drawChart(t testing.TB, groups []group) {
 				fill = "#3559e0"
 			}
 			fmt.Fprintf(&body, `<text x="%d" y="%d" text-anchor="end">%s</text>`, left-8, y, html.EscapeString(r.name))
-			fmt.Fprintf(&body, `<rect x="%d" y="%d" width="%.0f" height="16" rx="2" fill="%s"/>`, left, y-13, length, fill)
+			fmt.Fprintf(&body, `<rect x="%d" y="%d" width="%.0f" height="16" rx="2" fill="%s"/>`,
+				left, y-13, length, fill)
 			fmt.Fprintf(&body, "<text x=\"%.0f\" y=\"%d\">%s</text>\n", left+length+6, y, figure(r.median(0)))
 		}
 		y += line / 2
 	}
-	const frame = `<svg xmlns="http://www.w3.org/2000/svg" width="720" height="%d" font-family="sans-serif" font-size="13" fill="#171c28">
+	const frame = `<svg xmlns="http://www.w3.org/2000/svg" width="720" height="%d" ` +
+		`font-family="sans-serif" font-size="13" fill="#171c28">
 <rect width="100%%" height="100%%" rx="8" fill="#fff"/>
 %s</svg>
 `

@@ -35,7 +35,8 @@ func BenchmarkOrdered(b *testing.B) {
 				entrants = append(entrants, f.ours("asyncgen, with no order", plain))
 			}
 			if name == "PostgreSQL" {
-				entrants = append(entrants, dbosQueue("DBOS, polling each 1 ms", f.at, keys, time.Millisecond), dbosQueue("DBOS, each 10 ms", f.at, keys, 10*time.Millisecond))
+				entrants = append(entrants, dbosQueue("DBOS, polling each 1 ms", f.at, keys, time.Millisecond),
+					dbosQueue("DBOS, each 10 ms", f.at, keys, 10*time.Millisecond))
 			}
 			race(b, fmt.Sprintf("%s, %s", name, plural(keys, "key")), mainLoad, entrants...)
 		}
@@ -70,7 +71,8 @@ func quietWait(t testing.TB, at place, sentFirst bool) float64 {
 	}
 	sendAll(t, q, 0, busy, callers, small, nil)
 	began := time.Now()
-	if sendAll(t, q, busy, busy+1, 1, small, nil); sentFirst {
+	sendAll(t, q, busy, busy+1, 1, small, nil)
+	if sentFirst {
 		q.start()
 	}
 	return float64(backendtest.Receive(t, quiet).Sub(began)) / float64(time.Millisecond)
@@ -101,22 +103,29 @@ func timingWorker(ctx context.Context, url, queue string, journal *os.File) erro
 		return err
 	}
 	// A write that fails counts as a command that never ran.
-	return errors.Join(RegisterAccounts(bus, method(func(int) { _, _ = fmt.Fprintln(journal, time.Now().UnixMicro()) })), bus.Run(ctx), backend.Close())
+	return errors.Join(
+		RegisterAccounts(bus, method(func(int) { _, _ = fmt.Fprintln(journal, time.Now().UnixMicro()) })),
+		bus.Run(ctx),
+		backend.Close(),
+	)
 }
 
-// rateKept returns the share of rate=100/s that four processes reach, and the most starts in any stretch of time, less those that the rate gives it.
+// rateKept returns the share of rate=100/s that four processes reach, and the most starts in any stretch of time,
+// less those that the rate gives it.
 func rateKept(t testing.TB, at place) []float64 {
 	const n, perSecond = 1000, 100
 	url, name, journal := vacuumed(t, at(t)), newName(), filepath.Join(t.TempDir(), "journal")
 	must(t, os.WriteFile(journal, nil, 0o600))
-	sendAll(t, queue{send: NewAccountsProducer(openBus(t, url, async.Config{Queue: name})).Rated}, 0, n, callers, small, nil)
+	sendAll(t, queue{send: NewAccountsProducer(openBus(t, url, async.Config{Queue: name})).Rated}, 0, n, callers, small,
+		nil)
 	for range 4 {
 		backendtest.SpawnWorker(t, url, name, journal, timing)
 	}
 	var lines []string
 	for deadline := time.Now().Add(time.Minute); len(lines) < n; time.Sleep(time.Second) {
 		data, err := os.ReadFile(journal)
-		if must(t, err); time.Now().After(deadline) {
+		must(t, err)
+		if time.Now().After(deadline) {
 			t.Fatal("some commands never ran")
 		}
 		lines = strings.Fields(string(data))

@@ -38,12 +38,15 @@ func idleWorker(ctx context.Context, url, queues string) error {
 	return errors.Join(async.Register(bus, method(nil), routes...), bus.Run(ctx), backend.Close())
 }
 
-// idleCost starts a worker that gets no command. It returns how much its processor time, and each of the other counts, grows in a second.
+// idleCost starts a worker that gets no command.
+// It returns how much its processor time, and each of the other counts, grows in a second.
 func idleCost(t testing.TB, url string, queues int, others ...func() float64) []float64 {
 	const length = 10 * time.Second
 	worker := backendtest.SpawnWorker(t, idling, vacuumed(t, url), strconv.Itoa(queues))
 	time.Sleep(3 * time.Second)
-	counts := append([]func() float64{percentOfACore(func() time.Duration { return worker.ProcessorTime(t) })}, others...)
+	counts := append([]func() float64{
+		percentOfACore(func() time.Duration { return worker.ProcessorTime(t) }),
+	}, others...)
 	grown := make([]float64, len(counts))
 	for i, count := range counts {
 		grown[i] = count()
@@ -62,7 +65,8 @@ func percentOfACore(used func() time.Duration) func() float64 {
 	return func() float64 { return 100 * used().Seconds() }
 }
 
-// It reports the worker's share of one core, and on PostgreSQL also the server's, and its transactions a second. Each is one round trip.
+// It reports the worker's share of one core, and on PostgreSQL also the server's, and its transactions a second.
+// Each is one round trip.
 func BenchmarkIdle(b *testing.B) {
 	server := testserver.PostgreSQL(b)
 	var rows []*row
@@ -73,7 +77,8 @@ func BenchmarkIdle(b *testing.B) {
 				t.Cleanup(func() { server.Drop(t, url) })
 				pool := openPool(t, url)
 				return idleCost(t, url, queues, percentOfACore(server.ProcessorTime), func() (n float64) {
-					must(t, pool.QueryRow(t.Context(), "SELECT xact_commit + xact_rollback FROM pg_stat_database WHERE datname = current_database()").Scan(&n))
+					must(t, pool.QueryRow(t.Context(), "SELECT xact_commit + xact_rollback FROM pg_stat_database "+
+						"WHERE datname = current_database()").Scan(&n))
 					return n
 				})
 			})

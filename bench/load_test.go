@@ -117,7 +117,8 @@ func sendAll(t testing.TB, q queue, from, to, callers, size int, before func(n i
 			}
 		})
 	}
-	if calling.Wait(); t.Failed() {
+	calling.Wait()
+	if t.Failed() {
 		t.FailNow()
 	}
 }

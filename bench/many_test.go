@@ -83,7 +83,9 @@ func sending(b *testing.B, name string, at place, n int, inTx bool, send bulk) *
 // riverInsert is one of River's ways to insert many jobs. tx is nil outside a transaction.
 type riverInsert func(ctx context.Context, client *river.Client[pgx.Tx], tx pgx.Tx, jobs []river.InsertManyParams) error
 
-func insertMany(ctx context.Context, client *river.Client[pgx.Tx], tx pgx.Tx, jobs []river.InsertManyParams) (err error) {
+func insertMany(
+	ctx context.Context, client *river.Client[pgx.Tx], tx pgx.Tx, jobs []river.InsertManyParams,
+) (err error) {
 	if tx == nil {
 		_, err = client.InsertMany(ctx, jobs)
 	} else {
@@ -92,7 +94,9 @@ func insertMany(ctx context.Context, client *river.Client[pgx.Tx], tx pgx.Tx, jo
 	return err
 }
 
-func insertManyFast(ctx context.Context, client *river.Client[pgx.Tx], tx pgx.Tx, jobs []river.InsertManyParams) (err error) {
+func insertManyFast(
+	ctx context.Context, client *river.Client[pgx.Tx], tx pgx.Tx, jobs []river.InsertManyParams,
+) (err error) {
 	if tx == nil {
 		_, err = client.InsertManyFast(ctx, jobs)
 	} else {
@@ -110,7 +114,9 @@ func riverSending(b *testing.B, name string, at place, inTx bool, insert riverIn
 				if !inTx {
 					return insert(ctx, client, nil, riverJobs(n, text))
 				}
-				return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error { return insert(ctx, client, tx, riverJobs(n, text)) })
+				return pgx.BeginFunc(ctx, pool, func(tx pgx.Tx) error {
+					return insert(ctx, client, tx, riverJobs(n, text))
+				})
 			}
 			must(t, queue(2))
 			return perSecond(t, fanOut, func() error { return queue(fanOut) })
@@ -121,12 +127,17 @@ func riverSending(b *testing.B, name string, at place, inTx bool, insert riverIn
 func BenchmarkSendAll(b *testing.B) {
 	onEachField(b, func(b *testing.B, name string, f field) {
 		if name == "RabbitMQ" {
-			show(name, alternate(sending(b, "`SendAll`", f.at, fanOut, false, allAtOnce), sending(b, "`Send` in a loop", f.at, fanOut/25, false, inALoop)))
+			show(name, alternate(sending(b, "`SendAll`", f.at, fanOut, false, allAtOnce),
+				sending(b, "`Send` in a loop", f.at, fanOut/25, false, inALoop)))
 		}
 		for _, inTx := range []bool{false, true} {
-			rows := []*row{sending(b, "`SendAll`", f.at, fanOut, inTx, allAtOnce), sending(b, "`Batch`, with sends in a loop", f.at, fanOut, inTx, asBatch)}
+			rows := []*row{
+				sending(b, "`SendAll`", f.at, fanOut, inTx, allAtOnce),
+				sending(b, "`Batch`, with sends in a loop", f.at, fanOut, inTx, asBatch),
+			}
 			if name == "PostgreSQL" {
-				rows = append(rows, riverSending(b, "River `InsertManyFast`", f.at, inTx, insertManyFast), riverSending(b, "River `InsertMany`", f.at, inTx, insertMany))
+				rows = append(rows, riverSending(b, "River `InsertManyFast`", f.at, inTx, insertManyFast),
+					riverSending(b, "River `InsertMany`", f.at, inTx, insertMany))
 			}
 			if name == "PostgreSQL" || name == "SQLite" {
 				show(name+map[bool]string{true: ", in a transaction"}[inTx], alternate(rows...))
@@ -142,7 +153,8 @@ func BenchmarkMembers(b *testing.B) {
 		drain := func(name string, send bulk, following int) *row {
 			return single(name, func() float64 {
 				return within(b, func(t testing.TB) float64 {
-					tally, bus := newTally(members+following), openBus(t, vacuumed(t, f.at(t)), async.Config{Queue: newName(), Workers: workers})
+					tally := newTally(members + following)
+					bus := openBus(t, vacuumed(t, f.at(t)), async.Config{Queue: newName(), Workers: workers})
 					q := serve(t, bus, tally.run, plain, true)
 					must(t, send(t.Context(), bus, members, textOf(small)))
 					return perSecond(t, members, func() error {
@@ -161,22 +173,24 @@ func BenchmarkMembers(b *testing.B) {
 
 const schedules = 10_000
 
-// lateness returns the median and the longest time from a schedule's tick to its method, in milliseconds, with three workers.
+// lateness returns the median and the longest time from a schedule's tick to its method, in
+// milliseconds, with three workers.
 func lateness(t testing.TB, at place, when func(first time.Time, n int) async.TimerConfig) []float64 {
 	url, name, tally := vacuumed(t, at(t)), newName(), newTally(schedules)
 	late := make([]float64, schedules)
 	var bus *async.Bus
 	for range 3 {
 		bus = openBus(t, url, async.Config{Queue: name})
-		must(t, errors.Join(async.Register(bus, method(tally.run), async.Handle(func(ctx context.Context, cmd WorkDoCommand) error {
-			info, _ := async.InfoFrom(ctx)
-			if late[cmd.N] != 0 {
-				t.Errorf("schedule %d has ticked twice", cmd.N)
-			}
-			late[cmd.N] = float64(time.Since(info.Tick)) / float64(time.Millisecond)
-			tally.run(cmd.N)
-			return nil
-		})), bus.Start(t.Context())))
+		must(t, errors.Join(async.Register(bus, method(tally.run),
+			async.Handle(func(ctx context.Context, cmd WorkDoCommand) error {
+				info, _ := async.InfoFrom(ctx)
+				if late[cmd.N] != 0 {
+					t.Errorf("schedule %d has ticked twice", cmd.N)
+				}
+				late[cmd.N] = float64(time.Since(info.Tick)) / float64(time.Millisecond)
+				tally.run(cmd.N)
+				return nil
+			})), bus.Start(t.Context())))
 	}
 	first := time.Now().Add(15 * time.Second)
 	sendAll(t, queue{send: func(ctx context.Context, n int, text string) error {
@@ -191,7 +205,12 @@ func BenchmarkSchedules(b *testing.B) {
 	onEachField(b, func(b *testing.B, name string, f field) {
 		if name == "PostgreSQL" || name == "SQLite" {
 			show(name, alternate(
-				&row{name: "spread over a minute", measure: func() []float64 { return within(b, func(t testing.TB) []float64 { return lateness(t, f.at, spread) }) }},
+				&row{
+					name: "spread over a minute",
+					measure: func() []float64 {
+						return within(b, func(t testing.TB) []float64 { return lateness(t, f.at, spread) })
+					},
+				},
 				&row{name: "all in one minute's first instant", measure: func() []float64 {
 					return within(b, func(t testing.TB) []float64 { return lateness(t, f.at, together) })
 				}}))
@@ -199,12 +218,14 @@ func BenchmarkSchedules(b *testing.B) {
 	})
 }
 
-// spread gives the schedules moments within the minute after first. A cron line has no seconds, so each has an interval of its own, of an hour or so.
+// spread gives the schedules moments within the minute after first.
+// A cron line has no seconds, so each has an interval of its own, of an hour or so.
 func spread(first time.Time, n int) async.TimerConfig {
 	moment := first.Add(time.Duration(n) * time.Minute / schedules)
 	every := time.Hour
 	for moment.Sub(moment.Truncate(every)) > 20*time.Millisecond {
-		// The search takes a few steps, since each moves the multiple before the moment on by as much as there are multiples.
+		// The search takes a few steps, since each moves the multiple before the moment on by
+		// as much as there are multiples.
 		multiples := (moment.Unix() - time.Time{}.Unix()) / int64(every/time.Second)
 		every += max(1, moment.Sub(moment.Truncate(every))/time.Duration(multiples))
 	}
@@ -213,7 +234,8 @@ func spread(first time.Time, n int) async.TimerConfig {
 
 // together gives them cron lines in many zones, all of which name the first whole minute after first.
 func together(first time.Time, n int) async.TimerConfig {
-	zones := strings.Fields("UTC Asia/Tokyo Asia/Kolkata Asia/Kathmandu Europe/Berlin America/New_York America/Sao_Paulo Australia/Sydney")
+	zones := strings.Fields(
+		"UTC Asia/Tokyo Asia/Kolkata Asia/Kathmandu Europe/Berlin America/New_York America/Sao_Paulo Australia/Sydney")
 	zone, _ := time.LoadLocation(zones[n%len(zones)])
 	at := first.Truncate(time.Minute).Add(time.Minute).In(zone)
 	return async.TimerConfig{Cron: fmt.Sprintf("%d %d * * *", at.Minute(), at.Hour()), Zone: zone.String()}

@@ -31,10 +31,14 @@ func watermillSQL(at place, batch int, poll time.Duration) pubSub {
 			db.SetMaxIdleConns(2 * callers)
 		}
 		schema := wsql.MySQLQueueSchema{SubscribeBatchSize: batch}
-		pub, err := wsql.NewPublisher(wsql.BeginnerFromStdSQL(db), wsql.PublisherConfig{SchemaAdapter: schema}, watermill.NopLogger{})
+		pub, err := wsql.NewPublisher(wsql.BeginnerFromStdSQL(db), wsql.PublisherConfig{SchemaAdapter: schema},
+			watermill.NopLogger{})
 		must(t, err)
 		sub, err := wsql.NewSubscriber(wsql.BeginnerFromStdSQL(db), wsql.SubscriberConfig{
-			SchemaAdapter: schema, OffsetsAdapter: wsql.MySQLQueueOffsetsAdapter{}, InitializeSchema: true, PollInterval: poll,
+			SchemaAdapter:    schema,
+			OffsetsAdapter:   wsql.MySQLQueueOffsetsAdapter{},
+			InitializeSchema: true,
+			PollInterval:     poll,
 		}, watermill.NopLogger{})
 		must(t, err)
 		t.Cleanup(func() { _ = errors.Join(sub.Close(), pub.Close(), db.Close()) })
@@ -54,7 +58,10 @@ func taking(d time.Duration, e entrant) entrant {
 
 // PostgreSQL runs in the same rounds, as the measure.
 func BenchmarkMySQL(b *testing.B) {
-	for name, start := range map[string]func(testing.TB, ...string) *testserver.MySQL{"MariaDB": testserver.MariaDB, "MySQL": testserver.OracleMySQL} {
+	for name, start := range map[string]func(testing.TB, ...string) *testserver.MySQL{
+		"MariaDB": testserver.MariaDB,
+		"MySQL":   testserver.OracleMySQL,
+	} {
 		b.Run(name, func(b *testing.B) {
 			at, postgres := onMySQL(start(b)), onPostgres(b)
 			tuned := watermillSQL(at, 1000, 10*time.Millisecond)
@@ -66,7 +73,8 @@ func BenchmarkMySQL(b *testing.B) {
 					watermillCQRS("watermill-sql", watermillSQL(at, 0, 0), 1))
 				race(b, name+", a method of 10 ms", mainLoad,
 					taking(10*time.Millisecond, ours("asyncgen", at, workers, plain)),
-					taking(10*time.Millisecond, watermillCQRS("watermill-sql, tuned, with 32 subscriptions", tuned, workers)))
+					taking(10*time.Millisecond, watermillCQRS("watermill-sql, tuned, with 32 subscriptions", tuned,
+						workers)))
 				race(b, name, shortLoad, ours("`Submit`", at, workers, submitted), ours("`tx`", at, workers, inTx))
 			}
 		})

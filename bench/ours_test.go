@@ -112,7 +112,8 @@ func submitted(bus *async.Bus) func(context.Context, int, string) error {
 func ours(name string, at place, workers int, use usage) entrant {
 	return entrant{name, func(t testing.TB, run method) queue {
 		url := at(t)
-		return serve(t, openBus(t, vacuumed(t, url), async.Config{Queue: newName(), Workers: workers}), run, use, !strings.HasPrefix(url, "amqp"))
+		return serve(t, openBus(t, vacuumed(t, url), async.Config{Queue: newName(), Workers: workers}), run, use,
+			!strings.HasPrefix(url, "amqp"))
 	}}
 }
 

@@ -29,7 +29,11 @@ func inOwnTx(pool *pgxpool.Pool, q queue) queue {
 func ourOutbox(broker, database place) entrant {
 	return entrant{"asyncgen", func(t testing.TB, run method) queue {
 		pool := openPool(t, vacuumed(t, database(t)))
-		return inOwnTx(pool, serve(t, openBus(t, broker(t), async.Config{Queue: newName(), Workers: workers, Store: onPool(t, pool)}), run, plain, true))
+		return inOwnTx(pool, serve(t, openBus(t, broker(t), async.Config{
+			Queue:   newName(),
+			Workers: workers,
+			Store:   onPool(t, pool),
+		}), run, plain, true))
 	}}
 }
 
@@ -43,7 +47,8 @@ type outboxPublisher struct {
 
 func (p outboxPublisher) Publish(topic string, msgs ...*message.Message) error {
 	tx, _ := postgres.TxFrom(msgs[0].Context())
-	pub, err := wsql.NewPublisher(wsql.TxFromPgx(tx), wsql.PublisherConfig{SchemaAdapter: p.schema}, watermill.NopLogger{})
+	pub, err := wsql.NewPublisher(wsql.TxFromPgx(tx), wsql.PublisherConfig{SchemaAdapter: p.schema},
+		watermill.NopLogger{})
 	if err != nil {
 		return err
 	}
@@ -55,12 +60,16 @@ func watermillOutbox(broker, database place) entrant {
 	return entrant{"Watermill's forwarder, tuned", func(t testing.TB, run method) queue {
 		pool, schema := openPool(t, database(t)), wsql.DefaultPostgreSQLSchema{SubscribeBatchSize: 1000}
 		outbox, err := wsql.NewSubscriber(wsql.BeginnerFromPgx(pool), wsql.SubscriberConfig{
-			SchemaAdapter: schema, OffsetsAdapter: wsql.DefaultPostgreSQLOffsetsAdapter{}, InitializeSchema: true, PollInterval: 10 * time.Millisecond,
+			SchemaAdapter:    schema,
+			OffsetsAdapter:   wsql.DefaultPostgreSQLOffsetsAdapter{},
+			InitializeSchema: true,
+			PollInterval:     10 * time.Millisecond,
 		}, watermill.NopLogger{})
 		must(t, err)
 		return inOwnTx(pool, watermillCQRS("", func(t testing.TB) (message.Publisher, message.Subscriber) {
 			pub, sub := watermillAMQP(broker, 2*callers)(t)
-			relay, err := forwarder.NewForwarder(outbox, pub, watermill.NopLogger{}, forwarder.Config{ForwarderTopic: outboxTopic})
+			relay, err := forwarder.NewForwarder(outbox, pub, watermill.NopLogger{},
+				forwarder.Config{ForwarderTopic: outboxTopic})
 			must(t, err)
 			go func() { _ = relay.Run(context.Background()) }()
 			<-relay.Running()

@@ -29,7 +29,10 @@ var fields = []struct {
 		return field{
 			at:       at,
 			defaults: []entrant{watermillCQRS("Watermill CQRS", watermillAMQP(at, 0), 1)},
-			tuned:    []entrant{bareAMQP("bare amqp091", at, noHeaders), watermillCQRS("Watermill CQRS, tuned", watermillAMQP(at, 2*callers), workers)},
+			tuned: []entrant{
+				bareAMQP("bare amqp091", at, noHeaders),
+				watermillCQRS("Watermill CQRS, tuned", watermillAMQP(at, 2*callers), workers),
+			},
 			controls: []entrant{bareAMQP("bare amqp091, with our headers", at, ourHeaders)},
 			asking:   []entrant{watermillRequestReply(watermillAMQP(at, 1), watermillReplies(at))},
 		}
@@ -57,8 +60,11 @@ var fields = []struct {
 		return field{
 			at:       inMemory,
 			defaults: []entrant{watermillCQRS("Watermill CQRS", goChannel(gochannel.Config{}), 1)},
-			tuned:    []entrant{watermillCQRS("Watermill CQRS, tuned", goChannel(gochannel.Config{OutputChannelBuffer: 1024, BlockPublishUntilSubscriberAck: true}), 1)},
-			asking:   []entrant{watermillRequestReply(goChannel(gochannel.Config{}), goChannel(gochannel.Config{}))},
+			tuned: []entrant{
+				watermillCQRS("Watermill CQRS, tuned",
+					goChannel(gochannel.Config{OutputChannelBuffer: 1024, BlockPublishUntilSubscriberAck: true}), 1),
+			},
+			asking: []entrant{watermillRequestReply(goChannel(gochannel.Config{}), goChannel(gochannel.Config{}))},
 		}
 	}},
 }
@@ -133,7 +139,11 @@ func BenchmarkRoundTrip(b *testing.B) {
 		if name == "PostgreSQL" || name == "SQLite" {
 			entrants = append(entrants, apart("with the worker on other connections", f.at, waiting))
 		}
-		race(b, name, oneCaller, slices.Concat(entrants, f.asking, []entrant{f.ours("sends that do not wait", plain)})...)
+		race(b, name, oneCaller, slices.Concat(
+			entrants,
+			f.asking,
+			[]entrant{f.ours("sends that do not wait", plain)},
+		)...)
 	})
 }
 

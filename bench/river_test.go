@@ -43,7 +43,9 @@ func openRiver(t testing.TB, at place, tuning riverTuning, work riverWork) (*riv
 	must(t, err)
 
 	handlers := river.NewWorkers()
-	river.AddWorker(handlers, river.WorkFunc(func(ctx context.Context, j *river.Job[job]) error { return work(ctx, pool, j) }))
+	river.AddWorker(handlers, river.WorkFunc(func(ctx context.Context, j *river.Job[job]) error {
+		return work(ctx, pool, j)
+	}))
 	client, err := river.NewClient(riverpgxv5.New(pool), &river.Config{
 		Queues:        map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: tuning.workers}},
 		FetchCooldown: tuning.cooldown, FetchPollInterval: tuning.cooldown, Workers: handlers, Logger: quiet,

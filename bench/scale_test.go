@@ -64,7 +64,8 @@ func drainWith(t testing.TB, at place, processes int) float64 {
 	reach := func(count int) (int64, time.Time) {
 		for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(2 * time.Millisecond) {
 			info, err := os.Stat(journal)
-			if must(t, err); info.Size() >= int64(count) {
+			must(t, err)
+			if info.Size() >= int64(count) {
 				return info.Size(), time.Now()
 			}
 		}
@@ -86,7 +87,9 @@ func BenchmarkProcesses(b *testing.B) {
 		var rows []*row
 		for _, processes := range []int{4, 2, 1} {
 			rows = append(rows, single(fmt.Sprint(processes), func() float64 {
-				return within(b, func(t testing.TB) float64 { return drainWith(t, f.at, processes) / float64(processes) })
+				return within(b, func(t testing.TB) float64 {
+					return drainWith(t, f.at, processes) / float64(processes)
+				})
 			}))
 		}
 		show(name, alternate(rows...))

@@ -17,8 +17,9 @@ import (
 
 var minutes = flag.Int("minutes", 10, "the length of the soak")
 
-// soak sends to PostgreSQL as fast as it can, with up to 10,000 commands unfinished, until during returns. That calls watch
-// to let some time pass, and to print its rate, the largest size of the table and its indexes in MiB, and the memory in use.
+// soak sends to PostgreSQL as fast as it can, with up to 10,000 commands unfinished, until during returns.
+// That calls watch to let some time pass, and to print its rate, the largest size of the table and its indexes
+// in MiB, and the memory in use.
 func soak(t testing.TB, url string, during func(watch func(label string, length time.Duration))) {
 	pool, unfinished := openPool(t, url), make(chan struct{}, 10_000)
 	var sent, ran atomic.Int64
@@ -54,7 +55,8 @@ func soak(t testing.TB, url string, during func(watch func(label string, length 
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
-		fmt.Printf("| %s | %s | %s | %s |\n", label, figure(perSecond), figure(largest/(1<<20)), figure(float64(stats.HeapAlloc+stats.StackInuse)/(1<<20)))
+		fmt.Printf("| %s | %s | %s | %s |\n", label, figure(perSecond), figure(largest/(1<<20)),
+			figure(float64(stats.HeapAlloc+stats.StackInuse)/(1<<20)))
 	})
 	stop()
 	calling.Wait()

@@ -58,7 +58,8 @@ func show(title string, rows []*row) {
 	for i, r := range rows {
 		cells := []string{title, r.name}
 		for column, values := range r.columns {
-			cells = append(cells, fmt.Sprintf("%s (%s–%s)", figure(r.median(column)), figure(slices.Min(values)), figure(slices.Max(values))))
+			cells = append(cells, fmt.Sprintf("%s (%s–%s)",
+				figure(r.median(column)), figure(slices.Min(values)), figure(slices.Max(values))))
 		}
 		if cells = append(cells, ""); i > 0 {
 			cells[0], cells[len(cells)-1] = "", fmt.Sprintf("%.2f", rows[0].median(0)/r.median(0))

@@ -85,9 +85,15 @@ func BenchmarkTx(b *testing.B) {
 		case "RabbitMQ":
 		case "PostgreSQL":
 			at := withEntries(f.at)
-			entrants := []entrant{oursInTx(at), barePgx(at), riverInTx("River with `JobCompleteTx`, tuned", at, riverTuning{2000, 20 * time.Millisecond, 36})}
-			if race(b, name+", one insert", mainLoad, entrants...); !*quick {
-				show(name+", the same from a backlog", alternate(draining(b, entrants[0], 10_000), draining(b, entrants[1], 10_000), draining(b, entrants[2], 10_000)))
+			entrants := []entrant{
+				oursInTx(at),
+				barePgx(at),
+				riverInTx("River with `JobCompleteTx`, tuned", at, riverTuning{2000, 20 * time.Millisecond, 36}),
+			}
+			race(b, name+", one insert", mainLoad, entrants...)
+			if !*quick {
+				show(name+", the same from a backlog", alternate(draining(b, entrants[0], 10_000),
+					draining(b, entrants[1], 10_000), draining(b, entrants[2], 10_000)))
 			}
 		default:
 			if !*quick {

@@ -70,9 +70,13 @@ func commandBus(t testing.TB, pair pubSub, handlers ...cqrs.CommandHandler) (*cq
 	for _, handler := range handlers {
 		// A processor takes one handler for a command, so each subscription has its own.
 		processor, err := cqrs.NewCommandProcessorWithConfig(router, cqrs.CommandProcessorConfig{
-			GenerateSubscribeTopic: func(cqrs.CommandProcessorGenerateSubscribeTopicParams) (string, error) { return topic, nil },
-			SubscriberConstructor:  func(cqrs.CommandProcessorSubscriberConstructorParams) (message.Subscriber, error) { return sub, nil },
-			Marshaler:              cqrs.JSONMarshaler{},
+			GenerateSubscribeTopic: func(cqrs.CommandProcessorGenerateSubscribeTopicParams) (string, error) {
+				return topic, nil
+			},
+			SubscriberConstructor: func(cqrs.CommandProcessorSubscriberConstructorParams) (message.Subscriber, error) {
+				return sub, nil
+			},
+			Marshaler: cqrs.JSONMarshaler{},
 		})
 		must(t, errors.Join(err, processor.AddHandlers(handler)))
 	}
@@ -87,10 +91,15 @@ func watermillCQRS(name string, pair pubSub, subscriptions int) entrant {
 	return entrant{name, func(t testing.TB, run method) queue {
 		handlers := make([]cqrs.CommandHandler, subscriptions)
 		for i := range handlers {
-			handlers[i] = cqrs.NewCommandHandler(fmt.Sprint(i), func(ctx context.Context, j *job) error { return run.Do(ctx, j.N, j.Text) })
+			handlers[i] = cqrs.NewCommandHandler(fmt.Sprint(i), func(ctx context.Context, j *job) error {
+				return run.Do(ctx, j.N, j.Text)
+			})
 		}
 		bus, start := commandBus(t, pair, handlers...)
-		return queue{start: start, send: func(ctx context.Context, n int, text string) error { return bus.Send(ctx, &job{n, text}) }}
+		return queue{
+			start: start,
+			send:  func(ctx context.Context, n int, text string) error { return bus.Send(ctx, &job{n, text}) },
+		}
 	}}
 }
 
@@ -100,16 +109,23 @@ func watermillRequestReply(commands, replies pubSub) entrant {
 		pub, sub := replies(t)
 		timeout := time.Minute
 		backend, err := requestreply.NewPubSubBackend[int](requestreply.PubSubBackendConfig{
-			Publisher:              pub,
-			SubscriberConstructor:  func(requestreply.PubSubBackendSubscribeParams) (message.Subscriber, error) { return sub, nil },
-			GenerateSubscribeTopic: func(p requestreply.PubSubBackendSubscribeParams) (string, error) { return string(p.OperationID), nil },
-			GeneratePublishTopic:   func(p requestreply.PubSubBackendPublishParams) (string, error) { return string(p.OperationID), nil },
-			ListenForReplyTimeout:  &timeout,
+			Publisher: pub,
+			SubscriberConstructor: func(requestreply.PubSubBackendSubscribeParams) (message.Subscriber, error) {
+				return sub, nil
+			},
+			GenerateSubscribeTopic: func(p requestreply.PubSubBackendSubscribeParams) (string, error) {
+				return string(p.OperationID), nil
+			},
+			GeneratePublishTopic: func(p requestreply.PubSubBackendPublishParams) (string, error) {
+				return string(p.OperationID), nil
+			},
+			ListenForReplyTimeout: &timeout,
 		}, requestreply.BackendPubsubJSONMarshaler[int]{})
 		must(t, err)
-		bus, start := commandBus(t, commands, requestreply.NewCommandHandlerWithResult("ask", backend, func(ctx context.Context, j *job) (int, error) {
-			return run.Ask(ctx, j.N, j.Text)
-		}))
+		bus, start := commandBus(t, commands,
+			requestreply.NewCommandHandlerWithResult("ask", backend, func(ctx context.Context, j *job) (int, error) {
+				return run.Ask(ctx, j.N, j.Text)
+			}))
 		return queue{start: start, send: func(ctx context.Context, n int, text string) error {
 			reply, err := requestreply.SendWithReply[int](ctx, bus, backend, &job{n, text})
 			return answered(n)(reply.HandlerResult, errors.Join(err, reply.Error))

@@ -15,9 +15,11 @@ func commands(n int) string {
 	var source strings.Builder
 	for i := range n {
 		if i%10 == 0 {
-			fmt.Fprintf(&source, "type Order%d struct {\n\tID string\n\tLines []struct{ SKU string }\n}\n\ntype Service%[1]d interface {\n", i/10)
+			fmt.Fprintf(&source, "type Order%d struct {\n\tID string\n\tLines []struct{ SKU string }\n}\n\n"+
+				"type Service%[1]d interface {\n", i/10)
 		}
-		fmt.Fprintf(&source, "\t//async:command attempts=3\n\tDo%d(ctx context.Context, order Order%d, note string) error\n", i, i/10)
+		fmt.Fprintf(&source, "\t//async:command attempts=3\n"+
+			"\tDo%d(ctx context.Context, order Order%d, note string) error\n", i, i/10)
 		if i%10 == 9 {
 			source.WriteString("}\n\n")
 		}
@@ -58,10 +60,12 @@ func BenchmarkAgainstStringer(b *testing.B) {
 	m := testmod.New(b)
 	var imports strings.Builder
 	for i := range 400 {
-		m.Write(fmt.Sprintf("dep/d%d/d.go", i), fmt.Sprintf("package d%d\n\nimport \"net/http\"\n\ntype Client struct{ HTTP *http.Client }\n", i))
+		m.Write(fmt.Sprintf("dep/d%d/d.go", i),
+			fmt.Sprintf("package d%d\n\nimport \"net/http\"\n\ntype Client struct{ HTTP *http.Client }\n", i))
 		fmt.Fprintf(&imports, "\t_ \"app/dep/d%d\"\n", i)
 	}
-	m.Write("big/big.go", "package big\n\nimport (\n\t\"context\"\n"+imports.String()+")\n\ntype State int\n\nconst Open State = 0\n\n"+commands(10))
+	m.Write("big/big.go", "package big\n\nimport (\n\t\"context\"\n"+imports.String()+")\n\ntype State int\n\n"+
+		"const Open State = 0\n\n"+commands(10))
 	// stringer writes elsewhere, and the package's own output is there for both.
 	compare(b, m, []string{"asyncgen", "./big"}, []string{"stringer", "-type=State", "-output=state.txt", "./big"})
 }

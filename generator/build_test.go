@@ -60,7 +60,10 @@ func TestWarnsOnlyIfNoPackageHasAMark(t *testing.T) {
 	m.Write("shop/shop.go", sell("id string"))
 	for pattern, want := range map[string][]string{
 		"./...": nil,
-		".":     {`warning: no method in "." is marked, so nothing was generated; put //async:command above one, or name its package`},
+		".": {
+			`warning: no method in "." is marked, so nothing was generated; ` +
+				`put //async:command above one, or name its package`,
+		},
 	} {
 		plan, err := generator.Generate(t.Context(), generator.Options{Dir: m.Dir, Patterns: []string{pattern}})
 		must(t, err)
@@ -73,7 +76,8 @@ func TestWarnsOnlyIfNoPackageHasAMark(t *testing.T) {
 func TestWindowsFiles(t *testing.T) {
 	t.Parallel()
 	windows := func(s string) string { return "\uFEFF" + strings.ReplaceAll(s, "\n", "\r\n") }
-	source := strings.Replace(shop("attempts=3", "Sell(id string) error", ""), "\t//async", "\t// Sell sells.\n\t// Twice.\n\t//async", 1)
+	source := strings.Replace(shop("attempts=3", "Sell(id string) error", ""), "\t//async",
+		"\t// Sell sells.\n\t// Twice.\n\t//async", 1)
 	m := testmod.New(t)
 	m.Write("unix/shop.go", source)
 	m.Write("windows/shop.go", windows(source))
@@ -105,13 +109,16 @@ func TestBuildConstraints(t *testing.T) {
 	}
 	without()
 	must(t, generate(t, m, ".", generator.Options{Tags: "pro"}))
-	if got, want := m.Read("async_gen.go"), templates.Header+"\n\n//go:build (pro || trial) && plan9 && amd64\n\npackage shop\n"; !strings.HasPrefix(got, want) {
+	got := m.Read("async_gen.go")
+	want := templates.Header + "\n\n//go:build (pro || trial) && plan9 && amd64\n\npackage shop\n"
+	if !strings.HasPrefix(got, want) {
 		t.Errorf("got\n%s", got)
 	}
 	without()
 }
 
-const embedsBase = "package app\n\nimport \"example.com/base\"\n\n//go:generate go tool asyncgen\n\ntype App interface{ base.Shop }\n"
+const embedsBase = "package app\n\nimport \"example.com/base\"\n\n//go:generate go tool asyncgen\n\n" +
+	"type App interface{ base.Shop }\n"
 
 func withBase(t *testing.T) *testmod.Module {
 	m := testmod.New(t)
@@ -154,8 +161,13 @@ func TestVendor(t *testing.T) {
 func TestBadPatterns(t *testing.T) {
 	t.Parallel()
 	m := testmod.New(t)
-	for pattern, want := range map[string]string{"./nowhere": "nowhere", "./...": "no Go package matches", "fmt": "not a package of the main module"} {
-		if err := generate(t, m, ".", generator.Options{Patterns: []string{pattern}}); err == nil || !strings.Contains(err.Error(), want) {
+	for pattern, want := range map[string]string{
+		"./nowhere": "nowhere",
+		"./...":     "no Go package matches",
+		"fmt":       "not a package of the main module",
+	} {
+		err := generate(t, m, ".", generator.Options{Patterns: []string{pattern}})
+		if err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", pattern, err, want)
 		}
 	}

@@ -21,7 +21,8 @@ func shop(options, method, decls string) string {
 func sell(params string) string { return shop("", "Sell("+params+") error", "") }
 
 func order(options, fields string) string {
-	return shop(options, "Sell(o Order) error", "type Order struct{ Lines []Line; Next *Order }\ntype Line struct{ "+fields+" }")
+	return shop(options, "Sell(o Order) error",
+		"type Order struct{ Lines []Line; Next *Order }\ntype Line struct{ "+fields+" }")
 }
 
 func TestContract(t *testing.T) {
@@ -36,25 +37,54 @@ func TestContract(t *testing.T) {
 		{"package renamed", base, strings.Replace(base, "package shop", "package store", 1), "add was=shop.Shop.Sell"},
 		{"renamed with was", base, shop("was=shop.Shop.Sell", "Vend(id string) error", ""), passes},
 		{"renamed with name", base, shop("name=shop.Shop.Sell", "Vend(id string) error", ""), passes},
-		{"renamed with was, and changed", base, shop("was=shop.Shop.Sell", "Vend(id int) error", ""), "from string to int64"},
+		{
+			"renamed with was, and changed",
+			base,
+			shop("was=shop.Shop.Sell", "Vend(id int) error", ""),
+			"from string to int64",
+		},
 		{"was dropped", shop("was=old", "Sell() error", ""), sell(""), "the command old is gone"},
 		{"command removed", base, "package shop\n", "asyncapi.json: the command shop.Shop.Sell is gone"},
 		{"command added", base, shop("", "Sell(id string) error\n//async:command\nBuy() error", ""), passes},
-		{"queue moved", base, shop("queue=heavy", "Sell(id string) error", ""), "from the queue main to heavy, which may strand the messages on the old one; keep workers on it with wasqueue=main,"},
+		{
+			"queue moved",
+			base,
+			shop("queue=heavy", "Sell(id string) error", ""),
+			"from the queue main to heavy, which may strand the messages on the old one; " +
+				"keep workers on it with wasqueue=main,",
+		},
 		{"queue moved with wasqueue", base, moved, passes},
-		{"queue moved with the wrong wasqueue", base, shop("queue=heavy wasqueue=slow", "Sell(id string) error", ""), "wasqueue=slow,main,"},
-		{"queue moved again", moved, shop("queue=slow wasqueue=main", "Sell(id string) error", ""), "wasqueue=main,heavy,"},
+		{
+			"queue moved with the wrong wasqueue",
+			base,
+			shop("queue=heavy wasqueue=slow", "Sell(id string) error", ""),
+			"wasqueue=slow,main,",
+		},
+		{
+			"queue moved again", moved, shop("queue=slow wasqueue=main", "Sell(id string) error", ""),
+			"wasqueue=main,heavy,",
+		},
 		{"queue moved back", moved, shop("wasqueue=heavy", "Sell(id string) error", ""), passes},
 		{"wasqueue dropped", moved, shop("queue=heavy", "Sell(id string) error", ""), "the earlier queue main is gone"},
 		{"options changed", base, shop("attempts=2 timeout=1s wait", "Sell(id string) error", ""), passes},
 
 		{"parameter renamed", base, sell("sku string"), "add keys=sku:id"},
 		{"parameter renamed with keys", base, shop("keys=sku:id", "Sell(sku string) error", ""), passes},
-		{"parameter renamed under lenient", sell("ids []int"), shop("lenient", "Sell(skus []int) error", ""), "add keys=skus:ids"},
+		{
+			"parameter renamed under lenient",
+			sell("ids []int"),
+			shop("lenient", "Sell(skus []int) error", ""),
+			"add keys=skus:ids",
+		},
 		{"parameter removed", base, sell(""), "add lenient"},
 		{"parameter removed under lenient", base, shop("lenient", "Sell() error", ""), passes},
 		{"parameter added", base, sell("id string, n int"), "the parameter n is new"},
-		{"parameters added that may be nil", base, sell("id string, a *int, b []int, c map[int]int, d *time.Time, e ...int"), passes},
+		{
+			"parameters added that may be nil",
+			base,
+			sell("id string, a *int, b []int, c map[int]int, d *time.Time, e ...int"),
+			passes,
+		},
 		{"parameters reordered", sell("a int, b string"), sell("b string, a int"), passes},
 
 		{"widened", sell("a int32, b uint8, c float32, d int16, e string, f [2]int, g map[int8]int"),
@@ -83,15 +113,47 @@ func TestContract(t *testing.T) {
 
 		{"order added", base, shop("order=id", "Sell(id string) error", ""), passes},
 		{"order removed", ordered, sell("id, sku string"), "order was removed"},
-		{"order's key changed", ordered, shop("order=sku", "Sell(id, sku string) error", ""), "the key of its order changed from id to sku"},
+		{
+			"order's key changed",
+			ordered,
+			shop("order=sku", "Sell(id, sku string) error", ""),
+			"the key of its order changed from id to sku",
+		},
 		{"order's key removed", ordered, shop("order", "Sell(id, sku string) error", ""), "from id to none"},
-		{"order's key renamed with keys", ordered, shop("order=no keys=no:id", "Sell(no, sku string) error", ""), passes},
-		{"order's scope changed", ordered, shop("order=id group=sales", "Sell(id, sku string) error", ""), "group=shop.Shop"},
-		{"order's scope kept", ordered, strings.Replace(shop("order=id group=shop.Shop was=shop.Shop.Sell", "Sell(id, sku string) error", ""), "Shop interface", "Store interface", 1), passes},
-		{"order's queue moved", ordered, shop("order=id queue=heavy wasqueue=main", "Sell(id, sku string) error", ""), "it has order and moved"},
-		{"limits changed", shop("limit=2/id rate=5/s unique", "Sell(id string) error", ""), shop("limit=3 debounce=1s/id priority=low", "Sell(id string) error", ""), passes},
+		{
+			"order's key renamed with keys", ordered, shop("order=no keys=no:id", "Sell(no, sku string) error", ""),
+			passes,
+		},
+		{
+			"order's scope changed",
+			ordered,
+			shop("order=id group=sales", "Sell(id, sku string) error", ""),
+			"group=shop.Shop",
+		},
+		{
+			"order's scope kept",
+			ordered,
+			strings.Replace(shop("order=id group=shop.Shop was=shop.Shop.Sell", "Sell(id, sku string) error", ""),
+				"Shop interface", "Store interface", 1),
+			passes,
+		},
+		{
+			"order's queue moved",
+			ordered,
+			shop("order=id queue=heavy wasqueue=main", "Sell(id, sku string) error", ""),
+			"it has order and moved",
+		},
+		{
+			"limits changed",
+			shop("limit=2/id rate=5/s unique", "Sell(id string) error", ""),
+			shop("limit=3 debounce=1s/id priority=low", "Sell(id string) error", ""),
+			passes,
+		},
 
-		{"result changed", shop("", "Sell() (int, error)", ""), shop("", "Sell() (string, error)", ""), "result changed"},
+		{
+			"result changed", shop("", "Sell() (int, error)", ""), shop("", "Sell() (string, error)", ""),
+			"result changed",
+		},
 		{"result removed", shop("", "Sell() (int, error)", ""), sell(""), "the result was removed"},
 	}
 	m := testmod.New(t)
@@ -124,7 +186,8 @@ func TestContract(t *testing.T) {
 func TestAFormattedContractIsCurrent(t *testing.T) {
 	t.Parallel()
 	m := testmod.New(t)
-	m.Write("shop.go", strings.Replace(sell("id uint64, n int8"), "\t//async", "\t// Sell takes <n> & more.\n\t//async", 1))
+	m.Write("shop.go", strings.Replace(sell("id uint64, n int8"), "\t//async", "\t// Sell takes <n> & more.\n\t//async",
+		1))
 	must(t, generate(t, m, ".", generator.Options{}))
 	good := m.Read("asyncapi.json")
 	var doc map[string]any
@@ -138,13 +201,18 @@ func TestAFormattedContractIsCurrent(t *testing.T) {
 	} {
 		m.Write("asyncapi.json", formatted)
 		checkRepeatable(t, m.Dir)
-		if must(t, generate(t, m, ".", generator.Options{})); m.Read("asyncapi.json") != formatted {
+		must(t, generate(t, m, ".", generator.Options{}))
+		if m.Read("asyncapi.json") != formatted {
 			t.Errorf("%s: the file was rewritten", name)
 		}
 	}
-	for _, edited := range []string{strings.Replace(good, "more.", "less.", 1), strings.Replace(good, "{", `{"x-extra": 1,`, 1)} {
+	for _, edited := range []string{
+		strings.Replace(good, "more.", "less.", 1),
+		strings.Replace(good, "{", `{"x-extra": 1,`, 1),
+	} {
 		m.Write("asyncapi.json", edited)
-		if must(t, generate(t, m, ".", generator.Options{})); m.Read("asyncapi.json") != good {
+		must(t, generate(t, m, ".", generator.Options{}))
+		if m.Read("asyncapi.json") != good {
 			t.Errorf("an edit stayed:\n%s", edited)
 		}
 	}

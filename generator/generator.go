@@ -77,7 +77,8 @@ func Generate(ctx context.Context, opts Options) (*Plan, error) {
 	}
 	s.checkContracts(&r.errors, &r.warnings)
 	if !r.marked && len(r.errors) == 0 {
-		r.warnings.Addf(token.Position{}, "warning: no method in %q is marked, so nothing was generated; put %s above one, or name its package",
+		r.warnings.Addf(token.Position{},
+			"warning: no method in %q is marked, so nothing was generated; put %s above one, or name its package",
 			strings.Join(r.Patterns, " "), directive.Prefix)
 	}
 	if len(r.errors) > 0 {
@@ -88,7 +89,9 @@ func Generate(ctx context.Context, opts Options) (*Plan, error) {
 
 func newRun(ctx context.Context, opts Options) *run {
 	r := &run{Options: opts, loader: load.New(ctx, opts.Dir, opts.Tags)}
-	r.finder = service.NewFinder(r.loader.Fset, source{marks.NewIndex(r.loader.Fset, &r.errors), r.loader, &r.errors}, &r.errors)
+	r.finder = service.NewFinder(r.loader.Fset, source{
+		marks.NewIndex(r.loader.Fset, &r.errors), r.loader, &r.errors,
+	}, &r.errors)
 	return r
 }
 
@@ -124,7 +127,8 @@ func (r *run) findTargets() error {
 			r.unmatched = append(r.unmatched, pkg)
 			continue
 		case pkg.Module == nil || !pkg.Module.Main:
-			r.errors.Addf(token.Position{}, "%s is not a package of the main module or workspace; run asyncgen in its module, and name packages, not files", pkg.PkgPath)
+			r.errors.Addf(token.Position{}, "%s is not a package of the main module or workspace; "+
+				"run asyncgen in its module, and name packages, not files", pkg.PkgPath)
 			continue
 		}
 		t, err := readTarget(pkg.Dir, pkg.Module.Dir)
@@ -144,7 +148,9 @@ func (r *run) findTargets() error {
 func (r *run) unmatchedErrors(targets []*target) diag.List {
 	var list diag.List
 	for _, pkg := range r.unmatched {
-		if !slices.ContainsFunc(targets, func(t *target) bool { return t.dir == pkg.Dir || covers(r.Dir, pkg.ID, t.dir) }) {
+		if !slices.ContainsFunc(targets, func(t *target) bool {
+			return t.dir == pkg.Dir || covers(r.Dir, pkg.ID, t.dir)
+		}) {
 			for _, e := range pkg.Errors {
 				list.Addf(token.Position{}, "%s", e.Msg)
 			}

@@ -56,10 +56,12 @@ import (
 
 func TestCalls(t *testing.T) {
 	q := asynctest.New(t, async.Config{})
-	if err := async.Send(t.Context(), q.Bus, ShopPlaceCommand{ID: ID{"a"}}); err != nil || asynctest.Sent[ShopPlaceCommand](q)[0].Command.ID.text != "a" {
+	err := async.Send(t.Context(), q.Bus, ShopPlaceCommand{ID: ID{"a"}})
+	if err != nil || asynctest.Sent[ShopPlaceCommand](q)[0].Command.ID.text != "a" {
 		t.Errorf("got %v", err)
 	}
-	if err := async.Send(t.Context(), q.Bus, ShopPlaceCommand{ID: ID{"\xff"}}); err == nil || !strings.Contains(err.Error(), "UTF-8") {
+	err = async.Send(t.Context(), q.Bus, ShopPlaceCommand{ID: ID{"\xff"}})
+	if err == nil || !strings.Contains(err.Error(), "UTF-8") {
 		t.Errorf("got %v", err)
 	}
 }
@@ -90,12 +92,17 @@ func (Shop) Pay(order Order, refund Refund, mute Mute) error { return nil }
 //async:command
 func (Shop) Generic[T any](value T) error { return nil }
 `)
-	const fix = "give the field a name, or give the struct MarshalJSONTo and UnmarshalJSONFrom of its own, or accept that with allow="
+	const fix = "give the field a name, or give the struct MarshalJSONTo and UnmarshalJSONFrom of its own, " +
+		"or accept that with allow="
 	want := []string{
-		"shop.go:45:13: Shop.Pay: order.Cents is dropped, because shop.Order embeds shop.ID, whose MarshalJSONTo writes only itself; " + fix + "order",
-		"shop.go:45:13: Shop.Pay: refund.Cents is dropped, because shop.Refund embeds shop.ID, whose MarshalJSONTo writes only itself; " + fix + "refund",
-		"shop.go:45:13: Shop.Pay: mute is a shop.Mute, which has MarshalJSONTo but no UnmarshalJSONFrom, so a worker could not read it; add it",
-		"shop.go:48:13: Shop.Generic: the method has type parameters, so its arguments cannot be checked; mark a method with concrete types that calls it",
+		"shop.go:45:13: Shop.Pay: order.Cents is dropped, because shop.Order embeds shop.ID, " +
+			"whose MarshalJSONTo writes only itself; " + fix + "order",
+		"shop.go:45:13: Shop.Pay: refund.Cents is dropped, because shop.Refund embeds shop.ID, " +
+			"whose MarshalJSONTo writes only itself; " + fix + "refund",
+		"shop.go:45:13: Shop.Pay: mute is a shop.Mute, which has MarshalJSONTo but no UnmarshalJSONFrom, " +
+			"so a worker could not read it; add it",
+		"shop.go:48:13: Shop.Generic: the method has type parameters, so its arguments cannot be checked; " +
+			"mark a method with concrete types that calls it",
 	}
 	err := generate(t, m, ".", generator.Options{})
 	if err == nil {

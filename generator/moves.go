@@ -27,7 +27,8 @@ type scope struct {
 func (s *scope) followMoves(ctx context.Context) {
 	for _, n := range s.neighbours {
 		// -accept is for what it names, so other folders neither stop it nor lose their records to it.
-		if !n.HasOutput || !s.covers(n.Dir) && (s.Accept || n.Generates() || n.files().code.isStub()) || !n.mayHaveLost() || s.isCopy(n) {
+		if !n.HasOutput || !s.covers(n.Dir) && (s.Accept || n.Generates() || n.files().code.isStub()) ||
+			!n.mayHaveLost() || s.isCopy(n) {
 			continue
 		}
 		if t := s.load(ctx, n); len(t.lost()) > 0 || t.doc != nil && len(t.doc.Names()) == 0 {
@@ -79,7 +80,9 @@ func (s *scope) covers(dir string) bool {
 func (s *scope) isCopy(n *neighbour) bool {
 	return len(n.Sources()) == 0 &&
 		(slices.ContainsFunc(s.targets, func(t *target) bool { return t.found != nil && n.isCopyOf(t.old) }) ||
-			slices.ContainsFunc(s.neighbours, func(o *neighbour) bool { return o.HasOutput && len(o.Sources()) > 0 && n.isCopyOf(o.old()) }))
+			slices.ContainsFunc(s.neighbours, func(o *neighbour) bool {
+				return o.HasOutput && len(o.Sources()) > 0 && n.isCopyOf(o.old())
+			}))
 }
 
 // load works out a neighbour's files, in a run of its own.

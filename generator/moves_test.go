@@ -20,7 +20,8 @@ const (
 
 // seller is a package with one command, and no imports to compile.
 func seller(pkg, options, params string) string {
-	return "package " + pkg + "\n" + generateLine + "\ntype Shop interface {\n\t//async:command " + options + "\n\tSell(" + params + ") error\n}\n"
+	return "package " + pkg + "\n" + generateLine + "\ntype Shop interface {\n\t//async:command " + options +
+		"\n\tSell(" + params + ") error\n}\n"
 }
 
 // move is a module whose command shop.Shop.Sell was generated in the folder old.
@@ -150,7 +151,10 @@ func TestAMoveThatKeepsThePackageName(t *testing.T) {
 
 func TestAMoveThatTakesTheContractAlong(t *testing.T) {
 	t.Parallel()
-	for name, files := range map[string]map[string]string{"all of it": nil, "a command stays": {"old/till.go": keeper}} {
+	for name, files := range map[string]map[string]string{
+		"all of it":       nil,
+		"a command stays": {"old/till.go": keeper},
+	} {
 		t.Run(name, func(t *testing.T) {
 			m := newMove(t, files)
 			m.Write("new/asyncapi.json", m.Read("old/asyncapi.json"))
@@ -265,7 +269,8 @@ func TestAWasThatNoContractHasIsAWarning(t *testing.T) {
 	m.Write("new/shop.go", seller("store", "was=shop.Shop.Sel", "id int"))
 	plan, err := generator.Generate(t.Context(), generator.Options{Dir: m.Dir, Patterns: []string{"./new"}})
 	must(t, err)
-	if len(plan.Warnings) != 1 || !strings.Contains(plan.Warnings[0], "has shop.Shop.Sel, so its types were not compared") {
+	if len(plan.Warnings) != 1 ||
+		!strings.Contains(plan.Warnings[0], "has shop.Shop.Sel, so its types were not compared") {
 		t.Errorf("got %q", plan.Warnings)
 	}
 }

@@ -47,7 +47,8 @@ func (r *run) generate(t *target) {
 		model = naming.File(r.namingPackage(pkg, services, outside), services, &r.errors)
 		for _, f := range []*file{t.code, t.contract} {
 			if !f.ours {
-				r.errors.Addf(token.Position{Filename: f.path}, "asyncgen did not write this file, and will not overwrite it; rename or move it")
+				r.errors.Addf(token.Position{Filename: f.path},
+					"asyncgen did not write this file, and will not overwrite it; rename or move it")
 			}
 		}
 	}
@@ -81,7 +82,8 @@ func (r *run) readOutsideBuild(t *target, built []string) (files []*ast.File, ex
 	var paths []string
 	for _, entry := range entries {
 		path := filepath.Join(t.found.Dir, entry.Name())
-		if !entry.IsDir() && path != t.code.path && !slices.Contains(built, path) && !strings.ContainsAny(entry.Name()[:1], "._") {
+		if !entry.IsDir() && path != t.code.path && !slices.Contains(built, path) &&
+			!strings.ContainsAny(entry.Name()[:1], "._") {
 			paths = append(paths, path)
 		}
 	}
@@ -94,17 +96,22 @@ func (r *run) readOutsideBuild(t *target, built []string) (files []*ast.File, ex
 			r.errors.Addf(pos, marks.InTest)
 		default:
 			excludesMarks = true
-			r.warnings.Addf(pos, "warning: build constraints exclude this file, so its marks were not read; pass -tags, or set GOOS and GOARCH")
+			r.warnings.Addf(pos, "warning: build constraints exclude this file, so its marks were not read; "+
+				"pass -tags, or set GOOS and GOARCH")
 		}
 	}
 	return files, excludesMarks
 }
 
 func (r *run) namingPackage(pkg *load.Package, services []*service.Service, outside []*ast.File) naming.Package {
-	out := naming.Package{Types: pkg.Types, Declared: naming.Declared(r.loader.Fset, pkg.Types.Name(), slices.Concat(outside, pkg.Files))}
+	out := naming.Package{
+		Types:    pkg.Types,
+		Declared: naming.Declared(r.loader.Fset, pkg.Types.Name(), slices.Concat(outside, pkg.Files)),
+	}
 	// The output needs each file that has a service, or one of its marked methods.
 	out.Constraint = r.loader.Constraint(slices.DeleteFunc(slices.Clone(pkg.Files), func(file *ast.File) bool {
-		return !marks.First(file).IsValid() && !slices.ContainsFunc(services, func(s *service.Service) bool { return s.File == file })
+		return !marks.First(file).IsValid() &&
+			!slices.ContainsFunc(services, func(s *service.Service) bool { return s.File == file })
 	}))
 	return out
 }

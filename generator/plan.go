@@ -74,7 +74,9 @@ func (r *run) plan(targets []*target) *Plan {
 			note := ""
 			switch {
 			case f.content == nil && r.GoFile != "" && f.mayBeListed(filepath.Join(r.Dir, r.GoFile)):
-				f.content, note = []byte(stub), "the package has no commands any more; delete this file, which is only emptied because go generate may still open it"
+				f.content = []byte(stub)
+				note = "the package has no commands any more; " +
+					"delete this file, which is only emptied because go generate may still open it"
 			case t.named:
 			case f.content == nil:
 				note = "a command has moved, so generating also removes this file"

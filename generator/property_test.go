@@ -48,8 +48,8 @@ func (g *typeMaker) typ(depth int) string {
 	case n == 0:
 		return g.pick("any", "error", "complex64", "func()", "chan int", "url.URL", "big.Float", "map[bool]int")
 	case n < 8 || depth == 0:
-		return g.pick("bool", "string", "int", "int8", "int64", "uint8", "uint64", "uintptr", "float32", "float64", "[]byte",
-			"time.Time", "time.Duration", "big.Int", "netip.Addr", "sql.NullString", "json.RawMessage")
+		return g.pick("bool", "string", "int", "int8", "int64", "uint8", "uint64", "uintptr", "float32", "float64",
+			"[]byte", "time.Time", "time.Duration", "big.Int", "netip.Addr", "sql.NullString", "json.RawMessage")
 	case n < 13:
 		return g.pick("*", "[]", "[2]", "map[string]", "map[int16]", "map[netip.Addr]") + g.typ(depth-1)
 	case n < 15:
@@ -65,7 +65,8 @@ func (g *typeMaker) structure(depth int) string {
 	for i := range 1 + g.IntN(3) {
 		tag := ""
 		if g.IntN(4) == 0 {
-			tag = g.pick(`json:"k"`, `json:",omitempty"`, `json:",omitzero"`, `json:",string"`, `json:"F0"`, `json:"-,"`, `json:"-"`, `json:"a\\b"`, `json:",embed"`)
+			tag = g.pick(`json:"k"`, `json:",omitempty"`, `json:",omitzero"`, `json:",string"`, `json:"F0"`,
+				`json:"-,"`, `json:"-"`, `json:"a\\b"`, `json:",embed"`)
 			tag = " `" + tag + "`"
 		}
 		switch n := g.IntN(16); {
@@ -106,7 +107,8 @@ func (g *typeMaker) method(name string) (signature, impl string) {
 	}
 	join := func(list []string, more ...string) string { return strings.Join(append(list, more...), ", ") }
 	return fmt.Sprintf("%s(%s) (%s)", name, join(params), join(results, "error")),
-		fmt.Sprintf("func (r impl) %s(%s) (%s) { return %s }", name, join(implParams), join(results, "error"), join(returns, "r.Got("+join(args)+")"))
+		fmt.Sprintf("func (r impl) %s(%s) (%s) { return %s }",
+			name, join(implParams), join(results, "error"), join(returns, "r.Got("+join(args)+")"))
 }
 
 func TestRandomSignaturesAreRefusedOrDeliveredUnchanged(t *testing.T) {

@@ -23,7 +23,13 @@ type review struct {
 
 // checkContracts adds to errors each change that would misread or strand a queued message, and is not accepted.
 func (s *scope) checkContracts(errors, warnings *diag.List) {
-	r := review{scope: s, errors: errors, warnings: warnings, refused: map[*target]diag.List{}, surveyed: map[*target][]*neighbour{}}
+	r := review{
+		scope:    s,
+		errors:   errors,
+		warnings: warnings,
+		refused:  map[*target]diag.List{},
+		surveyed: map[*target][]*neighbour{},
+	}
 	for _, t := range s.targets {
 		if t.doc != nil {
 			r.checkStored(t)
@@ -60,7 +66,8 @@ func (r review) checkStored(t *target) {
 		if !t.named || t.found == nil {
 			fix = "delete it"
 		}
-		r.errors.Addf(token.Position{Filename: t.contract.path}, "the last contract cannot be read (%v), so changes cannot be checked; restore the file, or %s", t.unreadable, fix)
+		r.errors.Addf(token.Position{Filename: t.contract.path}, "the last contract cannot be read (%v), "+
+			"so changes cannot be checked; restore the file, or %s", t.unreadable, fix)
 	}
 	for _, name := range t.old.Names() {
 		heirs := r.heirs(t, name)
@@ -90,7 +97,8 @@ func (r review) heirs(t *target, name string) []*target {
 // awaitsFaulty reports whether the name's successor is in a package whose faults already fail the run.
 func (r review) awaitsFaulty(t *target, name string) bool {
 	return len(*r.errors) > 0 && slices.ContainsFunc(r.others(t), func(n *neighbour) bool {
-		return n.mark(name) != nil && slices.ContainsFunc(r.targets, func(o *target) bool { return o.dir == n.Dir && o.doc == nil })
+		return n.mark(name) != nil && slices.ContainsFunc(r.targets,
+			func(o *target) bool { return o.dir == n.Dir && o.doc == nil })
 	})
 }
 
@@ -106,7 +114,8 @@ func (r review) others(t *target) []*neighbour {
 func (r review) checkNewWas(t *target) {
 	for _, name := range t.gained() {
 		mark := t.doc.Mark(name)
-		if mark.Name() == name || slices.ContainsFunc(r.targets, func(o *target) bool { return o.old.Has(name) && o.doc != nil && !o.doc.Has(name) }) {
+		if mark.Name() == name || slices.ContainsFunc(r.targets,
+			func(o *target) bool { return o.old.Has(name) && o.doc != nil && !o.doc.Has(name) }) {
 			continue
 		}
 		var holders []*contract.Document
@@ -123,7 +132,8 @@ func (r review) checkNewWas(t *target) {
 			r.compare(old, t, name)
 		}
 		if len(holders) == 0 && t.unreadable == nil {
-			r.warnings.Addf(mark.Pos, "warning: %s: no %s of the module has %s, so its types were not compared; check the name in was=, and the types",
+			r.warnings.Addf(mark.Pos, "warning: %s: no %s of the module has %s, so its types were not compared; "+
+				"check the name in was=, and the types",
 				mark.Label(), contractFile, name)
 		}
 	}
@@ -133,7 +143,10 @@ func (r review) checkNewWas(t *target) {
 func (r review) gone(t *target, name string) diag.Diagnostic {
 	cause := fmt.Sprintf("the command %s is gone, so its queued messages would never run", name)
 	if m := r.likelySuccessor(t, name); m != nil {
-		return diag.Diagnostic{Pos: m.Pos, Text: fmt.Sprintf("%s: %s; if this method is its successor add was=%s", m.Label(), cause, name)}
+		return diag.Diagnostic{
+			Pos:  m.Pos,
+			Text: fmt.Sprintf("%s: %s; if this method is its successor add was=%s", m.Label(), cause, name),
+		}
 	}
 	fix := "put it back, add was=" + name + " to its successor"
 	if m, stored := r.namesake(t, name); m != nil {
@@ -143,9 +156,11 @@ func (r review) gone(t *target, name string) diag.Diagnostic {
 		case m.Name() != name && !slices.Contains(m.Options.Was, name):
 			fix += fmt.Sprintf(" (perhaps %s at %s)", m.Label(), pos)
 		case stored.Has(name):
-			fix = fmt.Sprintf("%s at %s had that name too, and may be another service's; put the command back", m.Label(), pos)
+			fix = fmt.Sprintf("%s at %s had that name too, and may be another service's; put the command back",
+				m.Label(), pos)
 		default:
-			fix = fmt.Sprintf("%s at %s takes it over, but is not generated in this run; pass its -tags, name the package that instantiates it", m.Label(), pos)
+			fix = fmt.Sprintf("%s at %s takes it over, but is not generated in this run; "+
+				"pass its -tags, name the package that instantiates it", m.Label(), pos)
 		}
 	}
 	return diag.Diagnostic{Pos: token.Position{Filename: t.contract.path}, Text: cause + "; " + fix}
@@ -161,7 +176,8 @@ func (r review) likelySuccessor(t *target, name string) *marks.Mark {
 	newcomers := map[string]*marks.Mark{}
 	for _, other := range r.targets {
 		for _, gained := range other.gained() {
-			if m := other.doc.Mark(gained); m.Name() == gained && (other == t || strings.HasSuffix(current, "."+m.Method)) {
+			m := other.doc.Mark(gained)
+			if m.Name() == gained && (other == t || strings.HasSuffix(current, "."+m.Method)) {
 				names, newcomers[gained] = append(names, gained), m
 			}
 		}
@@ -176,7 +192,8 @@ func (r review) namesake(t *target, name string) (found *marks.Mark, stored *con
 		if m := n.mark(name); m != nil {
 			return m, n.old()
 		}
-		if i := slices.IndexFunc(n.Marks(), func(m *marks.Mark) bool { return strings.HasSuffix(name, "."+m.Label()) }); i >= 0 {
+		i := slices.IndexFunc(n.Marks(), func(m *marks.Mark) bool { return strings.HasSuffix(name, "."+m.Label()) })
+		if i >= 0 {
 			found, stored = n.Marks()[i], n.old()
 		}
 	}

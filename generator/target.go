@@ -46,15 +46,18 @@ func readTarget(dir, root string) (_ *target, err error) {
 
 // hasOutput reports whether the folder has a file that asyncgen wrote.
 func (t *target) hasOutput() bool {
-	return slices.ContainsFunc([]*file{t.code, t.contract}, func(f *file) bool { return f.ours && len(bytes.TrimSpace(f.old)) > 0 })
+	return slices.ContainsFunc([]*file{t.code, t.contract}, func(f *file) bool {
+		return f.ours && len(bytes.TrimSpace(f.old)) > 0
+	})
 }
 
 // mayEmbedElsewhere reports whether this build leaves out the generated code, and with
 // it a file which, though it has no mark, may embed marked methods of another package.
 func (t *target) mayEmbedElsewhere() bool {
-	return t.old != nil && slices.Contains(t.found.IgnoredFiles, t.code.path) && slices.ContainsFunc(t.found.IgnoredFiles, func(path string) bool {
-		return path != t.code.path && strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go")
-	})
+	return t.old != nil && slices.Contains(t.found.IgnoredFiles, t.code.path) &&
+		slices.ContainsFunc(t.found.IgnoredFiles, func(path string) bool {
+			return path != t.code.path && strings.HasSuffix(path, ".go") && !strings.HasSuffix(path, "_test.go")
+		})
 }
 
 // lost lists the names that the stored contract has and the new one has not.

@@ -23,7 +23,8 @@ func TestThePluginIsRegistered(t *testing.T) {
 		t.Fatal(err)
 	}
 	analyzers, err := plugin.BuildAnalyzers()
-	if err := errors.Join(err, analysis.Validate(analyzers)); err != nil || len(analyzers) != 1 || plugin.GetLoadMode() != register.LoadModeTypesInfo {
+	err = errors.Join(err, analysis.Validate(analyzers))
+	if err != nil || len(analyzers) != 1 || plugin.GetLoadMode() != register.LoadModeTypesInfo {
 		t.Errorf("got %v, %v", analyzers, err)
 	}
 }

@@ -52,7 +52,8 @@ func (w writer) asyncflow(name string) *jen.Statement { return jen.Id(w.Flow).Do
 func (w writer) flow(f *Flow) jen.Code {
 	var options entries
 	key := func(name string, k Key) {
-		options.add(k.Path != "", name, w.asyncflow("Key").Values(jen.Id("Path").Op(":").Lit(k.Path), jen.Id("Type").Op(":").Lit(k.Type)))
+		options.add(k.Path != "", name,
+			w.asyncflow("Key").Values(jen.Id("Path").Op(":").Lit(k.Path), jen.Id("Type").Op(":").Lit(k.Type)))
 	}
 	options.add(f.Group != "", "Group", jen.Lit(f.Group))
 	options.add(f.Order, "Order", jen.True())
@@ -103,11 +104,13 @@ func (w writer) keys(c Command) {
 	}
 	var body []jen.Code
 	for _, p := range f.Pointers {
-		body = append(body, jen.If(jen.Id(f.Receiver).Dot(p.Selector).Op("==").Nil()).Block(jen.Return(w.asyncflow("Keys").Values(), w.asyncflow("NilError").Call(jen.Lit(p.Path)))))
+		body = append(body, jen.If(jen.Id(f.Receiver).Dot(p.Selector).Op("==").Nil()).
+			Block(jen.Return(w.asyncflow("Keys").Values(), w.asyncflow("NilError").Call(jen.Lit(p.Path)))))
 	}
 	body = append(body, jen.Return(w.asyncflow("Keys").Add(lines("{", "}", keys)), jen.Nil()))
 	w.declare("AsyncKeys returns the keys that the command's mark names.",
-		jen.Func().Params(jen.Id(f.Receiver).Id(c.Message)).Id("AsyncKeys").Params().Params(w.asyncflow("Keys"), jen.Error()).Block(body...))
+		jen.Func().Params(jen.Id(f.Receiver).Id(c.Message)).Id("AsyncKeys").Params().
+			Params(w.asyncflow("Keys"), jen.Error()).Block(body...))
 }
 
 func (w writer) keyPart(receiver string, part KeyPart) jen.Code {

@@ -9,9 +9,11 @@ import (
 
 // message writes a command's struct, its results' struct and its methods.
 func (w writer) message(s Service, c Command) {
-	w.declare(fmt.Sprintf("%s is a queued call of %s.", c.Message, link(s, c)), jen.Type().Id(c.Message).Struct(fields(c.Args)...))
+	w.declare(fmt.Sprintf("%s is a queued call of %s.", c.Message, link(s, c)),
+		jen.Type().Id(c.Message).Struct(fields(c.Args)...))
 	if c.Result != "" {
-		w.declare(fmt.Sprintf("%s is what %s returns.", c.Result, link(s, c)), jen.Type().Id(c.Result).Struct(fields(c.Results)...))
+		w.declare(fmt.Sprintf("%s is what %s returns.", c.Result, link(s, c)),
+			jen.Type().Id(c.Result).Struct(fields(c.Results)...))
 	}
 	spec := w.async("Spec").Types(resultType(c))
 	literal := spec.Clone()
@@ -95,7 +97,10 @@ func (w writer) duration(d time.Duration) jen.Code {
 	for _, u := range []struct {
 		name string
 		unit time.Duration
-	}{{"Microsecond", time.Microsecond}, {"Millisecond", time.Millisecond}, {"Second", time.Second}, {"Minute", time.Minute}, {"Hour", time.Hour}} {
+	}{
+		{"Microsecond", time.Microsecond}, {"Millisecond", time.Millisecond}, {"Second", time.Second},
+		{"Minute", time.Minute}, {"Hour", time.Hour},
+	} {
 		if d%u.unit == 0 {
 			name, unit = u.name, u.unit
 		}

@@ -30,7 +30,8 @@ func (w writer) busParam() jen.Code { return jen.Id(w.Bus).Op("*").Add(w.async("
 
 func (w writer) sender(s Service, sender Sender, doc string) {
 	w.declare(sender.Type+" "+doc,
-		jen.Type().Id(sender.Type).Struct(jen.Id("_").Add(w.async("Producer")), jen.Id(s.BusField).Op("*").Add(w.async("Bus"))))
+		jen.Type().Id(sender.Type).Struct(jen.Id("_").Add(w.async("Producer")),
+			jen.Id(s.BusField).Op("*").Add(w.async("Bus"))))
 	w.declare(fmt.Sprintf("%s returns a producer that sends through %s.", sender.Constructor, w.Bus),
 		jen.Func().Id(sender.Constructor).Params(w.busParam()).Op("*").Id(sender.Type).Block(
 			jen.Return(jen.Op("&").Id(sender.Type).Values(jen.Id(s.BusField).Op(":").Id(w.Bus)))))
@@ -65,7 +66,10 @@ func (w writer) send(s Service, c Command) (string, []jen.Code) {
 	case len(c.Results) == 1:
 		return "waits for its result.", []jen.Code{jen.Return(call)}
 	case len(c.Results) == 0:
-		return "waits until it has run.", []jen.Code{jen.List(jen.Id("_"), jen.Id(c.ErrVar)).Op(":=").Add(call), jen.Return(jen.Id(c.ErrVar))}
+		return "waits until it has run.", []jen.Code{
+			jen.List(jen.Id("_"), jen.Id(c.ErrVar)).Op(":=").Add(call),
+			jen.Return(jen.Id(c.ErrVar)),
+		}
 	}
 	return "waits for its results.", []jen.Code{
 		jen.List(jen.Id(c.ResultVar), jen.Id(c.ErrVar)).Op(":=").Add(call),
@@ -108,7 +112,8 @@ func (w writer) marked(s Service) {
 	for _, c := range s.Methods {
 		methods = append(methods, w.signature(c))
 	}
-	w.declare(fmt.Sprintf("%s has the marked methods of [%s].", s.Marked, s.Name), jen.Type().Id(s.Marked).Interface(methods...))
+	w.declare(fmt.Sprintf("%s has the marked methods of [%s].", s.Marked, s.Name),
+		jen.Type().Id(s.Marked).Interface(methods...))
 	w.assert(s.Marked, s.Name, s)
 }
 
@@ -119,7 +124,8 @@ func (w writer) mixedProducer(s Service) {
 	for _, member := range append(d.Embeds, d.Methods...) {
 		members = append(members, jen.Id(member))
 	}
-	w.declare(fmt.Sprintf("%s has the methods of [%s] that stay plain calls.", d.Type, s.Name), jen.Type().Id(d.Type).Interface(members...))
+	w.declare(fmt.Sprintf("%s has the methods of [%s] that stay plain calls.", d.Type, s.Name),
+		jen.Type().Id(d.Type).Interface(members...))
 	field, value := d.Type, jen.Id("direct")
 	if d.Wrapper != "" {
 		w.declare(fmt.Sprintf("%s embeds %s one level deeper, so that the queued methods win.", d.Wrapper, d.Type),
@@ -127,9 +133,12 @@ func (w writer) mixedProducer(s Service) {
 		field, value = d.Wrapper, jen.Id(d.Wrapper).Values(value)
 	}
 	p := s.Producer
-	w.declare(fmt.Sprintf("%s implements [%s]. It queues calls of the marked methods, and makes the others directly.", p.Type, s.Name),
-		jen.Type().Id(p.Type).Struct(jen.Id("_").Add(w.async("Producer")), jen.Op("*").Id(s.Commands.Type), jen.Id(field)))
-	w.declare(fmt.Sprintf("%s returns a producer that sends through %s, and passes calls of the unmarked methods to direct.", p.Constructor, w.Bus),
+	w.declare(fmt.Sprintf("%s implements [%s]. It queues calls of the marked methods, and makes the others directly.",
+		p.Type, s.Name),
+		jen.Type().Id(p.Type).Struct(jen.Id("_").Add(w.async("Producer")), jen.Op("*").Id(s.Commands.Type),
+			jen.Id(field)))
+	w.declare(fmt.Sprintf("%s returns a producer that sends through %s, "+
+		"and passes calls of the unmarked methods to direct.", p.Constructor, w.Bus),
 		jen.Func().Id(p.Constructor).Params(w.busParam(), jen.Id("direct").Id(d.Type)).Op("*").Id(p.Type).Block(
 			jen.Return(jen.Op("&").Id(p.Type).Values(
 				jen.Id(s.Commands.Type).Op(":").Id(s.Commands.Constructor).Call(jen.Id(w.Bus)),

@@ -13,7 +13,8 @@ func (w writer) register(s Service) {
 	for _, c := range s.Methods {
 		args = append(args, w.route(c))
 	}
-	w.declare(fmt.Sprintf("%s has %s run the commands of [%s] on %s. Call it before the bus starts.", s.Register, w.Bus, s.Name, w.Impl),
+	w.declare(fmt.Sprintf("%s has %s run the commands of [%s] on %s. Call it before the bus starts.",
+		s.Register, w.Bus, s.Name, w.Impl),
 		jen.Func().Id(s.Register).Params(w.busParam(), jen.Id(w.Impl).Id(cmp.Or(s.Marked, s.Name))).Error().Block(
 			jen.Return(w.async("Register").Add(lines("(", ")", args)))))
 }

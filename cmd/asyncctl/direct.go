@@ -82,12 +82,14 @@ func (o *options) withBus(ctx context.Context, logger *slog.Logger, fn func(*asy
 	return errors.Join(fn(bus), bus.Close())
 }
 
-// warnOfUnknownQueue is for a misspelled name. It also has the bus learn the service's commands before it is asked about one.
+// warnOfUnknownQueue is for a misspelled name.
+// It also has the bus learn the service's commands before it is asked about one.
 func (o *options) warnOfUnknownQueue(ctx context.Context, bus *async.Bus) {
 	// Any reading of the backlog begins with the commands that workers have registered.
 	_, err := bus.Backlog().Count(ctx, async.BacklogQuery{ID: "-", State: async.StateRunning})
 	if inspector, _ := bus.AsyncInspector(); err == nil && len(inspector.Summary().Commands) == 0 {
-		o.warn(fmt.Sprintf("no worker of a service with the queue %q has ever used this database; check -queue", o.queue))
+		o.warn(fmt.Sprintf("no worker of a service with the queue %q has ever used this database; check -queue",
+			o.queue))
 	}
 }
 

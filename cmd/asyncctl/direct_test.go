@@ -30,7 +30,9 @@ type operator struct {
 }
 
 func at(url string) backendtest.Opener {
-	return backendtest.At(url, func(ctx context.Context, url string) (async.Backend, error) { return backends.Open(ctx, url) })
+	return backendtest.At(url, func(ctx context.Context, url string) (async.Backend, error) {
+		return backends.Open(ctx, url)
+	})
 }
 
 func newOperator(t *testing.T, url string) operator {
@@ -48,7 +50,9 @@ func (o operator) typing(text string) operator {
 func (o operator) ctl(line string, wantCode int, pattern string) string {
 	o.Helper()
 	var out strings.Builder
-	code := run(o.Context(), strings.Fields(line), terminal{func(name string) string { return o.env[name] }, strings.NewReader(o.typed), &out, &out})
+	code := run(o.Context(), strings.Fields(line), terminal{
+		func(name string) string { return o.env[name] }, strings.NewReader(o.typed), &out, &out,
+	})
 	match := regexp.MustCompile(pattern).FindStringSubmatch(out.String())
 	if code != wantCode || match == nil {
 		o.Fatalf("%s: want %d with %s, got %d:\n%s", line, wantCode, pattern, code, &out)
@@ -82,7 +86,11 @@ func TestWithNoServiceRunning(t *testing.T) {
 	batch, err := bus.Batch(ctx, testjobs.JobsNoteCommand{}, func(ctx context.Context) error {
 		return async.SendAll(ctx, bus, backendtest.Jobs(0, 3), async.After(time.Hour))
 	})
-	o.Must(errors.Join(err, bus.Schedule(ctx, "nightly", async.TimerConfig{Cron: "0 3 1 1 *", Zone: "Europe/Berlin"}, testjobs.FlowOrderedCommand{Key: "night"})))
+	o.Must(errors.Join(
+		err,
+		bus.Schedule(ctx, "nightly", async.TimerConfig{Cron: "0 3 1 1 *", Zone: "Europe/Berlin"},
+			testjobs.FlowOrderedCommand{Key: "night"}),
+	))
 	_ = bus.Close()
 
 	o.ctl("workers", 0, "No worker")
@@ -114,8 +122,14 @@ func TestSend(t *testing.T) {
 	o.Worker(async.Config{}, record)
 	send := "send -asyncapi " + contract + " "
 	for line, want := range map[string]string{
-		`heavi {"n":1}`: "did you mean heavy", `do {"n":"1"}`: "at '/n': got string, want integer", `do {}`: "missing property 'n'", `do {"n":1,"m":2}`: "'m' not allowed",
-		`do {"n":1.0}`: "not valid int64", `do {"n":9223372036854775808}`: "out of range", `do {"n":1}{}`: "not JSON", `do null`: "want object",
+		`heavi {"n":1}`:                "did you mean heavy",
+		`do {"n":"1"}`:                 "at '/n': got string, want integer",
+		`do {}`:                        "missing property 'n'",
+		`do {"n":1,"m":2}`:             "'m' not allowed",
+		`do {"n":1.0}`:                 "not valid int64",
+		`do {"n":9223372036854775808}`: "out of range",
+		`do {"n":1}{}`:                 "not JSON",
+		`do null`:                      "want object",
 	} {
 		o.ctl(send+line, 1, regexp.QuoteMeta(want))
 	}
@@ -134,20 +148,24 @@ func TestServe(t *testing.T) {
 	printed, stdout := io.Pipe()
 	code := make(chan int)
 	go func() {
-		code <- run(ctx, []string{"serve", "-read-only"}, terminal{func(name string) string { return o.env[name] }, nil, stdout, io.Discard})
+		code <- run(ctx, []string{"serve", "-read-only"}, terminal{
+			func(name string) string { return o.env[name] }, nil, stdout, io.Discard,
+		})
 	}()
 	line, err := bufio.NewReader(printed).ReadString('\n')
 	o.Must(err)
 	said := regexp.MustCompile(`http://(\S+) \(user admin, password (\w+)\)`).FindStringSubmatch(line)
 	response, err := http.Get("http://" + said[1] + "backlog")
-	if o.Must(errors.Join(err, response.Body.Close())); response.StatusCode != http.StatusUnauthorized {
+	o.Must(errors.Join(err, response.Body.Close()))
+	if response.StatusCode != http.StatusUnauthorized {
 		t.Errorf("without the password it answers %s", response.Status)
 	}
 	o.env = map[string]string{"ASYNCCTL_URL": "http://" + said[1], "ASYNCCTL_TOKEN": said[2]}
 	o.ctl("backlog", 0, "no worker consumes its queue")
 	o.ctl("backlog cancel -in * -yes", 1, "read-only")
 	o.ctl("serve", 2, "needs -backend")
-	if stop(); backendtest.Receive(t, code) != 0 {
+	stop()
+	if backendtest.Receive(t, code) != 0 {
 		t.Error("it failed")
 	}
 }
@@ -166,7 +184,9 @@ func TestOnRabbitMQ(t *testing.T) {
 	cause := o.ctl("dead causes -dedicated heavy", 0, `(\w+) +2 +heavy`)
 	o.ctl("dead replay -dedicated heavy -cause "+cause, 0, "Replayed 2")
 	o.ctl("send -asyncapi "+contract+` heavy {"n":0}`, 0, `Queued heavy\.`)
-	o.Eventually("they are counted", func() bool { return o.ctl("queues -dedicated heavy", 0, `heavy +\S+ +open +(\d+)`) == "3" })
+	o.Eventually("they are counted", func() bool {
+		return o.ctl("queues -dedicated heavy", 0, `heavy +\S+ +open +(\d+)`) == "3"
+	})
 
 	// What it puts in the outbox waits for the service.
 	o.env["ASYNCCTL_STORE"] = "sqlite:" + filepath.Join(t.TempDir(), "store.db")

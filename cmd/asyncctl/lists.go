@@ -30,9 +30,11 @@ func keys(byKind map[string]string) string {
 }
 
 func (p *printer) backlog(page report.BacklogPage) {
-	p.heading(len(page.Commands), "No such commands are waiting or running.", "ID", "COMMAND", "QUEUE", "STATE", "ATTEMPTS", "DUE", "ARGUMENTS", "WAITS FOR")
+	p.heading(len(page.Commands), "No such commands are waiting or running.", "ID", "COMMAND", "QUEUE", "STATE",
+		"ATTEMPTS", "DUE", "ARGUMENTS", "WAITS FOR")
 	for _, s := range page.Commands {
-		p.row(s.ID, s.Command, s.Queue, s.State, strconv.Itoa(s.Attempts), cmp.Or(stamp(s.DueAt), "-"), brief(s.Arguments), cmp.Or(s.WaitsFor, "-"))
+		p.row(s.ID, s.Command, s.Queue, s.State, strconv.Itoa(s.Attempts), cmp.Or(stamp(s.DueAt), "-"),
+			brief(s.Arguments), cmp.Or(s.WaitsFor, "-"))
 	}
 	if len(page.Commands) > 0 {
 		p.row(page.Total.String() + " in all.")
@@ -57,9 +59,11 @@ func (p *printer) causes(all report.Causes) {
 }
 
 func (p *printer) gates(all report.Gates) {
-	p.heading(len(all.Held), "No sequence is held.", "HELD BY THE DEAD LETTER", "COMMAND", "KEY", "WAITING", "SINCE", "ERROR")
+	p.heading(len(all.Held), "No sequence is held.", "HELD BY THE DEAD LETTER", "COMMAND", "KEY", "WAITING", "SINCE",
+		"ERROR")
 	for _, g := range all.Held {
-		p.row(g.First.ID, g.First.Command, g.First.Keys["order"], g.Waiting.String(), stamp(g.First.FinishedAt), brief(g.First.Error))
+		p.row(g.First.ID, g.First.Command, g.First.Keys["order"], g.Waiting.String(), stamp(g.First.FinishedAt),
+			brief(g.First.Error))
 	}
 	p.row()
 	p.heading(len(all.Busy), "No limit is busy.", "BUSY", "COMMAND", "KEYS", "RUNNING", "WAITING", "FIRST")
@@ -83,9 +87,11 @@ func numbers(values ...int) (cells []string) {
 }
 
 func (p *printer) batches(page report.BatchPage) {
-	p.heading(len(page.Batches), "No batches.", "BATCH", "BEGUN", "FINISHED", "THEN", "TOTAL", "PENDING", "SUCCEEDED", "REJECTED", "DEAD", "CANCELLED")
+	p.heading(len(page.Batches), "No batches.", "BATCH", "BEGUN", "FINISHED", "THEN", "TOTAL", "PENDING", "SUCCEEDED",
+		"REJECTED", "DEAD", "CANCELLED")
 	for _, b := range page.Batches {
-		p.row(append([]string{b.ID, stamp(b.CreatedAt), cmp.Or(stamp(b.FinishedAt), "-"), cmp.Or(b.Then, "-")}, numbers(b.Total, b.Pending, b.Succeeded, b.Rejected, b.Dead, b.Cancelled)...)...)
+		p.row(append([]string{b.ID, stamp(b.CreatedAt), cmp.Or(stamp(b.FinishedAt), "-"), cmp.Or(b.Then, "-")},
+			numbers(b.Total, b.Pending, b.Succeeded, b.Rejected, b.Dead, b.Cancelled)...)...)
 	}
 	p.more(page.Next)
 }
@@ -105,22 +111,27 @@ func (p *printer) schedules(page report.SchedulePage) {
 }
 
 func (p *printer) workers(all report.Workers) {
-	p.heading(len(all.Workers), "No worker is running.", "HOST", "PID", "QUEUES", "BUSY", "STARTED", "LAST SEEN", "BUILD")
+	p.heading(len(all.Workers), "No worker is running.", "HOST", "PID", "QUEUES", "BUSY", "STARTED", "LAST SEEN",
+		"BUILD")
 	for _, w := range all.Workers {
-		p.row(w.Host, strconv.Itoa(w.PID), strings.Join(w.Queues, ","), strconv.Itoa(w.Busy), stamp(w.StartedAt), stamp(w.LastSeen), w.Build)
+		p.row(w.Host, strconv.Itoa(w.PID), strings.Join(w.Queues, ","), strconv.Itoa(w.Busy), stamp(w.StartedAt),
+			stamp(w.LastSeen), w.Build)
 	}
 	for _, w := range all.Workers {
 		for _, try := range w.Running {
-			p.row(fmt.Sprintf("%s/%d runs %s %s, attempt %d, since %s", w.Host, w.PID, try.Command, try.ID, try.Attempt, stamp(try.StartedAt)))
+			p.row(fmt.Sprintf("%s/%d runs %s %s, attempt %d, since %s",
+				w.Host, w.PID, try.Command, try.ID, try.Attempt, stamp(try.StartedAt)))
 		}
 	}
 }
 
 func (p *printer) activity(period report.Period) {
-	p.heading(len(period.Commands), "No command was sent or run.", "COMMAND", "FINISHED/S", "MEAN", "LONGEST", "SENT", "FINISHED", "FAILED TRIES", "DEAD")
+	p.heading(len(period.Commands), "No command was sent or run.", "COMMAND", "FINISHED/S", "MEAN", "LONGEST", "SENT",
+		"FINISHED", "FAILED TRIES", "DEAD")
 	for _, c := range period.Commands {
 		a := c.Total
-		p.row(append([]string{c.Name, report.Rate(a.Finished(), period.Seconds()), a.Mean(), a.Longest()}, numbers(a.Sent, a.Finished(), a.Failed, a.Dead)...)...)
+		p.row(append([]string{c.Name, report.Rate(a.Finished(), period.Seconds()), a.Mean(), a.Longest()},
+			numbers(a.Sent, a.Finished(), a.Failed, a.Dead)...)...)
 	}
 	if len(period.History) > 0 {
 		p.row("This covers the whole cluster since " + stamp(period.History[0].From) + ".")

@@ -1,4 +1,5 @@
-// Command asyncctl operates a service from a terminal: through the API of its admin page, or with no service running, on its backend.
+// Command asyncctl operates a service from a terminal: through the API of its admin page, or with no
+// service running, on its backend.
 package main
 
 import (
@@ -85,10 +86,12 @@ func (o *options) flags() *flag.FlagSet {
 	flags := flag.NewFlagSet("asyncctl", flag.ContinueOnError)
 	flags.SetOutput(o.stderr)
 	flags.StringVar(&o.url, "url", "", "the `URL` of the admin page (default $ASYNCCTL_URL)")
-	flags.StringVar(&o.backend, "backend", "", "the `URL` of the service's backend, in place of -url (default $ASYNCCTL_BACKEND)")
+	flags.StringVar(&o.backend, "backend", "",
+		"the `URL` of the service's backend, in place of -url (default $ASYNCCTL_BACKEND)")
 	flags.StringVar(&o.store, "store", "", "the `URL` of its store, beside a broker (default $ASYNCCTL_STORE)")
 	flags.StringVar(&o.queue, "queue", "", "the `name` in its Config.Queue (default $ASYNCCTL_QUEUE)")
-	flags.StringVar(&o.dedicated, "dedicated", "", "its dedicated `queues`, with commas between them, which a broker with no store cannot tell")
+	flags.StringVar(&o.dedicated, "dedicated", "",
+		"its dedicated `queues`, with commas between them, which a broker with no store cannot tell")
 	flags.BoolVar(&o.json, "json", false, "print JSON in place of tables")
 	flags.DurationVar(&o.timeout, "timeout", 5*time.Minute, "give up after this long")
 	flags.StringVar(&o.filter.Command, "command", "", "only the commands of this `name`")
@@ -141,7 +144,8 @@ func run(ctx context.Context, args []string, t terminal) int {
 	if err == nil {
 		return 0
 	}
-	if o.warn(err.Error()); errors.As(err, new(usageError)) {
+	o.warn(err.Error())
+	if errors.As(err, new(usageError)) {
 		return 2
 	}
 	return 1
@@ -163,7 +167,8 @@ func parse(flags *flag.FlagSet, args []string) (words []string, err error) {
 	}
 }
 
-// chooseService leaves either url or backend set. A flag comes before the environment, and there the page before the backend.
+// chooseService leaves either url or backend set.
+// A flag comes before the environment, and there the page before the backend.
 func (o *options) chooseService() error {
 	direct := o.backend+o.store+o.queue+o.dedicated != ""
 	if direct && o.url != "" {
@@ -178,7 +183,8 @@ func (o *options) chooseService() error {
 		o.backend, o.store = o.getenv("ASYNCCTL_BACKEND"), cmp.Or(o.store, o.getenv("ASYNCCTL_STORE"))
 	}
 	if o.queue = strings.TrimSpace(cmp.Or(o.queue, o.getenv("ASYNCCTL_QUEUE"))); o.backend == "" {
-		return misuse("give the address of the admin page with -url or ASYNCCTL_URL, or the backend with -backend or ASYNCCTL_BACKEND")
+		return misuse("give the address of the admin page with -url or ASYNCCTL_URL, " +
+			"or the backend with -backend or ASYNCCTL_BACKEND")
 	}
 	return nil
 }

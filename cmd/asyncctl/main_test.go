@@ -42,11 +42,14 @@ func TestEachCommand(t *testing.T) {
 	ctl := func(line string, wantCode int, pattern string) string {
 		t.Helper()
 		var out strings.Builder
-		code := run(t.Context(), strings.Fields(line), terminal{func(name string) string { return env[name] }, strings.NewReader(""), &out, &out})
+		code := run(t.Context(), strings.Fields(line), terminal{
+			func(name string) string { return env[name] }, strings.NewReader(""), &out, &out,
+		})
 		if code != wantCode || !regexp.MustCompile(pattern).MatchString(out.String()) {
 			t.Errorf("%s: want %d with %s, got %d:\n%s", line, wantCode, pattern, code, &out)
 		}
-		if code != 2 && strings.ContainsFunc(out.String(), func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
+		if code != 2 && strings.ContainsFunc(out.String(),
+			func(r rune) bool { return r != '\n' && !unicode.IsPrint(r) }) {
 			t.Errorf("%s printed %q", line, &out)
 		}
 		return out.String()
@@ -57,7 +60,8 @@ func TestEachCommand(t *testing.T) {
 	ctl("mode text configured", 0, "no switch")
 	ctl("queues pause heavy", 0, "Paused the queue heavy")
 	ctl("timers stop *", 0, "Stopped every timer")
-	ctl("status", 0, `(?s)main +\w+ +open +0 +\d +0 +2 +\S.*\nheavy +\S+ +paused.*\ndo +inline.*\ntick +stopped +every 100000h`)
+	ctl("status", 0,
+		`(?s)main +\w+ +open +0 +\d +0 +2 +\S.*\nheavy +\S+ +paused.*\ndo +inline.*\ntick +stopped +every 100000h`)
 	ctl("queues resume heavy", 0, "Resumed")
 	ctl("timers start tick", 0, "Started")
 	ctl("timers -json", 0, `(?s)^\[.*"state": "running"`)
@@ -65,7 +69,8 @@ func TestEachCommand(t *testing.T) {
 	ctl("dead show "+ticket.ID(), 0, `Error +\\x1b.*end\n +next`)
 	ctl("track "+ticket.ID(), 0, `State +dead`)
 	var dead report.DeadPage
-	if r.Must(json.Unmarshal([]byte(ctl("-json dead list -command text", 0, "")), &dead)); len(dead.Letters) != 1 || dead.Letters[0].Error != hostile {
+	r.Must(json.Unmarshal([]byte(ctl("-json dead list -command text", 0, "")), &dead))
+	if len(dead.Letters) != 1 || dead.Letters[0].Error != hostile {
 		t.Errorf("-json gave %+v", dead)
 	}
 	ctl("dead delete -command do", 0, "Deleted 1 dead letter")

@@ -19,9 +19,15 @@ import (
 func (o *options) database() (url string, script func(from int) string, err error) {
 	url = cmp.Or(o.store, o.backend)
 	scheme, _ := schemeOf(url)
-	script = map[string]func(int) string{"postgres": postgres.MigrationSQL, "postgresql": postgres.MigrationSQL, "mysql": mysql.MigrationSQL, "sqlite": sqlite.MigrationSQL}[scheme]
+	script = map[string]func(int) string{
+		"postgres":   postgres.MigrationSQL,
+		"postgresql": postgres.MigrationSQL,
+		"mysql":      mysql.MigrationSQL,
+		"sqlite":     sqlite.MigrationSQL,
+	}[scheme]
 	if script == nil {
-		err = misuse("only a database has tables; give its URL as -backend or -store. To print the SQL, postgres:, mysql: or sqlite: is enough")
+		err = misuse("only a database has tables; give its URL as -backend or -store. " +
+			"To print the SQL, postgres:, mysql: or sqlite: is enough")
 	}
 	return url, script, err
 }
@@ -35,7 +41,8 @@ func (o *options) printMigration(context.Context) error {
 	return err
 }
 
-// applyMigration opens the database as a service does, and stays until its migration, which may go on in the background, has ended.
+// applyMigration opens the database as a service does, and stays until its migration, which may go
+// on in the background, has ended.
 func (o *options) applyMigration(ctx context.Context) error {
 	url, script, err := o.database()
 	if err != nil {
@@ -52,7 +59,8 @@ func (o *options) applyMigration(ctx context.Context) error {
 		// The first revision has no record of itself.
 		revision, err := store.AsyncStore().Get(ctx, "/revision")
 		if err != nil {
-			return fmt.Errorf("the migration has not ended, and goes on when it is applied again: %w", cmp.Or(ctx.Err(), err))
+			return fmt.Errorf("the migration has not ended, and goes on when it is applied again: %w",
+				cmp.Or(ctx.Err(), err))
 		}
 		if at := max(1, int(revision.Version)); at >= newest {
 			_, err = fmt.Fprintf(o.stdout, "The database has revision %d.\n", at)

@@ -61,12 +61,16 @@ func (o *options) plan(words []string) func(context.Context) error {
 		return nil
 	}
 	return func(ctx context.Context) error {
-		return o.withClient(ctx, func(ctx context.Context, client *adminclient.Client) error { return o.perform(ctx, client, r) })
+		return o.withClient(ctx, func(ctx context.Context, client *adminclient.Client) error {
+			return o.perform(ctx, client, r)
+		})
 	}
 }
 
 func (o *options) countGiven(flags string) int {
-	return len(slices.DeleteFunc(strings.Fields(flags), func(name string) bool { return !slices.Contains(o.given, name) }))
+	return len(slices.DeleteFunc(strings.Fields(flags), func(name string) bool {
+		return !slices.Contains(o.given, name)
+	}))
 }
 
 func (o *options) request(words []string, is func(pattern string, flags ...string) bool) request {
@@ -87,7 +91,11 @@ func (o *options) request(words []string, is func(pattern string, flags ...strin
 	case is("queues|commands|timers"):
 		return request{route: "overview", part: words[0], show: as(overview(words[0]))}
 	case is("mode _ inline|queued|configured"):
-		return request{route: "mode", change: &report.Change{Name: words[1], Mode: words[2]}, show: as((*printer).answer)}
+		return request{
+			route:  "mode",
+			change: &report.Change{Name: words[1], Mode: words[2]},
+			show:   as((*printer).answer),
+		}
 	case is("timers stop|start|fire _") || is("queues pause|resume _"):
 		return post(report.Change{Name: words[2]})
 	case is("backlog", filtering, paging) || is("backlog list", filtering, paging):

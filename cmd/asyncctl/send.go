@@ -113,11 +113,13 @@ func check(file string, cmd typed) (queue string, err error) {
 	message, known := messages[cmd.name]
 	switch {
 	case contract.Format > contractFormat:
-		return "", fmt.Errorf("%s has format %d, and this release reads up to %d", file, contract.Format, contractFormat)
+		return "", fmt.Errorf("%s has format %d, and this release reads up to %d",
+			file, contract.Format, contractFormat)
 	case len(messages) == 0:
 		return "", fmt.Errorf("%s describes no command", file)
 	case !known:
-		return "", fmt.Errorf("%s has no command %q; did you mean %s?", file, cmd.name, suggest.Nearest(cmd.name, slices.Sorted(maps.Keys(messages))))
+		return "", fmt.Errorf("%s has no command %q; did you mean %s?",
+			file, cmd.name, suggest.Nearest(cmd.name, slices.Sorted(maps.Keys(messages))))
 	}
 	schema, err := compile(data, cmd.name)
 	if err != nil {
@@ -147,14 +149,19 @@ func compile(contract []byte, name string) (*jsonschema.Schema, error) {
 	// The file may refer to nothing outside itself.
 	compiler.UseLoader(jsonschema.SchemeURLLoader{})
 	for _, bits := range []int{8, 16, 32, 64} {
-		compiler.RegisterFormat(wholeNumber(fmt.Sprint("int", bits), func(text string) (int64, error) { return strconv.ParseInt(text, 10, bits) }))
-		compiler.RegisterFormat(wholeNumber(fmt.Sprint("uint", bits), func(text string) (uint64, error) { return strconv.ParseUint(text, 10, bits) }))
+		compiler.RegisterFormat(wholeNumber(fmt.Sprint("int", bits), func(text string) (int64, error) {
+			return strconv.ParseInt(text, 10, bits)
+		}))
+		compiler.RegisterFormat(wholeNumber(fmt.Sprint("uint", bits), func(text string) (uint64, error) {
+			return strconv.ParseUint(text, 10, bits)
+		}))
 	}
 	const address = "asyncgen:contract"
 	if err := compiler.AddResource(address, document); err != nil {
 		return nil, err
 	}
-	return compiler.Compile(address + "#/components/messages/" + url.PathEscape(strings.NewReplacer("~", "~0", "/", "~1").Replace(name)) + "/payload")
+	return compiler.Compile(address + "#/components/messages/" +
+		url.PathEscape(strings.NewReplacer("~", "~0", "/", "~1").Replace(name)) + "/payload")
 }
 
 // wholeNumber is the format of an integer as Go reads it. JSON Schema would pass 1.0, or one that is too large.

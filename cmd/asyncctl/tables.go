@@ -21,7 +21,8 @@ func overview(part string) func(*printer, report.Overview) {
 			p.row("Problem: " + problem)
 		}
 		if part == "" {
-			p.row(fmt.Sprintf("%s, seen from %s. Backend: %s. Store: %s.", o.Service, o.Host, o.Backend, cmp.Or(o.Store, "none")))
+			p.row(fmt.Sprintf("%s, seen from %s. Backend: %s. Store: %s.",
+				o.Service, o.Host, o.Backend, cmp.Or(o.Store, "none")))
 		}
 		for _, table := range []struct {
 			name string
@@ -51,7 +52,8 @@ func (p *printer) queues(o report.Overview) {
 		if q.Paused {
 			state = "paused"
 		}
-		p.row(q.Name, q.Topic, state, q.Waiting.String(), q.Running.String(), q.Delayed.String(), q.Dead.String(), q.Oldest())
+		p.row(q.Name, q.Topic, state, q.Waiting.String(), q.Running.String(), q.Delayed.String(), q.Dead.String(),
+			q.Oldest())
 	}
 	if o.Outbox != nil {
 		p.row("(outbox)", "-", "-", o.Outbox.Waiting.String(), "-", o.Outbox.Delayed.String(), "-", "-")
@@ -76,7 +78,8 @@ func (p *printer) commands(o report.Overview) {
 		case c.Switched:
 			mode += " (switched)"
 		}
-		p.row(c.Name, mode, c.Queue, c.Rate(c.Recent.Sent), c.Rate(c.Recent.Finished()), c.Rate(c.Recent.Failed), c.Recent.Mean(), c.Recent.Longest())
+		p.row(c.Name, mode, c.Queue, c.Rate(c.Recent.Sent), c.Rate(c.Recent.Finished()), c.Rate(c.Recent.Failed),
+			c.Recent.Mean(), c.Recent.Longest())
 	}
 	p.row("Modes cover " + scope(o.Scopes.Controls) + ". Figures cover the last minute in " + scope(covered) + ".")
 }

@@ -51,7 +51,8 @@ func main() {
 	case slices.ContainsFunc(opts.Patterns, func(p string) bool { return strings.HasPrefix(p, "-") }):
 		exit(2, errors.New("asyncgen: put flags before the packages"))
 	case opts.Accept && generateLine() != "":
-		exit(2, fmt.Errorf("%s: -accept in a go:generate line would accept every later change too; remove it, and run asyncgen -accept by hand", generateLine()))
+		exit(2, fmt.Errorf("%s: -accept in a go:generate line would accept every later change too; "+
+			"remove it, and run asyncgen -accept by hand", generateLine()))
 	}
 	if err := run(opts, *check); err != nil {
 		exit(1, err)

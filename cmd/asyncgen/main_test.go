@@ -13,7 +13,7 @@ const mail = `package app
 
 import "context"
 
-//go:generate go tool asyncgen
+` + "//go:generate go tool asyncgen" + `
 
 type Mailer interface {
 	//async:command attempts=5
@@ -62,7 +62,8 @@ func TestCommandLine(t *testing.T) {
 
 func TestVersion(t *testing.T) {
 	t.Parallel()
-	expect(t, testmod.New(t), 0, "asyncgen v0.0.0 => "+filepath.ToSlash(testmod.Root())+" (devel) go1.", "tool", "asyncgen", "-version")
+	expect(t, testmod.New(t), 0, "asyncgen v0.0.0 => "+filepath.ToSlash(testmod.Root())+" (devel) go1.", "tool",
+		"asyncgen", "-version")
 }
 
 func TestARunWithNoMarkSaysSo(t *testing.T) {
@@ -84,7 +85,8 @@ func TestMovingAFileUnderGoGenerate(t *testing.T) {
 	// Each old package keeps a go:generate line that comes before or after its generated code, or none.
 	stays := map[string]string{"after": "doc.go", "before": "api.go", "never": "notes.txt"}
 	marked := func(pkg, options string) string {
-		return "package " + pkg + "\n\n//go:generate go tool asyncgen\n\ntype Mailer interface {\n\t//async:command " + options + "\n\tSend() error\n}\n"
+		return "package " + pkg + "\n\n//go:generate go tool asyncgen\n\ntype Mailer interface {\n" +
+			"\t//async:command " + options + "\n\tSend() error\n}\n"
 	}
 	for pkg, file := range stays {
 		m.Write("old/"+pkg+"/"+file, "package "+pkg+"\n\n//go:generate go tool asyncgen\n")

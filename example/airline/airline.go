@@ -29,7 +29,9 @@ type airline struct {
 	notices *notices.OfficeCommands
 }
 
-func wire(ctx context.Context, backend async.Backend, store async.Store, events *log.Logger, failures *slog.Logger) (*airline, error) {
+func wire(
+	ctx context.Context, backend async.Backend, store async.Store, events *log.Logger, failures *slog.Logger,
+) (*airline, error) {
 	db, err := openTables(ctx, store)
 	if err != nil {
 		return nil, err
@@ -48,7 +50,9 @@ func wire(ctx context.Context, backend async.Backend, store async.Store, events 
 	desk := booking.New(db)
 	a := &airline{
 		bus: bus, db: db, desk: booking.NewDeskProducer(bus, desk), mailer: mail.NewMailerProducer(bus),
-		gateway: &mail.Gateway{Log: events}, miles: loyalty.NewMilesProducer(bus), notices: notices.NewOfficeCommands(bus),
+		gateway: &mail.Gateway{Log: events},
+		miles:   loyalty.NewMilesProducer(bus),
+		notices: notices.NewOfficeCommands(bus),
 	}
 	if err := errors.Join(
 		booking.RegisterDesk(bus, desk),
@@ -64,7 +68,9 @@ func wire(ctx context.Context, backend async.Backend, store async.Store, events 
 	return a, nil
 }
 
-func (a *airline) tellCustomer(ctx context.Context, cmd booking.DeskReserveCommand, s async.Status[booking.Reservation]) error {
+func (a *airline) tellCustomer(
+	ctx context.Context, cmd booking.DeskReserveCommand, s async.Status[booking.Reservation],
+) error {
 	text := "Sorry, we could not book " + cmd.Flight
 	switch {
 	case s.Err == nil:

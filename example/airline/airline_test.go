@@ -37,9 +37,10 @@ func tellsItsStory(t *testing.T, flags ...string) {
 	r.Must(err)
 	for _, want := range []string{
 		"customer 2: succeeded, seat 2", "customer 3: rejected, flight_full", " is full\"", "taken: [true true]",
-		"the gateway timed out", "Invoice for seat 1", ": closed", "is a dead letter", "own error: the mailbox is full", "is stored: <nil>",
-		"with 0 reminders left", "leaves 40 minutes late", "has 200 miles", "waits for the dead letter", "small-trips has its statement",
-		"The spring offer reached 14 of 15", "statement/small-trips: 0 7 * * * in Asia/Tokyo, next at 22:00 UTC",
+		"the gateway timed out", "Invoice for seat 1", ": closed", "is a dead letter", "own error: the mailbox is full",
+		"is stored: <nil>", "with 0 reminders left", "leaves 40 minutes late", "has 200 miles",
+		"waits for the dead letter", "small-trips has its statement", "The spring offer reached 14 of 15",
+		"statement/small-trips: 0 7 * * * in Asia/Tokyo, next at 22:00 UTC",
 	} {
 		if !strings.Contains(string(story), want) {
 			t.Errorf("no %q in:\n%s", want, story)
@@ -50,11 +51,17 @@ func tellsItsStory(t *testing.T, flags ...string) {
 func TestItRestartsWithWhatAnOperatorHasLeft(t *testing.T) {
 	t.Parallel()
 	url := "sqlite:" + filepath.Join(t.TempDir(), "airline.db")
-	r := backendtest.NewRig(t, backendtest.At(url, func(ctx context.Context, url string) (async.Backend, error) { return backends.Open(ctx, url) }))
+	r := backendtest.NewRig(t, backendtest.At(url, func(ctx context.Context, url string) (async.Backend, error) {
+		return backends.Open(ctx, url)
+	}))
 	r.Queue = "airline"
 	tellsItsStory(t, "-backend", url)
 	bus := r.Bus(async.Config{})
-	r.Must(errors.Join(bus.SetMode(t.Context(), "*", async.Inline), bus.PauseQueue(t.Context(), "*"), bus.StopTimer(t.Context(), "*")))
+	r.Must(errors.Join(
+		bus.SetMode(t.Context(), "*", async.Inline),
+		bus.PauseQueue(t.Context(), "*"),
+		bus.StopTimer(t.Context(), "*"),
+	))
 
 	ctx, stop := context.WithCancel(t.Context())
 	printed, stdout := io.Pipe()
@@ -65,7 +72,8 @@ func TestItRestartsWithWhatAnOperatorHasLeft(t *testing.T) {
 			stop()
 		}
 	}
-	if r.Must(<-ended); ctx.Err() == nil || !r.Overview(bus).Queues[0].Paused {
+	r.Must(<-ended)
+	if ctx.Err() == nil || !r.Overview(bus).Queues[0].Paused {
 		t.Error("it has not served, or has ended the pause")
 	}
 	stop()
@@ -75,10 +83,15 @@ func TestItRestartsWithWhatAnOperatorHasLeft(t *testing.T) {
 func TestSeparateProcesses(t *testing.T) {
 	t.Parallel()
 	for name, flags := range map[string]func(*testing.T) []string{
-		"PostgreSQL": func(t *testing.T) []string { return []string{"-backend", testserver.SharedPostgreSQL(t).Database(t)} },
-		"MariaDB":    func(t *testing.T) []string { return []string{"-backend", testserver.SharedMariaDB(t).Database(t)} },
+		"PostgreSQL": func(t *testing.T) []string {
+			return []string{"-backend", testserver.SharedPostgreSQL(t).Database(t)}
+		},
+		"MariaDB": func(t *testing.T) []string { return []string{"-backend", testserver.SharedMariaDB(t).Database(t)} },
 		"RabbitMQ": func(t *testing.T) []string {
-			return []string{"-backend", testserver.SharedRabbitMQ(t), "-store", "sqlite:" + filepath.Join(t.TempDir(), "airline.db")}
+			return []string{
+				"-backend", testserver.SharedRabbitMQ(t), "-store",
+				"sqlite:" + filepath.Join(t.TempDir(), "airline.db"),
+			}
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

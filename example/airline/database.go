@@ -20,7 +20,8 @@ func openTables(ctx context.Context, store async.Store) (records.DB, error) {
 		db := onSQL(store.DB(), strings.NewReplacer())
 		return db, createTables(ctx, db)
 	case *mysql.Backend:
-		db := onSQL(store.DB(), strings.NewReplacer("$1", "?", "$2", "?", "$3", "?", "$4", "?", "ON CONFLICT DO NOTHING", "ON DUPLICATE KEY UPDATE id = id"))
+		db := onSQL(store.DB(), strings.NewReplacer("$1", "?", "$2", "?", "$3", "?", "$4", "?",
+			"ON CONFLICT DO NOTHING", "ON DUPLICATE KEY UPDATE id = id"))
 		return db, createTables(ctx, db)
 	case *postgres.Backend:
 		db := onPostgres(store.DB())

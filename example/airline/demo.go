@@ -25,7 +25,8 @@ type demo struct {
 
 // playDemo does nothing on a restart that is to serve, so that the page shows what its operator has left.
 func (a *airline) playDemo(ctx context.Context, site string, out *log.Logger, serves bool) error {
-	if played, err := records.Column[string](ctx, a.db, `SELECT id FROM flights WHERE id <> 'AG100' LIMIT 1`); err != nil || len(played) > 0 && serves {
+	played, err := records.Column[string](ctx, a.db, `SELECT id FROM flights WHERE id <> 'AG100' LIMIT 1`)
+	if err != nil || len(played) > 0 && serves {
 		return err
 	}
 	return a.demo(ctx, site, out, serves)
@@ -36,7 +37,13 @@ func (a *airline) demo(ctx context.Context, site string, out *log.Logger, serves
 	defer cancel()
 	d := &demo{airline: a, out: out, site: site, flight: "AG" + rand.Text()[:4]}
 	// The story needs what an operator may have switched, paused or stopped on this database.
-	if err := errors.Join(a.bus.SetMode(ctx, "*", async.Configured), a.bus.ResumeQueue(ctx, "*"), a.bus.StartTimer(ctx, "*"), addFlight(ctx, a.db, d.flight, 2)); err != nil {
+	err := errors.Join(
+		a.bus.SetMode(ctx, "*", async.Configured),
+		a.bus.ResumeQueue(ctx, "*"),
+		a.bus.StartTimer(ctx, "*"),
+		addFlight(ctx, a.db, d.flight, 2),
+	)
+	if err != nil {
 		return err
 	}
 	// Nor is it to wait behind the work of an earlier run.
@@ -49,14 +56,32 @@ func (a *airline) demo(ctx context.Context, site string, out *log.Logger, serves
 		title string
 		run   func(context.Context) error
 	}{
-		{"Three customers ask for the two seats of " + d.flight + ". Each gets a tracking number at once, and a mail later.", d.reserve},
+		{
+			"Three customers ask for the two seats of " + d.flight + ". Each gets a tracking number at once, " +
+				"and a mail later.",
+			d.reserve,
+		},
 		{"The seat map is a plain call, on the same interface.", d.seats},
-		{"Two orders are paid, which withdraws their reminders. A timer finds them, and transactions invoice, mail and close each.", d.pay},
+		{
+			"Two orders are paid, which withdraws their reminders. " +
+				"A timer finds them, and transactions invoice, mail and close each.",
+			d.pay,
+		},
 		{"A mail that keeps failing ends as a dead letter, which can be replayed.", d.deadLetter},
 		{"The switch makes the same call run inline, and then queued again.", d.flip},
-		{"The flight is late, and the estimate changes twice. With debounce=1s/flight, the passengers hear only of the last.", d.delay},
-		{"With order=member, miles are booked in order. A dead letter holds up its own member, and nobody else.", d.bookMiles},
-		{"One agency asks for a year of statements. With limit=2/agency, another still gets its turn at once.", d.shareWorkers},
+		{
+			"The flight is late, and the estimate changes twice. " +
+				"With debounce=1s/flight, the passengers hear only of the last.",
+			d.delay,
+		},
+		{
+			"With order=member, miles are booked in order. A dead letter holds up its own member, and nobody else.",
+			d.bookMiles,
+		},
+		{
+			"One agency asks for a year of statements. With limit=2/agency, another still gets its turn at once.",
+			d.shareWorkers,
+		},
 		{"A batch of offers goes out at rate=20/s, and a report follows the last of them.", d.offer},
 		{"Each agency gets a schedule, in its own time zone.", d.schedule},
 	} {
@@ -82,7 +107,8 @@ func (d *demo) settle(ctx context.Context) error {
 
 func (d *demo) reserve(ctx context.Context) error {
 	for n := 1; n <= 3; n++ {
-		p, err := call[progress](ctx, http.MethodPost, fmt.Sprintf("%s/flights/%s/reservations?email=customer%d@example.com", d.site, d.flight, n))
+		p, err := call[progress](ctx, http.MethodPost,
+			fmt.Sprintf("%s/flights/%s/reservations?email=customer%d@example.com", d.site, d.flight, n))
 		if err != nil {
 			return err
 		}
@@ -110,7 +136,8 @@ func (d *demo) pay(ctx context.Context) error {
 	reminders := async.BacklogQuery{Command: "notices.Office.Remind"}
 	for _, order := range d.orders {
 		reminders.Key = order
-		if _, err := d.await(ctx, reminders, func(entries []async.BacklogEntry) bool { return len(entries) > 0 }); err != nil {
+		_, err := d.await(ctx, reminders, func(entries []async.BacklogEntry) bool { return len(entries) > 0 })
+		if err != nil {
 			return err
 		}
 	}
@@ -157,7 +184,8 @@ func (d *demo) flip(ctx context.Context) error {
 	if err := d.bus.SetMode(ctx, "mail.Mailer", async.Queued); err != nil {
 		return err
 	}
-	d.say("queued, Send returns once the command is stored: %v", d.mailer.Send(ctx, "customer1@example.com", "Our winter flights"))
+	d.say("queued, Send returns once the command is stored: %v",
+		d.mailer.Send(ctx, "customer1@example.com", "Our winter flights"))
 	return nil
 }
 

@@ -21,7 +21,9 @@ const (
 )
 
 // await reads the backlog until it is as wanted.
-func (d *demo) await(ctx context.Context, q async.BacklogQuery, wanted func([]async.BacklogEntry) bool) ([]async.BacklogEntry, error) {
+func (d *demo) await(
+	ctx context.Context, q async.BacklogQuery, wanted func([]async.BacklogEntry) bool,
+) ([]async.BacklogEntry, error) {
 	for ; ; time.Sleep(50 * time.Millisecond) {
 		if page, err := d.bus.Backlog().List(ctx, q); err != nil || wanted(page.Entries) {
 			return page.Entries, err
@@ -55,9 +57,12 @@ func (d *demo) bookMiles(ctx context.Context) error {
 		return err
 	}
 	d.say("member %s has %d miles", first, balance)
-	held, err := d.await(ctx, async.BacklogQuery{Command: bookCommand, Key: second}, func(entries []async.BacklogEntry) bool {
-		return slices.ContainsFunc(entries, func(e async.BacklogEntry) bool { return strings.Contains(e.WaitsFor, "dead letter") })
-	})
+	held, err := d.await(ctx, async.BacklogQuery{Command: bookCommand, Key: second},
+		func(entries []async.BacklogEntry) bool {
+			return slices.ContainsFunc(entries, func(e async.BacklogEntry) bool {
+				return strings.Contains(e.WaitsFor, "dead letter")
+			})
+		})
 	for _, entry := range held {
 		d.say("member %s has a command that waits for %s", second, entry.WaitsFor)
 	}
@@ -76,7 +81,8 @@ func (d *demo) shareWorkers(ctx context.Context) error {
 	if err := d.export(ctx, "large-tours", 365); err != nil {
 		return err
 	}
-	if _, err := async.Call(ctx, d.bus, agencies.StatementsExportCommand{Agency: "small-trips", DaysBack: 1}); err != nil {
+	if _, err := async.Call(ctx, d.bus,
+		agencies.StatementsExportCommand{Agency: "small-trips", DaysBack: 1}); err != nil {
 		return err
 	}
 	n, err := d.bus.Backlog().Cancel(ctx, async.BacklogQuery{Command: exportCommand, Key: "large-tours"})
@@ -110,7 +116,9 @@ func (d *demo) offer(ctx context.Context) error {
 func (d *demo) schedule(ctx context.Context) error {
 	for agency, zone := range map[string]string{"large-tours": "America/New_York", "small-trips": "Asia/Tokyo"} {
 		mornings := async.TimerConfig{Cron: "0 7 * * *", Zone: zone}
-		if err := d.bus.Schedule(ctx, "statement/"+agency, mornings, agencies.StatementsExportCommand{Agency: agency, DaysBack: 1}); err != nil {
+		err := d.bus.Schedule(ctx, "statement/"+agency, mornings,
+			agencies.StatementsExportCommand{Agency: agency, DaysBack: 1})
+		if err != nil {
 			return err
 		}
 	}
@@ -123,5 +131,9 @@ func (d *demo) schedule(ctx context.Context) error {
 
 // keepBusy queues a quarter of an hour's work, for the admin page to show.
 func (d *demo) keepBusy(ctx context.Context) error {
-	return errors.Join(d.campaign(ctx, "The summer offer", 18000), d.export(ctx, "large-tours", 1800), d.export(ctx, "small-trips", 30))
+	return errors.Join(
+		d.campaign(ctx, "The summer offer", 18000),
+		d.export(ctx, "large-tours", 1800),
+		d.export(ctx, "small-trips", 30),
+	)
 }

@@ -35,7 +35,8 @@ import (
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	err := run(ctx, os.Args[1:], os.Stdout)
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 }
@@ -49,8 +50,10 @@ func run(ctx context.Context, args []string, stdout io.Writer) error {
 	var o options
 	flags := flag.NewFlagSet("airline", flag.ExitOnError)
 	flags.StringVar(&o.role, "role", "demo", "demo, web or worker")
-	flags.StringVar(&o.backend, "backend", "", "the backend's `URL` (default sqlite:airline.db, or for the demo a temporary file)")
-	flags.StringVar(&o.store, "store", "", "the database's `URL` (default the backend, or beside RabbitMQ the same file)")
+	flags.StringVar(&o.backend, "backend", "",
+		"the backend's `URL` (default sqlite:airline.db, or for the demo a temporary file)")
+	flags.StringVar(&o.store, "store", "",
+		"the database's `URL` (default the backend, or beside RabbitMQ the same file)")
 	flags.BoolVar(&o.serve, "serve", false, "keep serving after the demo, with the admin page")
 	flags.StringVar(&o.port, "port", "", "the port on loopback (default 8080 for web, or else a free one)")
 	if _ = flags.Parse(args); flags.NArg() > 0 || !slices.Contains([]string{"demo", "web", "worker"}, o.role) {
@@ -106,7 +109,8 @@ func (a *airline) serve(ctx context.Context, o options, out *log.Logger) error {
 	if err != nil {
 		return err
 	}
-	server, site := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}, fmt.Sprint("http://", listener.Addr())
+	server := &http.Server{Handler: routes, ReadHeaderTimeout: 10 * time.Second}
+	site := fmt.Sprint("http://", listener.Addr())
 	failed := make(chan error, 1)
 	go func() { failed <- server.Serve(listener) }()
 	defer func() { _ = server.Close() }()

@@ -49,7 +49,10 @@ func (a *airline) reserve(r *http.Request) (progress, error) {
 	if err != nil {
 		return progress{}, errAddress
 	}
-	ticket, err := async.Submit(r.Context(), a.bus, booking.DeskReserveCommand{Flight: r.PathValue("flight"), Email: address.Address})
+	ticket, err := async.Submit(r.Context(), a.bus, booking.DeskReserveCommand{
+		Flight: r.PathValue("flight"),
+		Email:  address.Address,
+	})
 	if err != nil {
 		return progress{}, err
 	}
@@ -88,7 +91,8 @@ func answer[T any](status int, serve func(*http.Request) (T, error)) http.Handle
 		switch body, err := serve(r); {
 		case errors.Is(err, errAddress):
 			http.Error(w, err.Error(), http.StatusBadRequest)
-		case errors.Is(err, async.ErrNotFound) || errors.Is(err, booking.ErrNoFlight) || errors.Is(err, booking.ErrNoOrder):
+		case errors.Is(err, async.ErrNotFound) || errors.Is(err, booking.ErrNoFlight) ||
+			errors.Is(err, booking.ErrNoOrder):
 			http.NotFound(w, r)
 		case err != nil:
 			http.Error(w, "try again later", http.StatusServiceUnavailable)

@@ -63,7 +63,8 @@ func start(ctx context.Context, driver, address, queue string) (p process, err e
 		base.WithTx, base.TxFrom = mysql.WithTx, mysql.TxFrom
 		dialect = func() gorm.Dialector { return gormmysql.New(gormmysql.Config{Conn: p.pool}) }
 	default:
-		p.backend, err = postgres.Open(ctx, address, postgres.WithSQLDB(p.pool), postgres.WithLease(backendtest.LongLease))
+		p.backend, err = postgres.Open(ctx, address, postgres.WithSQLDB(p.pool),
+			postgres.WithLease(backendtest.LongLease))
 		base.WithTx, base.TxFrom = postgres.WithSQLTx, postgres.SQLTxFrom
 		dialect = func() gorm.Dialector { return gormpostgres.New(gormpostgres.Config{Conn: p.pool}) }
 	}
@@ -127,8 +128,10 @@ func TestBothDirections(t *testing.T) {
 		},
 		"PostgreSQL pgx":      onPostgres,
 		"PostgreSQL postgres": onPostgres,
-		"MariaDB mysql":       func(t *testing.T) string { return testserver.DSN(testserver.SharedMariaDB(t).Database(t)) },
-		"MySQL mysql":         func(t *testing.T) string { return testserver.DSN(testserver.OracleMySQL(t).Database(t)) },
+		"MariaDB mysql": func(t *testing.T) string {
+			return testserver.DSN(testserver.SharedMariaDB(t).Database(t))
+		},
+		"MySQL mysql": func(t *testing.T) string { return testserver.DSN(testserver.OracleMySQL(t).Database(t)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -143,7 +146,10 @@ func bothDirections(r *backendtest.Rig, driver, address string) {
 	p, err := start(ctx, driver, address, r.Queue)
 	r.Must(err)
 	defer func() { r.Must(errors.Join(p.bus.Close(), p.backend.Close(), p.pool.Close())) }()
-	for _, table := range []string{"orders (id int PRIMARY KEY, cents int CHECK (cents > 0))", "payments (order_id int, cents int)"} {
+	for _, table := range []string{
+		"orders (id int PRIMARY KEY, cents int CHECK (cents > 0))",
+		"payments (order_id int, cents int)",
+	} {
 		_, err := p.pool.ExecContext(ctx, "CREATE TABLE "+table)
 		r.Must(err)
 	}
@@ -172,13 +178,16 @@ func bothDirections(r *backendtest.Rig, driver, address string) {
 		if worker == nil || worker.Ended() {
 			_, err := p.pool.ExecContext(ctx, backendtest.EndLeases)
 			r.Must(err)
-			paid, worker = count("SELECT count(*) FROM payments"), backendtest.SpawnWorker(r, driver, address, r.Queue, notes)
+			paid = count("SELECT count(*) FROM payments")
+			worker = backendtest.SpawnWorker(r, driver, address, r.Queue, notes)
 			deaths++
 		}
 		return count("SELECT count(*) FROM asyncgen_messages") == 0
 	})
 	worker.Kill()
-	all, right := count("SELECT count(*) FROM payments"), count("SELECT count(DISTINCT id) FROM orders JOIN payments ON id = order_id AND orders.cents = payments.cents")
+	all := count("SELECT count(*) FROM payments")
+	right := count(
+		"SELECT count(DISTINCT id) FROM orders JOIN payments ON id = order_id AND orders.cents = payments.cents")
 	if all != orders || right != orders || deaths < 2 {
 		r.Errorf("after %d deaths there are %d payments, and %d of %d orders have theirs", deaths, all, right, orders)
 	}
@@ -203,6 +212,7 @@ func TestLibPQPassesTheSuites(t *testing.T) {
 	t.Run("SilentConnections", func(t *testing.T) {
 		url := server.Database(t) + "?sslmode=disable"
 		r, proxy := backendtest.NewRig(t, openAt(url)), testserver.NewProxy(t, url)
-		r.ReplaceSilentConnections(r.Sharing(openAt(proxy.URL)(t)), proxy, func() string { return server.SQL(t, url, "SELECT count(*) FROM asyncgen_messages") }, func() {})
+		r.ReplaceSilentConnections(r.Sharing(openAt(proxy.URL)(t)), proxy,
+			func() string { return server.SQL(t, url, "SELECT count(*) FROM asyncgen_messages") }, func() {})
 	})
 }

@@ -21,5 +21,6 @@ func New() (async.Telemetry, http.Handler, error) {
 		return nil, nil, err
 	}
 	provider := metric.NewMeterProvider(metric.WithReader(reader))
-	return otelasync.New(otelasync.WithMeterProvider(provider)), promhttp.HandlerFor(registry, promhttp.HandlerOpts{}), nil
+	return otelasync.New(otelasync.WithMeterProvider(provider)), promhttp.HandlerFor(registry, promhttp.HandlerOpts{}),
+		nil
 }

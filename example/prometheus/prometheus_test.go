@@ -19,7 +19,8 @@ func TestAScrapeHasEachMetric(t *testing.T) {
 	}
 	q := asynctest.New(t, async.Config{Queue: "shop", Telemetry: telemetry})
 	fail := testjobs.Func(func(context.Context, int) error { return errors.New("broken") })
-	if err := errors.Join(testjobs.RegisterJobs(q.Bus, fail), testjobs.NewJobsProducer(q.Bus).Thrice(t.Context(), 1)); err != nil {
+	err = errors.Join(testjobs.RegisterJobs(q.Bus, fail), testjobs.NewJobsProducer(q.Bus).Thrice(t.Context(), 1))
+	if err != nil {
 		t.Fatal(err)
 	}
 	if q.Drain(t.Context()) == nil {

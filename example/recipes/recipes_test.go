@@ -97,13 +97,17 @@ func cook(t *testing.T, test func(context.Context, *service)) {
 	synctest.Test(t, func(t *testing.T) {
 		backend := memory.New()
 		bus, err := async.New(backend, async.Config{
-			Queue: "recipes", Workers: 4, Logger: slog.New(slog.DiscardHandler), Backoff: func(int) time.Duration { return time.Minute },
+			Queue:   "recipes",
+			Workers: 4,
+			Logger:  slog.New(slog.DiscardHandler),
+			Backoff: func(int) time.Duration { return time.Minute },
 		})
 		s := &service{T: t, bus: bus, began: time.Now(), method: func(context.Context, string) error { return nil }}
 		s.must(err)
 		defer func() { s.must(bus.Close(), backend.Close()) }()
-		s.must(recipes.RegisterAccounts(bus, s), recipes.RegisterExports(bus, s), recipes.RegisterCarrier(bus, s), recipes.RegisterSearch(bus, s),
-			recipes.RegisterBilling(bus, s), recipes.RegisterCarts(bus, s), recipes.RegisterDigests(bus, s), bus.Start(t.Context()))
+		s.must(recipes.RegisterAccounts(bus, s), recipes.RegisterExports(bus, s), recipes.RegisterCarrier(bus, s),
+			recipes.RegisterSearch(bus, s), recipes.RegisterBilling(bus, s), recipes.RegisterCarts(bus, s),
+			recipes.RegisterDigests(bus, s), bus.Start(t.Context()))
 		test(t.Context(), s)
 	})
 }
@@ -142,7 +146,10 @@ func TestAPartnersRateLimit(t *testing.T) {
 	cook(t, func(ctx context.Context, s *service) {
 		s.method = func(_ context.Context, call string) error {
 			if call == "recall a" && time.Since(s.began) < time.Second {
-				return recipes.Verdict(&http.Response{StatusCode: http.StatusTooManyRequests, Header: http.Header{"Retry-After": {"5"}}})
+				return recipes.Verdict(&http.Response{
+					StatusCode: http.StatusTooManyRequests,
+					Header:     http.Header{"Retry-After": {"5"}},
+				})
 			}
 			return recipes.Verdict(&http.Response{StatusCode: map[string]int{"book b": http.StatusNotFound}[call]})
 		}
@@ -187,7 +194,8 @@ func TestAReminderThatCanBeWithdrawn(t *testing.T) {
 
 func TestAScheduleForEachTenant(t *testing.T) {
 	cook(t, func(ctx context.Context, s *service) {
-		s.must(recipes.SetDigest(ctx, s.bus, "east", 9, "Asia/Tokyo"), recipes.SetDigest(ctx, s.bus, "west", 7, "America/New_York"))
+		s.must(recipes.SetDigest(ctx, s.bus, "east", 9, "Asia/Tokyo"),
+			recipes.SetDigest(ctx, s.bus, "west", 7, "America/New_York"))
 		time.Sleep(71 * time.Hour)
 		s.must(recipes.EndDigest(ctx, s.bus, "east"), recipes.EndDigest(ctx, s.bus, "west"))
 		s.expect("48h0m0s digest east", "60h0m0s digest west")

@@ -64,6 +64,7 @@ func run(pass *analysis.Pass) (any, error) {
 
 func isGenerated(file *ast.File) bool {
 	return slices.ContainsFunc(file.Comments, func(group *ast.CommentGroup) bool {
-		return group.Pos() < file.Package && slices.ContainsFunc(group.List, func(c *ast.Comment) bool { return c.Text == templates.Header })
+		return group.Pos() < file.Package &&
+			slices.ContainsFunc(group.List, func(c *ast.Comment) bool { return c.Text == templates.Header })
 	})
 }

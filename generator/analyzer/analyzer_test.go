@@ -21,14 +21,16 @@ func vet(t *testing.T, m *testmod.Module, patterns ...string) (reports []string)
 	t.Helper()
 	tool := strings.TrimSpace(testmod.Checkout(t).Go("tool", "-n", "asyncvet"))
 	out := m.Go(append([]string{"vet", "-vettool=" + tool, "-json"}, patterns...)...)
-	for decoder := json.NewDecoder(strings.NewReader(regexp.MustCompile(`(?m)^#.*`).ReplaceAllString(out, ""))); decoder.More(); {
+	for decoder := json.NewDecoder(
+		strings.NewReader(regexp.MustCompile(`(?m)^#.*`).ReplaceAllString(out, ""))); decoder.More(); {
 		var packages map[string]map[string][]struct{ Posn, Message string }
 		if err := decoder.Decode(&packages); err != nil {
 			t.Fatalf("%v in:\n%s", err, out)
 		}
 		for _, analyzers := range packages {
 			for _, r := range analyzers["asyncgen"] {
-				reports = append(reports, filepath.ToSlash(strings.TrimPrefix(r.Posn, m.Dir+string(filepath.Separator)))+": "+r.Message)
+				reports = append(reports,
+					filepath.ToSlash(strings.TrimPrefix(r.Posn, m.Dir+string(filepath.Separator)))+": "+r.Message)
 			}
 		}
 	}
@@ -44,7 +46,8 @@ func TestItReportsWhatTheGeneratorDoes(t *testing.T) {
 	skipped := []string{"refuse-syntax", "refuse-foreign-files"}
 	// The analyzer cannot know that no other package instantiates a type, nor look at a package that is not imported.
 	// What does not compile, go vet reports by itself.
-	unseen := regexp.MustCompile(`Open has open type parameters|whose package cannot be loaded|package (io|unicode) does not declare|Shop.Broken|undefined: Missing|Shop.Generated`)
+	unseen := regexp.MustCompile(`Open has open type parameters|whose package cannot be loaded|package (io|unicode) ` +
+		`does not declare|Shop.Broken|undefined: Missing|Shop.Generated`)
 	entries, err := os.ReadDir(filepath.Join(testmod.Root(), "testdata", "cases"))
 	if err != nil {
 		t.Fatal(err)
@@ -61,7 +64,8 @@ func TestItReportsWhatTheGeneratorDoes(t *testing.T) {
 		}
 		for line := range strings.Lines(m.Read(name + "/errors.golden")) {
 			// A fault that only embedding brings about is reported at the type that embeds.
-			line = regexp.MustCompile(`^base/(base.go:\d+):2: (.*)\n`).ReplaceAllString(line, "svc.go:24:6: $2 (embedded from $1)")
+			line = regexp.MustCompile(`^base/(base.go:\d+):2: (.*)\n`).
+				ReplaceAllString(line, "svc.go:24:6: $2 (embedded from $1)")
 			if !unseen.MatchString(line) {
 				want = append(want, name+"/"+strings.TrimSpace(line))
 			}

@@ -24,7 +24,8 @@ type function struct {
 	body      *ast.BlockStmt
 }
 
-// contexts follows the contexts of transactions and batches through one package. Where it is unsure, it reports nothing.
+// contexts follows the contexts of transactions and batches through one package.
+// Where it is unsure, it reports nothing.
 type contexts struct {
 	pass   *analysis.Pass
 	source *source
@@ -48,10 +49,13 @@ func checkContexts(pass *analysis.Pass, files []*ast.File, s *source) {
 				}
 			case *ast.CallExpr:
 				if in, ok := opens(callee(pass.TypesInfo, node)); ok {
-					starts = append(starts, func() { c.check(c.named(node.Args[len(node.Args)-1]), 0, in, c.variable(node.Args[0])) })
+					starts = append(starts, func() {
+						c.check(c.named(node.Args[len(node.Args)-1]), 0, in, c.variable(node.Args[0]))
+					})
 				}
 			case *ast.AssignStmt:
-				if literal, ok := node.Rhs[0].(*ast.FuncLit); ok && node.Tok == token.DEFINE && c.variable(node.Lhs[0]) != nil {
+				literal, ok := node.Rhs[0].(*ast.FuncLit)
+				if ok && node.Tok == token.DEFINE && c.variable(node.Lhs[0]) != nil {
 					c.functions[c.variable(node.Lhs[0])] = c.named(literal)
 				}
 			}
@@ -84,7 +88,8 @@ func (c *contexts) variable(expr ast.Expr) types.Object {
 // check reports the sends of a function whose parameter of that index is a context in a scope.
 // outer, which may be nil, is the variable that has the context in which the scope was opened.
 func (c *contexts) check(fn function, param int, in scope, outer types.Object) {
-	if fn.body == nil || c.checked[fn.body] || param >= fn.signature.Params().Len() || !shape.IsContext(fn.signature.Params().At(param).Type()) {
+	if fn.body == nil || c.checked[fn.body] || param >= fn.signature.Params().Len() ||
+		!shape.IsContext(fn.signature.Params().At(param).Type()) {
 		return
 	}
 	c.checked[fn.body] = true
@@ -115,6 +120,7 @@ func (c *contexts) check(fn function, param int, in scope, outer types.Object) {
 }
 
 func (c *contexts) report(arg ast.Expr, send *types.Func, wrong string, in scope) {
-	c.pass.Reportf(arg.Pos(), "%s is given %s in a function that has the context of a %s, so the command %s; pass that function's own context",
+	c.pass.Reportf(arg.Pos(), "%s is given %s in a function that has the context of a %s, so the command %s; "+
+		"pass that function's own context",
 		send.Name(), wrong, in.name, in.harm)
 }

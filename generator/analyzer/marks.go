@@ -27,13 +27,17 @@ func checkMarks(pass *analysis.Pass, files []*ast.File, s *source, faults *diag.
 		}
 	}
 	if services := service.NewFinder(pass.Fset, s, faults).Find(pkg); len(services) > 0 {
-		naming.File(naming.Package{Types: pass.Pkg, Declared: naming.Declared(pass.Fset, pass.Pkg.Name(), files)}, services, faults)
+		naming.File(naming.Package{
+			Types:    pass.Pkg,
+			Declared: naming.Declared(pass.Fset, pass.Pkg.Name(), files),
+		}, services, faults)
 	}
 	for _, d := range faults.Sorted() {
 		if pos := posOf(pass.Fset, files, d.Pos); pos.IsValid() {
 			pass.Reportf(pos, "%s", diag.Printable(d.Text))
 		} else if pos := posOf(pass.Fset, files, d.Service); pos.IsValid() {
-			pass.Reportf(pos, "%s (embedded from %s:%d)", diag.Printable(d.Text), filepath.Base(d.Pos.Filename), d.Pos.Line)
+			pass.Reportf(pos, "%s (embedded from %s:%d)",
+				diag.Printable(d.Text), filepath.Base(d.Pos.Filename), d.Pos.Line)
 		}
 	}
 }

@@ -58,7 +58,8 @@ func (o *origins) note(at ast.Node, target ast.Expr, values []ast.Expr) {
 	}
 }
 
-// of returns the parameter or outer variable that a context derives from, or the function that made it, or nil if that varies.
+// of returns the parameter or outer variable that a context derives from, or the function that
+// made it, or nil if that varies.
 func (o *origins) of(expr ast.Expr) types.Object {
 	origin, known := o.known[expr]
 	if known {
@@ -101,5 +102,6 @@ func (o *origins) ofVariable(use *ast.Ident) types.Object {
 // derives reports a function whose context has the values of its first argument, and no transaction of its own.
 func derives(fn *types.Func) bool {
 	return is(fn, asyncPath, "With") || is(fn, "context",
-		"WithCancel", "WithCancelCause", "WithDeadline", "WithDeadlineCause", "WithTimeout", "WithTimeoutCause", "WithValue", "WithoutCancel")
+		"WithCancel", "WithCancelCause", "WithDeadline", "WithDeadlineCause", "WithTimeout", "WithTimeoutCause",
+		"WithValue", "WithoutCancel")
 }

@@ -19,10 +19,12 @@ func opens(fn *types.Func) (scope, bool) {
 	}
 	params := fn.Signature().Params()
 	ours := path.Dir(fn.Pkg().Path()) == path.Dir(asyncPath)
-	return transaction, ours || types.IsInterface(fn.Signature().Recv().Type()) && params.Len() == 2 && shape.IsContext(params.At(0).Type())
+	return transaction, ours ||
+		types.IsInterface(fn.Signature().Recv().Type()) && params.Len() == 2 && shape.IsContext(params.At(0).Type())
 }
 
-// txInterfaces returns the interfaces that have a method marked tx, by its name: those of this package and of its imports.
+// txInterfaces returns the interfaces that have a method marked tx, by its name: those of
+// this package and of its imports.
 func (s *source) txInterfaces() map[string][]*types.Interface {
 	found := map[string][]*types.Interface{}
 	for _, pkg := range append([]*types.Package{s.pass.Pkg}, s.pass.Pkg.Imports()...) {

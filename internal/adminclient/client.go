@@ -37,7 +37,11 @@ func New(address, token string) (*Client, error) {
 
 // Over returns a client for a page in this process.
 func Over(page http.Handler, token string) *Client {
-	return &Client{base: &url.URL{Scheme: "http", Host: "asyncctl", Path: "/"}, token: token, transport: inProcess{page}}
+	return &Client{
+		base:      &url.URL{Scheme: "http", Host: "asyncctl", Path: "/"},
+		token:     token,
+		transport: inProcess{page},
+	}
 }
 
 type inProcess struct{ http.Handler }
@@ -74,7 +78,10 @@ func (c *Client) do(ctx context.Context, method, route string, query url.Values,
 		request.Header.Set("Authorization", "Bearer "+c.token)
 	}
 	// Following a redirect would turn a change into a read.
-	client := http.Client{Transport: c.transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	client := http.Client{
+		Transport:     c.transport,
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	response, err := client.Do(request)
 	if err != nil {
 		return nil, err
@@ -87,7 +94,8 @@ func (c *Client) do(ctx context.Context, method, route string, query url.Values,
 	var answer report.Answer
 	switch {
 	case json.Unmarshal(data, &answer) != nil:
-		return nil, fmt.Errorf("%s answered %s, and not as the admin API does; check the address", target.Redacted(), response.Status)
+		return nil, fmt.Errorf("%s answered %s, and not as the admin API does; check the address",
+			target.Redacted(), response.Status)
 	case response.StatusCode == http.StatusOK:
 		return data, nil
 	case answer.Count != nil && *answer.Count > 0:

@@ -20,7 +20,15 @@ type Filter struct {
 }
 
 func (f *Filter) fields() map[string]*string {
-	return map[string]*string{"id": &f.ID, "command": &f.Command, "queue": &f.Queue, "state": &f.State, "key": &f.Key, "batch": &f.Batch, "cause": &f.Cause}
+	return map[string]*string{
+		"id":      &f.ID,
+		"command": &f.Command,
+		"queue":   &f.Queue,
+		"state":   &f.State,
+		"key":     &f.Key,
+		"batch":   &f.Batch,
+		"cause":   &f.Cause,
+	}
 }
 
 // FilterOf asks get for each key.
@@ -58,7 +66,8 @@ type BacklogPage struct {
 // Causes is the dead letters, in groups. The largest comes first.
 type Causes struct {
 	Causes []Cause `json:"causes"`
-	// Counting says that not all have been read yet, and that asking again goes on. Partial says that some are in no group.
+	// Counting says that not all have been read yet, and that asking again goes on.
+	// Partial says that some are in no group.
 	Counting bool `json:"counting,omitempty"`
 	Partial  bool `json:"partial,omitempty"`
 }

@@ -131,7 +131,8 @@ func Duration(d time.Duration) string {
 	return strconv.Itoa(int(n)) + unit
 }
 
-// WidestCommands returns the commands, with the recent figures of the cluster where there are such, and the scope of those.
+// WidestCommands returns the commands, with the recent figures of the cluster where there
+// are such, and the scope of those.
 func (o Overview) WidestCommands() (_ []Command, scope string) {
 	if o.Cluster == nil {
 		return o.Commands, o.Scopes.Activity
@@ -146,5 +147,7 @@ func (o Overview) WidestCommands() (_ []Command, scope string) {
 		c.Name, c.Recent, c.RecentSeconds = all.Name, all.Recent, all.RecentSeconds
 		byName[c.Name] = c
 	}
-	return slices.SortedFunc(maps.Values(byName), func(a, b Command) int { return cmp.Compare(a.Name, b.Name) }), Cluster
+	return slices.SortedFunc(maps.Values(byName), func(a, b Command) int {
+		return cmp.Compare(a.Name, b.Name)
+	}), Cluster
 }

@@ -47,7 +47,11 @@ func New(every time.Duration, expression, zone string) (Schedule, error) {
 	if err != nil {
 		return Schedule{}, err
 	}
-	return Schedule{cron: spec, zone: location, text: strings.Join(strings.Fields(expression), " ") + " " + location.String()}, nil
+	return Schedule{
+		cron: spec,
+		zone: location,
+		text: strings.Join(strings.Fields(expression), " ") + " " + location.String(),
+	}, nil
 }
 
 // CheckCron reports what is wrong with a cron expression.
@@ -67,7 +71,8 @@ func parse(expression string) (*cron.SpecSchedule, error) {
 		return nil, errors.New("give five fields: minute, hour, day of month, month and day of week")
 	}
 	// As in cron itself, a day matches if either of its two fields does.
-	parser := cron.MustNewParser(cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom)
+	parser := cron.MustNewParser(
+		cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Descriptor | cron.DowOrDom)
 	// Eight years reach from one 29 February to the next across 2100.
 	parsed, err := parser.WithMaxSearchYears(9).Parse(expression)
 	if err != nil {

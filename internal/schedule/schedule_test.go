@@ -25,9 +25,14 @@ func at(t *testing.T, text string) time.Time {
 }
 
 func TestADailyJobRunsOnceEachDayOfTheYear(t *testing.T) {
-	for _, zone := range []string{"Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "America/Santiago", "America/Havana", "UTC"} {
+	for _, zone := range []string{
+		"Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "America/Santiago", "America/Havana", "UTC",
+	} {
 		location, _ := Zone(zone)
-		for _, expression := range []string{"@daily", "30 0 * * *", "0 1 * * *", "45 1 * * *", "0 2 * * *", "15 2 * * *", "30 2 * * *", "0 3 * * *", "30 23 * * *"} {
+		for _, expression := range []string{
+			"@daily", "30 0 * * *", "0 1 * * *", "45 1 * * *", "0 2 * * *", "15 2 * * *", "30 2 * * *", "0 3 * * *",
+			"30 23 * * *",
+		} {
 			s := must(t, 0, expression, zone)
 			tick := time.Date(2035, 12, 31, 23, 59, 0, 0, location)
 			for day := time.Date(2036, 1, 1, 0, 0, 0, 0, time.UTC); day.Year() < 2042; day = day.AddDate(0, 0, 1) {

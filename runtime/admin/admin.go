@@ -58,7 +58,8 @@ type route struct {
 // slash, with or without [http.StripPrefix].
 func New(bus *async.Bus, cfg Config) (http.Handler, error) {
 	if cfg.Authorize == nil {
-		return nil, errors.New("admin: Config.Authorize is required; admin.Credentials makes one, from a secret that is not empty")
+		return nil, errors.New("admin: Config.Authorize is required; " +
+			"admin.Credentials makes one, from a secret that is not empty")
 	}
 	inspect, err := bus.AsyncInspector()
 	if err != nil {
@@ -110,7 +111,8 @@ func (h *handler) find(urlPath string) (string, route) {
 
 // checkOrigin holds reads to the standard of writes. Only a link to a page may come from another site.
 func (h *handler) checkOrigin(r *http.Request, name string) error {
-	if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document" && !strings.HasPrefix(name, apiPrefix) {
+	if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document" &&
+		!strings.HasPrefix(name, apiPrefix) {
 		return nil
 	}
 	asWrite := *r

@@ -46,7 +46,8 @@ func newSite(t *testing.T, backend async.Backend, cfg admin.Config) (s site) {
 	logger, lines := backendtest.LogLines()
 	s.bus, s.lines = s.Bus(async.Config{Logger: logger, SingleProcess: true, HoldTimeout: time.Second}), lines
 	fn := testjobs.Func(func(_ context.Context, n int) error {
-		if time.Sleep(10 * time.Millisecond); n < 0 {
+		time.Sleep(10 * time.Millisecond)
+		if n < 0 {
 			return async.Permanent(errors.New("<b>broken</b>"))
 		}
 		return nil
@@ -54,7 +55,12 @@ func newSite(t *testing.T, backend async.Backend, cfg admin.Config) (s site) {
 	callback := func(context.Context, testjobs.JobsTextCommand, async.Status[struct{}]) error {
 		return fn(t.Context(), -1)
 	}
-	s.Must(errors.Join(testjobs.RegisterJobs(s.bus, fn), testjobs.RegisterClock(s.bus, fn), async.OnOutcome(s.bus, callback), s.bus.Start(t.Context())))
+	s.Must(errors.Join(
+		testjobs.RegisterJobs(s.bus, fn),
+		testjobs.RegisterClock(s.bus, fn),
+		async.OnOutcome(s.bus, callback),
+		s.bus.Start(t.Context()),
+	))
 	s.jobs, cfg.Authorize = testjobs.NewJobsProducer(s.bus), admin.Credentials("ops", "secret\n")
 	var err error
 	s.page, err = admin.New(s.bus, cfg)
@@ -111,7 +117,8 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 				{405, other, nil},
 			} {
 				w := s.ask(c.method, route, `{"name":"*"}`, c.headers...)
-				if w.Code != c.want || c.want == 403 && !strings.Contains(w.Body.String(), "cross-origin") || !strings.Contains(w.Header().Get("Content-Security-Policy"), "default-src 'none'") {
+				if w.Code != c.want || c.want == 403 && !strings.Contains(w.Body.String(), "cross-origin") ||
+					!strings.Contains(w.Header().Get("Content-Security-Policy"), "default-src 'none'") {
 					s.Errorf("%s %q with %q: %d %s", c.method, route, c.headers, w.Code, w.Body)
 				}
 			}
@@ -122,7 +129,9 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 		if page := s.expect(200, "GET", "", "", "Read-only"); strings.Contains(page, "<button") {
 			s.Error("a read-only page has buttons")
 		}
-		if w := s.ask("GET", "dead", "", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document", "Authorization", "Basic b3BzOnNlY3JldA=="); w.Code != 200 {
+		w := s.ask("GET", "dead", "", "Sec-Fetch-Site", "cross-site", "Sec-Fetch-Dest", "document", "Authorization",
+			"Basic b3BzOnNlY3JldA==")
+		if w.Code != 200 {
 			s.Errorf("following a link gave %d", w.Code)
 		}
 		if _, err := admin.New(s.bus, admin.Config{Authorize: admin.Credentials("ops", " ")}); err == nil {
@@ -133,18 +142,29 @@ func TestEveryRouteIsGuarded(t *testing.T) {
 
 func TestChangesTakeEffectAndAreLogged(t *testing.T) {
 	withSite(t, admin.Config{}, func(s site) {
-		for route, body := range map[string]string{"mode": `{"name":"do","mode":"inline"}`, "timers/stop": `{"name":"*"}`, "queues/pause": `{"name":"heavy"}`} {
+		for route, body := range map[string]string{
+			"mode":         `{"name":"do","mode":"inline"}`,
+			"timers/stop":  `{"name":"*"}`,
+			"queues/pause": `{"name":"heavy"}`,
+		} {
 			s.expect(200, "POST", "api/v1/"+route, body)
 			if line := <-s.lines; !strings.Contains(line, "action="+route) || !strings.Contains(line, "who=ops") {
 				s.Errorf("logged %s", line)
 			}
 		}
-		s.Must(errors.Join(s.jobs.Heavy(s.Context(), 1), s.jobs.Do(s.Context(), 1), s.jobs.Thrice(s.Context(), -1), s.jobs.Thrice(s.Context(), -2)))
+		s.Must(errors.Join(
+			s.jobs.Heavy(s.Context(), 1),
+			s.jobs.Do(s.Context(), 1),
+			s.jobs.Thrice(s.Context(), -1),
+			s.jobs.Thrice(s.Context(), -2),
+		))
 		time.Sleep(5 * time.Second)
 		o := read[report.Overview](s, "overview")
 		do := o.Commands[1]
-		if do.Mode != "inline" || do.Total.Succeeded != 1 || do.Recent.Mean() != "10ms" || o.Timers[0].State != "stopped" || o.History[0].Failed != 2 ||
-			!o.Queues[1].Paused || o.Queues[1].Waiting.String() != "1" || o.Queues[0].Dead.String() != "2" || o.Scopes.Queues != report.Process {
+		if do.Mode != "inline" || do.Total.Succeeded != 1 || do.Recent.Mean() != "10ms" ||
+			o.Timers[0].State != "stopped" || o.History[0].Failed != 2 ||
+			!o.Queues[1].Paused || o.Queues[1].Waiting.String() != "1" || o.Queues[0].Dead.String() != "2" ||
+			o.Scopes.Queues != report.Process {
 			s.Errorf("%+v", o)
 		}
 		s.expect(200, "GET", "", "", "no retries", "<polyline", "Resume")
@@ -155,11 +175,14 @@ func TestChangesTakeEffectAndAreLogged(t *testing.T) {
 		s.expect(200, "POST", "api/v1/timers/fire", `{"name":"tick"}`)
 		s.expect(409, "POST", "api/v1/timers/fire", `{"name":"tick"}`, "unfinished")
 
-		w := s.ask("POST", "api/v1/queues/resume", "name=heavy", "Content-Type", "application/x-www-form-urlencoded", "Accept", "text/html")
-		if w.Code != http.StatusSeeOther || w.Header().Get("Location") != "../../../" || read[report.Overview](s, "overview").Queues[1].Paused {
+		w := s.ask("POST", "api/v1/queues/resume", "name=heavy", "Content-Type", "application/x-www-form-urlencoded",
+			"Accept", "text/html")
+		if w.Code != http.StatusSeeOther || w.Header().Get("Location") != "../../../" ||
+			read[report.Overview](s, "overview").Queues[1].Paused {
 			s.Errorf("a form gave %d, %v", w.Code, w.Header())
 		}
-		if time.Sleep(time.Hour); read[report.Overview](s, "overview").Commands[1].Recent != (report.Activity{}) {
+		time.Sleep(time.Hour)
+		if read[report.Overview](s, "overview").Commands[1].Recent != (report.Activity{}) {
 			s.Error("old activity counts as recent")
 		}
 	})
@@ -195,8 +218,16 @@ func TestArgumentsAreRedactedAndStayText(t *testing.T) {
 		s.Must(err)
 		s.Publish(s.Open(s), "<i>", `{"n":4242.5}`, "async-command", "text")
 		s.AwaitDead(s.bus, 3)
-		for route, apiStatus := range map[string]int{"dead": 200, "track?id=" + ticket.ID(): 200, "track?id=%3Ci%3E": 200, "dead?command=%22%3E%3Cscript%3E": 404} {
-			for _, body := range []string{s.expect(200, "GET", route, ""), s.expect(apiStatus, "GET", "api/v1/"+route, "")} {
+		for route, apiStatus := range map[string]int{
+			"dead":                            200,
+			"track?id=" + ticket.ID():         200,
+			"track?id=%3Ci%3E":                200,
+			"dead?command=%22%3E%3Cscript%3E": 404,
+		} {
+			for _, body := range []string{
+				s.expect(200, "GET", route, ""),
+				s.expect(apiStatus, "GET", "api/v1/"+route, ""),
+			} {
 				body = strings.ReplaceAll(body, ticket.ID(), "")
 				for _, leak := range []string{"4242.5", "3e4242", ">4242", ";4242", "<script>", "<b>broken", `"<i>`} {
 					if strings.Contains(body, leak) {

@@ -34,19 +34,36 @@ func (h *handler) addChanges() {
 		return backlog.RunAt(ctx, q, time.Time{})
 	}
 	h.changes = map[string]change{
-		"mode":           {do: h.setMode, ask: asking("Run every command inline? An inline call has no retries, and leaves no dead letter.")},
-		"timers/stop":    {do: byName(h.bus.StopTimer, "Stopped", "timer"), ask: asking("Stop every timer, and every schedule?")},
-		"timers/start":   {do: byName(h.bus.StartTimer, "Started", "timer"), ask: asking("Start every timer, and every schedule?")},
-		"timers/fire":    {do: byName(h.bus.FireTimer, "Fired", "timer"), ask: asking("Send a tick of every timer, and of every schedule, now?")},
-		"queues/pause":   {do: byName(h.bus.PauseQueue, "Paused", "queue")},
-		"queues/resume":  {do: byName(h.bus.ResumeQueue, "Resumed", "queue")},
-		"dead/replay":    h.onDead(observe.DeadLetters.Replay, "Replay %s?", "Replayed %s."),
-		"dead/delete":    h.onDead(observe.DeadLetters.Delete, "Delete %s? This cannot be undone.", "Deleted %s."),
-		"backlog/cancel": h.onBacklog(backlog.Cancel, "Cancel %s? Any that is running is interrupted. This cannot be undone.", "Cancelled %s."),
-		"backlog/run":    h.onBacklog(runNow, "Make %s due now? A pause, an order or a limit still holds.", "Made %s due now."),
+		"mode": {
+			do:  h.setMode,
+			ask: asking("Run every command inline? An inline call has no retries, and leaves no dead letter."),
+		},
+		"timers/stop": {
+			do:  byName(h.bus.StopTimer, "Stopped", "timer"),
+			ask: asking("Stop every timer, and every schedule?"),
+		},
+		"timers/start": {
+			do:  byName(h.bus.StartTimer, "Started", "timer"),
+			ask: asking("Start every timer, and every schedule?"),
+		},
+		"timers/fire": {
+			do:  byName(h.bus.FireTimer, "Fired", "timer"),
+			ask: asking("Send a tick of every timer, and of every schedule, now?"),
+		},
+		"queues/pause":  {do: byName(h.bus.PauseQueue, "Paused", "queue")},
+		"queues/resume": {do: byName(h.bus.ResumeQueue, "Resumed", "queue")},
+		"dead/replay":   h.onDead(observe.DeadLetters.Replay, "Replay %s?", "Replayed %s."),
+		"dead/delete":   h.onDead(observe.DeadLetters.Delete, "Delete %s? This cannot be undone.", "Deleted %s."),
+		"backlog/cancel": h.onBacklog(backlog.Cancel,
+			"Cancel %s? Any that is running is interrupted. This cannot be undone.", "Cancelled %s."),
+		"backlog/run": h.onBacklog(runNow, "Make %s due now? A pause, an order or a limit still holds.",
+			"Made %s due now."),
 	}
 	for name := range h.changes {
-		h.routes[apiPrefix+name] = route{method: http.MethodPost, serve: func(w http.ResponseWriter, r *http.Request, who string) { h.serveChange(w, r, who, name) }}
+		h.routes[apiPrefix+name] = route{
+			method: http.MethodPost,
+			serve:  func(w http.ResponseWriter, r *http.Request, who string) { h.serveChange(w, r, who, name) },
+		}
 	}
 }
 
@@ -57,16 +74,25 @@ func (h *handler) serveChange(w http.ResponseWriter, r *http.Request, who, name 
 		return
 	}
 	answer, err := h.changes[name].do(r.Context(), c)
-	attrs := []slog.Attr{slog.String("action", name), slog.String("target", targetOf(c)), slog.String("who", who), slog.String("from", r.RemoteAddr)}
+	attrs := []slog.Attr{
+		slog.String("action", name),
+		slog.String("target", targetOf(c)),
+		slog.String("who", who),
+		slog.String("from", r.RemoteAddr),
+	}
 	if err != nil {
-		h.inspect.Logger().LogAttrs(r.Context(), slog.LevelWarn, "admin: change failed", append(attrs, slog.String("error", err.Error()))...)
+		h.inspect.Logger().LogAttrs(r.Context(), slog.LevelWarn, "admin: change failed",
+			append(attrs, slog.String("error", err.Error()))...)
 	} else {
-		h.inspect.Logger().LogAttrs(r.Context(), slog.LevelInfo, "admin: change", append(attrs, slog.String("result", answer.Message))...)
+		h.inspect.Logger().LogAttrs(r.Context(), slog.LevelInfo, "admin: change",
+			append(attrs, slog.String("result", answer.Message))...)
 	}
 	// Only the page's own forms have a query. Any other client is told of a failure by its status.
-	if (err == nil || r.URL.RawQuery != "") && (r.Header.Get("Sec-Fetch-Dest") == "document" || strings.Contains(r.Header.Get("Accept"), "text/html")) {
+	if (err == nil || r.URL.RawQuery != "") &&
+		(r.Header.Get("Sec-Fetch-Dest") == "document" || strings.Contains(r.Header.Get("Accept"), "text/html")) {
 		leaveNotice(w, answer, err)
-		redirect(w, strings.Repeat("../", strings.Count(apiPrefix+name, "/"))+h.pageOr(r.FormValue("back"), h.changes[name].back))
+		redirect(w, strings.Repeat("../", strings.Count(apiPrefix+name, "/"))+h.pageOr(r.FormValue("back"),
+			h.changes[name].back))
 		return
 	}
 	if err != nil {
@@ -140,7 +166,8 @@ func (h *handler) setMode(ctx context.Context, c report.Change) (report.Answer, 
 	}
 	return report.Answer{Message: subject + map[async.Mode]string{
 		async.Inline: " now runs inline, with no retries, in each process that has its implementation. " +
-			"A call stays queued if it is made with Submit, in a transaction, with a delay or a dedupe key, or under flow control.",
+			"A call stays queued if it is made with Submit, in a transaction, with a delay or a dedupe key, " +
+			"or under flow control.",
 		async.Queued:     " is now queued.",
 		async.Configured: " has no switch of its own now.",
 	}[mode]}, h.bus.SetMode(ctx, c.Name, mode)
@@ -164,20 +191,35 @@ func (h *handler) onBacklog(do func(context.Context, async.BacklogQuery) (int, e
 	counting := func(count func(context.Context, report.Filter) (int, error), format string) step {
 		return func(ctx context.Context, c report.Change) (report.Answer, error) {
 			if c.Filter == (report.Filter{}) || c.Name+c.Mode+c.Cause != "" {
-				return report.Answer{}, misfit(`some of id, command, queue, state, key and batch; the queue "*" selects all`)
+				return report.Answer{}, misfit(`some of id, command, queue, state, key and batch; ` +
+					`the queue "*" selects all`)
 			}
 			n, err := count(ctx, c.Filter)
 			if err == nil && n == 0 && c.ID != "" {
-				err = refusal{http.StatusNotFound, "no command with that number is waiting now; it may have started or finished"}
+				err = refusal{
+					http.StatusNotFound,
+					"no command with that number is waiting now; it may have started or finished",
+				}
 			} else if err == nil && n == 0 {
 				err = h.checkCommand(c.Command)
 			}
 			return report.Answer{Message: fmt.Sprintf(format, plural(n, "command")), Count: &n}, err
 		}
 	}
-	return change{back: "backlog", ask: counting(h.inspect.CountBacklog, ask), do: counting(func(ctx context.Context, f report.Filter) (int, error) {
-		return do(ctx, async.BacklogQuery{ID: f.ID, Command: f.Command, Queue: f.Queue, State: async.State(f.State), Key: f.Key, Batch: f.Batch})
-	}, done)}
+	return change{
+		back: "backlog",
+		ask:  counting(h.inspect.CountBacklog, ask),
+		do: counting(func(ctx context.Context, f report.Filter) (int, error) {
+			return do(ctx, async.BacklogQuery{
+				ID:      f.ID,
+				Command: f.Command,
+				Queue:   f.Queue,
+				State:   async.State(f.State),
+				Key:     f.Key,
+				Batch:   f.Batch,
+			})
+		}, done),
+	}
 }
 
 func plural(n int, noun string) string {

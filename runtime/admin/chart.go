@@ -63,7 +63,12 @@ func newChart(history []report.Sample) chart {
 			fmt.Fprintf(&line, "%.2f,%.2f ", x(sample), 100-100*rate/top)
 		}
 		area := fmt.Sprintf("%.2f,100 %s100,100", x(0), line.String())
-		c.Series = append(c.Series, series{Name: name, Line: line.String(), Area: area, Now: number(rates[i][len(history)-1])})
+		c.Series = append(c.Series, series{
+			Name: name,
+			Line: line.String(),
+			Area: area,
+			Now:  number(rates[i][len(history)-1]),
+		})
 	}
 	return c
 }

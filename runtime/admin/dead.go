@@ -19,7 +19,8 @@ func matchOf(f report.Filter) driver.Match {
 }
 
 func noDeadLetter(id string) error {
-	return fmt.Errorf("the dead letter %q: %w; it may have been replayed or deleted", wire.Cut(id, wire.MaxID), async.ErrNotFound)
+	return fmt.Errorf("the dead letter %q: %w; it may have been replayed or deleted",
+		wire.Cut(id, wire.MaxID), async.ErrNotFound)
 }
 
 func (h *handler) deadLetter(ctx context.Context, id string) (_ report.DeadLetter, found bool, err error) {
@@ -45,7 +46,8 @@ func (h *handler) deadLetters(r *http.Request) (page report.DeadPage, err error)
 		return page, err
 	}
 	found, err := h.inspect.DeadLetters(ctx).List(ctx, matchOf(f), parameter(r, "cursor"), size)
-	page, service := report.DeadPage{Letters: []report.DeadLetter{}, Next: found.Next, Partial: found.Partial}, h.inspect.Summary().Service
+	page = report.DeadPage{Letters: []report.DeadLetter{}, Next: found.Next, Partial: found.Partial}
+	service := h.inspect.Summary().Service
 	for _, letter := range found.Letters {
 		shown := h.present(letter, service)
 		shown.Arguments, shown.Cut = wire.Cut(shown.Arguments, maxListed), len(shown.Arguments) > maxListed
@@ -65,8 +67,11 @@ func (h *handler) causes(r *http.Request) (all report.Causes, err error) {
 	return all, err
 }
 
-// onDead is a change of one dead letter, or of those of a command or a cause. ask has the verb, and ends in any warning.
-func (h *handler) onDead(remove func(observe.DeadLetters, context.Context, driver.Match) (int, error), ask, done string) change {
+// onDead is a change of one dead letter, or of those of a command or a cause.
+// ask has the verb, and ends in any warning.
+func (h *handler) onDead(
+	remove func(observe.DeadLetters, context.Context, driver.Match) (int, error), ask, done string,
+) change {
 	counting := func(count func(observe.DeadLetters, context.Context, driver.Match) (int, error), format string) step {
 		return func(ctx context.Context, c report.Change) (report.Answer, error) {
 			if (c.ID == "") == (c.Command+c.Cause == "") || c.Name+c.Mode+c.Queue+c.State+c.Key+c.Batch != "" {

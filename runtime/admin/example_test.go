@@ -21,7 +21,8 @@ func ExampleNew() {
 	mux.Handle("/async/", page)
 	mux.Handle("/ready", admin.Health(bus))
 
-	request, answer := httptest.NewRequest("POST", "/async/api/v1/queues/pause", strings.NewReader(`{"name": "main"}`)), httptest.NewRecorder()
+	request := httptest.NewRequest("POST", "/async/api/v1/queues/pause", strings.NewReader(`{"name": "main"}`))
+	answer := httptest.NewRecorder()
 	request.SetBasicAuth("ops", "a long secret")
 	mux.ServeHTTP(answer, request)
 	fmt.Print(answer.Body)

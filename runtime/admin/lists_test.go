@@ -26,24 +26,34 @@ func TestRedactCoversKeys(t *testing.T) {
 		bus := s.FlowWorker(async.Config{}, starts.Run)
 		flow := testjobs.NewFlowProducer(bus)
 		for n := range 3 {
-			s.Must(errors.Join(flow.Limited(s.Context(), "secret", n), flow.Limited(s.Context(), "public", n), flow.Ordered(s.Context(), "secret!", n)))
+			s.Must(errors.Join(
+				flow.Limited(s.Context(), "secret", n),
+				flow.Limited(s.Context(), "public", n),
+				flow.Ordered(s.Context(), "secret!", n),
+			))
 		}
 		starts.End("secret!0", async.Permanent(errors.New("broken")))
-		s.Must(bus.Schedule(s.Context(), "nightly", async.TimerConfig{Every: time.Hour}, testjobs.FlowOrderedCommand{Key: "secret"}))
+		s.Must(bus.Schedule(s.Context(), "nightly", async.TimerConfig{Every: time.Hour},
+			testjobs.FlowOrderedCommand{Key: "secret"}))
 		time.Sleep(time.Second)
 		var err error
 		s.page, err = admin.New(bus, admin.Config{Authorize: admin.Credentials("ops", "secret"), Redact: redact})
 		s.Must(err)
-		routes := []string{"", "backlog", "flow", "dead", "schedules", "workers", "track?id=" + read[report.Gates](s, "flow").Held[0].First.ID}
+		routes := []string{
+			"", "backlog", "flow", "dead", "schedules", "workers",
+			"track?id=" + read[report.Gates](s, "flow").Held[0].First.ID,
+		}
 		for _, c := range read[report.BacklogPage](s, "backlog").Commands {
 			routes = append(routes, "track?id="+c.ID)
 		}
 		for _, route := range routes {
-			if body := s.expect(200, "GET", route, "") + s.ask("GET", "api/v1/"+route, "").Body.String(); strings.Contains(body, "secret") {
+			body := s.expect(200, "GET", route, "") + s.ask("GET", "api/v1/"+route, "").Body.String()
+			if strings.Contains(body, "secret") {
 				s.Errorf("%s shows a key:\n%s", route, body)
 			}
 		}
-		s.expect(200, "GET", "api/v1/backlog?command=limited", "", "for a hidden key", `for the key \"public\"`, `"limit":"(hidden)"`, `"limit":"public"`)
+		s.expect(200, "GET", "api/v1/backlog?command=limited", "", "for a hidden key", `for the key \"public\"`,
+			`"limit":"(hidden)"`, `"limit":"public"`)
 		for _, name := range []string{"secret0", "secret1", "public0", "public1"} {
 			starts.End(name, nil)
 		}
@@ -91,8 +101,14 @@ func TestAFilterTakesTheEndOfAName(t *testing.T) {
 func TestBadListsNameTheCause(t *testing.T) {
 	withSite(t, admin.Config{}, func(s site) {
 		for route, want := range map[string]string{
-			"backlog?state=dead": "is final", "backlog?key=1": "needs a Command", "backlog?cursor=!": "cursor", "backlog?limit=x": "limit",
-			"batches?cursor=x": "cursor", "schedules?cursor=%25": "cursor", "activity?span=week": "neither", "confirm?do=queues/pause": "asks first",
+			"backlog?state=dead":        "is final",
+			"backlog?key=1":             "needs a Command",
+			"backlog?cursor=!":          "cursor",
+			"backlog?limit=x":           "limit",
+			"batches?cursor=x":          "cursor",
+			"schedules?cursor=%25":      "cursor",
+			"activity?span=week":        "neither",
+			"confirm?do=queues/pause":   "asks first",
 			"confirm?do=backlog/cancel": "selects all", "confirm?do=mode&name=do&mode=inline": "asks nothing",
 		} {
 			s.expect(400, "GET", "api/v1/"+route, "", want)
@@ -109,23 +125,32 @@ func TestBadListsNameTheCause(t *testing.T) {
 func TestOnePageForAnyNumber(t *testing.T) {
 	withSite(t, admin.Config{}, func(s site) {
 		s.Must(s.bus.Close())
-		bus := s.Worker(async.Config{Backoff: func(int) time.Duration { return time.Hour }}, func(_ context.Context, n int) error {
-			time.Sleep(time.Duration(n/2) * time.Minute)
-			return []error{testjobs.ErrDeclined, errors.New("no paper"), nil}[n]
-		})
+		bus := s.Worker(async.Config{Backoff: func(int) time.Duration { return time.Hour }},
+			func(_ context.Context, n int) error {
+				time.Sleep(time.Duration(n/2) * time.Minute)
+				return []error{testjobs.ErrDeclined, errors.New("no paper"), nil}[n]
+			})
 		var err error
 		s.page, err = admin.New(bus, admin.Config{Authorize: admin.Credentials("ops", "secret")})
 		s.Must(err)
 		ticket, err := async.Submit(s.Context(), bus, testjobs.JobsAskCommand{})
-		batch, failure := bus.Batch(s.Context(), nil, func(ctx context.Context) error { return testjobs.NewJobsProducer(bus).Do(ctx, 1) })
+		batch, failure := bus.Batch(s.Context(), nil, func(ctx context.Context) error {
+			return testjobs.NewJobsProducer(bus).Do(ctx, 1)
+		})
 		s.Must(errors.Join(err, failure, testjobs.NewJobsProducer(bus).Do(s.Context(), 2)))
 		time.Sleep(time.Second)
-		if page := s.expect(200, "GET", "track?id="+ticket.ID(), "", "rejected", "declined", "2000-01-01 00:00:00 UTC</small>"); strings.Contains(page, "Result") {
+		page := s.expect(200, "GET", "track?id="+ticket.ID(), "", "rejected", "declined",
+			"2000-01-01 00:00:00 UTC</small>")
+		if strings.Contains(page, "Result") {
 			s.Error("a rejected command shows a result")
 		}
-		number := func(state string) string { return read[report.BacklogPage](s, "backlog?state="+state).Commands[0].ID }
-		s.expect(200, "GET", "track?id="+number("retrying"), "", "the time of its next try", "Last error", "no paper", "batches?id="+batch, "Run now")
-		s.expect(200, "GET", "track?id="+number("running"), "", "workers#worker-"+read[report.Workers](s, "workers").Workers[0].ID)
+		number := func(state string) string {
+			return read[report.BacklogPage](s, "backlog?state="+state).Commands[0].ID
+		}
+		s.expect(200, "GET", "track?id="+number("retrying"), "", "the time of its next try", "Last error", "no paper",
+			"batches?id="+batch, "Run now")
+		s.expect(200, "GET", "track?id="+number("running"), "",
+			"workers#worker-"+read[report.Workers](s, "workers").Workers[0].ID)
 		time.Sleep(time.Minute)
 	})
 }
@@ -133,7 +158,8 @@ func TestOnePageForAnyNumber(t *testing.T) {
 func TestTheOverviewSaysWhatASwitchDoes(t *testing.T) {
 	withSite(t, admin.Config{}, func(s site) {
 		s.expect(200, "POST", "api/v1/mode", `{"name":"do","mode":"inline"}`, "stays queued if it is made with Submit")
-		s.expect(200, "GET", "", "", ">switched<", `aria-label="As configured: do"`, "Submit, transactions, delays and ticks stay queued")
+		s.expect(200, "GET", "", "", ">switched<", `aria-label="As configured: do"`,
+			"Submit, transactions, delays and ticks stay queued")
 		_, err := async.Submit(s.Context(), s.bus, testjobs.JobsDoCommand{})
 		s.Must(errors.Join(err, s.jobs.Do(s.Context(), 1), s.bus.SetMode(s.Context(), "testjobs.Jobs", async.Inline)))
 		s.expect(200, "GET", "", "", "1 recent call stayed queued", "switched to inline", "switched with the others")
@@ -146,7 +172,8 @@ func TestATimerWithNoWorkerIsNotGreen(t *testing.T) {
 		var err error
 		s.page, err = admin.New(s.Bus(async.Config{}), admin.Config{Authorize: admin.Credentials("ops", "secret")})
 		s.Must(errors.Join(err, s.bus.Close()))
-		if strings.Contains(s.expect(200, "GET", "", "", "not ticking", "No worker consumes its queue"), `class="tag running"`) {
+		if strings.Contains(s.expect(200, "GET", "", "", "not ticking", "No worker consumes its queue"),
+			`class="tag running"`) {
 			s.Error("it is green")
 		}
 	})
@@ -156,19 +183,31 @@ func TestWithoutScripts(t *testing.T) {
 	withSite(t, admin.Config{}, func(s site) {
 		s.Must(s.jobs.Text(s.Context(), -1, "abc\u202edef"))
 		s.AwaitDead(s.bus, 2)
-		if page := s.expect(200, "GET", "dead?command=text", "", `abc\u202edef`, " on main, ", `href="confirm?back=dead%3Fcommand%3Dtext&amp;do=dead%2Fdelete&amp;id=`); strings.Contains(page, "\u202e") || strings.Contains(page, "v1/dead/delete") {
+		page := s.expect(200, "GET", "dead?command=text", "", `abc\u202edef`, " on main, ",
+			`href="confirm?back=dead%3Fcommand%3Dtext&amp;do=dead%2Fdelete&amp;id=`)
+		if strings.Contains(page, "\u202e") || strings.Contains(page, "v1/dead/delete") {
 			s.Errorf("it reorders text, or deletes without asking:\n%s", page)
 		}
-		if w := s.ask("POST", "api/v1/queues/pause", "name=nowhere", "Content-Type", "application/x-www-form-urlencoded", "Accept", "text/html"); w.Code != http.StatusNotFound {
+		w := s.ask("POST", "api/v1/queues/pause", "name=nowhere", "Content-Type", "application/x-www-form-urlencoded",
+			"Accept", "text/html")
+		if w.Code != http.StatusNotFound {
 			s.Errorf("another client's failure gives %d", w.Code)
 		}
-		for back, want := range map[string]string{"dead?command=text": "dead?command=text", "//other.example/": "dead", "api/v1/dead": "dead", "../dead": "dead"} {
-			w := s.ask("POST", "api/v1/dead/delete?command=text&back="+url.QueryEscape(back), "", "Content-Type", "application/x-www-form-urlencoded", "Accept", "text/html")
+		for back, want := range map[string]string{
+			"dead?command=text": "dead?command=text",
+			"//other.example/":  "dead",
+			"api/v1/dead":       "dead",
+			"../dead":           "dead",
+		} {
+			w := s.ask("POST", "api/v1/dead/delete?command=text&back="+url.QueryEscape(back), "", "Content-Type",
+				"application/x-www-form-urlencoded", "Accept", "text/html")
 			if w.Header().Get("Location") != "../../../"+want {
 				s.Errorf("%s leads to %v", back, w.Header())
 			}
 			cookie, _, _ := strings.Cut(w.Header().Get("Set-Cookie"), ";")
-			if w = s.ask("GET", want, "", "Cookie", cookie); !strings.Contains(w.Body.String(), `>Deleted `) || !strings.Contains(w.Header().Get("Set-Cookie"), "Max-Age=0") {
+			w = s.ask("GET", want, "", "Cookie", cookie)
+			if !strings.Contains(w.Body.String(), `>Deleted `) ||
+				!strings.Contains(w.Header().Get("Set-Cookie"), "Max-Age=0") {
 				s.Errorf("the next page has %v: %s", w.Header(), w.Body)
 			}
 		}

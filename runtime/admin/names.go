@@ -10,8 +10,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// wholeName returns that of the one command whose name ends as given, in any case, such as Send or Mailer.Send. It leaves any other name
-// as it is. It is for reading alone: a change must not reach a command that it has not named.
+// wholeName returns that of the one command whose name ends as given, in any case, such as Send or Mailer.Send.
+// It leaves any other name as it is. It is for reading alone: a change must not reach a command that it has not named.
 func (h *handler) wholeName(given string) (string, error) {
 	name, isCallback := strings.CutSuffix(given, wire.OutcomeSuffix)
 	known := h.inspect.Summary().Commands
@@ -42,5 +42,8 @@ func (h *handler) checkCommand(name string) error {
 	if err != nil || meant == name {
 		meant = suggest.Nearest(name, known)
 	}
-	return refusal{http.StatusNotFound, fmt.Sprintf("nothing matches, and no known command has the name %q; did you mean %s?", name, meant)}
+	return refusal{
+		http.StatusNotFound,
+		fmt.Sprintf("nothing matches, and no known command has the name %q; did you mean %s?", name, meant),
+	}
 }

@@ -58,7 +58,11 @@ func (h *handler) addPages() {
 		}
 		return status, err
 	})
-	for name, kind := range map[string]string{"admin.css": "text/css", "admin.js": "text/javascript", "icon.svg": "image/svg+xml"} {
+	for name, kind := range map[string]string{
+		"admin.css": "text/css",
+		"admin.js":  "text/javascript",
+		"icon.svg":  "image/svg+xml",
+	} {
 		// The file is embedded.
 		data, _ := files.ReadFile("assets/" + name)
 		h.routes[name] = route{method: http.MethodGet, serve: func(w http.ResponseWriter, _ *http.Request, _ string) {
@@ -69,7 +73,8 @@ func (h *handler) addPages() {
 }
 
 func (h *handler) deadView(r *http.Request) (v deadView, err error) {
-	if v.DeadPage, err = h.deadLetters(r); err == nil && len(v.Letters) > 0 && parameter(r, "id")+parameter(r, "cursor") == "" {
+	v.DeadPage, err = h.deadLetters(r)
+	if err == nil && len(v.Letters) > 0 && parameter(r, "id")+parameter(r, "cursor") == "" {
 		v.Groups, err = h.causes(r)
 		v.Groups.Partial = v.Groups.Partial || len(v.Groups.Causes) > maxCauses
 		v.Groups.Causes = v.Groups.Causes[:min(maxCauses, len(v.Groups.Causes))]
@@ -78,24 +83,39 @@ func (h *handler) deadView(r *http.Request) (v deadView, err error) {
 }
 
 func addPage[T any](h *handler, path, name string, read func(*http.Request) (T, error)) {
-	page := template.Must(template.New("layout.html").Funcs(functions).ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+name+".html"))
-	h.routes[path] = route{method: http.MethodGet, isPage: true, serve: func(w http.ResponseWriter, r *http.Request, _ string) {
-		data, failure := read(r)
-		v := view[T]{frame{Summary: h.inspect.Summary(), Page: name, ReadOnly: h.ReadOnly, Query: r.URL.Query(), Notice: takeNotice(w, r), Trouble: troubleOf(failure)}, data}
-		v.Filter, _ = h.filter(r)
-		if name == "confirm" {
-			v.Filter = changeOf(v.Query.Get).Filter
-		}
-		v.Query.Set("back", h.pageOr(v.Query.Get("back"), h.changes[v.Query.Get("do")].back))
-		var html bytes.Buffer
-		if err := page.Execute(&html, v); err != nil {
-			writeError(w, refusal{http.StatusInternalServerError, err.Error()})
-			return
-		}
-		w.Header().Set("Content-Type", "text/html; charset=utf-8")
-		w.WriteHeader(statusOf(failure))
-		_, _ = showDirections.WriteString(w, html.String())
-	}}
+	page := template.Must(template.New("layout.html").Funcs(functions).
+		ParseFS(files, "pages/layout.html", "pages/parts.html", "pages/"+name+".html"))
+	h.routes[path] = route{
+		method: http.MethodGet,
+		isPage: true,
+		serve: func(w http.ResponseWriter, r *http.Request, _ string) {
+			data, failure := read(r)
+			v := view[T]{
+				frame{
+					Summary:  h.inspect.Summary(),
+					Page:     name,
+					ReadOnly: h.ReadOnly,
+					Query:    r.URL.Query(),
+					Notice:   takeNotice(w, r),
+					Trouble:  troubleOf(failure),
+				},
+				data,
+			}
+			v.Filter, _ = h.filter(r)
+			if name == "confirm" {
+				v.Filter = changeOf(v.Query.Get).Filter
+			}
+			v.Query.Set("back", h.pageOr(v.Query.Get("back"), h.changes[v.Query.Get("do")].back))
+			var html bytes.Buffer
+			if err := page.Execute(&html, v); err != nil {
+				writeError(w, refusal{http.StatusInternalServerError, err.Error()})
+				return
+			}
+			w.Header().Set("Content-Type", "text/html; charset=utf-8")
+			w.WriteHeader(statusOf(failure))
+			_, _ = showDirections.WriteString(w, html.String())
+		},
+	}
 }
 
 // showDirections spells out the characters that would reorder the text around them. It is applied to

@@ -42,13 +42,16 @@ func (h *handler) addReads() {
 }
 
 func addRead[T any](h *handler, name string, read func(*http.Request) (T, error)) {
-	h.routes[apiPrefix+name] = route{method: http.MethodGet, serve: func(w http.ResponseWriter, r *http.Request, _ string) {
-		if body, err := read(r); err != nil {
-			writeError(w, err)
-		} else {
-			writeJSON(w, http.StatusOK, body)
-		}
-	}}
+	h.routes[apiPrefix+name] = route{
+		method: http.MethodGet,
+		serve: func(w http.ResponseWriter, r *http.Request, _ string) {
+			if body, err := read(r); err != nil {
+				writeError(w, err)
+			} else {
+				writeJSON(w, http.StatusOK, body)
+			}
+		},
+	}
 }
 
 // parameter trims what may have been pasted. A key is left as it is, since any text may be one.
@@ -67,7 +70,8 @@ func (h *handler) filter(r *http.Request) (report.Filter, error) {
 		return f, nil
 	}
 	// A command that no worker knows any more may have just that name. It ends among the dead letters.
-	if exact, _ := h.inspect.DeadLetters(r.Context()).List(r.Context(), driver.Match{Command: f.Command}, "", 1); len(exact.Letters) > 0 {
+	exact, _ := h.inspect.DeadLetters(r.Context()).List(r.Context(), driver.Match{Command: f.Command}, "", 1)
+	if len(exact.Letters) > 0 {
 		return f, nil
 	}
 	f.Command = cmp.Or(whole, f.Command)
@@ -109,7 +113,8 @@ func (h *handler) listed(s report.Status) report.Status {
 	return s
 }
 
-var errUnknownNumber = fmt.Errorf("%w among the commands that wait or run, or the dead letters. A command that has finished is known only if it was sent "+
+var errUnknownNumber = fmt.Errorf("%w among the commands that wait or run, or the dead letters. "+
+	"A command that has finished is known only if it was sent "+
 	"with Submit, until its outcome expires; a broker does not tell of the others that it holds", async.ErrNotFound)
 
 // track finds a command by what the store has of it, and by its dead letter.
@@ -126,8 +131,13 @@ func (h *handler) track(r *http.Request) (report.Status, error) {
 	switch {
 	case found:
 		return report.Status{
-			ID: letter.ID, Command: letter.Command, State: wire.Dead, Queue: letter.QueueName, Arguments: letter.Arguments, Keys: letter.Keys, Error: letter.Error,
-			Attempts: letter.Attempts, Batch: letter.Batch, SentAt: letter.SentAt, StartedAt: status.StartedAt, FinishedAt: letter.DiedAt,
+			ID: letter.ID, Command: letter.Command, State: wire.Dead, Queue: letter.QueueName,
+			Arguments: letter.Arguments, Keys: letter.Keys, Error: letter.Error,
+			Attempts:   letter.Attempts,
+			Batch:      letter.Batch,
+			SentAt:     letter.SentAt,
+			StartedAt:  status.StartedAt,
+			FinishedAt: letter.DiedAt,
 		}, nil
 	case err == nil:
 		// Its dead letter has been deleted, or cannot be read now.
@@ -159,8 +169,10 @@ func (h *handler) schedules(r *http.Request) (report.SchedulePage, error) {
 	page := report.SchedulePage{Schedules: []report.Schedule{}, Next: found.Next}
 	for _, s := range found.Schedules {
 		timer := report.Timer{
-			Name: s.Name, Schedule: strings.TrimSpace(s.When.Cron + " " + s.When.Zone), Instances: max(1, s.When.Instances),
-			State: "running", Last: s.LastTick, Next: s.NextTick, Skipped: s.Skipped, Problem: s.Problem,
+			Name:      s.Name,
+			Schedule:  strings.TrimSpace(s.When.Cron + " " + s.When.Zone),
+			Instances: max(1, s.When.Instances),
+			State:     "running", Last: s.LastTick, Next: s.NextTick, Skipped: s.Skipped, Problem: s.Problem,
 		}
 		if s.When.Every > 0 {
 			timer.Schedule = "every " + s.When.Every.String()
@@ -168,7 +180,11 @@ func (h *handler) schedules(r *http.Request) (report.SchedulePage, error) {
 		if s.Stopped {
 			timer.State = "stopped"
 		}
-		page.Schedules = append(page.Schedules, report.Schedule{Timer: timer, Command: s.Command, Arguments: wire.Cut(h.redact(s.Command, s.Payload), maxListed)})
+		page.Schedules = append(page.Schedules, report.Schedule{
+			Timer:     timer,
+			Command:   s.Command,
+			Arguments: wire.Cut(h.redact(s.Command, s.Payload), maxListed),
+		})
 	}
 	return page, err
 }
@@ -177,7 +193,16 @@ func (h *handler) workers(r *http.Request) (report.Workers, error) {
 	found, err := h.bus.Workers(r.Context())
 	all := report.Workers{Workers: []report.Worker{}}
 	for _, w := range found {
-		shown := report.Worker{ID: w.ID, Host: w.Host, PID: w.PID, Build: w.Build, Queues: w.Queues, Busy: w.Busy, StartedAt: w.StartedAt, LastSeen: w.LastSeen}
+		shown := report.Worker{
+			ID:        w.ID,
+			Host:      w.Host,
+			PID:       w.PID,
+			Build:     w.Build,
+			Queues:    w.Queues,
+			Busy:      w.Busy,
+			StartedAt: w.StartedAt,
+			LastSeen:  w.LastSeen,
+		}
 		for _, try := range w.Running {
 			shown.Running = append(shown.Running, report.Try(try))
 		}

@@ -29,9 +29,21 @@ func (h *handler) present(l observe.DeadLetter, service string) report.DeadLette
 	}
 	shown := h.show(report.Status{Command: head.Command, Arguments: string(l.Message.Payload), Keys: wire.KeysIn(md)})
 	return report.DeadLetter{
-		ID: l.Message.UUID, Command: head.Command, Queue: l.Topic, QueueName: cmp.Or(strings.TrimPrefix(strings.TrimPrefix(l.Topic, service), "."), wire.MainQueue),
-		Batch: head.Batch, Holds: md[wire.Holds] != "", Keys: shown.Keys, Arguments: shown.Arguments, SentAt: head.Sent,
-		Reason: death.Reason, Error: death.Error, Stack: death.Stack, Attempts: death.Attempts, Replays: head.Replays, DiedAt: death.At,
+		ID:        l.Message.UUID,
+		Command:   head.Command,
+		Queue:     l.Topic,
+		QueueName: cmp.Or(strings.TrimPrefix(strings.TrimPrefix(l.Topic, service), "."), wire.MainQueue),
+		Batch:     head.Batch,
+		Holds:     md[wire.Holds] != "",
+		Keys:      shown.Keys,
+		Arguments: shown.Arguments,
+		SentAt:    head.Sent,
+		Reason:    death.Reason,
+		Error:     death.Error,
+		Stack:     death.Stack,
+		Attempts:  death.Attempts,
+		Replays:   head.Replays,
+		DiedAt:    death.At,
 	}
 }
 
@@ -41,16 +53,20 @@ func (h *handler) show(s report.Status) report.Status {
 		return s
 	}
 	given := s.Arguments
-	s.Arguments, s.Result, s.Keys = h.redact(s.Command, []byte(given)), h.redact(s.Command, []byte(s.Result)), maps.Clone(s.Keys)
+	s.Arguments = h.redact(s.Command, []byte(given))
+	s.Result = h.redact(s.Command, []byte(s.Result))
+	s.Keys = maps.Clone(s.Keys)
 	for kind, key := range s.Keys {
 		if s.Arguments != given && !survives(key, given, s.Arguments) {
-			s.Keys[kind], s.WaitsFor = hiddenKey, strings.ReplaceAll(s.WaitsFor, "the key "+strconv.Quote(key), "a hidden key")
+			s.Keys[kind] = hiddenKey
+			s.WaitsFor = strings.ReplaceAll(s.WaitsFor, "the key "+strconv.Quote(key), "a hidden key")
 		}
 	}
 	return s
 }
 
-// survives reports whether each part of a key is a value of the arguments, and is left as it is wherever it stands in them.
+// survives reports whether each part of a key is a value of the arguments, and is left as it
+// is wherever it stands in them.
 func survives(key, given, redacted string) bool {
 	before, after := valuesOf(given), valuesOf(redacted)
 	// A part with a comma in it has a backslash before that, so its pieces match nothing.
@@ -89,7 +105,8 @@ func valuesOf(text string) map[string]string {
 	}
 	var root any
 	decoder := json.NewDecoder(strings.NewReader(text))
-	if decoder.UseNumber(); decoder.Decode(&root) == nil {
+	decoder.UseNumber()
+	if decoder.Decode(&root) == nil {
 		visit("", root)
 	}
 	return values

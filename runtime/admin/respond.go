@@ -60,7 +60,8 @@ func troubleOf(err error) *trouble {
 	switch {
 	case err == nil:
 		return nil
-	case statusOf(err) == http.StatusServiceUnavailable && !errors.Is(err, observe.ErrLacking) && !errors.Is(err, async.ErrClosed):
+	case statusOf(err) == http.StatusServiceUnavailable && !errors.Is(err, observe.ErrLacking) &&
+		!errors.Is(err, async.ErrClosed):
 		return &trouble{unanswered, err.Error()}
 	}
 	text := strings.Replace(strings.TrimPrefix(err.Error(), "async: "), observe.ErrBadQuery.Error()+": ", "", 1)

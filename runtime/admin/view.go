@@ -61,7 +61,8 @@ func byService(o report.Overview) (services []*service) {
 			s = &service{Name: c.Service}
 			byName[c.Service], services = s, append(services, s)
 		}
-		s.Commands, s.Switchable = append(s.Commands, c), s.Switchable || c.Mode != "" && !c.AlwaysQueued && s.Name != ""
+		s.Commands = append(s.Commands, c)
+		s.Switchable = s.Switchable || c.Mode != "" && !c.AlwaysQueued && s.Name != ""
 	}
 	slices.SortFunc(services, func(a, b *service) int { return strings.Compare(a.Name, b.Name) })
 	return services
@@ -123,7 +124,8 @@ func (f frame) Act(label, route string, pairs ...string) action {
 // ActOnAll is like Act, for all that the page's filter selects. It asks first.
 func (f frame) ActOnAll(label, route string) action {
 	a := f.Act(label, route).Asking()
-	if maps.Copy(a.values, f.Filter.Values()); !f.Filtered() {
+	maps.Copy(a.values, f.Filter.Values())
+	if !f.Filtered() {
 		a.values.Set("queue", "*")
 	}
 	return a

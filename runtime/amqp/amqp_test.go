@@ -23,7 +23,9 @@ func TestMain(m *testing.M) {
 }
 
 func opener(url string, opts ...amqp.Option) backendtest.Opener {
-	return backendtest.At(url, func(ctx context.Context, url string) (async.Backend, error) { return amqp.Open(ctx, url, opts...) })
+	return backendtest.At(url, func(ctx context.Context, url string) (async.Backend, error) {
+		return amqp.Open(ctx, url, opts...)
+	})
 }
 
 // rig is a test's queue on a server.
@@ -93,7 +95,9 @@ func foreignHeaders(r rig) {
 		}}))
 	}
 	// With an error added, these headers would not fit in a frame.
-	r.Must(ch.Publish("", r.Queue, true, false, amqp091.Publishing{Headers: amqp091.Table{"async-command": "do", "padding": strings.Repeat("x", 127<<10)}}))
+	r.Must(ch.Publish("", r.Queue, true, false, amqp091.Publishing{
+		Headers: amqp091.Table{"async-command": "do", "padding": strings.Repeat("x", 127<<10)},
+	}))
 	r.AwaitDead(bus, 3)
 	page, err := bus.DeadLetters().List(r.Context(), async.DeadQuery{Command: "thrice"})
 	r.Must(err)
@@ -133,7 +137,8 @@ func otherSettings(r rig) {
 	bus := r.Bus(async.Config{})
 	r.Must(testjobs.RegisterJobs(bus, testjobs.Func(func(context.Context, int) error { return nil })))
 	for _, err := range []error{r.Producer().Do(r.Context(), 1), bus.Start(r.Context())} {
-		if err == nil || errors.Is(err, async.ErrMayRun) || !strings.Contains(err.Error(), "exists with other settings") || !strings.Contains(err.Error(), "inequivalent arg 'x-") {
+		if err == nil || errors.Is(err, async.ErrMayRun) || !strings.Contains(err.Error(),
+			"exists with other settings") || !strings.Contains(err.Error(), "inequivalent arg 'x-") {
 			r.Errorf("got %v", err)
 		}
 	}

@@ -118,7 +118,8 @@ func (b *browser) lock(ctx context.Context) (ch *amqp091.Channel, err error) {
 	for misses := 0; ; misses++ {
 		err = b.session.call(ctx, func() (err error) {
 			if ch, err = b.session.conn.Channel(); err == nil {
-				_, err = ch.QueueDeclare(b.queue+".lock", false, false, true, false, amqp091.Table{"x-queue-type": "classic"})
+				_, err = ch.QueueDeclare(b.queue+".lock", false, false, true, false,
+					amqp091.Table{"x-queue-type": "classic"})
 			}
 			return err
 		})
@@ -288,7 +289,8 @@ func (b *browser) restore() error {
 		// The count may never return, if an operator purges the queue meanwhile.
 		for misses := range 10 {
 			q, err := b.session.inspect(b.queue)
-			if err != nil || q.Consumers <= b.others && q.Messages >= b.size-b.removed || !driver.Pause(b.session.ctx, misses) {
+			if err != nil || q.Consumers <= b.others && q.Messages >= b.size-b.removed ||
+				!driver.Pause(b.session.ctx, misses) {
 				return err
 			}
 		}

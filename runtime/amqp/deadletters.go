@@ -32,7 +32,9 @@ func (s deadLetters) Count(ctx context.Context, topic string, m driver.Match) (i
 	return count, err
 }
 
-func (s deadLetters) List(ctx context.Context, topic string, m driver.Match, after string, limit int) (driver.Page, error) {
+func (s deadLetters) List(
+	ctx context.Context, topic string, m driver.Match, after string, limit int,
+) (driver.Page, error) {
 	var page driver.Page
 	err := s.browse(ctx, topic, func(b *browser) error {
 		depth := b.size
@@ -51,7 +53,9 @@ func (s deadLetters) List(ctx context.Context, topic string, m driver.Match, aft
 	return page, err
 }
 
-func (s deadLetters) Remove(ctx context.Context, topic string, m driver.Match, first func(*message.Message) error) (int, error) {
+func (s deadLetters) Remove(
+	ctx context.Context, topic string, m driver.Match, first func(*message.Message) error,
+) (int, error) {
 	removed := 0
 	err := s.browse(ctx, topic, func(b *browser) error {
 		return b.each(ctx, b.size, m, func(matches []letter) (_ bool, failure error) {

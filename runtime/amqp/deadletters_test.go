@@ -28,7 +28,12 @@ func (r rig) bury(count int, command func(n int) string) {
 			for n := first; n < count; n += callers {
 				msg := message.NewMessage(strconv.Itoa(n), fmt.Appendf(nil, `{"n":%d}`, n))
 				msg.Metadata[wire.Command] = command(n)
-				dead := wire.DeadLetter(msg, wire.Death{Reason: "permanent", At: time.Now(), Attempts: 1, Error: "broken"})
+				dead := wire.DeadLetter(msg, wire.Death{
+					Reason:   "permanent",
+					At:       time.Now(),
+					Attempts: 1,
+					Error:    "broken",
+				})
 				if err := backend.Publish(wire.DeadTopic(r.Queue), dead); err != nil {
 					r.Error(err)
 					return
@@ -84,26 +89,29 @@ func stoppedSearch(r rig) {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	var calls atomic.Int64
-	_, err := deadLetters.Remove(ctx, wire.DeadTopic(r.Queue), driver.Match{Command: "do"}, func(*message.Message) error {
-		if calls.Add(1) == 100 {
-			cancel()
-		}
-		return nil
-	})
+	_, err := deadLetters.Remove(ctx, wire.DeadTopic(r.Queue), driver.Match{Command: "do"},
+		func(*message.Message) error {
+			if calls.Add(1) == 100 {
+				cancel()
+			}
+			return nil
+		})
 	progress := fmt.Sprintf("stopped after %d of the %d messages", calls.Load(), letters)
 	if !errors.Is(err, context.Canceled) || calls.Load() == letters || !strings.Contains(err.Error(), progress) {
 		r.Errorf("got %v, want %q", err, progress)
 	}
 	// On a slow machine the last acks may be lost, which leaves their letters.
 	left, err := dead.Count(r.Context(), "")
-	if r.Must(err); left < letters-int(calls.Load()) {
+	r.Must(err)
+	if left < letters-int(calls.Load()) {
 		r.Fatalf("%d are left after %d calls", left, calls.Load())
 	}
 
 	refused := errors.New("refused")
-	removed, err := deadLetters.Remove(r.Context(), wire.DeadTopic(r.Queue), driver.Match{Command: "do"}, func(msg *message.Message) error {
-		return map[string]error{"1999": refused}[msg.UUID]
-	})
+	removed, err := deadLetters.Remove(r.Context(), wire.DeadTopic(r.Queue), driver.Match{Command: "do"},
+		func(msg *message.Message) error {
+			return map[string]error{"1999": refused}[msg.UUID]
+		})
 	if !errors.Is(err, refused) {
 		r.Errorf("got %v", err)
 	}

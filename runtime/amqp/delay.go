@@ -22,7 +22,8 @@ import (
 // a broker that restarts may expire a message before the target queue is up,
 // and then stalls that delay queue for three minutes.
 var ladder = [...]time.Duration{
-	500 * time.Millisecond, 3 * time.Second, 20 * time.Second, 2 * time.Minute, 15 * time.Minute, 2 * time.Hour, 24 * time.Hour,
+	500 * time.Millisecond, 3 * time.Second, 20 * time.Second, 2 * time.Minute, 15 * time.Minute, 2 * time.Hour,
+	24 * time.Hour,
 }
 
 const (

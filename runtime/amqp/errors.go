@@ -19,7 +19,8 @@ type refusal struct{ error }
 // isRefusal reports an error that trying again cannot mend.
 func isRefusal(err error) bool {
 	return errors.As(err, new(refusal)) ||
-		hasCode(err, amqp091.AccessRefused) || hasCode(err, amqp091.PreconditionFailed) || hasCode(err, amqp091.ResourceLocked)
+		hasCode(err, amqp091.AccessRefused) || hasCode(err, amqp091.PreconditionFailed) ||
+		hasCode(err, amqp091.ResourceLocked)
 }
 
 // isMissing tells a queue that does not exist from one that is down, which has the same code.

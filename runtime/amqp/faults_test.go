@@ -33,7 +33,9 @@ func frozen(r rig) {
 		r.Errorf("a message that was written gave %v", err)
 	}
 	// Once the socket's buffer is full, nothing more is written.
-	r.Eventually("a call is refused", func() bool { return !errors.Is(r.expectTimeout(jobs, strings.Repeat("x", 3<<20)), async.ErrMayRun) })
+	r.Eventually("a call is refused", func() bool {
+		return !errors.Is(r.expectTimeout(jobs, strings.Repeat("x", 3<<20)), async.ErrMayRun)
+	})
 	if err := jobs.Do(r.Context(), 2); !errors.Is(err, context.DeadlineExceeded) {
 		r.Errorf("with no deadline: %v", err)
 	}

@@ -36,14 +36,16 @@ func (r rig) expectTakenBack(held *message.Message, messages <-chan *message.Mes
 		r.Errorf("the cause is %v", err)
 	}
 	again := backendtest.Receive(r, messages)
-	if again.Ack(); again.UUID != held.UUID || again.Metadata[wire.Redelivered] == "" {
+	again.Ack()
+	if again.UUID != held.UUID || again.Metadata[wire.Redelivered] == "" {
 		r.Errorf("then came %s, with %v", again.UUID, again.Metadata)
 	}
 }
 
 func consumerTimeout(r rig) {
 	set := func(timeout, tick int) {
-		r.server.Ctl(r, "eval", fmt.Sprintf("application:set_env([{rabbit, [{consumer_timeout, %d}, {channel_tick_interval, %d}]}]).", timeout, tick))
+		r.server.Ctl(r, "eval", fmt.Sprintf("application:set_env([{rabbit, [{consumer_timeout, %d}, "+
+			"{channel_tick_interval, %d}]}]).", timeout, tick))
 	}
 	set(1000, 200)
 	defer set(1_800_000, 60_000)

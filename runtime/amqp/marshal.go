@@ -32,11 +32,16 @@ func (s *session) checkRoom(msg *message.Message) error {
 }
 
 func (s *session) overFrame(size, limit int) error {
-	return driver.TooLarge(refusal{fmt.Errorf("the metadata has %d bytes, over the %d that a frame_max of %d leaves", size, limit, min(s.frame, usualFrame))})
+	return driver.TooLarge(refusal{
+		fmt.Errorf("the metadata has %d bytes, over the %d that a frame_max of %d leaves",
+			size, limit, min(s.frame, usualFrame)),
+	})
 }
 
 func overMaxBody(size int, limit int64) error {
-	return driver.TooLarge(refusal{fmt.Errorf("the payload has %d bytes, over the broker's max_message_size of %d", size, limit)})
+	return driver.TooLarge(refusal{
+		fmt.Errorf("the payload has %d bytes, over the broker's max_message_size of %d", size, limit),
+	})
 }
 
 // marshal refuses what would fail, besides this message, the others on its channel or connection.

@@ -56,7 +56,8 @@ func readOnly(r rig) {
 	r.Must(r.Producer().Do(r.Context(), 1))
 	bus := r.as("reader").Bus(async.Config{})
 	r.awaitUnhealthy(bus, "ACCESS_REFUSED")
-	if err := testjobs.NewJobsProducer(bus).Do(r.Context(), 2); err == nil || !strings.Contains(err.Error(), "amq.default") {
+	err := testjobs.NewJobsProducer(bus).Do(r.Context(), 2)
+	if err == nil || !strings.Contains(err.Error(), "amq.default") {
 		r.Errorf("got %v", err)
 	}
 }
@@ -64,7 +65,8 @@ func readOnly(r rig) {
 func queueLimit(r rig) {
 	bus := r.at(r.server.URL + "full").Bus(async.Config{})
 	err := testjobs.NewJobsProducer(bus).Do(r.Context(), 1)
-	if r.expectRefusal(err, "queue limit"); strings.Contains(err.Error(), "delete") {
+	r.expectRefusal(err, "queue limit")
+	if strings.Contains(err.Error(), "delete") {
 		r.Errorf("got %v", err)
 	}
 	r.awaitUnhealthy(bus, "queue limit")

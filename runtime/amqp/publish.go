@@ -64,7 +64,13 @@ func (o outgoing) request(s *session) (*request, error) {
 	if o.to.step > 0 {
 		publishing.Headers[stepEndHeader] = time.Now().Add(o.to.step).UnixMilli()
 	}
-	return &request{key: o.key, id: o.msg.UUID, size: len(publishing.Body), publishing: publishing, done: make(chan outcome, 1)}, nil
+	return &request{
+		key:        o.key,
+		id:         o.msg.UUID,
+		size:       len(publishing.Body),
+		publishing: publishing,
+		done:       make(chan outcome, 1),
+	}, nil
 }
 
 // send tries until the broker confirms the message. Sending it again after a lost

@@ -24,7 +24,8 @@ func (r replies) Listen(ctx context.Context, address string) (<-chan *message.Me
 		if ch, err = session.conn.Channel(); err != nil {
 			return err
 		}
-		if _, err = ch.QueueDeclare(address, false, true, true, false, amqp091.Table{"x-queue-type": "classic"}); err != nil {
+		_, err = ch.QueueDeclare(address, false, true, true, false, amqp091.Table{"x-queue-type": "classic"})
+		if err != nil {
 			return fmt.Errorf("declare the queue %s: %w", address, err)
 		}
 		deliveries, err = ch.Consume(address, consumerTag, true, true, false, false, nil)

@@ -53,7 +53,8 @@ func oversizedPayload(r rig) {
 		r.amidOthers(jobs, func() {
 			for range 2 {
 				err := jobs.Text(r.patient(), 0, strings.Repeat("x", smallMessage))
-				if r.expectRefusal(err, "max_message_size of 100000"); !errors.Is(err, async.ErrTooLarge) {
+				r.expectRefusal(err, "max_message_size of 100000")
+				if !errors.Is(err, async.ErrTooLarge) {
 					r.Errorf("%v does not match ErrTooLarge", err)
 				}
 			}
@@ -84,13 +85,17 @@ func oversizedSettlements(r rig) {
 		async.OnOutcome(bus, func(context.Context, echo, async.Status[string]) error { return nil }),
 		bus.Start(r.Context())))
 	_, err := async.Call(r.patient(), bus, echo{"x", 2 * smallMessage})
-	if text := fmt.Sprint(err); !strings.Contains(text, "ran, but its result cannot be returned") || !strings.Contains(text, "max_message_size") {
+	text := fmt.Sprint(err)
+	if !strings.Contains(text, "ran, but its result cannot be returned") ||
+		!strings.Contains(text, "max_message_size") {
 		r.Errorf("got %v", err)
 	}
 	r.AwaitDead(bus, 1)
 	page, err := bus.DeadLetters().List(r.Context(), async.DeadQuery{})
 	r.Must(errors.Join(err, bus.Close()))
-	if l := page.Letters[0]; l.Command != "echo#outcome" || l.Reason != async.DeadRefused || !strings.Contains(l.Error, "max_message_size") || runs.Load() != 1 {
+	l := page.Letters[0]
+	if l.Command != "echo#outcome" || l.Reason != async.DeadRefused || !strings.Contains(l.Error, "max_message_size") ||
+		runs.Load() != 1 {
 		r.Errorf("%d runs, and %s %s: %s", runs.Load(), l.Command, l.Reason, l.Error)
 	}
 }
@@ -106,7 +111,8 @@ func oversizedInTheOutbox(r rig) {
 	if _, err := ticket.Wait(r.patient()); !strings.Contains(fmt.Sprint(err), "max_message_size") {
 		r.Errorf("got %v", err)
 	}
-	if l, err := bus.DeadLetters().Get(r.Context(), ticket.ID()); err != nil || l.Reason != async.DeadRefused || !strings.Contains(string(l.Payload), text) {
+	l, err := bus.DeadLetters().Get(r.Context(), ticket.ID())
+	if err != nil || l.Reason != async.DeadRefused || !strings.Contains(string(l.Payload), text) {
 		r.Errorf("got %s with %d bytes, %v", l.Reason, len(l.Payload), err)
 	}
 }
@@ -123,7 +129,8 @@ func oversizedMetadata(r rig) {
 	r.Must(err)
 	defer func() { r.Must(bus.Close()) }()
 	r.amidOthers(testjobs.NewJobsProducer(bus), func() {
-		if err := backend.Publish(r.Queue, padded(12<<10)); !driver.IsNotSent(err) || !strings.Contains(err.Error(), "frame_max of 8192") {
+		err := backend.Publish(r.Queue, padded(12<<10))
+		if !driver.IsNotSent(err) || !strings.Contains(err.Error(), "frame_max of 8192") {
 			r.Errorf("got %v", err)
 		}
 	})
@@ -133,7 +140,8 @@ func oversizedMetadata(r rig) {
 func longErrors(r rig) {
 	backend, size := r.Open(r), smallFrame
 	for backend.Publish(r.Queue, padded(size)) != nil {
-		if size--; size < 7000 {
+		size--
+		if size < 7000 {
 			r.Fatal("7,000 bytes of metadata are refused")
 		}
 	}
@@ -156,7 +164,8 @@ func longErrors(r rig) {
 		for _, l := range page.Letters {
 			whole := l.Command == "do" && len(l.Error) > 7000 || len(l.Metadata["padding"]) == size && l.Stack != ""
 			if !whole || !strings.HasSuffix(l.Error, "é…") {
-				r.Errorf("%s has %d bytes of padding, the error %.80q and the stack %.80q", l.Command, len(l.Metadata["padding"]), l.Error, l.Stack)
+				r.Errorf("%s has %d bytes of padding, the error %.80q and the stack %.80q",
+					l.Command, len(l.Metadata["padding"]), l.Error, l.Stack)
 			}
 			if round == 1 {
 				r.Must(bus.DeadLetters().Replay(r.Context(), l.ID))

@@ -120,7 +120,9 @@ func (r rig) expectHealthy(bus *async.Bus) {
 
 func (r rig) awaitUnhealthy(bus *async.Bus, cause string) {
 	r.Helper()
-	r.Eventually("the health check says "+cause, func() bool { return strings.Contains(fmt.Sprint(r.health(bus)), cause) })
+	r.Eventually("the health check says "+cause, func() bool {
+		return strings.Contains(fmt.Sprint(r.health(bus)), cause)
+	})
 }
 
 // patient is for calls that are not tests of a deadline.

@@ -40,7 +40,8 @@ type subscription struct {
 var (
 	// errTakenBack is how RabbitMQ ends a consumer from 4.3; earlier ones close its channel.
 	// It does not say which deliveries it has taken back, so we give back all of them.
-	errTakenBack = errors.New("the broker cancelled the consumer, as it does when a delivery outlasts its consumer_timeout")
+	errTakenBack = errors.New(
+		"the broker cancelled the consumer, as it does when a delivery outlasts its consumer_timeout")
 )
 
 func (s *subscription) activity() string { return "consume " + s.topic }
@@ -88,7 +89,8 @@ func (s *subscription) run(starting context.Context) error {
 		if s.fetching.Err() == nil {
 			s.outage.Failed(s.activity(), err)
 			// A lost channel is no stall until the next try has failed too.
-			if s.failures++; s.failures > 1 {
+			s.failures++
+			if s.failures > 1 {
 				s.stalls.set(s, err)
 			}
 		}
@@ -153,7 +155,8 @@ func (s *subscription) whyCancelled(session *session) error {
 		return errDeleted
 	}
 	return session.call(s.ctx, func() error {
-		// What was taken back is waiting, or with a consumer. A queue that is being deleted may still be found, but has neither.
+		// What was taken back is waiting, or with a consumer.
+		// A queue that is being deleted may still be found, but has neither.
 		q, err := session.inspect(s.topic)
 		if q.Messages+q.Consumers > 0 || err != nil && !hasCode(err, amqp091.NotFound) {
 			return errTakenBack
@@ -189,7 +192,8 @@ func (s *subscription) consume(session *session) (err error) {
 				<-settled
 			}
 		}
-		if detach(); errors.Is(err, errDeleted) {
+		detach()
+		if errors.Is(err, errDeleted) {
 			// The running commands are the only copies, so they go on, and can still be retried.
 			s.orphans.Go(func() {
 				drain()
@@ -268,7 +272,9 @@ func (h handover) send(lease context.Context, out chan<- *message.Message, msg *
 	}
 }
 
-func (s *subscription) deliver(lease context.Context, session *session, d *amqp091.Delivery, turn handover, mayReject bool) settlement {
+func (s *subscription) deliver(
+	lease context.Context, session *session, d *amqp091.Delivery, turn handover, mayReject bool,
+) settlement {
 	ctx := new(driver.Scope)
 	ctx.Begin(lease)
 	// This may come before the end of the lease has reached ctx.
@@ -281,5 +287,10 @@ func (s *subscription) deliver(lease context.Context, session *session, d *amqp0
 	acked := turn.send(lease, s.out, msg) && driver.Await(lease, msg)
 	nacked := !acked && lease.Err() == nil
 	// One that came in a larger frame than ours cannot be put back, and only the broker can keep it whole.
-	return settlement{tag: d.DeliveryTag, acked: acked, nacked: nacked, dead: nacked && mayReject && session.checkRoom(unmarshal(d)) != nil}
+	return settlement{
+		tag:    d.DeliveryTag,
+		acked:  acked,
+		nacked: nacked,
+		dead:   nacked && mayReject && session.checkRoom(unmarshal(d)) != nil,
+	}
 }

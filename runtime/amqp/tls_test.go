@@ -30,7 +30,12 @@ type certificates struct {
 
 func newCertificates(t *testing.T) certificates {
 	r, dir := backendtest.NewRig(t, nil), t.TempDir()
-	c := certificates{"127.0.0.1:" + testserver.FreePort(t), filepath.Join(dir, "cert.pem"), filepath.Join(dir, "key.pem"), x509.NewCertPool()}
+	c := certificates{
+		"127.0.0.1:" + testserver.FreePort(t),
+		filepath.Join(dir, "cert.pem"),
+		filepath.Join(dir, "key.pem"),
+		x509.NewCertPool(),
+	}
 	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
 	r.Must(err)
 	template := &x509.Certificate{
@@ -77,7 +82,10 @@ func TestTheURLGivesAClientCertificate(t *testing.T) {
 	own, err := tls.LoadX509KeyPair(c.cert, c.key)
 	r.Must(err)
 	handshakes := make(chan tls.ConnectionState, 1)
-	listener, err := tls.Listen("tcp", c.address, &tls.Config{Certificates: []tls.Certificate{own}, ClientAuth: tls.RequireAnyClientCert})
+	listener, err := tls.Listen("tcp", c.address, &tls.Config{
+		Certificates: []tls.Certificate{own},
+		ClientAuth:   tls.RequireAnyClientCert,
+	})
 	r.Must(err)
 	defer func() { _ = listener.Close() }()
 	go func() {

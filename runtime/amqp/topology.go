@@ -76,7 +76,8 @@ func declareQueue(s *session, name string, args amqp091.Table) error {
 		return new(wamqp.DefaultTopologyBuilder).BuildTopology(ch, name, "", config, watermill.NopLogger{})
 	})
 	if hasReason(err, amqp091.PreconditionFailed, "inequivalent arg") {
-		return fmt.Errorf("the queue %s exists with other settings; drain and delete it, or choose another name: %w", name, err)
+		return fmt.Errorf("the queue %s exists with other settings; drain and delete it, or choose another name: %w",
+			name, err)
 	}
 	if err != nil {
 		return fmt.Errorf("declare the queue %s: %w", name, err)
@@ -86,7 +87,8 @@ func declareQueue(s *session, name string, args amqp091.Table) error {
 
 // missing is the error for a queue that is not there, from that of declaring it.
 func missing(forbidden error) error {
-	return fmt.Errorf("the queue does not exist, and this user may not create it; start a worker whose user may, or grant the permission: %w", forbidden)
+	return fmt.Errorf("the queue does not exist, and this user may not create it; "+
+		"start a worker whose user may, or grant the permission: %w", forbidden)
 }
 
 // inspect counts a queue's waiting messages and its consumers. The broker gives

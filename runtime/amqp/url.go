@@ -55,7 +55,12 @@ func parseNodes(url string, forceTLS bool) ([]node, error) {
 		if err != nil {
 			return nil, err
 		}
-		nodes = append(nodes, node{url: "amqp" + one, uri: uri, address: net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port)), wish: wish})
+		nodes = append(nodes, node{
+			url:     "amqp" + one,
+			uri:     uri,
+			address: net.JoinHostPort(uri.Host, strconv.Itoa(uri.Port)),
+			wish:    wish,
+		})
 	}
 	return nodes, nil
 }
@@ -74,5 +79,6 @@ func parseTuning(url string) (tuning, error) {
 	}
 	frame, badFrame := number("frame_max", 31)
 	heartbeat, badHeartbeat := number("heartbeat", 16)
-	return tuning{uint32(max(cmp.Or(frame, usualFrame), leastFrame)), uint16(heartbeat)}, errors.Join(badFrame, badHeartbeat)
+	return tuning{uint32(max(cmp.Or(frame, usualFrame), leastFrame)), uint16(heartbeat)},
+		errors.Join(badFrame, badHeartbeat)
 }

@@ -53,7 +53,8 @@ func ConnectedTo(system, address string) WatermillOption {
 }
 
 // Probing gives the backend a way to ask its server why a topic takes no message now, for readiness and the admin page.
-// Without it, the backend is not ready for 30 seconds after a send or a subscription has failed, or until the next one works.
+// Without it, the backend is not ready for 30 seconds after a send or a subscription has
+// failed, or until the next one works.
 func Probing(probe func(ctx context.Context, topic string) error) WatermillOption {
 	return func(p *adapter.Pair) { p.Probe = probe }
 }

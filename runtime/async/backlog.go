@@ -27,13 +27,23 @@ type BacklogQuery struct {
 	// State is [StateQueued], [StateRunning] or [StateRetrying].
 	State State
 
-	// Cursor is the Next or Previous of another page, and Limit the size of the page: 50 by default, and at most 1,000. Only List takes them.
+	// Cursor is the Next or Previous of another page, and Limit the size of the page: 50 by default, and at most 1,000.
+	// Only List takes them.
 	Cursor string
 	Limit  int
 }
 
 func (q BacklogQuery) internal() backlog.Query {
-	return backlog.Query{ID: q.ID, Command: q.Command, Queue: q.Queue, Key: q.Key, Batch: q.Batch, State: string(q.State), Cursor: q.Cursor, Limit: q.Limit}
+	return backlog.Query{
+		ID:      q.ID,
+		Command: q.Command,
+		Queue:   q.Queue,
+		Key:     q.Key,
+		Batch:   q.Batch,
+		State:   string(q.State),
+		Cursor:  q.Cursor,
+		Limit:   q.Limit,
+	}
 }
 
 // BacklogPage is a page of commands, by queue and then in about the order in which they will run.
@@ -75,11 +85,15 @@ type Backlog struct {
 // Backlog gives access to the commands that wait or run, however they were sent. It needs
 // a store, and no Start. Where a context has no deadline, an operation gets five minutes.
 //
-// Beside a broker, the store holds the service's delays and retries, its commands under flow control, its batches and schedules, and what was sent in a transaction. The rest is only counted.
+// Beside a broker, the store holds the service's delays and retries, its commands under flow control, its batches and
+// schedules, and what was sent in a transaction. The rest is only counted.
 func (b *Bus) Backlog() *Backlog { return &Backlog{bus: b} }
 
-// withBacklog calls fn with the backlog, and names the action in any error. queues are known besides those that the bus knows.
-func (b *Bus) withBacklog(ctx context.Context, action string, queues []string, fn func(context.Context, backlog.Backlog) error) error {
+// withBacklog calls fn with the backlog, and names the action in any error.
+// queues are known besides those that the bus knows.
+func (b *Bus) withBacklog(
+	ctx context.Context, action string, queues []string, fn func(context.Context, backlog.Backlog) error,
+) error {
 	ctx, cancel := driver.WithDefaultTimeout(ctx, backlogTimeout)
 	defer cancel()
 	var l backlog.Backlog
@@ -108,7 +122,8 @@ func (l *Backlog) List(ctx context.Context, q BacklogQuery) (BacklogPage, error)
 	page := BacklogPage{Previous: found.Previous, Next: found.Next, Partial: found.Partial}
 	for _, e := range found.Entries {
 		page.Entries = append(page.Entries, BacklogEntry{
-			ID: e.ID, Command: e.Command, Queue: e.Queue, Batch: e.Batch, Payload: e.Payload, ContextValues: e.Values, State: State(e.State),
+			ID: e.ID, Command: e.Command, Queue: e.Queue, Batch: e.Batch, Payload: e.Payload, ContextValues: e.Values,
+			State:    State(e.State),
 			Attempts: e.Attempts, LastError: e.LastError, SentAt: e.Sent, DueAt: e.Due, WaitsFor: e.WaitsFor,
 		})
 	}
@@ -131,14 +146,19 @@ func (l *Backlog) Cancel(ctx context.Context, q BacklogQuery) (int, error) {
 }
 
 // RunAt makes each waiting command that q selects due at t, and returns how many, also with an error. A time that
-// has passed means now, and leaves a command that is already due in its place. It takes transactions and queries as Cancel does.
+// has passed means now, and leaves a command that is already due in its place.
+// It takes transactions and queries as Cancel does.
 func (l *Backlog) RunAt(ctx context.Context, q BacklogQuery, t time.Time) (int, error) {
-	return l.count(driver.ToWrite(ctx), "reschedule in the backlog", q, func(l backlog.Backlog, ctx context.Context, q backlog.Query) (int, error) {
-		return l.RunAt(ctx, q, t)
-	})
+	return l.count(driver.ToWrite(ctx), "reschedule in the backlog", q,
+		func(l backlog.Backlog, ctx context.Context, q backlog.Query) (int, error) {
+			return l.RunAt(ctx, q, t)
+		})
 }
 
-func (l *Backlog) count(ctx context.Context, action string, q BacklogQuery, how func(backlog.Backlog, context.Context, backlog.Query) (int, error)) (n int, err error) {
+func (l *Backlog) count(
+	ctx context.Context, action string, q BacklogQuery,
+	how func(backlog.Backlog, context.Context, backlog.Query) (int, error),
+) (n int, err error) {
 	err = l.bus.withBacklog(ctx, action, nil, func(ctx context.Context, l backlog.Backlog) (err error) {
 		n, err = how(l, ctx, q.internal())
 		return err

@@ -58,7 +58,8 @@ func TestAQueryByCommandFindsItsEarlierNames(t *testing.T) {
 		bus := r.Bus(async.Config{})
 		r.Must(testjobs.RegisterJobs(bus, testjobs.Func(succeed)))
 		r.Publish(r.Open(r), "old", `{"n":1}`, "async-command", "did", "async-ctx-tenant", "acme")
-		if entries := r.Backlog(bus, async.BacklogQuery{Command: "do"}); len(entries) != 1 || entries[0].ContextValues["tenant"] != "acme" {
+		entries := r.Backlog(bus, async.BacklogQuery{Command: "do"})
+		if len(entries) != 1 || entries[0].ContextValues["tenant"] != "acme" {
 			t.Errorf("the backlog is %+v", entries)
 		}
 	})
@@ -67,13 +68,15 @@ func TestAQueryByCommandFindsItsEarlierNames(t *testing.T) {
 func TestCancellingReachesACommandThatWaitsInAWorker(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		record, tries := backendtest.Record(nil)
-		ctx, bus := r.Context(), r.Worker(async.Config{Queues: map[string]async.QueueConfig{"main": {Rate: 0.001}, "heavy": {}}}, record)
+		ctx := r.Context()
+		bus := r.Worker(async.Config{Queues: map[string]async.QueueConfig{"main": {Rate: 0.001}, "heavy": {}}}, record)
 		r.Must(async.Send(ctx, bus, testjobs.JobsDoCommand{}))
 		backendtest.Receive(t, tries)
 		ticket, err := async.Submit(ctx, bus, testjobs.JobsDoCommand{})
 		r.Must(err)
 		synctest.Wait()
-		if e := r.Backlog(bus, async.BacklogQuery{ID: ticket.ID()})[0]; e.Attempts != 0 || !strings.Contains(e.WaitsFor, "rate limit") {
+		e := r.Backlog(bus, async.BacklogQuery{ID: ticket.ID()})[0]
+		if e.Attempts != 0 || !strings.Contains(e.WaitsFor, "rate limit") {
 			t.Errorf("it is listed as %+v", e)
 		}
 		began := time.Now()
@@ -143,14 +146,17 @@ func TestAQueueWithNoWorkerIsAProblem(t *testing.T) {
 			time.Sleep(after)
 			synctest.Wait()
 			problems := r.Overview(bus).Problems
-			if !slices.EqualFunc(problems, topics, func(problem, topic string) bool { return strings.Contains(problem, "the queue "+topic+" has commands") }) {
+			if !slices.EqualFunc(problems, topics, func(problem, topic string) bool {
+				return strings.Contains(problem, "the queue "+topic+" has commands")
+			}) {
 				t.Errorf("the problems are %q, want those of %q", problems, topics)
 			}
 		}
 		worker := r.Worker(async.Config{}, succeed)
 		r.Must(async.Send(ctx, bus.To("biling"), testjobs.JobsDoCommand{}))
 		r.Must(async.Send(ctx, bus, testjobs.JobsDoCommand{}, async.After(time.Hour)))
-		if expect(59 * time.Second); len(lines) > 0 {
+		expect(59 * time.Second)
+		if len(lines) > 0 {
 			t.Errorf("it logged %s", <-lines)
 		}
 		expect(10*time.Second, "biling")
@@ -187,7 +193,12 @@ func TestAKeyOfACommandThatHasNoneIsAnError(t *testing.T) {
 			r.Must(err)
 		}
 		flow := testjobs.NewFlowProducer(sender)
-		r.Must(errors.Join(testjobs.NewJobsProducer(sender).Do(ctx, 1), flow.High(ctx, "a", 1), flow.Same(ctx, "a", 1), flow.Ordered(ctx, "a", 1)))
+		r.Must(errors.Join(
+			testjobs.NewJobsProducer(sender).Do(ctx, 1),
+			flow.High(ctx, "a", 1),
+			flow.Same(ctx, "a", 1),
+			flow.Ordered(ctx, "a", 1),
+		))
 		expectRefusals(sender)
 		r.Must(testjobs.RegisterJobs(worker, testjobs.Func(succeed)))
 		r.Must(testjobs.RegisterFlow(worker, testjobs.Keyed(func(context.Context, string, int) error { return nil })))
@@ -204,7 +215,8 @@ func TestADelayedCommandHidesNoQueueWithoutWorkers(t *testing.T) {
 		r.Must(async.Send(ctx, bus, testjobs.JobsDoCommand{}, async.After(10*time.Minute)))
 		r.Must(async.Send(ctx, bus, testjobs.FlowOrderedCommand{Key: "b"}))
 		time.Sleep(61 * time.Second)
-		if problems := r.Overview(bus).Problems; len(problems) != 1 || !strings.Contains(problems[0], "no worker for a minute") {
+		problems := r.Overview(bus).Problems
+		if len(problems) != 1 || !strings.Contains(problems[0], "no worker for a minute") {
 			t.Errorf("the problems are %q", problems)
 		}
 	})

@@ -28,18 +28,20 @@ func OnOutcome[C Command[R], R any](bus *Bus, fn func(context.Context, C, Status
 	case bus.service.routes.Route(s.Name) == nil:
 		err = errors.New("the command has no route on this bus; callbacks run in its workers, so register it first")
 	default:
-		err = bus.service.addRoutes(Route{command.Route{Spec: s.Callback(), Run: func(ctx context.Context, payload []byte) command.Return {
-			var o wire.Outcome
-			if err := codec.Decode(codec.JSON{}, payload, &o, true); err != nil {
-				return command.Return{Err: err, Unreadable: err}
-			}
-			status, err := statusOf[R](message, &o, false)
-			if err != nil {
-				unreadable, _ := errors.AsType[*codec.PayloadError](err)
-				return command.Return{Err: err, Unreadable: unreadable}
-			}
-			return command.Return{Err: fn(ctx, status.Command.(C), status)}
-		}}})
+		err = bus.service.addRoutes(Route{
+			command.Route{Spec: s.Callback(), Run: func(ctx context.Context, payload []byte) command.Return {
+				var o wire.Outcome
+				if err := codec.Decode(codec.JSON{}, payload, &o, true); err != nil {
+					return command.Return{Err: err, Unreadable: err}
+				}
+				status, err := statusOf[R](message, &o, false)
+				if err != nil {
+					unreadable, _ := errors.AsType[*codec.PayloadError](err)
+					return command.Return{Err: err, Unreadable: unreadable}
+				}
+				return command.Return{Err: fn(ctx, status.Command.(C), status)}
+			}},
+		})
 	}
 	if err != nil {
 		return fmt.Errorf("async: on outcome of %s: %w", s.Name, err)

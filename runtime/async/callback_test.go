@@ -16,8 +16,14 @@ func withCallbacks(r *rig, fn testjobs.Func) (*async.Bus, <-chan async.Status[in
 	bus, told := r.Bus(async.Config{Workers: 1}), make(chan async.Status[int], 100)
 	r.Must(errors.Join(testjobs.RegisterJobs(bus, fn), testjobs.RegisterAtomic(bus, fn)))
 	r.Must(errors.Join(
-		async.OnOutcome(bus, func(_ context.Context, _ testjobs.JobsAskCommand, s async.Status[int]) error { told <- s; return nil }),
-		async.OnOutcome(bus, func(_ context.Context, _ testjobs.AtomicAskCommand, s async.Status[int]) error { told <- s; return nil }),
+		async.OnOutcome(bus, func(_ context.Context, _ testjobs.JobsAskCommand, s async.Status[int]) error {
+			told <- s
+			return nil
+		}),
+		async.OnOutcome(bus, func(_ context.Context, _ testjobs.AtomicAskCommand, s async.Status[int]) error {
+			told <- s
+			return nil
+		}),
 		bus.Start(r.Context())))
 	return bus, told
 }
@@ -43,11 +49,15 @@ func TestACallbackIsQueuedWhereverItsCommandEnds(t *testing.T) {
 				}
 				sender := r.Bus(async.Config{})
 				for range each {
-					r.Must(errors.Join(async.Send(r.Context(), sender, testjobs.JobsAskCommand{N: 21}), async.Send(r.Context(), sender, testjobs.AtomicAskCommand{N: 21})))
+					r.Must(errors.Join(
+						async.Send(r.Context(), sender, testjobs.JobsAskCommand{N: 21}),
+						async.Send(r.Context(), sender, testjobs.AtomicAskCommand{N: 21}),
+					))
 				}
 				time.Sleep(time.Minute)
 				if len(ranOnOlder) == 0 || len(told) != 2*each {
-					t.Fatalf("%d commands ran on the older worker, and %d of %d callbacks ran", len(ranOnOlder), len(told), 2*each)
+					t.Fatalf("%d commands ran on the older worker, and %d of %d callbacks ran",
+						len(ranOnOlder), len(told), 2*each)
 				}
 				for range 2 * each {
 					if s := <-told; s.State != async.StateSucceeded || s.Result != 42 {
@@ -61,8 +71,14 @@ func TestACallbackIsQueuedWhereverItsCommandEnds(t *testing.T) {
 
 func TestACallbackThatIsAddedWhileItsWorkerDrainsGetsTheResult(t *testing.T) {
 	inMemory(t, func(r *rig) {
-		older := r.AtomicWorker(async.Config{DrainTimeout: time.Hour}, func(context.Context, int) error { time.Sleep(time.Minute); return nil })
-		r.Must(errors.Join(async.Send(r.Context(), older, testjobs.JobsAskCommand{N: 1}), async.Send(r.Context(), older, testjobs.AtomicAskCommand{N: 1})))
+		older := r.AtomicWorker(async.Config{DrainTimeout: time.Hour}, func(context.Context, int) error {
+			time.Sleep(time.Minute)
+			return nil
+		})
+		r.Must(errors.Join(
+			async.Send(r.Context(), older, testjobs.JobsAskCommand{N: 1}),
+			async.Send(r.Context(), older, testjobs.AtomicAskCommand{N: 1}),
+		))
 		synctest.Wait()
 		go func() { _ = older.Close() }()
 		synctest.Wait()

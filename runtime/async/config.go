@@ -54,7 +54,8 @@ type Config struct {
 	// SingleProcess declares that no other process consumes Queue, so that timers
 	// can run without a store. They then make up for no downtime.
 	SingleProcess bool
-	// Passive is for a tool that looks at a service and steers it. Such a bus cannot start, and leaves the outbox to the service's processes.
+	// Passive is for a tool that looks at a service and steers it.
+	// Such a bus cannot start, and leaves the outbox to the service's processes.
 	Passive bool
 
 	// Middleware wraps each try, the first outermost. It gets a copy of the
@@ -81,7 +82,8 @@ type Config struct {
 	DrainTimeout time.Duration
 	// DedupeRetention is how long a key given to [Dedupe] is remembered. The default is a day.
 	DedupeRetention time.Duration
-	// OutcomeRetention is how long a [Ticket], or the progress of a batch, can be read after the end. The default is a week.
+	// OutcomeRetention is how long a [Ticket], or the progress of a batch, can be read after the end.
+	// The default is a week.
 	OutcomeRetention time.Duration
 	// MaxPayload bounds the JSON of a call's arguments, and of its results, in bytes. The default is 4 MiB.
 	MaxPayload int
@@ -139,8 +141,11 @@ func (c Config) complete() (Config, error) {
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Limits)) {
-		if l := c.Limits[name]; l.Limit < 0 || l.Limit > bounds.MaxLimit || l.Burst < 0 || l.Burst > bounds.MaxBurst || l.Rate != 0 && !bounds.IsRate(l.Rate) {
-			errs = append(errs, fmt.Errorf("Config.Limits[%q] has a value that is negative or out of bounds: a Limit is at most %d, a Burst at most %d, and a Rate %s",
+		l := c.Limits[name]
+		if l.Limit < 0 || l.Limit > bounds.MaxLimit || l.Burst < 0 || l.Burst > bounds.MaxBurst ||
+			l.Rate != 0 && !bounds.IsRate(l.Rate) {
+			errs = append(errs, fmt.Errorf("Config.Limits[%q] has a value that is negative or out of bounds: "+
+				"a Limit is at most %d, a Burst at most %d, and a Rate %s",
 				name, bounds.MaxLimit, bounds.MaxBurst, bounds.Rates))
 		} else if name == control.All {
 			errs = append(errs, errors.New(`Config.Limits takes the names of commands and groups, and not "*"`))
@@ -154,7 +159,8 @@ func (c Config) complete() (Config, error) {
 		}
 	}
 	c.Inline, c.Timers, c.Limits = inline, maps.Clone(c.Timers), maps.Clone(c.Limits)
-	c.DedupeRetention, c.OutcomeRetention = min(c.DedupeRetention, driver.Forever), min(c.OutcomeRetention, driver.Forever)
+	c.DedupeRetention = min(c.DedupeRetention, driver.Forever)
+	c.OutcomeRetention = min(c.OutcomeRetention, driver.Forever)
 	c.Queues = maps.Clone(c.Queues)
 	c.Consume = slices.Clone(c.Consume)
 	c.ContextValues = slices.Clone(c.ContextValues)

@@ -56,7 +56,8 @@ func checkContextValues(values []ContextValue) error {
 	for _, v := range values {
 		switch {
 		case !name.MatchString(v.Name):
-			return fmt.Errorf(`Config.ContextValues: the name %q must be 1 to 64 lower-case letters, digits, "-" or "_"`, v.Name)
+			return fmt.Errorf(`Config.ContextValues: `+
+				`the name %q must be 1 to 64 lower-case letters, digits, "-" or "_"`, v.Name)
 		case seen[v.Name]:
 			return fmt.Errorf("Config.ContextValues: %q is declared twice", v.Name)
 		case v.Get == nil || v.Set == nil:

@@ -25,17 +25,20 @@ func TestACommandThatCommittedIsNeverReportedDead(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			inMemory(t, func(r *rig) {
 				seen, states := make(chan *message.Message, 10), make(chan async.State, 10)
-				bus := r.Bus(async.Config{Middleware: []message.HandlerMiddleware{func(next message.HandlerFunc) message.HandlerFunc {
-					return func(msg *message.Message) ([]*message.Message, error) {
-						seen <- msg.Copy()
-						return next(msg)
-					}
-				}}})
+				bus := r.Bus(async.Config{
+					Middleware: []message.HandlerMiddleware{func(next message.HandlerFunc) message.HandlerFunc {
+						return func(msg *message.Message) ([]*message.Message, error) {
+							seen <- msg.Copy()
+							return next(msg)
+						}
+					}},
+				})
 				r.Must(errors.Join(testjobs.RegisterAtomic(bus, testjobs.Func(succeed)),
-					async.OnOutcome(bus, func(_ context.Context, _ testjobs.AtomicAskCommand, s async.Status[int]) error {
-						states <- s.State
-						return nil
-					}), bus.Start(r.Context())))
+					async.OnOutcome(
+						bus, func(_ context.Context, _ testjobs.AtomicAskCommand, s async.Status[int]) error {
+							states <- s.State
+							return nil
+						}), bus.Start(r.Context())))
 				_, err := testjobs.NewAtomicProducer(bus).Ask(r.Context(), 1)
 				r.Must(err)
 				time.Sleep(time.Minute)
@@ -125,13 +128,15 @@ func TestTheCommitDecidesTheOutcome(t *testing.T) {
 			inMemory(t, func(r *rig) {
 				bus := newDoubtful(r, tt.commit).Bus(async.Config{Middleware: tt.middleware})
 				states := make(chan async.State, 10)
-				r.Must(errors.Join(async.Register(bus, states, async.Handle(func(context.Context, once) error { return nil })),
+				r.Must(errors.Join(async.Register(bus, states,
+					async.Handle(func(context.Context, once) error { return nil })),
 					async.OnOutcome(bus, func(_ context.Context, _ once, s async.Status[struct{}]) error {
 						states <- s.State
 						return nil
 					}), bus.Start(r.Context()), async.Send(r.Context(), bus, once{})))
 				time.Sleep(time.Hour)
-				if state, letters := <-states, deadLetters(r, bus); state != tt.want || len(states) > 0 || (len(letters) > 0) != (tt.want == async.StateDead) {
+				state, letters := <-states, deadLetters(r, bus)
+				if state != tt.want || len(states) > 0 || (len(letters) > 0) != (tt.want == async.StateDead) {
 					r.Errorf("%s, %d more callbacks, and %+v", state, len(states), letters)
 				}
 			})

@@ -184,7 +184,11 @@ func ExampleBus_FireTimer() {
 
 func ExampleBus_PauseQueue() {
 	ctx, bus := context.Background(), newBus(async.Config{})
-	shop.Check(errors.Join(shop.RegisterMailer(bus, shop.Printer), bus.Start(ctx), bus.PauseQueue(ctx, async.MainQueue)))
+	shop.Check(errors.Join(
+		shop.RegisterMailer(bus, shop.Printer),
+		bus.Start(ctx),
+		bus.PauseQueue(ctx, async.MainQueue),
+	))
 	ticket, err := async.Submit(ctx, bus, shop.MailerSendCommand{To: "a@example.com"})
 	shop.Check(err)
 
@@ -201,7 +205,10 @@ func ExampleBus_To() {
 	backend := memory.New()
 	web, err := async.New(backend, async.Config{Queue: "web"})
 	shop.Check(err)
-	shop.Check(errors.Join(shop.NewMailerProducer(web.To("mail")).Send(context.Background(), "a@example.com"), web.Close()))
+	shop.Check(errors.Join(
+		shop.NewMailerProducer(web.To("mail")).Send(context.Background(), "a@example.com"),
+		web.Close(),
+	))
 
 	mail, err := async.New(backend, async.Config{Queue: "mail"})
 	shop.Check(err)
@@ -341,7 +348,8 @@ func ExampleSnooze() {
 	bus, open := newBus(async.Config{Workers: 1}), false
 	shop.Check(shop.RegisterMailer(bus, shop.MailerFunc(func(ctx context.Context, _ string) error {
 		info, _ := async.InfoFrom(ctx)
-		if fmt.Println("attempt", info.Attempt); !open {
+		fmt.Println("attempt", info.Attempt)
+		if !open {
 			open = true
 			return async.Snooze(10 * time.Millisecond)
 		}

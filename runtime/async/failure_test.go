@@ -33,10 +33,14 @@ func TestWhatAMethodDoes(t *testing.T) {
 		"listed type":   {returns(&testjobs.LimitError{}), 1, "", ""},
 		"error":         {fail, 3, async.DeadExhausted, "broken"},
 		"typed nil":     {returns((*testjobs.LimitError)(nil)), 3, async.DeadExhausted, "a nil *testjobs.LimitError"},
-		"permanent":     {returns(fmt.Errorf("so: %w", async.Permanent(errBroken))), 1, async.DeadPermanent, "so: broken"},
-		"password":      {returns(errors.New("dial postgres://app:s3cret@db/x")), 3, async.DeadExhausted, "app:xxxxx@db"},
-		"panic":         {func(context.Context, int) error { panic("boom") }, 3, async.DeadExhausted, "panic: boom"},
-		"goexit":        {func(context.Context, int) error { runtime.Goexit(); return nil }, 3, async.DeadExhausted, "Goexit"},
+		"permanent": {
+			returns(fmt.Errorf("so: %w", async.Permanent(errBroken))), 1, async.DeadPermanent, "so: broken",
+		},
+		"password": {returns(errors.New("dial postgres://app:s3cret@db/x")), 3, async.DeadExhausted, "app:xxxxx@db"},
+		"panic":    {func(context.Context, int) error { panic("boom") }, 3, async.DeadExhausted, "panic: boom"},
+		"goexit": {
+			func(context.Context, int) error { runtime.Goexit(); return nil }, 3, async.DeadExhausted, "Goexit",
+		},
 		"timeout": {func(ctx context.Context, _ int) error {
 			if ctx.Err() != nil {
 				return async.Permanent(errors.New("the context is not fresh"))
@@ -56,7 +60,8 @@ func TestWhatAMethodDoes(t *testing.T) {
 					r.Fatalf("%d tries, and %+v", len(tries), letters)
 				}
 				for _, l := range letters {
-					if l.Reason != tt.reason || l.Attempts != tt.tries || !strings.Contains(l.Error, tt.text) || strings.Contains(l.Stack, "failure_test.go") != (name == "panic") {
+					if l.Reason != tt.reason || l.Attempts != tt.tries || !strings.Contains(l.Error, tt.text) ||
+						strings.Contains(l.Stack, "failure_test.go") != (name == "panic") {
 						r.Errorf("got %+v", l)
 					}
 				}
@@ -67,10 +72,16 @@ func TestWhatAMethodDoes(t *testing.T) {
 
 func TestDefaultRetriesTakeAboutEightHours(t *testing.T) {
 	inMemory(t, func(r *rig) {
-		bus, err := async.New(r.Open(r), async.Config{Queue: r.Queue, Workers: 1, Logger: slog.New(slog.DiscardHandler)})
+		bus, err := async.New(r.Open(r), async.Config{
+			Queue:   r.Queue,
+			Workers: 1,
+			Logger:  slog.New(slog.DiscardHandler),
+		})
 		r.Must(err)
 		defer func() { r.Must(bus.Close()) }()
-		record, tries := backendtest.Record(func(_ context.Context, n int) error { return map[int]error{1: errBroken}[n] })
+		record, tries := backendtest.Record(func(_ context.Context, n int) error {
+			return map[int]error{1: errBroken}[n]
+		})
 		r.Must(errors.Join(testjobs.RegisterJobs(bus, record), bus.Start(r.Context()), r.Producer().Do(r.Context(), 1)))
 		start := (<-tries).At
 		// The one worker is free during the backoff.
@@ -94,7 +105,9 @@ func TestDefaultRetriesTakeAboutEightHours(t *testing.T) {
 
 func TestRetryAfter(t *testing.T) {
 	inMemory(t, func(r *rig) {
-		record, tries := backendtest.Record(func(context.Context, int) error { return async.RetryAfter(errBroken, 3*time.Hour) })
+		record, tries := backendtest.Record(func(context.Context, int) error {
+			return async.RetryAfter(errBroken, 3*time.Hour)
+		})
 		r.Worker(async.Config{}, record)
 		r.Must(r.Producer().Thrice(r.Context(), 1))
 		if first, second := <-tries, <-tries; second.At.Sub(first.At) != 3*time.Hour || second.Attempt != 2 {
@@ -105,11 +118,13 @@ func TestRetryAfter(t *testing.T) {
 
 func TestUnreadableMessagesAreHeldBack(t *testing.T) {
 	for want, m := range map[string][]string{
-		"no such command":        {`{}`, "async-command", "Do"},
-		"unknown key":            {`{"n":1,"secret":2}`, "async-command", "do"},
-		`of \"n\" is not a int`:  {`{"n":1.5e77}`, "async-command", "do"},
-		"not a JSON object":      {`null`, "async-command", "do"},
-		"the message has format": {`{"n":1}`, "async-command", "do", "async-version", "2", "async-sent", "a newer form"},
+		"no such command":       {`{}`, "async-command", "Do"},
+		"unknown key":           {`{"n":1,"secret":2}`, "async-command", "do"},
+		`of \"n\" is not a int`: {`{"n":1.5e77}`, "async-command", "do"},
+		"not a JSON object":     {`null`, "async-command", "do"},
+		"the message has format": {
+			`{"n":1}`, "async-command", "do", "async-version", "2", "async-sent", "a newer form",
+		},
 	} {
 		inMemory(t, func(r *rig) {
 			logger, lines := backendtest.LogLines()
@@ -119,11 +134,14 @@ func TestUnreadableMessagesAreHeldBack(t *testing.T) {
 			r.Publish(r.Open(r), "id", m[0], m[1:]...)
 			looks := 0
 			for last := start; time.Since(start) < time.Hour; last, looks = time.Now(), looks+1 {
-				if line := <-lines; !strings.Contains(line, want) || strings.Contains(line, "e77") || time.Since(last) > 30*time.Second {
+				line := <-lines
+				if !strings.Contains(line, want) || strings.Contains(line, "e77") || time.Since(last) > 30*time.Second {
 					r.Fatalf("after %v: %s", time.Since(last), line)
 				}
 			}
-			if l := onlyDeadLetter(r, bus); l.Reason != async.DeadUnknown || l.Attempts != 0 || string(l.Payload) != m[0] || len(tries) > 0 || looks > 200 {
+			l := onlyDeadLetter(r, bus)
+			if l.Reason != async.DeadUnknown || l.Attempts != 0 || string(l.Payload) != m[0] || len(tries) > 0 ||
+				looks > 200 {
 				r.Errorf("%d tries, %d looks, and %+v", len(tries), looks, l)
 			}
 		})
@@ -149,7 +167,8 @@ func TestCrashes(t *testing.T) {
 		})
 		bus := r.Worker(async.Config{}, record)
 		for _, before := range []string{"7", "8", "9"} {
-			r.Publish(r.Open(r), before, `{"n":0}`, "async-command", "do", "async-redelivered", "true", "async-redeliveries", before)
+			r.Publish(r.Open(r), before, `{"n":0}`, "async-command", "do", "async-redelivered", "true",
+				"async-redeliveries", before)
 		}
 		first, second := <-tries, <-tries
 		if first.Attempt != 1 || second.At.Sub(first.At) < time.Minute {
@@ -179,7 +198,9 @@ func TestAfterACrashACommandWaitsForTheAckOfItsLastCopy(t *testing.T) {
 func TestOneLogLinePerFailure(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		logger, lines := backendtest.LogLines()
-		record, tries := backendtest.Record(func(_ context.Context, n int) error { return map[int]error{4242: errors.New("a\nb")}[n] })
+		record, tries := backendtest.Record(func(_ context.Context, n int) error {
+			return map[int]error{4242: errors.New("a\nb")}[n]
+		})
 		r.Worker(async.Config{Logger: logger}, record)
 		r.Must(errors.Join(r.Producer().Thrice(r.Context(), 4242), r.Producer().Thrice(r.Context(), 0)))
 		time.Sleep(time.Hour)
@@ -189,7 +210,8 @@ func TestOneLogLinePerFailure(t *testing.T) {
 				try = <-tries
 			}
 			line := strings.ReplaceAll(<-lines, try.ID, "ID")
-			if !strings.Contains(line, fmt.Sprintf(`command=thrice id=ID attempt=%d error="a\nb"`, attempt)) || strings.Contains(line, "4242") {
+			if !strings.Contains(line, fmt.Sprintf(`command=thrice id=ID attempt=%d error="a\nb"`, attempt)) ||
+				strings.Contains(line, "4242") {
 				r.Errorf("got %s", line)
 			}
 		}
@@ -222,7 +244,8 @@ func TestAFailedSettlementLosesNothingAndDoesNotSpin(t *testing.T) {
 		bus := broken.Worker(async.Config{}, record)
 
 		err := testjobs.NewJobsProducer(bus).Do(r.Context(), 2)
-		if mayRun, ok := errors.AsType[*async.MayRunError](err); !ok || !errors.Is(err, async.ErrMayRun) || strings.Contains(err.Error(), "s3cret") {
+		mayRun, ok := errors.AsType[*async.MayRunError](err)
+		if !ok || !errors.Is(err, async.ErrMayRun) || strings.Contains(err.Error(), "s3cret") {
 			r.Errorf("got %v", err)
 		} else {
 			expectError(r, err, "async: send do: ", mayRun.ID)
@@ -253,7 +276,8 @@ func FuzzReceive(f *testing.F) {
 			}
 			before := len(tries)
 			r.Must(r.Producer().Do(r.Context(), 1))
-			if synctest.Wait(); len(tries) != before+1 {
+			synctest.Wait()
+			if len(tries) != before+1 {
 				r.Error("the worker has stalled")
 			}
 		})

@@ -26,7 +26,8 @@ func Priority(p PriorityLevel) Option {
 	return func(o *options) { o.priority = new(wire.Normal - wire.Level(p)) }
 }
 
-// LimitConfig changes the numbers that a mark has. A zero field keeps what the mark says. Give all of a service's workers the same.
+// LimitConfig changes the numbers that a mark has. A zero field keeps what the mark says.
+// Give all of a service's workers the same.
 type LimitConfig struct {
 	// Limit replaces the number of limit=.
 	Limit int
@@ -42,12 +43,13 @@ func Withdraw[R any](ctx context.Context, bus *Bus, cmd Command[R]) (n int, err 
 		return 0, errNilCommand
 	}
 	r := requestOf(ctx, bus, cmd, nil)
-	err = bus.withBacklog(driver.ToWrite(ctx), fmt.Sprint("withdraw ", r.Spec.Name), nil, func(ctx context.Context, l backlog.Backlog) error {
-		twins, err := bus.service.sender.TwinsOf(ctx, r)
-		if err == nil {
-			n, err = l.Withdraw(ctx, append([]string{r.Spec.QueueName()}, r.Spec.WasQueues...), twins)
-		}
-		return err
-	})
+	err = bus.withBacklog(driver.ToWrite(ctx), fmt.Sprint("withdraw ", r.Spec.Name), nil,
+		func(ctx context.Context, l backlog.Backlog) error {
+			twins, err := bus.service.sender.TwinsOf(ctx, r)
+			if err == nil {
+				n, err = l.Withdraw(ctx, append([]string{r.Spec.QueueName()}, r.Spec.WasQueues...), twins)
+			}
+			return err
+		})
 	return n, err
 }

@@ -32,7 +32,8 @@ func recording(fn testjobs.Keyed) (testjobs.Keyed, func() []start) {
 	record := func(ctx context.Context, key string, n int) error {
 		mu.Lock()
 		starts = append(starts, start{key, n, time.Since(began)})
-		if mu.Unlock(); fn == nil {
+		mu.Unlock()
+		if fn == nil {
 			return nil
 		}
 		return fn(ctx, key, n)
@@ -67,7 +68,8 @@ func TestDebounce(t *testing.T) {
 			if n < 2 {
 				r.Must(jobs.Debounced(r.Context(), "twice", n))
 			}
-			if time.Sleep(20*time.Second + time.Millisecond); n == 1 {
+			time.Sleep(20*time.Second + time.Millisecond)
+			if n == 1 {
 				r.Must(old.Close())
 				r.FlowWorker(async.Config{}, record)
 			}
@@ -78,7 +80,12 @@ func TestDebounce(t *testing.T) {
 			got[i].at = got[i].at.Truncate(time.Second)
 		}
 		// The busy key runs ten waits after its first send, and then one wait after its last.
-		if want := []start{{"twice", 1, 50 * time.Second}, {"busy", 14, 300 * time.Second}, {"busy", 19, 410 * time.Second}}; !slices.Equal(got, want) {
+		want := []start{
+			{"twice", 1, 50 * time.Second},
+			{"busy", 14, 300 * time.Second},
+			{"busy", 19, 410 * time.Second},
+		}
+		if !slices.Equal(got, want) {
 			r.Errorf("got %v, want %v", got, want)
 		}
 	})
@@ -105,8 +112,10 @@ func TestARateIsKeptAndReached(t *testing.T) {
 					}
 				}
 			}
-			if len(got) != commands || got[commands-1].at.Seconds() > commands/limits.Rate/0.95 || got[limits.Burst-1].at > 100*time.Millisecond {
-				r.Errorf("%+v: %d started, the last after %v, and its burst after %v", limits, len(got), got[len(got)-1].at, got[limits.Burst-1].at)
+			if len(got) != commands || got[commands-1].at.Seconds() > commands/limits.Rate/0.95 ||
+				got[limits.Burst-1].at > 100*time.Millisecond {
+				r.Errorf("%+v: %d started, the last after %v, and its burst after %v",
+					limits, len(got), got[len(got)-1].at, got[limits.Burst-1].at)
 			}
 		})
 	}
@@ -138,7 +147,8 @@ func TestWaitingForARateTakesNoPlaceOfALimit(t *testing.T) {
 		time.Sleep(2500 * time.Millisecond)
 		r.Must(jobs.Both(r.Context(), "quiet", 0))
 		time.Sleep(time.Hour)
-		if got := starts(); len(got) != 101 || ofKey(got, "quiet")[0].at > 2600*time.Millisecond || got[100].at > 19*time.Second {
+		got := starts()
+		if len(got) != 101 || ofKey(got, "quiet")[0].at > 2600*time.Millisecond || got[100].at > 19*time.Second {
 			r.Errorf("they started at %v", got)
 		}
 	})
@@ -160,7 +170,11 @@ func TestEachLevelGetsOneStartInSixteen(t *testing.T) {
 			record, starts := recording(lasting(3 * time.Second))
 			bus := r.Bus(async.Config{})
 			for n := range 100 {
-				for key, level := range map[string]async.PriorityLevel{"low": async.PriorityLow, "plain": async.PriorityNormal, "high": async.PriorityHigh} {
+				for key, level := range map[string]async.PriorityLevel{
+					"low":   async.PriorityLow,
+					"plain": async.PriorityNormal,
+					"high":  async.PriorityHigh,
+				} {
 					r.Must(send(bus, async.With(r.Context(), async.Priority(level)), key, n))
 				}
 			}
@@ -173,7 +187,8 @@ func TestEachLevelGetsOneStartInSixteen(t *testing.T) {
 			}
 			for i := range 80 {
 				stretch := levels[i : i+16]
-				if high := len(slices.DeleteFunc(slices.Clone(stretch), func(l int) bool { return l != 4 })); i > 1 && high < 12 || !slices.Contains(stretch, 3) || !slices.Contains(stretch, 5) {
+				high := len(slices.DeleteFunc(slices.Clone(stretch), func(l int) bool { return l != 4 }))
+				if i > 1 && high < 12 || !slices.Contains(stretch, 3) || !slices.Contains(stretch, 5) {
 					r.Fatalf("%s: from start %d on, the levels are %v", name, i, stretch)
 				}
 			}
@@ -191,11 +206,13 @@ func TestALowCommandGetsItsPlaceOfALimitBehindSlowOnes(t *testing.T) {
 		bus, jobs := r.FlowProducer()
 		for n := range 200 {
 			r.Must(errors.Join(testjobs.NewJobsProducer(bus).Do(r.Context(), n),
-				jobs.Limited(async.With(r.Context(), async.Priority(async.PriorityHigh)), "a", 1), jobs.Limited(async.With(r.Context(), async.Priority(async.PriorityLow)), "a", 0)))
+				jobs.Limited(async.With(r.Context(), async.Priority(async.PriorityHigh)), "a", 1),
+				jobs.Limited(async.With(r.Context(), async.Priority(async.PriorityLow)), "a", 0)))
 		}
 		r.FlowWorker(async.Config{Workers: 2, Limits: map[string]async.LimitConfig{"pair": {Limit: 1}}}, record)
 		time.Sleep(3 * time.Hour)
-		if first := ofKey(starts(), "a")[:64]; len(slices.DeleteFunc(first, func(s start) bool { return s.n == 1 })) < 4 {
+		first := ofKey(starts(), "a")[:64]
+		if len(slices.DeleteFunc(first, func(s start) bool { return s.n == 1 })) < 4 {
 			r.Error("of the key's first 64 starts, fewer than 4 were low")
 		}
 	})
@@ -206,7 +223,10 @@ func TestBusyKeysTakeTurnsWithAQuietOne(t *testing.T) {
 		record, starts := recording(lasting(time.Second))
 		_, jobs := r.FlowProducer()
 		for n := range 900 {
-			r.Must(errors.Join(jobs.Limited(r.Context(), fmt.Sprint(n%3), n), jobs.Ordered(r.Context(), fmt.Sprint(n%3), n)))
+			r.Must(errors.Join(
+				jobs.Limited(r.Context(), fmt.Sprint(n%3), n),
+				jobs.Ordered(r.Context(), fmt.Sprint(n%3), n),
+			))
 		}
 		r.Must(errors.Join(jobs.Limited(r.Context(), "quiet", 0), jobs.Ordered(r.Context(), "quiet", 0)))
 		r.FlowWorker(async.Config{Workers: 2}, record)
@@ -217,7 +237,8 @@ func TestBusyKeysTakeTurnsWithAQuietOne(t *testing.T) {
 	})
 }
 
-// Those are left where they were sent until a worker is free. One that has a priority is seen at once, and passes none of its sequence.
+// Those are left where they were sent until a worker is free.
+// One that has a priority is seen at once, and passes none of its sequence.
 func TestABacklogOfManySequences(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		const keys, commands = 500, 5000
@@ -228,11 +249,15 @@ func TestABacklogOfManySequences(t *testing.T) {
 		}
 		r.FlowWorker(async.Config{Workers: 4}, record)
 		time.Sleep(400 * time.Millisecond)
-		r.Must(errors.Join(jobs.High(r.Context(), "high", 0), jobs.Ordered(async.With(r.Context(), async.Priority(async.PriorityHigh)), "7", commands)))
+		r.Must(errors.Join(
+			jobs.High(r.Context(), "high", 0),
+			jobs.Ordered(async.With(r.Context(), async.Priority(async.PriorityHigh)), "7", commands),
+		))
 		time.Sleep(time.Minute)
 		got := starts()
 		for k := range keys {
-			if own := ofKey(got, fmt.Sprint(k)); len(own) < commands/keys || !slices.IsSortedFunc(own, func(a, b start) int { return a.n - b.n }) {
+			own := ofKey(got, fmt.Sprint(k))
+			if len(own) < commands/keys || !slices.IsSortedFunc(own, func(a, b start) int { return a.n - b.n }) {
 				r.Fatalf("a sequence ran as %v", own)
 			}
 		}
@@ -259,7 +284,9 @@ func TestASequenceGoesOnInAnotherBusAfterClose(t *testing.T) {
 }
 
 // nesting starts a worker whose commands with the key "caller", or with none, make a call and tell of its error.
-func nesting(r *rig, cfg async.Config, others testjobs.Keyed, call func(context.Context, testjobs.Flow) (int, error)) (*async.Bus, <-chan error) {
+func nesting(
+	r *rig, cfg async.Config, others testjobs.Keyed, call func(context.Context, testjobs.Flow) (int, error),
+) (*async.Bus, <-chan error) {
 	bus, errs := r.Bus(cfg), make(chan error, 100)
 	run := func(ctx context.Context, key string, n int) error {
 		if !strings.HasPrefix(key, "caller") {
@@ -271,7 +298,9 @@ func nesting(r *rig, cfg async.Config, others testjobs.Keyed, call func(context.
 		return nil
 	}
 	r.Must(errors.Join(testjobs.RegisterFlow(bus, testjobs.Keyed(run)),
-		testjobs.RegisterJobs(bus, testjobs.Func(func(ctx context.Context, n int) error { return run(ctx, "caller", n) })), bus.Start(r.Context())))
+		testjobs.RegisterJobs(bus, testjobs.Func(func(ctx context.Context, n int) error {
+			return run(ctx, "caller", n)
+		})), bus.Start(r.Context())))
 	return bus, errs
 }
 
@@ -283,7 +312,8 @@ func TestNestedCallersLeaveRoomForWhatTheyWaitFor(t *testing.T) {
 		}
 		r.Must(errors.Join(jobs.Ordered(r.Context(), "x", 1), r.Producer().Do(r.Context(), 0)))
 		record, starts := recording(lasting(time.Second))
-		_, errs := nesting(r, async.Config{Workers: 2}, record, func(ctx context.Context, jobs testjobs.Flow) (int, error) { return jobs.OrderedAsk(ctx, "x", 2) })
+		_, errs := nesting(r, async.Config{Workers: 2}, record,
+			func(ctx context.Context, jobs testjobs.Flow) (int, error) { return jobs.OrderedAsk(ctx, "x", 2) })
 		time.Sleep(10 * time.Second)
 		// The end of the last call has to wake this one.
 		r.Must(jobs.Ordered(r.Context(), "x", 3))
@@ -300,9 +330,15 @@ func TestNestedCallersLeaveRoomForWhatTheyWaitFor(t *testing.T) {
 func TestANestedCallUnderAPauseHoldsNoLimit(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		record, starts := recording(nil)
-		bus, errs := nesting(r, async.Config{}, record, func(ctx context.Context, jobs testjobs.Flow) (int, error) { return jobs.LimitedAsk(ctx, "a", 0) })
+		bus, errs := nesting(r, async.Config{}, record, func(ctx context.Context, jobs testjobs.Flow) (int, error) {
+			return jobs.LimitedAsk(ctx, "a", 0)
+		})
 		jobs := testjobs.NewFlowProducer(bus)
-		r.Must(errors.Join(bus.PauseQueue(r.Context(), "main"), jobs.LimitedHeavy(r.Context(), "caller", 0), jobs.LimitedHeavy(r.Context(), "caller", 0)))
+		r.Must(errors.Join(
+			bus.PauseQueue(r.Context(), "main"),
+			jobs.LimitedHeavy(r.Context(), "caller", 0),
+			jobs.LimitedHeavy(r.Context(), "caller", 0),
+		))
 		time.Sleep(time.Second)
 		r.Must(jobs.LimitedHeavy(r.Context(), "a", 1))
 		time.Sleep(time.Minute)
@@ -339,7 +375,9 @@ func TestTheCapacityCountsOnlyUnfinishedCommandsOfTheQueue(t *testing.T) {
 		backend := memory.New(memory.WithCapacity(3))
 		t.Cleanup(func() { _ = backend.Close() })
 		r := over(t, backend)
-		r.FlowWorker(async.Config{Consume: []string{"main"}}, func(context.Context, string, int) error { return async.Permanent(errBroken) })
+		r.FlowWorker(async.Config{Consume: []string{"main"}}, func(context.Context, string, int) error {
+			return async.Permanent(errBroken)
+		})
 		_, jobs := r.FlowProducer()
 		for n := range 3 {
 			r.Must(jobs.LimitedHeavy(r.Context(), fmt.Sprint(n), n))
@@ -357,7 +395,10 @@ func TestFlowControlIsNeverInline(t *testing.T) {
 		bus := r.Bus(async.Config{Inline: []string{"*"}})
 		r.Must(errors.Join(testjobs.RegisterFlow(bus, record), testjobs.RegisterJobs(bus, testjobs.Func(fail))))
 		high := async.With(r.Context(), async.Priority(async.PriorityHigh))
-		r.Must(errors.Join(testjobs.NewFlowProducer(bus).Ordered(r.Context(), "a", 1), testjobs.NewJobsProducer(bus).Do(high, 1)))
+		r.Must(errors.Join(
+			testjobs.NewFlowProducer(bus).Ordered(r.Context(), "a", 1),
+			testjobs.NewJobsProducer(bus).Do(high, 1),
+		))
 		if waiting := r.Backlog(bus, async.BacklogQuery{}); len(starts()) > 0 || len(waiting) != 2 {
 			r.Errorf("the backlog has %v", waiting)
 		}
@@ -375,7 +416,8 @@ func TestThroughABrokerTheWorkerGivesACommandItsGates(t *testing.T) {
 		r.Cleanup(func() { _ = other.Close() })
 		jobs := testjobs.NewFlowProducer(other.To(r.Queue))
 		expectError(r, jobs.Ordered(r.Context(), "a", 1), "its mark has order, which a broker does not keep")
-		_, err = async.Withdraw(r.Context(), r.Bus(async.Config{Store: store}).To("other"), testjobs.FlowDebouncedCommand{})
+		_, err = async.Withdraw(r.Context(), r.Bus(async.Config{Store: store}).To("other"),
+			testjobs.FlowDebouncedCommand{})
 		expectError(r, err, "withdraw it there")
 		for n := range 2 {
 			r.Must(jobs.Debounced(r.Context(), "a", n))
@@ -400,15 +442,27 @@ type (
 )
 
 func (otherLimit) spec() async.Spec[struct{}] {
-	return async.Spec[struct{}]{Name: "x", Flow: &asyncflow.Spec{Group: "pair", Limit: 3, LimitKey: asyncflow.Key{Path: "k", Type: "string"}}}
+	return async.Spec[struct{}]{
+		Name: "x",
+		Flow: &asyncflow.Spec{Group: "pair", Limit: 3, LimitKey: asyncflow.Key{Path: "k", Type: "string"}},
+	}
 }
 
 func (otherKey) spec() async.Spec[struct{}] {
-	return async.Spec[struct{}]{Name: "x", Service: "testjobs.Flow", Flow: &asyncflow.Spec{Order: true, OrderKey: asyncflow.Key{Path: "k", Type: "int"}}}
+	return async.Spec[struct{}]{
+		Name:    "x",
+		Service: "testjobs.Flow",
+		Flow:    &asyncflow.Spec{Order: true, OrderKey: asyncflow.Key{Path: "k", Type: "int"}},
+	}
 }
 
 func (otherQueue) spec() async.Spec[struct{}] {
-	return async.Spec[struct{}]{Name: "x", Queue: "slow", Service: "testjobs.Flow", Flow: &asyncflow.Spec{Order: true, OrderKey: asyncflow.Key{Path: "k", Type: "string"}}}
+	return async.Spec[struct{}]{
+		Name:    "x",
+		Queue:   "slow",
+		Service: "testjobs.Flow",
+		Flow:    &asyncflow.Spec{Order: true, OrderKey: asyncflow.Key{Path: "k", Type: "string"}},
+	}
 }
 
 func registerMarked[M interface{ spec() async.Spec[struct{}] }](bus *async.Bus) error {
@@ -419,11 +473,14 @@ func TestWhatFlowControlRefuses(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		ctx, bus := r.Context(), r.Bus(async.Config{})
 		r.Must(testjobs.RegisterFlow(bus, lasting(0)))
-		expectError(r, registerMarked[otherLimit](bus), "are in the group pair, but their limit=, rate= or burst= differ")
-		expectError(r, registerMarked[otherKey](bus), "share their sequences, but have a key of type string and a key of type int")
+		expectError(r, registerMarked[otherLimit](bus),
+			"are in the group pair, but their limit=, rate= or burst= differ")
+		expectError(r, registerMarked[otherKey](bus),
+			"share their sequences, but have a key of type string and a key of type int")
 		expectError(r, registerMarked[otherQueue](bus), "share their sequences, but have the queues main and slow")
 
-		expectError(r, async.Send(ctx, bus, testjobs.FlowDebouncedCommand{}, async.After(time.Second)), "cannot be sent with After or At")
+		expectError(r, async.Send(ctx, bus, testjobs.FlowDebouncedCommand{}, async.After(time.Second)),
+			"cannot be sent with After or At")
 		expectError(r, async.Send(ctx, bus, testjobs.FlowHighCommand{}, async.Priority(7)), "not one of PriorityHigh")
 		_, err := async.Call(ctx, bus, testjobs.FlowNewestCommand{})
 		expectError(r, err, "a call that waits cannot be unique or debounced")
@@ -442,7 +499,10 @@ func TestWhatFlowControlRefuses(t *testing.T) {
 			"piar":    {async.LimitConfig{Limit: 1}, "did you mean pair?"},
 			"both":    {async.LimitConfig{Rate: -1}, "negative or out of bounds"},
 		} {
-			bus, err := async.New(r.Open(r), async.Config{Queue: "other", Limits: map[string]async.LimitConfig{name: test.limits}})
+			bus, err := async.New(r.Open(r), async.Config{
+				Queue:  "other",
+				Limits: map[string]async.LimitConfig{name: test.limits},
+			})
 			if err == nil {
 				err = errors.Join(testjobs.RegisterFlow(bus, lasting(0)), bus.Start(ctx), bus.Close())
 			}
@@ -453,7 +513,8 @@ func TestWhatFlowControlRefuses(t *testing.T) {
 		bus := r.Bus(async.Config{})
 		expectError(r, testjobs.RegisterFlow(bus, lasting(0)), "needs a store")
 		expectError(r, async.Send(r.Context(), bus, testjobs.FlowOrderedCommand{}), "needs a store")
-		expectError(r, async.Send(r.Context(), bus, testjobs.JobsDoCommand{}, async.Priority(async.PriorityLow)), "needs a store")
+		expectError(r, async.Send(r.Context(), bus, testjobs.JobsDoCommand{}, async.Priority(async.PriorityLow)),
+			"needs a store")
 		r.Must(async.Send(r.Context(), bus, testjobs.JobsDoCommand{}, async.Priority(async.PriorityNormal)))
 	})
 }

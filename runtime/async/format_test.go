@@ -35,7 +35,9 @@ func storeFixture(r *rig, path string) {
 		r.Must(r.Open(r).Publish(m.Topic, msg))
 	}
 	for key, value := range fixture.Records {
-		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Write{Set: []driver.Record{{Key: key, Version: 3, Value: value, Keep: driver.Forever}}}))
+		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Write{
+			Set: []driver.Record{{Key: key, Version: 3, Value: value, Keep: driver.Forever}},
+		}))
 	}
 }
 
@@ -57,24 +59,48 @@ func TestFormat1Opens(t *testing.T) {
 		letter.Metadata = nil
 		lastTick := epoch.Add(-time.Hour)
 		if diff := cmp.Diff([]backendtest.Try{
-			{At: epoch, Info: async.Info{ID: id + "3", Command: "tick", Attempt: 1, MaxAttempts: 1, Tick: lastTick, Instance: 1, Instances: 2}},
-			{At: epoch.Add(5 * time.Second), N: 1, Info: async.Info{ID: id + "1", Command: "do", Attempt: 4, MaxAttempts: 20, Instances: 1}},
+			{
+				At: epoch,
+				Info: async.Info{
+					ID:          id + "3",
+					Command:     "tick",
+					Attempt:     1,
+					MaxAttempts: 1,
+					Tick:        lastTick,
+					Instance:    1,
+					Instances:   2,
+				},
+			},
+			{
+				At:   epoch.Add(5 * time.Second),
+				N:    1,
+				Info: async.Info{ID: id + "1", Command: "do", Attempt: 4, MaxAttempts: 20, Instances: 1},
+			},
 		}, []backendtest.Try{<-tries, <-tries}) + cmp.Diff(async.DeadLetter{
 			ID: id + "2", Command: "do", Queue: "shop", Payload: []byte(`{"n":2}`), Reason: async.DeadExhausted,
 			Error: "panic: oops", Stack: "goroutine 1", Attempts: 20, DiedAt: epoch.Add(-4 * time.Hour),
 		}, letter) + cmp.Diff([]report.Timer{
-			{Name: "nightly", Schedule: "0 3 * * * UTC", Instances: 2, State: "running", Next: epoch.Add(3 * time.Hour), Problem: "no worker consumes its queue, so it does not tick"},
+			{
+				Name:      "nightly",
+				Schedule:  "0 3 * * * UTC",
+				Instances: 2,
+				State:     "running",
+				Next:      epoch.Add(3 * time.Hour),
+				Problem:   "no worker consumes its queue, so it does not tick",
+			},
 			{Name: "tick", Schedule: "every 1s", Instances: 1, State: "stopped", Last: lastTick, Skipped: 7},
 		}, o.Timers); diff != "" || tenant != "acme" || !o.Queues[2].Paused {
 			r.Errorf("tenant %q, queues %+v\n%s", tenant, o.Queues, diff)
 		}
-		if r.Must(testjobs.NewJobsProducer(bus).Thrice(r.Context(), 1)); (<-tries).MaxAttempts != 1 {
+		r.Must(testjobs.NewJobsProducer(bus).Thrice(r.Context(), 1))
+		if (<-tries).MaxAttempts != 1 {
 			r.Error("the switch is lost")
 		}
 	})
 }
 
-// These are the messages that the second release adds to a broker. What it keeps in a store is in the fixtures of the databases.
+// These are the messages that the second release adds to a broker.
+// What it keeps in a store is in the fixtures of the databases.
 func TestTheSecondReleasesMessagesOpen(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		r.Queue = "shop"
@@ -82,7 +108,9 @@ func TestTheSecondReleasesMessagesOpen(t *testing.T) {
 		fn, tries := backendtest.Record(nil)
 		bus, told := r.Bus(async.Config{}), make(chan async.State, 1)
 		r.Must(errors.Join(testjobs.RegisterJobs(bus, fn),
-			testjobs.RegisterFlow(bus, testjobs.Keyed(func(ctx context.Context, _ string, n int) error { return fn(ctx, n) })),
+			testjobs.RegisterFlow(bus, testjobs.Keyed(func(ctx context.Context, _ string, n int) error {
+				return fn(ctx, n)
+			})),
 			async.OnOutcome(bus, func(_ context.Context, _ testjobs.JobsAskCommand, s async.Status[int]) error {
 				told <- s.State
 				return nil
@@ -90,10 +118,12 @@ func TestTheSecondReleasesMessagesOpen(t *testing.T) {
 		if try := backendtest.Receive(r, tries); try.N != 1 || try.Attempt != 2 {
 			r.Errorf("the command that has snoozed ran as %+v", try)
 		}
-		if try := backendtest.Receive(r, tries); try.N != 2 || try.At.Sub(epoch).Truncate(time.Second) != 10*time.Second {
+		try := backendtest.Receive(r, tries)
+		if try.N != 2 || try.At.Sub(epoch).Truncate(time.Second) != 10*time.Second {
 			r.Errorf("the debounced command ran as %+v", try)
 		}
-		if state, letter := backendtest.Receive(r, told), onlyDeadLetter(r, bus); state != async.StateCancelled || letter.Reason != async.DeadRefused {
+		state, letter := backendtest.Receive(r, told), onlyDeadLetter(r, bus)
+		if state != async.StateCancelled || letter.Reason != async.DeadRefused {
 			r.Errorf("the callback got %s, and the dead letter is %+v", state, letter)
 		}
 	})

@@ -11,8 +11,12 @@ import (
 
 func flowOf(f *asyncflow.Spec) command.Flow {
 	return command.Flow{
-		Group: f.Group, Order: f.Order, SkipDead: f.SkipDead, Unique: f.Unique, Limit: f.Limit, Burst: f.Burst, Rate: f.Rate, Debounce: f.Debounce,
-		OrderKey: command.Key(f.OrderKey), LimitKey: command.Key(f.LimitKey), RateKey: command.Key(f.RateKey), TwinsKey: command.Key(f.UniqueKey),
+		Group: f.Group, Order: f.Order, SkipDead: f.SkipDead, Unique: f.Unique, Limit: f.Limit, Burst: f.Burst,
+		Rate: f.Rate, Debounce: f.Debounce,
+		OrderKey: command.Key(f.OrderKey),
+		LimitKey: command.Key(f.LimitKey),
+		RateKey:  command.Key(f.RateKey),
+		TwinsKey: command.Key(f.UniqueKey),
 		Priority: int(f.Priority),
 	}
 }
@@ -38,7 +42,10 @@ func keysOf[R any](cmd Command[R], mark *command.Flow, payload func() ([]byte, e
 		return strings.Join(list, ",")
 	}
 	texts = command.Keys{
-		Order: text(mark.OrderKey, keys.Order), Limit: text(mark.LimitKey, keys.Limit), Rate: text(mark.RateKey, keys.Rate), Twins: text(mark.TwinsKey, keys.Unique),
+		Order: text(mark.OrderKey, keys.Order),
+		Limit: text(mark.LimitKey, keys.Limit),
+		Rate:  text(mark.RateKey, keys.Rate),
+		Twins: text(mark.TwinsKey, keys.Unique),
 	}
 	if err == nil && mark.HasTwins() && mark.TwinsKey.Path == "" {
 		var all []byte

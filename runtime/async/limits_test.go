@@ -55,12 +55,19 @@ func TestANestedCallWaitsOutAPause(t *testing.T) {
 			errs <- callHeavy(ctx, bus, -n)
 			return nil
 		})
-		r.Must(errors.Join(bus.PauseQueue(r.Context(), "heavy"), r.Producer().Do(r.Context(), 5), r.Producer().Do(r.Context(), 60)))
-		if err := <-errs; !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, async.ErrMayRun) || !strings.Contains(err.Error(), "heavy is paused") || len(tries) > 0 {
+		r.Must(errors.Join(
+			bus.PauseQueue(r.Context(), "heavy"),
+			r.Producer().Do(r.Context(), 5),
+			r.Producer().Do(r.Context(), 60),
+		))
+		err := <-errs
+		if !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, async.ErrMayRun) ||
+			!strings.Contains(err.Error(), "heavy is paused") || len(tries) > 0 {
 			r.Errorf("got %v, and %d tries", err, len(tries))
 		}
 		r.Must(bus.ResumeQueue(r.Context(), "heavy"))
-		if r.Must(<-errs); len(tries) != 1 || (<-tries).N != -60 {
+		r.Must(<-errs)
+		if len(tries) != 1 || (<-tries).N != -60 {
 			r.Error("the call that outlasted the pause has not run")
 		}
 	})
@@ -82,19 +89,21 @@ func TestNestedCallsShareTheirQueuesLimitsWithItsDeliveries(t *testing.T) {
 				var heavy gauge
 				var done sync.WaitGroup
 				done.Add(2 * calls)
-				bus = r.Worker(async.Config{Workers: calls, Queues: map[string]async.QueueConfig{"heavy": tt.limits}}, func(ctx context.Context, n int) error {
-					if n > 0 {
-						return callHeavy(ctx, bus, 0)
-					}
-					defer done.Done()
-					heavy.work(time.Second)
-					return nil
-				})
+				bus = r.Worker(async.Config{Workers: calls, Queues: map[string]async.QueueConfig{"heavy": tt.limits}},
+					func(ctx context.Context, n int) error {
+						if n > 0 {
+							return callHeavy(ctx, bus, 0)
+						}
+						defer done.Done()
+						heavy.work(time.Second)
+						return nil
+					})
 				start, jobs := time.Now(), r.Producer()
 				for range calls {
 					r.Must(errors.Join(jobs.Do(r.Context(), 1), jobs.Heavy(r.Context(), 0)))
 				}
-				if done.Wait(); heavy.most != tt.most || time.Since(start) != tt.takes {
+				done.Wait()
+				if heavy.most != tt.most || time.Since(start) != tt.takes {
 					r.Errorf("%d ran at once, and all took %v", heavy.most, time.Since(start))
 				}
 			})
@@ -106,12 +115,13 @@ func TestANestedCallPassesTheBacklogOfASlowRate(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		var bus *async.Bus
 		errs := make(chan error, 1)
-		bus = r.Worker(async.Config{Queues: map[string]async.QueueConfig{"heavy": {Rate: 0.2}}}, func(ctx context.Context, n int) error {
-			if n > 0 {
-				errs <- callHeavy(ctx, bus, 0)
-			}
-			return nil
-		})
+		bus = r.Worker(async.Config{Queues: map[string]async.QueueConfig{"heavy": {Rate: 0.2}}},
+			func(ctx context.Context, n int) error {
+				if n > 0 {
+					errs <- callHeavy(ctx, bus, 0)
+				}
+				return nil
+			})
 		for range 200 {
 			r.Must(r.Producer().Heavy(r.Context(), 0))
 		}
@@ -153,7 +163,8 @@ func TestCallbacksThatWaitOutlastAChangeOfQueue(t *testing.T) {
 		time.Sleep(2500 * time.Millisecond)
 		r.Must(before.Close())
 		startTold[moved](r, &told)
-		if time.Sleep(time.Hour); told.Load() != 200 {
+		time.Sleep(time.Hour)
+		if told.Load() != 200 {
 			r.Errorf("%d callbacks", told.Load())
 		}
 	})
@@ -170,7 +181,8 @@ func TestNestedCallsCannotDeadlock(t *testing.T) {
 			bus = r.Worker(async.Config{Workers: 1}, func(ctx context.Context, depth int) error {
 				info, _ := async.InfoFrom(ctx)
 				defer gauges[info.Command].work(time.Millisecond)
-				if gauges[info.Command].work(time.Millisecond); depth == 0 {
+				gauges[info.Command].work(time.Millisecond)
+				if depth == 0 {
 					return nil
 				}
 				var both sync.WaitGroup
@@ -178,7 +190,8 @@ func TestNestedCallsCannotDeadlock(t *testing.T) {
 				leafOpts := map[bool][]async.Option{true: opts}[depth == 1]
 				both.Go(func() { _, onMain = async.Call(ctx, bus, testjobs.JobsDoCommand{N: depth - 1}, leafOpts...) })
 				both.Go(func() { onHeavy = callHeavy(ctx, bus, depth-1, leafOpts...) })
-				if both.Wait(); depth == 3 {
+				both.Wait()
+				if depth == 3 {
 					errs <- errors.Join(onMain, onHeavy)
 				}
 				return errors.Join(onMain, onHeavy)
@@ -190,8 +203,10 @@ func TestNestedCallsCannotDeadlock(t *testing.T) {
 			for range 2 * sent {
 				r.Must(<-errs)
 			}
-			if r.Must(bus.Close()); time.Since(start) > time.Second || gauges["do"].most != 1 || gauges["heavy"].most != 1 {
-				r.Errorf("it took %v, with %d and %d at once", time.Since(start), gauges["do"].most, gauges["heavy"].most)
+			r.Must(bus.Close())
+			if time.Since(start) > time.Second || gauges["do"].most != 1 || gauges["heavy"].most != 1 {
+				r.Errorf("it took %v, with %d and %d at once",
+					time.Since(start), gauges["do"].most, gauges["heavy"].most)
 			}
 		})
 	}
@@ -236,7 +251,8 @@ func TestCallbacksGoFirst(t *testing.T) {
 		for range backlog {
 			lags = append(lags, <-told)
 		}
-		if r.Must(bus.Close()); running.most != 1 {
+		r.Must(bus.Close())
+		if running.most != 1 {
 			r.Errorf("%d ran at once on one worker", running.most)
 		}
 		return lags
@@ -254,7 +270,9 @@ func TestCallbacksGoFirst(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		bus := over(r, mainOnly{r.Open(r)}).Bus(async.Config{})
 		r.Must(testjobs.RegisterJobs(bus, testjobs.Func(succeed)))
-		r.Must(async.OnOutcome(bus, func(context.Context, testjobs.JobsDoCommand, async.Status[struct{}]) error { return nil }))
+		r.Must(async.OnOutcome(bus, func(context.Context, testjobs.JobsDoCommand, async.Status[struct{}]) error {
+			return nil
+		}))
 		expectError(t, bus.Start(r.Context()), ".outcome.callbacks: no such topic")
 	})
 }
@@ -265,7 +283,9 @@ func TestCloseLeavesWaitingCallbacksToTheNextWorker(t *testing.T) {
 		start := func(backend async.Backend) *async.Bus {
 			through := over(r, backend)
 			through.Queue = r.Queue
-			bus := through.Bus(async.Config{Queues: map[string]async.QueueConfig{async.MainQueue: {Rate: 0.1, Burst: 3}}})
+			bus := through.Bus(async.Config{
+				Queues: map[string]async.QueueConfig{async.MainQueue: {Rate: 0.1, Burst: 3}},
+			})
 			r.Must(errors.Join(testjobs.RegisterJobs(bus, testjobs.Func(func(context.Context, int) error {
 				time.Sleep(time.Second)
 				return nil
@@ -285,7 +305,8 @@ func TestCloseLeavesWaitingCallbacksToTheNextWorker(t *testing.T) {
 		}
 		r.Must(bus.Close())
 		start(r.Open(r))
-		if synctest.Wait(); told.Load() != 3 {
+		synctest.Wait()
+		if told.Load() != 3 {
 			r.Errorf("%d of 3 callbacks ran", told.Load())
 		}
 	})

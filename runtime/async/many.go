@@ -15,7 +15,8 @@ import (
 // transaction, never runs a command inline, and refuses [Dedupe]. If one of them cannot be
 // sent, none is, and the error gives its index. For several types of command, make C a [Command].
 //
-// With a store, all are queued or none. On a broker alone, some may be queued after an error, which then matches [ErrMayRun].
+// With a store, all are queued or none.
+// On a broker alone, some may be queued after an error, which then matches [ErrMayRun].
 func SendAll[C Command[R], R any](ctx context.Context, bus *Bus, cmds []C, opts ...Option) error {
 	err := bus.checkOpen()
 	if err == nil {
@@ -39,7 +40,9 @@ func SendAll[C Command[R], R any](ctx context.Context, bus *Bus, cmds []C, opts 
 // It needs a store, and joins the context's transaction, but begins none for add. With add's context,
 // [Call], a send through [Bus.To], another Batch, and a send after add has returned are errors.
 // An error that matches [ErrMayRun] comes with the ID, by which [Bus.BatchProgress] tells whether the batch exists.
-func (b *Bus) Batch(ctx context.Context, then Command[struct{}], add func(ctx context.Context) error) (id string, err error) {
+func (b *Bus) Batch(
+	ctx context.Context, then Command[struct{}], add func(ctx context.Context) error,
+) (id string, err error) {
 	var following *sender.Request
 	if !command.IsNil(then) {
 		following = new(requestOf(ctx, b, then, nil))
@@ -51,7 +54,8 @@ func (b *Bus) Batch(ctx context.Context, then Command[struct{}], add func(ctx co
 	case b.service.batches == nil:
 		err = command.NeedsStore("a batch")
 	case resolve(ctx, nil).dedupe != nil:
-		err = errors.New("its context has Dedupe, whose one key would drop all members but the first; give each member its own")
+		err = errors.New("its context has Dedupe, whose one key would drop all members but the first; " +
+			"give each member its own")
 	default:
 		id, err = b.service.sender.Batch(ctx, following, add)
 	}

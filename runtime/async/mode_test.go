@@ -36,12 +36,15 @@ func TestAnInlineCallRunsOnceAndReturnsTheMethodsError(t *testing.T) {
 			}
 			return errBroken
 		})
-		bus, jobs := unstarted(r, async.Config{Inline: []string{" * ", ""}, Middleware: []message.HandlerMiddleware{func(next message.HandlerFunc) message.HandlerFunc {
-			return func(msg *message.Message) ([]*message.Message, error) {
-				wrapped++
-				return next(msg)
-			}
-		}}}, fn)
+		bus, jobs := unstarted(r, async.Config{
+			Inline: []string{" * ", ""},
+			Middleware: []message.HandlerMiddleware{func(next message.HandlerFunc) message.HandlerFunc {
+				return func(msg *message.Message) ([]*message.Message, error) {
+					wrapped++
+					return next(msg)
+				}
+			}},
+		}, fn)
 		ctx := context.WithValue(r.Context(), key{}, true)
 		doubled, err := jobs.Ask(ctx, 2)
 		if sent := jobs.Do(ctx, 1); !errors.Is(sent, errBroken) || !errors.Is(err, errBroken) || doubled != 4 {
@@ -75,7 +78,9 @@ func TestTheNarrowestSwitchWins(t *testing.T) {
 		} {
 			r.Must(bus.SetMode(r.Context(), step.name, step.mode))
 			var inline []string
-			for i, call := range []func(context.Context, int) error{jobs.Do, jobs.Thrice, testjobs.NewAtomicProducer(bus).Do} {
+			for i, call := range []func(context.Context, int) error{
+				jobs.Do, jobs.Thrice, testjobs.NewAtomicProducer(bus).Do,
+			} {
 				if errors.Is(call(r.Context(), 1), errBroken) {
 					inline = append(inline, []string{"do", "thrice", "tx.do"}[i])
 				}
@@ -100,14 +105,20 @@ func TestSomeCallsStayQueuedUnderTheSwitch(t *testing.T) {
 		bus, jobs := unstarted(r, async.Config{Inline: []string{"*"}}, fn)
 		ctx, atomic := r.Context(), testjobs.NewAtomicProducer(bus)
 		_, err := async.Submit(ctx, bus, testjobs.JobsDoCommand{N: 1})
-		r.Must(errors.Join(err, jobs.Do(async.With(ctx, async.After(time.Second)), 2), jobs.Do(async.With(ctx, async.Dedupe("k")), 3), atomic.Do(ctx, 10)))
+		r.Must(errors.Join(
+			err,
+			jobs.Do(async.With(ctx, async.After(time.Second)), 2),
+			jobs.Do(async.With(ctx, async.Dedupe("k")), 3),
+			atomic.Do(ctx, 10),
+		))
 		r.Must(testjobs.NewJobsProducer(bus.To("other")).Do(ctx, 5))
 		expectError(r, atomic.Do(ctx, 11), "broken")
 		if len(tries) != 2 {
 			r.Fatalf("%d tries ran inline", len(tries))
 		}
 		r.Must(bus.Start(ctx))
-		if time.Sleep(time.Minute); len(tries) != 6 {
+		time.Sleep(time.Minute)
+		if len(tries) != 6 {
 			r.Errorf("%d tries in all", len(tries))
 		}
 	})
@@ -130,7 +141,8 @@ func TestAnInlineCallsCallbackIsQueuedOnlyIfItFails(t *testing.T) {
 		}
 		before := told.Load()
 		r.Must(bus.Start(r.Context()))
-		if time.Sleep(time.Minute); before != 2 || told.Load() != 3 || len(tries) != 2 {
+		time.Sleep(time.Minute)
+		if before != 2 || told.Load() != 3 || len(tries) != 2 {
 			r.Errorf("told %d times, then %d, of %d tries", before, told.Load(), len(tries))
 		}
 	})
@@ -146,7 +158,8 @@ func TestAProcessWithNoImplementationKeepsQueueingAndSaysSo(t *testing.T) {
 		for n := range 3 {
 			r.Must(testjobs.NewJobsProducer(web).Do(r.Context(), n))
 		}
-		if synctest.Wait(); len(tries) != 3 || len(lines) != 1 || !strings.Contains(<-lines, "no implementation") {
+		synctest.Wait()
+		if len(tries) != 3 || len(lines) != 1 || !strings.Contains(<-lines, "no implementation") {
 			r.Errorf("%d tries, or not the one line in the log", len(tries))
 		}
 	})
@@ -164,8 +177,9 @@ func TestUnknownNamesGetTheNearestMatch(t *testing.T) {
 		expectError(r, bus.StopTimer(ctx, "do"), "did you mean tick?")
 		expectError(r, bus.PauseQueue(ctx, "haevy"), "did you mean heavy?")
 		for want, cfg := range map[string]async.Config{
-			"Config.Inline: there is no command or service \"testjobs.Job\"; did you mean testjobs.Jobs?": {Inline: []string{"testjobs.Job"}},
-			"Config.Timers: there is no timer \"do\"":                                                     {Timers: map[string]async.TimerConfig{"do": {Instances: 2}}},
+			"Config.Inline: there is no command or service \"testjobs.Job\"; " +
+				"did you mean testjobs.Jobs?": {Inline: []string{"testjobs.Job"}},
+			"Config.Timers: there is no timer \"do\"": {Timers: map[string]async.TimerConfig{"do": {Instances: 2}}},
 		} {
 			misconfigured, _ := unstarted(r, cfg, succeed)
 			expectError(r, misconfigured.Start(ctx), want)

@@ -37,7 +37,9 @@ func (p picky) Publish(topic string, msgs ...*message.Message) error {
 }
 
 // refusingWorker starts a worker on a picky backend, and returns a bus that sees the same queue whole.
-func refusingWorker(r *rig, refuses func(string, *message.Message) bool, register func(*async.Bus) error) (observer *async.Bus) {
+func refusingWorker(
+	r *rig, refuses func(string, *message.Message) bool, register func(*async.Bus) error,
+) (observer *async.Bus) {
 	bus := through(r, picky{Backend: r.Open(r), refuses: refuses}).Bus(async.Config{})
 	r.Must(errors.Join(register(bus), bus.Start(r.Context())))
 	return r.Bus(async.Config{})
@@ -68,8 +70,14 @@ func TestARefusedSettlement(t *testing.T) {
 			func(topic string, _ *message.Message) bool { return !wire.IsDead(topic) },
 			errBroken, async.DeadRefused, []string{"not today", "broken"}, true,
 		},
-		"long error": {over(23_000), async.Permanent(errors.New(text)), async.DeadPermanent, []string{"xxx", "cut short", "not today"}, true},
-		"payload":    {over(20_000), async.Permanent(errBroken), async.DeadPermanent, []string{"broken", "first 512 of its payload's 20017 bytes"}, false},
+		"long error": {
+			over(23_000), async.Permanent(errors.New(text)), async.DeadPermanent,
+			[]string{"xxx", "cut short", "not today"}, true,
+		},
+		"payload": {
+			over(20_000), async.Permanent(errBroken), async.DeadPermanent,
+			[]string{"broken", "first 512 of its payload's 20017 bytes"}, false,
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inMemory(t, func(r *rig) {
@@ -79,13 +87,16 @@ func TestARefusedSettlement(t *testing.T) {
 				r.Must(r.Producer().Text(r.Context(), 1, text))
 				time.Sleep(time.Hour)
 				l := onlyDeadLetter(r, observer)
-				if len(tries) != 1 || l.Reason != tt.reason || l.Attempts != 1 || strings.Contains(string(l.Payload), text) != tt.whole {
-					r.Errorf("%d tries, and %s after %d with %d bytes", len(tries), l.Reason, l.Attempts, len(l.Payload))
+				if len(tries) != 1 || l.Reason != tt.reason || l.Attempts != 1 ||
+					strings.Contains(string(l.Payload), text) != tt.whole {
+					r.Errorf("%d tries, and %s after %d with %d bytes",
+						len(tries), l.Reason, l.Attempts, len(l.Payload))
 				}
 				expectError(r, errors.New(l.Error), tt.says...)
 				// What is left of a payload must never run.
 				r.Must(observer.DeadLetters().Replay(r.Context(), l.ID))
-				if time.Sleep(time.Hour); (len(tries) == 2) != tt.whole {
+				time.Sleep(time.Hour)
+				if (len(tries) == 2) != tt.whole {
 					r.Errorf("%d tries after the replay", len(tries))
 				}
 			})
@@ -109,17 +120,20 @@ func TestACallbackThatIsTooLargeBecomesADeadLetterThatCanBeReplayed(t *testing.T
 	inMemory(t, func(r *rig) {
 		var runs atomic.Int32
 		told := make(chan async.Status[string], 1)
-		observer := refusingWorker(r, func(_ string, msg *message.Message) bool { return weight(msg) > 30_000 }, func(bus *async.Bus) error {
-			return errors.Join(registerEcho(bus, &runs), async.OnOutcome(bus, func(_ context.Context, _ echo, s async.Status[string]) error {
-				told <- s
-				return nil
-			}))
-		})
+		observer := refusingWorker(r, func(_ string, msg *message.Message) bool { return weight(msg) > 30_000 },
+			func(bus *async.Bus) error {
+				return errors.Join(registerEcho(bus, &runs),
+					async.OnOutcome(bus, func(_ context.Context, _ echo, s async.Status[string]) error {
+						told <- s
+						return nil
+					}))
+			})
 		sent := echo{strings.Repeat("x", 20_000)}
 		r.Must(async.Send(r.Context(), observer, sent))
 		time.Sleep(time.Minute)
 		l := onlyDeadLetter(r, observer)
-		if runs.Load() != 1 || l.Command != "echo#outcome" || l.Reason != async.DeadRefused || !strings.Contains(l.Error, "lost the result") {
+		if runs.Load() != 1 || l.Command != "echo#outcome" || l.Reason != async.DeadRefused ||
+			!strings.Contains(l.Error, "lost the result") {
 			r.Fatalf("%d runs, and %s %s: %s", runs.Load(), l.Command, l.Reason, l.Error)
 		}
 		r.Must(observer.DeadLetters().Replay(r.Context(), l.ID))
@@ -138,11 +152,13 @@ func TestAnOutageCostsNoArguments(t *testing.T) {
 		inMemory(t, func(r *rig) {
 			var writes atomic.Int32
 			record, tries := backendtest.Record(func(context.Context, int) error { return async.Permanent(errBroken) })
-			observer := refusingWorker(r, func(string, *message.Message) bool { n := writes.Add(1); return n <= 100 && n != failures },
+			observer := refusingWorker(r,
+				func(string, *message.Message) bool { n := writes.Add(1); return n <= 100 && n != failures },
 				func(bus *async.Bus) error { return testjobs.RegisterJobs(bus, record) })
 			r.Must(r.Producer().Text(r.Context(), 1, text))
 			time.Sleep(time.Hour)
-			if letters := deadLetters(r, observer); len(tries) != 1 || len(letters) != 1 || !strings.Contains(string(letters[0].Payload), text) {
+			letters := deadLetters(r, observer)
+			if len(tries) != 1 || len(letters) != 1 || !strings.Contains(string(letters[0].Payload), text) {
 				r.Errorf("after %d failures: %d tries, and %d dead letters", failures, len(tries), len(letters))
 			}
 		})
@@ -153,13 +169,16 @@ func TestAWriteThatWasTakenIsNotRepeatedWithOneThatWasNot(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		var callbacks atomic.Int32
 		until := time.Now().Add(20 * time.Second)
-		observer := refusingWorker(r, func(topic string, _ *message.Message) bool { return wire.IsDead(topic) && time.Now().Before(until) }, func(bus *async.Bus) error {
-			return errors.Join(testjobs.RegisterJobs(bus, testjobs.Func(fail)),
-				async.OnOutcome(bus, func(context.Context, testjobs.JobsThriceCommand, async.Status[struct{}]) error {
-					callbacks.Add(1)
-					return nil
-				}))
-		})
+		observer := refusingWorker(r,
+			func(topic string, _ *message.Message) bool { return wire.IsDead(topic) && time.Now().Before(until) },
+			func(bus *async.Bus) error {
+				return errors.Join(testjobs.RegisterJobs(bus, testjobs.Func(fail)),
+					async.OnOutcome(
+						bus, func(context.Context, testjobs.JobsThriceCommand, async.Status[struct{}]) error {
+							callbacks.Add(1)
+							return nil
+						}))
+			})
 		r.Must(r.Producer().Thrice(r.Context(), 1))
 		time.Sleep(time.Hour)
 		if l := onlyDeadLetter(r, observer); callbacks.Load() != 1 || l.Error != "broken" {
@@ -219,7 +238,8 @@ func TestARefusedReply(t *testing.T) {
 			r.Errorf("got %q, %v", got, err)
 		}
 		_, err := async.Call(r.Context(), bus, echo{strings.Repeat("x", 2000)})
-		if expectError(r, err, "ran, but its result cannot be returned", "over the limit"); runs.Load() != 2 {
+		expectError(r, err, "ran, but its result cannot be returned", "over the limit")
+		if runs.Load() != 2 {
 			r.Errorf("%d runs of two calls", runs.Load())
 		}
 	})

@@ -51,7 +51,8 @@ func (s *service) addRoutes(routes ...Route) error {
 			return command.NeedsStore(route.Name + " is marked tx, which")
 		}
 		if route.Flow.IsSet() && s.transport.Store == nil {
-			return command.NeedsStore(route.Name + " is marked with order, limit=, rate=, unique, debounce= or priority=, which")
+			return command.NeedsStore(
+				route.Name + " is marked with order, limit=, rate=, unique, debounce= or priority=, which")
 		}
 		err := flow.Configure(&route.Spec, s.cfg.flowLimits())
 		if err != nil {
@@ -61,7 +62,8 @@ func (s *service) addRoutes(routes ...Route) error {
 			return fmt.Errorf("the timer %s: %w", route.Name, err)
 		}
 		if route.Timer != (wire.Plan{}) && s.transport.Store == nil && !s.cfg.SingleProcess {
-			return fmt.Errorf("%w; if no other process will ever run it, set Config.SingleProcess", command.NeedsStore(route.Name+" is a timer, which"))
+			return fmt.Errorf("%w; if no other process will ever run it, set Config.SingleProcess",
+				command.NeedsStore(route.Name+" is a timer, which"))
 		}
 		checked = append(checked, route)
 	}
@@ -78,7 +80,8 @@ func checkImplementation[T any](impl T) error {
 	if t := reflect.Indirect(reflect.ValueOf(impl)).Type(); t.Kind() == reflect.Struct {
 		for field := range t.Fields() {
 			if field.Type == reflect.TypeFor[Producer]() {
-				return fmt.Errorf("%s is a producer, which would queue each command again; pass the real implementation", t)
+				return fmt.Errorf("%s is a producer, which would queue each command again; "+
+					"pass the real implementation", t)
 			}
 		}
 	}

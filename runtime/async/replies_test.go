@@ -72,7 +72,8 @@ func TestALateOrDuplicateReplyHarmsNothing(t *testing.T) {
 				r.Errorf("Ask(%d) = %d, %v", n, got, err)
 			}
 		}
-		if synctest.Wait(); len(tries) != 8 {
+		synctest.Wait()
+		if len(tries) != 8 {
 			r.Errorf("%d tries", len(tries))
 		}
 	})
@@ -93,7 +94,8 @@ func TestADedupedCallFromAMethodRunsOnceWithNoSecondWorker(t *testing.T) {
 		bus := r.Worker(async.Config{Workers: 1}, fn)
 		jobs = testjobs.NewJobsProducer(bus)
 		r.Must(errors.Join(jobs.Do(r.Context(), 1), jobs.Do(r.Context(), 2)))
-		if time.Sleep(time.Hour); len(tries) != 3 || len(deadLetters(r, bus)) != 0 {
+		time.Sleep(time.Hour)
+		if len(tries) != 3 || len(deadLetters(r, bus)) != 0 {
 			r.Errorf("%d tries", len(tries))
 		}
 	})

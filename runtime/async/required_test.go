@@ -57,7 +57,8 @@ func TestAMessageThatLacksAnArgumentIsHeldBack(t *testing.T) {
 			}
 			time.Sleep(2 * time.Minute)
 			synctest.Wait()
-			if letter := onlyDeadLetter(r, bus); letter.Reason != async.DeadUnknown || !strings.HasSuffix(letter.Error, "no value for the key "+missing) {
+			letter := onlyDeadLetter(r, bus)
+			if letter.Reason != async.DeadUnknown || !strings.HasSuffix(letter.Error, "no value for the key "+missing) {
 				t.Errorf("%s gave %+v", payload, letter)
 			}
 		})

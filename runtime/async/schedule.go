@@ -16,7 +16,8 @@ import (
 )
 
 // Schedule makes or replaces a timer that sends cmd, with the context's values and priority. when needs Every or Cron.
-// It needs a store, and joins the context's transaction. Setting a schedule again with the same times keeps its progress.
+// It needs a store, and joins the context's transaction.
+// Setting a schedule again with the same times keeps its progress.
 //
 // A schedule keeps the rules of a marked timer, and [Bus.StopTimer] and the like take its name, which
 // has up to 200 bytes and is neither "*" nor a command's. Its ticks have the command's own attempts.
@@ -57,12 +58,15 @@ func (b *Bus) schedule(ctx context.Context, name string, when TimerConfig, cmd C
 	}
 	// Such a value belongs to this call, and not to the ticks.
 	maps.DeleteFunc(template.Metadata, func(key, _ string) bool {
-		return slices.ContainsFunc(s.cfg.ContextValues, func(v ContextValue) bool { return v.Incidental && wire.ValuePrefix+v.Name == key })
+		return slices.ContainsFunc(s.cfg.ContextValues, func(v ContextValue) bool {
+			return v.Incidental && wire.ValuePrefix+v.Name == key
+		})
 	})
 	return s.schedules.Set(driver.ToWrite(ctx), name, plan, template)
 }
 
-// Unschedule ends a schedule, and does nothing if there is none. It joins the context's transaction. A tick that was sent still runs.
+// Unschedule ends a schedule, and does nothing if there is none. It joins the context's transaction.
+// A tick that was sent still runs.
 func (b *Bus) Unschedule(ctx context.Context, name string) error {
 	err := b.checkSchedule(name)
 	if err == nil {
@@ -110,7 +114,8 @@ type ScheduleInfo struct {
 	Problem string
 }
 
-// Schedules returns a page of the schedules that have been committed. cursor is the Next of the page before, or empty for the first.
+// Schedules returns a page of the schedules that have been committed.
+// cursor is the Next of the page before, or empty for the first.
 func (b *Bus) Schedules(ctx context.Context, cursor string) (SchedulePage, error) {
 	page, err := b.listSchedules(ctx, cursor)
 	if err != nil {
@@ -135,7 +140,11 @@ func (b *Bus) listSchedules(ctx context.Context, cursor string) (page SchedulePa
 	for _, e := range found.Entries {
 		info := ScheduleInfo{
 			Name: e.Name, When: TimerConfig(e.Plan), Command: e.Template.Command, Payload: []byte(e.Template.Payload),
-			ContextValues: wire.Values(e.Template.Metadata), Stopped: e.Stopped, LastTick: e.Last, NextTick: e.Next, Skipped: e.Skipped,
+			ContextValues: wire.Values(e.Template.Metadata),
+			Stopped:       e.Stopped,
+			LastTick:      e.Last,
+			NextTick:      e.Next,
+			Skipped:       e.Skipped,
 		}
 		if !s.control.Knows(&state.Value, info.Command) {
 			info.Problem = schedules.Unknown(info.Command).Error()

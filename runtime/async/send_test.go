@@ -42,21 +42,24 @@ func TestSendRefuses(t *testing.T) {
 			"4194321 bytes, over the limit of 4194304": jobs.Text(ctx, 0, strings.Repeat("x", 4<<20)),
 			"text is not valid UTF-8":                  jobs.Text(ctx, 0, "\xff"),
 			"context canceled":                         jobs.Do(cancelled, 0),
-			"ten years":                                jobs.Do(async.With(ctx, async.At(time.Now().AddDate(11, 0, 0))), 0),
-			`"tenant" must be UTF-8`:                   jobs.Do(context.WithValue(ctx, tenantKey{}, "a\r\nb"), 0),
-			"over the limit of 16384":                  jobs.Do(context.WithValue(ctx, tenantKey{}, strings.Repeat("x", 40000)), 0),
-			"the bus is nil":                           testjobs.NewJobsProducer(nil).Do(ctx, 0),
-			"the command is nil":                       async.Send(ctx, bus, (*testjobs.JobsDoCommand)(nil)),
-			"cannot be delayed":                        delayedCall,
+			"ten years": jobs.Do(async.With(ctx, async.At(time.Now().AddDate(11, 0, 0))),
+				0),
+			`"tenant" must be UTF-8`:  jobs.Do(context.WithValue(ctx, tenantKey{}, "a\r\nb"), 0),
+			"over the limit of 16384": jobs.Do(context.WithValue(ctx, tenantKey{}, strings.Repeat("x", 40000)), 0),
+			"the bus is nil":          testjobs.NewJobsProducer(nil).Do(ctx, 0),
+			"the command is nil":      async.Send(ctx, bus, (*testjobs.JobsDoCommand)(nil)),
+			"cannot be delayed":       delayedCall,
 		} {
-			if expectError(r, err, want); errors.Is(err, async.ErrMayRun) {
+			expectError(r, err, want)
+			if errors.Is(err, async.ErrMayRun) {
 				r.Errorf("%v may run", err)
 			}
 			if errors.Is(err, async.ErrTooLarge) != strings.Contains(want, "over the limit") {
 				r.Errorf("%v matches ErrTooLarge: %t", err, errors.Is(err, async.ErrTooLarge))
 			}
 		}
-		if time.Sleep(time.Hour); len(tries) > 0 {
+		time.Sleep(time.Hour)
+		if len(tries) > 0 {
 			r.Errorf("%+v ran", <-tries)
 		}
 	})
@@ -66,7 +69,10 @@ func TestBestEffortReportsAFailedSend(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		logger, lines := backendtest.LogLines()
 		var reported error
-		bus := r.Bus(async.Config{Logger: logger, OnSendError: func(_ context.Context, _ string, err error) { reported = err }})
+		bus := r.Bus(async.Config{
+			Logger:      logger,
+			OnSendError: func(_ context.Context, _ string, err error) { reported = err },
+		})
 		r.Must(bus.Close())
 		testjobs.NewJobsProducer(bus).Note(r.Context(), 1)
 		if !errors.Is(reported, async.ErrClosed) || len(lines) != 1 {
@@ -143,7 +149,8 @@ func TestACallNeverHangs(t *testing.T) {
 		}
 		bus := r.Bus(async.Config{})
 		time.AfterFunc(time.Second, func() { _ = bus.Close() })
-		if _, err = testjobs.NewJobsProducer(bus).Ask(r.Context(), 1); !errors.Is(err, async.ErrMayRun) || !errors.Is(err, async.ErrClosed) {
+		_, err = testjobs.NewJobsProducer(bus).Ask(r.Context(), 1)
+		if !errors.Is(err, async.ErrMayRun) || !errors.Is(err, async.ErrClosed) {
 			r.Errorf("on Close: %v", err)
 		}
 	})
@@ -165,7 +172,8 @@ func TestACallGetsItsErrorAtOnce(t *testing.T) {
 		if _, err := r.Producer().Ask(r.Context(), 2); err != testjobs.ErrDeclined {
 			r.Errorf("got %#v", err)
 		}
-		if time.Sleep(time.Hour); len(tries) != 2 || len(deadLetters(r, bus)) > 0 {
+		time.Sleep(time.Hour)
+		if len(tries) != 2 || len(deadLetters(r, bus)) > 0 {
 			r.Errorf("%d tries, and %+v", len(tries), deadLetters(r, bus))
 		}
 	})
@@ -238,7 +246,8 @@ func TestAPublisherThatIgnoresItsContext(t *testing.T) {
 		backend := hanging{release: make(chan struct{})}
 		defer close(backend.release)
 		start := time.Now()
-		if err := over(t, backend).Producer().Do(t.Context(), 1); !errors.Is(err, async.ErrMayRun) || time.Since(start) != 10*time.Second {
+		err := over(t, backend).Producer().Do(t.Context(), 1)
+		if !errors.Is(err, async.ErrMayRun) || time.Since(start) != 10*time.Second {
 			t.Errorf("after %v: %v", time.Since(start), err)
 		}
 	})

@@ -83,7 +83,8 @@ func TestUsersCodeCannotAddTries(t *testing.T) {
 func TestAPanicIsLoggedWithItsStack(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		logger, lines := backendtest.LogLines()
-		r.Worker(async.Config{Logger: logger, Backoff: func(int) time.Duration { panic("in Backoff") }}, func(context.Context, int) error { panic("in the method") })
+		r.Worker(async.Config{Logger: logger, Backoff: func(int) time.Duration { panic("in Backoff") }},
+			func(context.Context, int) error { panic("in the method") })
 		r.Must(r.Producer().Thrice(r.Context(), 1))
 		for _, want := range []string{"Config.Backoff failed", "will be retried"} {
 			if line := <-lines; !strings.Contains(line, want) || !strings.Contains(line, "settle_test.go") {
@@ -95,12 +96,15 @@ func TestAPanicIsLoggedWithItsStack(t *testing.T) {
 
 func TestDeletingADeadLetterFreesItsDedupeKey(t *testing.T) {
 	inMemory(t, func(r *rig) {
-		record, tries := backendtest.Record(func(_ context.Context, n int) error { return async.Permanent(map[int]error{1: errBroken}[n]) })
+		record, tries := backendtest.Record(func(_ context.Context, n int) error {
+			return async.Permanent(map[int]error{1: errBroken}[n])
+		})
 		bus := r.Worker(async.Config{}, record)
 		send := func(n, wantTries int) {
 			r.Helper()
 			r.Must(async.Send(r.Context(), bus, testjobs.JobsDoCommand{N: n}, async.Dedupe("invoice")))
-			if synctest.Wait(); len(tries) != wantTries {
+			synctest.Wait()
+			if len(tries) != wantTries {
 				r.Fatalf("%d tries, want %d", len(tries), wantTries)
 			}
 		}
@@ -125,10 +129,12 @@ func TestDeletingTheDeadCopyOfASuccessKeepsItsDedupeKey(t *testing.T) {
 		synctest.Wait()
 		twin := message.NewMessage(ticket.ID(), []byte("{}"))
 		wire.Stamp(twin.Metadata, "do", time.Now())
-		r.Must(r.Open(r).Publish(wire.DeadTopic(r.Queue), wire.DeadLetter(twin, wire.Death{Reason: wire.Exhausted, At: time.Now()})))
+		r.Must(r.Open(r).Publish(wire.DeadTopic(r.Queue),
+			wire.DeadLetter(twin, wire.Death{Reason: wire.Exhausted, At: time.Now()})))
 		r.Must(bus.DeadLetters().Delete(r.Context(), ticket.ID()))
 		_, err = async.Submit(r.Context(), bus, testjobs.JobsDoCommand{}, async.Dedupe("invoice"))
-		if synctest.Wait(); err != nil || len(tries) != 1 {
+		synctest.Wait()
+		if err != nil || len(tries) != 1 {
 			r.Errorf("got %v, and %d tries", err, len(tries))
 		}
 	})
@@ -162,7 +168,8 @@ func TestTheSwitchDoesNotChangeTheCallersFate(t *testing.T) {
 						return err
 					})
 					r.Must(r.Producer().Thrice(r.Context(), 1))
-					if time.Sleep(time.Hour); int(outer.Load()) != tt.tries {
+					time.Sleep(time.Hour)
+					if int(outer.Load()) != tt.tries {
 						r.Errorf("the caller had %d tries, want %d", outer.Load(), tt.tries)
 					}
 				})
@@ -174,9 +181,12 @@ func TestTheSwitchDoesNotChangeTheCallersFate(t *testing.T) {
 func TestAnInlineCallerStillSeesWhatAPermanentErrorWraps(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		cause := errors.Join(errBroken, &hookedError{func() {}, func() {}, func() {}})
-		bus := r.Worker(async.Config{Inline: []string{"*"}}, func(context.Context, int) error { return async.Permanent(cause) })
+		bus := r.Worker(async.Config{Inline: []string{"*"}}, func(context.Context, int) error {
+			return async.Permanent(cause)
+		})
 		err := testjobs.NewJobsProducer(bus).Do(r.Context(), 1)
-		if _, ok := errors.AsType[*hookedError](err); !ok || !errors.Is(err, errBroken) || err.Error() != cause.Error() {
+		_, ok := errors.AsType[*hookedError](err)
+		if !ok || !errors.Is(err, errBroken) || err.Error() != cause.Error() {
 			r.Errorf("got %v", err)
 		}
 	})

@@ -63,9 +63,12 @@ func specOf[R any](cmd Command[R]) command.Spec {
 	given := cmd.AsyncSpec()
 	s := command.Spec{
 		Name: given.Name, Service: given.Service, Was: given.Was, Queue: given.Queue, WasQueues: given.WasQueues,
-		Attempts: given.Attempts, Backoff: given.Backoff, Timeout: cmp.Or(given.Timeout, command.DefaultTimeout), Tx: given.Tx,
-		Timer:   wire.Plan{Every: given.Every, Cron: given.Cron, Zone: given.Zone, Instances: given.Instances},
-		Lenient: given.Lenient, BestEffort: given.BestEffort, Codec: codec.OrJSON(given.Codec),
+		Attempts: given.Attempts,
+		Backoff:  given.Backoff,
+		Timeout:  cmp.Or(given.Timeout, command.DefaultTimeout),
+		Tx:       given.Tx,
+		Timer:    wire.Plan{Every: given.Every, Cron: given.Cron, Zone: given.Zone, Instances: given.Instances},
+		Lenient:  given.Lenient, BestEffort: given.BestEffort, Codec: codec.OrJSON(given.Codec),
 		Errors: make([]command.ListedError, len(given.Errors)),
 	}
 	for i, known := range given.Errors {

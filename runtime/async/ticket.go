@@ -86,7 +86,8 @@ func Track[C Command[R], R any](ctx context.Context, bus *Bus, id string) (*Tick
 	return t, nil
 }
 
-// TrackCommand returns the arguments and the status of a command that any process has submitted. Its errors are those of [Track].
+// TrackCommand returns the arguments and the status of a command that any process has submitted.
+// Its errors are those of [Track].
 func TrackCommand[C Command[R], R any](ctx context.Context, bus *Bus, id string) (cmd C, status Status[R], err error) {
 	if status, err = (&Ticket[R]{bus: bus, id: id, message: reflect.TypeFor[C]()}).Status(ctx); err == nil {
 		cmd = status.Command.(C)
@@ -106,7 +107,8 @@ func (t *Ticket[R]) Status(ctx context.Context) (Status[R], error) {
 }
 
 // Wait returns what the method returned, once the state is final. For a dead
-// command that is its last error, and for a cancelled one [ErrCancelled]. If ctx ends first, the error matches [ErrMayRun].
+// command that is its last error, and for a cancelled one [ErrCancelled].
+// If ctx ends first, the error matches [ErrMayRun].
 func (t *Ticket[R]) Wait(ctx context.Context) (R, error) {
 	var o *wire.Outcome
 	err := t.bus.checkOpen()
@@ -120,16 +122,19 @@ func (t *Ticket[R]) Wait(ctx context.Context) (R, error) {
 	return status.Result, status.Err
 }
 
-// Cancel ends the command, from any process. It joins the context's transaction. The error matches [ErrFinished] if the state is final.
+// Cancel ends the command, from any process. It joins the context's transaction.
+// The error matches [ErrFinished] if the state is final.
 //
-// A command that waits never starts. One that runs has its context cancelled within two seconds, with the cause [ErrCancelled].
+// A command that waits never starts.
+// One that runs has its context cancelled within two seconds, with the cause [ErrCancelled].
 // That one counts as running until it returns, and is not retried; nil or a listed error still stands.
 func (t *Ticket[R]) Cancel(ctx context.Context) error {
 	s := specOf(blank[R](t.message))
 	action := fmt.Sprintf("cancel %q", wire.Cut(t.id, wire.MaxID))
-	return t.bus.withBacklog(driver.ToWrite(ctx), action, append([]string{s.QueueName()}, s.WasQueues...), func(ctx context.Context, l backlog.Backlog) error {
-		return l.CancelTicket(ctx, t.id)
-	})
+	return t.bus.withBacklog(driver.ToWrite(ctx), action, append([]string{s.QueueName()}, s.WasQueues...),
+		func(ctx context.Context, l backlog.Backlog) error {
+			return l.CancelTicket(ctx, t.id)
+		})
 }
 
 func (t *Ticket[R]) read(o *wire.Outcome, err error) (Status[R], error) {

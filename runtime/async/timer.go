@@ -77,7 +77,9 @@ func (b *Bus) changeTimers(ctx context.Context, name string, c timerChange) erro
 }
 
 // pickTimers returns the marked timers that a name stands for, and whether it stands for schedules too.
-func (b *Bus) pickTimers(ctx context.Context, name string) (list control.Catalogue, marked []string, scheduled bool, err error) {
+func (b *Bus) pickTimers(
+	ctx context.Context, name string,
+) (list control.Catalogue, marked []string, scheduled bool, err error) {
 	if err := b.checkOwner(); err != nil {
 		return nil, nil, false, err
 	}

@@ -118,11 +118,13 @@ func TestEachInstanceKnowsItsIndex(t *testing.T) {
 		var indexes []int
 		for range len(tries) {
 			try := <-tries
-			if indexes = append(indexes, try.Instance); try.Instances != 3 || !try.Tick.Equal(epoch.Add(time.Hour)) || try.MaxAttempts != 1 {
+			indexes = append(indexes, try.Instance)
+			if try.Instances != 3 || !try.Tick.Equal(epoch.Add(time.Hour)) || try.MaxAttempts != 1 {
 				r.Errorf("%+v", try)
 			}
 		}
-		if slices.Sort(indexes); !slices.Equal(indexes, []int{0, 1, 2}) {
+		slices.Sort(indexes)
+		if !slices.Equal(indexes, []int{0, 1, 2}) {
 			r.Errorf("indexes %v", indexes)
 		}
 	})
@@ -158,7 +160,12 @@ func TestATickThatAWorkerSkipsStopsNoLaterOne(t *testing.T) {
 		sleepUntil(1.1)
 		// An earlier tick, which was taken for lost, starts after all.
 		late := wire.Progress{Tick: epoch, Until: epoch.Add(1900 * time.Millisecond)}
-		record := driver.Record{Key: wire.ProgressKey(r.Queue, "tick", 0), Version: 1, Value: wire.Marshal(&late), Keep: time.Hour}
+		record := driver.Record{
+			Key:     wire.ProgressKey(r.Queue, "tick", 0),
+			Version: 1,
+			Value:   wire.Marshal(&late),
+			Keep:    time.Hour,
+		}
 		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Write{Set: []driver.Record{record}}))
 		r.Must(bus.ResumeQueue(r.Context(), async.MainQueue))
 		sleepUntil(3.5)
@@ -202,7 +209,10 @@ func TestTimersAndPausesWithNoStore(t *testing.T) {
 func TestABadOverrideIsRefused(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		for want, over := range map[string]async.TimerConfig{
-			"either": {Every: time.Hour, Cron: "@daily"}, "instances": {Instances: -1}, "Mars": {Zone: "Mars"}, "five fields": {Cron: "daily"},
+			"either":      {Every: time.Hour, Cron: "@daily"},
+			"instances":   {Instances: -1},
+			"Mars":        {Zone: "Mars"},
+			"five fields": {Cron: "daily"},
 		} {
 			cfg := overriding(over)
 			cfg.Queue = "q"
@@ -241,7 +251,12 @@ func TestWithNoStoreAFailedPublishRepeatsNoInstance(t *testing.T) {
 
 func TestStartingResetsATimerThatAWrongClockMovedAhead(t *testing.T) {
 	inMemory(t, func(r *rig) {
-		record := driver.Record{Key: wire.TimerKey(r.Queue, "tick"), Version: 1, Value: wire.Marshal(&wire.Timer{Through: epoch.AddDate(1, 0, 0)}), Keep: time.Hour}
+		record := driver.Record{
+			Key:     wire.TimerKey(r.Queue, "tick"),
+			Version: 1,
+			Value:   wire.Marshal(&wire.Timer{Through: epoch.AddDate(1, 0, 0)}),
+			Keep:    time.Hour,
+		}
 		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Write{Set: []driver.Record{record}}))
 		fn, tries := backendtest.Record(nil)
 		logger, lines := backendtest.LogLines()
@@ -255,7 +270,9 @@ func TestStartingResetsATimerThatAWrongClockMovedAhead(t *testing.T) {
 func TestAControlInsideATransactionIsRefused(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		var bus *async.Bus
-		bus, _ = unstarted(r, async.Config{Inline: []string{"*"}}, func(ctx context.Context, _ int) error { return bus.PauseQueue(ctx, "*") })
+		bus, _ = unstarted(r, async.Config{Inline: []string{"*"}}, func(ctx context.Context, _ int) error {
+			return bus.PauseQueue(ctx, "*")
+		})
 		expectError(r, testjobs.NewAtomicProducer(bus).Do(r.Context(), 1), "transaction")
 	})
 }

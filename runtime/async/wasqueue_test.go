@@ -41,7 +41,8 @@ type export interface {
 func exporter[C export](r *rig, cfg async.Config, method func(n int) error) *async.Bus {
 	r.Helper()
 	bus := r.Bus(cfg)
-	r.Must(async.Register(bus, method, async.Handle(func(_ context.Context, c C) error { return method(struct{ N int }(c).N) })))
+	r.Must(async.Register(bus, method,
+		async.Handle(func(_ context.Context, c C) error { return method(struct{ N int }(c).N) })))
 	r.Must(bus.Start(r.Context()))
 	synctest.Wait()
 	return bus
@@ -131,7 +132,10 @@ func TestAnEarlierQueueIsListedWhileItsOptionStays(t *testing.T) {
 
 func TestAnEarlierQueueNeedsNoSettings(t *testing.T) {
 	inMemory(t, func(r *rig) {
-		cfg := async.Config{Queues: map[string]async.QueueConfig{"heavy": {Workers: 1}, "elsewhere": {Workers: 1}}, Workers: 3}
+		cfg := async.Config{
+			Queues:  map[string]async.QueueConfig{"heavy": {Workers: 1}, "elsewhere": {Workers: 1}},
+			Workers: 3,
+		}
 		workers := map[string]int{}
 		for _, q := range overviewOf(r, exporter[onHeavyFromOld](r, cfg, func(int) error { return nil })).Queues {
 			workers[q.Name] = q.Workers

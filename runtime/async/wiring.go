@@ -82,14 +82,24 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &service{cfg: cfg, routes: new(command.Table), transport: t, outage: outage.New(cfg.Logger.With("queue", cfg.Queue), "async")}
+	s := &service{
+		cfg:       cfg,
+		routes:    new(command.Table),
+		transport: t,
+		outage:    outage.New(cfg.Logger.With("queue", cfg.Queue), "async"),
+	}
 	for _, warning := range t.Warnings {
 		cfg.Logger.Warn("async: " + warning)
 	}
 	if cfg.Telemetry != nil {
 		s.observer = cfg.Telemetry.AsyncObserver()
 	}
-	client := observe.Client{ID: wire.NewID(), Backend: t.Backend.Name, System: t.Backend.System, Address: t.Backend.Address}
+	client := observe.Client{
+		ID:      wire.NewID(),
+		Backend: t.Backend.Name,
+		System:  t.Backend.System,
+		Address: t.Backend.Address,
+	}
 	m := meter.New(cfg.Queue, client, s.observer)
 	s.outcomes = &outcomes.Tracker{
 		Store: t.Store, Now: t.Now, Retention: cfg.OutcomeRetention, Timeout: cfg.SendTimeout,
@@ -105,21 +115,33 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 		s.keys = &dedupe.Keys{Get: t.Store.Get, Commit: t.Commit, Find: t.Backlog.Find, Retention: cfg.DedupeRetention}
 	case cfg.Passive:
 		// The change would hold for this process alone, which runs nothing.
-		shared.Commit = func(context.Context, driver.Write) error { return command.NeedsStore("a control of other processes") }
+		shared.Commit = func(context.Context, driver.Write) error {
+			return command.NeedsStore("a control of other processes")
+		}
 		publishTicks = shared.Commit
 	default:
 		shared.Commit, publishTicks = t.Records.Commit, t.Commit
 	}
 	s.control = control.Start(s.life, control.Config{
-		Queue: cfg.Queue, Records: shared, Watch: t.Store, Routes: s.routes, Seen: m.Seen, Logger: cfg.Logger, Outage: s.outage,
+		Queue: cfg.Queue, Records: shared, Watch: t.Store, Routes: s.routes, Seen: m.Seen, Logger: cfg.Logger,
+		Outage: s.outage,
 		Inline: cfg.Inline, Queues: slices.Sorted(maps.Keys(cfg.Queues)), Timers: slices.Sorted(maps.Keys(cfg.Timers)),
 		Limits: slices.Sorted(maps.Keys(cfg.Limits)),
 	})
 	s.timers = &timers.Timers{
-		Queue: cfg.Queue, Records: shared, Publish: publishTicks, Depth: t.Backend.Depth, Backlog: t.Backlog, Paused: s.control.Paused, Routes: s.routes,
+		Queue: cfg.Queue, Records: shared, Publish: publishTicks, Depth: t.Backend.Depth, Backlog: t.Backlog,
+		Paused: s.control.Paused, Routes: s.routes,
 		Now: t.Now, Meter: m, Outage: s.outage, Closing: s.closing, Life: s.life,
 	}
-	s.roster = workers.New(workers.Config{ID: client.ID, Queue: cfg.Queue, Transport: t, Control: s.control.Of, Logger: cfg.Logger, Timeout: cfg.SendTimeout, Life: s.life})
+	s.roster = workers.New(workers.Config{
+		ID:        client.ID,
+		Queue:     cfg.Queue,
+		Transport: t,
+		Control:   s.control.Of,
+		Logger:    cfg.Logger,
+		Timeout:   cfg.SendTimeout,
+		Life:      s.life,
+	})
 	s.callbacks = &callbacks.Directory{
 		Routes: s.routes, Signal: s.control.Signal, Signalled: s.control.Changed, Outage: s.outage,
 		Workers: func(ctx context.Context) ([]wire.Worker, error) { return s.roster.List(ctx, cfg.Queue) },
@@ -130,16 +152,31 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 	}
 	var controlled *flow.Flow
 	if t.Flow != nil {
-		controlled = flow.New(flow.Config{Service: cfg.Queue, Store: t.Flow, Backlog: t.Backlog, Routes: s.routes, Now: t.Now, Steps: t.Steps, Advance: t.Advance})
+		controlled = flow.New(flow.Config{
+			Service: cfg.Queue,
+			Store:   t.Flow,
+			Backlog: t.Backlog,
+			Routes:  s.routes,
+			Now:     t.Now,
+			Steps:   t.Steps,
+			Advance: t.Advance,
+		})
 	}
 	s.runner = worker.NewRunner(worker.RunnerConfig{
-		Queue: cfg.Queue, Transport: t, Routes: s.routes, Flow: controlled, Gate: s.control, Meter: m, Logger: cfg.Logger, Middleware: cfg.Middleware,
-		Values: values, Limits: cfg.limitsOf, Timeout: cfg.SendTimeout, OutcomeRetention: cfg.OutcomeRetention, MaxPayload: cfg.MaxPayload,
-		ForeignCallback: s.callbacks.Foreign,
+		Queue: cfg.Queue, Transport: t, Routes: s.routes, Flow: controlled, Gate: s.control, Meter: m,
+		Logger: cfg.Logger, Middleware: cfg.Middleware,
+		Values:           values,
+		Limits:           cfg.limitsOf,
+		Timeout:          cfg.SendTimeout,
+		OutcomeRetention: cfg.OutcomeRetention,
+		MaxPayload:       cfg.MaxPayload,
+		ForeignCallback:  s.callbacks.Foreign,
 	})
 	s.sender = &sender.Sender{
-		Queue: cfg.Queue, Transport: t, Outcomes: s.outcomes, Keys: s.keys, Routes: s.routes, InlineRoute: s.control.InlineRoute, IsInline: s.control.IsInline,
-		Runner: s.runner, Values: values, Meter: m, Queued: s.roster.Queued, Timeout: cfg.SendTimeout, MaxPayload: cfg.MaxPayload, Life: s.life,
+		Queue: cfg.Queue, Transport: t, Outcomes: s.outcomes, Keys: s.keys, Routes: s.routes,
+		InlineRoute: s.control.InlineRoute, IsInline: s.control.IsInline,
+		Runner: s.runner, Values: values, Meter: m, Queued: s.roster.Queued, Timeout: cfg.SendTimeout,
+		MaxPayload: cfg.MaxPayload, Life: s.life,
 	}
 	if t.Store != nil {
 		s.wireTemplated()
@@ -148,7 +185,8 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 	if cfg.Passive {
 		t.LeaveOutbox()
 	}
-	if err := t.Start(transport.RelayHooks{Begin: m.Begin, Log: s.logRelay, TooLarge: s.deadLetterFromOutbox}); err != nil {
+	err = t.Start(transport.RelayHooks{Begin: m.Begin, Log: s.logRelay, TooLarge: s.deadLetterFromOutbox})
+	if err != nil {
 		s.beginClose(ErrClosed)
 		s.endLife(ErrClosed)
 		s.control.Wait()
@@ -164,7 +202,8 @@ func (s *service) wireInspector(m *meter.Meter) {
 	t, queue := s.transport, s.cfg.Queue
 	s.inspector = &inspect.Inspector{
 		Queue: queue, Transport: t, Control: s.control, Timers: s.timers, Outcomes: s.outcomes, Routes: s.routes,
-		Meter: m, Log: s.cfg.Logger, Stopped: s.stopped, Workers: s.workers, Stranded: s.roster.Stranded, Orphans: s.orphans, Census: deadletters.NewCensus(),
+		Meter: m, Log: s.cfg.Logger, Stopped: s.stopped, Workers: s.workers, Stranded: s.roster.Stranded,
+		Orphans: s.orphans, Census: deadletters.NewCensus(),
 		OpenDeadLetters: func(ctx context.Context) deadletters.Letters { return s.wireDeadLetters(ctx, queue) },
 		OpenBacklog:     func(ctx context.Context) (backlog.Backlog, error) { return s.wireBacklog(ctx, queue, nil) },
 		ListWorkers:     func(ctx context.Context) ([]wire.Worker, error) { return s.roster.List(ctx, queue) },
@@ -185,12 +224,14 @@ func (s *service) wireTemplated() {
 	t := s.transport
 	shared := records.Store{Get: t.Store.Get, Commit: s.sender.CommitTemplated, Timeout: s.cfg.SendTimeout}
 	s.batches = &batches.Batches{
-		Queue: s.cfg.Queue, Records: shared, Commit: t.Commit, Store: t.Store, Tallies: t.Tallies, Backlog: t.Backlog, TakeKey: s.keys.TakeFor, Now: t.Now, Retention: s.cfg.OutcomeRetention,
+		Queue: s.cfg.Queue, Records: shared, Commit: t.Commit, Store: t.Store, Tallies: t.Tallies, Backlog: t.Backlog,
+		TakeKey: s.keys.TakeFor, Now: t.Now, Retention: s.cfg.OutcomeRetention,
 		OneWriter: t.Store.Driver().MaxTransactions == 1,
 	}
 	s.sender.Batches, s.watcher = s.batches, s.batches.NewWatcher()
 	s.schedules = &schedules.Schedules{
-		Queue: s.cfg.Queue, Records: shared, Read: t.Flow.Read, Backlog: t.Backlog, Routes: s.routes, Now: t.Now, Outage: s.outage, ErrBusy: timers.ErrBusy,
+		Queue: s.cfg.Queue, Records: shared, Read: t.Flow.Read, Backlog: t.Backlog, Routes: s.routes, Now: t.Now,
+		Outage: s.outage, ErrBusy: timers.ErrBusy,
 	}
 }
 
@@ -211,13 +252,22 @@ func (s *service) orphans(ctx context.Context) error {
 
 func (s *service) wireConsumer() (*worker.Consumer, error) {
 	return worker.NewConsumer(s.runner, worker.ConsumerConfig{
-		Consume: s.cfg.Consume, Tuned: slices.Sorted(maps.Keys(s.cfg.Queues)), Backoff: s.cfg.Backoff, HoldTimeout: s.cfg.HoldTimeout,
-		DrainTimeout: s.cfg.DrainTimeout, ClaimTick: s.timers.Claim, FreeKey: s.keys.Free, MemberEnded: s.watcher.MemberEnded, Outage: s.outage, Closing: s.closing,
-		Recorded: &leases.Keeper{Records: s.transport.Records, Shared: s.transport.Store != nil, Outage: s.outage},
+		Consume:      s.cfg.Consume,
+		Tuned:        slices.Sorted(maps.Keys(s.cfg.Queues)),
+		Backoff:      s.cfg.Backoff,
+		HoldTimeout:  s.cfg.HoldTimeout,
+		DrainTimeout: s.cfg.DrainTimeout,
+		ClaimTick:    s.timers.Claim,
+		FreeKey:      s.keys.Free,
+		MemberEnded:  s.watcher.MemberEnded,
+		Outage:       s.outage,
+		Closing:      s.closing,
+		Recorded:     &leases.Keeper{Records: s.transport.Records, Shared: s.transport.Store != nil, Outage: s.outage},
 	})
 }
 
-// wireTasks returns what runs beside a consumer: the announcing of itself and its routes, the timers, the batches and the schedules.
+// wireTasks returns what runs beside a consumer: the announcing of itself and its routes, the timers,
+// the batches and the schedules.
 func (s *service) wireTasks(c *worker.Consumer) []worker.Task {
 	queues := c.Queues()
 	tasks := []worker.Task{func(func()) { s.control.Announce(s.closing, queues) }, func(func()) { s.join(c) }}
@@ -249,7 +299,8 @@ func (s *service) prepare(ctx context.Context) error {
 	return nil
 }
 
-// join puts this process on the list of workers. It then follows the others' callbacks until the bus has drained, since commands end until then.
+// join puts this process on the list of workers.
+// It then follows the others' callbacks until the bus has drained, since commands end until then.
 func (s *service) join(c *worker.Consumer) {
 	s.roster.Join(c, s.callbacks, s.closing.Done())
 	if !s.hasOtherWorkers() {
@@ -270,7 +321,13 @@ func (s *service) task(chore driver.Chore, run worker.Task) worker.Task {
 
 // wireDeadLetters returns those of the service whose queue that is. Only of our own are the dedicated queues known.
 func (s *service) wireDeadLetters(ctx context.Context, queue string) deadletters.Letters {
-	l := deadletters.Letters{Queue: queue, Topics: []string{queue}, Servers: s.transport.DeadLetters, Commit: s.transport.Commit, CommitTimeout: s.cfg.SendTimeout}
+	l := deadletters.Letters{
+		Queue:         queue,
+		Topics:        []string{queue},
+		Servers:       s.transport.DeadLetters,
+		Commit:        s.transport.Commit,
+		CommitTimeout: s.cfg.SendTimeout,
+	}
 	if s.keys != nil {
 		l.Track, l.Free, l.HasBatch = s.outcomes.Track, s.keys.Free, s.batches.Has
 	}
@@ -299,7 +356,8 @@ func (s *service) wireBacklog(ctx context.Context, queue string, more []string) 
 	}
 	return backlog.Backlog{
 		Commands: commands,
-		Service:  queue, Sender: s.cfg.Queue, Queues: queues, Paused: record.Paused, Transport: s.transport, Outcomes: s.outcomes, Routes: s.routes,
+		Service:  queue, Sender: s.cfg.Queue, Queues: queues, Paused: record.Paused, Transport: s.transport,
+		Outcomes: s.outcomes, Routes: s.routes,
 		Pick:    func(name string) ([]string, error) { return control.PickQueue(queue, name, queues) },
 		Workers: func(ctx context.Context) ([]wire.Worker, error) { return s.roster.List(ctx, queue) },
 	}, err
@@ -313,7 +371,12 @@ func (s *service) topics(state *control.State) (topics []string) {
 }
 
 func (s *service) logRelay(level slog.Level, text, why, topic string, msg *message.Message, more ...slog.Attr) {
-	command.LogLine{Level: level, Text: text, Error: why, More: more}.Write(context.Background(), s.cfg.Logger, topic, msg)
+	command.LogLine{
+		Level: level,
+		Text:  text,
+		Error: why,
+		More:  more,
+	}.Write(context.Background(), s.cfg.Logger, topic, msg)
 }
 
 // deadLetterFromOutbox gives up a command of this service that its broker can never take.
@@ -323,8 +386,14 @@ func (s *service) deadLetterFromOutbox(e driver.Envelope, why string) (b driver.
 		return b, false
 	}
 	why = "the backend refused it: " + why
-	s.logRelay(slog.LevelError, "async: command is a dead letter", why, e.Topic, e.Message, slog.String("reason", wire.Refused))
-	death := wire.Death{Reason: wire.Refused, At: s.transport.Now(), Attempts: max(0, wire.Count(e.Message.Metadata, wire.Attempt)-1), Error: why}
+	s.logRelay(slog.LevelError, "async: command is a dead letter", why, e.Topic, e.Message,
+		slog.String("reason", wire.Refused))
+	death := wire.Death{
+		Reason:   wire.Refused,
+		At:       s.transport.Now(),
+		Attempts: max(0, wire.Count(e.Message.Metadata, wire.Attempt)-1),
+		Error:    why,
+	}
 	b.Put = []driver.Envelope{{Topic: wire.DeadTopic(e.Topic), Message: wire.DeadLetter(e.Message, death)}}
 	if e.Message.Metadata[wire.Tracked] != "" {
 		b.Set = []driver.Record{s.outcomes.Dead(s.cfg.Queue, e.Message, why)}

@@ -21,10 +21,13 @@ func TestNewRefuses(t *testing.T) {
 		"has a space":                            {Queue: "a b"},
 		"kept for dead letters":                  {Queue: "a.dead"},
 		"Config.Workers is negative":             {Queue: "q", Workers: -1},
-		"a Burst but no Rate":                    {Queue: "q", Queues: map[string]async.QueueConfig{"heavy": {Burst: 2}}},
-		"Middleware has a nil":                   {Queue: "q", Middleware: []message.HandlerMiddleware{nil}},
-		"lower-case":                             {Queue: "q", ContextValues: []async.ContextValue{{Name: "Tenant"}}},
-		"needs both Get and Set":                 {Queue: "q", ContextValues: []async.ContextValue{{Name: "tenant"}}},
+		"a Burst but no Rate": {
+			Queue:  "q",
+			Queues: map[string]async.QueueConfig{"heavy": {Burst: 2}},
+		},
+		"Middleware has a nil":   {Queue: "q", Middleware: []message.HandlerMiddleware{nil}},
+		"lower-case":             {Queue: "q", ContextValues: []async.ContextValue{{Name: "Tenant"}}},
+		"needs both Get and Set": {Queue: "q", ContextValues: []async.ContextValue{{Name: "tenant"}}},
 	} {
 		_, err := async.New(memory.New(), cfg)
 		expectError(t, err, want)
@@ -53,7 +56,10 @@ func TestRegisterRefuses(t *testing.T) {
 
 func TestStartRefusesUnknownQueues(t *testing.T) {
 	inMemory(t, func(r *rig) {
-		for _, cfg := range []async.Config{{Consume: []string{"haevy"}}, {Queues: map[string]async.QueueConfig{"haevy": {}}}} {
+		for _, cfg := range []async.Config{
+			{Consume: []string{"haevy"}},
+			{Queues: map[string]async.QueueConfig{"haevy": {}}},
+		} {
 			bus := r.Bus(cfg)
 			r.Must(testjobs.RegisterJobs(bus, testjobs.Func(succeed)))
 			expectError(r, bus.Start(r.Context()), `"haevy"`, `"heavy"`)
@@ -70,7 +76,8 @@ func TestAProcessChoosesItsQueues(t *testing.T) {
 		for _, pair := range [][2]string{{"heavy", "heavy"}, {async.MainQueue, "do"}} {
 			record, tries := backendtest.Record(nil)
 			r.Worker(async.Config{Consume: pair[:1]}, record)
-			if synctest.Wait(); len(tries) != 1 || (<-tries).Command != pair[1] {
+			synctest.Wait()
+			if len(tries) != 1 || (<-tries).Command != pair[1] {
 				r.Errorf("the worker of %s ran something else", pair[0])
 			}
 		}
@@ -92,7 +99,8 @@ func TestRateLimit(t *testing.T) {
 			r.Errorf("%d tries, and Close took %v", len(tries), time.Since(start))
 		}
 		r.Worker(async.Config{}, record)
-		if synctest.Wait(); len(tries) != 40 {
+		synctest.Wait()
+		if len(tries) != 40 {
 			r.Errorf("%d tries in all", len(tries))
 		}
 	})
@@ -110,7 +118,8 @@ func TestToSendsToAnotherService(t *testing.T) {
 		if got, err := jobs.Ask(r.Context(), 3); got != 6 || err != nil {
 			r.Errorf("got %d, %v", got, err)
 		}
-		if synctest.Wait(); len(tries) != 3 {
+		synctest.Wait()
+		if len(tries) != 3 {
 			r.Errorf("%d tries", len(tries))
 		}
 		expectError(r, testjobs.NewJobsProducer(own.To("")).Do(r.Context(), 1), "a queue name is required")
@@ -158,7 +167,8 @@ func TestStartsContextBoundsOnlyTheStart(t *testing.T) {
 		r.Must(bus.Start(ctx))
 		cancel()
 		r.Must(r.Producer().Do(r.Context(), 1))
-		if time.Sleep(time.Minute); len(tries) != 1 {
+		time.Sleep(time.Minute)
+		if len(tries) != 1 {
 			r.Errorf("%d tries", len(tries))
 		}
 	})
@@ -178,7 +188,8 @@ func TestAMethodThatIgnoresItsContextKeepsItsMessage(t *testing.T) {
 			r.Errorf("Close took %v", took)
 		}
 		next := r.Worker(async.Config{}, record)
-		if time.Sleep(2 * time.Hour); len(tries) > 0 || len(deadLetters(r, next)) > 0 {
+		time.Sleep(2 * time.Hour)
+		if len(tries) > 0 || len(deadLetters(r, next)) > 0 {
 			r.Error("a late nil was not a success")
 		}
 	})

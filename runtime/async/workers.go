@@ -36,7 +36,8 @@ type RunningCommand struct {
 }
 
 // Workers lists the service's processes that consume, the oldest first. It needs a store, and no Start.
-// What each runs is up to a second old. One that closes leaves the list at once, and one that is killed within a minute.
+// What each runs is up to a second old.
+// One that closes leaves the list at once, and one that is killed within a minute.
 func (b *Bus) Workers(ctx context.Context) ([]WorkerInfo, error) {
 	var found []wire.Worker
 	err := b.checkOpen()
@@ -48,9 +49,24 @@ func (b *Bus) Workers(ctx context.Context) ([]WorkerInfo, error) {
 	}
 	var list []WorkerInfo
 	for _, w := range found {
-		info := WorkerInfo{ID: w.ID, Host: w.Host, PID: w.PID, Build: w.Build, Queues: slices.Clone(w.Queues), Busy: w.Busy, StartedAt: w.Started, LastSeen: w.Seen}
+		info := WorkerInfo{
+			ID:        w.ID,
+			Host:      w.Host,
+			PID:       w.PID,
+			Build:     w.Build,
+			Queues:    slices.Clone(w.Queues),
+			Busy:      w.Busy,
+			StartedAt: w.Started,
+			LastSeen:  w.Seen,
+		}
 		for _, try := range w.Running {
-			info.Running = append(info.Running, RunningCommand{ID: try.ID, Command: try.Command, Queue: try.Queue, Attempt: try.Attempt, StartedAt: try.Started})
+			info.Running = append(info.Running, RunningCommand{
+				ID:        try.ID,
+				Command:   try.Command,
+				Queue:     try.Queue,
+				Attempt:   try.Attempt,
+				StartedAt: try.Started,
+			})
 		}
 		list = append(list, info)
 	}

@@ -14,7 +14,8 @@ import (
 type Spec struct {
 	// Group names the commands that share their sequences, limit and rate.
 	Group string
-	// Order makes a sequence of the commands with one OrderKey. SkipDead lets that go on past this command's dead letter.
+	// Order makes a sequence of the commands with one OrderKey.
+	// SkipDead lets that go on past this command's dead letter.
 	Order    bool
 	OrderKey Key
 	SkipDead bool
@@ -47,7 +48,8 @@ type Key struct {
 	Path, Type string
 }
 
-// Keys has the parts of each key of one call. A generated message whose mark has a key returns them from its method AsyncKeys.
+// Keys has the parts of each key of one call.
+// A generated message whose mark has a key returns them from its method AsyncKeys.
 type Keys struct{ Order, Limit, Rate, Unique []Part }
 
 // Part is a parameter or a field as text, or the reason why it has none.
@@ -60,7 +62,9 @@ type Part struct {
 func String[T ~string](value T) Part { return Part{Text: string(value)} }
 
 // Int returns the part that is an integer, in decimal.
-func Int[T ~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr](value T) Part {
+func Int[T ~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr](
+	value T,
+) Part {
 	if value < 0 {
 		return Part{Text: strconv.FormatInt(int64(value), 10)}
 	}

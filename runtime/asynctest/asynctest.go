@@ -25,7 +25,8 @@ import (
 
 // Queue is a bus whose commands wait until the test runs them.
 type Queue struct {
-	// Bus takes the test's producers and implementations. The first Drain, Advance or Step starts it, and the test's end closes it.
+	// Bus takes the test's producers and implementations.
+	// The first Drain, Advance or Step starts it, and the test's end closes it.
 	Bus *async.Bus
 
 	t       testing.TB
@@ -109,7 +110,14 @@ func Sent[C async.Command[R], R any](q *Queue) []Message[C] {
 		if head.Command != spec.Name {
 			continue
 		}
-		m := Message[C]{ID: record.msg.UUID, Queue: record.topic, Due: head.Due, Dedupe: record.key, Batch: head.Batch, ContextValues: wire.Values(record.msg.Metadata)}
+		m := Message[C]{
+			ID:            record.msg.UUID,
+			Queue:         record.topic,
+			Due:           head.Due,
+			Dedupe:        record.key,
+			Batch:         head.Batch,
+			ContextValues: wire.Values(record.msg.Metadata),
+		}
 		if err := codec.Decode(codec.OrJSON(spec.Codec), record.msg.Payload, &m.Command, spec.Lenient); err != nil {
 			q.t.Fatalf("asynctest: %s: %v", spec.Name, err)
 		}
@@ -126,8 +134,8 @@ func Sent[C async.Command[R], R any](q *Queue) []Message[C] {
 // sent through [async.Bus.To] stay queued.
 //
 // The error names each command that became a dead letter, or that nothing is
-// registered for. Drain gives up at one that has snoozed 10,000 times. A call that waits for its result needs no Drain: it runs at once,
-// or under flow control after the commands that are ahead of it there.
+// registered for. Drain gives up at one that has snoozed 10,000 times. A call that waits for its result needs no Drain:
+// it runs at once, or under flow control after the commands that are ahead of it there.
 func (q *Queue) Drain(ctx context.Context) error {
 	if err := q.backend.run(ctx, time.Time{}, never); err != nil {
 		return err
@@ -137,7 +145,8 @@ func (q *Queue) Drain(ctx context.Context) error {
 
 func never() bool { return false }
 
-// Now returns the time by the bus's clock. From the first call of Now, Advance or Step, that clock moves only when the queue moves it.
+// Now returns the time by the bus's clock.
+// From the first call of Now, Advance or Step, that clock moves only when the queue moves it.
 func (q *Queue) Now() time.Time { return q.backend.stop() }
 
 // Advance moves the bus's clock on by d. On the way it runs what falls due, each at its time, and nothing
@@ -154,7 +163,8 @@ func (q *Queue) Advance(ctx context.Context, d time.Duration) error {
 	return q.backend.leftovers()
 }
 
-// Step runs one try of the command that [Queue.Drain] would run next, and reports false if there is none. Its error is like Drain's.
+// Step runs one try of the command that [Queue.Drain] would run next, and reports false if there is none.
+// Its error is like Drain's.
 func (q *Queue) Step(ctx context.Context) (ran bool, err error) {
 	q.backend.stop()
 	before := q.backend.tries.Load()

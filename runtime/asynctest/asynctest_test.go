@@ -57,20 +57,24 @@ func TestDrain(t *testing.T) {
 		}
 		return nil
 	})))
-	must(t, jobs.Heavy(async.With(ctx, async.After(24*time.Hour)), 3), jobs.Do(ctx, 1), testjobs.NewJobsProducer(q.Bus.To("other")).Do(ctx, 7))
+	must(t, jobs.Heavy(async.With(ctx, async.After(24*time.Hour)), 3), jobs.Do(ctx, 1),
+		testjobs.NewJobsProducer(q.Bus.To("other")).Do(ctx, 7))
 	if got, err := jobs.Ask(ctx, 5); got != 10 || err != nil {
 		t.Errorf("got %d, %v", got, err)
 	}
-	if must(t, q.Drain(ctx)); !slices.Equal(ran, []int{5, 1, 2, 3}) {
+	must(t, q.Drain(ctx))
+	if !slices.Equal(ran, []int{5, 1, 2, 3}) {
 		t.Errorf("ran %v", ran)
 	}
 
 	ran = nil
 	must(t, jobs.Do(ctx, 9))
-	if err := q.Drain(ctx); len(ran) != 20 || err == nil || !strings.Contains(err.Error(), "do is a dead letter: out of paper") {
+	err := q.Drain(ctx)
+	if len(ran) != 20 || err == nil || !strings.Contains(err.Error(), "do is a dead letter: out of paper") {
 		t.Errorf("%d tries, and %v", len(ran), err)
 	}
-	if must(t, q.Drain(ctx)); len(asynctest.Sent[testjobs.JobsDoCommand](q)) != 3 {
+	must(t, q.Drain(ctx))
+	if len(asynctest.Sent[testjobs.JobsDoCommand](q)) != 3 {
 		t.Error("retries count as sends")
 	}
 }
@@ -79,14 +83,23 @@ func TestTheQueueIsAStore(t *testing.T) {
 	q, ctx := asynctest.New(t, async.Config{}), t.Context()
 	jobs, ran := testjobs.NewJobsProducer(q.Bus), 0
 	fn := testjobs.Func(func(ctx context.Context, n int) error {
-		if ran++; n == 21 {
+		ran++
+		if n == 21 {
 			return errors.Join(jobs.Do(ctx, 3), testjobs.ErrDeclined)
 		}
 		return nil
 	})
 	keyed := async.With(ctx, async.Dedupe("order 1"))
 	ticket, err := async.Submit(ctx, q.Bus, testjobs.AtomicAskCommand{N: 21})
-	if err := errors.Join(err, jobs.Do(keyed, 1), jobs.Do(keyed, 1), testjobs.RegisterJobs(q.Bus, fn), testjobs.RegisterAtomic(q.Bus, fn), q.Drain(ctx)); err != nil {
+	err = errors.Join(
+		err,
+		jobs.Do(keyed, 1),
+		jobs.Do(keyed, 1),
+		testjobs.RegisterJobs(q.Bus, fn),
+		testjobs.RegisterAtomic(q.Bus, fn),
+		q.Drain(ctx),
+	)
+	if err != nil {
 		t.Fatal(err)
 	}
 	if sent := asynctest.Sent[testjobs.JobsDoCommand](q); len(sent) != 1 || sent[0].Dedupe != "order 1" || ran != 2 {
@@ -154,18 +167,29 @@ func TestDrainKeepsToFlowControl(t *testing.T) {
 		ran = nil
 		return err
 	}
-	err := errors.Join(testjobs.RegisterFlow(q.Bus, testjobs.Keyed(run)), testjobs.RegisterJobs(q.Bus, testjobs.Func(func(ctx context.Context, n int) error { return run(ctx, "plain", n) })))
-	err = errors.Join(err, drain("high0 plain0 low0 d2", jobs.Debounced(ctx, "d", 1), jobs.Debounced(ctx, "d", 2), jobs.Low(ctx, "low", 0),
-		testjobs.NewJobsProducer(q.Bus).Do(ctx, 0), jobs.High(ctx, "high", 0)))
-	err = errors.Join(err, drain("a1 caller0 a1 a2 a3", jobs.Ordered(ctx, "a", 1), jobs.Ordered(ctx, "a", 2), jobs.Ordered(ctx, "caller", 0)))
-	if sent := asynctest.Sent[testjobs.FlowDebouncedCommand](q); err != nil || len(sent) != 2 || sent[0].Delay != 30*time.Second || sent[0].Queue != "test" {
+	err := errors.Join(
+		testjobs.RegisterFlow(q.Bus, testjobs.Keyed(run)),
+		testjobs.RegisterJobs(q.Bus, testjobs.Func(func(ctx context.Context, n int) error {
+			return run(ctx, "plain", n)
+		})),
+	)
+	err = errors.Join(err, drain("high0 plain0 low0 d2", jobs.Debounced(ctx, "d", 1), jobs.Debounced(ctx, "d", 2),
+		jobs.Low(ctx, "low", 0), testjobs.NewJobsProducer(q.Bus).Do(ctx, 0), jobs.High(ctx, "high", 0)))
+	err = errors.Join(
+		err,
+		drain("a1 caller0 a1 a2 a3", jobs.Ordered(ctx, "a", 1), jobs.Ordered(ctx, "a", 2),
+			jobs.Ordered(ctx, "caller", 0)),
+	)
+	sent := asynctest.Sent[testjobs.FlowDebouncedCommand](q)
+	if err != nil || len(sent) != 2 || sent[0].Delay != 30*time.Second || sent[0].Queue != "test" {
 		t.Errorf("sent %+v: %v", sent, err)
 	}
 
 	// A call that waits needs no Drain, and comes after its sequence.
 	err = jobs.Ordered(ctx, "b", 1)
 	got, failure := jobs.OrderedAsk(ctx, "b", 2)
-	if err := drain("b1 b2 held1", err, failure, jobs.Ordered(ctx, "held", 1), jobs.Ordered(ctx, "held", 2)); got != 4 || err == nil || !strings.Contains(err.Error(), "ordered is a dead letter: broken") {
+	err = drain("b1 b2 held1", err, failure, jobs.Ordered(ctx, "held", 1), jobs.Ordered(ctx, "held", 2))
+	if got != 4 || err == nil || !strings.Contains(err.Error(), "ordered is a dead letter: broken") {
 		t.Errorf("got %d, and %v", got, err)
 	}
 }
@@ -174,7 +198,8 @@ func TestDrainKeepsToFlowControl(t *testing.T) {
 func TestDrainRunsWhatFallsDueMeanwhile(t *testing.T) {
 	q, ctx := asynctest.New(t, async.Config{}), t.Context()
 	jobs, ran := testjobs.NewFlowProducer(q.Bus), 0
-	if err := testjobs.RegisterFlow(q.Bus, testjobs.Keyed(func(context.Context, string, int) error { ran++; return nil })); err != nil {
+	err := testjobs.RegisterFlow(q.Bus, testjobs.Keyed(func(context.Context, string, int) error { ran++; return nil }))
+	if err != nil {
 		t.Fatal(err)
 	}
 	for n := range 1000 {

@@ -137,7 +137,8 @@ func (b *backend) runAtOnce(topic string, call *message.Message) error {
 		return driver.NotSent(err)
 	}
 	if b.subscribed()[wire.WorkTopic(topic)] == nil {
-		return driver.NotSent(fmt.Errorf("asynctest: nothing is registered on the queue %s to answer it", wire.WorkTopic(topic)))
+		return driver.NotSent(fmt.Errorf("asynctest: nothing is registered on the queue %s to answer it",
+			wire.WorkTopic(topic)))
 	}
 	if err := b.Queue.Publish(topic, call); err != nil {
 		return err
@@ -160,7 +161,9 @@ func (b *backend) runAtOnce(topic string, call *message.Message) error {
 
 func (b *backend) isUnderFlow(id string) bool {
 	rows, _ := b.Driver().Backlog.Find(context.Background(), id)
-	return slices.ContainsFunc(rows, func(row driver.Unfinished) bool { return wire.IsUnderFlow(row.Topic) && !row.Leased })
+	return slices.ContainsFunc(rows, func(row driver.Unfinished) bool {
+		return wire.IsUnderFlow(row.Topic) && !row.Leased
+	})
 }
 
 func (b *backend) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
@@ -208,9 +211,11 @@ func (b *backend) leftovers() error {
 	for _, r := range b.sends() {
 		name := r.msg.Metadata[wire.Command]
 		own := r.topic == b.name || strings.HasPrefix(r.topic, b.name+".")
-		if own && !seen[name] && consumers[r.topic] == nil && b.hasAny(r.topic, wire.FlowTopics(r.topic), wire.AnchoredTopic(r.topic)) {
+		if own && !seen[name] && consumers[r.topic] == nil &&
+			b.hasAny(r.topic, wire.FlowTopics(r.topic), wire.AnchoredTopic(r.topic)) {
 			seen[name] = true
-			errs = append(errs, fmt.Errorf("asynctest: %s was sent, but nothing is registered on the queue %s", name, r.topic))
+			errs = append(errs, fmt.Errorf("asynctest: %s was sent, but nothing is registered on the queue %s",
+				name, r.topic))
 		}
 	}
 	return errors.Join(errs...)

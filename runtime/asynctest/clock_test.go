@@ -34,7 +34,8 @@ func newTimeline(t *testing.T) *timeline {
 		}
 		return nil
 	})
-	must(t, testjobs.RegisterFlow(l.Bus, keyed), testjobs.RegisterJobs(l.Bus, testjobs.Func(func(ctx context.Context, n int) error { return keyed(ctx, "", n) })))
+	must(t, testjobs.RegisterFlow(l.Bus, keyed), testjobs.RegisterJobs(l.Bus,
+		testjobs.Func(func(ctx context.Context, n int) error { return keyed(ctx, "", n) })))
 	l.began = l.Now().Truncate(24 * time.Hour).Add(24 * time.Hour)
 	l.advance(l.began.Sub(l.Now()), "")
 	return l
@@ -59,7 +60,8 @@ func TestAdvanceRunsOnlyWhatFallsDue(t *testing.T) {
 	must(t, l.jobs.Do(async.With(ctx, async.After(time.Hour)), 1), l.jobs.Do(ctx, 2), l.jobs.Thrice(ctx, 101))
 	l.advance(0, "2@0s 101@0s")
 	l.advance(2*time.Minute-time.Microsecond, "101@1m0s")
-	if err := l.Advance(ctx, time.Microsecond); err == nil || !strings.Contains(err.Error(), "thrice is a dead letter") {
+	err := l.Advance(ctx, time.Microsecond)
+	if err == nil || !strings.Contains(err.Error(), "thrice is a dead letter") {
 		t.Errorf("got %v", err)
 	}
 	l.advance(2*time.Hour, "101@2m0s 1@1h0m0s")
@@ -83,13 +85,18 @@ func TestAdvanceKeepsRatesAndDebounces(t *testing.T) {
 func TestStepRunsOneTry(t *testing.T) {
 	l, ctx := newTimeline(t), t.Context()
 	id, err := l.Bus.Batch(ctx, testjobs.FlowOrderedCommand{Key: "then"}, func(ctx context.Context) error {
-		return errors.Join(l.flow.Ordered(ctx, "a", 1), l.flow.Ordered(ctx, "a", 2), l.jobs.Do(async.With(ctx, async.After(time.Hour)), 3))
+		return errors.Join(
+			l.flow.Ordered(ctx, "a", 1),
+			l.flow.Ordered(ctx, "a", 2),
+			l.jobs.Do(async.With(ctx, async.After(time.Hour)), 3),
+		)
 	})
 	must(t, err, l.Bus.Schedule(ctx, "never", async.TimerConfig{Every: time.Minute}, testjobs.JobsDoCommand{}))
 	for i, want := range []string{"a1@0s", "a2@0s", "3@1h0m0s", "then0@1h0m0s", ""} {
 		ran, err := l.Step(ctx)
 		p, failure := l.Bus.BatchProgress(ctx, id)
-		if must(t, err, failure); ran != (want != "") || p.Succeeded != min(i+1, 3) {
+		must(t, err, failure)
+		if ran != (want != "") || p.Succeeded != min(i+1, 3) {
 			t.Errorf("step %d gave %t, and %+v", i, ran, p)
 		}
 		l.expect(want)
@@ -107,7 +114,8 @@ func TestAdvanceSendsTheTicksOfMarks(t *testing.T) {
 		}
 		return nil
 	})))
-	if must(t, q.Advance(t.Context(), time.Minute), q.Drain(t.Context())); ticks != 60 {
+	must(t, q.Advance(t.Context(), time.Minute), q.Drain(t.Context()))
+	if ticks != 60 {
 		t.Errorf("%d ticks ran at their times", ticks)
 	}
 }
@@ -132,7 +140,8 @@ func TestSchedulesKeepTheRulesOfTimers(t *testing.T) {
 	set(async.TimerConfig{Every: 50 * time.Second}, 101)
 	l.advance(2*time.Minute, "101@175h0m50s 101@175h1m50s")
 	page, err := l.Bus.Schedules(ctx, "")
-	if must(t, err); page.Schedules[0].Skipped != 1 {
+	must(t, err)
+	if page.Schedules[0].Skipped != 1 {
 		t.Errorf("got %+v", page)
 	}
 	set(async.TimerConfig{Every: 50 * time.Second, Overlap: true}, 3)
@@ -149,9 +158,11 @@ func TestEndingOverlapWaitsForTheLastTick(t *testing.T) {
 		return nil
 	})))
 	set := func(overlap bool) error {
-		return q.Bus.Schedule(ctx, "one", async.TimerConfig{Every: time.Minute, Overlap: overlap}, testjobs.JobsDoCommand{})
+		return q.Bus.Schedule(ctx, "one", async.TimerConfig{Every: time.Minute, Overlap: overlap},
+			testjobs.JobsDoCommand{})
 	}
-	if must(t, set(true), q.Advance(ctx, 2*time.Minute), set(false), q.Advance(ctx, 12*time.Minute)); started != 2+4 {
+	must(t, set(true), q.Advance(ctx, 2*time.Minute), set(false), q.Advance(ctx, 12*time.Minute))
+	if started != 2+4 {
 		t.Errorf("%d ticks were sent", started)
 	}
 }
@@ -159,7 +170,9 @@ func TestEndingOverlapWaitsForTheLastTick(t *testing.T) {
 func TestWhatFollowsABatchIsNoTwin(t *testing.T) {
 	l, ctx := newTimeline(t), t.Context()
 	for n := range 2 {
-		_, err := l.Bus.Batch(ctx, testjobs.FlowDebouncedCommand{Key: "a", N: n}, func(context.Context) error { return nil })
+		_, err := l.Bus.Batch(ctx, testjobs.FlowDebouncedCommand{Key: "a", N: n}, func(context.Context) error {
+			return nil
+		})
 		must(t, err)
 	}
 	l.advance(time.Hour, "a0@0s a1@0s")

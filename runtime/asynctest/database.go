@@ -120,7 +120,9 @@ func (d *database) change(ctx context.Context, matters func(write) bool, w write
 	d.mu.Lock()
 	d.putOff = append(d.putOff, w)
 	d.mu.Unlock()
-	return d.real.Commit(ctx, driver.Write{Set: []driver.Record{{Key: w.marker, Version: 1, Value: []byte{}, Keep: markerKeep}}})
+	return d.real.Commit(ctx, driver.Write{
+		Set: []driver.Record{{Key: w.marker, Version: 1, Value: []byte{}, Keep: markerKeep}},
+	})
 }
 
 func (d *database) Commit(ctx context.Context, b driver.Write) error {
@@ -136,7 +138,10 @@ func (d *database) Lock(ctx context.Context, r driver.Record) error {
 }
 
 func (d *database) Swap(ctx context.Context, r driver.Record, over int64) error {
-	return d.change(ctx, setting(r.Key), write{keys: []string{r.Key}, do: func(ctx context.Context) error { return d.Store.Swap(ctx, r, over) }})
+	return d.change(ctx, setting(r.Key), write{
+		keys: []string{r.Key},
+		do:   func(ctx context.Context) error { return d.Store.Swap(ctx, r, over) },
+	})
 }
 
 func (d *database) Get(ctx context.Context, key string) (driver.Record, error) {
@@ -161,12 +166,16 @@ func (d *database) Driver() driver.Driver {
 	depth := own.Depth
 	own.Store, own.Backlog, own.Flow = d, backlog{own.Backlog, d}, flow{own.Flow, d}
 	own.Depth = func(ctx context.Context, topic string, limit int) (driver.Depth, error) {
-		return read(ctx, d, setting(), func(ctx context.Context) (driver.Depth, error) { return depth(ctx, topic, limit) })
+		return read(ctx, d, setting(), func(ctx context.Context) (driver.Depth, error) {
+			return depth(ctx, topic, limit)
+		})
 	}
 	return own
 }
 
-func read[T any](ctx context.Context, d *database, matters func(write) bool, fn func(context.Context) (T, error)) (value T, err error) {
+func read[T any](
+	ctx context.Context, d *database, matters func(write) bool, fn func(context.Context) (T, error),
+) (value T, err error) {
 	err = d.view(ctx, matters, func(ctx context.Context) (err error) {
 		value, err = fn(ctx)
 		return err
@@ -193,11 +202,15 @@ func (b backlog) Count(ctx context.Context, f driver.Filter) (int, error) {
 }
 
 func (b backlog) List(ctx context.Context, f driver.Filter, after string, limit int) ([]driver.Unfinished, error) {
-	return read(ctx, b.d, setting(), func(ctx context.Context) ([]driver.Unfinished, error) { return b.Backlog.List(ctx, f, after, limit) })
+	return read(ctx, b.d, setting(), func(ctx context.Context) ([]driver.Unfinished, error) {
+		return b.Backlog.List(ctx, f, after, limit)
+	})
 }
 
 func (b backlog) Find(ctx context.Context, id string) ([]driver.Unfinished, error) {
-	return read(ctx, b.d, all, func(ctx context.Context) ([]driver.Unfinished, error) { return b.Backlog.Find(ctx, id) })
+	return read(ctx, b.d, all, func(ctx context.Context) ([]driver.Unfinished, error) {
+		return b.Backlog.Find(ctx, id)
+	})
 }
 
 func (b backlog) Cancel(ctx context.Context, filters ...driver.Filter) (int, error) {

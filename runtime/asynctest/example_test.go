@@ -28,7 +28,8 @@ func ExampleQueue_Advance() {
 	q := asynctest.New(t, async.Config{})
 	defer t.end()
 	shop.Check(errors.Join(shop.RegisterMailer(q.Bus, shop.Printer),
-		q.Bus.Schedule(ctx, "digest", async.TimerConfig{Cron: "@daily"}, shop.MailerSendCommand{To: "daily@example.com"}),
+		q.Bus.Schedule(ctx, "digest", async.TimerConfig{Cron: "@daily"},
+			shop.MailerSendCommand{To: "daily@example.com"}),
 		async.Send(ctx, q.Bus, shop.MailerSendCommand{To: "late@example.com"}, async.After(72*time.Hour))))
 
 	shop.Check(q.Advance(ctx, 48*time.Hour))
@@ -42,7 +43,11 @@ func ExampleQueue_Step() {
 	q := asynctest.New(t, async.Config{})
 	defer t.end()
 	mailer := shop.NewMailerProducer(q.Bus)
-	shop.Check(errors.Join(shop.RegisterMailer(q.Bus, shop.Printer), mailer.Send(ctx, "a@example.com"), mailer.Send(ctx, "b@example.com")))
+	shop.Check(errors.Join(
+		shop.RegisterMailer(q.Bus, shop.Printer),
+		mailer.Send(ctx, "a@example.com"),
+		mailer.Send(ctx, "b@example.com"),
+	))
 
 	fmt.Println(q.Step(ctx))
 	fmt.Println(q.Bus.Backlog().Count(ctx, async.BacklogQuery{}))

@@ -9,7 +9,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// maxSnoozes ends a run in which one command keeps snoozing. To snooze for a second at a time for two hours stays within it.
+// maxSnoozes ends a run in which one command keeps snoozing.
+// To snooze for a second at a time for two hours stays within it.
 const maxSnoozes = 10_000
 
 // snoozes finds a command that snoozes without end. A snooze spends no attempt, so nothing else would end it.
@@ -41,7 +42,8 @@ func (s *snoozes) note(msg *message.Message) {
 	if first, seen := s.first[msg.UUID]; !seen {
 		s.first[msg.UUID] = count
 	} else if count-first >= maxSnoozes {
-		s.endless = fmt.Errorf("asynctest: %s %s has snoozed %d times, and may never end; use Step or Advance to run it for a while",
+		s.endless = fmt.Errorf("asynctest: %s %s has snoozed %d times, and may never end; "+
+			"use Step or Advance to run it for a while",
 			msg.Metadata[wire.Command], msg.UUID, maxSnoozes)
 	}
 }

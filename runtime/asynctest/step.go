@@ -44,13 +44,15 @@ func (b *backend) run(ctx context.Context, limit time.Time, done func() bool) er
 			steps++
 		default:
 			// With a limit, a run whose clock moves has an end.
-			if b.advance(next); ticking {
+			b.advance(next)
+			if ticking {
 				steps = 0
 				b.snoozes.reset()
 			}
 		}
 	}
-	return fmt.Errorf("asynctest: commands are still being queued after %d tries, of which the last was of %s", maxSteps, *b.lastTried.Load())
+	return fmt.Errorf("asynctest: commands are still being queued after %d tries, of which the last was of %s",
+		maxSteps, *b.lastTried.Load())
 }
 
 func (b *backend) doChores(ctx context.Context, ticking bool) (next time.Time, err error) {
@@ -87,7 +89,9 @@ func (b *backend) stepPlain(ctx context.Context, ticking bool) (ran bool, next t
 	b.delivering.RLock()
 	defer b.delivering.RUnlock()
 	consumers := b.subscribed()
-	maps.DeleteFunc(consumers, func(topic string, _ chan *message.Message) bool { return !ticking && wire.IsReminders(topic) })
+	maps.DeleteFunc(consumers, func(topic string, _ chan *message.Message) bool {
+		return !ticking && wire.IsReminders(topic)
+	})
 	if b.Step(ctx, consumers) {
 		return true, next
 	}

@@ -76,7 +76,8 @@ func WithSQLite(opts ...sqlite.Option) Option {
 // postgresql:// and amqps:// work too, and sqlite:///file.db is an absolute path.
 //
 // Redis and NATS are not among them, since their clients would be in every program. Give their URLs to the Open of
-// the modules runtime/redis and runtime/nats. Kafka, and any other server that Watermill reaches, is for [async.FromWatermill].
+// the modules runtime/redis and runtime/nats.
+// Kafka, and any other server that Watermill reaches, is for [async.FromWatermill].
 func Open(ctx context.Context, url string, opts ...Option) (async.Backend, error) {
 	var s settings
 	for _, opt := range opts {
@@ -126,7 +127,8 @@ func OpenStore(ctx context.Context, url string, opts ...Option) (async.Store, er
 	scheme, _ := split(url)
 	broker, isBroker := elsewhere(scheme)
 	if isBroker || scheme == "amqp" || scheme == "amqps" {
-		return nil, fmt.Errorf("backends: %s cannot be a store; use sqlite:, postgres:// or mysql://", cmp.Or(broker.server, "RabbitMQ"))
+		return nil, fmt.Errorf("backends: %s cannot be a store; use sqlite:, postgres:// or mysql://",
+			cmp.Or(broker.server, "RabbitMQ"))
 	}
 	backend, err := Open(ctx, url, opts...)
 	if err != nil {

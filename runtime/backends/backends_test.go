@@ -31,12 +31,17 @@ func TestOpen(t *testing.T) {
 		}
 	}
 	for url, want := range map[string]string{
-		"": "must start with", "ftp://:hunter2@host": "must start with", "nats://hunter2@host": "NATS cannot be a store",
-		"memory:big": "nothing may follow", "sqlite:": "plain path",
-		"amqp://u:hunter2@host": "cannot be a store", "postgresql://u:hunter2@%": "cannot be read", "mysql://u:hunter2@%": "cannot be read",
+		"":                    "must start with",
+		"ftp://:hunter2@host": "must start with",
+		"nats://hunter2@host": "NATS cannot be a store",
+		"memory:big":          "nothing may follow", "sqlite:": "plain path",
+		"amqp://u:hunter2@host":    "cannot be a store",
+		"postgresql://u:hunter2@%": "cannot be read",
+		"mysql://u:hunter2@%":      "cannot be read",
 	} {
 		store, err := backends.OpenStore(t.Context(), url)
-		if store != nil || err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		if store != nil || err == nil || !strings.Contains(err.Error(), want) ||
+			strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%q gave %v", url, err)
 		}
 	}
@@ -44,9 +49,13 @@ func TestOpen(t *testing.T) {
 
 func TestTheErrorForAnotherModulesURLSaysWhichThatIs(t *testing.T) {
 	for scheme, want := range map[string]string{
-		"REDISS": "runtime/redis, and give the URL to redis.Open", "valkey": "redis.Open", "nats": "runtime/nats, and give the URL to nats.Open", "kafka": "async.FromWatermill",
+		"REDISS": "runtime/redis, and give the URL to redis.Open",
+		"valkey": "redis.Open",
+		"nats":   "runtime/nats, and give the URL to nats.Open",
+		"kafka":  "async.FromWatermill",
 	} {
-		if _, err := backends.Open(t.Context(), scheme+"://:hunter2@host"); err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
+		_, err := backends.Open(t.Context(), scheme+"://:hunter2@host")
+		if err == nil || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s gave %v", scheme, err)
 		}
 	}

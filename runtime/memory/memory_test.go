@@ -40,7 +40,8 @@ func TestAFullQueueMakesACallWait(t *testing.T) {
 				want = time.Until(deadline)
 			}
 			err := jobs.Do(ctx, 3)
-			if !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, async.ErrMayRun) || time.Since(start) != want {
+			if !errors.Is(err, context.DeadlineExceeded) || errors.Is(err, async.ErrMayRun) ||
+				time.Since(start) != want {
 				t.Errorf("after %v, want %v: %v", time.Since(start), want, err)
 			}
 		}
@@ -74,7 +75,8 @@ func TestWorkersPassTheBound(t *testing.T) {
 		})
 		r.Worker(async.Config{Workers: 1}, record)
 		r.Must(jobs.Do(t.Context(), 5))
-		if synctest.Wait(); len(tries) != 2*63 {
+		synctest.Wait()
+		if len(tries) != 2*63 {
 			t.Errorf("%d tries ran without waiting", len(tries))
 		}
 	})

@@ -32,7 +32,13 @@ func (db *database) Begin(ctx context.Context) (*driver.Tx, error) {
 	var last *ownTx
 	tx, err := sqlpool.Begin(ctx, db.app, func() sqlpool.Steps {
 		last = &ownTx{db: db}
-		return sqlpool.Steps{Before: last.before, Begun: last.begun, Commit: last.commit, Rollback: last.rollback, After: last.after}
+		return sqlpool.Steps{
+			Before:   last.before,
+			Begun:    last.begun,
+			Commit:   last.commit,
+			Rollback: last.rollback,
+			After:    last.after,
+		}
 	})
 	if err != nil {
 		return nil, err
@@ -70,7 +76,8 @@ func (t *ownTx) commit(ctx context.Context, tx *sql.Tx) error {
 	q := t.db.join(tx, t)
 	err := q.exec(ctx, "RELEASE SAVEPOINT asyncgen_begun")
 	if err == nil && t.locked != nil {
-		err = q.exec(ctx, `UPDATE {records} {by key} SET version = $2, value = $3, `+touch+` WHERE {key} = $1 AND version = 0`, sqlq.RecordArgs(*t.locked)...)
+		err = q.exec(ctx, `UPDATE {records} {by key} SET version = $2, value = $3, `+touch+
+			` WHERE {key} = $1 AND version = 0`, sqlq.RecordArgs(*t.locked)...)
 	}
 	if err == nil {
 		err = q.exec(ctx, "COMMIT AND NO CHAIN NO RELEASE")
@@ -91,7 +98,9 @@ func (t *ownTx) committedEarly() bool {
 		return false
 	}
 	var traces []int
-	_ = outside{t.db}.Query(context.Background(), t.db.dialect.SQL(`SELECT 1 FROM {records} {by key} WHERE {key} = $1 AND version = 0`), []any{t.locked.Key}, sqlq.Collect(&traces))
+	_ = outside{t.db}.Query(context.Background(),
+		t.db.dialect.SQL(`SELECT 1 FROM {records} {by key} WHERE {key} = $1 AND version = 0`), []any{t.locked.Key},
+		sqlq.Collect(&traces))
 	return len(traces) > 0
 }
 

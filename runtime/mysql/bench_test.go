@@ -33,7 +33,8 @@ func BenchmarkSteering(b *testing.B) {
 	})
 }
 
-// It reports the time from a commit to the method's start on an idle worker with two queues, for each way to send, and what the idling costs the server.
+// It reports the time from a commit to the method's start on an idle worker with two queues, for each way to send, and
+// what the idling costs the server.
 func BenchmarkIdleWorker(b *testing.B) {
 	onServers(b, func(b *testing.B, server *testserver.MySQL) {
 		url := server.Database(b)
@@ -48,7 +49,8 @@ func BenchmarkIdleWorker(b *testing.B) {
 			return tx.Commit()
 		}
 		queries := func() float64 {
-			n, err := strconv.ParseFloat(strings.TrimPrefix(r.sql("SHOW GLOBAL STATUS LIKE 'Questions'"), "Questions|"), 64)
+			n, err := strconv.ParseFloat(strings.TrimPrefix(r.sql("SHOW GLOBAL STATUS LIKE 'Questions'"), "Questions|"),
+				64)
 			r.Must(err)
 			return n
 		}

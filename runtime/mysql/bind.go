@@ -106,7 +106,10 @@ func (q querier) statement(query string, args []any) (string, error) {
 	}
 	text, err := bind(query, args)
 	if limit := q.db.sessions.packet.Load(); err == nil && limit > 0 && int64(len(text)) >= limit-1 {
-		err = driver.TooLarge(refusal{fmt.Errorf("storing it takes a statement of %d bytes, two for each of its own, and the server's max_allowed_packet is %d", len(text), limit)})
+		err = driver.TooLarge(refusal{
+			fmt.Errorf("storing it takes a statement of %d bytes, two for each of its own, "+
+				"and the server's max_allowed_packet is %d", len(text), limit),
+		})
 	}
 	return string(text), err
 }

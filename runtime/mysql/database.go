@@ -22,7 +22,8 @@ type database struct {
 	dialect  sqlq.Dialect
 	app      *sql.DB
 	sessions *sessions
-	// current has a statement lock the latest state of a row, where MariaDB might roll its transaction back for a snapshot that is older.
+	// current has a statement lock the latest state of a row, where MariaDB might roll its transaction
+	// back for a snapshot that is older.
 	current string
 	// readOnlySwitches has an expression for each of the readOnlyVariables that the server has.
 	readOnlySwitches []string
@@ -44,17 +45,20 @@ func openDatabase(ctx context.Context, app, own *sql.DB, logger *slog.Logger) (*
 	return db, nil
 }
 
-// inspect finds the database's name, refuses a server that cannot hold the queue, and warns of one that may lose commits.
+// inspect finds the database's name, refuses a server that cannot hold the queue, and
+// warns of one that may lose commits.
 func (db *database) inspect(ctx context.Context, logger *slog.Logger) error {
 	var name sql.NullString
-	if err := db.Query(ctx, `SELECT CAST(CONVERT(DATABASE() USING utf8mb4) AS BINARY)`, nil, sqlq.ScanInto(&name)); err != nil {
+	if err := db.Query(ctx, `SELECT CAST(CONVERT(DATABASE() USING utf8mb4) AS BINARY)`, nil,
+		sqlq.ScanInto(&name)); err != nil {
 		return err
 	}
 	if db.name = name.String; db.name == "" {
 		return errors.New("the connection names no database; add one after the slash")
 	}
 	server, err := variables(ctx, db, append([]string{
-		"version", "log_bin", "binlog_format", "sync_binlog", "innodb_flush_log_at_trx_commit", "innodb_snapshot_isolation",
+		"version", "log_bin", "binlog_format", "sync_binlog", "innodb_flush_log_at_trx_commit",
+		"innodb_snapshot_isolation",
 	}, readOnlyVariables...)...)
 	if err != nil {
 		return err
@@ -70,19 +74,23 @@ func (db *database) inspect(ctx context.Context, logger *slog.Logger) error {
 	logs := server["log_bin"] == "ON"
 	switch err := db.Query(ctx, `SELECT 1`+exclusive, nil, sqlq.ScanInto(new(int))); {
 	case isNumber(err, syntaxError):
-		return fmt.Errorf("the server, of version %s, has no SKIP LOCKED; the queue needs MySQL 8.0.19 or MariaDB 10.11, or a later one", server["version"])
+		return fmt.Errorf("the server, of version %s, has no SKIP LOCKED; "+
+			"the queue needs MySQL 8.0.19 or MariaDB 10.11, or a later one", server["version"])
 	case err != nil:
 		return err
 	case logs && server["binlog_format"] == "STATEMENT":
-		return errors.New("the server has binlog_format = STATEMENT, which cannot log the queue's transactions; set it to ROW or MIXED")
+		return errors.New("the server has binlog_format = STATEMENT, which cannot log the queue's transactions; " +
+			"set it to ROW or MIXED")
 	}
 	// No session can choose these for itself. MariaDB also syncs with a 3.
 	for setting, unsynced := range map[string]bool{
-		"innodb_flush_log_at_trx_commit": server["innodb_flush_log_at_trx_commit"] == "0" || server["innodb_flush_log_at_trx_commit"] == "2",
-		"sync_binlog":                    logs && server["sync_binlog"] != "1",
+		"innodb_flush_log_at_trx_commit": server["innodb_flush_log_at_trx_commit"] == "0" ||
+			server["innodb_flush_log_at_trx_commit"] == "2",
+		"sync_binlog": logs && server["sync_binlog"] != "1",
 	} {
 		if unsynced {
-			logger.Warn("mysql: the server does not sync each commit, so a crash can lose commands that were accepted; set "+setting+" to 1", setting, server[setting])
+			logger.Warn("mysql: the server does not sync each commit, "+
+				"so a crash can lose commands that were accepted; set "+setting+" to 1", setting, server[setting])
 		}
 	}
 	return nil
@@ -90,7 +98,11 @@ func (db *database) inspect(ctx context.Context, logger *slog.Logger) error {
 
 // on returns the querier of a session.
 func (db *database) on(c *session) querier {
-	return querier{db: db, on: sqlq.Std{DB: c}, failed: func(ctx context.Context, err error) error { return db.sessions.failed(ctx, c, err) }}
+	return querier{
+		db:     db,
+		on:     sqlq.Std{DB: c},
+		failed: func(ctx context.Context, err error) error { return db.sessions.failed(ctx, c, err) },
+	}
 }
 
 // with runs fn on a session, outside any transaction.

@@ -11,9 +11,9 @@ import (
 // one, and otherwise on the application's pool. It is the DBTX of sqlc's generated code.
 type DB struct{ app sqlq.App }
 
-// InTx calls fn with a transaction in its context, and commits if it returns nil. Statements and commands made with that
-// context commit together. Inside another transaction it is a savepoint. It fails if the server has ended the
-// transaction before, as a deadlock does, or a statement such as CREATE TABLE.
+// InTx calls fn with a transaction in its context, and commits if it returns nil.
+// Statements and commands made with that context commit together. Inside another transaction it is a savepoint.
+// It fails if the server has ended the transaction before, as a deadlock does, or a statement such as CREATE TABLE.
 func (d *DB) InTx(ctx context.Context, fn func(ctx context.Context) error) error {
 	return d.app.Engine.InTx(ctx, fn)
 }

@@ -27,7 +27,8 @@ const (
 
 // listed is the messages whose numbers are in a text, with commas between them, in that order.
 func listed(list string) string {
-	return `JSON_TABLE(CONCAT('[', CONVERT(` + list + ` USING utf8mb4), ']'), '$[*]' COLUMNS (n bigint PATH '$')) AS list
+	return `JSON_TABLE(CONCAT('[', CONVERT(` + list + ` USING utf8mb4), ']'),
+		'$[*]' COLUMNS (n bigint PATH '$')) AS list
 		STRAIGHT_JOIN ` + bySeq + ` ON seq = n`
 }
 
@@ -39,10 +40,12 @@ func dialect(database string) sqlq.Dialect {
 		Name: "mysql",
 		Words: strings.NewReplacer(
 			// Only this form of DELETE takes the name of an index.
-			"DELETE FROM {messages}", "DELETE "+messages+" FROM "+messages, "DELETE FROM {records}", "DELETE "+records+" FROM "+records,
+			"DELETE FROM {messages}", "DELETE "+messages+" FROM "+messages,
+			"DELETE FROM {records}", "DELETE "+records+" FROM "+records,
 			"{schema}", table("schema"), "{messages}", messages, "{records}", records,
 			"{by due}", "FORCE INDEX (asyncgen_messages_due)", "{by key}", "FORCE INDEX (PRIMARY)",
-			"{messages by expiry}", "FORCE INDEX (asyncgen_messages_expires)", "{records by expiry}", "FORCE INDEX (asyncgen_records_expires)",
+			"{messages by expiry}", "FORCE INDEX (asyncgen_messages_expires)",
+			"{records by expiry}", "FORCE INDEX (asyncgen_records_expires)",
 			"{by id}", "(SELECT * FROM "+messages+" FORCE INDEX (asyncgen_messages_id) WHERE id = $1)",
 			"{key}", "`key`", "{concat}", "CONCAT", "{||}", ",", "{position}", "INSTR",
 			// No time zone has a say in this.
@@ -52,7 +55,8 @@ func dialect(database string) sqlq.Dialect {
 			"{messages' key}", "seq", "{records' key}", "`key`",
 		),
 		BySeqs: func(list string) string { return `(SELECT {messages}.* FROM ` + listed(list) + `)` },
-		Prune: `DELETE {%[1]s} FROM (SELECT {%[1]s' key} AS expired FROM {%[1]s} {%[1]s by expiry} WHERE expires <= {now} ORDER BY expires LIMIT %[2]d` + exclusive + `) AS old
+		Prune: `DELETE {%[1]s} FROM (SELECT {%[1]s' key} AS expired FROM {%[1]s} {%[1]s by expiry}
+			WHERE expires <= {now} ORDER BY expires LIMIT %[2]d` + exclusive + `) AS old
 			STRAIGHT_JOIN {%[1]s} FORCE INDEX (PRIMARY) ON {%[1]s' key} = expired`,
 		Current:     "LOCK IN SHARE MODE",
 		Place:       "x'" + hex.EncodeToString([]byte(database)) + "'",

@@ -75,12 +75,14 @@ func classify(err error) sqlq.Fault {
 	switch {
 	case errors.As(err, new(refusal)) || errors.Is(err, sql.ErrTxDone) || errors.Is(err, gomysql.ErrPktTooLarge):
 		return sqlq.Refused
-	case errors.Is(err, errRaced) || isNumber(err, lockWaitTimeout, deadlock, lockNotAvailable, recordChanged, groupConflict):
+	case errors.Is(err, errRaced) ||
+		isNumber(err, lockWaitTimeout, deadlock, lockNotAvailable, recordChanged, groupConflict):
 		return sqlq.Busy
 	case isReadOnly(err) || isNumber(err, diskFull, tableFull, tooManyConnections):
 		return sqlq.Unwritable
 	// Class 08 has a shutdown.
-	case !answered || errors.As(err, new(inDoubt)) || strings.HasPrefix(string(e.SQLState[:]), "08") || isNumber(err, interrupted, connectionKilled, idleTooLong):
+	case !answered || errors.As(err, new(inDoubt)) || strings.HasPrefix(string(e.SQLState[:]), "08") ||
+		isNumber(err, interrupted, connectionKilled, idleTooLong):
 		return sqlq.Lost
 	}
 	return sqlq.Refused

@@ -10,7 +10,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
-// lockPrefix starts the key of the record whose row lock is a service's lock for flow control. No service's key starts with a slash.
+// lockPrefix starts the key of the record whose row lock is a service's lock for flow control.
+// No service's key starts with a slash.
 const lockPrefix = "/lock/flow/"
 
 func (w *writer) LockFlow(service string) { w.flowLock = lockPrefix + service }
@@ -18,7 +19,8 @@ func (w *writer) LockFlow(service string) { w.flowLock = lockPrefix + service }
 func (w *writer) Look(ctx context.Context, q driver.Query) (driver.Found, error) {
 	if lock := (driver.Record{Key: w.flowLock, Version: 1, Keep: driver.Forever}); lock.Key != "" {
 		// Each later statement sees all that the lock's last holder did.
-		if err := w.exec(ctx, insertRecord+` ON DUPLICATE KEY UPDATE version = version`, sqlq.RecordArgs(lock)...); err != nil {
+		err := w.exec(ctx, insertRecord+` ON DUPLICATE KEY UPDATE version = version`, sqlq.RecordArgs(lock)...)
+		if err != nil {
 			return driver.Found{}, err
 		}
 		w.flowLock = ""
@@ -28,7 +30,9 @@ func (w *writer) Look(ctx context.Context, q driver.Query) (driver.Found, error)
 
 func (q querier) look(ctx context.Context, asked driver.Query) (found driver.Found, err error) {
 	var flagged bool
-	err = q.query(ctx, `SELECT {now}, `+sqlq.AnyCancelled, nil, func(row sqlq.Scanner) error { return row.Scan(&found.Now, &flagged) })
+	err = q.query(ctx, `SELECT {now}, `+sqlq.AnyCancelled, nil, func(row sqlq.Scanner) error {
+		return row.Scan(&found.Now, &flagged)
+	})
 	// Each mention of a table costs a statement something, whether or not it is read.
 	columns := sqlq.LookColumns + "0"
 	if flagged {
@@ -41,9 +45,10 @@ func (q querier) look(ctx context.Context, asked driver.Query) (found driver.Fou
 		err = q.queryOn(ctx, asked.Seqs, columns, "", sqlq.CollectLooked(&found, &found.Rows))
 	}
 	if err == nil {
-		err = byKeys(asked.Keys, `SELECT `+sqlq.RecordColumns+` FROM {records} {by key}`, "", func(statement string, args []any) error {
-			return q.query(ctx, statement, args, sqlq.CollectRecords(&found.Records))
-		})
+		err = byKeys(asked.Keys, `SELECT `+sqlq.RecordColumns+` FROM {records} {by key}`, "",
+			func(statement string, args []any) error {
+				return q.query(ctx, statement, args, sqlq.CollectRecords(&found.Records))
+			})
 	}
 	if err == nil && asked.Page > 0 {
 		err = q.query(ctx, sqlq.RecordPage, sqlq.PageArgs(asked), sqlq.CollectRecords(&found.Page))
@@ -66,7 +71,8 @@ func (q querier) heads(ctx context.Context, heads []driver.Head, columns string,
 		return err
 	}
 	for i, h := range heads {
-		part := fmt.Sprintf(`SELECT %s, %d FROM {messages} {by due} WHERE topic = %s AND due <= %d ORDER BY due, seq LIMIT %d`,
+		part := fmt.Sprintf(`SELECT %s, %d FROM {messages} {by due}
+			WHERE topic = %s AND due <= %d ORDER BY due, seq LIMIT %d`,
 			columns, i, args.add(h.Topic), h.DueBy(found.Now), h.Limit)
 		if !h.Unlocked {
 			parts = append(parts, "("+part+")")
@@ -99,7 +105,8 @@ func (w *writer) Arrange(ctx context.Context, a sqlq.Arrangement) (changed []sql
 		read, changed, deletes = append(read, s.From), append(changed, s.From), append(deletes, s.From.Seq)
 	}
 	locked, err := w.states(ctx, seqsOf(read), exclusive)
-	if isStale := func(r sqlq.Row) bool { return !isSame(r, locked[r.Seq]) }; err != nil || slices.ContainsFunc(read, isStale) {
+	isStale := func(r sqlq.Row) bool { return !isSame(r, locked[r.Seq]) }
+	if err != nil || slices.ContainsFunc(read, isStale) {
 		// The engine will roll back, so nothing has to be written.
 		return slices.DeleteFunc(read, isStale), err
 	}
@@ -122,7 +129,8 @@ func (w *writer) Arrange(ctx context.Context, a sqlq.Arrangement) (changed []sql
 	}
 	if err == nil {
 		// The condition holds it to the index, as that of execOn does.
-		err = byKeys(a.Unset, `DELETE FROM {records} {by key}`, " AND version = version", func(statement string, args []any) error { return w.exec(ctx, statement, args...) })
+		err = byKeys(a.Unset, `DELETE FROM {records} {by key}`, " AND version = version",
+			func(statement string, args []any) error { return w.exec(ctx, statement, args...) })
 	}
 	return changed, err
 }

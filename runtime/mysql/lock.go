@@ -30,8 +30,9 @@ func (w *writer) holding(ctx context.Context, name string, fn func() error) erro
 	return err
 }
 
-// Lock takes a named lock, since the server tells who has one of those. It writes the record with version 0, which counts as none, and
-// the commit gives it its own. A statement that commits by itself thus cannot mark a command as done, and leaves that trace.
+// Lock takes a named lock, since the server tells who has one of those.
+// It writes the record with version 0, which counts as none, and the commit gives it its own.
+// A statement that commits by itself thus cannot mark a command as done, and leaves that trace.
 func (tx joined) Lock(ctx context.Context, r driver.Record) error {
 	name := tx.db.lockName(r.Key)
 	for tries := 1; tx.own.lock == ""; tries++ {
@@ -45,7 +46,8 @@ func (tx joined) Lock(ctx context.Context, r driver.Record) error {
 			return tx.holder(ctx, name)
 		}
 	}
-	written, err := tx.db.upsert(ctx, tx, driver.Record{Key: r.Key, Keep: r.Keep}, `version < $5 OR expires <= {now}`, r.Version)
+	written, err := tx.db.upsert(ctx, tx, driver.Record{Key: r.Key, Keep: r.Keep}, `version < $5 OR expires <= {now}`,
+		r.Version)
 	switch {
 	case err != nil:
 		return err
@@ -56,12 +58,15 @@ func (tx joined) Lock(ctx context.Context, r driver.Record) error {
 	return nil
 }
 
-// holder describes the session that has a named lock. The server tells more than its number only to the same user, or an administrator.
+// holder describes the session that has a named lock.
+// The server tells more than its number only to the same user, or an administrator.
 func (tx joined) holder(ctx context.Context, name string) *driver.LockedError {
 	locked := &driver.LockedError{Holder: "another transaction, which has just ended"}
 	// Without an answer, the command steps aside all the same.
-	_ = tx.query(ctx, `SELECT holder, CONCAT_WS(', ', CONCAT('user ', user), CONCAT('client ', host), command), COALESCE(time, 0)
-		FROM (SELECT IS_USED_LOCK('`+name+`') AS holder) AS held LEFT JOIN information_schema.processlist ON id = holder WHERE holder IS NOT NULL`, nil,
+	_ = tx.query(
+		ctx, `SELECT holder, CONCAT_WS(', ', CONCAT('user ', user), CONCAT('client ', host), command), COALESCE(time, 0)
+		FROM (SELECT IS_USED_LOCK('`+name+`') AS holder) AS held LEFT JOIN information_schema.processlist ON id = `+
+			`holder WHERE holder IS NOT NULL`, nil,
 		func(row sqlq.Scanner) error {
 			var id, seconds int64
 			var about sql.NullString
@@ -69,7 +74,8 @@ func (tx joined) holder(ctx context.Context, name string) *driver.LockedError {
 				return err
 			}
 			locked.Age = time.Duration(seconds) * time.Second
-			locked.Holder = fmt.Sprintf("the MySQL connection with id %d (%s), which has been in that state for %v", id, about.String, locked.Age)
+			locked.Holder = fmt.Sprintf("the MySQL connection with id %d (%s), which has been in that state for %v",
+				id, about.String, locked.Age)
 			return nil
 		})
 	return locked

@@ -39,8 +39,9 @@ func (q querier) move(ctx context.Context, m sqlq.Move, rows []sqlq.Row) ([]int6
 	return seqsOf(rows), nil
 }
 
-// Move must never try to lock a row that has just been claimed or deleted. InnoDB gives no lock back before the transaction
-// ends, so the first would lose its lease. For the second it would lock a gap, which can keep out every send.
+// Move must never try to lock a row that has just been claimed or deleted.
+// InnoDB gives no lock back before the transaction ends, so the first would lose its lease.
+// For the second it would lock a gap, which can keep out every send.
 //
 // So a transaction of the engine's first takes shared locks, and looks at what it got. Those keep
 // workers away while the application's transaction takes its own, on the rows that turned out to wait.
@@ -79,16 +80,20 @@ func (tx joined) lockWaiting(ctx context.Context, w *writer, m sqlq.Move) (rows 
 		held, err = tx.states(ctx, seqsOf(allowed(m, held)), exclusive)
 	}
 	if err == nil {
-		rows, err = w.writtenByReader(ctx, slices.DeleteFunc(slices.Clone(m.Rows), func(r sqlq.Row) bool { return held[r.Seq].Seq != 0 }))
+		rows, err = w.writtenByReader(ctx,
+			slices.DeleteFunc(slices.Clone(m.Rows), func(r sqlq.Row) bool { return held[r.Seq].Seq != 0 }))
 	}
 	return append(rows, allowed(m, held)...), err
 }
 
-// writtenByReader returns those of some rows that were written by the transaction that read them, which therefore has their locks.
-// A reading is of a commit or of the reader's own write. So it is the latter if the row is in that state, but not by its last commit.
+// writtenByReader returns those of some rows that were written by the transaction that read them,
+// which therefore has their locks.
+// A reading is of a commit or of the reader's own write.
+// So it is the latter if the row is in that state, but not by its last commit.
 func (w *writer) writtenByReader(ctx context.Context, read []sqlq.Row) ([]sqlq.Row, error) {
 	committed, err := w.states(ctx, seqsOf(read), "")
-	if read = slices.DeleteFunc(read, func(r sqlq.Row) bool { return isSame(r, committed[r.Seq]) }); err != nil || len(read) == 0 {
+	read = slices.DeleteFunc(read, func(r sqlq.Row) bool { return isSame(r, committed[r.Seq]) })
+	if err != nil || len(read) == 0 {
 		return nil, err
 	}
 	for _, statement := range []string{"ROLLBACK", "SET TRANSACTION ISOLATION LEVEL READ UNCOMMITTED", "BEGIN"} {

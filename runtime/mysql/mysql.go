@@ -1,4 +1,5 @@
-// Package mysql is the backend and store for MySQL 8.0.19 and MariaDB 10.11, and later ones. It uses github.com/go-sql-driver/mysql.
+// Package mysql is the backend and store for MySQL 8.0.19 and MariaDB 10.11, and later ones.
+// It uses github.com/go-sql-driver/mysql.
 //
 // Commands wait in an InnoDB table of the connection's database, and workers take them with SKIP LOCKED.
 // These servers have no notifications, so a process that consumes asks for other processes' commands 20 times a second.
@@ -107,8 +108,9 @@ func Open(ctx context.Context, address string, opts ...Option) (*Backend, error)
 
 // FromDB is like [Open], on the application's pool, which it never closes. Methods marked tx and [DB] use that pool.
 //
-// The backend also takes up to ten of its connections for itself, and closes those when it is done with them. So that neither
-// starves the other, it raises the pool's limit by one for each, for as long as it has it. Set that limit before calling FromDB.
+// The backend also takes up to ten of its connections for itself, and closes those when it is done with them.
+// So that neither starves the other, it raises the pool's limit by one for each, for as long as it has it.
+// Set that limit before calling FromDB.
 func FromDB(ctx context.Context, db *sql.DB, opts ...Option) (*Backend, error) {
 	if db == nil {
 		return nil, errors.New("mysql: open: the pool is nil")

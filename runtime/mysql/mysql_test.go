@@ -138,7 +138,8 @@ func TestAServerWithoutSkipLockedIsRefused(t *testing.T) {
 
 func (r rig) expectError(err error, part string) {
 	r.Helper()
-	if err == nil || !strings.Contains(err.Error(), part) || errors.Is(err, async.ErrMayRun) || strings.Contains(err.Error(), "hunter2") {
+	if err == nil || !strings.Contains(err.Error(), part) || errors.Is(err, async.ErrMayRun) ||
+		strings.Contains(err.Error(), "hunter2") {
 		r.Errorf("got %v, want a refusal with %q", err, part)
 	}
 }

@@ -26,7 +26,9 @@ func checkKey(key string) error {
 
 // upsert is [sqlq.Dialect.Upsert]. It starts with the insert, since under REPEATABLE READ
 // a search for a missing key would lock the gap where it belongs, and keep out other keys.
-func (db *database) upsert(ctx context.Context, q sqlq.Execer, r driver.Record, condition string, more ...any) (bool, error) {
+func (db *database) upsert(
+	ctx context.Context, q sqlq.Execer, r driver.Record, condition string, more ...any,
+) (bool, error) {
 	if err := checkKey(r.Key); err != nil {
 		return false, err
 	}
@@ -34,8 +36,9 @@ func (db *database) upsert(ctx context.Context, q sqlq.Execer, r driver.Record, 
 	// An insert counts as one row, and an update as two.
 	n, err := q.Exec(ctx, db.dialect.SQL(insertRecord+` ON DUPLICATE KEY UPDATE `+touch), args...)
 	if err == nil && n != 1 {
-		n, err = q.Exec(ctx, db.dialect.SQL(`UPDATE {records} {by key} SET version = $2, value = $3, expires = {now} + $4, `+touch+
-			` WHERE {key} = $1 AND (`+condition+`)`), args...)
+		n, err = q.Exec(
+			ctx, db.dialect.SQL(`UPDATE {records} {by key} SET version = $2, value = $3, expires = {now} + $4, `+touch+
+				` WHERE {key} = $1 AND (`+condition+`)`), args...)
 	}
 	return n > 0, err
 }
@@ -61,7 +64,8 @@ func (w *writer) set(ctx context.Context, records []driver.Record) (written []st
 	for i, r := range records {
 		keys[i] = r.Key
 	}
-	if err := byKeys(keys, `SELECT {key}, CASE WHEN expires > {now} THEN version ELSE -1 END FROM {records} {by key}`, ` FOR UPDATE NOWAIT`,
+	if err := byKeys(keys, `SELECT {key}, CASE WHEN expires > {now} THEN version ELSE -1 END FROM {records} {by key}`,
+		` FOR UPDATE NOWAIT`,
 		func(statement string, args []any) error {
 			return w.query(ctx, statement, args, func(from sqlq.Scanner) error {
 				var r driver.Record
@@ -96,7 +100,8 @@ func (w *writer) put(ctx context.Context, verb string, records []driver.Record) 
 			if err := checkKey(r.Key); err != nil {
 				return err
 			}
-			values[i] = `(` + args.add(r.Key) + `, ` + args.add(r.Version) + `, ` + args.add(r.Value) + `, {now} + ` + args.add(sqlq.Micros(r.Keep)) + `, {now})`
+			values[i] = `(` + args.add(r.Key) + `, ` + args.add(r.Version) + `, ` + args.add(r.Value) + `, {now} + ` +
+				args.add(sqlq.Micros(r.Keep)) + `, {now})`
 		}
 		if err := w.exec(ctx, verb+intoRecords+strings.Join(values, ", "), args...); err != nil {
 			return err
@@ -110,7 +115,8 @@ func (w *writer) put(ctx context.Context, verb string, records []driver.Record) 
 func (tx joined) Get(ctx context.Context, key string) (driver.Record, error) {
 	latest, latestWritten := driver.Record{Key: key}, int64(-1)
 	for _, from := range []sqlq.Reader{tx, tx.Outside()} {
-		if err := from.Query(ctx, tx.db.dialect.SQL(`SELECT version, value, written, expires > {now} FROM {records} {by key} WHERE {key} = $1`), []any{key},
+		if err := from.Query(ctx, tx.db.dialect.SQL(`SELECT version, value, written, `+
+			`expires > {now} FROM {records} {by key} WHERE {key} = $1`), []any{key},
 			func(row sqlq.Scanner) error {
 				r, written, live := driver.Record{Key: key}, int64(0), false
 				err := row.Scan(&r.Version, &r.Value, &written, &live)

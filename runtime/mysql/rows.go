@@ -39,7 +39,8 @@ func byDue(aDue, aSeq, bDue, bSeq int64) int {
 // queryOn reads some columns of the rows that have these numbers, and takes a lock.
 func (q querier) queryOn(ctx context.Context, seqs []int64, columns, lock string, row func(sqlq.Scanner) error) error {
 	for chunk := range slices.Chunk(seqs, maxList) {
-		if err := q.query(ctx, `SELECT `+columns+` FROM `+bySeq+` WHERE seq IN (`+list(chunk)+`)`+lock, nil, row); err != nil {
+		err := q.query(ctx, `SELECT `+columns+` FROM `+bySeq+` WHERE seq IN (`+list(chunk)+`)`+lock, nil, row)
+		if err != nil {
 			return err
 		}
 	}
@@ -48,7 +49,8 @@ func (q querier) queryOn(ctx context.Context, seqs []int64, columns, lock string
 
 // execOn runs a statement, which lacks its WHERE, on the rows that have these numbers.
 //
-// A DELETE that mentions only the primary key may read all of a small table, whatever its hint, and so wait for each locked row.
+// A DELETE that mentions only the primary key may read all of a small table, whatever its hint,
+// and so wait for each locked row.
 func (q querier) execOn(ctx context.Context, seqs []int64, statement string, args ...any) error {
 	for chunk := range slices.Chunk(seqs, maxList) {
 		if err := q.exec(ctx, statement+` WHERE seq IN (`+list(chunk)+`) AND lease = lease`, args...); err != nil {
@@ -102,10 +104,14 @@ func (q querier) insert(ctx context.Context, rows []sqlq.Row) error {
 			if err := checkTopic(r.Topic); err != nil {
 				return err
 			}
-			values[i] = `(` + args.add(r.Topic) + `, {now} + ` + args.add(sqlq.Micros(r.Wait)) + `, ` + after(sqlq.Micros(r.Keep)) + `, ` +
-				args.add(r.ID) + `, ` + args.add(r.Command) + `, ` + args.add(r.Metadata) + `, ` + args.add(r.Payload) + `)`
+			values[i] = `(` + args.add(r.Topic) + `, {now} + ` + args.add(sqlq.Micros(r.Wait)) + `, ` +
+				after(sqlq.Micros(r.Keep)) + `, ` +
+				args.add(r.ID) + `, ` + args.add(r.Command) + `, ` + args.add(r.Metadata) + `, ` + args.add(r.Payload) +
+				`)`
 		}
-		if err := q.exec(ctx, `INSERT INTO {messages} (topic, due, expires, id, command, metadata, payload) VALUES `+strings.Join(values, ", "), args...); err != nil {
+		err := q.exec(ctx, `INSERT INTO {messages} (topic, due, expires, id, command, metadata, payload)
+			VALUES `+strings.Join(values, ", "), args...)
+		if err != nil {
 			return err
 		}
 	}
@@ -129,10 +135,13 @@ func (q querier) shift(ctx context.Context, shifts []sqlq.Shift, expires func(to
 			if to.Metadata != "" {
 				md = args.add(to.Metadata)
 			}
-			seqs[i], topics, leases = chunk[i].From.Seq, append(topics, args.add(to.Topic)), append(leases, strconv.FormatInt(to.Token, 10))
+			seqs[i] = chunk[i].From.Seq
+			topics = append(topics, args.add(to.Topic))
+			leases = append(leases, strconv.FormatInt(to.Token, 10))
 			dues, expiries, metadata = append(dues, due), append(expiries, expires(to)), append(metadata, md)
 		}
-		if err := q.execOn(ctx, seqs, `UPDATE `+bySeq+` SET topic = `+each(seqs, topics)+`, lease = `+each(seqs, leases)+`, due = `+each(seqs, dues)+
+		if err := q.execOn(ctx, seqs, `UPDATE `+bySeq+` SET topic = `+each(seqs, topics)+`, lease = `+each(seqs,
+			leases)+`, due = `+each(seqs, dues)+
 			`, expires = `+each(seqs, expiries)+`, metadata = `+each(seqs, metadata), args...); err != nil {
 			return err
 		}

@@ -17,10 +17,12 @@ import (
 )
 
 // settings make a connection the engine's, whatever the server's and the pool's are. Its transactions take no gap
-// locks, wait for no lock longer than the least that MySQL allows, and end soon after their process has frozen or vanished.
-const settings = `SET SESSION autocommit = 1, completion_type = 0, sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',
-	sql_safe_updates = 0, sql_big_selects = 1, sql_select_limit = 18446744073709551615, unique_checks = 1, character_set_results = NULL,
-	eq_range_index_dive_limit = 1,
+// locks, wait for no lock longer than the least that MySQL allows, and end soon after their
+// process has frozen or vanished.
+const settings = `SET SESSION autocommit = 1, completion_type = 0,
+	sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION',
+	sql_safe_updates = 0, sql_big_selects = 1, sql_select_limit = 18446744073709551615,
+	unique_checks = 1, character_set_results = NULL, eq_range_index_dive_limit = 1,
 	innodb_lock_wait_timeout = 1, lock_wait_timeout = 5, wait_timeout = 10, net_write_timeout = 10`
 
 const (
@@ -32,7 +34,8 @@ const (
 	trustedFor = time.Second
 )
 
-// sessions is the engine's connections. It takes each from a pool for good, since it changes their settings. The engine bounds their number.
+// sessions is the engine's connections. It takes each from a pool for good, since it changes their settings.
+// The engine bounds their number.
 type sessions struct {
 	pool *sql.DB
 	// packet is the server's max_allowed_packet.
@@ -86,11 +89,13 @@ func (s *sessions) take(ctx context.Context, writing bool) (*session, error) {
 			try = ctx
 		}
 		_, err = c.ExecContext(try, map[bool]string{false: `SET autocommit = 1`, true: `SET autocommit = 0`}[writing])
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			c.writing = writing
 			return c, nil
 		}
-		if s.drop(c); !wasIdle || ctx.Err() != nil {
+		s.drop(c)
+		if !wasIdle || ctx.Err() != nil {
 			return nil, err
 		}
 		s.dropIdle()
@@ -156,7 +161,8 @@ func (s *sessions) connect(ctx context.Context, hurry bool) (c *session, err err
 // resizing guards the limits of all pools, since two backends may share one.
 var resizing sync.Mutex
 
-// resize changes the limit of a pool that has one, so that the application and the engine never wait for each other's connections.
+// resize changes the limit of a pool that has one, so that the application and the engine never
+// wait for each other's connections.
 func resize(pool *sql.DB, by int) bool {
 	resizing.Lock()
 	defer resizing.Unlock()
@@ -196,7 +202,8 @@ func (s *sessions) park(c *session) {
 	}
 }
 
-// failed gives up a session that is lost or read-only. The idle ones have most likely gone the same way, and new ones may find a new primary.
+// failed gives up a session that is lost or read-only.
+// The idle ones have most likely gone the same way, and new ones may find a new primary.
 func (s *sessions) failed(ctx context.Context, c *session, err error) error {
 	if classify(err) != sqlq.Lost && !isReadOnly(err) {
 		return err

@@ -42,10 +42,24 @@ func oddSessions(r rig) {
 		mode += ",EMPTY_STRING_IS_NULL"
 	}
 	east := r.url + "?" + url.Values{
-		"time_zone": {"'+13:00'"}, "parseTime": {"true"}, "loc": {"Pacific/Auckland"}, "charset": {"gbk"}, "sql_mode": {"'" + mode + "'"},
-		"clientFoundRows": {"true"}, "interpolateParams": {"false"}, "sql_safe_updates": {"1"}, "completion_type": {"1"}, "columnsWithAlias": {"true"},
+		"time_zone":         {"'+13:00'"},
+		"parseTime":         {"true"},
+		"loc":               {"Pacific/Auckland"},
+		"charset":           {"gbk"},
+		"sql_mode":          {"'" + mode + "'"},
+		"clientFoundRows":   {"true"},
+		"interpolateParams": {"false"},
+		"sql_safe_updates":  {"1"},
+		"completion_type":   {"1"},
+		"columnsWithAlias":  {"true"},
 	}.Encode()
-	west := r.url + "?" + url.Values{"time_zone": {"'-11:00'"}, "charset": {"latin1"}, "sql_mode": {"''"}, "autocommit": {"0"}, "sql_select_limit": {"1"}}.Encode()
+	west := r.url + "?" + url.Values{
+		"time_zone":        {"'-11:00'"},
+		"charset":          {"latin1"},
+		"sql_mode":         {"''"},
+		"autocommit":       {"0"},
+		"sql_select_limit": {"1"},
+	}.Encode()
 	backend, err := mysql.FromDB(ctx, r.pool(east))
 	r.Must(err)
 	sender := r.Sharing(backend)
@@ -80,13 +94,16 @@ func oddSessions(r rig) {
 	r.Must(publish(backend, `tó'pic\`))
 	messages, err := lax.Subscribe(ctx, `tó'pic\`)
 	r.Must(err)
-	if got := backendtest.Receive(r, messages); got.UUID != string(text) || string(got.Payload) != string(text) || got.Metadata["?$1`"] != string(text) {
+	got := backendtest.Receive(r, messages)
+	if got.UUID != string(text) || string(got.Payload) != string(text) || got.Metadata["?$1`"] != string(text) {
 		r.Errorf("got %+v", got)
 	}
 	// The lax session would cut these.
 	r.expectError(publish(lax, strings.Repeat("t", 2000)), "over the limit of 1000")
 	r.expectError(lax.DB().InTx(ctx, func(ctx context.Context) error {
-		return lax.AsyncStore().Commit(ctx, driver.Write{Set: []driver.Record{{Key: strings.Repeat("k", 3000), Version: 1}}})
+		return lax.AsyncStore().Commit(ctx, driver.Write{
+			Set: []driver.Record{{Key: strings.Repeat("k", 3000), Version: 1}},
+		})
 	}), "over the limit of 2700")
 }
 
@@ -103,7 +120,8 @@ func keysAreBytes(r rig) {
 		if try := backendtest.Receive(r, tries); try.N != n {
 			r.Errorf("ran %+v", try)
 		}
-		r.Publish(backend, name, `{}`, "async-command", "do", "async-due", time.Now().Add(time.Hour).Format(time.RFC3339))
+		r.Publish(backend, name, `{}`, "async-command", "do", "async-due",
+			time.Now().Add(time.Hour).Format(time.RFC3339))
 		r.Must(backend.Publish(name, message.NewMessage(name, nil)))
 	}
 	r.Eventually("the first are done", func() bool { return r.rows() == strconv.Itoa(2*len(names)) })
@@ -115,7 +133,8 @@ func keysAreBytes(r rig) {
 	for i := range names {
 		name := names[len(names)-1-i]
 		messages, err := backend.Subscribe(ctx, name)
-		if r.Must(err); backendtest.Receive(r, messages).UUID != name {
+		r.Must(err)
+		if backendtest.Receive(r, messages).UUID != name {
 			r.Errorf("the topic %q had another's message", name)
 		}
 	}
@@ -144,7 +163,8 @@ func migrations(r rig) {
 			}
 		})
 	}
-	if wg.Wait(); r.sql("SELECT version FROM asyncgen_schema") != "1" || mysql.MigrationSQL(1) != "" {
+	wg.Wait()
+	if r.sql("SELECT version FROM asyncgen_schema") != "1" || mysql.MigrationSQL(1) != "" {
 		r.Errorf("the versions are %q", r.sql("SELECT version FROM asyncgen_schema"))
 	}
 	r.sql("UPDATE asyncgen_schema SET version = 99")
@@ -194,7 +214,8 @@ func waitTimeout(r rig) {
 	time.Sleep(11 * time.Second)
 	r.Must(jobs.Do(r.Context(), 20))
 	r.Eventually("both are done", func() bool { return r.rows() == "0" })
-	if r.Must(r.Ready(bus)); r.sql("SELECT try FROM writes ORDER BY try") != "12\n21" {
+	r.Must(r.Ready(bus))
+	if r.sql("SELECT try FROM writes ORDER BY try") != "12\n21" {
 		r.Errorf("these tries have written: %q", r.sql("SELECT try FROM writes"))
 	}
 	if len(logged) > 0 {
@@ -214,7 +235,8 @@ func maxAllowedPacket(r rig) {
 		callers.Go(func() {
 			if n%4 == 0 {
 				err := jobs.Text(ctx, n, fits+fits)
-				if r.expectError(err, "max_allowed_packet is 1048576"); !errors.Is(err, async.ErrTooLarge) {
+				r.expectError(err, "max_allowed_packet is 1048576")
+				if !errors.Is(err, async.ErrTooLarge) {
 					r.Errorf("%v does not match ErrTooLarge", err)
 				}
 			} else if err := jobs.Text(ctx, n, fits); err != nil {
@@ -252,7 +274,8 @@ func readOnlyAndBack(r rig) {
 	r.expectError(testjobs.NewJobsProducer(bus).Do(ctx, 4000), "read-only")
 	// The server would let this user write.
 	admin, adminBackend := r.at(strings.Replace(r.url, "test@", "admin@", 1))
-	r.expectError(async.Send(ctx, admin.Bus(async.Config{SendTimeout: 500 * time.Millisecond}), testjobs.JobsDoCommand{N: 4000}), "read-only")
+	r.expectError(async.Send(ctx, admin.Bus(async.Config{SendTimeout: 500 * time.Millisecond}),
+		testjobs.JobsDoCommand{N: 4000}), "read-only")
 	r.expectError(adminBackend.DB().InTx(ctx, func(context.Context) error { return nil }), "read-only")
 	_, err := mysql.Open(ctx, empty)
 	r.expectError(err, "read-only")
@@ -263,7 +286,8 @@ func readOnlyAndBack(r rig) {
 	defer cancel()
 	r.Must(errors.Join(testjobs.NewAtomicProducer(bus).Do(patient, 20), testjobs.NewJobsProducer(bus).Do(patient, 300)))
 	r.Eventually("both have written", func() bool { return r.sql("SELECT sum(n) FROM booked") == "321" })
-	if r.Eventually("it is ready", func() bool { return r.Ready(bus) == nil }); len(tries) != 2 {
+	r.Eventually("it is ready", func() bool { return r.Ready(bus) == nil })
+	if len(tries) != 2 {
 		r.Errorf("they took %d tries", len(tries))
 	}
 }
@@ -302,13 +326,15 @@ func readOnlyConnections(r rig) {
 
 func unsafeSettings(r rig) {
 	logger, logged := backendtest.LogLines()
-	if r.at(r.url, mysql.WithLogger(logger)); len(logged) > 0 {
+	r.at(r.url, mysql.WithLogger(logger))
+	if len(logged) > 0 {
 		r.Errorf("on a server that syncs, it logged %s", <-logged)
 	}
 	for setting, value := range map[string]string{"innodb_flush_log_at_trx_commit": "2", "sync_binlog": "0"} {
 		restore := r.setGlobal(setting, value)
 		r.at(r.url, mysql.WithLogger(logger))
-		if line := backendtest.Receive(r, logged); !strings.Contains(line, "can lose commands") || !strings.Contains(line, setting+"="+value) {
+		line := backendtest.Receive(r, logged)
+		if !strings.Contains(line, "can lose commands") || !strings.Contains(line, setting+"="+value) {
 			r.Errorf("it logged %s", line)
 		}
 		restore()
@@ -318,16 +344,22 @@ func unsafeSettings(r rig) {
 	r.expectError(err, "binlog_format")
 }
 
-// The tables were analysed while empty. The server counts the rows that it reads, which one scan would add all of the others to.
+// The tables were analysed while empty.
+// The server counts the rows that it reads, which one scan would add all of the others to.
 func noStatementScans(r rig) {
 	const others = 100_000
-	r.sql(mysql.MigrationSQL(0) + fmt.Sprintf(`ALTER TABLE asyncgen_messages STATS_AUTO_RECALC = 0; ALTER TABLE asyncgen_records STATS_AUTO_RECALC = 0;
+	r.sql(mysql.MigrationSQL(0) + fmt.Sprintf(`ALTER TABLE asyncgen_messages STATS_AUTO_RECALC = 0;
+		ALTER TABLE asyncgen_records STATS_AUTO_RECALC = 0;
 		ANALYZE TABLE asyncgen_messages, asyncgen_records;
-		CREATE TABLE n AS WITH RECURSIVE ids (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM ids WHERE n < 999) SELECT n FROM ids;
-		INSERT INTO asyncgen_messages (topic, due, id, command, payload) SELECT 'other', a.n, concat(a.n, ' ', b.n), '', '' FROM n a, n b WHERE b.n < %d;
-		INSERT INTO asyncgen_records SELECT concat(a.n, ' ', b.n), 1, 1e18, '', 0 FROM n a, n b WHERE b.n < %[1]d`, others/1000))
+		CREATE TABLE n AS WITH RECURSIVE ids (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM ids WHERE n < 999) SELECT n
+		FROM ids;
+		INSERT INTO asyncgen_messages (topic, due, id, command, payload)
+		SELECT 'other', a.n, concat(a.n, ' ', b.n), '', '' FROM n a, n b WHERE b.n < %d;
+		INSERT INTO asyncgen_records SELECT concat(a.n, ' ', b.n), 1, 1e18, '', 0 FROM n a, n b WHERE b.n < %[1]d`,
+		others/1000))
 	reads := func() (sum int) {
-		for line := range strings.Lines(r.sql("SHOW GLOBAL STATUS WHERE Variable_name IN ('Handler_read_next', 'Handler_read_prev', 'Handler_read_rnd_next', 'Handler_icp_attempts')")) {
+		for line := range strings.Lines(r.sql("SHOW GLOBAL STATUS WHERE Variable_name IN ('Handler_read_next', " +
+			"'Handler_read_prev', 'Handler_read_rnd_next', 'Handler_icp_attempts')")) {
 			_, value, _ := strings.Cut(strings.TrimSpace(line), "|")
 			n, err := strconv.Atoi(value)
 			r.Must(err)

@@ -13,7 +13,8 @@ import (
 // asideTimeout bounds the work of a session for one of the application's transactions.
 const asideTimeout = 8 * time.Second
 
-var errEnded = errors.New("the server has ended the transaction, as it does at a deadlock or at a statement such as CREATE TABLE")
+var errEnded = errors.New(
+	"the server has ended the transaction, as it does at a deadlock or at a statement such as CREATE TABLE")
 
 // joined is the [sqlq.Tx] of a *sql.Tx. It takes no gap lock, and a plain send fixes no snapshot.
 type joined struct {
@@ -39,7 +40,8 @@ func (db *database) join(tx *sql.Tx, own *ownTx) joined {
 func explain(_ context.Context, err error) error {
 	switch {
 	case isNumber(err, deadlock, recordChanged):
-		return fmt.Errorf("the server has rolled the transaction back, since it conflicts with another; retry the whole transaction: %w", err)
+		return fmt.Errorf("the server has rolled the transaction back, since it conflicts with another; "+
+			"retry the whole transaction: %w", err)
 	case isNumber(err, noSuchSavepoint):
 		return refusal{errEnded}
 	}

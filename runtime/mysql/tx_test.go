@@ -25,7 +25,11 @@ func callersTransactions(r rig) {
 		for _, commit := range []bool{false, true} {
 			tx, ctx := r.begin(url)
 			keyed := async.With(ctx, async.Dedupe(url))
-			r.Must(errors.Join(jobs.Do(keyed, 10*n), jobs.Do(keyed, 10*n), async.SendAll(ctx, bus, backendtest.Jobs(10*n+1, 10*n+3))))
+			r.Must(errors.Join(
+				jobs.Do(keyed, 10*n),
+				jobs.Do(keyed, 10*n),
+				async.SendAll(ctx, bus, backendtest.Jobs(10*n+1, 10*n+3)),
+			))
 			if commit {
 				r.Must(tx.Commit())
 			} else {
@@ -50,7 +54,8 @@ func aSendLeavesNoTrace(r rig) {
 	r.exec(tx, "INSERT INTO orders VALUES ()")
 	r.Must(errors.Join(jobs.Do(ctx, 1), jobs.Do(async.With(ctx, async.Dedupe("k")), 2)))
 	r.sql("INSERT INTO orders VALUES ()")
-	if id, seen := r.number(tx, "SELECT LAST_INSERT_ID()"), r.number(tx, "SELECT count(*) FROM orders"); id != 700 || seen != 2 {
+	id, seen := r.number(tx, "SELECT LAST_INSERT_ID()"), r.number(tx, "SELECT count(*) FROM orders")
+	if id != 700 || seen != 2 {
 		r.Errorf("after the sends the last ID is %d, and the transaction's first read sees %d orders of 2", id, seen)
 	}
 }
@@ -60,7 +65,12 @@ func anOpenTransactionLocksNoGap(r rig) {
 	ctx, bus := r.Context(), r.Bus(async.Config{})
 	jobs := testjobs.NewJobsProducer(bus)
 	waiting, err := async.Submit(ctx, bus, testjobs.JobsThriceCommand{}, async.After(time.Hour))
-	r.Must(errors.Join(err, async.Send(ctx, bus, testjobs.JobsHeavyCommand{}, async.After(time.Hour)), jobs.Do(async.With(ctx, async.Dedupe("old")), -2), jobs.Do(ctx, -3)))
+	r.Must(errors.Join(
+		err,
+		async.Send(ctx, bus, testjobs.JobsHeavyCommand{}, async.After(time.Hour)),
+		jobs.Do(async.With(ctx, async.Dedupe("old")), -2),
+		jobs.Do(ctx, -3),
+	))
 	tx, inTx := r.begin(r.url)
 	r.number(tx, "SELECT count(*) FROM asyncgen_messages")
 	// The transaction's snapshot still has these two, of which one was the table's last.
@@ -74,7 +84,8 @@ func anOpenTransactionLocksNoGap(r rig) {
 		r.Errorf("it cancelled %d that had finished, %v", n, err)
 	}
 	_, err = bus.Backlog().RunAt(inTx, async.BacklogQuery{Queue: "heavy"}, time.Now().Add(2*time.Hour))
-	r.Must(errors.Join(err, waiting.Cancel(inTx), jobs.Do(async.With(inTx, async.Dedupe("old")), -2), jobs.Do(async.With(inTx, async.Dedupe("new")), -1),
+	r.Must(errors.Join(err, waiting.Cancel(inTx), jobs.Do(async.With(inTx, async.Dedupe("old")), -2),
+		jobs.Do(async.With(inTx, async.Dedupe("new")), -1),
 		bus.Schedule(inTx, "one", async.TimerConfig{Cron: "@yearly"}, testjobs.JobsDoCommand{})))
 	_, err = async.Submit(inTx, bus, testjobs.JobsHeavyCommand{}, async.After(time.Hour))
 	r.Must(err)
@@ -93,7 +104,8 @@ func anOpenTransactionLocksNoGap(r rig) {
 	const others = 15
 	for n := range others {
 		_, err := async.Submit(ctx, bus, testjobs.JobsDoCommand{N: n}, async.Dedupe(fmt.Sprint(n)))
-		if r.Must(err); backendtest.Receive(r, tries).N != n {
+		r.Must(err)
+		if backendtest.Receive(r, tries).N != n {
 			r.Fatal("a command ran before its transaction committed")
 		}
 	}
@@ -136,7 +148,8 @@ func aBusyWorkerHidesNoDelayedCommand(r rig) {
 	sending.Go(func() { r.SendAll(ctx, jobs, 0, 300, 1) })
 	defer sending.Wait()
 	for i := range 100 {
-		if n, err := bus.Backlog().RunAt(ctx, async.BacklogQuery{Command: "thrice"}, time.Now().Add(time.Minute)); n != 1 || err != nil {
+		n, err := bus.Backlog().RunAt(ctx, async.BacklogQuery{Command: "thrice"}, time.Now().Add(time.Minute))
+		if n != 1 || err != nil {
 			r.Fatalf("the change %d moved %d, %v", i, n, err)
 		}
 	}
@@ -199,7 +212,10 @@ func aSnapshotHidesNoChange(r rig) {
 func aTransactionSteersItsOwnSends(r rig) {
 	bus := r.Bus(async.Config{})
 	tx, ctx := r.begin(r.url)
-	r.Must(errors.Join(async.Send(ctx, bus, testjobs.JobsDoCommand{N: 1}, async.After(time.Hour)), async.Send(ctx, bus, testjobs.JobsThriceCommand{N: 2})))
+	r.Must(errors.Join(
+		async.Send(ctx, bus, testjobs.JobsDoCommand{N: 1}, async.After(time.Hour)),
+		async.Send(ctx, bus, testjobs.JobsThriceCommand{N: 2}),
+	))
 	for _, due := range []time.Time{time.Now().Add(2 * time.Hour), time.Now()} {
 		if n, err := bus.Backlog().RunAt(ctx, async.BacklogQuery{Command: "do"}, due); n != 1 || err != nil {
 			r.Errorf("it moved %d, %v", n, err)
@@ -229,7 +245,8 @@ func (r rig) loseADeadlock(exec func(statement string) error) error {
 }
 
 const accounts = `CREATE TABLE accounts (id int PRIMARY KEY, n int);
-	INSERT INTO accounts WITH RECURSIVE ids (id) AS (SELECT 0 UNION ALL SELECT id + 1 FROM ids WHERE id < 50) SELECT id, 0 FROM ids`
+	INSERT INTO accounts WITH RECURSIVE ids (id) AS (SELECT 0 UNION ALL SELECT id + 1 FROM ids WHERE id < 50)
+	SELECT id, 0 FROM ids`
 
 // The server rolls back, and would then commit each later statement by itself.
 func aDeadlockEndsTheTransaction(r rig) {
@@ -263,7 +280,8 @@ func aDeadlockEndsTheTransaction(r rig) {
 			return errors.Join(exec("UPDATE accounts SET n = 5"), jobs.Do(ctx, 4))
 		}), "the server has ended the transaction")
 	}
-	if r.expectJobs(); r.sql("SELECT sum(n) FROM accounts") != "0" {
+	r.expectJobs()
+	if r.sql("SELECT sum(n) FROM accounts") != "0" {
 		r.Error("a write after the deadlock has committed")
 	}
 }
@@ -282,7 +300,8 @@ func txMethodsSurviveDeadlocks(r rig) {
 		return exec("UPDATE accounts SET n = n + 100 WHERE id = 1")
 	})
 	r.Must(testjobs.NewAtomicProducer(bus).Do(r.Context(), 1))
-	if r.Eventually("it is done", func() bool { return r.rows() == "0" }); r.sql("SELECT sum(n) FROM accounts") != "100" {
+	r.Eventually("it is done", func() bool { return r.rows() == "0" })
+	if r.sql("SELECT sum(n) FROM accounts") != "100" {
 		r.Errorf("the accounts have %s", r.sql("SELECT sum(n) FROM accounts"))
 	}
 }
@@ -322,7 +341,9 @@ func anEarlyCommitIsADeadLetter(r rig) {
 	mended.Store(true)
 	_, err = bus.DeadLetters().ReplayCommand(r.Context(), "tx.do")
 	r.Must(err)
-	r.Eventually("the replays have run", func() bool { return r.sql("SELECT sum(n) FROM writes") == "642" && r.rows() == "0" })
+	r.Eventually("the replays have run", func() bool {
+		return r.sql("SELECT sum(n) FROM writes") == "642" && r.rows() == "0"
+	})
 
 	tx, ctx := r.begin(r.url)
 	r.exec(tx, "DROP TABLE other")
@@ -417,7 +438,8 @@ func ownPool(r rig) {
 	}
 	r.Must(errors.Join(bus.Close(), backend.Close()))
 	var state string
-	r.Must(backend.DB().QueryRowContext(ctx, "SELECT concat_ws(' ', sum(n), @@autocommit + 0, @@innodb_lock_wait_timeout) FROM seen").Scan(&state))
+	r.Must(backend.DB().QueryRowContext(ctx,
+		"SELECT concat_ws(' ', sum(n), @@autocommit + 0, @@innodb_lock_wait_timeout) FROM seen").Scan(&state))
 	if stats := pool.Stats(); state != "20 1 77" || stats.MaxOpenConnections != 1 || stats.OpenConnections != 1 {
 		r.Errorf("the sum, autocommit and the lock timeout are %s, and the pool is %+v", state, stats)
 	}

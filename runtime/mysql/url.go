@@ -24,7 +24,8 @@ const (
 
 // No part of an address is shown, since any may be a password.
 var errUnreadable = errors.New("the address cannot be read; write mysql://user:password@host:3306/database, " +
-	"with special characters in the password percent-encoded, or user:password@tcp(host:3306)/database, and check its parameters")
+	"with special characters in the password percent-encoded, or user:password@tcp(host:3306)/database, " +
+	"and check its parameters")
 
 // network matches the driver's way to name a server, which some programs also write after the scheme.
 var network = regexp.MustCompile(`(^|@)\w+\([^()@]*\)/[^/]*$`)
@@ -59,7 +60,8 @@ func parse(address string) (config *gomysql.Config, poolSize int, err error) {
 	if err != nil {
 		return nil, 0, errUnreadable
 	}
-	if poolSize, err = strconv.Atoi(cmp.Or(config.Params["pool_max_conns"], strconv.Itoa(defaultPoolSize))); err != nil || poolSize < 1 {
+	poolSize, err = strconv.Atoi(cmp.Or(config.Params["pool_max_conns"], strconv.Itoa(defaultPoolSize)))
+	if err != nil || poolSize < 1 {
 		return nil, 0, errors.New("pool_max_conns must be a number, and at least 1")
 	}
 	delete(config.Params, "pool_max_conns")
@@ -75,7 +77,8 @@ func parseURL(address string) (*gomysql.Config, error) {
 	}
 	server := net.JoinHostPort(cmp.Or(u.Hostname(), "127.0.0.1"), cmp.Or(u.Port(), "3306"))
 	// In a DSN, the last slash comes before the database.
-	config, err := gomysql.ParseDSN("tcp(" + server + ")/" + url.PathEscape(strings.TrimPrefix(u.Path, "/")) + "?" + strings.ReplaceAll(u.RawQuery, "/", "%2F"))
+	config, err := gomysql.ParseDSN("tcp(" + server + ")/" + url.PathEscape(strings.TrimPrefix(u.Path, "/")) + "?" +
+		strings.ReplaceAll(u.RawQuery, "/", "%2F"))
 	if err == nil {
 		config.User = u.User.Username()
 		config.Passwd, _ = u.User.Password()

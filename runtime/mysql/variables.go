@@ -7,8 +7,9 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
-// readOnlyVariables each keep a connection from writing. The last two are one setting, under the names that different servers have
-// for it. A connection takes that one from the server when it is made, and keeps it after the server has been promoted.
+// readOnlyVariables each keep a connection from writing.
+// The last two are one setting, under the names that different servers have for it.
+// A connection takes that one from the server when it is made, and keeps it after the server has been promoted.
 var readOnlyVariables = []string{"read_only", "innodb_read_only", "transaction_read_only", "tx_read_only"}
 
 // variables returns those of the named ones that the server has, as the connection sees them.

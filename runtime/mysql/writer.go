@@ -104,7 +104,8 @@ func (w *writer) apply(ctx context.Context, step sqlq.Step) (result sqlq.Result,
 		result.Claimed[i], err = w.claim(ctx, step.Claims[i])
 	}
 	for i := 0; err == nil && i < len(step.Add); i++ {
-		err = w.exec(ctx, insertRecord+` ON DUPLICATE KEY UPDATE version = version + $2`, sqlq.RecordArgs(step.Add[i])...)
+		err = w.exec(ctx, insertRecord+` ON DUPLICATE KEY UPDATE version = version + $2`,
+			sqlq.RecordArgs(step.Add[i])...)
 	}
 	return result, err
 }
@@ -117,8 +118,10 @@ func (w *writer) remove(ctx context.Context, result *sqlq.Result, leases []sqlq.
 		for i, l := range leases {
 			seqs[i], tokens[i] = l.Seq, l.Token
 		}
-		// Tokens are unique, so a row that is in both lists is one of the pairs. The LIMIT keeps the query apart from the deletion.
-		deleted, err := w.Exec(ctx, w.db.dialect.SQL(`DELETE {messages} FROM (SELECT seq AS n FROM `+bySeq+` WHERE seq IN (`+list(seqs)+`) AND lease IN (`+list(tokens)+`)
+		// Tokens are unique, so a row that is in both lists is one of the pairs.
+		// The LIMIT keeps the query apart from the deletion.
+		deleted, err := w.Exec(ctx, w.db.dialect.SQL(`DELETE {messages} FROM (SELECT seq AS n FROM `+bySeq+
+			` WHERE seq IN (`+list(seqs)+`) AND lease IN (`+list(tokens)+`)
 			LIMIT $1`+exclusive+`) AS own STRAIGHT_JOIN `+bySeq+` ON seq = n`), n)
 		if err == nil && deleted == int64(n) {
 			result.Settled = tokens
@@ -135,7 +138,9 @@ func (w *writer) remove(ctx context.Context, result *sqlq.Result, leases []sqlq.
 }
 
 // settle runs a statement, which lacks its WHERE, on the rows that still have their leases and that nobody has locked.
-func (w *writer) settle(ctx context.Context, result *sqlq.Result, leases []sqlq.Lease, statement string, args ...any) error {
+func (w *writer) settle(
+	ctx context.Context, result *sqlq.Result, leases []sqlq.Lease, statement string, args ...any,
+) error {
 	seqs := make([]int64, len(leases))
 	for i, l := range leases {
 		seqs[i] = l.Seq

@@ -30,7 +30,8 @@ type unfitError struct{ error }
 // isRefusal tells an error that would come again from one of a server that is down, starting, or electing a leader.
 func isRefusal(err error) bool {
 	refusal, ok := errors.AsType[*jetstream.APIError](err)
-	return ok && refusal.Code != 503 && refusal.ErrorCode != jetstream.JSErrCodeStreamNameInUse || errors.As(err, new(unfitError))
+	return ok && refusal.Code != 503 && refusal.ErrorCode != jetstream.JSErrCodeStreamNameInUse ||
+		errors.As(err, new(unfitError))
 }
 
 func hasCode(err error, codes ...jetstream.ErrorCode) bool {
@@ -55,7 +56,12 @@ func (s *streams) declare(ctx context.Context, name string) (*jetstream.StreamIn
 }
 
 func (s *streams) create(ctx context.Context, name string) (jetstream.Stream, error) {
-	config := jetstream.StreamConfig{Name: name, Subjects: []string{name}, Retention: jetstream.WorkQueuePolicy, Replicas: 1}
+	config := jetstream.StreamConfig{
+		Name:      name,
+		Subjects:  []string{name},
+		Retention: jetstream.WorkQueuePolicy,
+		Replicas:  1,
+	}
 	// A limit that an operator adds then refuses commands, and drops none.
 	config.Discard = jetstream.DiscardNew
 	if s.replicas > 0 || s.conn.ConnectedClusterName() != "" {
@@ -72,11 +78,18 @@ func (s *streams) create(ctx context.Context, name string) (jetstream.Stream, er
 
 // check refuses a stream that would not get its commands, or not keep them.
 func (s *streams) check(c *jetstream.StreamConfig) error {
-	if !slices.ContainsFunc(c.Subjects, func(subject string) bool { return subject == c.Name || subject == "*" || subject == ">" }) {
-		return unfitError{fmt.Errorf("it has the subjects %q, and commands are sent to %s; add that one", c.Subjects, c.Name)}
+	if !slices.ContainsFunc(c.Subjects, func(subject string) bool {
+		return subject == c.Name || subject == "*" || subject == ">"
+	}) {
+		return unfitError{
+			fmt.Errorf("it has the subjects %q, and commands are sent to %s; add that one", c.Subjects, c.Name),
+		}
 	}
 	if why := dropsBy(c); why != "" && !s.acceptsLoss {
-		return unfitError{fmt.Errorf("it may drop commands that have not run, since it has %s; change that, or open the backend with nats.AcceptLoss()", why)}
+		return unfitError{
+			fmt.Errorf("it may drop commands that have not run, since it has %s; "+
+				"change that, or open the backend with nats.AcceptLoss()", why),
+		}
 	}
 	return nil
 }
@@ -98,7 +111,8 @@ func dropsBy(c *jetstream.StreamConfig) string {
 	return ""
 }
 
-// SubscribeInitialize comes before a topic's first send or subscription. It leaves an outage to those, which wait it out.
+// SubscribeInitialize comes before a topic's first send or subscription.
+// It leaves an outage to those, which wait it out.
 func (s *streams) SubscribeInitialize(topic string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
 	defer cancel()
@@ -108,7 +122,8 @@ func (s *streams) SubscribeInitialize(topic string) error {
 	return nil
 }
 
-// checkDeadLetters refuses a topic's stream of dead letters now, if there is one, rather than when a worker is left with its first letter.
+// checkDeadLetters refuses a topic's stream of dead letters now, if there is one, rather than when a worker
+// is left with its first letter.
 func (s *streams) checkDeadLetters(ctx context.Context, topic string) error {
 	name := streamOf(topic + ".dead")
 	if stream, err := s.js.Stream(ctx, name); err == nil {
@@ -145,5 +160,6 @@ func isFull(stream *jetstream.StreamInfo) bool {
 	if c.Discard != jetstream.DiscardNew || state.Msgs == 0 {
 		return false
 	}
-	return c.MaxMsgs > 0 && int64(state.Msgs) >= c.MaxMsgs || c.MaxBytes > 0 && int64(state.Bytes+state.Bytes/state.Msgs) > c.MaxBytes
+	return c.MaxMsgs > 0 && int64(state.Msgs) >= c.MaxMsgs ||
+		c.MaxBytes > 0 && int64(state.Bytes+state.Bytes/state.Msgs) > c.MaxBytes
 }

@@ -16,7 +16,8 @@ const (
 	idHeader = "_watermill_message_uuid"
 	// exactHeader has, as a URL query, the metadata that a header cannot carry as it is.
 	exactHeader = "async-exact"
-	// serverPrefix starts the headers that the server acts on. With Nats-Msg-Id kept, it would drop a retry as a duplicate.
+	// serverPrefix starts the headers that the server acts on.
+	// With Nats-Msg-Id kept, it would drop a retry as a duplicate.
 	serverPrefix = "Nats-"
 )
 
@@ -46,7 +47,8 @@ func encode(subject string, msg *message.Message) *nats.Msg {
 	for key, value := range msg.Metadata {
 		set(key, value)
 	}
-	if set(idHeader, msg.UUID); len(exact) > 0 {
+	set(idHeader, msg.UUID)
+	if len(exact) > 0 {
 		header.Set(exactHeader, exact.Encode())
 	}
 	// Any other stream that has the subject then refuses it.

@@ -4,7 +4,8 @@
 //	backend, err := nats.Open(ctx, "nats://user:password@one:4222,two:4222")
 //
 // Each queue is a work-queue stream with the durable consumer "workers". The stream and its one subject have
-// the queue's name, with each character other than a letter, a digit or a hyphen in hexadecimal: shop.heavy is shop_2Eheavy.
+// the queue's name, with each character other than a letter, a digit or a hyphen in
+// hexadecimal: shop.heavy is shop_2Eheavy.
 package nats
 
 import (
@@ -34,10 +35,12 @@ const (
 type Option func(*streams)
 
 // WithLease sets how long a killed worker's commands wait for another, which NATS calls the ack wait. A worker renews
-// the lease while a method runs. The default is 20 seconds, and the least is 2. Give all of a service's processes the same.
+// the lease while a method runs. The default is 20 seconds, and the least is 2.
+// Give all of a service's processes the same.
 func WithLease(d time.Duration) Option { return func(s *streams) { s.lease = d } }
 
-// WithReplicas sets how many servers keep each stream that the backend creates. The default is 3 in a cluster, and else 1.
+// WithReplicas sets how many servers keep each stream that the backend creates.
+// The default is 3 in a cluster, and else 1.
 func WithReplicas(n int) Option { return func(s *streams) { s.replicas = n } }
 
 // WithLogger sets where the backend logs trouble that it waits out. The default is [slog.Default].
@@ -76,9 +79,11 @@ func parseServers(url string) (string, error) {
 			server = (&neturl.URL{Scheme: last.Scheme, User: last.User, Host: server}).String()
 		}
 		u, err := neturl.Parse(server)
-		if err != nil || u.Scheme != "nats" && u.Scheme != "tls" || u.Hostname() == "" || strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
+		if err != nil || u.Scheme != "nats" && u.Scheme != "tls" || u.Hostname() == "" ||
+			strings.Trim(u.Path, "/")+u.RawQuery+u.Fragment != "" {
 			// No part of it is shown, since any may be a password.
-			return "", errors.New("nats: open: the URL is not of the form nats://user:password@host:port; percent-encode special characters in the password")
+			return "", errors.New("nats: open: the URL is not of the form nats://user:password@host:port; " +
+				"percent-encode special characters in the password")
 		}
 		// The client splits at each comma, also in a password.
 		servers, last = append(servers, strings.ReplaceAll(server, ",", "%2C")), *u
@@ -116,5 +121,6 @@ func open(ctx context.Context, s *streams, opts []Option) (_ async.Backend, err 
 	}
 	_, address, _ := strings.Cut(s.conn.ConnectedUrlRedacted(), "://")
 	address = address[strings.LastIndex(address, "@")+1:]
-	return async.FromWatermill(s, s, async.Competing(), async.Leasing(), async.Probing(s.probe), async.ConnectedTo("nats", address)), nil
+	return async.FromWatermill(s, s, async.Competing(), async.Leasing(), async.Probing(s.probe),
+		async.ConnectedTo("nats", address)), nil
 }

@@ -103,12 +103,23 @@ func killsOfTheServer(r rig) {
 	})
 }
 
-// The first release had an example on watermill-nats. This is its stream, its consumer and its message, with a foreign producer's headers.
+// The first release had an example on watermill-nats.
+// This is its stream, its consumer and its message, with a foreign producer's headers.
 func theFirstReleasesStream(r rig) {
 	name := r.Queue + "_2Eheavy"
-	stream, err := r.js.CreateStream(r.Context(), jetstream.StreamConfig{Name: name, Subjects: []string{name}, Retention: jetstream.WorkQueuePolicy, Replicas: 1})
+	stream, err := r.js.CreateStream(r.Context(), jetstream.StreamConfig{
+		Name:      name,
+		Subjects:  []string{name},
+		Retention: jetstream.WorkQueuePolicy,
+		Replicas:  1,
+	})
 	r.Must(err)
-	_, err = stream.CreateConsumer(r.Context(), jetstream.ConsumerConfig{Durable: "workers", AckPolicy: jetstream.AckExplicitPolicy, AckWait: time.Minute, MaxAckPending: -1})
+	_, err = stream.CreateConsumer(r.Context(), jetstream.ConsumerConfig{
+		Durable:       "workers",
+		AckPolicy:     jetstream.AckExplicitPolicy,
+		AckWait:       time.Minute,
+		MaxAckPending: -1,
+	})
 	r.Must(err)
 	_, err = r.js.PublishMsg(r.Context(), &gonats.Msg{Subject: name, Data: []byte(`{"n":7}`), Header: gonats.Header{
 		"_watermill_message_uuid": {"id"}, "async-command": {"heavy"}, "twice": {"a", "b"}, gonats.MsgIdHdr: {"1"},
@@ -122,7 +133,8 @@ func theFirstReleasesStream(r rig) {
 		}
 	}
 	consumer, err := stream.Consumer(r.Context(), "workers")
-	if r.Must(err); consumer.CachedInfo().Config.AckWait != lease {
+	r.Must(err)
+	if consumer.CachedInfo().Config.AckWait != lease {
 		r.Errorf("the consumer has %+v", consumer.CachedInfo().Config)
 	}
 }
@@ -135,9 +147,12 @@ func theLargestCommand(r rig) {
 	}
 	text = text[400:]
 	r.Must(jobs.Text(r.Context(), 1, text))
-	r.Worker(async.Config{}, func(context.Context, int) error { return async.Permanent(errors.New(strings.Repeat("no\n", 9000))) })
+	r.Worker(async.Config{}, func(context.Context, int) error {
+		return async.Permanent(errors.New(strings.Repeat("no\n", 9000)))
+	})
 	dead, err := r.Open(r).Subscribe(r.Context(), r.Queue+".dead")
-	if r.Must(err); !strings.Contains(string(backendtest.Receive(r, dead).Payload), text) {
+	r.Must(err)
+	if !strings.Contains(string(backendtest.Receive(r, dead).Payload), text) {
 		r.Error("its dead letter has lost the arguments")
 	}
 }
@@ -174,7 +189,8 @@ func (r rig) expectRefusal(part string) {
 
 func anOperatorsStream(r rig) {
 	for why, config := range map[string]jetstream.StreamConfig{
-		"memory storage": {Storage: jetstream.MemoryStorage}, "interest retention": {Retention: jetstream.InterestPolicy},
+		"memory storage":     {Storage: jetstream.MemoryStorage},
+		"interest retention": {Retention: jetstream.InterestPolicy},
 		"discard policy old": {MaxBytes: 1 << 20}, "each subject": {MaxMsgsPerSubject: 5},
 	} {
 		r.createStream(config)
@@ -247,7 +263,12 @@ func TestAFullServer(t *testing.T) {
 
 // The consumer is one that lets few fetches wait, as those of the server's default do for many processes.
 func manyIdleWorkers(r rig) {
-	consumer := jetstream.ConsumerConfig{Durable: "workers", AckPolicy: jetstream.AckExplicitPolicy, AckWait: lease, MaxWaiting: 2}
+	consumer := jetstream.ConsumerConfig{
+		Durable:    "workers",
+		AckPolicy:  jetstream.AckExplicitPolicy,
+		AckWait:    lease,
+		MaxWaiting: 2,
+	}
 	_, err := r.createStream(jetstream.StreamConfig{}).CreateConsumer(r.Context(), consumer)
 	r.Must(err)
 	logger, logged := backendtest.LogLines()
@@ -299,7 +320,8 @@ func TestAClusterKeepsCommandsWithoutTheirLeader(t *testing.T) {
 		r.Must(jobs.Do(r.Context(), n))
 	}
 	stream, err := r.js.Stream(r.Context(), r.Queue)
-	if r.Must(err); stream.CachedInfo().Config.Replicas != 3 {
+	r.Must(err)
+	if stream.CachedInfo().Config.Replicas != 3 {
 		t.Fatalf("the stream has %+v", stream.CachedInfo().Config)
 	}
 	release := make(chan struct{})
@@ -317,15 +339,23 @@ func TestAClusterKeepsCommandsWithoutTheirLeader(t *testing.T) {
 
 func TestOpenRefuses(t *testing.T) {
 	nobody := "nats://me:hunter2@127.0.0.1:" + testserver.FreePort(t)
-	for want, url := range map[string]string{"not of the form": "nats://me:hunter2/x@127.0.0.1", "the form nats://": "hunter2", "percent": "", "no servers": nobody,
+	for want, url := range map[string]string{
+		"not of the form":   "nats://me:hunter2/x@127.0.0.1",
+		"the form nats://":  "hunter2",
+		"percent":           "",
+		"no servers":        nobody,
 		"servers available": strings.Replace(nobody, "@", "%2C@", 1) + ",127.0.0.1:" + testserver.FreePort(t),
 	} {
-		if _, err := open(t.Context(), url); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(err.Error(), "hunter2") {
+		_, err := open(t.Context(), url)
+		if !strings.Contains(fmt.Sprint(err), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s gave %v", url, err)
 		}
 	}
 	url := testserver.NATS(t).URL
-	for want, opt := range map[string]nats.Option{"at least 2s": nats.WithLease(time.Second), "1 to 5": nats.WithReplicas(6)} {
+	for want, opt := range map[string]nats.Option{
+		"at least 2s": nats.WithLease(time.Second),
+		"1 to 5":      nats.WithReplicas(6),
+	} {
 		if _, err := nats.Open(t.Context(), url, opt); !strings.Contains(fmt.Sprint(err), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}

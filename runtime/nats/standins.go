@@ -10,11 +10,13 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 )
 
-// A worker retries a command by sending its successor, and then acking it. A stream that is full refuses the successor, and only
-// acks make room, so workers that waited for room would wait for ever. The old message therefore stays, and stands in for its
-// successor: the server delivers it again when the successor is due, and this process remembers what the successor's metadata were.
+// A worker retries a command by sending its successor, and then acking it. A stream that is full refuses the successor,
+// and only acks make room, so workers that waited for room would wait for ever. The old message therefore stays, and
+// stands in for its successor: the server delivers it again when the successor is due, and this process remembers what
+// the successor's metadata were.
 //
-// Nothing is lost with that memory. Another process takes the delivery for a crash, and goes on from the attempt that it knows.
+// Nothing is lost with that memory.
+// Another process takes the delivery for a crash, and goes on from the attempt that it knows.
 
 // standInKeep is how long past its due time a successor is remembered. Another process may have finished the command.
 const standInKeep = time.Hour
@@ -52,7 +54,8 @@ func newStandIns() *standIns {
 	return &standIns{hands: map[string][]*inHand{}, successors: map[stored]*successor{}}
 }
 
-// take notes that a message is in hand until settle is called. That reports whether it is to stand in for a successor, and how soon that is due.
+// take notes that a message is in hand until settle is called.
+// That reports whether it is to stand in for a successor, and how soon that is due.
 func (s *standIns) take(at stored, msg *message.Message) (settle func() (wait time.Duration, standsIn bool)) {
 	id, hand := msg.UUID, &inHand{payload: msg.Payload}
 	s.mu.Lock()
@@ -75,7 +78,8 @@ func (s *standIns) take(at stored, msg *message.Message) (settle func() (wait ti
 
 // offer reports whether a message in hand will stand in for msg, which found no room in a stream.
 func (s *standIns) offer(stream string, msg *message.Message) bool {
-	// Its store has recorded this attempt, and another process would drop a message with an earlier one. The outbox can wait for room.
+	// Its store has recorded this attempt, and another process would drop a message with an earlier one.
+	// The outbox can wait for room.
 	if msg.Metadata["async-tracked"] != "" {
 		return false
 	}

@@ -62,7 +62,8 @@ func (s *streams) Publish(topic string, msgs ...*message.Message) error {
 			room -= headroom
 		}
 		if size := encoded.Size(); size > room {
-			return fmt.Errorf("nats: %w: it has %d bytes, and the server's max_payload leaves room for %d", async.ErrTooLarge, size, room)
+			return fmt.Errorf("nats: %w: it has %d bytes, and the server's max_payload leaves room for %d",
+				async.ErrTooLarge, size, room)
 		}
 		switch err := s.publish(msg.Context(), encoded); {
 		case err == nil:
@@ -99,7 +100,8 @@ func (s *streams) publish(ctx context.Context, msg *nats.Msg) error {
 	}
 }
 
-// publishOnce declares the stream first. The server tells that no stream has a subject only if nobody else subscribes to that either.
+// publishOnce declares the stream first.
+// The server tells that no stream has a subject only if nobody else subscribes to that either.
 func (s *streams) publishOnce(ctx context.Context, msg *nats.Msg) (again bool, err error) {
 	if _, declared := s.declared.Load(msg.Subject); !declared {
 		ctx, cancel := context.WithTimeout(ctx, callTimeout)
@@ -123,7 +125,12 @@ func (s *streams) Subscribe(ctx context.Context, topic string) (<-chan *message.
 		return nil, errors.New("nats: the backend is closed")
 	}
 	turn, known := s.turns.LoadOrStore(topic, make(chan struct{}, 1))
-	sub := &subscription{streams: s, stream: streamOf(topic), turn: turn.(chan struct{}), out: make(chan *message.Message)}
+	sub := &subscription{
+		streams: s,
+		stream:  streamOf(topic),
+		turn:    turn.(chan struct{}),
+		out:     make(chan *message.Message),
+	}
 	err := sub.join(ctx)
 	if err == nil && !known {
 		err = s.checkDeadLetters(ctx, topic)

@@ -17,7 +17,8 @@ import (
 const (
 	// maxWait bounds a fetch, which cannot be interrupted without losing track of what it may have been given.
 	maxWait = 500 * time.Millisecond
-	// maxWaiting is how many fetches a new consumer lets wait. The server's default is 512, and cannot be changed later.
+	// maxWaiting is how many fetches a new consumer lets wait.
+	// The server's default is 512, and cannot be changed later.
 	maxWaiting = 1 << 16
 	// roomRecheck is how long a dead letter that has found no room waits to be sent again.
 	roomRecheck = 5 * time.Second
@@ -42,14 +43,21 @@ func (s *subscription) join(ctx context.Context) error {
 	if _, err := s.declare(ctx, s.stream); err != nil && (!s.joined || !errors.As(err, new(unfitError))) {
 		return err
 	}
-	config := jetstream.ConsumerConfig{Durable: durable, AckPolicy: jetstream.AckExplicitPolicy, MaxAckPending: -1, MaxWaiting: maxWaiting}
+	config := jetstream.ConsumerConfig{
+		Durable:       durable,
+		AckPolicy:     jetstream.AckExplicitPolicy,
+		MaxAckPending: -1,
+		MaxWaiting:    maxWaiting,
+	}
 	consumer, err := s.js.Consumer(ctx, s.stream, durable)
 	if err == nil {
 		config = consumer.CachedInfo().Config
 	}
-	if errors.Is(err, jetstream.ErrConsumerNotFound) || err == nil && (config.AckWait != s.lease || config.MaxDeliver > 0) {
+	if errors.Is(err, jetstream.ErrConsumerNotFound) ||
+		err == nil && (config.AckWait != s.lease || config.MaxDeliver > 0) {
 		if err == nil && config.AckWait != s.lease {
-			s.logger.Warn("nats: the lease is changing; workers that have another may run a slow command twice", "stream", s.stream, "from", config.AckWait, "to", s.lease)
+			s.logger.Warn("nats: the lease is changing; workers that have another may run a slow command twice",
+				"stream", s.stream, "from", config.AckWait, "to", s.lease)
 		}
 		// After its last delivery, a command would stay in the stream unseen. The bus counts crashes itself.
 		config.AckWait, config.MaxDeliver = s.lease, -1
@@ -124,7 +132,8 @@ func (s *subscription) fetch(ctx context.Context) (jetstream.Msg, error) {
 	return nil, nil
 }
 
-// deliver returns when the server knows what has become of the message, or when ctx has ended. Its lease began no earlier than asked.
+// deliver returns when the server knows what has become of the message, or when ctx has ended.
+// Its lease began no earlier than asked.
 func (s *subscription) deliver(ctx context.Context, fetched jetstream.Msg, asked time.Time) {
 	msg, at, again := read(fetched)
 	next := s.standIns.find(at)

@@ -42,14 +42,15 @@ func TestAttributesFollowTheConventions(t *testing.T) {
 		spans, reader, store := tracetest.NewSpanRecorder(), sdkmetric.NewManualReader(), memory.New()
 		t.Cleanup(func() { _ = store.Close() })
 		var id string
-		bus := r.Sharing(async.FromWatermill(queue, queue, async.ConnectedTo("redis", "[::1]:6379"))).Worker(async.Config{Store: store, Telemetry: otelasync.New(
-			otelasync.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))),
-			otelasync.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))),
-		)}, func(ctx context.Context, _ int) error {
-			info, _ := async.InfoFrom(ctx)
-			id = info.ID
-			return nil
-		})
+		bus := r.Sharing(async.FromWatermill(queue, queue, async.ConnectedTo("redis", "[::1]:6379"))).
+			Worker(async.Config{Store: store, Telemetry: otelasync.New(
+				otelasync.WithTracerProvider(sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(spans))),
+				otelasync.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))),
+			)}, func(ctx context.Context, _ int) error {
+				info, _ := async.InfoFrom(ctx)
+				id = info.ID
+				return nil
+			})
 		_, err := testjobs.NewJobsProducer(bus).Ask(t.Context(), 2)
 		r.Must(err)
 		synctest.Wait()
@@ -60,12 +61,21 @@ func TestAttributesFollowTheConventions(t *testing.T) {
 			"messaging.system.name": "redis", "server.address": "::1", "server.port": "6379",
 			"messaging.destination.name": "shop", "asyncgen.command": "ask",
 		}
-		message := texts{"messaging.client.id": workers[0].ID, "messaging.message.id": id, "messaging.message.conversation_id": id, "messaging.message.body.size": "7"}
-		call, process, sends := texts{"messaging.operation.name": "call"}, texts{"messaging.operation.name": "process"}, texts{"messaging.operation.type": "send"}
+		message := texts{
+			"messaging.client.id":               workers[0].ID,
+			"messaging.message.id":              id,
+			"messaging.message.conversation_id": id,
+			"messaging.message.body.size":       "7",
+		}
+		call := texts{"messaging.operation.name": "call"}
+		process := texts{"messaging.operation.name": "process"}
+		sends := texts{"messaging.operation.type": "send"}
 		want := map[string][]texts{
-			"call shop":    {labels, message, call, sends},
-			"process shop": {labels, message, process, {"messaging.operation.type": "process", "asyncgen.attempt": "1"}},
-			"reply shop":   {labels, message, sends, {"messaging.operation.name": "reply"}},
+			"call shop": {labels, message, call, sends},
+			"process shop": {
+				labels, message, process, {"messaging.operation.type": "process", "asyncgen.attempt": "1"},
+			},
+			"reply shop": {labels, message, sends, {"messaging.operation.name": "reply"}},
 
 			"messaging.client.sent.messages":      {labels, call},
 			"messaging.client.operation.duration": {labels, call, sends},
@@ -75,7 +85,8 @@ func TestAttributesFollowTheConventions(t *testing.T) {
 		for _, span := range spans.Ended() {
 			expectAttributes(t, span.Name(), span.Attributes(), want[span.Name()]...)
 			delete(want, span.Name())
-			if links := span.Links(); span.Parent().IsValid() && (len(links) != 1 || links[0].SpanContext.SpanID() != span.Parent().SpanID()) {
+			links := span.Links()
+			if span.Parent().IsValid() && (len(links) != 1 || links[0].SpanContext.SpanID() != span.Parent().SpanID()) {
 				t.Errorf("%s has the links %v", span.Name(), links)
 			}
 		}

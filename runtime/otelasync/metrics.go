@@ -33,30 +33,38 @@ func newInstruments(meter metric.Meter) *instruments {
 	}
 	seconds := func(name, description string) metric.Float64Histogram {
 		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description),
-			metric.WithExplicitBucketBoundaries(.001, .005, .01, .025, .05, .075, .1, .25, .5, .75, 1, 2.5, 5, 7.5, 10, 30, 60, 300, 900, 3600))
+			metric.WithExplicitBucketBoundaries(.001, .005, .01, .025, .05, .075, .1, .25, .5, .75, 1, 2.5, 5, 7.5, 10,
+				30, 60, 300, 900, 3600))
 		in.err = errors.Join(in.err, err)
 		return h
 	}
-	in.sent = counter("messaging.client.sent.messages", "{message}", "Calls and ticks. Those that failed have an error type.")
+	in.sent = counter("messaging.client.sent.messages", "{message}",
+		"Calls and ticks. Those that failed have an error type.")
 	in.consumed = counter("messaging.client.consumed.messages", "{message}", "Deliveries whose try has begun.")
 	in.finished = counter("asyncgen.commands.finished", "{command}", "Commands that came to a final state.")
 	in.failed = counter("asyncgen.tries.failed", "{try}", "Tries that ended in an error which is not listed.")
 	in.dead = counter("asyncgen.commands.dead", "{command}", "Commands that became dead letters.")
 	in.sending = seconds("messaging.client.operation.duration", "The time that a caller waited.")
-	in.waiting = seconds("asyncgen.queue.wait.duration", "The time from when a command fell due to the start of its try.")
+	in.waiting = seconds("asyncgen.queue.wait.duration",
+		"The time from when a command fell due to the start of its try.")
 	in.running = seconds("messaging.process.duration", "The time of one try.")
 	gauge := func(name, unit, description string) metric.Int64ObservableGauge {
 		g, err := meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))
 		in.err = errors.Join(in.err, err)
 		return g
 	}
-	in.depth = gauge("asyncgen.queue.depth", "{message}", "The messages of a queue in one state, for the whole cluster.")
-	in.blocked = gauge("asyncgen.flow.waiting", "{command}", "The commands of a queue that flow control keeps from starting, by cause, for the whole cluster.")
-	in.held = gauge("asyncgen.sequences.held", "{sequence}", "The sequences of a queue that a dead letter has stopped, for the whole cluster.")
+	in.depth = gauge("asyncgen.queue.depth", "{message}",
+		"The messages of a queue in one state, for the whole cluster.")
+	in.blocked = gauge("asyncgen.flow.waiting", "{command}",
+		"The commands of a queue that flow control keeps from starting, by cause, for the whole cluster.")
+	in.held = gauge("asyncgen.sequences.held", "{sequence}",
+		"The sequences of a queue that a dead letter has stopped, for the whole cluster.")
 	return in
 }
 
-func (in *instruments) record(ctx context.Context, step observe.Step, labels []attribute.KeyValue, took time.Duration, failed bool) {
+func (in *instruments) record(
+	ctx context.Context, step observe.Step, labels []attribute.KeyValue, took time.Duration, failed bool,
+) {
 	with := metric.WithAttributes(labels...)
 	switch step.Kind {
 	case observe.Send, observe.Call:
@@ -98,9 +106,15 @@ func (in *instruments) Attach(bus observe.Inspector) (detach func(), err error) 
 			if q.Name != "" {
 				in.observeFlow(o, q)
 			}
-			for state, count := range map[string]*report.Count{"waiting": q.Waiting, "running": q.Running, "delayed": q.Delayed, "dead": q.Dead} {
+			for state, count := range map[string]*report.Count{
+				"waiting": q.Waiting,
+				"running": q.Running,
+				"delayed": q.Delayed,
+				"dead":    q.Dead,
+			} {
 				if count != nil {
-					o.ObserveInt64(in.depth, int64(count.N), metric.WithAttributes(semconv.MessagingDestinationName(q.Topic), stateKey.String(state)))
+					o.ObserveInt64(in.depth, int64(count.N),
+						metric.WithAttributes(semconv.MessagingDestinationName(q.Topic), stateKey.String(state)))
 				}
 			}
 		}
@@ -124,7 +138,12 @@ func (in *instruments) observeFlow(o metric.Observer, q report.Queue) {
 	} else if f == nil {
 		return
 	}
-	for cause, count := range map[string]*report.Count{"order": f.Order, "limit": f.Limit, "rate": f.Rate, "limit_and_rate": f.LimitAndRate} {
+	for cause, count := range map[string]*report.Count{
+		"order":          f.Order,
+		"limit":          f.Limit,
+		"rate":           f.Rate,
+		"limit_and_rate": f.LimitAndRate,
+	} {
 		if count != nil {
 			o.ObserveInt64(in.blocked, int64(count.N), metric.WithAttributes(queue, causeKey.String(cause)))
 		}

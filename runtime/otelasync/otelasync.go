@@ -71,7 +71,8 @@ func New(opts ...Option) async.Telemetry {
 		s.metrics = otel.GetMeterProvider()
 	}
 	if s.propagator == nil {
-		s.propagator = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, otel.GetTextMapPropagator())
+		s.propagator = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{},
+			otel.GetTextMapPropagator())
 	}
 	return &observer{
 		tracer:      s.traces.Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)),
@@ -106,7 +107,8 @@ func (o *observer) Begin(ctx context.Context, step observe.Step) (context.Contex
 	labels := append(labelsOf(step.Subject), semconv.MessagingOperationName(op.name))
 	id := wire.Cut(msg.UUID, wire.MaxID)
 	opts := []trace.SpanStartOption{trace.WithSpanKind(op.kind), trace.WithAttributes(labels...), trace.WithAttributes(
-		op.typ, semconv.MessagingClientID(step.Client.ID), semconv.MessagingMessageID(id), semconv.MessagingMessageBodySize(len(msg.Payload)),
+		op.typ, semconv.MessagingClientID(step.Client.ID), semconv.MessagingMessageID(id),
+		semconv.MessagingMessageBodySize(len(msg.Payload)),
 	)}
 	if step.Kind == observe.Call || msg.Metadata[wire.ReplyTo] != "" {
 		opts = append(opts, trace.WithAttributes(semconv.MessagingMessageConversationID(id)))

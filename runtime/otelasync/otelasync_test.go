@@ -99,7 +99,8 @@ func TestMetrics(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, backend := newRig(t)
 		reader := sdkmetric.NewManualReader()
-		telemetry := otelasync.New(otelasync.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))))
+		telemetry := otelasync.New(
+			otelasync.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))))
 		bus := r.Bus(async.Config{Telemetry: telemetry, HoldTimeout: time.Second})
 		r.Must(testjobs.RegisterJobs(bus, testjobs.Func(func(_ context.Context, n int) error {
 			time.Sleep(time.Second)
@@ -114,7 +115,9 @@ func TestMetrics(t *testing.T) {
 		time.Sleep(time.Minute)
 
 		got := collect(r, reader)
-		maps.DeleteFunc(got, func(key string, value float64) bool { return value == 0 && !strings.Contains(key, "duration") })
+		maps.DeleteFunc(got, func(key string, value float64) bool {
+			return value == 0 && !strings.Contains(key, "duration")
+		})
 		if diff := cmp.Diff(map[string]float64{
 			"messaging.client.sent.messages thrice":       4,
 			"messaging.client.operation.duration thrice":  0,
@@ -178,7 +181,10 @@ func TestWaitingIsCountedByCause(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, _ := newRig(t)
 		reader, starts := sdkmetric.NewManualReader(), r.NewStarts("held0", "busy0", "busy1")
-		bus := r.FlowWorker(async.Config{Telemetry: otelasync.New(otelasync.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader))))}, starts.Run)
+		bus := r.FlowWorker(async.Config{
+			Telemetry: otelasync.New(
+				otelasync.WithMeterProvider(sdkmetric.NewMeterProvider(sdkmetric.WithReader(reader)))),
+		}, starts.Run)
 		jobs := testjobs.NewFlowProducer(bus)
 		for n := range 5 {
 			r.Must(errors.Join(jobs.Ordered(t.Context(), "held", n), jobs.Limited(t.Context(), "busy", n)))
@@ -193,8 +199,11 @@ func TestWaitingIsCountedByCause(t *testing.T) {
 			return got
 		}
 		want := map[string]float64{
-			"asyncgen.flow.waiting order": 4, "asyncgen.flow.waiting limit": 3, "asyncgen.flow.waiting rate": 0, "asyncgen.flow.waiting limit_and_rate": 0,
-			"asyncgen.sequences.held": 1,
+			"asyncgen.flow.waiting order":          4,
+			"asyncgen.flow.waiting limit":          3,
+			"asyncgen.flow.waiting rate":           0,
+			"asyncgen.flow.waiting limit_and_rate": 0,
+			"asyncgen.sequences.held":              1,
 		}
 		if diff := cmp.Diff(want, flow()); diff != "" {
 			t.Error(diff)

@@ -66,7 +66,8 @@ func sqlState(err error) string {
 
 func (db *database) Classify(err error) sqlq.Fault {
 	state := sqlState(err)
-	// Another driver does not tell the severity. Class 57 has a shutdown, and 25P03 ends a session that was idle in its transaction.
+	// Another driver does not tell the severity.
+	// Class 57 has a shutdown, and 25P03 ends a session that was idle in its transaction.
 	fatal := strings.HasPrefix(state, "57") && state != queryCanceled || state == "25P03"
 	if e, ok := errors.AsType[*pgconn.PgError](err); ok {
 		fatal = e.SeverityUnlocalized != "ERROR"

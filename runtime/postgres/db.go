@@ -46,7 +46,8 @@ func (d *DB) runner(ctx context.Context) (runner, error) {
 	}
 	tx, ok := TxFrom(ctx)
 	if !ok {
-		return nil, errors.New("postgres: the context's transaction is database/sql's, so run the statement on that, which postgres.SQLTxFrom returns")
+		return nil, errors.New("postgres: the context's transaction is database/sql's, so run the statement on that, " +
+			"which postgres.SQLTxFrom returns")
 	}
 	return tx, nil
 }
@@ -79,7 +80,9 @@ func (d *DB) QueryRow(ctx context.Context, query string, args ...any) pgx.Row {
 }
 
 // CopyFrom is like [pgxpool.Pool.CopyFrom].
-func (d *DB) CopyFrom(ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource) (int64, error) {
+func (d *DB) CopyFrom(
+	ctx context.Context, table pgx.Identifier, columns []string, rows pgx.CopyFromSource,
+) (int64, error) {
 	r, err := d.runner(ctx)
 	if err != nil {
 		return 0, err

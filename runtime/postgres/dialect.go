@@ -16,7 +16,8 @@ var schema1 string
 //go:embed notify_2.sql
 var notify2 string
 
-// idIndex has a hash of each ID, which costs half as much to keep as the ID itself. Another producer's may also be too long for an index.
+// idIndex has a hash of each ID, which costs half as much to keep as the ID itself.
+// Another producer's may also be too long for an index.
 const idIndex, idKey = "asyncgen_messages_id", "hashtext(encode(id, 'escape'))"
 
 const index2 = `-- A concurrent build that was interrupted may have left an index that is not valid.
@@ -43,7 +44,8 @@ const steered = "plan_cache_mode jit enable_seqscan enable_bitmapscan enable_sor
 const syncing = `set_config('synchronous_commit', replace(current_setting('synchronous_commit'), 'off', 'on'), true)`
 
 // unlocked is the WHERE for the rows that the rest of a query finds, and that no other transaction has locked. It goes
-// by their addresses, since a search by seq could use either index. A row that changes meanwhile has a new address, and counts as locked.
+// by their addresses, since a search by seq could use either index.
+// A row that changes meanwhile has a new address, and counts as locked.
 func unlocked(from string) string {
 	return ` WHERE ctid = ANY (ARRAY(SELECT ctid` + from + ` FOR UPDATE SKIP LOCKED))`
 }
@@ -57,15 +59,18 @@ func dialect(schema string) sqlq.Dialect {
 			"{schema}", table("schema"), "{messages}", table("messages"), "{records}", table("records"),
 			"{by due}", "", "{by key}", "", "{messages by expiry}", "", "{records by expiry}", "",
 			// OFFSET keeps the outer conditions away from this search, which thus has no other index to choose.
-			"{by id}", "(SELECT * FROM "+table("messages")+" WHERE "+idKey+" = hashtext(encode($1::bytea, 'escape')) OFFSET 0)",
+			"{by id}", "(SELECT * FROM "+table("messages")+
+				" WHERE "+idKey+" = hashtext(encode($1::bytea, 'escape')) OFFSET 0)",
 			"{position}", "strpos",
 			"{now}", "(date_part('epoch', statement_timestamp()) * 1000000)::bigint",
 			"{no bytes}", "''::bytea",
 		),
 		BySeqs: func(list string) string {
-			return `(SELECT * FROM {messages} WHERE seq = ANY (string_to_array(` + list + `::text, ',')::bigint[]) ORDER BY seq OFFSET 0)`
+			return `(SELECT * FROM {messages}
+				WHERE seq = ANY (string_to_array(` + list + `::text, ',')::bigint[]) ORDER BY seq OFFSET 0)`
 		},
-		Prune:            `DELETE FROM {%[1]s}` + unlocked(` FROM {%[1]s} WHERE expires <= {now} ORDER BY expires LIMIT %[2]d`),
+		Prune: `DELETE FROM {%[1]s}` +
+			unlocked(` FROM {%[1]s} WHERE expires <= {now} ORDER BY expires LIMIT %[2]d`),
 		Steer:            "SELECT " + steering,
 		Place:            "current_database()::text",
 		InsertIdentifies: true,

@@ -30,7 +30,8 @@ func (r rig) at(url string, opts ...postgres.Option) (*backendtest.Rig, *postgre
 func (r rig) alter(change string) {
 	name := strings.TrimPrefix(r.url, r.server.URL+"/")
 	r.server.SQL(r, r.server.URL+"/postgres", fmt.Sprintf(
-		"ALTER DATABASE %s %s; SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '%[1]s'", name, change))
+		"ALTER DATABASE %s %s; SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE datname = '%[1]s'",
+		name, change))
 }
 
 func (r rig) rows() string { return r.server.SQL(r, r.url, "SELECT count(*) FROM asyncgen_messages") }
@@ -102,14 +103,16 @@ func frozenWorker(r rig) {
 	proxy := testserver.NewProxy(r, r.url)
 	cut, _ := r.at(proxy.URL+"?application_name=frozen&pool_max_conns=5", postgres.WithLease(backendtest.LongLease))
 	healthy, _ := r.at(r.url + "?pool_max_conns=2")
-	healthy.StepAsideForAFrozenWorker(cut, proxy, func(statement string) { r.server.SQL(r, r.url, statement) }, func(lines []string) {
-		for _, line := range lines {
-			if !strings.Contains(line, "pid ") || !strings.Contains(line, "application frozen") {
-				r.Errorf("it logged %s", line)
+	healthy.StepAsideForAFrozenWorker(cut, proxy, func(statement string) { r.server.SQL(r, r.url, statement) },
+		func(lines []string) {
+			for _, line := range lines {
+				if !strings.Contains(line, "pid ") || !strings.Contains(line, "application frozen") {
+					r.Errorf("it logged %s", line)
+				}
 			}
-		}
-		r.server.SQL(r, r.url, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'frozen'")
-	})
+			r.server.SQL(
+				r, r.url, "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = 'frozen'")
+		})
 }
 
 // A tx method keeps the application's lock timeout.
@@ -146,11 +149,15 @@ func readOnlyAndBack(r rig) {
 		readers.Go(func() { _, _ = backend.DB().Exec(ctx, "SELECT pg_sleep(0.1)") })
 	}
 	readers.Wait()
-	r.server.SQL(r, r.server.URL+"/postgres", "ALTER DATABASE "+strings.TrimPrefix(r.url, r.server.URL+"/")+" RESET default_transaction_read_only")
+	r.server.SQL(r, r.server.URL+"/postgres",
+		"ALTER DATABASE "+strings.TrimPrefix(r.url, r.server.URL+"/")+" RESET default_transaction_read_only")
 	r.Must(backend.DB().InTx(ctx, func(ctx context.Context) error { return book(ctx, 1) }))
 	r.Must(errors.Join(testjobs.NewAtomicProducer(bus).Do(ctx, 20), testjobs.NewJobsProducer(bus).Do(ctx, 300)))
-	r.Eventually("both have written", func() bool { return r.server.SQL(r, r.url, "SELECT sum(n) FROM booked") == "321" })
-	if r.Eventually("it is ready", func() bool { return r.Ready(bus) == nil }); len(tries) != 2 {
+	r.Eventually("both have written", func() bool {
+		return r.server.SQL(r, r.url, "SELECT sum(n) FROM booked") == "321"
+	})
+	r.Eventually("it is ready", func() bool { return r.Ready(bus) == nil })
+	if len(tries) != 2 {
 		r.Errorf("they took %d tries", len(tries))
 	}
 }
@@ -158,11 +165,14 @@ func readOnlyAndBack(r rig) {
 // The server answers inserts as it does when a table cannot grow.
 func fullDisk(r rig) {
 	bus := r.Bus(async.Config{})
-	r.server.SQL(r, r.url, `CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE disk_full USING MESSAGE = 'No space left on device'; END $$;
+	r.server.SQL(r, r.url,
+		`CREATE FUNCTION no_room() RETURNS trigger LANGUAGE plpgsql AS $$
+		BEGIN RAISE disk_full USING MESSAGE = 'No space left on device'; END $$;
 		CREATE TRIGGER no_room BEFORE INSERT ON asyncgen_messages EXECUTE FUNCTION no_room()`)
 	r.Eventually("it is not ready", func() bool { return strings.Contains(fmt.Sprint(r.Ready(bus)), "No space left") })
 	r.server.SQL(r, r.url, "DROP TRIGGER no_room ON asyncgen_messages")
-	if r.Eventually("it is ready", func() bool { return r.Ready(bus) == nil }); r.rows() != "0" {
+	r.Eventually("it is ready", func() bool { return r.Ready(bus) == nil })
+	if r.rows() != "0" {
 		r.Errorf("the probes left %s rows", r.rows())
 	}
 }
@@ -178,8 +188,10 @@ func outageLog(r rig) {
 	start := backendtest.Receive(r, logged)
 	// Each of the process's activities fails several times meanwhile.
 	time.Sleep(2 * time.Second)
-	r.server.SQL(r, r.server.URL+"/postgres", "ALTER DATABASE "+strings.TrimPrefix(r.url, r.server.URL+"/")+" ALLOW_CONNECTIONS true")
-	if end := backendtest.Receive(r, logged); !strings.Contains(start, "postgres: cannot") || !strings.Contains(end, "postgres: working again") {
+	r.server.SQL(r, r.server.URL+"/postgres",
+		"ALTER DATABASE "+strings.TrimPrefix(r.url, r.server.URL+"/")+" ALLOW_CONNECTIONS true")
+	end := backendtest.Receive(r, logged)
+	if !strings.Contains(start, "postgres: cannot") || !strings.Contains(end, "postgres: working again") {
 		r.Errorf("it logged\n%s%s", start, end)
 	}
 }
@@ -200,7 +212,8 @@ func slowTx(r rig) {
 	})
 }
 
-// Sends that have all met one lock go on sharing commits. One at a time, a thousand of them would time out on a slow disk.
+// Sends that have all met one lock go on sharing commits.
+// One at a time, a thousand of them would time out on a slow disk.
 func lockedTable(r rig) {
 	const sends = 300
 	own, _ := r.at(r.url)
@@ -219,13 +232,15 @@ func lockedTable(r rig) {
 	}
 	gaveUp := map[string]bool{}
 	r.Eventually("three commits have waited for the lock", func() bool {
-		gaveUp[r.server.SQL(r, r.url, `SELECT max(query_start) FROM pg_stat_activity WHERE datname = current_database() AND wait_event = 'relation'`)] = true
+		gaveUp[r.server.SQL(r, r.url, `SELECT max(query_start) FROM pg_stat_activity
+			WHERE datname = current_database() AND wait_event = 'relation'`)] = true
 		delete(gaveUp, "")
 		return len(gaveUp) >= 3
 	})
 	r.Must(operator.Rollback(r.Context()))
 	callers.Wait()
-	if alone := r.server.SQL(r, r.url, `SELECT count(DISTINCT xmin::text) > 0.9 * count(*) FROM asyncgen_messages`); alone != "f" || r.rows() != fmt.Sprint(sends) {
+	alone := r.server.SQL(r, r.url, `SELECT count(DISTINCT xmin::text) > 0.9 * count(*) FROM asyncgen_messages`)
+	if alone != "f" || r.rows() != fmt.Sprint(sends) {
 		r.Errorf("there are %s rows, and that nearly each had its own commit is %s", r.rows(), alone)
 	}
 }

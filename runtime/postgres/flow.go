@@ -15,30 +15,41 @@ type flowStatements struct {
 }
 
 func newFlowStatements(d sqlq.Dialect) flowStatements {
-	// asRead finds the row of c, if that is unchanged and unlocked. Only the primary key has the order that it asks for.
-	const asRead = ` CROSS JOIN LATERAL (SELECT ctid AS address, topic, due, lease FROM {messages} WHERE seq = ANY (ARRAY[c.seq]) ORDER BY seq FOR UPDATE SKIP LOCKED) AS r
+	// asRead finds the row of c, if that is unchanged and unlocked.
+	// Only the primary key has the order that it asks for.
+	const asRead = ` CROSS JOIN LATERAL (SELECT ctid AS address, topic, due, lease FROM {messages}
+		WHERE seq = ANY (ARRAY[c.seq]) ORDER BY seq FOR UPDATE SKIP LOCKED) AS r
 		WHERE r.topic = c.was_topic AND r.due = c.was_due AND r.lease = c.was_lease`
 	return flowStatements{
 		now: d.SQL(`SELECT {now}`),
-		heads: d.SQL(`SELECT r.*, h.place FROM unnest($1::text[], $2::bool[], $3::bigint[]) WITH ORDINALITY AS h (name, due_only, size, place) CROSS JOIN LATERAL (
+		heads: d.SQL(`SELECT r.*, h.place FROM unnest($1::text[], $2::bool[], $3::bigint[]) WITH ORDINALITY AS h (name,
+			due_only, size, place) CROSS JOIN LATERAL (
 			SELECT ` + sqlq.LookColumns + sqlq.Flagged + ` FROM {messages}
-			WHERE topic = h.name AND due <= CASE WHEN h.due_only THEN (SELECT {now}) ELSE 9223372036854775807 END ORDER BY due, seq LIMIT h.size) AS r`),
-		unlockedHead: d.SQL(`SELECT ` + sqlq.LookColumns + sqlq.Flagged + ` FROM {messages} WHERE topic = $1 ORDER BY due, seq LIMIT $2 FOR UPDATE SKIP LOCKED`),
-		rows:         d.SQL(`SELECT ` + sqlq.LookColumns + sqlq.Flagged + ` FROM {messages} WHERE seq = ANY ($1::bigint[]) ORDER BY seq`),
-		records:      d.SQL(`SELECT ` + sqlq.RecordColumns + ` FROM {records} WHERE key = ANY ($1::text[]) ORDER BY key`),
-		page:         d.SQL(sqlq.RecordPage),
-		nextTopic:    d.SQL(sqlq.NextTopic),
+			WHERE topic = h.name AND due <= CASE WHEN h.due_only THEN (SELECT {now}) ELSE 9223372036854775807 END
+			ORDER BY due, seq LIMIT h.size) AS r`),
+		unlockedHead: d.SQL(`SELECT ` + sqlq.LookColumns + sqlq.Flagged +
+			` FROM {messages} WHERE topic = $1 ORDER BY due, seq LIMIT $2 FOR UPDATE SKIP LOCKED`),
+		rows: d.SQL(`SELECT ` + sqlq.LookColumns + sqlq.Flagged +
+			` FROM {messages} WHERE seq = ANY ($1::bigint[]) ORDER BY seq`),
+		records:   d.SQL(`SELECT ` + sqlq.RecordColumns + ` FROM {records} WHERE key = ANY ($1::text[]) ORDER BY key`),
+		page:      d.SQL(sqlq.RecordPage),
+		nextTopic: d.SQL(sqlq.NextTopic),
 		shift: d.SQL(`WITH next AS MATERIALIZED (SELECT r.address, c.* FROM
-				unnest($1::bigint[], $2::text[], $3::bigint[], $4::bigint[], $5::text[], $6::bigint[], $7::bigint[], $8::bigint[], $9::text[])
+				unnest($1::bigint[], $2::text[], $3::bigint[], $4::bigint[], $5::text[], $6::bigint[], $7::bigint[],
+				$8::bigint[], $9::text[])
 				AS c (seq, was_topic, was_due, was_lease, to_topic, to_lease, to_due, keep, to_metadata)` + asRead + `)
-			UPDATE {messages} AS m SET topic = to_topic, lease = to_lease, due = to_due + CASE WHEN to_lease = 0 THEN 0 ELSE (SELECT {now}) END,
+			UPDATE {messages} AS m SET topic = to_topic, lease = to_lease, due = to_due + CASE WHEN to_lease = 0 THEN 0
+			ELSE (SELECT {now}) END,
 				expires = (SELECT {now}) + nullif(keep, 0), metadata = coalesce(nullif(to_metadata, ''), metadata)
-			FROM (SELECT address, to_topic, to_lease, to_due, keep, to_metadata FROM next) AS next WHERE m.ctid = next.address
+			FROM (SELECT address, to_topic, to_lease, to_due, keep, to_metadata FROM next) AS next
+			WHERE m.ctid = next.address
 			RETURNING seq, CASE WHEN to_lease <> 0 THEN payload END, ` + sqlq.Flagged),
 		remove: d.SQL(`DELETE FROM {messages} WHERE ctid = ANY (ARRAY(SELECT r.address FROM
-			unnest($1::bigint[], $2::text[], $3::bigint[], $4::bigint[]) AS c (seq, was_topic, was_due, was_lease)` + asRead + `)) RETURNING seq, NULL::bytea, 0`),
-		set:   d.SQL(insertRecords + sqlq.ReplaceRecord),
-		unset: d.SQL(`DELETE FROM {records} WHERE ctid = ANY (ARRAY(SELECT ctid FROM {records} WHERE key = ANY ($1::text[]) ORDER BY key))`),
+			unnest($1::bigint[], $2::text[], $3::bigint[], $4::bigint[]) AS c (seq, was_topic, was_due,
+			was_lease)` + asRead + `)) RETURNING seq, NULL::bytea, 0`),
+		set: d.SQL(insertRecords + sqlq.ReplaceRecord),
+		unset: d.SQL(`DELETE FROM {records}
+			WHERE ctid = ANY (ARRAY(SELECT ctid FROM {records} WHERE key = ANY ($1::text[]) ORDER BY key))`),
 	}
 }
 
@@ -76,7 +87,8 @@ func (db *database) queueLook(batch *pgx.Batch, q driver.Query, found *driver.Fo
 		topics, dueOnly, limits := make([]string, len(q.Heads)), make([]bool, len(q.Heads)), make([]int64, len(q.Heads))
 		for i, h := range q.Heads {
 			if topics[i], dueOnly[i], limits[i] = h.Topic, h.DueOnly, int64(h.Limit); h.Unlocked {
-				queue(batch, statements.unlockedHead, []any{h.Topic, h.Limit}, sqlq.CollectLooked(found, &found.Heads[i]))
+				queue(batch, statements.unlockedHead, []any{h.Topic, h.Limit},
+					sqlq.CollectLooked(found, &found.Heads[i]))
 				limits[i] = 0
 			}
 		}
@@ -116,9 +128,17 @@ func (w *writer) Arrange(ctx context.Context, a sqlq.Arrangement) (changed []sql
 		queue(batch, statements.flow.remove, asRead(a.Deletes), collect)
 	}
 	if n := len(a.Shifts); n > 0 {
-		topics, tokens, dues, keeps, metadata := make([]string, n), make([]int64, n), make([]int64, n), make([]int64, n), make([]string, n)
+		topics := make([]string, n)
+		tokens := make([]int64, n)
+		dues := make([]int64, n)
+		keeps := make([]int64, n)
+		metadata := make([]string, n)
 		for i, s := range a.Shifts {
-			topics[i], tokens[i], dues[i], keeps[i], metadata[i] = s.To.Topic, s.To.Token, s.To.Due, sqlq.Micros(s.To.Keep), s.To.Metadata
+			topics[i] = s.To.Topic
+			tokens[i] = s.To.Token
+			dues[i] = s.To.Due
+			keeps[i] = sqlq.Micros(s.To.Keep)
+			metadata[i] = s.To.Metadata
 			if s.To.Token != 0 {
 				dues[i] = sqlq.Micros(s.To.Wait)
 			}

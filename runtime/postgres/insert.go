@@ -52,7 +52,8 @@ func (tx joined) Insert(ctx context.Context, rows []sqlq.Row, on sqlq.Identity) 
 		}
 		var last uncommitted
 		for _, row := range rows {
-			if sent := (uncommitted{xid, row.Topic, now + sqlq.Micros(row.Wait), row.Wait > 0}); sent != last && row.Wait <= sqlq.NoticeHorizon {
+			sent := uncommitted{xid, row.Topic, now + sqlq.Micros(row.Wait), row.Wait > 0}
+			if sent != last && row.Wait <= sqlq.NoticeHorizon {
 				tx.db.notifier.add(sent)
 				last = sent
 			}
@@ -71,7 +72,9 @@ func (tx joined) insert(ctx context.Context, rows []sqlq.Row, on sqlq.Identity) 
 		err = asText(args)
 	}
 	if err == nil {
-		err = tx.Query(ctx, query, append(args, on.ID, on.Place), func(from sqlq.Scanner) error { return from.Scan(into...) })
+		err = tx.Query(ctx, query, append(args, on.ID, on.Place), func(from sqlq.Scanner) error {
+			return from.Scan(into...)
+		})
 	}
 	return xid, now, err
 }

@@ -49,7 +49,8 @@ func (db *database) move(ctx context.Context, q sqlq.Querier, m sqlq.Move) (move
 				metadata = append(metadata, r.Metadata)
 			}
 		}
-		_, err = q.Exec(ctx, db.statements.move, seqList(unchanged), m.To, m.Due, sqlq.Micros(m.Keep), strings.Join(metadata, " "))
+		_, err = q.Exec(ctx, db.statements.move, seqList(unchanged), m.To, m.Due, sqlq.Micros(m.Keep),
+			strings.Join(metadata, " "))
 	}
 	if err == nil {
 		_, err = q.Exec(ctx, "RELEASE SAVEPOINT asyncgen_move")
@@ -75,8 +76,11 @@ func seqList(rows []sqlq.Row) string {
 // Steered reads each setting that steering changes, to set it again afterwards.
 func (tx joined) Steered(ctx context.Context, fn func() error) error {
 	var restore string
-	if err := tx.Query(ctx, `SELECT 'SELECT ' || string_agg(format('set_config(%L, %L, true)', name, current_setting(name)), ', ')
-		FROM unnest(string_to_array($1::text, ' ')) AS name`, []any{steered}, func(row sqlq.Scanner) error { return row.Scan(&restore) }); err != nil {
+	if err := tx.Query(ctx, `SELECT 'SELECT ' || string_agg(format('set_config(%L, %L, true)', name,
+		current_setting(name)), ', ')
+		FROM unnest(string_to_array($1::text, ' ')) AS name`, []any{steered}, func(row sqlq.Scanner) error {
+		return row.Scan(&restore)
+	}); err != nil {
 		return err
 	}
 	_, err := tx.Exec(ctx, "SELECT "+steering)

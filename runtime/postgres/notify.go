@@ -59,7 +59,13 @@ type notifier struct {
 
 func startNotifier(db *database) *notifier {
 	ctx, stop := context.WithCancel(context.Background())
-	n := &notifier{db: db, changed: make(chan struct{}, 1), stop: stop, done: make(chan struct{}), open: map[string]notices{}}
+	n := &notifier{
+		db:      db,
+		changed: make(chan struct{}, 1),
+		stop:    stop,
+		done:    make(chan struct{}),
+		open:    map[string]notices{},
+	}
 	go n.run(ctx)
 	return n
 }

@@ -72,7 +72,8 @@ func plans(r rig) {
 		r.TB.(*testing.T).Run(fmt.Sprint(rows, "Rows"), func(t *testing.T) {
 			url := r.server.Database(t)
 			r.server.SQL(t, url, postgres.MigrationSQL(0)+unlogged+backendtest.Vacuumed+fmt.Sprintf(`
-				INSERT INTO asyncgen_messages (topic, due, command, payload) SELECT 'other', n, '', '' FROM generate_series(1, %d) n;
+				INSERT INTO asyncgen_messages (topic, due, command, payload) SELECT 'other', n, '', ''
+				FROM generate_series(1, %d) n;
 				INSERT INTO asyncgen_records SELECT lpad(n::text, 7, '0'), 1, 1e18, '' FROM generate_series(1, %[1]d) n;
 				ANALYZE`, rows))
 			checkPlans(t, url)
@@ -95,7 +96,8 @@ func checkPlans(t *testing.T, url string) {
 		if err := json.Unmarshal([]byte(text), &explained); err != nil {
 			t.Errorf("%v in %s", err, notice.Message)
 		}
-		if !strings.Contains(explained.Query, `"asyncgen_messages"`) && !strings.Contains(explained.Query, `"asyncgen_records"`) {
+		if !strings.Contains(explained.Query, `"asyncgen_messages"`) &&
+			!strings.Contains(explained.Query, `"asyncgen_records"`) {
 			return
 		}
 		fault := explained.Plan.fault("")
@@ -106,7 +108,9 @@ func checkPlans(t *testing.T, url string) {
 	pool, err := pgxpool.NewWithConfig(t.Context(), config)
 	r.Must(err)
 	t.Cleanup(pool.Close)
-	backend, err := postgres.FromPool(t.Context(), pool, func(s *sqlq.Settings) { s.RenewEvery = backendtest.QuickRenewal })
+	backend, err := postgres.FromPool(t.Context(), pool, func(s *sqlq.Settings) {
+		s.RenewEvery = backendtest.QuickRenewal
+	})
 	r.Must(err)
 	t.Cleanup(func() { _ = backend.Close() })
 	r.Open = func(testing.TB) async.Backend { return backend }

@@ -127,7 +127,8 @@ func (p *pools) send(ctx context.Context, conn *pgxpool.Conn, batch *pgx.Batch) 
 	return err
 }
 
-// wrote notes a commit. If it is the first after a read-only time, the application's connections may have stayed read-only.
+// wrote notes a commit.
+// If it is the first after a read-only time, the application's connections may have stayed read-only.
 func (p *pools) wrote() {
 	if p.wasReadOnly.Load() && p.wasReadOnly.Swap(false) {
 		p.app.Reset()
@@ -166,7 +167,8 @@ func (p *pools) borrow(ctx context.Context, begin func(context.Context, *pgx.Con
 				}), nil
 			}
 			broken := conn.Conn().IsClosed()
-			if release(); broken && ctx.Err() == nil && misses < 2 {
+			release()
+			if broken && ctx.Err() == nil && misses < 2 {
 				p.app.Reset()
 				misses++
 				continue
@@ -183,7 +185,8 @@ func (p *pools) acquire(ctx context.Context) (*pgxpool.Conn, error) {
 		try, cancel := context.WithTimeout(ctx, 2*pingTimeout)
 		conn, err := p.app.Acquire(try)
 		late := try.Err() != nil
-		if cancel(); err == nil || !late || ctx.Err() != nil {
+		cancel()
+		if err == nil || !late || ctx.Err() != nil {
 			return conn, err
 		}
 		// With connections to spare, it was not waiting for one.

@@ -66,8 +66,10 @@ func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigratio
 // that exists on the connection's search path. If only a later one has the tables, opening fails without this option.
 func WithSchema(name string) Option { return func(s *sqlq.Settings) { s.Schema = name } }
 
-// WithSQLDB has methods marked tx begin their transactions on db, which may have any PostgreSQL driver, and which the backend never closes.
-// They get them with [SQLTxFrom], in place of [TxFrom] and [DB]. db must be on the backend's database, and its limit bounds how many run at once.
+// WithSQLDB has methods marked tx begin their transactions on db, which may have any PostgreSQL driver, and
+// which the backend never closes.
+// They get them with [SQLTxFrom], in place of [TxFrom] and [DB].
+// db must be on the backend's database, and its limit bounds how many run at once.
 func WithSQLDB(db *sql.DB) Option { return func(s *sqlq.Settings) { s.SQLDB = db } }
 
 // MigrationSQL returns the statements that a database of some revision lacks. An empty database
@@ -133,7 +135,11 @@ func open(ctx context.Context, pool *pgxpool.Pool, owned bool, opts []Option) (*
 	b := &Backend{db: db, engine: engine}
 	if settings.SQLDB != nil {
 		if err := b.checkPool(ctx, settings.SQLDB); err != nil {
-			return nil, errors.Join(fmt.Errorf("postgres: open: the pool of WithSQLDB cannot reach the backend's tables; it must be on the same database: %w", err), b.Close())
+			return nil, errors.Join(
+				fmt.Errorf("postgres: open: the pool of WithSQLDB cannot reach the backend's tables; "+
+					"it must be on the same database: %w", err),
+				b.Close(),
+			)
 		}
 	}
 	return b, nil
@@ -153,7 +159,8 @@ func WithSQLTx(ctx context.Context, tx *sql.Tx) context.Context {
 // TxFrom returns the context's transaction: that of a method marked tx, of [DB.InTx] or of [WithTx].
 func TxFrom(ctx context.Context) (pgx.Tx, bool) { return driver.HandleFrom[pgx.Tx](ctx) }
 
-// SQLTxFrom is [TxFrom] for database/sql. It returns the transaction of [WithSQLTx], or after [WithSQLDB] that of a method marked tx.
+// SQLTxFrom is [TxFrom] for database/sql.
+// It returns the transaction of [WithSQLTx], or after [WithSQLDB] that of a method marked tx.
 func SQLTxFrom(ctx context.Context) (*sql.Tx, bool) { return driver.HandleFrom[*sql.Tx](ctx) }
 
 // DB returns the handle for the application's own tables.

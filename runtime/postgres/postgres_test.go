@@ -138,7 +138,8 @@ func (r rig) begin(url string) pgx.Tx {
 
 func (r rig) expectError(err error, part string) {
 	r.Helper()
-	if err == nil || !strings.Contains(err.Error(), part) || errors.Is(err, async.ErrMayRun) || strings.Contains(err.Error(), "hunter2") {
+	if err == nil || !strings.Contains(err.Error(), part) || errors.Is(err, async.ErrMayRun) ||
+		strings.Contains(err.Error(), "hunter2") {
 		r.Errorf("got %v, want a refusal with %q", err, part)
 	}
 }
@@ -150,8 +151,11 @@ func callersTransactions(r rig) {
 		tx := r.begin(r.url)
 		std, err := db.BeginTx(ctx, nil)
 		r.Must(err)
-		r.Must(errors.Join(jobs.Do(postgres.WithTx(ctx, tx), n), jobs.Do(async.With(postgres.WithSQLTx(ctx, std), async.Dedupe("k")), 10*n),
-			async.SendAll(postgres.WithSQLTx(ctx, std), bus, []testjobs.JobsTextCommand{{N: 20 * n, Text: `"{\,}' ü`}, {N: 30 * n}})))
+		r.Must(errors.Join(jobs.Do(postgres.WithTx(ctx, tx), n),
+			jobs.Do(async.With(postgres.WithSQLTx(ctx, std), async.Dedupe("k")), 10*n),
+			async.SendAll(postgres.WithSQLTx(ctx, std), bus, []testjobs.JobsTextCommand{
+				{N: 20 * n, Text: `"{\,}' ü`}, {N: 30 * n},
+			})))
 		if commit {
 			r.Must(errors.Join(tx.Commit(ctx), std.Commit()))
 		} else {
@@ -170,7 +174,8 @@ func callersTransactions(r rig) {
 	r.server.SQL(r, copied, r.server.Tool(r, "", "pg_dump", r.url))
 	for _, url := range []string{empty, copied} {
 		r.expectError(jobs.Do(postgres.WithTx(ctx, r.begin(url)), 2), "another database")
-		r.expectError(async.SendAll(postgres.WithTx(ctx, r.begin(url)), bus, backendtest.Jobs(0, 2)), "another database")
+		r.expectError(async.SendAll(postgres.WithTx(ctx, r.begin(url)), bus, backendtest.Jobs(0, 2)),
+			"another database")
 	}
 	r.expectError(jobs.Do(postgres.WithTx(ctx, nil), 2), "transaction")
 }
@@ -184,7 +189,9 @@ func aLargeBatchLoopsOverRows(r rig) {
 	id := r.Batch(postgres.WithTx(r.Context(), tx), bus, func(ctx context.Context) error {
 		var n int
 		rows, _ := tx.Query(ctx, "SELECT generate_series(1, 20)")
-		_, err := pgx.ForEachRow(rows, []any{&n}, func() error { return backendtest.AddLarge(ctx, testjobs.NewJobsProducer(bus), n, n+1) })
+		_, err := pgx.ForEachRow(rows, []any{&n}, func() error {
+			return backendtest.AddLarge(ctx, testjobs.NewJobsProducer(bus), n, n+1)
+		})
 		return err
 	})
 	r.Must(tx.Commit(r.Context()))
@@ -248,7 +255,8 @@ func ownPool(r rig) {
 		}
 	}
 	var sum int
-	if r.Must(db.QueryRow(ctx, "SELECT sum(n) FROM seen").Scan(&sum)); sum != 40 {
+	r.Must(db.QueryRow(ctx, "SELECT sum(n) FROM seen").Scan(&sum))
+	if sum != 40 {
 		r.Errorf("the sum is %d", sum)
 	}
 	r.Must(errors.Join(bus.Close(), backend.Close(), pool.Ping(ctx)))
@@ -271,10 +279,12 @@ func poolerInExecMode(r rig) {
 }
 
 func urlsOfLibPQ(r rig) {
-	_, backend := r.at(r.url + "?binary_parameters=yes&disable_prepared_binary_result=yes&fallback_application_name=shop")
+	_, backend := r.at(
+		r.url + "?binary_parameters=yes&disable_prepared_binary_result=yes&fallback_application_name=shop")
 	var name string
 	var prepared bool
-	r.Must(backend.DB().QueryRow(r.Context(), `SELECT current_setting('application_name'), EXISTS (SELECT FROM pg_prepared_statements)`).Scan(&name, &prepared))
+	r.Must(backend.DB().QueryRow(r.Context(), `SELECT current_setting('application_name'), `+
+		`EXISTS (SELECT FROM pg_prepared_statements)`).Scan(&name, &prepared))
 	if name != "shop" || !prepared {
 		r.Errorf("the application is called %q; with no pooler, its statements are prepared: %v", name, prepared)
 	}
@@ -308,7 +318,8 @@ func fromRevision1(r rig) {
 	r.expectError(err, "have their owner apply the SQL of postgres.MigrationSQL(1)")
 
 	// A concurrent build that fails leaves an index that is not valid.
-	_, err = r.connect(r.url).Exec(ctx, "CREATE UNIQUE INDEX CONCURRENTLY asyncgen_messages_id ON asyncgen_messages ((1))")
+	_, err = r.connect(r.url).Exec(ctx,
+		"CREATE UNIQUE INDEX CONCURRENTLY asyncgen_messages_id ON asyncgen_messages ((1))")
 	r.expectError(err, "23505")
 	// The migration waits for this transaction, and is given up.
 	writer := r.begin(r.url)
@@ -319,7 +330,9 @@ func fromRevision1(r rig) {
 	r.Must(writer.Rollback(ctx))
 
 	backendtest.ReadFixture(r.TB.(*testing.T), r.Open)
-	if got := r.server.SQL(r, r.url, "SELECT indisvalid AND NOT indisunique FROM pg_index WHERE indexrelid = 'asyncgen_messages_id'::regclass"); got != "t" {
+	got := r.server.SQL(r, r.url,
+		"SELECT indisvalid AND NOT indisunique FROM pg_index WHERE indexrelid = 'asyncgen_messages_id'::regclass")
+	if got != "t" {
 		r.Errorf("the index is valid: %q", got)
 	}
 }
@@ -364,7 +377,8 @@ func fixture(name string, read func(*testing.T, backendtest.Opener)) func(rig) {
 func down(r rig) {
 	r.OutlastAServerThatIsDown(r.server.Server, func() {
 		for url, part := range map[string]string{
-			strings.Replace(r.url, "test@", "test:hunter2@", 1): "refused", "postgres://test:hunter2/x@%": "cannot be read",
+			strings.Replace(r.url, "test@", "test:hunter2@", 1): "refused",
+			"postgres://test:hunter2/x@%":                       "cannot be read",
 		} {
 			_, err := postgres.Open(r.Context(), url)
 			r.expectError(err, part)

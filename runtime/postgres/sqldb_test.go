@@ -22,9 +22,10 @@ func (r rig) sqlDB(url string) *sql.DB {
 }
 
 func sqlDBPassesTheSuite(r rig) {
-	backendtest.RunContract(r.TB.(*testing.T), backendtest.At(r.url, func(ctx context.Context, url string) (async.Backend, error) {
-		return postgres.Open(ctx, url, postgres.WithSQLDB(r.sqlDB(url)))
-	}), nil)
+	backendtest.RunContract(r.TB.(*testing.T),
+		backendtest.At(r.url, func(ctx context.Context, url string) (async.Backend, error) {
+			return postgres.Open(ctx, url, postgres.WithSQLDB(r.sqlDB(url)))
+		}), nil)
 }
 
 // The pool has one connection, which is read-only at first, as after a failover.
@@ -58,7 +59,8 @@ func methodsBeginOnSQLDB(r rig) {
 		return err
 	}))
 	var sum int
-	if r.Must(errors.Join(bus.Close(), backend.Close(), pool.QueryRowContext(ctx, "SELECT sum(n) FROM seen").Scan(&sum))); sum != 4320 {
+	r.Must(errors.Join(bus.Close(), backend.Close(), pool.QueryRowContext(ctx, "SELECT sum(n) FROM seen").Scan(&sum)))
+	if sum != 4320 {
 		r.Errorf("the sum is %d", sum)
 	}
 

@@ -16,7 +16,8 @@ type statements struct {
 }
 
 const insertRecords = `INSERT INTO {records} (key, version, value, expires)
-	SELECT key, version, value, {now} + keep FROM unnest($1::text[], $2::bigint[], $3::bytea[], $4::bigint[]) AS r (key, version, value, keep) `
+	SELECT key, version, value, {now} + keep
+	FROM unnest($1::text[], $2::bigint[], $3::bytea[], $4::bigint[]) AS r (key, version, value, keep) `
 
 // insertRows gives the rows their numbers in the order of the lists.
 const insertRows = `INSERT INTO {messages} (topic, due, expires, id, command, metadata, payload)
@@ -39,17 +40,20 @@ func newStatements(d sqlq.Dialect) statements {
 		set:     d.SQL(insertRecords + sqlq.Overwrite + ` RETURNING key`),
 		add:     d.SQL(insertRecords + sqlq.AddToRecord),
 		insert:  d.SQL(insertRows),
-		claim: d.SQL(`WITH next AS MATERIALIZED (SELECT ctid AS address, due, lease ` + sqlq.Claimable + ` FOR UPDATE SKIP LOCKED)
+		claim: d.SQL(`WITH next AS MATERIALIZED (SELECT ctid AS address, due, lease ` + sqlq.Claimable +
+			` FOR UPDATE SKIP LOCKED)
 			UPDATE {messages} AS m SET lease = $7 + seq, due = (SELECT {now} + $8) FROM next WHERE m.ctid = next.address
 			RETURNING seq, next.due, next.lease, id, command, metadata, payload, ` + sqlq.Flagged),
 
 		lock: d.SQL(`SELECT seq, due, lease, topic` + listed + ` FOR UPDATE SKIP LOCKED`),
 		move: d.SQL(`UPDATE {messages} SET topic = $2, due = $3, expires = $3 + nullif($4::bigint, 0),
-			metadata = coalesce((SELECT string_to_array($5::text, ' '))[array_position(` + seqs + `, seq)], metadata)` + unlocked(listed)),
+			metadata = coalesce((SELECT string_to_array($5::text, ' '))[array_position(` + seqs + `, seq)], metadata)` +
+			unlocked(listed)),
 
 		lockRecord: d.SQL(`WITH attempt AS MATERIALIZED (SELECT pg_try_advisory_xact_lock($5::bigint) AS locked),
 			written AS (INSERT INTO {records} (key, version, value, expires)
-				SELECT $1::text, $2::bigint, $3::bytea, {now} + $4::bigint FROM attempt WHERE locked ` + sqlq.Overwrite + ` RETURNING 1)
+				SELECT $1::text, $2::bigint, $3::bytea, {now} + $4::bigint FROM attempt
+				WHERE locked ` + sqlq.Overwrite + ` RETURNING 1)
 			SELECT locked, EXISTS (SELECT FROM written) FROM attempt`),
 		insertOne: d.SQL(`INSERT INTO {messages} (topic, due, expires, id, command, metadata, payload)
 			SELECT $1::text, {now} + $2, {now} + nullif($3::bigint, 0), $4::bytea, $5::bytea, $6::text, $7::bytea
@@ -57,9 +61,11 @@ func newStatements(d sqlq.Dialect) statements {
 			RETURNING pg_current_xact_id()::text, {now}, set_config('asyncgen.quiet', 'on', true)`),
 
 		insertMany: d.SQL(`WITH added AS (` + insertRows + `
-			WHERE (SELECT set_config('asyncgen.quiet', 'on', true) FROM {schema} WHERE id = $8 AND ` + d.Place + ` = $9) IS NOT NULL RETURNING 1)
+			WHERE (SELECT set_config('asyncgen.quiet', 'on', true) FROM {schema}
+			WHERE id = $8 AND ` + d.Place + ` = $9) IS NOT NULL RETURNING 1)
 			SELECT pg_current_xact_id()::text, {now} FROM added LIMIT 1`),
-		ended: d.SQL(`SELECT ARRAY(SELECT xid FROM unnest($1::text[]) AS xid WHERE pg_visible_in_snapshot(xid::xid8, pg_current_snapshot())), {now}`),
-		flow:  newFlowStatements(d),
+		ended: d.SQL(`SELECT ARRAY(SELECT xid FROM unnest($1::text[]) AS xid
+			WHERE pg_visible_in_snapshot(xid::xid8, pg_current_snapshot())), {now}`),
+		flow: newFlowStatements(d),
 	}
 }

@@ -15,12 +15,16 @@ import (
 
 // keepAlive has the server end the transaction, and free its locks, half a minute after its client's
 // machine has vanished. SET takes no snapshot, so the application can still choose an isolation level.
-const keepAlive = `SET LOCAL tcp_keepalives_idle = 15; SET LOCAL tcp_keepalives_interval = 5; SET LOCAL tcp_keepalives_count = 3`
+const keepAlive = `SET LOCAL tcp_keepalives_idle = 15; SET LOCAL tcp_keepalives_interval = 5; ` +
+	`SET LOCAL tcp_keepalives_count = 3`
 
 func (db *database) Begin(ctx context.Context) (*driver.Tx, error) {
 	var tx pgx.Tx
 	giveBack, err := db.borrow(ctx, func(ctx context.Context, conn *pgx.Conn) (err error) {
-		tx, err = conn.BeginTx(ctx, pgx.TxOptions{BeginQuery: "BEGIN; " + keepAlive, CommitQuery: "SELECT " + syncing + "; COMMIT"})
+		tx, err = conn.BeginTx(ctx, pgx.TxOptions{
+			BeginQuery:  "BEGIN; " + keepAlive,
+			CommitQuery: "SELECT " + syncing + "; COMMIT",
+		})
 		return err
 	})
 	if err != nil {
@@ -81,11 +85,13 @@ func explainConflict(err error) error {
 	if sqlState(err) != serializationFailure {
 		return err
 	}
-	return fmt.Errorf("the transaction conflicts with another, such as one that used the same dedupe key or took the same command after this one began; "+
+	return fmt.Errorf("the transaction conflicts with another, "+
+		"such as one that used the same dedupe key or took the same command after this one began; "+
 		"roll back and retry the whole transaction: %w", err)
 }
 
-// Lock takes an advisory lock beside the record, since that can be tried without waiting, and the server tells who has it.
+// Lock takes an advisory lock beside the record, since that can be tried without waiting,
+// and the server tells who has it.
 func (tx joined) Lock(ctx context.Context, r driver.Record) error {
 	id := lockID(tx.db.schema, r.Key)
 	var locked, written bool
@@ -116,11 +122,13 @@ func lockID(schema, name string) int64 {
 func (db *database) holder(ctx context.Context, id int64) *driver.LockedError {
 	locked := &driver.LockedError{Holder: "another transaction, which has just ended"}
 	// Without an answer, the command steps aside all the same.
-	_ = db.Query(ctx, `SELECT a.pid, concat_ws(', ', 'user ' || a.usename, 'application ' || nullif(a.application_name, ''),
+	_ = db.Query(ctx, `SELECT a.pid,
+		concat_ws(', ', 'user ' || a.usename, 'application ' || nullif(a.application_name, ''),
 			'client ' || host(a.client_addr) || ':' || a.client_port, a.state),
 			coalesce(date_part('epoch', statement_timestamp() - a.xact_start), 0)
 		FROM pg_catalog.pg_locks l JOIN pg_catalog.pg_stat_activity a USING (pid)
-		WHERE l.locktype = 'advisory' AND l.granted AND l.objsubid = 1 AND l.classid::bigint = $1 AND l.objid::bigint = $2
+		WHERE l.locktype = 'advisory' AND l.granted AND l.objsubid = 1 AND l.classid::bigint = $1
+		AND l.objid::bigint = $2
 			AND a.datname = current_database()`,
 		[]any{id >> 32, id & (1<<32 - 1)}, func(row sqlq.Scanner) error {
 			var pid int
@@ -130,7 +138,8 @@ func (db *database) holder(ctx context.Context, id int64) *driver.LockedError {
 				return err
 			}
 			locked.Age = time.Duration(seconds * float64(time.Second))
-			locked.Holder = fmt.Sprintf("the PostgreSQL session with pid %d (%s), whose transaction began %v ago", pid, about, locked.Age.Round(time.Millisecond))
+			locked.Holder = fmt.Sprintf("the PostgreSQL session with pid %d (%s), whose transaction began %v ago",
+				pid, about, locked.Age.Round(time.Millisecond))
 			return nil
 		})
 	return locked

@@ -33,8 +33,13 @@ func noticesComeFromOutside(r rig) {
 		tx := r.begin(r.url)
 		r.Must(jobs.Do(async.With(postgres.WithTx(ctx, tx), async.After(delay)), 1))
 		var due int64
-		r.Must(errors.Join(tx.QueryRow(ctx, "SELECT due FROM asyncgen_messages ORDER BY seq DESC").Scan(&due), tx.Commit(ctx)))
-		if notice := hear(); notice.PID == tx.Conn().PgConn().PID() || !strings.HasPrefix(notice.Payload, fmt.Sprint(due, " ")) || !strings.HasSuffix(notice.Payload, " "+r.Queue) {
+		r.Must(errors.Join(
+			tx.QueryRow(ctx, "SELECT due FROM asyncgen_messages ORDER BY seq DESC").Scan(&due),
+			tx.Commit(ctx),
+		))
+		notice := hear()
+		if notice.PID == tx.Conn().PgConn().PID() || !strings.HasPrefix(notice.Payload, fmt.Sprint(due, " ")) ||
+			!strings.HasSuffix(notice.Payload, " "+r.Queue) {
 			r.Errorf("the transaction of %d, with a row due at %d, gave %+v", tx.Conn().PgConn().PID(), due, notice)
 		}
 	}
@@ -85,9 +90,12 @@ func commitsAreSynced(r rig) {
 	ctx := r.Context()
 	r.Open(r)
 	r.server.SQL(r, r.url, `CREATE TABLE commits (setting text);
-		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO commits VALUES (current_setting('synchronous_commit')); RETURN NULL; END $$;
-		CREATE CONSTRAINT TRIGGER note AFTER INSERT OR UPDATE OR DELETE ON asyncgen_messages INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note();
-		CREATE CONSTRAINT TRIGGER note AFTER INSERT OR UPDATE ON asyncgen_records INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()`)
+		CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN INSERT INTO commits
+		VALUES (current_setting('synchronous_commit')); RETURN NULL; END $$;
+		CREATE CONSTRAINT TRIGGER note AFTER INSERT OR UPDATE OR DELETE
+		ON asyncgen_messages INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note();
+		CREATE CONSTRAINT TRIGGER note AFTER INSERT OR UPDATE
+		ON asyncgen_records INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()`)
 	for setting, want := range map[string]string{"off": "on", "remote_apply": "remote_apply"} {
 		r.server.SQL(r, r.url, "DELETE FROM commits")
 		url := r.url + "?synchronous_commit=" + setting
@@ -138,7 +146,11 @@ func dedupeUnderRepeatableRead(r rig) {
 
 	tx = r.begin(r.url)
 	var scans string
-	r.Must(errors.Join(jobs.Do(postgres.WithTx(keyed, tx), 1), tx.QueryRow(keyed, "SHOW enable_seqscan").Scan(&scans), tx.Commit(keyed)))
+	r.Must(errors.Join(
+		jobs.Do(postgres.WithTx(keyed, tx), 1),
+		tx.QueryRow(keyed, "SHOW enable_seqscan").Scan(&scans),
+		tx.Commit(keyed),
+	))
 	if r.rows() != "1" || scans != "on" {
 		r.Errorf("the retry left %s rows, and enable_seqscan %s", r.rows(), scans)
 	}

@@ -28,10 +28,13 @@ func aBusyWorkerVacuums(r rig) {
 }
 
 func onlyTheOwnerVacuums(r rig) {
-	r.server.SQL(r, r.url, postgres.MigrationSQL(0)+"CREATE ROLE guest; GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO guest")
+	r.server.SQL(r, r.url, postgres.MigrationSQL(0)+"CREATE ROLE guest; "+
+		"GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA public TO guest")
 	config, err := pgxpool.ParseConfig(r.url + "?role=guest")
 	r.Must(err)
-	config.ConnConfig.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) { r.Error("the server says:", notice.Message) }
+	config.ConnConfig.OnNotice = func(_ *pgconn.PgConn, notice *pgconn.Notice) {
+		r.Error("the server says:", notice.Message)
+	}
 	pool, err := pgxpool.NewWithConfig(r.Context(), config)
 	r.Must(err)
 	defer pool.Close()

@@ -16,7 +16,8 @@ import (
 
 // settings begin each of the engine's transactions. One neither waits long for
 // a lock, nor keeps its own long after its process has frozen or vanished.
-const settings = `SELECT set_config('lock_timeout', '100ms', true), set_config('idle_in_transaction_session_timeout', '10s', true), ` +
+const settings = `SELECT set_config('lock_timeout', '100ms', true),
+	set_config('idle_in_transaction_session_timeout', '10s', true), ` +
 	syncing + `, ` + steering
 
 // writer sends each step, with its BEGIN and COMMIT, in one round trip.
@@ -127,12 +128,13 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.R
 	conditions := slices.Clone(step.Delete)
 	for _, u := range step.Update {
 		conditions = append(conditions, u.Lease)
-		batch.Queue(statements.update, u.Args([]int64{u.Seq}, []int64{u.Token})...).Exec(func(tag pgconn.CommandTag) error {
-			if tag.RowsAffected() > 0 {
-				result.Settled = append(result.Settled, u.Token)
-			}
-			return nil
-		})
+		batch.Queue(statements.update, u.Args([]int64{u.Seq}, []int64{u.Token})...).
+			Exec(func(tag pgconn.CommandTag) error {
+				if tag.RowsAffected() > 0 {
+					result.Settled = append(result.Settled, u.Token)
+				}
+				return nil
+			})
 	}
 	if len(step.Release) > 0 {
 		batch.Queue(statements.release, pairs(step.Release)...)
@@ -162,7 +164,9 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.R
 	}
 	for _, rows := range result.Claimed {
 		// RETURNING promises no order.
-		slices.SortFunc(rows, func(a, b sqlq.Row) int { return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.Seq, b.Seq)) })
+		slices.SortFunc(rows, func(a, b sqlq.Row) int {
+			return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.Seq, b.Seq))
+		})
 	}
 	result.Locked = w.stillHeld(ctx, append(except(conditions, result.Settled), step.Release...))
 	return result, nil

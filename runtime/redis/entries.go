@@ -15,7 +15,8 @@ import (
 // This file has what is asked of the server.
 //
 // A lease is a pending entry of the group, and lasts from when that was last claimed. All workers are one consumer,
-// so that a killed one leaves nothing behind. The entry's count of deliveries, which only grows, says which of them has it.
+// so that a killed one leaves nothing behind.
+// The entry's count of deliveries, which only grows, says which of them has it.
 // An entry that was given back belongs to a second consumer, and so is not taken for that of a crash.
 
 const (
@@ -27,7 +28,8 @@ const (
 	maxWait = 500 * time.Millisecond
 )
 
-// take gives an entry whose lease has ended, or else a new one: its ID, its deliveries, any consumer that had it, and its fields.
+// take gives an entry whose lease has ended, or else a new one: its ID, its deliveries, any
+// consumer that had it, and its fields.
 var take = redis.NewScript(`
 local stream, group, consumer, lease = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
 local entry, deliveries, before = nil, 1, ''
@@ -68,7 +70,8 @@ if redis.call('XACK', KEYS[1], ARGV[1], ARGV[2]) == 1 and #redis.call('XINFO', '
 end
 return 1`)
 
-// force runs a command though the server is full. A script that has written is not stopped for that, so it first deletes an entry that cannot exist.
+// force runs a command though the server is full.
+// A script that has written is not stopped for that, so it first deletes an entry that cannot exist.
 var force = redis.NewScript(`
 redis.call('XDEL', KEYS[1], '0-0')
 return redis.call(unpack(ARGV))`)
@@ -103,7 +106,9 @@ func (e *entry) set(field, value string) {
 
 // createGroup starts it at the first entry, so that it gets what was sent before any worker ran.
 func (s *subscription) createGroup(ctx context.Context) error {
-	if slices.ContainsFunc(s.client.XInfoGroups(ctx, s.stream).Val(), func(g redis.XInfoGroup) bool { return g.Name == group }) {
+	if slices.ContainsFunc(s.client.XInfoGroups(ctx, s.stream).Val(), func(g redis.XInfoGroup) bool {
+		return g.Name == group
+	}) {
 		return nil
 	}
 	err := s.client.XGroupCreateMkStream(ctx, s.stream, group, "0").Err()
@@ -137,7 +142,13 @@ func (s *subscription) take(ctx context.Context) (*entry, error) {
 // await returns nil if nothing new comes within maxWait.
 func (s *subscription) await(ctx context.Context) (*entry, error) {
 	asked := time.Now()
-	read, err := s.client.XReadGroup(ctx, &redis.XReadGroupArgs{Group: group, Consumer: consumer, Streams: []string{s.stream, ">"}, Count: 1, Block: maxWait}).Result()
+	read, err := s.client.XReadGroup(ctx, &redis.XReadGroupArgs{
+		Group:    group,
+		Consumer: consumer,
+		Streams:  []string{s.stream, ">"},
+		Count:    1,
+		Block:    maxWait,
+	}).Result()
 	if err != nil || len(read) == 0 || len(read[0].Messages) == 0 {
 		return nil, unlessEmpty(err)
 	}
@@ -161,7 +172,8 @@ func (s *subscription) renew(ctx context.Context, e *entry) (ours bool, err erro
 
 // release makes the entry look as if it had been idle for longer than any lease, so that it is the next to be taken.
 func (s *subscription) release(ctx context.Context, e *entry) error {
-	return hand.Run(ctx, s.client, []string{s.stream}, group, consumer, e.id, e.deliveries, released, (s.lease + 24*time.Hour).Milliseconds()).Err()
+	return hand.Run(ctx, s.client, []string{s.stream}, group, consumer, e.id, e.deliveries, released,
+		(s.lease + 24*time.Hour).Milliseconds()).Err()
 }
 
 func (s *subscription) ack(ctx context.Context, e *entry) error {

@@ -3,7 +3,8 @@
 //
 //	backend, err := redis.Open(ctx, "redis://user:password@host:6379/0")
 //
-// Each queue is a stream with the consumer group "workers". A command's metadata are plain fields, so any client can send one:
+// Each queue is a stream with the consumer group "workers".
+// A command's metadata are plain fields, so any client can send one:
 //
 //	XADD shop * async-command mail.Mailer.Send payload '{"to":"a@example.com"}'
 package redis
@@ -43,15 +44,16 @@ func WithLogger(logger *slog.Logger) Option { return func(s *streams) { s.logger
 // keys when its memory is full, has no append-only file, or does not let the backend find that out with INFO.
 func AcceptLoss() Option { return func(s *streams) { s.acceptsLoss = true } }
 
-// Open connects to the server at url, or to the Cluster that it is a node of, and fails if that does not answer. The scheme is
-// redis, valkey or unix, or for TLS rediss or valkeys. Parameters are those of [redis.ParseURL].
+// Open connects to the server at url, or to the Cluster that it is a node of, and fails if that does not answer.
+// The scheme is redis, valkey or unix, or for TLS rediss or valkeys. Parameters are those of [redis.ParseURL].
 func Open(ctx context.Context, url string, opts ...Option) (async.Backend, error) {
 	scheme, rest, _ := strings.Cut(strings.TrimSpace(url), "://")
 	config, err := redis.ParseURL(strings.Replace(strings.ToLower(scheme), "valkey", "redis", 1) + "://" + rest)
 	// With a # in the password, the client would connect to localhost.
 	if err != nil || strings.Contains(rest, "#") {
 		// The error may quote the password.
-		return nil, errors.New("redis: open: the URL is not of the form redis://user:password@host:port/database; check its parameters, and percent-encode special characters in the password")
+		return nil, errors.New("redis: open: the URL is not of the form redis://user:password@host:port/database; " +
+			"check its parameters, and percent-encode special characters in the password")
 	}
 	config.PoolSize, config.ContextTimeoutEnabled = cmp.Or(config.PoolSize, poolSize), true
 	s, err := configure(opts)
@@ -80,7 +82,10 @@ func connect(ctx context.Context, config *redis.Options) (redis.UniversalClient,
 	}
 	switch server.mode() {
 	case "sentinel":
-		return nil, errors.Join(errors.New("the server is a Sentinel; give redis.FromClient a client from NewFailoverClient"), client.Close())
+		return nil, errors.Join(
+			errors.New("the server is a Sentinel; give redis.FromClient a client from NewFailoverClient"),
+			client.Close(),
+		)
 	case "cluster":
 		return redis.NewClusterClient(&redis.ClusterOptions{
 			Addrs:                 []string{config.Addr},
@@ -95,7 +100,8 @@ func connect(ctx context.Context, config *redis.Options) (redis.UniversalClient,
 	return client, nil
 }
 
-// FromClient is like [Open], on a client of yours, which closing the backend leaves open. It may be one for a Sentinel or a Cluster.
+// FromClient is like [Open], on a client of yours, which closing the backend leaves open.
+// It may be one for a Sentinel or a Cluster.
 // Its pool needs a connection for each queue that is consumed, beside those for sends and acks.
 func FromClient(ctx context.Context, client redis.UniversalClient, opts ...Option) (async.Backend, error) {
 	if client == nil {
@@ -133,5 +139,6 @@ func (s *streams) open(ctx context.Context, address string) (async.Backend, erro
 			return nil, fmt.Errorf("redis: open: %w", err)
 		}
 	}
-	return async.FromWatermill(s, s, async.Competing(), async.Leasing(), async.Probing(s.probe), async.ConnectedTo("redis", address)), nil
+	return async.FromWatermill(s, s, async.Competing(), async.Leasing(), async.Probing(s.probe),
+		async.ConnectedTo("redis", address)), nil
 }

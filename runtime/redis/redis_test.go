@@ -59,7 +59,9 @@ func testServer(t *testing.T, start func(testing.TB) *testserver.Server) {
 			"Kill": func(r rig) {
 				backendtest.NewFleet(r.Rig, server.URL).SurviveAKill(backendtest.Restarting(server), nil)
 			},
-			"Kills":                     func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveKills(backendtest.Restarting(server)) },
+			"Kills": func(r rig) {
+				backendtest.NewFleet(r.Rig, server.URL).SurviveKills(backendtest.Restarting(server))
+			},
 			"Restarts":                  func(r rig) { backendtest.NewFleet(r.Rig, server.URL).SurviveRestarts() },
 			"ACrashIsCounted":           func(r rig) { backendtest.NewFleet(r.Rig, server.URL).CountACrash() },
 			"ALostLeaseEndsTheMethod":   func(r rig) { r.LoseALease(server, open) },
@@ -89,14 +91,21 @@ func (r rig) length(stream string) int64 { return r.client.XLen(r.Context(), str
 
 // vanish reads an entry as a worker does that is then killed.
 func (r rig) vanish() {
-	r.Must(r.client.XReadGroup(r.Context(), &goredis.XReadGroupArgs{Group: "workers", Consumer: "gone", Streams: []string{r.Queue, ">"}, Count: 1}).Err())
+	r.Must(r.client.XReadGroup(r.Context(), &goredis.XReadGroupArgs{
+		Group:    "workers",
+		Consumer: "gone",
+		Streams:  []string{r.Queue, ">"},
+		Count:    1,
+	}).Err())
 }
 
-// The first release had an example on watermill-redisstream. This is what it left: an entry that was read, one that was not, and a foreign one.
+// The first release had an example on watermill-redisstream.
+// This is what it left: an entry that was read, one that was not, and a foreign one.
 func theFirstReleasesStream(r rig) {
 	r.Must(r.client.XGroupCreateMkStream(r.Context(), r.Queue, "workers", "0").Err())
 	for n := range 2 {
-		r.add("async-command", "do", "async-version", "1", "_watermill_message_uuid", fmt.Sprint("id", n), "payload", fmt.Sprintf(`{"n":%d}`, n))
+		r.add("async-command", "do", "async-version", "1", "_watermill_message_uuid", fmt.Sprint("id", n), "payload",
+			fmt.Sprintf(`{"n":%d}`, n))
 	}
 	r.add("something", "else")
 	r.vanish()
@@ -107,7 +116,9 @@ func theFirstReleasesStream(r rig) {
 			r.Errorf("ran %+v", try)
 		}
 	}
-	r.Eventually("nothing is left but the dead letter", func() bool { return r.length(r.Queue) == 0 && r.length(r.Queue+".dead") == 1 })
+	r.Eventually("nothing is left but the dead letter", func() bool {
+		return r.length(r.Queue) == 0 && r.length(r.Queue+".dead") == 1
+	})
 }
 
 func anotherGroupKeepsEntries(r rig) {
@@ -116,7 +127,8 @@ func anotherGroupKeepsEntries(r rig) {
 	bus := r.Worker(async.Config{}, record)
 	r.Must(r.Producer().Do(r.Context(), 1))
 	backendtest.Receive(r, tries)
-	if r.Must(bus.Close()); r.length(r.Queue) != 1 || r.client.XPending(r.Context(), r.Queue, "workers").Val().Count != 0 {
+	r.Must(bus.Close())
+	if r.length(r.Queue) != 1 || r.client.XPending(r.Context(), r.Queue, "workers").Val().Count != 0 {
 		r.Error("the entry is gone, or not acked")
 	}
 }
@@ -128,7 +140,9 @@ func deletedStreamsAndEntries(r rig) {
 	r.Must(r.client.XDel(r.Context(), r.Queue, id).Err())
 	record, tries := backendtest.Record(nil)
 	r.Worker(async.Config{}, record)
-	r.Eventually("the deleted entry is forgotten", func() bool { return r.client.XPending(r.Context(), r.Queue, "workers").Val().Count == 0 })
+	r.Eventually("the deleted entry is forgotten", func() bool {
+		return r.client.XPending(r.Context(), r.Queue, "workers").Val().Count == 0
+	})
 	r.Must(errors.Join(r.client.Del(r.Context(), r.Queue).Err(), r.Producer().Do(r.Context(), 2)))
 	if try := backendtest.Receive(r, tries); try.N != 2 {
 		r.Errorf("ran %+v", try)
@@ -149,7 +163,8 @@ func aNackOutlivesItsStream(r rig) {
 	first := backendtest.Receive(r, messages)
 	r.Must(r.client.Del(r.Context(), r.Queue).Err())
 	first.Nack()
-	if r.add("payload", "second"); string(backendtest.Receive(r, messages).Payload) != "second" {
+	r.add("payload", "second")
+	if string(backendtest.Receive(r, messages).Payload) != "second" {
 		r.Error("the deleted entry came again")
 	}
 }
@@ -228,7 +243,10 @@ func unsafeSettings(r rig) {
 	}
 	r.Must(errors.Join(try(" "+strings.Replace(r.server.URL, "redis", "VALKEY", 1)+"\n"), try(as("config"))))
 	expectRefusal(as("info"), "run INFO")
-	for _, setting := range [][3]string{{"maxmemory-policy", "allkeys-lru", "to noeviction"}, {"appendonly", "no", "appendonly to yes"}} {
+	for _, setting := range [][3]string{
+		{"maxmemory-policy", "allkeys-lru", "to noeviction"},
+		{"appendonly", "no", "appendonly to yes"},
+	} {
 		restore := r.set(setting[0], setting[1])
 		expectRefusal(as("config"), setting[2])
 		restore()
@@ -252,7 +270,8 @@ func fromClientLeavesItOpen(r rig) {
 	if msg.Metadata["payload"] = "x"; backend.Publish(r.Queue, msg) == nil {
 		r.Error("metadata has replaced the payload")
 	}
-	if r.Must(backend.Close()); r.length(r.Queue) != 1 {
+	r.Must(backend.Close())
+	if r.length(r.Queue) != 1 {
 		r.Error("the client is closed")
 	}
 }
@@ -260,14 +279,19 @@ func fromClientLeavesItOpen(r rig) {
 func TestOpenRefuses(t *testing.T) {
 	nobody := "redis://:hunter2@127.0.0.1:" + testserver.FreePort(t)
 	for want, url := range map[string]string{
-		"not of the form": "redis://:hunter2/x@127.0.0.1", "the form redis://": "hunter2", "check its parameters": nobody + "?hunter2=1", "refused": nobody,
-		"percent-encode": "redis://127.0.0.1:" + testserver.FreePort(t) + "#hunter2@host",
+		"not of the form":      "redis://:hunter2/x@127.0.0.1",
+		"the form redis://":    "hunter2",
+		"check its parameters": nobody + "?hunter2=1",
+		"refused":              nobody,
+		"percent-encode":       "redis://127.0.0.1:" + testserver.FreePort(t) + "#hunter2@host",
 	} {
-		if _, err := open(t.Context(), url); !strings.Contains(fmt.Sprint(err), want) || strings.Contains(err.Error(), "hunter2") {
+		_, err := open(t.Context(), url)
+		if !strings.Contains(fmt.Sprint(err), want) || strings.Contains(err.Error(), "hunter2") {
 			t.Errorf("%s gave %v", url, err)
 		}
 	}
-	if _, err := redis.Open(t.Context(), nobody, redis.WithLease(time.Second)); !strings.Contains(fmt.Sprint(err), "at least 2s") {
+	_, err := redis.Open(t.Context(), nobody, redis.WithLease(time.Second))
+	if !strings.Contains(fmt.Sprint(err), "at least 2s") {
 		t.Errorf("got %v", err)
 	}
 }

@@ -38,9 +38,12 @@ func (s *streams) checkServers(ctx context.Context) error {
 	var err error
 	switch client := s.client.(type) {
 	case *redis.ClusterClient:
-		err = client.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error { return s.checkServer(ctx, master) })
+		err = client.ForEachMaster(ctx, func(ctx context.Context, master *redis.Client) error {
+			return s.checkServer(ctx, master)
+		})
 	case *redis.Ring:
-		err = errors.New("a Ring gives a queue to another server while its own is down, and strands the commands there; use a Cluster")
+		err = errors.New("a Ring gives a queue to another server while its own is down, " +
+			"and strands the commands there; use a Cluster")
 	default:
 		err = s.checkServer(ctx, client)
 	}
@@ -56,21 +59,30 @@ func (s *streams) checkServer(ctx context.Context, server redis.Cmdable) error {
 		return fmt.Errorf("the server does not tell whether it keeps commands (%w); let this user run INFO", err)
 	}
 	if policy := settings["maxmemory_policy"]; strings.HasPrefix(policy, "allkeys-") {
-		return fmt.Errorf("the server has the maxmemory-policy %s, so it drops whole queues when its memory is full; set that to noeviction", policy)
+		return fmt.Errorf("the server has the maxmemory-policy %s, so it drops whole queues when its memory is full; "+
+			"set that to noeviction", policy)
 	}
 	if settings["aof_enabled"] != "1" {
-		return errors.New("the server has no append-only file, so a restart loses accepted commands; set appendonly to yes")
+		return errors.New("the server has no append-only file, so a restart loses accepted commands; " +
+			"set appendonly to yes")
 	}
 	if sync := server.ConfigGet(ctx, "appendfsync").Val()["appendfsync"]; sync != "" && sync != "always" {
-		s.logger.Warn("redis: the server does not sync each write, so a power cut may lose the last commands; set appendfsync to always")
+		s.logger.Warn("redis: the server does not sync each write, so a power cut may lose the last commands; " +
+			"set appendfsync to always")
 	}
 	return nil
 }
 
 // probe reports why the stream takes no command now. It adds an entry with an ID that is never valid, which
-// the server looks at only once it has found that it can write: that it is no replica, and has memory and a working disk.
+// the server looks at only once it has found that it can write: that it is no replica, and
+// has memory and a working disk.
 func (s *streams) probe(ctx context.Context, stream string) error {
-	err := s.client.XAdd(ctx, &redis.XAddArgs{Stream: stream, NoMkStream: true, ID: "0-0", Values: []string{"probe", ""}}).Err()
+	err := s.client.XAdd(ctx, &redis.XAddArgs{
+		Stream:     stream,
+		NoMkStream: true,
+		ID:         "0-0",
+		Values:     []string{"probe", ""},
+	}).Err()
 	if errors.Is(err, redis.Nil) || redis.HasErrorPrefix(err, "The ID specified in XADD") {
 		return nil
 	}

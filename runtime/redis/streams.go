@@ -60,11 +60,14 @@ func (s *streams) Publish(stream string, msgs ...*message.Message) error {
 	return nil
 }
 
-// makesRoom reports whether a message may pass the server's maxmemory. Only commands that end free memory, so what they need for that must.
-// A retry, a dead letter or a callback takes the place of its command. A method's sends may be many, so those have a bound.
+// makesRoom reports whether a message may pass the server's maxmemory.
+// Only commands that end free memory, so what they need for that must.
+// A retry, a dead letter or a callback takes the place of its command.
+// A method's sends may be many, so those have a bound.
 func (s *streams) makesRoom(stream string, msg *message.Message) bool {
 	md := msg.Metadata
-	if md["async-attempt"] != "" || md["async-dead-reason"] != "" || strings.HasSuffix(md["async-command"], "#outcome") {
+	if md["async-attempt"] != "" || md["async-dead-reason"] != "" ||
+		strings.HasSuffix(md["async-command"], "#outcome") {
 		return true
 	}
 	_, inMethod := async.InfoFrom(msg.Context())

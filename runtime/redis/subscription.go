@@ -89,7 +89,8 @@ func (s *subscription) deliver(ctx context.Context, e *entry) {
 	}
 }
 
-// hold offers the message, and renews its lease until it is settled or ctx ends. It calls lose before another worker can have it.
+// hold offers the message, and renews its lease until it is settled or ctx ends.
+// It calls lose before another worker can have it.
 func (s *subscription) hold(ctx context.Context, e *entry, lose func()) (lost bool) {
 	left := func(since time.Time) time.Duration { return time.Until(since.Add(s.lease - s.lease/10)) }
 	lapse, renewal := time.AfterFunc(left(e.asked), lose), time.NewTicker(s.lease/5)

@@ -37,7 +37,9 @@ func TestACluster(t *testing.T) {
 		nodes = append(nodes, node)
 	}
 	for _, node := range nodes {
-		node.Eventually("the cluster is whole", func() bool { return strings.Contains(node.client.ClusterInfo(ctx).Val(), "cluster_state:ok") })
+		node.Eventually("the cluster is whole", func() bool {
+			return strings.Contains(node.client.ClusterInfo(ctx).Val(), "cluster_state:ok")
+		})
 	}
 	conformance.Run(t, nodes[0].Open)
 
@@ -60,16 +62,23 @@ func TestASentinelFailover(t *testing.T) {
 	if _, err := open(ctx, sentinel.server.URL); !strings.Contains(fmt.Sprint(err), "NewFailoverClient") {
 		t.Errorf("opening the Sentinel itself gave %v", err)
 	}
-	sentinel.Eventually("the Sentinel knows the replica", func() bool { return strings.Contains(sentinel.client.Info(ctx).Val(), "slaves=1") })
+	sentinel.Eventually("the Sentinel knows the replica", func() bool {
+		return strings.Contains(sentinel.client.Info(ctx).Val(), "slaves=1")
+	})
 
-	client := goredis.NewFailoverClient(&goredis.FailoverOptions{MasterName: "shop", SentinelAddrs: []string{sentinel.client.Options().Addr}})
+	client := goredis.NewFailoverClient(&goredis.FailoverOptions{
+		MasterName:    "shop",
+		SentinelAddrs: []string{sentinel.client.Options().Addr},
+	})
 	t.Cleanup(func() { _ = client.Close() })
 	backend, err := redis.FromClient(ctx, client, redis.WithLease(lease))
 	primary.Must(err)
 	r, failed := primary.Sharing(backend), make(chan struct{})
 	began, running := backendtest.Record(func(context.Context, int) error { <-failed; return nil })
 	record, ended := backendtest.Record(nil)
-	bus := r.Worker(async.Config{Workers: 1}, func(ctx context.Context, n int) error { return errors.Join(began(ctx, n), record(ctx, n)) })
+	bus := r.Worker(async.Config{Workers: 1}, func(ctx context.Context, n int) error {
+		return errors.Join(began(ctx, n), record(ctx, n))
+	})
 	jobs := testjobs.NewJobsProducer(bus)
 	const before = 20
 	for n := range before {
@@ -80,7 +89,9 @@ func TestASentinelFailover(t *testing.T) {
 
 	primary.server.Kill()
 	close(failed)
-	r.Eventually("the replica is the primary", func() bool { return strings.Contains(replica.client.Info(ctx).Val(), "role:master") })
+	r.Eventually("the replica is the primary", func() bool {
+		return strings.Contains(replica.client.Info(ctx).Val(), "role:master")
+	})
 	r.Eventually("it is ready", func() bool { return r.Ready(bus) == nil })
 	r.Must(jobs.Do(ctx, before))
 	for seen := map[int]bool{}; len(seen) <= before; {

@@ -42,7 +42,9 @@ type database struct {
 }
 
 // openDatabase opens connections of its own even beside app, which may have only one.
-func openDatabase(ctx context.Context, d sqldriver.Driver, path string, app *sql.DB, logger *slog.Logger) (*database, error) {
+func openDatabase(
+	ctx context.Context, d sqldriver.Driver, path string, app *sql.DB, logger *slog.Logger,
+) (*database, error) {
 	const safe = "synchronous = FULL; PRAGMA fullfsync = 1; PRAGMA foreign_keys = 1"
 	db := &database{
 		pool:  newPool(d, path, "_txlock=immediate", "busy_timeout = 60000", safe),
@@ -67,13 +69,17 @@ func openDatabase(ctx context.Context, d sqldriver.Driver, path string, app *sql
 
 func (db *database) prepare(ctx context.Context, logger *slog.Logger) error {
 	var version, mode string
-	if err := whileBusy(ctx, func() error { return db.eager.QueryRowContext(ctx, "SELECT sqlite_version()").Scan(&version) }); err != nil {
+	if err := whileBusy(ctx, func() error {
+		return db.eager.QueryRowContext(ctx, "SELECT sqlite_version()").Scan(&version)
+	}); err != nil {
 		return err
 	}
 	if err := checkVersion(version); err != nil {
 		return err
 	}
-	if err := whileBusy(ctx, func() error { return db.eager.QueryRowContext(ctx, "PRAGMA journal_mode = WAL").Scan(&mode) }); err != nil {
+	if err := whileBusy(ctx, func() error {
+		return db.eager.QueryRowContext(ctx, "PRAGMA journal_mode = WAL").Scan(&mode)
+	}); err != nil {
 		return err
 	}
 	if mode != "wal" {
@@ -102,7 +108,8 @@ func (db *database) Look(ctx context.Context, q driver.Query) (driver.Found, err
 
 func (db *database) HasTables(ctx context.Context, q sqlq.Reader) (bool, error) {
 	var found []string
-	err := q.Query(ctx, "SELECT name FROM sqlite_master WHERE type = 'table' AND name = 'asyncgen_schema'", nil, sqlq.Collect(&found))
+	err := q.Query(ctx, "SELECT name FROM sqlite_master WHERE type = 'table' AND name = 'asyncgen_schema'", nil,
+		sqlq.Collect(&found))
 	return len(found) > 0, err
 }
 

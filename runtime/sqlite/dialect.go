@@ -34,10 +34,11 @@ func dialect() sqlq.Dialect {
 		Name: "sqlite",
 		Words: sqlq.Standard(
 			"{schema}", "asyncgen_schema", "{messages}", "asyncgen_messages", "{records}", "asyncgen_records",
-			"{by due}", "INDEXED BY asyncgen_messages_due", "{by key}", "INDEXED BY sqlite_autoindex_asyncgen_records_1",
-			"{messages by expiry}", "INDEXED BY asyncgen_messages_expires", "{records by expiry}", "INDEXED BY asyncgen_records_expires",
-			"{by id}", rowsOf(seqsOfID),
-			"{position}", "instr",
+			"{by due}", "INDEXED BY asyncgen_messages_due",
+			"{by key}", "INDEXED BY sqlite_autoindex_asyncgen_records_1",
+			"{messages by expiry}", "INDEXED BY asyncgen_messages_expires",
+			"{records by expiry}", "INDEXED BY asyncgen_records_expires",
+			"{by id}", rowsOf(seqsOfID), "{position}", "instr",
 			"{now}", "CAST(unixepoch('subsec') * 1000000 AS INTEGER)",
 			"{no bytes}", "x''",
 			// To SQLite $2 is a name, which some drivers number by where it first stands.
@@ -47,7 +48,8 @@ func dialect() sqlq.Dialect {
 			return rowsOf(`SELECT value AS seq FROM json_each('[' || ` + list + ` || ']')`)
 		},
 		Prune: `DELETE FROM {%[1]s} {%[1]s by expiry} WHERE expires <=
-			(SELECT max(expires) FROM (SELECT expires FROM {%[1]s} {%[1]s by expiry} WHERE expires <= {now} ORDER BY expires LIMIT %[2]d))`,
+			(SELECT max(expires)
+			FROM (SELECT expires FROM {%[1]s} {%[1]s by expiry} WHERE expires <= {now} ORDER BY expires LIMIT %[2]d))`,
 		Place:     "(SELECT file FROM pragma_database_list WHERE name = 'main')",
 		Tables:    schema1,
 		Revisions: []string{ids2},

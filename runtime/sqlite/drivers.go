@@ -22,7 +22,8 @@ func registered() (sqldriver.Driver, error) {
 			return db.Driver(), db.Close()
 		}
 	}
-	return nil, errors.New("the program was built with asyncgen_no_sqlite_driver, and has no driver named sqlite or sqlite3; import one, or use sqlite.FromDB")
+	return nil, errors.New("the program was built with asyncgen_no_sqlite_driver, " +
+		"and has no driver named sqlite or sqlite3; import one, or use sqlite.FromDB")
 }
 
 // warnOfOtherLibraries tells of drivers that would not see the locks of our library.
@@ -41,8 +42,9 @@ func warnOfOtherLibraries(ctx context.Context, ours string, logger *slog.Logger)
 		return err != nil || found == ours
 	})
 	if len(others) > 0 {
-		logger.Warn("sqlite: the program links another SQLite library, and opening this file with both would corrupt it; "+
-			"if the program uses the file too, give its *sql.DB to sqlite.FromDB", "drivers", others)
+		logger.Warn(
+			"sqlite: the program links another SQLite library, and opening this file with both would corrupt it; "+
+				"if the program uses the file too, give its *sql.DB to sqlite.FromDB", "drivers", others)
 	}
 }
 
@@ -79,7 +81,8 @@ func (c connector) Connect(ctx context.Context) (sqldriver.Conn, error) {
 
 // says reports whether err has one of SQLite's own texts. Drivers agree on those, and not on how they give the code.
 func says(err error, texts ...string) bool {
-	return err != nil && slices.ContainsFunc(texts, func(text string) bool { return strings.Contains(err.Error(), text) })
+	return err != nil && slices.ContainsFunc(texts,
+		func(text string) bool { return strings.Contains(err.Error(), text) })
 }
 
 func isBusy(err error) bool { return says(err, "database is locked") }

@@ -44,7 +44,12 @@ func ExampleDB_InTx() {
 	shop.Check(bus.Start(ctx))
 	_, err = ticket.Wait(ctx)
 	var state string
-	shop.Check(errors.Join(err, db.QueryRowContext(ctx, `SELECT state FROM orders`).Scan(&state), bus.Close(), backend.Close()))
+	shop.Check(errors.Join(
+		err,
+		db.QueryRowContext(ctx, `SELECT state FROM orders`).Scan(&state),
+		bus.Close(),
+		backend.Close(),
+	))
 	fmt.Println(state)
 	// Output: settled
 }

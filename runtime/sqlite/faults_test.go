@@ -101,7 +101,9 @@ func (c watchedConn) PrepareContext(_ context.Context, query string) (sqldriver.
 	return c.Prepare(query)
 }
 
-func (c watchedConn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {
+func (c watchedConn) ExecContext(
+	ctx context.Context, query string, args []sqldriver.NamedValue,
+) (sqldriver.Result, error) {
 	execer := c.Conn.(sqldriver.ExecerContext)
 	c.watched.before(execer, query)
 	return execer.ExecContext(ctx, query, args)
@@ -144,11 +146,13 @@ func TestPlansIgnoreStatistics(t *testing.T) {
 	for _, rows := range []int{0, 1, 3, 1_000_000} {
 		// Statistics are a table, so a million rows need not be there. One topic has all of them.
 		db := own(t, fresh(t), sqlite.MigrationSQL(0)+fmt.Sprintf(`ANALYZE; DELETE FROM sqlite_stat1;
-			INSERT INTO sqlite_stat1 SELECT tbl_name, name, '%d %[1]d 1' FROM sqlite_master WHERE type = 'index' AND %[1]d > 0; ANALYZE sqlite_master`, rows))
+			INSERT INTO sqlite_stat1 SELECT tbl_name, name, '%d %[1]d 1' FROM sqlite_master
+			WHERE type = 'index' AND %[1]d > 0; ANALYZE sqlite_master`, rows))
 		db.SetMaxOpenConns(1)
 		for key := range seen.Range {
 			query := key.(string)
-			if strings.Contains(query, "CREATE") || !strings.Contains(query, "asyncgen_messages") && !strings.Contains(query, "asyncgen_records") {
+			if strings.Contains(query, "CREATE") ||
+				!strings.Contains(query, "asyncgen_messages") && !strings.Contains(query, "asyncgen_records") {
 				continue
 			}
 			plan, err := db.QueryContext(t.Context(), "EXPLAIN QUERY PLAN "+query, make([]any, 100)...)
@@ -156,12 +160,14 @@ func TestPlansIgnoreStatistics(t *testing.T) {
 			for plan.Next() {
 				var step string
 				r.Must(plan.Scan(new(int), new(int), new(int), &step))
-				if strings.Contains(query, "AND due = ?") && !strings.Contains(step, "due=? AND rowid<?") && strings.HasPrefix(step, "SEARCH") {
+				if strings.Contains(query, "AND due = ?") && !strings.Contains(step, "due=? AND rowid<?") &&
+					strings.HasPrefix(step, "SEARCH") {
 					t.Errorf("with %d rows, %s does not end at a row's number", rows, step)
 				}
 				// Only the rows of one ID are sorted, and those that run.
 				highest, few := strings.Contains(query, "ORDER BY seq DESC LIMIT "), strings.Contains(query, "AS found")
-				if strings.HasPrefix(step, "SCAN asyncgen") && !highest || strings.Contains(step, "TEMP B-TREE") && !few {
+				if strings.HasPrefix(step, "SCAN asyncgen") && !highest ||
+					strings.Contains(step, "TEMP B-TREE") && !few {
 					t.Errorf("with %d rows, %s is in the plan of %.200s", rows, step, query)
 				}
 			}

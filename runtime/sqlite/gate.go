@@ -57,7 +57,8 @@ func (g *gate) obstacle() error {
 	case since == nil:
 		return errLockedOut
 	case time.Since(*since) > maxOccupied:
-		return fmt.Errorf("a transaction of this process has held the write lock for %v", time.Since(*since).Round(time.Second))
+		return fmt.Errorf("a transaction of this process has held the write lock for %v",
+			time.Since(*since).Round(time.Second))
 	}
 	return sqlq.ErrOccupied
 }

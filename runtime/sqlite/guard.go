@@ -10,10 +10,12 @@ import (
 	"sync"
 )
 
-// SQLite rolls a whole transaction back by itself at some errors, and database/sql does not notice. Each later statement
-// would then commit alone. The application may run those on the *sql.Tx itself, so only a driver can stop them. This file has that driver.
+// SQLite rolls a whole transaction back by itself at some errors, and database/sql does not notice.
+// Each later statement would then commit alone.
+// The application may run those on the *sql.Tx itself, so only a driver can stop them. This file has that driver.
 
-var errEnded = errors.New("the transaction has ended early; SQLite rolls one back when a write is interrupted by its context, " +
+var errEnded = errors.New("the transaction has ended early; " +
+	"SQLite rolls one back when a write is interrupted by its context, " +
 	"at a full disk or an I/O error, and for ON CONFLICT ROLLBACK")
 
 // checkOpen fails if a connection has no transaction. SQL has no way to ask, but to begin one.
@@ -51,7 +53,8 @@ func newGuards(d sqldriver.Driver) guards {
 	return guards{pool}
 }
 
-// adopt returns the open transaction of conn, guarded. Once that has ended, giveBack returns when conn can be used again.
+// adopt returns the open transaction of conn, guarded.
+// Once that has ended, giveBack returns when conn can be used again.
 func (g guards) adopt(ctx context.Context, conn *sql.Conn) (tx *sql.Tx, giveBack func(), err error) {
 	lent, returned := make(chan *guardedConn), make(chan error, 1)
 	go func() {
@@ -146,14 +149,18 @@ func (c *guardedConn) CheckNamedValue(value *sqldriver.NamedValue) error {
 	return sqldriver.ErrSkip
 }
 
-func (c *guardedConn) ExecContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Result, error) {
+func (c *guardedConn) ExecContext(
+	ctx context.Context, query string, args []sqldriver.NamedValue,
+) (sqldriver.Result, error) {
 	if err := c.check(); err != nil {
 		return nil, err
 	}
 	return c.inner.ExecContext(ctx, query, args)
 }
 
-func (c *guardedConn) QueryContext(ctx context.Context, query string, args []sqldriver.NamedValue) (sqldriver.Rows, error) {
+func (c *guardedConn) QueryContext(
+	ctx context.Context, query string, args []sqldriver.NamedValue,
+) (sqldriver.Rows, error) {
 	querier, ok := c.inner.(sqldriver.QueryerContext)
 	if !ok {
 		return nil, sqldriver.ErrSkip

@@ -8,7 +8,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
-// Nothing here reads the file, as a query of a table or of a pragma_ function would. A transaction that has read can no longer wait for the write lock.
+// Nothing here reads the file, as a query of a table or of a pragma_ function would.
+// A transaction that has read can no longer wait for the write lock.
 
 // pathOf returns the path of the file that q is on. SQLite follows links, so all processes agree on it.
 func pathOf(ctx context.Context, q sqlq.Reader) (path string, err error) {

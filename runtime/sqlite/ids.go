@@ -25,13 +25,16 @@ const (
 	indexedKey = "/indexed"
 
 	ids         = `asyncgen_ids INDEXED BY sqlite_autoindex_asyncgen_ids_1`
-	indexedUpTo = `coalesce((SELECT version FROM asyncgen_records INDEXED BY sqlite_autoindex_asyncgen_records_1 WHERE key = '` + indexedKey + `'), 0)`
-	newest      = `coalesce((SELECT seq FROM asyncgen_messages ORDER BY seq DESC LIMIT 1), 0)`
+	indexedUpTo = `coalesce((SELECT version FROM asyncgen_records INDEXED BY sqlite_autoindex_asyncgen_records_1 ` +
+		`WHERE key = '` + indexedKey + `'), 0)`
+	newest = `coalesce((SELECT seq FROM asyncgen_messages ORDER BY seq DESC LIMIT 1), 0)`
 
 	// seqsOfID gives the numbers of the rows whose ID is ?1, and perhaps a few more.
-	seqsOfID = `WITH RECURSIVE runs (at) AS (SELECT 0 UNION ALL SELECT (SELECT run FROM ` + ids + ` WHERE run > at ORDER BY run LIMIT 1) FROM runs WHERE at IS NOT NULL)
+	seqsOfID = `WITH RECURSIVE runs (at) AS (SELECT 0 UNION ALL SELECT (SELECT run FROM ` + ids + ` WHERE run > at
+		ORDER BY run LIMIT 1) FROM runs WHERE at IS NOT NULL)
 		SELECT seq FROM runs CROSS JOIN ` + ids + ` ON run = at AND id = ?1
-		UNION SELECT seq FROM (SELECT seq, id FROM asyncgen_messages ORDER BY seq DESC LIMIT max(0, ` + newest + ` - ` + indexedUpTo + `)) WHERE CAST(id AS BLOB) = ?1`
+		UNION SELECT seq FROM (SELECT seq, id FROM asyncgen_messages ORDER BY seq DESC
+		LIMIT max(0, ` + newest + ` - ` + indexedUpTo + `)) WHERE CAST(id AS BLOB) = ?1`
 )
 
 // KeepIndex works in short transactions, which other writers come between. Several processes may share that work.
@@ -47,13 +50,17 @@ func (db *database) KeepIndex(ctx context.Context) error {
 func (db *database) fill(ctx context.Context) error {
 	for {
 		var from, to int64
-		err := db.Query(ctx, `SELECT `+indexedUpTo+`, `+newest, nil, func(row sqlq.Scanner) error { return row.Scan(&from, &to) })
+		err := db.Query(ctx, `SELECT `+indexedUpTo+`, `+newest, nil, func(row sqlq.Scanner) error {
+			return row.Scan(&from, &to)
+		})
 		if to -= fillSize; err != nil || to-from < fillSize {
 			return err
 		}
 		// With statistics of one row, SQLite reads this from the table's start. So it is done without the lock.
 		var seqs []int64
-		if err := db.Query(ctx, `SELECT seq FROM asyncgen_messages WHERE seq > ?1 AND seq <= ?2 ORDER BY seq LIMIT ?3`, []any{from, to, fillSize}, sqlq.Collect(&seqs)); err != nil {
+		err = db.Query(ctx, `SELECT seq FROM asyncgen_messages
+			WHERE seq > ?1 AND seq <= ?2 ORDER BY seq LIMIT ?3`, []any{from, to, fillSize}, sqlq.Collect(&seqs))
+		if err != nil {
 			return err
 		}
 		if len(seqs) == fillSize {
@@ -63,7 +70,8 @@ func (db *database) fill(ctx context.Context) error {
 		list, _ := json.Marshal(seqs)
 		if err := db.transact(ctx, func(w *writer) error {
 			_, err := w.Exec(ctx, `INSERT OR IGNORE INTO asyncgen_ids SELECT value >> `+runBits+`,
-				(SELECT CAST(id AS BLOB) FROM asyncgen_messages WHERE seq = value), value FROM json_each(?1) WHERE value IS NOT NULL`, string(list))
+				(SELECT CAST(id AS BLOB) FROM asyncgen_messages WHERE seq = value), value FROM json_each(?1)
+				WHERE value IS NOT NULL`, string(list))
 			if err == nil {
 				err = w.statements.Set(ctx, w, driver.Record{Key: indexedKey, Version: to, Keep: driver.Forever})
 			}
@@ -74,11 +82,13 @@ func (db *database) fill(ctx context.Context) error {
 	}
 }
 
-// sweepRun deletes the entries of the next run whose rows have gone, and reports whether there were any. If not, it takes no lock.
+// sweepRun deletes the entries of the next run whose rows have gone, and reports whether there were any.
+// If not, it takes no lock.
 func (db *database) sweepRun(ctx context.Context) (bool, error) {
 	const stale = ids + ` WHERE run = ?1 AND (SELECT 1 FROM asyncgen_messages WHERE seq = asyncgen_ids.seq) IS NULL`
 	run, found := int64(-1), int64(0)
-	err := db.Query(ctx, `SELECT run FROM `+ids+` WHERE run >= ?1 ORDER BY run LIMIT 1`, []any{db.nextRun}, sqlq.ScanInto(&run))
+	err := db.Query(ctx, `SELECT run FROM `+ids+` WHERE run >= ?1 ORDER BY run LIMIT 1`, []any{db.nextRun},
+		sqlq.ScanInto(&run))
 	if db.nextRun = run + 1; err == nil && run >= 0 {
 		err = db.Query(ctx, `SELECT 1 FROM `+stale+` LIMIT 1`, []any{run}, sqlq.ScanInto(&found))
 	}

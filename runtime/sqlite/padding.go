@@ -2,7 +2,8 @@ package sqlite
 
 import "github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 
-// SQLite writes all the pages of a row again if an update changes its size, and a lease takes eight bytes where 0 takes none.
+// SQLite writes all the pages of a row again if an update changes its size, and a lease takes
+// eight bytes where 0 takes none.
 // A long row therefore comes with that many separators after its metadata, which a reader skips. Its claim drops them.
 const (
 	padding = "&&&&&&&&"

@@ -26,7 +26,8 @@ type renewals struct {
 	created atomic.Bool
 }
 
-const createRenewals = `CREATE TABLE IF NOT EXISTS leases (lease INTEGER PRIMARY KEY, seq INTEGER NOT NULL, until INTEGER NOT NULL);
+const createRenewals = `CREATE TABLE IF NOT EXISTS leases (lease INTEGER PRIMARY KEY, seq INTEGER NOT NULL,
+	until INTEGER NOT NULL);
 	CREATE TABLE IF NOT EXISTS interrupts (lease INTEGER PRIMARY KEY, until INTEGER NOT NULL)`
 
 // interruptKeep is ample time for a worker to see an interrupt.
@@ -66,7 +67,8 @@ func (r *renewals) query(ctx context.Context, query string, args []any, row func
 // left is how long a lease has been extended for, from now.
 func (r *renewals) left(ctx context.Context, token int64) (time.Duration, error) {
 	var micros int64
-	err := r.query(ctx, `SELECT until - {now} FROM leases WHERE lease = $1`, []any{token}, func(row sqlq.Scanner) error { return row.Scan(&micros) })
+	err := r.query(ctx, `SELECT until - {now} FROM leases WHERE lease = $1`, []any{token},
+		func(row sqlq.Scanner) error { return row.Scan(&micros) })
 	return time.Duration(micros) * time.Microsecond, err
 }
 
@@ -104,7 +106,8 @@ func (db *database) Interrupt(ctx context.Context, tokens []int64) error {
 		err = db.renewals.exec(ctx, `DELETE FROM interrupts WHERE until < {now}`)
 	}
 	if err == nil {
-		err = db.renewals.exec(ctx, `INSERT OR REPLACE INTO interrupts SELECT value, {now} + $2 FROM json_each($1)`, string(list), sqlq.Micros(interruptKeep))
+		err = db.renewals.exec(ctx, `INSERT OR REPLACE INTO interrupts SELECT value, {now} + $2 FROM json_each($1)`,
+			string(list), sqlq.Micros(interruptKeep))
 	}
 	return err
 }

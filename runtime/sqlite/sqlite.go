@@ -122,7 +122,8 @@ func checkPath(path string, logger *slog.Logger) (string, error) {
 	}
 	if parameters.MatchString(path) {
 		if _, err := os.Stat(path); err != nil {
-			return "", errors.New("give the plain path of a file, with no parameters: the backend makes its own settings; for yours, use sqlite.FromDB")
+			return "", errors.New("give the plain path of a file, with no parameters: " +
+				"the backend makes its own settings; for yours, use sqlite.FromDB")
 		}
 		// The file exists, and may hold commands.
 		logger.Warn("sqlite: what looks like parameters is part of the file's name, and sets nothing", "path", path)
@@ -151,7 +152,8 @@ func WithTx(ctx context.Context, tx *sql.Tx) context.Context {
 }
 
 // TxFrom returns the context's transaction: that of a method marked tx, of [DB.InTx] or of [WithTx].
-// One that the backend has begun refuses each statement once SQLite has rolled it back. It takes no statement that was prepared on a pool.
+// One that the backend has begun refuses each statement once SQLite has rolled it back.
+// It takes no statement that was prepared on a pool.
 func TxFrom(ctx context.Context) (*sql.Tx, bool) { return driver.HandleFrom[*sql.Tx](ctx) }
 
 // DB returns the handle for the application's own tables in the file.

@@ -96,7 +96,8 @@ func TestWithTx(t *testing.T) {
 	copied := fresh(t)
 	own(t, path, "VACUUM INTO '"+copied+"'")
 	for _, other := range []string{copied, fresh(t)} {
-		if err := send(own(t, other, ""), 3, (*sql.Tx).Commit); err == nil || !strings.Contains(err.Error(), "another database") {
+		err := send(own(t, other, ""), 3, (*sql.Tx).Commit)
+		if err == nil || !strings.Contains(err.Error(), "another database") {
 			t.Errorf("in a transaction on another file: %v", err)
 		}
 	}
@@ -110,7 +111,8 @@ func TestADedupeKeyDoesNotOutlastAFailedInsert(t *testing.T) {
 	path := fresh(t)
 	r := rig(t, path)
 	jobs, keyed := r.Producer(), async.With(t.Context(), async.Dedupe("order"))
-	tx, err := own(t, path, `CREATE TRIGGER refuse BEFORE INSERT ON asyncgen_messages BEGIN SELECT RAISE(ABORT, 'no room'); END`).BeginTx(t.Context(), nil)
+	tx, err := own(t, path, `CREATE TRIGGER refuse BEFORE INSERT ON asyncgen_messages BEGIN SELECT RAISE(ABORT, `+
+		`'no room'); END`).BeginTx(t.Context(), nil)
 	r.Must(err)
 	if jobs.Do(sqlite.WithTx(keyed, tx), 1) == nil {
 		t.Fatal("the insert did not fail")
@@ -160,7 +162,8 @@ func TestDB(t *testing.T) {
 		t.Error("a statement was prepared outside a transaction")
 	}
 	r.Must(db.InTx(t.Context(), func(ctx context.Context) error {
-		if err := elsewhere.QueryRowContext(ctx, "SELECT 1").Scan(new(int)); err == nil || !strings.Contains(err.Error(), "another database") {
+		if err := elsewhere.QueryRowContext(ctx, "SELECT 1").Scan(new(int)); err == nil ||
+			!strings.Contains(err.Error(), "another database") {
 			t.Errorf("got %v", err)
 		}
 		var synchronous int
@@ -210,7 +213,10 @@ func TestBadPaths(t *testing.T) {
 		t.Fatal(err)
 	}
 	for path, part := range map[string]string{
-		"": "plain path", ":memory:": "memory backend", text: "not a database", filepath.Join(t.TempDir(), "no", "folder"): "unable to open",
+		"":         "plain path",
+		":memory:": "memory backend",
+		text:       "not a database",
+		filepath.Join(t.TempDir(), "no", "folder"): "unable to open",
 	} {
 		expectRefusal(t, path, part)
 	}
@@ -224,7 +230,11 @@ func TestAFileNamedWithParametersStillOpens(t *testing.T) {
 	path := fresh(t)
 	r := rig(t, path)
 	backend := r.Open(t)
-	r.Must(errors.Join(r.Sharing(backend).Producer().Do(t.Context(), 1), backend.Close(), os.Rename(path, path+"?_busy_timeout=5000")))
+	r.Must(errors.Join(
+		r.Sharing(backend).Producer().Do(t.Context(), 1),
+		backend.Close(),
+		os.Rename(path, path+"?_busy_timeout=5000"),
+	))
 	r.Open = backendtest.At(path+"?_busy_timeout=5000", open)
 	if waiting := r.Overview(r.Bus(async.Config{})).Queues[0].Waiting; waiting.N != 1 {
 		t.Errorf("%v commands wait", waiting)
@@ -233,7 +243,10 @@ func TestAFileNamedWithParametersStillOpens(t *testing.T) {
 
 func TestFixtures(t *testing.T) {
 	t.Parallel()
-	for name, read := range map[string]func(*testing.T, backendtest.Opener){"version1": backendtest.ReadFixture, "release2": backendtest.ReadSecondFixture} {
+	for name, read := range map[string]func(*testing.T, backendtest.Opener){
+		"version1": backendtest.ReadFixture,
+		"release2": backendtest.ReadSecondFixture,
+	} {
 		t.Run(name, func(t *testing.T) {
 			dump, err := os.ReadFile("testdata/" + name + ".sql")
 			if err != nil {
@@ -268,11 +281,21 @@ func TestTheIndexFollowsTheTable(t *testing.T) {
 		})
 	}
 	exec(`WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 13000)
-		INSERT INTO asyncgen_messages (topic, id, command, payload) SELECT '` + r.Queue + `', 'id' || n, 'do', '{}' FROM numbers`)
+		INSERT INTO asyncgen_messages (topic, id, command, payload) SELECT '` + r.Queue + `', 'id' || n, 'do', ` +
+		`'{}' FROM numbers`)
 	bus := r.Bus(async.Config{})
 	await(8000)
 	exec(`UPDATE asyncgen_messages SET id = 'renamed' WHERE seq = 2`)
-	for id, want := range map[string]int{"id1": 1, "id2": 0, "renamed": 1, "id4000": 1, "id4001": 1, "id8000": 1, "id8001": 1, "id13000": 1} {
+	for id, want := range map[string]int{
+		"id1":     1,
+		"id2":     0,
+		"renamed": 1,
+		"id4000":  1,
+		"id4001":  1,
+		"id8000":  1,
+		"id8001":  1,
+		"id13000": 1,
+	} {
 		if found := r.Backlog(bus, async.BacklogQuery{ID: id}); len(found) != want {
 			t.Errorf("%s finds %+v", id, found)
 		}

@@ -14,7 +14,9 @@ import (
 
 // enter gets a connection of pool for one of the application's writes, and then the gate, with lock.
 // In the other order, a write that waits for a full pool would keep out those who have its connections.
-func (db *database) enter(ctx context.Context, pool *sql.DB, lock func(*sql.Conn) error) (conn *sql.Conn, leave func(), err error) {
+func (db *database) enter(
+	ctx context.Context, pool *sql.DB, lock func(*sql.Conn) error,
+) (conn *sql.Conn, leave func(), err error) {
 	select {
 	case db.appTurn <- struct{}{}:
 	case <-ctx.Done():
@@ -78,16 +80,22 @@ func (db *database) Begin(ctx context.Context) (*driver.Tx, error) {
 	}, nil
 }
 
-// useOurSettings has one of the application's connections sync its commits, and not wait for the write lock, until restore is called.
+// useOurSettings has one of the application's connections sync its commits, and not wait for the write
+// lock, until restore is called.
 func useOurSettings(ctx context.Context, conn *sql.Conn) (restore func(), err error) {
 	var timeout, synchronous, full int
-	for pragma, value := range map[string]*int{"busy_timeout": &timeout, "synchronous": &synchronous, "fullfsync": &full} {
+	for pragma, value := range map[string]*int{
+		"busy_timeout": &timeout,
+		"synchronous":  &synchronous,
+		"fullfsync":    &full,
+	} {
 		if err := conn.QueryRowContext(ctx, "PRAGMA "+pragma).Scan(value); err != nil {
 			return nil, err
 		}
 	}
 	set := func(timeout, synchronous, full int) error {
-		_, err := conn.ExecContext(ctx, fmt.Sprintf("PRAGMA busy_timeout = %d; PRAGMA synchronous = %d; PRAGMA fullfsync = %d", timeout, synchronous, full))
+		_, err := conn.ExecContext(ctx, fmt.Sprintf("PRAGMA busy_timeout = %d; PRAGMA synchronous = %d; "+
+			"PRAGMA fullfsync = %d", timeout, synchronous, full))
 		return err
 	}
 	restore = func() { _ = set(timeout, synchronous, full) }

@@ -32,8 +32,12 @@ func (db *database) keepWALShort(path string, logger *slog.Logger) (stop func())
 			if err != nil || info.Size() <= maxWAL || db.truncateWAL(ctx) {
 				misses = 0
 				log.Worked(activity)
-			} else if misses++; misses >= walPatience && ctx.Err() == nil {
-				log.Failed(activity, fmt.Errorf("%s-wal has %d MiB, and grows for as long as a transaction or the rows of a query stay open", path, info.Size()>>20))
+				continue
+			}
+			misses++
+			if misses >= walPatience && ctx.Err() == nil {
+				log.Failed(activity, fmt.Errorf("%s-wal has %d MiB, "+
+					"and grows for as long as a transaction or the rows of a query stay open", path, info.Size()>>20))
 			}
 		}
 	}()
@@ -57,7 +61,8 @@ func (db *database) truncateWAL(ctx context.Context) bool {
 		return false
 	}
 	defer db.gate.leave()
-	// Another process's write, or a short read, is soon over. A reader that keeps frames from being copied is not waited for.
+	// Another process's write, or a short read, is soon over.
+	// A reader that keeps frames from being copied is not waited for.
 	for range 10 {
 		if busy, left := checkpoint("TRUNCATE"); !busy || left > 0 {
 			return !busy

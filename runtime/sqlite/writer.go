@@ -24,7 +24,8 @@ type writer struct {
 }
 
 func newWriter(db *database, conn *sql.Conn) *writer {
-	const takeAll = `UPDATE {messages} {by due} SET lease = $7 + seq, due = (SELECT {now} + $8), ` + unpad + ` WHERE ` + sqlq.Chosen
+	const takeAll = `UPDATE {messages} {by due}
+		SET lease = $7 + seq, due = (SELECT {now} + $8), ` + unpad + ` WHERE ` + sqlq.Chosen
 	d := dialect()
 	return &writer{
 		database: db, conn: conn, prepared: map[string]*sql.Stmt{}, statements: d.Statements(),

@@ -10,7 +10,8 @@ import (
 
 // Statements makes the agencies' statements.
 type Statements interface {
-	// Export makes the statement of the day that is so many days back. The limit keeps one agency from taking all workers.
+	// Export makes the statement of the day that is so many days back.
+	// The limit keeps one agency from taking all workers.
 	//
 	//async:command limit=2/agency
 	Export(ctx context.Context, agency string, daysBack int) error

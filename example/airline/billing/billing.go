@@ -62,7 +62,8 @@ func (o office) Invoice(ctx context.Context, order string) error {
 		return err
 	}
 	invoice := fmt.Sprintf("Invoice for seat %d on %s: EUR 99.00", seat, flight)
-	if err := o.db.Exec(ctx, `UPDATE orders SET state = 'invoiced', invoice = $1 WHERE id = $2`, invoice, order); err != nil {
+	err := o.db.Exec(ctx, `UPDATE orders SET state = 'invoiced', invoice = $1 WHERE id = $2`, invoice, order)
+	if err != nil {
 		return err
 	}
 	return o.next.Deliver(ctx, order)
@@ -73,9 +74,10 @@ func (o office) Deliver(ctx context.Context, order string) error {
 		return err
 	}
 	var email, invoice string
-	if err := o.db(ctx, `SELECT email, invoice FROM orders WHERE id = $1`, []any{order}, func(row records.Scanner) error {
-		return row.Scan(&email, &invoice)
-	}); err != nil {
+	if err := o.db(ctx, `SELECT email, invoice FROM orders WHERE id = $1`, []any{order},
+		func(row records.Scanner) error {
+			return row.Scan(&email, &invoice)
+		}); err != nil {
 		return err
 	}
 	return o.mailer.Send(ctx, email, invoice)

@@ -61,7 +61,8 @@ func (d desk) Reserve(ctx context.Context, flight, email string) (Reservation, e
 		return Reservation{}, fmt.Errorf("%s: %w", flight, ErrFlightFull)
 	}
 	r := Reservation{Order: rand.Text(), Seat: seats[0]}
-	return r, d.db.Exec(ctx, `INSERT INTO orders (id, flight, seat, email, state) VALUES ($1, $2, $3, $4, 'reserved')`, r.Order, flight, r.Seat, email)
+	return r, d.db.Exec(ctx, `INSERT INTO orders (id, flight, seat, email, state) VALUES ($1, $2, $3, $4, 'reserved')`,
+		r.Order, flight, r.Seat, email)
 }
 
 func (d desk) Seats(ctx context.Context, flight string) (taken []bool, err error) {

@@ -43,7 +43,8 @@ func (g *Gateway) Send(ctx context.Context, to, text string) error {
 		return err
 	}
 	info, _ := async.InfoFrom(ctx)
-	if last, now := g.lastFault.Load(), time.Now().UnixMilli(); info.Attempt == 1 && now-last > 1000 && g.lastFault.CompareAndSwap(last, now) {
+	last, now := g.lastFault.Load(), time.Now().UnixMilli()
+	if info.Attempt == 1 && now-last > 1000 && g.lastFault.CompareAndSwap(last, now) {
 		return errors.New("the gateway timed out")
 	}
 	g.Log.Printf("mail to %q: %q", to, text)

@@ -26,14 +26,16 @@ type Office struct {
 //
 //async:command unique=order
 func (o Office) Remind(ctx context.Context, order string) error {
-	return o.mailEach(ctx, "Please pay for your seat", `SELECT email FROM orders WHERE id = $1 AND state = 'reserved'`, order)
+	return o.mailEach(ctx, "Please pay for your seat", `SELECT email FROM orders WHERE id = $1 AND state = 'reserved'`,
+		order)
 }
 
 // Delay tells a flight's passengers of its delay, once the estimate has stopped changing.
 //
 //async:command tx debounce=1s/flight
 func (o Office) Delay(ctx context.Context, flight string, minutes int) error {
-	return o.mailEach(ctx, fmt.Sprintf("%s leaves %d minutes late", flight, minutes), `SELECT email FROM orders WHERE flight = $1`, flight)
+	return o.mailEach(ctx, fmt.Sprintf("%s leaves %d minutes late", flight, minutes),
+		`SELECT email FROM orders WHERE flight = $1`, flight)
 }
 
 // Offer stands for a call to a provider of bulk mail, which has a quota.
@@ -50,7 +52,8 @@ func (o Office) Report(ctx context.Context, campaign string) error {
 	if err != nil {
 		return err
 	}
-	return o.Mailer.Send(ctx, Marketing, fmt.Sprintf("%s reached %d of %d", campaign, progress.Succeeded, progress.Total))
+	return o.Mailer.Send(ctx, Marketing,
+		fmt.Sprintf("%s reached %d of %d", campaign, progress.Succeeded, progress.Total))
 }
 
 func (o Office) mailEach(ctx context.Context, text, query, arg string) error {

@@ -4,7 +4,8 @@ package records
 
 import "context"
 
-// DB runs a query, in the context's transaction if it has one, and calls row for each row. Its parameters stand in the order of their numbers.
+// DB runs a query, in the context's transaction if it has one, and calls row for each row.
+// Its parameters stand in the order of their numbers.
 type DB func(ctx context.Context, query string, args []any, row func(Scanner) error) error
 
 // Scanner is one row.
@@ -14,11 +15,14 @@ type Scanner interface {
 
 // Schema creates the tables, on each of the databases.
 var Schema = []string{
-	`CREATE TABLE IF NOT EXISTS flights (id varchar(64) PRIMARY KEY, seats integer NOT NULL, sold integer NOT NULL DEFAULT 0)`,
+	`CREATE TABLE IF NOT EXISTS flights (id varchar(64) PRIMARY KEY, seats integer NOT NULL,
+		sold integer NOT NULL DEFAULT 0)`,
 	`CREATE TABLE IF NOT EXISTS orders (
-		id varchar(64) PRIMARY KEY, flight varchar(64) NOT NULL REFERENCES flights (id), seat integer NOT NULL, email text NOT NULL,
+		id varchar(64) PRIMARY KEY, flight varchar(64) NOT NULL REFERENCES flights (id), seat integer NOT NULL,
+		email text NOT NULL,
 		state text NOT NULL, invoice varchar(200) NOT NULL DEFAULT '', UNIQUE (flight, seat))`,
-	`CREATE TABLE IF NOT EXISTS miles (flyer varchar(64) NOT NULL, flight varchar(64) NOT NULL, miles integer NOT NULL)`,
+	`CREATE TABLE IF NOT EXISTS miles (flyer varchar(64) NOT NULL, flight varchar(64) NOT NULL,
+		miles integer NOT NULL)`,
 }
 
 // Exec runs a statement.

@@ -75,7 +75,8 @@ func (c *comparison) queues(before *message) {
 	}
 	fix := "keep workers on it with wasqueue=" + strings.Join(slices.Concat(c.after.WasQueues, dropped), ",")
 	if dropped[0] == was[0] {
-		c.refuse(fix, "the command moved from the queue %s to %s, which may strand the messages on the old one", was[0], now[0])
+		c.refuse(fix, "the command moved from the queue %s to %s, which may strand the messages on the old one",
+			was[0], now[0])
 	} else {
 		c.refuse(fix, "the earlier queue %s is gone from wasqueue=, which may strand the messages on it", dropped[0])
 	}
@@ -90,14 +91,16 @@ func (c *comparison) parameters(before, after *shape.Schema) {
 			added = slices.DeleteFunc(added, func(k string) bool { return k == heir })
 			args := c.after.command.Args
 			param := args[slices.IndexFunc(args, func(v service.Value) bool { return v.Key == heir })].Name
-			c.refuse(fmt.Sprintf("if it was renamed add keys=%s:%s", param, key), "the parameter %s is gone and %s is new, so queued messages would lose its value", key, heir)
+			c.refuse(fmt.Sprintf("if it was renamed add keys=%s:%s", param, key),
+				"the parameter %s is gone and %s is new, so queued messages would lose its value", key, heir)
 		case !c.lenient():
 			c.refuse("add lenient to ignore it", "the parameter %s was removed, but queued messages still have it", key)
 		}
 	}
 	for _, key := range added {
 		if _, nullable := c.current.Resolve(after.Properties[key]); !nullable {
-			c.refuse("make it a pointer, slice or map", "the parameter %s is new, so queued messages would run with a zero for it", key)
+			c.refuse("make it a pointer, slice or map",
+				"the parameter %s is new, so queued messages would run with a zero for it", key)
 		}
 	}
 }
@@ -124,7 +127,8 @@ func (c *comparison) values(path string, before, after *shape.Schema) {
 	after, nullable := c.current.Resolve(after)
 	const keep = "keep the old type and add a new field or command"
 	if !fits(before, after) && !c.movedAlong(before, after) {
-		c.refuse(keep, "the type of %s changed from %s to %s, which may not hold what %s have", path, typeName(before), typeName(after), c.holders)
+		c.refuse(keep, "the type of %s changed from %s to %s, which may not hold what %s have",
+			path, typeName(before), typeName(after), c.holders)
 		return
 	}
 	if wasNullable && !nullable {
@@ -140,7 +144,10 @@ func (c *comparison) values(path string, before, after *shape.Schema) {
 		c.values(path+"[]", before.Items, after.Items)
 	case before.Values != nil:
 		if after.PropertyNames != nil {
-			c.values(path+"[key]", cmp.Or(before.PropertyNames, &shape.Schema{Type: shape.Types{"string"}}), after.PropertyNames)
+			c.values(path+"[key]", cmp.Or(
+				before.PropertyNames,
+				&shape.Schema{Type: shape.Types{"string"}},
+			), after.PropertyNames)
 		}
 		c.values(path+"[]", before.Values, after.Values)
 	default:
@@ -161,9 +168,11 @@ func (c *comparison) fields(path string, before, after *shape.Schema) {
 		case len(added) > 0:
 			// lenient would turn a rename into a silent loss, so it does not lift this.
 			c.refuse(fmt.Sprintf("if it was renamed tag it json:%q", key),
-				"the field %s.%s is gone and %s is new, so %s would lose its value", path, key, suggest.Nearest(key, added), c.holders)
+				"the field %s.%s is gone and %s is new, so %s would lose its value",
+				path, key, suggest.Nearest(key, added), c.holders)
 		case !c.lenient():
-			c.refuse("add lenient to ignore it", "the field %s.%s was removed, but %s still have it", path, key, c.holders)
+			c.refuse("add lenient to ignore it", "the field %s.%s was removed, but %s still have it",
+				path, key, c.holders)
 		}
 	}
 }

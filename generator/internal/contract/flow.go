@@ -90,11 +90,14 @@ func (c *comparison) sequences(before *message) {
 	case now == nil:
 		c.refuse("keep order", "order was removed, so the commands that wait would run in any order")
 	case was.Scope != now.Scope:
-		c.refuse("keep the old one with group="+was.Scope, "the scope of its sequences changed from %s to %s, so new commands could pass those that wait", was.Scope, now.Scope)
+		c.refuse("keep the old one with group="+was.Scope, "the scope of its sequences changed from %s to %s, "+
+			"so new commands could pass those that wait", was.Scope, now.Scope)
 	case !slices.Equal(was.Key, now.Key):
-		c.refuse(drain, "the key of its order changed from %s to %s, so new commands could pass those that wait", keyName(was.Key), keyName(now.Key))
+		c.refuse(drain, "the key of its order changed from %s to %s, so new commands could pass those that wait",
+			keyName(was.Key), keyName(now.Key))
 	case before.queues()[0] != c.after.queues()[0]:
-		c.refuse(drain, "it has order and moved to the queue %s, where new commands could pass those that wait", c.after.queues()[0])
+		c.refuse(drain, "it has order and moved to the queue %s, where new commands could pass those that wait",
+			c.after.queues()[0])
 	}
 }
 

@@ -16,7 +16,8 @@ import (
 type Diagnostic struct {
 	Pos  token.Position
 	Text string
-	// Service is the position of the type that was being read, if any. It may embed a method whose Pos is in another package.
+	// Service is the position of the type that was being read, if any.
+	// It may embed a method whose Pos is in another package.
 	Service token.Position
 }
 

@@ -36,11 +36,15 @@ func Parse(comment string) (Options, []Problem) {
 	var seen []string
 	for _, w := range words {
 		if w.name == "cron" && !w.quoted && !strings.HasPrefix(w.value, "@") && w.value != "" {
-			return opts, append(problems, Problem{w.offset, `a cron expression has spaces, so quote it, as in cron="30 6 * * MON-FRI"`})
+			return opts, append(problems, Problem{
+				w.offset,
+				`a cron expression has spaces, so quote it, as in cron="30 6 * * MON-FRI"`,
+			})
 		}
 		err := opts.set(w)
 		if slices.Contains(seen, w.name) {
-			err = fmt.Errorf("the option %s is repeated; give it once, with commas between the entries of a list", w.name)
+			err = fmt.Errorf("the option %s is repeated; give it once, with commas between the entries of a list",
+				w.name)
 		}
 		seen = append(seen, w.name)
 		if err != nil {
@@ -66,7 +70,8 @@ func (o *Options) checkTimer() error {
 
 func (o *Options) checkQueues() error {
 	if own := cmp.Or(o.Queue, MainQueue); slices.Contains(o.WasQueues, own) {
-		return fmt.Errorf("wasqueue= lists the command's own queue, %s; remove it, or name the new queue with queue=", own)
+		return fmt.Errorf("wasqueue= lists the command's own queue, %s; remove it, or name the new queue with queue=",
+			own)
 	}
 	return nil
 }
@@ -83,7 +88,8 @@ func (o *Options) set(w word) error {
 	case opt.example == "" && w.hasValue:
 		return fmt.Errorf("the option %s takes no value; write it alone, or leave it out", w.name)
 	case opt.example != "" && w.value == "" && (w.hasValue || !opt.mayBeBare()):
-		return fmt.Errorf("the option %s needs a value, with no space around the =, as in %[1]s=%s", w.name, opt.example)
+		return fmt.Errorf("the option %s needs a value, with no space around the =, as in %[1]s=%s",
+			w.name, opt.example)
 	default:
 		if err := opt.set(o, w.value); err != nil {
 			return fmt.Errorf("%s=%s: %w, as in %[1]s=%[4]s", w.name, w.value, err, opt.example)
@@ -119,13 +125,20 @@ func split(text string, offset int) ([]word, []Problem) {
 		case w.name == "":
 			return words, []Problem{{w.offset, "an option has a space before its =; write name=value"}}
 		case strings.HasSuffix(raw, ",") && !strings.HasPrefix(w.value, `"`):
-			return words, []Problem{{w.offset, fmt.Sprintf("%q ends in a comma; put spaces between options, and none inside a list", raw)}}
+			return words, []Problem{
+				{w.offset, fmt.Sprintf("%q ends in a comma; put spaces between options, and none inside a list", raw)},
+			}
 		case strings.HasPrefix(w.value, `"`):
 			start := w.offset + len(w.name) + 1
 			quoted, err := strconv.QuotedPrefix(text[start:])
 			offset = start + len(quoted)
 			if err != nil || offset < len(text) && strings.IndexFunc(text[offset:], unicode.IsSpace) != 0 {
-				return words, []Problem{{w.offset, fmt.Sprintf("the value of %q is badly quoted; close it with \" and then a space", w.name)}}
+				return words, []Problem{
+					{
+						w.offset,
+						fmt.Sprintf("the value of %q is badly quoted; close it with \" and then a space", w.name),
+					},
+				}
 			}
 			// QuotedPrefix has checked it.
 			w.value, _ = strconv.Unquote(quoted)

@@ -8,7 +8,14 @@ import (
 )
 
 func TestParse(t *testing.T) {
-	want := Options{Name: "a.b", Was: []string{"c", "d"}, Keys: []Key{{"p", "k"}}, Attempts: 3, Timeout: time.Minute, Wait: true}
+	want := Options{
+		Name:     "a.b",
+		Was:      []string{"c", "d"},
+		Keys:     []Key{{"p", "k"}},
+		Attempts: 3,
+		Timeout:  time.Minute,
+		Wait:     true,
+	}
 	for _, text := range []string{
 		" name=a.b was=c,d keys=p:k attempts=3 timeout=1m wait",
 		"\twait   timeout=60s\tattempts=3 keys=p:k was=c,d name=a.b  ",
@@ -82,7 +89,10 @@ func TestNearMiss(t *testing.T) {
 }
 
 func FuzzParse(f *testing.F) {
-	for _, seed := range []string{"", `name="a b"`, "was=a,, keys=:", `timeout="`, "attempts=9999999999999999999 = wait=", "errors=*a/b.C allow=\xff", "order=a.b, rate=1/0s/ limit=/"} {
+	for _, seed := range []string{
+		"", `name="a b"`, "was=a,, keys=:", `timeout="`, "attempts=9999999999999999999 = wait=",
+		"errors=*a/b.C allow=\xff", "order=a.b, rate=1/0s/ limit=/",
+	} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -61,7 +61,8 @@ func (f *Flow) setLimit(v string) error {
 		return err
 	}
 	if _, err := period(key); err == nil && !token.IsIdentifier(key) {
-		return errors.New("a limit counts the commands that run at once, and for so many in a time there is rate=; give a number, or a number and a key")
+		return errors.New("a limit counts the commands that run at once, and for so many in a time there is rate=; " +
+			"give a number, or a number and a key")
 	}
 	return assign(&f.LimitKey, key, flowKey)
 }
@@ -106,7 +107,8 @@ func period(s string) (time.Duration, error) {
 	}
 	d, err := duration(s)
 	if err != nil {
-		return 0, errors.New("after the number, give a slash and a unit (ms, s, m or h) or a duration, and only then any key")
+		return 0, errors.New(
+			"after the number, give a slash and a unit (ms, s, m or h) or a duration, and only then any key")
 	}
 	return d, nil
 }
@@ -123,7 +125,8 @@ func flowKey(s string) (string, error) {
 	return s, assignList(&parts, s, func(path string) (string, error) {
 		for name := range strings.SplitSeq(path, ".") {
 			if !token.IsIdentifier(name) {
-				return "", errors.New("a key is a parameter's name, a path to a field with dots, or several of those with commas")
+				return "", errors.New(
+					"a key is a parameter's name, a path to a field with dots, or several of those with commas")
 			}
 		}
 		return path, nil
@@ -142,13 +145,16 @@ func oneOf(values ...string) func(string) (string, error) {
 func (o *Options) checkFlow() error {
 	switch f := &o.Flow; {
 	case f.OnDead != "" && !f.Order:
-		return errors.New("ondead= says what a dead letter does to its sequence, and there is none; add order=, or remove it")
+		return errors.New("ondead= says what a dead letter does to its sequence, and there is none; " +
+			"add order=, or remove it")
 	case f.Burst > 0 && f.Rate == 0:
 		return errors.New("burst= belongs to a rate; add rate=, or remove it")
 	case f.Group != "" && !f.Order && f.Limit == 0 && f.Rate == 0:
-		return errors.New("group= shares sequences, a limit and a rate, and the mark has none; add order=, limit= or rate= as the group's other commands have them")
+		return errors.New("group= shares sequences, a limit and a rate, and the mark has none; " +
+			"add order=, limit= or rate= as the group's other commands have them")
 	case f.Unique && f.Debounce > 0:
-		return errors.New("debounce= is unique with a wait, so the two cannot be combined; remove unique, and put its key after the wait, as in debounce=30s/doc")
+		return errors.New("debounce= is unique with a wait, so the two cannot be combined; " +
+			"remove unique, and put its key after the wait, as in debounce=30s/doc")
 	case f.HasTwins() && o.IsTimer():
 		return errors.New("a timer already skips a tick while the last is unfinished; remove unique or debounce=")
 	}

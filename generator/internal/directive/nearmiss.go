@@ -8,7 +8,8 @@ import (
 )
 
 // lookalike splits a comment into leading spaces, two joined words, and the rest.
-var lookalike = regexp.MustCompile(`^(?://+|/\*+)([\s\p{Zs}]*)[@+#]?(?:go:)?(\pL+)(\s*[:：]+\s*|[-_.;=/ ]?)(\pL*)((?s).*?)(?:\*+/)?$`)
+var lookalike = regexp.MustCompile(
+	`^(?://+|/\*+)([\s\p{Zs}]*)[@+#]?(?:go:)?(\pL+)(\s*[:：]+\s*|[-_.;=/ ]?)(\pL*)((?s).*?)(?:\*+/)?$`)
 
 // NearMiss reports whether a comment that is no mark was meant as one. A
 // sentence that only mentions the directive was not.
@@ -25,7 +26,8 @@ func NearMiss(comment string) bool {
 		// It has the form of a directive, which prose does not.
 		return true
 	}
-	return (colon || indent == "") && (distance <= 1 || ours && strings.EqualFold(second, "command")) && startsWithOption(rest)
+	return (colon || indent == "") && (distance <= 1 || ours && strings.EqualFold(second, "command")) &&
+		startsWithOption(rest)
 }
 
 // startsWithOption also holds for no text at all.
@@ -39,5 +41,6 @@ func startsWithOption(text string) bool {
 		return name != ""
 	}
 	// "wait" may begin a sentence, so a flag counts only if no plain word follows.
-	return suggest.Distance(name, suggest.Nearest(name, optionNames())) <= 1 && startsWithOption(strings.Join(words[1:], " "))
+	return suggest.Distance(name, suggest.Nearest(name, optionNames())) <= 1 &&
+		startsWithOption(strings.Join(words[1:], " "))
 }

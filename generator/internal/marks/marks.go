@@ -104,10 +104,17 @@ func (s *scanner) method(typeName string, name *ast.Ident, doc *ast.CommentGroup
 			continue
 		}
 		if mark != nil {
-			s.diags.Addf(s.fset.Position(c.Pos()), "%s: the method has a second mark; put all options on one line", mark.Label())
+			s.diags.Addf(s.fset.Position(c.Pos()), "%s: the method has a second mark; put all options on one line",
+				mark.Label())
 			continue
 		}
-		mark = &Mark{Package: s.file.Name.Name, Type: typeName, Method: name.Name, Pos: s.fset.Position(name.Pos()), Doc: prose(doc)}
+		mark = &Mark{
+			Package: s.file.Name.Name,
+			Type:    typeName,
+			Method:  name.Name,
+			Pos:     s.fset.Position(name.Pos()),
+			Doc:     prose(doc),
+		}
 		var problems []directive.Problem
 		mark.Options, problems = directive.Parse(c.Text)
 		for _, p := range problems {

@@ -13,7 +13,8 @@ func (s *scanner) reportStrays() {
 			pos := s.fset.Position(c.Pos())
 			switch {
 			case directive.NearMiss(c.Text):
-				s.diags.Addf(pos, "%q is not a mark, so its method would not be queued; write %s exactly, in lower case and with no space after the slashes",
+				s.diags.Addf(pos, "%q is not a mark, so its method would not be queued; "+
+					"write %s exactly, in lower case and with no space after the slashes",
 					strings.TrimSpace(c.Text), directive.Prefix)
 			case directive.Is(c.Text) && !s.placed[group]:
 				s.diags.Addf(pos, "the mark %s", s.whyStray(group))
@@ -32,7 +33,8 @@ func (s *scanner) whyStray(group *ast.CommentGroup) string {
 			continue
 		case *ast.FuncDecl:
 			if node.Doc == group {
-				return "is on the plain function " + node.Name.Name + "; make it a method of a type, or declare it in an interface"
+				return "is on the plain function " + node.Name.Name + "; make it a method of a type, " +
+					"or declare it in an interface"
 			}
 		case *ast.GenDecl:
 			if node.Doc == group {
@@ -53,7 +55,8 @@ func (s *scanner) whyStray(group *ast.CommentGroup) string {
 				return "is in an interface that is local or has no name; declare the interface at package level"
 			}
 		}
-		if node.Pos() < group.Pos() && (s.fset.Position(node.Pos()).Line == line || s.fset.Position(node.End()).Line == line) {
+		if node.Pos() < group.Pos() &&
+			(s.fset.Position(node.Pos()).Line == line || s.fset.Position(node.End()).Line == line) {
 			why = "trails code on its line; put it on a line of its own, above the method"
 		}
 	}

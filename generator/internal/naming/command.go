@@ -13,7 +13,8 @@ func (n *namer) command(file *templates.File, out *templates.Command, c *service
 	opts := c.Mark.Options
 	out.Method, out.Waits = c.Mark.Method, c.Waits()
 	out.Spec = templates.Spec{
-		Name: c.Name, Was: opts.Was, Queue: opts.Queue, WasQueues: opts.WasQueues, Attempts: opts.Attempts, Backoff: opts.Backoff, Timeout: opts.Timeout,
+		Name: c.Name, Was: opts.Was, Queue: opts.Queue, WasQueues: opts.WasQueues, Attempts: opts.Attempts,
+		Backoff: opts.Backoff, Timeout: opts.Timeout,
 		Tx: opts.Tx, Lenient: opts.Lenient, BestEffort: opts.BestEffort, Proto: c.HasProto(),
 		Every: opts.Every, Cron: opts.Cron, Zone: opts.Zone, Instances: opts.Instances,
 	}
@@ -67,7 +68,11 @@ func (n *namer) fields(values []service.Value, methods []string) []templates.Fie
 	members := newScope(methods...)
 	var fields []templates.Field
 	for _, v := range values {
-		fields = append(fields, templates.Field{Name: members.claim(fieldName(v.Name)), Key: v.Key, Type: n.spell(v.Type)})
+		fields = append(fields, templates.Field{
+			Name: members.claim(fieldName(v.Name)),
+			Key:  v.Key,
+			Type: n.spell(v.Type),
+		})
 	}
 	return fields
 }

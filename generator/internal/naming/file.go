@@ -67,7 +67,8 @@ func (n *namer) parameter(name string, services []*service.Service) string {
 	mention := regexp.MustCompile(`(^|[^\w.])` + name + `($|[^\w.])`)
 	for _, s := range services {
 		for _, c := range s.Commands {
-			if len(c.Results) == 1 && mention.MatchString(types.TypeString(c.Results[0].Type, types.RelativeTo(n.Types))) {
+			if len(c.Results) == 1 && mention.MatchString(types.TypeString(c.Results[0].Type,
+				types.RelativeTo(n.Types))) {
 				return n.global.claim(name)
 			}
 		}
@@ -89,7 +90,10 @@ func (n *namer) fixedNames(s *service.Service) templates.Service {
 	}
 	out := templates.Service{Name: name, Concrete: s.Concrete, Register: fixed(prefixed("Register", name), name, s.Pos)}
 	sender := func(suffix string) *templates.Sender {
-		return &templates.Sender{Type: fixed(name+suffix, name, s.Pos), Constructor: fixed(prefixed("New", name)+suffix, name, s.Pos)}
+		return &templates.Sender{
+			Type:        fixed(name+suffix, name, s.Pos),
+			Constructor: fixed(prefixed("New", name)+suffix, name, s.Pos),
+		}
 	}
 	if !s.Concrete {
 		out.Producer = sender("Producer")
@@ -147,7 +151,8 @@ func (n *namer) service(file *templates.File, out *templates.Service, s *service
 		out.Marked = helper("Methods")
 	case out.Commands != nil:
 		if members[out.Commands.Type] {
-			n.diags.Addf(s.Pos, "%s has a method called %s, which is a name that asyncgen generates for it; rename the method", out.Name, out.Commands.Type)
+			n.diags.Addf(s.Pos, "%s has a method called %s, which is a name that asyncgen generates for it; "+
+				"rename the method", out.Name, out.Commands.Type)
 		}
 		out.Direct = &templates.Direct{Type: helper("Direct")}
 		for _, t := range s.Opaque {

@@ -24,18 +24,27 @@ func (n *namer) flow(file *templates.File, out *templates.Command, c *service.Co
 		for _, part := range parts {
 			field := out.Args[part.Arg].Name
 			for _, selector := range part.Pointers {
-				if p := (templates.Pointer{Selector: field + selector, Path: c.Args[part.Arg].Name + selector}); !slices.Contains(pointers, p) {
+				p := templates.Pointer{Selector: field + selector, Path: c.Args[part.Arg].Name + selector}
+				if !slices.Contains(pointers, p) {
 					pointers = append(pointers, p)
 				}
 			}
-			k.Parts = append(k.Parts, templates.KeyPart{Kind: string(part.Kind), Selector: field + part.Selector, IsPointer: part.IsPointer})
+			k.Parts = append(k.Parts, templates.KeyPart{
+				Kind:      string(part.Kind),
+				Selector:  field + part.Selector,
+				IsPointer: part.IsPointer,
+			})
 		}
 		return k
 	}
 	out.Spec.Flow = &templates.Flow{
-		Group: f.Group, Order: f.Order, SkipDead: f.OnDead == "skip", Limit: f.Limit, Rate: f.Rate, Per: f.Per, Burst: f.Burst,
+		Group: f.Group, Order: f.Order, SkipDead: f.OnDead == "skip", Limit: f.Limit, Rate: f.Rate, Per: f.Per,
+		Burst:  f.Burst,
 		Unique: f.Unique, Debounce: f.Debounce, Priority: f.Priority,
-		OrderKey: key(f.OrderKey, c.Keys.Order), LimitKey: key(f.LimitKey, c.Keys.Limit), RateKey: key(f.RateKey, c.Keys.Rate), TwinsKey: key(f.TwinsKey, c.Keys.Twins),
+		OrderKey: key(f.OrderKey, c.Keys.Order),
+		LimitKey: key(f.LimitKey, c.Keys.Limit),
+		RateKey:  key(f.RateKey, c.Keys.Rate),
+		TwinsKey: key(f.TwinsKey, c.Keys.Twins),
 	}
 	out.Spec.Flow.Pointers, out.Spec.Flow.Receiver = pointers, newScope(file.Flow).claim("c")
 }

@@ -66,10 +66,12 @@ func (b *builder) addCommand(m marked) {
 		Signature: m.method.Signature(),
 	}}
 	if !b.visible(m.method) {
-		c.refuse("the method is unexported, so package %s cannot call it through %s; export it", b.pkg.Types.Name(), b.Type.Name())
+		c.refuse("the method is unexported, so package %s cannot call it through %s; export it",
+			b.pkg.Types.Name(), b.Type.Name())
 	}
 	if c.Signature.TypeParams().Len() > 0 {
-		c.refuse("the method has type parameters, so its arguments cannot be checked; mark a method with concrete types that calls it")
+		c.refuse("the method has type parameters, so its arguments cannot be checked; " +
+			"mark a method with concrete types that calls it")
 		return
 	}
 	c.readArgs()
@@ -98,7 +100,8 @@ func (c *commandBuilder) readArgs() {
 		c.Context, params = params[0], params[1:]
 	}
 	if c.Mark.Options.Tx && c.Context == nil {
-		c.refuse("tx hands the transaction to the method in its context, but it takes none; add a first parameter of type context.Context")
+		c.refuse("tx hands the transaction to the method in its context, but it takes none; " +
+			"add a first parameter of type context.Context")
 	}
 	if c.Mark.Options.IsTimer() && len(params) > 0 {
 		c.refuse("a timer has no arguments to give; remove them, and have the method find its own work")
@@ -108,7 +111,8 @@ func (c *commandBuilder) readArgs() {
 		if !isNamed(p) {
 			name = "request"
 			if len(params) > 1 {
-				c.refuse("argument %d of %d has no name, and so no JSON key that survives a change; name it", i+1, len(params))
+				c.refuse("argument %d of %d has no name, and so no JSON key that survives a change; name it",
+					i+1, len(params))
 				continue
 			}
 		}
@@ -118,7 +122,8 @@ func (c *commandBuilder) readArgs() {
 	for _, k := range c.Mark.Options.Keys {
 		switch i := slices.IndexFunc(c.Args, func(v Value) bool { return v.Name == k.Param }); {
 		case i < 0 && slices.Contains(names(c.Args), k.Key):
-			c.refuse("keys= names %s, which is no parameter; the parameter comes first, as in keys=%s:%[1]s", k.Param, k.Key)
+			c.refuse("keys= names %s, which is no parameter; the parameter comes first, as in keys=%s:%[1]s",
+				k.Param, k.Key)
 		case i < 0:
 			c.refuse("keys= names %s, which is no parameter; %s", k.Param, didYouMean(k.Param, names(c.Args)))
 		case renamed[k.Param]:
@@ -134,16 +139,19 @@ func (c *commandBuilder) readResults() {
 	results := slices.Collect(c.Signature.Results().Variables())
 	switch opts := c.Mark.Options; {
 	case len(results) == 0 && !opts.BestEffort:
-		c.refuse("the method returns no error, but sending can fail; add a last result of type error, or say besteffort to have a failed send only logged")
+		c.refuse("the method returns no error, but sending can fail; " +
+			"add a last result of type error, or say besteffort to have a failed send only logged")
 	case len(results) == 0 && opts.Wait:
-		c.refuse("wait needs an error to return, and besteffort says that there is none; add the result and remove besteffort")
+		c.refuse("wait needs an error to return, and besteffort says that there is none; " +
+			"add the result and remove besteffort")
 	case len(results) == 0 && len(opts.Errors) > 0:
 		c.refuse("errors= lists errors, but the method returns none; remove the option")
 	case len(results) == 0:
 	case !types.Identical(results[len(results)-1].Type(), errorType):
 		c.refuse("the last result is not of type error, but sending can fail; add one")
 	case opts.BestEffort:
-		c.refuse("besteffort is for a method that returns nothing, and this one returns a failed send as its error; remove the option")
+		c.refuse("besteffort is for a method that returns nothing, and this one returns a failed send as its error; " +
+			"remove the option")
 	default:
 		results = results[:len(results)-1]
 		for i, r := range results {
@@ -162,8 +170,10 @@ func (c *commandBuilder) readResults() {
 
 func (c *commandBuilder) checkKeys(kind string, values []Value, fix string) {
 	for i, v := range values {
-		if j := slices.IndexFunc(values[:i], func(other Value) bool { return strings.EqualFold(other.Key, v.Key) }); j >= 0 {
-			c.refuse("the %s %s and %s have one key to a JSON decoder, which ignores case; %s", kind, values[j].Name, v.Name, fix)
+		j := slices.IndexFunc(values[:i], func(other Value) bool { return strings.EqualFold(other.Key, v.Key) })
+		if j >= 0 {
+			c.refuse("the %s %s and %s have one key to a JSON decoder, which ignores case; %s",
+				kind, values[j].Name, v.Name, fix)
 		}
 	}
 }
@@ -183,12 +193,14 @@ func (c *commandBuilder) checkTypes() {
 		// An error type may be written as it is in errors=.
 		name := strings.TrimPrefix(entry[strings.LastIndex(entry, ".")+1:], "*")
 		if allowed = append(allowed, name); !slices.Contains(names(values), name) && !c.refused && !c.unchecked {
-			c.refuse("allow= names %s, which is no parameter, result or listed error type; %s", entry, didYouMean(name, names(values)))
+			c.refuse("allow= names %s, which is no parameter, result or listed error type; %s",
+				entry, didYouMean(name, names(values)))
 		}
 	}
 	for _, v := range values {
 		if why := c.unnameable(v.Type); why != "" && why != invalid {
-			c.refuse("the type of %s mentions %s, which package %s cannot name; export it, or add an exported alias", v.Name, why, c.pkg.Types.Name())
+			c.refuse("the type of %s mentions %s, which package %s cannot name; export it, or add an exported alias",
+				v.Name, why, c.pkg.Types.Name())
 		}
 		for _, p := range shape.Check(v.Name, v.Type) {
 			switch {

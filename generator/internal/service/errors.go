@@ -11,7 +11,8 @@ import (
 var errorType = types.Universe.Lookup("error").Type()
 
 var (
-	errNoError      = errors.New("which is not an error; list a variable that holds one, or a type with an Error method")
+	errNoError = errors.New("which is not an error; " +
+		"list a variable that holds one, or a type with an Error method")
 	errGenericError = errors.New("which has open type parameters; list an alias of an instance")
 )
 
@@ -31,7 +32,8 @@ func isError(t types.Type) bool {
 func (c *commandBuilder) readErrors() {
 	for _, entry := range c.Mark.Options.Errors {
 		known, err := c.resolveError(entry)
-		if err == nil && slices.ContainsFunc(c.Errors, func(other KnownError) bool { return other.Name == known.Name }) {
+		if err == nil && slices.ContainsFunc(c.Errors,
+			func(other KnownError) bool { return other.Name == known.Name }) {
 			err = fmt.Errorf("which is a second error called %s; list one", known.Name)
 		}
 		switch {

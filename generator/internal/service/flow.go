@@ -39,9 +39,15 @@ func (c *commandBuilder) readKeys() {
 	if f.Debounce > 0 {
 		twins = "debounce"
 	}
-	c.Keys = Keys{Order: c.readKey("order", f.OrderKey), Limit: c.readKey("limit", f.LimitKey), Rate: c.readKey("rate", f.RateKey), Twins: c.readKey(twins, f.TwinsKey)}
+	c.Keys = Keys{
+		Order: c.readKey("order", f.OrderKey),
+		Limit: c.readKey("limit", f.LimitKey),
+		Rate:  c.readKey("rate", f.RateKey),
+		Twins: c.readKey(twins, f.TwinsKey),
+	}
 	if f.HasTwins() && c.Waits() {
-		c.refuse("%s lets a newer command take this one's place, which would leave a caller that waits without an answer; remove it, or remove wait and the results", twins)
+		c.refuse("%s lets a newer command take this one's place, "+
+			"which would leave a caller that waits without an answer; remove it, or remove wait and the results", twins)
 	}
 }
 
@@ -78,7 +84,8 @@ func (c *commandBuilder) nearestKey(path string) string {
 	return didYouMean(first, names(c.Args))
 }
 
-// checkScopes refuses commands that share their sequences or a group, and disagree about that. Register checks those of different packages.
+// checkScopes refuses commands that share their sequences or a group, and disagree about that.
+// Register checks those of different packages.
 func (f *Finder) checkScopes(services []*Service) {
 	sequences, groups, seen := map[string]*Command{}, map[string]*Command{}, map[string]bool{}
 	for _, s := range services {
@@ -107,9 +114,11 @@ func sequenceConflict(first, c *Command) string {
 	const fix = "give both the same, or put one of them in another group with group="
 	switch mine, theirs := c.Mark.Options.Queue, first.Mark.Options.Queue; {
 	case c.Keys.Order.Type() != first.Keys.Order.Type():
-		return fmt.Sprintf("it shares its sequences with %s, which has %s, but its own order has %s; %s", first.Mark.Label(), typeOf(first.Keys.Order), typeOf(c.Keys.Order), fix)
+		return fmt.Sprintf("it shares its sequences with %s, which has %s, but its own order has %s; %s",
+			first.Mark.Label(), typeOf(first.Keys.Order), typeOf(c.Keys.Order), fix)
 	case mine != theirs:
-		return fmt.Sprintf("it shares its sequences with %s, which is on the queue %s, but its own queue is %s; %s", first.Mark.Label(), cmp.Or(theirs, "main"), cmp.Or(mine, "main"), fix)
+		return fmt.Sprintf("it shares its sequences with %s, which is on the queue %s, but its own queue is %s; %s",
+			first.Mark.Label(), cmp.Or(theirs, "main"), cmp.Or(mine, "main"), fix)
 	}
 	return ""
 }
@@ -131,7 +140,8 @@ func groupConflict(first, c *Command) string {
 	default:
 		return ""
 	}
-	return fmt.Sprintf("it shares the group %s with %s, but they differ in %s; repeat the same numbers in each mark of a group", mine.Group, first.Mark.Label(), option)
+	return fmt.Sprintf("it shares the group %s with %s, but they differ in %s; "+
+		"repeat the same numbers in each mark of a group", mine.Group, first.Mark.Label(), option)
 }
 
 func keyConflict(first *Command, option string, theirs, mine Key) string {

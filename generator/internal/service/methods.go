@@ -27,7 +27,8 @@ func (b *builder) build() {
 	if alias, ok := t.(*types.Alias); ok {
 		// An alias is a service only if what it names has no name of its own.
 		named, _ := alias.Rhs().(*types.Named)
-		if _, literal := alias.Rhs().(*types.Interface); !literal && (named == nil || !isInterface || named.TypeArgs().Len() == 0) {
+		_, literal := alias.Rhs().(*types.Interface)
+		if !literal && (named == nil || !isInterface || named.TypeArgs().Len() == 0) {
 			return
 		}
 	}
@@ -48,7 +49,8 @@ func (b *builder) build() {
 		for _, m := range found {
 			if m.method.Pkg() == b.pkg.Types && m.mark.Type == b.Type.Name() {
 				b.used[m.mark] = true
-				b.diags.Addf(m.mark.Pos, "%s: %s is a type constraint, which nothing can implement; move the method to an ordinary interface", m.mark.Label(), m.mark.Type)
+				b.diags.Addf(m.mark.Pos, "%s: %s is a type constraint, which nothing can implement; "+
+					"move the method to an ordinary interface", m.mark.Label(), m.mark.Type)
 			}
 		}
 	case len(found) > 0:
@@ -68,7 +70,8 @@ func (b *builder) buildConcrete(t *types.Named, generic bool) {
 	for _, m := range found {
 		if generic {
 			b.used[m.mark] = true
-			b.diags.Addf(m.mark.Pos, "%s: %s has open type parameters, so its arguments cannot be checked; instantiate it, and mark the method in an interface with concrete types",
+			b.diags.Addf(m.mark.Pos, "%s: %s has open type parameters, so its arguments cannot be checked; "+
+				"instantiate it, and mark the method in an interface with concrete types",
 				m.mark.Label(), m.mark.Type)
 		} else {
 			b.addCommand(m)
@@ -114,7 +117,8 @@ func (b *builder) buildInterface(iface *types.Interface, found []marked) {
 	for _, m := range found {
 		if other := queued[m.method.Id()]; other != nil {
 			b.used[m.mark] = true
-			b.diags.Addf(b.Pos, "%s.%s is marked in both %s and %s; declare it again in %[1]s, with the mark that it should have",
+			b.diags.Addf(b.Pos, "%s.%s is marked in both %s and %s; "+
+				"declare it again in %[1]s, with the mark that it should have",
 				b.Type.Name(), m.method.Name(), other.Type, m.mark.Type)
 			continue
 		}
@@ -153,7 +157,8 @@ func embedsInvalid(iface *types.Interface) bool {
 // smallestWith returns the most deeply embedded interface in t that has method and can be named here, or nil.
 func (b *builder) smallestWith(t types.Type, method *types.Func) types.Type {
 	iface, ok := t.Underlying().(*types.Interface)
-	if !ok || !slices.ContainsFunc(slices.Collect(iface.Methods()), func(m *types.Func) bool { return m.Id() == method.Id() }) {
+	if !ok || !slices.ContainsFunc(slices.Collect(iface.Methods()),
+		func(m *types.Func) bool { return m.Id() == method.Id() }) {
 		return nil
 	}
 	for embedded := range iface.EmbeddedTypes() {

@@ -57,7 +57,11 @@ func (f *Finder) Find(pkg *load.Package) []*Service {
 			for _, spec := range decl.Specs {
 				name := spec.(*ast.TypeSpec).Name
 				if obj, ok := pkg.Types.Scope().Lookup(name.Name).(*types.TypeName); ok && obj.Pos() == name.Pos() {
-					b := builder{Finder: f, pkg: pkg, Service: &Service{Type: obj, Pos: f.fset.Position(name.Pos()), File: file}}
+					b := builder{
+						Finder:  f,
+						pkg:     pkg,
+						Service: &Service{Type: obj, Pos: f.fset.Position(name.Pos()), File: file},
+					}
 					known := len(*f.diags)
 					b.build()
 					for i := known; i < len(*f.diags); i++ {
@@ -72,7 +76,8 @@ func (f *Finder) Find(pkg *load.Package) []*Service {
 	}
 	for _, mark := range own {
 		if !f.used[mark] && !slices.Contains(f.generic, mark) {
-			f.diags.Addf(mark.Pos, "%s: the method does not compile, or %s is not a type of this package; mend that first", mark.Label(), mark.Type)
+			f.diags.Addf(mark.Pos, "%s: the method does not compile, or %s is not a type of this package; "+
+				"mend that first", mark.Label(), mark.Type)
 			*f.diags = append(*f.diags, pkg.TypeErrors...)
 		}
 	}
@@ -85,7 +90,8 @@ func (f *Finder) Find(pkg *load.Package) []*Service {
 func (f *Finder) Finish() {
 	for _, mark := range f.generic {
 		if !f.used[mark] {
-			f.diags.Addf(mark.Pos, "%s: %s has open type parameters, so its arguments cannot be checked; instantiate it, as in: type Orders interface{ %[2]s[Order] }",
+			f.diags.Addf(mark.Pos, "%s: %s has open type parameters, so its arguments cannot be checked; "+
+				"instantiate it, as in: type Orders interface{ %[2]s[Order] }",
 				mark.Label(), mark.Type)
 		}
 	}
@@ -114,11 +120,14 @@ func (f *Finder) checkWireNames(services []*Service) {
 				case !taken:
 					owners[name] = owner{c, s}
 				case first.Command == c && i > 0:
-					f.diags.Addf(c.Mark.Pos, "%s: was= lists the command's own name, %s; remove it", c.Mark.Label(), name)
+					f.diags.Addf(c.Mark.Pos, "%s: was= lists the command's own name, %s; remove it",
+						c.Mark.Label(), name)
 				case first.Mark != c.Mark:
-					f.diags.Addf(c.Mark.Pos, "%s: the wire name %s is also that of %s; give one of them another with name=", c.Mark.Label(), name, first.Mark.Label())
+					f.diags.Addf(c.Mark.Pos, "%s: the wire name %s is also that of %s; "+
+						"give one of them another with name=", c.Mark.Label(), name, first.Mark.Label())
 				case !types.Identical(first.Signature, c.Signature):
-					f.diags.Addf(s.Pos, "%s.%s: the wire name %s is also that of %s.%[2]s, which has other types; declare the method again in %[1]s, with its own mark",
+					f.diags.Addf(s.Pos, "%s.%s: the wire name %s is also that of %s.%[2]s, which has other types; "+
+						"declare the method again in %[1]s, with its own mark",
 						s.Type.Name(), c.Mark.Method, name, first.service.Type.Name())
 				}
 			}

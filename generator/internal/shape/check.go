@@ -79,7 +79,11 @@ func (c *checker) check(t types.Type, at place) {
 	case *types.Basic:
 		switch {
 		case u.Kind() == types.Invalid:
-			c.problems = append(c.problems, Problem{Cause: at.path + " has a type that does not compile", Fix: "mend that first", Invalid: at.path})
+			c.problems = append(c.problems, Problem{
+				Cause:   at.path + " has a type that does not compile",
+				Fix:     "mend that first",
+				Invalid: at.path,
+			})
 		case u.Info()&types.IsComplex != 0:
 			c.refuse("pass the real and imaginary parts", "%s is a %s, which JSON cannot write", at.path, label(t))
 		case u.Kind() == types.UnsafePointer:
@@ -88,12 +92,14 @@ func (c *checker) check(t types.Type, at place) {
 	case *types.Chan:
 		c.refuse("pass the values themselves, in a slice", "%s is a channel, which cannot be queued", at.path)
 	case *types.Signature:
-		c.refuse("pass the data that it needs, and give the worker the function", "%s is a func, which cannot be queued", at.path)
+		c.refuse("pass the data that it needs, and give the worker the function",
+			"%s is a func, which cannot be queued", at.path)
 	case *types.Interface:
 		c.checkInterface(t, u, at)
 	case *types.Pointer:
 		if _, ok := u.Elem().Underlying().(*types.Pointer); ok {
-			c.lossy("use one pointer", "%s is a pointer to a pointer (%s), and a nil inner one comes back as a nil outer one", at.path, label(t))
+			c.lossy("use one pointer", "%s is a pointer to a pointer (%s), "+
+				"and a nil inner one comes back as a nil outer one", at.path, label(t))
 		}
 		c.check(u.Elem(), place{path: at.path, nested: true})
 	case *types.Slice:
@@ -113,12 +119,15 @@ func (c *checker) checkInterface(t types.Type, iface *types.Interface, at place)
 	case IsContext(t):
 		c.refuse("make it the first parameter", "%s is a context.Context, which cannot be queued", at.path)
 	case types.Identical(t, types.Universe.Lookup("error").Type()):
-		c.refuse("pass its text, or a concrete type", "%s is an error, an interface that JSON cannot read back", at.path)
+		c.refuse("pass its text, or a concrete type", "%s is an error, an interface that JSON cannot read back",
+			at.path)
 	case iface.Empty():
 		c.lossy("use a concrete type or json.RawMessage",
-			"%s is an empty interface (any), so its type is lost: a struct comes back as a map, and a large int64 as a different float64", at.path)
+			"%s is an empty interface (any), so its type is lost: "+
+				"a struct comes back as a map, and a large int64 as a different float64", at.path)
 	default:
-		c.refuse("pass a concrete type, []byte or a storage key", "%s is the interface %s, which cannot be queued", at.path, label(t))
+		c.refuse("pass a concrete type, []byte or a storage key", "%s is the interface %s, which cannot be queued",
+			at.path, label(t))
 	}
 }
 
@@ -132,9 +141,11 @@ func (c *checker) checkNotorious(t types.Type, at place) bool {
 	case is(t, "math/big", "Float"):
 		c.lossy("use a *big.Rat or a string", "%s is a big.Float, which comes back with 64 bits of precision", at.path)
 		c.checkMarshalers(t, at)
-	case isStruct && encode == nil && decode == nil && st.NumFields() > 0 && st.Field(0).Name() == "wall" && st.Field(0).Pkg().Path() == "time":
+	case isStruct && encode == nil && decode == nil && st.NumFields() > 0 && st.Field(0).Name() == "wall" &&
+		st.Field(0).Pkg().Path() == "time":
 		c.lossy("use time.Time, or give the type MarshalJSON and UnmarshalJSON",
-			"%s is a %s, which has time.Time's unexported fields but not its marshalers, so it comes back as zero", at.path, label(t))
+			"%s is a %s, which has time.Time's unexported fields but not its marshalers, so it comes back as zero",
+			at.path, label(t))
 	default:
 		return false
 	}
@@ -151,14 +162,18 @@ func (c *checker) checkFields(st *types.Struct, at place) {
 		case omitted:
 			c.lossy("remove the tag", `%s is tagged json:"-", so JSON drops it`, path)
 		case outranked:
-			c.lossy("give each its own key", "%s has the same JSON key as %s%s, %q, so JSON drops it", path, at.path, f.rival, f.key)
+			c.lossy("give each its own key", "%s has the same JSON key as %s%s, %q, so JSON drops it",
+				path, at.path, f.rival, f.key)
 		case repeated:
 			c.lossy("give the field a name", "%s embeds a struct in itself, so JSON drops it", path)
 		case unsettable:
-			c.refuse("embed it by value, or export it", "%s is an embedded pointer to an unexported struct, which JSON cannot read back", path)
+			c.refuse("embed it by value, or export it",
+				"%s is an embedded pointer to an unexported struct, which JSON cannot read back", path)
 		case written:
-			if i := slices.IndexFunc(keyed, func(other field) bool { return strings.EqualFold(other.key, f.key) }); i >= 0 {
-				c.lossy("give each its own key", "%s and %s%s have JSON keys that differ only in case, which a decoder may confuse", path, at.path, keyed[i].path)
+			i := slices.IndexFunc(keyed, func(other field) bool { return strings.EqualFold(other.key, f.key) })
+			if i >= 0 {
+				c.lossy("give each its own key", "%s and %s%s have JSON keys that differ only in case, "+
+					"which a decoder may confuse", path, at.path, keyed[i].path)
 			}
 			keyed = append(keyed, f)
 			c.checkField(f, place{path: path, inMap: at.inMap && !f.viaPointer, nested: true})
@@ -172,9 +187,11 @@ func (c *checker) checkField(f field, at place) {
 	switch {
 	case encode == nil && decode == nil:
 	case f.has("string") && isQuotable(elem):
-		c.refuse(`remove ",string" from the tag`, `%s has a marshaler of its own and the ",string" option, which JSON applies only when it reads`, at.path)
+		c.refuse(`remove ",string" from the tag`,
+			`%s has a marshaler of its own and the ",string" option, which JSON applies only when it reads`, at.path)
 	case !f.Exported():
-		c.refuse("export the type", "%s embeds an unexported type under a key, and JSON cannot call that type's marshalers", at.path)
+		c.refuse("export the type", "%s embeds an unexported type under a key, "+
+			"and JSON cannot call that type's marshalers", at.path)
 	}
 	c.checkTag(f, at.path)
 	if f.has("omitzero") {
@@ -183,7 +200,8 @@ func (c *checker) checkField(f field, at place) {
 	c.check(f.Type(), at)
 }
 
-// checkOmitZero finds a type that decides for itself which of its values are left out. Each of those arrives as Go's zero value.
+// checkOmitZero finds a type that decides for itself which of its values are left out.
+// Each of those arrives as Go's zero value.
 func (c *checker) checkOmitZero(t types.Type, path string) {
 	elem, pointer := dereference(t)
 	isZero := lookup(elem, "IsZero")
@@ -191,9 +209,11 @@ func (c *checker) checkOmitZero(t types.Type, path string) {
 		return
 	}
 	if pointer {
-		c.lossy("use omitempty", "%s has the omitzero option, so it comes back nil whenever the IsZero of %s says so", path, label(elem))
+		c.lossy("use omitempty", "%s has the omitzero option, so it comes back nil whenever the IsZero of %s says so",
+			path, label(elem))
 	} else if p := promote(elem, isZero); !is(p.owner, "time", "Time") || len(p.siblings) > 0 || p.nilable {
-		c.lossy("remove the option", "%s has the omitzero option, so it comes back empty whenever the IsZero of %s says so", path, label(elem))
+		c.lossy("remove the option", "%s has the omitzero option, "+
+			"so it comes back empty whenever the IsZero of %s says so", path, label(elem))
 	}
 }
 

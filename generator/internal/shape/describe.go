@@ -81,9 +81,18 @@ func (d *Describer) structure(t types.Type) *Schema {
 		}
 		return &Schema{Type: Types{"array", "null"}, Items: d.Describe(t.Elem())}
 	case *types.Array:
-		return &Schema{Type: Types{"array"}, Items: d.Describe(t.Elem()), MinItems: new(t.Len()), MaxItems: new(t.Len())}
+		return &Schema{
+			Type:     Types{"array"},
+			Items:    d.Describe(t.Elem()),
+			MinItems: new(t.Len()),
+			MaxItems: new(t.Len()),
+		}
 	case *types.Map:
-		return &Schema{Type: Types{"object", "null"}, PropertyNames: d.describeKey(t.Key()), Values: d.Describe(t.Elem())}
+		return &Schema{
+			Type:          Types{"object", "null"},
+			PropertyNames: d.describeKey(t.Key()),
+			Values:        d.Describe(t.Elem()),
+		}
 	case *types.Struct:
 		s := &Schema{Type: Types{"object"}, Properties: map[string]*Schema{}}
 		for _, f := range fieldsOf(t) {
@@ -142,7 +151,12 @@ func describeCustom(t types.Type, encode *method) *Schema {
 
 func describeBasic(t *types.Basic) *Schema {
 	integer := func(format, minimum, maximum string) *Schema {
-		return &Schema{Type: Types{"integer"}, Format: format, Minimum: json.Number(minimum), Maximum: json.Number(maximum)}
+		return &Schema{
+			Type:    Types{"integer"},
+			Format:  format,
+			Minimum: json.Number(minimum),
+			Maximum: json.Number(maximum),
+		}
 	}
 	// int and uint count as 64 bits, so that output does not depend on the machine.
 	switch t.Kind() {

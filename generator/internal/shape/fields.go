@@ -86,7 +86,10 @@ func flatten(st *types.Struct, parent field, outer []*types.Struct) []field {
 		}
 		f := field{
 			Var: v, path: parent.path + "." + v.Name(), key: cmp.Or(name, v.Name()), tagged: name != "",
-			options: strings.Split(options, ","), invalidName: invalidName, depth: len(outer), viaPointer: parent.viaPointer,
+			options:     strings.Split(options, ","),
+			invalidName: invalidName,
+			depth:       len(outer),
+			viaPointer:  parent.viaPointer,
 		}
 		elem, pointer := dereference(v.Type())
 		inner, isStruct := elem.Underlying().(*types.Struct)

@@ -24,7 +24,8 @@ type KeyPart struct {
 	Kind KeyKind
 	// Type names the value's, whether or not a pointer leads to it.
 	Type string
-	// Selector leads from the argument to the value. Pointers has each start of it that may be nil, and IsPointer says that the whole is one.
+	// Selector leads from the argument to the value.
+	// Pointers has each start of it that may be nil, and IsPointer says that the whole is one.
 	Selector  string
 	Pointers  []string
 	IsPointer bool
@@ -86,15 +87,18 @@ func (p *KeyPart) enter(name string, t types.Type, fieldName string) (types.Type
 	at := slices.IndexFunc(all, func(f field) bool { return f.Var == v || !isField && f.Name() == fieldName })
 	switch {
 	case at >= 0 && all[at].fate != written:
-		return nil, fmt.Errorf("%s.%s is not in the JSON, so a worker would not see it; name a field that is", name, fieldName)
+		return nil, fmt.Errorf("%s.%s is not in the JSON, so a worker would not see it; name a field that is",
+			name, fieldName)
 	case !isField && len(carried(st)) == 0:
-		return nil, fmt.Errorf("%s has no field %s, nor any other that a worker would see; end the key at %[1]s", name, fieldName)
+		return nil, fmt.Errorf("%s has no field %s, nor any other that a worker would see; end the key at %[1]s",
+			name, fieldName)
 	case !isField:
 		var names []string
 		for _, f := range carried(st) {
 			names = append(names, f.Name())
 		}
-		return nil, fmt.Errorf("%s has no field %s; did you mean %[1]s.%[3]s?", name, fieldName, suggest.Nearest(fieldName, names))
+		return nil, fmt.Errorf("%s has no field %s; did you mean %[1]s.%[3]s?",
+			name, fieldName, suggest.Nearest(fieldName, names))
 	}
 	for _, i := range index[:len(index)-1] {
 		// Only an embedded pointer has to be named, to see whether it is nil. An unexported one is refused anyway.

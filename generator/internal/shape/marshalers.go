@@ -31,7 +31,8 @@ func marshalers(t types.Type) (encode, decode *method) {
 		// Those that it has from Go 1.27 on do what encoding/json did for it before.
 		return nil, nil
 	}
-	return lookup(t, "MarshalJSONTo", "MarshalJSON", "MarshalText"), lookup(t, "UnmarshalJSONFrom", "UnmarshalJSON", "UnmarshalText")
+	return lookup(t, "MarshalJSONTo", "MarshalJSON", "MarshalText"),
+		lookup(t, "UnmarshalJSONFrom", "UnmarshalJSON", "UnmarshalText")
 }
 
 // lookup returns the first of the named methods that *t has with the right signature.
@@ -52,7 +53,8 @@ func lookup(t types.Type, names ...string) *method {
 
 func hasWantedSignature(fn *types.Func) bool {
 	has := func(params []types.Type, results ...types.Type) bool {
-		return types.Identical(fn.Signature(), types.NewSignatureType(nil, nil, nil, tuple(params), tuple(results), false))
+		return types.Identical(fn.Signature(),
+			types.NewSignatureType(nil, nil, nil, tuple(params), tuple(results), false))
 	}
 	data, err := types.NewSlice(types.Typ[types.Byte]), types.Universe.Lookup("error").Type()
 	switch fn.Name() {
@@ -69,7 +71,8 @@ func hasWantedSignature(fn *types.Func) bool {
 	return coder != nil && has([]types.Type{coder}, err)
 }
 
-// jsontextParam returns the type of the first parameter of MarshalJSONTo or UnmarshalJSONFrom, if that is the right one.
+// jsontextParam returns the type of the first parameter of MarshalJSONTo or
+// UnmarshalJSONFrom, if that is the right one.
 func jsontextParam(fn *types.Func) types.Type {
 	if fn.Signature().Params().Len() == 0 {
 		return nil

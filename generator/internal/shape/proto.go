@@ -43,14 +43,17 @@ func (c *checker) checkProto(t types.Type, at place) bool {
 	promoted, _, _ := types.LookupFieldOrMethod(t, true, nil, "ProtoReflect")
 	switch {
 	case encode != nil && HasProto(t):
-		c.refuse("use a plain slice or map", "%s is a %s, which holds protobuf messages and has a marshaler of its own", at.path, label(t))
+		c.refuse("use a plain slice or map", "%s is a %s, which holds protobuf messages and has a marshaler of its own",
+			at.path, label(t))
 	case isProtoPointer(t) && !at.nested:
 	case isProtoPointer(t) || isProto(t) && at.nested:
-		c.refuse("pass it as a parameter of its own", "%s is the protobuf message %s inside an ordinary Go type, where encoding/json would mangle it", at.path, label(t))
+		c.refuse("pass it as a parameter of its own", "%s is the protobuf message %s inside an ordinary Go type, "+
+			"where encoding/json would mangle it", at.path, label(t))
 	case isProto(t):
 		c.refuse("pass a pointer to it", "%s is the protobuf message %s by value", at.path, label(t))
 	case promoted != nil && !types.IsInterface(t):
-		c.refuse("pass the message as a parameter of its own", "%s is a %s, which embeds a protobuf message", at.path, label(t))
+		c.refuse("pass the message as a parameter of its own", "%s is a %s, which embeds a protobuf message",
+			at.path, label(t))
 	default:
 		return false
 	}

@@ -81,7 +81,9 @@ func Module(root string, outputs ...string) []*Folder {
 
 // Sources returns the paths of the Go files, without tests and generated code.
 func (f *Folder) Sources() []string {
-	return slices.DeleteFunc(slices.Clone(f.goFiles), func(path string) bool { return strings.HasSuffix(path, "_test.go") })
+	return slices.DeleteFunc(slices.Clone(f.goFiles), func(path string) bool {
+		return strings.HasSuffix(path, "_test.go")
+	})
 }
 
 // runsHere matches a go:generate line that runs asyncgen on its own package.
@@ -104,7 +106,8 @@ func (f *Folder) Marks() []*marks.Mark {
 	fset := token.NewFileSet()
 	for _, path := range f.Sources() {
 		if source, _ := os.ReadFile(path); bytes.Contains(source, []byte(directive.Prefix)) {
-			if file, _ := parser.ParseFile(fset, path, source, parser.ParseComments|parser.SkipObjectResolution); file != nil {
+			file, _ := parser.ParseFile(fset, path, source, parser.ParseComments|parser.SkipObjectResolution)
+			if file != nil {
 				f.marks = append(f.marks, marks.Scan(fset, file, new(diag.List))...)
 			}
 		}

@@ -19,7 +19,8 @@ type query = async.BacklogQuery
 func (r *Rig) Backlog(bus *async.Bus, q async.BacklogQuery) []async.BacklogEntry {
 	r.Helper()
 	page, err := bus.Backlog().List(r.Context(), q)
-	if r.Must(err); page.Partial != r.brokered() {
+	r.Must(err)
+	if page.Partial != r.brokered() {
 		r.Errorf("the page has Partial %t", page.Partial)
 	}
 	return page.Entries
@@ -32,7 +33,8 @@ func (r *Rig) brokered() bool { return r.OpenStore != nil }
 func (r *Rig) counted(want int) func(int, error) {
 	return func(n int, err error) {
 		r.Helper()
-		if r.Must(err); n != want {
+		r.Must(err)
+		if n != want {
 			r.Errorf("got %d commands, want %d", n, want)
 		}
 	}
@@ -42,8 +44,10 @@ func theBacklogShowsWhatWaits(r *Rig) {
 	ctx, operator, release := r.Context(), r.Bus(async.Config{}), make(chan struct{})
 	backlog, due := operator.Backlog(), time.Now().Add(time.Hour).UTC()
 	r.Must(async.Send(ctx, operator, testjobs.JobsHeavyCommand{N: 1}, async.At(due)))
-	if e := r.Backlog(operator, query{Queue: "heavy"})[0]; e.Command != "heavy" || e.Queue != "heavy" || string(e.Payload) != `{"n":1}` || e.State != async.StateQueued ||
-		e.Attempts != 0 || !e.DueAt.Equal(due) || e.SentAt.IsZero() || !strings.Contains(e.WaitsFor, "due time") || !strings.Contains(e.WaitsFor, "no worker") {
+	e := r.Backlog(operator, query{Queue: "heavy"})[0]
+	if e.Command != "heavy" || e.Queue != "heavy" || string(e.Payload) != `{"n":1}` || e.State != async.StateQueued ||
+		e.Attempts != 0 || !e.DueAt.Equal(due) || e.SentAt.IsZero() || !strings.Contains(e.WaitsFor, "due time") ||
+		!strings.Contains(e.WaitsFor, "no worker") {
 		r.Errorf("the delayed one is %+v", e)
 	}
 
@@ -58,15 +62,27 @@ func theBacklogShowsWhatWaits(r *Rig) {
 	defer close(release)
 	r.Must(async.Send(ctx, operator, testjobs.JobsDoCommand{N: 2}))
 	id := Receive(r, tries).ID
-	r.Eventually("it waits for its retry", func() bool { return len(r.Backlog(operator, query{State: async.StateRetrying})) == 1 })
+	r.Eventually("it waits for its retry", func() bool {
+		return len(r.Backlog(operator, query{State: async.StateRetrying})) == 1
+	})
 	r.Must(operator.PauseQueue(ctx, "heavy"))
-	if e := r.Backlog(operator, query{ID: id})[0]; e.Attempts != 1 || e.LastError != "amqp://u:xxxxx@h is down" || time.Until(e.DueAt) < 50*time.Minute || e.WaitsFor != "the time of its next try" {
+	if e := r.Backlog(operator, query{ID: id})[0]; e.Attempts != 1 || e.LastError != "amqp://u:xxxxx@h is down" ||
+		time.Until(e.DueAt) < 50*time.Minute || e.WaitsFor != "the time of its next try" {
 		r.Errorf("the one that failed is %+v", e)
 	}
-	if e := r.Backlog(operator, query{Command: "heavy"})[0]; !strings.Contains(e.WaitsFor, "paused") || strings.Contains(e.WaitsFor, "no worker") {
+	if e := r.Backlog(operator, query{Command: "heavy"})[0]; !strings.Contains(e.WaitsFor, "paused") ||
+		strings.Contains(e.WaitsFor, "no worker") {
 		r.Errorf("under a pause it waits for %s", e.WaitsFor)
 	}
-	for q, want := range map[query]int{{}: 2, {Queue: "*"}: 2, {Queue: r.Queue}: 1, {Command: "do"}: 1, {Command: "do", Queue: "heavy"}: 0, {State: async.StateQueued}: 1, {ID: "none"}: 0} {
+	for q, want := range map[query]int{
+		{}:                              2,
+		{Queue: "*"}:                    2,
+		{Queue: r.Queue}:                1,
+		{Command: "do"}:                 1,
+		{Command: "do", Queue: "heavy"}: 0,
+		{State: async.StateQueued}:      1,
+		{ID: "none"}:                    0,
+	} {
 		r.Eventually(fmt.Sprintf("%+v counts %d", q, want), func() bool {
 			n, err := backlog.Count(ctx, q)
 			r.Must(err)
@@ -78,7 +94,8 @@ func theBacklogShowsWhatWaits(r *Rig) {
 	if try := Receive(r, tries); try.ID != id || try.Attempt != 2 {
 		r.Errorf("ran %+v", try)
 	}
-	if running := r.Backlog(operator, query{State: async.StateRunning}); !r.brokered() && (len(running) != 1 || running[0].ID != id || running[0].Attempts != 2) {
+	running := r.Backlog(operator, query{State: async.StateRunning})
+	if !r.brokered() && (len(running) != 1 || running[0].ID != id || running[0].Attempts != 2) {
 		r.Errorf("running: %+v", running)
 	}
 	r.counted(0)(backlog.RunAt(ctx, query{ID: id}, due))
@@ -86,7 +103,8 @@ func theBacklogShowsWhatWaits(r *Rig) {
 	ticket, err := async.Submit(ctx, operator, testjobs.JobsThriceCommand{N: 3}, async.After(time.Minute))
 	r.Must(err)
 	r.counted(1)(backlog.RunAt(ctx, query{Command: "thrice"}, due))
-	if cmd, status, err := async.TrackCommand[testjobs.JobsThriceCommand](ctx, operator, ticket.ID()); err != nil || cmd.N != 3 || !status.DueAt.Equal(due) {
+	cmd, status, err := async.TrackCommand[testjobs.JobsThriceCommand](ctx, operator, ticket.ID())
+	if err != nil || cmd.N != 3 || !status.DueAt.Equal(due) {
 		r.Errorf("the ticket has %+v, %+v, %v", cmd, status, err)
 	}
 }
@@ -110,7 +128,8 @@ func theBacklogIsPaged(r *Rig) {
 		if q.Cursor = page.Next; page.Next == "" || pages > 5 {
 			break
 		}
-		if _, err := bus.Backlog().List(ctx, query{Cursor: page.Next + "AAAA"}); err == nil || !strings.Contains(err.Error(), "cursor") {
+		_, err = bus.Backlog().List(ctx, query{Cursor: page.Next + "AAAA"})
+		if err == nil || !strings.Contains(err.Error(), "cursor") {
 			r.Errorf("a bad cursor gave %v", err)
 		}
 	}
@@ -122,7 +141,8 @@ func theBacklogIsPaged(r *Rig) {
 func snoozesSpendNoAttempt(r *Rig) {
 	ctx, runs := r.Context(), 0
 	record, tries := Record(func(context.Context, int) error {
-		if runs++; runs == 1 {
+		runs++
+		if runs == 1 {
 			return errors.New("not yet")
 		}
 		if runs <= 5 {
@@ -157,11 +177,15 @@ func workersAreListed(r *Rig) {
 	try := Receive(r, tries)
 	list, err := operator.Workers(ctx)
 	close(release)
-	if r.Must(err); len(list) != 1 || len(list[0].Running) != 1 {
+	r.Must(err)
+	if len(list) != 1 || len(list[0].Running) != 1 {
 		r.Fatalf("the workers are %+v", list)
 	}
-	if w, running := list[0], list[0].Running[0]; w.PID != os.Getpid() || w.Host == "" || w.Build == "" || !slices.Equal(w.Queues, []string{"heavy"}) || w.Busy != 1 ||
-		running.ID != try.ID || running.Command != "heavy" || running.Attempt != 1 || running.StartedAt.Before(w.StartedAt) || w.LastSeen.Before(running.StartedAt) {
+	w, running := list[0], list[0].Running[0]
+	if w.PID != os.Getpid() || w.Host == "" || w.Build == "" || !slices.Equal(w.Queues, []string{"heavy"}) ||
+		w.Busy != 1 ||
+		running.ID != try.ID || running.Command != "heavy" || running.Attempt != 1 ||
+		running.StartedAt.Before(w.StartedAt) || w.LastSeen.Before(running.StartedAt) {
 		r.Errorf("the worker is %+v", w)
 	}
 	r.Must(bus.Close())

@@ -33,7 +33,8 @@ func (r *Rig) SendAll(ctx context.Context, jobs testjobs.Jobs, from, to, callers
 // Median returns the middle one of figures.
 func Median(figures []float64) float64 { return slices.Sorted(slices.Values(figures))[len(figures)/2] }
 
-// BenchmarkDeadLetters reports the rates at which 50,000 dead letters are replayed and deleted, over that at which 32 callers send.
+// BenchmarkDeadLetters reports the rates at which 50,000 dead letters are replayed and deleted, over
+// that at which 32 callers send.
 func BenchmarkDeadLetters(b *testing.B, open Opener) {
 	const letters = 50_000
 	rate := func(do func()) float64 {
@@ -47,7 +48,10 @@ func BenchmarkDeadLetters(b *testing.B, open Opener) {
 		sends := rate(func() { r.SendAll(b.Context(), jobs, 0, letters, 32) })
 		b.ReportMetric(0, "ns/op")
 		b.ReportMetric(sends, "sends/s")
-		for name, remove := range map[string]func(context.Context, string) (int, error){"replay": dead.ReplayCommand, "delete": dead.DeleteCommand} {
+		for name, remove := range map[string]func(context.Context, string) (int, error){
+			"replay": dead.ReplayCommand,
+			"delete": dead.DeleteCommand,
+		} {
 			r.PlantDead(letters)
 			b.ReportMetric(rate(func() {
 				if n, err := remove(b.Context(), "do"); n != letters || err != nil {
@@ -67,15 +71,16 @@ func BenchmarkBesideFailures(b *testing.B, open Opener, healthy int) {
 		left.Store(int64(healthy))
 		done := make(chan struct{})
 		// A second is the shortest wait of the default backoff.
-		bus := r.Worker(async.Config{Backoff: func(int) time.Duration { return time.Second }}, func(_ context.Context, n int) error {
-			if n < 0 {
-				return errors.New("down")
-			}
-			if left.Add(-1) == 0 {
-				close(done)
-			}
-			return nil
-		})
+		bus := r.Worker(async.Config{Backoff: func(int) time.Duration { return time.Second }},
+			func(_ context.Context, n int) error {
+				if n < 0 {
+					return errors.New("down")
+				}
+				if left.Add(-1) == 0 {
+					close(done)
+				}
+				return nil
+			})
 		defer func() { r.Must(bus.Close()) }()
 		jobs := testjobs.NewJobsProducer(bus)
 		r.SendAll(b.Context(), jobs, -failing, 0, 32)

@@ -19,7 +19,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
-// BenchmarkConsole times each page with a million commands waiting and 100,000 dead, and then the workers' rate with and without an open overview.
+// BenchmarkConsole times each page with a million commands waiting and 100,000 dead, and then the workers' rate
+// with and without an open overview.
 func BenchmarkConsole(b *testing.B, open Opener) {
 	const waiting, dead = 1_000_000, 100_000
 	r := NewRig(b, open)
@@ -41,7 +42,8 @@ func BenchmarkConsole(b *testing.B, open Opener) {
 	r.Must(err)
 	get := func(path string) (string, time.Duration) {
 		w, began := httptest.NewRecorder(), time.Now()
-		if page.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/"+path, nil)); w.Code != http.StatusOK {
+		page.ServeHTTP(w, httptest.NewRequest(http.MethodGet, "/"+path, nil))
+		if w.Code != http.StatusOK {
 			b.Errorf("%s answers %d", path, w.Code)
 		}
 		return w.Body.String(), time.Since(began)
@@ -57,19 +59,25 @@ func BenchmarkConsole(b *testing.B, open Opener) {
 	letters, failure := bus.DeadLetters().List(r.Context(), async.DeadQuery{})
 	r.Must(errors.Join(err, failure))
 	for _, path := range []string{
-		"", "backlog", "backlog?command=do", "backlog?command=do&cursor=" + first.Next, "backlog?state=running", "backlog?command=limited&key=key", "backlog?state=retrying",
-		"confirm?do=backlog/cancel&queue=*", "track?id=" + first.Entries[0].ID, "track?id=" + letters.Letters[0].ID, "dead", "dead?command=do", "flow", "batches", "schedules", "workers", "activity",
+		"", "backlog", "backlog?command=do", "backlog?command=do&cursor=" + first.Next, "backlog?state=running",
+		"backlog?command=limited&key=key", "backlog?state=retrying", "confirm?do=backlog/cancel&queue=*",
+		"track?id=" + first.Entries[0].ID, "track?id=" + letters.Letters[0].ID, "dead", "dead?command=do", "flow",
+		"batches", "schedules", "workers", "activity",
 	} {
 		times := make([]time.Duration, 5)
 		for i := range times {
 			_, times[i] = get(path)
 		}
 		slices.Sort(times)
-		b.Logf("%-36.36s %v (%v to %v)", "/"+path, times[2].Round(time.Millisecond), times[0].Round(time.Millisecond), times[4].Round(time.Millisecond))
+		b.Logf("%-36.36s %v (%v to %v)", "/"+path, times[2].Round(time.Millisecond), times[0].Round(time.Millisecond),
+			times[4].Round(time.Millisecond))
 	}
 	pages, began := 0, time.Now()
 	for found := (report.BacklogPage{Searching: true}); found.Searching; pages++ {
-		found = Read[report.BacklogPage](r, r.Admin(bus), "backlog", url.Values{"state": {"retrying"}, "cursor": {found.Next}})
+		found = Read[report.BacklogPage](r, r.Admin(bus), "backlog", url.Values{
+			"state":  {"retrying"},
+			"cursor": {found.Next},
+		})
 	}
 	b.Logf("a search that finds nothing takes %v, in %d pages", time.Since(began), pages)
 

@@ -16,7 +16,8 @@ import (
 )
 
 // BenchmarkSteering sends a million commands to one queue, of which each tenth is another command. It reports the
-// median and the longest time of a page and of a lookup, the time to cancel that tenth, and how far the live heap grew meanwhile.
+// median and the longest time of a page and of a lookup, the time to cancel that tenth, and how
+// far the live heap grew meanwhile.
 func BenchmarkSteering(b *testing.B, open Opener) {
 	const rows, reads = 1_000_000, 51
 	for b.Loop() {

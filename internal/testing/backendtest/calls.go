@@ -32,7 +32,8 @@ func callsGetTheirOwnAnswers(r *Rig) {
 			switch n % 10 {
 			case 1:
 				limit, _ := errors.AsType[*testjobs.LimitError](err)
-				ok = limit != nil && limit.Limit == n && err.Error() == fmt.Sprintf("card %d: over the limit of %[1]d", n)
+				ok = limit != nil && limit.Limit == n && err.Error() == fmt.Sprintf("card %d: over the limit of %[1]d",
+					n)
 			case 2:
 				remote, _ := errors.AsType[*async.RemoteError](err)
 				ok = remote != nil && remote.Text == fmt.Sprintf("disk %d is full", n)

@@ -19,7 +19,8 @@ func (r *Rig) workerWithCallbacks(fn testjobs.Func, ends chan<- end) *async.Bus 
 	r.Helper()
 	bus := r.Bus(async.Config{})
 	r.Must(errors.Join(testjobs.RegisterJobs(bus, fn), testjobs.RegisterAtomic(bus, fn),
-		async.OnOutcome(bus, tell[testjobs.JobsThriceCommand](ends)), async.OnOutcome(bus, tell[testjobs.AtomicDoCommand](ends)), bus.Start(r.Context())))
+		async.OnOutcome(bus, tell[testjobs.JobsThriceCommand](ends)),
+		async.OnOutcome(bus, tell[testjobs.AtomicDoCommand](ends)), bus.Start(r.Context())))
 	return bus
 }
 
@@ -46,7 +47,8 @@ func cancelledCommandsNeverStart(r *Rig) {
 	other, err := async.Submit(ctx, operator, testjobs.AtomicDoCommand{N: 4})
 	r.Must(err)
 	r.counted(1)(operator.Backlog().Cancel(ctx, query{ID: other.ID()}))
-	if status, err := ticket.Status(ctx); status.State != async.StateCancelled || !errors.Is(status.Err, async.ErrCancelled) || err != nil {
+	status, err := ticket.Status(ctx)
+	if status.State != async.StateCancelled || !errors.Is(status.Err, async.ErrCancelled) || err != nil {
 		r.Errorf("with no worker, the ticket has %+v, %v", status, err)
 	}
 	if _, err := other.Wait(ctx); !errors.Is(err, async.ErrCancelled) {
@@ -60,26 +62,33 @@ func cancelledCommandsNeverStart(r *Rig) {
 	ends := make(chan end, 10)
 	bus := r.workerWithCallbacks(record, ends)
 	for range 5 {
-		if status := Receive(r, ends); status.State != async.StateCancelled || !errors.Is(status.Err, async.ErrCancelled) || status.Attempts != 0 {
+		status := Receive(r, ends)
+		if status.State != async.StateCancelled || !errors.Is(status.Err, async.ErrCancelled) || status.Attempts != 0 {
 			r.Errorf("a callback got %+v", status)
 		}
 	}
 	r.AwaitDead(bus, 0)
-	if r.Must(bus.Close()); len(tries)+len(ends) > 0 {
+	r.Must(bus.Close())
+	if len(tries)+len(ends) > 0 {
 		r.Errorf("%d tries, and %d more callbacks", len(tries), len(ends))
 	}
 }
 
 func cancellingWhatRuns(r *Rig) {
 	ctx, operator, causes, ends := r.Context(), r.Bus(async.Config{}), make(chan error), make(chan end, 10)
-	returns := []error{errors.New("interrupted"), nil, testjobs.ErrDeclined, async.Snooze(0), async.Permanent(errors.New("interrupted"))}
+	returns := []error{
+		errors.New("interrupted"), nil, testjobs.ErrDeclined, async.Snooze(0),
+		async.Permanent(errors.New("interrupted")),
+	}
 	record, tries := Record(func(ctx context.Context, n int) error {
 		<-ctx.Done()
 		causes <- context.Cause(ctx)
 		return returns[n]
 	})
 	r.workerWithCallbacks(record, ends)
-	for n, want := range []async.State{async.StateCancelled, async.StateSucceeded, async.StateRejected, async.StateCancelled, async.StateCancelled} {
+	for n, want := range []async.State{
+		async.StateCancelled, async.StateSucceeded, async.StateRejected, async.StateCancelled, async.StateCancelled,
+	} {
 		ticket, err := async.Submit(ctx, operator, testjobs.JobsThriceCommand{N: n})
 		r.Must(err)
 		Receive(r, tries)
@@ -90,7 +99,8 @@ func cancellingWhatRuns(r *Rig) {
 		if cause := Receive(r, causes); !errors.Is(cause, async.ErrCancelled) {
 			r.Errorf("the cause is %v", cause)
 		}
-		if told, status := Receive(r, ends), r.final(ticket); status.State != want || told.State != want || status.Attempts != 1 {
+		told, status := Receive(r, ends), r.final(ticket)
+		if status.State != want || told.State != want || status.Attempts != 1 {
 			r.Errorf("after %v, the ticket has %+v and the callback %s", returns[n], status, told.State)
 		}
 	}
@@ -126,7 +136,8 @@ func aCancellationComesBeforeADeath(r *Rig) {
 	err = ticket.Cancel(r.Context())
 	close(release)
 	r.Must(err)
-	if status, line := r.final(ticket), Receive(r, lines); status.State != async.StateCancelled || !strings.Contains(line, "command cancelled") {
+	status, line := r.final(ticket), Receive(r, lines)
+	if status.State != async.StateCancelled || !strings.Contains(line, "command cancelled") {
 		r.Errorf("it is %s, and the log has %s", status.State, line)
 	}
 }
@@ -174,9 +185,11 @@ func steeringJoinsATransaction(r *Rig) {
 		status, err := ticket.Status(ctx)
 		r.Must(err)
 		do, heavy := r.Backlog(bus, query{Command: "do"}), r.Backlog(bus, query{Queue: "heavy"})
-		if (status.State == async.StateCancelled) != committed || len(do) != 1 || (string(do[0].Payload) == `{"n":2}`) != committed ||
+		if (status.State == async.StateCancelled) != committed || len(do) != 1 ||
+			(string(do[0].Payload) == `{"n":2}`) != committed ||
 			(time.Until(heavy[0].DueAt) > 2*time.Hour) != committed {
-			r.Errorf("with a commit %t: the ticket is %s, and the backlog has %+v and %+v", committed, status.State, do, heavy)
+			r.Errorf("with a commit %t: the ticket is %s, and the backlog has %+v and %+v",
+				committed, status.State, do, heavy)
 		}
 	}
 }
@@ -191,7 +204,8 @@ func cancellationsRace(r *Rig) {
 		info, _ := async.InfoFrom(ctx)
 		mu.Lock()
 		defer mu.Unlock()
-		if runs[n]++; info.Attempt <= n%3 {
+		runs[n]++
+		if info.Attempt <= n%3 {
 			return async.RetryAfter(errors.New("not yet"), time.Duration(n%2)*5*time.Millisecond)
 		}
 		successes[n]++
@@ -204,7 +218,10 @@ func cancellationsRace(r *Rig) {
 		calls.Go(func() {
 			random := rand.New(rand.NewPCG(uint64(caller), 0))
 			for n := caller; n < commands; n += callers {
-				cmd := []async.Command[struct{}]{testjobs.JobsThriceCommand{N: n}, testjobs.AtomicDoCommand{N: n}}[n/callers%2]
+				cmd := []async.Command[struct{}]{
+					testjobs.JobsThriceCommand{N: n},
+					testjobs.AtomicDoCommand{N: n},
+				}[n/callers%2]
 				ticket, err := async.Submit(ctx, operator, cmd)
 				if err != nil {
 					r.Error(err)
@@ -219,7 +236,8 @@ func cancellationsRace(r *Rig) {
 			}
 		})
 	}
-	if calls.Wait(); r.Failed() {
+	calls.Wait()
+	if r.Failed() {
 		return
 	}
 	told := map[string]async.State{}
@@ -236,9 +254,12 @@ func cancellationsRace(r *Rig) {
 		status := r.final(ticket)
 		// A cancellation may keep a tx method's nil from being committed.
 		plain, succeeded := n/callers%2 == 0, status.State == async.StateSucceeded
-		if states[status.State]++; told[ticket.ID()] != status.State || seen[n].State.Final() && seen[n].State != status.State ||
-			!succeeded && status.State != async.StateCancelled || successes[n] > 1 || (succeeded || plain) && succeeded != (successes[n] == 1) {
-			r.Errorf("%d is %s, was %s, and its callback says %s, after %d tries with %d successes", n, status.State, seen[n].State, told[ticket.ID()], runs[n], successes[n])
+		states[status.State]++
+		if told[ticket.ID()] != status.State || seen[n].State.Final() && seen[n].State != status.State ||
+			!succeeded && status.State != async.StateCancelled || successes[n] > 1 ||
+			(succeeded || plain) && succeeded != (successes[n] == 1) {
+			r.Errorf("%d is %s, was %s, and its callback says %s, after %d tries with %d successes",
+				n, status.State, seen[n].State, told[ticket.ID()], runs[n], successes[n])
 		}
 	}
 	r.Log(states)

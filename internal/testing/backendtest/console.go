@@ -40,7 +40,12 @@ func theBacklogIsPagedBothWays(r *Rig) {
 	bus, later := r.Bus(async.Config{}), async.With(r.Context(), async.After(time.Hour))
 	jobs, flow := testjobs.NewJobsProducer(bus), testjobs.NewFlowProducer(bus)
 	for n := range 4 {
-		r.Must(errors.Join(jobs.Do(later, n), jobs.Heavy(later, n), flow.Ordered(r.Context(), "key", n), flow.Limited(r.Context(), "key", n)))
+		r.Must(errors.Join(
+			jobs.Do(later, n),
+			jobs.Heavy(later, n),
+			flow.Ordered(r.Context(), "key", n),
+			flow.Limited(r.Context(), "key", n),
+		))
 	}
 	list := func(cursor string) (ids []string, page async.BacklogPage) {
 		page, err := bus.Backlog().List(r.Context(), async.BacklogQuery{Cursor: cursor, Limit: 3})
@@ -59,31 +64,37 @@ func theBacklogIsPagedBothWays(r *Rig) {
 	}
 	for i := len(pages) - 2; i >= 0; i-- {
 		ids, page = list(page.Previous)
-		if next, _ := list(page.Next); !slices.Equal(ids, pages[i]) || !slices.Equal(next, pages[i+1]) || (page.Previous == "") != (i == 0) {
+		next, _ := list(page.Next)
+		if !slices.Equal(ids, pages[i]) || !slices.Equal(next, pages[i+1]) || (page.Previous == "") != (i == 0) {
 			r.Fatalf("going back, page %d of %q is %q, before %q", i, pages, ids, next)
 		}
 	}
 	client := r.Admin(bus)
-	if total := Read[report.BacklogPage](r, client, "backlog", url.Values{"limit": {"3"}}).Total; len(pages) != 6 || total.String() != "16" {
+	total := Read[report.BacklogPage](r, client, "backlog", url.Values{"limit": {"3"}}).Total
+	if len(pages) != 6 || total.String() != "16" {
 		r.Errorf("there are %d pages, and a total of %v", len(pages), total)
 	}
 	// Only those under flow control are due.
 	r.Eventually("the main queue has an oldest wait", func() bool {
 		queues := Read[report.Overview](r, client, "overview", nil).Queues
 		oldest := queues[0].OldestSeconds
-		return oldest == nil && r.brokered() || oldest != nil && *oldest > 0 && *oldest < 600 && queues[1].Oldest() == "none"
+		return oldest == nil && r.brokered() ||
+			oldest != nil && *oldest > 0 && *oldest < 600 && queues[1].Oldest() == "none"
 	})
 }
 
-// A page of one stops after 800 commands, in a database. The matches are on both sides of that, in a queue and in the inbox of flow control.
+// A page of one stops after 800 commands, in a database.
+// The matches are on both sides of that, in a queue and in the inbox of flow control.
 func aSearchInStepsMissesNothing(r *Rig) {
 	bus, wanted := r.Bus(async.Config{}), []int{799, 800, 1601}
 	var plain, controlled []async.Command[struct{}]
 	for n := range 1700 {
 		if slices.Contains(wanted, n) {
-			plain, controlled = append(plain, testjobs.JobsThriceCommand{N: n}), append(controlled, testjobs.FlowLimitedCommand{Key: "a", N: n})
+			plain = append(plain, testjobs.JobsThriceCommand{N: n})
+			controlled = append(controlled, testjobs.FlowLimitedCommand{Key: "a", N: n})
 		} else {
-			plain, controlled = append(plain, testjobs.JobsDoCommand{}), append(controlled, testjobs.FlowLimitedCommand{Key: "b"})
+			plain = append(plain, testjobs.JobsDoCommand{})
+			controlled = append(controlled, testjobs.FlowLimitedCommand{Key: "b"})
 		}
 	}
 	r.Must(async.SendAll(r.Context(), bus, append(plain, controlled...), async.After(time.Hour)))
@@ -148,12 +159,15 @@ func deadLettersAreGroupedByCause(r *Rig) {
 		}
 		return all.Causes
 	}
-	most := report.Filter{Cause: expect("20 do order … of …: status 503; 10 do status 404; 1 heavy order … of …: status 503; ")[0].ID}
+	most := report.Filter{
+		Cause: expect("20 do order … of …: status 503; 10 do status 404; 1 heavy order … of …: status 503; ")[0].ID,
+	}
 	query := most.Values()
 	query.Set("limit", "15")
 	query.Set("cursor", Read[report.DeadPage](r, client, "dead", query).Next)
 	query.Set("do", "dead/replay")
-	if rest, asked := Read[report.DeadPage](r, client, "dead", query), Read[report.Answer](r, client, "confirm", query); len(rest.Letters) != 5 || *asked.Count != 20 {
+	rest, asked := Read[report.DeadPage](r, client, "dead", query), Read[report.Answer](r, client, "confirm", query)
+	if len(rest.Letters) != 5 || *asked.Count != 20 {
 		r.Errorf("the second page has %d, and the question is %s", len(rest.Letters), asked.Message)
 	}
 	_, err := client.Post(r.Context(), "dead/replay", report.Change{Filter: most})
@@ -175,7 +189,11 @@ func deadLettersAreGroupedByCause(r *Rig) {
 	var twins []*message.Message
 	for _, text := range []string{"keep", "keep", "drop"} {
 		twins = append(twins, message.NewMessage("same", nil))
-		twins[len(twins)-1].Metadata = message.Metadata{"async-command": "note", "async-dead-reason": "permanent", "async-dead-error": text}
+		twins[len(twins)-1].Metadata = message.Metadata{
+			"async-command":     "note",
+			"async-dead-reason": "permanent",
+			"async-dead-error":  text,
+		}
 	}
 	r.Must(r.Open(r).Publish(r.Queue+".dead", twins...))
 	drop := causes(url.Values{"command": {"note"}}).Causes[1]

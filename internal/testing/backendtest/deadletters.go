@@ -47,7 +47,11 @@ func (r *Rig) PlantDead(count int) {
 		msg := message.NewMessage(watermill.NewUUID(), fmt.Appendf(nil, `{"n":%d}`, n))
 		now := time.Now().UTC().Format(time.RFC3339Nano)
 		msg.Metadata = message.Metadata{
-			"async-command": "do", "async-sent": now, "async-dead-reason": "permanent", "async-dead-error": "broken", "async-dead-at": now,
+			"async-command":     "do",
+			"async-sent":        now,
+			"async-dead-reason": "permanent",
+			"async-dead-error":  "broken",
+			"async-dead-at":     now,
 		}
 		return backend.Publish(r.Queue+".dead", msg)
 	}), 1, count+1, 256)
@@ -130,7 +134,8 @@ func deadLetters(r *Rig) {
 	last, err := dead.Get(ctx, all[11].ID)
 	r.Must(err)
 	if last.Command != "heavy" || last.Queue != r.Queue+".heavy" || last.Reason != async.DeadPermanent ||
-		last.Error != "broken" || last.Attempts != 1 || last.DiedAt.IsZero() || string(last.Payload) != string(all[11].Payload) {
+		last.Error != "broken" || last.Attempts != 1 || last.DiedAt.IsZero() ||
+		string(last.Payload) != string(all[11].Payload) {
 		r.Errorf("got %+v", last)
 	}
 	r.Must(dead.Replay(ctx, last.ID))
@@ -169,12 +174,14 @@ func concurrentReplays(r *Rig) {
 		dead := r.Bus(async.Config{}).DeadLetters()
 		wg.Go(func() {
 			n, err := dead.ReplayCommand(r.Context(), "do")
-			if replayed.Add(int64(n)); err != nil {
+			replayed.Add(int64(n))
+			if err != nil {
 				r.Error(err)
 			}
 		})
 	}
-	if wg.Wait(); replayed.Load() != letters {
+	wg.Wait()
+	if replayed.Load() != letters {
 		r.Errorf("%d letters were replayed %d times", letters, replayed.Load())
 	}
 }

@@ -27,7 +27,8 @@ func (f *Fleet) settle(l *load) (duplicates int) {
 	l.stop()
 	lost, unknown, refused := math.MaxInt, 0, 0
 	var runs map[int]int
-	for deadline := time.Now().Add(patience); lost > 0 && time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(patience); lost > 0 &&
+		time.Now().Before(deadline); time.Sleep(100 * time.Millisecond) {
 		lost, runs = 0, f.Runs()
 		for n, err := range l.outcomes {
 			if err == nil && runs[n] == 0 {
@@ -87,7 +88,8 @@ func (f *Fleet) SurviveKills(crash func(busy func())) {
 			}
 		}
 	}
-	ExpectDuplicates(f, f.settle(l), DuplicateLimit(workerKills, serverKills, loadCallers)+serverKills*f.ForgottenAcks+workerKills*f.UnsentAcks)
+	ExpectDuplicates(f, f.settle(l),
+		DuplicateLimit(workerKills, serverKills, loadCallers)+serverKills*f.ForgottenAcks+workerKills*f.UnsentAcks)
 }
 
 // SurviveAKill is the short form of [Fleet.SurviveKills]. It kills two workers once, and calls crash once.
@@ -111,12 +113,14 @@ func (f *Fleet) SurviveAKill(crash func(busy func()), endLeases func()) {
 	if crash != nil {
 		crash(func() { f.advance(l, jobs) })
 		serverKills++
-		// The server may have given out leases that no worker has heard of. One that was just starting has found no server.
+		// The server may have given out leases that no worker has heard of.
+		// One that was just starting has found no server.
 		killWorkers()
 	}
 	f.advance(l, jobs)
 	workerKills := 2 * (1 + serverKills)
-	limit := DuplicateLimit(workerKills, serverKills, loadCallers) + serverKills*f.ForgottenAcks + workerKills*f.UnsentAcks
+	limit := DuplicateLimit(workerKills, serverKills,
+		loadCallers) + serverKills*f.ForgottenAcks + workerKills*f.UnsentAcks
 	ExpectDuplicates(f, f.settle(l), limit)
 }
 
@@ -171,7 +175,8 @@ func (f *Fleet) SurviveAFatalJob() {
 		}
 	}
 	f.Eventually("the other jobs have run", func() bool { return len(f.Runs()) == others })
-	if letter := page.Letters[0]; len(page.Letters) != 1 || letter.Reason != async.DeadCrashed || string(letter.Payload) != `{"n":-99}` {
+	letter := page.Letters[0]
+	if len(page.Letters) != 1 || letter.Reason != async.DeadCrashed || string(letter.Payload) != `{"n":-99}` {
 		f.Errorf("dead letters: %+v", page.Letters)
 	}
 }
@@ -183,7 +188,8 @@ func (f *Fleet) CountACrash() {
 	logger, logged := LogLines()
 	record, tries := Record(nil)
 	f.Worker(async.Config{Logger: logger}, record)
-	if try, line := Receive(f, tries), Receive(f, logged); try.Attempt != 1 || !strings.Contains(line, "1 of 10 times") {
+	try, line := Receive(f, tries), Receive(f, logged)
+	if try.Attempt != 1 || !strings.Contains(line, "1 of 10 times") {
 		f.Errorf("it ran as %+v, and logged %s", try, line)
 	}
 }

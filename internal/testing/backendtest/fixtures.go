@@ -18,18 +18,22 @@ func ReadFixture(t *testing.T, open Opener) {
 	r.Queue = "shop"
 	ctx, bus := t.Context(), r.Bus(async.Config{})
 	letter, err := bus.DeadLetters().Get(ctx, "dead")
-	if r.Must(err); letter.Command != "do" || string(letter.Payload) != `{"n":5}` || letter.Reason != async.DeadPermanent ||
-		letter.Error != "out of paper" || letter.Attempts != 1 || letter.Metadata["trace"] != "a b&c" || letter.DiedAt.Year() != 2026 {
+	r.Must(err)
+	if letter.Command != "do" || string(letter.Payload) != `{"n":5}` || letter.Reason != async.DeadPermanent ||
+		letter.Error != "out of paper" || letter.Attempts != 1 || letter.Metadata["trace"] != "a b&c" ||
+		letter.DiedAt.Year() != 2026 {
 		t.Errorf("the dead letter is %+v", letter)
 	}
 	finished, err := async.Track[testjobs.JobsAskCommand](ctx, bus, "rejected")
 	r.Must(err)
 	got, err := finished.Wait(ctx)
-	if limit, _ := errors.AsType[*testjobs.LimitError](err); got != 12 || limit == nil || limit.Limit != 6 || err.Error() != "card: over the limit of 6" {
+	limit, _ := errors.AsType[*testjobs.LimitError](err)
+	if got != 12 || limit == nil || limit.Limit != 6 || err.Error() != "card: over the limit of 6" {
 		t.Errorf("the outcome is %d, %v", got, err)
 	}
 	queued, err := async.Submit(ctx, bus, testjobs.JobsAskCommand{N: 4}, async.Dedupe("order-4"))
-	if r.Must(err); queued.ID() != "tracked" {
+	r.Must(err)
+	if queued.ID() != "tracked" {
 		t.Errorf("the dedupe key leads to %s", queued.ID())
 	}
 
@@ -73,7 +77,9 @@ func ReadSecondFixture(t *testing.T, open Opener) {
 
 	record, tries := Record(nil)
 	r.Must(errors.Join(testjobs.RegisterJobs(bus, record),
-		testjobs.RegisterFlow(bus, testjobs.Keyed(func(ctx context.Context, _ string, n int) error { return record(ctx, n) })),
+		testjobs.RegisterFlow(bus, testjobs.Keyed(func(ctx context.Context, _ string, n int) error {
+			return record(ctx, n)
+		})),
 		async.OnOutcome(bus, func(_ context.Context, cmd testjobs.JobsDoCommand, s async.Status[struct{}]) error {
 			if s.State == async.StateCancelled {
 				cancelled <- cmd.N
@@ -89,12 +95,14 @@ func ReadSecondFixture(t *testing.T, open Opener) {
 		delete(want, try.N)
 		ran = append(ran, try.N)
 	}
-	if slices.Index(ran, 12) > slices.Index(ran, 13) || slices.Index(ran, 7) > slices.Index(ran, 8) || Receive(t, tenants) != "acme" || Receive(t, cancelled) != 18 {
+	if slices.Index(ran, 12) > slices.Index(ran, 13) || slices.Index(ran, 7) > slices.Index(ran, 8) ||
+		Receive(t, tenants) != "acme" || Receive(t, cancelled) != 18 {
 		t.Errorf("they ran as %v, or the tenant or the cancellation is wrong", ran)
 	}
 	_, err := retrying.Wait(ctx)
 	progress, progressErr := bus.BatchProgress(ctx, batch)
-	if r.Must(errors.Join(err, progressErr)); progress != (async.BatchProgress{Total: 2, Succeeded: 2}) {
+	r.Must(errors.Join(err, progressErr))
+	if progress != (async.BatchProgress{Total: 2, Succeeded: 2}) {
 		t.Errorf("the batch has come to %+v", progress)
 	}
 	_, err = bus.DeadLetters().ReplayCommand(ctx, "ordered")
@@ -121,7 +129,8 @@ func (r *Rig) readSecondBacklog(bus *async.Bus) (retrying *async.Ticket[struct{}
 	held, err := bus.Backlog().Count(ctx, async.BacklogQuery{Command: "ordered", Key: "held"})
 	schedules, schedulesErr := bus.Schedules(ctx, "")
 	r.Must(errors.Join(err, schedulesErr))
-	if s := schedules.Schedules; retrying == nil || held != 2 || len(s) != 2 || s[0].When.Zone != "Asia/Tokyo" || s[0].Stopped || !s[1].Stopped {
+	s := schedules.Schedules
+	if retrying == nil || held != 2 || len(s) != 2 || s[0].When.Zone != "Asia/Tokyo" || s[0].Stopped || !s[1].Stopped {
 		r.Fatalf("%d are held; the backlog is %+v, and the schedules %+v", held, page, schedules)
 	}
 	return retrying, batch

@@ -12,7 +12,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
-// FlowWorker returns a started bus that runs fn for each command under flow control, and for each plain job with the key "plain".
+// FlowWorker returns a started bus that runs fn for each command under flow control, and for each
+// plain job with the key "plain".
 func (r *Rig) FlowWorker(cfg async.Config, fn testjobs.Keyed) *async.Bus {
 	r.Helper()
 	bus := r.Bus(cfg)
@@ -37,7 +38,8 @@ type Starts struct {
 	count map[string]int
 }
 
-// NewStarts returns one whose Run is a worker's function. It holds the first try of each command that is named, as in "a1".
+// NewStarts returns one whose Run is a worker's function.
+// It holds the first try of each command that is named, as in "a1".
 func (r *Rig) NewStarts(hold ...string) *Starts {
 	s := &Starts{r: r, started: make(chan string, 20000), held: map[string]chan error{}, count: map[string]int{}}
 	for _, name := range hold {
@@ -53,7 +55,8 @@ func (s *Starts) Run(ctx context.Context, key string, n int) error {
 	s.count[name]++
 	held := s.held[name] != nil && s.count[name] == 1
 	s.mu.Unlock()
-	if s.started <- name; !held {
+	s.started <- name
+	if !held {
 		return nil
 	}
 	select {
@@ -69,7 +72,8 @@ func (s *Starts) Run(ctx context.Context, key string, n int) error {
 // End has a held try return.
 func (s *Starts) End(name string, err error) { s.held[name] <- err }
 
-// Expect fails the test unless these are the next to start, in this order. Those that share an entry, with spaces, may come in any.
+// Expect fails the test unless these are the next to start, in this order.
+// Those that share an entry, with spaces, may come in any.
 func (s *Starts) Expect(entries ...string) {
 	s.r.Helper()
 	for _, entry := range entries {
@@ -78,7 +82,8 @@ func (s *Starts) Expect(entries ...string) {
 		for range want {
 			got = append(got, Receive(s.r, s.started))
 		}
-		if slices.Sort(got); !slices.Equal(got, want) {
+		slices.Sort(got)
+		if !slices.Equal(got, want) {
 			s.r.Fatalf("%v started, and not %v", got, want)
 		}
 	}

@@ -54,7 +54,8 @@ func (r *Rig) events(journal string) (list []event) {
 	return list
 }
 
-// SurviveKillsUnderFlowControl kills workers while sequences, limits and twins have a backlog, and each key's caller goes on sending.
+// SurviveKillsUnderFlowControl kills workers while sequences, limits and twins have a backlog, and
+// each key's caller goes on sending.
 // spawn starts a process that has called [RegisterFlow], and leftovers counts the rows and the records of flow control.
 func (r *Rig) SurviveKillsUnderFlowControl(spawn func(journal string) *testserver.Process, leftovers func() int) {
 	const keys, each, kills = 3, 100, 6
@@ -63,7 +64,11 @@ func (r *Rig) SurviveKillsUnderFlowControl(spawn func(journal string) *testserve
 	workers := []*testserver.Process{spawn(journal), spawn(journal), spawn(journal)}
 	bus, jobs := r.FlowProducer()
 	var callers sync.WaitGroup
-	for kind, send := range map[string]func(context.Context, string, int) error{"order": jobs.Ordered, "limit": jobs.Limited, "twins": jobs.Newest} {
+	for kind, send := range map[string]func(context.Context, string, int) error{
+		"order": jobs.Ordered,
+		"limit": jobs.Limited,
+		"twins": jobs.Newest,
+	} {
 		for k := range keys {
 			callers.Go(func() {
 				for n := range each {
@@ -76,16 +81,22 @@ func (r *Rig) SurviveKillsUnderFlowControl(spawn func(journal string) *testserve
 		}
 	}
 	for round := range kills {
-		r.Eventually("more have run", func() bool { return len(r.events(journal)) >= (round+1)*2*2*keys*each/(kills+2) })
+		r.Eventually("more have run", func() bool {
+			return len(r.events(journal)) >= (round+1)*2*2*keys*each/(kills+2)
+		})
 		workers[round%3].Kill()
 		workers[round%3] = spawn(journal)
 	}
 	callers.Wait()
-	r.Eventually("all have ended, and left nothing", func() bool { return len(r.Backlog(bus, query{})) == 0 && leftovers() == 0 })
+	r.Eventually("all have ended, and left nothing", func() bool {
+		return len(r.Backlog(bus, query{})) == 0 && leftovers() == 0
+	})
 	ran := r.checkEvents(r.events(journal))
 	for k := range keys {
-		if ordered, limited := len(ran[fmt.Sprint("order", k)]), len(ran[fmt.Sprint("limit", k)]); ordered != each || limited != each || !ran[fmt.Sprint("twins", k)][each-1] {
-			r.Errorf("of the key %d, %d ordered and %d limited commands ran, and of its twins %v", k, ordered, limited, ran[fmt.Sprint("twins", k)])
+		ordered, limited := len(ran[fmt.Sprint("order", k)]), len(ran[fmt.Sprint("limit", k)])
+		if ordered != each || limited != each || !ran[fmt.Sprint("twins", k)][each-1] {
+			r.Errorf("of the key %d, %d ordered and %d limited commands ran, and of its twins %v",
+				k, ordered, limited, ran[fmt.Sprint("twins", k)])
 		}
 	}
 }
@@ -114,7 +125,8 @@ func (r *Rig) checkEvents(events []event) map[string]map[int]bool {
 			}
 			running[e.key]++
 			ordered := strings.HasPrefix(e.key, "order")
-			if ordered && (running[e.key] > 1 || e.n < highest[e.key]) || strings.HasPrefix(e.key, "limit") && running[e.key] > 2 {
+			if ordered && (running[e.key] > 1 || e.n < highest[e.key]) ||
+				strings.HasPrefix(e.key, "limit") && running[e.key] > 2 {
 				r.Fatalf("%+v started after %d, and made %d at once", e, highest[e.key], running[e.key])
 			}
 			ran[e.key][e.n], highest[e.key] = true, max(highest[e.key], e.n)

@@ -44,7 +44,8 @@ func aBusyKeyStarvesNoOther(r *Rig) {
 	ctx, starts := r.Context(), r.NewStarts("busy0", "busy1")
 	bus, jobs := r.FlowProducer()
 	r.Must(errors.Join(jobs.Limited(ctx, "busy", 0), jobs.Limited(ctx, "busy", 1)))
-	r.SendAll(ctx, testjobs.Func(func(ctx context.Context, n int) error { return jobs.Limited(ctx, "busy", n) }), 2, busy, 256)
+	r.SendAll(ctx, testjobs.Func(func(ctx context.Context, n int) error { return jobs.Limited(ctx, "busy", n) }), 2,
+		busy, 256)
 	r.Must(jobs.Limited(ctx, "quiet", 1))
 	r.FlowWorker(async.Config{Workers: 3}, starts.Run)
 	starts.Expect("busy0 busy1 quiet1")
@@ -60,7 +61,9 @@ func aBusyKeyStarvesNoOther(r *Rig) {
 
 func newNumbersApplyToTheBacklog(r *Rig) {
 	ctx, starts := r.Context(), r.NewStarts("a1", "a2", "a3", "a4")
-	slow := r.FlowWorker(async.Config{Limits: map[string]async.LimitConfig{"pair": {Limit: 1}, "rated": {Rate: 1.0 / 3600}}}, starts.Run)
+	slow := r.FlowWorker(async.Config{
+		Limits: map[string]async.LimitConfig{"pair": {Limit: 1}, "rated": {Rate: 1.0 / 3600}},
+	}, starts.Run)
 	bus, jobs := r.FlowProducer()
 	for n := 1; n <= 4; n++ {
 		r.Must(errors.Join(jobs.Limited(ctx, "a", n), jobs.Rated(ctx, "r", n)))
@@ -106,12 +109,14 @@ func ratesAreNeverOver(r *Rig) {
 	}
 	_, jobs := r.FlowProducer()
 	began := time.Now()
-	r.SendAll(r.Context(), testjobs.Func(func(ctx context.Context, n int) error { return jobs.Rated(ctx, "a", n) }), 0, commands, 8)
+	r.SendAll(r.Context(), testjobs.Func(func(ctx context.Context, n int) error { return jobs.Rated(ctx, "a", n) }), 0,
+		commands, 8)
 	var times []time.Time
 	for range commands {
 		times = append(times, Receive(r, started))
 	}
-	// A method may read the clock late, so the only stretches that it can prove anything of are those from the first send.
+	// A method may read the clock late, so the only stretches that it can prove anything of
+	// are those from the first send.
 	slices.SortFunc(times, time.Time.Compare)
 	for i, at := range times {
 		if at.Sub(began) < time.Duration(i+1-burst)*interval {
@@ -126,9 +131,10 @@ func priorities(r *Rig) {
 	bus, jobs := r.FlowProducer()
 	r.Must(jobs.Low(ctx, "first", 0))
 	starts.Expect("first0")
-	high, normal := async.With(ctx, async.Priority(async.PriorityHigh)), async.With(ctx, async.Priority(async.PriorityNormal))
-	r.Must(errors.Join(jobs.Low(ctx, "low", 1), jobs.High(normal, "normal", 1), jobs.High(ctx, "high", 1), jobs.Low(high, "high", 2),
-		testjobs.NewJobsProducer(bus).Do(high, 3)))
+	high := async.With(ctx, async.Priority(async.PriorityHigh))
+	normal := async.With(ctx, async.Priority(async.PriorityNormal))
+	r.Must(errors.Join(jobs.Low(ctx, "low", 1), jobs.High(normal, "normal", 1), jobs.High(ctx, "high", 1),
+		jobs.Low(high, "high", 2), testjobs.NewJobsProducer(bus).Do(high, 3)))
 	letTheClockMove()
 	r.Must(errors.Join(jobs.Same(ctx, "marker", 0), jobs.Same(ctx, "marker", 0)))
 	// A twin has gone once a worker has seen all that came before it.

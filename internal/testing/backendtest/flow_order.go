@@ -139,7 +139,7 @@ func noOtherEndHolds(r *Rig) {
 	}
 	// The one that was skipped has lost its place.
 	starts.Expect("a7")
-	tick()
+	letTheClockMove()
 	r.counted(1)(bus.DeadLetters().ReplayCommand(ctx, "skipping"))
 	starts.End("a7", nil)
 	starts.Expect("a8", "a1")
@@ -154,10 +154,15 @@ func noOtherEndHolds(r *Rig) {
 func aDelayedCommandJoinsWhenItIsDue(r *Rig) {
 	ctx, starts := r.Context(), r.NewStarts("a3")
 	bus, jobs := r.FlowProducer()
-	r.Must(errors.Join(jobs.Skipping(async.With(ctx, async.After(time.Hour)), "a", 1), jobs.Ordered(ctx, "a", 2), jobs.Ordered(ctx, "a", 3), jobs.Ordered(ctx, "a", 4)))
+	r.Must(errors.Join(
+		jobs.Skipping(async.With(ctx, async.After(time.Hour)), "a", 1),
+		jobs.Ordered(ctx, "a", 2),
+		jobs.Ordered(ctx, "a", 3),
+		jobs.Ordered(ctx, "a", 4),
+	))
 	r.FlowWorker(async.Config{}, starts.Run)
 	starts.Expect("a2", "a3")
-	tick()
+	letTheClockMove()
 	r.counted(1)(bus.Backlog().RunAt(ctx, query{Command: "skipping"}, time.Now()))
 	starts.End("a3", nil)
 	starts.Expect("a4", "a1")
@@ -182,7 +187,8 @@ func aMessageWithoutKeysJoins(r *Rig) {
 	backend := r.Open(r)
 	r.Publish(backend, "foreign", `{"key":"a","n":2}`, "async-command", "ordered")
 	r.AwaitWaiting(bus, query{Command: "ordered", Key: "a"}, "an earlier command", 1)
-	r.Publish(backend, "", `{"key":"a","n":3}`, "async-command", "ordered", "async-flow", "forged order/\x00 limit/../x", "async-row", "1")
+	r.Publish(backend, "", `{"key":"a","n":3}`, "async-command", "ordered", "async-flow",
+		"forged order/\x00 limit/../x", "async-row", "1")
 	r.AwaitWaiting(bus, query{Command: "ordered", Key: "a"}, "an earlier command", 2)
 	r.Publish(backend, "bad", `{"key":`, "async-command", "ordered")
 	r.AwaitDead(bus, 1)
@@ -252,7 +258,8 @@ func nestedCallsWaitTheirTurn(r *Rig) {
 	r.Must(Receive(r, answers))
 
 	r.Must(jobs.Ordered(ctx, "a", 2))
-	if err := Receive(r, answers); err == nil || !strings.Contains(err.Error(), "its caller ordered is running in the same sequence") {
+	err := Receive(r, answers)
+	if err == nil || !strings.Contains(err.Error(), "its caller ordered is running in the same sequence") {
 		r.Errorf("a call into its caller's caller's sequence gave %v", err)
 	}
 	r.Must(jobs.Limited(ctx, "d", 1))
@@ -261,6 +268,3 @@ func nestedCallsWaitTheirTurn(r *Rig) {
 	}
 	starts.ExpectNoMore(bus)
 }
-
-// tick puts what follows at a later time than what has been sent. In fake time nothing else does.
-func tick() { time.Sleep(2 * time.Millisecond) }

@@ -84,9 +84,14 @@ func withdrawing(r *Rig) {
 	as := func(tenant, request string) context.Context {
 		return context.WithValue(r.Context(), tenantKey{}, map[string]string{"tenant": tenant, "request": request})
 	}
-	bus, starts := r.Bus(async.Config{ContextValues: []async.ContextValue{value("tenant", false), value("request", true)}}), r.NewStarts("run1")
+	bus := r.Bus(async.Config{ContextValues: []async.ContextValue{value("tenant", false), value("request", true)}})
+	starts := r.NewStarts("run1")
 	jobs := testjobs.NewFlowProducer(bus)
-	r.Must(errors.Join(jobs.Debounced(as("x", "1"), "a", 1), jobs.Debounced(as("y", "2"), "a", 2), jobs.Debounced(as("x", "3"), "b", 3)))
+	r.Must(errors.Join(
+		jobs.Debounced(as("x", "1"), "a", 1),
+		jobs.Debounced(as("y", "2"), "a", 2),
+		jobs.Debounced(as("x", "3"), "b", 3),
+	))
 	r.counted(1)(async.Withdraw(as("x", "4"), bus, testjobs.FlowDebouncedCommand{Key: "a"}))
 
 	r.FlowWorker(async.Config{}, starts.Run)

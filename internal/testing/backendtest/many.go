@@ -40,9 +40,11 @@ func sendAllTakesOptions(r *Rig) {
 	ctx, bus := r.Context(), r.Bus(async.Config{})
 	var sequence []async.Command[struct{}]
 	for n := range 3 {
-		sequence = append(sequence, testjobs.FlowOrderedCommand{Key: "a", N: n}, testjobs.FlowNewestCommand{Key: "b", N: n})
+		sequence = append(sequence, testjobs.FlowOrderedCommand{Key: "a", N: n},
+			testjobs.FlowNewestCommand{Key: "b", N: n})
 	}
-	r.Must(errors.Join(async.SendAll(ctx, bus, sequence, async.Priority(async.PriorityLow)), async.SendAll(ctx, bus, Jobs(1, 3), async.Priority(async.PriorityHigh)),
+	r.Must(errors.Join(async.SendAll(ctx, bus, sequence, async.Priority(async.PriorityLow)),
+		async.SendAll(ctx, bus, Jobs(1, 3), async.Priority(async.PriorityHigh)),
 		async.SendAll(async.With(ctx, async.After(time.Hour)), bus, Jobs(3, 5))))
 	starts := r.NewStarts()
 	r.FlowWorker(async.Config{Workers: 1}, starts.Run)
@@ -67,8 +69,14 @@ func (measurement) AsyncSpec() async.Spec[struct{}] { return async.Spec[struct{}
 
 func oneBadElementFailsAll(r *Rig) {
 	ctx, bus := r.Context(), r.Bus(async.Config{MaxPayload: 100})
-	for _, bad := range []async.Command[struct{}]{nil, measurement{math.NaN()}, testjobs.JobsTextCommand{Text: strings.Repeat("x", 100)}} {
-		r.expectRefusal(async.SendAll(ctx, bus, []async.Command[struct{}]{testjobs.JobsDoCommand{}, testjobs.JobsDoCommand{}, bad}), "at index 2")
+	for _, bad := range []async.Command[struct{}]{
+		nil,
+		measurement{math.NaN()},
+		testjobs.JobsTextCommand{Text: strings.Repeat("x", 100)},
+	} {
+		r.expectRefusal(async.SendAll(ctx, bus, []async.Command[struct{}]{
+			testjobs.JobsDoCommand{}, testjobs.JobsDoCommand{}, bad,
+		}), "at index 2")
 	}
 	r.expectRefusal(async.SendAll(ctx, bus, Jobs(0, 2), async.Dedupe("key")), "Dedupe")
 	r.expectEmptyQueue()
@@ -85,7 +93,10 @@ func (r *Rig) expectRefusal(err error, part string) {
 func (r *Rig) inMethodTx(fn func(context.Context, *async.Bus) error) {
 	r.Helper()
 	bus := r.Bus(async.Config{})
-	r.Must(errors.Join(testjobs.RegisterAtomic(bus, testjobs.Func(func(ctx context.Context, _ int) error { return fn(ctx, bus) })), bus.Start(r.Context())))
+	r.Must(errors.Join(
+		testjobs.RegisterAtomic(bus, testjobs.Func(func(ctx context.Context, _ int) error { return fn(ctx, bus) })),
+		bus.Start(r.Context()),
+	))
 	if _, err := testjobs.NewAtomicProducer(bus).Ask(r.Context(), 0); !errors.Is(err, testjobs.ErrDeclined) {
 		r.Must(err)
 	}

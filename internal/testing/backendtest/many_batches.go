@@ -26,7 +26,8 @@ func (r *Rig) Batch(ctx context.Context, bus *async.Bus, add func(context.Contex
 func (r *Rig) ExpectProgress(bus *async.Bus, id string, want async.BatchProgress) {
 	r.Helper()
 	got, err := bus.BatchProgress(r.Context(), id)
-	if r.Must(err); got != want {
+	r.Must(err)
+	if got != want {
 		r.Errorf("the progress is %+v, want %+v", got, want)
 	}
 }
@@ -55,13 +56,15 @@ func thenFollowsEveryKindOfEnd(r *Rig) {
 	var ticket *async.Ticket[struct{}]
 	id := r.Batch(ctx, bus, func(ctx context.Context) (err error) {
 		ticket, err = async.Submit(ctx, bus, testjobs.JobsDoCommand{N: 0})
-		return errors.Join(err, jobs.Heavy(ctx, 1), jobs.Thrice(ctx, 2), jobs.Thrice(ctx, 3), jobs.Do(ctx, 4), testjobs.NewAtomicProducer(bus).Do(ctx, 5),
-			async.Send(ctx, bus, unreadable{}), jobs.Do(ctx, 6), async.SendAll(ctx, bus, Jobs(7, 9), async.After(time.Hour)))
+		return errors.Join(err, jobs.Heavy(ctx, 1), jobs.Thrice(ctx, 2), jobs.Thrice(ctx, 3), jobs.Do(ctx, 4),
+			testjobs.NewAtomicProducer(bus).Do(ctx, 5), async.Send(ctx, bus, unreadable{}), jobs.Do(ctx, 6),
+			async.SendAll(ctx, bus, Jobs(7, 9), async.After(time.Hour)))
 	})
 	r.Must(jobs.Do(async.With(ctx, async.After(time.Hour)), 99))
 	r.ExpectProgress(bus, id, async.BatchProgress{Total: 10, Pending: 10})
 	page, err := bus.Backlog().List(ctx, query{Batch: id})
-	if r.Must(err); len(page.Entries) != 10 || page.Partial || page.Entries[0].Batch != id {
+	r.Must(err)
+	if len(page.Entries) != 10 || page.Partial || page.Entries[0].Batch != id {
 		r.Errorf("the backlog has %+v", page)
 	}
 	record, tries := Record(func(ctx context.Context, n int) error {
@@ -128,7 +131,10 @@ func aFailedBatchRunsNothing(r *Rig) {
 	}
 	r.expectRefusal(jobs.Do(leaked, 5), "has returned")
 	_, err = bus.Batch(ctx, nil, func(ctx context.Context) error {
-		return errors.Join(jobs.Do(async.With(ctx, async.Dedupe("key")), 6), jobs.Do(async.With(ctx, async.Dedupe("key")), 7))
+		return errors.Join(
+			jobs.Do(async.With(ctx, async.Dedupe("key")), 6),
+			jobs.Do(async.With(ctx, async.Dedupe("key")), 7),
+		)
 	})
 	if !errors.Is(err, async.ErrKeyReused) || errors.Is(err, async.ErrMayRun) {
 		r.Errorf("with one key for two calls: %v", err)
@@ -161,7 +167,12 @@ func whatIsNoMember(r *Rig) {
 	bus := r.Worker(async.Config{Inline: []string{"*"}}, record)
 	id := r.Batch(ctx, bus, func(ctx context.Context) error {
 		fresh := async.With(ctx, async.Dedupe("new"))
-		err := errors.Join(jobs.Do(async.With(ctx, async.Dedupe("old")), 1), jobs.Do(fresh, 2), jobs.Do(fresh, 2), testjobs.NewJobsProducer(bus).Do(ctx, 3))
+		err := errors.Join(
+			jobs.Do(async.With(ctx, async.Dedupe("old")), 1),
+			jobs.Do(fresh, 2),
+			jobs.Do(fresh, 2),
+			testjobs.NewJobsProducer(bus).Do(ctx, 3),
+		)
 		if len(tries) > 0 {
 			r.Error("a member ran inline")
 		}
@@ -175,7 +186,8 @@ func membersUnderFlowControl(r *Rig) {
 	bus, jobs := r.FlowProducer()
 	ctx, starts := r.Context(), r.NewStarts("a1")
 	id, err := bus.Batch(ctx, testjobs.FlowOrderedCommand{Key: "then"}, func(ctx context.Context) error {
-		return errors.Join(jobs.Ordered(ctx, "a", 1), jobs.Ordered(ctx, "a", 2), jobs.Newest(ctx, "b", 1), jobs.Newest(ctx, "b", 2), jobs.Debounced(ctx, "c", 1),
+		return errors.Join(jobs.Ordered(ctx, "a", 1), jobs.Ordered(ctx, "a", 2), jobs.Newest(ctx, "b", 1),
+			jobs.Newest(ctx, "b", 2), jobs.Debounced(ctx, "c", 1),
 			jobs.Limited(async.With(ctx, async.After(time.Hour)), "d", 1))
 	})
 	r.Must(err)
@@ -229,7 +241,11 @@ func aBatchJoinsATransaction(r *Rig) {
 				return async.SendAll(ctx, bus, []testjobs.JobsHeavyCommand{{N: 1}, {N: 2}})
 			})
 			ids = append(ids, id)
-			return errors.Join(err, async.SendAll(ctx, bus, []testjobs.JobsHeavyCommand{{N: 3}, {N: 4}}, async.After(time.Hour)), verdict)
+			return errors.Join(
+				err,
+				async.SendAll(ctx, bus, []testjobs.JobsHeavyCommand{{N: 3}, {N: 4}}, async.After(time.Hour)),
+				verdict,
+			)
 		})
 	}
 	bus := r.Bus(async.Config{})
@@ -237,7 +253,8 @@ func aBatchJoinsATransaction(r *Rig) {
 		r.Errorf("after the rollback: %v", err)
 	}
 	r.ExpectProgress(bus, ids[1], async.BatchProgress{Total: 2, Pending: 2})
-	r.counted(4)(r.Bus(async.Config{Queues: map[string]async.QueueConfig{"heavy": {}}}).Backlog().Count(r.Context(), query{Command: "heavy"}))
+	r.counted(4)(r.Bus(async.Config{Queues: map[string]async.QueueConfig{"heavy": {}}}).Backlog().
+		Count(r.Context(), query{Command: "heavy"}))
 }
 
 func progressExpires(r *Rig) {

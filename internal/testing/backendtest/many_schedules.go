@@ -36,7 +36,8 @@ func schedulesTickOnce(r *Rig) {
 	for range 3 {
 		bus = r.Worker(async.Config{}, record)
 		for n := range schedules {
-			r.Must(bus.Schedule(r.Context(), fmt.Sprint("tenant/", n), async.TimerConfig{Every: every, Instances: 2}, testjobs.JobsThriceCommand{N: n}))
+			r.Must(bus.Schedule(r.Context(), fmt.Sprint("tenant/", n), async.TimerConfig{Every: every, Instances: 2},
+				testjobs.JobsThriceCommand{N: n}))
 		}
 	}
 	type tick struct {
@@ -47,11 +48,13 @@ func schedulesTickOnce(r *Rig) {
 	for done := 0; done < schedules; {
 		try := Receive(r, tries)
 		this := tick{try.N, try.Instance, try.Attempt, try.Tick}
-		if seen[this] || try.At.Before(try.Tick) || !try.Tick.Equal(try.Tick.Truncate(every)) || try.MaxAttempts != 3 || try.Instances != 2 {
+		if seen[this] || try.At.Before(try.Tick) || !try.Tick.Equal(try.Tick.Truncate(every)) || try.MaxAttempts != 3 ||
+			try.Instances != 2 {
 			r.Fatalf("ran %+v", try)
 		}
 		if seen[this] = true; try.Attempt == 2 {
-			if ended[try.N]++; ended[try.N] == 6 {
+			ended[try.N]++
+			if ended[try.N] == 6 {
 				done++
 			}
 		}
@@ -68,7 +71,8 @@ func schedulesTickOnce(r *Rig) {
 func schedulesObeyControls(r *Rig) {
 	ctx, operator, starts := r.Context(), r.Bus(async.Config{}), r.NewStarts("a1")
 	set := func(every time.Duration, n int) {
-		r.Must(operator.Schedule(ctx, "one", async.TimerConfig{Every: every}, testjobs.FlowLimitedCommand{Key: "a", N: n}))
+		r.Must(operator.Schedule(ctx, "one", async.TimerConfig{Every: every},
+			testjobs.FlowLimitedCommand{Key: "a", N: n}))
 	}
 	set(50*time.Millisecond, 1)
 	r.FlowWorker(async.Config{}, starts.Run)
@@ -109,7 +113,8 @@ func schedulesAreListed(r *Rig) {
 	r.Eventually("the tick has run", func() bool { return len(r.Backlog(bus, query{})) == 0 })
 	all := r.Schedules(bus)
 	for _, s := range all {
-		if s.When != when || s.Command != "do" || string(s.Payload) != fmt.Sprintf(`{"n":%d}`, slices.Index(names, s.Name)) || s.NextTick.Hour() != 21 || s.Problem != "" {
+		if s.When != when || s.Command != "do" || string(s.Payload) != fmt.Sprintf(`{"n":%d}`,
+			slices.Index(names, s.Name)) || s.NextTick.Hour() != 21 || s.Problem != "" {
 			r.Errorf("got %+v", s)
 		}
 	}
@@ -119,10 +124,13 @@ func schedulesAreListed(r *Rig) {
 
 	problems := func() string { return strings.Join(r.Overview(bus).Problems, "\n") }
 	r.Must(bus.Schedule(ctx, "a", when, testjobs.FlowHighCommand{}))
-	if got := problems(); !strings.Contains(got, `the schedule "a"`) || !slices.ContainsFunc(r.Schedules(bus), func(s async.ScheduleInfo) bool { return s.Name == "a" && strings.Contains(s.Problem, `"high"`) }) {
+	got := problems()
+	if !strings.Contains(got, `the schedule "a"`) || !slices.ContainsFunc(r.Schedules(bus),
+		func(s async.ScheduleInfo) bool { return s.Name == "a" && strings.Contains(s.Problem, `"high"`) }) {
 		r.Errorf("the problems are %q", got)
 	}
-	if r.Must(bus.Unschedule(ctx, "a")); problems() != "" {
+	r.Must(bus.Unschedule(ctx, "a"))
+	if problems() != "" {
 		r.Errorf("the problems are %q", problems())
 	}
 }
@@ -135,7 +143,12 @@ func aScheduleJoinsATransaction(r *Rig) {
 		left    string
 	}{{testjobs.ErrDeclined, "old"}, {nil, "new"}} {
 		r.inMethodTx(func(ctx context.Context, bus *async.Bus) error {
-			return errors.Join(bus.Unschedule(ctx, "old"), bus.Schedule(ctx, "new", yearly, testjobs.JobsDoCommand{}), bus.Schedule(ctx, "new", yearly, testjobs.JobsThriceCommand{}), step.verdict)
+			return errors.Join(
+				bus.Unschedule(ctx, "old"),
+				bus.Schedule(ctx, "new", yearly, testjobs.JobsDoCommand{}),
+				bus.Schedule(ctx, "new", yearly, testjobs.JobsThriceCommand{}),
+				step.verdict,
+			)
 		})
 		if all := r.Schedules(bus); len(all) != 1 || all[0].Name != step.left {
 			r.Errorf("after %v there are %+v", step.verdict, all)

@@ -82,7 +82,8 @@ func flippingTheSwitchRunsEachCallOnce(r *Rig) {
 	stop()
 	calling.Wait()
 	r.Eventually("each call has run", func() bool { return ran.Load() >= sent.Load() })
-	if r.Must(bus.Close()); inline.Load() == 0 || inline.Load() == sent.Load() {
+	r.Must(bus.Close())
+	if inline.Load() == 0 || inline.Load() == sent.Load() {
 		r.Errorf("%d of %d calls ran inline", inline.Load(), sent.Load())
 	}
 }
@@ -150,7 +151,9 @@ func controlsReachOtherProcessesAndPersist(r *Rig) {
 	worker, web := r.Worker(async.Config{}, declined), r.Bus(async.Config{})
 	r.Eventually("the worker's commands are known", func() bool { return len(r.Overview(web).Commands) > 0 })
 	r.Must(errors.Join(web.SetMode(r.Context(), "testjobs.Jobs", async.Inline), web.PauseQueue(r.Context(), "heavy")))
-	r.Eventually("the worker's calls run inline", func() bool { return testjobs.NewJobsProducer(worker).Thrice(r.Context(), 1) != nil })
+	r.Eventually("the worker's calls run inline", func() bool {
+		return testjobs.NewJobsProducer(worker).Thrice(r.Context(), 1) != nil
+	})
 	r.Must(errors.Join(worker.Close(), web.Close()))
 
 	restarted := r.Bus(async.Config{})
@@ -213,7 +216,8 @@ func (f *Fleet) TickThroughRestarts() {
 		}
 		ticks[line>>16], redelivered = true, redelivered+runs-1
 	}
-	if f.Logf("%d ticks, %d restarts", len(ticks), restarts); len(ticks) < 2 {
+	f.Logf("%d ticks, %d restarts", len(ticks), restarts)
+	if len(ticks) < 2 {
 		f.Error("the timer did not tick")
 	}
 	// Every other restart is a kill, and the timer has one tick under way at a time.

@@ -35,7 +35,8 @@ func alone(backend async.Backend) (tests []namedTest) {
 	return tests
 }
 
-// RunPair runs the suite of a Watermill pair, alone and beside a store that newStore makes for each test. It skips the tests that except names.
+// RunPair runs the suite of a Watermill pair, alone and beside a store that newStore makes for each test.
+// It skips the tests that except names.
 func RunPair(t *testing.T, open Opener, newStore func(testing.TB) func(testing.TB) async.Store, except []string) {
 	kept := []namedTest{
 		{"CommandsWaitForTheFirstWorker", commandsWaitForTheFirstWorker},
@@ -46,7 +47,8 @@ func RunPair(t *testing.T, open Opener, newStore func(testing.TB) func(testing.T
 		{"WorkersComeAndGo", workersComeAndGo},
 		{"ASlowMethodRunsOnce", aSlowMethodRunsOnce},
 	}
-	// These are the features of a store in which a command passes through the pair, and one of each that keeps it in the store.
+	// These are the features of a store in which a command passes through the pair, and one of
+	// each that keeps it in the store.
 	stored := []namedTest{
 		{"DelaysAreNeverEarly", delaysAreNeverEarly},
 		{"DeadLetters", deadLetters},
@@ -124,7 +126,8 @@ func messagesArriveUnchanged(r *Rig) {
 	}
 }
 
-// VanishUnderAMethod closes a backend under a running method, with other commands before and behind that. None may be lost.
+// VanishUnderAMethod closes a backend under a running method, with other commands before and behind that.
+// None may be lost.
 func (r *Rig) VanishUnderAMethod() {
 	const jobs = 10
 	producer := r.Producer()
@@ -134,14 +137,15 @@ func (r *Rig) VanishUnderAMethod() {
 	record, tries := Record(nil)
 	stuck, end, backend := make(chan struct{}, jobs), make(chan struct{}), r.Open(r)
 	defer close(end)
-	r.Sharing(backend).Worker(async.Config{Workers: 1, DrainTimeout: time.Millisecond}, func(ctx context.Context, n int) error {
-		if len(tries) < 2 {
-			return record(ctx, n)
-		}
-		stuck <- struct{}{}
-		<-end
-		return nil
-	})
+	r.Sharing(backend).Worker(async.Config{Workers: 1, DrainTimeout: time.Millisecond},
+		func(ctx context.Context, n int) error {
+			if len(tries) < 2 {
+				return record(ctx, n)
+			}
+			stuck <- struct{}{}
+			<-end
+			return nil
+		})
 	Receive(r, stuck)
 	r.Must(backend.Close())
 	r.Worker(async.Config{}, record)
@@ -201,7 +205,8 @@ func aSlowMethodRunsOnce(r *Rig) {
 	}
 }
 
-// LoseALease cuts a worker off under a running method, which must be cancelled by the time that another worker has run it.
+// LoseALease cuts a worker off under a running method, which must be cancelled by the time
+// that another worker has run it.
 func (r *Rig) LoseALease(server *testserver.Server, open func(context.Context, string) (async.Backend, error)) {
 	proxy, cause := testserver.NewProxy(r, server.URL), make(chan error, 10)
 	stuck, began := Record(func(ctx context.Context, _ int) error {
@@ -209,13 +214,17 @@ func (r *Rig) LoseALease(server *testserver.Server, open func(context.Context, s
 		cause <- context.Cause(ctx)
 		return ctx.Err()
 	})
-	(&Rig{TB: r.TB, Queue: r.Queue, Open: At(proxy.URL, open)}).Worker(async.Config{Workers: 1, DrainTimeout: time.Millisecond}, stuck)
+	(&Rig{TB: r.TB, Queue: r.Queue, Open: At(proxy.URL, open)}).Worker(async.Config{
+		Workers:      1,
+		DrainTimeout: time.Millisecond,
+	}, stuck)
 	r.Must(r.Producer().Do(r.Context(), 1))
 	Receive(r, began)
 	defer proxy.Partition()()
 	record, tries := Record(nil)
 	r.Worker(async.Config{}, record)
-	if Receive(r, tries); len(cause) == 0 || !errors.Is(<-cause, async.ErrLeaseLost) {
+	Receive(r, tries)
+	if len(cause) == 0 || !errors.Is(<-cause, async.ErrLeaseLost) {
 		r.Error("the first worker has not been told")
 	}
 }
@@ -230,12 +239,15 @@ func (r *Rig) NotReadyDuring(begin func() (end func())) {
 	r.Eventually("it is ready", func() bool { return r.Ready(bus) == nil })
 }
 
-// DrainOnceFull has senders fill a server, which must have room for no more than 1,000 commands of 8 KB. whenFull is then called.
-// Each command fails twice, and then succeeds, but for every tenth, which is a dead letter. The server must be emptied of all.
+// DrainOnceFull has senders fill a server, which must have room for no more than 1,000 commands of 8 KB.
+// whenFull is then called.
+// Each command fails twice, and then succeeds, but for every tenth, which is a dead letter.
+// The server must be emptied of all.
 func (r *Rig) DrainOnceFull(whenFull func()) {
 	jobs, accepted := r.Producer(), 0
 	for jobs.Text(r.Context(), accepted, strings.Repeat("x", 8000)) == nil {
-		if accepted++; accepted > 1000 {
+		accepted++
+		if accepted > 1000 {
 			r.Fatal("the server does not fill up")
 		}
 	}

@@ -24,7 +24,8 @@ type rule struct {
 type traits int
 
 const (
-	// needsStore is a rule that needs one. The next two need a feature that the backend's driver declares, or else a store.
+	// needsStore is a rule that needs one.
+	// The next two need a feature that the backend's driver declares, or else a store.
 	needsStore traits = 1 << iota
 	needsDeadLetters
 	needsReplies
@@ -62,7 +63,10 @@ func rules() []rule {
 		{"sender", "ACallIsNotStartedLate", aCallIsNotStartedLate, needsReplies},
 
 		{"control", "FlippingTheSwitchRunsEachCallOnce", flippingTheSwitchRunsEachCallOnce, 0},
-		{"control", "APauseHoldsCommandsAndLetsRunningOnesFinish", aPauseHoldsCommandsAndLetsRunningOnesFinish, contract},
+		{
+			"control", "APauseHoldsCommandsAndLetsRunningOnesFinish", aPauseHoldsCommandsAndLetsRunningOnesFinish,
+			contract,
+		},
 		{"control", "ControlsReachOtherProcessesAndPersist", controlsReachOtherProcessesAndPersist, stored},
 
 		{"deadletters", "DeadLetters", deadLetters, needsDeadLetters | contract},
@@ -179,7 +183,8 @@ func inMemory(t *testing.T, asPair bool) *Rig {
 }
 
 // RunContract runs, in real time, the rules that are a backend's contract, and under make test-long all that fit it.
-// openStore is nil unless there is a store beside the backend. Subscriptions must compete, and keep messages until a consumer comes.
+// openStore is nil unless there is a store beside the backend.
+// Subscriptions must compete, and keep messages until a consumer comes.
 func RunContract(t *testing.T, open Opener, openStore func(testing.TB) async.Store) {
 	backend := open(t)
 	for _, rule := range rules() {

@@ -17,7 +17,8 @@ import (
 // CloseBesideAFrozenServer checks that calls end by their deadlines, and that Close returns.
 func (r *Rig) CloseBesideAFrozenServer(server *testserver.Server) {
 	backend := r.Open(r)
-	bus := r.Sharing(backend).Worker(async.Config{SendTimeout: time.Second, DrainTimeout: time.Second}, func(context.Context, int) error { return nil })
+	bus := r.Sharing(backend).Worker(async.Config{SendTimeout: time.Second, DrainTimeout: time.Second},
+		func(context.Context, int) error { return nil })
 	jobs := testjobs.NewJobsProducer(bus)
 	r.Eventually("a call is accepted", func() bool { return jobs.Do(r.Context(), 1) == nil })
 	defer server.Freeze()()
@@ -41,7 +42,8 @@ func (r *Rig) OutlastAServerThatIsDown(server *testserver.Server, meanwhile func
 	server.Kill()
 	r.Eventually("a call is refused", func() bool {
 		err := jobs.Do(r.Context(), 1)
-		return !errors.Is(err, async.ErrMayRun) && errors.Is(err, context.DeadlineExceeded) && strings.Contains(err.Error(), "refused")
+		return !errors.Is(err, async.ErrMayRun) && errors.Is(err, context.DeadlineExceeded) &&
+			strings.Contains(err.Error(), "refused")
 	})
 	meanwhile()
 	server.Start()
@@ -49,8 +51,9 @@ func (r *Rig) OutlastAServerThatIsDown(server *testserver.Server, meanwhile func
 	Receive(r, tries)
 }
 
-// PassLockedRows has an operator's transaction lock the rows of a running, a finishing and a failing command, on a backend with
-// a [RealLease]. operator runs a statement in that transaction, which must lock only the rows that match. rows counts the table's.
+// PassLockedRows has an operator's transaction lock the rows of a running, a finishing and a failing command, on a
+// backend with a [RealLease]. operator runs a statement in that transaction, which must lock only the rows that
+// match. rows counts the table's.
 func (r *Rig) PassLockedRows(operator func(statement string), rows func() string) {
 	finish, end := make(chan struct{}), make(chan struct{})
 	cancelled := make(chan int, 10)
@@ -103,7 +106,8 @@ func (r *Rig) PassLockedRows(operator func(statement string), rows func() string
 	}
 }
 
-// ReplaceSilentConnections has a firewall forget all of a worker's connections, which go through proxy. rows counts the table's.
+// ReplaceSilentConnections has a firewall forget all of a worker's connections, which go through proxy.
+// rows counts the table's.
 func (r *Rig) ReplaceSilentConnections(worker *Rig, proxy *testserver.Proxy, rows func() string, meanwhile func()) {
 	record, tries := Record(nil)
 	bus := worker.AtomicWorker(async.Config{}, record)
@@ -121,7 +125,8 @@ func (r *Rig) ReplaceSilentConnections(worker *Rig, proxy *testserver.Proxy, row
 		r.Eventually("all are acked", func() bool { return rows() == "0" })
 		then()
 	}
-	// The commands can be through while other statements still wait on silent connections, and a probe's reads queue behind those.
+	// The commands can be through while other statements still wait on silent connections, and a
+	// probe's reads queue behind those.
 	r.Eventually("it is ready again", func() bool { return r.Ready(bus) == nil })
 	defer proxy.Partition()()
 	if r.Ready(bus) == nil {
@@ -129,9 +134,13 @@ func (r *Rig) ReplaceSilentConnections(worker *Rig, proxy *testserver.Proxy, row
 	}
 }
 
-// StepAsideForAFrozenWorker cuts a worker off in four transactions, so that to the server it has frozen. cut goes through proxy.
-// exec runs a statement. end is given each line that the healthy worker logged, and must end the sessions that those name.
-func (r *Rig) StepAsideForAFrozenWorker(cut *Rig, proxy *testserver.Proxy, exec func(string), end func(lines []string)) {
+// StepAsideForAFrozenWorker cuts a worker off in four transactions, so that to the server it has frozen.
+// cut goes through proxy.
+// exec runs a statement.
+// end is given each line that the healthy worker logged, and must end the sessions that those name.
+func (r *Rig) StepAsideForAFrozenWorker(
+	cut *Rig, proxy *testserver.Proxy, exec func(string), end func(lines []string),
+) {
 	const stuck, others = 4, 50
 	ctx, thaw := r.Context(), make(chan struct{})
 	defer close(thaw)

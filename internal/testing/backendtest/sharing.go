@@ -55,7 +55,9 @@ func (r *Rig) SlowTxStarvesNoOtherQueue(useDatabase func(context.Context) error)
 	end, begun := make(chan struct{}), make(chan struct{}, 100)
 	defer close(end)
 	record, tries := Record(nil)
-	use := testjobs.Func(func(ctx context.Context, n int) error { return errors.Join(useDatabase(ctx), record(ctx, n)) })
+	use := testjobs.Func(func(ctx context.Context, n int) error {
+		return errors.Join(useDatabase(ctx), record(ctx, n))
+	})
 	bus := r.Bus(async.Config{})
 	r.Must(errors.Join(testjobs.RegisterJobs(bus, use), testjobs.RegisterAtomic(bus, use),
 		async.Register(bus, end, async.Handle(func(context.Context, slow) error {
@@ -66,7 +68,9 @@ func (r *Rig) SlowTxStarvesNoOtherQueue(useDatabase func(context.Context) error)
 	for range 20 {
 		r.Must(async.Send(r.Context(), bus, slow{}))
 	}
-	r.Eventually("the slow queue's workers are busy", func() bool { return len(begun) >= 2 && r.Overview(bus).Queues[2].Running.N == 16 })
+	r.Eventually("the slow queue's workers are busy", func() bool {
+		return len(begun) >= 2 && r.Overview(bus).Queues[2].Running.N == 16
+	})
 	for _, cmd := range []async.Command[struct{}]{testjobs.AtomicDoCommand{}, testjobs.JobsHeavyCommand{}} {
 		r.Must(async.Send(r.Context(), bus, cmd))
 		Receive(r, tries)

@@ -14,13 +14,16 @@ import (
 // Vacuumed is a PostgreSQL script that leaves the tables as autovacuum leaves
 // those of a healthy queue: with pages from a burst, and statistics of no rows.
 const Vacuumed = `
-	INSERT INTO asyncgen_messages (topic, command, payload) SELECT 'burst', '', repeat('x', 300)::bytea FROM generate_series(1, 20000);
+	INSERT INTO asyncgen_messages (topic, command, payload) SELECT 'burst', '', repeat('x', 300)::bytea
+	FROM generate_series(1, 20000);
 	DELETE FROM asyncgen_messages WHERE topic = 'burst';
 	VACUUM ANALYZE;`
 
 // RunEveryStatement uses each feature of a database, so that a test can look at
 // the statements. It keeps a method running until ran has been true of each part.
-func (r *Rig) RunEveryStatement(inTx func(context.Context, func(context.Context) error) error, ran func(part string) bool, parts ...string) {
+func (r *Rig) RunEveryStatement(
+	inTx func(context.Context, func(context.Context) error) error, ran func(part string) bool, parts ...string,
+) {
 	ctx, release := r.Context(), make(chan struct{})
 	defer close(release)
 	record, tries := Record(func(ctx context.Context, n int) error {
@@ -73,7 +76,10 @@ func (r *Rig) RunEveryStatement(inTx func(context.Context, func(context.Context)
 	for range 7 {
 		ticket, err := async.Submit(ctx, bus, testjobs.JobsThriceCommand{}, async.At(later))
 		r.Must(err)
-		for _, q := range []query{{ID: ticket.ID()}, {Command: "thrice", State: async.StateRetrying}, {State: async.StateRunning}, {Queue: "main"}} {
+		for _, q := range []query{
+			{ID: ticket.ID()}, {Command: "thrice", State: async.StateRetrying}, {State: async.StateRunning},
+			{Queue: "main"},
+		} {
 			r.Backlog(bus, q)
 			_, err = backlog.Count(ctx, q)
 			r.Must(err)
@@ -131,7 +137,10 @@ func (r *Rig) runManyStatements() {
 	bus := r.Worker(async.Config{}, record)
 	for range 7 {
 		id := r.Batch(ctx, bus, func(ctx context.Context) error {
-			return errors.Join(async.SendAll(ctx, bus, Jobs(0, 2), async.After(time.Hour)), async.SendAll(ctx, bus, Jobs(2, 3)))
+			return errors.Join(
+				async.SendAll(ctx, bus, Jobs(0, 2), async.After(time.Hour)),
+				async.SendAll(ctx, bus, Jobs(2, 3)),
+			)
 		})
 		Receive(r, tries)
 		_, err := bus.BatchProgress(ctx, id)
@@ -139,7 +148,10 @@ func (r *Rig) runManyStatements() {
 		_, err = bus.Backlog().Cancel(ctx, query{Batch: id})
 		r.Must(err)
 		r.AwaitThen(tries, id)
-		r.Must(errors.Join(bus.Schedule(ctx, id, async.TimerConfig{Cron: "@yearly"}, testjobs.JobsDoCommand{}), bus.FireTimer(ctx, id)))
+		r.Must(errors.Join(
+			bus.Schedule(ctx, id, async.TimerConfig{Cron: "@yearly"}, testjobs.JobsDoCommand{}),
+			bus.FireTimer(ctx, id),
+		))
 		Receive(r, tries)
 		r.Schedules(bus)
 		r.Overview(bus)
@@ -149,7 +161,10 @@ func (r *Rig) runManyStatements() {
 func (r *Rig) runConsoleStatements(bus *async.Bus) {
 	ctx, client := r.Context(), r.Admin(bus)
 	for n := range 3 {
-		r.Must(errors.Join(async.Send(ctx, bus, testjobs.JobsNoteCommand{N: n}, async.After(time.Hour)), async.Send(ctx, bus, testjobs.FlowRatedCommand{N: n}, async.After(time.Hour))))
+		r.Must(errors.Join(
+			async.Send(ctx, bus, testjobs.JobsNoteCommand{N: n}, async.After(time.Hour)),
+			async.Send(ctx, bus, testjobs.FlowRatedCommand{N: n}, async.After(time.Hour)),
+		))
 	}
 	for _, name := range []string{"note", "rated"} {
 		r.searchInSteps(bus, report.Filter{Command: name})

@@ -37,7 +37,8 @@ func dedupe(r *Rig) {
 	if producers[0].Do(async.With(r.Context(), async.Dedupe("")), 1) == nil {
 		r.Error("an empty key was accepted")
 	}
-	if _, err := async.Submit(key(1), r.Bus(async.Config{}), testjobs.JobsDoCommand{N: 1}); !errors.Is(err, async.ErrKeyReused) {
+	_, err := async.Submit(key(1), r.Bus(async.Config{}), testjobs.JobsDoCommand{N: 1})
+	if !errors.Is(err, async.ErrKeyReused) {
 		r.Errorf("a ticket for a plain send: %v", err)
 	}
 	// Another command may use the same key.
@@ -50,7 +51,8 @@ func dedupe(r *Rig) {
 		seen[Receive(r, tries).N] = true
 	}
 	r.Must(producers[0].Do(key(1), 1))
-	if r.Must(bus.Close()); len(seen) != 11 || len(tries) > 0 {
+	r.Must(bus.Close())
+	if len(seen) != 11 || len(tries) > 0 {
 		r.Errorf("ran %v, and %d more", seen, len(tries))
 	}
 	r.expectEmptyQueue()
@@ -88,7 +90,8 @@ func deletingFreesTheKey(r *Rig) {
 		r.Must(bus.DeadLetters().Delete(r.Context(), id))
 	}
 	r.Must(bus.Close())
-	if r.expectEmptyQueue(); len(tries) > 0 {
+	r.expectEmptyQueue()
+	if len(tries) > 0 {
 		r.Errorf("%d repeats ran", len(tries))
 	}
 }
@@ -113,7 +116,8 @@ func dedupedCalls(r *Rig) {
 			}
 		})
 	}
-	if wg.Wait(); len(tries) != 1 {
+	wg.Wait()
+	if len(tries) != 1 {
 		r.Errorf("it ran %d times", len(tries))
 	}
 	if err := async.Send(keyed, bus, testjobs.JobsAskCommand{N: 1}); !errors.Is(err, async.ErrKeyReused) {
@@ -124,7 +128,8 @@ func dedupedCalls(r *Rig) {
 	r.Must(err)
 	second, err := async.Submit(r.Context(), bus, testjobs.JobsAskCommand{N: 2}, async.Dedupe("other"))
 	r.Must(err)
-	if got, err := jobs.Ask(async.With(r.Context(), async.Dedupe("other")), 2); got != 4 || err != nil || first.ID() != second.ID() || len(tries) != 2 {
+	got, err := jobs.Ask(async.With(r.Context(), async.Dedupe("other")), 2)
+	if got != 4 || err != nil || first.ID() != second.ID() || len(tries) != 2 {
 		r.Errorf("got %d, %v, with tickets %s and %s, after %d tries", got, err, first.ID(), second.ID(), len(tries))
 	}
 }
@@ -134,7 +139,8 @@ func (r *Rig) sendsOnward(fn testjobs.Func) (*async.Bus, <-chan Try) {
 	var bus atomic.Pointer[async.Bus]
 	ready := make(chan struct{})
 	record, tries := Record(func(ctx context.Context, n int) error {
-		if <-ready; n < 0 {
+		<-ready
+		if n < 0 {
 			return nil
 		}
 		if err := async.Send(ctx, bus.Load(), testjobs.JobsDoCommand{N: -n}); err != nil {

@@ -68,7 +68,8 @@ func (r *Rig) RunSlowJobOnce(takes time.Duration) {
 	r.Worker(async.Config{}, record)
 	r.Worker(async.Config{}, record)
 	r.Must(r.Producer().Do(r.Context(), 1))
-	if Receive(r, done); len(tries) != 1 {
+	Receive(r, done)
+	if len(tries) != 1 {
 		r.Errorf("it started %d times", len(tries))
 	}
 }
@@ -120,11 +121,14 @@ func retriesEndAsADeadLetter(r *Rig) {
 	r.Publish(r.Open(r), "", `{"n":7}`, "async-command", "thrice", "trace", "abc")
 	dead := nextDead()
 	for attempt := 1; attempt <= 3; attempt++ {
-		if try := Receive(r, tries); try.Attempt != attempt || try.MaxAttempts != 3 || try.ID != dead.UUID || try.ID == "" {
+		try := Receive(r, tries)
+		if try.Attempt != attempt || try.MaxAttempts != 3 || try.ID != dead.UUID || try.ID == "" {
 			r.Errorf("try %d is %+v, and the dead letter's ID %q", attempt, try, dead.UUID)
 		}
 	}
-	if md := dead.Metadata; len(tries) > 0 || string(dead.Payload) != `{"n":7}` || md["trace"] != "abc" || md["async-dead-error"] != "out of paper" {
+	md := dead.Metadata
+	if len(tries) > 0 || string(dead.Payload) != `{"n":7}` || md["trace"] != "abc" ||
+		md["async-dead-error"] != "out of paper" {
 		r.Errorf("%d more tries; dead letter %s %v", len(tries), dead.Payload, md)
 	}
 }
@@ -189,7 +193,9 @@ func closeGivesUp(r *Rig) {
 	for range 12 {
 		bus := r.Worker(async.Config{Workers: 1, DrainTimeout: 10 * time.Millisecond}, record)
 		try := Receive(r, tries)
-		if err := bus.Close(); try.Attempt != 1 || err == nil || !strings.Contains(err.Error(), "thrice") || !strings.Contains(err.Error(), try.ID) {
+		err := bus.Close()
+		if try.Attempt != 1 || err == nil || !strings.Contains(err.Error(), "thrice") ||
+			!strings.Contains(err.Error(), try.ID) {
 			r.Fatalf("attempt %d; Close: %v", try.Attempt, err)
 		}
 	}
@@ -241,7 +247,10 @@ func rollingDeploy(r *Rig) {
 	record, tries := Record(nil)
 	old := r.Worker(async.Config{Logger: logger}, record)
 	newer := r.Bus(async.Config{})
-	r.Must(errors.Join(async.Send(r.Context(), newer, newerDo{1, new("gift")}), async.Send(r.Context(), newer, newcomer{})))
+	r.Must(errors.Join(
+		async.Send(r.Context(), newer, newerDo{1, new("gift")}),
+		async.Send(r.Context(), newer, newcomer{}),
+	))
 	for held := ""; !strings.Contains(held, "command=do") || !strings.Contains(held, "command=newcomer"); {
 		held += Receive(r, lines)
 	}

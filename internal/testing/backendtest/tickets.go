@@ -36,7 +36,8 @@ func (r *Rig) final(ticket *async.Ticket[struct{}]) async.Status[struct{}] {
 	defer cancel()
 	_, waited := ticket.Wait(ctx)
 	status, err := ticket.Status(ctx)
-	if r.Must(err); fmt.Sprint(waited) != fmt.Sprint(status.Err) || !status.State.Final() {
+	r.Must(err)
+	if fmt.Sprint(waited) != fmt.Sprint(status.Err) || !status.State.Final() {
 		r.Fatalf("Wait gave %v, and the status is %+v", waited, status)
 	}
 	return status
@@ -55,8 +56,10 @@ func ticketFollowsItsCommand(r *Rig) {
 			r.Must(err)
 			return status.State == state
 		})
-		if status.Attempts != attempts || fmt.Sprint(status.Err) != text || status.ID != submitted.ID() || status.Command != (testjobs.JobsAskCommand{N: 21}) ||
-			status.SentAt.IsZero() || status.StartedAt.IsZero() != (attempts == 0) || status.FinishedAt.IsZero() == state.Final() {
+		if status.Attempts != attempts || fmt.Sprint(status.Err) != text || status.ID != submitted.ID() ||
+			status.Command != (testjobs.JobsAskCommand{N: 21}) ||
+			status.SentAt.IsZero() || status.StartedAt.IsZero() != (attempts == 0) ||
+			status.FinishedAt.IsZero() == state.Final() {
 			r.Errorf("the status is %+v", status)
 		}
 		return status
@@ -92,7 +95,8 @@ func ticketFollowsItsCommand(r *Rig) {
 	// A duplicate neither runs nor turns the status back.
 	r.Must(backend.Publish(r.Queue, msg))
 	r.Must(async.Send(ctx, second, testjobs.JobsDoCommand{N: -1}, async.After(600*time.Millisecond)))
-	if a, b, c := Receive(r, tries), Receive(r, tries), Receive(r, tries); a.Attempt != 1 || b.Attempt != 2 || c.N != -1 {
+	a, b, c := Receive(r, tries), Receive(r, tries), Receive(r, tries)
+	if a.Attempt != 1 || b.Attempt != 2 || c.N != -1 {
 		r.Errorf("ran %+v, %+v and %+v", a, b, c)
 	}
 	if status := await(async.StateSucceeded, 2, "<nil>"); status.Result != 42 {
@@ -111,16 +115,20 @@ func ticketOfADeadLetter(r *Rig) {
 	ticket, err := async.Submit(r.Context(), bus, &testjobs.JobsThriceCommand{N: 7})
 	r.Must(err)
 	status := r.final(ticket)
-	if remote, _ := errors.AsType[*async.RemoteError](status.Err); status.State != async.StateDead || status.Attempts != 3 || remote == nil || remote.Text != "panic: out of paper" {
+	remote, _ := errors.AsType[*async.RemoteError](status.Err)
+	if status.State != async.StateDead || status.Attempts != 3 || remote == nil ||
+		remote.Text != "panic: out of paper" {
 		r.Errorf("the status is %+v", status)
 	}
-	if letter, err := bus.DeadLetters().Get(r.Context(), ticket.ID()); err != nil || !strings.Contains(letter.Stack, "ticketOfADeadLetter") {
+	letter, err := bus.DeadLetters().Get(r.Context(), ticket.ID())
+	if err != nil || !strings.Contains(letter.Stack, "ticketOfADeadLetter") {
 		r.Errorf("the dead letter is %+v, %v", letter, err)
 	}
 	mended.Store(true)
 	r.Must(bus.DeadLetters().Replay(r.Context(), ticket.ID()))
 	status = r.final(ticket)
-	if limit, _ := errors.AsType[*testjobs.LimitError](status.Err); status.State != async.StateRejected || status.Attempts != 1 || limit == nil || limit.Limit != 7 {
+	limit, _ := errors.AsType[*testjobs.LimitError](status.Err)
+	if status.State != async.StateRejected || status.Attempts != 1 || limit == nil || limit.Limit != 7 {
 		r.Errorf("after the replay the status is %+v", status)
 	}
 }
@@ -165,7 +173,8 @@ func callbacks(r *Rig) {
 		if info, _ := async.InfoFrom(ctx); info.Attempt == 1 {
 			return errors.New("the mail server is down")
 		}
-		told <- fmt.Sprint(n, " ", status.State, " ", status.Result == 2*n, " ", errors.Is(status.Err, testjobs.ErrDeclined))
+		told <- fmt.Sprint(n, " ", status.State, " ", status.Result == 2*n, " ",
+			errors.Is(status.Err, testjobs.ErrDeclined))
 		return nil
 	}
 	r.Must(errors.Join(
@@ -194,7 +203,9 @@ func callbacks(r *Rig) {
 			_, err := async.Submit(r.Context(), sender, cmd)
 			r.Must(err)
 		}
-		want[fmt.Sprint(n, " ", []string{"succeeded true false", "rejected true true", fmt.Sprint("dead ", waits, " false")}[n%3])] = true
+		want[fmt.Sprint(n, " ", []string{
+			"succeeded true false", "rejected true true", fmt.Sprint("dead ", waits, " false"),
+		}[n%3])] = true
 	}
 	for range len(want) {
 		got := Receive(r, told)

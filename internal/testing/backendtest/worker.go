@@ -59,7 +59,8 @@ func BeWorker(worker func(ctx context.Context, args []string) error) bool {
 	}
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt)
 	err := worker(ctx, os.Args[2:])
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		log.Fatal(err)
 	}
 	return true
@@ -81,7 +82,10 @@ func replay(ctx context.Context, open func(context.Context, string) (async.Backe
 }
 
 // work adds a line to the journal for each job that it has run.
-func work(ctx context.Context, open func(context.Context, string) (async.Backend, error), url, queue, journal, workers, storeURL string) error {
+func work(
+	ctx context.Context, open func(context.Context, string) (async.Backend, error),
+	url, queue, journal, workers, storeURL string,
+) error {
 	width, err := strconv.Atoi(workers)
 	if err != nil {
 		return err
@@ -187,7 +191,8 @@ func SpawnWorker(t testing.TB, args ...string) *testserver.Process {
 	return testserver.Spawn(t, cmd)
 }
 
-// Runs returns how often each job has run. Tests poll it, so it parses only new lines, and updates the map that it last returned.
+// Runs returns how often each job has run.
+// Tests poll it, so it parses only new lines, and updates the map that it last returned.
 func (f *Fleet) Runs() map[int]int {
 	data, err := os.ReadFile(f.journal)
 	f.Must(err)

@@ -60,7 +60,9 @@ func look(r *backendtest.Rig, tab *rod.Page, name string) {
 		width        int
 	}{{"-phone", "dark", 375}, {"-dark", "dark", 1200}, {"", "light", 1200}} {
 		tab.MustSetViewport(view.width, 700, 1, false)
-		r.Must(proto.EmulationSetEmulatedMedia{Features: []*proto.EmulationMediaFeature{{Name: "prefers-color-scheme", Value: view.scheme}}}.Call(tab))
+		r.Must(proto.EmulationSetEmulatedMedia{
+			Features: []*proto.EmulationMediaFeature{{Name: "prefers-color-scheme", Value: view.scheme}},
+		}.Call(tab))
 		if width := tab.MustEval(`() => document.documentElement.scrollWidth`).Int(); width > view.width {
 			r.Errorf("%s is %d wide, on a screen of %d", name, width, view.width)
 		}

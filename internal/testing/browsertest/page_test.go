@@ -40,7 +40,11 @@ type visit struct {
 }
 
 func newVisit(t *testing.T, url string, workers int, cfg admin.Config) *visit {
-	v := &visit{Rig: backendtest.NewRig(t, backendtest.At(url, func(ctx context.Context, url string) (async.Backend, error) { return backends.Open(ctx, url) }))}
+	v := &visit{
+		Rig: backendtest.NewRig(t, backendtest.At(url, func(ctx context.Context, url string) (async.Backend, error) {
+			return backends.Open(ctx, url)
+		})),
+	}
 	v.Queue, v.Patient = "shop", true
 	job := testjobs.Func(func(_ context.Context, n int) error {
 		if n < 0 && !v.mended.Load() {
@@ -57,7 +61,8 @@ func newVisit(t *testing.T, url string, workers int, cfg admin.Config) *visit {
 	})
 	for range workers {
 		bus := v.Bus(async.Config{DrainTimeout: time.Millisecond, SingleProcess: workers == 1})
-		if v.Must(errors.Join(testjobs.RegisterJobs(bus, job), testjobs.RegisterClock(bus, job))); workers > 1 {
+		v.Must(errors.Join(testjobs.RegisterJobs(bus, job), testjobs.RegisterClock(bus, job)))
+		if workers > 1 {
 			v.Must(testjobs.RegisterFlow(bus, keyed))
 		}
 		v.Must(bus.Start(t.Context()))
@@ -65,14 +70,15 @@ func newVisit(t *testing.T, url string, workers int, cfg admin.Config) *visit {
 	v.bus, cfg.Authorize = v.Bus(async.Config{}), admin.Credentials("ops", "secret")
 	page, err := admin.New(v.bus, cfg)
 	v.Must(err)
-	server := httptest.NewServer(http.StripPrefix("/ops/async", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		v.gate.RLock()
-		defer v.gate.RUnlock()
-		if r.Method == http.MethodPost {
-			v.posts.Add(1)
-		}
-		page.ServeHTTP(w, r)
-	})))
+	server := httptest.NewServer(http.StripPrefix("/ops/async",
+		http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			v.gate.RLock()
+			defer v.gate.RUnlock()
+			if r.Method == http.MethodPost {
+				v.posts.Add(1)
+			}
+			page.ServeHTTP(w, r)
+		})))
 	t.Cleanup(server.Close)
 	v.address, v.Page = strings.Replace(server.URL, "//", "//ops:secret@", 1)+"/ops/async/", openTab(v.Rig)
 	return v
@@ -105,7 +111,8 @@ func (v *visit) doubleClick(selector, text, notice string) {
 	v.Must(v.Mouse.Click(proto.InputMouseButtonLeft, 1))
 	v.MustElementR("#toast", notice)
 	v.Must(v.Mouse.Click(proto.InputMouseButtonLeft, 2))
-	if v.MustElement("body:not([aria-busy])"); v.posts.Load() != before+1 {
+	v.MustElement("body:not([aria-busy])")
+	if v.posts.Load() != before+1 {
 		v.Errorf("a double click on %s has made %d changes", text, v.posts.Load()-before)
 	}
 }
@@ -128,7 +135,12 @@ func theOverview(v *visit) {
 	v.follow("nav a", "Overview")
 	// The page follows with no reload, and its figures are those of the workers.
 	jobs := testjobs.NewJobsProducer(v.bus)
-	v.Must(errors.Join(jobs.Do(v.ctx(), -1), jobs.Do(v.ctx(), -2), jobs.Do(v.ctx(), -3), jobs.Text(v.ctx(), -4, script+"\u202e")))
+	v.Must(errors.Join(
+		jobs.Do(v.ctx(), -1),
+		jobs.Do(v.ctx(), -2),
+		jobs.Do(v.ctx(), -3),
+		jobs.Text(v.ctx(), -4, script+"\u202e"),
+	))
 	v.MustElementR("#queue-main a.alarm", "^4$")
 	v.MustElement(".chart polyline")
 	v.MustElement("#command-do .alarm")
@@ -159,7 +171,9 @@ func deadLetters(v *visit) {
 	v.follow("#queue-main a.alarm", "4")
 	v.MustElementR("#causes tbody tr", `^do permanent\s+the gateway refused order … [^]*\s3\s`)
 	look(v.Rig, v.Page, "dead")
-	if text := v.MustElement("main").MustText(); v.MustHas("main script, main img") || strings.Contains(v.MustInfo().Title, "owned") || strings.Contains(text, "\u202e") {
+	text := v.MustElement("main").MustText()
+	if v.MustHas("main script, main img") || strings.Contains(v.MustInfo().Title, "owned") ||
+		strings.Contains(text, "\u202e") {
 		v.Errorf("users' text did not stay text:\n%s", text)
 	}
 	v.mended.Store(true)
@@ -225,18 +239,27 @@ func orderAndLimits(v *visit) {
 	v.mended.Store(true)
 	v.MustElementR("#held button", "Replay").MustFocus()
 	v.Keyboard.MustType(input.Enter)
-	if v.MustElementR("#held .empty", "No sequence is held"); v.focus() != "SECTION" {
+	v.MustElementR("#held .empty", "No sequence is held")
+	if v.focus() != "SECTION" {
 		v.Errorf("the focus is on %s", v.focus())
 	}
 }
 
 func otherPages(v *visit) {
 	_, err := v.bus.Batch(v.ctx(), testjobs.JobsNoteCommand{}, func(ctx context.Context) error {
-		return errors.Join(async.SendAll(ctx, v.bus, backendtest.Jobs(0, 7)), async.SendAll(ctx, v.bus, backendtest.Jobs(0, 3), async.After(time.Hour)))
+		return errors.Join(
+			async.SendAll(ctx, v.bus, backendtest.Jobs(0, 7)),
+			async.SendAll(ctx, v.bus, backendtest.Jobs(0, 3), async.After(time.Hour)),
+		)
 	})
-	v.Must(errors.Join(err, v.bus.Schedule(v.ctx(), "tenant-7/report", async.TimerConfig{Cron: "0 6 1 1 *", Zone: "Europe/Berlin"}, testjobs.JobsDoCommand{N: 7})))
+	v.Must(errors.Join(
+		err,
+		v.bus.Schedule(v.ctx(), "tenant-7/report", async.TimerConfig{Cron: "0 6 1 1 *", Zone: "Europe/Berlin"},
+			testjobs.JobsDoCommand{N: 7}),
+	))
 	for _, page := range [][3]string{
-		{"Batches", "tbody tr", "7 of 10"}, {"Schedules", "tbody tr", "tenant-7/report"}, {"Workers", ".worker ~ .worker, .worker:has(~ .worker)", "limited"}, {"Activity", "#command-do", "do"},
+		{"Batches", "tbody tr", "7 of 10"}, {"Schedules", "tbody tr", "tenant-7/report"},
+		{"Workers", ".worker ~ .worker, .worker:has(~ .worker)", "limited"}, {"Activity", "#command-do", "do"},
 	} {
 		v.follow("nav a", page[0])
 		v.MustElementR(page[1], page[2])
@@ -265,16 +288,22 @@ func aHang(v *visit) {
 
 func TestReadOnlyAndRedactedOnRabbitMQ(t *testing.T) {
 	v := newVisit(t, testserver.SharedRabbitMQ(t), 1, admin.Config{
-		ReadOnly: true, Redact: func(_ string, data []byte) []byte { return bytes.ReplaceAll(data, []byte("4242"), []byte("card")) },
+		ReadOnly: true,
+		Redact:   func(_ string, data []byte) []byte { return bytes.ReplaceAll(data, []byte("4242"), []byte("card")) },
 	})
 	jobs := testjobs.NewJobsProducer(v.bus)
 	v.Must(errors.Join(jobs.Text(v.ctx(), -1, "4242"), jobs.Text(v.ctx(), -2, "4242")))
 	v.open("")
 	v.MustElementR("#queue-main a.alarm", "^2$")
-	for _, page := range [][3]string{{"", ".tag", "Read-only"}, {"dead", "#causes tbody tr", `\s2\s`}, {"dead", ".letter pre", "card"}} {
+	for _, page := range [][3]string{
+		{"", ".tag", "Read-only"},
+		{"dead", "#causes tbody tr", `\s2\s`},
+		{"dead", ".letter pre", "card"},
+	} {
 		v.open(page[0])
 		v.MustElementR(page[1], page[2])
-		if v.MustHas("form[method=post], a.button") || v.MustHas(".letter") && strings.Contains(v.MustElement(".letter .parts").MustText(), "4242") {
+		if v.MustHas("form[method=post], a.button") ||
+			v.MustHas(".letter") && strings.Contains(v.MustElement(".letter .parts").MustText(), "4242") {
 			t.Errorf("%q offers a change, or shows what is secret", page[0])
 		}
 		look(v.Rig, v.Page, "rabbitmq-"+page[0])

@@ -41,9 +41,12 @@ func blocks(page, language string) (code []string) {
 // asFile puts declarations in a file, and statements in a function.
 func asFile(code string) string {
 	file := "package shop\n"
-	for _, pkg := range strings.Fields("context database/sql errors fmt log/slog net/http os os/signal syscall testing time app/pb github.com/ThreeDotsLabs/watermill/message " +
-		"runtime/admin runtime/amqp runtime/async runtime/asynctest runtime/backends runtime/conformance runtime/memory runtime/mysql runtime/otelasync runtime/postgres runtime/sqlite") {
-		if regexp.MustCompile(`(^|[^\w./"])` + path.Base(pkg) + `\.[A-Z]`).MatchString(regexp.MustCompile(`(?m)(^|\s)//.*`).ReplaceAllString(code, "")) {
+	for _, pkg := range strings.Fields("context database/sql errors fmt log/slog net/http os os/signal syscall " +
+		"testing time app/pb github.com/ThreeDotsLabs/watermill/message " +
+		"runtime/admin runtime/amqp runtime/async runtime/asynctest runtime/backends runtime/conformance " +
+		"runtime/memory runtime/mysql runtime/otelasync runtime/postgres runtime/sqlite") {
+		if regexp.MustCompile(`(^|[^\w./"])` + path.Base(pkg) + `\.[A-Z]`).
+			MatchString(regexp.MustCompile(`(?m)(^|\s)//.*`).ReplaceAllString(code, "")) {
 			file += fmt.Sprintf("import %q\n", strings.Replace(pkg, "runtime", testmod.Path+"/runtime", 1))
 		}
 	}
@@ -59,7 +62,11 @@ func asFile(code string) string {
 const tutorialPage = "tutorial.md"
 
 // quotes has the pages whose code is from an example, which has tests of its own.
-var quotes = map[string]string{"libraries.md": "example/libraries", "recipes.md": "example/recipes", "redis-nats.md": "runtime/redis"}
+var quotes = map[string]string{
+	"libraries.md":  "example/libraries",
+	"recipes.md":    "example/recipes",
+	"redis-nats.md": "runtime/redis",
+}
 
 // Each page is a package, with a file for each block.
 func TestTheGoInTheDocsCompiles(t *testing.T) {
@@ -108,7 +115,8 @@ func checkPage(t *testing.T, pkg *packages.Package) {
 	}
 	file := func(pos token.Pos) string { return filepath.Base(pkg.Fset.Position(pos).Filename) }
 	for name, object := range pkg.TypesInfo.Uses {
-		if file(name.Pos()) == "1.go" && object.Pkg() == pkg.Types && !slices.Contains([]string{"1.go", "async_gen.go"}, file(object.Pos())) {
+		if file(name.Pos()) == "1.go" && object.Pkg() == pkg.Types &&
+			!slices.Contains([]string{"1.go", "async_gen.go"}, file(object.Pos())) {
 			t.Errorf("%s: a page's first example must be whole, but this does not declare %s", pkg.PkgPath, name)
 		}
 	}
@@ -135,13 +143,15 @@ func TestTheLinksInTheDocsLead(t *testing.T) {
 	t.Parallel()
 	texts := pages(t)
 	for name, page := range texts {
-		for _, link := range regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`).FindAllStringSubmatch(regexp.MustCompile("(?s)```.*?```").ReplaceAllString(page, ""), -1) {
+		for _, link := range regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`).
+			FindAllStringSubmatch(regexp.MustCompile("(?s)```.*?```").ReplaceAllString(page, ""), -1) {
 			target := name
 			if link[1] != "" {
 				target = filepath.Join(filepath.Dir(name), link[1])
 			}
 			headings := strings.NewReplacer(" ", "-", "`", "", "'", "", ",", "").Replace(strings.ToLower(texts[target]))
-			if _, err := os.Stat(target); err != nil || link[2] != "" && !strings.Contains(headings, "#-"+link[2]+"\n") {
+			_, err := os.Stat(target)
+			if err != nil || link[2] != "" && !strings.Contains(headings, "#-"+link[2]+"\n") {
 				t.Errorf("%s: %s leads nowhere", filepath.Base(name), link[0])
 			}
 		}
@@ -153,7 +163,8 @@ func isKafkas(code string) bool { return strings.Contains(code, "kafka.New") }
 func TestKafkasWiringIsQuotedFromItsTest(t *testing.T) {
 	code, err := os.ReadFile(filepath.Join(testmod.Root(), "internal", "testing", "pairtest", "wiring_test.go"))
 	all := blocks(pages(t)[filepath.Join(testmod.Root(), "docs", "watermill.md")], "go")
-	if at := slices.IndexFunc(all, isKafkas); err != nil || at < 0 || !strings.Contains(strings.ReplaceAll(string(code), "\n\t", "\n"), all[at]) {
+	at := slices.IndexFunc(all, isKafkas)
+	if err != nil || at < 0 || !strings.Contains(strings.ReplaceAll(string(code), "\n\t", "\n"), all[at]) {
 		t.Errorf("the page's code is not in the test: %v", err)
 	}
 }

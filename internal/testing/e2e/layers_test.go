@@ -48,7 +48,8 @@ var layers = map[string]string{
 // sources calls visit for each file of the production code under dir, with its path from the root.
 func sources(t *testing.T, dir string, visit func(name string, file *ast.File)) {
 	err := filepath.WalkDir(filepath.Join(testmod.Root(), dir), func(name string, _ os.DirEntry, err error) error {
-		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") || strings.Contains(name, "testdata") {
+		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") ||
+			strings.Contains(name, "testdata") {
 			return err
 		}
 		file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.SkipObjectResolution)
@@ -81,7 +82,8 @@ func TestTheRuntimesLayers(t *testing.T) {
 		}
 		for _, imported := range importsOf(file) {
 			below := strings.TrimPrefix(imported, "runtime/internal/")
-			if strings.HasPrefix(imported, "runtime/") && !slices.Contains(strings.Fields(mechanism+" "+allowed), below) {
+			if strings.HasPrefix(imported, "runtime/") &&
+				!slices.Contains(strings.Fields(mechanism+" "+allowed), below) {
 				t.Errorf("%s may not import %s", name, imported)
 			}
 		}
@@ -92,7 +94,8 @@ func TestProductionCodeImportsNoTestSupport(t *testing.T) {
 	for _, dir := range []string{"cmd", "generator", "internal", "runtime", "templates"} {
 		sources(t, dir, func(name string, file *ast.File) {
 			for _, imported := range importsOf(file) {
-				if strings.HasPrefix(imported, "internal/testing/") && !strings.HasPrefix(name, "internal/testing/") && !strings.HasPrefix(name, "runtime/conformance/") {
+				if strings.HasPrefix(imported, "internal/testing/") && !strings.HasPrefix(name, "internal/testing/") &&
+					!strings.HasPrefix(name, "runtime/conformance/") {
 					t.Errorf("%s may not import %s", name, imported)
 				}
 			}
@@ -102,7 +105,8 @@ func TestProductionCodeImportsNoTestSupport(t *testing.T) {
 
 // Some things are done in one place, and the policy has no other way to do them.
 func TestWhatHasOnePlace(t *testing.T) {
-	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|timers|outcomes|dedupe|leases|activity|flow|deadletters|backlog|workers|command|meter|records|batches|schedules))/`)
+	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|timers|outcomes|dedupe|leases|` +
+		`activity|flow|deadletters|backlog|workers|command|meter|records|batches|schedules))/`)
 	places := map[string]string{
 		"Ack()": "worker.apply", "Nack()": "worker.apply worker.handle", "recover()": "",
 		// Only the transport asks what kind of backend it has.

@@ -15,7 +15,11 @@ func TestANewcomerCanInstallIt(t *testing.T) {
 	t.Parallel()
 	texts, root := pages(t), testmod.Root()
 	scripts := blocks(texts[filepath.Join(root, "README.md")]+texts[filepath.Join(root, "docs", "adopting.md")], "sh")
-	for name, telltale := range map[string]string{"Replace": "go mod edit -tool", "GitURL": "insteadOf", "Binary": "go install"} {
+	for name, telltale := range map[string]string{
+		"Replace": "go mod edit -tool",
+		"GitURL":  "insteadOf",
+		"Binary":  "go install",
+	} {
 		t.Run(name, func(t *testing.T) {
 			m, clone, bin := testmod.Empty(t), root, t.TempDir()
 			script := scripts[slices.IndexFunc(scripts, func(s string) bool { return strings.Contains(s, telltale) })]
@@ -25,13 +29,18 @@ func TestANewcomerCanInstallIt(t *testing.T) {
 				clone = committed(t)
 				// The version that this makes up stays out of the machine's module cache.
 				cache, proxy := strings.TrimSpace(m.Go("env", "GOMODCACHE")), strings.TrimSpace(m.Go("env", "GOPROXY"))
-				m.Env = []string{"GOMODCACHE=" + t.TempDir(), "GOFLAGS=-modcacherw -trimpath", "GOPROXY=file://" + filepath.ToSlash(cache) + "/cache/download," + proxy}
+				m.Env = []string{
+					"GOMODCACHE=" + t.TempDir(),
+					"GOFLAGS=-modcacherw -trimpath",
+					"GOPROXY=file://" + filepath.ToSlash(cache) + "/cache/download," + proxy,
+				}
 			case "Binary":
 				program = strings.Replace(program, "go tool asyncgen", "asyncgen", 1)
 			}
 			m.Write("main.go", program)
 			m.Env = append(m.Env, "GOBIN="+bin, "GIT_CONFIG_GLOBAL="+filepath.Join(bin, "gitconfig"))
-			out := shell(t, m, `PATH="$GOBIN:$PATH"; go mod init app`+"\n"+strings.ReplaceAll(script, "/path/to/clone", clone)+"go build")
+			out := shell(t, m, `PATH="$GOBIN:$PATH"; go mod init app`+"\n"+strings.ReplaceAll(script, "/path/to/clone",
+				clone)+"go build")
 			if got := shell(t, m, "./app"); got != "queued\nmailed \"Welcome\" to a@example.com\n" {
 				t.Errorf("the program printed %q, after:\n%s", got, out)
 			}
@@ -54,7 +63,8 @@ func committed(t *testing.T) string {
 	for _, name := range []string{"go.mod", "go.sum"} {
 		m.Write(name, testmod.Checkout(t).Read(name))
 	}
-	shell(t, m, "git init -q -b main && git add . && git -c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm all")
+	shell(t, m, "git init -q -b main && git add . "+
+		"&& git -c user.name=test -c user.email=test@example.com -c commit.gpgsign=false commit -qm all")
 	return m.Dir
 }
 

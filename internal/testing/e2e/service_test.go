@@ -53,7 +53,8 @@ func (a app) lines(prefix string, names ...string) []string {
 }
 
 func (a app) expectEachOnce(caller string, workers ...string) {
-	if sent, got := a.lines("sent", caller), a.lines("got", workers...); len(sent) != calls || !slices.Equal(sent, got) {
+	sent, got := a.lines("sent", caller), a.lines("got", workers...)
+	if len(sent) != calls || !slices.Equal(sent, got) {
 		a.Errorf("%d calls were sent, and %d arrived, or with other arguments", len(sent), len(got))
 	}
 }
@@ -88,7 +89,9 @@ func TestOnRabbitMQ(t *testing.T) {
 		Headers: amqp091.Table{"async-command": "shop.Shop.Tag"}, Body: []byte(`{"id": -1, "tags": ["plain"]}`),
 	}))
 	a.start("worker", "three")
-	a.Eventually("a plain client's command runs", func() bool { return strings.Contains(a.Read("three"), `got ["Tag",-1,["plain"]]`) })
+	a.Eventually("a plain client's command runs", func() bool {
+		return strings.Contains(a.Read("three"), `got ["Tag",-1,["plain"]]`)
+	})
 }
 
 func TestInMemory(t *testing.T) {

@@ -27,7 +27,12 @@ type reader struct {
 func TestTheTutorial(t *testing.T) {
 	t.Parallel()
 	testserver.Program(t, "apt-get install curl", "curl")
-	r := &reader{Rig: backendtest.NewRig(t, nil), t: t, m: testmod.Empty(t), address: "127.0.0.1:" + testserver.FreePort(t)}
+	r := &reader{
+		Rig:     backendtest.NewRig(t, nil),
+		t:       t,
+		m:       testmod.Empty(t),
+		address: "127.0.0.1:" + testserver.FreePort(t),
+	}
 	// This keeps curl from showing its progress, as a terminal does.
 	r.m.Write(".curlrc", "silent\nshow-error\nnoproxy = \"*\"\n")
 	r.m.Env = []string{"CURL_HOME=" + r.m.Dir}
@@ -35,13 +40,19 @@ func TestTheTutorial(t *testing.T) {
 	page = strings.NewReplacer("localhost:8080", r.address, "/path/to/clone", testmod.Root()).Replace(page)
 	steps := regexp.MustCompile("(?ms)^```(\\w*)\n(.*?)^```").FindAllStringSubmatch(page, -1)
 	for _, step := range steps {
-		follow := map[string]func(string){"go": r.create, "diff": r.edit, "sh": r.firstTerminal, "console": r.secondTerminal}[step[1]]
+		follow := map[string]func(string){
+			"go":      r.create,
+			"diff":    r.edit,
+			"sh":      r.firstTerminal,
+			"console": r.secondTerminal,
+		}[step[1]]
 		if follow == nil {
 			t.Fatalf("what is a reader to do with this?\n%s", step[0])
 		}
 		follow(step[2])
 	}
-	if r.stop(); len(steps) < 15 {
+	r.stop()
+	if len(steps) < 15 {
 		t.Errorf("there were only %d steps", len(steps))
 	}
 }
@@ -69,7 +80,8 @@ func (r *reader) edit(diff string) {
 func (r *reader) firstTerminal(script string) {
 	r.stop()
 	script, runs := strings.CutSuffix(script, "go run .\n")
-	if shell(r.t, r.m, script); !runs {
+	shell(r.t, r.m, script)
+	if !runs {
 		return
 	}
 	// In place of go run, which would not pass an interrupt on.
@@ -88,7 +100,8 @@ func (r *reader) stop() {
 	}
 }
 
-// secondTerminal compares each command's output, where … stands for any text within a line. One that only reads is repeated until it agrees.
+// secondTerminal compares each command's output, where … stands for any text within a line.
+// One that only reads is repeated until it agrees.
 func (r *reader) secondTerminal(transcript string) {
 	for _, entry := range strings.Split("\n"+transcript, "\n$ ")[1:] {
 		command, output, _ := strings.Cut(entry, "\n")

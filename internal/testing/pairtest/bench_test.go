@@ -21,14 +21,16 @@ func BenchmarkDrain(b *testing.B) {
 		"Alone":  func(*backendtest.Rig) {},
 		"SQLite": func(r *backendtest.Rig) { withStore(r) },
 		"PostgreSQL": func(r *backendtest.Rig) {
-			r.OpenStore = backendtest.StoreOf(backendtest.At(server.Database(r), func(ctx context.Context, url string) (async.Backend, error) {
-				return postgres.Open(ctx, url)
-			}))
+			r.OpenStore = backendtest.StoreOf(backendtest.At(server.Database(r),
+				func(ctx context.Context, url string) (async.Backend, error) {
+					return postgres.Open(ctx, url)
+				}))
 		},
 	} {
 		b.Run(name, func(b *testing.B) {
 			for b.Loop() {
-				r := backendtest.NewRig(b, opener(documented(startKafka(b, kfake.AllowAutoTopicCreation()).ListenAddrs())))
+				r := backendtest.NewRig(
+					b, opener(documented(startKafka(b, kfake.AllowAutoTopicCreation()).ListenAddrs())))
 				r.Patient = true
 				r.Must(async.SendAll(r.Context(), r.Bus(async.Config{}), backendtest.Jobs(0, calls)))
 				prepare(r)

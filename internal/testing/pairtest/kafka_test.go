@@ -39,12 +39,19 @@ type kafkaPair struct {
 // impatient has a group notice its changes sooner, and give up on a member before a slow method has ended.
 func impatient(c *sarama.Config) {
 	group := &c.Consumer.Group
-	group.Heartbeat.Interval, group.Session.Timeout, group.Rebalance.Timeout = 200*time.Millisecond, 3*time.Second, 2*time.Second
+	group.Heartbeat.Interval = 200 * time.Millisecond
+	group.Session.Timeout = 3 * time.Second
+	group.Rebalance.Timeout = 2 * time.Second
 	group.Rebalance.Retry.Backoff = 200 * time.Millisecond
 }
 
 func (k kafkaPair) open() (async.Backend, error) {
-	config := kafka.SubscriberConfig{Brokers: k.brokers, Unmarshaler: kafka.DefaultMarshaler{}, ConsumerGroup: k.group, InitializeTopicDetails: k.details}
+	config := kafka.SubscriberConfig{
+		Brokers:                k.brokers,
+		Unmarshaler:            kafka.DefaultMarshaler{},
+		ConsumerGroup:          k.group,
+		InitializeTopicDetails: k.details,
+	}
 	if k.tune != nil {
 		config.OverwriteSaramaConfig = kafka.DefaultSaramaSubscriberConfig()
 		k.tune(config.OverwriteSaramaConfig)
@@ -57,7 +64,11 @@ func (k kafkaPair) open() (async.Backend, error) {
 	if !k.fewAcks {
 		producer.Producer.RequiredAcks = sarama.WaitForAll
 	}
-	pub, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: k.brokers, Marshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: producer}, nil)
+	pub, err := kafka.NewPublisher(kafka.PublisherConfig{
+		Brokers:               k.brokers,
+		Marshaler:             kafka.DefaultMarshaler{},
+		OverwriteSaramaConfig: producer,
+	}, nil)
 	if err != nil {
 		return nil, err
 	}
@@ -65,12 +76,14 @@ func (k kafkaPair) open() (async.Backend, error) {
 }
 
 func startKafka(t testing.TB, opts ...kfake.Opt) *kfake.Cluster {
-	cluster, err := kfake.NewCluster(append(opts, kfake.DefaultNumPartitions(partitions), kfake.GroupMinSessionTimeout(time.Second))...)
+	cluster, err := kfake.NewCluster(append(opts, kfake.DefaultNumPartitions(partitions),
+		kfake.GroupMinSessionTimeout(time.Second))...)
 	if err != nil {
 		t.Fatal(err)
 	}
 	t.Cleanup(cluster.Close)
-	// Kafka gathers the members that join together into one rebalance, by its group.initial.rebalance.delay.ms. The fake has no such setting.
+	// Kafka gathers the members that join together into one rebalance, by its group.initial.rebalance.delay.ms.
+	// The fake has no such setting.
 	var lastJoin atomic.Int64
 	cluster.ControlKey(int16(kmsg.JoinGroup), func(kmsg.Request) (kmsg.Response, error, bool) {
 		lastJoin.Store(time.Now().UnixMilli())
@@ -100,7 +113,8 @@ func TestKafkaConformance(t *testing.T) {
 	conformance.Run(t, opener(k),
 		// The partitions are chosen at random.
 		"Alone/SendAllKeepsItsOrder",
-		// A rebalance drops the acks of the commands that are running, and only a store tells the next process that they have ended.
+		// A rebalance drops the acks of the commands that are running, and only a store tells the
+		// next process that they have ended.
 		"Alone/ASlowMethodRunsOnce", "Alone/WorkersShareWhatWasSentBefore", "Alone/CloseDrains")
 }
 
@@ -128,7 +142,11 @@ func TestKafkaAtItsDefaultsRunsWhatWasSentBeforeOnEachPartitionAtOnce(t *testing
 
 func TestKafkaCreatesTopicsWithTheirDetails(t *testing.T) {
 	t.Parallel()
-	k := kafkaPair{brokers: startKafka(t).ListenAddrs(), group: "workers", details: &sarama.TopicDetail{NumPartitions: 2, ReplicationFactor: 1}}
+	k := kafkaPair{
+		brokers: startKafka(t).ListenAddrs(),
+		group:   "workers",
+		details: &sarama.TopicDetail{NumPartitions: 2, ReplicationFactor: 1},
+	}
 	r := backendtest.NewRig(t, opener(k))
 	r.Must(r.Producer().Do(r.Context(), 1))
 	record, tries := backendtest.Record(nil)
@@ -141,17 +159,28 @@ func TestKafkaBehindADecoratorLeavesASharedConfigAlone(t *testing.T) {
 	shared.Producer.RequiredAcks = sarama.WaitForAll
 	r := backendtest.NewRig(t, opener(k))
 	r.Must(r.Producer().Do(r.Context(), 1))
-	pub, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: k.brokers, Marshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: shared}, nil)
+	pub, err := kafka.NewPublisher(kafka.PublisherConfig{
+		Brokers:               k.brokers,
+		Marshaler:             kafka.DefaultMarshaler{},
+		OverwriteSaramaConfig: shared,
+	}, nil)
 	r.Must(err)
-	sub, err := kafka.NewSubscriber(kafka.SubscriberConfig{Brokers: k.brokers, Unmarshaler: kafka.DefaultMarshaler{}, ConsumerGroup: k.group, OverwriteSaramaConfig: shared}, nil)
+	sub, err := kafka.NewSubscriber(kafka.SubscriberConfig{
+		Brokers:               k.brokers,
+		Unmarshaler:           kafka.DefaultMarshaler{},
+		ConsumerGroup:         k.group,
+		OverwriteSaramaConfig: shared,
+	}, nil)
 	r.Must(err)
 	decorated, err := message.MessageTransformSubscriberDecorator(func(*message.Message) {})(sub)
 	r.Must(err)
 	logger, logged := backendtest.LogLines()
 	record, tries := backendtest.Record(nil)
 	r.Sharing(async.FromWatermill(pub, decorated, async.Competing())).Worker(async.Config{Logger: logger}, record)
-	if backendtest.Receive(t, tries); shared.Consumer.Offsets.Initial != sarama.OffsetNewest || len(logged) > 0 {
-		t.Errorf("the application's other consumers start at %d; it logged %d lines", shared.Consumer.Offsets.Initial, len(logged))
+	backendtest.Receive(t, tries)
+	if shared.Consumer.Offsets.Initial != sarama.OffsetNewest || len(logged) > 0 {
+		t.Errorf("the application's other consumers start at %d; it logged %d lines",
+			shared.Consumer.Offsets.Initial, len(logged))
 	}
 }
 
@@ -175,7 +204,8 @@ func TestKafkaSettingsThatLoseCommandsAreRefused(t *testing.T) {
 
 	k.fewAcks, k.options = true, []async.WatermillOption{async.AcceptLoss()}
 	r := backendtest.NewRig(t, opener(k))
-	r.Must(testjobs.NewJobsProducer(r.Worker(async.Config{}, func(context.Context, int) error { return nil })).Do(t.Context(), 1))
+	r.Must(testjobs.NewJobsProducer(r.Worker(async.Config{}, func(context.Context, int) error { return nil })).
+		Do(t.Context(), 1))
 }
 
 func TestKafkaTakesTheDeadLetterOfItsLargestCommand(t *testing.T) {
@@ -193,7 +223,9 @@ func TestKafkaTakesTheDeadLetterOfItsLargestCommand(t *testing.T) {
 		}
 	}
 	r.Must(jobs.Do(t.Context(), 2))
-	record, tries := backendtest.Record(func(context.Context, int) error { return async.Permanent(errors.New(strings.Repeat("no\n", 9000))) })
+	record, tries := backendtest.Record(func(context.Context, int) error {
+		return async.Permanent(errors.New(strings.Repeat("no\n", 9000)))
+	})
 	bus := r.Worker(async.Config{}, record)
 	backendtest.Receive(t, tries)
 	backendtest.Receive(t, tries)
@@ -209,9 +241,11 @@ func TestKafkaTakesTheDeadLetterOfItsLargestCommand(t *testing.T) {
 
 func TestKafkaBrokersMayHaveALowerLimit(t *testing.T) {
 	t.Parallel()
-	cluster := startKafka(t, kfake.AllowAutoTopicCreation(), kfake.BrokerConfigs(map[string]string{"message.max.bytes": "10000"}))
+	cluster := startKafka(t, kfake.AllowAutoTopicCreation(),
+		kfake.BrokerConfigs(map[string]string{"message.max.bytes": "10000"}))
 	r := backendtest.NewRig(t, opener(kafkaPair{brokers: cluster.ListenAddrs(), group: "workers"}))
-	if err := r.Producer().Text(t.Context(), 1, strings.Repeat("x", 20000)); !errors.Is(err, async.ErrTooLarge) || errors.Is(err, async.ErrMayRun) {
+	err := r.Producer().Text(t.Context(), 1, strings.Repeat("x", 20000))
+	if !errors.Is(err, async.ErrTooLarge) || errors.Is(err, async.ErrMayRun) {
 		t.Errorf("got %v", err)
 	}
 }

@@ -36,7 +36,11 @@ func bytea(string) string { return "BYTEA" }
 
 // queueSchema has the settings that the docs advise.
 func queueSchema(url string) sqlPair {
-	return sqlPair{url: url, schema: wsql.PostgreSQLQueueSchema{SubscribeBatchSize: 1, GeneratePayloadType: bytea}, offsets: wsql.PostgreSQLQueueOffsetsAdapter{DeleteOnAck: true}}
+	return sqlPair{
+		url:     url,
+		schema:  wsql.PostgreSQLQueueSchema{SubscribeBatchSize: 1, GeneratePayloadType: bytea},
+		offsets: wsql.PostgreSQLQueueOffsetsAdapter{DeleteOnAck: true},
+	}
 }
 
 // closing is a publisher that closes its pool.
@@ -68,7 +72,11 @@ func (p sqlPair) open() (async.Backend, error) {
 		return nil, err
 	}
 	sub, err := wsql.NewSubscriber(wsql.BeginnerFromStdSQL(db), wsql.SubscriberConfig{
-		SchemaAdapter: p.schema, OffsetsAdapter: p.offsets, AckDeadline: new(ackDeadline), PollInterval: 50 * time.Millisecond, RetryInterval: 50 * time.Millisecond,
+		SchemaAdapter:    p.schema,
+		OffsetsAdapter:   p.offsets,
+		AckDeadline:      new(ackDeadline),
+		PollInterval:     50 * time.Millisecond,
+		RetryInterval:    50 * time.Millisecond,
 		InitializeSchema: !p.leavesSchema,
 	}, nil)
 	if p.unknown {
@@ -87,7 +95,8 @@ func TestSQL(t *testing.T) {
 	t.Run("Conformance", func(t *testing.T) {
 		t.Parallel()
 		// These need two commands of a queue to run at once.
-		conformance.Run(t, opener(queueSchema(server.Database(t))), "Alone/WorkersShareWhatWasSentBefore", "Alone/WorkersAreBounded", "Alone/CloseDrains")
+		conformance.Run(t, opener(queueSchema(server.Database(t))), "Alone/WorkersShareWhatWasSentBefore",
+			"Alone/WorkersAreBounded", "Alone/CloseDrains")
 	})
 	t.Run("AFatalJobIsGivenUp", func(t *testing.T) {
 		t.Parallel()
@@ -102,7 +111,8 @@ func TestSQL(t *testing.T) {
 		r := backendtest.NewRig(t, opener(queueSchema(url)))
 		r.Must(errors.Join(r.Producer().Do(t.Context(), 1), r.Producer().Heavy(t.Context(), 2)))
 		server.SQL(t, url, `CREATE ROLE service LOGIN; REVOKE CREATE ON SCHEMA public FROM PUBLIC;
-			GRANT ALL ON ALL TABLES IN SCHEMA public TO service; GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO service`)
+			GRANT ALL ON ALL TABLES IN SCHEMA public TO service;
+			GRANT ALL ON ALL SEQUENCES IN SCHEMA public TO service`)
 		limited := queueSchema(url + "?user=service")
 		limited.leavesSchema = true
 		r.Open = opener(limited)
@@ -115,9 +125,17 @@ func TestSQL(t *testing.T) {
 	})
 	t.Run("Defaults", func(t *testing.T) {
 		t.Parallel()
-		queue := sqlPair{url: server.Database(t), schema: wsql.PostgreSQLQueueSchema{}, offsets: wsql.PostgreSQLQueueOffsetsAdapter{}}
+		queue := sqlPair{
+			url:     server.Database(t),
+			schema:  wsql.PostgreSQLQueueSchema{},
+			offsets: wsql.PostgreSQLQueueOffsetsAdapter{},
+		}
 		// Any open transaction of the server stalls the offsets schema, so that has one of its own.
-		offsets := sqlPair{url: testserver.PostgreSQL(t, "fsync=off").Database(t), schema: wsql.DefaultPostgreSQLSchema{}, offsets: wsql.DefaultPostgreSQLOffsetsAdapter{}}
+		offsets := sqlPair{
+			url:     testserver.PostgreSQL(t, "fsync=off").Database(t),
+			schema:  wsql.DefaultPostgreSQLSchema{},
+			offsets: wsql.DefaultPostgreSQLOffsetsAdapter{},
+		}
 		unknown := offsets
 		unknown.unknown = true
 		rig := func(t *testing.T, p sqlPair) *backendtest.Rig { return backendtest.NewRig(t, opener(p)) }

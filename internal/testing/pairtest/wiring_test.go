@@ -17,11 +17,19 @@ type documented []string
 func (brokers documented) open() (async.Backend, error) {
 	config := kafka.DefaultSaramaSyncPublisherConfig()
 	config.Producer.RequiredAcks = sarama.WaitForAll
-	pub, err := kafka.NewPublisher(kafka.PublisherConfig{Brokers: brokers, Marshaler: kafka.DefaultMarshaler{}, OverwriteSaramaConfig: config}, nil)
+	pub, err := kafka.NewPublisher(kafka.PublisherConfig{
+		Brokers:               brokers,
+		Marshaler:             kafka.DefaultMarshaler{},
+		OverwriteSaramaConfig: config,
+	}, nil)
 	if err != nil {
 		return nil, err
 	}
-	sub, err := kafka.NewSubscriber(kafka.SubscriberConfig{Brokers: brokers, Unmarshaler: kafka.DefaultMarshaler{}, ConsumerGroup: "shop"}, nil)
+	sub, err := kafka.NewSubscriber(kafka.SubscriberConfig{
+		Brokers:       brokers,
+		Unmarshaler:   kafka.DefaultMarshaler{},
+		ConsumerGroup: "shop",
+	}, nil)
 	if err != nil {
 		return nil, errors.Join(err, pub.Close())
 	}
@@ -34,7 +42,8 @@ func TestTheDocumentedWiringRunsWithoutAWarning(t *testing.T) {
 	logger, logged := backendtest.LogLines()
 	record, tries := backendtest.Record(nil)
 	r.Worker(async.Config{Logger: logger}, record)
-	if backendtest.Receive(t, tries); len(logged) > 0 {
+	backendtest.Receive(t, tries)
+	if len(logged) > 0 {
 		t.Errorf("it logged %s", <-logged)
 	}
 }

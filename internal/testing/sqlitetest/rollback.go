@@ -57,7 +57,8 @@ func rollbacks() map[string]func(context.Context, *sqlite.DB) {
 			// On a busy machine the deadline may pass before the statement begins, which leaves the transaction open.
 			for wait := 20 * time.Millisecond; ; wait *= 2 {
 				short, cancel := context.WithTimeout(ctx, wait)
-				_, _ = db.ExecContext(short, `INSERT INTO payments WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT max(n) FROM c`)
+				_, _ = db.ExecContext(short, `INSERT INTO payments WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL
+					SELECT n + 1 FROM c) SELECT max(n) FROM c`)
 				cancel()
 				if _, err := db.ExecContext(ctx, `DELETE FROM payments WHERE 0`); err != nil || wait > 10*time.Second {
 					return
@@ -173,7 +174,10 @@ func firstStatementsWait(t *testing.T, f file) {
 	}{
 		{"Send", func(ctx context.Context) error { return async.Send(ctx, bus, job) }},
 		{"Dedupe", func(ctx context.Context) error { return async.Send(ctx, bus, job, async.Dedupe("key")) }},
-		{"SendAll", func(ctx context.Context) error { return async.SendAll(ctx, bus, []testjobs.JobsDoCommand{job, job}) }},
+		{
+			"SendAll",
+			func(ctx context.Context) error { return async.SendAll(ctx, bus, []testjobs.JobsDoCommand{job, job}) },
+		},
 		{"Submit", func(ctx context.Context) error { return errorOf(async.Submit(ctx, bus, job)) }},
 		{"Batch", func(ctx context.Context) error {
 			return errorOf(bus.Batch(ctx, job, func(ctx context.Context) error { return async.Send(ctx, bus, job) }))

@@ -67,7 +67,8 @@ func slowJob(t *testing.T, f file) {
 
 func from(t testing.TB, db *sql.DB, opts ...sqlite.Option) *sqlite.Backend {
 	t.Helper()
-	backend, err := sqlite.FromDB(t.Context(), db, append([]sqlite.Option{sqlite.WithLease(backendtest.LongLease)}, opts...)...)
+	backend, err := sqlite.FromDB(t.Context(), db,
+		append([]sqlite.Option{sqlite.WithLease(backendtest.LongLease)}, opts...)...)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -82,7 +83,8 @@ func transactions(t *testing.T, f file) {
 	db.SetMaxOpenConns(1)
 	backend := from(t, db)
 	r := backendtest.NewRig(t, nil).Sharing(backend)
-	_, err := db.ExecContext(ctx, `PRAGMA busy_timeout = 60000; CREATE TABLE orders (n INTEGER PRIMARY KEY, paid INTEGER)`)
+	_, err := db.ExecContext(ctx,
+		`PRAGMA busy_timeout = 60000; CREATE TABLE orders (n INTEGER PRIMARY KEY, paid INTEGER)`)
 	r.Must(err)
 	bus := r.AtomicWorker(async.Config{}, func(ctx context.Context, n int) error {
 		_, err := backend.DB().ExecContext(ctx, `UPDATE orders SET paid = paid + 1 WHERE n = ?`, n)
@@ -101,7 +103,8 @@ func transactions(t *testing.T, f file) {
 		return paid
 	})
 	var state string
-	if r.Must(errors.Join(bus.Close(), backend.Close(), db.QueryRowContext(ctx, `PRAGMA integrity_check`).Scan(&state))); state != "ok" {
+	r.Must(errors.Join(bus.Close(), backend.Close(), db.QueryRowContext(ctx, `PRAGMA integrity_check`).Scan(&state)))
+	if state != "ok" {
 		t.Errorf("the file is not whole: %s", state)
 	}
 }
@@ -112,7 +115,8 @@ func oneConnection(t *testing.T, f file) {
 	ctx, db := t.Context(), f.pool(t)
 	db.SetMaxOpenConns(1)
 	r := backendtest.NewRig(t, nil)
-	_, err := db.ExecContext(ctx, `PRAGMA synchronous = OFF; PRAGMA busy_timeout = 1234; CREATE TABLE counter (n); INSERT INTO counter VALUES (0)`)
+	_, err := db.ExecContext(ctx, `PRAGMA synchronous = OFF; PRAGMA busy_timeout = 1234; CREATE TABLE counter (n);
+		INSERT INTO counter VALUES (0)`)
 	r.Must(err)
 	var counting sync.WaitGroup
 	for _, handle := range []*sqlite.DB{from(t, db).DB(), from(t, f.pool(t)).DB()} {
@@ -121,8 +125,12 @@ func oneConnection(t *testing.T, f file) {
 				return handle.InTx(ctx, func(ctx context.Context) error {
 					var n int
 					var inside string
-					err := errors.Join(handle.QueryRowContext(ctx, `SELECT n FROM counter`).Scan(&n), handle.QueryRowContext(ctx, settings).Scan(&inside))
-					if _, failure := handle.ExecContext(ctx, `UPDATE counter SET n = ?`, n+1); err != nil || failure != nil || inside != "2 0" {
+					err := errors.Join(
+						handle.QueryRowContext(ctx, `SELECT n FROM counter`).Scan(&n),
+						handle.QueryRowContext(ctx, settings).Scan(&inside),
+					)
+					_, failure := handle.ExecContext(ctx, `UPDATE counter SET n = ?`, n+1)
+					if err != nil || failure != nil || inside != "2 0" {
 						t.Errorf("with the settings %s: %v, %v", inside, err, failure)
 					}
 					return nil
@@ -133,11 +141,15 @@ func oneConnection(t *testing.T, f file) {
 	counting.Wait()
 	var n int
 	var after string
-	r.Must(errors.Join(db.QueryRowContext(ctx, `SELECT n FROM counter`).Scan(&n), db.QueryRowContext(ctx, settings).Scan(&after)))
+	r.Must(errors.Join(
+		db.QueryRowContext(ctx, `SELECT n FROM counter`).Scan(&n),
+		db.QueryRowContext(ctx, settings).Scan(&after),
+	))
 	if n != 100 || after != "0 1234" {
 		t.Errorf("it counted to %d, and left the settings %s", n, after)
 	}
-	if _, err := sqlite.FromDB(ctx, file{f.driver, ":memory:"}.pool(t)); err == nil || !strings.Contains(err.Error(), "no file") {
+	_, err = sqlite.FromDB(ctx, file{f.driver, ":memory:"}.pool(t))
+	if err == nil || !strings.Contains(err.Error(), "no file") {
 		t.Errorf("a pool in memory gave %v", err)
 	}
 }
@@ -148,7 +160,8 @@ func twoLibraries(t *testing.T, f file) {
 	backend, err := sqlite.Open(ctx, f.path, sqlite.WithLogger(logger))
 	r := backendtest.NewRig(t, nil)
 	r.Must(err)
-	if line := backendtest.Receive(t, logged); !strings.Contains(line, "FromDB") || !strings.Contains(line, "["+f.driver+"]") {
+	line := backendtest.Receive(t, logged)
+	if !strings.Contains(line, "FromDB") || !strings.Contains(line, "["+f.driver+"]") {
 		t.Errorf("it logged %s", line)
 	}
 	jobs := r.Sharing(backend).Producer()
@@ -156,7 +169,8 @@ func twoLibraries(t *testing.T, f file) {
 	r.Must(backend.Close())
 	tx, err := f.pool(t).BeginTx(ctx, nil)
 	r.Must(err)
-	if err := jobs.Do(sqlite.WithTx(ctx, tx), 1); err == nil || !strings.Contains(err.Error(), "sqlite.FromDB") || errors.Is(err, async.ErrMayRun) {
+	err = jobs.Do(sqlite.WithTx(ctx, tx), 1)
+	if err == nil || !strings.Contains(err.Error(), "sqlite.FromDB") || errors.Is(err, async.ErrMayRun) {
 		t.Errorf("got %v", err)
 	}
 	r.Must(tx.Rollback())

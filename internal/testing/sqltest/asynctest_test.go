@@ -26,9 +26,16 @@ func asynctestSeesTheTransactions(_ site, r *backendtest.Rig, p *process) {
 	for _, verdict := range []error{undo, nil} {
 		if err := p.db.InTx(r.Context(), func(ctx context.Context) error {
 			keyed := async.With(ctx, async.Dedupe("key"))
-			r.Must(errors.Join(jobs.Do(keyed, 1), jobs.Do(keyed, 1), waiting.Cancel(ctx), q.Bus.Schedule(ctx, "one", async.TimerConfig{Every: time.Hour}, testjobs.JobsHeavyCommand{N: 4})))
+			r.Must(errors.Join(
+				jobs.Do(keyed, 1),
+				jobs.Do(keyed, 1),
+				waiting.Cancel(ctx),
+				q.Bus.Schedule(ctx, "one", async.TimerConfig{Every: time.Hour}, testjobs.JobsHeavyCommand{N: 4}),
+			))
 			_ = p.db.InTx(ctx, func(ctx context.Context) error { return errors.Join(jobs.Do(ctx, 8), undo) })
-			r.Batch(ctx, q.Bus, func(ctx context.Context) error { return async.SendAll(ctx, q.Bus, backendtest.Jobs(2, 4)) })
+			r.Batch(ctx, q.Bus, func(ctx context.Context) error {
+				return async.SendAll(ctx, q.Bus, backendtest.Jobs(2, 4))
+			})
 			if sent := asynctest.Sent[testjobs.JobsDoCommand](q); len(sent) > 0 {
 				r.Errorf("before the commit, %+v are sent", sent)
 			}
@@ -36,11 +43,13 @@ func asynctestSeesTheTransactions(_ site, r *backendtest.Rig, p *process) {
 		}); !errors.Is(err, verdict) {
 			r.Fatal(err)
 		}
-		if n, err := q.Bus.Backlog().Count(r.Context(), async.BacklogQuery{}); err != nil || n != map[error]int{undo: 1, nil: 3}[verdict] {
+		n, err := q.Bus.Backlog().Count(r.Context(), async.BacklogQuery{})
+		if err != nil || n != map[error]int{undo: 1, nil: 3}[verdict] {
 			r.Errorf("after %v the backlog has %d, %v", verdict, n, err)
 		}
 	}
-	if r.Must(q.Advance(r.Context(), 2*time.Hour)); !slices.Equal(ran, []int{1, 2, 3, backendtest.Then, 4, 4}) {
+	r.Must(q.Advance(r.Context(), 2*time.Hour))
+	if !slices.Equal(ran, []int{1, 2, 3, backendtest.Then, 4, 4}) {
 		r.Errorf("ran %v", ran)
 	}
 	if _, err := waiting.Wait(r.Context()); !errors.Is(err, async.ErrCancelled) {
@@ -60,7 +69,8 @@ func asynctestRunsTxMethodsThere(_ site, r *backendtest.Rig, p *process) {
 	_, err = ticket.Wait(ctx)
 	r.Must(err)
 	rows, err := p.db.Ints(ctx, `SELECT balance FROM accounts ORDER BY id`)
-	if r.Must(err); rows[0][0] != -10 || rows[1][0] != 10 || len(asynctest.Sent[BankDepositCommand](q)) != 1 {
+	r.Must(err)
+	if rows[0][0] != -10 || rows[1][0] != 10 || len(asynctest.Sent[BankDepositCommand](q)) != 1 {
 		r.Errorf("the balances are %v, after %+v", rows, asynctest.Sent[BankDepositCommand](q))
 	}
 }

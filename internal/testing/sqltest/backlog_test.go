@@ -33,7 +33,8 @@ func aDeletedRowEndsItsTicket(t *testing.T, s site) {
 	}()
 	r.Must(p.db.Exec(t.Context(), `DELETE FROM asyncgen_messages`))
 	expectError(t, backendtest.Receive(t, ended), "was deleted")
-	if status, err := ticket.Status(t.Context()); status.State != async.StateDead || status.FinishedAt.IsZero() || err != nil {
+	status, err := ticket.Status(t.Context())
+	if status.State != async.StateDead || status.FinishedAt.IsZero() || err != nil {
 		t.Errorf("got %+v, %v", status, err)
 	}
 }
@@ -86,12 +87,15 @@ func aCancellationWaitsForItsCommit(t *testing.T, s site) {
 	r.Must(p.db.InTx(t.Context(), func(ctx context.Context) error {
 		inTx, err := async.Track[testjobs.JobsDoCommand](t.Context(), r.Bus(async.Config{}), ticket.ID())
 		r.Must(errors.Join(err, inTx.Cancel(ctx)))
-		if time.Sleep(openFor); len(causes) > 0 {
+		time.Sleep(openFor)
+		if len(causes) > 0 {
 			t.Errorf("before the commit, its context ended with %v", <-causes)
 		}
 		return nil
 	}))
-	if _, err := ticket.Wait(t.Context()); !errors.Is(err, async.ErrCancelled) || !errors.Is(backendtest.Receive(t, causes), async.ErrCancelled) || len(tries) > 0 {
+	_, err = ticket.Wait(t.Context())
+	if !errors.Is(err, async.ErrCancelled) || !errors.Is(backendtest.Receive(t, causes), async.ErrCancelled) ||
+		len(tries) > 0 {
 		t.Errorf("got %v, and %d more tries", err, len(tries))
 	}
 	r.Eventually("its flag is swept", func() bool {
@@ -115,10 +119,14 @@ func aKilledWorkerDropsOut(t *testing.T, s site) {
 	r.Must(async.Send(ctx, bus, testjobs.JobsDoCommand{}))
 
 	// This stands for a minute's wait.
-	record := fmt.Sprintf(`{"id":"killed","queues":["main"],"seen":%q}`, time.Now().Add(-time.Minute).Format(time.RFC3339Nano))
-	r.Must(p.db.Exec(ctx, `UPDATE asyncgen_records SET value = $1, version = version + 9 WHERE key LIKE '%/worker/%'`, []byte(record)))
+	record := fmt.Sprintf(`{"id":"killed","queues":["main"],"seen":%q}`,
+		time.Now().Add(-time.Minute).Format(time.RFC3339Nano))
+	r.Must(p.db.Exec(ctx, `UPDATE asyncgen_records SET value = $1, version = version + 9 WHERE key LIKE '%/worker/%'`,
+		[]byte(record)))
 	r.Eventually("it has dropped out", listed(0))
-	r.Eventually("its queue is a problem", func() bool { return strings.Contains(fmt.Sprint(r.Overview(bus).Problems), "no worker") })
+	r.Eventually("its queue is a problem", func() bool {
+		return strings.Contains(fmt.Sprint(r.Overview(bus).Problems), "no worker")
+	})
 }
 
 // Beside a broker, a delay waits in the store, unless that refuses.
@@ -126,7 +134,8 @@ func delaysFallBackToTheBroker(t *testing.T, s site) {
 	r, p := s.rig(t)
 	record, tries := backendtest.Record(nil)
 	ctx, bus := t.Context(), r.Worker(async.Config{}, record)
-	r.Must(p.db.Exec(ctx, `ALTER TABLE asyncgen_messages ADD CONSTRAINT refusing CHECK (topic <> '`+r.Queue+`.outbox')`))
+	r.Must(
+		p.db.Exec(ctx, `ALTER TABLE asyncgen_messages ADD CONSTRAINT refusing CHECK (topic <> '`+r.Queue+`.outbox')`))
 	began := time.Now()
 	r.Must(async.Send(ctx, bus, testjobs.JobsDoCommand{}, async.After(time.Second)))
 	if took := backendtest.Receive(t, tries).At.Sub(began); took < time.Second {
@@ -138,7 +147,8 @@ func delaysFallBackToTheBroker(t *testing.T, s site) {
 func aCancellationBeatsAClaim(t *testing.T, s site) {
 	r, p := s.own(t)
 	record, tries := backendtest.Record(nil)
-	ctx, bus := t.Context(), r.Worker(async.Config{Queues: map[string]async.QueueConfig{"main": {Rate: 1}, "heavy": {}}}, record)
+	ctx := t.Context()
+	bus := r.Worker(async.Config{Queues: map[string]async.QueueConfig{"main": {Rate: 1}, "heavy": {}}}, record)
 	r.Must(async.Send(ctx, bus, testjobs.JobsDoCommand{}))
 	backendtest.Receive(t, tries)
 	ticket, err := async.Submit(ctx, bus, testjobs.JobsDoCommand{})
@@ -157,7 +167,8 @@ func aCancellationBeatsAClaim(t *testing.T, s site) {
 		}
 		return err
 	}))
-	if _, err := ticket.Wait(ctx); before.State == async.StateQueued && (len(tries) > 0 || !errors.Is(err, async.ErrCancelled)) {
+	_, err = ticket.Wait(ctx)
+	if before.State == async.StateQueued && (len(tries) > 0 || !errors.Is(err, async.ErrCancelled)) {
 		t.Errorf("it was queued at the commit, and then had %d tries and gave %v", len(tries), err)
 	}
 }

@@ -67,5 +67,6 @@ func (b *Bank) move(ctx context.Context, t Transfer, account, amount int) error 
 	if _, err := fmt.Fprintln(b.Journal, t.ID); err != nil {
 		return err
 	}
-	return b.DB.Exec(ctx, `UPDATE accounts SET balance = balance + $1, moves = moves + 1 WHERE id = $2`, amount, account)
+	return b.DB.Exec(ctx, `UPDATE accounts SET balance = balance + $1, moves = moves + 1 WHERE id = $2`, amount,
+		account)
 }

@@ -42,7 +42,9 @@ func TestDatabases(t *testing.T) {
 				r, _ := s.rig(t)
 				queue := memory.New()
 				t.Cleanup(func() { _ = queue.Close() })
-				backendtest.RunContract(t, func(testing.TB) async.Backend { return async.FromWatermill(queue, queue, async.Competing()) }, r.OpenStore)
+				backendtest.RunContract(t, func(testing.TB) async.Backend {
+					return async.FromWatermill(queue, queue, async.Competing())
+				}, r.OpenStore)
 			},
 		} {
 			t.Run(name, func(t *testing.T) {
@@ -72,15 +74,21 @@ func inTx(t *testing.T, s site) {
 	jobs, undo := r.Producer(), errors.New("undo")
 	r.Must(p.db.Exec(t.Context(), `CREATE TABLE orders (id int)`))
 	order := func(ctx context.Context, n int) error {
-		return errors.Join(p.db.Exec(ctx, `INSERT INTO orders VALUES ($1)`, n), jobs.Do(async.With(ctx, async.Dedupe("k")), n))
+		return errors.Join(
+			p.db.Exec(ctx, `INSERT INTO orders VALUES ($1)`, n),
+			jobs.Do(async.With(ctx, async.Dedupe("k")), n),
+		)
 	}
-	if err := p.db.InTx(t.Context(), func(ctx context.Context) error { return errors.Join(order(ctx, 1), undo) }); !errors.Is(err, undo) {
+	err := p.db.InTx(t.Context(), func(ctx context.Context) error { return errors.Join(order(ctx, 1), undo) })
+	if !errors.Is(err, undo) {
 		t.Errorf("got %v", err)
 	}
 	var leaked context.Context
 	r.Must(p.db.InTx(t.Context(), func(ctx context.Context) error {
 		leaked = ctx
-		if err := p.db.InTx(ctx, func(ctx context.Context) error { return errors.Join(order(ctx, 20), undo) }); !errors.Is(err, undo) {
+		if err := p.db.InTx(ctx, func(ctx context.Context) error {
+			return errors.Join(order(ctx, 20), undo)
+		}); !errors.Is(err, undo) {
 			t.Errorf("the savepoint gave %v", err)
 		}
 		_, err := jobs.Ask(ctx, 5)
@@ -168,11 +176,13 @@ func aLostLeaseIsLost(t *testing.T, s site) {
 		r.Must(r.Producer().Do(t.Context(), 1))
 		backendtest.Receive(t, tries)
 		// Another worker takes the row, as after a long pause of this one.
-		r.Must(p.db.Exec(t.Context(), `UPDATE asyncgen_messages SET lease = 7, due = due + 3600000000 WHERE topic = $1`, r.Queue))
+		r.Must(p.db.Exec(t.Context(), `UPDATE asyncgen_messages SET lease = 7, due = due + 3600000000 WHERE topic = $1`,
+			r.Queue))
 		verdicts <- verdict
 		r.Must(bus.Close())
 		mine := ` FROM asyncgen_messages WHERE topic LIKE '` + r.Queue + `%'`
-		if all, taken := p.count(r, `SELECT count(*)`+mine), p.count(r, `SELECT count(*)`+mine+` AND lease = 7`); all != 1 || taken != 1 {
+		all, taken := p.count(r, `SELECT count(*)`+mine), p.count(r, `SELECT count(*)`+mine+` AND lease = 7`)
+		if all != 1 || taken != 1 {
 			t.Errorf("after %v there are %d rows, and %d are the other worker's", verdict, all, taken)
 		}
 		r.Must(p.db.Exec(t.Context(), `DELETE`+mine))
@@ -234,7 +244,8 @@ func nothingStaysBehind(t *testing.T, s site) {
 		failed <- err
 	}()
 	backendtest.Receive(t, tries)
-	if r.Must(caller.Close()); !errors.Is(<-failed, async.ErrMayRun) {
+	r.Must(caller.Close())
+	if !errors.Is(<-failed, async.ErrMayRun) {
 		t.Error("the call did not end with its bus")
 	}
 	close(late)
@@ -244,12 +255,15 @@ func nothingStaysBehind(t *testing.T, s site) {
 	s.rig(t)
 	r.Eventually("the rows are pruned", func() bool {
 		return p.count(r, `SELECT (SELECT count(*) FROM asyncgen_messages WHERE topic LIKE '`+r.Queue+`%') +
-			(SELECT count(*) FROM asyncgen_records WHERE key LIKE '`+r.Queue+`%' AND key NOT LIKE '%/control/%' AND key NOT LIKE '%/worker/%' AND key NOT LIKE '%/activity/%')`) == 0
+			(SELECT count(*) FROM asyncgen_records WHERE key LIKE '`+r.Queue+
+			`%' AND key NOT LIKE '%/control/%' AND key NOT LIKE '%/worker/%' AND key NOT LIKE '%/activity/%')`) == 0
 	})
-	if late := p.count(r, fmt.Sprintf(`SELECT count(*) FROM asyncgen_records WHERE key LIKE '%%/activity/%%' AND expires > %d`, time.Now().Add(26*time.Hour).UnixMicro())); late > 0 {
+	if late := p.count(r, fmt.Sprintf(`SELECT count(*) FROM asyncgen_records WHERE key LIKE '%%/activity/%%' AND `+
+		`expires > %d`, time.Now().Add(26*time.Hour).UnixMicro())); late > 0 {
 		t.Errorf("%d records of activity outlast their day", late)
 	}
-	if late := p.count(r, fmt.Sprintf(`SELECT count(*) FROM asyncgen_records WHERE key LIKE '%%/worker/%%' AND expires > %d`, time.Now().Add(3*time.Minute).UnixMicro())); late > 0 {
+	if late := p.count(r, fmt.Sprintf(`SELECT count(*) FROM asyncgen_records WHERE key LIKE '%%/worker/%%' AND `+
+		`expires > %d`, time.Now().Add(3*time.Minute).UnixMicro())); late > 0 {
 		t.Errorf("%d workers' records will not soon expire", late)
 	}
 }
@@ -295,7 +309,9 @@ func theOutboxWaits(t *testing.T, s site) {
 	logger, logged := backendtest.LogLines()
 	sender := r.Bus(async.Config{Logger: logger})
 	jobs := testjobs.NewJobsProducer(sender)
-	r.Must(p.db.InTx(t.Context(), func(ctx context.Context) error { return errors.Join(jobs.Heavy(ctx, 2), jobs.Do(ctx, 1)) }))
+	r.Must(p.db.InTx(t.Context(), func(ctx context.Context) error {
+		return errors.Join(jobs.Heavy(ctx, 2), jobs.Do(ctx, 1))
+	}))
 	// A short program's commands go out before its bus has closed.
 	r.Must(sender.Close())
 	if line := backendtest.Receive(t, logged); !strings.Contains(line, "stays in the outbox") {

@@ -19,7 +19,8 @@ import (
 // printed returns the SQL that a page has for a database.
 func printed(t *testing.T, page string, s site) string {
 	scheme, _, _ := strings.Cut(s.database, ":")
-	found := regexp.MustCompile("(?is)```sql\n(-- " + scheme + ".*?)```").FindStringSubmatch(testmod.Checkout(t).Read("docs/" + page))
+	found := regexp.MustCompile("(?is)```sql\n(-- " + scheme + ".*?)```").
+		FindStringSubmatch(testmod.Checkout(t).Read("docs/" + page))
 	if found == nil {
 		t.Fatalf("%s has no SQL for %s", page, scheme)
 	}
@@ -50,7 +51,12 @@ func sendsAsPrinted(t *testing.T, s site) {
 	}}})
 	mailer := NewMailerCommands(bus)
 	delayed := strings.NewReplacer(printedID, "delayed", "'shop', ", "'shop', 3600000000 + ").Replace(statement)
-	r.Must(errors.Join(mailer.Send(ctx, "before", ""), p.db.Exec(ctx, delayed), p.db.Exec(ctx, statement), mailer.Send(ctx, "after", "")))
+	r.Must(errors.Join(
+		mailer.Send(ctx, "before", ""),
+		p.db.Exec(ctx, delayed),
+		p.db.Exec(ctx, statement),
+		mailer.Send(ctx, "after", ""),
+	))
 	// It takes its place among the others, and is found as they are.
 	r.Eventually("it is found", func() bool {
 		n, err := bus.Backlog().Count(ctx, async.BacklogQuery{ID: printedID, Command: "mail.Mailer.Send"})
@@ -62,13 +68,18 @@ func sendsAsPrinted(t *testing.T, s site) {
 		ran <- fmt.Sprintln(to, subject, ctx.Value(tenantKey{}), info.ID == printedID)
 		return nil
 	})), bus.Start(ctx)))
-	for _, want := range []string{"before  <nil> false\n", "zoë@example.com Say \"hello\" acme true\n", "after  <nil> false\n"} {
+	for _, want := range []string{
+		"before  <nil> false\n",
+		"zoë@example.com Say \"hello\" acme true\n",
+		"after  <nil> false\n",
+	} {
 		if got := backendtest.Receive(t, ran); got != want {
 			t.Errorf("ran %q, want %q", got, want)
 		}
 	}
 	page, err := bus.Backlog().List(ctx, async.BacklogQuery{ID: "delayed"})
-	if r.Must(err); len(page.Entries) != 1 || time.Until(page.Entries[0].DueAt).Round(time.Hour) != time.Hour {
+	r.Must(err)
+	if len(page.Entries) != 1 || time.Until(page.Entries[0].DueAt).Round(time.Hour) != time.Hour {
 		t.Errorf("the delayed one is %+v", page)
 	}
 }
@@ -79,7 +90,8 @@ func sendsWithAKey(t *testing.T, s site) {
 	r.Queue = "shop"
 	ctx, bus, ran := t.Context(), r.Bus(async.Config{}), make(chan string, 10)
 	for _, n := range "0123" {
-		r.Must(p.db.Exec(ctx, strings.NewReplacer("Mailer.Send", "Mailer.Post", printedID, string(n), "Say", string(n)).Replace(printed(t, "wire-format.md", s))))
+		r.Must(p.db.Exec(ctx, strings.NewReplacer("Mailer.Send", "Mailer.Post", printedID, string(n), "Say", string(n)).
+			Replace(printed(t, "wire-format.md", s))))
 	}
 	r.Must(errors.Join(RegisterMailer(bus, Mailer(func(ctx context.Context, _, subject string) error {
 		ran <- subject[:1]
@@ -100,14 +112,18 @@ func TestTheGrantsInTheDocsAreEnough(t *testing.T) {
 	server := testserver.SharedPostgreSQL(t)
 	owner := site{database: server.Database(t)}
 	owner.rig(t)
-	server.SQL(t, owner.database, "REVOKE ALL ON SCHEMA public FROM PUBLIC; CREATE ROLE shop;"+printed(t, "production.md", owner))
+	server.SQL(t, owner.database,
+		"REVOKE ALL ON SCHEMA public FROM PUBLIC; CREATE ROLE shop;"+printed(t, "production.md", owner))
 
 	r, p := site{database: owner.database + "?role=shop"}.rig(t)
 	if p.count(r, `SELECT (current_user = 'shop')::int`) != 1 {
 		t.Fatal("it has another role")
 	}
 	ctx, bus := t.Context(), r.Bus(async.Config{})
-	r.Must(errors.Join(testjobs.RegisterFlow(bus, testjobs.Keyed(func(context.Context, string, int) error { return nil })), bus.Start(ctx)))
+	r.Must(errors.Join(
+		testjobs.RegisterFlow(bus, testjobs.Keyed(func(context.Context, string, int) error { return nil })),
+		bus.Start(ctx),
+	))
 	ticket, err := async.Submit(ctx, bus, testjobs.FlowOrderedTxCommand{Key: "k"}, async.Dedupe("k"))
 	r.Must(err)
 	_, err = ticket.Wait(ctx)

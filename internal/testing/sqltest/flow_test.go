@@ -45,7 +45,8 @@ func TestFlowControl(t *testing.T) {
 }
 
 func (s site) killUnderFlow(r *backendtest.Rig, p *process) {
-	r.SurviveKillsUnderFlowControl(func(journal string) *testserver.Process { return s.spawn(r, journal) }, func() int { return p.underFlow(r) })
+	r.SurviveKillsUnderFlowControl(func(journal string) *testserver.Process { return s.spawn(r, journal) },
+		func() int { return p.underFlow(r) })
 }
 
 // underFlow counts the rows and the records that flow control has.
@@ -145,10 +146,12 @@ func deletingByHandFreesTheGate(r *backendtest.Rig, p *process) {
 	for key, statement := range map[string]string{
 		"a": `DELETE FROM asyncgen_messages WHERE topic LIKE '%/inbox'`,
 		"b": `DELETE FROM asyncgen_messages WHERE topic LIKE '%.dead'`,
-		"c": `DELETE FROM asyncgen_messages WHERE topic LIKE '%/inbox'; DELETE FROM asyncgen_records WHERE key LIKE '%/flow/%'`,
+		"c": `DELETE FROM asyncgen_messages WHERE topic LIKE '%/inbox';
+			DELETE FROM asyncgen_records WHERE key LIKE '%/flow/%'`,
 	} {
 		r.Must(errors.Join(jobs.Ordered(ctx, key, 1), jobs.Ordered(ctx, key, 2)))
-		if starts.Expect(key + "1"); key == "b" {
+		starts.Expect(key + "1")
+		if key == "b" {
 			starts.End(key+"1", async.Permanent(errors.New("broken")))
 			r.AwaitDead(bus, 1)
 		} else {
@@ -174,7 +177,10 @@ func aLostLeaseCommitsNothing(r *backendtest.Rig, p *process) {
 		err := p.db.Exec(ctx, `INSERT INTO writes VALUES ($1)`, try)
 		if try == 1 {
 			// Another worker takes the row, as after a long pause of this one, whose method then succeeds.
-			err = errors.Join(err, p.db.Exec(r.Context(), `UPDATE asyncgen_messages SET lease = 7 WHERE topic LIKE '%/running'`))
+			err = errors.Join(
+				err,
+				p.db.Exec(r.Context(), `UPDATE asyncgen_messages SET lease = 7 WHERE topic LIKE '%/running'`),
+			)
 			<-ctx.Done()
 			err = errors.Join(err, p.db.Exec(r.Context(), backendtest.EndLeases))
 		}
@@ -219,12 +225,14 @@ func withdrawJoinsTheTransaction(r *backendtest.Rig, p *process) {
 	for _, outcome := range []error{errors.New("undo"), nil} {
 		err := p.db.InTx(r.Context(), func(ctx context.Context) error {
 			n, err := async.Withdraw(ctx, bus, testjobs.FlowDebouncedCommand{Key: "a"})
-			if r.Must(err); n != 1 {
+			r.Must(err)
+			if n != 1 {
 				r.Errorf("it withdrew %d", n)
 			}
 			return outcome
 		})
-		if left := r.Backlog(bus, async.BacklogQuery{}); !errors.Is(err, outcome) || len(left) == 0 != (outcome == nil) {
+		left := r.Backlog(bus, async.BacklogQuery{})
+		if !errors.Is(err, outcome) || len(left) == 0 != (outcome == nil) {
 			r.Errorf("after %v the backlog is %v", err, left)
 		}
 	}

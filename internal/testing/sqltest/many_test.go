@@ -35,7 +35,10 @@ func TestManyAtOnce(t *testing.T) {
 			"ADeletedTickStopsNoSchedule":    aDeletedTickStopsNoSchedule,
 		} {
 			// SQLite has no two transactions that write at once, and the others no lock that is in the way of all.
-			if name == map[bool]string{true: "ALockedScheduleStopsNoOther", false: "ABatchWaitsForNoLockForEver"}[strings.HasSuffix(t.Name(), "SQLite")] {
+			if name == map[bool]string{
+				true:  "ALockedScheduleStopsNoOther",
+				false: "ABatchWaitsForNoLockForEver",
+			}[strings.HasSuffix(t.Name(), "SQLite")] {
 				continue
 			}
 			t.Run(name, func(t *testing.T) {
@@ -54,12 +57,13 @@ const membersAccount, thenAccount, batchSize = 100, 101, 20
 func sendBatches(ctx context.Context, bus *async.Bus) error {
 	commands := NewBankCommands(bus)
 	for id := os.Getpid() << 8; ctx.Err() == nil; id += 2 {
-		if _, err := bus.Batch(ctx, BankDepositCommand{T: Transfer{ID: id + 1, To: thenAccount}}, func(ctx context.Context) (err error) {
-			for range batchSize {
-				err = errors.Join(err, commands.Deposit(ctx, Transfer{ID: id, To: membersAccount}))
-			}
-			return err
-		}); err != nil {
+		if _, err := bus.Batch(ctx, BankDepositCommand{T: Transfer{ID: id + 1, To: thenAccount}},
+			func(ctx context.Context) (err error) {
+				for range batchSize {
+					err = errors.Join(err, commands.Deposit(ctx, Transfer{ID: id, To: membersAccount}))
+				}
+				return err
+			}); err != nil {
 			return err
 		}
 		// A few come in a row, so that a kill meets each stage.
@@ -72,10 +76,12 @@ func sendBatches(ctx context.Context, bus *async.Bus) error {
 
 func (s site) killBatches(r *backendtest.Rig, p *process) {
 	ctx, journal := r.Context(), filepath.Join(r.TempDir(), "journal")
-	r.Must(p.db.Exec(ctx, `CREATE TABLE IF NOT EXISTS accounts (id int PRIMARY KEY, balance int NOT NULL, moves int NOT NULL)`))
+	r.Must(p.db.Exec(ctx, `CREATE TABLE IF NOT EXISTS accounts (id int PRIMARY KEY, balance int NOT NULL, `+
+		`moves int NOT NULL)`))
 	r.Must(p.db.Exec(ctx, `INSERT INTO accounts VALUES ($1, 0, 0), ($2, 0, 0)`, membersAccount, thenAccount))
 	batches := func() int {
-		return p.count(r, `SELECT count(*) FROM asyncgen_records WHERE key LIKE '`+r.Queue+`/batch/%' AND key NOT LIKE '%/batch/%/%'`)
+		return p.count(r,
+			`SELECT count(*) FROM asyncgen_records WHERE key LIKE '`+r.Queue+`/batch/%' AND key NOT LIKE '%/batch/%/%'`)
 	}
 	moves := func(account int) int {
 		return p.count(r, fmt.Sprint(`SELECT moves FROM accounts WHERE id = `, account))
@@ -90,11 +96,14 @@ func (s site) killBatches(r *backendtest.Rig, p *process) {
 		workers[round%2] = s.spawn(r, journal)
 	}
 	bus := r.Bus(async.Config{})
-	r.Eventually("all have run", func() bool { return moves(thenAccount) >= batches() && len(r.Backlog(bus, async.BacklogQuery{})) == 0 })
+	r.Eventually("all have run", func() bool {
+		return moves(thenAccount) >= batches() && len(r.Backlog(bus, async.BacklogQuery{})) == 0
+	})
 	if n := batches(); moves(thenAccount) != n || moves(membersAccount) != n*batchSize {
 		r.Errorf("%d batches had %d members, and were followed %d times", n, moves(membersAccount), moves(thenAccount))
 	}
-	if n := p.count(r, `SELECT sum(version) FROM asyncgen_records WHERE key LIKE '`+r.Queue+`/batch/%/succeeded/%'`); n != batches()*batchSize {
+	n := p.count(r, `SELECT sum(version) FROM asyncgen_records WHERE key LIKE '`+r.Queue+`/batch/%/succeeded/%'`)
+	if n != batches()*batchSize {
 		r.Errorf("%d members were counted", n)
 	}
 	started := map[int]bool{}
@@ -160,7 +169,8 @@ func aBatchLeavesNothingBehind(_ site, r *backendtest.Rig, p *process) {
 	record, tries := backendtest.Record(nil)
 	bus := r.Worker(async.Config{OutcomeRetention: time.Millisecond}, record)
 	lasting := func(kind string, d time.Duration) int {
-		return p.count(r, fmt.Sprintf(`SELECT count(*) FROM asyncgen_records WHERE key LIKE '%%/%s/%%' AND expires > %d`, kind, time.Now().Add(d).UnixMicro()))
+		return p.count(r, fmt.Sprintf(`SELECT count(*) FROM asyncgen_records WHERE key LIKE '%%/%s/%%' AND `+
+			`expires > %d`, kind, time.Now().Add(d).UnixMicro()))
 	}
 	for _, verdict := range []error{errors.New("undo"), nil} {
 		id, err := bus.Batch(r.Context(), testjobs.JobsDoCommand{N: backendtest.Then}, func(ctx context.Context) error {
@@ -178,7 +188,9 @@ func aBatchLeavesNothingBehind(_ site, r *backendtest.Rig, p *process) {
 			r.AwaitThen(tries, id)
 		}
 	}
-	r.Eventually("nothing is left", func() bool { return lasting("batch", 0)+p.count(r, `SELECT count(*) FROM asyncgen_messages`) == 0 })
+	r.Eventually("nothing is left", func() bool {
+		return lasting("batch", 0)+p.count(r, `SELECT count(*) FROM asyncgen_messages`) == 0
+	})
 }
 
 func sendAllIsAllOrNone(s site, r *backendtest.Rig, p *process) {
@@ -225,7 +237,10 @@ func theRelayKeepsTheOrderOfSendAll(_ site, r *backendtest.Rig, p *process) {
 
 func aDeletedTickStopsNoSchedule(_ site, r *backendtest.Rig, p *process) {
 	ctx, bus := r.Context(), r.Bus(async.Config{})
-	r.Must(errors.Join(bus.Schedule(ctx, "one", async.TimerConfig{Every: 100 * time.Millisecond}, testjobs.JobsDoCommand{}), bus.FireTimer(ctx, "one")))
+	r.Must(errors.Join(
+		bus.Schedule(ctx, "one", async.TimerConfig{Every: 100 * time.Millisecond}, testjobs.JobsDoCommand{}),
+		bus.FireTimer(ctx, "one"),
+	))
 	r.Must(p.db.Exec(ctx, `DELETE FROM asyncgen_messages WHERE topic LIKE '% anchored'`))
 	record, tries := backendtest.Record(nil)
 	r.Worker(async.Config{}, record)
@@ -248,7 +263,8 @@ func aLockedScheduleStopsNoOther(_ site, r *backendtest.Rig, p *process) {
 	const locked = 70
 	bus := r.Bus(async.Config{})
 	set := func(ctx context.Context, name, n int) {
-		r.Must(bus.Schedule(ctx, strconv.Itoa(name), async.TimerConfig{Every: 100 * time.Millisecond}, testjobs.JobsDoCommand{N: n}))
+		r.Must(bus.Schedule(ctx, strconv.Itoa(name), async.TimerConfig{Every: 100 * time.Millisecond},
+			testjobs.JobsDoCommand{N: n}))
 	}
 	for name := range locked {
 		set(r.Context(), name, 1)

@@ -167,14 +167,16 @@ type handle interface {
 
 // forMySQL needs the parameters to come in their order.
 func forMySQL(query string) string {
-	return regexp.MustCompile(`\bkey\b`).ReplaceAllString(regexp.MustCompile(`\$\d`).ReplaceAllString(query, "?"), "`key`")
+	return regexp.MustCompile(`\bkey\b`).
+		ReplaceAllString(regexp.MustCompile(`\$\d`).ReplaceAllString(query, "?"), "`key`")
 }
 
 // allowOne has the database refuse a topic's second row.
 func (s site) allowOne(r *backendtest.Rig, p *process, topic string) (refusal string) {
 	r.Helper()
 	if strings.HasPrefix(s.database, "mysql:") {
-		r.Must(p.db.Exec(r.Context(), `ALTER TABLE asyncgen_messages ADD one int AS (CASE WHEN topic = '`+topic+`' THEN 1 END) STORED UNIQUE`))
+		r.Must(p.db.Exec(r.Context(),
+			`ALTER TABLE asyncgen_messages ADD one int AS (CASE WHEN topic = '`+topic+`' THEN 1 END) STORED UNIQUE`))
 		return "Duplicate entry"
 	}
 	r.Must(p.db.Exec(r.Context(), `CREATE UNIQUE INDEX one ON asyncgen_messages (topic) WHERE topic = '`+topic+`'`))
@@ -209,7 +211,9 @@ func (d postgresDB) Exec(ctx context.Context, query string, args ...any) error {
 
 func (d postgresDB) Ints(ctx context.Context, query string, args ...any) ([][]int, error) {
 	rows, _ := d.Query(ctx, query, args...)
-	return pgx.CollectRows(rows, func(row pgx.CollectableRow) ([]int, error) { return scanInts(row.Scan, len(row.FieldDescriptions())) })
+	return pgx.CollectRows(rows, func(row pgx.CollectableRow) ([]int, error) {
+		return scanInts(row.Scan, len(row.FieldDescriptions()))
+	})
 }
 
 func scanInts(scan func(...any) error, n int) ([]int, error) {

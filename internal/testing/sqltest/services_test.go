@@ -104,11 +104,17 @@ func bank(t *testing.T, s site) {
 	// Every fourth transfer is rolled back after its command was sent. Others fail with the server.
 	order := func(id int) {
 		random := rand.New(rand.NewPCG(1, uint64(id)))
-		transfer := Transfer{ID: id, From: random.IntN(accounts), To: random.IntN(accounts), Amount: 1 + random.IntN(1000)}
+		transfer := Transfer{
+			ID:     id,
+			From:   random.IntN(accounts),
+			To:     random.IntN(accounts),
+			Amount: 1 + random.IntN(1000),
+		}
 		if err := p.db.InTx(ctx, func(ctx context.Context) error {
 			return errors.Join(
 				commands.Withdraw(ctx, transfer),
-				p.db.Exec(ctx, `INSERT INTO transfers VALUES ($1, $2, $3, $4)`, id, transfer.From, transfer.To, transfer.Amount),
+				p.db.Exec(ctx, `INSERT INTO transfers VALUES ($1, $2, $3, $4)`, id, transfer.From, transfer.To,
+					transfer.Amount),
 				map[int]error{0: errors.New("changed my mind")}[id%4])
 		}); err != nil && id%4 != 0 {
 			time.Sleep(100 * time.Millisecond)
@@ -171,14 +177,17 @@ func bank(t *testing.T, s site) {
 		}
 	}
 	r.Eventually("the money has moved", func() bool {
-		rows, err := p.db.Ints(ctx, `SELECT (SELECT sum(moves) FROM accounts), (SELECT count(*) FROM asyncgen_messages)`)
+		rows, err := p.db.Ints(
+			ctx, `SELECT (SELECT sum(moves) FROM accounts), (SELECT count(*) FROM asyncgen_messages)`)
 		return err == nil && rows[0][0] >= moves && rows[0][1] == 0
 	})
 	for _, worker := range workers {
 		_ = worker.Interrupt()
 	}
 	got, err := p.db.Ints(ctx, `SELECT balance FROM accounts ORDER BY id`)
-	if r.Must(err); !slices.EqualFunc(got, want, slices.Equal) || p.count(r, `SELECT sum(moves) FROM accounts`) != moves || len(transfers) < rounds*perRound/3 {
+	r.Must(err)
+	if !slices.EqualFunc(got, want, slices.Equal) || p.count(r, `SELECT sum(moves) FROM accounts`) != moves ||
+		len(transfers) < rounds*perRound/3 {
 		t.Errorf("after %d transfers the balances are %v, want %v", len(transfers), got, want)
 	}
 	for _, id := range lines(journal) {

@@ -28,39 +28,48 @@ func MariaDB(t testing.TB, options ...string) *MySQL {
 	t.Helper()
 	const install = "MariaDB (the package mariadb-server)"
 	return startMySQL(t, Program(t, install, "mariadbd", "/usr/sbin/mariadbd"), options,
-		Program(t, install, "mariadb-install-db"), "--auth-root-authentication-method=normal", "--skip-test-db", "--skip-name-resolve")
+		Program(t, install, "mariadb-install-db"), "--auth-root-authentication-method=normal", "--skip-test-db",
+		"--skip-name-resolve")
 }
 
 // OracleMySQL starts the mysqld that the variable ASYNCGEN_MYSQL names, since that name on PATH is often MariaDB's.
 func OracleMySQL(t testing.TB, options ...string) *MySQL {
 	t.Helper()
 	Long(t)
-	program := Program(t, "MySQL (mysql-server on conda-forge), and set ASYNCGEN_MYSQL to its mysqld", os.Getenv("ASYNCGEN_MYSQL"))
+	program := Program(t, "MySQL (mysql-server on conda-forge), and set ASYNCGEN_MYSQL to its mysqld",
+		os.Getenv("ASYNCGEN_MYSQL"))
 	return startMySQL(t, program, append([]string{"--mysqlx=OFF", "--performance-schema=OFF"}, options...),
-		program, "--initialize-insecure", "--performance-schema=OFF", "--innodb-flush-method=nosync", "--innodb-doublewrite=OFF", "--innodb-redo-log-capacity=8M")
+		program, "--initialize-insecure", "--performance-schema=OFF", "--innodb-flush-method=nosync",
+		"--innodb-doublewrite=OFF", "--innodb-redo-log-capacity=8M")
 }
 
-// OldestMySQL starts the mysqld that the variable ASYNCGEN_OLDEST_MYSQL names, which is of the oldest version that the backend supports.
+// OldestMySQL starts the mysqld that the variable ASYNCGEN_OLDEST_MYSQL names, which is of the oldest
+// version that the backend supports.
 func OldestMySQL(t testing.TB) *MySQL {
 	t.Helper()
 	Long(t)
-	program := Program(t, "MySQL 8.0.19 (mysql-server on conda-forge), and set ASYNCGEN_OLDEST_MYSQL to its mysqld", os.Getenv("ASYNCGEN_OLDEST_MYSQL"))
+	program := Program(t, "MySQL 8.0.19 (mysql-server on conda-forge), and set ASYNCGEN_OLDEST_MYSQL to its mysqld",
+		os.Getenv("ASYNCGEN_OLDEST_MYSQL"))
 	return startMySQL(t, program, []string{"--mysqlx=OFF", "--performance-schema=OFF"},
-		program, "--initialize-insecure", "--performance-schema=OFF", "--innodb-flush-method=nosync", "--innodb-doublewrite=OFF")
+		program, "--initialize-insecure", "--performance-schema=OFF", "--innodb-flush-method=nosync",
+		"--innodb-doublewrite=OFF")
 }
 
 // OldMySQL starts the mysqld that the variable ASYNCGEN_OLD_MYSQL names.
 func OldMySQL(t testing.TB) *MySQL {
 	t.Helper()
 	Long(t)
-	program := Program(t, "MySQL 5.7 (mysql=5.7.20 on conda-forge), and set ASYNCGEN_OLD_MYSQL to its mysqld", os.Getenv("ASYNCGEN_OLD_MYSQL"))
+	program := Program(t, "MySQL 5.7 (mysql=5.7.20 on conda-forge), and set ASYNCGEN_OLD_MYSQL to its mysqld",
+		os.Getenv("ASYNCGEN_OLD_MYSQL"))
 	return startMySQL(t, program, nil, program, "--initialize-insecure")
 }
 
 func startMySQL(t testing.TB, program string, options []string, installer string, installOptions ...string) *MySQL {
 	t.Helper()
 	m := &MySQL{Server: newServer(t)}
-	common := []string{"--no-defaults", "--datadir=" + filepath.Join(m.dir, "data"), "--tmpdir=" + m.dir, "--innodb-use-native-aio=0"}
+	common := []string{
+		"--no-defaults", "--datadir=" + filepath.Join(m.dir, "data"), "--tmpdir=" + m.dir, "--innodb-use-native-aio=0",
+	}
 	if os.Geteuid() == 0 {
 		common = append(common, "--user=root")
 	}
@@ -72,7 +81,8 @@ func startMySQL(t testing.TB, program string, options []string, installer string
 	m.URL = "mysql://test@127.0.0.1:" + m.port
 	m.command = func() *exec.Cmd {
 		return exec.Command(program, slices.Concat(common, []string{
-			"--bind-address=127.0.0.1", "--port=" + m.port, "--socket=" + m.socket(), "--skip-name-resolve", "--max-connections=500",
+			"--bind-address=127.0.0.1", "--port=" + m.port, "--socket=" + m.socket(), "--skip-name-resolve",
+			"--max-connections=500",
 		}, options)...)
 	}
 	m.ready = func() error {
@@ -86,7 +96,8 @@ func startMySQL(t testing.TB, program string, options []string, installer string
 
 func (m *MySQL) socket() string { return filepath.Join(m.dir, "socket") }
 
-// SQL runs a script as the administrator, on the database at url. It returns the rows of the last statement, with bars between their columns.
+// SQL runs a script as the administrator, on the database at url.
+// It returns the rows of the last statement, with bars between their columns.
 func (m *MySQL) SQL(t testing.TB, url, script string) string {
 	t.Helper()
 	rows, err := m.run(databaseOf(url), script)
@@ -96,7 +107,12 @@ func (m *MySQL) SQL(t testing.TB, url, script string) string {
 
 func (m *MySQL) run(database, script string) (string, error) {
 	config := mysql.NewConfig()
-	config.User, config.Net, config.Addr, config.DBName, config.MultiStatements, config.Logger = "root", "unix", m.socket(), database, true, &mysql.NopLogger{}
+	config.User = "root"
+	config.Net = "unix"
+	config.Addr = m.socket()
+	config.DBName = database
+	config.MultiStatements = true
+	config.Logger = &mysql.NopLogger{}
 	connector, err := mysql.NewConnector(config)
 	if err != nil {
 		return "", err

@@ -29,9 +29,14 @@ func NATSWith(t testing.TB, config string) *Server {
 // NATSCluster starts three that replicate their streams.
 func NATSCluster(t testing.TB) (servers []*Server) {
 	t.Helper()
-	routes := []string{"nats://127.0.0.1:" + FreePort(t), "nats://127.0.0.1:" + FreePort(t), "nats://127.0.0.1:" + FreePort(t)}
+	routes := []string{
+		"nats://127.0.0.1:" + FreePort(t),
+		"nats://127.0.0.1:" + FreePort(t),
+		"nats://127.0.0.1:" + FreePort(t),
+	}
 	for i, route := range routes {
-		s := newNATS(t, "--name", string(rune('a'+i)), "--cluster_name", "test", "--cluster", route, "--routes", strings.Join(routes, ","))
+		s := newNATS(t, "--name", string(rune('a'+i)), "--cluster_name", "test", "--cluster", route, "--routes",
+			strings.Join(routes, ","))
 		s.launch()
 		servers = append(servers, s)
 	}
@@ -43,7 +48,8 @@ func NATSCluster(t testing.TB) (servers []*Server) {
 
 func newNATS(t testing.TB, args ...string) *Server {
 	t.Helper()
-	program := Program(t, "NATS (the package nats-server)", os.Getenv("ASYNCGEN_NATS"), "nats-server", "/usr/sbin/nats-server")
+	program := Program(t, "NATS (the package nats-server)", os.Getenv("ASYNCGEN_NATS"), "nats-server",
+		"/usr/sbin/nats-server")
 	s, port, monitor := newServer(t), FreePort(t), FreePort(t)
 	s.URL = "nats://127.0.0.1:" + port
 	s.ready = func() error {
@@ -53,7 +59,9 @@ func newNATS(t testing.TB, args ...string) *Server {
 		return answers(monitor, "GET /healthz HTTP/1.0\r\n\r\n", "HTTP/1.0 200")
 	}
 	s.command = func() *exec.Cmd {
-		return exec.Command(program, append([]string{"-a", "127.0.0.1", "-p", port, "-m", monitor, "-js", "-sd", s.dir}, args...)...)
+		return exec.Command(program, append([]string{
+			"-a", "127.0.0.1", "-p", port, "-m", monitor, "-js", "-sd", s.dir,
+		}, args...)...)
 	}
 	return s
 }

@@ -16,17 +16,20 @@ type Postgres struct {
 	bin, port string
 }
 
-// PostgreSQL starts a server, with more settings if there are any. ASYNCGEN_POSTGRES names another initdb than the installed one.
+// PostgreSQL starts a server, with more settings if there are any.
+// ASYNCGEN_POSTGRES names another initdb than the installed one.
 func PostgreSQL(t testing.TB, settings ...string) *Postgres {
 	t.Helper()
-	return startPostgres(t, Program(t, "PostgreSQL (the package postgresql)", os.Getenv("ASYNCGEN_POSTGRES"), "/usr/lib/postgresql/*/bin/initdb", "initdb"), settings...)
+	return startPostgres(t, Program(t, "PostgreSQL (the package postgresql)", os.Getenv("ASYNCGEN_POSTGRES"),
+		"/usr/lib/postgresql/*/bin/initdb", "initdb"), settings...)
 }
 
 // OldestPostgreSQL starts the oldest version that the backend supports, whose initdb ASYNCGEN_OLDEST_POSTGRES names.
 func OldestPostgreSQL(t testing.TB) *Postgres {
 	t.Helper()
 	Long(t)
-	return startPostgres(t, Program(t, "PostgreSQL 13 (postgresql on conda-forge), and set ASYNCGEN_OLDEST_POSTGRES to its initdb", os.Getenv("ASYNCGEN_OLDEST_POSTGRES")))
+	return startPostgres(t, Program(t, "PostgreSQL 13 (postgresql on conda-forge), "+
+		"and set ASYNCGEN_OLDEST_POSTGRES to its initdb", os.Getenv("ASYNCGEN_OLDEST_POSTGRES")))
 }
 
 func startPostgres(t testing.TB, program string, settings ...string) *Postgres {
@@ -35,7 +38,9 @@ func startPostgres(t testing.TB, program string, settings ...string) *Postgres {
 	must(t, err)
 	p := &Postgres{Server: newServer(t), bin: filepath.Dir(initdb), port: FreePort(t)}
 	data := filepath.Join(p.dir, "data")
-	if out, err := unprivileged(exec.Command(initdb, "-D", data, "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale", "--no-sync"), p.dir).CombinedOutput(); err != nil {
+	out, err := unprivileged(exec.Command(initdb, "-D", data, "-U", "test", "-A", "trust", "-E", "UTF8", "--no-locale",
+		"--no-sync"), p.dir).CombinedOutput()
+	if err != nil {
 		t.Fatalf("initdb: %v\n%s", err, out)
 	}
 	p.URL = "postgres://test@127.0.0.1:" + p.port
@@ -45,7 +50,8 @@ func startPostgres(t testing.TB, program string, settings ...string) *Postgres {
 	}
 	p.command = func() *exec.Cmd { return unprivileged(exec.Command(filepath.Join(p.bin, "postgres"), args...), p.dir) }
 	p.ready = func() error {
-		err := exec.Command(filepath.Join(p.bin, "pg_isready"), "-h", "127.0.0.1", "-p", p.port, "-U", "test", "-d", "postgres").Run()
+		err := exec.Command(filepath.Join(p.bin, "pg_isready"), "-h", "127.0.0.1", "-p", p.port, "-U", "test", "-d",
+			"postgres").Run()
 		if p.process.Ended() && strings.Contains(p.output(), "still in use") {
 			// The children of a killed server take a moment to go.
 			p.launch()
@@ -92,7 +98,8 @@ func (p *Postgres) Pooler(t testing.TB, url string) string {
 	s, port := newServer(t), FreePort(t)
 	config := filepath.Join(s.dir, "pgbouncer.ini")
 	must(t, os.WriteFile(config, fmt.Appendf(nil, "[databases]\n* = host=127.0.0.1 port=%s user=test\n[pgbouncer]\n"+
-		"listen_addr = 127.0.0.1\nlisten_port = %s\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\nmax_client_conn = 300\n", p.port, port), 0o644))
+		"listen_addr = 127.0.0.1\nlisten_port = %s\nunix_socket_dir =\nauth_type = any\npool_mode = transaction\n"+
+		"max_client_conn = 300\n", p.port, port), 0o644))
 	s.ready = listening(port)
 	s.command = func() *exec.Cmd { return unprivileged(exec.Command(program, config), s.dir) }
 	s.Start()

@@ -24,7 +24,9 @@ func Spawn(t testing.TB, cmd *exec.Cmd) *Process {
 	watched, lifeline, err := os.Pipe()
 	must(t, err)
 	defer func() { _ = watched.Close() }()
-	cmd.Args = append([]string{shell, "-c", `(read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@"`, "sh", cmd.Path}, cmd.Args[1:]...)
+	cmd.Args = append([]string{
+		shell, "-c", `(read _ <&3; kill -KILL 0) >/dev/null 2>&1 & exec "$@"`, "sh", cmd.Path,
+	}, cmd.Args[1:]...)
 	cmd.Path, cmd.ExtraFiles = shell, []*os.File{watched}
 	ownGroup(cmd)
 	must(t, cmd.Start())

@@ -65,11 +65,16 @@ func RabbitCluster(t testing.TB, size int, config ...string) []*Rabbit {
 			"RABBITMQ_CONF_ENV_FILE="+in("none"), "RABBITMQ_ADVANCED_CONFIG_FILE="+in("none.config"),
 			"RABBITMQ_SERVER_ADDITIONAL_ERL_ARGS="+noBusyWait, "RABBITMQ_CTL_ERL_ARGS=+S 1 "+noBusyWait,
 		)
-		lines := append([]string{"listeners.tcp.1 = " + r.Address, "distribution.listener.interface = 127.0.0.1", "log.console = true"}, config...)
+		lines := append([]string{
+			"listeners.tcp.1 = " + r.Address,
+			"distribution.listener.interface = 127.0.0.1",
+			"log.console = true",
+		}, config...)
 		if size > 1 {
 			lines = append(lines, "cluster_formation.peer_discovery_backend = classic_config")
 			for peer := range size {
-				lines = append(lines, fmt.Sprintf("cluster_formation.classic_config.nodes.%d = test%d@localhost", peer+1, peer))
+				lines = append(lines, fmt.Sprintf("cluster_formation.classic_config.nodes.%d = test%d@localhost",
+					peer+1, peer))
 			}
 		}
 		must(t, os.WriteFile(in("rabbitmq.conf"), []byte(strings.Join(lines, "\n")+"\n"), 0o600))

@@ -18,14 +18,16 @@ func Redis(t testing.TB) *Server {
 func Valkey(t testing.TB) *Server {
 	t.Helper()
 	Long(t)
-	return redisFrom(t, Program(t, "Valkey (valkey-server on PATH, or in ASYNCGEN_VALKEY)", os.Getenv("ASYNCGEN_VALKEY"), "valkey-server"))
+	return redisFrom(t, Program(t, "Valkey (valkey-server on PATH, or in ASYNCGEN_VALKEY)",
+		os.Getenv("ASYNCGEN_VALKEY"), "valkey-server"))
 }
 
 // OldestRedis starts the oldest version that the backend supports, whose program ASYNCGEN_OLDEST_REDIS names.
 func OldestRedis(t testing.TB) *Server {
 	t.Helper()
 	Long(t)
-	return redisFrom(t, Program(t, "Redis 6.2 (redis-server on conda-forge), and set ASYNCGEN_OLDEST_REDIS to its program", os.Getenv("ASYNCGEN_OLDEST_REDIS")))
+	return redisFrom(t, Program(t, "Redis 6.2 (redis-server on conda-forge), "+
+		"and set ASYNCGEN_OLDEST_REDIS to its program", os.Getenv("ASYNCGEN_OLDEST_REDIS")))
 }
 
 // RedisWith is like [Redis], with more lines of configuration. Those of a Sentinel make it one.

@@ -22,7 +22,8 @@ const (
 	virtualHosts = 16
 )
 
-// Starters has, by the variable that is to name it, the function that starts each shared server and returns that variable's value.
+// Starters has, by the variable that is to name it, the function that starts each shared server and
+// returns that variable's value.
 func Starters() map[string]func(testing.TB) string {
 	describe := func(t testing.TB, s *Server, bin, port string) string {
 		text, err := json.Marshal(sharedServer{s.URL, s.dir, bin, port})
@@ -81,7 +82,8 @@ func SharedMariaDB(t testing.TB) *MySQL {
 func unsyncedMariaDB(t testing.TB) *MySQL {
 	t.Helper()
 	// These leave the variables that the backend looks at as they are on a server that syncs.
-	return MariaDB(t, "--log-bin", "--sync-binlog=1", "--debug-no-sync", "--innodb-flush-method=nosync", "--max-connections=2000")
+	return MariaDB(t, "--log-bin", "--sync-binlog=1", "--debug-no-sync", "--innodb-flush-method=nosync",
+		"--max-connections=2000")
 }
 
 // SharedRabbitMQ returns the URL of a virtual host that no other test has.
@@ -108,7 +110,13 @@ func rabbitWithHosts(t testing.TB) *Rabbit {
 	}
 	var permissions []entry
 	for _, host := range hosts {
-		permissions = append(permissions, entry{"user": "guest", "vhost": host["name"], "configure": ".*", "read": ".*", "write": ".*"})
+		permissions = append(permissions, entry{
+			"user":      "guest",
+			"vhost":     host["name"],
+			"configure": ".*",
+			"read":      ".*",
+			"write":     ".*",
+		})
 	}
 	users := []entry{{"name": "guest", "password": "guest", "tags": "administrator"}}
 	definitions, err := json.Marshal(map[string][]entry{"users": users, "vhosts": hosts, "permissions": permissions})

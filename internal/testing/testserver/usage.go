@@ -19,7 +19,8 @@ func (p *Process) ProcessorTime(t testing.TB) (used time.Duration) {
 			continue
 		}
 		must(t, err)
-		// These are the user's and the system's, and the same of the children that have ended, in hundredths of a second.
+		// These are the user's and the system's, and the same of the children that have
+		// ended, in hundredths of a second.
 		for _, field := range strings.Fields(string(stat[bytes.LastIndexByte(stat, ')')+1:]))[11:15] {
 			ticks, err := strconv.Atoi(field)
 			must(t, err)

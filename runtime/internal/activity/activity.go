@@ -53,7 +53,8 @@ func (l Log) Keep(life context.Context, take func() Counts) {
 		if alive = driver.Sleep(every, life.Done()); !alive {
 			timeout = lastWrite
 		}
-		if add(pending, take()); len(pending) == 0 {
+		add(pending, take())
+		if len(pending) == 0 {
 			continue
 		}
 		// The end of life cuts a write short, but is followed by one more.
@@ -111,7 +112,9 @@ func (l Log) Read(ctx context.Context, span Span, command string) (report.Period
 	for i := range history {
 		from := now.Truncate(span.sample).Add(span.sample * time.Duration(i+1-span.samples))
 		key := wire.ActivityKey(l.Queue, span.sample, from)
-		history[i], at[key], query.Keys = report.Sample{From: from, To: from.Add(span.sample)}, i, append(query.Keys, key)
+		history[i] = report.Sample{From: from, To: from.Add(span.sample)}
+		at[key] = i
+		query.Keys = append(query.Keys, key)
 	}
 	last := &history[span.samples-1]
 	// Its counts may have gathered over the time between two writes, however young it is.
@@ -125,10 +128,14 @@ func (l Log) Read(ctx context.Context, span Span, command string) (report.Period
 				continue
 			}
 			if byName[name] == nil {
-				byName[name] = &report.Command{Name: name, RecentSeconds: last.To.Sub(history[span.samples-2].From).Seconds()}
+				byName[name] = &report.Command{
+					Name:          name,
+					RecentSeconds: last.To.Sub(history[span.samples-2].From).Seconds(),
+				}
 			}
 			history[at[r.Key]].Add(a)
-			if byName[name].Total.Add(a); at[r.Key] >= span.samples-2 {
+			byName[name].Total.Add(a)
+			if at[r.Key] >= span.samples-2 {
 				byName[name].Recent.Add(a)
 			}
 		}

@@ -27,7 +27,10 @@ func TestProcessesAddUpInBoundedRoom(t *testing.T) {
 						return nil
 					}
 					last = last.Add(time.Duration(n) * time.Second)
-					return Counts{"do": {Succeeded: n, Seconds: float64(n), MaxSeconds: float64(i + 1)}, "other": {Failed: 1}}
+					return Counts{
+						"do":    {Succeeded: n, Seconds: float64(n), MaxSeconds: float64(i + 1)},
+						"other": {Failed: 1},
+					}
 				})
 			})
 		}
@@ -41,7 +44,9 @@ func TestProcessesAddUpInBoundedRoom(t *testing.T) {
 				t.Fatalf("got %+v, %v", period, err)
 			}
 			// The first sample may have what was counted just before it.
-			if c := period.Commands[0]; c.Total.Succeeded < 2*seconds || c.Total.Succeeded > 2*(seconds+310) || c.Total.Mean() != "1s" || c.Total.Longest() != "2s" {
+			c := period.Commands[0]
+			if c.Total.Succeeded < 2*seconds || c.Total.Succeeded > 2*(seconds+310) || c.Total.Mean() != "1s" ||
+				c.Total.Longest() != "2s" {
 				t.Errorf("in %d seconds: %+v", seconds, c)
 			}
 		}

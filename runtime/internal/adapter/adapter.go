@@ -68,7 +68,8 @@ type topic struct {
 	ready bool
 }
 
-// DeclareLeases says that the subscriber does all that a driver with leases does, which are of use only if it is durable.
+// DeclareLeases says that the subscriber does all that a driver with leases does, which
+// are of use only if it is durable.
 func (p *Pair) DeclareLeases() { p.Driver.Leases, p.Driver.Durable = true, true }
 
 // AcceptLoss lets the pair be used with settings under which it may lose commands.
@@ -177,7 +178,8 @@ func (p *Pair) subscribe(ctx context.Context, name string) (<-chan *message.Mess
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	// Close sets its flag and then looks at these, so one of the two sees the other.
-	if p.subscriptions.Store(&cancel, nil); p.closed.Load() {
+	p.subscriptions.Store(&cancel, nil)
+	if p.closed.Load() {
 		cancel()
 		return nil, driver.ErrClosed
 	}

@@ -25,14 +25,18 @@ func TestPublishSaysNotSentOnlyIfThatIsCertain(t *testing.T) {
 		want                string
 		notSent             bool
 	}{
-		"all works":             {works, works, "<nil>", false},
-		"the publisher fails":   {works, refuses, "refused", false},
-		"the publisher hangs":   {works, hangs, "deadline exceeded", false},
-		"the publisher panics":  {works, func(string) error { panic("broken") }, "panicked: broken", false},
-		"it is too large":       {works, func(string) error { return fmt.Errorf("no: %w", driver.ErrTooLarge) }, "too large", true},
-		"Kafka makes the topic": {func(string) error { return errors.New("s.config.InitializeTopicDetails is empty") }, works, "<nil>", false},
-		"the topic is refused":  {refuses, works, "initialize topic t: refused", true},
-		"the topic comes late":  {hangs, works, "deadline exceeded", true},
+		"all works":            {works, works, "<nil>", false},
+		"the publisher fails":  {works, refuses, "refused", false},
+		"the publisher hangs":  {works, hangs, "deadline exceeded", false},
+		"the publisher panics": {works, func(string) error { panic("broken") }, "panicked: broken", false},
+		"it is too large": {
+			works, func(string) error { return fmt.Errorf("no: %w", driver.ErrTooLarge) }, "too large", true,
+		},
+		"Kafka makes the topic": {
+			func(string) error { return errors.New("s.config.InitializeTopicDetails is empty") }, works, "<nil>", false,
+		},
+		"the topic is refused": {refuses, works, "initialize topic t: refused", true},
+		"the topic comes late": {hangs, works, "deadline exceeded", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -47,7 +51,8 @@ func TestPublishSaysNotSentOnlyIfThatIsCertain(t *testing.T) {
 				err := (&Pair{Publisher: f, Subscriber: f}).Publish("t", message.NewMessageWithContext(ctx, "id", nil))
 				took := time.Since(start)
 				time.Sleep(time.Hour)
-				if !strings.Contains(fmt.Sprint(err), test.want) || driver.IsNotSent(err) != test.notSent || (len(calls) == 0 || driver.IsTooLarge(err)) != test.notSent || took > time.Second {
+				if !strings.Contains(fmt.Sprint(err), test.want) || driver.IsNotSent(err) != test.notSent ||
+					(len(calls) == 0 || driver.IsTooLarge(err)) != test.notSent || took > time.Second {
 					t.Errorf("after %v and %d calls: %v, with NotSent %t", took, len(calls), err, driver.IsNotSent(err))
 				}
 			})
@@ -70,7 +75,8 @@ func TestATopicIsInitializedUntilThatWorks(t *testing.T) {
 			t.Errorf("call %d gave %v", i, err)
 		}
 	}
-	if got := strings.Join(calls, ", "); got != "initialize a, initialize a, publish a, publish a, initialize b, publish b" {
+	got := strings.Join(calls, ", ")
+	if got != "initialize a, initialize a, publish a, publish a, initialize b, publish b" {
 		t.Errorf("the calls were %s", got)
 	}
 }
@@ -79,7 +85,8 @@ func TestPrefetchBecomesSubscriptionsOnlyIfTheyCompete(t *testing.T) {
 	for competing, want := range map[bool]string{false: "[3]", true: "[1 1 1]"} {
 		synctest.Test(t, func(t *testing.T) {
 			f := new(foreign)
-			out, err := (&Pair{Subscriber: f, Competing: competing}).Subscribe(driver.WithSubscribeOptions(t.Context(), driver.SubscribeOptions{Prefetch: 3}), "t")
+			out, err := (&Pair{Subscriber: f, Competing: competing}).Subscribe(driver.WithSubscribeOptions(t.Context(),
+				driver.SubscribeOptions{Prefetch: 3}), "t")
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -98,7 +105,8 @@ func TestPrefetchBecomesSubscriptionsOnlyIfTheyCompete(t *testing.T) {
 func TestARefusedSubscriptionEndsTheOthers(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		f := &foreign{limit: 2}
-		_, err := (&Pair{Subscriber: f, Competing: true}).Subscribe(driver.WithSubscribeOptions(t.Context(), driver.SubscribeOptions{Prefetch: 3}), "t")
+		_, err := (&Pair{Subscriber: f, Competing: true}).Subscribe(driver.WithSubscribeOptions(t.Context(),
+			driver.SubscribeOptions{Prefetch: 3}), "t")
 		for _, s := range f.subscriptions {
 			if !s.ended() {
 				t.Error("a subscription goes on")

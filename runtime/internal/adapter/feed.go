@@ -51,7 +51,8 @@ func openFeed(ctx context.Context, sub message.Subscriber, topic string, prefetc
 // run forwards messages until stop. Cancelling a Watermill subscription loses
 // the acks that are under way, so that comes last.
 func (f *feed) run(stop <-chan struct{}, out chan<- *message.Message) {
-	if f.forward(stop, out); !driver.Closed(stop) {
+	f.forward(stop, out)
+	if !driver.Closed(stop) {
 		// The subscriber has ended, and takes no more acks.
 		f.cancel()
 	}
@@ -109,7 +110,8 @@ func (f *feed) forward(stop <-chan struct{}, out chan<- *message.Message) {
 	}
 }
 
-// acked is given the context that a message came with. By convention a subscriber ends that once it has passed the ack on.
+// acked is given the context that a message came with.
+// By convention a subscriber ends that once it has passed the ack on.
 func (f *feed) acked(ctx context.Context) {
 	f.mu.Lock()
 	defer f.mu.Unlock()

@@ -15,7 +15,8 @@ import (
 func subscribe(ctx context.Context, t *testing.T, stop <-chan struct{}) (subscription, <-chan *message.Message) {
 	t.Helper()
 	f := new(foreign)
-	out, err := (&Pair{Subscriber: f}).Subscribe(driver.WithSubscribeOptions(ctx, driver.SubscribeOptions{Stop: stop}), "t")
+	out, err := (&Pair{Subscriber: f}).Subscribe(driver.WithSubscribeOptions(ctx, driver.SubscribeOptions{Stop: stop}),
+		"t")
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -38,13 +39,15 @@ func TestAStopCancelsOnlyOnceTheLastAckIsPassedOn(t *testing.T) {
 				// The bus gives a delivery a context of its own.
 				running.SetContext(t.Context())
 				close(stop)
-				if time.Sleep(time.Minute); s.ended() {
+				time.Sleep(time.Minute)
+				if s.ended() {
 					t.Fatal("it was cancelled under a running command")
 				}
 				running.Ack()
 				acked := time.Now()
 				defer time.AfterFunc(test.passedOn, passOn).Stop()
-				if <-s.ctx.Done(); time.Since(acked) != test.want {
+				<-s.ctx.Done()
+				if time.Since(acked) != test.want {
 					t.Errorf("it was cancelled %v after the ack", time.Since(acked))
 				}
 				close(s.messages)
@@ -76,7 +79,8 @@ func TestACancelNacksWhatNobodyTook(t *testing.T) {
 		msg := message.NewMessage("id", nil)
 		s.messages <- msg
 		cancel()
-		if close(s.messages); !s.ended() || !driver.Closed(msg.Nacked()) {
+		close(s.messages)
+		if !s.ended() || !driver.Closed(msg.Nacked()) {
 			t.Error("the message was not given back")
 		}
 	})
@@ -89,13 +93,16 @@ func TestOnlyAWhollyEmptyMessageIsDropped(t *testing.T) {
 		described.Metadata["key"] = ""
 		s.messages <- nil
 		s.messages <- empty
-		for _, msg := range []*message.Message{message.NewMessage("id", nil), message.NewMessage("", []byte("{}")), described} {
+		for _, msg := range []*message.Message{
+			message.NewMessage("id", nil), message.NewMessage("", []byte("{}")), described,
+		} {
 			s.messages <- msg
 			if got := <-out; got != msg || !got.Ack() {
 				t.Errorf("got %+v, want %+v", got, msg)
 			}
 		}
-		if close(s.messages); <-out != nil || !driver.Closed(empty.Acked()) {
+		close(s.messages)
+		if <-out != nil || !driver.Closed(empty.Acked()) {
 			t.Error("the empty message was not acked, so its subscriber waits")
 		}
 	})
@@ -114,10 +121,12 @@ func TestAStopWaitsForEachAckOfAParallelSubscriber(t *testing.T) {
 			synctest.Wait()
 		}
 		close(stop)
-		if passOn[1](); s.ended() {
+		passOn[1]()
+		if s.ended() {
 			t.Error("it was cancelled before the first ack was passed on")
 		}
-		if passOn[0](); !s.ended() {
+		passOn[0]()
+		if !s.ended() {
 			t.Error("it goes on")
 		}
 		close(s.messages)

@@ -25,7 +25,8 @@ func configOf[E interface{ Close() error }](end E, module string) setting {
 				return setting{v}.field("config")
 			}
 			for _, field := range v.Fields() {
-				if wanted := reflect.TypeFor[E](); !field.Type().Implements(wanted) && !reflect.PointerTo(field.Type()).Implements(wanted) {
+				wanted := reflect.TypeFor[E]()
+				if !field.Type().Implements(wanted) && !reflect.PointerTo(field.Type()).Implements(wanted) {
 					continue
 				}
 				if field.Kind() == reflect.Interface {

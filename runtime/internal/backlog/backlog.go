@@ -1,4 +1,5 @@
-// Package backlog lists, counts, cancels and reschedules the commands that have not finished, as far as a store holds them.
+// Package backlog lists, counts, cancels and reschedules the commands that have not
+// finished, as far as a store holds them.
 package backlog
 
 import (
@@ -42,7 +43,8 @@ func (b Backlog) Count(ctx context.Context, q Query) (total int, err error) {
 	stored, err := b.CountStored(ctx, q, true, 0)
 	total = stored.N
 	depthOf := b.Transport.Backend.Depth
-	if err != nil || !b.brokered() || depthOf == nil || q.namesOne() || q.Batch != "" || q.State != "" && q.State != wire.Queued {
+	if err != nil || !b.brokered() || depthOf == nil || q.namesOne() || q.Batch != "" ||
+		q.State != "" && q.State != wire.Queued {
 		return total, err
 	}
 	queues, _ := b.queues(q)
@@ -56,7 +58,8 @@ func (b Backlog) Count(ctx context.Context, q Query) (total int, err error) {
 	return total, nil
 }
 
-// CountStored counts those that List gives, or without listed those that a change selects. It stops at upTo, unless that is zero.
+// CountStored counts those that List gives, or without listed those that a change selects.
+// It stops at upTo, unless that is zero.
 func (b Backlog) CountStored(ctx context.Context, q Query, listed bool, upTo int) (total report.Count, err error) {
 	places, err := b.places(q, listed || q.namesOne())
 	for i := 0; err == nil && i < len(places) && !total.AtLeast; i++ {
@@ -108,7 +111,8 @@ func (b Backlog) Cancel(ctx context.Context, q Query) (int, error) {
 func (b Backlog) selects(q Query, o *wire.Outcome) bool {
 	for _, name := range b.names(q) {
 		if name == "" || name == o.Command {
-			return (q.Queue == "" || q.Queue == "*") && q.Key == "" && q.Batch == "" && (q.State == "" || q.State == o.State)
+			return (q.Queue == "" || q.Queue == "*") && q.Key == "" && q.Batch == "" &&
+				(q.State == "" || q.State == o.State)
 		}
 	}
 	return false

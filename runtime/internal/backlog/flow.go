@@ -83,12 +83,14 @@ func (b Backlog) inTheWay(row driver.Unfinished, gates map[wire.Gate]gate) strin
 	}
 	_, name, inLine := wire.LineOf(row.Topic)
 	switch g := gates[name]; {
-	case !inLine && wire.GatesIn(md).Rate != "" && md[wire.Nested] != wire.Offered && row.Due.After(b.Transport.Now()), inLine && name.Kind() == wire.Rate:
+	case !inLine && wire.GatesIn(md).Rate != "" && md[wire.Nested] != wire.Offered && row.Due.After(b.Transport.Now()),
+		inLine && name.Kind() == wire.Rate:
 		return "the rate of " + of + forKey(wire.Rate)
 	case !inLine:
 		return ""
 	case name.Kind() == wire.Limit:
-		return fmt.Sprintf("a place within the limit of %s, which is %d at once%s", of, max(1, g.Limit), forKey(wire.Limit))
+		return fmt.Sprintf("a place within the limit of %s, which is %d at once%s",
+			of, max(1, g.Limit), forKey(wire.Limit))
 	case name.Kind() == wire.Both:
 		return "the limit" + forKey(wire.Limit) + " and the rate" + forKey(wire.Rate) + " of " + of
 	case len(g.rows) == 0:
@@ -101,7 +103,10 @@ func (b Backlog) inTheWay(row driver.Unfinished, gates map[wire.Gate]gate) strin
 }
 
 func describe(row driver.Row) string {
-	return cmp.Or(wire.Cut(row.Metadata[wire.Command], wire.MaxID), "one with no name") + " " + wire.Cut(row.ID, wire.MaxID)
+	return cmp.Or(
+		wire.Cut(row.Metadata[wire.Command], wire.MaxID),
+		"one with no name",
+	) + " " + wire.Cut(row.ID, wire.MaxID)
 }
 
 // keyEntries returns the metadata of which a command with a key has one entry.
@@ -117,7 +122,12 @@ func keyEntries(key string) map[string]string {
 func (b Backlog) Withdraw(ctx context.Context, queues []string, twins wire.Gate) (int, error) {
 	var filters []driver.Filter
 	for _, queue := range queues {
-		filters = append(filters, driver.Filter{Topic: wire.InboxTopic(wire.Topic(b.Service, queue)), Gate: twins, DueOnly: true, Waiting: true})
+		filters = append(filters, driver.Filter{
+			Topic:   wire.InboxTopic(wire.Topic(b.Service, queue)),
+			Gate:    twins,
+			DueOnly: true,
+			Waiting: true,
+		})
 	}
 	// A worker takes a command from among those before it makes that a holder, so in this order none is missed.
 	n, err := b.Transport.Backlog.Cancel(ctx, filters...)
@@ -128,7 +138,12 @@ func (b Backlog) Withdraw(ctx context.Context, queues []string, twins wire.Gate)
 	filters = nil
 	for _, row := range gates[twins].rows {
 		if wire.IsUnderFlow(row.Topic) {
-			filters = append(filters, driver.Filter{Topic: wire.FlowTopics(wire.WorkTopic(row.Topic)), Match: driver.Match{ID: row.ID}, Gate: twins, Waiting: true})
+			filters = append(filters, driver.Filter{
+				Topic:   wire.FlowTopics(wire.WorkTopic(row.Topic)),
+				Match:   driver.Match{ID: row.ID},
+				Gate:    twins,
+				Waiting: true,
+			})
 		}
 	}
 	if err != nil || len(filters) == 0 {

@@ -27,12 +27,19 @@ func (b Backlog) Gates(ctx context.Context) (report.Gates, error) {
 
 // HasGates reports whether flow control has anything of a service, which spares a search of its dead letters.
 func HasGates(ctx context.Context, store driver.Flow, service string) (bool, error) {
-	found, err := store.Read(ctx, driver.Query{Prefix: wire.GatePrefix(service), After: wire.GatePrefix(service), Page: 1})
+	found, err := store.Read(ctx, driver.Query{
+		Prefix: wire.GatePrefix(service),
+		After:  wire.GatePrefix(service),
+		Page:   1,
+	})
 	return len(found.Page) > 0, err
 }
 
 func (b Backlog) addHeld(ctx context.Context, all *report.Gates, queue string) error {
-	holding := driver.Filter{Topic: wire.DeadTopic(wire.Topic(b.Service, queue)), AnyOf: map[string]string{wire.Holds: "true"}}
+	holding := driver.Filter{
+		Topic: wire.DeadTopic(wire.Topic(b.Service, queue)),
+		AnyOf: map[string]string{wire.Holds: "true"},
+	}
 	rows, err := b.Transport.Backlog.List(ctx, holding, "", maxGates+1)
 	for _, row := range rows {
 		if len(all.Held) == maxGates {
@@ -44,7 +51,10 @@ func (b Backlog) addHeld(ctx context.Context, all *report.Gates, queue string) e
 			return err
 		}
 		death := wire.ReadDeath(row.Message.Metadata)
-		g.First.State, g.First.Error, g.First.Attempts, g.First.FinishedAt = wire.Dead, redact.Text(death.ErrorWithoutArguments()), death.Attempts, death.At
+		g.First.State = wire.Dead
+		g.First.Error = redact.Text(death.ErrorWithoutArguments())
+		g.First.Attempts = death.Attempts
+		g.First.FinishedAt = death.At
 		all.Held = append(all.Held, g)
 	}
 	return err
@@ -77,7 +87,9 @@ func (b Backlog) addBusy(ctx context.Context, all *report.Gates, queue string) e
 	return nil
 }
 
-func (b Backlog) withBusy(ctx context.Context, list []report.Gate, queue string, name wire.Gate, line string) ([]report.Gate, error) {
+func (b Backlog) withBusy(
+	ctx context.Context, list []report.Gate, queue string, name wire.Gate, line string,
+) ([]report.Gate, error) {
 	first, err := b.Transport.Backlog.List(ctx, driver.Filter{Topic: line}, "", 1)
 	if err != nil || len(first) == 0 {
 		return list, err
@@ -95,14 +107,21 @@ func (b Backlog) withBusy(ctx context.Context, list []report.Gate, queue string,
 func (b Backlog) gateAt(ctx context.Context, queue string, name wire.Gate, row driver.Unfinished) (report.Gate, error) {
 	md := row.Message.Metadata
 	g := report.Gate{Kind: name.Kind(), Waiting: report.Exactly(0), First: report.Status{
-		ID: row.Message.UUID, Command: md[wire.Command], Queue: queue, State: wire.Queued, Arguments: string(row.Message.Payload),
-		Keys: wire.KeysIn(md), SentAt: wire.Time(md, wire.Sent),
+		ID:        row.Message.UUID,
+		Command:   md[wire.Command],
+		Queue:     queue,
+		State:     wire.Queued,
+		Arguments: string(row.Message.Payload),
+		Keys:      wire.KeysIn(md), SentAt: wire.Time(md, wire.Sent),
 	}}
 	if g.Kind == wire.Both {
 		g.Kind = "limit and rate"
 	}
 	for _, queue := range b.Queues {
-		n, err := b.Transport.Backlog.Count(ctx, driver.Filter{Topic: wire.FlowTopics(wire.Topic(b.Service, queue)) + string(name) + "/", UpTo: maxLine})
+		n, err := b.Transport.Backlog.Count(ctx, driver.Filter{
+			Topic: wire.FlowTopics(wire.Topic(b.Service, queue)) + string(name) + "/",
+			UpTo:  maxLine,
+		})
 		if err != nil {
 			return g, err
 		}

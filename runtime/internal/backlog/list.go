@@ -94,7 +94,8 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 			return Page{}, err
 		}
 		for _, row := range rows {
-			page.Entries, cursors = append(page.Entries, b.entry(p, row, page.Workers, gates)), append(cursors, p.name()+" "+row.Cursor)
+			page.Entries = append(page.Entries, b.entry(p, row, page.Workers, gates))
+			cursors = append(cursors, p.name()+" "+row.Cursor)
 		}
 		after = ""
 	}
@@ -125,7 +126,8 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 	return page, nil
 }
 
-// before starts the cursor of a page that ends before a command, and nothingBefore that of a search which has yet to find its first.
+// before starts the cursor of a page that ends before a command, and nothingBefore that of a search
+// which has yet to find its first.
 const before, nothingBefore = "<", ">"
 
 func encode(cursor string) string { return base64.RawURLEncoding.EncodeToString([]byte(cursor)) }
@@ -137,14 +139,26 @@ func (b Backlog) entry(p place, row driver.Unfinished, workers []wire.Worker, ga
 	// A malformed message is shown as far as it can be read.
 	head, _ := wire.Read(md)
 	e := Entry{
-		ID: row.Message.UUID, Command: head.Command, Queue: p.queue, Batch: head.Batch, State: p.StateOf(md, row.Leased), Payload: row.Message.Payload,
-		Values: wire.Values(md), Attempts: head.Attempt - 1, LastError: redact.Text(md[wire.LastError]), Sent: head.Sent, Cancelled: md[wire.Cancelled] != "",
-		Keys: wire.KeysIn(md),
+		ID:        row.Message.UUID,
+		Command:   head.Command,
+		Queue:     p.queue,
+		Batch:     head.Batch,
+		State:     p.StateOf(md, row.Leased),
+		Payload:   row.Message.Payload,
+		Values:    wire.Values(md),
+		Attempts:  head.Attempt - 1,
+		LastError: redact.Text(md[wire.LastError]),
+		Sent:      head.Sent,
+		Cancelled: md[wire.Cancelled] != "",
+		Keys:      wire.KeysIn(md),
 	}
 	if e.State == wire.Running {
 		if slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Limited, e.ID) }) {
 			e.WaitsFor = "its queue's rate limit, in the worker that has taken it"
-		} else if e.Attempts++; e.Cancelled {
+			return e
+		}
+		e.Attempts++
+		if e.Cancelled {
 			e.WaitsFor = "its method to return, since it is cancelled"
 		}
 		return e
@@ -162,7 +176,9 @@ func (b Backlog) entry(p place, row driver.Unfinished, workers []wire.Worker, ga
 }
 
 // waitsFor completes the sentence "It waits for".
-func (b Backlog) waitsFor(p place, e *Entry, row driver.Unfinished, head *wire.Header, served bool, inTheWay string) string {
+func (b Backlog) waitsFor(
+	p place, e *Entry, row driver.Unfinished, head *wire.Header, served bool, inTheWay string,
+) string {
 	var things []string
 	switch {
 	case row.Message.Metadata[wire.RelayFailures] != "":

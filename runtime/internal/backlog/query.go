@@ -55,7 +55,8 @@ func (p place) within(n int) driver.Filter {
 
 // name sorts as the places are visited, and has no space.
 func (p place) name() string {
-	// A command goes from its queue or its anchored topic to the flow topics, and never back, so one who visits them in that order cannot miss it.
+	// A command goes from its queue or its anchored topic to the flow topics, and never back, so one who visits
+	// them in that order cannot miss it.
 	return fmt.Sprintf("%x", strings.Join([]string{cmp.Or(p.Target, p.Topic), p.Topic, p.Command}, "\x00"))
 }
 
@@ -63,7 +64,8 @@ func (b Backlog) places(q Query, callbacks bool) (places []place, err error) {
 	switch q.State {
 	case "", wire.Queued, wire.Running, wire.Retrying:
 	case wire.Succeeded, wire.Rejected, wire.Dead, wire.CancelledState:
-		return nil, badQuery("the state %s is final, and the backlog has only commands that are queued, running or retrying", q.State)
+		return nil, badQuery(
+			"the state %s is final, and the backlog has only commands that are queued, running or retrying", q.State)
 	default:
 		return nil, badQuery("there is no state %q; give queued, running or retrying", wire.Cut(q.State, wire.MaxID))
 	}
@@ -71,12 +73,18 @@ func (b Backlog) places(q Query, callbacks bool) (places []place, err error) {
 		return nil, badQuery("a Key is that of a command's mark, so it needs a Command")
 	}
 	if listing, known := b.Commands[q.Command]; q.Key != "" && known && !listing.HasKey() {
-		return nil, badQuery("the mark of %s names no key, so no Key can match; leave Key out, or give the mark one, as in order=account", q.Command)
+		return nil, badQuery("the mark of %s names no key, so no Key can match; "+
+			"leave Key out, or give the mark one, as in order=account", q.Command)
 	}
 	queues, err := b.queues(q)
 	for _, queue := range queues {
 		for _, name := range b.names(q) {
-			f := driver.Filter{Topic: wire.FlowTopics(wire.Topic(b.Service, queue)), Match: driver.Match{ID: q.ID, Command: name}, State: q.State, Batch: q.Batch}
+			f := driver.Filter{
+				Topic: wire.FlowTopics(wire.Topic(b.Service, queue)),
+				Match: driver.Match{ID: q.ID, Command: name},
+				State: q.State,
+				Batch: q.Batch,
+			}
 			if anchored := f; q.Key == "" {
 				anchored.Topic = wire.AnchoredTopic(wire.Topic(b.Service, queue))
 				places = append(places, place{anchored, queue})
@@ -98,7 +106,12 @@ func (b Backlog) places(q Query, callbacks bool) (places []place, err error) {
 		}
 		for _, topic := range topics {
 			for _, name := range b.names(q) {
-				f := driver.Filter{Topic: topic, Match: driver.Match{ID: q.ID, Command: name}, State: q.State, NoCallbacks: !callbacks}
+				f := driver.Filter{
+					Topic:       topic,
+					Match:       driver.Match{ID: q.ID, Command: name},
+					State:       q.State,
+					NoCallbacks: !callbacks,
+				}
 				for _, f := range b.inStore(f) {
 					places = append(places, place{f, queue})
 				}

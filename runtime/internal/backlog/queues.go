@@ -9,8 +9,11 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// Unannounced names the queues of a service that have messages in the store, and are not among those known, as when no worker has ever run.
-func Unannounced(ctx context.Context, t *transport.Transport, service string, known []string) (found []string, err error) {
+// Unannounced names the queues of a service that have messages in the store, and are not among those known,
+// as when no worker has ever run.
+func Unannounced(
+	ctx context.Context, t *transport.Transport, service string, known []string,
+) (found []string, err error) {
 	prefix := service + "."
 	for after := prefix; ; {
 		topic, err := t.Backlog.NextTopic(ctx, after)

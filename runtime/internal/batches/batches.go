@@ -18,7 +18,8 @@ import (
 // Batches is those of one service.
 type Batches struct {
 	Queue string
-	// Records commits a batch's record, and tells the telemetry of the command that follows it. Commit takes members as they are.
+	// Records commits a batch's record, and tells the telemetry of the command that follows it.
+	// Commit takes members as they are.
 	Records records.Store
 	Commit  func(context.Context, driver.Write) error
 	Store   driver.Store
@@ -55,7 +56,12 @@ func (bs *Batches) read(ctx context.Context, service, id string) (p Progress, _ 
 	if err != nil {
 		return p, nil, err
 	}
-	p = Progress{Total: state.Value.Total, Succeeded: t[wire.Succeeded], Rejected: t[wire.Rejected], Cancelled: t[wire.CancelledState]}
+	p = Progress{
+		Total:     state.Value.Total,
+		Succeeded: t[wire.Succeeded],
+		Rejected:  t[wire.Rejected],
+		Cancelled: t[wire.CancelledState],
+	}
 	p.Dead = t[wire.Dead] - t[wire.Replayed] + state.Value.Lost
 	p.Pending = max(0, p.Total-t.ended()-state.Value.Lost)
 	return p, &state.Value, nil

@@ -100,7 +100,8 @@ func (bs *Batches) hasMember(ctx context.Context, id string, s *wire.BatchState)
 		return true, nil
 	}
 	for _, queue := range s.Queues {
-		if found, err := driver.HasAnchored(ctx, bs.Backlog, wire.Topic(bs.Queue, queue), driver.Filter{Batch: id}); err != nil || found {
+		found, err := driver.HasAnchored(ctx, bs.Backlog, wire.Topic(bs.Queue, queue), driver.Filter{Batch: id})
+		if err != nil || found {
 			return found, err
 		}
 	}
@@ -111,7 +112,10 @@ func (bs *Batches) hasMember(ctx context.Context, id string, s *wire.BatchState)
 func (bs *Batches) restoreReminder(ctx context.Context, id string) error {
 	ctx, cancel := driver.WithDefaultTimeout(ctx, bs.Records.Timeout)
 	defer cancel()
-	rows, err := bs.Backlog.List(ctx, driver.Filter{Topic: wire.RemindersTopic(bs.Queue), Match: driver.Match{ID: id}}, "", 1)
+	rows, err := bs.Backlog.List(ctx, driver.Filter{
+		Topic: wire.RemindersTopic(bs.Queue),
+		Match: driver.Match{ID: id},
+	}, "", 1)
 	if err != nil || len(rows) > 0 {
 		return err
 	}

@@ -11,11 +11,15 @@ import (
 
 const pageSize = 25
 
-// List returns one batch, or if id is empty a page of them. It goes by their reminders, of which a finished batch's is the last to fall due.
+// List returns one batch, or if id is empty a page of them.
+// It goes by their reminders, of which a finished batch's is the last to fall due.
 func (bs *Batches) List(ctx context.Context, id, cursor string) (report.BatchPage, error) {
 	page, ids := report.BatchPage{Batches: []report.Batch{}}, []string{id}
 	if id == "" {
-		rows, err := bs.Backlog.List(ctx, driver.Filter{Topic: wire.RemindersTopic(bs.Queue), WithKey: wire.Batch}, cursor, pageSize+1)
+		rows, err := bs.Backlog.List(ctx, driver.Filter{
+			Topic:   wire.RemindersTopic(bs.Queue),
+			WithKey: wire.Batch,
+		}, cursor, pageSize+1)
 		if err != nil {
 			return page, err
 		}
@@ -36,7 +40,8 @@ func (bs *Batches) List(ctx context.Context, id, cursor string) (report.BatchPag
 			continue
 		}
 		b := report.Batch{
-			ID: id, Total: p.Total, Pending: p.Pending, Succeeded: p.Succeeded, Rejected: p.Rejected, Dead: p.Dead, Cancelled: p.Cancelled,
+			ID: id, Total: p.Total, Pending: p.Pending, Succeeded: p.Succeeded, Rejected: p.Rejected, Dead: p.Dead,
+			Cancelled: p.Cancelled,
 			CreatedAt: state.Created, FinishedAt: state.Finished,
 		}
 		if state.Then != nil {

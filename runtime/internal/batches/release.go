@@ -45,7 +45,8 @@ func (s *Stage) Release(ctx context.Context, then *wire.Template) (queues []stri
 	return r.state.Value.Queues, err
 }
 
-var errNoTx = fmt.Errorf("the database is busy or not answering, so no transaction could begin: %w", context.DeadlineExceeded)
+var errNoTx = fmt.Errorf("the database is busy or not answering, so no transaction could begin: %w",
+	context.DeadlineExceeded)
 
 // boundBeginning gives a context that has no deadline the timeout of one send, until begun is called.
 func (bs *Batches) boundBeginning(ctx context.Context) (_ context.Context, begun func() bool, cancel func()) {
@@ -105,7 +106,8 @@ func (r *release) unpackOptional(ctx context.Context, n int) error {
 	stored, err := r.get(ctx, n)
 	if err == nil && stored.Version == 0 {
 		// Its transaction has rolled back, or is still open. This write waits for that to end.
-		if err = r.batches.commit(ctx, driver.Write{Set: []driver.Record{{Key: r.key(n), Version: 1, Value: []byte{}}}}); !errors.Is(err, driver.ErrConflict) {
+		err = r.batches.commit(ctx, driver.Write{Set: []driver.Record{{Key: r.key(n), Version: 1, Value: []byte{}}}})
+		if !errors.Is(err, driver.ErrConflict) {
 			return err
 		}
 		stored, err = r.get(ctx, n)
@@ -145,7 +147,12 @@ func (r *release) unpack(ctx context.Context, data []byte) error {
 func (r *release) add(ctx context.Context, m *Member) error {
 	msg := message.NewMessage(m.ID, m.Payload)
 	msg.Metadata = m.Metadata
-	e := driver.Envelope{Topic: wire.Topic(r.batches.Queue, m.Queue), Message: msg, OnlyOrder: m.OnlyOrder, DedupeKey: m.Dedupe}
+	e := driver.Envelope{
+		Topic:     wire.Topic(r.batches.Queue, m.Queue),
+		Message:   msg,
+		OnlyOrder: m.OnlyOrder,
+		DedupeKey: m.Dedupe,
+	}
 	if m.Dedupe == "" {
 		r.next.Put, r.next.Set = append(r.next.Put, e), append(r.next.Set, m.Outcome...)
 		r.size += len(m.Payload) + wire.Size(m.Metadata)

@@ -20,7 +20,8 @@ const (
 	// packSize is the bytes of members that wait in memory. Each time there are more, they go to the store as a pack.
 	// With one more member of the largest usual size, it still fits in a statement of a MariaDB with default settings.
 	packSize = 3 << 20
-	// packKeep is how long a pack outlasts a sender that has died, and maxStaging how long a batch may take to add its members.
+	// packKeep is how long a pack outlasts a sender that has died, and maxStaging how long a
+	// batch may take to add its members.
 	packKeep, maxStaging = 24 * time.Hour, 23 * time.Hour
 )
 
@@ -36,7 +37,8 @@ type Member struct {
 	Dedupe  string
 }
 
-// entry is a member, or else stands for the packs from From up to To, which were written in other transactions and may not exist.
+// entry is a member, or else stands for the packs from From up to To, which were written in other
+// transactions and may not exist.
 type entry struct {
 	Member   *Member
 	From, To int
@@ -122,7 +124,8 @@ func (s *Stage) Add(ctx context.Context, members ...Member) error {
 	return s.write(s.batches.forSpilling(driver.WithTx(context.WithoutCancel(ctx), s.tx)), n, full, true)
 }
 
-// forSpilling leaves the context's transaction if the store allows. Its caller may be reading rows there, which takes the whole connection.
+// forSpilling leaves the context's transaction if the store allows.
+// Its caller may be reading rows there, which takes the whole connection.
 func (bs *Batches) forSpilling(ctx context.Context) context.Context {
 	if bs.OneWriter {
 		return ctx
@@ -180,7 +183,9 @@ func (s *Stage) key(n int) string { return wire.PackKey(s.batches.Queue, s.ID, n
 // write stores a pack. A failure fails the batch, unless only the caller's own members are certainly left out.
 func (s *Stage) write(ctx context.Context, n int, p *pack, shared bool) error {
 	defer s.writing.Done()
-	err := s.batches.commit(ctx, driver.Write{Set: []driver.Record{{Key: s.key(n), Version: 1, Value: p.data.Bytes(), Keep: packKeep}}})
+	err := s.batches.commit(ctx, driver.Write{
+		Set: []driver.Record{{Key: s.key(n), Version: 1, Value: p.data.Bytes(), Keep: packKeep}},
+	})
 	if err == nil || shared && errors.Is(err, driver.ErrConflict) {
 		// Nobody else knows this key, so a commit that seemed lost has happened.
 		return nil

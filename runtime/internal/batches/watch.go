@@ -14,13 +14,15 @@ import (
 // A batch is looked at within these bounds after a member has ended.
 const minPause, maxPause = 4 * time.Millisecond, 300 * time.Millisecond
 
-// Watcher finishes a batch soon after its last member has ended in this process. It only saves time: what it misses, the reminder finds.
+// Watcher finishes a batch soon after its last member has ended in this process.
+// It only saves time: what it misses, the reminder finds.
 type Watcher struct {
 	batches *Batches
 	wake    chan struct{}
 
 	mu sync.Mutex
-	// ends counts, by batch, the members that have ended since the last look. fresh has the batches that nobody follows yet.
+	// ends counts, by batch, the members that have ended since the last look.
+	// fresh has the batches that nobody follows yet.
 	ends  map[string]int
 	fresh []string
 }
@@ -116,7 +118,8 @@ func (w *Watcher) lookAtAll(ctx context.Context) (_ time.Time, err error) {
 	return time.Time{}, err
 }
 
-// look finishes a batch if its tally is complete, and returns how many members are left. It keeps the record in s for the next look.
+// look finishes a batch if its tally is complete, and returns how many members are left.
+// It keeps the record in s for the next look.
 func (bs *Batches) look(ctx context.Context, id string, s *state) (left int, err error) {
 	if s.Version == 0 {
 		*s, err = bs.load(ctx, id)

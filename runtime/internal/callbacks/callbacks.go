@@ -121,7 +121,9 @@ func (d *Directory) announce(ctx context.Context) {
 
 // missingFrom names the commands whose callbacks this process has, and w has not.
 func (d *Directory) missingFrom(w wire.Worker) []string {
-	return slices.DeleteFunc(slices.Collect(maps.Keys(d.Own())), func(name string) bool { return w.Callbacks[name] != "" })
+	return slices.DeleteFunc(slices.Collect(maps.Keys(d.Own())), func(name string) bool {
+		return w.Callbacks[name] != ""
+	})
 }
 
 func (d *Directory) lacksOurs(w wire.Worker) bool { return len(d.missingFrom(w)) > 0 }

@@ -74,7 +74,8 @@ type decoder struct {
 // maxPooled keeps a rare large payload's buffer from staying.
 const maxPooled = 128 << 10
 
-// decoders has those that read a whole object without an error, and so met neither an end of input nor anything left over.
+// decoders has those that read a whole object without an error, and so met neither an end
+// of input nor anything left over.
 var decoders = sync.Pool{New: func() any {
 	d := new(decoder)
 	d.Decoder = json.NewDecoder(&d.input)

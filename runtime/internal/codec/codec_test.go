@@ -42,9 +42,14 @@ func TestMarshal(t *testing.T) {
 		"not valid UTF-8":                 {Raw: json.RawMessage("\"\xff\"")},
 		"NaN":                             {Float: math.NaN()},
 		"exceeded max depth":              deep,
-		"":                                {Lines: []string{"\uFFFD", `\ufffd`}, Raw: json.RawMessage(`"\ufffd"`), Skip: "\xff"},
+		"": {
+			Lines: []string{"\uFFFD", `\ufffd`},
+			Raw:   json.RawMessage(`"\ufffd"`),
+			Skip:  "\xff",
+		},
 	} {
-		if _, err := (JSON{}).Marshal(value); (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
+		_, err := (JSON{}).Marshal(value)
+		if (err == nil) != (want == "") || err != nil && !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)
 		}
 	}

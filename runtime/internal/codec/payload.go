@@ -62,7 +62,11 @@ func Check(payload []byte) *PayloadError {
 		return &PayloadError{Malformed: true, text: "the payload is not valid UTF-8"}
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(data, new(json.RawMessage))); ok {
-		return &PayloadError{Malformed: true, Cause: syntax, text: fmt.Sprintf("the payload is not JSON, at byte %d", syntax.Offset)}
+		return &PayloadError{
+			Malformed: true,
+			Cause:     syntax,
+			text:      fmt.Sprintf("the payload is not JSON, at byte %d", syntax.Offset),
+		}
 	}
 	return nil
 }

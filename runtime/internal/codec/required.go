@@ -13,7 +13,8 @@ import (
 // encoding/json would leave one that is missing or null at zero, and the method would run with that.
 type Required struct {
 	arguments []argument
-	// probe is a struct with a presence for each argument, under its key, so that keys match as they do for the command.
+	// probe is a struct with a presence for each argument, under its key, so that keys
+	// match as they do for the command.
 	probe reflect.Type
 }
 
@@ -51,14 +52,21 @@ func RequiredOf(command reflect.Type) Required {
 	var probes []reflect.StructField
 	for field := range command.Fields() {
 		key := field.Tag.Get("json")
-		nilable := slices.Contains([]reflect.Kind{reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface}, field.Type.Kind())
+		nilable := slices.Contains([]reflect.Kind{
+			reflect.Pointer, reflect.Slice, reflect.Map, reflect.Interface,
+		}, field.Type.Kind())
 		// A generated field has a key, and no options.
 		if nilable || key == "" || key == "-" || strings.Contains(key, ",") {
 			continue
 		}
-		readsNull := field.Type != reflect.TypeFor[time.Time]() && reflect.PointerTo(field.Type).Implements(reflect.TypeFor[json.Unmarshaler]())
+		readsNull := field.Type != reflect.TypeFor[time.Time]() &&
+			reflect.PointerTo(field.Type).Implements(reflect.TypeFor[json.Unmarshaler]())
 		r.arguments = append(r.arguments, argument{field.Index[0], key, readsNull})
-		probes = append(probes, reflect.StructField{Name: field.Name, Type: reflect.TypeFor[presence](), Tag: field.Tag})
+		probes = append(probes, reflect.StructField{
+			Name: field.Name,
+			Type: reflect.TypeFor[presence](),
+			Tag:  field.Tag,
+		})
 	}
 	r.probe = reflect.StructOf(probes)
 	return r

@@ -60,7 +60,13 @@ func (s *Spec) IsCallback() bool { return strings.HasSuffix(s.Name, wire.Outcome
 
 // Callback returns the spec of the command that tells of this one's outcome.
 func (s *Spec) Callback() Spec {
-	callback := Spec{Name: s.Name + wire.OutcomeSuffix, Service: s.Service, Queue: s.Queue, Timeout: DefaultTimeout, Codec: codec.JSON{}}
+	callback := Spec{
+		Name:    s.Name + wire.OutcomeSuffix,
+		Service: s.Service,
+		Queue:   s.Queue,
+		Timeout: DefaultTimeout,
+		Codec:   codec.JSON{},
+	}
 	for _, name := range s.Was {
 		callback.Was = append(callback.Was, name+wire.OutcomeSuffix)
 	}
@@ -71,7 +77,8 @@ func (s *Spec) Callback() Spec {
 func (s *Spec) Encode(ptr any, maxPayload int) ([]byte, error) {
 	data, err := s.Codec.Marshal(ptr)
 	if err == nil && len(data) > maxPayload {
-		err = driver.TooLarge(fmt.Errorf("the payload has %d bytes, over the limit of %d (Config.MaxPayload)", len(data), maxPayload))
+		err = driver.TooLarge(fmt.Errorf("the payload has %d bytes, over the limit of %d (Config.MaxPayload)",
+			len(data), maxPayload))
 	}
 	return data, err
 }

@@ -21,5 +21,6 @@ func (e *MayRunError) Unwrap() error { return e.Err }
 
 // NeedsStore is the error for a feature that is used without a store.
 func NeedsStore(what string) error {
-	return observe.Lacking(errors.New(what + " needs a store; set Config.Store, or use the SQLite, PostgreSQL or MySQL backend"))
+	return observe.Lacking(errors.New(what + " needs a store; " +
+		"set Config.Store, or use the SQLite, PostgreSQL or MySQL backend"))
 }

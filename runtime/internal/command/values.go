@@ -31,8 +31,10 @@ func (values ContextValues) Write(ctx context.Context, md message.Metadata) erro
 			continue
 		}
 		// Backends with text headers would alter such a value.
-		if !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl) || strings.Trim(value, " ") != value {
-			return fmt.Errorf("the context value %q must be UTF-8 with no control characters and no space at either end", v.Name)
+		if !utf8.ValidString(value) || strings.ContainsFunc(value, unicode.IsControl) ||
+			strings.Trim(value, " ") != value {
+			return fmt.Errorf(
+				"the context value %q must be UTF-8 with no control characters and no space at either end", v.Name)
 		}
 		md[wire.ValuePrefix+v.Name] = value
 	}

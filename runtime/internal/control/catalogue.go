@@ -55,7 +55,8 @@ func (c *Control) Announce(ctx context.Context, queues []string) {
 	c.cfg.Outage.Retry(ctx, "list the commands in the store", func() error { return c.change(ctx, announce) })
 }
 
-// Knows reports whether a worker has registered a command under a name, present or earlier. It does too if no worker has ever run.
+// Knows reports whether a worker has registered a command under a name, present or earlier.
+// It does too if no worker has ever run.
 func (c *Control) Knows(announced *wire.Control, name string) bool {
 	if len(announced.Commands) == 0 || c.cfg.Routes.Route(name) != nil {
 		return true
@@ -82,7 +83,9 @@ func (list Catalogue) switches() []string {
 
 // Timers names the commands that are timers, in order.
 func (list Catalogue) Timers() []string {
-	return slices.DeleteFunc(slices.Sorted(maps.Keys(list)), func(name string) bool { return list[name].Timer == wire.Plan{} })
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(list)), func(name string) bool {
+		return list[name].Timer == wire.Plan{}
+	})
 }
 
 // Queues lists the service's queues, the main one first.
@@ -112,5 +115,6 @@ func (c *Control) Of(ctx context.Context, service string) (*wire.Control, []stri
 
 func mainFirst(names []string) []string {
 	slices.Sort(names)
-	return append([]string{wire.MainQueue}, slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == wire.MainQueue })...)
+	return append([]string{wire.MainQueue},
+		slices.DeleteFunc(slices.Compact(names), func(name string) bool { return name == wire.MainQueue })...)
 }

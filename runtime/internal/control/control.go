@@ -108,9 +108,10 @@ func (c *Control) Read(ctx context.Context) (*State, error) {
 
 func (c *Control) change(ctx context.Context, change func(*wire.Control) error) error {
 	seen := c.State()
-	v, err := records.Update(ctx, c.cfg.Records, c.key, func(v *records.Versioned[wire.Control]) ([]driver.Envelope, error) {
-		return nil, change(&v.Value)
-	})
+	v, err := records.Update(ctx, c.cfg.Records, c.key,
+		func(v *records.Versioned[wire.Control]) ([]driver.Envelope, error) {
+			return nil, change(&v.Value)
+		})
 	if err == nil {
 		c.adopt(v, seen)
 	}
@@ -146,7 +147,8 @@ func (c *Control) watch(ctx context.Context) {
 			wait, cancel = context.WithTimeout(ctx, recheck)
 		}
 		_, err := c.cfg.Watch.Await(wait, c.key, state.Version)
-		if cancel(); errors.Is(err, driver.ErrClosed) {
+		cancel()
+		if errors.Is(err, driver.ErrClosed) {
 			return
 		}
 	}

@@ -20,7 +20,8 @@ const (
 func (c *Control) SetMode(ctx context.Context, name, mode string) error {
 	return c.change(ctx, func(control *wire.Control) error {
 		list := c.Catalogue(control)
-		if _, err := Pick("command or service", name, slices.AppendSeq(list.switches(), maps.Keys(control.Modes))); err != nil {
+		_, err := Pick("command or service", name, slices.AppendSeq(list.switches(), maps.Keys(control.Modes)))
+		if err != nil {
 			return err
 		}
 		modes := map[string]string{}
@@ -74,7 +75,8 @@ func (c *Control) InlineRoute(ctx context.Context, s *command.Spec) *command.Rou
 	}
 	if route == nil {
 		if _, told := state.told.LoadOrStore(s.Name, true); !told {
-			c.cfg.Logger.WarnContext(ctx, "async: command stays queued, since this process has no implementation registered to run inline", "command", s.Name)
+			c.cfg.Logger.WarnContext(ctx, "async: command stays queued, "+
+				"since this process has no implementation registered to run inline", "command", s.Name)
 		}
 	}
 	return route

@@ -30,14 +30,17 @@ func Pick(kind, name string, known []string) ([]string, error) {
 	case slices.Contains(known, name):
 		return []string{name}, nil
 	case len(known) == 0:
-		return nil, unknownNameError(fmt.Sprintf("there is no %s %q, nor any other that this process knows of", kind, name))
+		return nil, unknownNameError(fmt.Sprintf("there is no %s %q, nor any other that this process knows of",
+			kind, name))
 	}
-	return nil, unknownNameError(fmt.Sprintf("there is no %s %q; did you mean %s?", kind, name, suggest.Nearest(name, known)))
+	return nil, unknownNameError(fmt.Sprintf("there is no %s %q; did you mean %s?",
+		kind, name, suggest.Nearest(name, known)))
 }
 
 // PickQueue is [Pick] for a service's queues. The name on the backend will do too.
 func PickQueue(service, name string, known []string) ([]string, error) {
-	if i := slices.IndexFunc(known, func(queue string) bool { return wire.Topic(service, queue) == name }); i >= 0 && !slices.Contains(known, name) {
+	i := slices.IndexFunc(known, func(queue string) bool { return wire.Topic(service, queue) == name })
+	if i >= 0 && !slices.Contains(known, name) {
 		name = known[i]
 	}
 	return Pick("queue", name, known)
@@ -50,7 +53,8 @@ func (c *Control) CheckNames(ctx context.Context) error {
 	return c.checkNames(&state.Value)
 }
 
-// checkNames only logs a name that is far from all known ones, since processes with different routes may share one Config.
+// checkNames only logs a name that is far from all known ones, since processes with
+// different routes may share one Config.
 func (c *Control) checkNames(announced *wire.Control) error {
 	list := c.Catalogue(announced)
 	known := list.switches()
@@ -75,11 +79,12 @@ func (c *Control) checkNames(announced *wire.Control) error {
 		}
 	}
 	// Only the marks know the groups, so the name of one may be that of another process.
-	check("Config.Limits", "group or command with limit= or rate=", c.cfg.Limits, slices.Sorted(slices.Values(limited)), func(name string) bool {
-		_, elsewhere := announced.Commands[name]
-		near := len(limited) > 0 && suggest.Distance(name, suggest.Nearest(name, limited)) <= 2
-		return !elsewhere && (near || strings.Contains(name, ".") && isLikeCommand(name))
-	})
+	check("Config.Limits", "group or command with limit= or rate=", c.cfg.Limits, slices.Sorted(slices.Values(limited)),
+		func(name string) bool {
+			_, elsewhere := announced.Commands[name]
+			near := len(limited) > 0 && suggest.Distance(name, suggest.Nearest(name, limited)) <= 2
+			return !elsewhere && (near || strings.Contains(name, ".") && isLikeCommand(name))
+		})
 	return errors.Join(errs...)
 }
 

@@ -11,7 +11,9 @@ import (
 func (c *Control) SetPaused(ctx context.Context, queue string, paused bool) error {
 	return c.change(ctx, func(control *wire.Control) error {
 		names, err := PickQueue(c.cfg.Queue, queue, c.Queues(control))
-		control.Paused = slices.DeleteFunc(control.Paused, func(name string) bool { return slices.Contains(names, name) })
+		control.Paused = slices.DeleteFunc(control.Paused, func(name string) bool {
+			return slices.Contains(names, name)
+		})
 		if paused {
 			control.Paused = append(control.Paused, names...)
 		}

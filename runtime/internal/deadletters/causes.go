@@ -67,7 +67,9 @@ func (c *Census) Causes(ctx context.Context, l Letters) (all report.Causes, err 
 	for _, cause := range merged {
 		all.Causes = append(all.Causes, cause)
 	}
-	slices.SortFunc(all.Causes, func(a, b report.Cause) int { return cmp.Or(b.Count-a.Count, strings.Compare(a.ID, b.ID)) })
+	slices.SortFunc(all.Causes, func(a, b report.Cause) int {
+		return cmp.Or(b.Count-a.Count, strings.Compare(a.ID, b.ID))
+	})
 	return all, err
 }
 
@@ -125,7 +127,13 @@ func (t *tally) readPage(ctx context.Context, p place, limit int) (more bool, er
 		group := t.causes[cause]
 		if group == nil {
 			t.makeRoom()
-			group = &report.Cause{ID: cause.ID(), Command: cause.Command, Reason: cause.Reason, Error: redact.Text(cause.Pattern), First: at}
+			group = &report.Cause{
+				ID:      cause.ID(),
+				Command: cause.Command,
+				Reason:  cause.Reason,
+				Error:   redact.Text(cause.Pattern),
+				First:   at,
+			}
 			t.causes[cause] = group
 		}
 		group.Count, group.Last = group.Count+1, at
@@ -133,12 +141,15 @@ func (t *tally) readPage(ctx context.Context, p place, limit int) (more bool, er
 	return len(page.Entries) == limit, err
 }
 
-// makeRoom forgets the smaller half of the groups if there are too many, so that a large cause shows even if it comes late.
+// makeRoom forgets the smaller half of the groups if there are too many, so that a large
+// cause shows even if it comes late.
 func (t *tally) makeRoom() {
 	if len(t.causes) < maxCauses {
 		return
 	}
-	bySize := slices.SortedFunc(maps.Keys(t.causes), func(a, b wire.Cause) int { return t.causes[a].Count - t.causes[b].Count })
+	bySize := slices.SortedFunc(maps.Keys(t.causes), func(a, b wire.Cause) int {
+		return t.causes[a].Count - t.causes[b].Count
+	})
 	for _, cause := range bySize[:maxCauses/2] {
 		delete(t.causes, cause)
 	}

@@ -63,7 +63,8 @@ func (p place) topic() string { return wire.DeadTopic(p.from) }
 // visit calls fn for each place, in a fixed order.
 func (l Letters) visit(ctx context.Context, fn func(context.Context, place) error) error {
 	if len(l.Servers) == 0 {
-		return observe.Lacking(fmt.Errorf("this backend cannot be browsed; set Config.Store, or subscribe to its topic %s", wire.DeadTopic(l.Queue)))
+		return observe.Lacking(fmt.Errorf("this backend cannot be browsed; "+
+			"set Config.Store, or subscribe to its topic %s", wire.DeadTopic(l.Queue)))
 	}
 	ctx, cancel := driver.WithDefaultTimeout(driver.WithTx(ctx, nil), timeout)
 	defer cancel()
@@ -150,7 +151,8 @@ func (l Letters) Replay(ctx context.Context, m driver.Match) (int, error) {
 		} else if l.Track != nil {
 			b.Set = []driver.Record{l.Track(l.Queue, msg)}
 		}
-		// One under flow control keeps its row, by which its sequence knows it. A member does, so that its batch never misses it.
+		// One under flow control keeps its row, by which its sequence knows it.
+		// A member does, so that its batch never misses it.
 		b.Put = []driver.Envelope{{Topic: topic, Message: msg, Successor: msg.Metadata[wire.Row] != "" || isMember}}
 		return b, err
 	})
@@ -185,7 +187,10 @@ func (l Letters) Delete(ctx context.Context, m driver.Match) (int, error) {
 }
 
 // remove takes each match away, but only after the write that instead gives for it has committed.
-func (l Letters) remove(ctx context.Context, m driver.Match, instead func(ctx context.Context, topic string, dead *message.Message) (driver.Write, error)) (total int, err error) {
+func (l Letters) remove(
+	ctx context.Context, m driver.Match,
+	instead func(ctx context.Context, topic string, dead *message.Message) (driver.Write, error),
+) (total int, err error) {
 	err = l.visit(ctx, func(ctx context.Context, p place) error {
 		if m == (driver.Match{}) {
 			return errors.New("the tracking number or command name is empty")

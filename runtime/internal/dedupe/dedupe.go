@@ -45,7 +45,9 @@ type Holder struct {
 func (k *Keys) Take(ctx context.Context, queue, command, key string, own Holder, write driver.Write) (Holder, error) {
 	own.Version = max(own.Version, 1)
 	// The key comes first: in a caller's transaction, a conflict undoes nothing before it.
-	write.Set = append([]driver.Record{{Key: wire.DedupeKey(queue, command, key), Value: wire.Marshal(&own.Dedupe), Keep: k.Retention}}, write.Set...)
+	write.Set = append([]driver.Record{
+		{Key: wire.DedupeKey(queue, command, key), Value: wire.Marshal(&own.Dedupe), Keep: k.Retention},
+	}, write.Set...)
 	for misses := 0; ; misses++ {
 		write.Set[0].Version = own.Version
 		conflict := k.Commit(ctx, write)
@@ -64,7 +66,8 @@ func (k *Keys) Take(ctx context.Context, queue, command, key string, own Holder,
 			// The key has just expired.
 			continue
 		}
-		if err = fmt.Errorf("read the dedupe key: %w", redact.Error(errors.Join(err, ctx.Err()))); driver.IsNotSent(conflict) {
+		err = fmt.Errorf("read the dedupe key: %w", redact.Error(errors.Join(err, ctx.Err())))
+		if driver.IsNotSent(conflict) {
 			err = driver.NotSent(err)
 		}
 		return own, err
@@ -74,7 +77,8 @@ func (k *Keys) Take(ctx context.Context, queue, command, key string, own Holder,
 // TakeFor is Take for a plain send that has its key in its envelope. It reports false for a repeat.
 func (k *Keys) TakeFor(ctx context.Context, queue string, e driver.Envelope) (first bool, err error) {
 	own := Holder{Dedupe: wire.Dedupe{ID: e.Message.UUID, Arguments: wire.Digest(e.Message.Payload)}}
-	holder, err := k.Take(ctx, queue, e.Message.Metadata[wire.Command], e.DedupeKey, own, driver.Write{Put: []driver.Envelope{e}})
+	holder, err := k.Take(ctx, queue, e.Message.Metadata[wire.Command], e.DedupeKey, own,
+		driver.Write{Put: []driver.Envelope{e}})
 	return holder.ID == own.ID, err
 }
 
@@ -91,7 +95,8 @@ func (k *Keys) holder(ctx context.Context, queue, key string) (h Holder, free bo
 	return h, free, err
 }
 
-// isGone reports a command that was cancelled or whose dead letter was deleted, and of which no other delivery is known to have lived on.
+// isGone reports a command that was cancelled or whose dead letter was deleted, and of which no other
+// delivery is known to have lived on.
 // It reads in the order in which a cancellation leaves its traces, so that it cannot miss all of them.
 func (k *Keys) isGone(ctx context.Context, queue, id string) (bool, error) {
 	rows, err := k.Find(ctx, id)
@@ -117,9 +122,14 @@ func (k *Keys) isGone(ctx context.Context, queue, id string) (bool, error) {
 // Free returns the record that frees any key of a cancelled command, or of a dead letter which is being deleted. It
 // goes by the tracking number, since the message does not say whether it had a key, or which.
 func (k *Keys) Free(queue string, dead *message.Message) (r driver.Record, needed bool) {
-	// Only our own producers use keys, and they always say when they sent. A malformed message may be anyone's, whatever its ID says.
+	// Only our own producers use keys, and they always say when they sent.
+	// A malformed message may be anyone's, whatever its ID says.
 	needed = dead.Metadata[wire.Sent] != "" && wire.ReadDeath(dead.Metadata).Reason != wire.Malformed
-	return driver.Record{Key: wire.DeletedKey(queue, dead.UUID), Version: 1, Keep: max(k.Retention, minDeletedKeep)}, needed
+	return driver.Record{
+		Key:     wire.DeletedKey(queue, dead.UUID),
+		Version: 1,
+		Keep:    max(k.Retention, minDeletedKeep),
+	}, needed
 }
 
 // repeats reports why first cannot stand in for h.

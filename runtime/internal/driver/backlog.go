@@ -21,14 +21,17 @@ type Backlog interface {
 	Count(ctx context.Context, f Filter) (int, error)
 	// List returns the first limit matches after a cursor, which may be empty.
 	List(ctx context.Context, f Filter, after string, limit int) ([]Unfinished, error)
-	// NextTopic returns the first topic, in the order of bytes, that has a message and comes after the one given, or else "".
+	// NextTopic returns the first topic, in the order of bytes, that has a message and comes
+	// after the one given, or else "".
 	NextTopic(ctx context.Context, after string) (string, error)
 	// Find returns the messages with an ID, on whatever topic, cancelled or not.
 	Find(ctx context.Context, id string) ([]Unfinished, error)
 	// Cancel moves each match that waits to [Filter.CancelledTopic], due at once. A leased match is told through
-	// [Cancellable], and goes there if it comes back. It counts those that were not cancelled before, also with an error.
+	// [Cancellable], and goes there if it comes back.
+	// It counts those that were not cancelled before, also with an error.
 	Cancel(ctx context.Context, filters ...Filter) (int, error)
-	// Reschedule gives each match that waits another due time, in its metadata too. A time that has passed moves none later.
+	// Reschedule gives each match that waits another due time, in its metadata too.
+	// A time that has passed moves none later.
 	// One under flow control goes to its inbox, due at once, and has the time in its metadata alone.
 	Reschedule(ctx context.Context, f Filter, due time.Time) (int, error)
 }
@@ -61,7 +64,8 @@ type Filter struct {
 	DueOnly bool
 	// WithKey selects those whose metadata has it.
 	WithKey string
-	// UpTo, unless it is zero, is where Count stops. Backward has List give the matches before its cursor, the nearest first.
+	// UpTo, unless it is zero, is where Count stops.
+	// Backward has List give the matches before its cursor, the nearest first.
 	UpTo     int
 	Backward bool
 	// Within, unless it is zero, lets List and Count look at only so many of the topic's messages, whether
@@ -100,8 +104,10 @@ func (f Filter) Has(msg *message.Message, leased bool) bool {
 		value, ok := msg.Metadata[key]
 		marked = marked || ok && value == want
 	}
-	return marked && (f.WithKey == "" || msg.Metadata[f.WithKey] != "") && (!f.Waiting || !leased) && strings.Contains(msg.Metadata[wire.Flow], string(f.Gate)) &&
-		(f.Batch == "" || f.Batch == msg.Metadata[wire.Batch]) && f.Match.Has(msg) && (f.Target == "" || f.Target == msg.Metadata[wire.Target]) &&
+	return marked && (f.WithKey == "" || msg.Metadata[f.WithKey] != "") && (!f.Waiting || !leased) &&
+		strings.Contains(msg.Metadata[wire.Flow], string(f.Gate)) &&
+		(f.Batch == "" || f.Batch == msg.Metadata[wire.Batch]) && f.Match.Has(msg) &&
+		(f.Target == "" || f.Target == msg.Metadata[wire.Target]) &&
 		(f.State == "" || f.State == f.StateOf(msg.Metadata, leased)) &&
 		(!f.NoCallbacks || !strings.HasSuffix(msg.Metadata[wire.Command], wire.OutcomeSuffix))
 }
@@ -127,7 +133,12 @@ func (u Unfinished) IsWithdrawn() bool {
 // searches the topics in the one order in which such a command passes through them, so it cannot miss one that moves.
 func HasAnchored(ctx context.Context, b Backlog, queue string, f Filter) (bool, error) {
 	f.WithCancelled = true
-	for _, f.Topic = range []string{wire.AnchoredTopic(queue), wire.FlowTopics(queue), wire.CancelledTopic(wire.FlowTopics(queue)), wire.CancelledTopic(queue)} {
+	for _, f.Topic = range []string{
+		wire.AnchoredTopic(queue),
+		wire.FlowTopics(queue),
+		wire.CancelledTopic(wire.FlowTopics(queue)),
+		wire.CancelledTopic(queue),
+	} {
 		if rows, err := b.List(ctx, f, "", 1); err != nil || len(rows) > 0 {
 			return len(rows) > 0, err
 		}

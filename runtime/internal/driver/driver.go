@@ -24,7 +24,8 @@ type Provider interface {
 
 // Driver declares a backend's features. The zero value declares none.
 type Driver struct {
-	// Name is the kind of backend, as the admin page calls it. System is that of the server, if it has a more exact one.
+	// Name is the kind of backend, as the admin page calls it.
+	// System is that of the server, if it has a more exact one.
 	Name, System string
 	// Address is the server's host, with any port, if it is known.
 	Address string
@@ -51,7 +52,8 @@ type Driver struct {
 	Now func() time.Time
 	// Stepped says that a test moves that clock, so timers tick only when they are fired.
 	Stepped bool
-	// Steps, if set, is given each queue's function that runs one command under flow control. Only the test then does that.
+	// Steps, if set, is given each queue's function that runs one command under flow control.
+	// Only the test then does that.
 	Steps func(topic string, step Step)
 	// Chores goes with Steps, and is given what a bus would otherwise do in the background.
 	Chores func(Chore)
@@ -78,7 +80,8 @@ type Driver struct {
 	Store Store
 }
 
-// Step runs the next command of a level or a better one, and waits until it is settled. If there is none, next is when there may be one, or zero.
+// Step runs the next command of a level or a better one, and waits until it is settled.
+// If there is none, next is when there may be one, or zero.
 type Step func(ctx context.Context, worst wire.Level) (ran bool, next time.Time)
 
 // Chore is work of a bus's own that a test has it do.

@@ -14,11 +14,14 @@ import (
 type Flow interface {
 	// Read takes no lock, and joins no transaction.
 	Read(ctx context.Context, q Query) (Found, error)
-	// Rearrange calls decide while no other Rearrange of the service does, and commits all of its changes or none. If one of
-	// their rows is no longer as it was read, or another transaction has it, the error is a [*StaleError]. ctx does not
-	// interrupt the commit. The claims are in the order of their moves.
-	Rearrange(ctx context.Context, service string, decide func(read func(Query) (Found, error)) (Changes, error)) ([]Claim, error)
-	// Watch calls changed, which must not block, when a queue's flow topics may have something new, as far as the store can tell.
+	// Rearrange calls decide while no other Rearrange of the service does, and commits all of its changes or none.
+	// If one of their rows is no longer as it was read, or another transaction has it, the error is a [*StaleError].
+	// ctx does not interrupt the commit. The claims are in the order of their moves.
+	Rearrange(ctx context.Context, service string, decide func(read func(
+		Query,
+	) (Found, error)) (Changes, error)) ([]Claim, error)
+	// Watch calls changed, which must not block, when a queue's flow topics may have something
+	// new, as far as the store can tell.
 	// The context that it returns ends with ctx, or when the store closes.
 	Watch(ctx context.Context, topic string, changed func()) context.Context
 	// Poll is how often to look for what Watch does not tell of. It is zero for a store that tells of everything.
@@ -30,7 +33,8 @@ type Query struct {
 	// Heads are all read at one instant.
 	Heads []Head
 	Seqs  []int64
-	// Keys names records. With Page, they are followed by that many of those whose keys start with Prefix and come after After.
+	// Keys names records.
+	// With Page, they are followed by that many of those whose keys start with Prefix and come after After.
 	Keys          []string
 	Prefix, After string
 	Page          int
@@ -45,7 +49,8 @@ type Head struct {
 	Limit int
 	// DueOnly leaves out those that are not due.
 	DueOnly bool
-	// Unlocked, within a Rearrange and in place of DueOnly, leaves out those that another transaction has. Such a head is read apart from the others.
+	// Unlocked, within a Rearrange and in place of DueOnly, leaves out those that another transaction has.
+	// Such a head is read apart from the others.
 	Unlocked bool
 }
 
@@ -121,7 +126,8 @@ type Lease interface {
 	Drop()
 }
 
-// StaleError has the numbers of the rows that kept a [Flow.Rearrange] from committing. It has none if the lock was not to be had.
+// StaleError has the numbers of the rows that kept a [Flow.Rearrange] from committing.
+// It has none if the lock was not to be had.
 type StaleError struct{ Seqs []int64 }
 
 func (*StaleError) Error() string { return "another transaction has changed or locked a command's row" }

@@ -67,7 +67,8 @@ func (s *Scope) End(cause error) {
 }
 
 func (s *Scope) isOver() bool {
-	return s.parent.Err() != nil || s.lease != nil && s.lease.Err() != nil || !s.deadline.IsZero() && time.Until(s.deadline) <= 0
+	return s.parent.Err() != nil || s.lease != nil && s.lease.Err() != nil ||
+		!s.deadline.IsZero() && time.Until(s.deadline) <= 0
 }
 
 func (s *Scope) arm() context.Context {

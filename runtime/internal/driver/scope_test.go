@@ -71,7 +71,8 @@ func compare(t *testing.T, begin twins) {
 					}
 				}
 				// With both reasons unseen, it cannot know which came first.
-				if parent.Err() != nil && (errors.Is(want.Err(), context.DeadlineExceeded) || errors.Is(context.Cause(want), ErrLeaseLost)) {
+				if parent.Err() != nil && (errors.Is(want.Err(), context.DeadlineExceeded) ||
+					errors.Is(context.Cause(want), ErrLeaseLost)) {
 					break
 				}
 				if look(got) != look(want) {

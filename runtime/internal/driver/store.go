@@ -30,7 +30,8 @@ type Store interface {
 	Await(ctx context.Context, key string, version int64) (Record, error)
 	// Begin opens a transaction. ctx bounds only the wait for it.
 	Begin(ctx context.Context) (*Tx, error)
-	// InTx calls fn with a transaction in its context, and commits if that returns nil. Inside another transaction it uses a savepoint.
+	// InTx calls fn with a transaction in its context, and commits if that returns nil.
+	// Inside another transaction it uses a savepoint.
 	InTx(ctx context.Context, fn func(context.Context) error) error
 	// Lock sets a record in the context's transaction, which is from Begin, as Commit would. Where
 	// another transaction has set it and not ended, it soon fails with a [*LockedError].
@@ -53,14 +54,16 @@ type Write struct {
 	Ack context.Context
 	Put []Envelope
 	Set []Record
-	// Impatient lets a store fail with [ErrLocked], where it would wait for another transaction that has one of the records.
+	// Impatient lets a store fail with [ErrLocked], where it would wait for another
+	// transaction that has one of the records.
 	Impatient bool
 }
 
 // IsEmpty reports whether b would write nothing.
 func (b Write) IsEmpty() bool { return len(b.Put)+len(b.Set) == 0 }
 
-// Allowance is the time that b may take beyond the timeout of one send: a millisecond for each message, and a second for each MiB.
+// Allowance is the time that b may take beyond the timeout of one send: a millisecond for each
+// message, and a second for each MiB.
 func (b Write) Allowance() time.Duration {
 	size := 0
 	for _, e := range b.Put {
@@ -78,7 +81,8 @@ type Envelope struct {
 	Message *message.Message
 	// Wait keeps the message from subscribers, by the store's clock. The transport derives it from wire.Due.
 	Wait time.Duration
-	// OnlyOrder says that it has a sequence and nothing else of flow control, which lets the transport put it on the sent topic.
+	// OnlyOrder says that it has a sequence and nothing else of flow control, which lets the
+	// transport put it on the sent topic.
 	OnlyOrder bool
 	// Successor, in a write's first envelope, says that this is the delivered message again, with other
 	// metadata. Where the write has an Ack, the store changes that message, which so keeps its identity.
@@ -122,7 +126,8 @@ type Tx struct {
 	// Commit and Rollback are set by [Store.Begin]. Rollback does nothing after Commit.
 	Commit   func(ctx context.Context) error
 	Rollback func()
-	// CommittedEarly, if set, reports after Rollback that what was written since [Store.Lock] has committed in part all the same.
+	// CommittedEarly, if set, reports after Rollback that what was written since [Store.Lock] has
+	// committed in part all the same.
 	CommittedEarly func() bool
 	// Owner is the store that began the transaction, or nil for a caller's own.
 	Owner Store
@@ -146,7 +151,8 @@ func TxFrom(ctx context.Context) *Tx {
 
 type willWriteKey struct{}
 
-// ToWrite marks the context of work that reads and then writes. Some transactions must take their lock before they read.
+// ToWrite marks the context of work that reads and then writes.
+// Some transactions must take their lock before they read.
 func ToWrite(ctx context.Context) context.Context {
 	return context.WithValue(ctx, willWriteKey{}, true)
 }
@@ -155,7 +161,8 @@ func ToWrite(ctx context.Context) context.Context {
 func WillWrite(ctx context.Context) bool { return ctx.Value(willWriteKey{}) != nil }
 
 // ErrForeignTx is the error for a transaction that a store cannot take part in.
-var ErrForeignTx = errors.New("the context's transaction is on another database; give the bus that one as its backend or Config.Store")
+var ErrForeignTx = errors.New("the context's transaction is on another database; " +
+	"give the bus that one as its backend or Config.Store")
 
 // HandleFrom returns the handle of the context's transaction, if it is an H.
 func HandleFrom[H any](ctx context.Context) (handle H, ok bool) {

@@ -77,7 +77,13 @@ type Feed struct {
 
 // Open returns the feed of a queue. Run must follow, unless Subscribed ends.
 func (f *Flow) Open(cfg FeedConfig) *Feed {
-	feed := &Feed{flow: f, cfg: cfg, changed: make(chan struct{}, 1), running: make(chan struct{}), leases: map[int64]driver.Lease{}}
+	feed := &Feed{
+		flow:    f,
+		cfg:     cfg,
+		changed: make(chan struct{}, 1),
+		running: make(chan struct{}),
+		leases:  map[int64]driver.Lease{},
+	}
 	feed.workers = cfg.Workers(func() { feed.note(func() { feed.granted = true }) })
 	feed.alive = f.cfg.Store.Watch(cfg.Subscribed, cfg.Topic, func() { feed.note(func() { feed.told = true }) })
 	if f.cfg.Steps != nil {
@@ -97,7 +103,8 @@ func (f *Feed) note(change func()) {
 	}
 }
 
-// Run calls deliver for each command. It returns when fetching has ended and all of them are settled, or when the store has closed.
+// Run calls deliver for each command.
+// It returns when fetching has ended and all of them are settled, or when the store has closed.
 func (f *Feed) Run(deliver func(*message.Message)) {
 	f.deliver = deliver
 	close(f.running)
@@ -203,7 +210,8 @@ func (f *Feed) room() int {
 	return max(0, 2*f.cfg.Size-int(f.settling.Load()))
 }
 
-// peek returns the time until a round has something to do, without taking the lock. empty says that the queue had no flow topic at the last look.
+// peek returns the time until a round has something to do, without taking the lock.
+// empty says that the queue had no flow topic at the last look.
 func (f *Feed) peek(ctx context.Context, isSweep, empty bool) (wait time.Duration, stillEmpty bool, err error) {
 	topic, store := f.cfg.Topic, f.flow.cfg.Store
 	q := driver.Query{NextTopic: wire.BeforeFlow(topic), TopicPrefix: wire.BeforeFlow(topic)}
@@ -221,7 +229,11 @@ func (f *Feed) peek(ctx context.Context, isSweep, empty bool) (wait time.Duratio
 		return 0, false, nil
 	}
 	inbox := wire.InboxTopic(topic)
-	q.Heads = []driver.Head{{Topic: inbox, Limit: 1}, {Topic: wire.CancelledTopic(inbox), Limit: 1}, {Topic: wire.WakeTopic(topic), Limit: 1}}
+	q.Heads = []driver.Head{
+		{Topic: inbox, Limit: 1},
+		{Topic: wire.CancelledTopic(inbox), Limit: 1},
+		{Topic: wire.WakeTopic(topic), Limit: 1},
+	}
 	wait = f.pace.patience()
 	if wait == 0 || f.wanted[wire.Normal] == 0 {
 		wait, q.Heads = driver.Forever, append(q.Heads, driver.Head{Topic: wire.SentTopic(topic), Limit: 1})
@@ -251,7 +263,8 @@ func (f *Feed) round(fetching context.Context, most int, take func(wire.Level) b
 	}
 	// Acks are worth waiting for after a stop, and a round without any is not.
 	ctx := fetching
-	if f.takeEnded(&req); len(req.ended) > 0 {
+	f.takeEnded(&req)
+	if len(req.ended) > 0 {
 		ctx = f.alive
 	}
 	v, err := f.flow.run(ctx, func() request {
@@ -308,7 +321,8 @@ func (f *Feed) awaitEnd(d delivery) {
 	defer close(d.ended)
 	e := d.turn.ending
 	e.acked = driver.Await(f.alive, d.msg)
-	// A lease that has lapsed is left to run out, so that it counts as a crash. So is one whose method may still be running.
+	// A lease that has lapsed is left to run out, so that it counts as a crash.
+	// So is one whose method may still be running.
 	lost := !e.acked && (!d.turn.Held() || !driver.Closed(d.msg.Nacked()))
 	if d.turn.left.Swap(true) {
 		f.settling.Add(-1)
@@ -317,7 +331,8 @@ func (f *Feed) awaitEnd(d delivery) {
 		d.turn.Drop()
 	}
 	f.note(func() {
-		if f.unsettled--; !lost {
+		f.unsettled--
+		if !lost {
 			f.ended, f.leases[e.token] = append(f.ended, e), d.turn.Lease
 		}
 	})

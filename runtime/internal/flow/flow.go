@@ -15,7 +15,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// maxStale is how often a round is run again at once, without the rows that were in its way. The last time, it only stores its endings.
+// maxStale is how often a round is run again at once, without the rows that were in its way.
+// The last time, it only stores its endings.
 const maxStale = 4
 
 // Config is what flow control needs.
@@ -79,20 +80,31 @@ type delivery struct {
 	ended chan struct{}
 }
 
-// run commits a round. ask is called once it has the lock, so that what happened during the wait is in it. undo is called for each try that was not committed.
+// run commits a round. ask is called once it has the lock, so that what happened during the wait is in it.
+// undo is called for each try that was not committed.
 func (f *Flow) run(ctx context.Context, ask func() request, undo func()) (verdict, error) {
 	stuck := map[int64]bool{}
 	for stale := 0; ; stale++ {
 		var j *round
-		claims, err := f.cfg.Store.Rearrange(ctx, f.cfg.Service, func(read func(driver.Query) (driver.Found, error)) (driver.Changes, error) {
-			j = &round{
-				view:    view{flow: f, read: read, stuck: stuck, rows: map[int64]*row{}, gates: map[wire.Gate]*gate{}, lines: map[string]*line{}},
-				request: ask(), onlyEndings: stale == maxStale && len(stuck) > 0, verdict: verdict{windows: map[int64]window{}, crashed: map[int64]bool{}, stuck: len(stuck) > 0},
-			}
-			c, err := j.decide()
-			j.changed = !c.IsEmpty()
-			return c, err
-		})
+		claims, err := f.cfg.Store.Rearrange(ctx, f.cfg.Service,
+			func(read func(driver.Query) (driver.Found, error)) (driver.Changes, error) {
+				j = &round{
+					view: view{
+						flow:  f,
+						read:  read,
+						stuck: stuck,
+						rows:  map[int64]*row{},
+						gates: map[wire.Gate]*gate{},
+						lines: map[string]*line{},
+					},
+					request:     ask(),
+					onlyEndings: stale == maxStale && len(stuck) > 0,
+					verdict:     verdict{windows: map[int64]window{}, crashed: map[int64]bool{}, stuck: len(stuck) > 0},
+				}
+				c, err := j.decide()
+				j.changed = !c.IsEmpty()
+				return c, err
+			})
 		if err == nil {
 			if len(claims) > 0 {
 				f.lag.see(f.cfg.Now().Sub(j.clock.sent) + micros(j.clock.at-j.clock.now))

@@ -10,12 +10,14 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// A gate lets through so many holders. One that has not started keeps its place against the commands of its own queue that are of
-// no better level. Against the rest it does so only for a while, since its queue may be paused or have no worker. Its
-// queue's rounds renew that while it is among the next to start, and one that was let out since its level was owed a start keeps it for good.
+// A gate lets through so many holders. One that has not started keeps its place against the commands of its own queue
+// that are of no better level. Against the rest it does so only for a while, since its queue may be paused or have no
+// worker. Its queue's rounds renew that while it is among the next to start, and one that was let out since its level
+// was owed a start keeps it for good.
 //
 // A sequence keeps its holder to the command's end. A limit keeps one until its lease ends, and a rate until it starts.
-// A command never holds a limit while it waits for a rate, or the reverse, since that would be in the way of other keys.
+// A command never holds a limit while it waits for a rate, or the reverse, since that
+// would be in the way of other keys.
 // Those that have both line up behind one of them, so that only that one goes back and forth between the two.
 
 const (
@@ -76,7 +78,9 @@ func (j *round) advance(r *row) {
 		return
 	}
 	// One that has waited for a limit or a rate does not go to the end of the other's line while that has room.
-	waited := slices.ContainsFunc([]wire.Gate{r.gates.Limit, r.gates.Rate}, func(name wire.Gate) bool { return j.holds(r, name) })
+	waited := slices.ContainsFunc([]wire.Gate{r.gates.Limit, r.gates.Rate}, func(name wire.Gate) bool {
+		return j.holds(r, name)
+	})
 	for _, name := range [...]wire.Gate{r.gates.Order, r.gates.Both, r.gates.Limit, r.gates.Rate} {
 		switch g := j.gateOf(r, name); {
 		case g == nil:
@@ -177,7 +181,8 @@ func (j *round) leave(r *row, gates ...wire.Gate) {
 
 func (j *round) drop(g *gate, seq int64) {
 	before := len(g.Holders)
-	if g.Holders = slices.DeleteFunc(g.Holders, func(h wire.Holder) bool { return h.Row == seq }); len(g.Holders) < before {
+	g.Holders = slices.DeleteFunc(g.Holders, func(h wire.Holder) bool { return h.Row == seq })
+	if len(g.Holders) < before {
 		if g.Newest == seq {
 			g.First = 0
 		}
@@ -213,7 +218,11 @@ func (j *round) wakeAt(g *gate, at int64) {
 	}
 	g.WakeAt, g.wakeStored = at, at <= j.clock.now
 	msg := wire.Wake(message.Metadata{wire.Flow: "- " + string(g.name)})
-	j.put = append(j.put, driver.Envelope{Topic: wire.WakeTopic(j.topic), Message: msg, Wait: time.Duration(at-j.clock.now) * time.Microsecond})
+	j.put = append(j.put, driver.Envelope{
+		Topic:   wire.WakeTopic(j.topic),
+		Message: msg,
+		Wait:    time.Duration(at-j.clock.now) * time.Microsecond,
+	})
 }
 
 func (j *round) serveWoken() {

@@ -10,7 +10,8 @@ import (
 // maxHold is how long a round may keep workers from the queue's other commands.
 const maxHold = time.Second
 
-// heldWorkers are those that one round has taken. It lets go of them if the store is slow, since a broker's commands do not need that.
+// heldWorkers are those that one round has taken.
+// It lets go of them if the store is slow, since a broker's commands do not need that.
 type heldWorkers struct {
 	workers Workers
 	from    func(wire.Level) bool

@@ -32,11 +32,13 @@ func markOf(s *command.Spec) string {
 	return wire.ShortDigest(parts...)[:8]
 }
 
-// Stamp writes a command's gates into its message, in place of any that it had. values names the context values that twins have in common.
+// Stamp writes a command's gates into its message, in place of any that it had.
+// values names the context values that twins have in common.
 func Stamp(msg *message.Message, s *command.Spec, keys command.Keys, values []string, now time.Time) {
 	f, md := &s.Flow, msg.Metadata
 	gate := func(given bool, kind, scope string, key command.Key, text string) wire.Gate {
-		if delete(md, wire.KeyPrefix+kind); !given {
+		delete(md, wire.KeyPrefix+kind)
+		if !given {
 			return ""
 		}
 		if key.Path != "" {
@@ -44,8 +46,10 @@ func Stamp(msg *message.Message, s *command.Spec, keys command.Keys, values []st
 		}
 		return wire.NewGate(kind, scope, text)
 	}
-	// A replay is older than it looks, a caller that waits would be left without its answer, and a batch without its member or its end.
-	isTwin := f.HasTwins() && md[wire.Replays] == "" && md[wire.ReplyTo] == "" && md[wire.Batch] == "" && md[wire.AfterBatch] == ""
+	// A replay is older than it looks, a caller that waits would be left without its answer, and a batch
+	// without its member or its end.
+	isTwin := f.HasTwins() && md[wire.Replays] == "" && md[wire.ReplyTo] == "" && md[wire.Batch] == "" &&
+		md[wire.AfterBatch] == ""
 	twins := []string{s.Name}
 	for _, name := range slices.Sorted(slices.Values(values)) {
 		if value, ok := md[wire.ValuePrefix+name]; ok {
@@ -74,5 +78,6 @@ func Wants(s *command.Spec, md message.Metadata) bool {
 // HasOnlyOrder reports a new command that no worker has to see before it can start.
 func HasOnlyOrder(s *command.Spec, md message.Metadata) bool {
 	f := &s.Flow
-	return f.Order && f.Limit == 0 && f.Rate == 0 && !f.HasTwins() && wire.LevelIn(md, f.Level()) == wire.Normal && md[wire.Due] == "" && md[wire.Deadline] == ""
+	return f.Order && f.Limit == 0 && f.Rate == 0 && !f.HasTwins() && wire.LevelIn(md, f.Level()) == wire.Normal &&
+		md[wire.Due] == "" && md[wire.Deadline] == ""
 }

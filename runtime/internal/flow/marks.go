@@ -20,7 +20,8 @@ type Limits struct {
 func Configure(s *command.Spec, limits map[string]Limits) error {
 	f := &s.Flow
 	if _, named := limits[s.Name]; named && f.Group != "" && f.Group != s.Name {
-		return fmt.Errorf("Config.Limits names the command %s, whose numbers are those of its group; name %s instead", s.Name, f.Group)
+		return fmt.Errorf("Config.Limits names the command %s, whose numbers are those of its group; name %s instead",
+			s.Name, f.Group)
 	}
 	name := cmp.Or(f.Group, s.Name)
 	l := limits[name]
@@ -28,7 +29,8 @@ func Configure(s *command.Spec, limits map[string]Limits) error {
 	case l.Limit > 0 && f.Limit == 0:
 		return fmt.Errorf("Config.Limits[%q] has a Limit, but the mark of %s has no limit= to change", name, s.Name)
 	case (l.Rate > 0 || l.Burst > 0) && f.Rate == 0:
-		return fmt.Errorf("Config.Limits[%q] has a Rate or a Burst, but the mark of %s has no rate= to change", name, s.Name)
+		return fmt.Errorf("Config.Limits[%q] has a Rate or a Burst, but the mark of %s has no rate= to change",
+			name, s.Name)
 	}
 	f.Limit, f.Rate, f.Burst = cmp.Or(l.Limit, f.Limit), cmp.Or(l.Rate, f.Rate), cmp.Or(l.Burst, f.Burst)
 	return nil
@@ -36,7 +38,9 @@ func Configure(s *command.Spec, limits map[string]Limits) error {
 
 // Agree reports two commands that share a sequence or a group, and disagree about it.
 func Agree(routes []*command.Route) error {
-	routes = slices.SortedFunc(slices.Values(routes), func(a, b *command.Route) int { return cmp.Compare(a.Name, b.Name) })
+	routes = slices.SortedFunc(slices.Values(routes), func(a, b *command.Route) int {
+		return cmp.Compare(a.Name, b.Name)
+	})
 	sequences, groups := map[string]*command.Spec{}, map[string]*command.Spec{}
 	for _, route := range routes {
 		s := &route.Spec
@@ -59,9 +63,11 @@ func Agree(routes []*command.Route) error {
 func agreeOnSequences(a, b *command.Spec) error {
 	switch x, y := a.Flow.OrderKey.Type, b.Flow.OrderKey.Type; {
 	case x != y:
-		return fmt.Errorf("%s and %s share their sequences, but have %s and %s; give them the same, or different groups", a.Name, b.Name, keyOf(x), keyOf(y))
+		return fmt.Errorf("%s and %s share their sequences, but have %s and %s; "+
+			"give them the same, or different groups", a.Name, b.Name, keyOf(x), keyOf(y))
 	case a.QueueName() != b.QueueName():
-		return fmt.Errorf("%s and %s share their sequences, but have the queues %s and %s; give them the same, or different groups", a.Name, b.Name, a.QueueName(), b.QueueName())
+		return fmt.Errorf("%s and %s share their sequences, but have the queues %s and %s; "+
+			"give them the same, or different groups", a.Name, b.Name, a.QueueName(), b.QueueName())
 	}
 	return nil
 }
@@ -69,9 +75,11 @@ func agreeOnSequences(a, b *command.Spec) error {
 func agreeOnGroup(a, b *command.Spec) error {
 	switch x, y := &a.Flow, &b.Flow; {
 	case x.Limit != y.Limit || x.Rate != y.Rate || x.Burst != y.Burst:
-		return fmt.Errorf("%s and %s are in the group %s, but their limit=, rate= or burst= differ; give each the same", a.Name, b.Name, x.Group)
+		return fmt.Errorf("%s and %s are in the group %s, but their limit=, rate= or burst= differ; give each the same",
+			a.Name, b.Name, x.Group)
 	case x.LimitKey.Type != y.LimitKey.Type || x.RateKey.Type != y.RateKey.Type:
-		return fmt.Errorf("%s and %s are in the group %s, but the keys of their limit= or rate= have different types; give each the same", a.Name, b.Name, x.Group)
+		return fmt.Errorf("%s and %s are in the group %s, "+
+			"but the keys of their limit= or rate= have different types; give each the same", a.Name, b.Name, x.Group)
 	}
 	return nil
 }
@@ -87,7 +95,8 @@ func keyOf(typeName string) string {
 type rule struct {
 	command.Flow
 	mark string
-	// interval is the time that one start takes of the rate, and tolerance how far ahead of that its burst may get. Both are in microseconds.
+	// interval is the time that one start takes of the rate, and tolerance how far ahead of that its burst may get.
+	// Both are in microseconds.
 	interval, tolerance float64
 	// jitter is what its tries have needed besides, to start within their windows.
 	jitter estimate

@@ -61,11 +61,14 @@ func CheckChain(route *command.Route, call message.Metadata, chain []message.Met
 	for _, md := range chain {
 		caller := wire.GatesIn(md)
 		if own.Order != "" && own.Order == caller.Order {
-			return errors.New("it would wait for ever, since its caller " + md[wire.Command] + " is running in the same sequence; call the implementation directly, or send it without waiting")
+			return errors.New("it would wait for ever, since its caller " + md[wire.Command] +
+				" is running in the same sequence; call the implementation directly, or send it without waiting")
 		}
 		if own.Limit != "" && own.Limit == caller.Limit {
-			if running++; running >= route.Flow.Limit {
-				return errors.New("it would wait for ever, since its caller " + md[wire.Command] + " has the last place of its limit; call the implementation directly, or send it without waiting")
+			running++
+			if running >= route.Flow.Limit {
+				return errors.New("it would wait for ever, since its caller " + md[wire.Command] +
+					" has the last place of its limit; call the implementation directly, or send it without waiting")
 			}
 		}
 	}
@@ -91,7 +94,8 @@ func (c *Call) filter() driver.Filter {
 	return driver.Filter{Topic: wire.FlowTopics(c.topic), Match: driver.Match{ID: c.id}}
 }
 
-// Await gives back any turn that the call has, and waits for the next. It returns the context of its lease, which has the [Turn].
+// Await gives back any turn that the call has, and waits for the next.
+// It returns the context of its lease, which has the [Turn].
 func (c *Call) Await(ctx context.Context) (lease context.Context, err error) {
 	if c.seq == 0 {
 		rows, err := c.flow.cfg.Backlog.List(ctx, c.filter(), "", 1)
@@ -111,7 +115,8 @@ func (c *Call) Await(ctx context.Context) (lease context.Context, err error) {
 			return nil, driver.ErrCancelled
 		case errors.Is(err, driver.ErrClosed):
 			return nil, err
-		case (v.again || v.sentLeft) && ctx.Err() == nil || ctx.Err() == nil && c.flow.stepFor(ctx, c.topic, func() bool { return c.isOffered(ctx) }):
+		case (v.again || v.sentLeft) && ctx.Err() == nil ||
+			ctx.Err() == nil && c.flow.stepFor(ctx, c.topic, func() bool { return c.isOffered(ctx) }):
 		case !driver.Sleep(pause, ctx.Done()):
 			if !isTrouble(err) {
 				err = nil
@@ -155,7 +160,8 @@ func (c *Call) End(ctx context.Context) {
 	}
 	defer c.turn.Drop()
 	for misses := 0; ; misses++ {
-		if _, err := c.round(ctx, 0, true); c.turn == nil || errors.Is(err, driver.ErrClosed) || !driver.Pause(ctx, misses) {
+		_, err := c.round(ctx, 0, true)
+		if c.turn == nil || errors.Is(err, driver.ErrClosed) || !driver.Pause(ctx, misses) {
 			return
 		}
 	}

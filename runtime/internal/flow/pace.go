@@ -6,9 +6,10 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// A command that is taken in before a worker is free has to move again, once or twice. That is the price of seeing what is
-// behind it. For commands that have a sequence and nothing else, it is not paid where it would gain nothing: while they are of many
-// keys, and the workers keep finishing. They then stay in the sent topic, and start from there in the order in which they were sent.
+// A command that is taken in before a worker is free has to move again, once or twice. That is the price of seeing what
+// is behind it. For commands that have a sequence and nothing else, it is not paid where it would gain nothing: while
+// they are of many keys, and the workers keep finishing. They then stay in the sent topic, and start from there in the
+// order in which they were sent.
 
 const (
 	// The keys are many if sampleSize commands in a row have manyKeys.
@@ -25,7 +26,8 @@ type pace struct {
 	keys map[wire.Gate]bool
 	seen int
 	many bool
-	// lazy says that the next round may leave some, and ready is how many commands the last one has left waiting for a worker.
+	// lazy says that the next round may leave some, and ready is how many commands the last one
+	// has left waiting for a worker.
 	lazy      bool
 	ready     int
 	lastStart time.Time
@@ -52,7 +54,8 @@ func (p *pace) learn(v *verdict) {
 			p.keys = map[wire.Gate]bool{}
 		}
 		p.keys[key] = true
-		if p.seen++; p.seen == sampleSize {
+		p.seen++
+		if p.seen == sampleSize {
 			p.many, p.seen, p.keys = len(p.keys) >= manyKeys, 0, nil
 		}
 	}

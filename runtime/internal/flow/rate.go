@@ -10,14 +10,17 @@ import (
 
 // A rate is kept as the time at which it is at rest again, as in the generic cell rate algorithm. A try starts some
 // unknown time after its round, so each gets a window. It is admitted by the window's start, and charged at its end. A
-// worker that misses the window gives the command back. So the bound holds for the starts themselves, whatever the delays.
+// worker that misses the window gives the command back.
+// So the bound holds for the starts themselves, whatever the delays.
 
 const (
 	// maxSlack bounds the width that a burst gives a window, beyond what this process has been seen to need.
 	maxSlack = 25 * time.Millisecond
-	// maxShare bounds the fiftieth of its interval that each window has. A miss costs a whole interval, which may be an hour.
+	// maxShare bounds the fiftieth of its interval that each window has.
+	// A miss costs a whole interval, which may be an hour.
 	maxShare = 10 * time.Second
-	// margin is kept at the end of each window, for the last steps to the method and for a store that counts in milliseconds.
+	// margin is kept at the end of each window, for the last steps to the method and for a
+	// store that counts in milliseconds.
 	margin = 1200 * time.Microsecond
 	// maxLag bounds how long before its window a command takes a worker.
 	maxLag = 100 * time.Millisecond
@@ -75,7 +78,8 @@ func (t *Turn) Await(excused bool) bool {
 	case late <= 0:
 		w.rule.jitter.see(0)
 	case !excused:
-		// A wide window slows the rate. So it grows only as far as this one needed, and by no more than twice at a time.
+		// A wide window slows the rate.
+		// So it grows only as far as this one needed, and by no more than twice at a time.
 		w.rule.jitter.see(min(w.jitter+late+late/4+margin, 2*max(w.jitter, maxSlack/4)))
 	}
 	return late <= 0
@@ -91,14 +95,16 @@ func (j *round) earliest(g *gate, r *rule) int64 {
 	return max(j.clock.now, g.Spent-int64(r.tolerance))
 }
 
-// hasToken reports whether a command's rate lets it start now. If not, the command sleeps at the head of that rate's line.
+// hasToken reports whether a command's rate lets it start now.
+// If not, the command sleeps at the head of that rate's line.
 func (j *round) hasToken(r *row) bool {
 	g := j.gateOf(r, r.gates.Rate)
 	if g == nil {
 		return true
 	}
 	at := j.earliest(g, r.mark)
-	// A burst lets starts catch up, and several share a round. Without one, the round has to come first, or its time would be lost.
+	// A burst lets starts catch up, and several share a round.
+	// Without one, the round has to come first, or its time would be lost.
 	lag := (min(j.flow.lag.get(), maxLag) + margin).Microseconds()
 	lead, wait := int64(0), min(int64(r.mark.tolerance/4), maxSlack.Microseconds())
 	if j.flow.cfg.Steps != nil {
@@ -130,7 +136,8 @@ func (j *round) spendToken(r *row) {
 		return
 	}
 	c, lag, jitter := &j.clock, j.flow.lag.get(), r.mark.jitter.get()
-	slack := max(min(micros(int64(r.mark.interval/50)), maxShare), min(micros(int64(r.mark.tolerance/2)), maxSlack)) + jitter
+	slack := max(min(micros(int64(r.mark.interval/50)), maxShare),
+		min(micros(int64(r.mark.tolerance/2)), maxSlack)) + jitter
 	if r.Metadata[wire.Tracked] != "" {
 		// Its start is written to its ticket first.
 		slack += lag
@@ -138,5 +145,7 @@ func (j *round) spendToken(r *row) {
 	from := j.earliest(g, r.mark)
 	until := max(from, c.now+lag.Microseconds()) + (slack + margin + c.received.Sub(c.sent)).Microseconds()
 	g.Spent = max(g.Spent, until) + int64(math.Ceil(r.mark.interval))
-	j.windows[r.Seq] = window{c.received.Add(micros(from - c.at)), c.sent.Add(micros(until-c.at) - margin), r.mark, jitter}
+	j.windows[r.Seq] = window{
+		c.received.Add(micros(from - c.at)), c.sent.Add(micros(until-c.at) - margin), r.mark, jitter,
+	}
 }

@@ -46,14 +46,16 @@ type verdict struct {
 	// changed says that it has written something, and started has what it has leased.
 	changed bool
 	started []delivery
-	// windows has the time in which each claim with a rate may start, and crashed the claims that have taken no worker. Both are by row.
+	// windows has the time in which each claim with a rate may start, and crashed the claims that have taken no worker.
+	// Both are by row.
 	windows map[int64]window
 	crashed map[int64]bool
 	// ready counts, up to a bound, the commands that wait only for a worker.
 	ready [wire.Levels]int
 	// again says that work is left for another round, and stuck that some of it was locked.
 	again, stuck bool
-	// sentKeys has those of the commands from the sent topic, and sentLeft says that this may have more. With heldUp, another command waits for those to be read.
+	// sentKeys has those of the commands from the sent topic, and sentLeft says that this may have more.
+	// With heldUp, another command waits for those to be read.
 	sentKeys         []wire.Gate
 	sentLeft, heldUp bool
 	// unsettled has the endings whose rows were locked.
@@ -70,7 +72,8 @@ type round struct {
 	verdict
 	// onlyEndings says that other transactions have been in the way again and again.
 	onlyEndings bool
-	// inboxFull says that the inbox may have more than this round has read, and behind that it or the cancellations may.
+	// inboxFull says that the inbox may have more than this round has read, and behind
+	// that it or the cancellations may.
 	inboxFull, behind bool
 	woken             []*gate
 	// runnable has, by level, the commands that have passed their gates.
@@ -104,7 +107,11 @@ func (j *round) firstQuery() (q driver.Query, gates []wire.Gate) {
 		expiredHead:   {Topic: wire.RunningTopic(j.topic), DueOnly: true},
 	}
 	for l := range wire.Levels {
-		q.Heads = append(q.Heads, driver.Head{Topic: wire.ReadyTopic(j.topic, l), Limit: j.readySize(), Unlocked: j.verdict.stuck})
+		q.Heads = append(q.Heads, driver.Head{
+			Topic:    wire.ReadyTopic(j.topic, l),
+			Limit:    j.readySize(),
+			Unlocked: j.verdict.stuck,
+		})
 	}
 	// What the endings will wake is read with them, which saves a busy key a round trip for each command.
 	freed := map[string]int{}
@@ -265,7 +272,8 @@ func readUpTo(rows []*row, limit int) place {
 	return place{rows[limit-1].Due, rows[limit-1].Seq}
 }
 
-// takeIn judges arrivals in the order in which they were sent, or fell due. None joins a sequence ahead of a row that was not read.
+// takeIn judges arrivals in the order in which they were sent, or fell due.
+// None joins a sequence ahead of a row that was not read.
 func (j *round) takeIn(back, inbox, sent []*row) {
 	inboxUpTo, sentUpTo := readUpTo(inbox, batchSize), readUpTo(sent, j.intake)
 	j.sentLeft = sentUpTo != everything
@@ -274,7 +282,9 @@ func (j *round) takeIn(back, inbox, sent []*row) {
 			r.to, j.sentKeys = wire.InboxTopic(j.topic), append(j.sentKeys, r.gates.Order)
 		}
 	}
-	arrivals := slices.DeleteFunc(slices.Concat(back, inbox, sent), func(r *row) bool { return r.to != wire.InboxTopic(j.topic) })
+	arrivals := slices.DeleteFunc(slices.Concat(back, inbox, sent), func(r *row) bool {
+		return r.to != wire.InboxTopic(j.topic)
+	})
 	for _, r := range arrivals {
 		j.arrive(r)
 	}
@@ -354,7 +364,8 @@ func (j *round) cancel(r *row) {
 	j.leave(r, r.gates.All()...)
 }
 
-// reclaim leases the commands whose workers have vanished. They do not run: a worker counts the crash, and puts them back.
+// reclaim leases the commands whose workers have vanished.
+// They do not run: a worker counts the crash, and puts them back.
 func (j *round) reclaim(expired []*row) {
 	for _, r := range expired {
 		if r.stuck || r.Leased || r.deleted || r.to != r.Topic || len(j.crashed) == maxReclaimed {
@@ -379,7 +390,8 @@ func (j *round) claim(r *row) {
 func (j *round) startAll() error {
 	for reads := 0; ; reads++ {
 		for j.serveWoken(); len(j.unread) == 0 || reads == maxReads; j.serveWoken() {
-			if j.startRunnable(); len(j.woken) == 0 {
+			j.startRunnable()
+			if len(j.woken) == 0 {
 				break
 			}
 		}

@@ -19,7 +19,8 @@ func (f *Feed) step(ctx context.Context, worst wire.Level) (ran bool, next time.
 	}
 	var started []delivery
 	for busy := true; busy && len(started) == 0 && f.cfg.Fetching.Err() == nil; {
-		// This comes first, so that what falls due meanwhile is seen either here as still to come, or by the round as due.
+		// This comes first, so that what falls due meanwhile is seen either here as still
+		// to come, or by the round as due.
 		next = f.nextDue(ctx)
 		v, err := f.round(ctx, 1, func(l wire.Level) bool { return l <= worst && f.workers.Take(l) }, false)
 		busy, started = v.changed && err == nil, v.started
@@ -45,7 +46,8 @@ func (f *Feed) nextDue(ctx context.Context) time.Time {
 	return f.flow.cfg.Now().Add(wait)
 }
 
-// stepFor runs a command that a nested call may be waiting for, since the test that would do so is waiting for the call.
+// stepFor runs a command that a nested call may be waiting for, since the test that would
+// do so is waiting for the call.
 func (f *Flow) stepFor(ctx context.Context, topic string, isOffered func() bool) bool {
 	feed, ok := f.stepped.Load(topic)
 	if !ok {

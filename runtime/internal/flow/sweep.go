@@ -79,7 +79,8 @@ func mayHold(r *row, name wire.Gate) bool {
 	case r == nil || !slices.Contains(r.gates.All(), name):
 		return false
 	case wire.IsDead(r.to):
-		return name.Kind() == wire.Order && r.Metadata[wire.Holds] != "" && (r.mark == nil || r.mark.Order && !r.mark.SkipDead)
+		return name.Kind() == wire.Order && r.Metadata[wire.Holds] != "" &&
+			(r.mark == nil || r.mark.Order && !r.mark.SkipDead)
 	case name.Kind() == wire.Limit && r.to == wire.RunningTopic(r.line.Queue):
 		// Its own queue may have no worker left to find that its lease has run out.
 		return r.Leased

@@ -7,8 +7,9 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// The holders of a twins' gate are all of them that are unfinished, and that a round has seen. One that is not the newest
-// never starts again. No twin starts while the inbox has rows that the round has not read, since a newer one may be among them.
+// The holders of a twins' gate are all of them that are unfinished, and that a round has seen.
+// One that is not the newest never starts again.
+// No twin starts while the inbox has rows that the round has not read, since a newer one may be among them.
 
 // maxDebounces is how many times its wait a debounced command may be put off.
 const maxDebounces = 10
@@ -26,7 +27,8 @@ func (j *round) supersede(r *row) {
 // waitingTwins returns those of a gate that have no lease, but for r.
 func (j *round) waitingTwins(g *gate, r *row) (twins []*row) {
 	for _, h := range g.Holders {
-		if twin := j.rows[h.Row]; twin != nil && twin != r && twin.isUnfinished() && twin.to != wire.RunningTopic(twin.line.Queue) {
+		twin := j.rows[h.Row]
+		if twin != nil && twin != r && twin.isUnfinished() && twin.to != wire.RunningTopic(twin.line.Queue) {
 			twins = append(twins, twin)
 		}
 	}
@@ -85,7 +87,8 @@ func (j *round) debounce(g *gate, r *row) {
 	}
 }
 
-// takePlace gives a command that is due the place of a twin that is. In a sequence it keeps its own, so that it passes nobody.
+// takePlace gives a command that is due the place of a twin that is.
+// In a sequence it keeps its own, so that it passes nobody.
 func (j *round) takePlace(r, twin *row) {
 	isDue := func(r *row) bool { return !wire.DueTime(r.Metadata).After(time.UnixMicro(j.clock.now)) }
 	if r.gates.Order != "" || !isDue(r) || !isDue(twin) {

@@ -25,7 +25,8 @@ type view struct {
 	gates map[wire.Gate]*gate
 	// lines is by topic.
 	lines map[string]*line
-	// inOrder and ungated have the rows in the order in which they were read: all, and those whose gates were not read yet.
+	// inOrder and ungated have the rows in the order in which they were read: all, and those
+	// whose gates were not read yet.
 	inOrder, ungated []*row
 	claims           []*row
 	put              []driver.Envelope
@@ -121,7 +122,8 @@ func (l *line) first() (r *row, known bool) {
 
 func (l *line) add(r *row) {
 	own := r.place()
-	if at, there := slices.BinarySearchFunc(l.rows, own, func(e inLine, p place) int { return e.place.compare(p) }); !there {
+	at, there := slices.BinarySearchFunc(l.rows, own, func(e inLine, p place) int { return e.place.compare(p) })
+	if !there {
 		l.rows = slices.Insert(l.rows, at, inLine{r, own})
 	}
 }
@@ -188,7 +190,14 @@ func (v *view) adopt(stored []driver.Row) []*row {
 		if rows[i] = v.rows[s.Seq]; rows[i] != nil {
 			continue
 		}
-		r := &row{Row: s, gates: wire.GatesIn(s.Metadata), mark: v.flow.ruleOf(s.Metadata[wire.Command]), stuck: v.stuck[s.Seq], to: s.Topic, due: s.Due}
+		r := &row{
+			Row:   s,
+			gates: wire.GatesIn(s.Metadata),
+			mark:  v.flow.ruleOf(s.Metadata[wire.Command]),
+			stuck: v.stuck[s.Seq],
+			to:    s.Topic,
+			due:   s.Due,
+		}
 		level := wire.Normal
 		if r.mark != nil {
 			r.fits, level = r.mark.mark == r.gates.Mark, r.mark.Level()

@@ -25,7 +25,8 @@ func TestIsolate(t *testing.T) {
 	} {
 		err := guard.Isolate(fn)
 		p, panicked := errors.AsType[*guard.Panic](err)
-		if !strings.Contains(guard.Text(err), want) || panicked != strings.HasPrefix(want, "panic") || panicked && !strings.Contains(p.Stack, "guard_test.go") {
+		if !strings.Contains(guard.Text(err), want) || panicked != strings.HasPrefix(want, "panic") ||
+			panicked && !strings.Contains(p.Stack, "guard_test.go") {
 			t.Errorf("got %#v, want %q", err, want)
 		}
 	}

@@ -44,7 +44,8 @@ type Inspector struct {
 	// Stopped reports why the bus has stopped working, and Workers how many it has for a queue.
 	Stopped func() error
 	Workers func(queue string) int
-	// Stranded has an error for each queue that has commands and no worker, of those named and those that this process sends to.
+	// Stranded has an error for each queue that has commands and no worker, of those named and
+	// those that this process sends to.
 	Stranded func(ctx context.Context, queues []string) error
 	// Orphans has an error for each command that has a schedule, and that no worker knows.
 	Orphans func(ctx context.Context) error
@@ -86,8 +87,12 @@ func (in *Inspector) Ready(ctx context.Context) error {
 func (in *Inspector) Summary() observe.Summary {
 	scope := map[bool]string{false: report.Process, true: report.Cluster}
 	return observe.Summary{
-		Service:  in.Queue,
-		Scopes:   report.Scopes{Queues: scope[!in.Transport.Volatile], Controls: scope[in.Transport.Records.Driver().Durable], Activity: report.Process},
+		Service: in.Queue,
+		Scopes: report.Scopes{
+			Queues:   scope[!in.Transport.Volatile],
+			Controls: scope[in.Transport.Records.Driver().Durable],
+			Activity: report.Process,
+		},
 		Commands: slices.Sorted(maps.Keys(in.Control.Catalogue(&in.Control.State().Value))),
 		Queues:   in.Control.Queues(&in.Control.State().Value), Stored: in.Transport.Store != nil,
 	}
@@ -95,7 +100,13 @@ func (in *Inspector) Summary() observe.Summary {
 
 // Overview has all that can be had, and a problem for each part that cannot.
 func (in *Inspector) Overview(ctx context.Context) report.Overview {
-	o := report.Overview{Service: in.Queue, Backend: in.Transport.Backend.Name, Now: in.Transport.Now().UTC(), Scopes: in.Summary().Scopes, Problems: []string{}}
+	o := report.Overview{
+		Service:  in.Queue,
+		Backend:  in.Transport.Backend.Name,
+		Now:      in.Transport.Now().UTC(),
+		Scopes:   in.Summary().Scopes,
+		Problems: []string{},
+	}
 	o.Host, _ = os.Hostname()
 	if store := in.Transport.Store; store != nil {
 		o.Store = store.Driver().Name
@@ -139,7 +150,8 @@ func (in *Inspector) addCluster(ctx context.Context, o *report.Overview) error {
 	return err
 }
 
-// markUnserved gives a problem to each timer that should run, and whose queue nobody consumes. Only such a worker sends its ticks.
+// markUnserved gives a problem to each timer that should run, and whose queue nobody consumes.
+// Only such a worker sends its ticks.
 func (in *Inspector) markUnserved(ctx context.Context, shown []report.Timer, list control.Catalogue) (err error) {
 	var workers []wire.Worker
 	problem := "this process does not run it, and without a store it cannot tell of others"
@@ -151,7 +163,8 @@ func (in *Inspector) markUnserved(ctx context.Context, shown []report.Timer, lis
 	}
 	for i, timer := range shown {
 		queue := list[timer.Name].Queue
-		if timer.State != "stopped" && in.Workers(queue) == 0 && !slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Queues, queue) }) {
+		if timer.State != "stopped" && in.Workers(queue) == 0 &&
+			!slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Queues, queue) }) {
 			shown[i].Problem = problem
 		}
 	}

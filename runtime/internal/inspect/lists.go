@@ -17,7 +17,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// maxTotal is where the total beside a page stops counting. A page stops searching after searchedPerRow commands for each that it has room for.
+// maxTotal is where the total beside a page stops counting.
+// A page stops searching after searchedPerRow commands for each that it has room for.
 const maxTotal, searchedPerRow = 10_000, 800
 
 func queryOf(f report.Filter) backlog.Query {
@@ -26,8 +27,10 @@ func queryOf(f report.Filter) backlog.Query {
 
 func statusOf(e backlog.Entry, workers []wire.Worker) report.Status {
 	s := report.Status{
-		ID: e.ID, Command: e.Command, Queue: e.Queue, State: e.State, Arguments: string(e.Payload), Keys: e.Keys, Error: e.LastError,
-		Attempts: e.Attempts, WaitsFor: e.WaitsFor, Behind: e.Behind, Batch: e.Batch, SentAt: e.Sent, DueAt: e.Due, Steerable: !e.Cancelled,
+		ID: e.ID, Command: e.Command, Queue: e.Queue, State: e.State, Arguments: string(e.Payload), Keys: e.Keys,
+		Error:    e.LastError,
+		Attempts: e.Attempts, WaitsFor: e.WaitsFor, Behind: e.Behind, Batch: e.Batch, SentAt: e.Sent, DueAt: e.Due,
+		Steerable: !e.Cancelled,
 	}
 	findWorker(&s, workers)
 	return s
@@ -36,10 +39,24 @@ func statusOf(e backlog.Entry, workers []wire.Worker) report.Status {
 // findWorker reports whether one says that it runs the command.
 func findWorker(s *report.Status, workers []wire.Worker) bool {
 	for _, w := range workers {
-		if at := slices.IndexFunc(w.Running, func(try wire.Try) bool { return try.ID == s.ID }); at >= 0 && cmp.Or(s.State, wire.Running) == wire.Running {
+		at := slices.IndexFunc(w.Running, func(try wire.Try) bool { return try.ID == s.ID })
+		if at >= 0 && cmp.Or(s.State, wire.Running) == wire.Running {
 			try := w.Running[at]
-			s.State, s.Command, s.Queue, s.Attempts, s.StartedAt = wire.Running, cmp.Or(s.Command, try.Command), try.Queue, try.Attempt, try.Started
-			s.Worker = &report.Worker{ID: w.ID, Host: w.Host, PID: w.PID, Build: w.Build, Queues: w.Queues, Busy: w.Busy, StartedAt: w.Started, LastSeen: w.Seen}
+			s.State = wire.Running
+			s.Command = cmp.Or(s.Command, try.Command)
+			s.Queue = try.Queue
+			s.Attempts = try.Attempt
+			s.StartedAt = try.Started
+			s.Worker = &report.Worker{
+				ID:        w.ID,
+				Host:      w.Host,
+				PID:       w.PID,
+				Build:     w.Build,
+				Queues:    w.Queues,
+				Busy:      w.Busy,
+				StartedAt: w.Started,
+				LastSeen:  w.Seen,
+			}
 			return true
 		}
 	}
@@ -47,7 +64,9 @@ func findWorker(s *report.Status, workers []wire.Worker) bool {
 }
 
 // Backlog returns a page of the commands that have not finished.
-func (in *Inspector) Backlog(ctx context.Context, f report.Filter, cursor string, limit int) (report.BacklogPage, error) {
+func (in *Inspector) Backlog(
+	ctx context.Context, f report.Filter, cursor string, limit int,
+) (report.BacklogPage, error) {
 	page, q := report.BacklogPage{Commands: []report.Status{}}, queryOf(f)
 	b, err := in.OpenBacklog(ctx)
 	if err != nil {
@@ -60,7 +79,10 @@ func (in *Inspector) Backlog(ctx context.Context, f report.Filter, cursor string
 	for _, e := range found.Entries {
 		page.Commands = append(page.Commands, statusOf(e, found.Workers))
 	}
-	page.Previous, page.Next, page.Partial, page.Total = found.Previous, found.Next, found.Partial, report.Exactly(len(found.Entries))
+	page.Previous = found.Previous
+	page.Next = found.Next
+	page.Partial = found.Partial
+	page.Total = report.Exactly(len(found.Entries))
 	if page.Searching = found.Searching; page.Searching && page.Previous == "" {
 		page.Total.AtLeast = true
 	} else if err == nil && page.Previous+page.Next != "" {
@@ -122,8 +144,13 @@ func (in *Inspector) Track(ctx context.Context, id string) (report.Status, error
 
 func statusIn(o *wire.Outcome) report.Status {
 	s := report.Status{
-		ID: o.ID, Command: o.Command, State: o.State, Arguments: string(o.Arguments), Attempts: o.Attempts, Steerable: !o.Final(),
-		SentAt: o.Sent, DueAt: o.Due, StartedAt: o.Started, FinishedAt: o.Finished,
+		ID:        o.ID,
+		Command:   o.Command,
+		State:     o.State,
+		Arguments: string(o.Arguments),
+		Attempts:  o.Attempts,
+		Steerable: !o.Final(),
+		SentAt:    o.Sent, DueAt: o.Due, StartedAt: o.Started, FinishedAt: o.Finished,
 	}
 	if s.State == wire.Succeeded {
 		// Beside an error, a result is most often the zero value.
@@ -160,7 +187,8 @@ func asBadQuery(err error) error {
 // Activity returns that of the whole cluster in the last day, or else hour.
 func (in *Inspector) Activity(ctx context.Context, day bool, command string) (report.Period, error) {
 	if in.Cluster.Store == nil {
-		return report.Period{}, observe.Lacking(errors.New("the activity of the cluster needs SQLite, PostgreSQL or MySQL, as the backend or as Config.Store"))
+		return report.Period{}, observe.Lacking(errors.New("the activity of the cluster needs SQLite, " +
+			"PostgreSQL or MySQL, as the backend or as Config.Store"))
 	}
 	if day {
 		return in.Cluster.Read(ctx, activity.Day(), command)

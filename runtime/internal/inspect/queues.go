@@ -24,7 +24,12 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 	state, t := in.Control.State(), in.Transport
 	var queues []report.Queue
 	for _, name := range in.Control.Queues(&state.Value) {
-		q := report.Queue{Name: name, Topic: wire.Topic(in.Queue, name), Paused: state.Paused(name), Workers: in.Workers(name)}
+		q := report.Queue{
+			Name:    name,
+			Topic:   wire.Topic(in.Queue, name),
+			Paused:  state.Paused(name),
+			Workers: in.Workers(name),
+		}
 		c.oldest = 0
 		q.Waiting, q.Delayed, q.Running = c.count(ctx, t.Backend, q.Topic)
 		inBroker := cmp.Or(q.Waiting, report.Exactly(1)).N
@@ -40,8 +45,11 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 			q.Dead = dead
 		}
 		if t.Store != nil {
-			if waiting, delayed, running := c.count(ctx, cmp.Or(t.Outbox, t.Backend), wire.AnchoredTopic(q.Topic)); waiting != nil && waiting.N+delayed.N+running.N > 0 {
-				q.Waiting, q.Delayed, q.Running = q.Waiting.Plus(waiting), q.Delayed.Plus(delayed), q.Running.Plus(running)
+			waiting, delayed, running := c.count(ctx, cmp.Or(t.Outbox, t.Backend), wire.AnchoredTopic(q.Topic))
+			if waiting != nil && waiting.N+delayed.N+running.N > 0 {
+				q.Waiting = q.Waiting.Plus(waiting)
+				q.Delayed = q.Delayed.Plus(delayed)
+				q.Running = q.Running.Plus(running)
 			}
 			c.countFlow(ctx, t, in.Queue, &q)
 		}
@@ -67,11 +75,22 @@ func (c *counter) countFlow(ctx context.Context, t *transport.Transport, service
 	if waiting == nil {
 		return
 	}
-	f := report.Flow{Order: report.Exactly(0), Limit: report.Exactly(0), Rate: report.Exactly(0), LimitAndRate: report.Exactly(0), Held: report.Exactly(0)}
+	f := report.Flow{
+		Order:        report.Exactly(0),
+		Limit:        report.Exactly(0),
+		Rate:         report.Exactly(0),
+		LimitAndRate: report.Exactly(0),
+		Held:         report.Exactly(0),
+	}
 	some := waiting.N+delayed.N+running.N > 0
 	if some {
 		q.Waiting, q.Delayed, q.Running = q.Waiting.Plus(waiting), q.Delayed.Plus(delayed), q.Running.Plus(running)
-		for kind, count := range map[string]**report.Count{wire.Order: &f.Order, wire.Limit: &f.Limit, wire.Rate: &f.Rate, wire.Both: &f.LimitAndRate} {
+		for kind, count := range map[string]**report.Count{
+			wire.Order: &f.Order,
+			wire.Limit: &f.Limit,
+			wire.Rate:  &f.Rate,
+			wire.Both:  &f.LimitAndRate,
+		} {
 			*count, _, _ = c.count(ctx, store, wire.LineTopics(q.Topic, kind))
 		}
 	}
@@ -81,10 +100,14 @@ func (c *counter) countFlow(ctx context.Context, t *transport.Transport, service
 		held := 0
 		gated, err := backlog.HasGates(ctx, t.Flow, service)
 		if gated {
-			held, err = t.Backlog.Count(ctx, driver.Filter{Topic: wire.DeadTopic(q.Topic), AnyOf: map[string]string{wire.Holds: "true"}})
+			held, err = t.Backlog.Count(ctx, driver.Filter{
+				Topic: wire.DeadTopic(q.Topic),
+				AnyOf: map[string]string{wire.Holds: "true"},
+			})
 		}
 		if f.Held, some = report.Exactly(held), some || held > 0; err != nil {
-			f.Held, c.errs = nil, append(c.errs, fmt.Errorf("count the held sequences of %s: %w", q.Topic, redact.Error(err)))
+			f.Held = nil
+			c.errs = append(c.errs, fmt.Errorf("count the held sequences of %s: %w", q.Topic, redact.Error(err)))
 		}
 	}
 	if some {
@@ -100,7 +123,9 @@ type counter struct {
 	oldest time.Duration
 }
 
-func (c *counter) count(ctx context.Context, server *transport.Server, topic string) (waiting, delayed, running *report.Count) {
+func (c *counter) count(
+	ctx context.Context, server *transport.Server, topic string,
+) (waiting, delayed, running *report.Count) {
 	if server.Depth == nil || c.failed[server] {
 		return nil, nil, nil
 	}
@@ -120,5 +145,6 @@ func (c *counter) count(ctx context.Context, server *transport.Server, topic str
 		}
 		return report.Exactly(n)
 	}
-	return figure(d.Waiting, d.Cut && d.Delayed+d.Running == 0), figure(d.Delayed, d.Cut || d.MoreDelayed), figure(d.Running, d.Cut)
+	return figure(d.Waiting, d.Cut && d.Delayed+d.Running == 0), figure(d.Delayed, d.Cut || d.MoreDelayed),
+		figure(d.Running, d.Cut)
 }

@@ -27,7 +27,8 @@ const (
 	renewEvery = 2 * time.Second
 	// heldKeep is how long a crash can be told from its record.
 	heldKeep = 24 * time.Hour
-	// The record of a try that has ended lasts for slowKeep if another delivery is likely. Otherwise it costs room for each command.
+	// The record of a try that has ended lasts for slowKeep if another delivery is likely.
+	// Otherwise it costs room for each command.
 	slowKeep, sharedKeep, localKeep = time.Hour, time.Minute, 10 * time.Second
 
 	activity = "record which commands run"
@@ -50,7 +51,8 @@ type Keeper struct {
 type Try struct {
 	// Key is from [wire.LeaseKey].
 	Key string
-	// Unique says that only a copy of the message can have that key. A foreign producer may send the same bytes twice, and mean it.
+	// Unique says that only a copy of the message can have that key.
+	// A foreign producer may send the same bytes twice, and mean it.
 	Unique bool
 	// Copy says that it has [wire.Copy].
 	Copy bool
@@ -70,7 +72,8 @@ const (
 	Repeat
 )
 
-// Take gives a try's lease to this delivery, if it is [New] or [Crashed]. The lease may be nil even then, and must otherwise be ended.
+// Take gives a try's lease to this delivery, if it is [New] or [Crashed].
+// The lease may be nil even then, and must otherwise be ended.
 func (k *Keeper) Take(try Try) (*Lease, Finding) {
 	l := &Lease{keeper: k, try: try, writing: make(chan struct{}, 1)}
 	if other, taken := k.held.LoadOrStore(try.Key, l); taken {
@@ -167,7 +170,9 @@ func (l *Lease) hold(ctx context.Context) error {
 // write counts the version up even if it fails, since it may have been stored all the same.
 func (l *Lease) write(ctx context.Context, value wire.Lease, keep time.Duration) error {
 	l.version++
-	return l.keeper.Records.Commit(ctx, driver.Write{Set: []driver.Record{{Key: l.try.Key, Version: l.version, Value: wire.Marshal(&value), Keep: keep}}})
+	return l.keeper.Records.Commit(ctx, driver.Write{
+		Set: []driver.Record{{Key: l.try.Key, Version: l.version, Value: wire.Marshal(&value), Keep: keep}},
+	})
 }
 
 func (l *Lease) renew() {

@@ -48,7 +48,11 @@ func withTwo(t *testing.T, shared bool, test func(a, b process)) {
 		store := memq.New(1, time.Now).Store()
 		start := func() process {
 			l := &link{Store: store}
-			return process{&Keeper{Records: l, Shared: shared, Outage: outage.New(slog.New(slog.DiscardHandler), "")}, l, t}
+			return process{
+				&Keeper{Records: l, Shared: shared, Outage: outage.New(slog.New(slog.DiscardHandler), "")},
+				l,
+				t,
+			}
 		}
 		test(start(), start())
 	})

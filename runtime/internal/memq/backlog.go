@@ -17,12 +17,14 @@ import (
 
 type backlog struct{ *Queue }
 
-// matches returns f's messages in the order of their first sends. One that is in no consumer's hands has a lease that is not in its topic.
+// matches returns f's messages in the order of their first sends.
+// One that is in no consumer's hands has a lease that is not in its topic.
 func (b backlog) matches(f driver.Filter) (found []*lease) {
 	for _, t := range b.topicsOf(f) {
 		offer := func(it *item, l *lease) {
 			running := l != nil && l.running
-			if (f.ID == "" || f.ID == it.id) && (running || !it.cancelled || f.WithCancelled) && f.Has(it.message(), running) {
+			if (f.ID == "" || f.ID == it.id) && (running || !it.cancelled || f.WithCancelled) &&
+				f.Has(it.message(), running) {
 				found = append(found, cmp.Or(l, &lease{topic: t, item: it, at: -1}))
 			}
 		}
@@ -46,7 +48,9 @@ func (b backlog) Count(_ context.Context, f driver.Filter) (int, error) {
 	return min(len(b.matches(f)), cmp.Or(f.UpTo, math.MaxInt)), context.Cause(b.life)
 }
 
-func (b backlog) List(_ context.Context, f driver.Filter, after string, limit int) (page []driver.Unfinished, err error) {
+func (b backlog) List(
+	_ context.Context, f driver.Filter, after string, limit int,
+) (page []driver.Unfinished, err error) {
 	last, err := strconv.ParseUint(cmp.Or(after, "0"), 10, 64)
 	if err != nil {
 		return nil, driver.ErrBadCursor
@@ -72,7 +76,11 @@ func (b backlog) Find(ctx context.Context, id string) (found []driver.Unfinished
 		defer b.store.mu.Unlock()
 		for _, e := range tx.envelopes {
 			if e.Message.UUID == id {
-				found = append(found, driver.Unfinished{Entry: driver.Entry{Message: e.Message.Copy()}, Topic: e.Topic, Due: b.now().Add(e.Wait)})
+				found = append(found, driver.Unfinished{
+					Entry: driver.Entry{Message: e.Message.Copy()},
+					Topic: e.Topic,
+					Due:   b.now().Add(e.Wait),
+				})
 			}
 		}
 	}
@@ -90,7 +98,13 @@ func (l *lease) unfinished(tx *transaction) driver.Unfinished {
 	if msg.Payload = bytes.Clone(msg.Payload); it.cancelled || tx != nil && l.cancelling == tx {
 		msg.Metadata[wire.Cancelled] = "true"
 	}
-	return driver.Unfinished{Entry: driver.Entry{Cursor: fmt.Sprint(it.sequence), Message: msg}, Topic: l.topic.name, Seq: int64(it.sequence), Leased: l.running, Due: it.due}
+	return driver.Unfinished{
+		Entry:  driver.Entry{Cursor: fmt.Sprint(it.sequence), Message: msg},
+		Topic:  l.topic.name,
+		Seq:    int64(it.sequence),
+		Leased: l.running,
+		Due:    it.due,
+	}
 }
 
 func (b backlog) NextTopic(_ context.Context, after string) (next string, err error) {
@@ -156,13 +170,15 @@ func (b backlog) Reschedule(ctx context.Context, f driver.Filter, due time.Time)
 	return b.change(ctx, f, change{
 		staged: func(e *driver.Envelope) {
 			e.Message, e.Wait = e.Message.Copy(), due.Sub(b.now())
-			if wire.SetTime(e.Message.Metadata, wire.Due, due); wire.IsFlow(e.Topic) {
+			wire.SetTime(e.Message.Metadata, wire.Due, due)
+			if wire.IsFlow(e.Topic) {
 				e.Wait = 0
 			}
 		},
 		waiting: func(l *lease) {
 			msg := l.item.message()
-			if wire.SetTime(msg.Metadata, wire.Due, due); l.topic.isFlow {
+			wire.SetTime(msg.Metadata, wire.Due, due)
+			if l.topic.isFlow {
 				l.end(b.topic(wire.InboxTopic(wire.WorkTopic(l.topic.name))), newItem(msg, b.now()))
 			} else {
 				l.end(l.topic, newItem(msg, due))
@@ -178,7 +194,8 @@ func (b backlog) Reschedule(ctx context.Context, f driver.Filter, due time.Time)
 	})
 }
 
-// change is what to do with each kind of match: one that the transaction itself has sent, one that waits, and one that another has.
+// change is what to do with each kind of match: one that the transaction itself has sent, one that
+// waits, and one that another has.
 type change struct {
 	staged          func(*driver.Envelope)
 	waiting, leased func(*lease)

@@ -30,7 +30,9 @@ func (s deadLetters) Count(_ context.Context, name string, m driver.Match) (int,
 	return len(found), err
 }
 
-func (s deadLetters) List(_ context.Context, name string, m driver.Match, after string, limit int) (driver.Page, error) {
+func (s deadLetters) List(
+	_ context.Context, name string, m driver.Match, after string, limit int,
+) (driver.Page, error) {
 	found, err := s.matches(name, m)
 	var page driver.Page
 	for _, e := range found {
@@ -43,7 +45,9 @@ func (s deadLetters) List(_ context.Context, name string, m driver.Match, after 
 	return page, err
 }
 
-func (s deadLetters) Remove(_ context.Context, name string, m driver.Match, first func(*message.Message) error) (int, error) {
+func (s deadLetters) Remove(
+	_ context.Context, name string, m driver.Match, first func(*message.Message) error,
+) (int, error) {
 	found, err := s.matches(name, m)
 	removed := 0
 	s.q.mu.Lock()
@@ -58,7 +62,8 @@ func (s deadLetters) Remove(_ context.Context, name string, m driver.Match, firs
 		l, msg := s.q.lease(t, it, false), it.message()
 		it.claimed = true
 		l.Begin(context.Background())
-		if msg.SetContext(l); first != nil {
+		msg.SetContext(l)
+		if first != nil {
 			s.q.mu.Unlock()
 			err = first(msg)
 			s.q.mu.Lock()

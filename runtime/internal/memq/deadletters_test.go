@@ -13,11 +13,14 @@ func TestRemoveKeepsARefusedLetterAndThoseAfterIt(t *testing.T) {
 	withQueue(t, func(r rig) {
 		r.publish(0, "a", "b", "c")
 		dead, refused := r.q.Driver().DeadLetters, errors.New("refused")
-		n, err := dead.Remove(r.Context(), "t", driver.Match{}, func(msg *message.Message) error { return map[string]error{"b": refused}[msg.UUID] })
+		n, err := dead.Remove(r.Context(), "t", driver.Match{}, func(msg *message.Message) error {
+			return map[string]error{"b": refused}[msg.UUID]
+		})
 		if n != 1 || !errors.Is(err, refused) {
 			r.Errorf("removed %d, %v", n, err)
 		}
-		if n, err := dead.Remove(r.Context(), "t", driver.Match{ID: "b"}, nil); n != 1 || err != nil || r.drain() != "c" {
+		if n, err := dead.Remove(r.Context(), "t", driver.Match{ID: "b"}, nil); n != 1 || err != nil ||
+			r.drain() != "c" {
 			r.Errorf("then removed %d, %v", n, err)
 		}
 	})

@@ -109,14 +109,23 @@ func (t *topic) head(h driver.Head, now int64) (rows []driver.Row) {
 }
 
 func (it *item) row() driver.Row {
-	r := driver.Row{Seq: int64(it.sequence), Topic: it.topic.name, Due: it.due.UnixMicro(), Cancelled: it.cancelled, ID: it.id, Metadata: it.decode(message.Metadata{})}
+	r := driver.Row{
+		Seq:       int64(it.sequence),
+		Topic:     it.topic.name,
+		Due:       it.due.UnixMicro(),
+		Cancelled: it.cancelled,
+		ID:        it.id,
+		Metadata:  it.decode(message.Metadata{}),
+	}
 	if l := it.lease; l != nil && l.running {
 		r.Token, r.Leased = l.token, true
 	}
 	return r
 }
 
-func (f flow) Rearrange(_ context.Context, _ string, decide func(func(driver.Query) (driver.Found, error)) (driver.Changes, error)) (claims []driver.Claim, err error) {
+func (f flow) Rearrange(
+	_ context.Context, _ string, decide func(func(driver.Query) (driver.Found, error)) (driver.Changes, error),
+) (claims []driver.Claim, err error) {
 	defer f.lockWithStore()()
 	c, err := decide(f.read)
 	if err = cmp.Or(err, f.checkUnlocked(c)); err != nil {

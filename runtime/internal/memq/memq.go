@@ -45,7 +45,13 @@ type Queue struct {
 // New returns a queue with room for capacity due messages on each topic, and
 // as many delayed ones. Messages fall due by the clock now.
 func New(capacity int, now func() time.Time) *Queue {
-	q := &Queue{capacity: capacity, now: now, topics: map[string]*topic{}, listeners: map[string]*listener{}, tallies: map[string]map[string]int{}}
+	q := &Queue{
+		capacity:  capacity,
+		now:       now,
+		topics:    map[string]*topic{},
+		listeners: map[string]*listener{},
+		tallies:   map[string]map[string]int{},
+	}
 	q.rows, q.flowRoom, q.flowWatches = map[uint64]*item{}, sync.NewCond(&q.mu), map[*flowWatch]struct{}{}
 	q.life, q.end = context.WithCancelCause(context.Background())
 	q.store = newStore(q)
@@ -59,7 +65,12 @@ func (q *Queue) Store() *Store { return q.store }
 func (q *Queue) Driver() driver.Driver {
 	return driver.Driver{
 		Name: "memory", Delays: true, Leases: true, Now: q.now, Depth: q.depth,
-		DeadLetters: deadLetters{q}, Backlog: backlog{q}, Flow: flow{q}, Tallies: tallies{q}, Replies: replies{q}, Store: q.store,
+		DeadLetters: deadLetters{q},
+		Backlog:     backlog{q},
+		Flow:        flow{q},
+		Tallies:     tallies{q},
+		Replies:     replies{q},
+		Store:       q.store,
 	}
 }
 

@@ -26,7 +26,8 @@ func TestEachMessageComesAtItsTimeAndTiesInTheirOrder(t *testing.T) {
 		for range count {
 			msg := <-messages
 			if time.Since(start) != delays[msg.UUID] || delays[last] == delays[msg.UUID] && msg.UUID <= last {
-				r.Fatalf("%s, delayed by %v, came after %v and after %s", msg.UUID, delays[msg.UUID], time.Since(start), last)
+				r.Fatalf("%s, delayed by %v, came after %v and after %s",
+					msg.UUID, delays[msg.UUID], time.Since(start), last)
 			}
 			last = msg.UUID
 			msg.Ack()
@@ -81,7 +82,8 @@ func TestPrefetchBoundsWhatIsUnsettled(t *testing.T) {
 		first.Ack()
 		r.expectDepth(driver.Depth{Waiting: 1, Delayed: 1, Running: 2})
 		if first.Context().Err() == nil || second.Context().Err() != nil {
-			r.Errorf("the acked one's context has %v, and the other's %v", first.Context().Err(), second.Context().Err())
+			r.Errorf("the acked one's context has %v, and the other's %v",
+				first.Context().Err(), second.Context().Err())
 		}
 	})
 }
@@ -138,7 +140,8 @@ func TestASenderWaitsForRoom(t *testing.T) {
 				defer cancel()
 				done := r.blocked(func() error { return r.q.Publish("t", delayed(ctx, "e", 2*test.delay)) })
 				test.then(r)
-				if err, ready := poll(done); !ready || !errors.Is(err, test.want) || driver.IsNotSent(err) != (err != nil) {
+				err, ready := poll(done)
+				if !ready || !errors.Is(err, test.want) || driver.IsNotSent(err) != (err != nil) {
 					r.Errorf("returned: %t, with %v", ready, err)
 				}
 			})
@@ -188,7 +191,8 @@ func TestAReplyReachesOnlyAListenerThatIsThere(t *testing.T) {
 		}
 		unread := r.blocked(func() error { return reply("unread") })
 		cancel()
-		if r.must(<-unread); <-messages != nil || len(r.q.listeners) > 0 {
+		r.must(<-unread)
+		if <-messages != nil || len(r.q.listeners) > 0 {
 			r.Error("the address outlived its listener")
 		}
 	})

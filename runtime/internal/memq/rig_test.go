@@ -39,7 +39,8 @@ func (r rig) must(err error) {
 
 func delayed(ctx context.Context, id string, delay time.Duration) *message.Message {
 	msg := message.NewMessage(id, []byte(id))
-	if msg.SetContext(ctx); delay > 0 {
+	msg.SetContext(ctx)
+	if delay > 0 {
 		wire.SetTime(msg.Metadata, wire.Due, time.Now().Add(delay))
 	}
 	return msg
@@ -54,7 +55,8 @@ func (r rig) publish(delay time.Duration, ids ...string) {
 
 func (r rig) subscribe(ctx context.Context, prefetch int, stop <-chan struct{}) <-chan *message.Message {
 	r.Helper()
-	messages, err := r.q.Subscribe(driver.WithSubscribeOptions(ctx, driver.SubscribeOptions{Prefetch: prefetch, Stop: stop}), "t")
+	messages, err := r.q.Subscribe(driver.WithSubscribeOptions(ctx,
+		driver.SubscribeOptions{Prefetch: prefetch, Stop: stop}), "t")
 	r.must(err)
 	return messages
 }

@@ -48,8 +48,11 @@ func (q *Queue) Step(ctx context.Context, consumers map[string]chan *message.Mes
 	return true
 }
 
-// StepTo is like [Queue.Step], for the message with an ID. If that is delayed, it first calls advance with the due time.
-func (q *Queue) StepTo(ctx context.Context, id string, consumers map[string]chan *message.Message, advance func(time.Time)) bool {
+// StepTo is like [Queue.Step], for the message with an ID.
+// If that is delayed, it first calls advance with the due time.
+func (q *Queue) StepTo(
+	ctx context.Context, id string, consumers map[string]chan *message.Message, advance func(time.Time),
+) bool {
 	q.mu.Lock()
 	for _, l := range (backlog{q}).matches(driver.Filter{Match: driver.Match{ID: id}}) {
 		if out := consumers[l.topic.name]; out != nil && l.at < 0 {

@@ -58,7 +58,13 @@ type transaction struct {
 var errTxEnded = errors.New("the context's transaction has ended")
 
 func newStore(q *Queue) *Store {
-	s := &Store{queue: q, id: wire.NewID(), records: map[string]record{}, locks: map[string]*transaction{}, watches: map[string]*watch{}}
+	s := &Store{
+		queue:   q,
+		id:      wire.NewID(),
+		records: map[string]record{},
+		locks:   map[string]*transaction{},
+		watches: map[string]*watch{},
+	}
 	s.Updated = func(driver.Envelope) {}
 	return s
 }
@@ -105,7 +111,9 @@ func (s *Store) InTx(ctx context.Context, fn func(context.Context) error) error 
 	if err = fn(ctx); err != nil {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		maps.DeleteFunc(s.locks, func(key string, holder *transaction) bool { return holder == outer && records[key].Version == 0 })
+		maps.DeleteFunc(s.locks, func(key string, holder *transaction) bool {
+			return holder == outer && records[key].Version == 0
+		})
 		outer.records, outer.envelopes = records, outer.envelopes[:envelopes]
 	}
 	return err
@@ -237,7 +245,8 @@ func (s *Store) end(tx *transaction, commit bool) error {
 	return err
 }
 
-// apply ends a transaction in one step, so that nobody sees a part of it. It returns the messages that are left for Enqueue.
+// apply ends a transaction in one step, so that nobody sees a part of it.
+// It returns the messages that are left for Enqueue.
 func (s *Store) apply(tx *transaction, commit bool) (left []driver.Envelope, err error) {
 	q := s.queue
 	defer q.lockWithStore()()
@@ -339,7 +348,8 @@ func (s *Store) Await(ctx context.Context, key string, version int64) (driver.Re
 	}
 	w.waiters++
 	defer func() {
-		if w.waiters--; w.waiters == 0 {
+		w.waiters--
+		if w.waiters == 0 {
 			delete(s.watches, key)
 		}
 	}()

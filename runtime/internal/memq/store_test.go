@@ -81,11 +81,13 @@ func TestATransactionHidesItsWritesAndHoldsUpARival(t *testing.T) {
 			withQueue(t, func(r rig) {
 				ctx, tx := r.begin()
 				r.must(r.commit(ctx, "own", 1, "key"))
-				if inside, outside, queued := r.version(ctx, "key"), r.version(r.Context(), "key"), r.drain(); inside != 1 || outside != 0 || queued != "" {
+				if inside, outside, queued := r.version(ctx, "key"), r.version(r.Context(),
+					"key"), r.drain(); inside != 1 || outside != 0 || queued != "" {
 					r.Errorf("the version is %d inside and %d outside, and %q is queued", inside, outside, queued)
 				}
 				other, _ := r.begin()
-				if err := r.q.Store().Lock(other, driver.Record{Key: "key", Version: 1}); !errors.As(err, new(*driver.LockedError)) {
+				err := r.q.Store().Lock(other, driver.Record{Key: "key", Version: 1})
+				if !errors.As(err, new(*driver.LockedError)) {
 					r.Errorf("Lock gave %v", err)
 				}
 				rival := r.blocked(func() error { return r.commit(r.Context(), "rival", 1, "key") })
@@ -111,7 +113,8 @@ func TestCommitRefusesALostLeaseAndAForeignTransaction(t *testing.T) {
 		put := []driver.Envelope{{Topic: "t", Message: delayed(r.Context(), "m", 0)}}
 		lost := r.q.Store().Commit(r.Context(), driver.Write{Ack: lease, Put: put})
 		foreign := r.commit(driver.WithTx(r.Context(), new(driver.Tx)), "m", 0)
-		if queued := r.drain(); !errors.Is(lost, driver.ErrLeaseLost) || !errors.Is(foreign, driver.ErrForeignTx) || queued != "" {
+		queued := r.drain()
+		if !errors.Is(lost, driver.ErrLeaseLost) || !errors.Is(foreign, driver.ErrForeignTx) || queued != "" {
 			r.Errorf("got %v and %v, and %q is queued", lost, foreign, queued)
 		}
 	})
@@ -129,7 +132,8 @@ func TestAwaitReturnsOnlyAHigherVersion(t *testing.T) {
 			r.Fatalf("it returned %+v", got)
 		}
 		r.must(r.commit(r.Context(), "", 2, "key"))
-		if r.must(<-done); got.Version != 2 || len(r.q.store.watches) > 0 {
+		r.must(<-done)
+		if got.Version != 2 || len(r.q.store.watches) > 0 {
 			r.Errorf("it returned %+v, and left %d watches", got, len(r.q.store.watches))
 		}
 	})
@@ -150,8 +154,12 @@ func TestExpiredRecordsDoNotPileUp(t *testing.T) {
 func TestAnAckInATransactionIsRefused(t *testing.T) {
 	withQueue(t, func(r rig) {
 		ctx, tx := r.begin()
-		err := r.q.Store().Commit(ctx, driver.Write{Ack: r.Context(), Set: []driver.Record{{Key: "key", Version: 1, Keep: time.Hour}}})
-		if r.must(tx.Commit(ctx)); !errors.Is(err, driver.ErrAckInTx) || r.version(r.Context(), "key") != 0 {
+		err := r.q.Store().Commit(ctx, driver.Write{
+			Ack: r.Context(),
+			Set: []driver.Record{{Key: "key", Version: 1, Keep: time.Hour}},
+		})
+		r.must(tx.Commit(ctx))
+		if !errors.Is(err, driver.ErrAckInTx) || r.version(r.Context(), "key") != 0 {
 			r.Errorf("got %v, and the version %d", err, r.version(r.Context(), "key"))
 		}
 	})
@@ -177,7 +185,8 @@ func TestWhoeverSeesACommitsRecordSeesAllOfIt(t *testing.T) {
 			return err
 		})
 		r.must(tx.Commit(ctx))
-		if r.must(<-seen); depth != (driver.Depth{Waiting: sent}) {
+		r.must(<-seen)
+		if depth != (driver.Depth{Waiting: sent}) {
 			r.Errorf("the record was there while the depth was %+v", depth)
 		}
 	})

@@ -79,7 +79,15 @@ type topic struct {
 }
 
 func newTopic(name string, q *Queue) *topic {
-	t := &topic{name: name, queue: q, mu: &q.mu, now: q.now, work: sync.NewCond(&q.mu), room: sync.NewCond(&q.mu), laterRoom: sync.NewCond(&q.mu)}
+	t := &topic{
+		name:      name,
+		queue:     q,
+		mu:        &q.mu,
+		now:       q.now,
+		work:      sync.NewCond(&q.mu),
+		room:      sync.NewCond(&q.mu),
+		laterRoom: sync.NewCond(&q.mu),
+	}
 	if t.isFlow = wire.IsFlow(name); t.isFlow {
 		_, _, t.isLine = wire.LineOf(name)
 		t.room = q.flowRoom
@@ -94,7 +102,8 @@ func newTopic(name string, q *Queue) *topic {
 
 // push adds an item, and tells whoever takes the topic's.
 func (t *topic) push(it *item) {
-	if t.insert(it); t.isFlow {
+	t.insert(it)
+	if t.isFlow {
 		t.queue.tellFlow(wire.WorkTopic(t.name))
 	}
 }
@@ -143,7 +152,9 @@ func (t *topic) promote() {
 
 // take waits for a due message, leases it, and sends it to out, which must have room. Sending under
 // the mutex has the messages arrive in the topic's order. It returns nil once stopped.
-func (q *Queue) take(ctx context.Context, t *topic, out chan<- *message.Message, stopped func() bool) (*lease, *message.Message) {
+func (q *Queue) take(
+	ctx context.Context, t *topic, out chan<- *message.Message, stopped func() bool,
+) (*lease, *message.Message) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	for !stopped() {

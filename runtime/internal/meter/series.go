@@ -71,7 +71,11 @@ func (m *Meter) Read() (commands map[string]report.Command, history []report.Sam
 	recent := max(0, now-recentSamples)
 	commands = map[string]report.Command{}
 	for name, s := range m.all() {
-		c := report.Command{Service: s.listing.Service, Queue: s.listing.Queue, RecentSeconds: max(1, time.Since(startOf(recent)).Seconds())}
+		c := report.Command{
+			Service:       s.listing.Service,
+			Queue:         s.listing.Queue,
+			RecentSeconds: max(1, time.Since(startOf(recent)).Seconds()),
+		}
 		s.mu.Lock()
 		s.turn(now)
 		c.Total = s.total

@@ -56,7 +56,8 @@ func (l *Log) Failed(activity string, err error) {
 		l.logger.Warn(l.prefix+": cannot "+activity+"; trying again", "error", err.Error())
 	case now.Sub(l.told) >= remindEvery:
 		l.told = now
-		l.logger.Warn(l.prefix+": still cannot "+strings.Join(slices.Sorted(maps.Keys(l.failing)), ", ")+"; trying again",
+		l.logger.Warn(l.prefix+": still cannot "+strings.Join(slices.Sorted(maps.Keys(l.failing)),
+			", ")+"; trying again",
 			"error", err.Error(), "for", now.Sub(l.began).Round(time.Second))
 	}
 }
@@ -68,7 +69,9 @@ func (l *Log) Worked(activity string) {
 	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	maps.DeleteFunc(l.failing, func(name string, last time.Time) bool { return name == activity || time.Since(last) >= forgetAfter })
+	maps.DeleteFunc(l.failing, func(name string, last time.Time) bool {
+		return name == activity || time.Since(last) >= forgetAfter
+	})
 	if len(l.failing) == 0 && l.down.Swap(false) {
 		l.logger.Info(l.prefix+": working again", "after", time.Since(l.began).Round(time.Millisecond))
 	}

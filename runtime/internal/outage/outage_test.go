@@ -51,7 +51,8 @@ func TestAnActivityThatWasGivenUpDoesNotProlongAnOutage(t *testing.T) {
 		log, lines := record()
 		log.Failed("send", errors.New("refused"))
 		time.Sleep(forgetAfter)
-		if log.Worked("read"); !strings.Contains(lines.String(), "working again") {
+		log.Worked("read")
+		if !strings.Contains(lines.String(), "working again") {
 			t.Errorf("logged\n%s", lines)
 		}
 	})

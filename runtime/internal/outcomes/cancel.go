@@ -32,7 +32,8 @@ func (t *Tracker) Unfinished(ctx context.Context, queue, id string) error {
 	return err
 }
 
-// Confirm stores the end of a command whose waiting message was cancelled, so that those who wait need no worker to learn of it.
+// Confirm stores the end of a command whose waiting message was cancelled, so that those who wait
+// need no worker to learn of it.
 func (t *Tracker) Confirm(ctx context.Context, queue, id string) error {
 	e, err := t.lookUp(ctx, queue, id)
 	if err != nil || !e.unstored {
@@ -41,8 +42,10 @@ func (t *Tracker) Confirm(ctx context.Context, queue, id string) error {
 	return t.store(ctx, e)
 }
 
-// Cancel marks a command's outcome record, for the worker that has or gets its message. It joins the context's transaction.
-// Since a worker writes that record before each try, and this writes only over what it has read, a command that was waiting never starts.
+// Cancel marks a command's outcome record, for the worker that has or gets its message.
+// It joins the context's transaction.
+// Since a worker writes that record before each try, and this writes only over what it has read, a command
+// that was waiting never starts.
 func (t *Tracker) Cancel(ctx context.Context, queue, id string) error {
 	for {
 		e, err := t.lookUp(ctx, queue, id)

@@ -29,7 +29,12 @@ func Record(queue string, o *wire.Outcome, replays int, retention time.Duration,
 			retention += max(0, o.Due.Sub(now))
 		}
 	}
-	return driver.Record{Key: wire.OutcomeKey(queue, o.ID), Version: o.Rank(replays), Value: wire.Marshal(o), Keep: retention}
+	return driver.Record{
+		Key:     wire.OutcomeKey(queue, o.ID),
+		Version: o.Rank(replays),
+		Value:   wire.Marshal(o),
+		Keep:    retention,
+	}
 }
 
 // Read returns nil for a record that is missing or has no value.
@@ -50,7 +55,8 @@ type Tracker struct {
 	Store              driver.Store
 	Now                func() time.Time
 	Retention, Timeout time.Duration
-	// Backlog is the store's, and InRow says that this has each message from the commit of its record until its command has finished.
+	// Backlog is the store's, and InRow says that this has each message from the commit of its record
+	// until its command has finished.
 	Backlog driver.Backlog
 	InRow   bool
 }
@@ -73,6 +79,7 @@ func (t *Tracker) Dead(queue string, msg *message.Message, why string) driver.Re
 func untried(msg *message.Message, state string) (o *wire.Outcome, replays int) {
 	head, _ := wire.Read(msg.Metadata)
 	return &wire.Outcome{
-		ID: msg.UUID, Command: head.Command, Arguments: codec.Embeddable(msg.Payload), State: state, Attempts: head.Attempt - 1, Snoozes: head.Snoozes, Sent: head.Sent,
+		ID: msg.UUID, Command: head.Command, Arguments: codec.Embeddable(msg.Payload), State: state,
+		Attempts: head.Attempt - 1, Snoozes: head.Snoozes, Sent: head.Sent,
 	}, head.Replays
 }

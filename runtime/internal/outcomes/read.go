@@ -32,7 +32,8 @@ func (t *Tracker) LookUp(ctx context.Context, queue, id string) (*wire.Outcome, 
 	ctx = driver.WithTx(ctx, nil)
 	e, err := t.lookUp(ctx, queue, id)
 	if err == nil && e.unstored && !e.Unsettled {
-		// No worker will store this end. If that fails, as behind the caller's own transaction, the next reader finds it again.
+		// No worker will store this end.
+		// If that fails, as behind the caller's own transaction, the next reader finds it again.
 		ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 		defer cancel()
 		_ = t.store(ctx, e)
@@ -48,7 +49,8 @@ func (t *Tracker) lookUp(ctx context.Context, queue, id string) (entry, error) {
 		if err := t.reconcile(ctx, &e); err != nil || !e.unstored {
 			return e, redact.Error(err)
 		}
-		// A worker writes the record no later than it removes the message. So an end stands if the record has not moved meanwhile.
+		// A worker writes the record no later than it removes the message.
+		// So an end stands if the record has not moved meanwhile.
 		var again entry
 		if again, err = t.read(ctx, queue, id); err != nil || again.version != e.version {
 			e = again
@@ -69,12 +71,14 @@ func (t *Tracker) read(ctx context.Context, queue, id string) (e entry, err erro
 	}
 	o, err := Read(r)
 	if o == nil && err == nil {
-		err = fmt.Errorf("%w: it was not submitted to this queue, its transaction has not committed, or its outcome has expired", ErrNotFound)
+		err = fmt.Errorf("%w: it was not submitted to this queue, its transaction has not committed, "+
+			"or its outcome has expired", ErrNotFound)
 	}
 	return entry{Outcome: o, queue: queue, version: r.Version}, err
 }
 
-// reconcile brings an unfinished outcome in line with its message, which others than workers can reschedule, cancel or delete.
+// reconcile brings an unfinished outcome in line with its message, which others than workers
+// can reschedule, cancel or delete.
 func (t *Tracker) reconcile(ctx context.Context, e *entry) error {
 	rows, err := t.Backlog.Find(ctx, e.ID)
 	if err != nil {
@@ -105,7 +109,8 @@ func (t *Tracker) reconcile(ctx context.Context, e *entry) error {
 
 // store writes an end, which ranks below any that a worker has stored since the record was read.
 func (t *Tracker) store(ctx context.Context, e entry) error {
-	if err := t.Store.Commit(ctx, driver.Write{Set: []driver.Record{t.recordOf(e)}}); !errors.Is(err, driver.ErrConflict) {
+	err := t.Store.Commit(ctx, driver.Write{Set: []driver.Record{t.recordOf(e)}})
+	if !errors.Is(err, driver.ErrConflict) {
 		return redact.Error(err)
 	}
 	return nil
@@ -130,14 +135,16 @@ func (t *Tracker) Await(ctx, life context.Context, queue, id string) (*wire.Outc
 	defer cancel()
 	first, cancelFirst := driver.WithDefaultTimeout(ctx, t.Timeout)
 	e, err := t.read(first, queue, id)
-	if cancelFirst(); err != nil && (t.Store == nil || e.version > 0 || errors.Is(err, ErrNotFound)) {
+	cancelFirst()
+	if err != nil && (t.Store == nil || e.version > 0 || errors.Is(err, ErrNotFound)) {
 		return nil, err
 	}
 	for pause := minLook; e.Outcome == nil || !e.Final(); {
 		wait, stop := context.WithTimeout(ctx, pause)
 		r, err := t.Store.Await(wait, wire.OutcomeKey(queue, id), e.version)
 		over := wait.Err() != nil
-		switch stop(); {
+		stop()
+		switch {
 		case err == nil:
 			e.version = r.Version
 			e.Outcome, err = Read(r)

@@ -75,11 +75,14 @@ var ErrUnchanged = errors.New("unchanged")
 // ErrInTx is the error of [Update] inside a transaction.
 var ErrInTx = errors.New("this cannot be part of the context's transaction; do it after that has ended")
 
-var errInDoubt = errors.New("the store did not confirm the change, and another has followed it, so it may or may not have been made")
+var errInDoubt = errors.New(
+	"the store did not confirm the change, and another has followed it, so it may or may not have been made")
 
 // Update changes a record, and starts again if another process was quicker. The
 // messages that change returns commit with it. No change is ever stored twice.
-func Update[T Shared](ctx context.Context, s Store, key string, change func(*Versioned[T]) ([]driver.Envelope, error)) (Versioned[T], error) {
+func Update[T Shared](
+	ctx context.Context, s Store, key string, change func(*Versioned[T]) ([]driver.Envelope, error),
+) (Versioned[T], error) {
 	if driver.TxFrom(ctx) != nil {
 		return Versioned[T]{}, ErrInTx
 	}

@@ -23,7 +23,8 @@ func add(ctx context.Context, s records.Store, n int) error {
 // A store that has lost the answer to a commit tries again, and may then conflict with itself.
 func TestUpdateMakesNoChangeTwice(t *testing.T) {
 	for name, tt := range map[string]struct {
-		// stored says that the first commit happened, rivals that another process then added 10, and sure that the store knows.
+		// stored says that the first commit happened, rivals that another process then added 10,
+		// and sure that the store knows.
 		stored, rivals, sure bool
 		want                 int
 		inDoubt              bool
@@ -38,7 +39,8 @@ func TestUpdateMakesNoChangeTwice(t *testing.T) {
 			plain := records.Store{Get: memory.Get, Commit: memory.Commit, Timeout: time.Minute}
 			faulty, commits := plain, 0
 			faulty.Commit = func(ctx context.Context, b driver.Write) (err error) {
-				if commits++; commits > 1 {
+				commits++
+				if commits > 1 {
 					return memory.Commit(ctx, b)
 				}
 				if tt.stored {
@@ -53,7 +55,8 @@ func TestUpdateMakesNoChangeTwice(t *testing.T) {
 				return map[bool]error{false: driver.ErrConflict, true: driver.NotSent(driver.ErrConflict)}[tt.sure]
 			}
 			err := add(t.Context(), faulty, 1)
-			if v, _ := records.Load[wire.Timer](t.Context(), plain, "key"); v.Value.Skipped != tt.want || (err != nil) != tt.inDoubt {
+			v, _ := records.Load[wire.Timer](t.Context(), plain, "key")
+			if v.Value.Skipped != tt.want || (err != nil) != tt.inDoubt {
 				t.Errorf("the count is %d, and the error %v", v.Value.Skipped, err)
 			}
 		})

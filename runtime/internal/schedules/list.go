@@ -52,7 +52,8 @@ func (ss *Schedules) List(ctx context.Context, cursor string) (page Page, err er
 			e.Next = series.Next(later(e.Through, now))
 		}
 		if trouble == nil && s.isOverdue(now) {
-			e.Trouble = fmt.Errorf("no worker has looked at it since it was due, at %s; if workers are running, start its timer", wire.FormatTime(e.RemindAt))
+			e.Trouble = fmt.Errorf("no worker has looked at it since it was due, at %s; "+
+				"if workers are running, start its timer", wire.FormatTime(e.RemindAt))
 		}
 		e.Name, err = url.PathUnescape(escaped)
 		page.Entries, cursor = append(page.Entries, e), escaped
@@ -87,11 +88,14 @@ func (ss *Schedules) Orphans(ctx context.Context, known func(command string) boo
 
 // Unknown is the problem of a schedule whose command no worker has.
 func Unknown(command string) error {
-	return fmt.Errorf("no worker has registered its command %q; register that, name it in was=, or unschedule it", command)
+	return fmt.Errorf("no worker has registered its command %q; register that, name it in was=, or unschedule it",
+		command)
 }
 
 // scan visits the records with a prefix, in order, until visit has had enough.
-func (ss *Schedules) scan(ctx context.Context, prefix, after string, visit func(driver.Record) (more bool, err error)) error {
+func (ss *Schedules) scan(
+	ctx context.Context, prefix, after string, visit func(driver.Record) (more bool, err error),
+) error {
 	ctx, cancel := driver.WithDefaultTimeout(ctx, ss.Records.Timeout)
 	defer cancel()
 	for {

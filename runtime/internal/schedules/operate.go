@@ -48,16 +48,17 @@ func (ss *Schedules) Start(ctx context.Context, name string) error {
 
 // Fire sends a tick now, and leaves the schedule as it is.
 func (ss *Schedules) Fire(ctx context.Context, name string) error {
-	_, err := records.Update(ctx, ss.Records, wire.ScheduleKey(ss.Queue, name), func(v *records.Versioned[wire.Schedule]) ([]driver.Envelope, error) {
-		s := &schedule{Versioned: *v, all: ss, name: name}
-		if !s.exists() {
-			return nil, records.ErrUnchanged
-		}
-		// Its time tells it from the last tick, even on a clock that stands still.
-		err := s.tick(ctx, later(ss.Now(), s.Value.Last.Add(time.Nanosecond)))
-		*v = s.Versioned
-		return s.put, err
-	})
+	_, err := records.Update(ctx, ss.Records, wire.ScheduleKey(ss.Queue, name),
+		func(v *records.Versioned[wire.Schedule]) ([]driver.Envelope, error) {
+			s := &schedule{Versioned: *v, all: ss, name: name}
+			if !s.exists() {
+				return nil, records.ErrUnchanged
+			}
+			// Its time tells it from the last tick, even on a clock that stands still.
+			err := s.tick(ctx, later(ss.Now(), s.Value.Last.Add(time.Nanosecond)))
+			*v = s.Versioned
+			return s.put, err
+		})
 	return err
 }
 

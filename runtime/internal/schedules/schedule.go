@@ -51,10 +51,19 @@ func (s *schedule) commit() driver.Write {
 	b := driver.Write{Set: []driver.Record{r}, Put: s.put}
 	command := s.Value.Template.Command
 	if s.indexed != command && s.indexed != "" {
-		b.Set = append(b.Set, driver.Record{Key: wire.ScheduledKey(s.all.Queue, s.indexed, s.name), Version: r.Version, Value: []byte{}})
+		b.Set = append(b.Set, driver.Record{
+			Key:     wire.ScheduledKey(s.all.Queue, s.indexed, s.name),
+			Version: r.Version,
+			Value:   []byte{},
+		})
 	}
 	if s.indexed != command && command != "" {
-		b.Set = append(b.Set, driver.Record{Key: wire.ScheduledKey(s.all.Queue, command, s.name), Version: r.Version, Value: []byte(s.name), Keep: driver.Forever})
+		b.Set = append(b.Set, driver.Record{
+			Key:     wire.ScheduledKey(s.all.Queue, command, s.name),
+			Version: r.Version,
+			Value:   []byte(s.name),
+			Keep:    driver.Forever,
+		})
 	}
 	return b
 }
@@ -71,7 +80,10 @@ func (s *schedule) arm() error {
 
 func (s *schedule) remindAt(due time.Time) {
 	s.Value.Reminder, s.Value.RemindAt = wire.NewID(), due.UTC()
-	s.put = append(s.put, driver.Envelope{Topic: wire.RemindersTopic(s.all.Queue), Message: wire.Reminder(s.Value.Reminder, wire.Scheduled, s.name, due)})
+	s.put = append(s.put, driver.Envelope{
+		Topic:   wire.RemindersTopic(s.all.Queue),
+		Message: wire.Reminder(s.Value.Reminder, wire.Scheduled, s.name, due),
+	})
 }
 
 // Remind sends or skips the latest tick that is due, and passes over any before it.
@@ -97,7 +109,8 @@ func (ss *Schedules) Remind(ctx context.Context, reminder *message.Message) erro
 func (s *schedule) series(now time.Time) (times.Schedule, error) {
 	series, err := timesOf(s.Value.Plan)
 	if err == nil && s.isAhead(now) {
-		err = fmt.Errorf("its record is at %v, far ahead of this machine's clock; correct the clock that is wrong, and then start the timer", s.Value.Through)
+		err = fmt.Errorf("its record is at %v, far ahead of this machine's clock; "+
+			"correct the clock that is wrong, and then start the timer", s.Value.Through)
 	}
 	return series, err
 }

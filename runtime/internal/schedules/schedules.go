@@ -22,7 +22,8 @@ import (
 
 const (
 	maxName = 200
-	// maxWait bounds the wait of a reminder, so that one which no longer counts is soon gone. What is left of a removed schedule outlasts that.
+	// maxWait bounds the wait of a reminder, so that one which no longer counts is soon gone.
+	// What is left of a removed schedule outlasts that.
 	maxWait, removedKeep = 24 * time.Hour, 48 * time.Hour
 	// overdue is how late a reminder has to be before it is taken for deleted.
 	overdue = time.Minute

@@ -21,17 +21,20 @@ const CallTimeout = 30 * time.Second
 // Call waits for the method's answer, from a worker or from this goroutine.
 func (s *Sender) Call(ctx context.Context, r Request) (a Answer, err error) {
 	if driver.TxFrom(ctx) != nil {
-		return a, errors.New("a call that waits cannot be made inside a transaction, since no worker sees it before the commit; use Submit")
+		return a, errors.New("a call that waits cannot be made inside a transaction, " +
+			"since no worker sees it before the commit; use Submit")
 	}
 	if batches.StageFrom(ctx) != nil {
-		return a, errors.New("a call that waits cannot be a member of a batch, since no worker sees it before the batch is complete; use Send or Submit")
+		return a, errors.New("a call that waits cannot be a member of a batch, " +
+			"since no worker sees it before the batch is complete; use Send or Submit")
 	}
 	c, err := s.compose(ctx, r)
 	if err != nil {
 		return a, err
 	}
 	if r.Spec.Flow.HasTwins() {
-		return a, errors.New("a call that waits cannot be unique or debounced, since a twin would leave it without an answer; use Send or Submit")
+		return a, errors.New("a call that waits cannot be unique or debounced, " +
+			"since a twin would leave it without an answer; use Send or Submit")
 	}
 	if c.msg.Metadata[wire.Due] != "" {
 		return a, errors.New("a call that waits cannot be delayed; use Send or Submit")
@@ -50,7 +53,8 @@ func (s *Sender) Call(ctx context.Context, r Request) (a Answer, err error) {
 	return a, err
 }
 
-// callNested runs a method's call in its goroutine, since workers that waited for the queue could all wait for each other.
+// callNested runs a method's call in its goroutine, since workers that waited for the queue
+// could all wait for each other.
 func (s *Sender) callNested(caller context.Context, c *call, route *command.Route) (wire.Reply, error) {
 	if md := c.msg.Metadata; c.Dedupe != nil || md[wire.Flow] != "" {
 		ctx, cancel := withDeadline(caller, c)
@@ -58,7 +62,8 @@ func (s *Sender) callNested(caller context.Context, c *call, route *command.Rout
 		if md[wire.Flow] != "" {
 			md[wire.Nested] = wire.Waiting
 		} else {
-			// The message goes with the key, and comes too late to run. It only ends the outcome, should this process die.
+			// The message goes with the key, and comes too late to run.
+			// It only ends the outcome, should this process die.
 			md[wire.Due] = md[wire.Deadline]
 		}
 		if err := s.Runner.CheckChain(caller, route, c.msg); err != nil {
@@ -101,13 +106,15 @@ func withDeadline(caller context.Context, c *call) (context.Context, context.Can
 	return ctx, cancel
 }
 
-// enqueueOrRepeat queues the call within sendCtx and returns nil, or waits within ctx for the answer of the call that it repeats.
+// enqueueOrRepeat queues the call within sendCtx and returns nil, or waits within ctx for the
+// answer of the call that it repeats.
 func (s *Sender) enqueueOrRepeat(sendCtx, ctx context.Context, c *call) (*wire.Reply, error) {
 	first, err := s.enqueue(sendCtx, c, 0)
 	for ; err == nil && first.ID != c.msg.UUID; first, err = s.enqueue(ctx, c, first.Version) {
 		resume := s.Runner.Yield(ctx)
 		outcome, err := s.Outcomes.Await(ctx, s.Life, c.Queue, first.ID)
-		if resume(); err != nil {
+		resume()
+		if err != nil {
 			return nil, err
 		}
 		// A first call that never ran leaves its key to this one.

@@ -35,7 +35,8 @@ func (s *Sender) control(c *call, now time.Time) error {
 	case mark.Debounce > 0 && c.Due != nil:
 		return errors.New("its mark has debounce=, which sets its time, so it cannot be sent with After or At")
 	case elsewhere && mark.Order:
-		return errors.New("its mark has order, which a broker does not keep; send it from its own service, or give both services one database as their backend")
+		return errors.New("its mark has order, which a broker does not keep; " +
+			"send it from its own service, or give both services one database as their backend")
 	case elsewhere:
 	case s.Transport.Flow == nil:
 		return command.NeedsStore("flow control (order, limit=, rate=, unique, debounce= or a priority)")
@@ -48,7 +49,8 @@ func (s *Sender) control(c *call, now time.Time) error {
 // TwinsOf returns the gate of the commands whose twin a call would be.
 func (s *Sender) TwinsOf(ctx context.Context, r Request) (wire.Gate, error) {
 	if !r.Spec.Flow.HasTwins() {
-		return "", errors.New("its mark has neither unique nor debounce=, so it has no key to go by; cancel it through its ticket or the backlog")
+		return "", errors.New("its mark has neither unique nor debounce=, so it has no key to go by; " +
+			"cancel it through its ticket or the backlog")
 	}
 	r.Due, r.Dedupe, r.Priority = nil, nil, nil
 	c, err := s.composeAt(ctx, r, s.Transport.Now(), nil)

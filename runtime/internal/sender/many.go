@@ -30,7 +30,8 @@ func (s *Sender) SendAll(ctx context.Context, n int, request func(i int) (Reques
 	for i := range n {
 		r, err := request(i)
 		if err == nil && r.Dedupe != nil {
-			return errors.New("it cannot have Dedupe, since one key would drop all but the first; send each with its own key")
+			return errors.New("it cannot have Dedupe, since one key would drop all but the first; " +
+				"send each with its own key")
 		}
 		var c *call
 		if err == nil {
@@ -41,7 +42,8 @@ func (s *Sender) SendAll(ctx context.Context, n int, request func(i int) (Reques
 		}
 		_, end := s.Meter.Begin(ctx, c.step(observe.Send))
 		ends, kinds[c.Spec.Name] = append(ends, end), c
-		if counts[c.Spec.Name]++; stage != nil {
+		counts[c.Spec.Name]++
+		if stage != nil {
 			members = append(members, s.member(c))
 		} else {
 			put = append(put, c.envelope())
@@ -56,7 +58,8 @@ func (s *Sender) SendAll(ctx context.Context, n int, request func(i int) (Reques
 		return err
 	}
 	for name, c := range kinds {
-		if s.Meter.Count(&c.Spec, c.Queue, report.Activity{Sent: counts[name]}); stage == nil {
+		s.Meter.Count(&c.Spec, c.Queue, report.Activity{Sent: counts[name]})
+		if stage == nil {
 			s.Queued(c.topic, c.Queue, c.Spec.QueueName())
 		}
 	}
@@ -100,7 +103,13 @@ func (s *Sender) Batch(ctx context.Context, then *Request, add func(context.Cont
 }
 
 func (s *Sender) member(c *call) batches.Member {
-	m := batches.Member{ID: c.msg.UUID, Queue: c.Spec.QueueName(), Metadata: c.msg.Metadata, Payload: c.msg.Payload, OnlyOrder: flow.HasOnlyOrder(&c.Spec, c.msg.Metadata)}
+	m := batches.Member{
+		ID:        c.msg.UUID,
+		Queue:     c.Spec.QueueName(),
+		Metadata:  c.msg.Metadata,
+		Payload:   c.msg.Payload,
+		OnlyOrder: flow.HasOnlyOrder(&c.Spec, c.msg.Metadata),
+	}
 	if c.tracked {
 		m.Outcome = []driver.Record{s.Outcomes.Track(c.Queue, c.msg)}
 	}

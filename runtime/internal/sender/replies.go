@@ -36,7 +36,12 @@ func (s *Sender) listener(ctx context.Context) (*listener, error) {
 	s.inbox.mu.Lock()
 	l := s.inbox.current
 	if l == nil || driver.Closed(l.lost) {
-		l = &listener{address: wire.NewReplyAddress(s.Queue), ready: make(chan struct{}), lost: make(chan struct{}), waiting: map[string]chan []byte{}}
+		l = &listener{
+			address: wire.NewReplyAddress(s.Queue),
+			ready:   make(chan struct{}),
+			lost:    make(chan struct{}),
+			waiting: map[string]chan []byte{},
+		}
 		s.inbox.current = l
 		go l.listen(s.Life, s.Transport)
 	}

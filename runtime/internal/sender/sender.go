@@ -40,7 +40,8 @@ type Sender struct {
 	Runner   Runner
 	Values   command.ContextValues
 	Meter    *meter.Meter
-	// Queued is told of each command that was queued: its topic, its service's queue, and its own as configuration names it.
+	// Queued is told of each command that was queued: its topic, its service's queue, and its
+	// own as configuration names it.
 	Queued     func(topic, service, queue string)
 	Timeout    time.Duration
 	MaxPayload int
@@ -54,10 +55,13 @@ type Sender struct {
 type Runner interface {
 	// Inline runs a call that the switch has made inline. own is the method's error, if the caller may have it
 	// as it is. The reply has any error too, and a result only if wantsResult.
-	Inline(ctx context.Context, route *command.Route, msg *message.Message, wantsResult bool) (reply wire.Reply, own error)
+	Inline(
+		ctx context.Context, route *command.Route, msg *message.Message, wantsResult bool,
+	) (reply wire.Reply, own error)
 	// InMethod reports whether ctx is a method's.
 	InMethod(ctx context.Context) bool
-	// Nested runs a call that a method waits for, within its queue's limits. One under flow control has been stored. After an error, it has not run.
+	// Nested runs a call that a method waits for, within its queue's limits. One under flow control has been stored.
+	// After an error, it has not run.
 	Nested(ctx context.Context, route *command.Route, msg *message.Message) (wire.Reply, error)
 	// CheckChain reports why a nested call could never have its turn.
 	CheckChain(ctx context.Context, route *command.Route, msg *message.Message) error
@@ -136,7 +140,8 @@ func (s *Sender) Submit(ctx context.Context, r Request) (string, error) {
 		return "", command.NeedsStore("Submit")
 	}
 	if c.stage != nil && c.Dedupe != nil {
-		return "", errors.New("in a batch it cannot have Dedupe, since its ticket depends on a key that is taken only at the end; use Send")
+		return "", errors.New("in a batch it cannot have Dedupe, " +
+			"since its ticket depends on a key that is taken only at the end; use Send")
 	}
 	c.tracked = true
 	var first dedupe.Holder
@@ -168,7 +173,8 @@ func (s *Sender) composeAt(ctx context.Context, r Request, now time.Time, stage 
 	case driver.TxFrom(ctx) != nil && s.Transport.Store == nil:
 		return nil, command.NeedsStore("sending in the context's transaction")
 	case stage != nil && !stage.Takes(r.Queue, s.Transport.Store):
-		return nil, errors.New("its context is a batch's, whose members must be commands of the same service, sent through the same store")
+		return nil, errors.New(
+			"its context is a batch's, whose members must be commands of the same service, sent through the same store")
 	}
 	c := &call{Request: r, topic: wire.Topic(r.Queue, r.Spec.Queue), stage: stage}
 	payload, err := c.Spec.Encode(r.Args, s.MaxPayload)
@@ -177,7 +183,8 @@ func (s *Sender) composeAt(ctx context.Context, r Request, now time.Time, stage 
 	}
 	c.msg = message.NewMessage(wire.NewID(), payload)
 	md := c.msg.Metadata
-	if wire.Stamp(md, r.Spec.Name, now); stage != nil {
+	wire.Stamp(md, r.Spec.Name, now)
+	if stage != nil {
 		md[wire.Batch] = stage.ID
 	}
 	if r.Due != nil {
@@ -195,7 +202,8 @@ func (s *Sender) composeAt(ctx context.Context, r Request, now time.Time, stage 
 		return nil, err
 	}
 	if size := wire.Size(md); size > wire.MaxSentMetadata {
-		return nil, driver.TooLarge(fmt.Errorf("the metadata, with its context values, has %d bytes, over the limit of %d", size, wire.MaxSentMetadata))
+		return nil, driver.TooLarge(fmt.Errorf("the metadata, with its context values, has %d bytes, "+
+			"over the limit of %d", size, wire.MaxSentMetadata))
 	}
 	return c, nil
 }
@@ -213,7 +221,8 @@ func (s *Sender) watch(ctx context.Context, kind observe.Kind, c *call, fn func(
 
 // inlineRoute is nil for a call that stays queued.
 func (s *Sender) inlineRoute(ctx context.Context, c *call) *command.Route {
-	if c.Queue != s.Queue || c.Dedupe != nil || c.msg.Metadata[wire.Flow] != "" || c.msg.Metadata[wire.Due] != "" || driver.TxFrom(ctx) != nil {
+	if c.Queue != s.Queue || c.Dedupe != nil || c.msg.Metadata[wire.Flow] != "" || c.msg.Metadata[wire.Due] != "" ||
+		driver.TxFrom(ctx) != nil {
 		return nil
 	}
 	return s.InlineRoute(ctx, &c.Spec)
@@ -231,14 +240,18 @@ func (s *Sender) enqueue(ctx context.Context, c *call, over int64) (first dedupe
 	}
 	if c.Dedupe != nil {
 		write.Put[0].DedupeKey = *c.Dedupe
-		first.Arguments, first.Tracked, first.Waits, first.Version = wire.Digest(c.msg.Payload), c.tracked, c.waits, over+1
+		first.Arguments = wire.Digest(c.msg.Payload)
+		first.Tracked = c.tracked
+		first.Waits = c.waits
+		first.Version = over + 1
 		first, err = s.Keys.Take(ctx, c.Queue, c.Spec.Name, *c.Dedupe, first, write)
 	} else if err = s.Transport.Commit(ctx, write); errors.Is(err, driver.ErrConflict) {
 		// Nobody else knows this ID, so a commit that seemed lost has happened.
 		err = nil
 	}
 	if err == nil {
-		if s.Queued(c.topic, c.Queue, c.Spec.QueueName()); c.Queue == s.Queue && s.IsInline(&c.Spec) {
+		s.Queued(c.topic, c.Queue, c.Spec.QueueName())
+		if c.Queue == s.Queue && s.IsInline(&c.Spec) {
 			s.Meter.Count(&c.Spec, c.Queue, report.Activity{StayedQueued: 1})
 		}
 	} else if !driver.IsNotSent(err) {

@@ -24,7 +24,12 @@ func (s *Sender) Template(ctx context.Context, r Request) (*wire.Template, error
 	if md[wire.Due] != "" && r.Due != nil {
 		kept[wire.Due] = md[wire.Due]
 	}
-	return &wire.Template{Command: r.Spec.Name, Queue: r.Spec.QueueName(), Payload: string(c.msg.Payload), Metadata: kept}, nil
+	return &wire.Template{
+		Command:  r.Spec.Name,
+		Queue:    r.Spec.QueueName(),
+		Payload:  string(c.msg.Payload),
+		Metadata: kept,
+	}, nil
 }
 
 // CommitTemplated commits a write, and tells the telemetry of its commands, which were made from templates.
@@ -35,13 +40,15 @@ func (s *Sender) CommitTemplated(ctx context.Context, b driver.Write) (err error
 			continue
 		}
 		// Only a name from the program may become a label.
-		step, route := observe.Step{Kind: observe.Send, Subject: observe.Subject{Topic: e.Topic}, Message: e.Message}, s.Routes.Route(name)
+		step := observe.Step{Kind: observe.Send, Subject: observe.Subject{Topic: e.Topic}, Message: e.Message}
+		route := s.Routes.Route(name)
 		if route != nil {
 			step.Command = route.Name
 		}
 		_, end := s.Meter.Begin(ctx, step)
 		defer func() {
-			if end(observe.End{Err: err, Void: errors.Is(err, driver.ErrConflict)}); err == nil && route != nil {
+			end(observe.End{Err: err, Void: errors.Is(err, driver.ErrConflict)})
+			if err == nil && route != nil {
 				s.Meter.Count(&route.Spec, s.Queue, report.Activity{Sent: 1})
 			}
 		}()

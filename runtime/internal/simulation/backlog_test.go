@@ -25,7 +25,11 @@ func (b backlog) read(ctx context.Context, label string, keep func(*row) bool) (
 					msg.Metadata[wire.Cancelled] = "true"
 				}
 				found = append(found, driver.Unfinished{
-					Entry: driver.Entry{Message: msg}, Topic: r.topic, Leased: r.lease != nil, Abandoned: r.lease == nil && r.redelivered, Due: r.due,
+					Entry:     driver.Entry{Message: msg},
+					Topic:     r.topic,
+					Leased:    r.lease != nil,
+					Abandoned: r.lease == nil && r.redelivered,
+					Due:       r.due,
 				})
 			}
 		}
@@ -51,7 +55,9 @@ func (b backlog) Find(ctx context.Context, id string) ([]driver.Unfinished, erro
 }
 
 func (b backlog) List(ctx context.Context, f driver.Filter, _ string, _ int) ([]driver.Unfinished, error) {
-	return b.read(ctx, "list "+f.Topic+" "+f.ID, func(r *row) bool { return r.matches(f) && (r.lease != nil || !r.flagged || f.WithCancelled) })
+	return b.read(ctx, "list "+f.Topic+" "+f.ID, func(r *row) bool {
+		return r.matches(f) && (r.lease != nil || !r.flagged || f.WithCancelled)
+	})
 }
 
 func (backlog) NextTopic(context.Context, string) (string, error) { return "", nil }
@@ -120,6 +126,8 @@ func (l *lease) Recheck(ctx context.Context) error {
 
 // deliveredAfter reports whether the process has a command only through deliveries that were made after a time.
 func (w *world) deliveredAfter(p *process, id string, t time.Time) bool {
-	own := slices.DeleteFunc(slices.Clone(w.leases), func(l *lease) bool { return l.feed.link.process != p || l.row.msg.UUID != id })
+	own := slices.DeleteFunc(slices.Clone(w.leases), func(l *lease) bool {
+		return l.feed.link.process != p || l.row.msg.UUID != id
+	})
 	return len(own) > 0 && !slices.ContainsFunc(own, func(l *lease) bool { return !l.since.After(t) })
 }

@@ -19,12 +19,15 @@ import (
 //     dead letter, whose send had returned before its own began.
 //  10. No more run at once than a limit says, and no more start in any time than a rate and its burst.
 //  11. A twin is superseded only by one that starts after its send has committed, or that ends without a try.
-//  12. A command waits in a line only for its own key: another has that gate, or a worker is yet to hear that it is free.
-//  13. When all have ended, no gate has a record. Rule 1 says that no lock outlives its worker or its command, and that no wake is lost.
+//  12.
+//  A command waits in a line only for its own key: another has that gate, or a worker is yet to hear that it is free.
+//  13. When all have ended, no gate has a record.
+//  Rule 1 says that no lock outlives its worker or its command, and that no wake is lost.
 
 // flowTraits are those of a command under flow control.
 type flowTraits struct {
-	// sequence, limited and twins are its keys, or empty. both has a limit of 3 for all, and a rate of 1 a second, with a burst of 2, for its key.
+	// sequence, limited and twins are its keys, or empty.
+	// both has a limit of 3 for all, and a rate of 1 a second, with a burst of 2, for its key.
 	sequence, limited, both, twins string
 	skips, delayed                 bool
 }
@@ -43,9 +46,12 @@ func registerFlow(p *process) error {
 		}
 		return p.method(ctx, n)
 	})),
-		onOutcome(p, func(c testjobs.FlowOrderedCommand) int { return c.N }), onOutcome(p, func(c testjobs.FlowSkippingCommand) int { return c.N }),
-		onOutcome(p, func(c testjobs.FlowOrderedTxCommand) int { return c.N }), onOutcome(p, func(c testjobs.FlowOrderedAskCommand) int { return c.N }),
-		onOutcome(p, func(c testjobs.FlowLimitedCommand) int { return c.N }), onOutcome(p, func(c testjobs.FlowBothCommand) int { return c.N }),
+		onOutcome(p, func(c testjobs.FlowOrderedCommand) int { return c.N }),
+		onOutcome(p, func(c testjobs.FlowSkippingCommand) int { return c.N }),
+		onOutcome(p, func(c testjobs.FlowOrderedTxCommand) int { return c.N }),
+		onOutcome(p, func(c testjobs.FlowOrderedAskCommand) int { return c.N }),
+		onOutcome(p, func(c testjobs.FlowLimitedCommand) int { return c.N }),
+		onOutcome(p, func(c testjobs.FlowBothCommand) int { return c.N }),
 		onOutcome(p, func(c testjobs.FlowNewestCommand) int { return c.N }))
 }
 
@@ -70,7 +76,10 @@ func (w *world) flowKinds(ctx context.Context, bus *async.Bus, c *command, delay
 		send(traits{tracked: true}, ordered, testjobs.FlowOrderedCommand{Key: key, N: c.n}),
 		send(traits{tx: true}, ordered, testjobs.FlowOrderedTxCommand{Key: key, N: c.n}),
 		send(traits{}, flowTraits{sequence: key, skips: true}, testjobs.FlowSkippingCommand{Key: key, N: c.n}),
-		{traits{attempts: 1, waits: true, flowTraits: ordered}, call(bus, testjobs.FlowOrderedAskCommand{Key: key, N: c.n})},
+		{
+			traits{attempts: 1, waits: true, flowTraits: ordered},
+			call(bus, testjobs.FlowOrderedAskCommand{Key: key, N: c.n}),
+		},
 		send(traits{}, flowTraits{limited: "0"}, testjobs.FlowLimitedCommand{Key: "0", N: c.n}),
 		send(traits{}, flowTraits{limited: key}, testjobs.FlowLimitedCommand{Key: key, N: c.n}),
 		send(traits{}, flowTraits{both: "0"}, testjobs.FlowBothCommand{Key: "0", N: c.n}),
@@ -95,7 +104,8 @@ func (w *world) checkStart(ctx context.Context, c *command) {
 		return
 	}
 	m.live = append(slices.DeleteFunc(m.live, func(t liveTry) bool {
-		return t.ctx.Err() != nil && !errors.Is(context.Cause(t.ctx), async.ErrCancelled) || t.lease.row.lease != t.lease
+		return t.ctx.Err() != nil && !errors.Is(context.Cause(t.ctx), async.ErrCancelled) ||
+			t.lease.row.lease != t.lease
 	}),
 		liveTry{c, ctx, w.leaseOf(c)})
 	beside := func(shares func(*command) bool) int {
@@ -104,7 +114,8 @@ func (w *world) checkStart(ctx context.Context, c *command) {
 	if c.sequence != "" && beside(func(o *command) bool { return o.sequence == c.sequence }) > 1 {
 		m.violate("#%d runs beside another of its sequence", c.n)
 	}
-	if c.limited != "" && beside(func(o *command) bool { return o.limited == c.limited }) > 2 || beside(func(o *command) bool { return o.both != "" }) > 3 {
+	if c.limited != "" && beside(func(o *command) bool { return o.limited == c.limited }) > 2 ||
+		beside(func(o *command) bool { return o.both != "" }) > 3 {
 		m.violate("#%d runs over its limit", c.n)
 	}
 	for _, r := range w.rows {
@@ -112,7 +123,8 @@ func (w *world) checkStart(ctx context.Context, c *command) {
 			continue
 		}
 		b := m.own(r.msg)
-		earlier := b != nil && b != c && b.sequence == c.sequence && !b.delayed && !b.returned.IsZero() && b.returned.Before(c.began)
+		earlier := b != nil && b != c && b.sequence == c.sequence && !b.delayed && !b.returned.IsZero() &&
+			b.returned.Before(c.began)
 		if earlier && (!b.skips || b.replays == 0 && !wire.IsDead(r.topic)) {
 			m.violate("#%d has passed #%d of its sequence, which is in %s", c.n, b.n, r.topic)
 		}
@@ -156,11 +168,13 @@ func (w *world) checkLines() {
 func (w *world) checkFlow() {
 	m := &w.model
 	for _, c := range m.commands {
-		if c.twins == "" || c.cancelAsked || !slices.Contains(slices.Collect(maps.Values(c.ends)), wire.CancelledState) {
+		if c.twins == "" || c.cancelAsked ||
+			!slices.Contains(slices.Collect(maps.Values(c.ends)), wire.CancelledState) {
 			continue
 		}
 		if !slices.ContainsFunc(m.commands, func(d *command) bool {
-			return d != c && d.twins == c.twins && (d.lastStart.After(c.storedAt) || d.cancelAsked || d.deletedByHand || d.deadLetters > 0 && d.duplicates >= 10)
+			return d != c && d.twins == c.twins && (d.lastStart.After(c.storedAt) || d.cancelAsked || d.deletedByHand ||
+				d.deadLetters > 0 && d.duplicates >= 10)
 		}) {
 			m.violate("#%d was lost to a twin that had started", c.n)
 		}
@@ -174,7 +188,9 @@ func (w *world) checkFlow() {
 
 // operate replays or deletes a dead letter of flow control, and reports whether there is one.
 func (w *world) operate() bool {
-	dead := slices.DeleteFunc(slices.Clone(w.rows), func(r *row) bool { return !wire.IsDead(r.topic) || r.lease != nil })
+	dead := slices.DeleteFunc(slices.Clone(w.rows), func(r *row) bool {
+		return !wire.IsDead(r.topic) || r.lease != nil
+	})
 	if len(dead) == 0 || time.Now().Before(w.downUntil) {
 		return false
 	}

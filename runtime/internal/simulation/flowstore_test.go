@@ -15,7 +15,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// flowStore is the server's [driver.Flow]. Its sweep finds only the gates of rows that were deleted by hand, so that it hides no lost wake.
+// flowStore is the server's [driver.Flow].
+// Its sweep finds only the gates of rows that were deleted by hand, so that it hides no lost wake.
 type flowStore struct{ *link }
 
 // watch is one call of Watch. The scheduler chooses when it is told.
@@ -87,7 +88,8 @@ func (w *world) look(q driver.Query) driver.Found {
 	for _, h := range q.Heads {
 		var head []driver.Row
 		for _, r := range rows {
-			if r.topic == h.Topic && len(head) < h.Limit && r.due.UnixMicro() <= h.DueBy(found.Now) && (r.lease == nil || !h.DueOnly) && (!h.Unlocked || !r.isLocked()) {
+			if r.topic == h.Topic && len(head) < h.Limit && r.due.UnixMicro() <= h.DueBy(found.Now) &&
+				(r.lease == nil || !h.DueOnly) && (!h.Unlocked || !r.isLocked()) {
 				head = append(head, r.read())
 			}
 		}
@@ -118,11 +120,14 @@ func (r *row) isLocked() bool { return r.locked || time.Now().Before(r.lockedUnt
 
 func (r *row) read() driver.Row {
 	return driver.Row{
-		Seq: r.seq, Token: r.token, Topic: r.topic, Due: r.due.UnixMicro(), Leased: r.lease != nil, Cancelled: r.flagged, ID: r.msg.UUID, Metadata: maps.Clone(r.msg.Metadata),
+		Seq: r.seq, Token: r.token, Topic: r.topic, Due: r.due.UnixMicro(), Leased: r.lease != nil,
+		Cancelled: r.flagged, ID: r.msg.UUID, Metadata: maps.Clone(r.msg.Metadata),
 	}
 }
 
-func (s flowStore) Rearrange(ctx context.Context, _ string, decide func(func(driver.Query) (driver.Found, error)) (driver.Changes, error)) (claims []driver.Claim, err error) {
+func (s flowStore) Rearrange(
+	ctx context.Context, _ string, decide func(func(driver.Query) (driver.Found, error)) (driver.Changes, error),
+) (claims []driver.Claim, err error) {
 	w := s.world
 	err = s.call(ctx, fmt.Sprint("round of ", ctx.Value(watchKey{})), func() error {
 		w.mu.Lock()
@@ -170,7 +175,11 @@ func (s flowStore) apply(c driver.Changes) (claims []driver.Claim, err error) {
 		if r.lease != nil {
 			w.endLease(r.lease)
 		}
-		r.topic, r.due, r.token, r.redelivered, r.flagged = m.To, time.UnixMicro(m.Due), 0, false, r.flagged && !wire.IsCancelled(m.To)
+		r.topic = m.To
+		r.due = time.UnixMicro(m.Due)
+		r.token = 0
+		r.redelivered = false
+		r.flagged = r.flagged && !wire.IsCancelled(m.To)
 		if m.Rewrite {
 			r.msg.Metadata = maps.Clone(m.Row.Metadata)
 			delete(r.msg.Metadata, wire.Redelivered)
@@ -225,7 +234,9 @@ type deadRows struct {
 	*link
 }
 
-func (d deadRows) Remove(_ context.Context, topic string, m driver.Match, first func(*message.Message) error) (int, error) {
+func (d deadRows) Remove(
+	_ context.Context, topic string, m driver.Match, first func(*message.Message) error,
+) (int, error) {
 	w := d.world
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -258,7 +269,8 @@ func (w *world) meddle() {
 		c.deletedByHand = true
 		w.remove(r)
 		for key, g := range w.gateRecords {
-			g.swept = g.swept || slices.ContainsFunc(wire.GatesIn(r.msg.Metadata).All(), func(name wire.Gate) bool { return strings.HasSuffix(key, string(name)) })
+			g.swept = g.swept || slices.ContainsFunc(wire.GatesIn(r.msg.Metadata).All(),
+				func(name wire.Gate) bool { return strings.HasSuffix(key, string(name)) })
 			w.gateRecords[key] = g
 		}
 	}

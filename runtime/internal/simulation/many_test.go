@@ -23,7 +23,8 @@ import (
 //  14. The commands of a batch or of a SendAll are all stored, or none is.
 //  15. What follows a batch is stored once, and not before each member has ended or was deleted by hand.
 //  16. In the end a batch's progress says what became of its members.
-//  17. No tick of a schedule is sent twice, or early, or while the one before is unfinished. With no faults, ticks go on.
+//  17. No tick of a schedule is sent twice, or early, or while the one before is unfinished.
+//  With no faults, ticks go on.
 
 // batch is one call of Batch, or with no then of SendAll.
 type batch struct {
@@ -132,12 +133,17 @@ func (w *world) checkBatches(bus *async.Bus) {
 			if c.deletedByHand {
 				c.lastEnd = wire.Dead
 			}
-			if states[c.lastEnd]++; c.id != "" {
+			states[c.lastEnd]++
+			if c.id != "" {
 				stored++
 			}
 		}
 		want := async.BatchProgress{
-			Total: stored, Succeeded: states[wire.Succeeded], Rejected: states[wire.Rejected], Cancelled: states[wire.CancelledState], Dead: states[wire.Dead],
+			Total:     stored,
+			Succeeded: states[wire.Succeeded],
+			Rejected:  states[wire.Rejected],
+			Cancelled: states[wire.CancelledState],
+			Dead:      states[wire.Dead],
 		}
 		// One that is deleted after its batch has finished is never missed.
 		unnoticed := slices.ContainsFunc(b.members, func(c *command) bool { return c.deletedByHand && c.replays > 0 })
@@ -155,7 +161,10 @@ func (w *world) checkBatches(bus *async.Bus) {
 
 // steerSchedule sets, fires or removes one.
 func (w *world) steerSchedule() {
-	ctx, bus, n, how := context.Background(), w.processes[w.random.IntN(processes)].bus, w.random.IntN(schedules), w.random.IntN(6)
+	ctx := context.Background()
+	bus := w.processes[w.random.IntN(processes)].bus
+	n := w.random.IntN(schedules)
+	how := w.random.IntN(6)
 	w.log("steer schedule %d in way %d", n, how)
 	w.calling(func() func() {
 		switch name := fmt.Sprint(tickKey, n); how {
@@ -171,7 +180,8 @@ func (w *world) steerSchedule() {
 }
 
 func setSchedule(bus *async.Bus, n int, every time.Duration) error {
-	return bus.Schedule(context.Background(), fmt.Sprint(tickKey, n), async.TimerConfig{Every: every}, testjobs.FlowHighCommand{Key: tickKey, N: n})
+	return bus.Schedule(context.Background(), fmt.Sprint(tickKey, n), async.TimerConfig{Every: every},
+		testjobs.FlowHighCommand{Key: tickKey, N: n})
 }
 
 // tick is the method of a schedule's command.
@@ -192,9 +202,12 @@ func (w *world) storedTick(msg *message.Message) {
 	if id == msg.UUID {
 		return
 	}
-	busy := slices.ContainsFunc(w.rows, func(r *row) bool { return isTick(r.msg) && numberOf(r.msg) == numberOf(msg) && !wire.IsDead(r.topic) })
+	busy := slices.ContainsFunc(w.rows, func(r *row) bool {
+		return isTick(r.msg) && numberOf(r.msg) == numberOf(msg) && !wire.IsDead(r.topic)
+	})
 	if s.ticks[at.UnixNano()], s.last = msg.UUID, time.Now(); known || at.After(time.Now()) || busy {
-		w.model.violate("the tick of %v is sent twice (%t), beside the last (%t) or early", at.Sub(w.began), known, busy)
+		w.model.violate("the tick of %v is sent twice (%t), beside the last (%t) or early",
+			at.Sub(w.began), known, busy)
 	}
 }
 
@@ -214,7 +227,8 @@ func (w *world) endSchedules() {
 		for n := range schedules {
 			r, err := w.memory.Store().Get(ctx, wire.ScheduleKey(queue, fmt.Sprint(tickKey, n)))
 			w.mu.Lock()
-			if r.Version > 0 && !bytes.Contains(r.Value, []byte(`"removed"`)) && w.model.schedules[n].last.Before(since) {
+			if r.Version > 0 && !bytes.Contains(r.Value, []byte(`"removed"`)) &&
+				w.model.schedules[n].last.Before(since) {
 				silent++
 			}
 			w.mu.Unlock()
@@ -252,7 +266,8 @@ func (w *world) tally(held *lease) {
 	if w.tallies[c.Name] == nil {
 		w.tallies[c.Name] = map[string]int{}
 	}
-	if w.tallies[c.Name][c.Kind]++; w.sabotage == countsTwice {
+	w.tallies[c.Name][c.Kind]++
+	if w.sabotage == countsTwice {
 		w.tallies[c.Name][c.Kind]++
 	}
 }

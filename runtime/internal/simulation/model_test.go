@@ -26,10 +26,12 @@ import (
 //  4. No try has a number over the mark's, and none is repeated but for a crash or a broker's duplicate.
 //  5. A tx method's writes happen once if it succeeded, and otherwise never.
 //  6. A process runs no more methods at once than it has workers.
-//  7. It ends as cancelled only if someone asked, or a twin has superseded it. Once a cancellation has succeeded, no later delivery starts it.
+//  7. It ends as cancelled only if someone asked, or a twin has superseded it.
+//  Once a cancellation has succeeded, no later delivery starts it.
 //  8. A snooze spends no attempt.
 //
-// They hold over a Watermill pair too, where the first is the rule of leases: no message is dropped as a repeat before its try has ended.
+// They hold over a Watermill pair too, where the first is the rule of leases: no message is dropped as a
+// repeat before its try has ended.
 
 // note is the command that a tx method sends.
 const note = "text"
@@ -75,9 +77,11 @@ type command struct {
 	// runs counts the starts of each attempt, and possible has the states that the tries so far could end it in.
 	runs     map[int]int
 	possible map[string]bool
-	// duplicates counts the crashes that it was in, and the copies that lost answers made. refusals counts its writes that failed.
+	// duplicates counts the crashes that it was in, and the copies that lost answers made.
+	// refusals counts its writes that failed.
 	duplicates, refusals int
-	// ends has the state in each callback that was stored, by the callback's ID. told says that one of them has run, or is a dead letter.
+	// ends has the state in each callback that was stored, by the callback's ID.
+	// told says that one of them has run, or is a dead letter.
 	ends map[string]string
 	told bool
 	// lastEnd is the newest of those, and follows the batch that it comes after, or nil.
@@ -107,7 +111,13 @@ func (m *model) violate(format string, args ...any) {
 }
 
 func (m *model) add() *command {
-	c := &command{n: len(m.commands), runs: map[int]int{}, possible: map[string]bool{}, ends: map[string]string{}, notes: map[string]bool{}}
+	c := &command{
+		n:        len(m.commands),
+		runs:     map[int]int{},
+		possible: map[string]bool{},
+		ends:     map[string]string{},
+		notes:    map[string]bool{},
+	}
 	m.commands = append(m.commands, c)
 	return c
 }
@@ -124,14 +134,16 @@ func describe(msg *message.Message) string {
 	if isWake(msg) {
 		return "wake " + md[wire.Row] + md[wire.Batch] + md[wire.Scheduled]
 	}
-	return fmt.Sprintf("%s#%d(%.8s,%s,%s)", md[wire.Command], numberOf(msg), msg.UUID, md[wire.Attempt], md[wire.Redeliveries])
+	return fmt.Sprintf("%s#%d(%.8s,%s,%s)",
+		md[wire.Command], numberOf(msg), msg.UUID, md[wire.Attempt], md[wire.Redeliveries])
 }
 
 func isWake(msg *message.Message) bool { return msg.Metadata[wire.Command] == "" }
 
 // own returns the command that msg is, or nil for its callback, its note, a tick, or a wake or reminder.
 func (m *model) own(msg *message.Message) *command {
-	if name := msg.Metadata[wire.Command]; name == note || isWake(msg) || isTick(msg) || strings.HasSuffix(name, wire.OutcomeSuffix) {
+	name := msg.Metadata[wire.Command]
+	if name == note || isWake(msg) || isTick(msg) || strings.HasSuffix(name, wire.OutcomeSuffix) {
 		return nil
 	}
 	return m.commands[numberOf(msg)]
@@ -143,10 +155,12 @@ func (m *model) interrupted(msg *message.Message) {
 	}
 }
 
-// writeFailed is told of each message whose write failed. copied says that it was stored, and nothing can tell a second write of that.
+// writeFailed is told of each message whose write failed.
+// copied says that it was stored, and nothing can tell a second write of that.
 func (m *model) writeFailed(msg *message.Message, copied bool) {
 	if c := m.own(msg); c != nil {
-		if c.refusals++; copied {
+		c.refusals++
+		if copied {
 			c.duplicates++
 		}
 	}
@@ -190,10 +204,12 @@ func (m *model) started(c *command, p *process, info async.Info) {
 	if m.running == nil {
 		m.running = map[*process]int{}
 	}
-	if m.running[p]++; m.running[p] > workers {
+	m.running[p]++
+	if m.running[p] > workers {
 		m.violate("%s runs %d methods at once", p.name, m.running[p])
 	}
-	if c.runs[info.Attempt]++; info.Attempt > c.attempts {
+	c.runs[info.Attempt]++
+	if info.Attempt > c.attempts {
 		m.violate("#%d: try %d of %d", c.n, info.Attempt, c.attempts)
 	}
 }
@@ -223,7 +239,8 @@ func (w *world) check(bus *async.Bus) {
 		}
 		w.mu.Lock()
 		for _, broken := range c.check(w.wiring, ticket) {
-			w.model.violate("#%d %s: %+v, %v, tries %v, ends %v, %d duplicates", c.n, broken, c.traits, c.callErr, c.runs, c.ends, c.duplicates)
+			w.model.violate("#%d %s: %+v, %v, tries %v, ends %v, %d duplicates",
+				c.n, broken, c.traits, c.callErr, c.runs, c.ends, c.duplicates)
 		}
 		w.mu.Unlock()
 	}
@@ -258,7 +275,8 @@ func (c *command) check(wiring wiring, ticket string) (broken []string) {
 		}
 	}
 	_, failedRemotely := errors.AsType[*async.RemoteError](c.callErr)
-	answered := c.waits && (c.callErr == nil || failedRemotely || errors.Is(c.callErr, async.ErrCancelled) || errors.Is(c.callErr, testjobs.ErrDeclined))
+	answered := c.waits && (c.callErr == nil || failedRemotely || errors.Is(c.callErr, async.ErrCancelled) ||
+		errors.Is(c.callErr, testjobs.ErrDeclined))
 	if accepted := c.callErr == nil || answered; !accepted {
 		require(c.id == "" || errors.Is(c.callErr, async.ErrMayRun), "was queued, though its call said that it was not")
 		if c.id == "" {
@@ -273,24 +291,30 @@ func (c *command) check(wiring wiring, ticket string) (broken []string) {
 	states := map[string]int{}
 	for _, state := range c.ends {
 		states[state]++
-		// Besides by its tries, it can die of its caller's deadline, of crashes, or of a backend that will not take it back.
-		require(c.possible[state] || state == wire.CancelledState && (c.cancelAsked || c.twins != "") || state == wire.Dead && (c.waits || c.duplicates >= 10 || c.refusals > 0), "ended as "+state+", which no try gave")
+		// Besides by its tries, it can die of its caller's deadline, of crashes, or of a
+		// backend that will not take it back.
+		require(c.possible[state] || state == wire.CancelledState && (c.cancelAsked || c.twins != "") ||
+			state == wire.Dead && (c.waits || c.duplicates >= 10 || c.refusals > 0),
+			"ended as "+state+", which no try gave")
 	}
 	switch {
 	case wiring == store:
 		require(len(c.ends) <= 1+c.replays && c.deadLetters <= 1+c.replays, "ended more than once")
 	case c.tracked || c.tx:
 		// Of two copies that run at once, one may come to a result after the other has died.
-		require(states[wire.Succeeded]+states[wire.Rejected] <= 1 && (c.duplicates > 0 || len(c.ends) <= 1) && states[wire.Dead] <= 1+c.duplicates, "ended more than once")
+		require(states[wire.Succeeded]+states[wire.Rejected] <= 1 && (c.duplicates > 0 || len(c.ends) <= 1) &&
+			states[wire.Dead] <= 1+c.duplicates, "ended more than once")
 	default:
 		require(len(c.ends) <= 1+c.duplicates, "ended more often than it was duplicated")
 	}
-	// A broker takes the callback and the dead letter one by one. After a crash between them, the command goes on to another end.
+	// A broker takes the callback and the dead letter one by one.
+	// After a crash between them, the command goes on to another end.
 	wentOn := wiring != store && c.duplicates > 0 && len(c.ends) > states[wire.Dead]
 	require(c.waits || states[wire.Dead] == 0 || c.deadLetters > 0 || wentOn, "is dead, and left no dead letter")
 	require(!c.tracked || states[ticket] > 0, "has a ticket that says "+ticket)
 	require(!answered || c.callErr != nil || c.possible[wire.Succeeded], "gave its caller a success that no try had")
-	require(!errors.Is(c.callErr, async.ErrCancelled) || states[wire.CancelledState] > 0, "told its caller of a cancellation that did not end it")
+	require(!errors.Is(c.callErr, async.ErrCancelled) || states[wire.CancelledState] > 0,
+		"told its caller of a cancellation that did not end it")
 
 	for attempt, runs := range c.runs {
 		require(runs <= 1+c.duplicates+c.snoozes, fmt.Sprintf("ran try %d more often than it was duplicated", attempt))

@@ -86,7 +86,8 @@ func (p *process) method(ctx context.Context, n int) error {
 	if !dead {
 		w.model.started(c, p, info)
 		w.checkStart(ctx, c)
-		if !c.cancelledAt.IsZero() && (w.wiring == store || c.ticket != nil || c.duplicates == 0) && w.deliveredAfter(p, info.ID, c.cancelledAt) {
+		if !c.cancelledAt.IsZero() && (w.wiring == store || c.ticket != nil || c.duplicates == 0) &&
+			w.deliveredAfter(p, info.ID, c.cancelledAt) {
 			w.model.violate("#%d started after it was cancelled", n)
 		}
 	}
@@ -107,7 +108,8 @@ func (p *process) method(ctx context.Context, n int) error {
 	}
 	w.mu.Lock()
 	if does == snoozes {
-		if c.snoozes++; c.snoozes > 2 {
+		c.snoozes++
+		if c.snoozes > 2 {
 			does = succeeds
 		}
 	}
@@ -224,7 +226,8 @@ func (w *world) cancel() {
 		}
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		if w.model.calling--; n > 0 && err == nil && c.cancelledAt.IsZero() {
+		w.model.calling--
+		if n > 0 && err == nil && c.cancelledAt.IsZero() {
 			c.cancelledAt = time.Now()
 		}
 	})

@@ -77,7 +77,11 @@ func (l *link) Driver() driver.Driver {
 		d.Leases, d.NackLooksLikeCrash = false, false
 	}
 	if l.isStore {
-		d.Store, d.Tallies, d.Backlog, d.Flow, d.DeadLetters = l, tallies{l}, backlog{l}, flowStore{l}, deadRows{d.DeadLetters, l}
+		d.Store = l
+		d.Tallies = tallies{l}
+		d.Backlog = backlog{l}
+		d.Flow = flowStore{l}
+		d.DeadLetters = deadRows{d.DeadLetters, l}
 	} else if l.world.wiring == brokerAndStore {
 		d.DeadLetters = nil
 	}
@@ -104,12 +108,15 @@ func (l *link) call(ctx context.Context, label string, effect func() error) erro
 }
 
 func (l *link) Publish(topic string, msgs ...*message.Message) error {
-	return l.Commit(msgs[0].Context(), driver.Write{Put: []driver.Envelope{{Topic: topic, Message: msgs[0], Wait: time.Until(wire.DueTime(msgs[0].Metadata))}}})
+	return l.Commit(msgs[0].Context(), driver.Write{
+		Put: []driver.Envelope{{Topic: topic, Message: msgs[0], Wait: time.Until(wire.DueTime(msgs[0].Metadata))}},
+	})
 }
 
 // isControl reports a record that has no bearing on any command's fate.
 func isControl(key string) bool {
-	return key == wire.ControlKey(queue) || strings.HasPrefix(key, wire.WorkersPrefix(queue)) || strings.HasPrefix(key, wire.ActivityPrefix(queue))
+	return key == wire.ControlKey(queue) || strings.HasPrefix(key, wire.WorkersPrefix(queue)) ||
+		strings.HasPrefix(key, wire.ActivityPrefix(queue))
 }
 
 func (l *link) Commit(ctx context.Context, b driver.Write) error {
@@ -182,7 +189,8 @@ func (w *world) enqueue(e driver.Envelope) error {
 	if w.sabotage == losesRetries && e.Message.Metadata[wire.Attempt] == "3" {
 		return nil
 	}
-	if w.model.stored(e.Topic, e.Message); isTick(e.Message) {
+	w.model.stored(e.Topic, e.Message)
+	if isTick(e.Message) {
 		w.storedTick(e.Message)
 	}
 	if wire.IsDead(e.Topic) && e.Message.Metadata[wire.Row] == "" {
@@ -194,13 +202,15 @@ func (w *world) enqueue(e driver.Envelope) error {
 	return nil
 }
 
-// number gives a write's rows their numbers and times, as a database does before the commit. So a lower one may commit late.
+// number gives a write's rows their numbers and times, as a database does before the commit.
+// So a lower one may commit late.
 func (w *world) number(b driver.Write) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for _, e := range b.Put {
 		// Deliveries of one round draw their callbacks' tracking numbers in no order.
-		if msg := e.Message; strings.HasSuffix(msg.Metadata[wire.Command], wire.OutcomeSuffix) && !strings.HasPrefix(msg.UUID, "#") {
+		msg := e.Message
+		if strings.HasSuffix(msg.Metadata[wire.Command], wire.OutcomeSuffix) && !strings.HasPrefix(msg.UUID, "#") {
 			c := w.model.commands[numberOf(msg)]
 			c.callbacks++
 			msg.UUID = fmt.Sprintf("#%d.%d", c.n, c.callbacks)
@@ -304,7 +314,8 @@ func (w *world) lease(f *feed, r *row) (*lease, *message.Message) {
 	ctx, end := context.WithCancel(context.Background())
 	held, msg := &lease{row: r, feed: f, end: end, since: time.Now()}, r.msg.Copy()
 	ctx = context.WithValue(context.WithValue(ctx, leaseKey{}, held), driver.CancellableKey{}, held)
-	if msg.SetContext(context.WithValue(ctx, driver.CountedKey{}, &held.Counted)); r.redelivered && !f.link.isPair() {
+	msg.SetContext(context.WithValue(ctx, driver.CountedKey{}, &held.Counted))
+	if r.redelivered && !f.link.isPair() {
 		msg.Metadata[wire.Redelivered] = "true"
 	}
 	if r.flagged {
@@ -324,7 +335,8 @@ func (w *world) deliver(f *feed, r *row) {
 		lost := f.link.wait(f.ctx, true, "ack=%t %s:%s", acked, r.topic, describe(r.msg)) != none
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		switch f.unsettled--; {
+		f.unsettled--
+		switch {
 		case r.lease != held:
 		case lost:
 			w.takeBack(held, "")
@@ -353,7 +365,8 @@ func (w *world) takeBack(held *lease, why string) {
 }
 
 func (w *world) endLease(held *lease) {
-	if held.end(); held.row.lease == held {
+	held.end()
+	if held.row.lease == held {
 		held.row.lease = nil
 	}
 	w.leases = slices.DeleteFunc(w.leases, func(other *lease) bool { return other == held })

@@ -54,7 +54,8 @@ func TestASeedReplaysExactly(t *testing.T) {
 			for at < min(len(first), len(second))-1 && first[at] == second[at] {
 				at++
 			}
-			t.Fatalf("seed %d went two ways after:\n%s\n\n%s\n%s", seed, strings.Join(first[max(0, at-15):at], "\n"), first[at], second[at])
+			t.Fatalf("seed %d went two ways after:\n%s\n\n%s\n%s",
+				seed, strings.Join(first[max(0, at-15):at], "\n"), first[at], second[at])
 		}
 	}
 }

@@ -46,7 +46,8 @@ type world struct {
 	controlled bool
 	// many says that there are batches and schedules too.
 	many bool
-	// pair says that the broker is like a Watermill pair: it tells nobody when it takes a message back, and does not mark that.
+	// pair says that the broker is like a Watermill pair: it tells nobody when it takes a
+	// message back, and does not mark that.
 	pair bool
 	// sabotage, if set, is a fault of the server's that the rules must notice.
 	sabotage sabotage
@@ -101,9 +102,15 @@ func simulate(t *testing.T, seed uint64, s sabotage) (trace, broken []string) {
 	cryptotest.SetGlobalRandom(t, seed)
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{
-			t: t, wiring: wiring(seed % uint64(wirings)), sabotage: s, memory: memq.New(math.MaxInt, time.Now), began: time.Now(),
-			random: rand.New(rand.NewPCG(seed, 0)), faulty: true, controlled: seed/uint64(wirings)%2 == 1,
-			gateRecords: map[string]gateRecord{}, places: map[*message.Message]row{}, model: model{rated: map[string][]time.Time{}},
+			t:        t,
+			wiring:   wiring(seed % uint64(wirings)),
+			sabotage: s,
+			memory:   memq.New(math.MaxInt, time.Now),
+			began:    time.Now(),
+			random:   rand.New(rand.NewPCG(seed, 0)), faulty: true, controlled: seed/uint64(wirings)%2 == 1,
+			gateRecords: map[string]gateRecord{},
+			places:      map[*message.Message]row{},
+			model:       model{rated: map[string][]time.Time{}},
 		}
 		w.many, w.tallies = w.wiring != broker && seed/uint64(2*wirings)%2 == 1, map[string]map[string]int{}
 		w.pair = w.wiring != store && seed/uint64(4*wirings)%3 == 2
@@ -183,7 +190,9 @@ func (w *world) calm() (idle bool) {
 	}
 	w.pass(time.Second + time.Since(w.began)/100)
 	// A finished batch has a reminder for a week.
-	left := slices.ContainsFunc(w.rows, func(r *row) bool { return !wire.IsReminders(r.topic) || time.Until(r.due) < calmTime })
+	left := slices.ContainsFunc(w.rows, func(r *row) bool {
+		return !wire.IsReminders(r.topic) || time.Until(r.due) < calmTime
+	})
 	for _, g := range w.gateRecords {
 		// The sweep has yet to find that its command was deleted by hand.
 		left = left || g.swept && time.Until(g.expires) > time.Minute
@@ -226,7 +235,12 @@ func (w *world) pass(d time.Duration) {
 // wait blocks a call until the scheduler opens its gate. One that times out, or whose process dies, is refused.
 func (p *process) wait(ctx context.Context, fallible bool, format string, args ...any) fault {
 	w := p.world
-	g := &gate{label: p.name + " " + fmt.Sprintf(format, args...), fallible: fallible, process: p, opened: make(chan fault, 1)}
+	g := &gate{
+		label:    p.name + " " + fmt.Sprintf(format, args...),
+		fallible: fallible,
+		process:  p,
+		opened:   make(chan fault, 1),
+	}
 	w.mu.Lock()
 	switch {
 	case p.dead:

@@ -1,6 +1,8 @@
-// Package sqlpool begins and ends transactions on an application's database/sql pool, and never waits long for a silent connection.
+// Package sqlpool begins and ends transactions on an application's database/sql pool, and never
+// waits long for a silent connection.
 //
-// That takes care, since no driver is given a context for a commit or a rollback, and some ignore the end of one elsewhere.
+// That takes care, since no driver is given a context for a commit or a rollback, and some
+// ignore the end of one elsewhere.
 package sqlpool
 
 import (
@@ -23,7 +25,8 @@ type Steps struct {
 	// Before and Begun come on either side of the BEGIN.
 	Before func(context.Context, *sql.Conn) error
 	Begun  func(context.Context, *sql.Tx) error
-	// Commit must commit, by a statement or with [sql.Tx.Commit]. Rollback comes before [sql.Tx.Rollback], unless Commit has worked.
+	// Commit must commit, by a statement or with [sql.Tx.Commit].
+	// Rollback comes before [sql.Tx.Rollback], unless Commit has worked.
 	Commit, Rollback func(context.Context, *sql.Tx) error
 	// After gives the connection its own settings back, once the transaction has ended.
 	After func(context.Context, *sql.Conn) error
@@ -40,7 +43,8 @@ func Begin(ctx context.Context, pool *sql.DB, steps func() Steps) (*driver.Tx, e
 		l.lasting, l.abandon = context.WithCancel(context.WithoutCancel(ctx))
 		err := l.within(try, func() error { return l.begin(pool) })
 		timedOut := try.Err() != nil
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			end := sync.OnceFunc(l.end)
 			return &driver.Tx{Handle: l.tx, Rollback: end, Commit: func(ctx context.Context) error {
 				defer end()
@@ -66,7 +70,8 @@ func Begin(ctx context.Context, pool *sql.DB, steps func() Steps) (*driver.Tx, e
 // loan is a connection of the pool, with a transaction.
 type loan struct {
 	steps Steps
-	// lasting is the context of each call to the driver. database/sql rolls back when that ends, though a late nil from a method is success.
+	// lasting is the context of each call to the driver.
+	// database/sql rolls back when that ends, though a late nil from a method is success.
 	lasting context.Context
 	abandon context.CancelFunc
 

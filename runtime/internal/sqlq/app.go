@@ -73,7 +73,8 @@ func (failure) Driver() sqldriver.Driver                          { return nil }
 // Prepare is like [sql.Tx.PrepareContext], and an error outside a transaction.
 func (a App) Prepare(ctx context.Context, query string) (*sql.Stmt, error) {
 	if driver.TxFrom(ctx) == nil {
-		return nil, a.Engine.named(errors.New("a statement prepared outside a transaction would run outside every later one; run the query directly"))
+		return nil, a.Engine.named(errors.New("a statement prepared outside a transaction would run outside every " +
+			"later one; run the query directly"))
 	}
 	r, err := a.runner(ctx)
 	if err != nil {

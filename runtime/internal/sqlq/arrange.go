@@ -18,7 +18,8 @@ const (
 	// RecordColumns is what [CollectRecords] reads.
 	RecordColumns = `{key}, version, value`
 	// RecordPage answers the Page of a [driver.Query]. [PageArgs] has its parameters.
-	RecordPage = `SELECT ` + RecordColumns + ` FROM {records} {by key} WHERE {key} > $1 AND {key} < $2 ORDER BY {key} LIMIT $3`
+	RecordPage = `SELECT ` + RecordColumns +
+		` FROM {records} {by key} WHERE {key} > $1 AND {key} < $2 ORDER BY {key} LIMIT $3`
 	// NextTopic answers that part of one. [NextTopicArgs] has its parameters.
 	NextTopic = `SELECT topic FROM {messages} {by due} WHERE topic > $1 AND topic < $2 ORDER BY topic, due, seq LIMIT 1`
 )
@@ -26,7 +27,8 @@ const (
 // PageArgs returns the parameters of [RecordPage].
 func PageArgs(q driver.Query) []any { return []any{max(q.After, q.Prefix), endOf(q.Prefix), q.Page} }
 
-// NextTopicArgs returns the parameters of [NextTopic]. Their end keeps it from reading the deleted rows of another queue.
+// NextTopicArgs returns the parameters of [NextTopic].
+// Their end keeps it from reading the deleted rows of another queue.
 func NextTopicArgs(q driver.Query) []any { return []any{q.NextTopic, endOf(q.TopicPrefix)} }
 
 // endOf returns the first text after all that start with prefix, which ends in a slash or a letter.
@@ -38,10 +40,17 @@ func endOf(prefix string) string {
 // ScanLooked reads [LookColumns], a flag, and then more. now is the database's time.
 func ScanLooked(from Scanner, now int64, more ...any) (driver.Row, error) {
 	var r Row
-	err := from.Scan(append([]any{&r.Seq, &r.Token, &r.Topic, &r.Due, &r.ID, &r.Command, &r.Metadata, &r.Cancelled}, more...)...)
+	err := from.Scan(append([]any{
+		&r.Seq, &r.Token, &r.Topic, &r.Due, &r.ID, &r.Command, &r.Metadata, &r.Cancelled,
+	}, more...)...)
 	return driver.Row{
-		Seq: r.Seq, Token: r.Token, Topic: r.Topic, Due: r.Due, Leased: r.Token != 0 && r.Due > now, Cancelled: r.Cancelled != 0,
-		ID: string(r.ID), Metadata: r.decode(message.Metadata{}),
+		Seq:       r.Seq,
+		Token:     r.Token,
+		Topic:     r.Topic,
+		Due:       r.Due,
+		Leased:    r.Token != 0 && r.Due > now,
+		Cancelled: r.Cancelled != 0,
+		ID:        string(r.ID), Metadata: r.decode(message.Metadata{}),
 	}, err
 }
 
@@ -76,8 +85,9 @@ type flowStatements struct {
 func (d Dialect) flowStatements() flowStatements {
 	// Under the write lock, a row is still as it was read.
 	return flowStatements{
-		now:       d.SQL(`SELECT {now}`),
-		head:      d.SQL(`SELECT ` + LookColumns + Flagged + ` FROM {messages} {by due} WHERE topic = $1 AND due <= $2 ORDER BY due, seq LIMIT $3`),
+		now: d.SQL(`SELECT {now}`),
+		head: d.SQL(`SELECT ` + LookColumns + Flagged +
+			` FROM {messages} {by due} WHERE topic = $1 AND due <= $2 ORDER BY due, seq LIMIT $3`),
 		row:       d.SQL(`SELECT ` + LookColumns + Cancelled + ` FROM {messages} WHERE seq = $1`),
 		record:    d.SQL(`SELECT ` + RecordColumns + ` FROM {records} {by key} WHERE key = $1`),
 		page:      d.SQL(RecordPage),
@@ -129,7 +139,9 @@ func (s Statements) Arrange(ctx context.Context, q Querier, a Arrangement) (chan
 		row, to := Row{Seq: shift.From.Seq}, shift.To
 		exec(s.flow.shift, row.Seq, to.Topic, to.Token, to.Due, Micros(to.Wait), Micros(to.Keep), to.Metadata)
 		if to.Token != 0 && err == nil {
-			err = q.Query(ctx, s.flow.claimed, []any{row.Seq}, func(from Scanner) error { return from.Scan(&row.Payload, &row.Cancelled) })
+			err = q.Query(ctx, s.flow.claimed, []any{row.Seq}, func(from Scanner) error {
+				return from.Scan(&row.Payload, &row.Cancelled)
+			})
 		}
 		changed = append(changed, row)
 	}

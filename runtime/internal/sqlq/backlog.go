@@ -24,7 +24,8 @@ type selection struct {
 	from string
 	// running is the condition that a row's lease is alive.
 	running string
-	// ranged says that the rows are of several topics. Unless they are found byID, the first parameter is where those start.
+	// ranged says that the rows are of several topics.
+	// Unless they are found byID, the first parameter is where those start.
 	ranged, byID bool
 	backward     bool
 }
@@ -33,7 +34,13 @@ type selection struct {
 const hasPair = `{position}({concat}('&' {||} metadata {||} '&'), $%d) > 0`
 
 func (b backlog) selectRows(ctx context.Context, f driver.Filter) (s selection, err error) {
-	s = selection{filter: match(f.Topic, f.Match), from: `{messages} {by due}`, running: `(lease <> 0 AND due > {now})`, ranged: wire.IsRange(f.Topic), backward: f.Backward}
+	s = selection{
+		filter:   match(f.Topic, f.Match),
+		from:     `{messages} {by due}`,
+		running:  `(lease <> 0 AND due > {now})`,
+		ranged:   wire.IsRange(f.Topic),
+		backward: f.Backward,
+	}
 	renewed, err := b.bypass.RenewedElsewhere(ctx)
 	if err != nil {
 		return s, b.named(err)
@@ -47,12 +54,15 @@ func (b backlog) selectRows(ctx context.Context, f driver.Filter) (s selection, 
 	}
 	switch {
 	case f.ID != "":
-		s.byID, s.from, s.filter = true, `{by id} AS found`, filter{where: "id = $1", args: []any{[]byte(f.ID)}}.andMatch(f.Topic, f.Command)
+		s.byID = true
+		s.from = `{by id} AS found`
+		s.filter = filter{where: "id = $1", args: []any{[]byte(f.ID)}}.andMatch(f.Topic, f.Command)
 	case f.State == wire.Running && len(renewed) > 0 && !s.ranged:
 		// No one search finds both those whose rows say that they are leased, and those that were renewed.
 		const columns = `seq, topic, due, lease, id, command, metadata, payload`
 		s.from = `(SELECT ` + columns + ` FROM {messages} {by due} WHERE topic = $1 AND due > {now} AND lease <> 0
-			UNION ALL SELECT ` + columns + ` FROM ` + b.dialect.BySeqs(`'`+strings.Join(seqs, ",")+`'`) + ` WHERE due <= {now}) AS found`
+			UNION ALL SELECT ` + columns + ` FROM ` + b.dialect.BySeqs(`'`+strings.Join(seqs, ",")+`'`) +
+			` WHERE due <= {now}) AS found`
 	}
 	s.narrow(f)
 	return s, nil
@@ -86,7 +96,8 @@ func (s *selection) narrow(f driver.Filter) {
 		s.filter = s.and(`due <= {now}`)
 	}
 	if f.NoCallbacks {
-		s.filter = s.and(fmt.Sprintf(`substr(command, length(command) - %d) <> $%%d`, len(wire.OutcomeSuffix)-1), []byte(wire.OutcomeSuffix))
+		s.filter = s.and(fmt.Sprintf(`substr(command, length(command) - %d) <> $%%d`, len(wire.OutcomeSuffix)-1),
+			[]byte(wire.OutcomeSuffix))
 	}
 	const tried = `(` + hasPair + ` AND NOT ` + hasPair + `)`
 	anyAttempt, firstAttempt := "&"+pair(wire.Attempt, ""), "&"+pair(wire.Attempt, "1")+"&"
@@ -144,11 +155,14 @@ func (b backlog) Count(ctx context.Context, f driver.Filter) (n int, err error) 
 	return n, err
 }
 
-func (b backlog) List(ctx context.Context, f driver.Filter, after string, limit int) (_ []driver.Unfinished, err error) {
+func (b backlog) List(
+	ctx context.Context, f driver.Filter, after string, limit int,
+) (_ []driver.Unfinished, err error) {
 	from := start()
 	if after != "" {
 		at, topic, _ := strings.Cut(after, " ")
-		if from, err = parsePlace(at); err != nil || !f.HasTopic(topic) || !utf8.ValidString(topic) || strings.ContainsRune(topic, 0) {
+		from, err = parsePlace(at)
+		if err != nil || !f.HasTopic(topic) || !utf8.ValidString(topic) || strings.ContainsRune(topic, 0) {
 			return nil, driver.ErrBadCursor
 		}
 		from.topic = topic
@@ -186,7 +200,8 @@ func (b backlog) bound(ctx context.Context, s *selection, f driver.Filter, from 
 }
 
 func (b backlog) NextTopic(ctx context.Context, after string) (topic string, err error) {
-	err = b.query(ctx, `SELECT topic FROM {messages} {by due} WHERE topic > $1 ORDER BY topic, due, seq LIMIT 1`, []any{after}, ScanInto(&topic))
+	err = b.query(ctx, `SELECT topic FROM {messages} {by due}
+		WHERE topic > $1 ORDER BY topic, due, seq LIMIT 1`, []any{after}, ScanInto(&topic))
 	return topic, err
 }
 
@@ -208,8 +223,12 @@ func (b backlog) list(ctx context.Context, s selection, after place, limit int) 
 		var running int
 		err := row.Scan(from, &row.Topic, &running)
 		page = append(page, driver.Unfinished{
-			Entry: driver.Entry{Cursor: row.place().cursor(), Message: row.message()},
-			Topic: row.Topic, Seq: row.Seq, Leased: running != 0, Abandoned: running == 0 && row.Token != 0, Due: time.UnixMicro(row.Due),
+			Entry:     driver.Entry{Cursor: row.place().cursor(), Message: row.message()},
+			Topic:     row.Topic,
+			Seq:       row.Seq,
+			Leased:    running != 0,
+			Abandoned: running == 0 && row.Token != 0,
+			Due:       time.UnixMicro(row.Due),
 		})
 		return err
 	})
@@ -236,7 +255,8 @@ func (s selection) page(d Dialect, columns string, after place, limit int) (quer
 	if s.backward {
 		order = strings.ReplaceAll(order, ",", " DESC,") + " DESC"
 	}
-	return fmt.Sprintf(`SELECT %s FROM %s WHERE %s ORDER BY %s LIMIT %d`, columns, s.from, f.where, order, limit), f.args
+	return fmt.Sprintf(`SELECT %s FROM %s WHERE %s ORDER BY %s LIMIT %d`, columns, s.from, f.where, order, limit),
+		f.args
 }
 
 // place is where a row comes in its topic's order.

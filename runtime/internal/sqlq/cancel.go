@@ -24,13 +24,15 @@ func (b backlog) Cancel(ctx context.Context, filters ...driver.Filter) (int, err
 
 func (s *steering) cancelAll(ctx context.Context, f driver.Filter) error {
 	// A row may pass behind a walk in groups, as when it is retried. So that is repeated until it finds nothing new.
-	for before, walks := -1, 0; s.count > before || s.missed && walks < maxWalks && driver.Pause(ctx, walks/3); walks++ {
+	for before, walks := -1, 0; s.count > before ||
+		s.missed && walks < maxWalks && driver.Pause(ctx, walks/3); walks++ {
 		before, s.missed = s.count, false
 		rows, err := backlog{s.Engine}.selectRows(ctx, f)
 		if err != nil {
 			return err
 		}
-		if atOnce, err := s.walk(ctx, rows, noMetadata, func(group []Row) error { return s.cancel(ctx, f, group) }); atOnce && !s.missed || err != nil {
+		atOnce, err := s.walk(ctx, rows, noMetadata, func(group []Row) error { return s.cancel(ctx, f, group) })
+		if atOnce && !s.missed || err != nil {
 			return err
 		}
 	}
@@ -70,7 +72,8 @@ func (s *steering) interruptRunning(ctx context.Context) error {
 	return nil
 }
 
-// writeInterrupting is writePatiently. While it waits for the lock, it interrupts the methods that have started meanwhile.
+// writeInterrupting is writePatiently.
+// While it waits for the lock, it interrupts the methods that have started meanwhile.
 func (s *steering) writeInterrupting(ctx context.Context, fn func(context.Context, Writer) error) error {
 	for s.interrupting != nil {
 		waiting, giveUp := context.WithCancel(ctx)
@@ -82,7 +85,8 @@ func (s *steering) writeInterrupting(ctx context.Context, fn func(context.Contex
 			}
 			return fn(ctx, w)
 		})
-		if giveUp(); inTime() || ctx.Err() != nil {
+		giveUp()
+		if inTime() || ctx.Err() != nil {
 			return err
 		}
 		if err := s.interruptRunning(ctx); err != nil {

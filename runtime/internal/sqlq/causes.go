@@ -23,11 +23,14 @@ var errOtherCause = errors.New("the letter has another cause")
 const causePage, removedAtOnce = 2000, 100
 
 // eachOfCause visits the matches after a place, until visit has had enough.
-func (s deadLetters) eachOfCause(ctx context.Context, topic string, m driver.Match, after place, visit func(*Row) (more bool)) error {
+func (s deadLetters) eachOfCause(
+	ctx context.Context, topic string, m driver.Match, after place, visit func(*Row) (more bool),
+) error {
 	for {
 		var rows []Row
 		f := match(topic, m).after(s.dialect, after, false)
-		query := fmt.Sprintf(`SELECT %s FROM {messages} {by due} WHERE %s ORDER BY due, seq LIMIT %d`, bareColumns, f.where, causePage)
+		query := fmt.Sprintf(`SELECT %s FROM {messages} {by due} WHERE %s ORDER BY due, seq LIMIT %d`,
+			bareColumns, f.where, causePage)
 		if err := s.read(ctx, scanTimeout, query, f.args, CollectRows(&rows)); err != nil {
 			return err
 		}
@@ -47,7 +50,12 @@ func (s deadLetters) eachOfCause(ctx context.Context, topic string, m driver.Mat
 func (s deadLetters) claimsOfCause(ctx context.Context, topic string, m driver.Match) (claims []Claim, err error) {
 	err = s.eachOfCause(ctx, topic, m, start(), func(row *Row) bool {
 		claims = append(claims, Claim{
-			Topic: topic, From: row.Due, UpTo: row.Seq, Match: driver.Match{ID: string(row.ID), Command: m.Command}, Limit: 1, Lease: s.settings.Lease,
+			Topic: topic,
+			From:  row.Due,
+			UpTo:  row.Seq,
+			Match: driver.Match{ID: string(row.ID), Command: m.Command},
+			Limit: 1,
+			Lease: s.settings.Lease,
 		})
 		return true
 	})
@@ -55,7 +63,9 @@ func (s deadLetters) claimsOfCause(ctx context.Context, topic string, m driver.M
 }
 
 // removeCause claims each letter by itself, so that it touches no other. Those of a group share their commits.
-func (s deadLetters) removeCause(ctx context.Context, topic string, m driver.Match, first func(*message.Message) error) (removed int, failure error) {
+func (s deadLetters) removeCause(
+	ctx context.Context, topic string, m driver.Match, first func(*message.Message) error,
+) (removed int, failure error) {
 	claims, failure := s.claimsOfCause(ctx, topic, m)
 	for group := range slices.Chunk(claims, removedAtOnce) {
 		if failure != nil {
@@ -75,8 +85,11 @@ func (s deadLetters) removeCause(ctx context.Context, topic string, m driver.Mat
 	return removed, failure
 }
 
-// removeOne gives back any letter of another cause that has the same ID and time, which puts that behind the one that is meant.
-func (s deadLetters) removeOne(ctx context.Context, claim Claim, m driver.Match, first func(*message.Message) error) (int, error) {
+// removeOne gives back any letter of another cause that has the same ID and time, which puts
+// that behind the one that is meant.
+func (s deadLetters) removeOne(
+	ctx context.Context, claim Claim, m driver.Match, first func(*message.Message) error,
+) (int, error) {
 	for passed := map[int64]bool{}; ; {
 		claim.Salt = newSalt()
 		a, err := s.do(ctx, nil, work{claim: claim})
@@ -101,7 +114,9 @@ func (s deadLetters) removeOne(ctx context.Context, claim Claim, m driver.Match,
 }
 
 // listCause finds the matches without their payloads, and then reads each.
-func (s deadLetters) listCause(ctx context.Context, topic string, m driver.Match, after place, limit int) (page driver.Page, err error) {
+func (s deadLetters) listCause(
+	ctx context.Context, topic string, m driver.Match, after place, limit int,
+) (page driver.Page, err error) {
 	var found []place
 	err = s.eachOfCause(ctx, topic, m, after, func(row *Row) bool {
 		found = append(found, row.place())

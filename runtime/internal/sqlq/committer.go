@@ -200,7 +200,8 @@ func (l *committer) take() (group []*request, size int) {
 	group = make([]*request, 0, min(len(l.waiting), maxGroup))
 	keys := map[string]bool{}
 	l.waiting = slices.DeleteFunc(l.waiting, func(r *request) bool {
-		if len(group) == maxGroup || size >= maxGroupBytes || slices.ContainsFunc(r.set, func(rec driver.Record) bool { return keys[rec.Key] }) {
+		if len(group) == maxGroup || size >= maxGroupBytes ||
+			slices.ContainsFunc(r.set, func(rec driver.Record) bool { return keys[rec.Key] }) {
 			return false
 		}
 		for _, rec := range r.set {

@@ -25,11 +25,14 @@ func (s deadLetters) Count(ctx context.Context, topic string, m driver.Match) (i
 }
 
 func (s deadLetters) count(ctx context.Context, f filter) (n int, err error) {
-	err = s.read(ctx, scanTimeout, `SELECT count(*) FROM {messages} {by due} WHERE `+f.where, f.args, func(row Scanner) error { return row.Scan(&n) })
+	err = s.read(ctx, scanTimeout, `SELECT count(*) FROM {messages} {by due} WHERE `+f.where, f.args,
+		func(row Scanner) error { return row.Scan(&n) })
 	return n, err
 }
 
-func (s deadLetters) List(ctx context.Context, topic string, m driver.Match, after string, limit int) (driver.Page, error) {
+func (s deadLetters) List(
+	ctx context.Context, topic string, m driver.Match, after string, limit int,
+) (driver.Page, error) {
 	f, last := match(topic, m), start()
 	if after != "" {
 		var err error
@@ -45,7 +48,8 @@ func (s deadLetters) List(ctx context.Context, topic string, m driver.Match, aft
 	if m.NoPayloads {
 		columns = bareColumns
 	}
-	query := fmt.Sprintf(`SELECT %s FROM {messages} {by due} WHERE %s ORDER BY due, seq LIMIT %d`, columns, f.where, limit)
+	query := fmt.Sprintf(`SELECT %s FROM {messages} {by due} WHERE %s ORDER BY due, seq LIMIT %d`,
+		columns, f.where, limit)
 	err := s.read(ctx, scanTimeout, query, f.args, func(from Scanner) error {
 		var row Row
 		err := row.Scan(from)
@@ -55,13 +59,16 @@ func (s deadLetters) List(ctx context.Context, topic string, m driver.Match, aft
 	return page, err
 }
 
-func (s deadLetters) Remove(ctx context.Context, topic string, m driver.Match, first func(*message.Message) error) (removed int, err error) {
+func (s deadLetters) Remove(
+	ctx context.Context, topic string, m driver.Match, first func(*message.Message) error,
+) (removed int, err error) {
 	if m.Cause != "" {
 		return s.removeCause(ctx, topic, m, first)
 	}
 	claim := Claim{Topic: topic, From: anyDue, Match: m, Limit: minRemoval, Lease: s.settings.Lease}
 	// A replay that dies again at once must not be replayed again.
-	if err := s.read(ctx, statementTimeout, `SELECT seq FROM {messages} ORDER BY seq DESC LIMIT 1`, nil, func(row Scanner) error { return row.Scan(&claim.UpTo) }); err != nil {
+	if err := s.read(ctx, statementTimeout, `SELECT seq FROM {messages} ORDER BY seq DESC LIMIT 1`, nil,
+		func(row Scanner) error { return row.Scan(&claim.UpTo) }); err != nil {
 		return 0, err
 	}
 	for misses := 0; ; {
@@ -88,14 +95,17 @@ func (s deadLetters) Remove(ctx context.Context, topic string, m driver.Match, f
 		if err != nil || left == 0 {
 			return removed, err
 		}
-		if misses++; misses > 6 || !driver.Pause(ctx, misses) {
+		misses++
+		if misses > 6 || !driver.Pause(ctx, misses) {
 			return removed, s.named(fmt.Errorf("another transaction has locked %d of them", left))
 		}
 		claim.From = anyDue
 	}
 }
 
-func (s deadLetters) removeClaimed(a attempt, salt int64, first func(*message.Message) error) (removed int, failure error) {
+func (s deadLetters) removeClaimed(
+	a attempt, salt int64, first func(*message.Message) error,
+) (removed int, failure error) {
 	rows, msgs := make([]*leased, len(a.claimed)), make([]*message.Message, len(a.claimed))
 	for i := range rows {
 		rows[i], msgs[i] = s.take(context.Background(), &a.claimed[i], salt, a.since)

@@ -13,7 +13,8 @@ import (
 func (e *Engine) depth(ctx context.Context, topic string, limit int) (driver.Depth, error) {
 	f := match(topic, driver.Match{})
 	args := append(slices.Clip(f.args), limit)
-	counted := fmt.Sprintf(` FROM (SELECT due, lease FROM {messages} {by due} WHERE %s ORDER BY topic, due LIMIT $%d) AS counted`, f.where, len(args))
+	counted := fmt.Sprintf(` FROM (SELECT due, lease FROM {messages} {by due} WHERE %s ORDER BY topic, `+
+		`due LIMIT $%d) AS counted`, f.where, len(args))
 	var d driver.Depth
 	var overdue int
 	var oldest int64
@@ -32,7 +33,8 @@ func (e *Engine) depth(ctx context.Context, topic string, limit int) (driver.Dep
 	}
 	// A lease that has run out in its row may have been renewed elsewhere.
 	var tokens []int64
-	if err := e.read(ctx, statementTimeout, `SELECT lease`+counted+` WHERE due <= {now} AND lease <> 0`, args, Collect(&tokens)); err != nil {
+	if err := e.read(ctx, statementTimeout, `SELECT lease`+counted+` WHERE due <= {now} AND lease <> 0`, args,
+		Collect(&tokens)); err != nil {
 		return d, err
 	}
 	renewed, err := e.bypass.RenewedElsewhere(ctx)

@@ -31,7 +31,8 @@ type Dialect struct {
 	BySeqs func(list string) string
 	// Steer, if set, makes the rest of a transaction use that index. The [Database] runs it in its own.
 	Steer string
-	// Prune is the format of a statement that deletes about %[2]d expired rows of the table %[1]s, and waits for no lock.
+	// Prune is the format of a statement that deletes about %[2]d expired rows of the
+	// table %[1]s, and waits for no lock.
 	Prune string
 	// Upsert, if set, takes the place of ON CONFLICT. It inserts a record, or replaces one that meets a
 	// condition, and reports whether it did. The condition's parameters are [RecordArgs], and then more.

@@ -20,7 +20,9 @@ func (e *Engine) direct(ctx context.Context, timeout time.Duration, fn func(cont
 }
 
 // limited runs fn with a token in connections.
-func (e *Engine) limited(ctx context.Context, connections chan struct{}, timeout time.Duration, fn func(context.Context) error) error {
+func (e *Engine) limited(
+	ctx context.Context, connections chan struct{}, timeout time.Duration, fn func(context.Context) error,
+) error {
 	if err := context.Cause(e.life); err != nil {
 		return err
 	}
@@ -53,7 +55,9 @@ func (e *Engine) awaitDirect() {
 }
 
 // read runs a query outside any transaction. It tries again where the connection that it got had gone stale.
-func (e *Engine) read(ctx context.Context, timeout time.Duration, query string, args []any, row func(Scanner) error) error {
+func (e *Engine) read(
+	ctx context.Context, timeout time.Duration, query string, args []any, row func(Scanner) error,
+) error {
 	for misses, began := 0, time.Now(); ; misses++ {
 		started := false
 		err := e.direct(ctx, timeout, func(ctx context.Context) error {
@@ -62,7 +66,8 @@ func (e *Engine) read(ctx context.Context, timeout time.Duration, query string, 
 				return row(s)
 			})
 		})
-		if err == nil || started || misses == Connections || time.Since(began) >= 2*timeout || ctx.Err() != nil || e.db.Classify(err) == Refused {
+		if err == nil || started || misses == Connections || time.Since(began) >= 2*timeout || ctx.Err() != nil ||
+			e.db.Classify(err) == Refused {
 			return e.named(err)
 		}
 	}

@@ -180,9 +180,18 @@ func (e *Engine) ID() string { return e.identity.ID }
 // Driver implements [driver.Store].
 func (e *Engine) Driver() driver.Driver {
 	return driver.Driver{
-		Name: e.dialect.Name, Address: e.settings.Address, Place: e.identity.ID + " " + e.settings.Schema + " " + e.identity.Place, Durable: true, Delays: true, Leases: true,
-		MaxTransactions: e.settings.MaxTransactions, Check: e.check, Depth: e.depth, DeadLetters: deadLetters{e}, Backlog: backlog{e},
-		Flow: flow{e}, Tallies: tallies{e}, Replies: replies{e}, Store: e,
+		Name:            e.dialect.Name,
+		Address:         e.settings.Address,
+		Place:           e.identity.ID + " " + e.settings.Schema + " " + e.identity.Place,
+		Durable:         true,
+		Delays:          true,
+		Leases:          true,
+		MaxTransactions: e.settings.MaxTransactions,
+		Check:           e.check,
+		Depth:           e.depth,
+		DeadLetters:     deadLetters{e},
+		Backlog:         backlog{e},
+		Flow:            flow{e}, Tallies: tallies{e}, Replies: replies{e}, Store: e,
 	}
 }
 

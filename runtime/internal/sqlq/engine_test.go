@@ -71,7 +71,8 @@ func (r rig) exec(statement string) {
 // stored returns the IDs in the table, oldest first.
 func (r rig) stored() (ids string) {
 	r.Helper()
-	r.Must(r.db.QueryRowContext(r.Context(), `SELECT coalesce(group_concat(id, ' ' ORDER BY seq), '') FROM asyncgen_messages`).Scan(&ids))
+	r.Must(r.db.QueryRowContext(r.Context(),
+		`SELECT coalesce(group_concat(id, ' ' ORDER BY seq), '') FROM asyncgen_messages`).Scan(&ids))
 	return ids
 }
 
@@ -84,7 +85,8 @@ func (r rig) version(key string) int64 {
 
 func (r rig) subscribe(ctx context.Context, prefetch int, stop <-chan struct{}) <-chan *message.Message {
 	r.Helper()
-	messages, err := r.Subscribe(driver.WithSubscribeOptions(ctx, driver.SubscribeOptions{Prefetch: prefetch, Stop: stop}), "t")
+	messages, err := r.Subscribe(driver.WithSubscribeOptions(ctx,
+		driver.SubscribeOptions{Prefetch: prefetch, Stop: stop}), "t")
 	r.Must(err)
 	return messages
 }
@@ -102,7 +104,10 @@ func TestOfRivalBatchesOneIsWrittenWholeAndTheRestNotAtAll(t *testing.T) {
 		done.Go(func() {
 			id := fmt.Sprint(n)
 			started.Done()
-			errs[n] = r.Commit(t.Context(), driver.Write{Put: puts(0, id), Set: sets(1, id, fmt.Sprint("shared", n%keys))})
+			errs[n] = r.Commit(t.Context(), driver.Write{
+				Put: puts(0, id),
+				Set: sets(1, id, fmt.Sprint("shared", n%keys)),
+			})
 		})
 	}
 	started.Wait()
@@ -111,8 +116,10 @@ func TestOfRivalBatchesOneIsWrittenWholeAndTheRestNotAtAll(t *testing.T) {
 	stored := strings.Fields(r.stored())
 	for n, err := range errs {
 		id, won := fmt.Sprint(n), err == nil
-		if slices.Contains(stored, id) != won || (r.version(id) == 1) != won || !won && (!errors.Is(err, driver.ErrConflict) || !driver.IsNotSent(err)) {
-			t.Errorf("call %d gave %v; its record has version %d, and the messages are %v", n, err, r.version(id), stored)
+		if slices.Contains(stored, id) != won || (r.version(id) == 1) != won ||
+			!won && (!errors.Is(err, driver.ErrConflict) || !driver.IsNotSent(err)) {
+			t.Errorf("call %d gave %v; its record has version %d, and the messages are %v",
+				n, err, r.version(id), stored)
 		}
 	}
 	if len(stored) != keys {
@@ -137,7 +144,11 @@ func TestASettlementNeedsItsLeaseAndItsRecords(t *testing.T) {
 			r.Must(r.Commit(t.Context(), driver.Write{Put: puts(0, "first"), Set: sets(1, "key")}))
 			msg := backendtest.Receive(t, r.subscribe(t.Context(), 1, nil))
 			r.exec(test.meanwhile)
-			err := r.Commit(t.Context(), driver.Write{Ack: msg.Context(), Put: puts(time.Hour, "next"), Set: sets(2, "key")})
+			err := r.Commit(t.Context(), driver.Write{
+				Ack: msg.Context(),
+				Put: puts(time.Hour, "next"),
+				Set: sets(2, "key"),
+			})
 			if !errors.Is(err, test.want) || r.stored() != test.stored || r.version("key") != test.version {
 				t.Errorf("got %v, the messages %q and the version %d", err, r.stored(), r.version("key"))
 			}
@@ -152,7 +163,8 @@ func TestAnAckInATransactionIsRefused(t *testing.T) {
 	tx, err := r.Begin(t.Context())
 	r.Must(err)
 	err = r.Commit(driver.WithTx(t.Context(), tx), driver.Write{Ack: msg.Context(), Put: puts(time.Hour, "next")})
-	if r.Must(tx.Commit(t.Context())); !errors.Is(err, driver.ErrAckInTx) || r.stored() != "first" {
+	r.Must(tx.Commit(t.Context()))
+	if !errors.Is(err, driver.ErrAckInTx) || r.stored() != "first" {
 		t.Errorf("got %v, and the messages %q", err, r.stored())
 	}
 }
@@ -186,7 +198,10 @@ func TestAStopStoresTheAcksOfWhatWasPrefetched(t *testing.T) {
 	stop := make(chan struct{})
 	messages := r.subscribe(t.Context(), 2, stop)
 	a, b := backendtest.Receive(t, messages), backendtest.Receive(t, messages)
-	for limit, want := range map[int]driver.Depth{100: {Waiting: 3, Delayed: 1, Running: 2}, 2: {Waiting: 2, Cut: true}} {
+	for limit, want := range map[int]driver.Depth{
+		100: {Waiting: 3, Delayed: 1, Running: 2},
+		2:   {Waiting: 2, Cut: true},
+	} {
 		got, err := r.Driver().Depth(t.Context(), "t", limit)
 		if want.Oldest = got.Oldest; got != want || got.Oldest > time.Hour/2 || err != nil {
 			t.Errorf("up to %d, the depth is %+v, %v", limit, got, err)
@@ -244,7 +259,9 @@ func TestARefusedDeadLetterCanBeRemovedAtOnce(t *testing.T) {
 	r := newRig(t)
 	r.put(0, "a", "b", "c")
 	dead, refused := r.Driver().DeadLetters, errors.New("refused")
-	removed, err := dead.Remove(t.Context(), "t", driver.Match{}, func(msg *message.Message) error { return map[string]error{"b": refused}[msg.UUID] })
+	removed, err := dead.Remove(t.Context(), "t", driver.Match{}, func(msg *message.Message) error {
+		return map[string]error{"b": refused}[msg.UUID]
+	})
 	if removed != 2 || !errors.Is(err, refused) || r.stored() != "b" {
 		t.Errorf("removed %d, %v, and left %q", removed, err, r.stored())
 	}

@@ -23,10 +23,12 @@ const flagPrefix = "/cancel/"
 
 // Cancelled is 1 for a row that has a flag, and otherwise 0. The ID guards against a table whose numbers were
 // begun anew. A row that had none is given one by its first worker.
-const Cancelled = `coalesce((SELECT 1 FROM {records} {by key} WHERE {key} = {concat}('` + flagPrefix + `' {||} seq) AND value IN (id, {no bytes})), 0)`
+const Cancelled = `coalesce((SELECT 1 FROM {records} {by key} WHERE {key} = {concat}('` + flagPrefix +
+	`' {||} seq) AND value IN (id, {no bytes})), 0)`
 
 // AnyCancelled is false while no row has a flag, and so spares a statement a search for each of its rows.
-const AnyCancelled = `(SELECT {key} FROM {records} {by key} WHERE {key} >= '` + flagPrefix + `' AND {key} < '/cancel0' ORDER BY {key} LIMIT 1) IS NOT NULL`
+const AnyCancelled = `(SELECT {key} FROM {records} {by key} WHERE {key} >= '` + flagPrefix +
+	`' AND {key} < '/cancel0' ORDER BY {key} LIMIT 1) IS NOT NULL`
 
 // flag reports whether the row is still one of the topic's, and had no flag. A callback may have gone on to its queue.
 func (e *Engine) flag(ctx context.Context, tx Querier, seq int64, topic string) (bool, error) {
@@ -38,12 +40,14 @@ func (e *Engine) flag(ctx context.Context, tx Querier, seq int64, topic string) 
 		from = snapshot.Outside()
 	}
 	var ids [][]byte
-	err := from.Query(ctx, e.dialect.SQL(`SELECT id FROM `+e.dialect.BySeqs("$1")+` AS found WHERE topic IN ($2, $3) OR topic > $2 AND topic < $4`),
+	err := from.Query(ctx, e.dialect.SQL(`SELECT id FROM `+e.dialect.BySeqs("$1")+` AS found WHERE topic IN ($2, `+
+		`$3) OR topic > $2 AND topic < $4`),
 		[]any{number, topic, wire.WorkTopic(topic), end}, Collect(&ids))
 	if err != nil || len(ids) == 0 {
 		return false, err
 	}
-	err = e.upsert(ctx, tx, driver.Record{Key: flagPrefix + number, Version: 1, Value: ids[0], Keep: driver.Forever}, `asyncgen_records.value NOT IN ($3, {no bytes})`)
+	err = e.upsert(ctx, tx, driver.Record{Key: flagPrefix + number, Version: 1, Value: ids[0], Keep: driver.Forever},
+		`asyncgen_records.value NOT IN ($3, {no bytes})`)
 	if errors.Is(err, driver.ErrConflict) {
 		return false, nil
 	}
@@ -61,7 +65,8 @@ func (h *leased) Recheck(ctx context.Context) error {
 
 func names(flag, id []byte) bool { return len(flag) == 0 || bytes.Equal(flag, id) }
 
-// watchFlags runs from the first subscription on. It never waits for a write, which a cancelled method may be holding up.
+// watchFlags runs from the first subscription on.
+// It never waits for a write, which a cancelled method may be holding up.
 func (e *Engine) watchFlags() {
 	const activity = "look for cancelled commands"
 	found := make(chan map[int64][]byte)
@@ -117,13 +122,20 @@ func (e *Engine) sweep(seqs []int64, flags map[int64][]byte) error {
 	for i, seq := range seqs {
 		list[i] = strconv.FormatInt(seq, 10)
 	}
-	if err := e.read(e.open, statementTimeout, `SELECT seq, due, lease, id, topic, {now} FROM `+e.dialect.BySeqs("$1")+` AS found`, []any{strings.Join(list, ",")},
+	if err := e.read(e.open, statementTimeout, `SELECT seq, due, lease, id, topic, {now} FROM `+e.dialect.BySeqs("$1")+
+		` AS found`, []any{strings.Join(list, ",")},
 		func(from Scanner) error {
 			var r Row
 			var now int64
 			err := from.Scan(&r.Seq, &r.Due, &r.Token, &r.ID, &r.Topic, &now)
-			if needed[r.Seq] = names(flags[r.Seq], r.ID) && !wire.IsCancelled(r.Topic) && !wire.IsDead(r.Topic); needed[r.Seq] && r.Token == 0 {
-				moves[r.Topic] = Move{To: wire.CancelledTopic(r.Topic), Rows: append(moves[r.Topic].Rows, r), Due: now, Keep: cancelledKeep}
+			needed[r.Seq] = names(flags[r.Seq], r.ID) && !wire.IsCancelled(r.Topic) && !wire.IsDead(r.Topic)
+			if needed[r.Seq] && r.Token == 0 {
+				moves[r.Topic] = Move{
+					To:   wire.CancelledTopic(r.Topic),
+					Rows: append(moves[r.Topic].Rows, r),
+					Due:  now,
+					Keep: cancelledKeep,
+				}
 			}
 			return err
 		}); err != nil {
@@ -140,7 +152,9 @@ func (e *Engine) sweep(seqs []int64, flags map[int64][]byte) error {
 			}
 		}
 		for _, seq := range spent {
-			if _, err := w.Exec(ctx, e.dialect.SQL(`DELETE FROM {records} {by key} WHERE {key} = $1`), flagPrefix+strconv.FormatInt(seq, 10)); err != nil {
+			_, err := w.Exec(ctx, e.dialect.SQL(`DELETE FROM {records} {by key} WHERE {key} = $1`),
+				flagPrefix+strconv.FormatInt(seq, 10))
+			if err != nil {
 				return err
 			}
 		}

@@ -20,7 +20,8 @@ type Arranger interface {
 	LockFlow(service string)
 	// Look is [driver.Flow.Read]. A row is Leased if it has a lease that it says is alive.
 	Look(ctx context.Context, q driver.Query) (driver.Found, error)
-	// Arrange makes the changes to each row that is as it was read, and that no other transaction has locked. It returns those rows.
+	// Arrange makes the changes to each row that is as it was read, and that no other transaction has locked.
+	// It returns those rows.
 	Arrange(ctx context.Context, a Arrangement) ([]Row, error)
 }
 
@@ -50,7 +51,9 @@ func (f flow) Read(ctx context.Context, q driver.Query) (found driver.Found, err
 }
 
 // look also knows of the leases that were renewed outside their rows.
-func (f flow) look(ctx context.Context, look func(context.Context, driver.Query) (driver.Found, error), q driver.Query) (driver.Found, error) {
+func (f flow) look(
+	ctx context.Context, look func(context.Context, driver.Query) (driver.Found, error), q driver.Query,
+) (driver.Found, error) {
 	found, err := look(ctx, q)
 	var renewed []Lease
 	asked := false
@@ -67,7 +70,9 @@ func (f flow) look(ctx context.Context, look func(context.Context, driver.Query)
 	return found, err
 }
 
-func (f flow) Rearrange(ctx context.Context, service string, decide func(func(driver.Query) (driver.Found, error)) (driver.Changes, error)) (claims []driver.Claim, err error) {
+func (f flow) Rearrange(
+	ctx context.Context, service string, decide func(func(driver.Query) (driver.Found, error)) (driver.Changes, error),
+) (claims []driver.Claim, err error) {
 	err = f.limited(ctx, f.flowConnection, statementTimeout, func(ctx context.Context) error {
 		w, err := f.db.Writer(ctx)
 		if err != nil {

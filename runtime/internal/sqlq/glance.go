@@ -10,15 +10,18 @@ import (
 )
 
 const (
-	// A glance comes after a quarter of the time since this process last sent to itself in a transaction, within these bounds.
+	// A glance comes after a quarter of the time since this process last sent to itself in a
+	// transaction, within these bounds.
 	minGlance, maxGlance = 2 * time.Millisecond, 50 * time.Millisecond
 	// longTx is how long after such a send a commit may be its transaction's.
 	longTx = time.Minute
 )
 
-// glancer takes the place of notices. A query that locks nothing asks which of this process's topics have a row that is due.
+// glancer takes the place of notices.
+// A query that locks nothing asks which of this process's topics have a row that is due.
 //
-// It goes back no further than [NoticeHorizon], since an old snapshot keeps each deleted row in the index. The poll finds the rest.
+// It goes back no further than [NoticeHorizon], since an old snapshot keeps each deleted row in the index.
+// The poll finds the rest.
 type glancer struct {
 	*Engine
 	hurried signal
@@ -30,7 +33,8 @@ func (g *glancer) run() {
 	for misses := 0; driver.Sleep(minGlance, g.open.Done()); {
 		began := time.Now()
 		err := g.glance()
-		if g.report(listening, err); err != nil {
+		g.report(listening, err)
+		if err != nil {
 			driver.Pause(g.open, misses)
 			misses++
 			continue

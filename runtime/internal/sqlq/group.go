@@ -95,10 +95,17 @@ func (e *Engine) commitGroup(ctx context.Context, w Writer, group []*request) {
 	shared := len(group) > 1
 	fail := func(err error, committing bool) {
 		fault := e.db.Classify(err)
-		// Only a record can be locked for one caller. Any other lock is in the way of all, who would gain nothing by trying one at a time.
-		everyones := fault == Busy && (committing || !slices.ContainsFunc(group, func(r *request) bool { return len(r.set) > 0 }))
+		// Only a record can be locked for one caller.
+		// Any other lock is in the way of all, who would gain nothing by trying one at a time.
+		everyones := fault == Busy && (committing ||
+			!slices.ContainsFunc(group, func(r *request) bool { return len(r.set) > 0 }))
 		for _, r := range group {
-			r.attempt = attempt{err: err, fault: fault, maybe: committing && fault == Lost, shared: shared && !everyones}
+			r.attempt = attempt{
+				err:    err,
+				fault:  fault,
+				maybe:  committing && fault == Lost,
+				shared: shared && !everyones,
+			}
 		}
 	}
 	for {

@@ -85,7 +85,13 @@ func (e *Engine) keepProbing() {
 func (e *Engine) probe() error {
 	// Random bytes cannot be compressed, and nobody is notified of a message that is due so late.
 	// With a topic of its own, its deletion meets no other process's row.
-	row := Row{Topic: probePrefix + rand.Text(), Wait: time.Hour, ID: []byte{}, Command: []byte{}, Payload: make([]byte, probeSize)}
+	row := Row{
+		Topic:   probePrefix + rand.Text(),
+		Wait:    time.Hour,
+		ID:      []byte{},
+		Command: []byte{},
+		Payload: make([]byte, probeSize),
+	}
 	_, _ = rand.Read(row.Payload)
 	var err error
 	// The first try may only have found a stale connection.

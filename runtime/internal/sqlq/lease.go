@@ -168,7 +168,8 @@ func (e *Engine) keepLeases() {
 		since := time.Now()
 		answer, err := e.db.Renew(ctx, old, e.settings.Lease)
 		cancel()
-		if e.report("renew leases", err); err == nil {
+		e.report("renew leases", err)
+		if err == nil {
 			e.leases.renewed(old, answer, since)
 		}
 		if err != nil || len(answer.Locked) > 0 {

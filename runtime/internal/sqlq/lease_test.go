@@ -32,8 +32,10 @@ func TestWhatARenewalDoesToALease(t *testing.T) {
 		l.renewed(asked, test.answer, now)
 		kept := slices.Contains(l.olderThan(0), Lease{seq, token})
 		fresh := kept && len(l.olderThan(time.Hour)) == 0
-		if cause := context.Cause(msg.Context()); kept != test.kept || fresh != test.fresh || !errors.Is(cause, test.cause) || newer.Context().Err() != nil {
-			t.Errorf("%s: kept %t, fresh %t, with the cause %v, and the newer one has %v", name, kept, fresh, cause, newer.Context().Err())
+		cause := context.Cause(msg.Context())
+		if kept != test.kept || fresh != test.fresh || !errors.Is(cause, test.cause) || newer.Context().Err() != nil {
+			t.Errorf("%s: kept %t, fresh %t, with the cause %v, and the newer one has %v",
+				name, kept, fresh, cause, newer.Context().Err())
 		}
 	}
 }
@@ -51,7 +53,11 @@ func TestALateRenewalDoesNotBringBackADroppedLease(t *testing.T) {
 
 func TestAContextEndsBeforeItsLeaseRunsOut(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		e := &Engine{settings: Settings{Lease: defaultLease}, life: t.Context(), leases: leases{byToken: map[int64]*leased{}}}
+		e := &Engine{
+			settings: Settings{Lease: defaultLease},
+			life:     t.Context(),
+			leases:   leases{byToken: map[int64]*leased{}},
+		}
 		go e.watchLeases()
 		// Each lease begins at another point between two looks.
 		for seq := range int64(20) {
@@ -63,8 +69,11 @@ func TestAContextEndsBeforeItsLeaseRunsOut(t *testing.T) {
 			if age := time.Since(since); age <= defaultLease*4/5 || age > defaultLease*9/10 {
 				t.Errorf("it ended after %v", age)
 			}
-			if cause := context.Cause(msg.Context()); !errors.Is(cause, driver.ErrLeaseLost) || !h.lapsed.Load() || !slices.Contains(e.leases.olderThan(0), h.Lease) {
-				t.Errorf("the cause is %v; lapsed: %t; still renewed: %v", cause, h.lapsed.Load(), e.leases.olderThan(0))
+			cause := context.Cause(msg.Context())
+			if !errors.Is(cause, driver.ErrLeaseLost) || !h.lapsed.Load() ||
+				!slices.Contains(e.leases.olderThan(0), h.Lease) {
+				t.Errorf("the cause is %v; lapsed: %t; still renewed: %v",
+					cause, h.lapsed.Load(), e.leases.olderThan(0))
 			}
 		}
 	})

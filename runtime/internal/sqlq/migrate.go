@@ -19,7 +19,8 @@ func (d Dialect) newestRevision() int { return 1 + len(d.Revisions) }
 func (d Dialect) Script(from int) string {
 	var script strings.Builder
 	if from <= 0 {
-		fmt.Fprintf(&script, "-- asyncgen revision 1\n%s\nUPDATE asyncgen_schema SET version = %d;\n", d.SQL(d.Tables), schemaVersion)
+		fmt.Fprintf(&script, "-- asyncgen revision 1\n%s\nUPDATE asyncgen_schema SET version = %d;\n",
+			d.SQL(d.Tables), schemaVersion)
 	}
 	for i, text := range d.Revisions {
 		if revision := i + 2; revision > from {
@@ -91,9 +92,11 @@ func (d Dialect) revisionOf(ctx context.Context, db Database, q Reader) (int, er
 	case err != nil || version < schemaVersion:
 		return 0, err
 	case version > schemaVersion:
-		return 0, fmt.Errorf("the database has schema version %d, and this release knows only up to %d; upgrade asyncgen", version, schemaVersion)
+		return 0, fmt.Errorf("the database has schema version %d, and this release knows only up to %d; "+
+			"upgrade asyncgen", version, schemaVersion)
 	}
 	revision := 1
-	err = q.Query(ctx, d.SQL(`SELECT version FROM {records} {by key} WHERE {key} = $1`), []any{revisionKey}, ScanInto(&revision))
+	err = q.Query(ctx, d.SQL(`SELECT version FROM {records} {by key} WHERE {key} = $1`), []any{revisionKey},
+		ScanInto(&revision))
 	return revision, err
 }

@@ -61,7 +61,8 @@ func (e *Engine) announce(w work) {
 	}
 	var last Notice
 	for _, row := range w.insert {
-		if n := (Notice{Topic: row.Topic, Due: math.MaxInt64, Wait: time.Duration(Micros(row.Wait)) * time.Microsecond}); n != last {
+		n := Notice{Topic: row.Topic, Due: math.MaxInt64, Wait: time.Duration(Micros(row.Wait)) * time.Microsecond}
+		if n != last {
 			e.tell(n)
 			last = n
 		}

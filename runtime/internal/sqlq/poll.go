@@ -42,7 +42,8 @@ func (e *Engine) keepPolling() {
 		e.goroutines.Go(func() {
 			defer searching.Store(false)
 			began := time.Now()
-			if e.direct(e.open, scanTimeout, func(ctx context.Context) error { return e.tellDue(ctx, e.watched(), anyAge) }) != nil {
+			if e.direct(e.open, scanTimeout,
+				func(ctx context.Context) error { return e.tellDue(ctx, e.watched(), anyAge) }) != nil {
 				// The readers log whatever is wrong.
 				e.wantRecent()
 			}
@@ -85,7 +86,8 @@ func (e *Engine) tellDue(ctx context.Context, topics []string, age int64) error 
 			places[i] = "$" + strconv.Itoa(len(args))
 		}
 		var n Notice
-		if err := e.db.Query(ctx, e.dialect.SQL(`SELECT topic, due FROM {messages} {by due} WHERE topic IN (`+strings.Join(places, ", ")+`)
+		if err := e.db.Query(ctx,
+			e.dialect.SQL(`SELECT topic, due FROM {messages} {by due} WHERE topic IN (`+strings.Join(places, ", ")+`)
 			AND due BETWEEN {now} - $1 AND {now} ORDER BY topic, due, seq LIMIT 1`), args,
 			func(row Scanner) error { return row.Scan(&n.Topic, &n.Due) }); err != nil || n.Topic == "" {
 			return err

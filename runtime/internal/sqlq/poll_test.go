@@ -9,14 +9,18 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
-// A transaction that commits late leaves its rows behind a reader's cursor. The first topic has a backlog that nobody takes.
+// A transaction that commits late leaves its rows behind a reader's cursor.
+// The first topic has a backlog that nobody takes.
 func TestThePollFindsARowBehindTheCursorOfEachTopic(t *testing.T) {
 	r := newRig(t)
 	readers := map[string]<-chan *message.Message{}
 	for _, topic := range []string{"a", "b", "c", "d"} {
-		messages, err := r.Subscribe(driver.WithSubscribeOptions(t.Context(), driver.SubscribeOptions{Prefetch: 1}), topic)
+		messages, err := r.Subscribe(driver.WithSubscribeOptions(t.Context(), driver.SubscribeOptions{Prefetch: 1}),
+			topic)
 		r.Must(err)
-		r.Must(r.Commit(t.Context(), driver.Write{Put: []driver.Envelope{{Topic: topic, Message: message.NewMessage("first", nil)}}}))
+		r.Must(r.Commit(t.Context(), driver.Write{
+			Put: []driver.Envelope{{Topic: topic, Message: message.NewMessage("first", nil)}},
+		}))
 		if first := backendtest.Receive(t, messages); topic != "a" {
 			first.Ack()
 		}
@@ -34,10 +38,13 @@ func TestThePollFindsARowBehindTheCursorOfEachTopic(t *testing.T) {
 func TestTheSearchForATopicEndsWithItsPrefix(t *testing.T) {
 	r := newRig(t)
 	for _, topic := range []string{"a/1", "b/1"} {
-		r.Must(r.Commit(t.Context(), driver.Write{Put: []driver.Envelope{{Topic: topic, Message: message.NewMessage(topic, nil)}}}))
+		r.Must(r.Commit(t.Context(), driver.Write{
+			Put: []driver.Envelope{{Topic: topic, Message: message.NewMessage(topic, nil)}},
+		}))
 	}
 	for after, want := range map[string]string{"a/": "a/1", "a/1": ""} {
-		if found, err := r.Driver().Flow.Read(t.Context(), driver.Query{NextTopic: after, TopicPrefix: "a/"}); found.NextTopic != want || err != nil {
+		found, err := r.Driver().Flow.Read(t.Context(), driver.Query{NextTopic: after, TopicPrefix: "a/"})
+		if found.NextTopic != want || err != nil {
 			t.Errorf("after %s comes %q, %v", after, found.NextTopic, err)
 		}
 	}

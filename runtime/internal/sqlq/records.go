@@ -46,7 +46,8 @@ func (e *Engine) Get(ctx context.Context, key string) (driver.Record, error) {
 
 // Scan implements [driver.Store].
 func (e *Engine) Scan(ctx context.Context, prefix string) (found []driver.Record, err error) {
-	err = e.read(ctx, statementTimeout, `SELECT `+RecordColumns+` FROM {records} {by key} WHERE {key} >= $1 AND {key} < $2 AND `+unexpired+` ORDER BY {key}`,
+	err = e.read(ctx, statementTimeout, `SELECT `+RecordColumns+
+		` FROM {records} {by key} WHERE {key} >= $1 AND {key} < $2 AND `+unexpired+` ORDER BY {key}`,
 		[]any{prefix, endOf(prefix)}, CollectRecords(&found))
 	return found, err
 }
@@ -73,7 +74,8 @@ func (e *Engine) upsert(ctx context.Context, q Execer, r driver.Record, conditio
 		written, err = e.dialect.Upsert(ctx, q, r, condition, more...)
 	} else {
 		var n int64
-		n, err = q.Exec(ctx, e.dialect.SQL(insertRecord+ReplaceRecord+` WHERE `+condition), append(RecordArgs(r), more...)...)
+		n, err = q.Exec(ctx, e.dialect.SQL(insertRecord+ReplaceRecord+` WHERE `+condition),
+			append(RecordArgs(r), more...)...)
 		written = n > 0
 	}
 	if err == nil && !written {
@@ -145,7 +147,8 @@ func (e *Engine) watchRecords() {
 		due, wait := e.watcher.due()
 		for chunk := range slices.Chunk(due, lookSize) {
 			err := e.lookFor(chunk)
-			if e.report("read records", err); err != nil {
+			e.report("read records", err)
+			if err != nil {
 				break
 			}
 		}
@@ -175,7 +178,8 @@ func (e *Engine) lookFor(waiters []*waiter) error {
 		keys[i] = w.key
 	}
 	list, args := padded(keys)
-	return e.read(e.open, statementTimeout, `SELECT {key}, version FROM {records} {by key} WHERE {key} IN (`+list+`) AND `+unexpired, args, func(row Scanner) error {
+	return e.read(e.open, statementTimeout, `SELECT {key}, version FROM {records} {by key} WHERE {key} IN (`+list+
+		`) AND `+unexpired, args, func(row Scanner) error {
 		var r driver.Record
 		err := row.Scan(&r.Key, &r.Version)
 		for _, w := range waiters {

@@ -13,14 +13,16 @@ import (
 )
 
 const (
-	// replyBatch bounds the replies of one read. Those that were read are deleted together, once they have replyLitter bytes.
+	// replyBatch bounds the replies of one read.
+	// Those that were read are deleted together, once they have replyLitter bytes.
 	replyBatch  = 256
 	replyLitter = 32 << 10
 	// replyKeep is how long a reply to a call with no deadline waits for its caller.
 	replyKeep = time.Hour
 )
 
-// replies stores each reply on its caller's address, unless that is in this process. One whose caller has gone expires with the call.
+// replies stores each reply on its caller's address, unless that is in this process.
+// One whose caller has gone expires with the call.
 type replies struct{ *Engine }
 
 // inbox reads one address. Nobody else does, so its rows need no lease, and a reply is handed on without a commit.
@@ -44,7 +46,13 @@ func (r replies) Listen(ctx context.Context, address string) (<-chan *message.Me
 		return nil, r.named(err)
 	}
 	ctx, cancel := driver.Either(driver.WithTx(ctx, nil), r.open)
-	in := &inbox{Engine: r.Engine, watch: r.startWatch(address), ctx: ctx, spent: map[int64]bool{}, out: make(chan *message.Message, replyBatch)}
+	in := &inbox{
+		Engine: r.Engine,
+		watch:  r.startWatch(address),
+		ctx:    ctx,
+		spent:  map[int64]bool{},
+		out:    make(chan *message.Message, replyBatch),
+	}
 	r.inboxes[address] = in
 	r.subscribers.Go(func() {
 		defer in.close()
@@ -79,7 +87,8 @@ func (in *inbox) run() {
 func (in *inbox) collect(from int64) error {
 	var rows []Row
 	look := Claim{Topic: in.topic, From: from, UpTo: math.MaxInt64, Limit: replyBatch}
-	if err := in.read(in.ctx, statementTimeout, `SELECT `+Columns+` `+Claimable, look.Args(), CollectRows(&rows)); err != nil {
+	if err := in.read(in.ctx, statementTimeout, `SELECT `+Columns+` `+Claimable, look.Args(),
+		CollectRows(&rows)); err != nil {
 		return err
 	}
 	before, full := len(in.spent), len(rows) == replyBatch

@@ -38,7 +38,9 @@ func (r *Row) size() int { return rowOverhead + len(r.Payload) }
 
 // Scan reads [Columns], and then more.
 func (r *Row) Scan(from Scanner, more ...any) error {
-	return from.Scan(append([]any{&r.Seq, &r.Due, &r.Token, &r.ID, &r.Command, &r.Metadata, &r.Payload, &r.Cancelled}, more...)...)
+	return from.Scan(append([]any{
+		&r.Seq, &r.Due, &r.Token, &r.ID, &r.Command, &r.Metadata, &r.Payload, &r.Cancelled,
+	}, more...)...)
 }
 
 // CollectRows returns a reader of [Columns] that adds each row to a list.
@@ -92,7 +94,8 @@ func orEmpty(data []byte) []byte {
 
 func (r *Row) message() *message.Message {
 	msg := message.NewMessage(string(r.ID), r.Payload)
-	if r.decode(msg.Metadata); r.Cancelled != 0 {
+	r.decode(msg.Metadata)
+	if r.Cancelled != 0 {
 		msg.Metadata[wire.Cancelled] = "true"
 	}
 	return msg

@@ -34,7 +34,8 @@ func TestAnyMessageSurvivesItsRow(t *testing.T) {
 			msg.Metadata[wire.Command] = text()
 		}
 		row := rowOf(driver.Envelope{Message: msg})
-		if got := row.message(); got.UUID != msg.UUID || !bytes.Equal(got.Payload, msg.Payload) || !maps.Equal(got.Metadata, msg.Metadata) {
+		got := row.message()
+		if got.UUID != msg.UUID || !bytes.Equal(got.Payload, msg.Payload) || !maps.Equal(got.Metadata, msg.Metadata) {
 			t.Fatalf("%q was stored as %q, and read as %q", msg.Metadata, row.Metadata, got.Metadata)
 		}
 		if !utf8.ValidString(row.Metadata) || strings.Contains(row.Metadata, "\x00") {
@@ -46,7 +47,8 @@ func TestAnyMessageSurvivesItsRow(t *testing.T) {
 func TestARowHasNoNullAndNoMarkOfRedelivery(t *testing.T) {
 	msg := message.NewMessage("", nil)
 	msg.Metadata[wire.Redelivered] = "true"
-	if row := rowOf(driver.Envelope{Message: msg}); row.ID == nil || row.Command == nil || row.Payload == nil || row.Metadata != "" {
+	row := rowOf(driver.Envelope{Message: msg})
+	if row.ID == nil || row.Command == nil || row.Payload == nil || row.Metadata != "" {
 		t.Errorf("got %#v", row)
 	}
 }

@@ -10,7 +10,8 @@ import (
 const (
 	insertRecord = `INSERT INTO {records} (key, version, value, expires) VALUES ($1, $2, $3, {now} + $4) `
 	// ReplaceRecord ends an insert into {records} that writes over any version.
-	ReplaceRecord = `ON CONFLICT (key) DO UPDATE SET version = excluded.version, value = excluded.value, expires = excluded.expires`
+	ReplaceRecord = `ON CONFLICT (key) DO UPDATE
+		SET version = excluded.version, value = excluded.value, expires = excluded.expires`
 )
 
 // Overwrite ends an insert into {records} with the rule of [driver.Record].
@@ -52,7 +53,8 @@ func (d Dialect) Statements() Statements {
 		set:     d.SQL(setRecord),
 		add:     d.SQL(insertRecord + AddToRecord),
 		insert:  d.SQL(insertRow),
-		move: d.SQL(`UPDATE {messages} SET topic = $4, due = $5, expires = $5 + nullif($6, 0), metadata = coalesce(nullif($7, ''), metadata)
+		move: d.SQL(`UPDATE {messages}
+			SET topic = $4, due = $5, expires = $5 + nullif($6, 0), metadata = coalesce(nullif($7, ''), metadata)
 			WHERE seq = $1 AND due + 0 = $2 AND topic || '' = $3 AND lease = 0`),
 	}
 }

@@ -29,10 +29,12 @@ type Move struct {
 	Keep time.Duration
 }
 
-// Allows reports whether the move may take a row that was read in one state, and is now in another. A cancellation follows
-// a row through its queue's flow topics, which a transaction that reads from a snapshot could not do by reading again.
+// Allows reports whether the move may take a row that was read in one state, and is now in another. A
+// cancellation follows a row through its queue's flow topics, which a transaction that reads from a snapshot
+// could not do by reading again.
 func (m Move) Allows(read, now Row) bool {
-	follows := wire.IsCancelled(m.To) && wire.IsFlow(read.Topic) && wire.IsFlow(now.Topic) && !wire.IsCancelled(now.Topic) &&
+	follows := wire.IsCancelled(m.To) && wire.IsFlow(read.Topic) && wire.IsFlow(now.Topic) &&
+		!wire.IsCancelled(now.Topic) &&
 		wire.WorkTopic(now.Topic) == wire.WorkTopic(read.Topic)
 	return now.Token == 0 && (follows || now.Topic == read.Topic && now.Due == read.Due)
 }
@@ -60,7 +62,8 @@ type steering struct {
 	count     int
 	// missed says that a row had moved on, and is to be looked for again.
 	missed bool
-	// interrupting is set for a Cancel that may have to wait for the methods that it cancels. interrupted has their rows, which are counted.
+	// interrupting is set for a Cancel that may have to wait for the methods that it cancels.
+	// interrupted has their rows, which are counted.
 	interrupting []driver.Filter
 	interrupted  map[int64]bool
 }
@@ -118,8 +121,11 @@ func (s *steering) change(ctx context.Context, fn func(context.Context, steerer)
 	return err
 }
 
-// walk calls fn for each group of the rows that were there at the start. It reports whether it saw all of them at one instant.
-func (s *steering) walk(ctx context.Context, rows selection, metadata string, fn func([]Row) error) (atOnce bool, err error) {
+// walk calls fn for each group of the rows that were there at the start.
+// It reports whether it saw all of them at one instant.
+func (s *steering) walk(
+	ctx context.Context, rows selection, metadata string, fn func([]Row) error,
+) (atOnce bool, err error) {
 	rows.filter = rows.and(`seq + 0 <= $%d AND `+Cancelled+` = 0`, s.upTo)
 	for after, first := (place{due: math.MinInt64}), true; ; first = false {
 		var group []Row
@@ -149,7 +155,10 @@ func (b backlog) Reschedule(ctx context.Context, f driver.Filter, due time.Time)
 		to := max(0, s.now+wait.Microseconds())
 		if wait > 0 {
 			// The start was a moment before this.
-			if err := s.query(ctx, `SELECT {now} + $1`, []any{Micros(wait)}, func(row Scanner) error { return row.Scan(&to) }); err != nil {
+			err := s.query(ctx, `SELECT {now} + $1`, []any{Micros(wait)}, func(row Scanner) error {
+				return row.Scan(&to)
+			})
+			if err != nil {
 				return err
 			}
 		}
@@ -166,15 +175,20 @@ func (b backlog) Reschedule(ctx context.Context, f driver.Filter, due time.Time)
 		}
 		defer s.tell(Notice{Topic: f.Topic, Due: anyDue, Wait: wait})
 		_, err = s.walk(ctx, rows, "metadata", func(group []Row) error {
-			_, err := s.reschedule(ctx, Move{Rows: group, To: f.Topic, Due: to}, due, func(r *Row) bool { return wait <= 0 && r.Due <= to })
+			_, err := s.reschedule(ctx, Move{Rows: group, To: f.Topic, Due: to}, due, func(r *Row) bool {
+				return wait <= 0 && r.Due <= to
+			})
 			return err
 		})
 		return err
 	})
 }
 
-// reschedule makes a move whose rows are to be due at a time. Those that stay as they are count too. It returns the numbers of all that count.
-func (s *steering) reschedule(ctx context.Context, move Move, due time.Time, stays func(*Row) bool) (counted []int64, err error) {
+// reschedule makes a move whose rows are to be due at a time. Those that stay as they are count too.
+// It returns the numbers of all that count.
+func (s *steering) reschedule(
+	ctx context.Context, move Move, due time.Time, stays func(*Row) bool,
+) (counted []int64, err error) {
 	group := move.Rows
 	move.Rows = nil
 	for _, r := range group {

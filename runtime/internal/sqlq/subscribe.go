@@ -50,7 +50,12 @@ func (e *Engine) Subscribe(ctx context.Context, topic string) (<-chan *message.M
 	ctx, cancel := driver.Either(driver.WithTx(ctx, nil), e.open)
 	fetching, stopFetching := context.WithCancel(ctx)
 	s := &subscription{
-		Engine: e, watch: e.startWatch(topic), prefetch: in.Prefetch, out: make(chan *message.Message, in.Prefetch), ctx: ctx, fetching: fetching,
+		Engine:   e,
+		watch:    e.startWatch(topic),
+		prefetch: in.Prefetch,
+		out:      make(chan *message.Message, in.Prefetch),
+		ctx:      ctx,
+		fetching: fetching,
 	}
 	e.subscribers.Go(func() {
 		defer stopFetching()
@@ -113,7 +118,14 @@ func (s *subscription) gather(fetch bool) (w work, unsettled int) {
 	if room := s.prefetch - s.unsettled; fetch && room > 0 {
 		// A claim is nearly free in a transaction that has acks anyway.
 		if from, wanted := s.start(); wanted || w.settles() {
-			w.claim = Claim{Topic: s.topic, From: from, UpTo: math.MaxInt64, Limit: room, Salt: newSalt(), Lease: s.settings.Lease}
+			w.claim = Claim{
+				Topic: s.topic,
+				From:  from,
+				UpTo:  math.MaxInt64,
+				Limit: room,
+				Salt:  newSalt(),
+				Lease: s.settings.Lease,
+			}
 		}
 	}
 	return w, s.unsettled

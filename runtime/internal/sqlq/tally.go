@@ -57,7 +57,12 @@ func (a *additions) add(c *driver.Count) {
 // records returns them in the one order that keeps transactions from deadlocking.
 func (a additions) records(shard string) (list []driver.Record) {
 	for c := range maps.Keys(a) {
-		list = append(list, driver.Record{Key: c.Name + "/" + c.Kind + "/" + shard, Version: a[c], Value: []byte{}, Keep: driver.Forever})
+		list = append(list, driver.Record{
+			Key:     c.Name + "/" + c.Kind + "/" + shard,
+			Version: a[c],
+			Value:   []byte{},
+			Keep:    driver.Forever,
+		})
 	}
 	slices.SortFunc(list, func(a, b driver.Record) int { return cmp.Compare(a.Key, b.Key) })
 	return list

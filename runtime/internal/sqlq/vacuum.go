@@ -9,13 +9,16 @@ import (
 // maxLitter is how many bytes of rows a process takes between two vacuums.
 const maxLitter = 40 << 20
 
-// Vacuumer is a [Database] that uses the room of a deleted row again only after a vacuum, and by itself runs those too seldom for a busy queue.
+// Vacuumer is a [Database] that uses the room of a deleted row again only after a vacuum, and by itself runs
+// those too seldom for a busy queue.
 type Vacuumer interface {
-	// Vacuum frees what it can in the table of messages. It keeps nobody waiting, and does nothing if it has no right to or another is at it.
+	// Vacuum frees what it can in the table of messages.
+	// It keeps nobody waiting, and does nothing if it has no right to or another is at it.
 	Vacuum(ctx context.Context) error
 }
 
-// litter counts the bytes of the rows that this process has taken since its last vacuum. Each leaves its old versions behind.
+// litter counts the bytes of the rows that this process has taken since its last vacuum.
+// Each leaves its old versions behind.
 type litter struct {
 	bytes atomic.Int64
 	full  signal

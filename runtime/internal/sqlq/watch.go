@@ -61,7 +61,8 @@ func (w *watch) start() (from int64, wanted bool) {
 	return from, wanted
 }
 
-// took moves the cursor past rows. If they are all that the look had room for, there may be more just behind the last, wherever the cursor was.
+// took moves the cursor past rows.
+// If they are all that the look had room for, there may be more just behind the last, wherever the cursor was.
 func (w *watch) took(rows []Row, full bool) {
 	if len(rows) == 0 {
 		return

@@ -50,7 +50,13 @@ func (t Timer) Fire(ctx context.Context) error {
 func (t Timer) Report(ctx context.Context) (report.Timer, error) {
 	times, unreadable := t.schedule()
 	r, err := records.Load[wire.Timer](ctx, t.all.Records, t.key())
-	shown := report.Timer{Name: t.name, Schedule: times.String(), Instances: t.listing.Timer.Instances, Last: r.Value.Last.UTC(), Skipped: r.Value.Skipped}
+	shown := report.Timer{
+		Name:      t.name,
+		Schedule:  times.String(),
+		Instances: t.listing.Timer.Instances,
+		Last:      r.Value.Last.UTC(),
+		Skipped:   r.Value.Skipped,
+	}
 	switch err = cmp.Or(err, unreadable); {
 	case err != nil:
 	case r.Value.Stopped:

@@ -76,7 +76,10 @@ func (t Timer) waitsItsTurn(ctx context.Context) bool {
 	if route := t.all.Routes.Route(t.name); route == nil || !route.Flow.IsSet() {
 		return false
 	}
-	rows, err := t.all.Backlog.List(ctx, driver.Filter{Topic: wire.FlowTopics(t.topic()), Match: driver.Match{Command: t.name}}, "", 1)
+	rows, err := t.all.Backlog.List(ctx, driver.Filter{
+		Topic: wire.FlowTopics(t.topic()),
+		Match: driver.Match{Command: t.name},
+	}, "", 1)
 	return err != nil || len(rows) > 0
 }
 
@@ -85,8 +88,11 @@ func (t Timer) waitsItsTurn(ctx context.Context) bool {
 //
 // release is nil for a command that needs no claim. Otherwise call it after the try, with the
 // command's state and the time of any retry. An empty state leaves the claim to run out.
-func (ts *Timers) Claim(route *command.Route, head *wire.Header) (release func(state string, due time.Time) error, ok bool, err error) {
-	if head.Tick.IsZero() || head.Schedule != "" || head.Replays > 0 || route.Timer == (wire.Plan{}) || route.Timer.Overlap {
+func (ts *Timers) Claim(
+	route *command.Route, head *wire.Header,
+) (release func(state string, due time.Time) error, ok bool, err error) {
+	if head.Tick.IsZero() || head.Schedule != "" || head.Replays > 0 || route.Timer == (wire.Plan{}) ||
+		route.Timer.Overlap {
 		return nil, true, nil
 	}
 	c := claim{ts, wire.ProgressKey(ts.Queue, route.Name, head.TickIndex), head.Tick}
@@ -96,15 +102,17 @@ func (ts *Timers) Claim(route *command.Route, head *wire.Header) (release func(s
 		return nil, false, err
 	case !ok:
 		// The count is only for show.
-		_, _ = ts.Timer(route.Name, wire.Listing{}).change(context.Background(), func(r *wire.Timer) ([]driver.Envelope, error) {
-			r.Skipped++
-			return nil, nil
-		})
+		_, _ = ts.Timer(route.Name, wire.Listing{}).
+			change(context.Background(), func(r *wire.Timer) ([]driver.Envelope, error) {
+				r.Skipped++
+				return nil, nil
+			})
 		return nil, false, nil
 	}
 	stop := c.beat()
 	return func(state string, due time.Time) (err error) {
-		switch stop(); state {
+		stop()
+		switch state {
 		case "":
 		case wire.Retrying:
 			_, err = c.set(context.Background(), due.Add(minPatience), false)
@@ -123,19 +131,21 @@ type claim struct {
 }
 
 // set writes Until, and reports whether the record is this tick's. Only with take does it get the record from another
-// tick, and only from one that has ended. If it cannot, that is recorded too, or the timer would go on waiting for this tick to start.
+// tick, and only from one that has ended.
+// If it cannot, that is recorded too, or the timer would go on waiting for this tick to start.
 func (c claim) set(ctx context.Context, until time.Time, take bool) (bool, error) {
-	stored, err := records.Update(ctx, c.timers.Records, c.key, func(v *records.Versioned[wire.Progress]) ([]driver.Envelope, error) {
-		switch own := v.Value.Tick.Equal(c.tick); {
-		case !own && !take:
-			return nil, records.ErrUnchanged
-		case !own && v.Value.Until.After(c.timers.Now()):
-			v.Value.Skipped = later(v.Value.Skipped, c.tick)
-		default:
-			v.Value.Tick, v.Value.Until = c.tick, until
-		}
-		return nil, nil
-	})
+	stored, err := records.Update(ctx, c.timers.Records, c.key,
+		func(v *records.Versioned[wire.Progress]) ([]driver.Envelope, error) {
+			switch own := v.Value.Tick.Equal(c.tick); {
+			case !own && !take:
+				return nil, records.ErrUnchanged
+			case !own && v.Value.Until.After(c.timers.Now()):
+				v.Value.Skipped = later(v.Value.Skipped, c.tick)
+			default:
+				v.Value.Tick, v.Value.Until = c.tick, until
+			}
+			return nil, nil
+		})
 	return stored.Value.Tick.Equal(c.tick), err
 }
 

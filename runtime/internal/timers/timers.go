@@ -55,7 +55,13 @@ func Plan(mark, over wire.Plan) (wire.Plan, error) {
 	if mark.Every == 0 && mark.Cron == "" {
 		return wire.Plan{}, nil
 	}
-	p := wire.Plan{Every: mark.Every, Cron: mark.Cron, Zone: cmp.Or(over.Zone, mark.Zone), Instances: cmp.Or(over.Instances, mark.Instances, 1), Overlap: over.Overlap}
+	p := wire.Plan{
+		Every:     mark.Every,
+		Cron:      mark.Cron,
+		Zone:      cmp.Or(over.Zone, mark.Zone),
+		Instances: cmp.Or(over.Instances, mark.Instances, 1),
+		Overlap:   over.Overlap,
+	}
 	if over.Every != 0 || over.Cron != "" {
 		p.Every, p.Cron = over.Every, over.Cron
 	}
@@ -121,13 +127,16 @@ func (t Timer) step(ctx context.Context, started time.Time) (time.Time, error) {
 }
 
 // advance sends or skips the latest tick that is due, and passes over any before it.
-func (t Timer) advance(ctx context.Context, r *wire.Timer, times schedule.Schedule, started, now time.Time) ([]driver.Envelope, error) {
+func (t Timer) advance(
+	ctx context.Context, r *wire.Timer, times schedule.Schedule, started, now time.Time,
+) ([]driver.Envelope, error) {
 	if r.Through.IsZero() {
 		r.Through, r.Schedule = started, times.String()
 		return nil, nil
 	}
 	if isAhead(r, now) {
-		return nil, fmt.Errorf("its record is at %v, far ahead of this machine's clock; correct the clock that is wrong, and then start the timer", r.Through)
+		return nil, fmt.Errorf("its record is at %v, far ahead of this machine's clock; "+
+			"correct the clock that is wrong, and then start the timer", r.Through)
 	}
 	since := r.Through
 	if r.Schedule != times.String() {
@@ -175,30 +184,36 @@ func (t Timer) change(ctx context.Context, fn func(*wire.Timer) ([]driver.Envelo
 		}
 		sends = nil
 	}
-	v, err := records.Update(ctx, t.all.Records, t.key(), func(v *records.Versioned[wire.Timer]) (_ []driver.Envelope, err error) {
-		endSends(driver.ErrConflict)
-		if v.Version == 0 {
-			if err := t.inherit(ctx, &v.Value); err != nil {
+	v, err := records.Update(ctx, t.all.Records, t.key(),
+		func(v *records.Versioned[wire.Timer]) (_ []driver.Envelope, err error) {
+			endSends(driver.ErrConflict)
+			if v.Version == 0 {
+				if err := t.inherit(ctx, &v.Value); err != nil {
+					return nil, err
+				}
+			}
+			if put, err = fn(&v.Value); errors.Is(err, records.ErrUnchanged) && v.Version == 0 {
+				err = nil
+			}
+			for _, e := range put {
+				_, end := t.all.Meter.Begin(ctx, observe.Step{
+					Kind:    observe.Send,
+					Subject: observe.Subject{Topic: e.Topic, Command: t.name},
+					Message: e.Message,
+				})
+				sends = append(sends, end)
+			}
+			if t.all.Publish != nil {
 				return nil, err
 			}
-		}
-		if put, err = fn(&v.Value); errors.Is(err, records.ErrUnchanged) && v.Version == 0 {
-			err = nil
-		}
-		for _, e := range put {
-			_, end := t.all.Meter.Begin(ctx, observe.Step{Kind: observe.Send, Subject: observe.Subject{Topic: e.Topic, Command: t.name}, Message: e.Message})
-			sends = append(sends, end)
-		}
-		if t.all.Publish != nil {
-			return nil, err
-		}
-		return put, err
-	})
+			return put, err
+		})
 	for i := 0; err == nil && t.all.Publish != nil && i < len(put); i++ {
 		err = t.publish(ctx, put[i])
 	}
 	if err == nil && len(sends) > 0 {
-		t.all.Meter.Count(&command.Spec{Name: t.name, Service: t.listing.Service, Queue: t.listing.Queue}, t.all.Queue, report.Activity{Sent: len(sends)})
+		t.all.Meter.Count(&command.Spec{Name: t.name, Service: t.listing.Service, Queue: t.listing.Queue}, t.all.Queue,
+			report.Activity{Sent: len(sends)})
 	}
 	endSends(err)
 	return v.Value, err

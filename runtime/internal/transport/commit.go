@@ -18,7 +18,8 @@ func (t *Transport) Commit(ctx context.Context, b driver.Write) error {
 	return err
 }
 
-// address gives each envelope its wait, and an anchored command or one under flow control its topic. It leaves the caller's write as it is.
+// address gives each envelope its wait, and an anchored command or one under flow control its topic.
+// It leaves the caller's write as it is.
 func (t *Transport) address(b driver.Write) driver.Write {
 	shared, now := true, time.Time{}
 	for i, e := range b.Put {

@@ -36,7 +36,8 @@ type Source struct {
 	release    func(ctx context.Context, topic string, msg *message.Message) (ack bool)
 }
 
-// Lease returns a context that ends when the server takes a delivered message back. It never does where that cannot be known.
+// Lease returns a context that ends when the server takes a delivered message back.
+// It never does where that cannot be known.
 func (s *Source) Lease(delivered *message.Message) context.Context { return s.lease(delivered) }
 
 func noLease(*message.Message) context.Context { return context.Background() }

@@ -103,7 +103,10 @@ func (t *Transport) Open(cfg FeedConfig) (f *Feed, err error) {
 func (f *Feed) open() (*subscription, error) {
 	s := new(subscription)
 	s.fetching, s.stop = context.WithCancel(f.cfg.Fetching)
-	ctx := driver.WithSubscribeOptions(f.cfg.Subscribed, driver.SubscribeOptions{Prefetch: f.cfg.Prefetch, Stop: s.fetching.Done()})
+	ctx := driver.WithSubscribeOptions(f.cfg.Subscribed, driver.SubscribeOptions{
+		Prefetch: f.cfg.Prefetch,
+		Stop:     s.fetching.Done(),
+	})
 	var err error
 	if s.messages, err = f.subscribe(ctx, f.Topic); err != nil {
 		s.stop()
@@ -121,10 +124,11 @@ func (f *Feed) Run(deliver func(*message.Message), broken func()) {
 	var subscriptions sync.WaitGroup
 	defer subscriptions.Wait()
 	for next := f.opened; ; next = nil {
-		if next == nil && (!f.subscribing.AwaitPaused(ctx, f.cfg.Queue, false) || !f.cfg.Outage.Retry(ctx, "resume "+f.Topic, func() (err error) {
-			next, err = f.open()
-			return err
-		})) {
+		if next == nil && (!f.subscribing.AwaitPaused(ctx, f.cfg.Queue, false) ||
+			!f.cfg.Outage.Retry(ctx, "resume "+f.Topic, func() (err error) {
+				next, err = f.open()
+				return err
+			})) {
 			if ctx.Err() == nil {
 				broken()
 			}

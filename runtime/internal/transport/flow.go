@@ -10,7 +10,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// This file has the way of a command under flow control, which stays in the store from its send to its end, whatever the backend.
+// This file has the way of a command under flow control, which stays in the store from its send to
+// its end, whatever the backend.
 
 // isForInbox reports a message that has gates, on its way to its queue.
 func (t *Transport) isForInbox(e driver.Envelope) bool {

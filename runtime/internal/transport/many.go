@@ -11,7 +11,8 @@ import (
 // maxUnconfirmed bounds the messages of one call that are on their way to a broker.
 const maxUnconfirmed = 1024
 
-// CommitAll queues envelopes in order. With a store it does so for all or none. Without one, an error leaves each one's outcome unknown.
+// CommitAll queues envelopes in order. With a store it does so for all or none.
+// Without one, an error leaves each one's outcome unknown.
 func (t *Transport) CommitAll(ctx context.Context, put []driver.Envelope) error {
 	_, err := t.commitAll(ctx, t.address(driver.Write{Put: put}))
 	return err
@@ -21,7 +22,8 @@ func (r *relay) commitAll(ctx context.Context, b driver.Write) (int, error) {
 	return r.t.commitInStore(ctx, r.reroute(b))
 }
 
-// publishPipelined publishes each message as soon as the one before it is handed over. It begins no more after a failure.
+// publishPipelined publishes each message as soon as the one before it is handed over.
+// It begins no more after a failure.
 func (t *Transport) publishPipelined(ctx context.Context, b driver.Write) (int, error) {
 	failed, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
@@ -39,7 +41,8 @@ func (t *Transport) publishPipelined(ctx context.Context, b driver.Write) (int, 
 		})
 		<-place.passed
 	}
-	if publishing.Wait(); failed.Err() != nil {
+	publishing.Wait()
+	if failed.Err() != nil {
 		return 0, partlySentError{context.Cause(failed)}
 	}
 	return len(b.Put), nil

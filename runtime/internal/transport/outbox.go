@@ -12,7 +12,8 @@ import (
 
 // This file chooses, beside a broker, which writes go through the store's outbox. relay.go takes them on from there.
 
-// commit has the service's own delays wait in the store, where they can be seen and cancelled. If that refuses, the broker's delay serves.
+// commit has the service's own delays wait in the store, where they can be seen and cancelled.
+// If that refuses, the broker's delay serves.
 func (r *relay) commit(ctx context.Context, b driver.Write) (int, error) {
 	if r.needsStore(ctx, b) {
 		return r.t.commitInStore(ctx, r.reroute(b))
@@ -33,7 +34,8 @@ func (r *relay) commit(ctx context.Context, b driver.Write) (int, error) {
 
 // writeAgain offers the store what the broker did not take.
 func (r *relay) writeAgain(ctx, lease context.Context, b driver.Write, withAck bool) (int, error) {
-	if addressed := r.t.address(b); lease.Err() == nil && !r.needsStore(ctx, addressed) && !slices.ContainsFunc(addressed.Put, r.waitsHere) {
+	addressed := r.t.address(b)
+	if lease.Err() == nil && !r.needsStore(ctx, addressed) && !slices.ContainsFunc(addressed.Put, r.waitsHere) {
 		if stored, err := r.t.commitInStore(ctx, r.reroute(addressed)); err == nil || ctx.Err() != nil {
 			return stored, err
 		}
@@ -42,7 +44,8 @@ func (r *relay) writeAgain(ctx, lease context.Context, b driver.Write, withAck b
 }
 
 func (r *relay) needsStore(ctx context.Context, b driver.Write) bool {
-	return isAtomic(ctx, b) || slices.ContainsFunc(b.Put, func(e driver.Envelope) bool { return staysInStore(e) || e.Wait > 0 && !r.backendDelays })
+	return isAtomic(ctx, b) || slices.ContainsFunc(b.Put,
+		func(e driver.Envelope) bool { return staysInStore(e) || e.Wait > 0 && !r.backendDelays })
 }
 
 func staysInStore(e driver.Envelope) bool {

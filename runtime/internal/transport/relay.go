@@ -30,7 +30,8 @@ const (
 type RelayHooks struct {
 	Begin func(context.Context, observe.Step) (context.Context, func(observe.End))
 	Log   func(level slog.Level, text, why, topic string, msg *message.Message, more ...slog.Attr)
-	// TooLarge returns what to store in place of a message that the backend can never take. With false, it stays in the outbox.
+	// TooLarge returns what to store in place of a message that the backend can never take.
+	// With false, it stays in the outbox.
 	TooLarge func(e driver.Envelope, why string) (driver.Write, bool)
 }
 
@@ -53,7 +54,14 @@ type relay struct {
 }
 
 func newRelay(t *Transport, backend driver.Driver) *relay {
-	return &relay{t: t, topic: wire.OutboxTopic(t.queue), backendDelays: backend.Delays, pipelines: backend.Pipelines, stopping: make(chan struct{}), done: make(chan struct{})}
+	return &relay{
+		t:             t,
+		topic:         wire.OutboxTopic(t.queue),
+		backendDelays: backend.Delays,
+		pipelines:     backend.Pipelines,
+		stopping:      make(chan struct{}),
+		done:          make(chan struct{}),
+	}
 }
 
 // forwarded is the last message for a topic, and when it was sent.
@@ -73,7 +81,10 @@ func (t *Transport) Start(hooks RelayHooks) error {
 	}
 	r.hooks = hooks
 	r.ctx, r.cancel = context.WithCancel(context.Background())
-	messages, err := t.Store.Subscribe(driver.WithSubscribeOptions(r.ctx, driver.SubscribeOptions{Prefetch: relayPrefetch, Stop: r.stopping}), r.topic)
+	messages, err := t.Store.Subscribe(driver.WithSubscribeOptions(r.ctx, driver.SubscribeOptions{
+		Prefetch: relayPrefetch,
+		Stop:     r.stopping,
+	}), r.topic)
 	if err != nil {
 		r.cancel()
 		return err
@@ -85,7 +96,8 @@ func (t *Transport) Start(hooks RelayHooks) error {
 		for msg := range messages {
 			target, own := cmp.Or(msg.Metadata[wire.Target], t.queue), newPlace()
 			var previous place
-			// Where each has to wait for a confirm, only those of one call keep their order. They were sent at one instant.
+			// Where each has to wait for a confirm, only those of one call keep their order.
+			// They were sent at one instant.
 			if before := last[target]; r.pipelines || before.sent == msg.Metadata[wire.Sent] {
 				previous = before.place
 			}
@@ -125,7 +137,8 @@ func (t *Transport) Close() {
 	<-r.done
 }
 
-// forward reports whether the backend has the message, or the store something in its place. It comes after the message at previous, which may be zero.
+// forward reports whether the backend has the message, or the store something in its place.
+// It comes after the message at previous, which may be zero.
 func (r *relay) forward(stored *message.Message, target string, previous, own place) bool {
 	msg := stored.Copy()
 	for _, key := range []string{wire.Target, wire.RelayFailures, wire.Redelivered} {
@@ -137,14 +150,19 @@ func (r *relay) forward(stored *message.Message, target string, previous, own pl
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, r.t.timeout)
 	defer cancel()
-	ctx, end := r.hooks.Begin(ctx, observe.Step{Kind: observe.Relay, Subject: observe.Subject{Topic: target}, Message: msg})
+	ctx, end := r.hooks.Begin(ctx, observe.Step{
+		Kind:    observe.Relay,
+		Subject: observe.Subject{Topic: target},
+		Message: msg,
+	})
 	if previous.passed != nil {
 		// That one has an earlier deadline.
 		<-previous.passed
 	}
 	err := r.t.publish(own.in(ctx), target, msg)
 	own.pass()
-	if end(observe.End{Err: err}); err == nil || r.ctx.Err() != nil {
+	end(observe.End{Err: err})
+	if err == nil || r.ctx.Err() != nil {
 		return err == nil
 	}
 
@@ -169,7 +187,9 @@ func (r *relay) postpone(stored *message.Message, target string, why error) driv
 	delete(msg.Metadata, wire.Redelivered)
 	failures := wire.Count(msg.Metadata, wire.RelayFailures) + 1
 	wire.SetCount(msg.Metadata, wire.RelayFailures, failures)
-	wait := driver.Jitter(min(250*time.Millisecond<<min(failures, 10), maxRelayWait), driver.Chance(msg.UUID, r.t.Now()))
-	r.hooks.Log(slog.LevelWarn, "async: command stays in the outbox", guard.Text(why), target, msg, slog.Duration("retry_in", wait))
+	wait := driver.Jitter(min(250*time.Millisecond<<min(failures, 10), maxRelayWait),
+		driver.Chance(msg.UUID, r.t.Now()))
+	r.hooks.Log(slog.LevelWarn, "async: command stays in the outbox", guard.Text(why), target, msg,
+		slog.Duration("retry_in", wait))
 	return driver.Write{Put: []driver.Envelope{{Topic: r.topic, Message: msg, Wait: wait, Successor: true}}}
 }

@@ -19,7 +19,8 @@ const (
 	minLockedWait, maxLockedWait = 250 * time.Millisecond, 15 * time.Second
 )
 
-// Remind acts on a reminder that is due. It may commit a write with the reminder's context as its Ack, and is called again after a conflict.
+// Remind acts on a reminder that is due.
+// It may commit a write with the reminder's context as its Ack, and is called again after a conflict.
 type Remind func(ctx context.Context, reminder *message.Message) error
 
 // RunReminders takes the service's reminders from the store until stop closes. It calls begun once it has subscribed.
@@ -28,8 +29,10 @@ func (t *Transport) RunReminders(stop <-chan struct{}, begun func(), log *outage
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	// This fails only on a store that is closed.
-	reminders, err := t.fromStore.subscribe(driver.WithSubscribeOptions(ctx, driver.SubscribeOptions{Prefetch: remindersPrefetch, Stop: stop}), wire.RemindersTopic(t.queue))
-	if begun(); err != nil {
+	reminders, err := t.fromStore.subscribe(driver.WithSubscribeOptions(ctx,
+		driver.SubscribeOptions{Prefetch: remindersPrefetch, Stop: stop}), wire.RemindersTopic(t.queue))
+	begun()
+	if err != nil {
 		return
 	}
 	var reminding sync.WaitGroup
@@ -67,7 +70,12 @@ func (t *Transport) remind(ctx context.Context, msg *message.Message, remind Rem
 		if errors.Is(err, driver.ErrLocked) {
 			// Waiting here would take the place of a reminder that can be dealt with.
 			wait := min(max(t.Now().Sub(wire.DueTime(msg.Metadata))/2, minLockedWait), maxLockedWait)
-			again := driver.Envelope{Topic: wire.RemindersTopic(t.queue), Message: msg.Copy(), Wait: wait, Successor: true}
+			again := driver.Envelope{
+				Topic:     wire.RemindersTopic(t.queue),
+				Message:   msg.Copy(),
+				Wait:      wait,
+				Successor: true,
+			}
 			delete(again.Message.Metadata, wire.Redelivered)
 			return t.Store.Commit(ctx, driver.Write{Ack: msg.Context(), Put: []driver.Envelope{again}})
 		}

@@ -22,7 +22,14 @@ type Server struct {
 }
 
 func serverOf(d driver.Driver, inStore bool) *Server {
-	s := &Server{Name: d.Name, System: cmp.Or(d.System, d.Name), Address: d.Address, Depth: d.Depth, DeadLetters: d.DeadLetters, InStore: inStore}
+	s := &Server{
+		Name:        d.Name,
+		System:      cmp.Or(d.System, d.Name),
+		Address:     d.Address,
+		Depth:       d.Depth,
+		DeadLetters: d.DeadLetters,
+		InStore:     inStore,
+	}
 	s.check = func(ctx context.Context, topic string) (err error) {
 		if d.Refusing != nil {
 			err = d.Refusing()

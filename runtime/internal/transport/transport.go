@@ -54,7 +54,8 @@ type Transport struct {
 	others []*Server
 	relay  *relay
 
-	// fromBackend delivers the queues, and fromStore the cancelled and the anchored commands. They are one where the backend is the store.
+	// fromBackend delivers the queues, and fromStore the cancelled and the anchored commands.
+	// They are one where the backend is the store.
 	fromBackend, fromStore *Source
 
 	commit, commitAll func(context.Context, driver.Write) (stored int, err error)
@@ -63,7 +64,8 @@ type Transport struct {
 	replies           replyPath
 }
 
-// New wires a backend and a store, which may be nil. queue is the service's, and timeout bounds each write of the relay.
+// New wires a backend and a store, which may be nil.
+// queue is the service's, and timeout bounds each write of the relay.
 func New(backend interface {
 	message.Publisher
 	message.Subscriber
@@ -83,10 +85,17 @@ func New(backend interface {
 		store = d.Store
 	}
 	t := &Transport{
-		Now: d.Now, Stepped: d.Stepped, Steps: d.Steps, Chores: d.Chores, Advance: d.Advance, Volatile: isVolatile(provider), Backend: serverOf(d, false), Store: store, Records: store,
-		Warnings: d.Warnings, queue: queue, timeout: timeout, provider: provider, pace: func(*message.Message, <-chan struct{}) {},
+		Now: d.Now, Stepped: d.Stepped, Steps: d.Steps, Chores: d.Chores, Advance: d.Advance,
+		Volatile: isVolatile(provider), Backend: serverOf(d, false), Store: store, Records: store,
+		Warnings: d.Warnings,
+		queue:    queue,
+		timeout:  timeout,
+		provider: provider,
+		pace:     func(*message.Message, <-chan struct{}) {},
 	}
-	t.fromBackend, t.replies, t.gates = t.wireSource(d, provider.Subscribe), replyPath{Replies: d.Replies}, unsubscribeOnPause
+	t.fromBackend = t.wireSource(d, provider.Subscribe)
+	t.replies = replyPath{Replies: d.Replies}
+	t.gates = unsubscribeOnPause
 	t.fromBackend.Unleased = !d.Leases && !t.Volatile
 	if overGoChannel(provider) {
 		t.gates = stayOnPause
@@ -95,7 +104,8 @@ func New(backend interface {
 	case store == nil:
 		t.wireBroker(d)
 	case !store.Driver().Durable && !t.Volatile:
-		return nil, errors.New("a memory store would lose commands that this backend has to keep; use SQLite, PostgreSQL or MySQL as Config.Store")
+		return nil, errors.New("a memory store would lose commands that this backend has to keep; " +
+			"use SQLite, PostgreSQL or MySQL as Config.Store")
 	case store == d.Store:
 		t.wireStore()
 	default:
@@ -105,8 +115,18 @@ func New(backend interface {
 }
 
 // wireSource chooses what follows from one server alone.
-func (t *Transport) wireSource(d driver.Driver, subscribe func(context.Context, string) (<-chan *message.Message, error)) *Source {
-	s := &Source{CrashPause: ackGrace, Binds: d.Leases && d.Durable, t: t, subscribe: subscribe, lease: noLease, settle: t.commitUnderLease, release: byNack}
+func (t *Transport) wireSource(
+	d driver.Driver, subscribe func(context.Context, string) (<-chan *message.Message, error),
+) *Source {
+	s := &Source{
+		CrashPause: ackGrace,
+		Binds:      d.Leases && d.Durable,
+		t:          t,
+		subscribe:  subscribe,
+		lease:      noLease,
+		settle:     t.commitUnderLease,
+		release:    byNack,
+	}
 	if s.writeAgain = s.Write; d.Leases {
 		s.lease = (*message.Message).Context
 	}

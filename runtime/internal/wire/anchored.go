@@ -8,8 +8,8 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 )
 
-// An anchored command stays in the store from its send to its end, whatever the backend, so that it can be found, and its end can
-// commit together with its count. The names of these topics have a space, as those of flow control do.
+// An anchored command stays in the store from its send to its end, whatever the backend, so that it can be found, and
+// its end can commit together with its count. The names of these topics have a space, as those of flow control do.
 const anchoredSuffix, remindersSuffix = " anchored", " reminders"
 
 // IsAnchored reports a member of a batch, the command that follows one, or a schedule's tick.
@@ -57,7 +57,8 @@ type Template struct {
 
 // Equal reports whether both make the same commands.
 func (t *Template) Equal(other *Template) bool {
-	return t.Command == other.Command && t.Queue == other.Queue && t.Payload == other.Payload && maps.Equal(t.Metadata, other.Metadata)
+	return t.Command == other.Command && t.Queue == other.Queue && t.Payload == other.Payload &&
+		maps.Equal(t.Metadata, other.Metadata)
 }
 
 // Message returns a new command. A worker gives it any gates of flow control.

@@ -8,10 +8,12 @@ import (
 // BatchKey names a [BatchState], and the tally of its members' ends.
 func BatchKey(queue, id string) string { return key(queue, "batch", id) }
 
-// PackKey names a record with some of a batch's members, while they are staged. Only the process that wrote it reads it.
+// PackKey names a record with some of a batch's members, while they are staged.
+// Only the process that wrote it reads it.
 func PackKey(queue, id string, n int) string { return key(queue, "pack", id) + "/" + strconv.Itoa(n) }
 
-// Replayed counts, in a batch's tally, the dead members that have begun again. Its other counts are named for the final states.
+// Replayed counts, in a batch's tally, the dead members that have begun again.
+// Its other counts are named for the final states.
 const Replayed = "replayed"
 
 // BatchState is the record of a batch. It commits together with the members.

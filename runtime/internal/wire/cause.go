@@ -28,7 +28,8 @@ func CauseOf(md message.Metadata) Cause {
 		if !isCode && strings.ContainsAny(word, "0123456789@") {
 			words[i] = "…" + word[len(strings.TrimRight(word, ":,;")):]
 		}
-		isCode = slices.Contains([]string{"status", "code", "http", "sqlstate"}, strings.ToLower(strings.Trim(word, "(:")))
+		isCode = slices.Contains([]string{"status", "code", "http", "sqlstate"},
+			strings.ToLower(strings.Trim(word, "(:")))
 	}
 	return Cause{md[Command], death.Reason, strings.Join(words, " ")}
 }

@@ -17,7 +17,8 @@ func TestACauseLeavesOutWhatDiffersBetweenCommands(t *testing.T) {
 			t.Errorf("%q gives %q", text, got)
 		}
 	}
-	if got := CauseOf(message.Metadata{DeadReason: Malformed, DeadError: "it does not fit (the card is secret)"}).Pattern; got != "it does not fit" {
+	got := CauseOf(message.Metadata{DeadReason: Malformed, DeadError: "it does not fit (the card is secret)"}).Pattern
+	if got != "it does not fit" {
 		t.Errorf("a decoder's error gives %q", got)
 	}
 }

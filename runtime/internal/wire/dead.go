@@ -88,7 +88,8 @@ func Replay(dead *message.Message) *message.Message {
 	md := msg.Metadata
 	for _, key := range []string{
 		DeadReason, DeadAt, DeadAttempts, DeadError, DeadStack,
-		Due, Deadline, ReplyTo, Snoozes, Redeliveries, Redelivered, HeldSince, Looked, LastError, Holds, Nested, KeyPrefix + Unique,
+		Due, Deadline, ReplyTo, Snoozes, Redeliveries, Redelivered, HeldSince, Looked, LastError, Holds, Nested,
+		KeyPrefix + Unique,
 	} {
 		delete(md, key)
 	}

@@ -24,7 +24,8 @@ func TestADeadLetterIsReplayedWithoutItsHistory(t *testing.T) {
 	}
 	replay := Replay(dead)
 	want := message.Metadata{Command: "do", Tracked: "true", "trace": "a", Attempt: "1", Replays: "3"}
-	if replay.UUID != "id" || string(replay.Payload) != "payload" || !maps.Equal(replay.Metadata, want) || ReadDeath(dead.Metadata) != death {
+	if replay.UUID != "id" || string(replay.Payload) != "payload" || !maps.Equal(replay.Metadata, want) ||
+		ReadDeath(dead.Metadata) != death {
 		t.Errorf("the replay is %s %s %v", replay.UUID, replay.Payload, replay.Metadata)
 	}
 }
@@ -40,7 +41,8 @@ func TestAnyMessageMakesADeadLetterThatABrokerTakes(t *testing.T) {
 		msg.Metadata = message.Metadata{Command: test.command, "padding": test.padding, "trace": "a"}
 		dead := DeadLetter(msg, Death{Reason: "malformed", Error: huge, Stack: huge})
 		md := dead.Metadata
-		if Size(md) > 64<<10 || len(dead.UUID) > MaxID || md[Command] != test.kept || md["trace"] != "a" || (md["padding"] == test.padding) != (test.padding != huge) {
+		if Size(md) > 64<<10 || len(dead.UUID) > MaxID || md[Command] != test.kept || md["trace"] != "a" ||
+			(md["padding"] == test.padding) != (test.padding != huge) {
 			t.Errorf("%s: %d bytes, an ID of %d, and %.40q", name, Size(md), len(dead.UUID), md)
 		}
 	}

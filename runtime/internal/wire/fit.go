@@ -32,7 +32,9 @@ func Fit(md message.Metadata, room int) (message.Metadata, bool) {
 	if spare >= 0 {
 		return md, true
 	}
-	texts := slices.DeleteFunc([]string{DeadError, DeadStack, LastError}, func(key string) bool { return md[key] == "" })
+	texts := slices.DeleteFunc([]string{DeadError, DeadStack, LastError}, func(key string) bool {
+		return md[key] == ""
+	})
 	for _, key := range texts {
 		spare += len(md[key])
 	}

@@ -21,10 +21,15 @@ func TestHeadroomHoldsAllThatConsumersAdd(t *testing.T) {
 	}
 	msg.Metadata[LastError] = long
 	dead := DeadLetter(msg, Death{Reason: "exhausted", At: at, Attempts: math.MaxInt32, Error: long, Stack: long})
-	for text, md := range map[string]message.Metadata{LastError: msg.Metadata, DeadError: dead.Metadata, DeadStack: dead.Metadata} {
+	for text, md := range map[string]message.Metadata{
+		LastError: msg.Metadata,
+		DeadError: dead.Metadata,
+		DeadStack: dead.Metadata,
+	} {
 		before := Size(md)
 		fitted, ok := Fit(md, sent+Headroom)
-		if !ok || Size(fitted) > sent+Headroom || SentSize(fitted) != sent || len(fitted[text]) < 100 || Size(md) != before {
+		if !ok || Size(fitted) > sent+Headroom || SentSize(fitted) != sent || len(fitted[text]) < 100 ||
+			Size(md) != before {
 			t.Errorf("%s: %t, with %d bytes for %d, and %q", text, ok, Size(fitted), sent, fitted[text])
 		}
 		if _, ok := Fit(md, sent); ok {

@@ -57,7 +57,8 @@ func LevelIn(md message.Metadata, marked Level) Level {
 	return marked
 }
 
-// Gate names what commands share: a sequence, a limit or a rate for one key, or being twins. It is a kind, a slash and a digest.
+// Gate names what commands share: a sequence, a limit or a rate for one key, or being twins.
+// It is a kind, a slash and a digest.
 type Gate string
 
 // The kinds of gate.
@@ -166,7 +167,8 @@ func Wake(of message.Metadata) *message.Message {
 // GatePrefix starts the key of each [GateState] of a service. Its gate follows.
 func GatePrefix(queue string) string { return key(queue, "flow", "") }
 
-// GateState is the record of a gate. It exists only while a command holds the gate or waits for it, or its rate is not yet at rest.
+// GateState is the record of a gate.
+// It exists only while a command holds the gate or waits for it, or its rate is not yet at rest.
 // Its times are microseconds since 1970, by the store's clock.
 type GateState struct {
 	Holders []Holder `json:"holders,omitempty"`
@@ -189,7 +191,8 @@ type GateState struct {
 type Holder struct {
 	Row int64 `json:"row"`
 	Line
-	// Running says that it has started, where that matters: to a limit and to twins. Until then, Since is the time from which it could have had one.
+	// Running says that it has started, where that matters: to a limit and to twins.
+	// Until then, Since is the time from which it could have had one.
 	Running bool  `json:"running,omitempty"`
 	Since   int64 `json:"since,omitempty"`
 }

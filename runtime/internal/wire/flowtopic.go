@@ -7,7 +7,8 @@ import "strings"
 
 const flowInfix = " flow"
 
-// FlowTopics starts the name of each topic in which a queue's unfinished commands under flow control are. It stands for all of them.
+// FlowTopics starts the name of each topic in which a queue's unfinished commands under flow control are.
+// It stands for all of them.
 func FlowTopics(topic string) string { return topic + flowInfix + "/" }
 
 // BeforeFlow is a prefix of a queue's flow topics, and of those of its wakes and its cancelled commands.
@@ -18,10 +19,12 @@ func IsRange(topic string) bool {
 	return strings.HasSuffix(topic, "/") && strings.Contains(topic, flowInfix)
 }
 
-// InboxTopic has the commands that a worker is to judge when they are due: those that were sent, put back or put to sleep.
+// InboxTopic has the commands that a worker is to judge when they are due: those that were
+// sent, put back or put to sleep.
 func InboxTopic(topic string) string { return FlowTopics(topic) + "inbox" }
 
-// SentTopic is the inbox of the new commands that only have to keep their order, so that a worker need not see them at once.
+// SentTopic is the inbox of the new commands that only have to keep their order, so that a
+// worker need not see them at once.
 func SentTopic(topic string) string { return FlowTopics(topic) + "sent" }
 
 // ReadyTopic has the commands of one level that wait only for a free worker.

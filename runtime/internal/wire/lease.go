@@ -14,11 +14,13 @@ const Copy = "async-copy"
 // once it has been put back without a run. A retry, a snooze, a counted crash and a replay each have another.
 func LeaseKey(queue, topic, id string, h *Header, payload []byte) string {
 	digest := sha256.New()
-	_, _ = fmt.Fprintf(digest, "%q %q %q %d %d %d %d\n%s", topic, id, h.Command, h.Sent.UnixNano(), h.Replays, h.Attempt+h.Snoozes, h.Redeliveries, payload)
+	_, _ = fmt.Fprintf(digest, "%q %q %q %d %d %d %d\n%s",
+		topic, id, h.Command, h.Sent.UnixNano(), h.Replays, h.Attempt+h.Snoozes, h.Redeliveries, payload)
 	return key(queue, "lease", hex.EncodeToString(digest.Sum(nil)[:16]))
 }
 
-// Lease is the record of a try whose message a Watermill pair has delivered. It is empty once the message has been given back.
+// Lease is the record of a try whose message a Watermill pair has delivered.
+// It is empty once the message has been given back.
 type Lease struct {
 	// Until is set while a worker has it.
 	Until time.Time `json:"until,omitzero"`

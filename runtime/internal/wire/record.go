@@ -23,7 +23,8 @@ func OutcomeKey(queue, id string) string { return key(queue, "outcome", id) }
 // empty, or the [Outcome] if anyone may ask for that.
 func DoneKey(queue, id string) string { return key(queue, "done", id) }
 
-// DeletedKey names the empty record which says that a command was cancelled or its dead letter deleted, so that any dedupe key of its is free.
+// DeletedKey names the empty record which says that a command was cancelled or its dead letter deleted, so that
+// any dedupe key of its is free.
 func DeletedKey(queue, id string) string { return key(queue, "deleted", id) }
 
 // DedupeKey names a [Dedupe]. It has a digest of the user's key, which may be long or secret.
@@ -32,7 +33,8 @@ func DedupeKey(queue, command, userKey string) string {
 }
 
 // Marshal encodes one of this package's forms. Each raw part of them came from an encoder, so it cannot fail.
-func Marshal[T Reply | Outcome | Dedupe | Worker | Control | Timer | Progress | GateState | BatchState | Schedule | Lease | Activity](form *T) []byte {
+func Marshal[T Reply | Outcome | Dedupe | Worker | Control | Timer | Progress | GateState | BatchState | Schedule |
+	Lease | Activity](form *T) []byte {
 	data, _ := codec.JSON{}.Marshal(form)
 	return data
 }
@@ -84,7 +86,8 @@ type Outcome struct {
 	Dropped bool `json:"dropped,omitempty"`
 	// InRow says that the store has the command's message too, for as long as it is unfinished.
 	InRow bool `json:"in_row,omitempty"`
-	// Unsettled says that the command is cancelled, and that a worker has yet to settle that. With the state Running, it may still come to a result.
+	// Unsettled says that the command is cancelled, and that a worker has yet to settle that.
+	// With the state Running, it may still come to a result.
 	Unsettled bool `json:"unsettled,omitempty"`
 	Reply
 }

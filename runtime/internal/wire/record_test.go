@@ -6,7 +6,10 @@ func TestRecordKeysStayAsReleased(t *testing.T) {
 	for _, test := range []struct{ got, want string }{
 		{OutcomeKey("shop", "id"), "shop/outcome/id"},
 		{DoneKey("a/b", "c/\x00\xff"), "a%2Fb/done/c%2F%00%FF"},
-		{DedupeKey("shop", "do", "abc"), "shop/dedupe/do/ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad"},
+		{
+			DedupeKey("shop", "do", "abc"),
+			"shop/dedupe/do/ba7816bf8f01cfea414140de5dae2223b00361a396177a9cb410ff61f20015ad",
+		},
 		{ControlKey("shop"), "shop/control/service"},
 		{TimerKey("shop", "do"), "shop/timer/do"},
 		{ProgressKey("shop", "do", 2), "shop/tick/do/2"},
@@ -31,7 +34,8 @@ func TestRankGrowsThroughACommandsLives(t *testing.T) {
 		} {
 			o := Outcome{State: step.state, Attempts: step.attempts}
 			if o.Rank(replays) <= last || o.Final() != step.final {
-				t.Errorf("after %d replays, %+v has the rank %d after %d, and Final is %t", replays, step, o.Rank(replays), last, o.Final())
+				t.Errorf("after %d replays, %+v has the rank %d after %d, and Final is %t",
+					replays, step, o.Rank(replays), last, o.Final())
 			}
 			last = o.Rank(replays)
 		}

@@ -11,12 +11,14 @@ func ScheduleKey(queue, name string) string { return key(queue, "schedule", name
 // ScheduledPrefix starts the key of each record in the index of schedules by command.
 func ScheduledPrefix(queue string) string { return key(queue, "scheduled", "") }
 
-// ScheduledKey names an entry of that index. Its value is the schedule's name, or empty once that has another command or none.
+// ScheduledKey names an entry of that index.
+// Its value is the schedule's name, or empty once that has another command or none.
 func ScheduledKey(queue, command, name string) string {
 	return key(queue, "scheduled", command) + "/" + url.PathEscape(name)
 }
 
-// Schedule is a timer that was made at run time. It commits together with each tick's commands, and with its [Reminder].
+// Schedule is a timer that was made at run time.
+// It commits together with each tick's commands, and with its [Reminder].
 type Schedule struct {
 	// Removed marks what is left for a while of one that has ended, so that its versions go on.
 	Removed  bool     `json:"removed,omitempty"`

@@ -69,7 +69,8 @@ func CancelledTopic(topic string) string {
 // IsCancelled reports whether topic holds cancelled commands.
 func IsCancelled(topic string) bool { return strings.HasSuffix(topic, cancelledSuffix) }
 
-// WorkTopic is the inverse of [CallbackTopic], [CancelledTopic], [AnchoredTopic] and the flow topics, and leaves any other topic as it is.
+// WorkTopic is the inverse of [CallbackTopic], [CancelledTopic], [AnchoredTopic] and the flow topics, and
+// leaves any other topic as it is.
 func WorkTopic(topic string) string {
 	topic, _, _ = strings.Cut(topic, " ")
 	return strings.TrimSuffix(strings.TrimSuffix(topic, callbackSuffix), cancelledSuffix)

@@ -20,7 +20,10 @@ func TestCheckQueue(t *testing.T) {
 }
 
 func TestTopicNamesStayAsReleased(t *testing.T) {
-	got := fmt.Sprint([]string{Topic("shop", ""), Topic("shop", MainQueue), Topic("shop", "heavy"), DeadTopic("shop.heavy"), OutboxTopic("shop")})
+	got := fmt.Sprint([]string{
+		Topic("shop", ""), Topic("shop", MainQueue), Topic("shop", "heavy"), DeadTopic("shop.heavy"),
+		OutboxTopic("shop"),
+	})
 	if got != "[shop shop shop.heavy shop.heavy.dead shop.outbox]" {
 		t.Errorf("got %s", got)
 	}

@@ -136,7 +136,8 @@ func Count(md message.Metadata, key string) int {
 	return r.count(key)
 }
 
-// Inherited returns the part of md that is the caller's and not the bus's: context values, and foreign keys such as a trace's.
+// Inherited returns the part of md that is the caller's and not the bus's: context values, and
+// foreign keys such as a trace's.
 func Inherited(md message.Metadata) message.Metadata {
 	kept := maps.Clone(md)
 	maps.DeleteFunc(kept, func(key, _ string) bool {

@@ -27,7 +27,8 @@ const (
 // apply carries out a fate, and then acks or nacks. It is the only function that does.
 func (c *Consumer) apply(d *delivery, f fate) {
 	// One under flow control has come with a worker, whether or not it runs.
-	if d.permit.release(); d.turn != nil {
+	d.permit.release()
+	if d.turn != nil {
 		d.turn.Leave()
 	}
 	was := d.cancelled
@@ -45,7 +46,8 @@ func (c *Consumer) apply(d *delivery, f fate) {
 			d.recorded.Release()
 		}
 		// The ack does not wait for the record, so that a pair which delivers one at a time can go on.
-		if d.msg.Ack(); d.hasSpentItsTry(&f) {
+		d.msg.Ack()
+		if d.hasSpentItsTry(&f) {
 			d.recorded.End(f.state != wire.Succeeded && f.state != wire.Rejected)
 		}
 	default:
@@ -191,7 +193,8 @@ func (c *Consumer) storedReply(d *delivery, f fate) (*wire.Reply, error) {
 	return nil, nil
 }
 
-// reply answers a caller for as long as that waits. If it fails the caller times out, which is better than running the method again.
+// reply answers a caller for as long as that waits.
+// If it fails the caller times out, which is better than running the method again.
 func (c *Consumer) reply(d *delivery, reply *wire.Reply) {
 	if reply == nil || !c.transport.CanReply(&d.head) {
 		return
@@ -230,15 +233,17 @@ func (c *Consumer) sendReply(ctx context.Context, d *delivery, reply *wire.Reply
 	return err
 }
 
-// keepTrying calls fn until it works, or until that can do no more good: another delivery has got there first, the message is
-// too large, or the backend, the subscription or the drain has ended. The first call is made in any case. The log gets failure once a minute.
+// keepTrying calls fn until it works, or until that can do no more good: another delivery has got there first, the
+// message is too large, or the backend, the subscription or the drain has ended. The first call is made in any case.
+// The log gets failure once a minute.
 func (c *Consumer) keepTrying(d *delivery, failure string, fn func(context.Context) error) error {
 	parent, timeout := context.Background(), c.runner.Timeout
 	var told time.Time
 	for round := 0; ; round++ {
 		ctx, cancel := driver.WithTimeout(driver.Unbounded(parent), timeout)
 		err := fn(ctx)
-		if cancel(); err == nil || driver.IsOvertaken(err) || driver.IsTooLarge(err) || errors.Is(err, driver.ErrClosed) {
+		cancel()
+		if err == nil || driver.IsOvertaken(err) || driver.IsTooLarge(err) || errors.Is(err, driver.ErrClosed) {
 			return err
 		}
 		if told.IsZero() || time.Since(told) >= time.Minute {
@@ -247,7 +252,8 @@ func (c *Consumer) keepTrying(d *delivery, failure string, fn func(context.Conte
 		}
 		// A write that timed out may yet be stored, so a slow backend is given longer rather than ever more copies.
 		parent, timeout = d.queue.settling, max(timeout, 2*min(timeout, 2*time.Minute))
-		if !driver.Sleep(driver.Jitter(min(minPause<<min(round, 10), maxPause), driver.Chance(d.msg.UUID, time.Now())), parent.Done()) {
+		if !driver.Sleep(driver.Jitter(min(minPause<<min(round, 10), maxPause), driver.Chance(d.msg.UUID, time.Now())),
+			parent.Done()) {
 			return err
 		}
 	}

@@ -42,9 +42,11 @@ type ConsumerConfig struct {
 	// ClaimTick is asked before each try. With false, the command is a tick that must be skipped.
 	// release, unless it is nil, is told the command's next state and the time of any retry.
 	ClaimTick func(*command.Route, *wire.Header) (release func(state string, due time.Time) error, ok bool, err error)
-	// FreeKey computes the record that frees any dedupe key of a cancelled command. It is called only where there is a store.
+	// FreeKey computes the record that frees any dedupe key of a cancelled command.
+	// It is called only where there is a store.
 	FreeKey func(service string, msg *message.Message) (r driver.Record, needed bool)
-	// MemberEnded is told the batch of each member that has ended, and must not block. Its count may commit a little later.
+	// MemberEnded is told the batch of each member that has ended, and must not block.
+	// Its count may commit a little later.
 	MemberEnded func(batch string)
 	// Recorded has the leases of the deliveries whose server gives them none.
 	Recorded *leases.Keeper
@@ -90,7 +92,13 @@ type Consumer struct {
 
 // NewConsumer returns a consumer of the registered commands' queues. Start must follow.
 func NewConsumer(runner *Runner, cfg ConsumerConfig) (*Consumer, error) {
-	c := &Consumer{cfg: cfg, runner: runner, transport: runner.Transport, done: make(chan struct{}), running: running{set: map[*delivery]wire.Try{}}}
+	c := &Consumer{
+		cfg:       cfg,
+		runner:    runner,
+		transport: runner.Transport,
+		done:      make(chan struct{}),
+		running:   running{set: map[*delivery]wire.Try{}},
+	}
 	names, err := c.chooseQueues()
 	if err != nil {
 		return nil, err
@@ -195,7 +203,8 @@ func (c *Consumer) Drain() (err error) {
 	defer c.cancelTries()
 	if driver.Sleep(c.cfg.DrainTimeout, c.done) {
 		if names := c.running.names(); len(names) > 0 {
-			err = fmt.Errorf("async: close: still running after %v, and cancelled: %s", c.cfg.DrainTimeout, strings.Join(names, ", "))
+			err = fmt.Errorf("async: close: still running after %v, and cancelled: %s",
+				c.cfg.DrainTimeout, strings.Join(names, ", "))
 		}
 		c.cancelTries()
 		// A method that ignores its context keeps its message, and is not waited for.

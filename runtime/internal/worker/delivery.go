@@ -55,7 +55,8 @@ func (c *Consumer) receive(q *queue, from *feed, msg *message.Message) *delivery
 		msg.UUID = wire.NewID()
 	}
 	d.redelivered = msg.Metadata[wire.Redelivered] != ""
-	d.cancelled = d.lane == transport.Cancelled || msg.Metadata[wire.Cancelled] != "" && (c.transport.Backend.InStore || d.lane == transport.Controlled || d.lane == transport.Anchored)
+	d.cancelled = d.lane == transport.Cancelled || msg.Metadata[wire.Cancelled] != "" &&
+		(c.transport.Backend.InStore || d.lane == transport.Controlled || d.lane == transport.Anchored)
 	delete(msg.Metadata, wire.Redelivered)
 	delete(msg.Metadata, wire.Cancelled)
 	if d.lane == transport.Commands || d.lane == transport.Callbacks {
@@ -96,7 +97,8 @@ func (c *Consumer) advance(d *delivery) {
 		d.now, d.leaseLost = c.transport.Now(), d.lease.Err() != nil
 		d.drained = c.tries.Err() != nil
 		d.cancelled = d.cancelled || d.told.Load()
-		if d.checkDeadline(); d.cancelled {
+		d.checkDeadline()
+		if d.cancelled {
 			if r, needed := c.cfg.FreeKey(d.service, d.msg); needed {
 				d.freed = r
 			}
@@ -178,11 +180,12 @@ func (c *Consumer) get(d *delivery, key string) (driver.Record, error) {
 
 // read calls fn until it gives a record, or the message is no longer ours.
 func (c *Consumer) read(d *delivery, fn func(context.Context) (driver.Record, error)) (r driver.Record, err error) {
-	err = c.keepTrying(d, "async: command's state cannot be read yet; trying again", func(ctx context.Context) (err error) {
-		if r, err = fn(ctx); err != nil && d.lease.Err() != nil {
-			return driver.ErrLeaseLost
-		}
-		return redact.Error(err)
-	})
+	err = c.keepTrying(d, "async: command's state cannot be read yet; trying again",
+		func(ctx context.Context) (err error) {
+			if r, err = fn(ctx); err != nil && d.lease.Err() != nil {
+				return driver.ErrLeaseLost
+			}
+			return redact.Error(err)
+		})
 	return r, err
 }

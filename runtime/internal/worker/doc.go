@@ -1,4 +1,5 @@
-// Package worker runs commands: those that a [Consumer] receives, and those that a [Runner] runs in their caller's goroutine.
+// Package worker runs commands: those that a [Consumer] receives, and those that a [Runner]
+// runs in their caller's goroutine.
 //
 // A delivery is received, decided on, run, decided on again, and applied. [decide] is
 // a pure function from facts to a fate. [Consumer.apply] carries a fate out, and nothing else acks.

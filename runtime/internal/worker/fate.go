@@ -19,9 +19,11 @@ const (
 	maxCrashes, suspectCrashes = 10, 3
 	// crashSpread, times the count of crashes, is the time over which their commands return.
 	crashSpread = 400 * time.Millisecond
-	// A command that waits for something to pass is looked at again after half the time that this has lasted, within these bounds.
+	// A command that waits for something to pass is looked at again after half the time that this
+	// has lasted, within these bounds.
 	minRecheck, maxRecheck = 500 * time.Millisecond, 24 * time.Second
-	// storePause comes before giving a message back for want of the store, since most backends deliver it again at once.
+	// storePause comes before giving a message back for want of the store, since most
+	// backends deliver it again at once.
 	storePause = time.Second
 )
 
@@ -44,11 +46,13 @@ type facts struct {
 	// drained says that the drain has ended the tries.
 	drained   bool
 	leaseLost bool
-	// cancelled says that someone has asked for the command's end. freed is then the record that frees any dedupe key, or zero.
+	// cancelled says that someone has asked for the command's end.
+	// freed is then the record that frees any dedupe key, or zero.
 	cancelled bool
 	freed     driver.Record
 
-	// ungated says that it is for flow control, and lacks the gates of this worker's mark. gated is its successor that has them.
+	// ungated says that it is for flow control, and lacks the gates of this worker's mark.
+	// gated is its successor that has them.
 	ungated bool
 	gated   *message.Message
 
@@ -86,7 +90,8 @@ type fate struct {
 	reply *wire.Reply
 	log   command.LogLine
 
-	// state is the command's from now on, or empty if it stays. due is the time of a retry, and reason that of a dead letter.
+	// state is the command's from now on, or empty if it stays.
+	// due is the time of a retry, and reason that of a dead letter.
 	state, reason string
 	due           time.Time
 	// repeated says that an earlier delivery has told of that state.
@@ -112,7 +117,14 @@ func decide(f *facts) fate {
 	case f.prior != nil:
 		return f.repeat()
 	case f.lookUpError != "":
-		return fate{action: release, log: command.LogLine{Level: slog.LevelError, Text: "async: command's state cannot be read, and it will be delivered again", Error: f.lookUpError}}
+		return fate{
+			action: release,
+			log: command.LogLine{
+				Level: slog.LevelError,
+				Text:  "async: command's state cannot be read, and it will be delivered again",
+				Error: f.lookUpError,
+			},
+		}
 	case f.result.kind == 0:
 		return f.onArrival()
 	}
@@ -124,7 +136,8 @@ func (f *facts) onArrival() fate {
 	case f.cancelled:
 		return f.cancel()
 	case f.oversized():
-		return f.deadLetter(wire.Malformed, fmt.Sprintf("the metadata is over %d bytes or the ID over %d, and the excess was dropped", wire.MaxMetadata, wire.MaxID))
+		return f.deadLetter(wire.Malformed, fmt.Sprintf("the metadata is over %d bytes or the ID over %d, "+
+			"and the excess was dropped", wire.MaxMetadata, wire.MaxID))
 	case f.badMetadata != "" && f.head.Version <= wire.Version:
 		return f.deadLetter(wire.Malformed, f.badMetadata)
 	case f.expired():
@@ -134,14 +147,16 @@ func (f *facts) onArrival() fate {
 	case f.redelivered:
 		return f.afterCrash()
 	case f.head.Version > wire.Version:
-		return f.hold(fmt.Sprintf("the message has format %d, and this release reads up to %d", f.head.Version, wire.Version))
+		return f.hold(fmt.Sprintf("the message has format %d, and this release reads up to %d",
+			f.head.Version, wire.Version))
 	case f.route == nil:
 		if bad := codec.Check(f.msg.Payload); bad != nil {
 			return f.with(undecoded(bad)).deadLetter(wire.Malformed, bad.Error())
 		}
 		return f.hold("no such command is registered")
 	case f.foreignStore:
-		return f.hold("its outcome or reply goes to a store that this worker does not have; give it the sender's Config.Store")
+		return f.hold("its outcome or reply goes to a store that this worker does not have; " +
+			"give it the sender's Config.Store")
 	case f.gated != nil:
 		return fate{write: f.put(f.gated)}
 	case f.ungated:
@@ -173,14 +188,23 @@ func (f *facts) afterRun() fate {
 	case r.kind == behindSuspect:
 		return f.requeue(wire.Successor(f.msg), f.jitter(time.Second), command.LogLine{})
 	case r.kind == runsElsewhere:
-		// The backend may forget the first delivery at this one's ack, so a copy has to outlast the worker that runs it.
+		// The backend may forget the first delivery at this one's ack, so a copy has to
+		// outlast the worker that runs it.
 		next := wire.Successor(f.msg)
 		next.Metadata[wire.Copy] = "true"
-		return f.requeue(next, r.wait, command.LogLine{Level: slog.LevelDebug, Text: "async: command delivered again while it runs"})
+		return f.requeue(next, r.wait, command.LogLine{
+			Level: slog.LevelDebug,
+			Text:  "async: command delivered again while it runs",
+		})
 	case r.kind == crashed:
 		return f.afterCrash()
 	case r.kind == repeat:
-		return fate{log: command.LogLine{Level: slog.LevelDebug, Text: "async: command delivered again after its try, and skipped"}}
+		return fate{
+			log: command.LogLine{
+				Level: slog.LevelDebug,
+				Text:  "async: command delivered again after its try, and skipped",
+			},
+		}
 	case r.kind == overlapping:
 		return fate{log: f.line(slog.LevelWarn, "async: tick skipped")}
 	case r.kind == interrupted:
@@ -190,11 +214,19 @@ func (f *facts) afterRun() fate {
 	case f.drained:
 		return fate{action: release, log: f.line(slog.LevelWarn, "async: command interrupted by shutdown")}
 	case f.leaseLost:
-		return fate{action: release, log: f.line(slog.LevelWarn, "async: command interrupted, since its lease was lost")}
+		return fate{
+			action: release,
+			log:    f.line(slog.LevelWarn, "async: command interrupted, since its lease was lost"),
+		}
 	case r.kind == locked:
-		return f.requeue(wire.Successor(f.msg), f.recheckAfter(r.wait), f.line(slog.LevelWarn, "async: command steps aside for another delivery of itself"))
+		return f.requeue(wire.Successor(f.msg), f.recheckAfter(r.wait),
+			f.line(slog.LevelWarn, "async: command steps aside for another delivery of itself"))
 	case !r.ran():
-		return fate{action: release, pause: storePause, log: f.line(slog.LevelError, "async: command could not be settled, and will be delivered again")}
+		return fate{
+			action: release,
+			pause:  storePause,
+			log:    f.line(slog.LevelError, "async: command could not be settled, and will be delivered again"),
+		}
 	case r.kind == snoozed:
 		return f.again(r.wait)
 	case f.mayRetry():
@@ -209,7 +241,8 @@ func (f *facts) afterRun() fate {
 
 // mayRetry reports whether the command has a try left after one that failed.
 func (f *facts) mayRetry() bool {
-	return (f.result.kind == failed || f.result.kind == inDoubt) && !f.result.permanent && f.head.Attempt < f.maxAttempts()
+	return (f.result.kind == failed || f.result.kind == inDoubt) && !f.result.permanent &&
+		f.head.Attempt < f.maxAttempts()
 }
 
 func (f *facts) retry() fate {
@@ -235,13 +268,18 @@ func (f *facts) again(wait time.Duration) fate {
 	// The method read the message and returned, which clears it of both suspicions.
 	delete(md, wire.Redeliveries)
 	delete(md, wire.HeldSince)
-	failure, line, snoozes := f.result.reply.Error, f.line(slog.LevelWarn, "async: command failed and will be retried"), 0
+	failure := f.result.reply.Error
+	line := f.line(slog.LevelWarn, "async: command failed and will be retried")
+	snoozes := 0
 	if f.result.kind == snoozed {
-		failure, line, snoozes = f.lastFailure(), command.LogLine{Level: slog.LevelDebug, Text: "async: command snoozed"}, 1
+		failure = f.lastFailure()
+		line = command.LogLine{Level: slog.LevelDebug, Text: "async: command snoozed"}
+		snoozes = 1
 	} else if f.stored && wire.Size(md) < wire.MaxMetadata-2*wire.MaxLastError {
 		md[wire.LastError] = wire.Cut(f.result.text, wire.MaxLastError)
 	}
-	if delete(md, wire.Snoozes); f.head.Snoozes+snoozes > 0 {
+	delete(md, wire.Snoozes)
+	if f.head.Snoozes+snoozes > 0 {
 		wire.SetCount(md, wire.Snoozes, f.head.Snoozes+snoozes)
 	}
 	again := f.requeue(next, wait, line)
@@ -258,7 +296,11 @@ func (f *facts) hold(why string) fate {
 	if f.heldTooLong() {
 		return f.deadLetter(wire.Unknown, why)
 	}
-	return f.holdOn(command.LogLine{Level: slog.LevelWarn, Text: "async: command held back for a newer worker", Error: why})
+	return f.holdOn(command.LogLine{
+		Level: slog.LevelWarn,
+		Text:  "async: command held back for a newer worker",
+		Error: why,
+	})
 }
 
 func (f *facts) heldSince() time.Time {
@@ -286,7 +328,11 @@ func (f *facts) afterCrash() fate {
 	next := wire.Successor(f.msg)
 	wire.SetCount(next.Metadata, wire.Redeliveries, count)
 	wait := time.Duration(driver.Chance(f.msg.UUID, f.now) * float64(time.Duration(count)*crashSpread))
-	return f.requeue(next, wait, command.LogLine{Level: slog.LevelWarn, Text: "async: command delivered again", Error: why})
+	return f.requeue(next, wait, command.LogLine{
+		Level: slog.LevelWarn,
+		Text:  "async: command delivered again",
+		Error: why,
+	})
 }
 
 // requeue puts a successor in the message's place, to be delivered after wait.

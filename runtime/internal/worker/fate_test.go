@@ -68,7 +68,12 @@ func permanent(f *facts)   { f.result.permanent = true }
 
 func factsOf(given []fact) *facts {
 	f := &facts{now: noon, holdTimeout: time.Hour}
-	f.job = job{service: "q", topic: "q", msg: message.NewMessage("id", []byte(`{}`)), route: &command.Route{Spec: command.Spec{Name: "do", Attempts: 3}}}
+	f.job = job{
+		service: "q",
+		topic:   "q",
+		msg:     message.NewMessage("id", []byte(`{}`)),
+		route:   &command.Route{Spec: command.Spec{Name: "do", Attempts: 3}},
+	}
 	for _, change := range append([]fact{meta(wire.Command, "do")}, given...) {
 		change(f)
 	}
@@ -80,7 +85,9 @@ func (f fate) String() string {
 	parts := []string{[...]string{"ack", "release", "run", "gate", "look up"}[f.action]}
 	for _, e := range f.write.Put {
 		md, put := e.Message.Metadata, "put "+e.Topic
-		for _, key := range []string{wire.Command, wire.Attempt, wire.Snoozes, wire.Redeliveries, wire.DeadReason, wire.DeadAttempts} {
+		for _, key := range []string{
+			wire.Command, wire.Attempt, wire.Snoozes, wire.Redeliveries, wire.DeadReason, wire.DeadAttempts,
+		} {
 			if md[key] != "" && md[key] != "do" {
 				put += " " + strings.TrimPrefix(key, "async-") + "=" + md[key]
 			}
@@ -124,70 +131,179 @@ func TestDecide(t *testing.T) {
 		{"newer format", []fact{meta(wire.FormatVersion, "2"), meta(wire.Sent, "a newer form")}, held},
 		{"unknown name", []fact{unknown}, held},
 		{"unknown, and not JSON", []fact{unknown, func(f *facts) { f.msg.Payload = []byte("{") }}, malformedM},
-		{"unknown for too long", []fact{unknown, meta(wire.HeldSince, "2030-01-01T11:00:00Z")}, "ack; put q.dead dead-reason=unknown dead-attempts=0" + deadLetter},
+		{
+			"unknown for too long",
+			[]fact{unknown, meta(wire.HeldSince, "2030-01-01T11:00:00Z")},
+			"ack; put q.dead dead-reason=unknown dead-attempts=0" + deadLetter,
+		},
 		{"of another store", []fact{func(f *facts) { f.foreignStore = true }}, held},
 		{"early", []fact{meta(wire.Due, "2030-01-02T00:00:00Z")}, "ack; put q attempt=1 later"},
-		{"another delivery runs it", []fact{after(runsElsewhere), func(f *facts) { f.result.wait = time.Second }}, "ack; put q attempt=1 later; DEBUG command delivered again while it runs"},
-		{"its lease has run out", []fact{after(crashed)}, "ack; put q attempt=1 redeliveries=1 later; WARN command delivered again"},
-		{"its tenth lease has run out", []fact{after(crashed), meta(wire.Redeliveries, "9")}, "ack; put q.dead redeliveries=9 dead-reason=crashed dead-attempts=0" + deadLetter},
-		{"its try has ended", []fact{after(repeat), hasCallback}, "ack; DEBUG command delivered again after its try, and skipped"},
+		{
+			"another delivery runs it",
+			[]fact{after(runsElsewhere), func(f *facts) { f.result.wait = time.Second }},
+			"ack; put q attempt=1 later; DEBUG command delivered again while it runs",
+		},
+		{
+			"its lease has run out",
+			[]fact{after(crashed)},
+			"ack; put q attempt=1 redeliveries=1 later; WARN command delivered again",
+		},
+		{
+			"its tenth lease has run out",
+			[]fact{after(crashed), meta(wire.Redeliveries, "9")},
+			"ack; put q.dead redeliveries=9 dead-reason=crashed dead-attempts=0" + deadLetter,
+		},
+		{
+			"its try has ended",
+			[]fact{after(repeat), hasCallback},
+			"ack; DEBUG command delivered again after its try, and skipped",
+		},
 		{"tx with no ID", []fact{isTx, func(f *facts) { f.unnamed = true }}, "ack; put q attempt=1"},
 
-		{"after a crash", []fact{redelivered}, "ack; put q attempt=1 redeliveries=1 later; WARN command delivered again"},
-		{"after ten", []fact{redelivered, meta(wire.Redeliveries, "9")}, "ack; put q.dead redeliveries=9 dead-reason=crashed dead-attempts=0" + deadLetter},
+		{
+			"after a crash",
+			[]fact{redelivered},
+			"ack; put q attempt=1 redeliveries=1 later; WARN command delivered again",
+		},
+		{
+			"after ten",
+			[]fact{redelivered, meta(wire.Redeliveries, "9")},
+			"ack; put q.dead redeliveries=9 dead-reason=crashed dead-attempts=0" + deadLetter,
+		},
 		{"tx after ten", []fact{isTx, redelivered, meta(wire.Redeliveries, "9")}, "look up"},
 		{"beside another suspect", []fact{after(behindSuspect)}, "ack; put q attempt=1 later"},
 
 		{"expired", []fact{waitsFor(0)}, "ack; now dead; WARN call dropped"},
-		{"expired while waiting", []fact{waitsFor(0), after(late), hasCallback}, "ack; put q.outcome.callbacks command=do#outcome; now dead; WARN call dropped"},
+		{
+			"expired while waiting",
+			[]fact{waitsFor(0), after(late), hasCallback},
+			"ack; put q.outcome.callbacks command=do#outcome; now dead; WARN call dropped",
+		},
 		{"expired tx", []fact{waitsFor(0), isTx}, "look up"},
 		{"expired with a ticket", []fact{waitsFor(0), isTracked}, "look up"},
-		{"expired tx that never ran", []fact{waitsFor(0), isTx, isTracked, lookedUp}, "ack; set outcome; now dead; WARN call dropped"},
-		{"expired tx that committed", []fact{waitsFor(0), isTx, hasCallback, ended(wire.Succeeded, true)}, "ack; reply; was succeeded"},
+		{
+			"expired tx that never ran",
+			[]fact{waitsFor(0), isTx, isTracked, lookedUp},
+			"ack; set outcome; now dead; WARN call dropped",
+		},
+		{
+			"expired tx that committed",
+			[]fact{waitsFor(0), isTx, hasCallback, ended(wire.Succeeded, true)},
+			"ack; reply; was succeeded",
+		},
 		{"expired, and the store is down", []fact{waitsFor(0), isTx, func(f *facts) { f.lookUpError = "down" }},
 			"release; ERROR command's state cannot be read, and it will be delivered again"},
 
 		{"success", []fact{after(succeeded)}, "ack; now succeeded"},
 		{"late success", []fact{after(succeeded), drained}, "ack; now succeeded"},
-		{"outcomeWanted success", []fact{waitsFor(time.Hour), isTracked, hasCallback, after(succeeded)}, "ack; put q.outcome.callbacks command=do#outcome; set outcome; reply; now succeeded"},
+		{
+			"outcomeWanted success",
+			[]fact{waitsFor(time.Hour), isTracked, hasCallback, after(succeeded)},
+			"ack; put q.outcome.callbacks command=do#outcome; set outcome; reply; now succeeded",
+		},
 		{"listed error", []fact{after(rejected), drained}, "ack; now rejected; INFO command rejected"},
 		{"listed error of a tx", []fact{isTx, after(rejected)}, "ack; set done; now rejected; INFO command rejected"},
 		{"payload that does not fit", []fact{after(unreadable)}, held},
 		{"payload that is not JSON", []fact{hasCallback, isTx, after(malformed)}, malformedM},
 
 		{"failure", []fact{meta(wire.Redeliveries, "4"), after(failed)}, "ack; put q attempt=2 later" + retried},
-		{"failure with a ticket", []fact{isTracked, after(failed), asksFor(-time.Second)}, "ack; put q attempt=2; set outcome" + retried},
+		{
+			"failure with a ticket",
+			[]fact{isTracked, after(failed), asksFor(-time.Second)},
+			"ack; put q attempt=2; set outcome" + retried,
+		},
 		{"last failure", []fact{meta(wire.Attempt, "3"), hasCallback, after(failed)},
-			"ack; put q.outcome.callbacks command=do#outcome; put q.dead attempt=3 dead-reason=exhausted dead-attempts=3" + deadLetter},
-		{"permanent failure", []fact{after(failed), permanent}, "ack; put q.dead dead-reason=permanent dead-attempts=1" + deadLetter},
-		{"failure of a call", []fact{waitsFor(time.Hour), after(failed), permanent}, "ack; reply; now dead; ERROR call failed"},
-		{"call with time for a retry", []fact{waitsFor(time.Hour), after(failed), asksFor(time.Minute)}, "ack; put q attempt=2 later" + retried},
-		{"call with none", []fact{waitsFor(time.Hour), after(failed), asksFor(time.Hour)}, "ack; reply; now dead; ERROR call failed"},
+			"ack; put q.outcome.callbacks command=do#outcome; " +
+				"put q.dead attempt=3 dead-reason=exhausted dead-attempts=3" + deadLetter},
+		{
+			"permanent failure",
+			[]fact{after(failed), permanent},
+			"ack; put q.dead dead-reason=permanent dead-attempts=1" + deadLetter,
+		},
+		{
+			"failure of a call",
+			[]fact{waitsFor(time.Hour), after(failed), permanent},
+			"ack; reply; now dead; ERROR call failed",
+		},
+		{
+			"call with time for a retry",
+			[]fact{waitsFor(time.Hour), after(failed), asksFor(time.Minute)},
+			"ack; put q attempt=2 later" + retried,
+		},
+		{
+			"call with none",
+			[]fact{waitsFor(time.Hour), after(failed), asksFor(time.Hour)},
+			"ack; reply; now dead; ERROR call failed",
+		},
 		{"failure at shutdown", []fact{after(failed), drained}, "release; WARN command interrupted by shutdown"},
-		{"failure with no lease", []fact{after(failed), func(f *facts) { f.leaseLost = true }}, "release; WARN command interrupted, since its lease was lost"},
+		{
+			"failure with no lease",
+			[]fact{after(failed), func(f *facts) { f.leaseLost = true }},
+			"release; WARN command interrupted, since its lease was lost",
+		},
 
-		{"commit", []fact{isTx, isTracked, hasCallback, waitsFor(time.Hour), after(committed)}, "ack; reply; now succeeded"},
+		{
+			"commit",
+			[]fact{isTx, isTracked, hasCallback, waitsFor(time.Hour), after(committed)},
+			"ack; reply; now succeeded",
+		},
 		{"call whose commit is in doubt", []fact{isTx, waitsFor(time.Minute), after(inDoubt)}, "look up"},
-		{"last commit in doubt", []fact{isTx, after(inDoubt), func(f *facts) { f.head.Attempt = f.maxAttempts() }}, "look up"},
+		{
+			"last commit in doubt",
+			[]fact{isTx, after(inDoubt), func(f *facts) { f.head.Attempt = f.maxAttempts() }},
+			"look up",
+		},
 		{"commit that failed", []fact{isTx, after(inDoubt)}, "ack; put q attempt=2 later" + retried},
 		{"done before", []fact{isTx, after(alreadyDone)}, "look up"},
-		{"done before its replay", []fact{isTx, isTracked, after(alreadyDone), ended(wire.Rejected, true)}, "ack; set outcome; was rejected"},
-		{"behind another copy", []fact{isTracked, waitsFor(time.Hour), after(alreadyDone), ended(wire.Retrying, false)}, "ack"},
-		{"locked", []fact{isTx, after(locked)}, "ack; put q attempt=1 later; WARN command steps aside for another delivery of itself"},
-		{"store down", []fact{isTx, after(storeDown)}, "release; ERROR command could not be settled, and will be delivered again"},
+		{
+			"done before its replay",
+			[]fact{isTx, isTracked, after(alreadyDone), ended(wire.Rejected, true)},
+			"ack; set outcome; was rejected",
+		},
+		{
+			"behind another copy",
+			[]fact{isTracked, waitsFor(time.Hour), after(alreadyDone), ended(wire.Retrying, false)},
+			"ack",
+		},
+		{
+			"locked",
+			[]fact{isTx, after(locked)},
+			"ack; put q attempt=1 later; WARN command steps aside for another delivery of itself",
+		},
+		{
+			"store down",
+			[]fact{isTx, after(storeDown)},
+			"release; ERROR command could not be settled, and will be delivered again",
+		},
 
 		{"snooze", []fact{meta(wire.Attempt, "3"), isTracked, after(snoozed), asksFor(time.Hour)},
 			"ack; put q attempt=4 snoozes=1 later; set outcome; now retrying; DEBUG command snoozed"},
-		{"failure after snoozes", []fact{meta(wire.Attempt, "7"), meta(wire.Snoozes, "5"), after(failed)}, "ack; put q attempt=8 snoozes=5 later" + retried},
-		{"snooze past a deadline", []fact{waitsFor(time.Hour), after(snoozed), asksFor(time.Hour)}, "ack; reply; now dead; ERROR call failed"},
+		{
+			"failure after snoozes",
+			[]fact{meta(wire.Attempt, "7"), meta(wire.Snoozes, "5"), after(failed)},
+			"ack; put q attempt=8 snoozes=5 later" + retried,
+		},
+		{
+			"snooze past a deadline",
+			[]fact{waitsFor(time.Hour), after(snoozed), asksFor(time.Hour)},
+			"ack; reply; now dead; ERROR call failed",
+		},
 
-		{"cancelled", []fact{cancelled, hasCallback, meta(wire.Due, "2030-01-02T00:00:00Z")}, "ack; put q.outcome.callbacks command=do#outcome; set deleted" + withdrawn},
+		{
+			"cancelled",
+			[]fact{cancelled, hasCallback, meta(wire.Due, "2030-01-02T00:00:00Z")},
+			"ack; put q.outcome.callbacks command=do#outcome; set deleted" + withdrawn,
+		},
 		{"cancelled call", []fact{cancelled, waitsFor(time.Hour)}, "ack; reply" + withdrawn},
 		{"cancelled tx", []fact{cancelled, isTx}, "look up"},
 		{"cancelled tx that committed", []fact{cancelled, isTx, ended(wire.Succeeded, true)}, "ack; was succeeded"},
 		{"cancelled ticket", []fact{cancelled, isTracked, lookedUp}, "ack; set outcome; set deleted" + withdrawn},
 		{"cancelled and unknown", []fact{cancelled, unknown}, "ack; put q.backlog.cancelled attempt=1 later"},
-		{"cancelled and unknown for too long", []fact{cancelled, unknown, meta(wire.HeldSince, "2030-01-01T11:00:00Z")}, "ack; set deleted" + withdrawn},
+		{
+			"cancelled and unknown for too long",
+			[]fact{cancelled, unknown, meta(wire.HeldSince, "2030-01-01T11:00:00Z")},
+			"ack; set deleted" + withdrawn,
+		},
 		{"cancelled, and fails", []fact{cancelled, after(failed), permanent}, "ack; set deleted" + withdrawn},
 		{"cancelled, and snoozes", []fact{cancelled, after(snoozed)}, "ack; set deleted" + withdrawn},
 		{"cancelled, and succeeds", []fact{cancelled, after(succeeded)}, "ack; now succeeded"},
@@ -196,9 +312,17 @@ func TestDecide(t *testing.T) {
 
 		{"without its gates", []fact{ungated}, "gate"},
 		{"without its gates, and unknown", []fact{ungated, unknown}, held},
-		{"given its gates", []fact{ungated, func(f *facts) { f.gated = wire.Successor(f.msg) }}, "ack; put q attempt=1"},
+		{
+			"given its gates",
+			[]fact{ungated, func(f *facts) { f.gated = wire.Successor(f.msg) }},
+			"ack; put q attempt=1",
+		},
 		{"with a nil on the way to its key", []fact{ungated, after(malformed)}, malformedM},
-		{"superseded", []fact{cancelled, meta(wire.Superseded, "true")}, "ack; set deleted; now cancelled; DEBUG command superseded"},
+		{
+			"superseded",
+			[]fact{cancelled, meta(wire.Superseded, "true")},
+			"ack; set deleted; now cancelled; DEBUG command superseded",
+		},
 
 		{"paused", []fact{after(interrupted)}, "release"},
 		{"callback at Close", []fact{after(interrupted), func(f *facts) { f.lane = transport.Callbacks }}, "release"},
@@ -252,12 +376,15 @@ func TestSmallerEndsAndNeverGrows(t *testing.T) {
 	} {
 		f := factsOf(tt.given)
 		form, steps := decide(f), 0
-		for next, ok := smaller(f, form, "too large", true); ok && steps < 10; next, ok = smaller(f, form, "too large", true) {
+		for next, ok := smaller(f, form, "too large", true); ok &&
+			steps < 10; next, ok = smaller(f, form, "too large", true) {
 			was, is := form.write.Put[0], next.write.Put[0]
 			size := func(msg *message.Message) int { return len(msg.Payload) + wire.Size(msg.Metadata) }
-			if is.Topic != "q.dead" || is.Message.UUID != was.Message.UUID || !strings.Contains(is.Message.Metadata[wire.DeadError], "too large") ||
+			if is.Topic != "q.dead" || is.Message.UUID != was.Message.UUID ||
+				!strings.Contains(is.Message.Metadata[wire.DeadError], "too large") ||
 				was.Topic == is.Topic && size(is.Message) >= size(was.Message) {
-				t.Errorf("%s: step %d gave %s, of %d bytes after %d", name, steps, next, size(is.Message), size(was.Message))
+				t.Errorf("%s: step %d gave %s, of %d bytes after %d",
+					name, steps, next, size(is.Message), size(was.Message))
 			}
 			form, steps = next, steps+1
 		}

@@ -122,11 +122,17 @@ func (f *facts) deadLetter(reason, why string) fate {
 
 // holdsSequence reports whether the command's dead letter is to stop its sequence. That of an unknown command does.
 func (f *facts) holdsSequence() bool {
-	return f.lane == transport.Controlled && wire.GatesIn(f.msg.Metadata).Order != "" && (f.route == nil || f.route.Flow.Order && !f.route.Flow.SkipDead)
+	return f.lane == transport.Controlled && wire.GatesIn(f.msg.Metadata).Order != "" &&
+		(f.route == nil || f.route.Flow.Order && !f.route.Flow.SkipDead)
 }
 
 func deadLine(reason, why string) command.LogLine {
-	return command.LogLine{Level: slog.LevelError, Text: "async: command is a dead letter", Error: why, More: []slog.Attr{slog.String("reason", reason)}}
+	return command.LogLine{
+		Level: slog.LevelError,
+		Text:  "async: command is a dead letter",
+		Error: why,
+		More:  []slog.Attr{slog.String("reason", reason)},
+	}
 }
 
 // mayHaveEnded reports a command that must not be called dead before the store is

@@ -46,7 +46,8 @@ func (c *Consumer) gate(d *delivery) {
 	}
 }
 
-// joining is the place of a message among those of its feed that have to join a sequence. They do so one at a time, in the order of their delivery.
+// joining is the place of a message among those of its feed that have to join a sequence.
+// They do so one at a time, in the order of their delivery.
 type joining struct {
 	previous <-chan struct{}
 	done     chan struct{}
@@ -83,8 +84,12 @@ func (*Runner) CheckChain(ctx context.Context, route *command.Route, msg *messag
 }
 
 // nestedInTurn runs a nested call that waits in the store.
-func (r *Runner) nestedInTurn(ctx, waiting context.Context, route *command.Route, msg *message.Message, own *permit) (wire.Reply, error) {
-	call := r.Flow.Call(wire.Topic(r.Queue, route.Queue), msg.UUID, func() bool { return r.Gate.Paused(route.QueueName()) })
+func (r *Runner) nestedInTurn(
+	ctx, waiting context.Context, route *command.Route, msg *message.Message, own *permit,
+) (wire.Reply, error) {
+	call := r.Flow.Call(wire.Topic(r.Queue, route.Queue), msg.UUID, func() bool {
+		return r.Gate.Paused(route.QueueName())
+	})
 	defer func() {
 		ctx, cancel := r.detached()
 		defer cancel()

@@ -24,7 +24,9 @@ func (*Runner) InMethod(ctx context.Context) bool { return tryFrom(ctx) != nil }
 
 // Inline runs a call that the switch has made inline. own is the method's error, unless the
 // caller must get that as if through a queue. The reply has the error too, and a result only if wantsResult.
-func (r *Runner) Inline(ctx context.Context, route *command.Route, msg *message.Message, wantsResult bool) (reply wire.Reply, own error) {
+func (r *Runner) Inline(
+	ctx context.Context, route *command.Route, msg *message.Message, wantsResult bool,
+) (reply wire.Reply, own error) {
 	res := r.runHere(ctx, route, msg, inlineCall, permitFrom(ctx), wantsResult, nil)
 	switch caller := tryFrom(ctx); {
 	case res.err == nil && !wantsResult:
@@ -32,7 +34,8 @@ func (r *Runner) Inline(ctx context.Context, route *command.Route, msg *message.
 	case res.err == nil:
 		return res.reply, nil
 	case caller != nil && caller.job.route.Lists(res.err):
-		// A queue carries only the errors that the called method lists. Any other must not reject its caller here either.
+		// A queue carries only the errors that the called method lists.
+		// Any other must not reject its caller here either.
 		if _, listed := route.DecodeError(res.reply.Error); !caller.job.route.Lists(errors.Join(listed...)) {
 			return res.reply, nil
 		}
@@ -42,7 +45,8 @@ func (r *Runner) Inline(ctx context.Context, route *command.Route, msg *message.
 
 // Nested runs a call that a method waits for, once its queue's pause and limits let it. After an error, it has not run.
 //
-// Meanwhile the calling method lends its own slot. So nobody has one slot while waiting for another, and calls cannot deadlock.
+// Meanwhile the calling method lends its own slot.
+// So nobody has one slot while waiting for another, and calls cannot deadlock.
 func (r *Runner) Nested(ctx context.Context, route *command.Route, msg *message.Message) (wire.Reply, error) {
 	waiting, cancel := driver.WithDefaultTimeout(ctx, nestedPatience)
 	defer cancel()
@@ -63,7 +67,9 @@ func (r *Runner) Nested(ctx context.Context, route *command.Route, msg *message.
 }
 
 // admitNested gets a slot for a nested call, and for a tx method the right to a transaction, which release gives back.
-func (r *Runner) admitNested(waiting context.Context, route *command.Route, own *permit, hasTurn bool) (release func(), waitedForRate bool, err error) {
+func (r *Runner) admitNested(
+	waiting context.Context, route *command.Route, own *permit, hasTurn bool,
+) (release func(), waitedForRate bool, err error) {
 	queue, limits := route.QueueName(), r.limiter(route.QueueName())
 	for admitted := false; !admitted; admitted = !r.Gate.Paused(queue) {
 		if !r.Gate.AwaitPaused(waiting, queue, false) {
@@ -74,7 +80,8 @@ func (r *Runner) admitNested(waiting context.Context, route *command.Route, own 
 			ok, waitedForRate = limits.awaitRate(waiting, true, hasTurn)
 		}
 		if !ok {
-			return nil, false, fmt.Errorf("the queue %s is at its limit of workers or its rate: %w", queue, waiting.Err())
+			return nil, false, fmt.Errorf("the queue %s is at its limit of workers or its rate: %w",
+				queue, waiting.Err())
 		}
 	}
 	if !route.Tx {
@@ -101,7 +108,10 @@ func permitFrom(ctx context.Context) *permit {
 }
 
 // runHere makes one try in the caller's goroutine, through the same codec, middleware and transaction as a worker's.
-func (r *Runner) runHere(caller context.Context, route *command.Route, msg *message.Message, from origin, p *permit, wantsResult bool, turn *flow.Turn) (res result) {
+func (r *Runner) runHere(
+	caller context.Context, route *command.Route, msg *message.Message, from origin, p *permit, wantsResult bool,
+	turn *flow.Turn,
+) (res result) {
 	// The sender has just made the message, so it can be read.
 	j, _ := r.newJob(wire.Topic(r.Queue, route.Queue), msg, from)
 	j.started, j.turn, j.caller = r.Transport.Now(), turn, tryFrom(caller)
@@ -121,14 +131,19 @@ func (r *Runner) runHere(caller context.Context, route *command.Route, msg *mess
 
 func (r *Runner) storeOutcome(j *job, p *permit, b driver.Write) {
 	// Under the switch there may be no worker, so the callback is queued only if it fails here.
-	if j.origin == inlineCall && !j.foreignCallback && len(b.Put) > 0 && r.runHere(context.Background(), j.callback, b.Put[0].Message, inlineCall, p, false, nil).err == nil {
+	if j.origin == inlineCall && !j.foreignCallback && len(b.Put) > 0 &&
+		r.runHere(context.Background(), j.callback, b.Put[0].Message, inlineCall, p, false, nil).err == nil {
 		return
 	}
 	ctx, cancel := r.detached()
 	defer cancel()
 	// The method has run, so its caller must not be told that it failed.
 	if err := r.Transport.Commit(ctx, b); err != nil && !errors.Is(err, driver.ErrConflict) {
-		command.LogLine{Level: slog.LevelError, Text: "async: the outcome of an inline call could not be stored", Error: guard.Text(err)}.Write(ctx, r.Logger, j.topic, j.msg)
+		command.LogLine{
+			Level: slog.LevelError,
+			Text:  "async: the outcome of an inline call could not be stored",
+			Error: guard.Text(err),
+		}.Write(ctx, r.Logger, j.topic, j.msg)
 	}
 }
 

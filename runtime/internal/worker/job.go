@@ -82,7 +82,16 @@ func (j *job) subject() observe.Subject {
 }
 
 func (j *job) outcome(state string, reply wire.Reply, now time.Time) *wire.Outcome {
-	o := &wire.Outcome{ID: j.msg.UUID, Command: j.head.Command, State: state, Attempts: j.head.Attempt, Snoozes: j.head.Snoozes, Sent: j.head.Sent, Started: j.started, Reply: reply}
+	o := &wire.Outcome{
+		ID:       j.msg.UUID,
+		Command:  j.head.Command,
+		State:    state,
+		Attempts: j.head.Attempt,
+		Snoozes:  j.head.Snoozes,
+		Sent:     j.head.Sent,
+		Started:  j.started,
+		Reply:    reply,
+	}
 	if j.head.Tracked || j.callback != nil {
 		o.Arguments = codec.Embeddable(j.msg.Payload)
 	}
@@ -123,7 +132,8 @@ func (j *job) finalBatch(o *wire.Outcome, now time.Time) (b driver.Write) {
 	return b
 }
 
-// doneRecord says that a tx command is done. It keeps the outcome for a delivery that has to answer in this one's place.
+// doneRecord says that a tx command is done.
+// It keeps the outcome for a delivery that has to answer in this one's place.
 func (j *job) doneRecord(version int64, o *wire.Outcome) driver.Record {
 	r := driver.Record{Key: wire.DoneKey(j.service, j.msg.UUID), Version: version, Keep: doneKeep}
 	if o != nil {

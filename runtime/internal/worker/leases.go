@@ -18,7 +18,9 @@ func (c *Consumer) takeLease(d *delivery) (r result, ok bool) {
 	}
 	var found leases.Finding
 	d.recorded, found = c.cfg.Recorded.Take(leases.Try{
-		Key: wire.LeaseKey(d.service, d.topic, id, &d.head, d.msg.Payload), Unique: id != "" && !d.head.Sent.IsZero(), Copy: d.msg.Metadata[wire.Copy] != "",
+		Key:    wire.LeaseKey(d.service, d.topic, id, &d.head, d.msg.Payload),
+		Unique: id != "" && !d.head.Sent.IsZero(),
+		Copy:   d.msg.Metadata[wire.Copy] != "",
 	})
 	delete(d.msg.Metadata, wire.Copy)
 	switch found {

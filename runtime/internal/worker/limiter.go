@@ -46,7 +46,8 @@ func newLimiter(limits Limits) *limiter {
 	return l
 }
 
-// awaitRate reports false if ctx ends first. With ahead, it passes others that wait. A try that hasTurn may get a refunded start.
+// awaitRate reports false if ctx ends first. With ahead, it passes others that wait.
+// A try that hasTurn may get a refunded start.
 func (l *limiter) awaitRate(ctx context.Context, ahead, hasTurn bool) (ok, waited bool) {
 	if l.rate == nil {
 		return true, false

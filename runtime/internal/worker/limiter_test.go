@@ -23,7 +23,8 @@ func TestSlotsServeThoseThatGoFirstAndForgetThoseThatGiveUp(t *testing.T) {
 		synctest.Wait()
 		s.overdraw()
 		s.release()
-		if synctest.Wait(); len(served) > 0 {
+		synctest.Wait()
+		if len(served) > 0 {
 			t.Error("a slot that was overdrawn was handed on")
 		}
 		var order []int

@@ -46,14 +46,16 @@ func (p *permit) end() (had bool) {
 	return had
 }
 
-// lend gives up the slot for a nested call, whose permit is to. If the call needs a slot of the same queue, it is handed this one.
+// lend gives up the slot for a nested call, whose permit is to.
+// If the call needs a slot of the same queue, it is handed this one.
 func (p *permit) lend(to *permit, needs *slots) {
 	if p == nil {
 		return
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch p.loans++; {
+	p.loans++
+	switch {
 	case p.has && p.slots == needs:
 		to.slots, to.has = needs, true
 	case p.has:
@@ -75,7 +77,8 @@ func (p *permit) reclaim(ctx context.Context, from *permit) {
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	// The loan lasts through this wait. So the permit cannot get a slot meanwhile, which would be the one that is waited for.
+	// The loan lasts through this wait.
+	// So the permit cannot get a slot meanwhile, which would be the one that is waited for.
 	if p.loans == 1 && !p.ended && !got {
 		p.mu.Unlock()
 		if got = true; !p.slots.acquire(ctx, true) {

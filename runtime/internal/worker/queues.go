@@ -21,7 +21,8 @@ type queue struct {
 	// name is as in the configuration.
 	name, topic string
 	limits      *limiter
-	// feeds has that of its commands, and then any of its cancelled and its anchored commands, of flow control and of its callbacks.
+	// feeds has that of its commands, and then any of its cancelled and its anchored commands, of
+	// flow control and of its callbacks.
 	feeds []*feed
 	// fetching ends when it is to take no more, and settling when a write that fails is no longer worth trying again.
 	fetching, settling         context.Context
@@ -53,7 +54,8 @@ func (c *Consumer) chooseQueues() (names []string, err error) {
 	routed := slices.Compact(slices.Sorted(slices.Values(slices.Concat(current, left))))
 	for _, name := range c.cfg.Consume {
 		if !slices.Contains(routed, name) {
-			return nil, fmt.Errorf("Config.Consume names the queue %q, but the registered commands use %q", name, routed)
+			return nil, fmt.Errorf("Config.Consume names the queue %q, but the registered commands use %q",
+				name, routed)
 		}
 	}
 	untuned := false
@@ -61,16 +63,19 @@ func (c *Consumer) chooseQueues() (names []string, err error) {
 		switch {
 		case len(c.cfg.Consume) == 0 || slices.Contains(c.cfg.Consume, name):
 			names = append(names, name)
-			untuned = untuned || !slices.Contains(c.cfg.Tuned, name) && name != wire.MainQueue && !slices.Contains(left, name)
+			untuned = untuned ||
+				!slices.Contains(c.cfg.Tuned, name) && name != wire.MainQueue && !slices.Contains(left, name)
 		case slices.Contains(left, name):
-			c.runner.Logger.Warn("async: Config.Consume leaves out a queue in wasqueue=, so another process must consume it", "queue", name)
+			c.runner.Logger.Warn("async: Config.Consume leaves out a queue in wasqueue=, "+
+				"so another process must consume it", "queue", name)
 		}
 	}
 	// Processes may share one Config, so settings for a queue without routes are
 	// fine. Beside a dedicated queue without settings, they are likely a misspelling.
 	for _, name := range c.cfg.Tuned {
 		if untuned && name != wire.MainQueue && !slices.Contains(routed, name) {
-			return nil, fmt.Errorf("Config.Queues names the queue %q, but the registered commands use %q; correct it, or give each dedicated queue an entry", name, routed)
+			return nil, fmt.Errorf("Config.Queues names the queue %q, but the registered commands use %q; "+
+				"correct it, or give each dedicated queue an entry", name, routed)
 		}
 	}
 	return names, nil
@@ -106,7 +111,11 @@ func (q *queue) open() error {
 func (q *queue) openFlow() {
 	c, gate := q.consumer, q.consumer.runner.Gate
 	controlled := c.runner.Flow.Open(flow.FeedConfig{
-		Topic: q.topic, Size: q.limits.workers, Workers: q.limits.slots.demand, Fetching: q.fetching, Subscribed: c.subscribed,
+		Topic:       q.topic,
+		Size:        q.limits.workers,
+		Workers:     q.limits.slots.demand,
+		Fetching:    q.fetching,
+		Subscribed:  c.subscribed,
 		Paused:      func() bool { return gate.Paused(q.name) },
 		AwaitPaused: func(ctx context.Context, want bool) bool { return gate.AwaitPaused(ctx, q.name, want) },
 	})

@@ -17,7 +17,8 @@ type result struct {
 	// text is the error's, and stack that of a panic. detail may quote the arguments, so it is never logged.
 	text, stack, detail string
 	permanent           bool
-	// wait is the time until the next try, if waitSet. For the kind locked, it is how long the lock has been held, and for runsElsewhere how long a lease lasts.
+	// wait is the time until the next try, if waitSet.
+	// For the kind locked, it is how long the lock has been held, and for runsElsewhere how long a lease lasts.
 	wait    time.Duration
 	waitSet bool
 	// reply has the error, and the method's result if anyone wants that.
@@ -51,14 +52,16 @@ const (
 	alreadyDone
 	locked
 	storeDown
-	// interrupted is a command that met a pause, a shutdown, a cancellation or the loss of its lease, and late one that met its deadline.
+	// interrupted is a command that met a pause, a shutdown, a cancellation or the loss of its lease, and
+	// late one that met its deadline.
 	interrupted
 	late
 	// behindSuspect is a command that was in several crashes, while another such runs.
 	behindSuspect
 	// overlapping is a tick while another runs.
 	overlapping
-	// These three are found by a lease in a record: another delivery runs this try, has vanished during it, or has ended it.
+	// These three are found by a lease in a record: another delivery runs this try, has
+	// vanished during it, or has ended it.
 	runsElsewhere
 	crashed
 	repeat

@@ -69,7 +69,8 @@ func (d *delivery) cancellable() driver.Cancellable {
 	return row
 }
 
-// admit waits for the command's turn, unless that wait is ended, and records its start. If it must not start, the result says why.
+// admit waits for the command's turn, unless that wait is ended, and records its start.
+// If it must not start, the result says why.
 func (c *Consumer) admit(d *delivery) (r result, ok bool) {
 	if d.head.Redeliveries > 0 && !driver.Sleep(d.source.CrashPause, d.waiting.Done()) {
 		return result{kind: interrupted}, false
@@ -168,7 +169,8 @@ func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
 	switch {
 	case d.checkDeadline():
 		return result{kind: late}, false
-	case d.cancelled || d.told.Load() || d.lease.Err() != nil || c.runner.Gate.Paused(d.queue.name) || !c.running.add(c.cfg.Closing, d):
+	case d.cancelled || d.told.Load() || d.lease.Err() != nil || c.runner.Gate.Paused(d.queue.name) ||
+		!c.running.add(c.cfg.Closing, d):
 		return result{kind: interrupted}, false
 	}
 	return r, true
@@ -179,7 +181,8 @@ func (c *Consumer) recordRunning(d *delivery) (version int64, err error) {
 	running := d.outcomeRecord(d.outcome(wire.Running, wire.Reply{Error: d.lastFailure()}, d.started), d.started)
 	ctx, cancel := c.runner.detached()
 	defer cancel()
-	if _, err = d.source.Write(ctx, d.lease, driver.Write{Set: []driver.Record{running}}, false); !errors.Is(err, driver.ErrConflict) {
+	_, err = d.source.Write(ctx, d.lease, driver.Write{Set: []driver.Record{running}}, false)
+	if !errors.Is(err, driver.ErrConflict) {
 		return running.Version, err
 	}
 	stored, err := c.transport.Store.Get(ctx, running.Key)

@@ -78,7 +78,8 @@ func (r *Runner) newJob(topic string, msg *message.Message, from origin) (j job,
 	return j, err
 }
 
-// findCallback gives a job its callback, unless it has one. Another worker may register one at any time, so a try calls this again at its end.
+// findCallback gives a job its callback, unless it has one.
+// Another worker may register one at any time, so a try calls this again at its end.
 func (r *Runner) findCallback(j *job) {
 	if j.callback != nil {
 		return

@@ -24,7 +24,13 @@ func (r *running) add(closing context.Context, d *delivery) bool {
 	if closing.Err() != nil {
 		return false
 	}
-	r.set[d] = wire.Try{ID: d.msg.UUID, Command: d.route.Name, Queue: d.queue.name, Attempt: d.head.Attempt, Started: d.started}
+	r.set[d] = wire.Try{
+		ID:      d.msg.UUID,
+		Command: d.route.Name,
+		Queue:   d.queue.name,
+		Attempt: d.head.Attempt,
+		Started: d.started,
+	}
 	return true
 }
 
@@ -38,7 +44,9 @@ func (r *running) list() []wire.Try {
 	r.mu.Lock()
 	tries := slices.Collect(maps.Values(r.set))
 	r.mu.Unlock()
-	slices.SortFunc(tries, func(a, b wire.Try) int { return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(tries, func(a, b wire.Try) int {
+		return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID))
+	})
 	return tries
 }
 

@@ -10,10 +10,12 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// lowPatience is how long a slot is kept from low commands for the next of the queue's own, which has yet to be fetched.
+// lowPatience is how long a slot is kept from low commands for the next of the queue's
+// own, which has yet to be fetched.
 const lowPatience = 50 * time.Millisecond
 
-// slots is a queue's workers: a semaphore whose waiters are served by level, and then in order. Those that go ahead come before all.
+// slots is a queue's workers: a semaphore whose waiters are served by level, and then in order.
+// Those that go ahead come before all.
 type slots struct {
 	mu sync.Mutex
 	// free is negative while more are in use than there are.
@@ -64,7 +66,8 @@ func (s *slots) acquire(ctx context.Context, ahead bool) bool {
 
 // takeFree takes a slot that nobody else is to have. Only low commands ever wait while one is free.
 func (s *slots) takeFree(l wire.Level) bool {
-	if s.free <= 0 || l == wire.Low && s.withholds() || l != wire.Low && len(s.waiting[wire.Low]) > 0 && s.passed.IsOwed(wire.Low) {
+	if s.free <= 0 || l == wire.Low && s.withholds() ||
+		l != wire.Low && len(s.waiting[wire.Low]) > 0 && s.passed.IsOwed(wire.Low) {
 		return false
 	}
 	s.free--
@@ -120,7 +123,8 @@ func (s *slots) withholds() bool {
 	return true
 }
 
-// expect says that a command of the queue's own topic is about to free its slot. The next one can be fetched only after that.
+// expect says that a command of the queue's own topic is about to free its slot.
+// The next one can be fetched only after that.
 func (s *slots) expect() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -146,7 +150,8 @@ func (s *slots) release() {
 // demand is the [flow.Workers] of some slots, whose mutex guards it.
 type demand struct {
 	slots *slots
-	// waiters has, for each level, the one waiter that stands in line as often as it wants a slot. has counts those that it was given.
+	// waiters has, for each level, the one waiter that stands in line as often as it wants a slot.
+	// has counts those that it was given.
 	waiters [wire.Levels]*waiter
 	has     [wire.Levels]int
 }

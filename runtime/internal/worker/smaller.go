@@ -21,7 +21,9 @@ const shortText = 512
 //
 //	a retry, or any other successor ─▶ the command's dead letter
 //	a callback                      ─▶ the callback's dead letter
-//	a dead letter                   ─▶ with a short error and no stack ─▶ for a callback, with no result ─▶ with only the start of its payload
+//	a dead letter                   ─▶ with a short error and no stack
+//	                                ─▶ for a callback, with no result
+//	                                ─▶ with only the start of its payload
 func smaller(f *facts, refused fate, why string, tooLarge bool) (next fate, ok bool) {
 	if len(refused.write.Put) == 0 {
 		return next, false
@@ -31,7 +33,8 @@ func smaller(f *facts, refused fate, why string, tooLarge bool) (next fate, ok b
 	md := e.Message.Metadata
 	death, isCallback := wire.ReadDeath(md), e.Message.UUID != f.msg.UUID || f.route != nil && f.route.IsCallback()
 	note := func(what string) {
-		death.Error = fmt.Sprintf("%s (%s, since the backend refused the whole dead letter: %s)", wire.Cut(death.Error, shortText), what, why)
+		death.Error = fmt.Sprintf("%s (%s, since the backend refused the whole dead letter: %s)",
+			wire.Cut(death.Error, shortText), what, why)
 	}
 	msg := e.Message.Copy()
 	switch {
@@ -42,7 +45,8 @@ func smaller(f *facts, refused fate, why string, tooLarge bool) (next fate, ok b
 		if why = "the backend refused to take it back: " + why; f.result.text != "" {
 			why += "; its last error was: " + f.result.text
 		}
-		// The letter goes first. If the answer to that is lost and the retry is then taken after all, no callback has told of a death.
+		// The letter goes first.
+		// If the answer to that is lost and the retry is then taken after all, no callback has told of a death.
 		next = f.deadLetter(wire.Refused, why)
 		slices.Reverse(next.write.Put)
 		return next, true
@@ -68,7 +72,8 @@ func smaller(f *facts, refused fate, why string, tooLarge bool) (next fate, ok b
 	return next, true
 }
 
-// dropResult takes the result out of a callback's payload, which can then still be replayed, and reports whether there was one.
+// dropResult takes the result out of a callback's payload, which can then still be replayed, and
+// reports whether there was one.
 func dropResult(payload *message.Payload, why string) bool {
 	var o wire.Outcome
 	if json.Unmarshal(*payload, &o) != nil || len(o.Result) <= shortText {

@@ -10,7 +10,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-var errCommittedEarly = errors.New("the method has committed a part of its transaction, with Commit or a statement such as CREATE TABLE or TRUNCATE; " +
+var errCommittedEarly = errors.New("the method has committed a part of its transaction, " +
+	"with Commit or a statement such as CREATE TABLE or TRUNCATE; " +
 	"it is not tried again, since that would repeat those writes")
 
 // transact calls the method in a transaction, with its commands, its outcome and its done record.
@@ -21,7 +22,8 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 		return t.note(notRun(storeDown, redact.Error(err)))
 	}
 	defer func() {
-		if tx.Rollback(); tx.CommittedEarly != nil && tx.CommittedEarly() {
+		tx.Rollback()
+		if tx.CommittedEarly != nil && tx.CommittedEarly() {
 			r := describe(&j.route.Spec, errCommittedEarly, false)
 			r.permanent = true
 			err = t.note(r)
@@ -80,7 +82,8 @@ func (r *Runner) readDone(ctx context.Context, j *job) (driver.Record, error) {
 		return driver.Record{}, err
 	}
 	err = store.Lock(driver.WithTx(ctx, tx), done)
-	if tx.Rollback(); errors.Is(err, driver.ErrConflict) {
+	tx.Rollback()
+	if errors.Is(err, driver.ErrConflict) {
 		return store.Get(ctx, done.Key)
 	}
 	return driver.Record{}, err

@@ -39,7 +39,10 @@ func InfoFrom(ctx context.Context) (Info, bool) {
 	j := t.job
 	return Info{
 		ID: j.msg.UUID, Command: j.route.Name, Attempt: j.head.Attempt, MaxAttempts: j.maxAttempts(),
-		Tick: j.head.Tick, Instance: j.head.TickIndex, Instances: max(1, j.head.TickCount), Batch: cmp.Or(j.head.Batch, j.head.AfterBatch),
+		Tick:      j.head.Tick,
+		Instance:  j.head.TickIndex,
+		Instances: max(1, j.head.TickCount),
+		Batch:     cmp.Or(j.head.Batch, j.head.AfterBatch),
 	}, true
 }
 
@@ -181,7 +184,8 @@ func (t *try) note(r result) error {
 	return r.err
 }
 
-// lookForCallback finds one that another worker has registered while the method ran. It returns the job as that is then.
+// lookForCallback finds one that another worker has registered while the method ran.
+// It returns the job as that is then.
 func (t *try) lookForCallback() job {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -35,7 +35,8 @@ type Callbacks interface {
 	Heard() []string
 }
 
-// inProcess has the *self of each bus of this process that works. Those are asked directly, so a store in memory needs no heartbeat.
+// inProcess has the *self of each bus of this process that works.
+// Those are asked directly, so a store in memory needs no heartbeat.
 var inProcess sync.Map
 
 // self is a bus as a worker.
@@ -54,13 +55,20 @@ func (s *self) report(now time.Time) wire.Worker {
 	return w
 }
 
-// Join puts this process on the list until Life ends. It returns once it has tried its first write, or interrupt has closed.
+// Join puts this process on the list until Life ends.
+// It returns once it has tried its first write, or interrupt has closed.
 func (r *Roster) Join(w Worker, callbacks Callbacks, interrupt <-chan struct{}) {
 	store := r.cfg.Transport.Store
 	if store == nil {
 		return
 	}
-	s := &self{w, callbacks, store.ID(), r.cfg.Queue, wire.Worker{ID: r.cfg.ID, PID: os.Getpid(), Build: build(), Queues: w.Queues(), Started: r.cfg.Transport.Now()}}
+	s := &self{
+		w,
+		callbacks,
+		store.ID(),
+		r.cfg.Queue,
+		wire.Worker{ID: r.cfg.ID, PID: os.Getpid(), Build: build(), Queues: w.Queues(), Started: r.cfg.Transport.Now()},
+	}
 	s.fixed.Host, _ = os.Hostname()
 	s.fixed.Callbacks = callbacks.Own()
 	r.self.Store(s)
@@ -84,7 +92,11 @@ func (r *Roster) keepBeating(s *self, written func()) {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		version++
-		return t.Store.Commit(ctx, driver.Write{Set: []driver.Record{{Key: wire.WorkersPrefix(r.cfg.Queue) + w.ID, Version: version, Value: wire.Marshal(w), Keep: keep}}})
+		return t.Store.Commit(ctx, driver.Write{
+			Set: []driver.Record{
+				{Key: wire.WorkersPrefix(r.cfg.Queue) + w.ID, Version: version, Value: wire.Marshal(w), Keep: keep},
+			},
+		})
 	}
 	var last wire.Worker
 	working, stop := driver.Either(r.cfg.Life, s.Broken())
@@ -116,7 +128,8 @@ func build() string {
 	}
 	parts := []string{info.Path, info.Main.Version}
 	for _, setting := range info.Settings {
-		if commit := setting.Value[:min(12, len(setting.Value))]; setting.Key == "vcs.revision" && !strings.Contains(info.Main.Version, commit) {
+		commit := setting.Value[:min(12, len(setting.Value))]
+		if setting.Key == "vcs.revision" && !strings.Contains(info.Main.Version, commit) {
 			parts = append(parts, commit)
 		}
 	}

@@ -31,7 +31,8 @@ func (d *destination) topic() string { return wire.Topic(d.service, d.queue) }
 type verdict int
 
 const (
-	// served has this process as a worker, or no commands. unserved has some, and has had no worker for a minute. pending may come to that.
+	// served has this process as a worker, or no commands. unserved has some, and has had no worker for a minute.
+	// pending may come to that.
 	served verdict = iota
 	pending
 	unserved
@@ -93,7 +94,8 @@ func (r *Roster) lookAt(d *destination) {
 		d.logged = time.Time{}
 	case v == unserved && (d.logged.IsZero() || time.Since(d.logged) >= remindAfter):
 		d.logged = time.Now()
-		r.cfg.Logger.Warn("async: the queue has commands, and has had no worker for a minute; check its name, and that its service runs", "queue", d.topic())
+		r.cfg.Logger.Warn("async: the queue has commands, and has had no worker for a minute; "+
+			"check its name, and that its service runs", "queue", d.topic())
 	}
 }
 
@@ -119,7 +121,8 @@ func (r *Roster) Stranded(ctx context.Context, queues []string) error {
 }
 
 func (r *Roster) judge(ctx context.Context, d *destination) (verdict, error) {
-	if s := r.self.Load(); s != nil && d.service == r.cfg.Queue && s.Broken().Err() == nil && slices.Contains(s.fixed.Queues, d.queue) {
+	s := r.self.Load()
+	if s != nil && d.service == r.cfg.Queue && s.Broken().Err() == nil && slices.Contains(s.fixed.Queues, d.queue) {
 		return served, nil
 	}
 	ctx, cancel := driver.WithDefaultTimeout(driver.WithTx(ctx, nil), r.cfg.Timeout)
@@ -160,7 +163,8 @@ func hadWorker(control *wire.Control, queue string) bool {
 	return false
 }
 
-// count finds out whether a queue has commands, wherever they wait. Its Oldest gives a queue that never had a worker its minute.
+// count finds out whether a queue has commands, wherever they wait.
+// Its Oldest gives a queue that never had a worker its minute.
 func (r *Roster) count(ctx context.Context, d *destination, control *wire.Control) (total driver.Depth, err error) {
 	t := r.cfg.Transport
 	add := func(count func(context.Context, string, int) (driver.Depth, error), topic string) {

@@ -89,7 +89,9 @@ func (r *Roster) List(ctx context.Context, service string) ([]wire.Worker, error
 	all, err := r.read(ctx, service)
 	now := r.cfg.Transport.Now()
 	all = slices.DeleteFunc(all, func(w wire.Worker) bool { return w.Stopped || now.Sub(w.Seen) > aliveFor })
-	slices.SortFunc(all, func(a, b wire.Worker) int { return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID)) })
+	slices.SortFunc(all, func(a, b wire.Worker) int {
+		return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID))
+	})
 	return all, err
 }
 

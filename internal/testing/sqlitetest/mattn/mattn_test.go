@@ -29,7 +29,8 @@ func TestVersionsWithTheWALResetBugAreRefused(t *testing.T) {
 		}
 		backend, err := sqlite.FromDB(t.Context(), pool)
 		mended := slices.Contains([]string{"3.44.6", "3.50.7", "3.51.3", "3.53.0", "4.0.0"}, version)
-		if mended != (err == nil) || err != nil && !strings.Contains(err.Error(), "SQLite "+version+", whose WAL-reset bug") {
+		if mended != (err == nil) ||
+			err != nil && !strings.Contains(err.Error(), "SQLite "+version+", whose WAL-reset bug") {
 			t.Errorf("%s gave %v", version, err)
 		}
 		if err == nil {
