@@ -272,7 +272,17 @@ func (f *Feed) round(fetching context.Context, most int, take func(wire.Level) b
 		req.room = min(most, f.room())
 		return req
 	}, held.undo)
-	kept := held.end()
+	kept, spare := held.end()
+	for _, d := range v.started {
+		switch {
+		case !d.turn.HasWorker:
+		case kept > 0:
+			kept--
+		default:
+			// The round was slow, and has let go of its workers.
+			d.turn.HasWorker = take(d.turn.ending.level)
+		}
+	}
 	if f.flow.cfg.Steps == nil {
 		f.pace.learn(&v)
 	}
@@ -285,6 +295,7 @@ func (f *Feed) round(fetching context.Context, most int, take func(wire.Level) b
 		f.wanted = [wire.Levels]int{}
 	}
 	f.workers.Want(f.wanted)
+	f.workers.Free(spare)
 	if err != nil {
 		v.unsettled = req.ended
 	} else if isSweep {
@@ -301,9 +312,6 @@ func (f *Feed) round(fetching context.Context, most int, take func(wire.Level) b
 	f.ended, f.unsettled = append(f.ended, v.unsettled...), f.unsettled+len(v.started)
 	f.mu.Unlock()
 	for _, d := range v.started {
-		if d.turn.HasWorker = d.turn.HasWorker && kept > 0; d.turn.HasWorker {
-			kept--
-		}
 		d.turn.feed = f
 		f.deliver(d.msg)
 		go f.awaitEnd(d)

@@ -17,9 +17,10 @@ type heldWorkers struct {
 	from    func(wire.Level) bool
 	timer   *time.Timer
 
-	mu    sync.Mutex
-	taken int
-	ended bool
+	mu sync.Mutex
+	// spare are those that an earlier try of the round has taken.
+	taken, spare int
+	ended        bool
 }
 
 func holdWorkers(workers Workers, from func(wire.Level) bool) *heldWorkers {
@@ -38,29 +39,34 @@ func holdWorkers(workers Workers, from func(wire.Level) bool) *heldWorkers {
 func (h *heldWorkers) take(l wire.Level) bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	got := h.from(l)
-	if got {
-		h.taken++
+	switch {
+	case h.spare > 0:
+		h.spare--
+	case !h.from(l):
+		return false
 	}
-	return got
+	h.taken++
+	return true
 }
 
+// undo keeps them for the round's next try. A worker that was freed would be set aside for a lower level.
 func (h *heldWorkers) undo() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.free()
-}
-
-func (h *heldWorkers) free() {
-	h.workers.Free(h.taken)
+	h.spare += h.taken
 	h.taken = 0
 }
 
+func (h *heldWorkers) free() {
+	h.workers.Free(h.taken + h.spare)
+	h.taken, h.spare = 0, 0
+}
+
 // end returns how many it still has, which are then the caller's.
-func (h *heldWorkers) end() int {
+func (h *heldWorkers) end() (taken, spare int) {
 	h.timer.Stop()
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	h.ended = true
-	return h.taken
+	return h.taken, h.spare
 }
