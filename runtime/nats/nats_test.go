@@ -65,6 +65,7 @@ func TestFaults(t *testing.T) {
 		"TheFirstReleasesStream":     theFirstReleasesStream,
 		"TheLargestCommand":          theLargestCommand,
 		"ADeletedStream":             aDeletedStream,
+		"AnAckOutlivesItsStream":     anAckOutlivesItsStream,
 		"AWildcardSubscriber":        aWildcardSubscriber,
 		"AnotherStreamHasTheSubject": anotherStreamHasTheSubject,
 		"AFullStream":                aFullStream,
@@ -164,6 +165,28 @@ func aDeletedStream(r rig) {
 	for n := range 3 {
 		r.Must(errors.Join(r.js.DeleteStream(r.Context(), r.Queue), jobs.Do(r.Context(), n)))
 		backendtest.Receive(r, tries)
+	}
+}
+
+// The new stream's first command has the number of the one that is running.
+func anAckOutlivesItsStream(r rig) {
+	release := make(chan struct{})
+	record, tries := backendtest.Record(func(context.Context, int) error {
+		<-release
+		return nil
+	})
+	r.Worker(async.Config{Workers: 1}, record)
+	jobs := r.Producer()
+	r.Must(jobs.Do(r.Context(), 1))
+	backendtest.Receive(r, tries)
+	r.Must(errors.Join(r.js.DeleteStream(r.Context(), r.Queue), jobs.Do(r.Context(), 2)))
+	config := jetstream.ConsumerConfig{Durable: "workers", AckPolicy: jetstream.AckExplicitPolicy, AckWait: lease}
+	_, err := r.js.CreateConsumer(r.Context(), r.Queue, config)
+	r.Must(err)
+	time.Sleep(200 * time.Millisecond)
+	close(release)
+	if try := backendtest.Receive(r, tries); try.N != 2 {
+		r.Errorf("ran %+v", try)
 	}
 }
 

@@ -22,6 +22,8 @@ const (
 	maxWaiting = 1 << 16
 	// roomRecheck is how long a dead letter that has found no room waits to be sent again.
 	roomRecheck = 5 * time.Second
+	// promptAck is the time after a delivery in which its stream is taken to be still the same.
+	promptAck = 100 * time.Millisecond
 )
 
 // subscription serves one worker. It fetches one message at a time, so that none waits behind a slow method.
@@ -31,8 +33,10 @@ type subscription struct {
 	// consumer is nil after a failure, whose cause may be that it has been deleted.
 	consumer jetstream.Consumer
 	joined   bool
-	turn     chan struct{}
-	out      chan *message.Message
+	// created is when the stream was, as of the last join. delivered is when the message in hand came.
+	created, delivered time.Time
+	turn               chan struct{}
+	out                chan *message.Message
 }
 
 // join creates the stream's consumer, or gives it this process's lease. It leaves the operator's other settings.
@@ -40,7 +44,10 @@ func (s *subscription) join(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	// Once a worker has started, to stop it would only lose more of what a stream drops.
-	if _, err := s.declare(ctx, s.stream); err != nil && (!s.joined || !errors.As(err, new(unfitError))) {
+	switch stream, err := s.declare(ctx, s.stream); {
+	case err == nil:
+		s.created = stream.Created
+	case !s.joined || !errors.As(err, new(unfitError)):
 		return err
 	}
 	config := jetstream.ConsumerConfig{
@@ -135,6 +142,7 @@ func (s *subscription) fetch(ctx context.Context) (jetstream.Msg, error) {
 // deliver returns when the server knows what has become of the message, or when ctx has ended.
 // Its lease began no earlier than asked.
 func (s *subscription) deliver(ctx context.Context, fetched jetstream.Msg, asked time.Time) {
+	s.delivered = time.Now()
 	msg, at, again := read(fetched)
 	next := s.standIns.find(at)
 	switch {
@@ -202,9 +210,29 @@ func (s *subscription) move(ctx context.Context, fetched jetstream.Msg, at store
 func (s *subscription) ack(ctx context.Context, fetched jetstream.Msg, at stored) {
 	s.standIns.forget(at)
 	// After a lease it comes again in any case, and its consumer may be gone.
-	for began := time.Now(); s.tell(ctx, fetched, "+ACK") != nil && ctx.Err() == nil && time.Since(began) < s.lease; {
-		time.Sleep(pause)
+	for began := time.Now(); !s.hasLostItsStream(ctx, at); time.Sleep(pause) {
+		if s.tell(ctx, fetched, "+ACK") == nil || ctx.Err() != nil || time.Since(began) >= s.lease {
+			return
+		}
 	}
+	s.consumer = nil
+}
+
+// hasLostItsStream reports that a message's stream has been deleted.
+// One of the same name counts from 1 again, and would take the ack for a message of its own.
+func (s *subscription) hasLostItsStream(ctx context.Context, at stored) bool {
+	if time.Since(s.delivered) < promptAck {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), min(callTimeout, s.lease/2))
+	defer cancel()
+	stream, err := s.js.Stream(ctx, s.stream)
+	if err != nil {
+		return errors.Is(err, jetstream.ErrStreamNotFound)
+	}
+	created := stream.CachedInfo().Created
+	// The servers of a cluster may have different clocks, so the second test is not enough.
+	return !created.Equal(s.created) && created.UnixNano() > at.unixNano
 }
 
 // delay has the server deliver a message again after wait. If that fails, it does so when the lease ends.
