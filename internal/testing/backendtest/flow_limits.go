@@ -59,6 +59,22 @@ func aBusyKeyStarvesNoOther(r *Rig) {
 	starts.ExpectNoMore(bus)
 }
 
+// The second command has passed the limit, and waits only for a worker, when that is lowered.
+func aLowerLimitHoldsWhatIsReady(r *Rig) {
+	starts := r.NewStarts("a1")
+	bus, jobs := r.FlowProducer()
+	r.Must(errors.Join(jobs.Limited(r.Context(), "a", 1), jobs.Limited(r.Context(), "a", 2)))
+	first := r.FlowWorker(async.Config{Workers: 1}, starts.Run)
+	starts.Expect("a1")
+	go func() { _ = first.Close() }()
+	r.Eventually("it takes no more", func() bool { return errors.Is(r.Ready(first), async.ErrClosed) })
+
+	r.FlowWorker(async.Config{Limits: map[string]async.LimitConfig{"pair": {Limit: 1}}}, starts.Run)
+	r.AwaitWaiting(bus, query{}, "which is 1 at once", 1)
+	starts.End("a1", nil)
+	starts.Expect("a2")
+}
+
 func newNumbersApplyToTheBacklog(r *Rig) {
 	ctx, starts := r.Context(), r.NewStarts("a1", "a2", "a3", "a4")
 	slow := r.FlowWorker(async.Config{

@@ -108,6 +108,7 @@ func rules() []rule {
 		{"flow", "LimitsHoldAcrossProcessesAndQueues", limitsHoldAcrossProcessesAndQueues, stored},
 		{"flow", "ABusyKeyStarvesNoOther", aBusyKeyStarvesNoOther, needsStore},
 		{"flow", "NewNumbersApplyToTheBacklog", newNumbersApplyToTheBacklog, needsStore},
+		{"flow", "ALowerLimitHoldsWhatIsReady", aLowerLimitHoldsWhatIsReady, needsStore},
 		{"flow", "APausedQueueHoldsNoLimit", aPausedQueueHoldsNoLimit, needsStore},
 		{"flow", "RatesAreNeverOver", ratesAreNeverOver, needsStore},
 		{"flow", "OnlyTheNewestTwinRuns", onlyTheNewestTwinRuns, needsStore},
