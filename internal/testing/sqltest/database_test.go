@@ -337,8 +337,13 @@ func storeDown(t *testing.T, s site) {
 	bus := r.AtomicWorker(async.Config{Logger: logger}, record)
 	s.servers[0].Kill()
 	r.Must(async.Send(t.Context(), bus, testjobs.AtomicDoCommand{N: 1}))
-	for range 4 {
-		if line := backendtest.Receive(t, logged); !strings.Contains(line, "could not be settled") {
+	for deliveries := 0; deliveries < 4; {
+		switch line := backendtest.Receive(t, logged); {
+		case strings.Contains(line, "could not be settled"):
+			deliveries++
+		case strings.Contains(line, "async: cannot "):
+			// What the bus reads in the background has met the outage too.
+		default:
 			t.Errorf("it logged %s", line)
 		}
 	}
