@@ -96,7 +96,6 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 	}
 	client := observe.Client{
 		ID:      wire.NewID(),
-		Backend: t.Backend.Name,
 		System:  t.Backend.System,
 		Address: t.Backend.Address,
 	}

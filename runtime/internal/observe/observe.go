@@ -96,8 +96,8 @@ type Observer interface {
 // Client is a bus, and the server that it talks to.
 type Client struct {
 	ID string
-	// Backend is the kind of backend, and System that of its server. Address is a host with any port, or empty.
-	Backend, System, Address string
+	// System is the kind of the backend's server. Address is a host with any port, or empty.
+	System, Address string
 }
 
 // Subject says what a step is about. It holds nothing that a foreign message has chosen, so it may label a metric.
