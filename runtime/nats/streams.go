@@ -53,6 +53,8 @@ type streams struct {
 	subscriptions sync.WaitGroup
 }
 
+func foundNoRoom(err error) bool { return hasCode(err, storeFailed, accountFull, serverFull) }
+
 func (s *streams) Publish(topic string, msgs ...*message.Message) error {
 	stream := streamOf(topic)
 	for _, msg := range msgs {
@@ -69,7 +71,7 @@ func (s *streams) Publish(topic string, msgs ...*message.Message) error {
 		case err == nil:
 		case hasCode(err, overStreamLimit, overHeaderLimit):
 			return fmt.Errorf("nats: %w: %w", async.ErrTooLarge, err)
-		case isSuccessor && hasCode(err, storeFailed, accountFull, serverFull) && s.standIns.offer(stream, msg):
+		case isSuccessor && foundNoRoom(err) && s.standIns.offer(stream, msg):
 		default:
 			return fmt.Errorf("nats: %w", err)
 		}
@@ -111,7 +113,7 @@ func (s *streams) publishOnce(ctx context.Context, msg *nats.Msg) (again bool, e
 		}
 	}
 	_, err = s.js.PublishMsg(ctx, msg, jetstream.WithRetryAttempts(0))
-	if err != nil && !hasCode(err, storeFailed, accountFull, serverFull) {
+	if err != nil && !foundNoRoom(err) {
 		// The stream may have been deleted.
 		s.declared.Delete(msg.Subject)
 	}

@@ -32,8 +32,8 @@ type subscription struct {
 	stream string
 	// consumer is nil after a failure, whose cause may be that it has been deleted.
 	consumer jetstream.Consumer
-	joined   bool
-	// created is when the stream was, as of the last join. delivered is when the message in hand came.
+	// created is when the stream was, as of the last join, and zero before the first.
+	// delivered is when the message in hand came.
 	created, delivered time.Time
 	turn               chan struct{}
 	out                chan *message.Message
@@ -47,7 +47,7 @@ func (s *subscription) join(ctx context.Context) error {
 	switch stream, err := s.declare(ctx, s.stream); {
 	case err == nil:
 		s.created = stream.Created
-	case !s.joined || !errors.As(err, new(unfitError)):
+	case s.created.IsZero() || !errors.As(err, new(unfitError)):
 		return err
 	}
 	config := jetstream.ConsumerConfig{
@@ -73,7 +73,7 @@ func (s *subscription) join(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("declare the consumer of %s: %w", s.stream, err)
 	}
-	s.consumer, s.joined = consumer, true
+	s.consumer = consumer
 	return nil
 }
 
