@@ -62,14 +62,6 @@ func TestOldestMySQL(t *testing.T) {
 	testAlone(t, server)
 }
 
-func databaseOn(server *testserver.MySQL) backendtest.Database {
-	return backendtest.Database{
-		Fresh: func(t *testing.T) string { return server.Database(t) },
-		Open:  open,
-		Exec:  func(t *testing.T, url, statement string) { server.SQL(t, url, statement) },
-	}
-}
-
 func newRig(t *testing.T, server *testserver.MySQL) rig {
 	url := server.Database(t)
 	return rig{backendtest.NewRig(t, backendtest.At(url, open)), server, url}
@@ -78,7 +70,7 @@ func newRig(t *testing.T, server *testserver.MySQL) rig {
 func testServer(t *testing.T, server *testserver.MySQL) {
 	t.Run("Contract", func(t *testing.T) {
 		t.Parallel()
-		databaseOn(server).RunContract(t)
+		backendtest.DatabaseOn(server, open).RunContract(t)
 	})
 	for name, test := range map[string]func(rig){
 		"CallersTransactions":              callersTransactions,
@@ -120,7 +112,7 @@ func testFixtures(t *testing.T, server *testserver.MySQL) {
 
 // testAlone has the tests that change or stop the whole server, or count all of its work.
 func testAlone(t *testing.T, server *testserver.MySQL) {
-	databaseOn(server).RunKills(t, backendtest.Restarting(server.Server))
+	backendtest.DatabaseOn(server, open).RunKills(t, backendtest.Restarting(server.Server))
 	t.Run("NoStatementScans", func(t *testing.T) { noStatementScans(newRig(t, server)) })
 	t.Run("MaxAllowedPacket", func(t *testing.T) { maxAllowedPacket(newRig(t, server)) })
 	t.Run("ReadOnlyAndBack", func(t *testing.T) { readOnlyAndBack(newRig(t, server)) })

@@ -55,14 +55,6 @@ func TestOldestPostgreSQL(t *testing.T) {
 	testStops(t, server)
 }
 
-func databaseOn(server *testserver.Postgres) backendtest.Database {
-	return backendtest.Database{
-		Fresh: func(t *testing.T) string { return server.Database(t) },
-		Open:  open,
-		Exec:  func(t *testing.T, url, statement string) { server.SQL(t, url, statement) },
-	}
-}
-
 func newRig(t *testing.T, server *testserver.Postgres) rig {
 	url := server.Database(t)
 	return rig{backendtest.NewRig(t, backendtest.At(url, open)), server, url}
@@ -71,7 +63,7 @@ func newRig(t *testing.T, server *testserver.Postgres) rig {
 func testServer(t *testing.T, server *testserver.Postgres) {
 	t.Run("Contract", func(t *testing.T) {
 		t.Parallel()
-		databaseOn(server).RunContract(t)
+		backendtest.DatabaseOn(server, open).RunContract(t)
 	})
 	for name, test := range map[string]func(rig){
 		"ALargeBatchLoopsOverRows":        aLargeBatchLoopsOverRows,
@@ -117,7 +109,7 @@ func testServer(t *testing.T, server *testserver.Postgres) {
 }
 
 func testStops(t *testing.T, server *testserver.Postgres) {
-	databaseOn(server).RunKills(t, backendtest.Restarting(server.Server))
+	backendtest.DatabaseOn(server, open).RunKills(t, backendtest.Restarting(server.Server))
 	t.Run("Frozen", func(t *testing.T) { newRig(t, server).CloseBesideAFrozenServer(server.Server) })
 	t.Run("Down", func(t *testing.T) { down(newRig(t, server)) })
 }

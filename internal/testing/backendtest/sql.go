@@ -44,6 +44,21 @@ type Database struct {
 	Exec func(t *testing.T, address, statement string)
 }
 
+// sqlServer is a private PostgreSQL, MySQL or MariaDB.
+type sqlServer interface {
+	Database(testing.TB) string
+	SQL(t testing.TB, url, script string) string
+}
+
+// DatabaseOn returns the kind of backend that open gives on a server's databases.
+func DatabaseOn(server sqlServer, open func(context.Context, string) (async.Backend, error)) Database {
+	return Database{
+		Fresh: func(t *testing.T) string { return server.Database(t) },
+		Open:  open,
+		Exec:  func(t *testing.T, url, statement string) { server.SQL(t, url, statement) },
+	}
+}
+
 // RunContract runs the contract of a store.
 func (d Database) RunContract(t *testing.T) {
 	t.Run("OpenedTwice", func(t *testing.T) { oneDatabaseOpenedTwice(NewRig(t, At(d.Fresh(t), d.Open))) })
