@@ -53,7 +53,8 @@ func (d *database) catchUp(ctx context.Context) error {
 	ctx = driver.WithTx(ctx, nil)
 	var q driver.Query
 	writes := slices.DeleteFunc(d.pending(), func(w write) bool { return w.in == open })
-	for _, w := range writes {
+	// The latest comes first, so that a commit during the reading shows no write without those before it.
+	for _, w := range slices.Backward(writes) {
 		q.Keys = append(q.Keys, w.marker)
 	}
 	if len(writes) == 0 {
