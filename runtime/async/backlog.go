@@ -85,21 +85,20 @@ type Backlog struct {
 // Backlog gives access to the commands that wait or run, however they were sent. It needs
 // a store, and no Start. Where a context has no deadline, an operation gets five minutes.
 //
-// Beside a broker, the store holds the service's delays and retries, its commands under flow control, its batches and
-// schedules, and what was sent in a transaction. The rest is only counted.
+// Beside a broker, the store holds the service's delays and retries, its commands under flow control, its batches, ticks
+// and submitted commands, and what was sent in a transaction. The rest is only counted.
 func (b *Bus) Backlog() *Backlog { return &Backlog{bus: b} }
 
 // withBacklog calls fn with the backlog, and names the action in any error.
-// queues are known besides those that the bus knows.
 func (b *Bus) withBacklog(
-	ctx context.Context, action string, queues []string, fn func(context.Context, backlog.Backlog) error,
+	ctx context.Context, action string, fn func(context.Context, backlog.Backlog) error,
 ) error {
 	ctx, cancel := driver.WithDefaultTimeout(ctx, backlogTimeout)
 	defer cancel()
 	var l backlog.Backlog
 	err := b.checkOpen()
 	if err == nil {
-		l, err = b.service.wireBacklog(ctx, b.queue, queues)
+		l, err = b.service.wireBacklog(ctx, b.queue)
 	}
 	if err == nil {
 		err = fn(ctx, l)
@@ -113,7 +112,7 @@ func (b *Bus) withBacklog(
 // List returns a page of commands.
 func (l *Backlog) List(ctx context.Context, q BacklogQuery) (BacklogPage, error) {
 	var found backlog.Page
-	if err := l.bus.withBacklog(ctx, "list the backlog", nil, func(ctx context.Context, l backlog.Backlog) (err error) {
+	if err := l.bus.withBacklog(ctx, "list the backlog", func(ctx context.Context, l backlog.Backlog) (err error) {
 		found, err = l.List(ctx, q.internal())
 		return err
 	}); err != nil {
@@ -159,7 +158,7 @@ func (l *Backlog) count(
 	ctx context.Context, action string, q BacklogQuery,
 	how func(backlog.Backlog, context.Context, backlog.Query) (int, error),
 ) (n int, err error) {
-	err = l.bus.withBacklog(ctx, action, nil, func(ctx context.Context, l backlog.Backlog) (err error) {
+	err = l.bus.withBacklog(ctx, action, func(ctx context.Context, l backlog.Backlog) (err error) {
 		n, err = how(l, ctx, q.internal())
 		return err
 	})

@@ -13,13 +13,13 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/asyncgen/asyncgen/internal/bounds"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/control"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
-	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
-	"github.com/asyncgen/asyncgen/runtime/internal/timers"
+	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/schedules"
+	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 	"github.com/asyncgen/asyncgen/runtime/internal/worker"
 )
@@ -85,6 +85,11 @@ type Config struct {
 	// OutcomeRetention is how long a [Ticket], or the progress of a batch, can be read after the end.
 	// The default is a week.
 	OutcomeRetention time.Duration
+	// HistoryRetention is how long a store that is the backend remembers each other command after its end, with its
+	// arguments. The default is a day. With a negative one, it remembers only what a ticket needs.
+	HistoryRetention time.Duration
+	// HistoryLimit is about how many of those it remembers at most. The default is a million, or 10,000 in memory.
+	HistoryLimit int
 	// MaxPayload bounds the JSON of a call's arguments, and of its results, in bytes. The default is 4 MiB.
 	MaxPayload int
 }
@@ -113,6 +118,7 @@ func (c Config) complete() (Config, error) {
 		setDefault("DedupeRetention", &c.DedupeRetention, 24*time.Hour),
 		setDefault("OutcomeRetention", &c.OutcomeRetention, 7*24*time.Hour),
 		setDefault("MaxPayload", &c.MaxPayload, 4<<20),
+		setDefault("HistoryLimit", &c.HistoryLimit, 0),
 		checkContextValues(c.ContextValues),
 	)
 	for _, name := range slices.Sorted(maps.Keys(c.Queues)) {
@@ -134,19 +140,15 @@ func (c Config) complete() (Config, error) {
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Timers)) {
 		// Any mark will do, to check the override by itself.
-		if _, err := timers.Plan(wire.Plan{Cron: "@daily"}, wire.Plan(c.Timers[name])); err != nil {
+		if _, err := schedules.Plan(wire.Plan{Cron: "@daily"}, wire.Plan(c.Timers[name])); err != nil {
 			errs = append(errs, fmt.Errorf("Config.Timers[%q]: %w", name, err))
 		} else if name == control.All {
 			errs = append(errs, errors.New(`Config.Timers takes the names of commands, and not "*"`))
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(c.Limits)) {
-		l := c.Limits[name]
-		if l.Limit < 0 || l.Limit > bounds.MaxLimit || l.Burst < 0 || l.Burst > bounds.MaxBurst ||
-			l.Rate != 0 && !bounds.IsRate(l.Rate) {
-			errs = append(errs, fmt.Errorf("Config.Limits[%q] has a value that is negative or out of bounds: "+
-				"a Limit is at most %d, a Burst at most %d, and a Rate %s",
-				name, bounds.MaxLimit, bounds.MaxBurst, bounds.Rates))
+		if err := c.Limits[name].check(); err != nil {
+			errs = append(errs, fmt.Errorf("Config.Limits[%q] %w", name, err))
 		} else if name == control.All {
 			errs = append(errs, errors.New(`Config.Limits takes the names of commands and groups, and not "*"`))
 		}
@@ -161,6 +163,7 @@ func (c Config) complete() (Config, error) {
 	c.Inline, c.Timers, c.Limits = inline, maps.Clone(c.Timers), maps.Clone(c.Limits)
 	c.DedupeRetention = min(c.DedupeRetention, driver.Forever)
 	c.OutcomeRetention = min(c.OutcomeRetention, driver.Forever)
+	c.HistoryRetention = min(cmp.Or(c.HistoryRetention, 24*time.Hour), driver.Forever)
 	c.Queues = maps.Clone(c.Queues)
 	c.Consume = slices.Clone(c.Consume)
 	c.ContextValues = slices.Clone(c.ContextValues)
@@ -182,10 +185,22 @@ func (c Config) limitsOf(queue string) worker.Limits {
 	return limits
 }
 
-func (c Config) flowLimits() map[string]flow.Limits {
-	limits := map[string]flow.Limits{}
+func (c Config) flowLimits() map[string]wire.Limits {
+	limits := map[string]wire.Limits{}
 	for name, l := range c.Limits {
-		limits[name] = flow.Limits(l)
+		limits[name] = wire.Limits(l)
 	}
 	return limits
+}
+
+// retention is how long ends are remembered. Beside a broker, most commands have no row, so only tickets are.
+func (c Config) retention(t *transport.Transport) outcomes.Retention {
+	r := outcomes.Retention{Tracked: c.OutcomeRetention, Limit: cmp.Or(c.HistoryLimit, 1_000_000)}
+	if t.Volatile {
+		r.Limit = cmp.Or(c.HistoryLimit, 10_000)
+	}
+	if t.Backend.InStore {
+		r.Others = c.HistoryRetention
+	}
+	return r
 }

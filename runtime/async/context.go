@@ -46,7 +46,7 @@ type ContextValue struct {
 	// Set returns a context, derived from ctx, that has the value.
 	Set func(ctx context.Context, value string) context.Context
 	// Incidental is for a value that differs with each call, such as a request ID. Without
-	// it, two calls that differ in the value are no twins for unique, debounce= and [Withdraw].
+	// it, two calls that differ in the value are no duplicates for unique, debounce= and [Withdraw].
 	Incidental bool
 }
 

@@ -23,7 +23,7 @@
 //
 // # Writing a method
 //
-// An error has the method tried again. [Permanent], [RetryAfter] and [Snooze]
+// An error has the method tried again. [Permanent], [RetryAfter], [Snooze] and [SnoozeAll]
 // change whether and when. [InfoFrom] gives the tracking number and the attempt,
 // and a [ContextValue] brings a value along from the caller's context.
 //
@@ -47,7 +47,7 @@
 // # Operating
 //
 // [Bus.PauseQueue] and [Bus.ResumeQueue] hold a queue's work back, [Bus.SetMode] has
-// commands run inline, and [Bus.Workers] lists the processes that consume. The
+// commands run inline, [Bus.SetLimit] changes a limit or a rate, and [Bus.Workers] lists the processes that consume. The
 // package admin puts all of that on a page, and otelasync provides [Telemetry].
 //
 // # For generated code

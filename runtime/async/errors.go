@@ -5,11 +5,12 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
-	"github.com/asyncgen/asyncgen/runtime/internal/timers"
+	"github.com/asyncgen/asyncgen/runtime/internal/schedules"
 )
 
 var (
@@ -33,9 +34,9 @@ var (
 	// also matches the error that the command's ticket, its callback and a caller that waits then get.
 	ErrCancelled = driver.ErrCancelled
 	// ErrFinished matches the error of [Ticket.Cancel] for a command whose state is final.
-	ErrFinished = outcomes.ErrFinished
+	ErrFinished = backlog.ErrFinished
 	// ErrTimerBusy matches the error of [Bus.FireTimer] while the timer's last tick is unfinished.
-	ErrTimerBusy = timers.ErrBusy
+	ErrTimerBusy = schedules.ErrBusy
 )
 
 // MayRunError is the error that matches [ErrMayRun].
@@ -85,3 +86,8 @@ func RetryAfter(err error, wait time.Duration) error {
 // Snooze returns the error with which a method asks to be run again after wait, with no attempt spent.
 // A tx method is rolled back. Where no queue can wait that long, inline or past a caller's deadline, it is a failure.
 func Snooze(wait time.Duration) error { return command.SnoozeError{Wait: wait} }
+
+// SnoozeAll is [Snooze], and also holds back every command that shares this one's rate, or else its limit, for that key
+// and that long. Then one is tried alone. The others follow unless it returns SnoozeAll again.
+// With neither rate= nor limit= in the mark, it is a failure that says so.
+func SnoozeAll(wait time.Duration) error { return command.SnoozeError{Wait: wait, All: true} }

@@ -2,8 +2,11 @@ package async
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"unicode/utf8"
 
+	"github.com/asyncgen/asyncgen/internal/bounds"
 	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
@@ -27,13 +30,46 @@ func Priority(p PriorityLevel) Option {
 }
 
 // LimitConfig changes the numbers that a mark has. A zero field keeps what the mark says.
-// Give all of a service's workers the same.
+// Give all of a service's workers the same in [Config.Limits], or change them for all with [Bus.SetLimit].
 type LimitConfig struct {
 	// Limit replaces the number of limit=.
 	Limit int
 	// Rate replaces that of rate=, in tries a second, and Burst that of burst=.
 	Rate  float64
 	Burst int
+}
+
+func (l LimitConfig) check() error {
+	if l.Limit < 0 || l.Limit > bounds.MaxLimit || l.Burst < 0 || l.Burst > bounds.MaxBurst ||
+		l.Rate != 0 && !bounds.IsRate(l.Rate) {
+		return fmt.Errorf("has a value that is negative or out of bounds: "+
+			"a Limit is at most %d, a Burst at most %d, and a Rate %s", bounds.MaxLimit, bounds.MaxBurst, bounds.Rates)
+	}
+	return nil
+}
+
+// SetLimit changes the numbers of a command or a group, for one key or with "" for all, in every process within two
+// seconds. It persists, and goes before [Config.Limits]. The zero LimitConfig removes it.
+//
+// The key is written as in [BacklogQuery]. It is an error if no mark that this process or a worker has registered
+// has that name, those options or a key. Commands that are running go on.
+func (b *Bus) SetLimit(ctx context.Context, name, key string, limit LimitConfig) error {
+	err := b.checkOwner()
+	switch {
+	case err != nil:
+	case b.service.transport.Store == nil:
+		err = command.NeedsStore("flow control")
+	case limit.check() != nil:
+		err = fmt.Errorf("the LimitConfig %w", limit.check())
+	case !utf8.ValidString(key):
+		err = errors.New("the key is not UTF-8")
+	default:
+		err = b.service.control.SetLimit(ctx, name, key, wire.Limits(limit))
+	}
+	if err != nil {
+		return fmt.Errorf("async: set limit: %w", err)
+	}
+	return nil
 }
 
 // Withdraw cancels the waiting commands that have cmd's unique or debounce key, and the context's
@@ -43,11 +79,11 @@ func Withdraw[R any](ctx context.Context, bus *Bus, cmd Command[R]) (n int, err 
 		return 0, errNilCommand
 	}
 	r := requestOf(ctx, bus, cmd, nil)
-	err = bus.withBacklog(driver.ToWrite(ctx), fmt.Sprint("withdraw ", r.Spec.Name), nil,
+	err = bus.withBacklog(driver.ToWrite(ctx), fmt.Sprint("withdraw ", r.Spec.Name),
 		func(ctx context.Context, l backlog.Backlog) error {
-			twins, err := bus.service.sender.TwinsOf(ctx, r)
+			key, err := bus.service.sender.UniqueKey(ctx, r)
 			if err == nil {
-				n, err = l.Withdraw(ctx, append([]string{r.Spec.QueueName()}, r.Spec.WasQueues...), twins)
+				n, err = l.Withdraw(ctx, key)
 			}
 			return err
 		})

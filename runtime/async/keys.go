@@ -13,11 +13,11 @@ func flowOf(f *asyncflow.Spec) command.Flow {
 	return command.Flow{
 		Group: f.Group, Order: f.Order, SkipDead: f.SkipDead, Unique: f.Unique, Limit: f.Limit, Burst: f.Burst,
 		Rate: f.Rate, Debounce: f.Debounce,
-		OrderKey: command.Key(f.OrderKey),
-		LimitKey: command.Key(f.LimitKey),
-		RateKey:  command.Key(f.RateKey),
-		TwinsKey: command.Key(f.UniqueKey),
-		Priority: int(f.Priority),
+		OrderKey:  command.Key(f.OrderKey),
+		LimitKey:  command.Key(f.LimitKey),
+		RateKey:   command.Key(f.RateKey),
+		UniqueKey: command.Key(f.UniqueKey),
+		Priority:  int(f.Priority),
 	}
 }
 
@@ -42,15 +42,15 @@ func keysOf[R any](cmd Command[R], mark *command.Flow, payload func() ([]byte, e
 		return strings.Join(list, ",")
 	}
 	texts = command.Keys{
-		Order: text(mark.OrderKey, keys.Order),
-		Limit: text(mark.LimitKey, keys.Limit),
-		Rate:  text(mark.RateKey, keys.Rate),
-		Twins: text(mark.TwinsKey, keys.Unique),
+		Order:  text(mark.OrderKey, keys.Order),
+		Limit:  text(mark.LimitKey, keys.Limit),
+		Rate:   text(mark.RateKey, keys.Rate),
+		Unique: text(mark.UniqueKey, keys.Unique),
 	}
-	if err == nil && mark.HasTwins() && mark.TwinsKey.Path == "" {
+	if err == nil && mark.HasDuplicates() && mark.UniqueKey.Path == "" {
 		var all []byte
 		all, err = payload()
-		texts.Twins = string(all)
+		texts.Unique = string(all)
 	}
 	return texts, err
 }

@@ -8,7 +8,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/flow"
-	"github.com/asyncgen/asyncgen/runtime/internal/timers"
+	"github.com/asyncgen/asyncgen/runtime/internal/schedules"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -54,11 +54,14 @@ func (s *service) addRoutes(routes ...Route) error {
 			return command.NeedsStore(
 				route.Name + " is marked with order, limit=, rate=, unique, debounce= or priority=, which")
 		}
+		if route.Flow.NeedsLocks() && s.transport.NoFlow != nil {
+			return fmt.Errorf("%s is marked with flow control: %w", route.Name, s.transport.NoFlow)
+		}
 		err := flow.Configure(&route.Spec, s.cfg.flowLimits())
 		if err != nil {
 			return err
 		}
-		if route.Timer, err = timers.Plan(route.Timer, wire.Plan(s.cfg.Timers[route.Name])); err != nil {
+		if route.Timer, err = schedules.Plan(route.Timer, wire.Plan(s.cfg.Timers[route.Name])); err != nil {
 			return fmt.Errorf("the timer %s: %w", route.Name, err)
 		}
 		if route.Timer != (wire.Plan{}) && s.transport.Store == nil && !s.cfg.SingleProcess {

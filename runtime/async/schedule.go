@@ -11,7 +11,6 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/schedules"
-	"github.com/asyncgen/asyncgen/runtime/internal/timers"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -36,7 +35,7 @@ func (b *Bus) schedule(ctx context.Context, name string, when TimerConfig, cmd C
 		return errors.New("the command is nil")
 	}
 	s, r := b.service, requestOf(ctx, b, cmd, nil)
-	plan, err := timers.Plan(wire.Plan(when), wire.Plan{Overlap: when.Overlap})
+	plan, err := schedules.Plan(wire.Plan(when), wire.Plan{Overlap: when.Overlap})
 	switch {
 	case err != nil:
 		return err
@@ -82,7 +81,7 @@ func (b *Bus) checkSchedule(name string) error {
 	if err := b.checkOwner(); err != nil {
 		return err
 	}
-	if b.service.schedules == nil {
+	if b.service.transport.Store == nil {
 		return command.NeedsStore("a schedule")
 	}
 	return schedules.CheckName(name)
@@ -129,7 +128,7 @@ func (b *Bus) listSchedules(ctx context.Context, cursor string) (page SchedulePa
 		return page, err
 	}
 	s := b.service
-	if s.schedules == nil {
+	if s.transport.Store == nil {
 		return page, command.NeedsStore("a schedule")
 	}
 	state, err := s.control.Read(ctx)

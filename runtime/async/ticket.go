@@ -59,7 +59,7 @@ type Ticket[R any] struct {
 	message reflect.Type
 }
 
-// Submit queues cmd as [Send] does, and records its progress and outcome in the store.
+// Submit queues cmd as [Send] does, and returns a ticket, which reads its progress and outcome from the store.
 func Submit[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option) (*Ticket[R], error) {
 	if command.IsNil(cmd) {
 		return nil, errNilCommand
@@ -95,7 +95,7 @@ func TrackCommand[C Command[R], R any](ctx context.Context, bus *Bus, id string)
 	return cmd, status, err
 }
 
-// ID returns the tracking number. It is random, and cannot be guessed.
+// ID returns the tracking number. It is a UUID of version 7, which cannot be guessed.
 func (t *Ticket[R]) ID() string { return t.id }
 
 // Status returns the command's state now.
@@ -103,17 +103,19 @@ func (t *Ticket[R]) Status(ctx context.Context) (Status[R], error) {
 	if err := t.bus.checkOpen(); err != nil {
 		return t.read(nil, err)
 	}
-	return t.read(t.bus.service.outcomes.LookUp(ctx, t.bus.queue, t.id))
+	return t.read(t.bus.service.outcomes.LookUp(driver.WithTx(ctx, nil), t.bus.queue, t.id))
 }
 
 // Wait returns what the method returned, once the state is final. For a dead
 // command that is its last error, and for a cancelled one [ErrCancelled].
-// If ctx ends first, the error matches [ErrMayRun].
+// If ctx ends first, the error matches [ErrMayRun]. A method that waits lets another have its worker meanwhile.
 func (t *Ticket[R]) Wait(ctx context.Context) (R, error) {
 	var o *wire.Outcome
 	err := t.bus.checkOpen()
 	if err == nil {
+		resume := t.bus.service.runner.Yield(ctx)
 		o, err = t.bus.service.outcomes.Await(ctx, t.bus.service.life, t.bus.queue, t.id)
+		resume()
 	}
 	status, err := t.read(o, exported(err))
 	if err != nil {
@@ -129,12 +131,10 @@ func (t *Ticket[R]) Wait(ctx context.Context) (R, error) {
 // One that runs has its context cancelled within two seconds, with the cause [ErrCancelled].
 // That one counts as running until it returns, and is not retried; nil or a listed error still stands.
 func (t *Ticket[R]) Cancel(ctx context.Context) error {
-	s := specOf(blank[R](t.message))
 	action := fmt.Sprintf("cancel %q", wire.Cut(t.id, wire.MaxID))
-	return t.bus.withBacklog(driver.ToWrite(ctx), action, append([]string{s.QueueName()}, s.WasQueues...),
-		func(ctx context.Context, l backlog.Backlog) error {
-			return l.CancelTicket(ctx, t.id)
-		})
+	return t.bus.withBacklog(driver.ToWrite(ctx), action, func(ctx context.Context, l backlog.Backlog) error {
+		return l.CancelTicket(ctx, t.id)
+	})
 }
 
 func (t *Ticket[R]) read(o *wire.Outcome, err error) (Status[R], error) {

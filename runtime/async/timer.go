@@ -11,7 +11,6 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/records"
 	"github.com/asyncgen/asyncgen/runtime/internal/schedules"
 	"github.com/asyncgen/asyncgen/runtime/internal/sender"
-	"github.com/asyncgen/asyncgen/runtime/internal/timers"
 )
 
 // TimerConfig overrides a timer's mark, where a zero field keeps what the mark says, or gives [Bus.Schedule] its times.
@@ -28,12 +27,12 @@ type TimerConfig struct {
 // StopTimer ends the ticks of a command or a schedule, or of all with "*", until [Bus.StartTimer].
 // With a store that holds for every process, and persists. A tick that was sent still runs.
 func (b *Bus) StopTimer(ctx context.Context, name string) error {
-	return b.changeTimers(ctx, name, timerChange{"stop", timers.Timer.Stop, (*schedules.Schedules).Stop})
+	return b.changeTimers(ctx, name, timerChange{"stop", schedules.Timer.Stop})
 }
 
 // StartTimer has a stopped timer or schedule, or all with "*", go on with its next tick. It makes up for none.
 func (b *Bus) StartTimer(ctx context.Context, name string) error {
-	return b.changeTimers(ctx, name, timerChange{"start", timers.Timer.Start, (*schedules.Schedules).Start})
+	return b.changeTimers(ctx, name, timerChange{"start", schedules.Timer.Start})
 }
 
 // FireTimer sends a tick now, of a command or a schedule or of all with "*", stopped or not.
@@ -41,14 +40,13 @@ func (b *Bus) StartTimer(ctx context.Context, name string) error {
 func (b *Bus) FireTimer(ctx context.Context, name string) error {
 	ctx, cancel := driver.WithDefaultTimeout(ctx, sender.CallTimeout)
 	defer cancel()
-	return b.changeTimers(ctx, name, timerChange{"fire", timers.Timer.Fire, (*schedules.Schedules).Fire})
+	return b.changeTimers(ctx, name, timerChange{"fire", schedules.Timer.Fire})
 }
 
 // timerChange is one action, on a marked timer and on a schedule.
 type timerChange struct {
-	action    string
-	marked    func(timers.Timer, context.Context) error
-	scheduled func(*schedules.Schedules, context.Context, string) error
+	action string
+	do     func(schedules.Timer, context.Context) error
 }
 
 func (c timerChange) named(name string, err error) error {
@@ -65,9 +63,9 @@ func (b *Bus) changeTimers(ctx context.Context, name string, c timerChange) erro
 	}
 	var errs []error
 	for _, name := range marked {
-		errs = append(errs, c.named(name, c.marked(b.service.timers.Timer(name, list[name]), ctx)))
+		errs = append(errs, c.named(name, c.do(b.service.schedules.Marked(name, list[name]), ctx)))
 	}
-	change := func(name string) error { return c.named(name, c.scheduled(b.service.schedules, ctx, name)) }
+	change := func(name string) error { return c.named(name, c.do(b.service.schedules.Named(name), ctx)) }
 	if scheduled && name == control.All {
 		errs = append(errs, b.service.schedules.Each(ctx, change))
 	} else if scheduled {
@@ -90,8 +88,8 @@ func (b *Bus) pickTimers(
 	}
 	list = s.control.Catalogue(&state.Value)
 	marked, err = control.Pick("timer", name, list.Timers())
-	scheduled = s.schedules != nil && name == control.All
-	if err != nil && s.schedules != nil && schedules.CheckName(name) == nil {
+	scheduled = s.transport.Store != nil && name == control.All
+	if err != nil && s.transport.Store != nil && schedules.CheckName(name) == nil {
 		var failure error
 		if scheduled, failure = s.schedules.Has(ctx, name); scheduled || failure != nil {
 			err = failure

@@ -13,7 +13,6 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/activity"
 	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
 	"github.com/asyncgen/asyncgen/runtime/internal/batches"
-	"github.com/asyncgen/asyncgen/runtime/internal/callbacks"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/control"
 	"github.com/asyncgen/asyncgen/runtime/internal/deadletters"
@@ -27,13 +26,13 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/outage"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/records"
+	"github.com/asyncgen/asyncgen/runtime/internal/reminders"
+	"github.com/asyncgen/asyncgen/runtime/internal/roster"
 	"github.com/asyncgen/asyncgen/runtime/internal/schedules"
 	"github.com/asyncgen/asyncgen/runtime/internal/sender"
-	"github.com/asyncgen/asyncgen/runtime/internal/timers"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 	"github.com/asyncgen/asyncgen/runtime/internal/worker"
-	"github.com/asyncgen/asyncgen/runtime/internal/workers"
 )
 
 // service is the parts of a bus. This file puts them together, and gives each only what it uses.
@@ -43,16 +42,15 @@ type service struct {
 	transport *transport.Transport
 	outage    *outage.Log
 	control   *control.Control
-	timers    *timers.Timers
 	outcomes  *outcomes.Tracker
-	// These four are nil without a store.
-	keys      *dedupe.Keys
-	batches   *batches.Batches
-	watcher   *batches.Watcher
 	schedules *schedules.Schedules
+	roster    *roster.Roster
+	peers     *roster.Peers
+	// These three are nil without a store.
+	flow    *flow.Flow
+	batches *batches.Batches
+	watcher *batches.Watcher
 
-	roster    *workers.Roster
-	callbacks *callbacks.Directory
 	runner    *worker.Runner
 	sender    *sender.Sender
 	inspector *inspect.Inspector
@@ -100,91 +98,15 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 		Address: t.Backend.Address,
 	}
 	m := meter.New(cfg.Queue, client, s.observer)
-	s.outcomes = &outcomes.Tracker{
-		Store: t.Store, Now: t.Now, Retention: cfg.OutcomeRetention, Timeout: cfg.SendTimeout,
-		Backlog: t.Backlog, InRow: t.Backend.InStore && !t.Volatile,
-	}
 	s.closing, s.beginClose = context.WithCancelCause(context.Background())
 	s.life, s.endLife = context.WithCancelCause(context.Background())
-
-	shared := records.Store{Get: t.Records.Get, Commit: t.Commit, Timeout: cfg.SendTimeout}
-	var publishTicks func(context.Context, driver.Write) error
-	switch {
-	case t.Store != nil:
-		s.keys = &dedupe.Keys{Get: t.Store.Get, Commit: t.Commit, Find: t.Backlog.Find, Retention: cfg.DedupeRetention}
-	case cfg.Passive:
-		// The change would hold for this process alone, which runs nothing.
-		shared.Commit = func(context.Context, driver.Write) error {
-			return command.NeedsStore("a control of other processes")
-		}
-		publishTicks = shared.Commit
-	default:
-		shared.Commit, publishTicks = t.Records.Commit, t.Commit
-	}
-	s.control = control.Start(s.life, control.Config{
-		Queue: cfg.Queue, Records: shared, Watch: t.Store, Routes: s.routes, Seen: m.Seen, Logger: cfg.Logger,
-		Outage: s.outage,
-		Inline: cfg.Inline, Queues: slices.Sorted(maps.Keys(cfg.Queues)), Timers: slices.Sorted(maps.Keys(cfg.Timers)),
-		Limits: slices.Sorted(maps.Keys(cfg.Limits)),
-	})
-	s.timers = &timers.Timers{
-		Queue: cfg.Queue, Records: shared, Publish: publishTicks, Depth: t.Backend.Depth, Backlog: t.Backlog,
-		Paused: s.control.Paused, Routes: s.routes,
-		Now: t.Now, Meter: m, Outage: s.outage, Closing: s.closing, Life: s.life,
-	}
-	s.roster = workers.New(workers.Config{
-		ID:        client.ID,
-		Queue:     cfg.Queue,
-		Transport: t,
-		Control:   s.control.Of,
-		Logger:    cfg.Logger,
-		Timeout:   cfg.SendTimeout,
-		Life:      s.life,
-	})
-	s.callbacks = &callbacks.Directory{
-		Routes: s.routes, Signal: s.control.Signal, Signalled: s.control.Changed, Outage: s.outage,
-		Workers: func(ctx context.Context) ([]wire.Worker, error) { return s.roster.List(ctx, cfg.Queue) },
-	}
-	values := make(command.ContextValues, len(cfg.ContextValues))
-	for i, v := range cfg.ContextValues {
-		values[i] = command.ContextValue(v)
-	}
-	var controlled *flow.Flow
-	if t.Flow != nil {
-		controlled = flow.New(flow.Config{
-			Service: cfg.Queue,
-			Store:   t.Flow,
-			Backlog: t.Backlog,
-			Routes:  s.routes,
-			Now:     t.Now,
-			Steps:   t.Steps,
-			Advance: t.Advance,
-		})
-	}
-	s.runner = worker.NewRunner(worker.RunnerConfig{
-		Queue: cfg.Queue, Transport: t, Routes: s.routes, Flow: controlled, Gate: s.control, Meter: m,
-		Logger: cfg.Logger, Middleware: cfg.Middleware,
-		Values:           values,
-		Limits:           cfg.limitsOf,
-		Timeout:          cfg.SendTimeout,
-		OutcomeRetention: cfg.OutcomeRetention,
-		MaxPayload:       cfg.MaxPayload,
-		ForeignCallback:  s.callbacks.Foreign,
-	})
-	s.sender = &sender.Sender{
-		Queue: cfg.Queue, Transport: t, Outcomes: s.outcomes, Keys: s.keys, Routes: s.routes,
-		InlineRoute: s.control.InlineRoute, IsInline: s.control.IsInline,
-		Runner: s.runner, Values: values, Meter: m, Queued: s.roster.Queued, Timeout: cfg.SendTimeout,
-		MaxPayload: cfg.MaxPayload, Life: s.life,
-	}
-	if t.Store != nil {
-		s.wireTemplated()
-	}
+	s.wireControl(client, m)
+	s.wireCommands(m)
+	s.wireTemplated()
 	s.wireInspector(m)
-	if cfg.Passive {
-		t.LeaveOutbox()
+	if !cfg.Passive {
+		err = t.StartRelay(transport.RelayHooks{Begin: m.Begin, Log: s.logRelay, TooLarge: s.deadLetterFromOutbox})
 	}
-	err = t.Start(transport.RelayHooks{Begin: m.Begin, Log: s.logRelay, TooLarge: s.deadLetterFromOutbox})
 	if err != nil {
 		s.beginClose(ErrClosed)
 		s.endLife(ErrClosed)
@@ -197,14 +119,107 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 	return s, nil
 }
 
+// records returns the records that the service's processes share, or without a store this process's own.
+func (s *service) records() records.Store {
+	t := s.transport
+	shared := records.Store{Get: t.Records.Get, Commit: t.Records.Commit, Timeout: s.cfg.SendTimeout}
+	if t.Store == nil && s.cfg.Passive {
+		// The change would hold for this process alone, which runs nothing.
+		shared.Commit = func(context.Context, driver.Write) error {
+			return command.NeedsStore("a control of other processes")
+		}
+	}
+	return shared
+}
+
+// wireControl wires what the service's processes know of each other.
+func (s *service) wireControl(client observe.Client, m *meter.Meter) {
+	cfg := &s.cfg
+	s.control = control.Start(s.life, control.Config{
+		Queue:   cfg.Queue,
+		Records: s.records(),
+		Watch:   s.transport.Store,
+		Routes:  s.routes,
+		Seen:    m.Seen,
+		Inline:  cfg.Inline,
+		Queues:  slices.Sorted(maps.Keys(cfg.Queues)),
+		Timers:  slices.Sorted(maps.Keys(cfg.Timers)),
+		Limits:  slices.Sorted(maps.Keys(cfg.Limits)),
+		Logger:  cfg.Logger,
+		Outage:  s.outage,
+	})
+	s.roster = roster.New(roster.Config{
+		ID:        client.ID,
+		Queue:     cfg.Queue,
+		Transport: s.transport,
+		Control:   s.control.Of,
+		Logger:    cfg.Logger,
+		Timeout:   cfg.SendTimeout,
+		Life:      s.life,
+	})
+	s.peers = s.roster.Peers(s.routes, s.control, s.outage)
+}
+
+// wireCommands wires the way of a command, from its call to its method.
+func (s *service) wireCommands(m *meter.Meter) {
+	cfg, t := &s.cfg, s.transport
+	values := make(command.ContextValues, len(cfg.ContextValues))
+	for i, v := range cfg.ContextValues {
+		values[i] = command.ContextValue(v)
+	}
+	s.outcomes = &outcomes.Tracker{Store: t.Store, Now: t.Now, Timeout: cfg.SendTimeout}
+	var keys *dedupe.Keys
+	if t.Store != nil {
+		keys = &dedupe.Keys{
+			Store: t.Store, Transport: t, Brokered: !t.Backend.InStore, Now: t.Now, Retention: cfg.DedupeRetention,
+		}
+		s.flow = flow.New(flow.Config{
+			Service: cfg.Queue, Store: t.Store, Routes: s.routes, Values: values.Essential(), Controls: s.control,
+			Now: t.Now, Stepper: t.Stepper,
+		})
+	}
+	s.runner = worker.NewRunner(worker.RunnerConfig{
+		Queue:      cfg.Queue,
+		Transport:  t,
+		Routes:     s.routes,
+		Peers:      s.peers,
+		Flow:       s.flow,
+		Gate:       s.control,
+		Meter:      m,
+		Logger:     cfg.Logger,
+		Middleware: cfg.Middleware,
+		Values:     values,
+		Limits:     cfg.limitsOf,
+		Timeout:    cfg.SendTimeout,
+		Retention:  cfg.retention(t),
+		MaxPayload: cfg.MaxPayload,
+	})
+	s.sender = &sender.Sender{
+		Queue:      cfg.Queue,
+		Transport:  t,
+		Outcomes:   s.outcomes,
+		Keys:       keys,
+		Flow:       s.flow,
+		Routes:     s.routes,
+		Control:    s.control,
+		Runner:     s.runner,
+		Values:     values,
+		Meter:      m,
+		Roster:     s.roster,
+		Timeout:    cfg.SendTimeout,
+		MaxPayload: cfg.MaxPayload,
+		Life:       s.life,
+	}
+}
+
 func (s *service) wireInspector(m *meter.Meter) {
 	t, queue := s.transport, s.cfg.Queue
 	s.inspector = &inspect.Inspector{
-		Queue: queue, Transport: t, Control: s.control, Timers: s.timers, Outcomes: s.outcomes, Routes: s.routes,
+		Queue: queue, Transport: t, Control: s.control, Timers: s.schedules, Outcomes: s.outcomes, Routes: s.routes,
 		Meter: m, Log: s.cfg.Logger, Stopped: s.stopped, Workers: s.workers, Stranded: s.roster.Stranded,
 		Orphans: s.orphans, Census: deadletters.NewCensus(),
 		OpenDeadLetters: func(ctx context.Context) deadletters.Letters { return s.wireDeadLetters(ctx, queue) },
-		OpenBacklog:     func(ctx context.Context) (backlog.Backlog, error) { return s.wireBacklog(ctx, queue, nil) },
+		OpenBacklog:     func(ctx context.Context) (backlog.Backlog, error) { return s.wireBacklog(ctx, queue) },
 		ListWorkers:     func(ctx context.Context) ([]wire.Worker, error) { return s.roster.List(ctx, queue) },
 		ListBatches: func(ctx context.Context, id, cursor string) (report.BatchPage, error) {
 			if s.batches == nil {
@@ -213,36 +228,36 @@ func (s *service) wireInspector(m *meter.Meter) {
 			return s.batches.List(ctx, id, cursor)
 		},
 	}
-	if t.Store != nil && t.Store.Driver().Durable && !t.Stepped {
-		s.inspector.Cluster = activity.Log{Queue: queue, Store: t.Store, Flow: t.Flow, Now: t.Now}
+	if t.Store != nil && t.Store.Driver().Durable && t.Stepper == nil {
+		s.inspector.Cluster = activity.Log{Queue: queue, Store: t.Store, Now: t.Now}
 	}
 }
 
 // wireTemplated wires the two features that keep a command in a record, to send it later.
 func (s *service) wireTemplated() {
-	t := s.transport
-	shared := records.Store{Get: t.Store.Get, Commit: s.sender.CommitTemplated, Timeout: s.cfg.SendTimeout}
-	s.batches = &batches.Batches{
-		Queue: s.cfg.Queue, Records: shared, Commit: t.Commit, Store: t.Store, Tallies: t.Tallies, Backlog: t.Backlog,
-		TakeKey: s.keys.TakeFor, Now: t.Now, Retention: s.cfg.OutcomeRetention,
-		OneWriter: t.Store.Driver().MaxTransactions == 1,
-	}
-	s.sender.Batches, s.watcher = s.batches, s.batches.NewWatcher()
+	t, shared := s.transport, s.records()
 	s.schedules = &schedules.Schedules{
-		Queue: s.cfg.Queue, Records: shared, Read: t.Flow.Read, Backlog: t.Backlog, Routes: s.routes, Now: t.Now,
-		Outage: s.outage, ErrBusy: timers.ErrBusy,
+		Queue: s.cfg.Queue, Records: shared, Store: t.Store, Routes: s.routes, Now: t.Now, Outage: s.outage,
 	}
-}
-
-func (s *service) remind(ctx context.Context, reminder *message.Message) error {
-	if reminder.Metadata[wire.Batch] != "" {
-		return s.batches.Remind(ctx, reminder)
+	if t.Store == nil {
+		s.schedules.Ticker = &schedules.Ticker{
+			Publish: s.sender.CommitTemplated, Timeout: s.cfg.SendTimeout, Closing: s.closing, Depth: t.Backend.Depth,
+			Paused: s.control.Paused, Now: t.Now,
+		}
+		return
 	}
-	return s.schedules.Remind(ctx, reminder)
+	shared.Commit = s.sender.CommitTemplated
+	s.schedules.Records = shared
+	s.batches = &batches.Batches{
+		Queue: s.cfg.Queue, Records: shared, Commit: t.Commit, Store: t.Store, Keys: s.sender.Keys, Now: t.Now,
+		Retention: s.cfg.OutcomeRetention, OneWriter: t.Store.Driver().MaxTransactions == 1,
+	}
+	s.sender.Batches = s.batches
+	s.watcher = s.batches.NewWatcher()
 }
 
 func (s *service) orphans(ctx context.Context) error {
-	if s.schedules == nil {
+	if s.transport.Store == nil {
 		return nil
 	}
 	state := s.control.State()
@@ -250,19 +265,23 @@ func (s *service) orphans(ctx context.Context) error {
 }
 
 func (s *service) wireConsumer() (*worker.Consumer, error) {
-	return worker.NewConsumer(s.runner, worker.ConsumerConfig{
+	cfg := worker.ConsumerConfig{
 		Consume:      s.cfg.Consume,
 		Tuned:        slices.Sorted(maps.Keys(s.cfg.Queues)),
 		Backoff:      s.cfg.Backoff,
 		HoldTimeout:  s.cfg.HoldTimeout,
 		DrainTimeout: s.cfg.DrainTimeout,
-		ClaimTick:    s.timers.Claim,
-		FreeKey:      s.keys.Free,
-		MemberEnded:  s.watcher.MemberEnded,
+		Outcomes:     s.outcomes,
 		Outage:       s.outage,
 		Closing:      s.closing,
 		Recorded:     &leases.Keeper{Records: s.transport.Records, Shared: s.transport.Store != nil, Outage: s.outage},
-	})
+	}
+	if s.transport.Store == nil {
+		cfg.Ticker = s.schedules.Ticker
+	} else {
+		cfg.Batches = s.watcher
+	}
+	return worker.NewConsumer(s.runner, cfg)
 }
 
 // wireTasks returns what runs beside a consumer: the announcing of itself and its routes, the timers,
@@ -272,20 +291,27 @@ func (s *service) wireTasks(c *worker.Consumer) []worker.Task {
 	tasks := []worker.Task{func(func()) { s.control.Announce(s.closing, queues) }, func(func()) { s.join(c) }}
 	list := s.control.Registered()
 	for _, name := range list.Timers() {
-		if timer := s.timers.Timer(name, list[name]); slices.Contains(queues, list[name].Queue) {
+		if timer := s.schedules.Marked(name, list[name]); slices.Contains(queues, list[name].Queue) {
 			tasks = append(tasks, s.task(timer.Chore(), func(begun func()) { timer.Run(s.closing, begun) }))
 		}
 	}
 	if s.transport.Store == nil {
 		return tasks
 	}
+	reminding := &reminders.Runner{
+		Service: s.cfg.Queue, Store: s.transport.Store, Records: s.schedules.Records, Control: s.flow,
+		Batches: s.batches, Schedules: s.schedules, Now: s.transport.Now, Outage: s.outage, Closing: s.closing,
+	}
 	return append(tasks,
+		s.task(s.flow.Chore(), func(begun func()) { s.flow.Sweep(s.closing, begun) }),
 		s.task(s.watcher.Chore(), func(begun func()) { s.watcher.Run(s.closing, begun) }),
-		func(begun func()) { s.transport.RunReminders(s.closing.Done(), begun, s.outage, s.remind) })
+		reminding.Run)
 }
 
 // hasOtherWorkers reports whether other processes may consume the service's queues, and can be asked.
-func (s *service) hasOtherWorkers() bool { return s.transport.Store != nil && !s.transport.Stepped }
+func (s *service) hasOtherWorkers() bool {
+	return s.transport.Store != nil && s.transport.Stepper == nil
+}
 
 // prepare comes before a consumer subscribes.
 func (s *service) prepare(ctx context.Context) error {
@@ -293,29 +319,29 @@ func (s *service) prepare(ctx context.Context) error {
 		return err
 	}
 	if s.hasOtherWorkers() {
-		s.callbacks.Prepare(ctx)
+		s.peers.Prepare(ctx)
 	}
 	return nil
 }
 
 // join puts this process on the list of workers.
-// It then follows the others' callbacks until the bus has drained, since commands end until then.
+// It then follows the others until the bus has drained, since commands end until then.
 func (s *service) join(c *worker.Consumer) {
-	s.roster.Join(c, s.callbacks, s.closing.Done())
+	s.roster.Join(c, s.peers, s.closing.Done())
 	if !s.hasOtherWorkers() {
 		return
 	}
 	announced, markAnnounced := context.WithCancel(s.closing)
-	s.background.Go(func() { s.callbacks.Follow(s.life, markAnnounced) })
+	s.background.Go(func() { s.peers.Follow(s.life, markAnnounced) })
 	<-announced.Done()
 }
 
 // task returns run, or where a test moves the clock, one that hands the test a chore.
 func (s *service) task(chore driver.Chore, run worker.Task) worker.Task {
-	if !s.transport.Stepped {
+	if s.transport.Stepper == nil {
 		return run
 	}
-	return func(func()) { s.transport.Chores(chore) }
+	return func(func()) { s.transport.Stepper.AddChore(chore) }
 }
 
 // wireDeadLetters returns those of the service whose queue that is. Only of our own are the dedicated queues known.
@@ -323,12 +349,11 @@ func (s *service) wireDeadLetters(ctx context.Context, queue string) deadletters
 	l := deadletters.Letters{
 		Queue:         queue,
 		Topics:        []string{queue},
-		Servers:       s.transport.DeadLetters,
-		Commit:        s.transport.Commit,
+		Transport:     s.transport,
 		CommitTimeout: s.cfg.SendTimeout,
-	}
-	if s.keys != nil {
-		l.Track, l.Free, l.HasBatch = s.outcomes.Track, s.keys.Free, s.batches.Has
+		Flow:          s.flow,
+		Batches:       s.batches,
+		Retention:     s.runner.Retention,
 	}
 	if queue == s.cfg.Queue {
 		// If the store is down, so are its dead letters.
@@ -338,17 +363,17 @@ func (s *service) wireDeadLetters(ctx context.Context, queue string) deadletters
 	return l
 }
 
-// wireBacklog returns that of the service whose queue that is, which has the queues that the store tells of, and more.
-func (s *service) wireBacklog(ctx context.Context, queue string, more []string) (backlog.Backlog, error) {
+// wireBacklog returns that of the service whose queue that is, which has the queues that the store tells of.
+func (s *service) wireBacklog(ctx context.Context, queue string) (backlog.Backlog, error) {
 	if s.transport.Store == nil {
 		return backlog.Backlog{}, command.NeedsStore("the backlog")
 	}
 	record, queues, err := s.control.Of(ctx, queue)
 	var unannounced []string
 	if err == nil {
-		unannounced, err = backlog.Unannounced(ctx, s.transport, queue, queues)
+		unannounced, err = backlog.Unannounced(ctx, s.transport.Store, queue, queues)
 	}
-	queues = slices.Compact(slices.Sorted(slices.Values(slices.Concat(queues, unannounced, more))))
+	queues = slices.Compact(slices.Sorted(slices.Values(slices.Concat(queues, unannounced))))
 	commands := record.Commands
 	if queue == s.cfg.Queue {
 		commands = s.control.Catalogue(record)
@@ -356,7 +381,7 @@ func (s *service) wireBacklog(ctx context.Context, queue string, more []string) 
 	return backlog.Backlog{
 		Commands: commands,
 		Service:  queue, Sender: s.cfg.Queue, Queues: queues, Paused: record.Paused, Transport: s.transport,
-		Outcomes: s.outcomes, Routes: s.routes,
+		Outcomes: s.outcomes, Limits: record.Limits, Routes: s.routes,
 		Pick:    func(name string) ([]string, error) { return control.PickQueue(queue, name, queues) },
 		Workers: func(ctx context.Context) ([]wire.Worker, error) { return s.roster.List(ctx, queue) },
 	}, err
@@ -380,22 +405,16 @@ func (s *service) logRelay(level slog.Level, text, why, topic string, msg *messa
 
 // deadLetterFromOutbox gives up a command of this service that its broker can never take.
 // Another service's stays in the outbox, since nobody would look for its dead letter here.
-func (s *service) deadLetterFromOutbox(e driver.Envelope, why string) (b driver.Write, ok bool) {
-	if !slices.Contains(s.topics(s.control.State()), wire.WorkTopic(e.Topic)) {
-		return b, false
+func (s *service) deadLetterFromOutbox(topic string, msg *message.Message, why string) *message.Message {
+	if !slices.Contains(s.topics(s.control.State()), wire.WorkTopic(topic)) {
+		return nil
 	}
 	why = "the backend refused it: " + why
-	s.logRelay(slog.LevelError, "async: command is a dead letter", why, e.Topic, e.Message,
-		slog.String("reason", wire.Refused))
-	death := wire.Death{
+	s.logRelay(slog.LevelError, "async: command is a dead letter", why, topic, msg, slog.String("reason", wire.Refused))
+	return wire.DeadLetter(msg, wire.Death{
 		Reason:   wire.Refused,
 		At:       s.transport.Now(),
-		Attempts: max(0, wire.Count(e.Message.Metadata, wire.Attempt)-1),
+		Attempts: max(0, wire.Count(msg.Metadata, wire.Attempt)-1),
 		Error:    why,
-	}
-	b.Put = []driver.Envelope{{Topic: wire.DeadTopic(e.Topic), Message: wire.DeadLetter(e.Message, death)}}
-	if e.Message.Metadata[wire.Tracked] != "" {
-		b.Set = []driver.Record{s.outcomes.Dead(s.cfg.Queue, e.Message, why)}
-	}
-	return b, true
+	})
 }

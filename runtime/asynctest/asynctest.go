@@ -53,7 +53,7 @@ func New(t testing.TB, cfg async.Config) *Queue {
 	}
 	b := newBackend(cfg.Queue)
 	if !command.IsNil(cfg.Store) {
-		b.database, cfg.Store = &database{Store: b.Store(), real: cfg.Store.AsyncStore()}, nil
+		b.database, cfg.Store = &database{Store: b.Store, real: cfg.Store.AsyncStore()}, nil
 	}
 	cfg.Middleware = slices.Insert(slices.Clone(cfg.Middleware), 0, func(next message.HandlerFunc) message.HandlerFunc {
 		return func(msg *message.Message) ([]*message.Message, error) {

@@ -21,7 +21,7 @@ import (
 
 // backend records what is published, and delivers only when stepped.
 type backend struct {
-	*memq.Queue
+	*memq.Store
 	name string
 	bus  *async.Bus
 	clock
@@ -35,16 +35,11 @@ type backend struct {
 
 	startOnce sync.Once
 	startErr  error
-	// delivering is held for reading by each delivery, so that no channel closes under one.
-	delivering sync.RWMutex
-
 	mu        sync.Mutex
-	consumers map[string]chan *message.Message
-	// steps has each queue's flow control.
-	steps  map[string]driver.Step
-	chores []driver.Chore
-	sent   []record
-	dead   []error
+	consumers map[string]driver.Stepped
+	chores    []driver.Chore
+	sent      []record
+	dead      []error
 }
 
 type record struct {
@@ -54,29 +49,34 @@ type record struct {
 }
 
 func newBackend(name string) *backend {
-	b := &backend{name: name, consumers: map[string]chan *message.Message{}, steps: map[string]driver.Step{}}
+	b := &backend{name: name, consumers: map[string]driver.Stepped{}}
 	b.lastTried.Store(new("no command"))
-	b.Queue = memq.New(math.MaxInt, b.now)
-	b.Store().Enqueue, b.Store().Updated = b.enqueue, func(e driver.Envelope) { b.record(e.Topic, e.Message, "") }
+	b.Store = memq.New(math.MaxInt, b.now)
+	b.Test = b
 	return b
 }
 
 func (b *backend) AsyncDriver() driver.Driver {
-	d := b.Driver()
 	if b.database != nil {
-		d = b.database.Driver()
+		return b.database.Driver()
 	}
-	d.Chores = func(chore driver.Chore) {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.chores = append(b.chores, chore)
+	return b.Driver()
+}
+
+func (b *backend) AddChore(chore driver.Chore) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.chores = append(b.chores, chore)
+}
+
+func (b *backend) Consume(topic string, by driver.Stepped) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if by == nil {
+		delete(b.consumers, topic)
+	} else {
+		b.consumers[topic] = by
 	}
-	d.Stepped, d.Advance, d.Steps = true, b.advance, func(topic string, step driver.Step) {
-		b.mu.Lock()
-		defer b.mu.Unlock()
-		b.steps[topic] = step
-	}
-	return d
 }
 
 func (b *backend) start(ctx context.Context) error {
@@ -88,7 +88,7 @@ func (b *backend) start(ctx context.Context) error {
 	return b.startErr
 }
 
-func (b *backend) subscribed() map[string]chan *message.Message {
+func (b *backend) subscribed() map[string]driver.Stepped {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return maps.Clone(b.consumers)
@@ -100,24 +100,35 @@ func (b *backend) sends() []record {
 	return slices.Clone(b.sent)
 }
 
-func (b *backend) Publish(topic string, msgs ...*message.Message) error {
-	if err := b.database.catchUp(context.Background()); err != nil {
-		return driver.NotSent(err)
+// isCall reports a new command whose caller waits, and so cannot call Drain.
+func isCall(e driver.Envelope) bool {
+	return e.Message.Metadata[wire.ReplyTo] != "" && !e.Successor && !wire.IsDead(e.Topic)
+}
+
+// Check refuses a call that nothing would answer.
+func (b *backend) Check(ctx context.Context, e driver.Envelope) error {
+	if !isCall(e) {
+		return nil
 	}
-	for _, msg := range msgs {
-		if err := b.enqueue(driver.Envelope{Topic: topic, Message: msg}); err != nil {
-			return err
-		}
+	if err := b.start(ctx); err != nil {
+		return err
+	}
+	if consumer := b.subscribed()[e.Topic]; consumer == nil || consumer.IsPaused() {
+		return fmt.Errorf("asynctest: nothing is registered on the queue %s to answer it, or that is paused", e.Topic)
 	}
 	return nil
 }
 
-func (b *backend) enqueue(p driver.Envelope) error {
-	b.record(p.Topic, p.Message, p.DedupeKey)
-	if p.Message.Metadata[wire.ReplyTo] != "" && !wire.IsDead(p.Topic) {
-		return b.runAtOnce(p.Topic, p.Message)
+// Stored records a message, and runs a call at once.
+func (b *backend) Stored(e driver.Envelope) {
+	msg := e.Message.Copy()
+	if e.Keys.Debounced {
+		wire.SetTime(msg.Metadata, wire.Due, wire.Time(msg.Metadata, wire.Sent).Add(e.Wait))
 	}
-	return b.Queue.Publish(p.Topic, p.Message)
+	b.record(e.Topic, msg, e.DedupeKey)
+	if isCall(e) {
+		go b.runCall(e.Message.UUID)
+	}
 }
 
 func (b *backend) record(topic string, msg *message.Message, key string) {
@@ -127,65 +138,8 @@ func (b *backend) record(topic string, msg *message.Message, key string) {
 	case wire.IsDead(topic):
 		b.dead = append(b.dead, fmt.Errorf("asynctest: %s is a dead letter: %s", md[wire.Command], md[wire.DeadError]))
 	case md[wire.Attempt] == "" && md[wire.Command] != "" && !strings.HasSuffix(md[wire.Command], wire.OutcomeSuffix):
-		b.sent = append(b.sent, record{wire.WorkTopic(topic), msg.Copy(), key})
+		b.sent = append(b.sent, record{wire.WorkTopic(topic), msg, key})
 	}
-}
-
-// runAtOnce delivers, through all its tries, a call whose caller waits, and so cannot call Drain.
-func (b *backend) runAtOnce(topic string, call *message.Message) error {
-	if err := b.start(call.Context()); err != nil {
-		return driver.NotSent(err)
-	}
-	if b.subscribed()[wire.WorkTopic(topic)] == nil {
-		return driver.NotSent(fmt.Errorf("asynctest: nothing is registered on the queue %s to answer it",
-			wire.WorkTopic(topic)))
-	}
-	if err := b.Queue.Publish(topic, call); err != nil {
-		return err
-	}
-	go func() {
-		for again := true; again; {
-			b.delivering.RLock()
-			again = b.StepTo(context.Background(), call.UUID, b.subscribed(), b.advance)
-			b.delivering.RUnlock()
-			if !again && b.isUnderFlow(call.UUID) {
-				// Its turn may come only after other commands.
-				ran, next := b.stepFlow(context.Background(), wire.Low)
-				again = ran || !next.IsZero()
-				b.advance(next)
-			}
-		}
-	}()
-	return nil
-}
-
-func (b *backend) isUnderFlow(id string) bool {
-	rows, _ := b.Driver().Backlog.Find(context.Background(), id)
-	return slices.ContainsFunc(rows, func(row driver.Unfinished) bool {
-		return wire.IsUnderFlow(row.Topic) && !row.Leased
-	})
-}
-
-func (b *backend) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
-	out := make(chan *message.Message)
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.consumers[topic] = out
-	go func() {
-		select {
-		case <-driver.SubscribeOptionsFrom(ctx).Stop:
-		case <-ctx.Done():
-		}
-		b.mu.Lock()
-		if b.consumers[topic] == out {
-			delete(b.consumers, topic)
-		}
-		b.mu.Unlock()
-		b.delivering.Lock()
-		defer b.delivering.Unlock()
-		close(out)
-	}()
-	return out, nil
 }
 
 // deaths reports the dead letters since the last call.
@@ -197,11 +151,9 @@ func (b *backend) deaths() error {
 	return err
 }
 
-func (b *backend) hasAny(topics ...string) bool {
-	return slices.ContainsFunc(topics, func(topic string) bool {
-		depth, _ := b.Driver().Depth(context.Background(), topic, 1)
-		return depth.Waiting+depth.Delayed > 0
-	})
+func (b *backend) hasAny(topic string) bool {
+	n, _ := b.Count(context.Background(), driver.Filter{Topic: topic, UpTo: 1})
+	return n > 0
 }
 
 // leftovers reports those, and the bus's own queues that nothing consumes.
@@ -210,9 +162,7 @@ func (b *backend) leftovers() error {
 	seen, consumers := map[string]bool{}, b.subscribed()
 	for _, r := range b.sends() {
 		name := r.msg.Metadata[wire.Command]
-		own := r.topic == b.name || strings.HasPrefix(r.topic, b.name+".")
-		if own && !seen[name] && consumers[r.topic] == nil &&
-			b.hasAny(r.topic, wire.FlowTopics(r.topic), wire.AnchoredTopic(r.topic)) {
+		if wire.IsTopicOf(b.name, r.topic) && !seen[name] && consumers[r.topic] == nil && b.hasAny(r.topic) {
 			seen[name] = true
 			errs = append(errs, fmt.Errorf("asynctest: %s was sent, but nothing is registered on the queue %s",
 				name, r.topic))

@@ -51,18 +51,18 @@ func (d *database) catchUp(ctx context.Context) error {
 	defer d.catching.Unlock()
 	open := driver.TxFrom(ctx)
 	ctx = driver.WithTx(ctx, nil)
-	var q driver.Query
+	var markers []string
 	writes := slices.DeleteFunc(d.pending(), func(w write) bool { return w.in == open })
 	// The latest comes first, so that a commit during the reading shows no write without those before it.
 	for _, w := range slices.Backward(writes) {
-		q.Keys = append(q.Keys, w.marker)
+		markers = append(markers, w.marker)
 	}
 	if len(writes) == 0 {
 		return nil
 	}
-	found, err := d.real.Driver().Flow.Read(ctx, q)
+	found, err := d.real.GetAll(ctx, markers)
 	committed := map[string]bool{}
-	for _, r := range found.Records {
+	for _, r := range found {
 		committed[r.Key] = true
 	}
 	d.mu.Lock()
@@ -134,15 +134,8 @@ func (d *database) Commit(ctx context.Context, b driver.Write) error {
 	return d.change(ctx, setting(w.keys...), w)
 }
 
-func (d *database) Lock(ctx context.Context, r driver.Record) error {
+func (d *database) MarkDone(ctx context.Context, r driver.Record) error {
 	return d.Commit(ctx, driver.Write{Set: []driver.Record{r}})
-}
-
-func (d *database) Swap(ctx context.Context, r driver.Record, over int64) error {
-	return d.change(ctx, setting(r.Key), write{
-		keys: []string{r.Key},
-		do:   func(ctx context.Context) error { return d.Store.Swap(ctx, r, over) },
-	})
 }
 
 func (d *database) Get(ctx context.Context, key string) (driver.Record, error) {
@@ -165,7 +158,7 @@ func (d *database) InTx(ctx context.Context, fn func(context.Context) error) err
 func (d *database) Driver() driver.Driver {
 	own := d.Store.Driver()
 	depth := own.Depth
-	own.Store, own.Backlog, own.Flow = d, backlog{own.Backlog, d}, flow{own.Flow, d}
+	own.Store = d
 	own.Depth = func(ctx context.Context, topic string, limit int) (driver.Depth, error) {
 		return read(ctx, d, setting(), func(ctx context.Context) (driver.Depth, error) {
 			return depth(ctx, topic, limit)
@@ -184,48 +177,42 @@ func read[T any](
 	return value, err
 }
 
-type flow struct {
-	driver.Flow
-	d *database
+func (d *database) Round(ctx context.Context, fn func(driver.Round) error) error {
+	if err := d.catchUp(ctx); err != nil {
+		return err
+	}
+	return d.Store.Round(ctx, fn)
 }
 
-func (f flow) Read(ctx context.Context, q driver.Query) (driver.Found, error) {
-	return read(ctx, f.d, setting(), func(ctx context.Context) (driver.Found, error) { return f.Flow.Read(ctx, q) })
+func (d *database) Scan(ctx context.Context, prefix, after string, limit int) ([]driver.Record, error) {
+	if err := d.catchUp(ctx); err != nil {
+		return nil, err
+	}
+	return d.Store.Scan(ctx, prefix, after, limit)
 }
 
-type backlog struct {
-	driver.Backlog
-	d *database
+func (d *database) Count(ctx context.Context, f driver.Filter) (int, error) {
+	return read(ctx, d, setting(), func(ctx context.Context) (int, error) { return d.Store.Count(ctx, f) })
 }
 
-func (b backlog) Count(ctx context.Context, f driver.Filter) (int, error) {
-	return read(ctx, b.d, setting(), func(ctx context.Context) (int, error) { return b.Backlog.Count(ctx, f) })
-}
-
-func (b backlog) List(ctx context.Context, f driver.Filter, after string, limit int) ([]driver.Unfinished, error) {
-	return read(ctx, b.d, setting(), func(ctx context.Context) ([]driver.Unfinished, error) {
-		return b.Backlog.List(ctx, f, after, limit)
+func (d *database) List(ctx context.Context, f driver.Filter, after string, limit int) ([]driver.Found, error) {
+	return read(ctx, d, func(write) bool { return f.ID != "" }, func(ctx context.Context) ([]driver.Found, error) {
+		return d.Store.List(ctx, f, after, limit)
 	})
 }
 
-func (b backlog) Find(ctx context.Context, id string) ([]driver.Unfinished, error) {
-	return read(ctx, b.d, all, func(ctx context.Context) ([]driver.Unfinished, error) {
-		return b.Backlog.Find(ctx, id)
-	})
+func (d *database) Cancel(ctx context.Context, filters ...driver.Filter) (int, error) {
+	return d.steer(ctx, func(ctx context.Context) (int, error) { return d.Store.Cancel(ctx, filters...) })
 }
 
-func (b backlog) Cancel(ctx context.Context, filters ...driver.Filter) (int, error) {
-	return b.change(ctx, func(ctx context.Context) (int, error) { return b.Backlog.Cancel(ctx, filters...) })
+func (d *database) Reschedule(ctx context.Context, f driver.Filter, due time.Time) (int, error) {
+	return d.steer(ctx, func(ctx context.Context) (int, error) { return d.Store.Reschedule(ctx, f, due) })
 }
 
-func (b backlog) Reschedule(ctx context.Context, f driver.Filter, due time.Time) (int, error) {
-	return b.change(ctx, func(ctx context.Context) (int, error) { return b.Backlog.Reschedule(ctx, f, due) })
-}
-
-// change returns the count of the first time that fn is carried out.
-func (b backlog) change(ctx context.Context, fn func(context.Context) (int, error)) (count int, err error) {
+// steer returns the count of the first time that fn is carried out.
+func (d *database) steer(ctx context.Context, fn func(context.Context) (int, error)) (count int, err error) {
 	var first sync.Once
-	err = b.d.change(ctx, all, write{do: func(ctx context.Context) error {
+	err = d.change(ctx, all, write{do: func(ctx context.Context) error {
 		n, err := fn(ctx)
 		first.Do(func() { count = n })
 		return err

@@ -3,12 +3,10 @@ package asynctest
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -31,7 +29,7 @@ func (b *backend) run(ctx context.Context, limit time.Time, done func() bool) er
 		if done() {
 			return nil
 		}
-		ran, next := b.step(ctx, ticking)
+		ran, next := b.step(ctx, func(row *driver.Row) bool { return ticking || !wire.IsReminders(row.Topic) })
 		switch next = earliest(next, nextChore); {
 		case !ran && (next.IsZero() || ticking && next.After(limit)):
 			return nil
@@ -73,44 +71,58 @@ func (b *backend) doChores(ctx context.Context, ticking bool) (next time.Time, e
 	return next, nil
 }
 
-// step makes the next delivery that is due, by priority. If there is none, next is when there may be one, or zero.
-func (b *backend) step(ctx context.Context, ticking bool) (ran bool, next time.Time) {
-	if ran, _ = b.stepFlow(ctx, wire.Normal); ran {
-		return true, next
+// step runs the next row that is due, among those that are wanted. If there is none, next is when one will be, or zero.
+func (b *backend) step(ctx context.Context, wants func(*driver.Row) bool) (ran bool, next time.Time) {
+	consumers, paused := b.subscribed(), map[string]bool{}
+	for topic, consumer := range consumers {
+		paused[topic] = consumer.IsPaused()
 	}
-	ran, plain := b.stepPlain(ctx, ticking)
-	if !ran {
-		ran, next = b.stepFlow(ctx, wire.Low)
-	}
-	return ran, earliest(next, plain)
-}
-
-func (b *backend) stepPlain(ctx context.Context, ticking bool) (ran bool, next time.Time) {
-	b.delivering.RLock()
-	defer b.delivering.RUnlock()
-	consumers := b.subscribed()
-	maps.DeleteFunc(consumers, func(topic string, _ chan *message.Message) bool {
-		return !ticking && wire.IsReminders(topic)
-	})
-	if b.Step(ctx, consumers) {
-		return true, next
-	}
-	return false, b.Next(consumers)
-}
-
-// stepFlow is [driver.Step] for all queues.
-func (b *backend) stepFlow(ctx context.Context, worst wire.Level) (ran bool, next time.Time) {
-	b.mu.Lock()
-	steps := maps.Clone(b.steps)
-	b.mu.Unlock()
-	for _, topic := range slices.Sorted(maps.Keys(steps)) {
-		ran, at := steps[topic](ctx, worst)
-		if ran {
-			return true, time.Time{}
+	for stuck := map[int64]bool{}; ; {
+		row, found := b.Next(func(row *driver.Row) bool {
+			// Only its caller runs a nested call.
+			isHeld := row.State.Starts() && (paused[row.Topic] || row.Nested)
+			return consumers[row.Topic] != nil && !isHeld && !stuck[row.Seq] && wants(row)
+		})
+		if !found {
+			return false, next
 		}
-		next = earliest(next, at)
+		if due := time.UnixMicro(row.Due); due.After(b.now()) {
+			return false, due
+		}
+		if consumers[row.Topic].Step(ctx, row) {
+			return true, next
+		}
+		stuck[row.Seq] = true
 	}
-	return false, next
+}
+
+// StepFlow implements [driver.Stepper].
+func (b *backend) StepFlow(ctx context.Context, until time.Time) bool {
+	ran, next := b.step(ctx, (*driver.Row).IsKeyed)
+	if until.After(b.now()) {
+		next = earliest(next, until)
+	}
+	b.advance(next)
+	return ran || !next.IsZero()
+}
+
+// runCall takes a call whose caller waits through all its tries, and runs any commands that are ahead of it.
+func (b *backend) runCall(id string) {
+	ctx := context.Background()
+	for again := true; again; {
+		ran, next := b.step(ctx, func(row *driver.Row) bool { return row.ID == id })
+		rows, _ := driver.Find(ctx, b.Store, id)
+		switch {
+		case len(rows) == 0 || rows[0].State == driver.Dead || rows[0].Running:
+			return
+		case ran:
+		case rows[0].IsKeyed():
+			again = b.StepFlow(ctx, next)
+		default:
+			again = !next.IsZero()
+			b.advance(next)
+		}
+	}
 }
 
 // earliest takes zero for never.

@@ -20,7 +20,7 @@ const defaultCapacity = 16384
 
 // Backend is a bounded in-process queue, and a Watermill publisher and subscriber.
 type Backend struct {
-	queue *memq.Queue
+	queue *memq.Store
 }
 
 // Option configures [New].
@@ -65,4 +65,4 @@ func (b *Backend) Close() error { return b.queue.Close() }
 func (b *Backend) AsyncDriver() driver.Driver { return b.queue.Driver() }
 
 // AsyncStore lets the backend be a bus's store. It is not for other callers.
-func (b *Backend) AsyncStore() driver.Store { return b.queue.Store() }
+func (b *Backend) AsyncStore() driver.Store { return b.queue }

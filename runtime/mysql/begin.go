@@ -21,7 +21,7 @@ type ownTx struct {
 	db *database
 	// autocommit is the connection's own setting.
 	autocommit int
-	// lock is the name of the lock that Lock has taken, and locked its record.
+	// lock is the name of the lock that MarkDone has taken, and locked its record.
 	lock   string
 	locked *driver.Record
 	// whole says that it is known to have committed or rolled back as one.
@@ -76,8 +76,8 @@ func (t *ownTx) commit(ctx context.Context, tx *sql.Tx) error {
 	q := t.db.join(tx, t)
 	err := q.exec(ctx, "RELEASE SAVEPOINT asyncgen_begun")
 	if err == nil && t.locked != nil {
-		err = q.exec(ctx, `UPDATE {records} {by key} SET version = $2, value = $3, `+touch+
-			` WHERE {key} = $1 AND version = 0`, sqlq.RecordArgs(*t.locked)...)
+		err = q.exec(ctx, `UPDATE {records} {by name} SET version = $2, value = $3, `+touch+
+			` WHERE name = $1 AND version = 0`, sqlq.RecordArgs(*t.locked)...)
 	}
 	if err == nil {
 		err = q.exec(ctx, "COMMIT AND NO CHAIN NO RELEASE")
@@ -92,14 +92,14 @@ func (t *ownTx) rollback(ctx context.Context, tx *sql.Tx) error {
 	return q.exec(ctx, "ROLLBACK AND NO CHAIN NO RELEASE")
 }
 
-// committedEarly looks for the trace of Lock, which a deadlock has rolled back, and only a commit can have left.
+// committedEarly looks for the trace of MarkDone, which a deadlock has rolled back, and only a commit can have left.
 func (t *ownTx) committedEarly() bool {
 	if t.locked == nil || t.whole.Load() {
 		return false
 	}
 	var traces []int
 	_ = outside{t.db}.Query(context.Background(),
-		t.db.dialect.SQL(`SELECT 1 FROM {records} {by key} WHERE {key} = $1 AND version = 0`), []any{t.locked.Key},
+		t.db.dialect.SQL(`SELECT 1 FROM {records} {by name} WHERE name = $1 AND version = 0`), []any{t.locked.Key},
 		sqlq.Collect(&traces))
 	return len(traces) > 0
 }

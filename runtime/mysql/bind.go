@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/hex"
 	"fmt"
-	"iter"
 	"strconv"
 	"strings"
 
@@ -112,30 +111,4 @@ func (q querier) statement(query string, args []any) (string, error) {
 		})
 	}
 	return string(text), err
-}
-
-const (
-	// maxList stays under the length at which MariaDB turns an IN into a subquery.
-	maxList = 500
-	// maxBytes bounds the texts of a statement for many rows, and rowBytes stands for the rest of each row.
-	maxBytes, rowBytes = 256 << 10, 128
-)
-
-// chunks divides items among statements, at most so many to each. One that is large gets its own.
-func chunks[T any](items []T, most int, size func(*T) int) iter.Seq[[]T] {
-	return func(yield func([]T) bool) {
-		from, bytes := 0, 0
-		for i := range items {
-			own := rowBytes + size(&items[i])
-			if bytes += own; i > from && (bytes > maxBytes || i-from == most) {
-				if !yield(items[from:i]) {
-					return
-				}
-				from, bytes = i, own
-			}
-		}
-		if from < len(items) {
-			yield(items[from:])
-		}
-	}
 }

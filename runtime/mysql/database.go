@@ -5,16 +5,13 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
-	"log/slog"
-	"strings"
 	"sync"
 
-	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
-// asides is how many sessions may work for the application's transactions at once.
-const asides = 2
+var errSeveralPrimaries = errors.New("the server is one of several that take writes, as in Galera, where no lock " +
+	"of flow control reaches the others; use a database with one primary")
 
 // database is the [sqlq.Database] of a server.
 type database struct {
@@ -27,27 +24,26 @@ type database struct {
 	current string
 	// readOnlySwitches has an expression for each of the readOnlyVariables that the server has.
 	readOnlySwitches []string
-	// aside has a token for each of the asides that is in use.
+	// aside has a token while a session works for one of the application's transactions.
 	aside chan struct{}
 	// begun has the *ownTx of each open *sql.Tx from Begin.
 	begun sync.Map
 }
 
 // openDatabase takes the engine's connections from own, which may be app.
-func openDatabase(ctx context.Context, app, own *sql.DB, logger *slog.Logger) (*database, error) {
-	db := &database{app: app, sessions: newSessions(own), aside: make(chan struct{}, asides)}
-	if err := db.inspect(ctx, logger); err != nil {
+func openDatabase(ctx context.Context, app, own *sql.DB, settings *sqlq.Settings) (*database, error) {
+	db := &database{app: app, sessions: newSessions(own, settings.Connections+1), aside: make(chan struct{}, 1)}
+	if err := db.inspect(ctx, settings); err != nil {
 		db.sessions.close()
 		return nil, err
 	}
 	db.dialect = dialect(db.name)
-	db.dialect.Upsert = db.upsert
 	return db, nil
 }
 
 // inspect finds the database's name, refuses a server that cannot hold the queue, and
 // warns of one that may lose commits.
-func (db *database) inspect(ctx context.Context, logger *slog.Logger) error {
+func (db *database) inspect(ctx context.Context, settings *sqlq.Settings) error {
 	var name sql.NullString
 	if err := db.Query(ctx, `SELECT CAST(CONVERT(DATABASE() USING utf8mb4) AS BINARY)`, nil,
 		sqlq.ScanInto(&name)); err != nil {
@@ -58,7 +54,7 @@ func (db *database) inspect(ctx context.Context, logger *slog.Logger) error {
 	}
 	server, err := variables(ctx, db, append([]string{
 		"version", "log_bin", "binlog_format", "sync_binlog", "innodb_flush_log_at_trx_commit",
-		"innodb_snapshot_isolation",
+		"innodb_snapshot_isolation", "wsrep_on", "group_replication_single_primary_mode",
 	}, readOnlyVariables...)...)
 	if err != nil {
 		return err
@@ -70,6 +66,9 @@ func (db *database) inspect(ctx context.Context, logger *slog.Logger) error {
 	}
 	if _, exists := server["innodb_snapshot_isolation"]; exists {
 		db.current = "SET STATEMENT innodb_snapshot_isolation = OFF FOR "
+	}
+	if isOn(server["wsrep_on"]) || server["group_replication_single_primary_mode"] == "OFF" {
+		settings.NoFlow = errSeveralPrimaries
 	}
 	logs := server["log_bin"] == "ON"
 	switch err := db.Query(ctx, `SELECT 1`+exclusive, nil, sqlq.ScanInto(new(int))); {
@@ -89,7 +88,7 @@ func (db *database) inspect(ctx context.Context, logger *slog.Logger) error {
 		"sync_binlog": logs && server["sync_binlog"] != "1",
 	} {
 		if unsynced {
-			logger.Warn("mysql: the server does not sync each commit, "+
+			settings.Logger.Warn("mysql: the server does not sync each commit, "+
 				"so a crash can lose commands that were accepted; set "+setting+" to 1", setting, server[setting])
 		}
 	}
@@ -119,35 +118,6 @@ func (db *database) Query(ctx context.Context, query string, args []any, row fun
 	return db.with(ctx, func(q querier) error { return q.Query(ctx, query, args, row) })
 }
 
-func (db *database) Look(ctx context.Context, query driver.Query) (found driver.Found, err error) {
-	err = db.with(ctx, func(q querier) (err error) {
-		found, err = q.look(ctx, query)
-		return err
-	})
-	return found, err
-}
-
-func (db *database) HasTables(ctx context.Context, q sqlq.Reader) (bool, error) {
-	var found []string
-	err := q.Query(ctx, `SHOW TABLES LIKE 'asyncgen\_schema'`, nil, sqlq.Collect(&found))
-	return len(found) > 0, err
-}
-
-// Migrate needs no lock, since each statement of the script may run twice, and the last sets the version.
-func (db *database) Migrate(ctx context.Context) error {
-	w, err := db.writer(ctx)
-	if err != nil {
-		return err
-	}
-	defer w.Close()
-	for statement := range strings.SplitSeq(strings.TrimSuffix(db.dialect.Script(0), ";\n"), ";\n") {
-		for misses := 0; ; misses++ {
-			if _, err = w.Exec(ctx, statement); err == nil {
-				break
-			} else if classify(err) != sqlq.Busy || !driver.Pause(ctx, misses) {
-				return err
-			}
-		}
-	}
-	return w.commit(ctx)
+func (db *database) Search(ctx context.Context, s sqlq.Search, row func(sqlq.Scanner) error) error {
+	return db.with(ctx, func(q querier) error { return q.search(ctx, row, s) })
 }

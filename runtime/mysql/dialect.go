@@ -1,15 +1,11 @@
 package mysql
 
 import (
-	_ "embed" // the migration
 	"encoding/hex"
 	"strings"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
-
-//go:embed schema_1.sql
-var schema1 string
 
 // The longest topic and key. A lax sql_mode would cut a longer one to its column's size, in silence.
 const maxTopic, maxKey = 1000, 2700
@@ -34,33 +30,37 @@ func listed(list string) string {
 
 // dialect names each table with its database, since a transaction may be in another one of the server.
 func dialect(database string) sqlq.Dialect {
-	table := func(name string) string { return "`" + strings.ReplaceAll(database, "`", "``") + "`.asyncgen_" + name }
-	messages, records := table("messages"), table("records")
+	table := func(name string) string { return "`" + strings.ReplaceAll(database, "`", "``") + "`." + name }
+	hint := func(index string) string { return "FORCE INDEX (" + index + ")" }
+	messages, records := table("asyncgen_messages"), table("asyncgen_state")
+	byID := func(name string) string {
+		return "(SELECT * FROM " + table(name) + " " + hint(name+"_id") + " WHERE id = $1)"
+	}
 	return sqlq.Dialect{
 		Name: "mysql",
-		Words: strings.NewReplacer(
+		Words: sqlq.Standard(table, hint,
 			// Only this form of DELETE takes the name of an index.
 			"DELETE FROM {messages}", "DELETE "+messages+" FROM "+messages,
 			"DELETE FROM {records}", "DELETE "+records+" FROM "+records,
-			"{schema}", table("schema"), "{messages}", messages, "{records}", records,
-			"{by due}", "FORCE INDEX (asyncgen_messages_due)", "{by key}", "FORCE INDEX (PRIMARY)",
-			"{messages by expiry}", "FORCE INDEX (asyncgen_messages_expires)",
-			"{records by expiry}", "FORCE INDEX (asyncgen_records_expires)",
-			"{by id}", "(SELECT * FROM "+messages+" FORCE INDEX (asyncgen_messages_id) WHERE id = $1)",
+			"{by name}", hint("PRIMARY"),
+			"{by id}", byID("asyncgen_messages"),
+			"{history by id}", byID("asyncgen_history"),
+			"{seq is $1}", "seq = $1",
+			"{after $3, $4}", "(due > $3 OR due = $3 AND seq > $4)",
+			"{command is not in $6}", "INSTR($6, CONCAT(x'0a', command, x'0a')) = 0",
+			"{locked if waiting for $1}", "0",
 			"{key}", "`key`", "{concat}", "CONCAT", "{||}", ",", "{position}", "INSTR",
 			// No time zone has a say in this.
 			"{now}", "TIMESTAMPDIFF(MICROSECOND, TIMESTAMP '1970-01-01 00:00:00', UTC_TIMESTAMP(6))",
 			// One of MariaDB's modes reads '' as null.
 			"{no bytes}", "x''", "''", "x''",
-			"{messages' key}", "seq", "{records' key}", "`key`",
+			"{key of messages}", "seq", "{key of history}", "seq", "{key of gates}", "name", "{key of records}", "name",
 		),
-		BySeqs: func(list string) string { return `(SELECT {messages}.* FROM ` + listed(list) + `)` },
-		Prune: `DELETE {%[1]s} FROM (SELECT {%[1]s' key} AS expired FROM {%[1]s} {%[1]s by expiry}
-			WHERE expires <= {now} ORDER BY expires LIMIT %[2]d` + exclusive + `) AS old
-			STRAIGHT_JOIN {%[1]s} FORCE INDEX (PRIMARY) ON {%[1]s' key} = expired`,
+		Prune: `DELETE {%[1]s} FROM (SELECT {key of %[1]s} AS expired FROM {%[1]s} {%[1]s by expiry}
+				WHERE %[3]s ORDER BY %[2]s LIMIT %[4]d` + exclusive + `) AS old
+			STRAIGHT_JOIN {%[1]s} FORCE INDEX (PRIMARY) ON {key of %[1]s} = expired`,
 		Current:     "LOCK IN SHARE MODE",
 		Place:       "x'" + hex.EncodeToString([]byte(database)) + "'",
-		Tables:      schema1,
 		NoRowRanges: true,
 	}
 }

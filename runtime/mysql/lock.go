@@ -30,10 +30,10 @@ func (w *writer) holding(ctx context.Context, name string, fn func() error) erro
 	return err
 }
 
-// Lock takes a named lock, since the server tells who has one of those.
+// MarkDone takes a named lock, since the server tells who has one of those.
 // It writes the record with version 0, which counts as none, and the commit gives it its own.
 // A statement that commits by itself thus cannot mark a command as done, and leaves that trace.
-func (tx joined) Lock(ctx context.Context, r driver.Record) error {
+func (tx joined) MarkDone(ctx context.Context, r driver.Record) error {
 	name := tx.db.lockName(r.Key)
 	for tries := 1; tx.own.lock == ""; tries++ {
 		var got sql.NullBool
@@ -46,8 +46,7 @@ func (tx joined) Lock(ctx context.Context, r driver.Record) error {
 			return tx.holder(ctx, name)
 		}
 	}
-	written, err := tx.db.upsert(ctx, tx, driver.Record{Key: r.Key, Keep: r.Keep}, `version < $5 OR expires <= {now}`,
-		r.Version)
+	written, err := tx.upsert(ctx, driver.Record{Key: r.Key, Owner: r.Owner, Keep: r.Keep}, r.Version)
 	switch {
 	case err != nil:
 		return err

@@ -33,6 +33,7 @@ import (
 	gomysql "github.com/go-sql-driver/mysql"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/migration"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlpool"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
@@ -62,12 +63,17 @@ func WithLease(d time.Duration) Option { return func(s *sqlq.Settings) { s.Lease
 // WithLogger sets where trouble that the backend waits out is logged. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(s *sqlq.Settings) { s.Logger = logger } }
 
+// WithMaxConns sets how many connections the backend has for itself at most. The default is 4, and the least is 3.
+// An idle process keeps two. Methods marked tx and [DB] use those of the application's pool besides.
+func WithMaxConns(n int) Option { return func(s *sqlq.Settings) { s.MaxConns = n } }
+
 // WithoutMigrations makes opening change nothing in the schema. It refuses one that it cannot work with.
 func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigrations = true } }
 
-// MigrationSQL returns the statements that a database of some revision lacks. An empty database has revision 0, and the
-// current one is 1. Each ends with a semicolon and a newline, commits by itself, and may be run again after a failure.
-func MigrationSQL(from int) string { return dialect("").Script(from) }
+// MigrationSQL returns the statements that a database of some revision lacks. An empty database
+// has revision 0, and the current one is 3. After the statements for an earlier one, the next opening moves the rows.
+// Each ends with a semicolon and a newline, and commits by itself. After a failure, run them again from the first.
+func MigrationSQL(from int) string { return scripts().From(from) }
 
 // Open connects to a database, and migrates its tables. The address is a URL or the driver's DSN:
 //
@@ -108,7 +114,7 @@ func Open(ctx context.Context, address string, opts ...Option) (*Backend, error)
 
 // FromDB is like [Open], on the application's pool, which it never closes. Methods marked tx and [DB] use that pool.
 //
-// The backend also takes up to ten of its connections for itself, and closes those when it is done with them.
+// The backend also takes some of its connections for itself, up to [WithMaxConns], and closes those afterwards.
 // So that neither starves the other, it raises the pool's limit by one for each, for as long as it has it.
 // Set that limit before calling FromDB.
 func FromDB(ctx context.Context, db *sql.DB, opts ...Option) (*Backend, error) {
@@ -119,16 +125,18 @@ func FromDB(ctx context.Context, db *sql.DB, opts ...Option) (*Backend, error) {
 }
 
 func open(ctx context.Context, app, own *sql.DB, settings sqlq.Settings, closePools func()) (*Backend, error) {
-	ctx, cancel := driver.WithDefaultTimeout(ctx, openTimeout)
+	bounded, cancel := driver.WithDefaultTimeout(ctx, openTimeout)
 	defer cancel()
 	settings.MaxTransactions = app.Stats().MaxOpenConnections
-	db, err := openDatabase(ctx, app, own, settings.Logger)
+	// The other connection may be working for a transaction of the application's.
+	settings.Connections = max(settings.MaxConns, sqlq.MinConns) - 1
+	db, err := openDatabase(bounded, app, own, &settings)
 	if err != nil {
 		closePools()
 		return nil, fmt.Errorf("mysql: open: %w", err)
 	}
 	b := &Backend{db: db, closePools: closePools}
-	if b.engine, err = sqlq.Open(ctx, db, db.dialect, settings); err != nil {
+	if b.engine, err = migration.Open(ctx, bounded, db, db.dialect, scripts(), settings); err != nil {
 		db.sessions.close()
 		closePools()
 		return nil, fmt.Errorf("mysql: open: %w", err)

@@ -1,17 +1,26 @@
 package mysql
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
-// This file has the statements on messages that the engine's transactions share with the application's.
+// This file has the statements on rows that the engine's transactions share with the application's.
+
+const (
+	// maxList stays under the length at which MariaDB turns an IN into a subquery.
+	maxList = 500
+	// maxCases bounds the rows of a statement in which each row searches a list for its value.
+	maxCases = 100
+	// maxBytes bounds the texts of a statement for many rows.
+	maxBytes = 256 << 10
+)
 
 func list(seqs []int64) string {
 	var text []byte
@@ -32,14 +41,19 @@ func seqsOf(rows []sqlq.Row) []int64 {
 	return seqs
 }
 
-func byDue(aDue, aSeq, bDue, bSeq int64) int {
-	return cmp.Or(cmp.Compare(aDue, bDue), cmp.Compare(aSeq, bSeq))
+// without returns the numbers that none of some rows has.
+func without(seqs []int64, rows []sqlq.Row) []int64 {
+	found := make(map[int64]bool, len(rows))
+	for i := range rows {
+		found[rows[i].Seq] = true
+	}
+	return slices.DeleteFunc(slices.Clone(seqs), func(seq int64) bool { return found[seq] })
 }
 
-// queryOn reads some columns of the rows that have these numbers, and takes a lock.
-func (q querier) queryOn(ctx context.Context, seqs []int64, columns, lock string, row func(sqlq.Scanner) error) error {
+// queryOn reads some columns of the messages that have these numbers. rest is another condition, or a lock.
+func (q querier) queryOn(ctx context.Context, seqs []int64, columns, rest string, row func(sqlq.Scanner) error) error {
 	for chunk := range slices.Chunk(seqs, maxList) {
-		err := q.query(ctx, `SELECT `+columns+` FROM `+bySeq+` WHERE seq IN (`+list(chunk)+`)`+lock, nil, row)
+		err := q.query(ctx, `SELECT `+columns+` FROM `+bySeq+` WHERE seq IN (`+list(chunk)+`)`+rest, nil, row)
 		if err != nil {
 			return err
 		}
@@ -47,116 +61,162 @@ func (q querier) queryOn(ctx context.Context, seqs []int64, columns, lock string
 	return nil
 }
 
-// execOn runs a statement, which lacks its WHERE, on the rows that have these numbers.
+// execOn runs a statement, which lacks its WHERE, on the messages that have these numbers.
 //
 // A DELETE that mentions only the primary key may read all of a small table, whatever its hint,
 // and so wait for each locked row.
 func (q querier) execOn(ctx context.Context, seqs []int64, statement string, args ...any) error {
 	for chunk := range slices.Chunk(seqs, maxList) {
-		if err := q.exec(ctx, statement+` WHERE seq IN (`+list(chunk)+`) AND lease = lease`, args...); err != nil {
+		if err := q.exec(ctx, statement+` WHERE seq IN (`+list(chunk)+`) AND token = token`, args...); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// states returns the Seq, Topic, Due and Token of rows, by their numbers.
-func (q querier) states(ctx context.Context, seqs []int64, lock string) (map[int64]sqlq.Row, error) {
-	found := make(map[int64]sqlq.Row, len(seqs))
-	err := q.queryOn(ctx, seqs, `seq, topic, due, lease`, lock, func(from sqlq.Scanner) error {
-		var r sqlq.Row
-		err := from.Scan(&r.Seq, &r.Topic, &r.Due, &r.Token)
+// states returns the Seq, State, Due and Token of rows, by their numbers.
+func (q querier) states(ctx context.Context, seqs []int64, lock string) (map[int64]driver.Row, error) {
+	found := make(map[int64]driver.Row, len(seqs))
+	err := q.queryOn(ctx, seqs, `seq, state, due, token`, lock, func(from sqlq.Scanner) error {
+		var r driver.Row
+		err := from.Scan(&r.Seq, (*int)(&r.State), &r.Due, &r.Token)
 		found[r.Seq] = r
 		return err
 	})
 	return found, err
 }
 
-// isSame reports whether two readings of a row found it in one state.
-func isSame(a, b sqlq.Row) bool {
-	return a.Seq == b.Seq && a.Topic == b.Topic && a.Due == b.Due && a.Token == b.Token
-}
-
-func checkTopic(topic string) error {
-	if len(topic) > maxTopic {
-		return refusal{fmt.Errorf("the topic has %d bytes, over the limit of %d", len(topic), maxTopic)}
-	}
-	return nil
-}
-
-// after is the expression for a time that is so far off, or for none.
-func after(micros int64) string {
-	if micros == 0 {
-		return "NULL"
-	}
-	return "{now} + " + strconv.FormatInt(micros, 10)
-}
-
-// insert gives the rows their numbers in the order of the list.
-func (q querier) insert(ctx context.Context, rows []sqlq.Row) error {
-	size := func(r *sqlq.Row) int {
-		return len(r.Topic) + len(r.ID) + len(r.Command) + len(r.Metadata) + len(r.Payload)
-	}
-	for chunk := range chunks(rows, len(rows), size) {
-		values, args := make([]string, len(chunk)), make(params, 0, 6*len(chunk))
-		for i := range chunk {
-			r := &chunk[i]
-			if err := checkTopic(r.Topic); err != nil {
-				return err
-			}
-			values[i] = `(` + args.add(r.Topic) + `, {now} + ` + args.add(sqlq.Micros(r.Wait)) + `, ` +
-				after(sqlq.Micros(r.Keep)) + `, ` +
-				args.add(r.ID) + `, ` + args.add(r.Command) + `, ` + args.add(r.Metadata) + `, ` + args.add(r.Payload) +
-				`)`
+// checkLengths refuses a text that a lax sql_mode would cut to its column's size, in silence.
+func checkLengths(rows *sqlq.Bulk) error {
+	for _, c := range rows.Columns {
+		limit, what := maxTopic, "topic"
+		if c.Name == "name" {
+			limit, what = maxKey, "record's key"
+		} else if c.Name != "topic" && c.Name != "target" {
+			continue
 		}
-		err := q.exec(ctx, `INSERT INTO {messages} (topic, due, expires, id, command, metadata, payload)
-			VALUES `+strings.Join(values, ", "), args...)
-		if err != nil {
-			return err
+		for _, text := range c.Texts {
+			if len(text) > limit {
+				return refusal{fmt.Errorf("the %s has %d bytes, over the limit of %d", what, len(text), limit)}
+			}
 		}
 	}
 	return nil
 }
 
-// shift carries out shifts of rows that the transaction has locked. expires gives the expression for that column.
-func (q querier) shift(ctx context.Context, shifts []sqlq.Shift, expires func(to *sqlq.Row) string) error {
-	// Each row searches its statement's list once for each column.
-	const most = 100
-	for chunk := range chunks(shifts, most, func(s *sqlq.Shift) int { return len(s.To.Topic) + len(s.To.Metadata) }) {
-		var topics, leases, dues, expiries, metadata []string
-		var args params
-		seqs := make([]int64, len(chunk))
-		for i := range chunk {
-			to := &chunk[i].To
-			due, md := strconv.FormatInt(to.Due, 10), "metadata"
-			if to.Token != 0 {
-				due = after(sqlq.Micros(to.Wait))
-			}
-			if to.Metadata != "" {
-				md = args.add(to.Metadata)
-			}
-			seqs[i] = chunk[i].From.Seq
-			topics = append(topics, args.add(to.Topic))
-			leases = append(leases, strconv.FormatInt(to.Token, 10))
-			dues, expiries, metadata = append(dues, due), append(expiries, expires(to)), append(metadata, md)
-		}
-		if err := q.execOn(ctx, seqs, `UPDATE `+bySeq+` SET topic = `+each(seqs, topics)+`, lease = `+each(seqs,
-			leases)+`, due = `+each(seqs, dues)+
-			`, expires = `+each(seqs, expiries)+`, metadata = `+each(seqs, metadata), args...); err != nil {
-			return err
-		}
+// valueOf returns the expression of a column for one row.
+func valueOf(c *sqlq.Column, row int, args *params) string {
+	switch {
+	case c.IsConstant():
+		return c.Expression
+	case c.Ints != nil:
+		return c.With(strconv.FormatInt(c.Ints[row], 10))
 	}
-	return nil
+	return c.With(args.add(c.Value(row)))
 }
 
-// each is the expression that has, for each row, the one in its place.
-func each(seqs []int64, expressions []string) string {
-	if !slices.ContainsFunc(expressions, func(e string) bool { return e != expressions[0] }) {
-		return expressions[0]
+// casesOf returns the expression that has a column's value for each of the messages with these numbers.
+func casesOf(c *sqlq.Column, seqs []int64, args *params) string {
+	if c.IsUniform() {
+		return valueOf(c, 0, args)
 	}
 	text := []byte("CASE seq")
 	for i, seq := range seqs {
-		text = fmt.Appendf(text, " WHEN %d THEN %s", seq, expressions[i])
+		text = fmt.Appendf(text, " WHEN %d THEN %s", seq, valueOf(c, i, args))
 	}
 	return string(text) + " END"
+}
+
+// InsertBulk gives messages their numbers in the order of the rows.
+func (q querier) InsertBulk(ctx context.Context, rows sqlq.Bulk) error {
+	var sets []string
+	for i := 1; rows.Replaces && i < len(rows.Columns); i++ {
+		sets = append(sets, rows.Columns[i].Name+" = VALUES("+rows.Columns[i].Name+")")
+	}
+	return q.insert(ctx, rows, strings.Join(sets, ", "))
+}
+
+// insert has a row that is there already changed by sets, unless that is empty.
+func (q querier) insert(ctx context.Context, rows sqlq.Bulk, sets string) error {
+	if err := checkLengths(&rows); err != nil {
+		return err
+	}
+	if sets != "" {
+		sets = " ON DUPLICATE KEY UPDATE " + sets
+	}
+	for chunk := range rows.Chunks(rows.Len, maxBytes) {
+		var args params
+		tuples, values := make([]string, chunk.Len), make([]string, len(chunk.Columns))
+		for row := range chunk.Len {
+			for i := range chunk.Columns {
+				values[i] = valueOf(&chunk.Columns[i], row, &args)
+			}
+			tuples[row] = "(" + strings.Join(values, ", ") + ")"
+		}
+		statement := `INSERT INTO ` + rows.Table + ` (` + rows.Names() + `) VALUES ` + strings.Join(tuples, ", ") + sets
+		if err := q.exec(ctx, statement, args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Update changes rows that the transaction has locked.
+func (q querier) Update(ctx context.Context, rows sqlq.Bulk) error {
+	if err := checkLengths(&rows); err != nil {
+		return err
+	}
+	for chunk := range rows.Chunks(maxCases, maxBytes) {
+		var args params
+		var sets []string
+		seqs := chunk.Columns[0].Ints
+		for i := 1; i < len(chunk.Columns); i++ {
+			sets = append(sets, chunk.Columns[i].Name+" = "+casesOf(&chunk.Columns[i], seqs, &args))
+		}
+		if err := q.execOn(ctx, seqs, `UPDATE `+bySeq+` SET `+strings.Join(sets, ", "), args...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// search runs several in few statements. They have the same columns.
+func (q querier) search(ctx context.Context, row func(sqlq.Scanner) error, searches ...sqlq.Search) error {
+	var parts []string
+	for _, s := range searches {
+		more, err := q.partsOf(s)
+		if err != nil {
+			return err
+		}
+		parts = append(parts, more...)
+	}
+	for chunk := range slices.Chunk(parts, maxCases) {
+		if err := q.Query(ctx, "("+strings.Join(chunk, ") UNION ALL (")+")", nil, row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// partsOf returns the queries of a search, with their parameters in them.
+func (q querier) partsOf(s sqlq.Search) (parts []string, err error) {
+	if start, bySeqs := strings.CutSuffix(s.Query, `{messages} WHERE {seq is $1}`); bySeqs {
+		for chunk := range slices.Chunk(s.Args, maxList) {
+			seqs := make([]int64, len(chunk))
+			for i, args := range chunk {
+				seqs[i] = args[0].(int64)
+			}
+			parts = append(parts, q.db.dialect.SQL(start+bySeq+` WHERE seq IN (`+list(seqs)+`)`))
+		}
+		return parts, nil
+	}
+	query := q.db.dialect.SQL(s.Query)
+	for _, args := range s.Args {
+		text, err := bind(query, args)
+		if err != nil {
+			return nil, err
+		}
+		parts = append(parts, string(text))
+	}
+	return parts, nil
 }

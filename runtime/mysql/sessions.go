@@ -29,15 +29,16 @@ const (
 	// keepAlive is how often an idle session is used, to stay within that wait_timeout.
 	keepAlive = 3 * time.Second
 	// maxIdle is how long one is kept that the engine has had no use for.
-	maxIdle = time.Minute
+	maxIdle = 12 * time.Second
 	// trustedFor is how long after its last use one is taken to be alive.
 	trustedFor = time.Second
 )
 
 // sessions is the engine's connections. It takes each from a pool for good, since it changes their settings.
-// The engine bounds their number.
 type sessions struct {
 	pool *sql.DB
+	// inUse has a token for each that is not idle. A new one is opened only if none is idle.
+	inUse chan struct{}
 	// packet is the server's max_allowed_packet.
 	packet atomic.Int64
 	stop   context.CancelFunc
@@ -59,9 +60,9 @@ type session struct {
 	used, heard time.Time
 }
 
-func newSessions(pool *sql.DB) *sessions {
+func newSessions(pool *sql.DB, most int) *sessions {
 	ctx, stop := context.WithCancel(context.Background())
-	s := &sessions{pool: pool, stop: stop}
+	s := &sessions{pool: pool, inUse: make(chan struct{}, most), stop: stop}
 	s.keeper.Go(func() {
 		for driver.Sleep(keepAlive/3, ctx.Done()) {
 			s.keep(ctx)
@@ -72,6 +73,19 @@ func newSessions(pool *sql.DB) *sessions {
 
 // take returns a session for a transaction, or for queries outside any. One that has been idle has just answered.
 func (s *sessions) take(ctx context.Context, writing bool) (*session, error) {
+	select {
+	case s.inUse <- struct{}{}:
+	case <-ctx.Done():
+		return nil, fmt.Errorf("all %d connections of the backend are in use: %w", cap(s.inUse), ctx.Err())
+	}
+	c, err := s.find(ctx, writing)
+	if err != nil {
+		<-s.inUse
+	}
+	return c, err
+}
+
+func (s *sessions) find(ctx context.Context, writing bool) (*session, error) {
 	for {
 		c, wasIdle := s.lastIdle(writing), true
 		var err error
@@ -186,6 +200,7 @@ func (s *sessions) drop(c *session) {
 func (s *sessions) give(c *session) {
 	c.used = time.Now()
 	s.park(c)
+	<-s.inUse
 }
 
 func (s *sessions) park(c *session) {
@@ -242,9 +257,21 @@ func (s *sessions) dropIdle() {
 func (s *sessions) keep(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, sqlpool.PingTimeout)
 	defer cancel()
-	for _, c := range s.takeIdle(func(c *session) bool { return time.Since(c.heard) >= keepAlive }) {
+	quiet := s.takeIdle(func(c *session) bool {
+		if time.Since(c.heard) < keepAlive {
+			return false
+		}
+		select {
+		case s.inUse <- struct{}{}:
+			return true
+		default:
+			return false
+		}
+	})
+	for _, c := range quiet {
 		c.broken = time.Since(c.used) >= maxIdle || c.PingContext(ctx) != nil
 		s.park(c)
+		<-s.inUse
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
@@ -57,15 +58,12 @@ func (tx joined) StillOpen(ctx context.Context) error {
 }
 
 // Insert leaves LAST_INSERT_ID() as it was, since the application may be about to ask for its own row's.
-func (tx joined) Insert(ctx context.Context, rows []sqlq.Row, _ sqlq.Identity) error {
-	if len(rows) == 0 {
-		return nil
-	}
+func (tx joined) Insert(ctx context.Context, put []driver.Envelope, _ sqlq.Identity) error {
 	var last uint64
 	if err := tx.query(ctx, `SELECT LAST_INSERT_ID()`, nil, sqlq.ScanInto(&last)); err != nil {
 		return uncommitted{err}
 	}
-	err := tx.insert(ctx, rows)
+	err := tx.InsertBulk(ctx, sqlq.Messages(put))
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), asideTimeout)
 	defer cancel()
 	// This fails only together with the connection, and so with the commit.
@@ -73,8 +71,7 @@ func (tx joined) Insert(ctx context.Context, rows []sqlq.Row, _ sqlq.Identity) e
 	return err
 }
 
-func (tx joined) Outside() sqlq.Reader { return outside{tx.db} }
-
+// outside reads beside one of the application's transactions.
 type outside struct{ db *database }
 
 func (o outside) Query(ctx context.Context, query string, args []any, row func(sqlq.Scanner) error) error {

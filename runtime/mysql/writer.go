@@ -16,8 +16,8 @@ type writer struct {
 	session *session
 	// open says that a statement has begun the transaction, and no COMMIT has ended it.
 	open bool
-	// flowLock is the service whose lock the next Look is to take.
-	flowLock string
+	// hasKeys says that the session may have the locks of some keys.
+	hasKeys bool
 }
 
 func (db *database) Writer(ctx context.Context) (sqlq.Writer, error) { return db.writer(ctx) }
@@ -47,120 +47,134 @@ func (w *writer) commit(ctx context.Context) error {
 }
 
 func (w *writer) Close() {
+	ctx, cancel := context.WithTimeout(context.Background(), sqlpool.PingTimeout)
+	defer cancel()
 	if w.open && !w.session.broken {
-		ctx, cancel := context.WithTimeout(context.Background(), sqlpool.PingTimeout)
-		defer cancel()
 		_, err := w.Exec(ctx, "ROLLBACK")
 		w.session.broken = err != nil
 	}
+	w.freeKeys(ctx)
 	w.db.sessions.give(w.session)
 }
 
-func (db *database) Renew(ctx context.Context, leases []sqlq.Lease, by time.Duration) (sqlq.Renewal, error) {
+func (db *database) Renew(ctx context.Context, leases []sqlq.Lease, by time.Duration) (r sqlq.Renewal, err error) {
 	w, err := db.writer(ctx)
 	if err != nil {
-		return sqlq.Renewal{}, err
+		return r, err
 	}
 	defer w.Close()
-	var r sqlq.Result
-	err = w.settle(ctx, &r, leases, `UPDATE `+bySeq+` SET due = {now} + $1`, sqlq.Micros(by))
-	if err == nil {
+	held, locked, err := w.lockHeld(ctx, leases)
+	if err != nil {
+		return r, err
+	}
+	seqs, tokens := split(held)
+	if err = w.execOn(ctx, seqs, `UPDATE `+bySeq+` SET due = {now} + $1`, sqlq.Micros(by)); err == nil {
 		err = w.commit(ctx)
 	}
-	return sqlq.Renewal{Renewed: r.Settled, Locked: r.Locked}, err
+	return sqlq.Renewal{Renewed: tokens, Locked: locked}, err
 }
+
+func split(leases []sqlq.Lease) (seqs, tokens []int64) {
+	for _, l := range leases {
+		seqs = append(seqs, l.Seq)
+		tokens = append(tokens, l.Token)
+	}
+	return seqs, tokens
+}
+
+// lockHeld locks the rows that still have their leases. locked has the tokens of those that another transaction has.
+func (w *writer) lockHeld(ctx context.Context, leases []sqlq.Lease) (held []sqlq.Lease, locked []int64, err error) {
+	seqs, _ := split(leases)
+	own, err := w.states(ctx, seqs, exclusive)
+	if err != nil {
+		return nil, nil, err
+	}
+	passed, err := w.states(ctx, slices.DeleteFunc(seqs, func(seq int64) bool { return own[seq].Seq != 0 }), "")
+	for _, l := range leases {
+		if row, ok := own[l.Seq]; ok && row.Token == l.Token {
+			held = append(held, l)
+		} else if row, ok := passed[l.Seq]; ok && row.Token == l.Token {
+			locked = append(locked, l.Token)
+		}
+	}
+	return held, locked, err
+}
+
+// shortPayload is the longest that is read while the transaction has its locks. That saves a round trip,
+// and a process that freezes cannot keep the server from sending so little.
+const shortPayload = " AND length(payload) <= 1024"
 
 func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.Result, error) {
 	result, err := w.apply(ctx, step)
+	contents := sqlq.CollectContents(&result.Read)
+	if err == nil {
+		err = w.queryOn(ctx, step.Read, sqlq.ContentColumns, shortPayload, contents)
+	}
 	if err != nil {
 		return result, uncommitted{err}
 	}
-	if commit {
-		err = w.commit(ctx)
+	if !commit {
+		return result, nil
 	}
+	if err := w.commit(ctx); err != nil {
+		return result, err
+	}
+	w.freeKeys(ctx)
+	err = w.queryOn(ctx, without(step.Read, result.Read), sqlq.ContentColumns, "", contents)
 	return result, err
 }
 
 func (w *writer) apply(ctx context.Context, step sqlq.Step) (result sqlq.Result, err error) {
-	err = w.remove(ctx, &result, step.Delete)
-	for i := 0; err == nil && i < len(step.Update); i++ {
-		u := step.Update[i]
-		if err = checkTopic(u.To.Topic); err == nil {
-			err = w.settle(ctx, &result, []sqlq.Lease{u.Lease}, sqlq.Updated, u.Args(u.Seq, u.Token)...)
-		}
-	}
-	if settled := len(result.Settled); err == nil {
-		err = w.settle(ctx, &result, step.Release, `UPDATE `+bySeq+` SET lease = 0, due = {now}`)
-		result.Settled = result.Settled[:settled]
+	if err = w.remove(ctx, &result, &step); err == nil {
+		err = w.Update(ctx, step.Update)
 	}
 	if err == nil {
 		result.Written, err = w.set(ctx, step.Set)
 	}
 	if err == nil {
-		err = w.insert(ctx, step.Insert)
+		err = w.expire(ctx, step.Expire)
+	}
+	for i := 0; err == nil && i < len(step.Insert); i++ {
+		err = w.InsertBulk(ctx, step.Insert[i])
 	}
 	result.Claimed = make([][]sqlq.Row, len(step.Claims))
 	for i := 0; err == nil && i < len(step.Claims); i++ {
 		result.Claimed[i], err = w.claim(ctx, step.Claims[i])
 	}
-	for i := 0; err == nil && i < len(step.Add); i++ {
-		err = w.exec(ctx, insertRecord+` ON DUPLICATE KEY UPDATE version = version + $2`,
-			sqlq.RecordArgs(step.Add[i])...)
+	if err == nil {
+		err = w.insert(ctx, recordsOf(step.Add), `version = version + VALUES(version)`)
 	}
 	return result, err
 }
 
-// remove deletes the rows that still have their leases and that nobody has locked. Nearly always that is all
-// of them, which one statement can tell. If it is not, that does not say which, and the transaction starts anew.
-func (w *writer) remove(ctx context.Context, result *sqlq.Result, leases []sqlq.Lease) error {
-	if n := len(leases); n > 0 && n <= maxList && !w.open {
-		seqs, tokens := make([]int64, n), make([]int64, n)
-		for i, l := range leases {
-			seqs[i], tokens[i] = l.Seq, l.Token
-		}
-		// Tokens are unique, so a row that is in both lists is one of the pairs.
-		// The LIMIT keeps the query apart from the deletion.
-		deleted, err := w.Exec(ctx, w.db.dialect.SQL(`DELETE {messages} FROM (SELECT seq AS n FROM `+bySeq+
-			` WHERE seq IN (`+list(seqs)+`) AND lease IN (`+list(tokens)+`)
-			LIMIT $1`+exclusive+`) AS own STRAIGHT_JOIN `+bySeq+` ON seq = n`), n)
-		if err == nil && deleted == int64(n) {
-			result.Settled = tokens
-			return nil
-		}
-		if err == nil {
-			err = w.exec(ctx, "ROLLBACK")
-		}
-		if err != nil {
+func (w *writer) remove(ctx context.Context, result *sqlq.Result, step *sqlq.Step) (err error) {
+	held := step.Leases()
+	if !step.Checked {
+		held, result.Locked, err = w.lockHeld(ctx, held)
+	}
+	if err != nil || len(held) == 0 {
+		return err
+	}
+	seqs, tokens := split(held)
+	result.Removed = tokens
+	for chunk := range step.Remove.Chunks(maxCases, maxBytes) {
+		if err := w.remember(ctx, chunk, tokens); err != nil {
 			return err
 		}
 	}
-	return w.settle(ctx, result, leases, `DELETE FROM `+bySeq)
+	return w.execOn(ctx, seqs, `DELETE FROM `+bySeq)
 }
 
-// settle runs a statement, which lacks its WHERE, on the rows that still have their leases and that nobody has locked.
-func (w *writer) settle(
-	ctx context.Context, result *sqlq.Result, leases []sqlq.Lease, statement string, args ...any,
-) error {
-	seqs := make([]int64, len(leases))
-	for i, l := range leases {
-		seqs[i] = l.Seq
-	}
-	locked, err := w.states(ctx, seqs, exclusive)
-	if err != nil {
-		return err
-	}
-	passed, err := w.states(ctx, slices.DeleteFunc(seqs, func(seq int64) bool { return locked[seq].Seq != 0 }), "")
-	if err != nil {
-		return err
-	}
-	var own []int64
-	for _, l := range leases {
-		switch l.Token {
-		case locked[l.Seq].Token:
-			own, result.Settled = append(own, l.Seq), append(result.Settled, l.Token)
-		case passed[l.Seq].Token:
-			result.Locked = append(result.Locked, l.Token)
+// remember copies to the history those of some rows that are to be kept, and have one of the tokens.
+func (w *writer) remember(ctx context.Context, rows sqlq.Bulk, tokens []int64) error {
+	all := rows.Column("seq").Ints
+	var kept []int64
+	for i, token := range rows.Column("token").Ints {
+		if rows.Column("keep").Ints[i] > 0 && slices.Contains(tokens, token) {
+			kept = append(kept, all[i])
 		}
 	}
-	return w.execOn(ctx, own, statement, args...)
+	var args params
+	statement := sqlq.Remember(func(column string) string { return casesOf(rows.Column(column), all, &args) })
+	return w.execOn(ctx, kept, statement+` FROM `+bySeq, args...)
 }

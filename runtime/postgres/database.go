@@ -16,12 +16,14 @@ import (
 type database struct {
 	*pools
 	schema     string
+	dialect    sqlq.Dialect
 	statements statements
 	notifier   *notifier
 }
 
 func newDatabase(p *pools, schema string) *database {
-	db := &database{pools: p, schema: schema, statements: newStatements(dialect(schema))}
+	db := &database{pools: p, schema: schema, dialect: dialect(schema)}
+	db.statements = newStatements(db.dialect)
 	db.notifier = startNotifier(db)
 	return db
 }
@@ -33,14 +35,32 @@ func (db *database) close() {
 
 // Query is steered, like every statement of the engine's own. A batch is one transaction.
 func (db *database) Query(ctx context.Context, query string, args []any, row func(sqlq.Scanner) error) error {
+	batch := new(pgx.Batch)
+	batch.Queue("SELECT " + steering)
+	queue(batch, query, args, row)
+	return db.read(ctx, batch)
+}
+
+func (db *database) Search(ctx context.Context, s sqlq.Search, row func(sqlq.Scanner) error) error {
+	batch := new(pgx.Batch)
+	batch.Queue("SELECT " + steering)
+	db.queueSearch(batch, s, row)
+	return db.read(ctx, batch)
+}
+
+func (db *database) queueSearch(batch *pgx.Batch, s sqlq.Search, row func(sqlq.Scanner) error) {
+	if len(s.Args) > 0 {
+		query, args := searchOf(db.dialect, s)
+		queue(batch, query, args, row)
+	}
+}
+
+func (db *database) read(ctx context.Context, batch *pgx.Batch) error {
 	conn, err := db.own.Acquire(ctx)
 	if err != nil {
 		return err
 	}
 	defer conn.Release()
-	batch := new(pgx.Batch)
-	batch.Queue("SELECT " + steering)
-	queue(batch, query, args, row)
 	return db.send(ctx, conn, batch)
 }
 

@@ -1,34 +1,13 @@
 package postgres
 
 import (
-	_ "embed" // the migrations
+	"fmt"
 
 	"github.com/jackc/pgx/v5"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
-
-//go:embed schema_1.sql
-var schema1 string
-
-// Revision 2 has a new function for the trigger, and the index of tracking numbers.
-//
-//go:embed notify_2.sql
-var notify2 string
-
-// idIndex has a hash of each ID, which costs half as much to keep as the ID itself.
-// Another producer's may also be too long for an index.
-const idIndex, idKey = "asyncgen_messages_id", "hashtext(encode(id, 'escape'))"
-
-const index2 = `-- A concurrent build that was interrupted may have left an index that is not valid.
-DO $$ BEGIN
-    IF EXISTS (SELECT FROM pg_catalog.pg_index WHERE NOT indisvalid
-        AND indrelid = 'asyncgen_messages'::regclass AND indexrelid = to_regclass('` + idIndex + `')) THEN
-        DROP INDEX ` + idIndex + `;
-    END IF;
-END $$;
-CREATE INDEX IF NOT EXISTS ` + idIndex + ` ON asyncgen_messages (` + idKey + `);
-`
 
 // steering leaves the planner no choice, whatever its statistics say: with no
 // scan of a table and no sort, only the index that has a statement's ORDER BY
@@ -52,29 +31,40 @@ func unlocked(from string) string {
 
 // dialect names each table with its schema, since a transaction may change the search path.
 func dialect(schema string) sqlq.Dialect {
-	table := func(name string) string { return pgx.Identifier{schema, "asyncgen_" + name}.Sanitize() }
+	table := func(name string) string { return pgx.Identifier{schema, name}.Sanitize() }
+	// OFFSET keeps the outer conditions away from this search, which thus has no other index to choose.
+	byID := func(name string) string {
+		return "(SELECT * FROM " + table(name) + " WHERE substr(id, 1, 64) = substr($1::bytea, 1, 64) AND id = $1 OFFSET 0)"
+	}
+	// A key's lock is an advisory one, which is one for the whole database.
+	lockKey := func(key string) string {
+		return fmt.Sprintf("pg_try_advisory_xact_lock(hashtextextended(%s, %d))", key, lockID(schema, "keys"))
+	}
+	// This is 1 if it has got the lock of the message m, which is then as it was read.
+	lockedIfFree := `coalesce((SELECT 1 FROM ` + table("asyncgen_messages") + ` AS free
+		WHERE free.ctid = m.ctid AND free.xmin = m.xmin FOR UPDATE SKIP LOCKED), 0)`
 	return sqlq.Dialect{
 		Name: "postgres",
-		Words: sqlq.Standard(
-			"{schema}", table("schema"), "{messages}", table("messages"), "{records}", table("records"),
-			"{by due}", "", "{by key}", "", "{messages by expiry}", "", "{records by expiry}", "",
-			// OFFSET keeps the outer conditions away from this search, which thus has no other index to choose.
-			"{by id}", "(SELECT * FROM "+table("messages")+
-				" WHERE "+idKey+" = hashtext(encode($1::bytea, 'escape')) OFFSET 0)",
+		Words: sqlq.Standard(table, func(string) string { return "" },
+			"{by name}", "",
+			"{by id}", byID("asyncgen_messages"),
+			"{history by id}", byID("asyncgen_history"),
+			// Only the primary key has that order.
+			"{seq is $1}", "seq = ANY (ARRAY[$1]) ORDER BY seq",
+			"length($6)", "length($6::bytea)",
+			"{command is not in $6}", "position(decode('0a', 'hex') || command || decode('0a', 'hex') IN $6) = 0",
+			"{lock key}", lockKey("key"),
+			"{locked if free}", lockedIfFree,
+			"{locked if waiting for $1}", fmt.Sprintf("CASE WHEN state <> %d OR line <> $1 THEN 0 WHEN %s THEN %s ELSE 0 END",
+				driver.Blocked, lockKey("$1"), lockedIfFree),
 			"{position}", "strpos",
 			"{now}", "(date_part('epoch', statement_timestamp()) * 1000000)::bigint",
 			"{no bytes}", "''::bytea",
 		),
-		BySeqs: func(list string) string {
-			return `(SELECT * FROM {messages}
-				WHERE seq = ANY (string_to_array(` + list + `::text, ',')::bigint[]) ORDER BY seq OFFSET 0)`
-		},
-		Prune: `DELETE FROM {%[1]s}` +
-			unlocked(` FROM {%[1]s} WHERE expires <= {now} ORDER BY expires LIMIT %[2]d`),
+		Prune:            `DELETE FROM {%[1]s}` + unlocked(` FROM {%[1]s} WHERE %[3]s ORDER BY %[2]s LIMIT %[4]d`),
 		Steer:            "SELECT " + steering,
 		Place:            "current_database()::text",
+		SearchesAtOnce:   true,
 		InsertIdentifies: true,
-		Tables:           schema1,
-		Revisions:        []string{notify2 + index2},
 	}
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
-	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
 const (
@@ -25,7 +24,7 @@ const (
 
 var errDeaf = errors.New("notifications do not arrive")
 
-func (db *database) Listen(ctx context.Context, tell func(sqlq.Notice)) error {
+func (db *database) Listen(ctx context.Context, tell func(driver.Notice)) error {
 	for {
 		if err := db.listen(ctx, tell); !errors.Is(err, errDeaf) {
 			return err
@@ -36,7 +35,7 @@ func (db *database) Listen(ctx context.Context, tell func(sqlq.Notice)) error {
 	}
 }
 
-func (db *database) listen(ctx context.Context, tell func(sqlq.Notice)) error {
+func (db *database) listen(ctx context.Context, tell func(driver.Notice)) error {
 	starting, cancel := context.WithTimeout(ctx, connectTimeout+echoTimeout)
 	defer cancel()
 	conn, closeConn, err := db.extraConn(starting)
@@ -51,7 +50,7 @@ func (db *database) listen(ctx context.Context, tell func(sqlq.Notice)) error {
 		return err
 	}
 	// Whatever came before this was missed.
-	tell(sqlq.Notice{})
+	tell(driver.Notice{})
 	for {
 		heard, err := hear(ctx, conn, quietTime)
 		if err != nil {
@@ -60,15 +59,26 @@ func (db *database) listen(ctx context.Context, tell func(sqlq.Notice)) error {
 		if heard == nil {
 			continue
 		}
-		var n sqlq.Notice
-		var micros int64
-		if fields := strings.SplitN(heard.Payload, " ", 3); len(fields) == 3 {
-			if _, err := fmt.Sscan(heard.Payload, &n.Due, &micros); err == nil {
-				n.Topic, n.Wait = fields[2], time.Duration(micros)*time.Microsecond
-				tell(n)
-			}
+		if n, ok := noticeIn(heard.Payload); ok {
+			tell(n)
 		}
 	}
+}
+
+// payloadOf returns a notice as the table's trigger writes it.
+func payloadOf(n driver.Notice) string {
+	return fmt.Sprintf("%d %d %d %s", n.Due, n.Wait.Microseconds(), n.State, n.Topic)
+}
+
+func noticeIn(payload string) (n driver.Notice, ok bool) {
+	fields := strings.SplitN(payload, " ", 4)
+	var micros int64
+	if _, err := fmt.Sscan(payload, &n.Due, &micros, &n.State); err != nil || len(fields) < 4 {
+		return n, false
+	}
+	n.Topic = fields[3]
+	n.Wait = time.Duration(micros) * time.Microsecond
+	return n, true
 }
 
 // hear returns the next notification, or nil if none comes in time to a connection that still answers.

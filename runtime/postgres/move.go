@@ -3,74 +3,76 @@ package postgres
 import (
 	"context"
 	"slices"
-	"strconv"
-	"strings"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
-func (w *writer) Move(ctx context.Context, m sqlq.Move) ([]int64, error) { return w.db.move(ctx, w, m) }
-
-func (tx joined) Move(ctx context.Context, m sqlq.Move) ([]int64, error) {
-	return tx.db.move(ctx, tx, m)
+// mover is the [sqlq.Mover] of any transaction.
+type mover struct {
+	db *database
+	q  sqlq.Querier
 }
 
-// move first locks the rows, and looks at what it got. No condition can keep a statement from locking a row that is
-// claimed just then, and only a rollback gives a lock back. So it then tries again with the others, the later half
+// LockWaiting first locks the rows, and looks at what it got. No condition can keep a statement from locking a row that
+// is claimed just then, and only a rollback gives a lock back. So it then tries again with the others, the later half
 // first, since workers claim the earliest.
-func (db *database) move(ctx context.Context, q sqlq.Querier, m sqlq.Move) (moved []int64, err error) {
-	if len(m.Rows) == 0 {
-		return nil, nil
+func (m mover) LockWaiting(ctx context.Context, rows []driver.Row) (locked []sqlq.Row, err error) {
+	seqs := make([]int64, len(rows))
+	for i := range rows {
+		seqs[i] = rows[i].Seq
 	}
-	if _, err := q.Exec(ctx, "SAVEPOINT asyncgen_move"); err != nil {
-		return nil, err
-	}
-	found, spoiled := map[int64]sqlq.Row{}, false
-	if err := q.Query(ctx, db.statements.lock, []any{seqList(m.Rows)}, func(row sqlq.Scanner) error {
-		var r sqlq.Row
-		err := row.Scan(&r.Seq, &r.Due, &r.Token, &r.Topic)
-		if spoiled = spoiled || r.Token != 0; r.Token == 0 {
-			found[r.Seq] = r
+	for groups := [][]int64{seqs}; len(groups) > 0; {
+		group := groups[0]
+		groups = groups[1:]
+		if len(group) == 0 {
+			continue
 		}
-		return err
-	}); err != nil {
-		return nil, err
-	}
-	unchanged := slices.DeleteFunc(slices.Clone(m.Rows), func(r sqlq.Row) bool {
-		now, locked := found[r.Seq]
-		return !locked || now.Due != r.Due || now.Topic != r.Topic
-	})
-	if spoiled {
-		_, err = q.Exec(ctx, "ROLLBACK TO SAVEPOINT asyncgen_move")
-	} else if len(unchanged) > 0 {
-		var metadata []string
-		for _, r := range unchanged {
-			if moved = append(moved, r.Seq); r.Metadata != "" {
-				metadata = append(metadata, r.Metadata)
-			}
+		waiting, spoiled, err := m.lockGroup(ctx, group)
+		if err != nil {
+			return nil, err
 		}
-		_, err = q.Exec(ctx, db.statements.move, seqList(unchanged), m.To, m.Due, sqlq.Micros(m.Keep),
-			strings.Join(metadata, " "))
+		if !spoiled {
+			locked = append(locked, waiting...)
+			continue
+		}
+		group = nil
+		for _, row := range waiting {
+			group = append(group, row.Seq)
+		}
+		groups = append(groups, group[len(group)/2:], group[:len(group)/2])
+	}
+	return locked, nil
+}
+
+// lockGroup returns the rows that wait. It is spoiled, and keeps no lock, if it has met one that has a lease.
+func (m mover) lockGroup(ctx context.Context, seqs []int64) (waiting []sqlq.Row, spoiled bool, err error) {
+	if _, err := m.q.Exec(ctx, "SAVEPOINT asyncgen_move"); err != nil {
+		return nil, false, err
+	}
+	if err := m.q.Query(ctx, m.db.statements.lockWaiting, []any{seqs}, sqlq.CollectMessages(&waiting)); err != nil {
+		return nil, false, err
+	}
+	found := len(waiting)
+	waiting = slices.DeleteFunc(waiting, func(r sqlq.Row) bool { return r.Token != 0 })
+	if spoiled = len(waiting) < found; spoiled {
+		_, err = m.q.Exec(ctx, "ROLLBACK TO SAVEPOINT asyncgen_move")
 	}
 	if err == nil {
-		_, err = q.Exec(ctx, "RELEASE SAVEPOINT asyncgen_move")
+		_, err = m.q.Exec(ctx, "RELEASE SAVEPOINT asyncgen_move")
 	}
-	for _, half := range [][]sqlq.Row{unchanged[len(unchanged)/2:], unchanged[:len(unchanged)/2]} {
-		if m.Rows = half; spoiled && err == nil {
-			var more []int64
-			more, err = db.move(ctx, q, m)
-			moved = append(moved, more...)
-		}
-	}
-	return moved, err
+	return waiting, spoiled, err
 }
 
-func seqList(rows []sqlq.Row) string {
-	seqs := make([]string, len(rows))
-	for i, r := range rows {
-		seqs[i] = strconv.FormatInt(r.Seq, 10)
-	}
-	return "{" + strings.Join(seqs, ",") + "}"
+func (m mover) Update(ctx context.Context, rows sqlq.Bulk) error { return m.run(ctx, updateOf(rows)) }
+
+func (m mover) InsertBulk(ctx context.Context, rows sqlq.Bulk) error {
+	return m.run(ctx, insertOf(rows).and(rows.OnConflict()))
+}
+
+func (m mover) run(ctx context.Context, s statement) error {
+	_, err := m.q.Exec(ctx, m.db.dialect.Cached(s.sql), s.args...)
+	return err
 }
 
 // Steered reads each setting that steering changes, to set it again afterwards.
@@ -78,9 +80,7 @@ func (tx joined) Steered(ctx context.Context, fn func() error) error {
 	var restore string
 	if err := tx.Query(ctx, `SELECT 'SELECT ' || string_agg(format('set_config(%L, %L, true)', name,
 		current_setting(name)), ', ')
-		FROM unnest(string_to_array($1::text, ' ')) AS name`, []any{steered}, func(row sqlq.Scanner) error {
-		return row.Scan(&restore)
-	}); err != nil {
+		FROM unnest(string_to_array($1::text, ' ')) AS name`, []any{steered}, sqlq.ScanInto(&restore)); err != nil {
 		return err
 	}
 	_, err := tx.Exec(ctx, "SELECT "+steering)

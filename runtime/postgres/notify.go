@@ -2,7 +2,6 @@ package postgres
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -20,16 +19,10 @@ const (
 	slot = 10_000
 )
 
-// uncommitted is a row in a transaction of the application's.
-type uncommitted struct {
-	xid, topic string
-	due        int64
-	delayed    bool
-}
-
 // notice stands for the rows of a topic that are due at once, or by the same time.
 type notice struct {
 	topic string
+	state driver.State
 	by    int64
 }
 
@@ -70,16 +63,17 @@ func startNotifier(db *database) *notifier {
 	return n
 }
 
-func (n *notifier) add(row uncommitted) {
-	key := notice{topic: row.topic}
-	if row.delayed {
-		key.by = (row.due/slot + 1) * slot
+// add takes the notice of a row in a transaction, with its due time.
+func (n *notifier) add(xid string, row driver.Notice) {
+	key := notice{topic: row.Topic, state: row.State}
+	if row.Wait > 0 {
+		key.by = (row.Due/slot + 1) * slot
 	}
 	n.mu.Lock()
-	if n.open[row.xid] == nil {
-		n.open[row.xid] = notices{}
+	if n.open[xid] == nil {
+		n.open[xid] = notices{}
 	}
-	n.open[row.xid].add(key, row.due)
+	n.open[xid].add(key, row.Due)
 	n.lastSend = time.Now()
 	n.mu.Unlock()
 	n.look()
@@ -146,7 +140,8 @@ func (n *notifier) notify() bool {
 	n.mu.Unlock()
 	var payloads []string
 	for key, earliest := range due {
-		payloads = append(payloads, fmt.Sprintf("%d %d %s", earliest, max(key.by-now, 0), key.topic))
+		wait := time.Duration(max(key.by-now, 0)) * time.Microsecond
+		payloads = append(payloads, payloadOf(driver.Notice{Topic: key.topic, State: key.state, Due: earliest, Wait: wait}))
 	}
 	if err == nil && len(payloads) > 0 {
 		_, _ = n.db.own.Exec(ctx, `SELECT pg_notify('asyncgen', payload) FROM unnest($1::text[]) AS payload`, payloads)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +22,8 @@ const (
 	pingTimeout = sqlpool.PingTimeout
 	// connectTimeout bounds a new connection, unless the URL has connect_timeout.
 	connectTimeout = 10 * time.Second
+	// maxIdle is how long one of the engine's connections is kept that it has had no use for.
+	maxIdle = 5 * time.Second
 )
 
 // pools is the connections to a server. It replaces those that have gone
@@ -71,11 +74,14 @@ func hangUp(conn *pgx.Conn) {
 	}
 }
 
-func newPools(ctx context.Context, app *pgxpool.Pool, ownsApp bool) (*pools, error) {
+func newPools(ctx context.Context, app *pgxpool.Pool, ownsApp bool, size int) (*pools, error) {
 	config := app.Config()
 	p := &pools{app: app, ownsApp: ownsApp, turns: make(chan struct{}, config.MaxConns)}
-	// The one more is the notifier's. The listener takes its connection out of the pool.
-	config.MaxConns, config.MinConns, config.MinIdleConns = sqlq.Connections+1, 0, 0
+	config.MaxConns = int32(min(size, math.MaxInt32))
+	config.MinConns = 0
+	config.MinIdleConns = 0
+	config.MaxConnIdleTime = maxIdle
+	config.HealthCheckPeriod = maxIdle / 2
 	config.ConnConfig.OnNotification = nil
 	// An application's tracer would report each poll.
 	config.ConnConfig.Tracer = nil
@@ -97,7 +103,7 @@ func (p *pools) close() {
 	driver.Sleep(pingTimeout, closed)
 }
 
-// extraConn takes a connection out of the engine's pool, for work that lasts.
+// extraConn takes a connection out of the engine's pool, for the listener.
 func (p *pools) extraConn(ctx context.Context) (conn *pgx.Conn, closeConn func(), err error) {
 	pooled, err := p.own.Acquire(ctx)
 	if err != nil {

@@ -37,6 +37,7 @@ import (
 	"github.com/jackc/pgx/v5/pgxpool"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/migration"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
@@ -59,6 +60,10 @@ func WithLease(d time.Duration) Option { return func(s *sqlq.Settings) { s.Lease
 // WithLogger sets where trouble that the backend waits out is logged. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(s *sqlq.Settings) { s.Logger = logger } }
 
+// WithMaxConns sets how many connections the backend has for itself at most. The default is 4, and the least is 3.
+// An idle process keeps two. Methods marked tx and [DB] use those of the application's pool besides.
+func WithMaxConns(n int) Option { return func(s *sqlq.Settings) { s.MaxConns = n } }
+
 // WithoutMigrations makes opening change nothing in the schema. It refuses one that it cannot work with.
 func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigrations = true } }
 
@@ -73,9 +78,9 @@ func WithSchema(name string) Option { return func(s *sqlq.Settings) { s.Schema =
 func WithSQLDB(db *sql.DB) Option { return func(s *sqlq.Settings) { s.SQLDB = db } }
 
 // MigrationSQL returns the statements that a database of some revision lacks. An empty database
-// has revision 0, and the current one is 2. The statements name
-// no schema, so run them with the tables' one first on the search path.
-func MigrationSQL(from int) string { return dialect("").Script(from) }
+// has revision 0, and the current one is 3. After the statements for an earlier one, the next opening moves the rows.
+// They name no schema, so run them with the tables' one first on the search path.
+func MigrationSQL(from int) string { return scripts().From(from) }
 
 // Open connects to url, which is anything that [pgxpool.ParseConfig] takes, and migrates the tables. It may also have
 // lib/pq's settings, such as binary_parameters. The URL's pool_max_conns bounds the methods marked tx that run at once.
@@ -84,10 +89,10 @@ func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
 	if err != nil {
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
-	ctx, cancel := driver.WithDefaultTimeout(ctx, openTimeout)
+	bounded, cancel := driver.WithDefaultTimeout(ctx, openTimeout)
 	defer cancel()
 	config.ConnConfig.ConnectTimeout = cmp.Or(config.ConnConfig.ConnectTimeout, connectTimeout)
-	if err := suitPooler(ctx, config.ConnConfig); err != nil {
+	if err := suitPooler(bounded, config.ConnConfig); err != nil {
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
 	pool, err := newPool(ctx, config)
@@ -99,7 +104,7 @@ func Open(ctx context.Context, url string, opts ...Option) (*Backend, error) {
 
 // FromPool is like [Open], on the application's pool, which it never closes.
 // Methods marked tx and [DB] use that pool. So that those cannot starve the
-// queue, the backend opens up to nine connections of its own, with the same settings.
+// queue, the backend opens connections of its own, with the same settings: see [WithMaxConns].
 func FromPool(ctx context.Context, pool *pgxpool.Pool, opts ...Option) (*Backend, error) {
 	if pool == nil {
 		return nil, errors.New("postgres: open: the pool is nil")
@@ -111,13 +116,15 @@ func open(ctx context.Context, pool *pgxpool.Pool, owned bool, opts []Option) (*
 	settings := sqlq.SettingsOf(opts)
 	server := pool.Config().ConnConfig
 	settings.Address = net.JoinHostPort(server.Host, strconv.Itoa(int(server.Port)))
-	ctx, cancel := driver.WithDefaultTimeout(ctx, openTimeout)
+	// The listener has the other connection.
+	settings.Connections = max(settings.MaxConns, sqlq.MinConns) - 1
+	bounded, cancel := driver.WithDefaultTimeout(ctx, openTimeout)
 	defer cancel()
-	p, err := newPools(ctx, pool, owned)
+	p, err := newPools(ctx, pool, owned, settings.Connections)
 	if err != nil {
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
-	if settings.Schema, err = findSchema(ctx, querier{p.own}, settings.Schema); err != nil {
+	if settings.Schema, err = findSchema(bounded, querier{p.own}, settings.Schema); err != nil {
 		p.close()
 		return nil, fmt.Errorf("postgres: open: %w", err)
 	}
@@ -127,7 +134,7 @@ func open(ctx context.Context, pool *pgxpool.Pool, owned bool, opts []Option) (*
 		settings.MaxTransactions = pool.Stats().MaxOpenConnections
 		settings.BeginForMethods = func(ctx context.Context) (*driver.Tx, error) { return db.beginOn(ctx, pool) }
 	}
-	engine, err := sqlq.Open(ctx, db, dialect(settings.Schema), settings)
+	engine, err := migration.Open(ctx, bounded, db, db.dialect, scripts(), settings)
 	if err != nil {
 		db.close()
 		return nil, fmt.Errorf("postgres: open: %w", err)

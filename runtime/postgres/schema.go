@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/jackc/pgx/v5"
-
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
@@ -46,35 +44,4 @@ func findSchema(ctx context.Context, q sqlq.Reader, chosen string) (string, erro
 			current, found)
 	}
 	return current, nil
-}
-
-func (db *database) HasTables(ctx context.Context, q sqlq.Reader) (bool, error) {
-	var found []string
-	err := q.Query(ctx, schemasWithTables+` AND n.nspname::text = $1`, []any{db.schema}, sqlq.Collect(&found))
-	return len(found) > 0, err
-}
-
-func (db *database) Migrate(ctx context.Context) error {
-	return dialect(db.schema).MigrateInTx(ctx, db, db.lockTables)
-}
-
-func (db *database) lockTables(ctx context.Context, tx sqlq.Querier) error {
-	// The number is "asyncgen" in ASCII. Each statement after the lock must see what its last holder did.
-	if _, err := tx.Exec(ctx, "SET TRANSACTION ISOLATION LEVEL READ COMMITTED; "+
-		"SELECT pg_advisory_xact_lock(7022089759021819246)"); err != nil {
-		return err
-	}
-	name := pgx.Identifier{db.schema}.Sanitize()
-	// IF NOT EXISTS would need the right to create a schema even where there is one.
-	exists, err := tx.Exec(ctx, `SELECT FROM pg_catalog.pg_namespace WHERE nspname::text = $1`, db.schema)
-	if err == nil && exists == 0 {
-		_, err = tx.Exec(ctx, "CREATE SCHEMA "+name)
-	}
-	if err == nil {
-		_, err = tx.Exec(ctx, "SET LOCAL search_path = "+name)
-	}
-	if err != nil {
-		return fmt.Errorf("the schema %s: %w", name, err)
-	}
-	return nil
 }

@@ -1,71 +1,64 @@
 package postgres
 
-import "github.com/asyncgen/asyncgen/runtime/internal/sqlq"
+import (
+	"strings"
 
-// statements are PostgreSQL's own.
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
+)
+
+// statements are those of PostgreSQL's own that are always the same. bulk.go builds the rest.
 type statements struct {
 	// These each work on a whole step's rows.
-	held, remove, update, release, renew, set, add, insert, claim string
-	// lock and move take their lists as text, which any driver can pass.
-	lock, move string
-	// These run in the application's transactions, which are not steered, and so search no table that grows.
-	lockRecord, insertOne, insertMany string
+	held, renew, claim, contents, expire, unset string
+	// These are a round's. A search finds its rows by their numbers.
+	lockClaimable, lockKeys, now string
+	// These run in the application's transactions.
+	lockWaiting, markDone string
 	// ended returns those of a list of transactions that have, and the time.
 	ended string
-	flow  flowStatements
 }
 
-const insertRecords = `INSERT INTO {records} (key, version, value, expires)
-	SELECT key, version, value, {now} + keep
-	FROM unnest($1::text[], $2::bigint[], $3::bytea[], $4::bigint[]) AS r (key, version, value, keep) `
-
-// insertRows gives the rows their numbers in the order of the lists.
-const insertRows = `INSERT INTO {messages} (topic, due, expires, id, command, metadata, payload)
-	SELECT topic, (SELECT {now}) + wait, (SELECT {now}) + nullif(keep, 0), id, command, metadata, payload
-	FROM unnest($1::text[], $2::bigint[], $3::bigint[], $4::bytea[], $5::bytea[], $6::text[], $7::bytea[])
-		AS r (topic, wait, keep, id, command, metadata, payload)`
+const (
+	// bySeqs finds the messages whose numbers are in a list. Only the primary key has that order.
+	bySeqs = ` FROM {messages} WHERE seq = ANY ($1::bigint[]) ORDER BY seq`
+	// lockBySeq is the search of [sqlq.Look.Seqs].
+	lockBySeq = `SELECT ` + sqlq.Columns + `, {locked if free} FROM {messages} AS m WHERE {seq is $1}`
+)
 
 func newStatements(d sqlq.Dialect) statements {
 	// Tokens are unique, so a row that is in a list of numbers and in a list of tokens is one of the pairs.
-	const held = ` FROM {messages} WHERE seq = ANY ($1::bigint[]) AND lease = ANY ($2::bigint[]) ORDER BY seq`
-	const seqs = `(SELECT $1::text::bigint[])::bigint[]`
-	const listed = ` FROM {messages} WHERE seq = ANY (` + seqs + `) ORDER BY seq`
-	free := unlocked(held)
+	const held = ` FROM {messages} WHERE seq = ANY ($1::bigint[]) AND token = ANY ($2::bigint[]) ORDER BY seq`
+	const owned = `(SELECT address, keep FROM unnest($1::text[], $2::bytea[], $3::bigint[]) AS r (key, of, keep)
+		CROSS JOIN LATERAL (SELECT ctid AS address FROM {records} WHERE name = ANY (ARRAY[key]) AND owner = of
+			ORDER BY name FOR UPDATE SKIP LOCKED) AS found)`
+	asBefore := strings.Replace(sqlq.MessageColumns, "due, token, sent, started", "was_due, was_token, sent, was_started", 1)
 	return statements{
-		held:    d.SQL(`SELECT lease` + held),
-		remove:  d.SQL(`DELETE FROM {messages}` + free + ` RETURNING lease`),
-		update:  d.SQL(sqlq.Updated + free),
-		release: d.SQL(`UPDATE {messages} SET lease = 0, due = {now}` + free),
-		renew:   d.SQL(`UPDATE {messages} SET due = {now} + $3` + free + ` RETURNING lease`),
-		set:     d.SQL(insertRecords + sqlq.Overwrite + ` RETURNING key`),
-		add:     d.SQL(insertRecords + sqlq.AddToRecord),
-		insert:  d.SQL(insertRows),
-		claim: d.SQL(`WITH next AS MATERIALIZED (SELECT ctid AS address, due, lease ` + sqlq.Claimable +
-			` FOR UPDATE SKIP LOCKED)
-			UPDATE {messages} AS m SET lease = $7 + seq, due = (SELECT {now} + $8) FROM next WHERE m.ctid = next.address
-			RETURNING seq, next.due, next.lease, id, command, metadata, payload, ` + sqlq.Flagged),
+		held:  d.SQL(`SELECT token` + held),
+		renew: d.SQL(`UPDATE {messages} SET due = {now} + $3` + unlocked(held) + ` RETURNING token`),
+		claim: d.SQL(`WITH next AS MATERIALIZED (
+				SELECT ctid AS address, due AS was_due, token AS was_token, started AS was_started` + sqlq.Claimable + `
+				FOR UPDATE SKIP LOCKED)
+			UPDATE {messages} AS m SET token = $8 + seq, due = (SELECT {now} + $9), started = (SELECT {now})
+			FROM next WHERE m.ctid = next.address RETURNING ` + onceNow(asBefore)),
+		contents: d.SQL(`SELECT ` + sqlq.ContentColumns + bySeqs),
+		expire: d.SQL(`WITH own AS MATERIALIZED ` + owned + `
+			UPDATE {records} AS r SET expires = {now} + keep FROM own WHERE r.ctid = own.address`),
+		unset: d.SQL(`DELETE FROM {records} WHERE ctid = ANY (ARRAY(SELECT address FROM ` + owned + ` AS own))`),
 
-		lock: d.SQL(`SELECT seq, due, lease, topic` + listed + ` FOR UPDATE SKIP LOCKED`),
-		move: d.SQL(`UPDATE {messages} SET topic = $2, due = $3, expires = $3 + nullif($4::bigint, 0),
-			metadata = coalesce((SELECT string_to_array($5::text, ' '))[array_position(` + seqs + `, seq)], metadata)` +
-			unlocked(listed)),
+		lockClaimable: d.SQL(`SELECT ` + onceNow(sqlq.Columns) + `, 1` + sqlq.Claimable + ` FOR UPDATE SKIP LOCKED`),
+		lockKeys:      d.SQL(`SELECT key FROM unnest($1::text[]) AS key WHERE {lock key}`),
+		now:           d.SQL(`SELECT {now}`),
 
-		lockRecord: d.SQL(`WITH attempt AS MATERIALIZED (SELECT pg_try_advisory_xact_lock($5::bigint) AS locked),
-			written AS (INSERT INTO {records} (key, version, value, expires)
-				SELECT $1::text, $2::bigint, $3::bytea, {now} + $4::bigint FROM attempt
+		lockWaiting: d.SQL(`SELECT ` + sqlq.BareColumns + bySeqs + ` FOR UPDATE SKIP LOCKED`),
+		markDone: d.SQL(`WITH attempt AS MATERIALIZED (SELECT pg_try_advisory_xact_lock($6::bigint) AS locked),
+			written AS (INSERT INTO {records} (name, version, value, expires, owner)
+				SELECT $1::text, $2::bigint, $3::bytea, {now} + $4::bigint, $5::bytea FROM attempt
 				WHERE locked ` + sqlq.Overwrite + ` RETURNING 1)
 			SELECT locked, EXISTS (SELECT FROM written) FROM attempt`),
-		insertOne: d.SQL(`INSERT INTO {messages} (topic, due, expires, id, command, metadata, payload)
-			SELECT $1::text, {now} + $2, {now} + nullif($3::bigint, 0), $4::bytea, $5::bytea, $6::text, $7::bytea
-			FROM {schema} WHERE id = $8 AND ` + d.Place + ` = $9
-			RETURNING pg_current_xact_id()::text, {now}, set_config('asyncgen.quiet', 'on', true)`),
-
-		insertMany: d.SQL(`WITH added AS (` + insertRows + `
-			WHERE (SELECT set_config('asyncgen.quiet', 'on', true) FROM {schema}
-			WHERE id = $8 AND ` + d.Place + ` = $9) IS NOT NULL RETURNING 1)
-			SELECT pg_current_xact_id()::text, {now} FROM added LIMIT 1`),
 		ended: d.SQL(`SELECT ARRAY(SELECT xid FROM unnest($1::text[]) AS xid
 			WHERE pg_visible_in_snapshot(xid::xid8, pg_current_snapshot())), {now}`),
-		flow: newFlowStatements(d),
 	}
 }
+
+// onceNow has the time worked out once, and not for each row.
+func onceNow(sql string) string { return strings.ReplaceAll(sql, "{now}", "(SELECT {now})") }

@@ -54,31 +54,49 @@ func (db *database) Begin(ctx context.Context) (*driver.Tx, error) {
 
 // joined is the [sqlq.Tx] of pgx or of database/sql.
 type joined struct {
-	sqlq.Querier
-	db *database
-	// pgx is nil for database/sql.
-	pgx pgx.Tx
+	explaining
+	mover
 }
+
+// explaining is the querier of an application's transaction.
+type explaining struct {
+	inner sqlq.Querier
+	// std says that it is of database/sql.
+	std bool
+}
+
+func (db *database) join(q explaining) joined { return joined{q, mover{db, q}} }
 
 func (db *database) Join(handle any) sqlq.Tx {
 	switch tx := handle.(type) {
 	case pgx.Tx:
-		return joined{querier{tx}, db, tx}
+		return db.join(explaining{inner: querier{tx}})
 	case *sql.Tx:
 		if tx != nil {
-			return joined{sqlq.Std{DB: tx}, db, nil}
+			return db.join(explaining{inner: sqlq.Std{DB: tx}, std: true})
 		}
 	}
 	return nil
 }
 
-func (tx joined) Exec(ctx context.Context, query string, args ...any) (int64, error) {
-	n, err := tx.Querier.Exec(ctx, query, args...)
+func (q explaining) Exec(ctx context.Context, query string, args ...any) (n int64, err error) {
+	if q.std {
+		args, err = asText(args)
+	}
+	if err == nil {
+		n, err = q.inner.Exec(ctx, query, args...)
+	}
 	return n, explainConflict(err)
 }
 
-func (tx joined) Query(ctx context.Context, query string, args []any, row func(sqlq.Scanner) error) error {
-	return explainConflict(tx.Querier.Query(ctx, query, args, row))
+func (q explaining) Query(ctx context.Context, query string, args []any, row func(sqlq.Scanner) error) (err error) {
+	if q.std {
+		args, err = asText(args)
+	}
+	if err == nil {
+		err = q.inner.Query(ctx, query, args, row)
+	}
+	return explainConflict(err)
 }
 
 func explainConflict(err error) error {
@@ -90,12 +108,12 @@ func explainConflict(err error) error {
 		"roll back and retry the whole transaction: %w", err)
 }
 
-// Lock takes an advisory lock beside the record, since that can be tried without waiting,
+// MarkDone takes an advisory lock beside the record, since that can be tried without waiting,
 // and the server tells who has it.
-func (tx joined) Lock(ctx context.Context, r driver.Record) error {
+func (tx joined) MarkDone(ctx context.Context, r driver.Record) error {
 	id := lockID(tx.db.schema, r.Key)
 	var locked, written bool
-	err := tx.Query(ctx, tx.db.statements.lockRecord, append(sqlq.RecordArgs(r), id), func(row sqlq.Scanner) error {
+	err := tx.Query(ctx, tx.db.statements.markDone, append(sqlq.RecordArgs(r), id), func(row sqlq.Scanner) error {
 		return row.Scan(&locked, &written)
 	})
 	switch {

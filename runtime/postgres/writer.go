@@ -1,7 +1,6 @@
 package postgres
 
 import (
-	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -10,7 +9,6 @@ import (
 	"github.com/jackc/pgx/v5/pgconn"
 	"github.com/jackc/pgx/v5/pgxpool"
 
-	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
@@ -22,11 +20,9 @@ const settings = `SELECT set_config('lock_timeout', '100ms', true),
 
 // writer sends each step, with its BEGIN and COMMIT, in one round trip.
 type writer struct {
-	db    *database
+	mover
 	conn  *pgxpool.Conn
 	begun bool
-	// flowLock is the lock that the next Look is to take, or 0.
-	flowLock int64
 }
 
 func (db *database) Writer(ctx context.Context) (sqlq.Writer, error) { return db.writer(ctx) }
@@ -36,7 +32,9 @@ func (db *database) writer(ctx context.Context) (*writer, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &writer{db: db, conn: conn}, nil
+	w := &writer{conn: conn}
+	w.mover = mover{db, w}
+	return w, nil
 }
 
 func (db *database) Renew(ctx context.Context, leases []sqlq.Lease, by time.Duration) (sqlq.Renewal, error) {
@@ -48,6 +46,7 @@ func (db *database) Renew(ctx context.Context, leases []sqlq.Lease, by time.Dura
 	var renewed []int64
 	batch := w.batch()
 	queue(batch, db.statements.renew, append(pairs(leases), sqlq.Micros(by)), sqlq.Collect(&renewed))
+	batch.Queue("COMMIT")
 	if err := w.send(ctx, batch, true); err != nil {
 		return sqlq.Renewal{}, err
 	}
@@ -92,10 +91,8 @@ func (w *writer) batch() *pgx.Batch {
 	return batch
 }
 
+// send runs a batch. commit says that it has a COMMIT.
 func (w *writer) send(ctx context.Context, batch *pgx.Batch, commit bool) error {
-	if commit {
-		batch.Queue("COMMIT")
-	}
 	err := w.db.send(ctx, w.conn, batch)
 	if commit && err == nil {
 		w.db.wrote()
@@ -117,68 +114,6 @@ func (w *writer) Query(ctx context.Context, query string, args []any, row func(s
 	batch := w.batch()
 	queue(batch, query, args, row)
 	return w.send(ctx, batch, false)
-}
-
-func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.Result, error) {
-	result := sqlq.Result{Claimed: make([][]sqlq.Row, len(step.Claims))}
-	batch, statements := w.batch(), &w.db.statements
-	if len(step.Delete) > 0 {
-		queue(batch, statements.remove, pairs(step.Delete), sqlq.Collect(&result.Settled))
-	}
-	conditions := slices.Clone(step.Delete)
-	for _, u := range step.Update {
-		conditions = append(conditions, u.Lease)
-		batch.Queue(statements.update, u.Args([]int64{u.Seq}, []int64{u.Token})...).
-			Exec(func(tag pgconn.CommandTag) error {
-				if tag.RowsAffected() > 0 {
-					result.Settled = append(result.Settled, u.Token)
-				}
-				return nil
-			})
-	}
-	if len(step.Release) > 0 {
-		batch.Queue(statements.release, pairs(step.Release)...)
-	}
-	if len(step.Set) > 0 {
-		queue(batch, statements.set, recordColumns(step.Set), sqlq.Collect(&result.Written))
-	}
-	sent := 0
-	for rows := range chunks(step.Insert) {
-		batch.Queue(statements.insert, rowColumns(rows)...)
-		if sent += len(rows); sent < len(step.Insert) {
-			// A batch is encoded whole before any of it is sent.
-			if err := w.send(ctx, batch, false); err != nil {
-				return result, err
-			}
-			batch = w.batch()
-		}
-	}
-	for i, c := range step.Claims {
-		queue(batch, statements.claim, c.Args(c.Salt, sqlq.Micros(c.Lease)), sqlq.CollectRows(&result.Claimed[i]))
-	}
-	if len(step.Add) > 0 {
-		batch.Queue(statements.add, recordColumns(step.Add)...)
-	}
-	if err := w.send(ctx, batch, commit); err != nil {
-		return result, err
-	}
-	for _, rows := range result.Claimed {
-		// RETURNING promises no order.
-		slices.SortFunc(rows, func(a, b sqlq.Row) int {
-			return cmp.Or(cmp.Compare(a.Due, b.Due), cmp.Compare(a.Seq, b.Seq))
-		})
-	}
-	result.Locked = w.stillHeld(ctx, append(except(conditions, result.Settled), step.Release...))
-	return result, nil
-}
-
-func recordColumns(records []driver.Record) []any {
-	n := len(records)
-	keys, versions, values, keeps := make([]string, n), make([]int64, n), make([][]byte, n), make([]int64, n)
-	for i, r := range records {
-		keys[i], versions[i], values[i], keeps[i] = r.Key, r.Version, r.Value, sqlq.Micros(r.Keep)
-	}
-	return []any{keys, versions, values, keeps}
 }
 
 func pairs(leases []sqlq.Lease) []any {

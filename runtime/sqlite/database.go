@@ -14,14 +14,16 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
-// glance is how often other connections' commits are looked for.
-const glance = 20 * time.Millisecond
+const (
+	// watchEvery is how often other connections' commits are looked for.
+	watchEvery = 20 * time.Millisecond
+	// readers is how many connections the engine reads with.
+	readers = 6
+)
 
 // database is the [sqlq.Database] of a file.
 type database struct {
-	// nextRun is where the sweep of the index goes on, and swept when it last did. They belong to KeepIndex.
-	nextRun int64
-	swept   time.Time
+	dialect sqlq.Dialect
 	// Reader reads from pool.
 	sqlq.Reader
 	// pool waits for a lock in SQLite's own way. eager does not wait, and leaves that to the gate.
@@ -47,11 +49,12 @@ func openDatabase(
 ) (*database, error) {
 	const safe = "synchronous = FULL; PRAGMA fullfsync = 1; PRAGMA foreign_keys = 1"
 	db := &database{
-		pool:  newPool(d, path, "_txlock=immediate", "busy_timeout = 60000", safe),
-		eager: newPool(d, path, "_txlock=immediate", "busy_timeout = 0", safe),
-		app:   app, guards: newGuards(d), appTurn: make(chan struct{}, 1), gate: gate{token: make(chan struct{}, 1)},
+		dialect: dialect(),
+		pool:    newPool(d, path, "_txlock=immediate", "busy_timeout = 60000", safe),
+		eager:   newPool(d, path, "_txlock=immediate", "busy_timeout = 0", safe),
+		app:     app, guards: newGuards(d), appTurn: make(chan struct{}, 1), gate: gate{token: make(chan struct{}, 1)},
 	}
-	db.pool.SetMaxIdleConns(sqlq.Connections)
+	db.pool.SetMaxIdleConns(readers)
 	db.Reader = sqlq.Std{DB: db.pool}
 	db.close = sync.OnceValue(func() error {
 		var err error
@@ -102,37 +105,32 @@ func (db *database) prepare(ctx context.Context, logger *slog.Logger) error {
 	return nil
 }
 
-func (db *database) Look(ctx context.Context, q driver.Query) (driver.Found, error) {
-	return db.writer.statements.Look(ctx, db, q)
-}
-
-func (db *database) HasTables(ctx context.Context, q sqlq.Reader) (bool, error) {
-	var found []string
-	err := q.Query(ctx, "SELECT name FROM sqlite_master WHERE type = 'table' AND name = 'asyncgen_schema'", nil,
-		sqlq.Collect(&found))
-	return len(found) > 0, err
-}
-
-// Migrate needs no lock besides the write lock.
-func (db *database) Migrate(ctx context.Context) error {
-	return dialect().MigrateInTx(ctx, db, nil)
-}
-
-// Listen watches the file's change counter. SQLite has no way to signal.
-func (db *database) Listen(ctx context.Context, tell func(sqlq.Notice)) error {
+func (db *database) Search(ctx context.Context, s sqlq.Search, row func(sqlq.Scanner) error) error {
 	conn, err := db.pool.Conn(ctx)
 	if err != nil {
 		return err
 	}
 	defer func() { _ = conn.Close() }()
-	for last := int64(-1); driver.Sleep(glance, ctx.Done()); {
+	statements := newPrepared(conn)
+	err = rows{db, statements}.search(ctx, s, row)
+	return errors.Join(err, statements.close())
+}
+
+// Listen watches the file's change counter. SQLite has no way to signal.
+func (db *database) Listen(ctx context.Context, tell func(driver.Notice)) error {
+	conn, err := db.pool.Conn(ctx)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = conn.Close() }()
+	for last := int64(-1); driver.Sleep(watchEvery, ctx.Done()); {
 		var version int64
 		if err := conn.QueryRowContext(context.WithoutCancel(ctx), "PRAGMA data_version").Scan(&version); err != nil {
 			return err
 		}
 		if version != last {
 			last = version
-			tell(sqlq.Notice{})
+			tell(driver.Notice{})
 		}
 	}
 	return ctx.Err()

@@ -94,7 +94,7 @@ func (db *database) Renew(ctx context.Context, leases []sqlq.Lease, by time.Dura
 	}
 	if err == nil {
 		err = db.Query(ctx, dialect().SQL(`SELECT value ->> 'Token' FROM json_each($1)
-			WHERE value ->> 'Token' = (SELECT lease FROM {messages} WHERE seq = value ->> 'Seq')`),
+			WHERE value ->> 'Token' = (SELECT token FROM {messages} WHERE seq = value ->> 'Seq')`),
 			[]any{string(list)}, sqlq.Collect(&r.Renewed))
 	}
 	return r, err

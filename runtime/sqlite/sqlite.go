@@ -1,6 +1,6 @@
 // Package sqlite is the embedded, durable backend and store. It needs no cgo.
 //
-// Commands wait in two tables of one file, which may also hold the
+// Commands wait in the tables of one file, which may also hold the
 // application's own. Commits are synced, and several processes on one machine
 // may share the file. It must not be on a network file system.
 //
@@ -40,6 +40,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/migration"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
@@ -63,8 +64,8 @@ func WithLogger(logger *slog.Logger) Option { return func(s *sqlq.Settings) { s.
 func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigrations = true } }
 
 // MigrationSQL returns the statements that a database of some revision lacks. An empty database
-// has revision 0, and the current one is 2.
-func MigrationSQL(from int) string { return dialect().Script(from) }
+// has revision 0, and the current one is 3. After the statements for an earlier one, the next opening moves the rows.
+func MigrationSQL(from int) string { return scripts().From(from) }
 
 // Open opens or creates the file at path, puts it in WAL mode, and migrates its
 // tables. A program that opens the same file with another driver must use [FromDB].
@@ -137,7 +138,8 @@ func open(ctx context.Context, d sqldriver.Driver, path string, app *sql.DB, set
 		return nil, err
 	}
 	settings.MaxTransactions = 1
-	engine, err := sqlq.Open(ctx, db, dialect(), settings)
+	settings.Connections = readers
+	engine, err := migration.Open(ctx, ctx, db, db.dialect, scripts(), settings)
 	if err != nil {
 		return nil, errors.Join(err, db.close())
 	}

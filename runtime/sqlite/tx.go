@@ -139,49 +139,41 @@ func (tx joined) TakeWriteLock(ctx context.Context) error {
 	return err
 }
 
-func (tx joined) Insert(ctx context.Context, rows []sqlq.Row, _ sqlq.Identity) error {
-	var q sqlq.Execer = tx
-	if len(rows) > 1 {
-		repeated := &repeated{tx: tx.DB.(*sql.Tx)}
-		defer repeated.close()
-		q = repeated
+// inBulk calls fn with statements that are prepared once.
+func (tx joined) inBulk(ctx context.Context, fn func(rows) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	_, err := tx.db.writer.statements.Apply(ctx, q, sqlq.Step{Insert: rows})
+	statements := newPrepared(tx.DB.(*sql.Tx))
+	defer func() { _ = statements.close() }()
+	return fn(rows{tx.db, statements})
+}
+
+func (tx joined) Insert(ctx context.Context, put []driver.Envelope, _ sqlq.Identity) error {
+	return tx.InsertBulk(ctx, sqlq.Messages(put))
+}
+
+func (tx joined) InsertBulk(ctx context.Context, b sqlq.Bulk) error {
+	return tx.inBulk(ctx, func(r rows) error { return r.InsertBulk(ctx, b) })
+}
+
+func (tx joined) Update(ctx context.Context, b sqlq.Bulk) error {
+	return tx.inBulk(ctx, func(r rows) error { return r.Update(ctx, b) })
+}
+
+func (tx joined) LockWaiting(ctx context.Context, read []driver.Row) (waiting []sqlq.Row, err error) {
+	err = tx.inBulk(ctx, func(r rows) (err error) {
+		waiting, err = r.LockWaiting(ctx, read)
+		return err
+	})
+	return waiting, err
+}
+
+// MarkDone has nobody to wait for, since the transaction has the write lock.
+func (tx joined) MarkDone(ctx context.Context, r driver.Record) error {
+	written, err := rows{tx.db, tx}.set(ctx, r)
+	if err == nil && !written {
+		return driver.ErrConflict
+	}
 	return err
-}
-
-// repeated runs one statement many times, and prepares it once.
-type repeated struct {
-	tx   *sql.Tx
-	stmt *sql.Stmt
-}
-
-func (r *repeated) Exec(ctx context.Context, query string, args ...any) (n int64, err error) {
-	if r.stmt == nil {
-		r.stmt, err = r.tx.PrepareContext(ctx, query)
-	}
-	if err = cmp.Or(err, ctx.Err()); err != nil {
-		return 0, err
-	}
-	// A driver would spend a goroutine on each row to watch a context.
-	result, err := r.stmt.ExecContext(context.Background(), args...)
-	if err != nil {
-		return 0, err
-	}
-	return result.RowsAffected()
-}
-
-func (r *repeated) close() {
-	if r.stmt != nil {
-		_ = r.stmt.Close()
-	}
-}
-
-func (tx joined) Move(ctx context.Context, m sqlq.Move) ([]int64, error) {
-	return tx.db.writer.statements.Move(ctx, tx, m)
-}
-
-// Lock has nobody to wait for, since the transaction has the write lock.
-func (tx joined) Lock(ctx context.Context, r driver.Record) error {
-	return tx.db.writer.statements.Set(ctx, tx, r)
 }

@@ -52,7 +52,7 @@ func aBusyKeyStarvesNoOther(r *Rig) {
 	r.Must(r.Producer().Do(ctx, 1))
 	starts.Expect("plain1")
 	ofKey := query{Command: "limited", Key: "busy", State: async.StateQueued}
-	r.AwaitWaiting(bus, ofKey, `a place within the limit of limited, which is 2 at once for the key "busy"`, 1000)
+	r.AwaitWaiting(bus, ofKey, `a place within the limit of the group pair, which is 2 at once for the key "busy"`, 1000)
 	r.counted(busy - 2)(bus.Backlog().Cancel(ctx, ofKey))
 	starts.End("busy0", nil)
 	starts.End("busy1", nil)
@@ -106,7 +106,7 @@ func aPausedQueueHoldsNoLimit(r *Rig) {
 	for n := 1; n <= 3; n++ {
 		r.Must(jobs.LimitedHeavy(ctx, "a", n))
 	}
-	r.AwaitWaiting(bus, query{}, "which is 2 at once", 1)
+	r.AwaitWaiting(bus, query{}, "its queue is paused", 3)
 	r.Must(jobs.Limited(ctx, "a", 4))
 	starts.Expect("a4")
 	r.Must(worker.ResumeQueue(ctx, "heavy"))

@@ -84,8 +84,8 @@ func rules() []rule {
 		{"outcomes", "TrackRefuses", trackRefuses, needsStore},
 		{"outcomes", "Callbacks", callbacks, needsStore},
 
-		{"timers", "RestartsRepeatNoTick", restartsRepeatNoTick, needsStore},
-		{"workers", "WorkersAreListed", workersAreListed, stored},
+		{"schedules", "RestartsRepeatNoTick", restartsRepeatNoTick, needsStore},
+		{"roster", "WorkersAreListed", workersAreListed, stored},
 		{"inspect", "BusyIsReady", busyIsReady, stored},
 
 		{"backlog", "TheBacklogShowsWhatWaits", theBacklogShowsWhatWaits, stored},

@@ -65,7 +65,20 @@ func dedupeExpires(r *Rig) {
 		r.Must(err)
 		return ticket.ID()
 	}
-	start, first := time.Now(), submit()
+	waiting := submit()
+	time.Sleep(400 * time.Millisecond)
+	if submit() != waiting {
+		r.Error("the key of a command that waits has expired")
+	}
+	record, _ := Record(nil)
+	r.Worker(async.Config{}, record)
+	var first string
+	var start time.Time
+	r.Eventually("its end has freed the key", func() bool {
+		start = time.Now()
+		first = submit()
+		return first != waiting
+	})
 	r.Eventually("the key is free", func() bool { return submit() != first })
 	if took := time.Since(start); took < 300*time.Millisecond {
 		r.Errorf("the key was free after %v", took)

@@ -40,7 +40,6 @@ type Counts = map[string]report.Activity
 type Log struct {
 	Queue string
 	Store driver.Store
-	Flow  driver.Flow
 	Now   func() time.Time
 }
 
@@ -108,20 +107,21 @@ func (l Log) store(ctx context.Context, counts Counts) error {
 // Read returns a span that ends now, of one command or else of all.
 func (l Log) Read(ctx context.Context, span Span, command string) (report.Period, error) {
 	now := l.Now().UTC()
-	history, at, query := make([]report.Sample, span.samples), map[string]int{}, driver.Query{}
+	history, at := make([]report.Sample, span.samples), map[string]int{}
+	var keys []string
 	for i := range history {
 		from := now.Truncate(span.sample).Add(span.sample * time.Duration(i+1-span.samples))
 		key := wire.ActivityKey(l.Queue, span.sample, from)
 		history[i] = report.Sample{From: from, To: from.Add(span.sample)}
 		at[key] = i
-		query.Keys = append(query.Keys, key)
+		keys = append(keys, key)
 	}
 	last := &history[span.samples-1]
 	// Its counts may have gathered over the time between two writes, however young it is.
 	last.To = last.From.Add(max(now.Sub(last.From), every))
-	found, err := l.Flow.Read(ctx, query)
+	found, err := l.Store.GetAll(ctx, keys)
 	byName := map[string]*report.Command{}
-	for _, r := range found.Records {
+	for _, r := range found {
 		v, _ := records.Decode[wire.Activity](r)
 		for name, a := range v.Value.Commands {
 			if command != "" && name != command {

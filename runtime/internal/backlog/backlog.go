@@ -4,7 +4,6 @@ package backlog
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/asyncgen/asyncgen/internal/report"
@@ -23,6 +22,8 @@ type Backlog struct {
 	Queues, Paused []string
 	// Commands has those that are known, by name.
 	Commands map[string]wire.Listing
+	// Limits has the numbers that were set at run time.
+	Limits map[string]map[string]wire.Limits
 	// Pick returns the queues that a name in a query stands for.
 	Pick func(name string) ([]string, error)
 	// Transport has a store.
@@ -66,10 +67,10 @@ func (b Backlog) CountStored(ctx context.Context, q Query, listed bool, upTo int
 		var n, all int
 		f := places[i].within(q.Within)
 		f.UpTo = max(0, upTo-total.N)
-		n, err = b.Transport.Backlog.Count(ctx, f)
+		n, err = b.Transport.Store.Count(ctx, f)
 		total.N += n
 		if total.AtLeast = upTo > 0 && total.N >= upTo; err == nil && !total.AtLeast && f.Within > 0 {
-			all, err = b.Transport.Backlog.Count(ctx, driver.Filter{Topic: f.Topic, UpTo: f.Within})
+			all, err = b.Transport.Store.Count(ctx, driver.Filter{Topic: f.Topic, UpTo: f.Within})
 			total.AtLeast = all == f.Within
 		}
 	}
@@ -83,78 +84,6 @@ func sum(places []place, fn func(place) (int, error)) (total int, err error) {
 		total += n
 	}
 	return total, err
-}
-
-// Cancel returns the number of commands that it has cancelled, also with an error.
-func (b Backlog) Cancel(ctx context.Context, q Query) (int, error) {
-	if err := q.checkChange(); err != nil {
-		return 0, err
-	}
-	n, err := b.cancelRows(ctx, q)
-	if n > 0 || err != nil || !b.brokered() || q.ID == "" {
-		return n, err
-	}
-	// The broker may have it, and then only its outcome record can reach it.
-	o, err := b.Outcomes.LookUp(ctx, b.Service, q.ID)
-	if err == nil && !o.Unsettled && b.selects(q, o) {
-		if err = b.Outcomes.Cancel(ctx, b.Service, q.ID); err == nil {
-			return 1, nil
-		}
-	}
-	if errors.Is(err, outcomes.ErrNotFound) || errors.Is(err, outcomes.ErrFinished) {
-		err = nil
-	}
-	return 0, err
-}
-
-// selects leaves out a query by queue, key or batch, which the record does not name.
-func (b Backlog) selects(q Query, o *wire.Outcome) bool {
-	for _, name := range b.names(q) {
-		if name == "" || name == o.Command {
-			return (q.Queue == "" || q.Queue == "*") && q.Key == "" && q.Batch == "" &&
-				(q.State == "" || q.State == o.State)
-		}
-	}
-	return false
-}
-
-func (b Backlog) cancelRows(ctx context.Context, q Query) (int, error) {
-	places, err := b.places(q, q.namesOne())
-	if err != nil {
-		return 0, err
-	}
-	filters := make([]driver.Filter, len(places))
-	for i, p := range places {
-		filters[i] = p.Filter
-	}
-	return b.Transport.Backlog.Cancel(ctx, filters...)
-}
-
-// CancelTicket cancels a tracked command, or fails with [outcomes.ErrFinished].
-func (b Backlog) CancelTicket(ctx context.Context, id string) error {
-	q := Query{ID: id}
-	if b.brokered() {
-		err := b.Outcomes.Cancel(ctx, b.Service, id)
-		if err == nil {
-			// A message that waits in the outbox is then settled now, and not when it falls due.
-			_, err = b.cancelRows(ctx, q)
-		}
-		return err
-	}
-	if err := b.Outcomes.Unfinished(ctx, b.Service, id); err != nil {
-		return err
-	}
-	switch n, err := b.cancelRows(ctx, q); {
-	case err != nil:
-		return err
-	case n > 0:
-		return b.Outcomes.Confirm(ctx, b.Service, id)
-	}
-	if page, err := b.List(ctx, q); err != nil || len(page.Entries) > 0 && page.Entries[0].Cancelled {
-		return err
-	}
-	// It has just finished, or its row is out of reach: deleted, or cancelled and its worker gone.
-	return b.Outcomes.Cancel(ctx, b.Service, id)
 }
 
 // RunAt returns the number of commands that are now due at that time, or already were.
@@ -175,5 +104,5 @@ func (b Backlog) RunAt(ctx context.Context, q Query, due time.Time) (int, error)
 	if err != nil {
 		return 0, err
 	}
-	return sum(places, func(p place) (int, error) { return b.Transport.Backlog.Reschedule(ctx, p.Filter, due) })
+	return sum(places, func(p place) (int, error) { return b.Transport.Store.Reschedule(ctx, p.Filter, due) })
 }

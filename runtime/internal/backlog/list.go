@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -75,12 +76,13 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 	// One more than the page holds tells whether another follows.
 	var cursors []string
 	var stop string
+	obstacles := b.obstacles()
 	for _, p := range places[max(0, first):] {
 		if len(cursors) > limit || stop != "" {
 			break
 		}
 		p.Backward = backward
-		rows, err := b.Transport.Backlog.List(ctx, p.within(within), after, limit+1-len(cursors))
+		rows, err := b.Transport.Store.List(ctx, p.within(within), after, limit+1-len(cursors))
 		if errors.Is(err, driver.ErrBadCursor) {
 			return Page{}, errBadCursor
 		} else if err != nil {
@@ -89,12 +91,12 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 		if last := len(rows) - 1; last >= 0 && rows[last].Message == nil {
 			rows, stop = rows[:last], p.name()+" "+rows[last].Cursor
 		}
-		gates, err := b.gatesInTheWay(ctx, rows)
-		if err != nil {
-			return Page{}, err
-		}
 		for _, row := range rows {
-			page.Entries = append(page.Entries, b.entry(p, row, page.Workers, gates))
+			e, err := obstacles.entry(ctx, p, &row, page.Workers)
+			if err != nil {
+				return Page{}, err
+			}
+			page.Entries = append(page.Entries, e)
 			cursors = append(cursors, p.name()+" "+row.Cursor)
 		}
 		after = ""
@@ -134,7 +136,7 @@ func encode(cursor string) string { return base64.RawURLEncoding.EncodeToString(
 
 var errBadCursor = badQuery("the cursor is not the Next or Previous of a page of this query")
 
-func (b Backlog) entry(p place, row driver.Unfinished, workers []wire.Worker, gates map[wire.Gate]gate) Entry {
+func (o *obstacles) entry(ctx context.Context, p place, row *driver.Found, workers []wire.Worker) (Entry, error) {
 	md := row.Message.Metadata
 	// A malformed message is shown as far as it can be read.
 	head, _ := wire.Read(md)
@@ -143,60 +145,59 @@ func (b Backlog) entry(p place, row driver.Unfinished, workers []wire.Worker, ga
 		Command:   head.Command,
 		Queue:     p.queue,
 		Batch:     head.Batch,
-		State:     p.StateOf(md, row.Leased),
+		State:     driver.StateOf(&row.Row, md),
 		Payload:   row.Message.Payload,
 		Values:    wire.Values(md),
 		Attempts:  head.Attempt - 1,
 		LastError: redact.Text(md[wire.LastError]),
 		Sent:      head.Sent,
-		Cancelled: md[wire.Cancelled] != "",
+		Cancelled: row.Flagged,
 		Keys:      wire.KeysIn(md),
 	}
 	if e.State == wire.Running {
-		if slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Limited, e.ID) }) {
-			e.WaitsFor = "its queue's rate limit, in the worker that has taken it"
-			return e
-		}
 		e.Attempts++
 		if e.Cancelled {
 			e.WaitsFor = "its method to return, since it is cancelled"
 		}
-		return e
+		return e, nil
 	}
 	// The store's own time is the later one by a little, unless the message is kept from a broker that refuses it.
-	if e.Due = cmp.Or(head.Due, head.Sent, row.Due); md[wire.RelayFailures] != "" && !row.Leased {
-		e.Due = row.Due
+	e.Due = cmp.Or(outcomes.DueOf(&row.Row, md), head.Sent, time.UnixMicro(row.Due))
+	if md[wire.RelayFailures] != "" && !row.Running {
+		e.Due = time.UnixMicro(row.Due)
 	}
-	if _, name, inLine := wire.LineOf(row.Topic); inLine && name.Kind() == wire.Order && len(gates[name].rows) > 0 {
-		e.Behind = gates[name].rows[0].ID
-	}
-	served := slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Queues, p.queue) })
-	e.WaitsFor = b.waitsFor(p, &e, row, &head, served, b.inTheWay(row, gates))
-	return e
+	inTheWay, behind, err := o.of(ctx, row)
+	e.Behind = behind
+	e.WaitsFor = o.waitsFor(&e, row, workers, inTheWay)
+	return e, err
 }
 
 // waitsFor completes the sentence "It waits for".
-func (b Backlog) waitsFor(
-	p place, e *Entry, row driver.Unfinished, head *wire.Header, served bool, inTheWay string,
-) string {
+func (b Backlog) waitsFor(e *Entry, row *driver.Found, workers []wire.Worker, inTheWay string) string {
+	served := slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Queues, e.Queue) })
+	limited := slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Limited, e.Queue) })
 	var things []string
 	switch {
 	case row.Message.Metadata[wire.RelayFailures] != "":
 		things = append(things, "the broker, which has not taken it yet")
-	case !head.HeldSince.IsZero():
+	case row.Message.Metadata[wire.HeldSince] != "":
 		things = append(things, "a newer worker, since none could read it")
 	case e.Due.After(b.Transport.Now()) && e.State == wire.Retrying:
 		things = append(things, "the time of its next try")
-	case e.Due.After(b.Transport.Now()) && row.Message.Metadata[wire.Debounce] != "":
+	case e.Due.After(b.Transport.Now()) && row.Debounced:
 		things = append(things, "its due time, since it is debounced")
 	case e.Due.After(b.Transport.Now()):
 		things = append(things, "its due time")
 	case inTheWay != "":
 		things = append(things, inTheWay)
-	case p.Target != "":
+	case row.Target != "":
 		things = append(things, "the relay to the broker")
+	case row.State == driver.InBroker:
+		things = append(things, "a worker to take it from the broker")
+	case limited:
+		things = append(things, "its queue's rate limit")
 	}
-	if slices.Contains(b.Paused, p.queue) {
+	if slices.Contains(b.Paused, e.Queue) {
 		things = append(things, "the end of a pause: its queue is paused")
 	}
 	// Beside a broker, another service's workers may have another store.

@@ -46,7 +46,6 @@ type place struct {
 
 // within returns the filter with a bound on its search, if that may pass over many that do not match.
 func (p place) within(n int) driver.Filter {
-	// The index has the running commands together.
 	if p.State != wire.Running && (p.Command+p.State+p.Batch+p.Target != "" || p.AnyOf != nil) {
 		p.Within = n
 	}
@@ -55,8 +54,6 @@ func (p place) within(n int) driver.Filter {
 
 // name sorts as the places are visited, and has no space.
 func (p place) name() string {
-	// A command goes from its queue or its anchored topic to the flow topics, and never back, so one who visits
-	// them in that order cannot miss it.
 	return fmt.Sprintf("%x", strings.Join([]string{cmp.Or(p.Target, p.Topic), p.Topic, p.Command}, "\x00"))
 }
 
@@ -80,41 +77,18 @@ func (b Backlog) places(q Query, callbacks bool) (places []place, err error) {
 	for _, queue := range queues {
 		for _, name := range b.names(q) {
 			f := driver.Filter{
-				Topic: wire.FlowTopics(wire.Topic(b.Service, queue)),
-				Match: driver.Match{ID: q.ID, Command: name},
-				State: q.State,
-				Batch: q.Batch,
-			}
-			if anchored := f; q.Key == "" {
-				anchored.Topic = wire.AnchoredTopic(wire.Topic(b.Service, queue))
-				places = append(places, place{anchored, queue})
-			}
-			if q.State == wire.Running {
-				f.Topic = wire.RunningTopic(wire.Topic(b.Service, queue))
+				Topic:       wire.Topic(b.Service, queue),
+				Match:       driver.Match{ID: q.ID, Command: name},
+				State:       q.State,
+				Batch:       q.Batch,
+				NoCallbacks: !callbacks,
 			}
 			if q.Key != "" {
 				f.AnyOf = keyEntries(q.Key)
 			}
 			places = append(places, place{f, queue})
-		}
-		if q.Key != "" || q.Batch != "" {
-			continue
-		}
-		topics := []string{wire.Topic(b.Service, queue)}
-		if callbacks && (q.Command == "" || strings.HasSuffix(q.Command, wire.OutcomeSuffix)) {
-			topics = append(topics, wire.CallbackTopic(topics[0]))
-		}
-		for _, topic := range topics {
-			for _, name := range b.names(q) {
-				f := driver.Filter{
-					Topic:       topic,
-					Match:       driver.Match{ID: q.ID, Command: name},
-					State:       q.State,
-					NoCallbacks: !callbacks,
-				}
-				for _, f := range b.inStore(f) {
-					places = append(places, place{f, queue})
-				}
+			for _, f := range b.inOutboxes(f) {
+				places = append(places, place{f, queue})
 			}
 		}
 	}
@@ -122,15 +96,20 @@ func (b Backlog) places(q Query, callbacks bool) (places []place, err error) {
 	return places, err
 }
 
-// inStore returns where the store has the messages that a filter selects on the backend.
-func (b Backlog) inStore(f driver.Filter) (found []driver.Filter) {
-	if !b.brokered() {
-		return []driver.Filter{f}
+// inOutboxes returns the filters for those of a queue's commands that are on their way to a broker.
+func (b Backlog) inOutboxes(f driver.Filter) (found []driver.Filter) {
+	if !b.brokered() || f.AnyOf != nil || f.Batch != "" {
+		return nil
 	}
-	f.Target = f.Topic
-	for _, service := range slices.Compact([]string{b.Service, b.Sender}) {
-		f.Topic = wire.OutboxTopic(service)
-		found = append(found, f)
+	targets := []string{f.Topic}
+	if !f.NoCallbacks && (f.Command == "" || strings.HasSuffix(f.Command, wire.OutcomeSuffix)) {
+		targets = append(targets, wire.CallbackTopic(f.Topic))
+	}
+	for _, f.Target = range targets {
+		for _, service := range slices.Compact([]string{b.Service, b.Sender}) {
+			f.Topic = wire.OutboxTopic(service)
+			found = append(found, f)
+		}
 	}
 	return found
 }

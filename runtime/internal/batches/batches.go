@@ -1,6 +1,6 @@
 // Package batches queues many commands together, counts their ends, and queues one more after the last.
 //
-// A batch is a record that commits together with its members and a reminder. Each member's end adds to
+// A batch is a record that commits together with its members. Each member's end adds to
 // the batch's tally in the same commit. The rule of batches: the command that follows one is queued by the one
 // commit that marks its record as finished, and only once every member has been in a final state or is gone.
 package batches
@@ -9,6 +9,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/records"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
@@ -23,10 +24,7 @@ type Batches struct {
 	Records records.Store
 	Commit  func(context.Context, driver.Write) error
 	Store   driver.Store
-	Tallies driver.Tallies
-	Backlog driver.Backlog
-	// TakeKey commits a member together with its dedupe key, and reports false for a repeat.
-	TakeKey func(ctx context.Context, service string, e driver.Envelope) (first bool, err error)
+	Keys    *dedupe.Keys
 	Now     func() time.Time
 	// OneWriter says that the store takes no write beside an open transaction.
 	OneWriter bool
@@ -40,9 +38,6 @@ type Progress struct{ Total, Pending, Succeeded, Rejected, Dead, Cancelled int }
 // Progress returns that of a batch, of this service or another, and reports whether there is one.
 func (bs *Batches) Progress(ctx context.Context, service, id string) (p Progress, found bool, err error) {
 	p, state, err := bs.read(ctx, service, id)
-	if state != nil && state.Finished.IsZero() && service == bs.Queue && driver.TxFrom(ctx) == nil {
-		err = bs.restoreReminder(ctx, id)
-	}
 	return p, state != nil, err
 }
 
@@ -51,6 +46,12 @@ func (bs *Batches) read(ctx context.Context, service, id string) (p Progress, _ 
 	state, err := records.LoadInTx[wire.BatchState](ctx, bs.Records, wire.BatchKey(service, id))
 	if err != nil || state.Version == 0 {
 		return p, nil, err
+	}
+	if finished := state.Value.Finished; !finished.IsZero() && bs.Now().Sub(finished) >= bs.Retention {
+		// No worker may have come to forget it.
+		if needed, err := bs.isNeeded(ctx, id, &state.Value); err != nil || !needed {
+			return p, nil, err
+		}
 	}
 	t, err := bs.tally(ctx, service, id)
 	if err != nil {
@@ -69,8 +70,8 @@ func (bs *Batches) read(ctx context.Context, service, id string) (p Progress, _ 
 
 // Has reports whether a batch's progress is still kept.
 func (bs *Batches) Has(ctx context.Context, service, id string) (bool, error) {
-	state, err := records.Load[wire.BatchState](ctx, bs.Records, wire.BatchKey(service, id))
-	return state.Version > 0, err
+	_, state, err := bs.read(ctx, service, id)
+	return state != nil, err
 }
 
 // tally is the counts of a batch, by kind.
@@ -79,7 +80,7 @@ type tally map[string]int
 func (bs *Batches) tally(ctx context.Context, service, id string) (tally, error) {
 	ctx, cancel := driver.WithDefaultTimeout(driver.WithTx(ctx, nil), bs.Records.Timeout)
 	defer cancel()
-	counts, err := bs.Tallies.Read(ctx, wire.BatchKey(service, id))
+	counts, err := bs.Store.Tally(ctx, wire.TallyName(service, id))
 	return counts, redact.Error(err)
 }
 

@@ -2,6 +2,7 @@ package batches
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -10,11 +11,17 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/records"
+	"github.com/asyncgen/asyncgen/runtime/internal/reminders"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// A reminder comes again after an eighth of its batch's age, within these bounds.
-const minInterval, maxInterval = 2 * time.Second, 5 * time.Minute
+const (
+	// A sweep looks at sweepSize open batches at once, and starts again after sweepEvery or restFactor times its length.
+	sweepSize, restFactor = 200, 20
+	sweepEvery            = 2 * time.Second
+	// A batch that is still needed after its retention is looked at again after half the time since, within these bounds.
+	minPostponed, maxPostponed = time.Minute, 24 * time.Hour
+)
 
 type state = records.Versioned[wire.BatchState]
 
@@ -22,102 +29,121 @@ func (bs *Batches) load(ctx context.Context, id string) (state, error) {
 	return records.Load[wire.BatchState](ctx, bs.Records, wire.BatchKey(bs.Queue, id))
 }
 
-// finish returns the commit that ends a batch.
-func (bs *Batches) finish(id string, s *state) driver.Write {
-	var b driver.Write
+// finish returns the commit that ends a batch: its record, its follower, and the reminder to forget it.
+func (bs *Batches) finish(id string, s *state) (w driver.Write) {
 	now := bs.Now()
 	if then := s.Value.Then; then != nil {
 		msg := then.Message(now)
 		msg.Metadata[wire.AfterBatch] = id
-		b.Put = []driver.Envelope{{Topic: wire.Topic(bs.Queue, then.Queue), Message: msg}}
+		s.Value.Follower = msg.UUID
+		w.Put = []driver.Envelope{{Topic: wire.Topic(bs.Queue, then.Queue), Message: msg}}
 	}
-	s.Value.Then, s.Value.Finished, s.Value.Expires = nil, now, now.Add(bs.Retention)
-	b.Set = []driver.Record{s.Next(wire.BatchKey(bs.Queue, id), bs.Retention)}
-	return b
+	s.Value.Then = nil
+	s.Value.Finished = now
+	w.Put = append(w.Put, reminders.Envelope(bs.Queue, id, wire.Batch, id, now.Add(bs.Retention)))
+	w.Set = []driver.Record{s.Next(wire.BatchKey(bs.Queue, id), driver.Forever)}
+	return w
 }
 
-// reminder has the batch's ID as its own, so that it can be found.
-func (bs *Batches) reminder(id string, s *wire.BatchState) driver.Envelope {
-	now := bs.Now()
-	due := now.Add(min(max(now.Sub(s.Created)/8, minInterval), maxInterval))
-	if !s.Finished.IsZero() && s.Expires.After(now) {
-		due = s.Expires.Add(minInterval)
+// commitFinish ends a batch that is open, unless another process has done so.
+func (bs *Batches) commitFinish(ctx context.Context, id string, s *state) error {
+	ctx, cancel := context.WithTimeout(driver.Unbounded(ctx), bs.Records.Timeout)
+	defer cancel()
+	w := bs.finish(id, s)
+	w.Expire = []driver.Expiry{{Key: wire.OpenBatchKey(bs.Queue, id)}}
+	if err := bs.Records.Commit(ctx, w); !errors.Is(err, driver.ErrConflict) {
+		return err
 	}
-	return driver.Envelope{Topic: wire.RemindersTopic(bs.Queue), Message: wire.Reminder(id, wire.Batch, id, due)}
+	return nil
 }
 
-// Remind finishes a batch whose end no worker has noticed, and drops the tally of one whose record has expired.
-func (bs *Batches) Remind(ctx context.Context, reminder *message.Message) error {
-	id := reminder.Metadata[wire.Batch]
+// keepSweeping finishes the batches whose end no worker has noticed, as after a crash or a deletion by hand, until ctx ends.
+// In a store that dies with its process, it looks only once. The store logs any outage.
+func (bs *Batches) keepSweeping(ctx context.Context) {
+	for again := true; again; {
+		began := time.Now()
+		_ = bs.sweep(ctx)
+		again = bs.Store.Driver().Durable && driver.Sleep(max(sweepEvery, restFactor*time.Since(began)), ctx.Done())
+	}
+}
+
+func (bs *Batches) sweep(ctx context.Context) error {
+	prefix := wire.OpenBatchKey(bs.Queue, "")
+	for after := ""; ; {
+		open, err := bs.Store.Scan(ctx, prefix, after, sweepSize)
+		if err != nil || len(open) == 0 {
+			return err
+		}
+		ids := make([]string, len(open))
+		for i, r := range open {
+			ids[i] = r.Key[len(prefix):]
+		}
+		unended, err := bs.Store.Unended(ctx, ids)
+		for _, id := range ids {
+			if err == nil && !slices.Contains(unended, id) {
+				err = bs.finishIfOver(ctx, id)
+			}
+		}
+		if err != nil || len(open) < sweepSize {
+			return err
+		}
+		after = open[len(open)-1].Key
+	}
+}
+
+// finishIfOver counts as lost the members that have neither a row nor an end.
+func (bs *Batches) finishIfOver(ctx context.Context, id string) error {
 	s, err := bs.load(ctx, id)
 	if err != nil {
 		return err
 	}
-	if s.Version == 0 {
-		return bs.Tallies.Drop(ctx, wire.BatchKey(bs.Queue, id))
+	if s.Version == 0 || !s.Value.Finished.IsZero() {
+		return bs.Store.Commit(ctx, driver.Write{Expire: []driver.Expiry{{Key: wire.OpenBatchKey(bs.Queue, id)}}})
 	}
-	var b driver.Write
-	if s.Value.Finished.IsZero() {
-		over, err := bs.isOver(ctx, id, &s.Value)
-		if err != nil {
-			return err
-		}
-		if over {
-			b = bs.finish(id, &s)
-		}
-	}
-	next := bs.reminder(id, &s.Value)
-	next.Successor = true
-	b.Ack, b.Put = reminder.Context(), slices.Insert(b.Put, 0, next)
-	return bs.Records.Commit(ctx, b)
-}
-
-// isOver reports whether no member is left, and sets Lost.
-func (bs *Batches) isOver(ctx context.Context, id string, s *wire.BatchState) (bool, error) {
 	before, err := bs.tally(ctx, bs.Queue, id)
-	if err != nil || before.ended() >= s.Total {
-		return err == nil, err
-	}
-	if found, err := bs.hasMember(ctx, id, s); err != nil || found {
-		return false, err
-	}
-	// A member that has ended or come back during the search has changed the tally.
-	after, err := bs.tally(ctx, bs.Queue, id)
-	if err != nil || !maps.Equal(before, after) {
-		return err == nil && after.ended() >= s.Total, err
-	}
-	s.Lost = s.Total - after.ended()
-	return true, nil
-}
-
-func (bs *Batches) hasMember(ctx context.Context, id string, s *wire.BatchState) (bool, error) {
-	// The last member is usually there, and an index finds it.
-	rows, err := bs.Backlog.Find(ctx, s.Witness)
 	if err != nil {
-		return false, err
-	}
-	if slices.ContainsFunc(rows, func(row driver.Unfinished) bool { return wire.IsStoreOnly(row.Topic) }) {
-		return true, nil
-	}
-	for _, queue := range s.Queues {
-		found, err := driver.HasAnchored(ctx, bs.Backlog, wire.Topic(bs.Queue, queue), driver.Filter{Batch: id})
-		if err != nil || found {
-			return found, err
-		}
-	}
-	return false, nil
-}
-
-// restoreReminder makes up for one that was deleted by hand. A second one would do no harm.
-func (bs *Batches) restoreReminder(ctx context.Context, id string) error {
-	ctx, cancel := driver.WithDefaultTimeout(ctx, bs.Records.Timeout)
-	defer cancel()
-	rows, err := bs.Backlog.List(ctx, driver.Filter{
-		Topic: wire.RemindersTopic(bs.Queue),
-		Match: driver.Match{ID: id},
-	}, "", 1)
-	if err != nil || len(rows) > 0 {
 		return err
 	}
-	return bs.Commit(ctx, driver.Write{Put: []driver.Envelope{bs.reminder(id, &wire.BatchState{Created: bs.Now()})}})
+	unended, err := bs.Store.Unended(ctx, []string{id})
+	if err != nil || len(unended) > 0 {
+		return err
+	}
+	// A member that has ended or come back meanwhile has changed the tally.
+	after, err := bs.tally(ctx, bs.Queue, id)
+	if err != nil || !maps.Equal(before, after) {
+		return err
+	}
+	s.Value.Lost = max(0, s.Value.Total-after.ended())
+	return bs.commitFinish(ctx, id, &s)
+}
+
+// isNeeded reports whether a batch that has finished has a follower or a replayed member that may still ask for it.
+func (bs *Batches) isNeeded(ctx context.Context, id string, s *wire.BatchState) (bool, error) {
+	followers, err := driver.Find(ctx, bs.Store, s.Follower)
+	if err != nil || len(followers) > 0 {
+		return true, err
+	}
+	unended, err := bs.Store.Unended(ctx, []string{id})
+	return len(unended) > 0, err
+}
+
+// Remind forgets a batch whose retention is over, once nothing needs it.
+func (bs *Batches) Remind(ctx context.Context, reminder *message.Message) (w driver.Write, err error) {
+	id := reminder.Metadata[wire.Batch]
+	s, err := bs.load(ctx, id)
+	if err != nil || s.Version > 0 && s.Value.Finished.IsZero() {
+		return w, err
+	}
+	needed, err := bs.isNeeded(ctx, id, &s.Value)
+	if err != nil {
+		return w, err
+	}
+	now := bs.Now()
+	if late := now.Sub(s.Value.Finished) - bs.Retention; needed || late < 0 {
+		wait := max(min(max(late/2, minPostponed), maxPostponed), -late)
+		w.Put = []driver.Envelope{reminders.Envelope(bs.Queue, id, wire.Batch, id, now.Add(wait))}
+		return w, nil
+	}
+	w.Expire = []driver.Expiry{{Key: wire.BatchKey(bs.Queue, id)}}
+	return w, bs.Store.DropTally(ctx, wire.TallyName(bs.Queue, id))
 }

@@ -13,12 +13,13 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// Release queues all members in one transaction, with the batch's record and its reminder, and returns their queues.
+// Release queues all members in one transaction, with the batch's record, and returns their queues.
 // then may be nil. After any error but a [*command.MayRunError], nothing was queued.
 func (s *Stage) Release(ctx context.Context, then *wire.Template) (queues []string, err error) {
 	if err := s.close(); err != nil {
@@ -42,7 +43,7 @@ func (s *Stage) Release(ctx context.Context, then *wire.Template) (queues []stri
 	if err = redact.Error(err); err != nil && written && !driver.IsNotSent(err) {
 		err = &command.MayRunError{ID: s.ID, Err: err}
 	}
-	return r.state.Value.Queues, err
+	return r.queues, err
 }
 
 var errNoTx = fmt.Errorf("the database is busy or not answering, so no transaction could begin: %w",
@@ -65,7 +66,8 @@ func (bs *Batches) boundBeginning(ctx context.Context) (_ context.Context, begun
 // release is the transaction that turns packs into messages.
 type release struct {
 	*Stage
-	state state
+	state  state
+	queues []string
 	// next is what has been read and is not yet written, and size its bytes, about.
 	next driver.Write
 	size int
@@ -90,7 +92,8 @@ func (r *release) writeAll(ctx context.Context) error {
 	bs := r.batches
 	if r.state.Value.Total > 0 {
 		r.next.Set = append(r.next.Set, r.state.Next(wire.BatchKey(bs.Queue, r.ID), driver.Forever))
-		r.next.Put = append(r.next.Put, bs.reminder(r.ID, &r.state.Value))
+		open := driver.Record{Key: wire.OpenBatchKey(bs.Queue, r.ID), Version: 1, Keep: driver.Forever}
+		r.next.Set = append(r.next.Set, open)
 		return r.flush(ctx)
 	}
 	if err := r.flush(ctx); err != nil {
@@ -150,18 +153,20 @@ func (r *release) add(ctx context.Context, m *Member) error {
 	e := driver.Envelope{
 		Topic:     wire.Topic(r.batches.Queue, m.Queue),
 		Message:   msg,
-		OnlyOrder: m.OnlyOrder,
+		Keys:      m.Keys,
+		Own:       true,
+		Once:      m.Once,
 		DedupeKey: m.Dedupe,
 	}
 	if m.Dedupe == "" {
-		r.next.Put, r.next.Set = append(r.next.Put, e), append(r.next.Set, m.Outcome...)
+		r.next.Put = append(r.next.Put, e)
 		r.size += len(m.Payload) + wire.Size(m.Metadata)
 	} else if first, err := r.takeKey(ctx, e); !first {
 		return err
 	}
-	s := &r.state.Value
-	if s.Total, s.Witness = s.Total+1, m.ID; !slices.Contains(s.Queues, m.Queue) {
-		s.Queues = append(s.Queues, m.Queue)
+	r.state.Value.Total++
+	if !slices.Contains(r.queues, m.Queue) {
+		r.queues = append(r.queues, m.Queue)
 	}
 	if r.size < packSize/4 {
 		return nil
@@ -176,10 +181,11 @@ func (r *release) takeKey(ctx context.Context, e driver.Envelope) (first bool, e
 	}
 	ctx, cancel := driver.WithDefaultTimeout(ctx, r.batches.Records.Timeout)
 	defer cancel()
-	if first, err = r.batches.TakeKey(ctx, r.batches.Queue, e); err != nil {
+	holder, err := r.batches.Keys.Take(ctx, r.batches.Queue, e, dedupe.Holder{})
+	if err != nil {
 		return false, fmt.Errorf("send %s: %w", e.Message.Metadata[wire.Command], err)
 	}
-	return first, nil
+	return holder.ID == e.Message.UUID, nil
 }
 
 func (r *release) flush(ctx context.Context) error {

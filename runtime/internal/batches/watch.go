@@ -15,7 +15,7 @@ import (
 const minPause, maxPause = 4 * time.Millisecond, 300 * time.Millisecond
 
 // Watcher finishes a batch soon after its last member has ended in this process.
-// It only saves time: what it misses, the reminder finds.
+// It only saves time: what it misses, a sweep finds.
 type Watcher struct {
 	batches *Batches
 	wake    chan struct{}
@@ -32,7 +32,7 @@ func (bs *Batches) NewWatcher() *Watcher {
 	return &Watcher{batches: bs, wake: make(chan struct{}, 1), ends: map[string]int{}}
 }
 
-// MemberEnded tells of one, whose count may commit a little later.
+// MemberEnded tells of one whose end has committed.
 func (w *Watcher) MemberEnded(id string) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -51,6 +51,7 @@ func (w *Watcher) Run(ctx context.Context, begun func()) {
 	begun()
 	var following sync.WaitGroup
 	defer following.Wait()
+	following.Go(func() { w.batches.keepSweeping(ctx) })
 	for {
 		select {
 		case <-w.wake:
@@ -131,13 +132,7 @@ func (bs *Batches) look(ctx context.Context, id string, s *state) (left int, err
 	if left = s.Value.Total - t.ended(); err != nil || left > 0 {
 		return left, err
 	}
-	ctx, cancel := context.WithTimeout(driver.Unbounded(ctx), bs.Records.Timeout)
-	defer cancel()
-	if err = bs.Records.Commit(ctx, bs.finish(id, s)); err != nil {
-		*s = state{}
-	}
-	if errors.Is(err, driver.ErrConflict) {
-		return 0, nil
-	}
+	err = bs.commitFinish(ctx, id, s)
+	*s = state{}
 	return 0, err
 }

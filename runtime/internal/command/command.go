@@ -52,6 +52,9 @@ func (s *Spec) Listing() wire.Listing {
 		Service: s.Service, Queue: s.QueueName(), Timer: s.Timer,
 		Was: strings.Join(s.Was, " "), WasQueues: strings.Join(s.WasQueues, " "),
 		Flow: s.Flow.IsSet(), Keyless: s.Flow.IsSet() && !s.Flow.HasKey(),
+		Group: s.Flow.Group,
+		Limit: wire.Bound{Set: s.Flow.Limit > 0, Keyed: s.Flow.LimitKey.Path != "", Number: s.Flow.Limit},
+		Rate:  wire.Bound{Set: s.Flow.Rate > 0, Keyed: s.Flow.RateKey.Path != ""},
 	}
 }
 

@@ -8,12 +8,12 @@ import (
 
 // Flow is the options of flow control, as asyncflow.Spec describes them.
 type Flow struct {
-	Group                                 string
-	Order, SkipDead, Unique               bool
-	Limit, Burst                          int
-	Rate                                  float64
-	Debounce                              time.Duration
-	OrderKey, LimitKey, RateKey, TwinsKey Key
+	Group                                  string
+	Order, SkipDead, Unique                bool
+	Limit, Burst                           int
+	Rate                                   float64
+	Debounce                               time.Duration
+	OrderKey, LimitKey, RateKey, UniqueKey Key
 	// Priority is above zero for high, and below for low.
 	Priority int
 }
@@ -26,14 +26,17 @@ func (f *Flow) IsSet() bool { return *f != Flow{} }
 
 // HasKey reports whether any of the options names a key.
 func (f *Flow) HasKey() bool {
-	return f.OrderKey.Path != "" || f.LimitKey.Path != "" || f.RateKey.Path != "" || f.TwinsKey.Path != ""
+	return f.OrderKey.Path != "" || f.LimitKey.Path != "" || f.RateKey.Path != "" || f.UniqueKey.Path != ""
 }
 
-// HasTwins reports a mark with unique or debounce=.
-func (f *Flow) HasTwins() bool { return f.Unique || f.Debounce > 0 }
+// NeedsLocks reports a mark that has more than a priority.
+func (f *Flow) NeedsLocks() bool { return f.Order || f.Limit > 0 || f.Rate > 0 || f.HasDuplicates() }
+
+// HasDuplicates reports a mark with unique or debounce=.
+func (f *Flow) HasDuplicates() bool { return f.Unique || f.Debounce > 0 }
 
 // Level is the mark's priority.
 func (f *Flow) Level() wire.Level { return wire.Normal - wire.Level(min(max(f.Priority, -1), 1)) }
 
-// Keys has the text of each key of one call. For twins with no key, that is the payload.
-type Keys struct{ Order, Limit, Rate, Twins string }
+// Keys has the text of each key of one call. For duplicates with no key, that is the payload.
+type Keys struct{ Order, Limit, Rate, Unique string }

@@ -21,7 +21,11 @@ func (e RetryAfterError) Error() string { return e.Err.Error() }
 func (e RetryAfterError) Unwrap() error { return e.Err }
 
 // SnoozeError asks for another try after a wait, with no attempt spent.
-type SnoozeError struct{ Wait time.Duration }
+type SnoozeError struct {
+	Wait time.Duration
+	// All also holds back the commands that share its rate, or else its limit.
+	All bool
+}
 
 func (e SnoozeError) Error() string { return "the method snoozed for " + e.Wait.String() }
 

@@ -91,6 +91,16 @@ func (t *Table) HasCallbacks(queue string) bool {
 	return false
 }
 
+// HasFlow reports whether a command that is sent to the queue, or once was, is marked with flow control.
+func (t *Table) HasFlow(queue string) bool {
+	for route := range t.All() {
+		if route.Flow.IsSet() && route.uses(queue) {
+			return true
+		}
+	}
+	return false
+}
+
 // HasTx reports whether a command that is sent to the queue, or once was, is marked tx.
 func (t *Table) HasTx(queue string) bool {
 	for route := range t.All() {

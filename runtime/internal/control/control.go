@@ -153,3 +153,6 @@ func (c *Control) watch(ctx context.Context) {
 		}
 	}
 }
+
+// Current returns the last record that is known. It is the same pointer until that changes.
+func (c *Control) Current() *wire.Control { return &c.State().Value }

@@ -96,7 +96,7 @@ func (t *tally) advance(ctx context.Context, p place, deadline time.Time) (done 
 		}
 		if !more {
 			// Fewer means that some have gone, and more that one has come since, or has committed behind the cursor.
-			n, err := p.DeadLetters.Count(ctx, p.topic(), driver.Match{})
+			n, err := p.reader().Count(ctx, p.topic(), driver.Match{})
 			if err != nil || n == t.read {
 				return err == nil, err
 			}
@@ -117,7 +117,7 @@ func (t *tally) advance(ctx context.Context, p place, deadline time.Time) (done 
 }
 
 func (t *tally) readPage(ctx context.Context, p place, limit int) (more bool, err error) {
-	page, err := p.DeadLetters.List(ctx, p.topic(), driver.Match{NoPayloads: true}, t.after, limit)
+	page, err := p.reader().List(ctx, p.topic(), driver.Match{NoPayloads: true}, t.after, limit)
 	if t.partial = t.partial || page.Partial; t.causes == nil {
 		t.causes = map[wire.Cause]*report.Cause{}
 	}

@@ -5,16 +5,16 @@ import (
 	"cmp"
 	"context"
 	"encoding/base64"
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-
+	"github.com/asyncgen/asyncgen/runtime/internal/batches"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
+	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -24,23 +24,22 @@ const (
 	defaultPage, maxPage = 50, 1000
 	// timeout bounds an operation whose context has no deadline.
 	timeout = 5 * time.Minute
+	// releaseTimeout bounds giving a letter back.
+	releaseTimeout = 3 * time.Second
 )
 
 // Letters is the dead letters of one service.
 type Letters struct {
 	// Queue is the service's, and Topics has the queues whose dead letters are meant.
-	Queue   string
-	Topics  []string
-	Servers []*transport.Server
-	Commit  func(context.Context, driver.Write) error
+	Queue     string
+	Topics    []string
+	Transport *transport.Transport
 	// CommitTimeout bounds the write for one letter.
 	CommitTimeout time.Duration
-	// Track begins the outcome record of a replayed command anew, and Free
-	// frees the dedupe key of a deleted one. Both are nil without a store.
-	Track func(queue string, msg *message.Message) driver.Record
-	Free  func(queue string, dead *message.Message) (driver.Record, bool)
-	// HasBatch reports whether a batch's progress is still kept. It is nil without a store.
-	HasBatch func(ctx context.Context, queue, id string) (bool, error)
+	// Flow and Batches are nil without a store.
+	Flow      *flow.Flow
+	Batches   *batches.Batches
+	Retention outcomes.Retention
 }
 
 // Letter is a dead letter, and the topic that it came from.
@@ -60,16 +59,29 @@ func (p place) name() string { return fmt.Sprintf("%s\x00%t", p.from, p.InStore)
 
 func (p place) topic() string { return wire.DeadTopic(p.from) }
 
+// reader is the part of [driver.DeadLetters] that only reads.
+type reader interface {
+	Count(ctx context.Context, topic string, m driver.Match) (int, error)
+	List(ctx context.Context, topic string, m driver.Match, after string, limit int) (driver.Page, error)
+}
+
+func (p place) reader() reader {
+	if p.Store != nil {
+		return stored{p.Store}
+	}
+	return p.DeadLetters
+}
+
 // visit calls fn for each place, in a fixed order.
 func (l Letters) visit(ctx context.Context, fn func(context.Context, place) error) error {
-	if len(l.Servers) == 0 {
+	if len(l.Transport.DeadLetters) == 0 {
 		return observe.Lacking(fmt.Errorf("this backend cannot be browsed; "+
 			"set Config.Store, or subscribe to its topic %s", wire.DeadTopic(l.Queue)))
 	}
 	ctx, cancel := driver.WithDefaultTimeout(driver.WithTx(ctx, nil), timeout)
 	defer cancel()
 	for _, topic := range slices.Sorted(slices.Values(l.Topics)) {
-		for _, server := range l.Servers {
+		for _, server := range l.Transport.DeadLetters {
 			if err := fn(ctx, place{server, topic}); err != nil {
 				return redact.Error(err)
 			}
@@ -81,7 +93,7 @@ func (l Letters) visit(ctx context.Context, fn func(context.Context, place) erro
 // Count returns the number of matches.
 func (l Letters) Count(ctx context.Context, m driver.Match) (total int, err error) {
 	err = l.visit(ctx, func(ctx context.Context, p place) error {
-		n, err := p.DeadLetters.Count(ctx, p.topic(), m)
+		n, err := p.reader().Count(ctx, p.topic(), m)
 		total += n
 		return err
 	})
@@ -108,7 +120,7 @@ func (l Letters) List(ctx context.Context, m driver.Match, cursor string, limit 
 		if p.name() == fromPlace {
 			after = fromEntry
 		}
-		found, err := p.DeadLetters.List(ctx, p.topic(), m, after, limit+1-len(page.Letters))
+		found, err := p.reader().List(ctx, p.topic(), m, after, limit+1-len(page.Letters))
 		page.Partial = page.Partial || found.Partial
 		for _, entry := range found.Entries {
 			if len(page.Letters) == limit {
@@ -129,89 +141,11 @@ func (l Letters) Get(ctx context.Context, id string) (letter *Letter, err error)
 		if id == "" || letter != nil {
 			return nil
 		}
-		found, err := p.DeadLetters.List(ctx, p.topic(), driver.Match{ID: id}, "", 1)
+		found, err := p.reader().List(ctx, p.topic(), driver.Match{ID: id}, "", 1)
 		for _, entry := range found.Entries {
 			letter = &Letter{Topic: p.from, Message: entry.Message}
 		}
 		return err
 	})
 	return letter, err
-}
-
-// Replay queues the matches again, and returns how many, also with an error.
-func (l Letters) Replay(ctx context.Context, m driver.Match) (int, error) {
-	return l.remove(ctx, m, func(ctx context.Context, topic string, dead *message.Message) (b driver.Write, err error) {
-		msg := wire.Replay(dead)
-		isMember, err := l.rejoinBatch(ctx, dead)
-		if !isMember {
-			delete(msg.Metadata, wire.Batch)
-		}
-		if msg.Metadata[wire.Tracked] == "" {
-			delete(msg.Metadata, wire.Store)
-		} else if l.Track != nil {
-			b.Set = []driver.Record{l.Track(l.Queue, msg)}
-		}
-		// One under flow control keeps its row, by which its sequence knows it.
-		// A member does, so that its batch never misses it.
-		b.Put = []driver.Envelope{{Topic: topic, Message: msg, Successor: msg.Metadata[wire.Row] != "" || isMember}}
-		return b, err
-	})
-}
-
-// rejoinBatch has the replay of a member counted, and reports false for any other letter.
-func (l Letters) rejoinBatch(ctx context.Context, dead *message.Message) (bool, error) {
-	head, _ := wire.Read(dead.Metadata)
-	if head.Batch == "" || l.HasBatch == nil {
-		return false, nil
-	}
-	kept, err := l.HasBatch(ctx, l.Queue, head.Batch)
-	if kept {
-		driver.SetCount(dead.Context(), driver.MemberCount(l.Queue, head.Batch, wire.Replayed))
-	}
-	return kept, err
-}
-
-// Delete discards the matches, and returns how many, also with an error.
-func (l Letters) Delete(ctx context.Context, m driver.Match) (int, error) {
-	return l.remove(ctx, m, func(_ context.Context, topic string, dead *message.Message) (b driver.Write, _ error) {
-		if dead.Metadata[wire.Holds] != "" && l.Free != nil {
-			b.Put = []driver.Envelope{{Topic: wire.WakeTopic(topic), Message: wire.Wake(dead.Metadata)}}
-		}
-		if l.Free != nil {
-			if r, needed := l.Free(l.Queue, dead); needed {
-				b.Set = []driver.Record{r}
-			}
-		}
-		return b, nil
-	})
-}
-
-// remove takes each match away, but only after the write that instead gives for it has committed.
-func (l Letters) remove(
-	ctx context.Context, m driver.Match,
-	instead func(ctx context.Context, topic string, dead *message.Message) (driver.Write, error),
-) (total int, err error) {
-	err = l.visit(ctx, func(ctx context.Context, p place) error {
-		if m == (driver.Match{}) {
-			return errors.New("the tracking number or command name is empty")
-		}
-		n, err := p.DeadLetters.Remove(ctx, p.topic(), m, func(dead *message.Message) error {
-			b, err := instead(ctx, p.from, dead)
-			if err != nil || b.IsEmpty() {
-				return err
-			}
-			if p.InStore {
-				b.Ack = dead.Context()
-			}
-			ctx, cancel := context.WithTimeout(driver.Unbounded(ctx), l.CommitTimeout)
-			defer cancel()
-			if err := l.Commit(ctx, b); !driver.IsOvertaken(err) {
-				return err
-			}
-			return nil
-		})
-		total += n
-		return err
-	})
-	return total, err
 }

@@ -3,6 +3,7 @@ package driver
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -11,137 +12,162 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// Backlog reads and changes the messages that a store holds for its consumers. Each
-// method works inside the context's transaction if it has one, and none locks a leased message.
-//
-// The rule of cancelling: once a Cancel that counted a message has committed, no later delivery of that
-// message lacks [wire.Cancelled] or comes from any other topic than the one for cancelled messages.
+// Backlog reads and changes a store's rows: the unfinished commands, and the dead letters. Count, List, Cancel and
+// Reschedule work inside the context's transaction if it has one, and none of them locks a leased row.
 type Backlog interface {
-	// Count leaves out messages that are cancelled and not running, as List does.
 	Count(ctx context.Context, f Filter) (int, error)
-	// List returns the first limit matches after a cursor, which may be empty.
-	List(ctx context.Context, f Filter, after string, limit int) ([]Unfinished, error)
-	// NextTopic returns the first topic, in the order of bytes, that has a message and comes
-	// after the one given, or else "".
-	NextTopic(ctx context.Context, after string) (string, error)
-	// Find returns the messages with an ID, on whatever topic, cancelled or not.
-	Find(ctx context.Context, id string) ([]Unfinished, error)
-	// Cancel moves each match that waits to [Filter.CancelledTopic], due at once. A leased match is told through
-	// [Cancellable], and goes there if it comes back.
+	// List returns the first limit matches after a cursor, which may be empty, by state and then by due time.
+	List(ctx context.Context, f Filter, after string, limit int) ([]Found, error)
+	// Cancel gives each match that waits the state [Cancelled], due at once, from the last that was sent to the first.
+	// A leased match is flagged, and its lease is told. Once that has committed, no later lease lacks the flag or the state.
 	// It counts those that were not cancelled before, also with an error.
 	Cancel(ctx context.Context, filters ...Filter) (int, error)
-	// Reschedule gives each match that waits another due time, in its metadata too.
-	// A time that has passed moves none later.
-	// One under flow control goes to its inbox, due at once, and has the time in its metadata alone.
+	// Reschedule gives each match that waits another due time, as [Row.Rescheduled] does.
 	Reschedule(ctx context.Context, f Filter, due time.Time) (int, error)
+
+	// NextTopic returns the first topic, in the order of bytes, that has a row and comes after the one given, or else "".
+	NextTopic(ctx context.Context, after string) (string, error)
+	// Lines returns, in order, some of the lines that have a row and come after the one given. At the end it returns none.
+	Lines(ctx context.Context, after Line) ([]Line, error)
+	// Unended returns those of some batches that have a member which has not been settled for good.
+	Unended(ctx context.Context, batches []string) ([]string, error)
 }
 
-var (
-	// ErrBadCursor is the error for a cursor that no listing gave.
-	ErrBadCursor = errors.New("the cursor is not the Next of a page")
+// Line is the rows of one topic that have one [Standing.Line].
+type Line struct{ Name, Topic string }
+
+// ErrBadCursor is the error for a cursor that no listing gave.
+var ErrBadCursor = errors.New("the cursor is not the Next of a page")
+
+// Part is some of a store's rows.
+type Part int
+
+const (
+	// Unfinished leaves out the dead letters, and the commands that are cancelled and no longer run.
+	Unfinished Part = iota
+	// Letters is the dead letters.
+	Letters
+	// All is every row.
+	All
 )
 
-// Filter selects messages of a [Backlog]. An empty field selects all.
+// Filter selects rows of a [Backlog]. An empty field selects all.
 type Filter struct {
-	// Topic is required. It may be a range of flow topics.
+	// Topic is required, unless there is an ID or Seqs has the numbers of some rows.
 	Topic string
+	Seqs  []int64
+	// Part and In choose the states. In is nil for all of the part's.
+	Part Part
+	In   *State
+	// Match has no Cause.
 	Match
 	// Target selects, in an outbox, the messages for one topic. A lease there is the relay's:
 	// its message is not running, and can no longer be cancelled.
 	Target string
-	// State is [wire.Queued], [wire.Running] or [wire.Retrying].
+	// State is [wire.Queued], [wire.Running] or [wire.Retrying]. Waiting selects those that are not running.
 	State       string
+	Waiting     bool
 	NoCallbacks bool
 	// AnyOf, unless it is empty, selects the messages that have one of its entries in their metadata.
 	AnyOf map[string]string
-	// Gate selects those that pass a gate, and Waiting those that are not running.
-	Gate    wire.Gate
-	Waiting bool
-	// Batch selects the members of one. WithCancelled keeps those that Count and List would leave out.
-	Batch         string
-	WithCancelled bool
-	// DueOnly lets a store leave out those that are not due.
-	DueOnly bool
-	// WithKey selects those whose metadata has it.
-	WithKey string
+	// Batch selects the members of one, Unique the duplicates that have a key, and Line the rows of a line.
+	Batch, Unique, Line string
+	// Holding selects the rows that their sequences wait for. Order selects those of one sequence, in the order of
+	// their turns, and takes no cursor.
+	Holding bool
+	Order   string
 	// UpTo, unless it is zero, is where Count stops.
 	// Backward has List give the matches before its cursor, the nearest first.
 	UpTo     int
 	Backward bool
-	// Within, unless it is zero, lets List and Count look at only so many of the topic's messages, whether
+	// Within, unless it is zero, lets List and Count look at only so many of the topic's rows, whether
 	// or not they match. A List that has stopped there ends with an entry that has only a Cursor.
 	Within int
 }
 
-// HasTopic reports whether f selects messages of a topic.
-func (f Filter) HasTopic(topic string) bool {
-	return topic == f.Topic || wire.IsRange(f.Topic) && strings.HasPrefix(topic, f.Topic)
-}
-
-// CancelledTopic is where the matches go when they are cancelled.
-func (f Filter) CancelledTopic() string {
-	if f.Target != "" {
-		return wire.CancelledTopic(f.Target)
+// States returns the first and the last state of the rows that f selects.
+func (f Filter) States() (first, last State) {
+	switch {
+	case f.In != nil:
+		return *f.In, *f.In
+	case f.Part == Unfinished:
+		return First, InBroker
+	case f.Part == Letters:
+		return Dead, Dead
 	}
-	return wire.CancelledTopic(f.Topic)
+	return Cancelled, Dead
 }
 
-// StateOf returns the state of one of the filter's messages.
-func (f Filter) StateOf(md message.Metadata, leased bool) string {
-	switch attempt, ok := md[wire.Attempt]; {
-	case leased && f.Target == "":
+// StateOf returns the state of an unfinished command as users see it, in the backlog and on its ticket.
+func StateOf(r *Row, md message.Metadata) string {
+	switch {
+	case r.Running && r.Target == "":
 		return wire.Running
-	case ok && attempt != "1":
+	case wire.Count(md, wire.Attempt) > 1:
 		return wire.Retrying
 	}
 	return wire.Queued
 }
 
-// Has reports whether f selects a message of its topic.
-func (f Filter) Has(msg *message.Message, leased bool) bool {
+// Has reports whether f selects a row.
+func (f Filter) Has(r *Row, msg *message.Message) bool {
+	first, last := f.States()
 	marked := len(f.AnyOf) == 0
 	for key, want := range f.AnyOf {
 		value, ok := msg.Metadata[key]
 		marked = marked || ok && value == want
 	}
-	return marked && (f.WithKey == "" || msg.Metadata[f.WithKey] != "") && (!f.Waiting || !leased) &&
-		strings.Contains(msg.Metadata[wire.Flow], string(f.Gate)) &&
-		(f.Batch == "" || f.Batch == msg.Metadata[wire.Batch]) && f.Match.Has(msg) &&
-		(f.Target == "" || f.Target == msg.Metadata[wire.Target]) &&
-		(f.State == "" || f.State == f.StateOf(msg.Metadata, leased)) &&
-		(!f.NoCallbacks || !strings.HasSuffix(msg.Metadata[wire.Command], wire.OutcomeSuffix))
+	is := func(want, value string) bool { return want == "" || want == value }
+	return marked && first <= r.State && r.State <= last && (f.Part != Unfinished || r.Running || !r.Flagged) &&
+		is(f.Topic, r.Topic) && is(f.Target, r.Target) && is(f.Unique, r.Unique) && is(f.Line, r.Line) &&
+		is(f.Order, r.Order) && is(f.State, StateOf(r, msg.Metadata)) && f.Match.Has(msg) &&
+		(f.Batch == "" || r.Own && f.Batch == msg.Metadata[wire.Batch]) &&
+		(f.Seqs == nil || slices.Contains(f.Seqs, r.Seq)) && (!f.Waiting || !r.Running) && (!f.Holding || r.Turn == Holds) &&
+		(!f.NoCallbacks || !strings.HasSuffix(r.Command, wire.OutcomeSuffix))
 }
 
-// Unfinished is a message of a [Backlog]. One that was cancelled while it had a lease has [wire.Cancelled].
-type Unfinished struct {
+// Found is a row of a [Backlog], with its message.
+type Found struct {
 	Entry
-	Topic string
-	// Seq is its row's, as [Flow] knows it.
-	Seq int64
-	// Leased says that a consumer has it, and Abandoned that the last one vanished.
-	Leased, Abandoned bool
-	// Due is when it can next be claimed, by the store's clock.
-	Due time.Time
+	Row
 }
 
-// IsWithdrawn reports a message that is cancelled, and that no consumer can still be running.
-func (u Unfinished) IsWithdrawn() bool {
-	return wire.IsCancelled(u.Topic) || u.Message.Metadata[wire.Cancelled] != "" && !u.Leased && !u.Abandoned
-}
+// maxFound bounds the rows of one ID, which another producer may give to all of its messages.
+const maxFound = 100
 
-// HasAnchored reports whether a queue has an anchored command that f selects, and that has not ended. It
-// searches the topics in the one order in which such a command passes through them, so it cannot miss one that moves.
-func HasAnchored(ctx context.Context, b Backlog, queue string, f Filter) (bool, error) {
-	f.WithCancelled = true
-	for _, f.Topic = range []string{
-		wire.AnchoredTopic(queue),
-		wire.FlowTopics(queue),
-		wire.CancelledTopic(wire.FlowTopics(queue)),
-		wire.CancelledTopic(queue),
-	} {
-		if rows, err := b.List(ctx, f, "", 1); err != nil || len(rows) > 0 {
-			return len(rows) > 0, err
-		}
+// Find returns the rows that have an ID, in whatever topic and state.
+func Find(ctx context.Context, b Backlog, id string) ([]Found, error) {
+	if id == "" {
+		return nil, nil
 	}
-	return false, nil
+	return b.List(ctx, Filter{Part: All, Match: Match{ID: id}}, "", maxFound)
+}
+
+// CancelledAt returns a row that waits, once it is cancelled at the time now. A row of an outbox goes to its target.
+func (r Row) CancelledAt(now int64) Row {
+	if r.Target != "" {
+		r.Topic, _ = Locate(r.Target)
+		r.Target = ""
+	}
+	r.State = Cancelled
+	r.Due = now
+	return r
+}
+
+// Rescheduled returns a row that waits, once it is due at another time. It reports false if the row stays
+// as it is, since a time that has passed moves none later. Flow control has to look at a row that has keys.
+func (r Row) Rescheduled(now, due int64) (Row, bool) {
+	isDue := r.State == Blocked || r.Line != "" || max(r.Due, r.StartAt) <= now
+	switch {
+	case due <= now && isDue:
+		return r, false
+	case r.IsKeyed():
+		r.State = New
+		r.Due = now
+		r.StartAt = due
+		r.Debounced = false
+	default:
+		r.Due = due
+	}
+	return r, true
 }

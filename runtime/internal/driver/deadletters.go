@@ -11,14 +11,14 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// DeadLetters reads and removes the messages of a topic that nobody consumes.
+// DeadLetters reads and removes the messages of a broker's topic that nobody consumes.
 type DeadLetters interface {
 	Count(ctx context.Context, topic string, m Match) (int, error)
 	// List returns the first limit matches whose cursor sorts after the one given, oldest first.
 	List(ctx context.Context, topic string, m Match, after string, limit int) (Page, error)
 	// Remove calls first for each match that was there at the start, and removes it
 	// if first is nil or returns nil. It stops after an error. No two calls get the same
-	// message. In a store, the message's context may be the Ack of a [Write].
+	// message.
 	//
 	// The calls of first may run at once, through [Together].
 	Remove(ctx context.Context, topic string, m Match, first func(*message.Message) error) (int, error)
@@ -42,7 +42,7 @@ type Match struct {
 	Command string
 	// Cause is the ID of a [wire.Cause]. Only [DeadLetters] takes it.
 	Cause string
-	// NoPayloads lets its List leave those out.
+	// NoPayloads lets a List leave those out.
 	NoPayloads bool
 }
 

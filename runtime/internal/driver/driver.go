@@ -11,8 +11,6 @@ import (
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
-
-	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // Provider is implemented by each of our backends.
@@ -50,15 +48,10 @@ type Driver struct {
 	NackLooksLikeCrash bool
 	// Now replaces the clock by which messages fall due.
 	Now func() time.Time
-	// Stepped says that a test moves that clock, so timers tick only when they are fired.
-	Stepped bool
-	// Steps, if set, is given each queue's function that runs one command under flow control.
-	// Only the test then does that.
-	Steps func(topic string, step Step)
-	// Chores goes with Steps, and is given what a bus would otherwise do in the background.
-	Chores func(Chore)
-	// Advance goes with Steps, and moves the clock.
-	Advance func(to time.Time)
+	// Stepper is set where a test moves that clock, and has each command run.
+	Stepper Stepper
+	// NoFlow, if set, is why a store cannot keep the promises of flow control.
+	NoFlow error
 	// Refusing reports why nothing can be published now, as far as is known without asking.
 	Refusing func() error
 	// Check finds out why a topic cannot be published to or consumed now. A backend that is only busy passes.
@@ -67,22 +60,33 @@ type Driver struct {
 	// MaxTransactions is how many a store can have open at once, or 0 for any number.
 	MaxTransactions int
 
-	// Depth counts a topic's messages, or in a store those of a range of flow topics. It may stop counting at limit.
+	// Depth counts a topic's messages. It may stop counting at limit.
 	Depth func(ctx context.Context, topic string, limit int) (Depth, error)
 
+	// DeadLetters is set for a broker that can be browsed.
 	DeadLetters DeadLetters
-	// Backlog, Flow and Tallies are set by each store.
-	Backlog Backlog
-	Flow    Flow
-	Tallies Tallies
-	Replies Replies
+	Replies     Replies
 	// Store is set for a backend whose topics are the messages of a store.
 	Store Store
 }
 
-// Step runs the next command of a level or a better one, and waits until it is settled.
-// If there is none, next is when there may be one, or zero.
-type Step func(ctx context.Context, worst wire.Level) (ran bool, next time.Time)
+// Stepper is a test that does, one step at a time, what a bus would otherwise do in the background.
+type Stepper interface {
+	// Consume is given the consumer of a topic, or nil when that is no longer consumed.
+	Consume(topic string, by Stepped)
+	AddChore(Chore)
+	// StepFlow runs a command that has keys. If none is due, it moves the clock to the next, or to until if that is
+	// sooner and not zero. It reports false if it could do neither.
+	// A nested call that waits for its turn calls it, since the test is waiting for that call.
+	StepFlow(ctx context.Context, until time.Time) bool
+}
+
+// Stepped is the consumer of a topic, in such a test.
+type Stepped interface {
+	// Step runs a row, and waits until that is settled. It reports false if nothing has changed.
+	Step(ctx context.Context, row Row) bool
+	IsPaused() bool
+}
 
 // Chore is work of a bus's own that a test has it do.
 type Chore struct {
@@ -103,6 +107,37 @@ type Depth struct {
 	Cut bool
 	// MoreDelayed says that there may be delayed messages which the backend cannot see.
 	MoreDelayed bool
+	// Of those that a store has waiting, so many wait for a sequence, a limit, a rate, or both of the last two.
+	// Holding counts those that their sequences wait for.
+	Order, Limit, Rate, LimitAndRate, Holding int
+}
+
+// Add counts a row of a store, at the time now.
+func (d *Depth) Add(r *Row, now int64) {
+	if r.Turn == Holds {
+		d.Holding++
+	}
+	switch {
+	case r.Running:
+		d.Running++
+		return
+	case r.Due > now && r.State != Blocked:
+		d.Delayed++
+		return
+	}
+	d.Waiting++
+	d.Oldest = max(d.Oldest, time.Duration(now-r.Due)*time.Microsecond)
+	switch {
+	case r.State != Blocked:
+	case r.Line == r.Order:
+		d.Order++
+	case r.Limit != "" && r.Rate != "":
+		d.LimitAndRate++
+	case r.Limit != "":
+		d.Limit++
+	default:
+		d.Rate++
+	}
 }
 
 // Replies carries answers to calls that wait.

@@ -1,24 +1,32 @@
-// Package flow decides when a command may start, by its sequence, its limit, its rate, its twins and its priority.
+// Package flow decides when a command may start, by its sequence, its limit, its rate, its duplicates and its priority.
 //
-// A sender only inserts a row into the queue's inbox, with the names of the gates that the command has to pass.
-// So a user's transaction takes no lock.
-// Everything else happens in a round: one transaction of a worker, under a lock of the whole service.
-// It takes in the commands that have ended and those that have arrived, and leases those that may start.
+// A sender only inserts a row, with the keys that its mark gives it. So a user's transaction takes no lock and
+// decides nothing. All decisions are made in a round, which is one transaction of a worker. It locks the first due rows
+// and their keys, reads the facts of those keys, and then leases or blocks each row. Settling a row is part of a round too.
 //
-//	inbox ─▶ twins ─▶ order ─▶ both ─▶ limit ─▶ rate ─▶ ready ─▶ running
-//	                    │        │       │        │
-//	                    ▼        ▼       ▼        ▼
-//	                 the gate's line, until a holder leaves
+// # States
 //
-// A command that a gate refuses moves to that gate's line, where no round sees it until a holder leaves.
-// These rules hold:
+//	           ┌─ a newer duplicate ─▶ cancelled
+//	insert ─▶ new ─▶ ready ─▶ leased ─▶ removed, or dead
+//	                 │   ▲      │
+//	                 ▼   │      └─▶ ready again, for a retry
+//	                blocked
 //
-//  1. Only a round changes a gate, or takes a command out of a line. So no two rounds admit on the same facts, and a
-//     command that arrives as its predecessor ends is seen by one round or the next.
-//  2. The inbox is always read from its start, and so is its other half, the sent topic. So no command passes one
-//     that had committed before it was sent.
-//  3. A holder is only the number of a row. Whatever ends, cancels or puts back a row outside a round leaves that
-//     row or a wake for the next, in the same commit. A sweep finds what was deleted by hand.
-//  4. A line is never left with room at its gate, unless a wake is stored for it.
-//  5. A gate with no holder and no line has no record, once its rate is at rest.
+// Only a row with a unique key is inserted as new, so that it meets its duplicates at once. A ready row that is due is
+// checked against its sequence, its limit and its rate, in that order. The first that refuses makes it a waiter in that
+// key's line, where no claim sees it. A round that has the key wakes the best waiters for which there is room.
+//
+// A woken waiter has reserved nothing. It keeps newcomers from passing it, and is checked again when it starts. Only
+// a row that starts becomes a holder: of its sequence until it ends, and of its limit until its lease is settled.
+//
+// # Locks
+//
+//  1. A round waits for no lock. It passes over a row or a key that another transaction has, and comes back later.
+//     So work on one key never waits for another key, and no two rounds can deadlock.
+//  2. A key's facts are read after its lock was taken. So a round sees all that the lock's last holder did.
+//  3. Only a round that has a key's lock blocks a row for it, wakes one, starts one, or settles one. So a row that
+//     is blocked just as its holder ends is seen by one of those two rounds.
+//  4. A round changes only rows that it has locked. Payloads are read after the commit.
+//  5. What cancels or reschedules a row outside a round leaves it cancelled or new, with its keys, for a round to find.
+//     A sweep finds what was deleted by hand, and has changed numbers apply to the waiters.
 package flow

@@ -2,142 +2,102 @@ package flow
 
 import (
 	"context"
-	"errors"
-	"strconv"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/scheduler"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
-
-// maxStale is how often a round is run again at once, without the rows that were in its way.
-// The last time, it only stores its endings.
-const maxStale = 4
 
 // Config is what flow control needs.
 type Config struct {
 	// Service is the service's queue.
 	Service string
-	Store   driver.Flow
-	Backlog driver.Backlog
+	Store   driver.Store
 	Routes  *command.Table
-	// Now, Steps and Advance are the backend's, as [driver.Driver] describes them.
+	// Values names the context values that duplicates have in common.
+	Values   []string
+	Controls Controls
+	// Now and Stepper are the backend's, as [driver.Driver] describes them.
 	Now     func() time.Time
-	Steps   func(topic string, step driver.Step)
-	Advance func(to time.Time)
+	Stepper driver.Stepper
+}
+
+// Controls is what operators have set for the service.
+type Controls interface {
+	// Current returns the last record that is known. It is the same pointer until that changes.
+	Current() *wire.Control
+	// Changed returns a channel that closes when there is a newer one.
+	Changed() <-chan struct{}
 }
 
 // Flow is the flow control of one service, in one process.
 type Flow struct {
 	cfg Config
-	// rules has the *rule of each *command.Route, and stepped the *Feed of each topic that a test steps.
-	rules, stepped sync.Map
-	// lag is how long a round takes.
-	lag estimate
+	// rules has the *rule of each *command.Route, and schedulers the *scheduler.Scheduler of each topic that is consumed.
+	rules, schedulers sync.Map
+	overrides         overrides
+	clock             clock
+	calls             calls
+	// roundTime is how long a round takes, and commitTime its last step.
+	roundTime, commitTime estimate
 }
 
 // New returns a flow control, which needs no start.
-func New(cfg Config) *Flow { return &Flow{cfg: cfg} }
-
-// Turn is a delivery's right to start.
-type Turn struct {
-	// HasWorker says that one was taken for it, which its receiver has to free.
-	HasWorker bool
-	driver.Lease
-
-	// feed is nil for a nested call.
-	feed   *Feed
-	left   atomic.Bool
-	ending ending
-	window window
+func New(cfg Config) *Flow {
+	return &Flow{cfg: cfg, clock: clock{base: cfg.Now()}, calls: calls{waiting: map[int64]*Call{}}}
 }
 
-type turnKey struct{}
+// Attach has a topic's scheduler make the visits that come up outside its own turns.
+func (f *Flow) Attach(topic string, s *scheduler.Scheduler) { f.schedulers.Store(topic, s) }
 
-// TurnFrom returns the turn in a delivery's context, or nil.
-func TurnFrom(ctx context.Context) *Turn {
-	t, _ := ctx.Value(turnKey{}).(*Turn)
-	return t
-}
-
-// Leave says that the command no longer has or needs a worker, and only has to be settled.
-func (t *Turn) Leave() {
-	if t.feed != nil && t.left.CompareAndSwap(false, true) {
-		t.feed.settling.Add(1)
+func (f *Flow) visit(topic, key string) {
+	if s, ok := f.schedulers.Load(topic); ok {
+		s.(*scheduler.Scheduler).Visit(key)
 	}
 }
 
-// delivery is a command that a round has leased.
-type delivery struct {
-	msg  *message.Message
-	turn *Turn
-	// ended closes when its feed has its ending.
-	ended chan struct{}
+// Decide implements [scheduler.Control].
+func (f *Flow) Decide(ctx context.Context, request scheduler.Request) (scheduler.Outcome, error) {
+	var r *round
+	began := f.cfg.Now()
+	err := f.cfg.Store.Round(ctx, func(tx driver.Round) error {
+		r = newRound(f, request, tx)
+		if err := r.load(); err != nil {
+			return err
+		}
+		r.decide()
+		return r.commit()
+	})
+	if err != nil {
+		return scheduler.Outcome{}, err
+	}
+	if len(r.outcome.Started) > 0 {
+		f.roundTime.see(f.cfg.Now().Sub(began))
+	}
+	f.calls.offer(r.offered)
+	if len(r.misfits) > 0 {
+		// After an error, the next turn meets them again.
+		f.rekey(ctx, r.misfits, &r.outcome)
+	}
+	return r.outcome, nil
 }
 
-// run commits a round. ask is called once it has the lock, so that what happened during the wait is in it.
-// undo is called for each try that was not committed.
-func (f *Flow) run(ctx context.Context, ask func() request, undo func()) (verdict, error) {
-	stuck := map[int64]bool{}
-	for stale := 0; ; stale++ {
-		var j *round
-		claims, err := f.cfg.Store.Rearrange(ctx, f.cfg.Service,
-			func(read func(driver.Query) (driver.Found, error)) (driver.Changes, error) {
-				j = &round{
-					view: view{
-						flow:  f,
-						read:  read,
-						stuck: stuck,
-						rows:  map[int64]*row{},
-						gates: map[wire.Gate]*gate{},
-						lines: map[string]*line{},
-					},
-					request:     ask(),
-					onlyEndings: stale == maxStale && len(stuck) > 0,
-					verdict:     verdict{windows: map[int64]window{}, crashed: map[int64]bool{}, stuck: len(stuck) > 0},
-				}
-				c, err := j.decide()
-				j.changed = !c.IsEmpty()
-				return c, err
-			})
-		if err == nil {
-			if len(claims) > 0 {
-				f.lag.see(f.cfg.Now().Sub(j.clock.sent) + micros(j.clock.at-j.clock.now))
-			}
-			j.started = f.deliveries(j, claims)
-			return j.verdict, nil
-		}
-		undo()
-		inTheWay, ok := errors.AsType[*driver.StaleError](err)
-		if !ok || stale == maxStale || ctx.Err() != nil {
-			return verdict{}, err
-		}
-		for _, seq := range inTheWay.Seqs {
-			stuck[seq] = true
-		}
+// Settle ends a lease, outside any scheduler.
+func (f *Flow) Settle(ctx context.Context, w driver.Write) error {
+	if !w.Settle.Lease.Row.IsKeyed() {
+		return f.cfg.Store.Commit(ctx, w)
+	}
+	outcome, err := scheduler.Settle(ctx, f, w)
+	f.passOn(w.Settle.Lease.Row.Topic, outcome)
+	return err
+}
+
+// passOn leaves the visits that an outcome asks for to the topic's scheduler. Without one, a sweep makes them.
+func (f *Flow) passOn(topic string, outcome scheduler.Outcome) {
+	for key := range outcome.Revisit {
+		f.visit(topic, key)
 	}
 }
-
-func (f *Flow) deliveries(j *round, claims []driver.Claim) (list []delivery) {
-	for _, c := range claims {
-		r := j.rows[c.Seq]
-		t := &Turn{
-			HasWorker: !j.crashed[c.Seq], Lease: c.Lease, window: j.windows[c.Seq],
-			ending: ending{seq: c.Seq, token: c.Token, gates: r.gates, level: r.line.Level},
-		}
-		if c.Message.Metadata[wire.Row] = strconv.FormatInt(c.Seq, 10); j.crashed[c.Seq] {
-			c.Message.Metadata[wire.Redelivered] = "true"
-		}
-		c.Message.SetContext(context.WithValue(c.Message.Context(), turnKey{}, t))
-		list = append(list, delivery{c.Message, t, make(chan struct{})})
-	}
-	return list
-}
-
-// isTrouble reports an error other than that rows were in the way.
-func isTrouble(err error) bool { return err != nil && !errors.As(err, new(*driver.StaleError)) }

@@ -3,12 +3,13 @@ package flow
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"strings"
-	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -16,27 +17,30 @@ import (
 func sequenceScope(s *command.Spec) string { return cmp.Or(s.Flow.Group, s.Service, s.Name) }
 func limitScope(s *command.Spec) string    { return cmp.Or(s.Flow.Group, s.Name) }
 
-// markOf identifies all of a mark that a command's gates depend on. Its numbers are no part of that.
+// markOf identifies all of a mark that a row's keys depend on. Its numbers are no part of that.
 func markOf(s *command.Spec) string {
-	var parts []string
+	f := &s.Flow
+	if !f.IsSet() {
+		return ""
+	}
+	parts := []string{strconv.Itoa(int(f.Level()))}
 	add := func(given bool, kind, scope string, key command.Key) {
 		if given {
 			parts = append(parts, kind, scope, key.Path)
 		}
 	}
-	f := &s.Flow
 	add(f.Order, wire.Order, sequenceScope(s), f.OrderKey)
 	add(f.Limit > 0, wire.Limit, limitScope(s), f.LimitKey)
 	add(f.Rate > 0, wire.Rate, limitScope(s), f.RateKey)
-	add(f.HasTwins(), wire.Unique, s.Name, f.TwinsKey)
+	add(f.HasDuplicates(), wire.Unique, s.Name, f.UniqueKey)
 	return wire.ShortDigest(parts...)[:8]
 }
 
-// Stamp writes a command's gates into its message, in place of any that it had.
-// values names the context values that twins have in common.
-func Stamp(msg *message.Message, s *command.Spec, keys command.Keys, values []string, now time.Time) {
-	f, md := &s.Flow, msg.Metadata
-	gate := func(given bool, kind, scope string, key command.Key, text string) wire.Gate {
+// KeysOf returns the keys of a command of a service, and writes their texts into its metadata, for a search.
+// values names the context values that duplicates have in common.
+func KeysOf(service string, s *command.Spec, md message.Metadata, texts command.Keys, values []string) driver.Keys {
+	f := &s.Flow
+	key := func(given bool, kind, scope string, key command.Key, text string) string {
 		delete(md, wire.KeyPrefix+kind)
 		if !given {
 			return ""
@@ -44,30 +48,28 @@ func Stamp(msg *message.Message, s *command.Spec, keys command.Keys, values []st
 		if key.Path != "" {
 			md[wire.KeyPrefix+kind] = wire.KeyText(text)
 		}
-		return wire.NewGate(kind, scope, text)
+		return wire.FlowKey(kind, service, wire.ShortDigest(scope, text))
 	}
 	// A replay is older than it looks, a caller that waits would be left without its answer, and a batch
 	// without its member or its end.
-	isTwin := f.HasTwins() && md[wire.Replays] == "" && md[wire.ReplyTo] == "" && md[wire.Batch] == "" &&
+	isDuplicate := f.HasDuplicates() && md[wire.Replays] == "" && md[wire.ReplyTo] == "" && md[wire.Batch] == "" &&
 		md[wire.AfterBatch] == ""
-	twins := []string{s.Name}
+	scope := []string{s.Name}
 	for _, name := range slices.Sorted(slices.Values(values)) {
 		if value, ok := md[wire.ValuePrefix+name]; ok {
-			twins = append(twins, name, value)
+			scope = append(scope, name, value)
 		}
 	}
-	if isTwin && f.Debounce > 0 && md[wire.Flow] == "" && md[wire.Due] == "" {
-		md[wire.Debounce] = f.Debounce.String()
-		wire.SetTime(md, wire.Due, now.Add(f.Debounce))
-	}
-	md[wire.Flow] = wire.Gates{
+	return driver.Keys{
 		Mark:  markOf(s),
-		Order: gate(f.Order, wire.Order, sequenceScope(s), f.OrderKey, keys.Order),
-		Limit: gate(f.Limit > 0, wire.Limit, limitScope(s), f.LimitKey, keys.Limit),
-		Rate:  gate(f.Rate > 0, wire.Rate, limitScope(s), f.RateKey, keys.Rate),
+		Order: key(f.Order, wire.Order, sequenceScope(s), f.OrderKey, texts.Order),
+		Limit: key(f.Limit > 0, wire.Limit, limitScope(s), f.LimitKey, texts.Limit),
+		Rate:  key(f.Rate > 0, wire.Rate, limitScope(s), f.RateKey, texts.Rate),
 		// No context value has a line break.
-		Unique: gate(isTwin, wire.Unique, strings.Join(twins, "\n"), f.TwinsKey, keys.Twins),
-	}.String()
+		Unique:    key(isDuplicate, wire.Unique, strings.Join(scope, "\n"), f.UniqueKey, texts.Unique),
+		Priority:  int(wire.Normal - wire.LevelIn(md, f.Level())),
+		Debounced: isDuplicate && f.Debounce > 0 && md[wire.Due] == "",
+	}
 }
 
 // Wants reports whether a command comes under flow control, by its mark or by its call.
@@ -75,9 +77,12 @@ func Wants(s *command.Spec, md message.Metadata) bool {
 	return s.Flow.IsSet() || wire.LevelIn(md, wire.Normal) != wire.Normal
 }
 
-// HasOnlyOrder reports a new command that no worker has to see before it can start.
-func HasOnlyOrder(s *command.Spec, md message.Metadata) bool {
-	f := &s.Flow
-	return f.Order && f.Limit == 0 && f.Rate == 0 && !f.HasTwins() && wire.LevelIn(md, f.Level()) == wire.Normal &&
-		md[wire.Due] == "" && md[wire.Deadline] == ""
+// Fits reports whether a row has the keys that this process's mark would give it.
+func (f *Flow) Fits(route *command.Route, r *driver.Row) bool {
+	return r.Mark == f.ruleOf(route.Name).mark
+}
+
+// namesOf lists a row's keys.
+func namesOf(k *driver.Keys) []string {
+	return slices.DeleteFunc([]string{k.Order, k.Limit, k.Rate, k.Unique}, func(name string) bool { return name == "" })
 }

@@ -9,15 +9,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// Limits has the fields of async.LimitConfig.
-type Limits struct {
-	Limit int
-	Rate  float64
-	Burst int
-}
-
 // Configure gives a mark the numbers that the configuration has for its command or its group.
-func Configure(s *command.Spec, limits map[string]Limits) error {
+func Configure(s *command.Spec, limits map[string]wire.Limits) error {
 	f := &s.Flow
 	if _, named := limits[s.Name]; named && f.Group != "" && f.Group != s.Name {
 		return fmt.Errorf("Config.Limits names the command %s, whose numbers are those of its group; name %s instead",
@@ -89,38 +82,4 @@ func keyOf(typeName string) string {
 		return "no key"
 	}
 	return "a key of type " + typeName
-}
-
-// rule is a worker's mark, as a round uses it.
-type rule struct {
-	command.Flow
-	mark string
-	// interval is the time that one start takes of the rate, and tolerance how far ahead of that its burst may get.
-	// Both are in microseconds.
-	interval, tolerance float64
-	// jitter is what its tries have needed besides, to start within their windows.
-	jitter estimate
-}
-
-// ruleOf is nil for a command that is not registered.
-func (f *Flow) ruleOf(name string) *rule {
-	route := f.cfg.Routes.Route(name)
-	if route == nil {
-		return nil
-	}
-	if known, ok := f.rules.Load(route); ok {
-		return known.(*rule)
-	}
-	r := &rule{Flow: route.Flow, mark: markOf(&route.Spec)}
-	if r.Rate > 0 {
-		r.interval = 1e6 / r.Rate
-		r.tolerance = float64(cmp.Or(r.Burst, max(1, int(r.Rate/10)))-1) * r.interval
-	}
-	f.rules.Store(route, r)
-	return r
-}
-
-// Fits reports whether a message has the gates that this process's mark would give it.
-func (f *Flow) Fits(route *command.Route, md map[string]string) bool {
-	return wire.GatesIn(md).Mark == f.ruleOf(route.Name).mark
 }

@@ -3,166 +3,190 @@ package flow
 import (
 	"context"
 	"errors"
+	"maps"
 	"slices"
+	"sync"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-
-	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
-	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/scheduler"
 )
 
-// A nested call has a row like any other command, but only its caller's own rounds lease it. Any other round that finds
-// it ready offers it: the row keeps its gates, and sleeps. If it wakes, its caller has gone, and it is cancelled.
+// A nested call has a row like any other command, but only its caller's own rounds start it. Its row is therefore
+// never due sooner than offerTime ahead. If it does fall due, its caller has gone, and a worker drops it.
 
 const (
-	// offerTime is how long a caller has to take its turn, in microseconds.
-	offerTime = 5_000_000
-	// A caller runs a round after a pause that doubles, between these.
+	// offerTime is how long a caller has to take its turn.
+	offerTime = 5 * time.Second
+	// A caller looks for its turn after a pause that doubles, between these.
 	minLook, maxLook = time.Millisecond, 50 * time.Millisecond
 )
 
-// offer reports whether a command that has passed its gates is another process's to start.
-func (j *round) offer(r *row) bool {
-	if r.Metadata[wire.Nested] == "" || r.Seq == j.call {
-		return false
-	}
-	r.set(wire.Nested, wire.Offered)
-	r.to, r.due = wire.InboxTopic(j.topic), j.clock.now+offerTime
-	return true
+// AsNested makes an envelope that of a nested call.
+func AsNested(e *driver.Envelope) {
+	e.Own = true
+	e.Keys.Nested = true
+	e.Wait = offerTime
 }
 
-func (j *round) withdrawOffer(r *row) {
-	if r.Metadata[wire.Nested] != "" {
-		r.set(wire.Nested, wire.Waiting)
-	}
+// Caller is a command whose method waits for a nested call.
+type Caller struct {
+	Command string
+	Keys    driver.Keys
 }
 
-func (j *round) isDeserted(r *row) bool {
-	return r.Seq != j.call && (r.Metadata[wire.Nested] == wire.Offered || r.Metadata[wire.Nested] != "" && isLate(r))
-}
-
-// resumeCall takes up the offer of an earlier round, or a turn that came during a pause.
-func (j *round) resumeCall() {
-	if r := j.rows[j.call]; r != nil && !r.stuck {
-		if r.Metadata[wire.Nested] == wire.Offered && r.to == wire.InboxTopic(j.topic) {
-			r.due = j.clock.now
-			j.advance(r)
-		} else if r.to == r.Topic && r.to == wire.ReadyTopic(j.topic, r.line.Level) {
-			j.advance(r)
-		}
-	}
-}
-
-// CheckChain reports why a nested call could never have its turn. chain has the metadata of its callers.
-func CheckChain(route *command.Route, call message.Metadata, chain []message.Metadata) error {
-	own, running := wire.GatesIn(call), 0
-	for _, md := range chain {
-		caller := wire.GatesIn(md)
-		if own.Order != "" && own.Order == caller.Order {
-			return errors.New("it would wait for ever, since its caller " + md[wire.Command] +
+// CheckChain reports why a nested call could never have its turn.
+func (f *Flow) CheckChain(name string, keys driver.Keys, chain []Caller) error {
+	running := 0
+	for _, caller := range chain {
+		if keys.Order != "" && keys.Order == caller.Keys.Order {
+			return errors.New("it would wait for ever, since its caller " + caller.Command +
 				" is running in the same sequence; call the implementation directly, or send it without waiting")
 		}
-		if own.Limit != "" && own.Limit == caller.Limit {
-			running++
-			if running >= route.Flow.Limit {
-				return errors.New("it would wait for ever, since its caller " + md[wire.Command] +
-					" has the last place of its limit; call the implementation directly, or send it without waiting")
-			}
+		if keys.Limit == "" || keys.Limit != caller.Keys.Limit {
+			continue
+		}
+		running++
+		if running >= f.limitOf(name, keys.Limit) {
+			return errors.New("it would wait for ever, since its caller " + caller.Command +
+				" has the last place of its limit; call the implementation directly, or send it without waiting")
 		}
 	}
 	return nil
 }
 
-// Call is a nested call whose message has been stored.
+// Call is a nested call whose row has been stored.
 type Call struct {
-	flow      *Flow
-	topic, id string
-	seq       int64
-	paused    func() bool
-	// turn is set while it has one.
-	turn *Turn
+	flow *Flow
+	row  driver.Row
+	// offered is raised when its turn may have come, and gone closes when its row has.
+	offered, gone chan struct{}
 }
 
-// Call returns the nested call that has a tracking number. It gets no turn while paused says so. End must follow.
-func (f *Flow) Call(topic, id string, paused func() bool) *Call {
-	return &Call{flow: f, topic: topic, id: id, paused: paused}
+// calls has the nested calls that wait in this process. One query looks for the turns of all.
+type calls struct {
+	mu      sync.Mutex
+	waiting map[int64]*Call
+	// looked is when that query last began.
+	looked time.Time
 }
 
-func (c *Call) filter() driver.Filter {
-	return driver.Filter{Topic: wire.FlowTopics(c.topic), Match: driver.Match{ID: c.id}}
-}
-
-// Await gives back any turn that the call has, and waits for the next.
-// It returns the context of its lease, which has the [Turn].
-func (c *Call) Await(ctx context.Context) (lease context.Context, err error) {
-	if c.seq == 0 {
-		rows, err := c.flow.cfg.Backlog.List(ctx, c.filter(), "", 1)
-		if err != nil || len(rows) == 0 {
-			return nil, errors.Join(err, ctx.Err(), cancelledIf(err == nil))
+func (cs *calls) offer(seqs []int64) {
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for _, seq := range seqs {
+		if c := cs.waiting[seq]; c != nil && len(c.offered) == 0 {
+			c.offered <- struct{}{}
 		}
-		c.seq = rows[0].Seq
 	}
-	for pause := minLook; ; pause = min(2*pause, maxLook) {
-		v, err := c.round(ctx, c.seq, false)
-		switch {
-		case len(v.started) > 0:
-			d := v.started[0]
-			c.turn = d.turn
-			return d.msg.Context(), cancelledIf(d.msg.Metadata[wire.Cancelled] != "")
-		case v.callGone:
-			return nil, driver.ErrCancelled
-		case errors.Is(err, driver.ErrClosed):
-			return nil, err
-		case (v.again || v.sentLeft) && ctx.Err() == nil ||
-			ctx.Err() == nil && c.flow.stepFor(ctx, c.topic, func() bool { return c.isOffered(ctx) }):
-		case !driver.Sleep(pause, ctx.Done()):
-			if !isTrouble(err) {
+}
+
+// Call returns the nested call that has a tracking number.
+func (f *Flow) Call(ctx context.Context, id string) (*Call, error) {
+	found, err := driver.Find(ctx, f.cfg.Store, id)
+	if err != nil {
+		return nil, err
+	}
+	if len(found) == 0 {
+		return nil, driver.ErrCancelled
+	}
+	return &Call{flow: f, row: found[0].Row, offered: make(chan struct{}, 1), gone: make(chan struct{})}, nil
+}
+
+// Await waits for the call's turn. The lease that it returns may be that of a row which is cancelled.
+func (c *Call) Await(ctx context.Context) (scheduler.Start, error) {
+	f := c.flow
+	f.calls.mu.Lock()
+	f.calls.waiting[c.row.Seq] = c
+	f.calls.mu.Unlock()
+	defer func() {
+		f.calls.mu.Lock()
+		defer f.calls.mu.Unlock()
+		delete(f.calls.waiting, c.row.Seq)
+	}()
+	request := scheduler.Request{Topic: c.row.Topic, Rows: []int64{c.row.Seq}, Calling: true}
+	for pause := minLook; ; {
+		outcome, err := f.Decide(ctx, request)
+		f.passOn(c.row.Topic, outcome)
+		if len(outcome.Started) > 0 {
+			return outcome.Started[0], nil
+		}
+		if errors.Is(err, driver.ErrClosed) {
+			return scheduler.Start{}, err
+		}
+		if f.cfg.Stepper != nil && ctx.Err() == nil && f.cfg.Stepper.StepFlow(ctx, c.opensAt(ctx)) {
+			continue
+		}
+		if failure := c.awaitOffer(ctx, &pause); failure != nil {
+			if errors.Is(err, driver.ErrLocked) {
 				err = nil
 			}
-			return nil, errors.Join(ctx.Err(), err)
+			return scheduler.Start{}, errors.Join(failure, err)
 		}
 	}
 }
 
-func (c *Call) isOffered(ctx context.Context) bool {
-	found, _ := c.flow.cfg.Store.Read(ctx, driver.Query{Seqs: []int64{c.seq}})
-	return len(found.Rows) == 0 || found.Rows[0].Metadata[wire.Nested] == wire.Offered
+// opensAt returns when the rate that the call waits for has room, or else zero.
+func (c *Call) opensAt(ctx context.Context) time.Time {
+	found, _ := c.flow.cfg.Store.List(ctx, driver.Filter{Part: driver.All, Seqs: []int64{c.row.Seq}}, "", 1)
+	if len(found) == 0 || found[0].State == driver.Blocked {
+		return time.Time{}
+	}
+	return time.UnixMicro(found[0].Due).Add(-offerTime)
 }
 
-func cancelledIf(cancelled bool) error {
-	if cancelled {
-		return driver.ErrCancelled
+func (c *Call) awaitOffer(ctx context.Context, pause *time.Duration) error {
+	for {
+		select {
+		case <-c.offered:
+			return nil
+		case <-c.gone:
+			return driver.ErrCancelled
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(*pause):
+			c.flow.lookForTurns(ctx, *pause)
+			*pause = min(2**pause, maxLook)
+		}
 	}
-	return nil
 }
 
-func (c *Call) round(ctx context.Context, call int64, acked bool) (verdict, error) {
-	req := request{topic: c.topic, call: call, callPaused: c.paused(), intake: batchSize}
-	if c.turn != nil {
-		req.ended = []ending{c.turn.ending}
-		req.ended[0].acked = acked
-	}
-	v, err := c.flow.run(ctx, func() request { return req }, func() {})
-	if c.turn != nil && err == nil && !slices.Contains(v.unsettled, req.ended[0]) {
-		c.turn.Drop()
-		c.turn = nil
-	}
-	return v, err
-}
-
-// End removes the call's row. If that fails until ctx ends, a worker finds it deserted.
-func (c *Call) End(ctx context.Context) {
-	if c.turn == nil {
-		_, _ = c.flow.cfg.Backlog.Cancel(ctx, c.filter())
+// lookForTurns reads the rows of all calls that wait, unless that was done within a pause.
+func (f *Flow) lookForTurns(ctx context.Context, pause time.Duration) {
+	cs := &f.calls
+	cs.mu.Lock()
+	if time.Since(cs.looked) < pause {
+		cs.mu.Unlock()
 		return
 	}
-	defer c.turn.Drop()
-	for misses := 0; ; misses++ {
-		_, err := c.round(ctx, 0, true)
-		if c.turn == nil || errors.Is(err, driver.ErrClosed) || !driver.Pause(ctx, misses) {
-			return
+	cs.looked = time.Now()
+	missing := maps.Clone(cs.waiting)
+	cs.mu.Unlock()
+
+	seqs := slices.Sorted(maps.Keys(missing))
+	filter := driver.Filter{Part: driver.All, Seqs: seqs, Match: driver.Match{NoPayloads: true}}
+	found, err := f.cfg.Store.List(driver.WithTx(ctx, nil), filter, "", len(seqs))
+	if err != nil {
+		return
+	}
+	var offered []int64
+	for _, r := range found {
+		delete(missing, r.Seq)
+		if r.State != driver.Blocked {
+			offered = append(offered, r.Seq)
 		}
 	}
+	cs.offer(offered)
+	cs.mu.Lock()
+	defer cs.mu.Unlock()
+	for _, c := range missing {
+		if !driver.Closed(c.gone) {
+			close(c.gone)
+		}
+	}
+}
+
+// Abandon cancels a call that has no turn. If that fails, a worker finds it deserted.
+func (c *Call) Abandon(ctx context.Context) {
+	_, _ = c.flow.cfg.Store.Cancel(ctx, driver.Filter{Topic: c.row.Topic, Match: driver.Match{ID: c.row.ID}})
 }

@@ -2,10 +2,12 @@ package flow
 
 import (
 	"math"
+	"math/rand/v2"
+	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/scheduler"
 )
 
 // A rate is kept as the time at which it is at rest again, as in the generic cell rate algorithm. A try starts some
@@ -19,14 +21,88 @@ const (
 	// maxShare bounds the fiftieth of its interval that each window has.
 	// A miss costs a whole interval, which may be an hour.
 	maxShare = 10 * time.Second
-	// margin is kept at the end of each window, for the last steps to the method and for a
-	// store that counts in milliseconds.
-	margin = 1200 * time.Microsecond
-	// maxLag bounds how long before its window a command takes a worker.
-	maxLag = 100 * time.Millisecond
+	// margin is kept at the end of each window, for the last steps to the method.
+	margin = time.Millisecond
+	// maxLead bounds how long before its window a command takes a worker.
+	maxLead = 300 * time.Millisecond
+	// maxDrift is how many microseconds two clocks are taken to drift apart in a second.
+	maxDrift = 100
 )
 
-// window is when a try may start, by this process's clock. It is zero for one that has no rate.
+func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
+
+// interval is the time that one start takes of a rate, and tolerance how far ahead of that its burst may get.
+func (k *key) interval() time.Duration  { return time.Duration(math.Ceil(1e9 / k.numbers.Rate)) }
+func (k *key) tolerance() time.Duration { return k.interval() * time.Duration(k.numbers.Burst-1) }
+
+// earliest returns the time of a rate's next start.
+func (r *round) earliest(k *key) int64 {
+	if interval := int64(k.interval()); k.Interval != interval && k.Spent > r.now && k.Interval > 0 {
+		// The starts that it owes are paid at the new rate.
+		k.Spent = r.now + int64(float64(k.Spent-r.now)*float64(interval)/float64(k.Interval))
+		k.Interval = interval
+	}
+	at := k.Spent - k.tolerance().Microseconds()
+	if r.flow.cfg.Stepper == nil && (k.Starter != r.timing.id || k.numbers.Burst > 1) {
+		// Starts that one clock has timed are all off by the same amount, and those of two clocks are not.
+		at += k.Doubt + r.timing.doubt
+	}
+	return at
+}
+
+// lead is how long before a start its round has to come, or that time would be lost. A burst lets starts catch up.
+func (r *round) lead(k *key) time.Duration {
+	lag := r.flow.roundTime.get() + margin
+	if r.flow.cfg.Stepper != nil || k.tolerance() >= 4*lag {
+		return 0
+	}
+	return min(2*lag, maxLead)
+}
+
+// tokens returns how many starts a rate has now.
+func (r *round) tokens(k *key) int {
+	spare := r.now + r.lead(k).Microseconds() - r.earliest(k)
+	if spare < 0 {
+		return 0
+	}
+	return min(1+int(float64(spare)*1000/float64(k.interval())), k.mostAtOnce())
+}
+
+// nextToken returns when a round should come for a rate's next start. With a burst, several share that round.
+func (r *round) nextToken(k *key) int64 {
+	at := r.earliest(k)
+	switch lead := r.lead(k); {
+	case r.flow.cfg.Stepper != nil:
+		return at
+	case lead > 0:
+		return at - (lead * 3 / 4).Microseconds()
+	}
+	return at + min(k.tolerance()/4, maxSlack).Microseconds()
+}
+
+// spend charges a start to a rate, and returns its window. Under a test's clock a round takes no time, so it has none.
+func (r *round) spend(k *key) scheduler.Window {
+	from := max(r.earliest(k), r.now)
+	k.Interval = int64(k.interval())
+	interval := (k.interval() + time.Microsecond - 1).Microseconds()
+	if r.flow.cfg.Stepper != nil {
+		k.Spent = max(k.Spent, from) + interval
+		return nil
+	}
+	jitter := k.rule.jitter.get()
+	slack := max(min(k.interval()/50, maxShare), min(k.tolerance()/2, maxSlack)) + jitter
+	committed := r.timing.storeTime(r.flow.cfg.Now().Add(r.flow.commitTime.get()))
+	until := max(from, committed) + (slack + margin).Microseconds()
+	if k.Spent <= r.now || k.numbers.Burst == 1 {
+		k.Doubt = 0
+	}
+	k.Spent = max(k.Spent, until) + interval
+	k.Starter = r.timing.id
+	k.Doubt = max(k.Doubt, r.timing.doubt)
+	return window{r.timing.localTime(from), r.timing.localTime(until).Add(-margin), k.rule, jitter}
+}
+
+// window is when a try may start, by this process's clock.
 type window struct {
 	from, until time.Time
 	// jitter is that of its rule, which it was made with.
@@ -34,44 +110,7 @@ type window struct {
 	jitter time.Duration
 }
 
-// clock relates the store's time to this process's.
-type clock struct {
-	// now is the store's time at the start of the round.
-	now int64
-	// The store's time was at between sent and received. It is the closest such reading.
-	at             int64
-	sent, received time.Time
-}
-
-func (c *clock) sample(at int64, sent, received time.Time) {
-	if c.now == 0 {
-		c.now = at
-	} else if received.Sub(sent) > c.received.Sub(c.sent) {
-		return
-	}
-	c.at, c.sent, c.received = at, sent, received
-}
-
-func micros(n int64) time.Duration { return time.Duration(n) * time.Microsecond }
-
-// estimate is about the longest that something has taken of late.
-type estimate struct{ nanos atomic.Int64 }
-
-func (e *estimate) get() time.Duration { return time.Duration(e.nanos.Load()) }
-
-// see takes in one more time, and lets the earlier ones fade.
-func (e *estimate) see(took time.Duration) {
-	was := e.get()
-	e.nanos.Store(int64(max(took, was-was/8)))
-}
-
-// Await waits, for a moment at most, until the command's rate lets it start. It reports false if that time has
-// passed. With excused, the caller knows why, and has seen to it that the next try need not wait.
-func (t *Turn) Await(excused bool) bool {
-	w := t.window
-	if w.until.IsZero() {
-		return true
-	}
+func (w window) Await(excused bool) bool {
 	time.Sleep(time.Until(w.from))
 	late := time.Since(w.until)
 	switch {
@@ -85,67 +124,59 @@ func (t *Turn) Await(excused bool) bool {
 	return late <= 0
 }
 
-// earliest returns the time of a rate's next start.
-func (j *round) earliest(g *gate, r *rule) int64 {
-	if g.Interval != r.interval && g.Interval > 0 && g.Spent > j.clock.now {
-		// The starts that it owes are paid at the new rate.
-		g.Spent = j.clock.now + int64(float64(g.Spent-j.clock.now)*r.interval/g.Interval)
-	}
-	g.Interval = r.interval
-	return max(j.clock.now, g.Spent-int64(r.tolerance))
+// estimate is about the longest that something has taken of late.
+type estimate struct{ nanos atomic.Int64 }
+
+func (e *estimate) get() time.Duration { return time.Duration(e.nanos.Load()) }
+
+// see takes in one more time, and lets the earlier ones fade.
+func (e *estimate) see(took time.Duration) {
+	was := e.get()
+	e.nanos.Store(int64(max(took, was-was/8)))
 }
 
-// hasToken reports whether a command's rate lets it start now.
-// If not, the command sleeps at the head of that rate's line.
-func (j *round) hasToken(r *row) bool {
-	g := j.gateOf(r, r.gates.Rate)
-	if g == nil {
-		return true
-	}
-	at := j.earliest(g, r.mark)
-	// A burst lets starts catch up, and several share a round.
-	// Without one, the round has to come first, or its time would be lost.
-	lag := (min(j.flow.lag.get(), maxLag) + margin).Microseconds()
-	lead, wait := int64(0), min(int64(r.mark.tolerance/4), maxSlack.Microseconds())
-	if j.flow.cfg.Steps != nil {
-		// Under a test's clock a round takes no time, so a start needs no window.
-		wait = 0
-	} else if int64(r.mark.tolerance) < 4*lag {
-		lead, wait = 2*lag, -lag-margin.Microseconds()/2
-	}
-	if at <= j.clock.now+lead {
-		return true
-	}
-	r.to, r.due = wire.InboxTopic(j.topic), at+wait
-	if h := g.holder(r); h != nil {
-		h.Since = r.due
-	}
-	j.withdrawOffer(r)
-	j.leave(r, r.gates.Limit)
-	return false
+// timing relates the store's time to this process's.
+type timing struct {
+	// id changes whenever offset does.
+	id   int64
+	base time.Time
+	// offset is the store's time at base. It is wrong by no more than doubt.
+	offset, doubt int64
 }
 
-func (j *round) spendToken(r *row) {
-	g := j.gateOf(r, r.gates.Rate)
-	if g == nil {
-		return
+func (t timing) storeTime(local time.Time) int64 { return t.offset + local.Sub(t.base).Microseconds() }
+func (t timing) localTime(store int64) time.Time { return t.base.Add(micros(store - t.offset)) }
+
+// clock narrows down the store's time from its readings.
+type clock struct {
+	base time.Time
+
+	mu sync.Mutex
+	// The offset is between low and high, as of seen.
+	low, high int64
+	seen      time.Time
+	timing    timing
+}
+
+// see takes in that the store's time was now at some point between sent and received.
+func (c *clock) see(now int64, sent, received time.Time) timing {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	low, high := now-received.Sub(c.base).Microseconds(), now-sent.Sub(c.base).Microseconds()
+	if now%1000 == 0 && received.After(sent) {
+		// The store may count in milliseconds.
+		high += 1000
 	}
-	if j.flow.cfg.Steps != nil {
-		from := j.earliest(g, r.mark)
-		g.Spent = max(g.Spent, from) + int64(math.Ceil(r.mark.interval))
-		return
+	drift := int64(received.Sub(c.seen).Seconds() * maxDrift)
+	if c.timing.id != 0 && c.low-drift <= high && low <= c.high+drift {
+		low = max(low, c.low-drift)
+		high = min(high, c.high+drift)
 	}
-	c, lag, jitter := &j.clock, j.flow.lag.get(), r.mark.jitter.get()
-	slack := max(min(micros(int64(r.mark.interval/50)), maxShare),
-		min(micros(int64(r.mark.tolerance/2)), maxSlack)) + jitter
-	if r.Metadata[wire.Tracked] != "" {
-		// Its start is written to its ticket first.
-		slack += lag
+	c.low, c.high, c.seen = low, high, received
+	t := &c.timing
+	if t.id == 0 || t.offset < low || t.offset > high {
+		*t = timing{id: 1 + rand.Int64N(math.MaxInt64), base: c.base, offset: (low + high) / 2}
 	}
-	from := j.earliest(g, r.mark)
-	until := max(from, c.now+lag.Microseconds()) + (slack + margin + c.received.Sub(c.sent)).Microseconds()
-	g.Spent = max(g.Spent, until) + int64(math.Ceil(r.mark.interval))
-	j.windows[r.Seq] = window{
-		c.received.Add(micros(from - c.at)), c.sent.Add(micros(until-c.at) - margin), r.mark, jitter,
-	}
+	t.doubt = max(t.offset-low, high-t.offset)
+	return *t
 }

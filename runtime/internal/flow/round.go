@@ -1,474 +1,321 @@
 package flow
 
 import (
+	"cmp"
+	"maps"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/scheduler"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-const (
-	// batchSize is the number of arrivals, of cancellations and of wakes that one round takes in.
-	batchSize = 1000
-	// maxReads is how often a round goes back to the store for more of its lines, before it leaves them to the next.
-	maxReads = 4
-)
+// busyPause is the time until a key is visited again that another transaction has kept from being served.
+const busyPause = 50 * time.Millisecond
 
-// request is what a process brings to a round.
-type request struct {
-	// topic is the queue's.
-	topic string
-	ended []ending
-	// room is how many may start at most, and take gets a worker for one of them.
-	room int
-	take func(wire.Level) bool
-	// workers is how many the process has, and intake how many commands to take from the sent topic.
-	workers, intake int
-	// call is the row of a nested call that this process waits in, or 0. With callPaused, that must not start yet.
-	call       int64
-	callPaused bool
-	// sweep, if set, is where to go on with the search for what nobody has told of.
-	sweep *sweep
-}
-
-// ending is a delivery that has been settled.
-type ending struct {
-	seq, token int64
-	gates      wire.Gates
-	level      wire.Level
-	acked      bool
-}
-
-// verdict is what a round has found, besides its changes.
-type verdict struct {
-	// changed says that it has written something, and started has what it has leased.
-	changed bool
-	started []delivery
-	// windows has the time in which each claim with a rate may start, and crashed the claims that have taken no worker.
-	// Both are by row.
-	windows map[int64]window
-	crashed map[int64]bool
-	// ready counts, up to a bound, the commands that wait only for a worker.
-	ready [wire.Levels]int
-	// again says that work is left for another round, and stuck that some of it was locked.
-	again, stuck bool
-	// sentKeys has those of the commands from the sent topic, and sentLeft says that this may have more.
-	// With heldUp, another command waits for those to be read.
-	sentKeys         []wire.Gate
-	sentLeft, heldUp bool
-	// unsettled has the endings whose rows were locked.
-	unsettled []ending
-	// callGone says that the nested call has been cancelled.
-	callGone bool
-	sweep    sweep
-}
-
-// round is one transaction's decisions. It only computes, and reads through its view.
+// round is one transaction's decisions. Each row changes any number of times here, and once in the store.
 type round struct {
-	view
-	request
-	verdict
-	// onlyEndings says that other transactions have been in the way again and again.
-	onlyEndings bool
-	// inboxFull says that the inbox may have more than this round has read, and behind
-	// that it or the cancellations may.
-	inboxFull, behind bool
-	woken             []*gate
-	// runnable has, by level, the commands that have passed their gates.
-	runnable [wire.Levels][]*row
-	// readyUpTo is how far the ready topic of each level was read.
-	readyUpTo [wire.Levels]place
-	// unread has the lines that could not be served without the store.
-	unread []*line
+	scheduler.Request
+	flow   *Flow
+	tx     driver.Round
+	now    int64
+	timing timing
+
+	rows map[int64]*row
+	keys map[string]*key
+	// inOrder has the keys in the order in which they were asked for, and visited the names that were to be visited.
+	inOrder []*key
+	visited []string
+	// claimed has the rows of each claim, and named those that the request has named.
+	claimed [][]*row
+	named   []*row
+
+	// runnable has the rows that have passed their keys, and starts those that have been leased.
+	runnable []*row
+	starts   []start
+	// misfits has rows that lack the keys of this worker's mark, and offered the nested calls whose turn has come.
+	misfits []driver.Row
+	offered []int64
+	changes driver.Changes
+	outcome scheduler.Outcome
 }
 
-// The first heads of a round's first query. The ready topics follow.
-const (
-	inboxHead = iota
-	sentHead
-	cancelledHead
-	wakeHead
-	expiredHead
-	readyHeads
-)
-
-// readySize is how many of each level's ready commands are read.
-func (j *round) readySize() int { return min(j.room, j.workers) }
-
-func (j *round) firstQuery() (q driver.Query, gates []wire.Gate) {
-	inbox := wire.InboxTopic(j.topic)
-	q.Heads = []driver.Head{
-		inboxHead:     {Topic: inbox, Limit: batchSize, DueOnly: true},
-		sentHead:      {Topic: wire.SentTopic(j.topic), Limit: j.intake, DueOnly: true},
-		cancelledHead: {Topic: wire.CancelledTopic(inbox), Limit: batchSize},
-		wakeHead:      {Topic: wire.WakeTopic(j.topic), Limit: batchSize, DueOnly: true},
-		expiredHead:   {Topic: wire.RunningTopic(j.topic), DueOnly: true},
-	}
-	for l := range wire.Levels {
-		q.Heads = append(q.Heads, driver.Head{
-			Topic:    wire.ReadyTopic(j.topic, l),
-			Limit:    j.readySize(),
-			Unlocked: j.verdict.stuck,
-		})
-	}
-	// What the endings will wake is read with them, which saves a busy key a round trip for each command.
-	freed := map[string]int{}
-	for _, e := range j.ended {
-		q.Seqs, gates = append(q.Seqs, e.seq), append(gates, e.gates.All()...)
-		for _, g := range []wire.Gate{e.gates.Order, e.gates.Limit} {
-			if g != "" {
-				topic := lineFor(g, wire.Line{Queue: j.topic, Level: e.level}).Topic(g)
-				if freed[topic] == 0 {
-					freed[topic], q.Heads = len(q.Heads), append(q.Heads, driver.Head{Topic: topic, Limit: 1})
-				}
-				// A limit looks at one more than it has room for.
-				if g != e.gates.Order {
-					q.Heads[freed[topic]].Limit++
-				}
-			}
-		}
-	}
-	if j.call != 0 {
-		q.Seqs = append(q.Seqs, j.call)
-	}
-	if s := j.request.sweep; s != nil {
-		q.Heads[expiredHead].Limit = batchSize
-		s.ask(&q, j.flow.cfg.Service, j.topic)
-	}
-	return q, gates
+type start struct {
+	*row
+	hasWorker bool
+	window    scheduler.Window
 }
 
-// decide runs the round.
-func (j *round) decide() (driver.Changes, error) {
-	heads, found, err := j.load(j.firstQuery())
-	if err != nil {
-		return driver.Changes{}, err
-	}
-	j.inboxFull = len(heads[inboxHead]) == batchSize
-	j.behind = j.inboxFull || len(heads[cancelledHead]) == batchSize
-	j.again = j.behind || len(heads[wakeHead]) == batchSize
-	swept := j.sweptGates(found)
-	if err := j.loadHolders(heads, swept); err != nil {
-		return driver.Changes{}, err
-	}
-
-	arrivals := j.settle()
-	if j.onlyEndings {
-		for _, g := range j.woken {
-			j.wakeAt(g, j.clock.now)
-		}
-		return j.changes(), nil
-	}
-	for _, wake := range heads[wakeHead] {
-		j.wakeUp(wake)
-	}
-	j.check(swept, found.NextTopic)
-	for l, rows := range heads[readyHeads : readyHeads+wire.Levels] {
-		j.readyUpTo[l] = readUpTo(rows, j.readySize())
-		for _, r := range rows {
-			j.reconsider(r)
-		}
-	}
-	j.takeIn(arrivals, heads[inboxHead], heads[sentHead])
-	for _, r := range heads[cancelledHead] {
-		j.takeCancelled(r)
-	}
-	j.reclaim(heads[expiredHead])
-	j.resumeCall()
-	if err := j.startAll(); err != nil {
-		return driver.Changes{}, err
-	}
-	for l, rows := range j.runnable {
-		rows = slices.DeleteFunc(rows, func(r *row) bool { return r.to != wire.ReadyTopic(j.topic, wire.Level(l)) })
-		if j.ready[l] = len(rows); len(rows) > 0 {
-			// A rate has only its next command ready, though it may have room for as many as it has just started.
-			j.ready[l] += len(j.windows)
-		}
-		if j.readyUpTo[l] != everything {
-			j.ready[l] = max(j.ready[l], j.workers)
-		}
-	}
-	j.callGone = j.call != 0 && (j.rows[j.call] == nil || !j.rows[j.call].isUnfinished())
-	c := j.changes()
-	if j.room == 0 && slices.ContainsFunc(c.Moves, func(m driver.Move) bool { return !m.Claim }) {
-		// This process is not going to start them.
-		c.Tell = append(c.Tell, wire.InboxTopic(j.topic))
-	}
-	return c, nil
+func newRound(f *Flow, request scheduler.Request, tx driver.Round) *round {
+	r := &round{Request: request, flow: f, tx: tx, rows: map[int64]*row{}, keys: map[string]*key{}}
+	r.outcome.Revisit = map[string]time.Duration{}
+	return r
 }
 
-// loadHolders reads the gates of the rows, and then the rows that are to be checked or superseded, with their gates.
-func (j *round) loadHolders(heads [][]*row, swept []wire.Gate) error {
-	if err := j.loadGates(swept...); err != nil {
-		return err
+// decide only computes.
+func (r *round) decide() {
+	r.eachLocked(wire.Unique, r.replaceDuplicates)
+	r.eachLocked(wire.Limit, r.countHolders)
+	for _, w := range r.Settle {
+		r.outcome.Settled = append(r.outcome.Settled, r.settle(w))
 	}
-	var q driver.Query
-	for _, r := range slices.Concat(heads[inboxHead], heads[cancelledHead]) {
-		if r.gates.Unique != "" {
-			swept = append(slices.Clip(swept), r.gates.Unique)
+	considered := make([][]*row, len(r.claimed))
+	for i, rows := range r.claimed {
+		considered[i] = r.considerAll(rows)
+	}
+	r.considerAll(r.named)
+	r.eachLocked(wire.Order, r.serveSequence)
+	r.eachLocked(wire.Limit, r.serveGate)
+	r.eachLocked(wire.Rate, r.serveGate)
+	r.startRunnable(considered)
+	r.eachLocked(wire.Limit, r.closeGate)
+	r.eachLocked(wire.Rate, r.closeGate)
+	for i := range r.claimed {
+		r.outcome.Claims = append(r.outcome.Claims, r.progress(i, considered[i]))
+	}
+	for _, name := range r.visited {
+		if k := r.keys[name]; k == nil || !k.locked {
+			r.revisit(name, busyPause)
 		}
 	}
-	for _, name := range swept {
-		for _, h := range j.gates[name].Holders {
-			q.Seqs = append(q.Seqs, h.Row)
-		}
-	}
-	for _, wake := range heads[wakeHead] {
-		if seq := rowIn(wake); seq != 0 {
-			q.Seqs = append(q.Seqs, seq)
-		}
-	}
-	q.Seqs = slices.Compact(slices.Sorted(slices.Values(q.Seqs)))
-	if _, _, err := j.load(q, nil); err != nil {
-		return err
-	}
-	return j.loadGates()
 }
 
-func rowIn(wake *row) int64 {
-	seq, _ := strconv.ParseInt(wake.Metadata[wire.Row], 10, 64)
-	return seq
+func (r *round) eachLocked(kind string, fn func(*key)) {
+	for _, k := range r.inOrder {
+		if k.locked && k.kind() == kind {
+			fn(k)
+		}
+	}
 }
 
-// settle deletes the rows that were acked, and returns those that were given back.
-func (j *round) settle() (back []*row) {
-	for _, e := range j.ended {
-		switch r := j.rows[e.seq]; {
-		case r == nil:
-			j.checkHolder(e.seq, e.gates.All())
-		case r.Token != e.token:
-			// A commit has put it back, or another worker has it.
-		case r.stuck:
-			j.unsettled = append(j.unsettled, e)
-		case e.acked:
-			r.deleted = true
-			j.leave(r, r.gates.All()...)
+func (r *round) revisit(name string, wait time.Duration) {
+	if earlier, ok := r.outcome.Revisit[name]; !ok || wait < earlier {
+		r.outcome.Revisit[name] = wait
+	}
+}
+
+// needsAdmission reports a row whose method may run if it is leased. The worker that gets any other only settles it:
+// it is cancelled, has been in a crash, is unknown here, or is a nested call whose caller has gone.
+func (r *round) needsAdmission(c *row) bool {
+	return c.State != driver.Cancelled && !c.Flagged && c.Token == 0 && (!c.Nested || r.Calling) &&
+		(c.rule != nil || c.State == driver.New)
+}
+
+// considerAll takes rows as far as their keys let them go, in order, and returns those that it has come to.
+// It stops at one that has to be given its keys, since that may be ahead of the rest in a sequence.
+func (r *round) considerAll(rows []*row) []*row {
+	for i, c := range rows {
+		switch {
+		case c.Running:
+			// Its lease was renewed outside its row.
+			c.Due = r.now + precedence
+		case c.read.State != driver.Cancelled && c.State == driver.Cancelled:
+		case !r.needsAdmission(c):
+			r.lease(start{row: c})
+		case c.rule != nil && c.rule.mark != c.Mark:
+			r.misfits = append(r.misfits, c.read)
+			return rows[:i]
+		case len(r.keysOf(&c.Row)) < len(namesOf(&c.Keys)):
+			return rows[:i]
+		case !r.hasKeys(&c.Row):
+		case c.State == driver.New:
+			r.takeIn(c)
 		default:
-			r.to, r.due, r.Leased = wire.InboxTopic(j.topic), j.clock.now, false
-			back = append(back, r)
+			c.active = true
+			r.advance(c)
 		}
 	}
-	return back
+	return rows
 }
 
-func (j *round) wakeUp(wake *row) {
-	if wake.stuck {
-		return
-	}
-	wake.deleted = true
-	j.checkHolder(rowIn(wake), wake.gates.All())
-	for _, name := range wake.gates.All() {
-		j.wake(j.gates[name])
+// takeIn gives a new or a rescheduled row the time at which it is due.
+func (r *round) takeIn(c *row) {
+	c.State = driver.ReadyAt(c.Level())
+	c.Line = ""
+	c.Due = max(c.Due, c.StartAt)
+	if c.Order != "" && c.Turn != driver.Holds && c.Turn != c.StartAt {
+		c.Turn = c.StartAt
+		r.revisit(c.Order, 0)
 	}
 }
 
-// readUpTo returns the place up to which a topic has no rows but those that were read.
-func readUpTo(rows []*row, limit int) place {
-	if len(rows) < limit || limit == 0 {
-		return everything
+// advance puts a row that is due in the line of the first key that it has yet to pass. The keys are served afterwards.
+func (r *round) advance(c *row) {
+	switch {
+	case c.State == driver.Blocked:
+		// It is a nested call that asks for its turn again.
+	case c.Order != "" && r.nextOf(r.keys[c.Order]) != c:
+		r.block(c, c.Order)
+	case c.Line != "":
+	case c.Limit != "" || c.Rate != "":
+		r.enter(c, cmp.Or(c.Limit, c.Rate))
+	default:
+		r.runnable = append(r.runnable, c)
 	}
-	return place{rows[limit-1].Due, rows[limit-1].Seq}
 }
 
-// takeIn judges arrivals in the order in which they were sent, or fell due.
-// None joins a sequence ahead of a row that was not read.
-func (j *round) takeIn(back, inbox, sent []*row) {
-	inboxUpTo, sentUpTo := readUpTo(inbox, batchSize), readUpTo(sent, j.intake)
-	j.sentLeft = sentUpTo != everything
-	for _, r := range sent {
-		if r.to == r.Topic && r.place().compare(inboxUpTo) <= 0 {
-			r.to, j.sentKeys = wire.InboxTopic(j.topic), append(j.sentKeys, r.gates.Order)
-		}
+// enter makes a row a waiter of a key. It keeps its place from one line to the next.
+func (r *round) enter(c *row, line string) {
+	c.Line = line
+	c.Since = cmp.Or(c.Since, min(c.Due, r.now))
+}
+
+func (r *round) block(c *row, line string) {
+	r.enter(c, line)
+	c.State = driver.Blocked
+}
+
+// wake makes a waiter that is locked due now. It goes behind the rows that are ready, so the keys take turns, however
+// long each one's line is. It reports whether the row may go on in this round.
+func (r *round) wake(c *row) bool {
+	if c.State == driver.Blocked || c.Due > r.now {
+		c.State = driver.ReadyAt(c.Level())
+		c.Due = r.now
 	}
-	arrivals := slices.DeleteFunc(slices.Concat(back, inbox, sent), func(r *row) bool {
-		return r.to != wire.InboxTopic(j.topic)
+	if c.Nested && !c.active {
+		c.Due = r.now + offerTime.Microseconds()
+		r.offered = append(r.offered, c.Seq)
+		return false
+	}
+	c.active = c.active || c.Topic == r.Topic && !r.Calling && r.needsAdmission(c) && c.rule.mark == c.Mark &&
+		r.hasKeys(&c.Row)
+	return c.active
+}
+
+// startRunnable gives the free workers first to the rows that were claimed for them, and then to those that were woken.
+func (r *round) startRunnable(considered [][]*row) {
+	claimed := map[*row]bool{}
+	for _, c := range slices.Concat(append(slices.Clip(r.claimed), r.named)...) {
+		claimed[c] = true
+	}
+	slices.SortStableFunc(r.runnable, func(a, b *row) int {
+		return cmp.Or(cmp.Compare(a.State, b.State), a.Place().Compare(b.Place()))
 	})
-	for _, r := range arrivals {
-		j.arrive(r)
+	for _, c := range r.runnable {
+		if claimed[c] {
+			r.tryStart(c, c.State.Level())
+		}
 	}
-	for _, r := range arrivals {
-		r.due = max(r.due, dueOf(r))
+	// A claim that was cut short keeps a worker, so that a busy key cannot hold up the rows behind it.
+	for i, claim := range r.Claims {
+		if l := claim.State.Level(); claim.State.Starts() && r.hasMore(i, considered[i]) && r.Free[l] > 0 {
+			r.Free[l]--
+		}
 	}
-	slices.SortFunc(arrivals, byPlace)
-	for _, r := range arrivals {
-		switch joins := r.gates.Order != "" && !j.holds(r, r.gates.Order); {
-		case r.to != wire.InboxTopic(j.topic):
-		case r.due > j.clock.now:
-			j.sleep(r)
-		case joins && r.place().compare(sentUpTo) > 0:
-			j.heldUp = true
-		case !joins || r.place().compare(inboxUpTo) <= 0:
-			j.advance(r)
+	for _, c := range r.runnable {
+		for l := c.Level(); !claimed[c] && !c.leased && l < wire.Levels; l++ {
+			r.tryStart(c, l)
 		}
 	}
 }
 
-// arrive looks at what a command has been through outside the rounds.
-func (j *round) arrive(r *row) {
-	if r.stuck || !r.isUnfinished() {
+func (r *round) hasMore(claim int, considered []*row) bool {
+	return len(considered) < len(r.claimed[claim]) || len(r.claimed[claim]) >= r.Claims[claim].Limit
+}
+
+// tryStart leases a row if a worker of a level is free, and its limit and its rate still have room.
+func (r *round) tryStart(c *row, worker wire.Level) {
+	if c.State == driver.Blocked || r.Free[worker] == 0 && !r.Calling {
 		return
 	}
-	if g := j.gates[r.gates.Limit]; g != nil {
-		if h := g.holder(r); h != nil && h.Running {
-			j.leave(r, g.name)
+	limit, rate := r.keys[c.Limit], r.keys[c.Rate]
+	for _, k := range [...]*key{limit, rate} {
+		if k != nil && r.room(k) == 0 {
+			r.leave(c, k)
+			r.block(c, k.name)
+			return
 		}
 	}
-	if r.Cancelled || j.isDeserted(r) {
-		j.cancel(r)
-	} else {
-		j.meetTwins(r)
+	r.Free[worker]--
+	s := start{row: c, hasWorker: true}
+	c.Standing = driver.Standing{Turn: c.Turn, Compared: c.Compared}
+	if c.Order != "" {
+		c.Turn = driver.Holds
 	}
+	if limit != nil {
+		r.pass(limit, c)
+		limit.Running++
+		c.Line = wire.HoldersOf(c.Limit)
+	}
+	if rate != nil {
+		r.pass(rate, c)
+		s.window = r.spend(rate)
+	}
+	r.lease(s)
 }
 
-// sleep leaves a command in the inbox until it is due. Meanwhile it keeps only a sequence in which it has started.
-func (j *round) sleep(r *row) {
-	if r.stuck {
-		return
-	}
-	j.leave(r, r.gates.Both, r.gates.Limit, r.gates.Rate)
-	if dueOf(r) > j.clock.now && r.Metadata[wire.Row] != strconv.FormatInt(r.Seq, 10) {
-		// It was made later, and no worker has put it back.
-		j.leave(r, r.gates.Order)
-	}
+func (r *round) lease(s start) {
+	s.leased = true
+	r.starts = append(r.starts, s)
 }
 
-// reconsider takes in a command that an earlier round has found ready.
-func (j *round) reconsider(r *row) {
-	if r.stuck || r.to != r.Topic {
-		return
-	}
-	// Its queue is at work, so it keeps its precedence.
-	for _, name := range [...]wire.Gate{r.gates.Both, r.gates.Limit, r.gates.Rate} {
-		if j.holds(r, name) && j.gates[name].holder(r).Since < j.clock.now-precedence/3 {
-			j.gates[name].holder(r).Since = j.clock.now
-		}
-	}
-	j.advance(r)
-}
-
-// takeCancelled passes a cancelled command on to the workers, who tell of its end.
-func (j *round) takeCancelled(r *row) {
-	// Until the inbox is empty, a twin may be waiting there that this one has superseded.
-	if r.stuck || r.to != r.Topic || r.gates.Unique != "" && j.inboxFull {
-		return
-	}
-	j.supersedeOlder(r)
-	j.cancel(r)
-}
-
-func (j *round) cancel(r *row) {
-	r.to, r.due = wire.CancelledTopic(r.line.Queue), j.clock.now
-	j.tell = append(j.tell, r.to)
-	j.leave(r, r.gates.All()...)
-}
-
-// reclaim leases the commands whose workers have vanished.
-// They do not run: a worker counts the crash, and puts them back.
-func (j *round) reclaim(expired []*row) {
-	for _, r := range expired {
-		if r.stuck || r.Leased || r.deleted || r.to != r.Topic || len(j.crashed) == maxReclaimed {
-			continue
-		}
-		r.Metadata[wire.Redelivered], j.crashed[r.Seq] = "true", true
-		j.claim(r)
-	}
-	if len(j.crashed) == maxReclaimed {
-		j.verdict.sweep.hurry = true
-	}
-}
-
-// maxReclaimed bounds the deliveries of one round that need no worker.
-const maxReclaimed = 32
-
-func (j *round) claim(r *row) {
-	r.to, r.claimed, j.claims = wire.RunningTopic(j.topic), true, append(j.claims, r)
-}
-
-// startAll serves the gates and starts commands, until neither leads to more of the other.
-func (j *round) startAll() error {
-	for reads := 0; ; reads++ {
-		for j.serveWoken(); len(j.unread) == 0 || reads == maxReads; j.serveWoken() {
-			j.startRunnable()
-			if len(j.woken) == 0 {
-				break
-			}
-		}
-		if len(j.unread) == 0 || reads == maxReads {
+// progress tells a claim's cursor which rows need another look.
+func (r *round) progress(claim int, considered []*row) scheduler.Progress {
+	p := scheduler.Progress{More: r.hasMore(claim, considered)}
+	for _, c := range considered {
+		stays := !c.leased && c.State == c.read.State && c.Due <= r.now
+		if stays && c.active {
+			// It lacks only a worker.
+			p.More = true
 			break
 		}
-		if err := j.readLines(); err != nil {
-			return err
+		if stays && p.Passed == (driver.Place{}) {
+			p.Passed = c.read.Place()
 		}
+		if !c.leased {
+			p.Idle++
+		}
+		p.Last = c.read.Place()
 	}
-	for _, l := range j.unread {
-		_, name, _ := wire.LineOf(l.topic)
-		j.wakeAt(j.gates[name], j.clock.now)
+	return p
+}
+
+// commit writes what differs from the store.
+func (r *round) commit() error {
+	c := &r.changes
+	for _, s := range r.starts {
+		c.Leases = append(c.Leases, driver.Change{From: s.read, To: s.Row})
+	}
+	for _, seq := range slices.Sorted(maps.Keys(r.rows)) {
+		row := r.rows[seq]
+		if row.gone || row.leased || !row.Locked || row.Row == row.read && row.settlement == nil {
+			continue
+		}
+		change := driver.Change{From: row.read, To: row.Row}
+		if row.settlement != nil && row.settlement.Next != nil {
+			change.Metadata = row.settlement.Next.Message.Metadata
+		}
+		c.Update = append(c.Update, change)
+		r.tell(row)
+	}
+	if c.IsEmpty() {
+		return nil
+	}
+	began := r.flow.cfg.Now()
+	leases, err := r.tx.Commit(*c)
+	if err != nil {
+		return err
+	}
+	r.outcome.Changed = true
+	for i, lease := range leases {
+		s := r.starts[i]
+		r.outcome.Started = append(r.outcome.Started, scheduler.Start{Lease: lease, HasWorker: s.hasWorker, Window: s.window})
+	}
+	if len(leases) > 0 {
+		r.flow.commitTime.see(r.flow.cfg.Now().Sub(began))
 	}
 	return nil
 }
 
-// readLines reads on in the lines that need it, four times as far as before.
-func (j *round) readLines() error {
-	var q driver.Query
-	seen := map[*line]bool{}
-	for _, l := range j.unread {
-		if !seen[l] {
-			seen[l], q.Heads = true, append(q.Heads, driver.Head{Topic: l.topic, Limit: max(2, 4*l.asked)})
-			_, name, _ := wire.LineOf(l.topic)
-			j.wake(j.gates[name])
-		}
-	}
-	j.unread = nil
-	if _, _, err := j.load(q, nil); err != nil {
-		return err
-	}
-	return j.loadGates()
-}
-
-func (j *round) startRunnable() {
-	for l := range wire.Levels {
-		topic, left := wire.ReadyTopic(j.topic, l), j.runnable[l][:0]
-		slices.SortStableFunc(j.runnable[l], byPlace)
-		for _, r := range j.runnable[l] {
-			if r.to == topic && (r.Seq == j.call || r.place().compare(j.readyUpTo[l]) <= 0) {
-				j.start(r)
-			}
-			if r.to == topic {
-				left = append(left, r)
-			}
-		}
-		j.runnable[l] = left
-	}
-}
-
-// start leases a command that has passed its gates, if there is a worker for it. It may have done so rounds ago.
-func (j *round) start(r *row) {
-	isCall := r.Seq == j.call
-	if isCall && j.callPaused || !isCall && len(j.claims)-len(j.crashed) >= j.room || j.behind && r.gates.Unique != "" {
+// tell has other processes hear of a row that is now due, and that this one is not about to start.
+func (r *round) tell(c *row) {
+	wasDue := c.read.State == c.State && c.read.Due <= r.now
+	if c.State > driver.Low || c.Due > r.now || wasDue || c.Topic == r.Topic && r.Free[c.State.Level()] > 0 {
 		return
 	}
-	// The store's clock may be ahead of this one's.
-	if early := wire.DueTime(r.Metadata).Sub(j.flow.cfg.Now()); early > 0 {
-		r.to, r.due = wire.InboxTopic(j.topic), j.clock.now+max(early, time.Millisecond).Microseconds()
-		j.leave(r, r.gates.Both, r.gates.Limit, r.gates.Rate)
-		return
+	notice := driver.Notice{Topic: c.Topic, State: c.State, Due: c.Due}
+	if !slices.Contains(r.changes.Tell, notice) {
+		r.changes.Tell = append(r.changes.Tell, notice)
 	}
-	if limit := j.gateOf(r, r.gates.Limit); limit != nil && limit.running() >= r.mark.Limit {
-		j.park(r, limit)
-		return
-	}
-	if !j.hasToken(r) || !isCall && !j.take(r.line.Level) {
-		return
-	}
-	j.spendToken(r)
-	j.leave(r, r.gates.Both, r.gates.Rate)
-	j.startTwin(r)
-	for _, name := range [...]wire.Gate{r.gates.Unique, r.gates.Limit} {
-		if g := j.gates[name]; g != nil && g.holder(r) != nil {
-			*g.holder(r) = wire.Holder{Row: r.Seq, Running: true}
-		}
-	}
-	j.claim(r)
 }

@@ -1,89 +1,101 @@
 package flow
 
 import (
-	"slices"
-	"strings"
+	"context"
+	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/scheduler"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// sweepSize is the number of gates that one round checks.
-const sweepSize = 200
+const (
+	// sweepEvery is the time between two pages of a sweep, and hurriedEvery that after the controls have changed.
+	sweepEvery, hurriedEvery = time.Second, 10 * time.Millisecond
+	// sweepSize is the number of lines in a page, about.
+	sweepSize = 400
+)
 
-// sweep is a walk through all gates and lines, a little at each poll. It finds what
-// no commit has told of: a row or a record that was deleted by hand, and a mark that has changed.
-type sweep struct {
-	// key is the last record that it has seen, and topic the last topic. Each is empty at the start.
-	key, topic string
-	// hurry says that there are more leases that have run out.
-	hurry bool
-}
-
-func (s *sweep) ask(q *driver.Query, service, topic string) {
-	q.Prefix, q.After, q.Page = wire.GatePrefix(service), s.key, sweepSize
-	q.TopicPrefix = wire.FlowTopics(topic)
-	q.NextTopic = max(s.topic, q.TopicPrefix)
-}
-
-// sweptGates moves the sweep on, and returns the gates that it has come to.
-func (j *round) sweptGates(found driver.Found) (gates []wire.Gate) {
-	for _, r := range found.Page {
-		if name, ok := wire.ParseGate(strings.TrimPrefix(r.Key, wire.GatePrefix(j.flow.cfg.Service))); ok {
-			gates = append(gates, name)
+// Sweep walks through all lines again and again, until ctx ends, and has this process's schedulers visit their keys.
+// That finds what no commit has told of: a row that was deleted by hand, a lease that has run out on a queue with no
+// worker, a mark or a number that has changed. Where rows cannot be deleted by hand, it walks only after such a change.
+func (f *Flow) Sweep(ctx context.Context, begun func()) {
+	begun()
+	durable := f.cfg.Store.Driver().Durable
+	var after driver.Line
+	changed := f.cfg.Controls.Changed()
+	for hurried := true; ctx.Err() == nil; {
+		// The store logs any outage.
+		next, err := f.sweepPage(ctx, after)
+		if err == nil {
+			after = next
+			hurried = hurried && after != driver.Line{}
+		}
+		var timeout <-chan time.Time
+		if hurried && err == nil {
+			timeout = time.After(hurriedEvery)
+		} else if durable || err != nil {
+			timeout = time.After(sweepEvery)
+		}
+		select {
+		case <-timeout:
+		case <-changed:
+			changed = f.cfg.Controls.Changed()
+			after = driver.Line{}
+			hurried = true
+		case <-ctx.Done():
 		}
 	}
-	if len(found.Page) >= sweepSize {
-		j.verdict.sweep.key = found.Page[len(found.Page)-1].Key
-	}
-	if strings.HasPrefix(found.NextTopic, wire.FlowTopics(j.topic)) {
-		j.verdict.sweep.topic = found.NextTopic
-		if _, name, ok := wire.LineOf(found.NextTopic); ok {
-			gates = append(gates, name)
-		}
-	}
-	return gates
 }
 
-// check holds gates against the rows, and a topic against its gate.
-func (j *round) check(gates []wire.Gate, topic string) {
-	if of, name, ok := wire.LineOf(topic); ok && of.Queue == j.topic && !slices.Contains(j.gates[name].Lines, of) {
-		g := j.gates[name]
-		g.Lines = append(g.Lines, of)
-	}
-	for _, name := range gates {
-		g := j.gates[name]
-		for _, h := range slices.Clone(g.Holders) {
-			j.checkHolder(h.Row, []wire.Gate{name})
-			// One that sleeps until its rate's next start may have to wake sooner.
-			if r := j.rows[h.Row]; name.Kind() == wire.Rate && g.holder(r) != nil &&
-				r.to == wire.InboxTopic(j.topic) && r.mark != nil && r.mark.interval != g.Interval && !r.stuck {
-				r.due, j.again = min(r.due, j.clock.now), true
+// sweepPage returns where to go on, which is zero at the end. A long line takes a query of its own.
+func (f *Flow) sweepPage(ctx context.Context, after driver.Line) (driver.Line, error) {
+	const queryCost = 20
+	for spent := 0; spent < sweepSize; spent += queryCost {
+		lines, err := f.cfg.Store.Lines(ctx, after)
+		if err != nil || len(lines) == 0 {
+			return driver.Line{}, err
+		}
+		for _, line := range lines {
+			switch wire.KindOf(line.Name) {
+			case wire.Limit:
+				f.visit(line.Topic, wire.HoldersOf(line.Name))
+			case wire.Order, wire.Rate:
+				f.visit(line.Topic, line.Name)
 			}
 		}
-		j.wake(g)
+		after = lines[len(lines)-1]
+		spent += len(lines)
 	}
+	return after, nil
 }
 
-// checkHolder takes a row, which has been asked for, out of those gates that it has no right to.
-func (j *round) checkHolder(seq int64, gates []wire.Gate) {
-	for _, name := range gates {
-		if !mayHold(j.rows[seq], name) {
-			j.drop(j.gates[name], seq)
+// Chore is in place of Sweep, for a test that moves the clock. It walks after each change of the controls.
+func (f *Flow) Chore() driver.Chore {
+	var swept *wire.Control
+	return driver.Chore{Do: func(ctx context.Context) (next time.Time, err error) {
+		if current := f.cfg.Controls.Current(); current != swept {
+			swept = current
+			err = f.sweepAll(ctx)
+		}
+		return next, err
+	}}
+}
+
+// sweepAll is one whole walk. It visits the keys itself.
+func (f *Flow) sweepAll(ctx context.Context) error {
+	for after := (driver.Line{}); ; {
+		lines, err := f.cfg.Store.Lines(ctx, after)
+		if err != nil || len(lines) == 0 {
+			return err
+		}
+		for _, after = range lines {
+			if _, isHolders := limitHeldBy(after.Name); isHolders {
+				continue
+			}
+			if _, err := f.Decide(ctx, scheduler.Request{Topic: after.Topic, Visit: []string{after.Name}}); err != nil {
+				return err
+			}
 		}
 	}
-}
-
-func mayHold(r *row, name wire.Gate) bool {
-	switch {
-	case r == nil || !slices.Contains(r.gates.All(), name):
-		return false
-	case wire.IsDead(r.to):
-		return name.Kind() == wire.Order && r.Metadata[wire.Holds] != "" &&
-			(r.mark == nil || r.mark.Order && !r.mark.SkipDead)
-	case name.Kind() == wire.Limit && r.to == wire.RunningTopic(r.line.Queue):
-		// Its own queue may have no worker left to find that its lease has run out.
-		return r.Leased
-	}
-	return r.isUnfinished()
 }

@@ -23,7 +23,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
-	"github.com/asyncgen/asyncgen/runtime/internal/timers"
+	"github.com/asyncgen/asyncgen/runtime/internal/schedules"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -36,7 +36,7 @@ type Inspector struct {
 	Queue     string
 	Transport *transport.Transport
 	Control   *control.Control
-	Timers    *timers.Timers
+	Timers    *schedules.Schedules
 	Outcomes  *outcomes.Tracker
 	Routes    *command.Table
 	Meter     *meter.Meter
@@ -191,7 +191,7 @@ func (in *Inspector) commands(list control.Catalogue, switches *wire.Control) ([
 func (in *Inspector) timers(ctx context.Context, list control.Catalogue) (shown []report.Timer, failure error) {
 	shown = []report.Timer{}
 	for _, name := range list.Timers() {
-		timer, err := in.Timers.Timer(name, list[name]).Report(ctx)
+		timer, err := in.Timers.Marked(name, list[name]).Report(ctx)
 		if err != nil {
 			failure = cmp.Or(failure, fmt.Errorf("read the timer %s: %w", name, err))
 		}

@@ -100,14 +100,10 @@ func (in *Inspector) CountBacklog(ctx context.Context, f report.Filter) (n int, 
 		stored, err = b.CountStored(ctx, queryOf(f), false, 0)
 		n = stored.N
 	}
-	// One in a broker is reached through its outcome record.
-	if n == 0 && err == nil && f.ID != "" && in.Outcomes.Unfinished(ctx, in.Queue, f.ID) == nil {
-		n = 1
-	}
 	return n, redact.Error(err)
 }
 
-// Track tells all that the store knows of a command: from its outcome record, its row, and the worker that runs it.
+// Track tells all that the store knows of a command: from its row or the history, and the worker that runs it.
 func (in *Inspector) Track(ctx context.Context, id string) (report.Status, error) {
 	if in.Transport.Store == nil {
 		return report.Status{}, outcomes.ErrNotFound
@@ -136,8 +132,6 @@ func (in *Inspector) Track(ctx context.Context, id string) (report.Status, error
 	case findWorker(&status, found.Workers):
 	case err != nil:
 		return report.Status{}, err
-	case status.State != wire.Running:
-		status.WaitsFor = "a worker to take it from the broker"
 	}
 	return status, nil
 }

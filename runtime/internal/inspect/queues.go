@@ -5,10 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/asyncgen/asyncgen/internal/report"
-	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
@@ -30,12 +28,20 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 			Paused:  state.Paused(name),
 			Workers: in.Workers(name),
 		}
-		c.oldest = 0
+		c.queue = driver.Depth{}
 		q.Waiting, q.Delayed, q.Running = c.count(ctx, t.Backend, q.Topic)
 		inBroker := cmp.Or(q.Waiting, report.Exactly(1)).N
-		if in.Routes.HasCallbacks(name) {
+		if !t.Backend.InStore && in.Routes.HasCallbacks(name) {
 			waiting, _, running := c.count(ctx, t.Backend, wire.CallbackTopic(q.Topic))
 			q.Waiting, q.Running = q.Waiting.Plus(waiting), q.Running.Plus(running)
+		}
+		if t.Outbox != nil {
+			waiting, delayed, running := c.count(ctx, t.Outbox, q.Topic)
+			if waiting != nil && waiting.N+delayed.N+running.N > 0 {
+				q.Waiting = q.Waiting.Plus(waiting)
+				q.Delayed = q.Delayed.Plus(delayed)
+				q.Running = q.Running.Plus(running)
+			}
 		}
 		for i, server := range t.DeadLetters {
 			dead, _, _ := c.count(ctx, server, wire.DeadTopic(q.Topic))
@@ -44,18 +50,10 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 			}
 			q.Dead = dead
 		}
-		if t.Store != nil {
-			waiting, delayed, running := c.count(ctx, cmp.Or(t.Outbox, t.Backend), wire.AnchoredTopic(q.Topic))
-			if waiting != nil && waiting.N+delayed.N+running.N > 0 {
-				q.Waiting = q.Waiting.Plus(waiting)
-				q.Delayed = q.Delayed.Plus(delayed)
-				q.Running = q.Running.Plus(running)
-			}
-			c.countFlow(ctx, t, in.Queue, &q)
-		}
+		q.Flow = flowOf(c.queue)
 		// A broker tells no ages, which matters only if it has anything.
 		if q.Waiting != nil && (t.Backend.InStore || inBroker == 0) {
-			q.OldestSeconds = new(c.oldest.Seconds())
+			q.OldestSeconds = new(c.queue.Oldest.Seconds())
 		}
 		queues = append(queues, q)
 	}
@@ -68,50 +66,18 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 	return queues, outbox, errors.Join(c.errs...)
 }
 
-// countFlow adds the commands under flow control to a queue's counts.
-func (c *counter) countFlow(ctx context.Context, t *transport.Transport, service string, q *report.Queue) {
-	store := cmp.Or(t.Outbox, t.Backend)
-	waiting, delayed, running := c.count(ctx, store, wire.FlowTopics(q.Topic))
-	if waiting == nil {
-		return
+// flowOf is nil for a queue in which flow control holds nothing back.
+func flowOf(d driver.Depth) *report.Flow {
+	if d.Order+d.Limit+d.Rate+d.LimitAndRate+d.Holding == 0 {
+		return nil
 	}
-	f := report.Flow{
-		Order:        report.Exactly(0),
-		Limit:        report.Exactly(0),
-		Rate:         report.Exactly(0),
-		LimitAndRate: report.Exactly(0),
-		Held:         report.Exactly(0),
-	}
-	some := waiting.N+delayed.N+running.N > 0
-	if some {
-		q.Waiting, q.Delayed, q.Running = q.Waiting.Plus(waiting), q.Delayed.Plus(delayed), q.Running.Plus(running)
-		for kind, count := range map[string]**report.Count{
-			wire.Order: &f.Order,
-			wire.Limit: &f.Limit,
-			wire.Rate:  &f.Rate,
-			wire.Both:  &f.LimitAndRate,
-		} {
-			*count, _, _ = c.count(ctx, store, wire.LineTopics(q.Topic, kind))
-		}
-	}
-	if q.Dead == nil || q.Dead.N > 0 {
-		ctx, cancel := context.WithTimeout(ctx, timeout)
-		defer cancel()
-		held := 0
-		gated, err := backlog.HasGates(ctx, t.Flow, service)
-		if gated {
-			held, err = t.Backlog.Count(ctx, driver.Filter{
-				Topic: wire.DeadTopic(q.Topic),
-				AnyOf: map[string]string{wire.Holds: "true"},
-			})
-		}
-		if f.Held, some = report.Exactly(held), some || held > 0; err != nil {
-			f.Held = nil
-			c.errs = append(c.errs, fmt.Errorf("count the held sequences of %s: %w", q.Topic, redact.Error(err)))
-		}
-	}
-	if some {
-		q.Flow = &f
+	figure := func(n int) *report.Count { return &report.Count{N: n, AtLeast: d.Cut} }
+	return &report.Flow{
+		Order:        figure(d.Order),
+		Limit:        figure(d.Limit),
+		Rate:         figure(d.Rate),
+		LimitAndRate: figure(d.LimitAndRate),
+		Held:         report.Exactly(d.Holding),
 	}
 }
 
@@ -119,8 +85,9 @@ func (c *counter) countFlow(ctx context.Context, t *transport.Transport, service
 type counter struct {
 	failed map[*transport.Server]bool
 	errs   []error
-	// oldest is the longest wait in the topics that it has counted, apart from dead letters.
-	oldest time.Duration
+	// queue has the longest wait in the topics that it has counted, what flow control holds back in them, and how many
+	// of their dead letters hold a sequence.
+	queue driver.Depth
 }
 
 func (c *counter) count(
@@ -136,8 +103,16 @@ func (c *counter) count(
 		c.failed[server], c.errs = true, append(c.errs, fmt.Errorf("count %s: %w", topic, redact.Error(err)))
 		return nil, nil, nil
 	}
-	if !wire.IsDead(topic) {
-		c.oldest = max(c.oldest, d.Oldest)
+	switch {
+	case wire.IsDead(topic):
+		c.queue.Holding += d.Holding
+	case server.InStore:
+		oldest := max(c.queue.Oldest, d.Oldest)
+		c.queue = d
+		c.queue.Oldest = oldest
+		c.queue.Holding = 0
+	default:
+		c.queue.Oldest = max(c.queue.Oldest, d.Oldest)
 	}
 	figure := func(n int, more bool) *report.Count {
 		if more || n < 0 {

@@ -3,279 +3,265 @@ package memq
 import (
 	"bytes"
 	"cmp"
-	"container/heap"
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-type backlog struct{ *Queue }
+// match is a row, and how a transaction sees it.
+type match struct{ stored, seen *row }
 
-// matches returns f's messages in the order of their first sends.
-// One that is in no consumer's hands has a lease that is not in its topic.
-func (b backlog) matches(f driver.Filter) (found []*lease) {
-	for _, t := range b.topicsOf(f) {
-		offer := func(it *item, l *lease) {
-			running := l != nil && l.running
-			if (f.ID == "" || f.ID == it.id) && (running || !it.cancelled || f.WithCancelled) &&
-				f.Has(it.message(), running) {
-				found = append(found, cmp.Or(l, &lease{topic: t, item: it, at: -1}))
-			}
+// matches returns a filter's rows in the order of a listing, as a transaction sees them. That may be nil.
+func (s *Store) matches(tx *transaction, f driver.Filter) (found []match) {
+	offer := func(r *row) {
+		m := match{r, r}
+		if tx != nil {
+			m.seen = cmp.Or(tx.changed[r], r)
 		}
-		for e := t.ready.Front(); e != nil; e = e.Next() {
-			offer(e.Value.(*item), nil)
-		}
-		for _, it := range t.delayed {
-			offer(it, nil)
-		}
-		for _, l := range t.leases {
-			offer(l.item, l)
+		if f.Has(&m.seen.Row, m.seen.message()) {
+			found = append(found, m)
 		}
 	}
-	slices.SortFunc(found, func(a, b *lease) int { return cmp.Compare(a.item.sequence, b.item.sequence) })
+	var candidates []*row
+	switch {
+	case f.ID != "":
+		candidates = s.byID[f.ID]
+	case f.Seqs != nil:
+		for _, seq := range f.Seqs {
+			if r := s.rows[seq]; r != nil {
+				candidates = append(candidates, r)
+			}
+		}
+	case f.Topic == "":
+		candidates = slices.Collect(maps.Values(s.rows))
+	default:
+		candidates = slices.Collect(s.topics[f.Topic].all())
+	}
+	if tx != nil {
+		candidates = slices.Concat(candidates, tx.added)
+	}
+	for _, r := range candidates {
+		offer(r)
+	}
+	slices.SortStableFunc(found, func(a, b match) int {
+		if f.Order != "" {
+			return cmp.Or(cmp.Compare(a.seen.Turn, b.seen.Turn), cmp.Compare(a.seen.Seq, b.seen.Seq))
+		}
+		return a.seen.Position().Compare(b.seen.Position())
+	})
 	return found
 }
 
-func (b backlog) Count(_ context.Context, f driver.Filter) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return min(len(b.matches(f)), cmp.Or(f.UpTo, math.MaxInt)), context.Cause(b.life)
+// Count implements [driver.Store].
+func (s *Store) Count(ctx context.Context, f driver.Filter) (int, error) {
+	tx, _ := s.join(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return min(len(s.matches(tx, f)), cmp.Or(f.UpTo, math.MaxInt)), context.Cause(s.life)
 }
 
-func (b backlog) List(
-	_ context.Context, f driver.Filter, after string, limit int,
-) (page []driver.Unfinished, err error) {
-	last, err := strconv.ParseUint(cmp.Or(after, "0"), 10, 64)
+// List implements [driver.Store].
+func (s *Store) List(ctx context.Context, f driver.Filter, after string, limit int) (page []driver.Found, err error) {
+	last, err := driver.ParsePosition(after)
 	if err != nil {
-		return nil, driver.ErrBadCursor
+		return nil, err
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	found := b.matches(f)
+	tx, _ := s.join(ctx)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	found, beyond := s.matches(tx, f), 1
 	if f.Backward {
 		slices.Reverse(found)
+		beyond = -1
 	}
-	for _, l := range found {
-		if (after == "" || l.item.sequence != last && (l.item.sequence < last) == f.Backward) && len(page) < limit {
-			page = append(page, l.unfinished(nil))
+	for _, m := range found {
+		if at := m.seen.Position(); len(page) < limit && (after == "" || at.Compare(last) == beyond) {
+			msg := m.seen.message()
+			msg.Payload = bytes.Clone(msg.Payload)
+			page = append(page, driver.Found{Entry: driver.Entry{Cursor: fmt.Sprint(at), Message: msg}, Row: m.seen.Row})
 		}
 	}
-	return page, context.Cause(b.life)
+	return page, context.Cause(s.life)
 }
 
-func (b backlog) Find(ctx context.Context, id string) (found []driver.Unfinished, err error) {
-	tx, err := b.store.join(ctx)
-	if tx != nil {
-		b.store.mu.Lock()
-		defer b.store.mu.Unlock()
-		for _, e := range tx.envelopes {
-			if e.Message.UUID == id {
-				found = append(found, driver.Unfinished{
-					Entry: driver.Entry{Message: e.Message.Copy()},
-					Topic: e.Topic,
-					Due:   b.now().Add(e.Wait),
-				})
+// NextTopic implements [driver.Store].
+func (s *Store) NextTopic(_ context.Context, after string) (next string, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for name, t := range s.topics {
+		for range t.all() {
+			if name > after && (next == "" || name < next) {
+				next = name
 			}
+			break
 		}
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for _, l := range b.matches(driver.Filter{Match: driver.Match{ID: id}}) {
-		found = append(found, l.unfinished(tx))
-	}
-	return found, err
+	return next, context.Cause(s.life)
 }
 
-// unfinished returns the item as a transaction, which may be nil, sees it.
-func (l *lease) unfinished(tx *transaction) driver.Unfinished {
-	it, msg := l.item, l.item.message()
-	if msg.Payload = bytes.Clone(msg.Payload); it.cancelled || tx != nil && l.cancelling == tx {
-		msg.Metadata[wire.Cancelled] = "true"
-	}
-	return driver.Unfinished{
-		Entry:  driver.Entry{Cursor: fmt.Sprint(it.sequence), Message: msg},
-		Topic:  l.topic.name,
-		Seq:    int64(it.sequence),
-		Leased: l.running,
-		Due:    it.due,
-	}
-}
-
-func (b backlog) NextTopic(_ context.Context, after string) (next string, err error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.nextTopic(after), context.Cause(b.life)
-}
-
-func (q *Queue) nextTopic(after string) (next string) {
-	for name, t := range q.topics {
-		if name > after && (next == "" || name < next) && (t.peek() != nil || len(t.leases) > 0) {
-			next = name
+// Lines implements [driver.Store].
+func (s *Store) Lines(_ context.Context, after driver.Line) (lines []driver.Line, err error) {
+	const page = 200
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for more := true; more && len(lines) < page; {
+		more = false
+		for r := range from(s.lines, lineStart(after.Name, after.Topic+"\x00"), func(*row) bool { return !more }) {
+			after = driver.Line{Name: r.Line, Topic: r.Topic}
+			lines = append(lines, after)
+			more = true
 		}
 	}
-	return next
+	return lines, context.Cause(s.life)
 }
 
-func (b backlog) Cancel(ctx context.Context, filters ...driver.Filter) (total int, err error) {
-	for i := 0; err == nil && i < len(filters); i++ {
-		var n int
-		n, err = b.cancel(ctx, filters[i])
-		total += n
-	}
-	return total, err
+// Unended implements [driver.Store].
+func (s *Store) Unended(_ context.Context, batches []string) ([]string, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.DeleteFunc(slices.Clone(batches), func(id string) bool { return s.members[id] == 0 }), context.Cause(s.life)
 }
 
-func (b backlog) cancel(ctx context.Context, f driver.Filter) (int, error) {
-	to := f.CancelledTopic()
-	return b.change(ctx, f, change{
-		staged:  func(e *driver.Envelope) { e.Topic, e.Wait = to, 0 },
-		waiting: func(l *lease) { l.end(nil, nil); b.putCancelled(to, l.item) },
-		leased: func(l *lease) {
-			if l.at >= 0 {
-				b.cancelNow(l, to)
-				return
-			}
-			// It has come back, or ended, since the transaction found it.
-			for _, back := range b.matches(driver.Filter{Topic: f.Topic, Match: driver.Match{ID: l.item.id}}) {
-				if back.item.sequence == l.item.sequence {
-					b.cancelNow(back, to)
-				}
-			}
-		},
+// Cancel implements [driver.Store].
+func (s *Store) Cancel(ctx context.Context, filters ...driver.Filter) (int, error) {
+	return s.change(ctx, filters, func(f driver.Filter, r *row, waits bool) bool {
+		switch {
+		case r.Flagged || !waits && (f.Waiting || f.Target != ""):
+			return false
+		case waits && r.State != driver.InBroker:
+			r.Row = r.CancelledAt(s.micros())
+		default:
+			r.Flagged = true
+		}
+		return true
 	})
 }
 
-func (b backlog) cancelNow(l *lease, to string) {
-	if l.at >= 0 {
-		l.item.cancelled = true
-		l.Cancel()
-		return
+// Reschedule implements [driver.Store].
+func (s *Store) Reschedule(ctx context.Context, f driver.Filter, due time.Time) (int, error) {
+	at := due.Add(time.Microsecond - 1).UnixMicro()
+	if !due.After(s.now()) {
+		at = s.micros()
 	}
-	l.topic.remove(map[*item]bool{l.item: true})
-	b.putCancelled(to, l.item)
-}
-
-func (q *Queue) putCancelled(topic string, it *item) {
-	it.cancelled, it.due = false, time.Time{}
-	q.topic(topic).push(it)
-}
-
-func (b backlog) Reschedule(ctx context.Context, f driver.Filter, due time.Time) (int, error) {
-	return b.change(ctx, f, change{
-		staged: func(e *driver.Envelope) {
-			e.Message, e.Wait = e.Message.Copy(), due.Sub(b.now())
-			wire.SetTime(e.Message.Metadata, wire.Due, due)
-			if wire.IsFlow(e.Topic) {
-				e.Wait = 0
-			}
-		},
-		waiting: func(l *lease) {
-			msg := l.item.message()
-			wire.SetTime(msg.Metadata, wire.Due, due)
-			if l.topic.isFlow {
-				l.end(b.topic(wire.InboxTopic(wire.WorkTopic(l.topic.name))), newItem(msg, b.now()))
-			} else {
-				l.end(l.topic, newItem(msg, due))
-			}
-		},
-		skip: func(it *item) bool {
-			was := it.due
-			if it.topic.isFlow {
-				was = wire.DueTime(it.message().Metadata)
-			}
-			return !due.After(b.now()) && !was.After(b.now())
-		},
+	return s.change(ctx, []driver.Filter{f}, func(_ driver.Filter, r *row, waits bool) bool {
+		if !waits || r.State == driver.InBroker {
+			return false
+		}
+		if to, moves := r.Rescheduled(s.micros(), at); moves {
+			md := r.message().Metadata
+			wire.SetTime(md, wire.Due, due)
+			r.Row = to
+			r.metadata = encode(md)
+		}
+		return true
 	})
 }
 
-// change is what to do with each kind of match: one that the transaction itself has sent, one that
-// waits, and one that another has.
-type change struct {
-	staged          func(*driver.Envelope)
-	waiting, leased func(*lease)
-	// skip reports an item that waits, and counts, but needs no change.
-	skip func(*item) bool
-}
-
-// change keeps the matches that wait from consumers until the transaction ends, as a database's locks would.
-func (b backlog) change(ctx context.Context, f driver.Filter, c change) (n int, err error) {
-	s := b.store
+// change has fn change a copy of each match, and counts those for which it reports true. waits says that no worker and
+// no other transaction has the row. Until the transaction ends, it keeps such a row from workers, as a database's lock would.
+func (s *Store) change(
+	ctx context.Context, filters []driver.Filter, fn func(f driver.Filter, r *row, waits bool) bool,
+) (n int, err error) {
 	tx, err := s.join(ctx)
 	if err != nil {
 		return 0, err
 	}
-	if tx == nil {
-		tx = newTransaction()
-		defer func() { err = s.end(tx, true) }()
-	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	if tx == nil {
+		tx = newTransaction()
+		defer s.applyChanges(tx, true)
+	}
 	if driver.Closed(tx.ended) {
 		return 0, errTxEnded
 	}
-	for i := range tx.envelopes {
-		if e := &tx.envelopes[i]; f.HasTopic(e.Topic) && f.Has(e.Message, false) {
-			c.staged(e)
+	for _, f := range filters {
+		for _, m := range s.matches(tx, f) {
+			r, next := m.stored, *m.seen
+			waits := r.Token == 0 && (r.lockedBy == nil || r.lockedBy == tx)
+			if !fn(f, &next, waits) {
+				continue
+			}
 			n++
-		}
-	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	var waiting, leased []*lease
-	taken, from := map[*item]bool{}, map[*topic]bool{}
-	for _, l := range b.matches(f) {
-		switch {
-		case l.at >= 0 && (c.leased == nil || l.item.cancelled || l.cancelling == tx || l.running && f.Target != ""):
-			continue
-		case l.at >= 0:
-			leased = append(leased, l)
-		case c.skip == nil || !c.skip(l.item):
-			if l = b.lease(l.topic, l.item, false); c.leased != nil {
-				l.cancelling = tx
+			if r.Seq == 0 {
+				// The transaction has added it.
+				*r = next
+				continue
 			}
-			waiting, taken[l.item], from[l.topic] = append(waiting, l), true, true
-		}
-		n++
-	}
-	for t := range from {
-		t.remove(taken)
-	}
-	tx.endings = append(tx.endings, func(commit bool) {
-		for _, l := range waiting {
-			if commit {
-				c.waiting(l)
-			} else {
-				l.end(l.topic, l.item)
+			tx.changed[r] = &next
+			if waits {
+				r.lockedBy = tx
 			}
 		}
-		for i := 0; commit && i < len(leased); i++ {
-			c.leased(leased[i])
-		}
-	})
+	}
 	return n, nil
 }
 
-// remove takes items out of the topic's queues.
-func (t *topic) remove(items map[*item]bool) {
-	for e := t.ready.Front(); e != nil; {
-		next := e.Next()
-		if items[e.Value.(*item)] {
-			t.ready.Remove(e)
+func (s *Store) applyChanges(tx *transaction, commit bool) {
+	for _, r := range slices.SortedFunc(maps.Keys(tx.changed), func(a, b *row) int { return cmp.Compare(a.Seq, b.Seq) }) {
+		next, locked := tx.changed[r], r.lockedBy == tx
+		if locked {
+			r.lockedBy = nil
 		}
-		e = next
+		switch {
+		case s.rows[r.Seq] == nil || !commit && !locked:
+		case !commit:
+			// Claims have passed over it.
+			s.update(r, r.Row, nil, nil)
+		case locked && !next.Flagged:
+			r.metadata = next.metadata
+			s.update(r, next.Row, nil, nil)
+		default:
+			s.flag(r)
+		}
 	}
-	t.delayed = slices.DeleteFunc(t.delayed, func(it *item) bool { return items[it] })
-	for i, it := range t.delayed {
-		it.at = i
+}
+
+func (s *Store) flag(r *row) {
+	r.Flagged = r.State.IsUnfinished()
+	switch {
+	case r.lease != nil:
+		r.lease.Cancel()
+	case r.lockedBy == nil:
+		s.update(r, r.Row, nil, nil)
+		s.signal(subject{id: r.ID})
 	}
-	heap.Init(&t.delayed)
-	t.queue.tidy(t)
-	t.room.Broadcast()
-	t.laterRoom.Broadcast()
+}
+
+// Next returns the row that a test should run next, among those that it wants, and reports false if there is none.
+// A row that is due goes by its state and then by its time. If none is due, it is the first that will be.
+func (s *Store) Next(wants func(*driver.Row) bool) (next driver.Row, found bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.micros()
+	rank := func(r *driver.Row) driver.Position {
+		switch {
+		case r.Due > now:
+			return driver.Position{State: driver.Dead, Place: r.Place()}
+		case r.State == driver.New:
+			return driver.Position{State: driver.Cancelled, Place: r.Place()}
+		}
+		return r.Position()
+	}
+	for _, t := range s.topics {
+		for _, state := range t.states[:driver.Blocked] {
+			for r := range from(state, driver.Row{Due: math.MinInt64}, func(*row) bool { return true }) {
+				if r.lockedBy != nil || !wants(&r.Row) {
+					continue
+				}
+				if !found || rank(&r.Row).Compare(rank(&next)) < 0 {
+					next = r.Row
+					found = true
+				}
+				break
+			}
+		}
+	}
+	return next, found
 }

@@ -2,124 +2,117 @@ package memq
 
 import (
 	"context"
-
-	"github.com/ThreeDotsLabs/watermill/message"
+	"slices"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
-	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// lease is an item that has left its topic's queues, for a consumer or for a transaction that changes it.
-// It is the context of its delivery. The queue's mutex guards it.
-type lease struct {
-	driver.Scope
-	driver.Cancellation
-	driver.Counted
-	queue *Queue
-	topic *topic
-	item  *item
-	// at is its place among the topic's leases, or -1 once it has ended.
-	at int
-	// running is false for a transaction's.
-	running bool
-	// token is set for one that flow control has claimed.
-	token int64
-	// cancelling is the transaction whose commit will cancel the item, if that waits.
-	cancelling *transaction
+// leased is a lease, and its [driver.Keeper]. No lease runs out here unless it is dropped.
+type leased struct {
+	driver.Lease
+	store *Store
 }
 
-type leaseKey struct{}
+func (l *leased) Held() bool { return l.Err() == nil }
 
-func (l *lease) Value(key any) any {
-	switch key.(type) {
-	case leaseKey, driver.CancellableKey:
-		return l
-	case driver.CountedKey:
-		return &l.Counted
+// Recheck has nothing to ask, since a cancellation tells each lease itself.
+func (*leased) Recheck(context.Context) error { return nil }
+
+func (l *leased) Drop() {
+	s := l.store
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if r := s.held(&l.Lease); r != nil {
+		s.update(r, r.Row, nil, nil)
 	}
-	return l.Scope.Value(key)
+	l.End(nil)
 }
 
-// Recheck has nothing to ask, since Cancel tells each lease itself.
-func (*lease) Recheck(context.Context) error { return nil }
-
-func (q *Queue) lease(t *topic, it *item, running bool) *lease {
-	l := &lease{queue: q, topic: t, item: it, at: len(t.leases), running: running}
-	t.leases, it.lease = append(t.leases, l), l
-	return l
+// lease changes a row, and leases it.
+func (s *Store) lease(r *row, to driver.Row) *driver.Lease {
+	s.lastSeq++
+	l := &leased{store: s}
+	l.Row = to
+	l.Row.Flagged = r.Flagged
+	l.Token = s.lastSeq
+	l.Keeper = l
+	l.Message = r.message()
+	l.Begin(s.life)
+	to.Token = l.Token
+	to.Started = s.micros()
+	s.update(r, to, nil, &l.Lease)
+	return &l.Lease
 }
 
-// end puts next in the item's place, on a topic, or with nil nothing. It does nothing the second time.
-func (l *lease) end(on *topic, next *item) {
-	if l.at < 0 {
-		return
+// held returns the row of a lease, or nil if that has another lease or none.
+func (s *Store) held(l *driver.Lease) *row {
+	if r := s.rows[l.Row.Seq]; r != nil && r.Token == l.Token {
+		return r
 	}
-	q := l.queue
-	if next != l.item {
-		l.tally()
-	}
-	if next == nil {
-		l.detach()
-		q.forget(l.item)
-		return
-	}
-	// The topic may be the lease's own, which must not be dropped as empty.
-	defer l.detach()
-	if next.sequence = l.item.sequence; q.rows[next.sequence] != nil {
-		q.rows[next.sequence], next.counted = next, l.item.counted
-	}
-	if l.item.cancelled && !wire.IsDead(on.name) {
-		q.putCancelled(wire.CancelledTopic(on.name), next)
-	} else {
-		on.push(next)
-	}
+	return nil
 }
 
-// detach ends the lease, and puts its item nowhere.
-func (l *lease) detach() {
-	leases := l.topic.leases
-	last := leases[len(leases)-1]
-	leases[l.at], last.at, leases[len(leases)-1] = last, l.at, nil
-	l.topic.leases, l.at, l.item.lease = leases[:len(leases)-1], -1, nil
-	l.queue.tidy(l.topic)
+// settle ends a lease that is held.
+func (s *Store) settle(settlement *driver.Settlement) {
+	r := s.rows[settlement.Lease.Row.Seq]
+	if !settlement.Removes() {
+		c := settlement.Change(r.Row, nowFor(settlement.Next, s.now()))
+		s.update(r, c.To, c.Metadata, nil)
+	}
+	s.finish(r, settlement)
 }
 
-// message returns the lease's delivery. [lease.await] must follow.
-func (l *lease) message(ctx context.Context) *message.Message {
-	l.Begin(ctx)
-	msg := l.item.message()
-	msg.SetContext(l)
-	return msg
+// finish does all of a settlement but the change of a row that stays.
+func (s *Store) finish(r *row, settlement *driver.Settlement) {
+	if settlement.Removes() {
+		s.remember(r, settlement.Ending)
+		s.remove(r)
+	}
+	if c := settlement.Count; c != nil {
+		if s.tallies[c.Name] == nil {
+			s.tallies[c.Name] = map[string]int{}
+		}
+		s.tallies[c.Name][c.Kind]++
+	}
+	settlement.Lease.End(nil)
 }
 
-// await ends the lease once msg is settled or ctx ends. It locks the queue.
-func (l *lease) await(ctx context.Context, msg *message.Message) {
-	defer l.End(nil)
-	acked := driver.Await(ctx, msg)
-	l.queue.mu.Lock()
-	defer l.queue.mu.Unlock()
-	if acked {
-		l.end(nil, nil)
-	} else {
-		l.end(l.topic, l.item)
+// claimable returns the rows of a claim.
+func (s *Store) claimable(c driver.Claim) (rows []*row) {
+	t, now := s.topics[c.Topic], s.micros()
+	if t == nil {
+		return nil
 	}
+	start := driver.Row{Due: c.After.Due, Seq: c.After.Seq + 1}
+	for r := range from(t.states[c.State], start, func(r *row) bool { return r.Due <= now && len(rows) < c.Limit }) {
+		if r.lockedBy == nil && !slices.Contains(c.Except, r.Command) && c.Owning.Has(r.Own) {
+			rows = append(rows, r)
+		}
+	}
+	return rows
 }
 
-// ack ends the lease that a write acks, if that is one of this queue's, and returns the envelopes that are left to put.
-func (q *Queue) ack(delivery context.Context, put []driver.Envelope) []driver.Envelope {
-	if delivery == nil {
-		return put
+// Exchange implements [driver.Store].
+func (s *Store) Exchange(
+	_ context.Context, remove []*driver.Settlement, claims []driver.Claim,
+) (x driver.Exchanged, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := context.Cause(s.life); err != nil {
+		return x, err
 	}
-	l, _ := delivery.Value(leaseKey{}).(*lease)
-	if l == nil || l.queue != q {
-		return put
+	x = driver.Exchanged{Removed: make([]error, len(remove)), Claimed: make([][]*driver.Lease, len(claims))}
+	for i, settlement := range remove {
+		if s.held(settlement.Lease) == nil {
+			x.Removed[i] = driver.ErrLeaseLost
+		} else {
+			s.settle(settlement)
+		}
 	}
-	if len(put) == 0 || !put[0].Successor {
-		l.end(nil, nil)
-		return put
+	for i, c := range claims {
+		for _, r := range s.claimable(c) {
+			x.Claimed[i] = append(x.Claimed[i], s.lease(r, r.Row))
+		}
 	}
-	next := put[0]
-	q.store.Updated(next)
-	l.end(q.topic(next.Topic), newItem(next.Message, q.now().Add(next.Wait)))
-	return put[1:]
+	return x, nil
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
-type replies struct{ q *Queue }
+type replies struct{ q *Store }
 
 type listener struct {
 	ctx     context.Context
@@ -27,7 +27,7 @@ func (r replies) Listen(ctx context.Context, address string) (<-chan *message.Me
 	ctx, cancel := driver.Either(ctx, q.life)
 	l := &listener{ctx: ctx, out: make(chan *message.Message)}
 	q.listeners[address] = l
-	q.subscriptions.Go(func() {
+	q.goroutines.Go(func() {
 		defer cancel()
 		<-ctx.Done()
 		q.mu.Lock()

@@ -1,85 +1,141 @@
-// Package outcomes keeps the records behind tickets: how far each tracked command has come.
+// Package outcomes tells how far a tracked command has come, and says what the history keeps of a command's end.
+//
+// A ticket reads the command's row, or else the history. The commit that removes the row appends to the history, so a
+// reader that looks in that order misses nothing.
 package outcomes
 
 import (
-	"encoding/json"
+	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-
-	"github.com/asyncgen/asyncgen/runtime/internal/codec"
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// unfinishedKeep, past its due time, is how long the record of a command lasts
-// that nothing moves on, as when it was purged from its queue.
-const unfinishedKeep = 365 * 24 * time.Hour
+// One who waits for an outcome reads it again after a pause that doubles, between these. That finds the end of a
+// tx command whose worker has died just after its commit.
+const minLook, maxLook = time.Second, 8 * time.Second
 
-// ErrNotFound matches the error for a tracking number that has no record.
+// ErrNotFound matches the error for a tracking number that has no outcome.
 var ErrNotFound = errors.New("no such tracking number")
 
-// Record returns the record of an outcome at the time now. A final one lasts for retention.
-func Record(queue string, o *wire.Outcome, replays int, retention time.Duration, now time.Time) driver.Record {
-	if !o.Final() {
-		retention = unfinishedKeep
-		if !o.Due.IsZero() {
-			retention += max(0, o.Due.Sub(now))
-		}
-	}
-	return driver.Record{
-		Key:     wire.OutcomeKey(queue, o.ID),
-		Version: o.Rank(replays),
-		Value:   wire.Marshal(o),
-		Keep:    retention,
-	}
+// Retention is how long ends are remembered.
+type Retention struct {
+	// Tracked is for the commands that have a ticket. Others is for the rest, of which about the latest Limit are kept.
+	Tracked, Others time.Duration
+	Limit           int
 }
 
-// Read returns nil for a record that is missing or has no value.
-func Read(r driver.Record) (*wire.Outcome, error) {
-	if len(r.Value) == 0 {
+// Ending returns what the history is to have of a final outcome, or nil for nothing.
+func (r Retention) Ending(service string, o *wire.Outcome, tracked bool) *driver.Ending {
+	e := &driver.Ending{
+		Service: service, ID: o.ID, State: o.State, Attempts: o.Attempts, Result: o.Result,
+		Keep: r.Others, Tracked: tracked, Limit: r.Limit,
+	}
+	if tracked {
+		e.Keep = r.Tracked
+	}
+	if e.Keep <= 0 {
+		return nil
+	}
+	if o.Error != nil {
+		e.Error = wire.Marshal(o.Error)
+	}
+	return e
+}
+
+// Tracker reads the outcomes in a store.
+type Tracker struct {
+	// Store is nil without one.
+	Store   driver.Store
+	Now     func() time.Time
+	Timeout time.Duration
+}
+
+// LookUp reads an outcome, inside the context's transaction if it has one.
+func (t *Tracker) LookUp(ctx context.Context, service, id string) (*wire.Outcome, error) {
+	if t.Store == nil {
+		return nil, command.NeedsStore("tracking")
+	}
+	ctx, cancel := driver.WithDefaultTimeout(ctx, t.Timeout)
+	defer cancel()
+	o, err := t.read(ctx, service, id)
+	if o == nil && err == nil {
+		return nil, fmt.Errorf("%w: it was not submitted to this queue, its transaction has not committed, "+
+			"or its outcome has expired", ErrNotFound)
+	}
+	return o, redact.Error(err)
+}
+
+func (t *Tracker) read(ctx context.Context, service, id string) (*wire.Outcome, error) {
+	if id == "" || len(id) > wire.MaxID {
 		return nil, nil
 	}
-	o := new(wire.Outcome)
-	if err := json.Unmarshal(r.Value, o); err != nil {
-		return nil, fmt.Errorf("the stored outcome cannot be read: %w", err)
+	rows, err := driver.Find(ctx, t.Store, id)
+	if err != nil {
+		return nil, err
+	}
+	rows = slices.DeleteFunc(rows, func(row driver.Found) bool {
+		return row.Message.Metadata[wire.Tracked] == "" || !wire.IsTopicOf(service, row.Topic)
+	})
+	if len(rows) > 0 {
+		return t.readRow(ctx, service, &rows[0])
+	}
+	ended, err := t.Store.Ended(ctx, id)
+	if err != nil || ended == nil || ended.Service != service {
+		return nil, err
+	}
+	return ofEnded(ended)
+}
+
+// readRow goes by the mark of a tx command that is done, whose row goes only after its commit.
+func (t *Tracker) readRow(ctx context.Context, service string, row *driver.Found) (*wire.Outcome, error) {
+	o := OfRow(&row.Row, row.Message, t.Now())
+	if row.Started == 0 {
+		return o, nil
+	}
+	mark, err := t.Store.Get(ctx, wire.DoneKey(service, o.ID))
+	if err != nil {
+		return nil, err
+	}
+	if done := InMark(mark); done != nil {
+		done.Arguments = o.Arguments
+		return done, nil
 	}
 	return o, nil
 }
 
-// Tracker begins and reads the records of a store.
-type Tracker struct {
-	// Store is nil without one. Only LookUp and Await may then be called.
-	Store              driver.Store
-	Now                func() time.Time
-	Retention, Timeout time.Duration
-	// Backlog is the store's, and InRow says that this has each message from the commit of its record
-	// until its command has finished.
-	Backlog driver.Backlog
-	InRow   bool
-}
-
-// Track marks msg as a command with an outcome, and returns the record which says that it is queued.
-func (t *Tracker) Track(queue string, msg *message.Message) driver.Record {
-	msg.Metadata[wire.Tracked], msg.Metadata[wire.Store] = "true", t.Store.ID()
-	o, replays := untried(msg, wire.Queued)
-	o.Due, o.InRow = wire.DueTime(msg.Metadata), t.InRow
-	return Record(queue, o, replays, t.Retention, t.Now())
-}
-
-// Dead returns the record of a tracked command that has become a dead letter on its way to a worker.
-func (t *Tracker) Dead(queue string, msg *message.Message, why string) driver.Record {
-	o, replays := untried(msg, wire.Dead)
-	o.Finished, o.Error = t.Now(), &wire.Failure{Text: why}
-	return Record(queue, o, replays, t.Retention, o.Finished)
-}
-
-func untried(msg *message.Message, state string) (o *wire.Outcome, replays int) {
-	head, _ := wire.Read(msg.Metadata)
-	return &wire.Outcome{
-		ID: msg.UUID, Command: head.Command, Arguments: codec.Embeddable(msg.Payload), State: state,
-		Attempts: head.Attempt - 1, Snoozes: head.Snoozes, Sent: head.Sent,
-	}, head.Replays
+// Await waits for a final outcome, through any trouble with the store, until ctx or life ends.
+func (t *Tracker) Await(ctx, life context.Context, service, id string) (*wire.Outcome, error) {
+	ctx, cancel := driver.Either(driver.WithTx(ctx, nil), life)
+	defer cancel()
+	for pause, misses := minLook, 0; ; pause = min(2*pause, maxLook) {
+		o, err := t.LookUp(ctx, service, id)
+		switch {
+		case err == nil && o.Final():
+			return o, nil
+		case errors.Is(err, ErrNotFound) || t.Store == nil:
+			return nil, err
+		case err != nil:
+			driver.Pause(ctx, misses)
+			misses++
+		default:
+			wait, stop := context.WithTimeout(ctx, pause)
+			err = t.Store.AwaitEnd(wait, id)
+			stop()
+		}
+		switch {
+		case life.Err() != nil:
+			return nil, &command.MayRunError{ID: id, Err: context.Cause(life)}
+		case ctx.Err() != nil:
+			return nil, &command.MayRunError{ID: id, Err: ctx.Err()}
+		case errors.Is(err, driver.ErrClosed):
+			return nil, &command.MayRunError{ID: id, Err: err}
+		}
+	}
 }

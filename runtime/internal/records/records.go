@@ -25,7 +25,7 @@ type Store struct {
 
 // Shared is the types of such records.
 type Shared interface {
-	wire.Control | wire.Timer | wire.Progress | wire.BatchState | wire.Schedule | wire.Activity
+	wire.Control | wire.BatchState | wire.Schedule | wire.Activity
 }
 
 // Versioned is a record's value. A missing record has version 0.

@@ -38,7 +38,7 @@ func (ss *Schedules) List(ctx context.Context, cursor string) (page Page, err er
 		return page, fmt.Errorf("%w: %w", observe.ErrBadQuery, driver.ErrBadCursor)
 	}
 	err = ss.scan(ctx, prefix, prefix+cursor, func(r driver.Record) (more bool, err error) {
-		s, escaped := schedule{all: ss}, r.Key[len(prefix):]
+		s, escaped := schedule{Timer: Timer{all: ss}}, r.Key[len(prefix):]
 		if s.Versioned, err = records.Decode[wire.Schedule](r); err != nil || !s.exists() {
 			return true, err
 		}
@@ -99,17 +99,17 @@ func (ss *Schedules) scan(
 	ctx, cancel := driver.WithDefaultTimeout(ctx, ss.Records.Timeout)
 	defer cancel()
 	for {
-		found, err := ss.Read(ctx, driver.Query{Prefix: prefix, After: after, Page: pageSize})
+		found, err := ss.Store.Scan(ctx, prefix, after, pageSize)
 		if err != nil {
 			return redact.Error(err)
 		}
-		for _, r := range found.Page {
+		for _, r := range found {
 			if more, err := visit(r); err != nil || !more {
 				return err
 			}
 			after = r.Key
 		}
-		if len(found.Page) < pageSize {
+		if len(found) < pageSize {
 			return nil
 		}
 	}

@@ -12,25 +12,40 @@ import (
 	times "github.com/asyncgen/asyncgen/internal/schedule"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/records"
+	"github.com/asyncgen/asyncgen/runtime/internal/reminders"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // schedule is one as it was read, and the change that is being made to it.
 type schedule struct {
+	Timer
 	records.Versioned[wire.Schedule]
-	all  *Schedules
-	name string
 	// indexed is the command under which the index has it, or empty.
 	indexed string
 	put     []driver.Envelope
 }
 
-func (ss *Schedules) load(ctx context.Context, name string) (*schedule, error) {
-	v, err := records.LoadInTx[wire.Schedule](ctx, ss.Records, wire.ScheduleKey(ss.Queue, name))
-	return &schedule{Versioned: v, all: ss, name: name, indexed: v.Value.Template.Command}, err
+func (t Timer) key() string {
+	if t.mark != nil {
+		return wire.TimerKey(t.all.Queue, t.name)
+	}
+	return wire.ScheduleKey(t.all.Queue, t.name)
 }
 
-func (s *schedule) exists() bool { return s.Version > 0 && !s.Value.Removed }
+func (t Timer) load(ctx context.Context) (*schedule, error) {
+	v, err := records.LoadInTx[wire.Schedule](ctx, t.all.Records, t.key())
+	return &schedule{Timer: t, Versioned: v, indexed: v.Value.Template.Command}, err
+}
+
+func (s *schedule) exists() bool { return s.mark != nil || s.Version > 0 && !s.Value.Removed }
+
+// plan returns its times, and the command that it sends.
+func (s *schedule) plan() (wire.Plan, wire.Template) {
+	if s.mark != nil {
+		return s.mark.Timer, wire.Template{Command: s.name, Queue: s.mark.Queue, Payload: "{}"}
+	}
+	return s.Value.Plan, s.Value.Template
+}
 
 func timesOf(p wire.Plan) (times.Schedule, error) { return times.New(p.Every, p.Cron, p.Zone) }
 
@@ -47,7 +62,7 @@ func (s *schedule) commit() driver.Write {
 	if s.Value.Removed {
 		keep = removedKeep
 	}
-	r := s.Next(wire.ScheduleKey(s.all.Queue, s.name), keep)
+	r := s.Next(s.key(), keep)
 	b := driver.Write{Set: []driver.Record{r}, Put: s.put}
 	command := s.Value.Template.Command
 	if s.indexed != command && s.indexed != "" {
@@ -70,6 +85,9 @@ func (s *schedule) commit() driver.Write {
 
 // arm gives it a new reminder for its next tick, unless it is stopped.
 func (s *schedule) arm() error {
+	if s.mark != nil {
+		return nil
+	}
 	series, err := timesOf(s.Value.Plan)
 	if err == nil && !s.Value.Stopped {
 		now := s.all.Now()
@@ -80,34 +98,36 @@ func (s *schedule) arm() error {
 
 func (s *schedule) remindAt(due time.Time) {
 	s.Value.Reminder, s.Value.RemindAt = wire.NewID(), due.UTC()
-	s.put = append(s.put, driver.Envelope{
-		Topic:   wire.RemindersTopic(s.all.Queue),
-		Message: wire.Reminder(s.Value.Reminder, wire.Scheduled, s.name, due),
-	})
+	s.put = append(s.put, reminders.Envelope(s.all.Queue, s.Value.Reminder, wire.Scheduled, s.name, due))
 }
 
 // Remind sends or skips the latest tick that is due, and passes over any before it.
-func (ss *Schedules) Remind(ctx context.Context, reminder *message.Message) error {
-	s, err := ss.load(ctx, reminder.Metadata[wire.Scheduled])
+func (ss *Schedules) Remind(ctx context.Context, reminder *message.Message) (w driver.Write, err error) {
+	s, err := ss.Named(reminder.Metadata[wire.Scheduled]).load(ctx)
 	if err != nil || s.Value.Reminder != reminder.UUID {
-		return err
+		return w, err
 	}
 	now := ss.Now()
-	if series, trouble := s.series(now); trouble != nil {
+	series, trouble := s.series(now)
+	if trouble != nil {
 		// The next worker to look may have a better clock, or the zone.
 		ss.Outage.Failed("send a schedule's tick", fmt.Errorf("%q: %w", s.name, trouble))
 		s.remindAt(now.Add(overdue / 2))
-	} else if err = s.advance(ctx, series, now); err != nil {
-		return err
+		return s.commit(), nil
 	}
-	b := s.commit()
-	b.Ack, b.Impatient = reminder.Context(), true
-	return ss.Records.Commit(ctx, b)
+	if at, due := series.Latest(s.Value.Through, now); due {
+		err = s.tickOrSkip(ctx, at)
+	}
+	if err == nil {
+		err = s.arm()
+	}
+	return s.commit(), err
 }
 
 // series returns its times, or why this process cannot go by them.
 func (s *schedule) series(now time.Time) (times.Schedule, error) {
-	series, err := timesOf(s.Value.Plan)
+	plan, _ := s.plan()
+	series, err := timesOf(plan)
 	if err == nil && s.isAhead(now) {
 		err = fmt.Errorf("its record is at %v, far ahead of this machine's clock; "+
 			"correct the clock that is wrong, and then start the timer", s.Value.Through)
@@ -116,55 +136,67 @@ func (s *schedule) series(now time.Time) (times.Schedule, error) {
 }
 
 func (s *schedule) isOverdue(now time.Time) bool {
-	return !s.Value.Stopped && now.Sub(s.Value.RemindAt) > overdue
+	return s.mark == nil && !s.Value.Stopped && now.Sub(s.Value.RemindAt) > overdue
 }
 
+// isAhead reports a record that a wrong clock has written, or is reading. Only
+// an operator resets it, since two replicas that each did would tick without end.
 func (s *schedule) isAhead(now time.Time) bool { return s.Value.Through.Sub(now) > time.Hour }
 
-func (s *schedule) advance(ctx context.Context, series times.Schedule, now time.Time) error {
-	if at, due := series.Latest(s.Value.Through, now); due {
-		s.Value.Through = at
-		if err := s.tick(ctx, at); errors.Is(err, s.all.ErrBusy) {
-			s.Value.Skipped++
-		} else if err != nil {
-			return err
-		}
+// tickOrSkip moves the record to a tick that is due.
+func (s *schedule) tickOrSkip(ctx context.Context, at time.Time) error {
+	s.Value.Through = at
+	err := s.tick(ctx, at)
+	if errors.Is(err, ErrBusy) {
+		s.Value.Skipped++
+		return nil
 	}
-	return s.arm()
+	return err
 }
 
 // tick makes the commands of one tick, unless the last one is unfinished.
 func (s *schedule) tick(ctx context.Context, at time.Time) error {
-	v := &s.Value
-	if err := s.checkIdle(ctx); err != nil {
-		return err
+	plan, template := s.plan()
+	if !plan.Overlap {
+		if err := s.checkIdle(ctx); err != nil {
+			return err
+		}
 	}
-	queue := v.Template.Queue
-	if route := s.all.Routes.Route(v.Template.Command); route != nil {
+	if route := s.all.Routes.Route(template.Command); route != nil {
 		// The command may have moved since the schedule was set.
-		queue = route.QueueName()
+		template.Queue = route.QueueName()
 	}
-	v.Last, v.Topic, v.IDs = at, wire.Topic(s.all.Queue, queue), nil
-	for i := range v.Plan.Instances {
-		msg := v.Template.Message(s.all.Now())
-		msg.Metadata[wire.Scheduled] = s.name
+	s.Value.Last = at
+	s.Value.IDs = nil
+	for i := range plan.Instances {
+		msg := template.Message(s.all.Now())
+		if s.mark == nil {
+			msg.Metadata[wire.Scheduled] = s.name
+		}
 		wire.SetTime(msg.Metadata, wire.Tick, at)
 		wire.SetCount(msg.Metadata, wire.TickIndex, i)
-		wire.SetCount(msg.Metadata, wire.TickCount, v.Plan.Instances)
-		s.put, v.IDs = append(s.put, driver.Envelope{Topic: v.Topic, Message: msg}), append(v.IDs, msg.UUID)
+		wire.SetCount(msg.Metadata, wire.TickCount, plan.Instances)
+		s.put = append(s.put, driver.Envelope{Topic: wire.Topic(s.all.Queue, template.Queue), Message: msg})
+		s.Value.IDs = append(s.Value.IDs, msg.UUID)
 	}
 	return nil
 }
 
 // checkIdle returns ErrBusy while a command of the last tick has a row, other than as a dead letter.
 func (s *schedule) checkIdle(ctx context.Context) error {
-	for i := 0; !s.Value.Plan.Overlap && i < len(s.Value.IDs); i++ {
-		rows, err := s.all.Backlog.Find(ctx, s.Value.IDs[i])
+	if ticker := s.all.Ticker; ticker != nil {
+		if ticker.isBusy(ctx, s.Timer) {
+			return ErrBusy
+		}
+		return nil
+	}
+	for _, id := range s.Value.IDs {
+		rows, err := driver.Find(ctx, s.all.Store, id)
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(rows, func(row driver.Unfinished) bool { return !wire.IsDead(row.Topic) }) {
-			return s.all.ErrBusy
+		if slices.ContainsFunc(rows, func(row driver.Found) bool { return row.State != driver.Dead }) {
+			return ErrBusy
 		}
 	}
 	return nil

@@ -1,7 +1,8 @@
-// Package schedules keeps the timers that are made at run time, and sends their ticks.
+// Package schedules sends the ticks of timers: those that are marked every= or cron=, and the schedules that are made
+// at run time.
 //
-// A schedule is a record, and one reminder that waits in the store until the next tick, so no process reads a schedule
-// that is not due. The rule of schedules: a tick is sent by the one commit that moves the record past its time.
+// Each is a record. The rule of timers: a tick is sent by the one commit that moves the record past its time.
+// A schedule also has one reminder, which waits in the store until its next tick.
 package schedules
 
 import (
@@ -29,18 +30,19 @@ const (
 	overdue = time.Minute
 )
 
-// Schedules is those of one service.
+// ErrBusy is the error for a tick whose predecessor is unfinished.
+var ErrBusy = errors.New("its last tick is unfinished")
+
+// Schedules is the timers of one service.
 type Schedules struct {
 	Queue   string
 	Records records.Store
-	// Read is [driver.Flow.Read].
-	Read    func(context.Context, driver.Query) (driver.Found, error)
-	Backlog driver.Backlog
-	Routes  *command.Table
-	Now     func() time.Time
-	Outage  *outage.Log
-	// ErrBusy is the error for a tick whose predecessor is unfinished.
-	ErrBusy error
+	// One of Store and Ticker is nil. There are only marked timers without a store.
+	Store  driver.Store
+	Ticker *Ticker
+	Routes *command.Table
+	Now    func() time.Time
+	Outage *outage.Log
 }
 
 // CheckName reports why a schedule cannot have a name.
@@ -87,7 +89,7 @@ func (ss *Schedules) Remove(ctx context.Context, name string) error {
 			return records.ErrUnchanged
 		}
 		// A new schedule of that name must neither repeat a tick nor overlap the last.
-		s.Value = wire.Schedule{Removed: true, Through: s.Value.Through, Topic: s.Value.Topic, IDs: s.Value.IDs}
+		s.Value = wire.Schedule{Removed: true, Through: s.Value.Through, IDs: s.Value.IDs}
 		return nil
 	})
 }
@@ -97,7 +99,7 @@ func (ss *Schedules) update(ctx context.Context, name string, change func(*sched
 	ctx, cancel := driver.WithDefaultTimeout(driver.Unbounded(ctx), ss.Records.Timeout)
 	defer cancel()
 	for {
-		s, err := ss.load(ctx, name)
+		s, err := ss.Named(name).load(ctx)
 		if err == nil {
 			err = change(s)
 		}

@@ -32,14 +32,17 @@ func (s *Sender) Call(ctx context.Context, r Request) (a Answer, err error) {
 	if err != nil {
 		return a, err
 	}
-	if r.Spec.Flow.HasTwins() {
+	if r.Spec.Flow.HasDuplicates() {
 		return a, errors.New("a call that waits cannot be unique or debounced, " +
-			"since a twin would leave it without an answer; use Send or Submit")
+			"since a duplicate would leave it without an answer; use Send or Submit")
 	}
 	if c.msg.Metadata[wire.Due] != "" {
 		return a, errors.New("a call that waits cannot be delayed; use Send or Submit")
 	}
-	c.waits, c.tracked = true, r.Dedupe != nil
+	c.waits = true
+	if r.Dedupe != nil {
+		s.track(c)
+	}
 	err = s.watch(ctx, observe.Call, c, func(ctx context.Context) (err error) {
 		if route := s.inlineRoute(ctx, c); route != nil {
 			a.Reply, a.Own = s.Runner.Inline(ctx, route, c.msg, true)
@@ -56,24 +59,19 @@ func (s *Sender) Call(ctx context.Context, r Request) (a Answer, err error) {
 // callNested runs a method's call in its goroutine, since workers that waited for the queue
 // could all wait for each other.
 func (s *Sender) callNested(caller context.Context, c *call, route *command.Route) (wire.Reply, error) {
-	if md := c.msg.Metadata; c.Dedupe != nil || md[wire.Flow] != "" {
+	// It needs a row for its turn, or for the repeats that wait for its answer.
+	c.nested = c.tracked || c.keys.IsKeyed()
+	if c.nested {
 		ctx, cancel := withDeadline(caller, c)
 		defer cancel()
-		if md[wire.Flow] != "" {
-			md[wire.Nested] = wire.Waiting
-		} else {
-			// The message goes with the key, and comes too late to run.
-			// It only ends the outcome, should this process die.
-			md[wire.Due] = md[wire.Deadline]
-		}
-		if err := s.Runner.CheckChain(caller, route, c.msg); err != nil {
+		if err := s.Runner.BeforeStoring(ctx, route, c.keys); err != nil {
 			return wire.Reply{}, err
 		}
 		if earlier, err := s.enqueueOrRepeat(caller, ctx, c); earlier != nil || err != nil {
 			return *cmp.Or(earlier, &wire.Reply{}), err
 		}
 	}
-	return s.Runner.Nested(caller, route, c.msg)
+	return s.Runner.Nested(caller, route, c.msg, c.nested)
 }
 
 func (s *Sender) callQueued(caller context.Context, c *call) (wire.Reply, error) {
@@ -118,7 +116,7 @@ func (s *Sender) enqueueOrRepeat(sendCtx, ctx context.Context, c *call) (*wire.R
 			return nil, err
 		}
 		// A first call that never ran leaves its key to this one.
-		if !outcome.Dropped {
+		if outcome.Error == nil || !outcome.Error.Dropped {
 			return &outcome.Reply, nil
 		}
 	}

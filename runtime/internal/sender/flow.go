@@ -3,15 +3,14 @@ package sender
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// control gives a call under flow control its gates, with which it goes to the store.
-func (s *Sender) control(c *call, now time.Time) error {
+// control gives a call under flow control its keys, with which it goes to the store.
+func (s *Sender) control(c *call) error {
 	mark, md := &c.Spec.Flow, c.msg.Metadata
 	if c.Priority != nil && (mark.IsSet() || *c.Priority != wire.Normal) {
 		if *c.Priority < wire.High || *c.Priority > wire.Low {
@@ -22,14 +21,14 @@ func (s *Sender) control(c *call, now time.Time) error {
 	if !flow.Wants(&c.Spec, md) {
 		return nil
 	}
-	var keys command.Keys
+	var texts command.Keys
 	if c.Keys != nil {
 		var err error
-		if keys, err = c.Keys(c.msg.Payload); err != nil {
+		if texts, err = c.Keys(c.msg.Payload); err != nil {
 			return err
 		}
 	}
-	// Another service may have another store. Its workers give the command its gates.
+	// Another service may have another store. Its workers give the command its keys.
 	elsewhere := c.Queue != s.Queue && !s.Transport.Backend.InStore
 	switch {
 	case mark.Debounce > 0 && c.Due != nil:
@@ -38,28 +37,33 @@ func (s *Sender) control(c *call, now time.Time) error {
 		return errors.New("its mark has order, which a broker does not keep; " +
 			"send it from its own service, or give both services one database as their backend")
 	case elsewhere:
-	case s.Transport.Flow == nil:
+		return nil
+	case s.Transport.Store == nil:
 		return command.NeedsStore("flow control (order, limit=, rate=, unique, debounce= or a priority)")
-	default:
-		flow.Stamp(c.msg, &c.Spec, keys, s.Values.Essential(), now)
+	}
+	c.controlled = true
+	c.keys = flow.KeysOf(c.Queue, &c.Spec, md, texts, s.Values.Essential())
+	if c.keys.IsKeyed() {
+		return s.Transport.NoFlow
 	}
 	return nil
 }
 
-// TwinsOf returns the gate of the commands whose twin a call would be.
-func (s *Sender) TwinsOf(ctx context.Context, r Request) (wire.Gate, error) {
-	if !r.Spec.Flow.HasTwins() {
+// UniqueKey returns the key of the commands whose duplicate a call would be.
+func (s *Sender) UniqueKey(ctx context.Context, r Request) (string, error) {
+	if !r.Spec.Flow.HasDuplicates() {
 		return "", errors.New("its mark has neither unique nor debounce=, so it has no key to go by; " +
 			"cancel it through its ticket or the backlog")
 	}
-	r.Due, r.Dedupe, r.Priority = nil, nil, nil
+	r.Due = nil
+	r.Dedupe = nil
+	r.Priority = nil
 	c, err := s.composeAt(ctx, r, s.Transport.Now(), nil)
 	if err != nil {
 		return "", err
 	}
-	twins := wire.GatesIn(c.msg.Metadata).Unique
-	if twins == "" {
+	if c.keys.Unique == "" {
 		return "", errors.New("it waits beyond a broker, in another service's store; withdraw it there")
 	}
-	return twins, nil
+	return c.keys.Unique, nil
 }

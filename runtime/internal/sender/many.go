@@ -9,7 +9,6 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/batches"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
-	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -44,7 +43,7 @@ func (s *Sender) SendAll(ctx context.Context, n int, request func(i int) (Reques
 		ends, kinds[c.Spec.Name] = append(ends, end), c
 		counts[c.Spec.Name]++
 		if stage != nil {
-			members = append(members, s.member(c))
+			members = append(members, c.member())
 		} else {
 			put = append(put, c.envelope())
 		}
@@ -60,7 +59,7 @@ func (s *Sender) SendAll(ctx context.Context, n int, request func(i int) (Reques
 	for name, c := range kinds {
 		s.Meter.Count(&c.Spec, c.Queue, report.Activity{Sent: counts[name]})
 		if stage == nil {
-			s.Queued(c.topic, c.Queue, c.Spec.QueueName())
+			s.Roster.Queued(c.topic, c.Queue, c.Spec.QueueName())
 		}
 	}
 	return nil
@@ -97,24 +96,20 @@ func (s *Sender) Batch(ctx context.Context, then *Request, add func(context.Cont
 		return "", err
 	}
 	for _, queue := range queues {
-		s.Queued(wire.Topic(s.Queue, queue), s.Queue, queue)
+		s.Roster.Queued(wire.Topic(s.Queue, queue), s.Queue, queue)
 	}
 	return stage.ID, err
 }
 
-func (s *Sender) member(c *call) batches.Member {
-	m := batches.Member{
-		ID:        c.msg.UUID,
-		Queue:     c.Spec.QueueName(),
-		Metadata:  c.msg.Metadata,
-		Payload:   c.msg.Payload,
-		OnlyOrder: flow.HasOnlyOrder(&c.Spec, c.msg.Metadata),
+func (c *call) member() batches.Member {
+	e := c.envelope()
+	return batches.Member{
+		ID:       c.msg.UUID,
+		Queue:    c.Spec.QueueName(),
+		Metadata: c.msg.Metadata,
+		Payload:  c.msg.Payload,
+		Keys:     e.Keys,
+		Once:     e.Once,
+		Dedupe:   e.DedupeKey,
 	}
-	if c.tracked {
-		m.Outcome = []driver.Record{s.Outcomes.Track(c.Queue, c.msg)}
-	}
-	if c.Dedupe != nil {
-		m.Dedupe = *c.Dedupe
-	}
-	return m
 }

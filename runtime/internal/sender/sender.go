@@ -12,6 +12,7 @@ import (
 	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/internal/batches"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/control"
 	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/flow"
@@ -19,6 +20,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/meter"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/roster"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -29,20 +31,17 @@ type Sender struct {
 	Queue     string
 	Transport *transport.Transport
 	Outcomes  *outcomes.Tracker
-	// Keys and Batches are nil without a store.
+	// Keys, Batches and Flow are nil without a store.
 	Keys    *dedupe.Keys
 	Batches *batches.Batches
+	Flow    *flow.Flow
 	Routes  *command.Table
-	// InlineRoute returns the route of a command that the switch makes inline, or nil.
-	InlineRoute func(context.Context, *command.Spec) *command.Route
-	// IsInline reports a command that is inline for the calls that can be.
-	IsInline func(*command.Spec) bool
-	Runner   Runner
-	Values   command.ContextValues
-	Meter    *meter.Meter
-	// Queued is told of each command that was queued: its topic, its service's queue, and its
-	// own as configuration names it.
-	Queued     func(topic, service, queue string)
+	Control *control.Control
+	Runner  Runner
+	Values  command.ContextValues
+	Meter   *meter.Meter
+	// Roster is told of each command that was queued.
+	Roster     *roster.Roster
 	Timeout    time.Duration
 	MaxPayload int
 	// Life ends, with a cause, when the bus has closed.
@@ -60,11 +59,11 @@ type Runner interface {
 	) (reply wire.Reply, own error)
 	// InMethod reports whether ctx is a method's.
 	InMethod(ctx context.Context) bool
-	// Nested runs a call that a method waits for, within its queue's limits. One under flow control has been stored.
-	// After an error, it has not run.
-	Nested(ctx context.Context, route *command.Route, msg *message.Message) (wire.Reply, error)
-	// CheckChain reports why a nested call could never have its turn.
-	CheckChain(ctx context.Context, route *command.Route, msg *message.Message) error
+	// Nested runs a call that a method waits for, within its queue's limits. After an error, it has not run.
+	// stored says that it has been given a row.
+	Nested(ctx context.Context, route *command.Route, msg *message.Message, stored bool) (wire.Reply, error)
+	// BeforeStoring waits for a nested call's queue to be resumed, or reports why the call could never have its turn.
+	BeforeStoring(ctx context.Context, route *command.Route, keys driver.Keys) error
 	// Yield lets others have the worker of the method that ctx belongs to, if any, until resume.
 	Yield(ctx context.Context) (resume func())
 }
@@ -97,8 +96,11 @@ type call struct {
 	Request
 	topic string
 	msg   *message.Message
-	// tracked gives it an outcome record, and waits says that its caller waits.
-	tracked, waits bool
+	// tracked says that it has a ticket, and waits that its caller waits. With nested, that caller is to run it.
+	tracked, waits, nested bool
+	// controlled says that it is under the flow control of this store, with these keys.
+	controlled bool
+	keys       driver.Keys
 	// stage is the batch that it is a member of, or nil.
 	stage *batches.Stage
 }
@@ -107,8 +109,33 @@ func (c *call) step(kind observe.Kind) observe.Step {
 	return observe.Step{Kind: kind, Subject: observe.Subject{Topic: c.topic, Command: c.Spec.Name}, Message: c.msg}
 }
 
+// envelope keeps in the store each command that needs its row: for its ticket, its keys or its batch.
 func (c *call) envelope() driver.Envelope {
-	return driver.Envelope{Topic: c.topic, Message: c.msg, OnlyOrder: flow.HasOnlyOrder(&c.Spec, c.msg.Metadata)}
+	e := driver.Envelope{
+		Topic:   c.topic,
+		Message: c.msg,
+		Keys:    c.keys,
+		Own:     c.tracked || c.controlled || c.stage != nil,
+		// A second row would outlast the ticket's end, or the mark that a tx command is done.
+		Once: c.tracked || c.Spec.Tx,
+	}
+	if c.Dedupe != nil {
+		e.DedupeKey = *c.Dedupe
+	}
+	if c.keys.Debounced {
+		e.Wait = c.Spec.Flow.Debounce
+	}
+	if c.nested {
+		flow.AsNested(&e)
+	}
+	return e
+}
+
+// track gives a call a ticket.
+func (s *Sender) track(c *call) {
+	c.tracked = true
+	c.msg.Metadata[wire.Tracked] = "true"
+	c.msg.Metadata[wire.Store] = s.Transport.Store.ID()
 }
 
 // Send queues a command, or runs it if it is inline.
@@ -119,7 +146,7 @@ func (s *Sender) Send(ctx context.Context, r Request) (a Answer, err error) {
 	}
 	err = s.watch(ctx, observe.Send, c, func(ctx context.Context) (err error) {
 		if c.stage != nil {
-			err = c.stage.Add(ctx, s.member(c))
+			err = c.stage.Add(ctx, c.member())
 		} else if route := s.inlineRoute(ctx, c); route != nil {
 			a.Reply, a.Own = s.Runner.Inline(ctx, route, c.msg, false)
 		} else {
@@ -130,7 +157,7 @@ func (s *Sender) Send(ctx context.Context, r Request) (a Answer, err error) {
 	return a, err
 }
 
-// Submit queues a command with an outcome record, and returns its tracking number, or that of the call that it repeats.
+// Submit queues a command with a ticket, and returns its tracking number, or that of the call that it repeats.
 func (s *Sender) Submit(ctx context.Context, r Request) (string, error) {
 	c, err := s.compose(ctx, r)
 	if err != nil {
@@ -143,11 +170,11 @@ func (s *Sender) Submit(ctx context.Context, r Request) (string, error) {
 		return "", errors.New("in a batch it cannot have Dedupe, " +
 			"since its ticket depends on a key that is taken only at the end; use Send")
 	}
-	c.tracked = true
+	s.track(c)
 	var first dedupe.Holder
 	err = s.watch(ctx, observe.Send, c, func(ctx context.Context) (err error) {
 		if first.ID = c.msg.UUID; c.stage != nil {
-			return c.stage.Add(ctx, s.member(c))
+			return c.stage.Add(ctx, c.member())
 		}
 		first, err = s.enqueue(ctx, c, 0)
 		return err
@@ -198,7 +225,7 @@ func (s *Sender) composeAt(ctx context.Context, r Request, now time.Time, stage 
 	if err := s.Values.Write(ctx, md); err != nil {
 		return nil, err
 	}
-	if err := s.control(c, now); err != nil {
+	if err := s.control(c); err != nil {
 		return nil, err
 	}
 	if size := wire.Size(md); size > wire.MaxSentMetadata {
@@ -221,11 +248,10 @@ func (s *Sender) watch(ctx context.Context, kind observe.Kind, c *call, fn func(
 
 // inlineRoute is nil for a call that stays queued.
 func (s *Sender) inlineRoute(ctx context.Context, c *call) *command.Route {
-	if c.Queue != s.Queue || c.Dedupe != nil || c.msg.Metadata[wire.Flow] != "" || c.msg.Metadata[wire.Due] != "" ||
-		driver.TxFrom(ctx) != nil {
+	if c.Queue != s.Queue || c.Dedupe != nil || c.controlled || c.msg.Metadata[wire.Due] != "" || driver.TxFrom(ctx) != nil {
 		return nil
 	}
-	return s.InlineRoute(ctx, &c.Spec)
+	return s.Control.InlineRoute(ctx, &c.Spec)
 }
 
 // enqueue commits the call, and returns it or the call that it repeats.
@@ -234,24 +260,17 @@ func (s *Sender) enqueue(ctx context.Context, c *call, over int64) (first dedupe
 	ctx, cancel := driver.WithDefaultTimeout(ctx, s.Timeout)
 	defer cancel()
 	first.ID = c.msg.UUID
-	write := driver.Write{Put: []driver.Envelope{c.envelope()}}
-	if c.tracked {
-		write.Set = []driver.Record{s.Outcomes.Track(c.Queue, c.msg)}
-	}
 	if c.Dedupe != nil {
-		write.Put[0].DedupeKey = *c.Dedupe
-		first.Arguments = wire.Digest(c.msg.Payload)
 		first.Tracked = c.tracked
 		first.Waits = c.waits
 		first.Version = over + 1
-		first, err = s.Keys.Take(ctx, c.Queue, c.Spec.Name, *c.Dedupe, first, write)
-	} else if err = s.Transport.Commit(ctx, write); errors.Is(err, driver.ErrConflict) {
-		// Nobody else knows this ID, so a commit that seemed lost has happened.
-		err = nil
+		first, err = s.Keys.Take(ctx, c.Queue, c.envelope(), first)
+	} else {
+		err = s.Transport.Commit(ctx, driver.Write{Put: []driver.Envelope{c.envelope()}})
 	}
 	if err == nil {
-		s.Queued(c.topic, c.Queue, c.Spec.QueueName())
-		if c.Queue == s.Queue && s.IsInline(&c.Spec) {
+		s.Roster.Queued(c.topic, c.Queue, c.Spec.QueueName())
+		if c.Queue == s.Queue && s.Control.IsInline(&c.Spec) {
 			s.Meter.Count(&c.Spec, c.Queue, report.Activity{StayedQueued: 1})
 		}
 	} else if !driver.IsNotSent(err) {

@@ -3,8 +3,10 @@ package sender
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -34,7 +36,8 @@ func (s *Sender) Template(ctx context.Context, r Request) (*wire.Template, error
 
 // CommitTemplated commits a write, and tells the telemetry of its commands, which were made from templates.
 func (s *Sender) CommitTemplated(ctx context.Context, b driver.Write) (err error) {
-	for _, e := range b.Put {
+	b.Put = slices.Clone(b.Put)
+	for i, e := range b.Put {
 		name := e.Message.Metadata[wire.Command]
 		if name == "" {
 			continue
@@ -45,6 +48,7 @@ func (s *Sender) CommitTemplated(ctx context.Context, b driver.Write) (err error
 		if route != nil {
 			step.Command = route.Name
 		}
+		s.keepInStore(&b.Put[i], route)
 		_, end := s.Meter.Begin(ctx, step)
 		defer func() {
 			end(observe.End{Err: err, Void: errors.Is(err, driver.ErrConflict)})
@@ -54,4 +58,18 @@ func (s *Sender) CommitTemplated(ctx context.Context, b driver.Write) (err error
 		}()
 	}
 	return s.Transport.Commit(ctx, b)
+}
+
+// keepInStore gives a command that was made from a template its row, which its batch or its timer goes by.
+// If route is nil, or cannot read it, its worker gives it its keys.
+func (s *Sender) keepInStore(e *driver.Envelope, route *command.Route) {
+	if s.Transport.Store == nil {
+		return
+	}
+	e.Own = true
+	e.Once = route != nil && route.Tx
+	e.Keys.Priority = int(wire.Normal - wire.LevelIn(e.Message.Metadata, wire.Normal))
+	if route != nil {
+		_ = s.Flow.GiveKeys(e, route)
+	}
 }

@@ -2,6 +2,7 @@ package sqlq
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -9,34 +10,47 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-func (b backlog) Cancel(ctx context.Context, filters ...driver.Filter) (int, error) {
-	return b.steer(ctx, func(ctx context.Context, s *steering) error {
+// Cancel implements [driver.Store]. It goes from the last row to the first, so that the end of one
+// command of a sequence cannot start the next.
+func (e *Engine) Cancel(ctx context.Context, filters ...driver.Filter) (int, error) {
+	return e.steer(ctx, func(ctx context.Context, s *steering) error {
 		if s.dialect.OneWriter && s.tx == nil {
 			s.interrupting, s.interrupted = filters, map[int64]bool{}
 		}
 		err := s.interruptRunning(ctx)
+		var rows []driver.Row
 		for i := 0; err == nil && i < len(filters); i++ {
-			err = s.cancelAll(ctx, filters[i])
+			if f := filters[i]; f.Waiting || f.Target != "" {
+				// A row with a lease may have started, or have gone to the broker.
+				err = s.moveWaiting(ctx, f, cancellationOf)
+				continue
+			}
+			var more []driver.Row
+			more, err = s.matches(ctx, filters[i])
+			rows = append(rows, more...)
+		}
+		slices.SortFunc(rows, lastSentFirst)
+		for group := range slices.Chunk(rows, steerSize) {
+			if err != nil {
+				break
+			}
+			err = s.move(ctx, group, cancellationOf, s.flagAll)
 		}
 		return err
 	})
 }
 
-func (s *steering) cancelAll(ctx context.Context, f driver.Filter) error {
-	// A row may pass behind a walk in groups, as when it is retried. So that is repeated until it finds nothing new.
-	for before, walks := -1, 0; s.count > before ||
-		s.missed && walks < maxWalks && driver.Pause(ctx, walks/3); walks++ {
-		before, s.missed = s.count, false
-		rows, err := backlog{s.Engine}.selectRows(ctx, f)
-		if err != nil {
-			return err
-		}
-		atOnce, err := s.walk(ctx, rows, noMetadata, func(group []Row) error { return s.cancel(ctx, f, group) })
-		if atOnce && !s.missed || err != nil {
-			return err
-		}
+func cancellationOf(r *Row) (driver.Change, bool) {
+	return driver.Change{From: r.Row, To: r.CancelledAt(r.Now)}, true
+}
+
+// flagAll returns how many of some rows were not cancelled before.
+func (s *steering) flagAll(ctx context.Context, tx steerer, rows []driver.Row) (int, error) {
+	if len(rows) == 0 {
+		return 0, nil
 	}
-	return nil
+	rows, err := s.flag(ctx, tx, rows)
+	return len(slices.DeleteFunc(rows, func(r driver.Row) bool { return s.interrupted[r.Seq] })), err
 }
 
 // interruptRunning reaches methods without a write, since one of them may have the only write lock.
@@ -45,28 +59,19 @@ func (s *steering) interruptRunning(ctx context.Context) error {
 		if f.Target != "" || f.Waiting || f.State != "" && f.State != wire.Running {
 			continue
 		}
-		if f.State = wire.Running; wire.IsRange(f.Topic) {
-			f.Topic = wire.RunningTopic(wire.WorkTopic(f.Topic))
+		f.State = wire.Running
+		rows, err := s.matches(ctx, f)
+		if err == nil && len(rows) > 0 {
+			err = s.named(s.bypass.Interrupt(ctx, each(rows, func(r *driver.Row) int64 { return r.Token })))
 		}
-		rows, err := backlog{s.Engine}.selectRows(ctx, f)
 		if err != nil {
 			return err
 		}
-		if _, err := s.walk(ctx, rows, noMetadata, func(group []Row) error {
-			var tokens []int64
-			for _, r := range group {
-				tokens = append(tokens, r.Token)
+		for _, r := range rows {
+			if !s.interrupted[r.Seq] {
+				s.interrupted[r.Seq] = true
+				s.count++
 			}
-			err := s.bypass.Interrupt(ctx, tokens)
-			for i := 0; err == nil && i < len(group); i++ {
-				if !s.interrupted[group[i].Seq] {
-					s.interrupted[group[i].Seq] = true
-					s.count++
-				}
-			}
-			return s.named(err)
-		}); err != nil {
-			return err
 		}
 	}
 	return nil
@@ -94,37 +99,4 @@ func (s *steering) writeInterrupting(ctx context.Context, fn func(context.Contex
 		}
 	}
 	return s.writePatiently(ctx, fn)
-}
-
-// cancel moves the rows that wait, and flags the rest.
-func (s *steering) cancel(ctx context.Context, f driver.Filter, group []Row) error {
-	move := Move{To: f.CancelledTopic(), Rows: waiting(group), Due: s.now, Keep: cancelledKeep}
-	defer s.tell(Notice{Topic: move.To, Due: anyDue})
-	return s.change(ctx, func(ctx context.Context, tx steerer) (n int, err error) {
-		seqs, err := tx.Move(ctx, move)
-		moved := setOf(seqs)
-		for i := 0; err == nil && i < len(group); i++ {
-			seq := group[i].Seq
-			cancelled := moved[seq]
-			if !cancelled && f.Waiting {
-				// It may have started, and a flag would stop it.
-				s.missed = s.missed || group[i].Token == 0
-			} else if !cancelled && f.Target == "" {
-				cancelled, err = s.flag(ctx, tx, seq, f.Topic)
-			}
-			if cancelled && !s.interrupted[seq] {
-				n++
-			}
-		}
-		return n, err
-	})
-}
-
-func waiting(rows []Row) (free []Row) {
-	for _, r := range rows {
-		if r.Token == 0 {
-			free = append(free, r)
-		}
-	}
-	return free
 }

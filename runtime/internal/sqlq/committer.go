@@ -45,7 +45,7 @@ func (e *Engine) startCommitter() *committer {
 }
 
 // do carries out w, and tries again until ctx ends while the fault may pass.
-// Doing so after a lost commit may make a duplicate, but one with the same ID.
+// Doing so after a lost commit may make a duplicate with the same ID, unless that commit has a receipt.
 // With no committer, it has a transaction to itself.
 func (e *Engine) do(ctx context.Context, l *committer, w work) (attempt, error) {
 	maybe, alone := false, l == nil
@@ -56,23 +56,33 @@ func (e *Engine) do(ctx context.Context, l *committer, w work) (attempt, error) 
 		} else {
 			a = l.submit(ctx, w)
 		}
+		if a.maybe && a.receipt != "" && len(w.Put) > 0 {
+			committed, err := e.hasCommitted(ctx, a.receipt)
+			switch {
+			case err != nil:
+				return attempt{}, fmt.Errorf("%w: %s", a.err, err.Error())
+			case committed:
+				a = attempt{}
+			}
+			a.maybe = false
+		}
 		maybe = maybe || a.maybe
 		switch {
 		case a.err == nil:
 			e.report(committing, nil)
-			e.announce(w)
+			e.announce(w.Put, a.changed, a.now)
 			return a, nil
 		case a.unmet() || ctx.Err() != nil || e.life.Err() != nil:
 		case a.shared && a.fault != Lost:
 			// The fault may be a neighbour's.
 			alone = true
 			continue
-		case a.fault == Busy && w.impatient:
+		case a.fault == Busy && w.Impatient:
 			a.err = fmt.Errorf("%w: %w", driver.ErrLocked, a.err)
 		case a.fault != Refused:
 			if a.fault != Busy {
 				e.report(committing, a.err)
-			} else if len(w.set) > 0 && !e.dialect.OneWriter {
+			} else if len(w.Set) > 0 && !e.dialect.OneWriter {
 				// Each further wait for its record would hold up the committer.
 				alone = true
 			}
@@ -91,11 +101,11 @@ func (e *Engine) do(ctx context.Context, l *committer, w work) (attempt, error) 
 }
 
 func (e *Engine) alone(ctx context.Context, w work) attempt {
-	r, limit := &request{work: w}, timeout(w.size())
-	if w.claim.Match != (driver.Match{}) {
-		limit = scanTimeout
+	r, u := &request{work: w}, urgent
+	if w.isLarge() {
+		u = slow
 	}
-	err := e.direct(ctx, limit, func(ctx context.Context) error {
+	err := e.connections.run(ctx, u, timeout(w.size()), func(ctx context.Context) error {
 		writer, err := e.db.Writer(ctx)
 		if err == nil {
 			e.commitGroup(ctx, writer, []*request{r})
@@ -138,7 +148,7 @@ func (l *committer) submit(ctx context.Context, w work) attempt {
 		return attempt{err: fmt.Errorf("%w: %w", obstacle, why)}
 	case at >= 0:
 		return attempt{err: fmt.Errorf("the database is busy or not answering: %w", why)}
-	case w.claim.Limit > 0:
+	case len(w.claims) > 0:
 		// Rows that were claimed for nobody would look like a crash.
 		<-r.done
 		return r.attempt
@@ -201,10 +211,10 @@ func (l *committer) take() (group []*request, size int) {
 	keys := map[string]bool{}
 	l.waiting = slices.DeleteFunc(l.waiting, func(r *request) bool {
 		if len(group) == maxGroup || size >= maxGroupBytes ||
-			slices.ContainsFunc(r.set, func(rec driver.Record) bool { return keys[rec.Key] }) {
+			slices.ContainsFunc(r.Set, func(rec driver.Record) bool { return keys[rec.Key] }) {
 			return false
 		}
-		for _, rec := range r.set {
+		for _, rec := range r.Set {
 			keys[rec.Key] = true
 		}
 		group, size = append(group, r), size+r.size()

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"math/rand/v2"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -17,6 +18,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/outage"
+	"github.com/asyncgen/asyncgen/runtime/internal/scheduler"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -33,10 +35,8 @@ const (
 	publishTimeout = 10 * time.Second
 	// closeGrace is how long Close lets the last acks take.
 	closeGrace = 3 * time.Second
-	// directConnections bounds the statements that run beside the committers, the renewals and flow control.
-	directConnections = 3
-	// Connections is how many the engine uses at most, besides the one that listens.
-	Connections = 2 + 1 + 1 + directConnections
+	// DefaultMaxConns is how many connections a store on a server has at most, and MinConns the least that it can do with.
+	DefaultMaxConns, MinConns = 4, 3
 )
 
 // Settings are the databases' options.
@@ -46,6 +46,10 @@ type Settings struct {
 	RenewEvery     time.Duration
 	Logger         *slog.Logger
 	SkipMigrations bool
+	// MaxConns is the option of that name. Connections is how many of those the engine's own work shares, at least 2.
+	MaxConns, Connections int
+	// NoFlow is as in [driver.Driver].
+	NoFlow error
 	// Address is the server's, if it is known.
 	Address string
 	// Schema is for a database that has schemas.
@@ -60,11 +64,23 @@ type Settings struct {
 
 // SettingsOf applies a backend's options.
 func SettingsOf[Option ~func(*Settings)](opts []Option) (settings Settings) {
+	settings.MaxConns = DefaultMaxConns
 	for _, opt := range opts {
 		opt(&settings)
 	}
 	settings.Logger = cmp.Or(settings.Logger, slog.Default())
 	return settings
+}
+
+// Check reports a setting that is out of bounds.
+func (s Settings) Check() error {
+	switch {
+	case s.Lease != 0 && s.Lease < minLease:
+		return fmt.Errorf("a lease of %v is under the least, %v", s.Lease, minLease)
+	case s.MaxConns < MinConns:
+		return fmt.Errorf("WithMaxConns(%d) is under the least, %d", s.MaxConns, MinConns)
+	}
+	return nil
 }
 
 // Engine is a backend and a store.
@@ -81,14 +97,14 @@ type Engine struct {
 	shard string
 	// sends carries writes, and fetches the acks and claims. With one writer they are the same committer.
 	sends, fetches *committer
-	// directConnections and flowConnection have a token for each one that is in use.
-	directConnections, flowConnection chan struct{}
-	leases                            leases
-	watcher                           watcher
-	litter                            litter
-	prober                            prober
-	// glancer is set for a database that is no [Listener].
-	glancer *glancer
+	connections    *connections
+	leases         leases
+	watcher        watcher
+	litter         litter
+	pruner         pruner
+	prober         prober
+	// quickPoller is set for a database that is no [Listener].
+	quickPoller *quickPoller
 	// hearing says that Listen tells of this process's own messages too.
 	hearing atomic.Bool
 	outage  *outage.Log
@@ -98,44 +114,37 @@ type Engine struct {
 	shut, endLife context.CancelCauseFunc
 	goroutines    sync.WaitGroup
 
-	mu      sync.Mutex
-	watches map[*watch]struct{}
+	mu sync.Mutex
+	// watches is by topic.
+	watches map[string][]*watch
 	// inboxes has those of this process's callers, by address.
 	inboxes      map[string]*inbox
-	flowWatches  map[*flowWatch]struct{}
 	subscribers  sync.WaitGroup
 	listenOnce   sync.Once
 	directClosed sync.Once
 }
 
-// Open checks or migrates the schema, and starts the engine. It does not own db.
+// Open starts the engine on tables that have been migrated. It does not own db.
 func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) (*Engine, error) {
-	if settings.Lease = cmp.Or(settings.Lease, defaultLease); settings.Lease < minLease {
-		return nil, fmt.Errorf("a lease of %v is under the least, %v", settings.Lease, minLease)
-	}
+	settings.Lease = cmp.Or(settings.Lease, defaultLease)
 	e := &Engine{
 		db: db, dialect: dialect, bypass: noBypass{}, settings: settings,
-		identityQuery:     dialect.SQL(`SELECT id, ` + dialect.Place + ` FROM {schema} ` + dialect.Current),
-		shard:             strconv.Itoa(rand.IntN(tallyShards)),
-		directConnections: make(chan struct{}, directConnections),
-		flowConnection:    make(chan struct{}, 1),
-		flowWatches:       map[*flowWatch]struct{}{},
-		leases:            leases{byToken: map[int64]*leased{}},
-		watcher:           watcher{waiters: map[*waiter]struct{}{}, changed: newSignal()},
-		litter:            litter{full: newSignal()},
-		prober:            prober{wanted: newSignal(), next: make(chan struct{})},
-		outage:            outage.New(settings.Logger, dialect.Name),
-		watches:           map[*watch]struct{}{},
-		inboxes:           map[string]*inbox{},
+		identityQuery: dialect.SQL(`SELECT id, ` + dialect.Place + ` FROM {schema} ` + dialect.Current),
+		shard:         strconv.Itoa(rand.IntN(tallyShards)),
+		pruner:        pruner{byService: map[string]growth{}},
+		leases:        leases{byToken: map[int64]*leased{}},
+		watcher:       watcher{waiters: map[subject][]*waiter{}, changed: newSignal()},
+		litter:        litter{full: newSignal()},
+		prober:        prober{wanted: newSignal(), next: make(chan struct{})},
+		outage:        outage.New(settings.Logger, dialect.Name),
+		watches:       map[string][]*watch{},
+		inboxes:       map[string]*inbox{},
 	}
 	if bypass, ok := db.(Bypass); ok {
 		e.bypass = bypass
 	}
 	if _, ok := db.(Listener); !ok {
-		e.glancer = &glancer{Engine: e, hurried: newSignal()}
-	}
-	if err := e.migrate(ctx); err != nil {
-		return nil, err
+		e.quickPoller = &quickPoller{Engine: e, hurried: newSignal()}
 	}
 	var err error
 	if e.identity, err = e.identify(ctx, db); err != nil {
@@ -143,6 +152,7 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 	}
 	e.open, e.shut = context.WithCancelCause(context.Background())
 	e.life, e.endLife = context.WithCancelCause(context.Background())
+	e.connections = newConnections(e.life, settings.Connections)
 	e.sends = e.startCommitter()
 	if e.fetches = e.sends; !dialect.OneWriter {
 		e.fetches = e.startCommitter()
@@ -150,11 +160,8 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 	e.goroutines.Go(e.keepLeases)
 	e.goroutines.Go(e.watchLeases)
 	e.goroutines.Go(e.keepProbing)
-	e.goroutines.Go(e.watchRecords)
+	e.goroutines.Go(e.watchAwaited)
 	e.goroutines.Go(e.keepPruned)
-	if db, ok := db.(Indexer); ok {
-		e.goroutines.Go(func() { e.keepIndexed(db) })
-	}
 	if db, ok := db.(Vacuumer); ok {
 		e.goroutines.Go(func() { e.keepVacuumed(db) })
 	}
@@ -171,7 +178,7 @@ func (e *Engine) Close() {
 	impatient.Stop()
 	e.endLife(driver.ErrClosed)
 	e.goroutines.Wait()
-	e.directClosed.Do(e.awaitDirect)
+	e.directClosed.Do(e.connections.awaitAll)
 }
 
 // ID implements [driver.Store].
@@ -189,9 +196,9 @@ func (e *Engine) Driver() driver.Driver {
 		MaxTransactions: e.settings.MaxTransactions,
 		Check:           e.check,
 		Depth:           e.depth,
-		DeadLetters:     deadLetters{e},
-		Backlog:         backlog{e},
-		Flow:            flow{e}, Tallies: tallies{e}, Replies: replies{e}, Store: e,
+		NoFlow:          e.settings.NoFlow,
+		Replies:         replies{e},
+		Store:           e,
 	}
 }
 
@@ -212,40 +219,31 @@ func (e *Engine) Publish(topic string, msgs ...*message.Message) error {
 	return e.Commit(ctx, b)
 }
 
+// Subscribe adds a consumer that competes with the topic's others.
+func (e *Engine) Subscribe(ctx context.Context, topic string) (<-chan *message.Message, error) {
+	return scheduler.Subscribe(ctx, e, topic)
+}
+
 // Commit implements [driver.Store].
-func (e *Engine) Commit(ctx context.Context, b driver.Write) error {
-	w := work{set: b.Set, insert: make([]Row, len(b.Put))}
-	for i, p := range b.Put {
-		if p.Topic == "" {
-			return driver.NotSent(e.named(errors.New("the topic is empty")))
-		}
-		w.insert[i] = rowOf(p)
+func (e *Engine) Commit(ctx context.Context, write driver.Write) error {
+	if slices.ContainsFunc(write.Put, func(e driver.Envelope) bool { return e.Topic == "" }) {
+		return driver.NotSent(e.named(errors.New("the topic is empty")))
 	}
 	if driver.TxFrom(ctx) != nil {
-		if b.Ack != nil {
-			return driver.NotSent(e.named(driver.ErrAckInTx))
+		if write.Settle != nil {
+			return driver.NotSent(e.named(driver.ErrSettleInTx))
 		}
-		return e.named(e.commitInTx(ctx, w))
-	}
-	if b.Ack != nil {
-		w.ack, _ = b.Ack.Value(leasedKey{}).(*leased)
-	}
-	if w.ack != nil {
-		w.count = w.ack.Count()
-	}
-	if w.ack != nil && len(b.Put) > 0 && b.Put[0].Successor {
-		w.successor, w.insert = &w.insert[0], w.insert[1:]
+		return e.named(e.commitInTx(ctx, write))
 	}
 	// With one writer, every lock is in the way of all.
-	w.impatient = b.Impatient && !e.dialect.OneWriter
-	committer := e.sends
-	if len(w.insert) > maxGroup && !e.dialect.OneWriter {
-		// Other sends would wait for it.
+	write.Impatient = write.Impatient && !e.dialect.OneWriter
+	w, committer := work{Write: write}, e.sends
+	if w.isLarge() && !e.dialect.OneWriter {
 		committer = nil
 	}
 	_, err := e.do(ctx, committer, w)
-	if err == nil && w.ack != nil {
-		w.ack.settled.Store(true)
+	if err == nil && w.Settle != nil {
+		e.settled(w.Settle)
 	}
 	return e.named(err)
 }

@@ -12,78 +12,59 @@ import (
 
 // work is one caller's part of a group. It happens whole, or not at all.
 type work struct {
-	// ack and set are conditions: the lease must be held, and each record written.
-	ack *leased
-	set []driver.Record
-	// successor, if set, is what the row of ack becomes. Otherwise that is deleted.
-	successor *Row
-	// count is that of ack, as it was when the work was asked for.
-	count     *driver.Count
-	impatient bool
+	// The lease and the records of Write are conditions: the first must be held, and each of the others written.
+	driver.Write
+	// keep is how long its messages last, or 0 for ever.
+	keep time.Duration
 
-	insert      []Row
-	acks, nacks []Lease
-	claim       Claim
+	// remove and claims are an exchange, whose rows each fare by themselves.
+	remove []*driver.Settlement
+	claims []Claim
 }
 
 // attempt is how one try of some work ended.
 type attempt struct {
 	// claimed has leases that began after since.
-	claimed []Row
+	claimed [][]Row
 	since   time.Time
-	// locked has the tokens of acks and nacks, the whole group's, that have to be tried again.
-	locked []int64
+	// removed and locked are the whole group's, as in a [Result].
+	removed, locked []int64
+	// changed has the row of a settlement that keeps it, as of the time now.
+	changed []driver.Change
+	now     int64
 
 	err   error
 	fault Fault
-	// maybe says that it may have committed, and shared that the error may be due to another caller in its group.
-	maybe, shared bool
+	// maybe says that it may have committed, and receipt then names any record that would show that.
+	maybe   bool
+	receipt string
+	// shared says that the error may be due to another caller in its group.
+	shared bool
 }
 
-func (a attempt) unmet() bool {
-	return errors.Is(a.err, driver.ErrConflict) || errors.Is(a.err, driver.ErrLeaseLost)
-}
+func (a attempt) unmet() bool { return driver.IsOvertaken(a.err) }
 
 var errLocked = errors.New("another transaction has locked the message's row")
 
-// stillLocked moves the acks and nacks that found their rows locked out of w, and returns them.
-func (w *work) stillLocked(a attempt) (locked work) {
-	if len(a.locked) == 0 {
-		return locked
-	}
-	tokens := setOf(a.locked)
-	split := func(leases []Lease) (done, rest []Lease) {
-		for _, l := range leases {
-			if tokens[l.Token] {
-				rest = append(rest, l)
-			} else {
-				done = append(done, l)
-			}
-		}
-		return done, rest
-	}
-	w.acks, locked.acks = split(w.acks)
-	w.nacks, locked.nacks = split(w.nacks)
-	return locked
-}
-
-func (w *work) settles() bool { return len(w.acks)+len(w.nacks) > 0 }
-
-// add takes on the acks and nacks of other.
-func (w *work) add(other work) {
-	w.acks, w.nacks = append(w.acks, other.acks...), append(w.nacks, other.nacks...)
-}
-
 // size is the bytes that w writes, about.
 func (w *work) size() (bytes int) {
-	for _, rec := range w.set {
+	for _, rec := range w.Set {
 		bytes += len(rec.Value)
 	}
-	for i := range w.insert {
-		bytes += w.insert[i].size()
+	for i := range w.Put {
+		bytes += sizeOf(w.Put[i].Message)
+	}
+	for _, s := range w.remove {
+		bytes += len(s.Lease.Message.Payload)
+	}
+	if w.Settle != nil {
+		bytes += len(w.Settle.Lease.Message.Payload)
 	}
 	return bytes
 }
+
+// isLarge reports work that others should not have to wait for.
+func (w *work) isLarge() bool { return len(w.Put) > maxGroup || w.size() > 2*maxGroupBytes }
 
 // timeout is how long the database gets for work that writes so many bytes.
 func timeout(bytes int) time.Duration {
@@ -93,25 +74,29 @@ func timeout(bytes int) time.Duration {
 // commitGroup gives each request its attempt, and closes w.
 func (e *Engine) commitGroup(ctx context.Context, w Writer, group []*request) {
 	shared := len(group) > 1
-	fail := func(err error, committing bool) {
+	fail := func(err error, committing bool, receipt string) {
 		fault := e.db.Classify(err)
 		// Only a record can be locked for one caller.
 		// Any other lock is in the way of all, who would gain nothing by trying one at a time.
 		everyones := fault == Busy && (committing ||
-			!slices.ContainsFunc(group, func(r *request) bool { return len(r.set) > 0 }))
+			!slices.ContainsFunc(group, func(r *request) bool { return len(r.Set) > 0 }))
 		for _, r := range group {
 			r.attempt = attempt{
-				err:    err,
-				fault:  fault,
-				maybe:  committing && fault == Lost,
-				shared: shared && !everyones,
+				err:     err,
+				fault:   fault,
+				maybe:   committing && fault == Lost,
+				receipt: receipt,
+				shared:  shared && !everyones,
 			}
 		}
 	}
 	for {
 		var spoiled bool
 		var err error
-		if group, spoiled, err = meetConditions(ctx, w, group); err == nil && !spoiled {
+		if group, err = checkLeases(ctx, w, group); err == nil {
+			group, spoiled, err = setRecords(ctx, w, group)
+		}
+		if err == nil && !spoiled && len(group) > 0 {
 			break
 		}
 		w.Close()
@@ -119,83 +104,161 @@ func (e *Engine) commitGroup(ctx context.Context, w Writer, group []*request) {
 			w, err = e.db.Writer(ctx)
 		}
 		if err != nil || len(group) == 0 {
-			fail(cmp.Or(err, driver.ErrConflict), false)
+			fail(cmp.Or(err, driver.ErrConflict), false, "")
 			return
 		}
 	}
 	defer w.Close()
-	var step Step
-	var added additions
-	for _, r := range group {
-		added.add(r.count)
-		step.Delete = append(step.Delete, r.acks...)
-		step.Release = append(step.Release, r.nacks...)
-		step.Insert = append(step.Insert, r.insert...)
-		if r.claim.Limit > 0 {
-			step.Claims = append(step.Claims, r.claim)
-		}
-	}
+	step, receipt := e.stepOf(group)
 	since := time.Now()
-	result, err := e.applyCounting(ctx, w, step, added)
+	result, err := w.Apply(ctx, step, true)
 	if err != nil {
-		fail(err, true)
+		fail(err, true, receipt)
 		return
 	}
 	for _, r := range group {
-		if r.since, r.locked = since, result.Locked; r.claim.Limit > 0 {
-			r.claimed, result.Claimed = result.Claimed[0], result.Claimed[1:]
-		}
+		r.since = since
+		r.removed = result.Removed
+		r.locked = result.Locked
+		r.claimed, result.Claimed = result.Claimed[:len(r.claims)], result.Claimed[len(r.claims):]
 	}
 }
 
-// meetConditions applies the group's conditions, and returns the requests that
-// met theirs. If another met some but not all, the transaction is spoiled.
-func meetConditions(ctx context.Context, w Writer, group []*request) (met []*request, spoiled bool, err error) {
+// stepOf returns all of a group's work but its conditions.
+func (e *Engine) stepOf(group []*request) (step Step, receipt string) {
+	var all writes
+	var exchanged []*driver.Settlement
+	for _, r := range group {
+		if r.keep > 0 {
+			kept := Messages(r.Put)
+			kept.Columns = append(kept.Columns, Column{
+				Name: "keep_until", Expression: `{now} + @`, Ints: slices.Repeat([]int64{Micros(r.keep)}, kept.Len),
+			})
+			step.Insert = append(step.Insert, kept)
+			continue
+		}
+		all.add(r.Write)
+		all.changes = append(all.changes, r.changed...)
+		exchanged = append(exchanged, r.remove...)
+		step.Claims = append(step.Claims, r.claims...)
+	}
+	step.Checked = len(exchanged) == 0
+	all.remove = append(all.remove, exchanged...)
+	all.addTo(&step, e.shard)
+	if slices.ContainsFunc(all.put, func(e driver.Envelope) bool { return e.Once }) {
+		receipt = addReceipt(&step)
+	}
+	return step, receipt
+}
+
+// writes sums up several, whose conditions have been met.
+type writes struct {
+	remove  []*driver.Settlement
+	changes []driver.Change
+	put     []driver.Envelope
+	expire  []driver.Expiry
+	counts  additions
+}
+
+func (all *writes) add(w driver.Write) {
+	all.put = append(all.put, w.Put...)
+	all.expire = append(all.expire, w.Expire...)
+	if w.Settle == nil {
+		return
+	}
+	all.counts.add(w.Settle.Count)
+	if w.Settle.Removes() {
+		all.remove = append(all.remove, w.Settle)
+	}
+}
+
+func (all *writes) addTo(step *Step, shard string) {
+	if len(all.remove) > 0 {
+		step.Remove = removalOf(all.remove)
+	}
+	if len(all.changes) > 0 {
+		step.Update = updateOf(all.changes)
+	}
+	if len(all.put) > 0 {
+		step.Insert = append(step.Insert, Messages(all.put))
+	}
+	step.Expire = all.expire
+	step.Add = all.counts.records(shard)
+}
+
+// checkLeases locks the rows that a group settles, and returns the requests that may go on.
+func checkLeases(ctx context.Context, w Writer, group []*request) (met []*request, err error) {
+	var look Look
+	for _, r := range group {
+		if r.Settle != nil {
+			look.Seqs = append(look.Seqs, r.Settle.Lease.Row.Seq)
+		}
+	}
+	if len(look.Seqs) == 0 {
+		return group, nil
+	}
+	looked, err := w.Look(ctx, look)
+	if err != nil {
+		return group, err
+	}
+	byToken := make(map[int64]*Row, len(looked.Rows))
+	for i := range looked.Rows {
+		byToken[looked.Rows[i].Token] = &looked.Rows[i]
+	}
+	for _, r := range group {
+		if r.Settle == nil {
+			met = append(met, r)
+			continue
+		}
+		switch row := byToken[r.Settle.Lease.Token]; {
+		case row == nil:
+			r.err = driver.ErrLeaseLost
+		case !row.Locked:
+			r.err, r.fault = errLocked, Busy
+		case r.Settle.Removes():
+			met = append(met, r)
+		default:
+			r.now = looked.Now
+			r.changed = []driver.Change{changeOf(r.Settle, row.Row, looked.Now)}
+			met = append(met, r)
+		}
+	}
+	return met, nil
+}
+
+// changeOf rounds a wait as an insert does.
+func changeOf(s *driver.Settlement, from driver.Row, now int64) driver.Change {
+	c := s.Change(from, now)
+	if s.Next != nil {
+		c.To.Due = now + Micros(s.Next.Wait)
+	}
+	return c
+}
+
+// setRecords writes a group's records, and returns the requests that have had all of theirs
+// written. If another has had only some, the transaction is spoiled.
+func setRecords(ctx context.Context, w Writer, group []*request) (met []*request, spoiled bool, err error) {
 	var step Step
 	for _, r := range group {
-		if r.successor != nil {
-			step.Update = append(step.Update, Update{r.ack.Lease, r.successor})
-		} else if r.ack != nil {
-			step.Delete = append(step.Delete, r.ack.Lease)
-		}
-		step.Set = append(step.Set, r.set...)
+		step.Set = append(step.Set, r.Set...)
 	}
-	if len(step.Delete)+len(step.Update)+len(step.Set) == 0 {
+	if len(step.Set) == 0 {
 		return group, false, nil
 	}
 	// One order for all processes keeps groups from deadlocking.
 	slices.SortFunc(step.Set, func(a, b driver.Record) int { return cmp.Compare(a.Key, b.Key) })
-	for i := range step.Set {
-		step.Set[i].Value = orEmpty(step.Set[i].Value)
-	}
 	result, err := w.Apply(ctx, step, false)
 	if err != nil {
 		return group, false, err
 	}
-	settled, written := setOf(result.Settled), setOf(result.Written)
+	written := setOf(result.Written)
 	for _, r := range group {
-		changed := false
-		for _, rec := range r.set {
-			if written[rec.Key] {
-				changed = true
-			} else {
-				r.err = driver.ErrConflict
-			}
-		}
-		switch {
-		case r.ack == nil:
-		case settled[r.ack.Token]:
-			changed = true
-		case slices.Contains(result.Locked, r.ack.Token):
-			r.err, r.fault = errLocked, Busy
-		default:
-			r.err = driver.ErrLeaseLost
-		}
-		if r.err == nil {
+		if !slices.ContainsFunc(r.Set, func(rec driver.Record) bool { return !written[rec.Key] }) {
 			met = append(met, r)
-		} else if changed {
-			spoiled = true
+			continue
 		}
+		r.err = driver.ErrConflict
+		spoiled = spoiled || slices.ContainsFunc(r.Set, func(rec driver.Record) bool { return written[rec.Key] })
 	}
 	return met, spoiled, nil
 }

@@ -8,6 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
@@ -85,22 +87,16 @@ func (e *Engine) keepProbing() {
 func (e *Engine) probe() error {
 	// Random bytes cannot be compressed, and nobody is notified of a message that is due so late.
 	// With a topic of its own, its deletion meets no other process's row.
-	row := Row{
-		Topic:   probePrefix + rand.Text(),
-		Wait:    time.Hour,
-		ID:      []byte{},
-		Command: []byte{},
-		Payload: make([]byte, probeSize),
-	}
-	_, _ = rand.Read(row.Payload)
+	probe := driver.Envelope{Topic: probePrefix + rand.Text(), Wait: time.Hour, Message: message.NewMessage("", make([]byte, probeSize))}
+	_, _ = rand.Read(probe.Message.Payload)
 	var err error
 	// The first try may only have found a stale connection.
 	for range 2 {
 		began := time.Now()
-		err = e.write(e.open, func(ctx context.Context, w Writer) error {
-			_, err := w.Apply(ctx, Step{Insert: []Row{row}}, false)
+		err = e.write(e.open, urgent, func(ctx context.Context, w Writer) error {
+			_, err := w.Apply(ctx, Step{Insert: []Bulk{Messages([]driver.Envelope{probe})}}, false)
 			if err == nil {
-				_, err = w.Exec(ctx, e.dialect.SQL(`DELETE FROM {messages} {by due} WHERE topic = $1`), row.Topic)
+				_, err = w.Exec(ctx, e.dialect.SQL(`DELETE FROM {messages} {by due} WHERE topic = $1`), probe.Topic)
 			}
 			return err
 		})

@@ -3,14 +3,12 @@ package sqlq
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"math/rand/v2"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
-
-	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
@@ -26,79 +24,73 @@ const (
 	looks, spareLooks = 20, 3
 )
 
-// leased is a row that this process has claimed. It is its message's context.
+// leased is a lease, and its [driver.Keeper].
 type leased struct {
-	driver.Scope
-	driver.Cancellation
-	driver.Counted
-	Lease
+	driver.Lease
 	engine *Engine
-	// id and due are the row's, as it was claimed.
-	id  []byte
-	due int64
 	// since is a time before the lease last began. The mutex of [leases] guards it.
 	since time.Time
-	// lapsed says that the lease could not be renewed in time, and settled that a write has deleted or updated the row.
-	lapsed, settled atomic.Bool
 }
 
-// Held implements [driver.Lease]. It goes by the clock too, since a process that was frozen may not have noticed yet.
+// Held implements [driver.Keeper]. It goes by the clock too, since a process that was frozen may not have noticed yet.
 func (h *leased) Held() bool {
 	e := h.engine
 	e.leases.mu.Lock()
 	defer e.leases.mu.Unlock()
-	return h.Err() == nil && time.Since(h.since) < e.safeAge()
+	return e.leases.byToken[h.Token] == h && time.Since(h.since) < e.safeAge() &&
+		(h.Err() == nil || errors.Is(context.Cause(h), driver.ErrClosed))
 }
 
-// Drop implements [driver.Lease].
-func (h *leased) Drop() { h.engine.leases.drop(h.Lease) }
+// Drop implements [driver.Keeper].
+func (h *leased) Drop() { h.engine.leases.drop(h.Token) }
 
 // safeAge is that at which a lease which was not renewed is given up.
 func (e *Engine) safeAge() time.Duration { return e.settings.Lease / looks * (looks - spareLooks) }
-
-type leasedKey struct{}
-
-func (h *leased) Value(key any) any {
-	switch key.(type) {
-	case leasedKey, driver.CancellableKey:
-		return h
-	case driver.CountedKey:
-		return &h.Counted
-	}
-	return h.Scope.Value(key)
-}
 
 // leases is the rows that are being renewed, by token.
 type leases struct {
 	mu      sync.Mutex
 	byToken map[int64]*leased
+	// used says that there has been one since wereInUse was last called.
+	used bool
 }
 
 // newSalt leaves room to add a row's number.
 func newSalt() int64 { return 1 + rand.Int64N(1<<62) }
 
-// take renews the lease on a claimed row until it is dropped, and returns its message.
-func (e *Engine) take(ctx context.Context, row *Row, salt int64, since time.Time) (*leased, *message.Message) {
-	h := &leased{Lease: Lease{Seq: row.Seq, Token: salt + row.Seq}, engine: e, id: row.ID, due: row.Due, since: since}
-	h.Begin(ctx)
-	e.litter.add(row)
-	msg, l := row.message(), &e.leases
-	msg.SetContext(h)
+// take renews the lease on a claimed row until it is dropped.
+func (e *Engine) take(row *Row, token int64, since time.Time) *driver.Lease {
+	h := &leased{engine: e, since: since}
+	h.Row = row.Row
+	h.Token = token
+	h.Message = row.Message()
+	h.Keeper = h
+	h.Begin(e.open)
+	e.litter.add(h.Message)
+	l := &e.leases
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	l.byToken[h.Token] = h
-	return h, msg
+	l.byToken[token] = h
+	l.used = true
+	return &h.Lease
 }
 
-func (l *leases) drop(tokens ...Lease) {
+func (l *leases) drop(token int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	for _, t := range tokens {
-		if h := l.byToken[t.Token]; h != nil {
-			delete(l.byToken, t.Token)
-			h.End(nil)
-		}
+	if h := l.byToken[token]; h != nil {
+		delete(l.byToken, token)
+		h.End(nil)
 	}
+}
+
+// wereInUse reports whether there has been any lease since the last call.
+func (l *leases) wereInUse() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	used := l.used
+	l.used = len(l.byToken) > 0
+	return used
 }
 
 func (l *leases) all() []*leased {
@@ -113,7 +105,7 @@ func (l *leases) olderThan(age time.Duration) []Lease {
 	var old []Lease
 	for _, h := range l.byToken {
 		if time.Since(h.since) >= age {
-			old = append(old, h.Lease)
+			old = append(old, Lease{h.Row.Seq, h.Token})
 		}
 	}
 	return old
@@ -143,7 +135,6 @@ func (l *leases) lapse(age time.Duration) {
 	defer l.mu.Unlock()
 	for _, h := range l.byToken {
 		if time.Since(h.since) >= age {
-			h.lapsed.Store(true)
 			h.End(driver.ErrLeaseLost)
 		}
 	}

@@ -17,8 +17,6 @@ const (
 	// A search from the start of each topic is followed by a rest, so many times as long as it took, up to maxRest.
 	restFactor = 10
 	maxRest    = time.Minute
-	// lateCommit is how far behind its cursor a reader looks meanwhile.
-	lateCommit = time.Second
 	// anyAge reaches back before any due time.
 	anyAge = 1 << 62
 )
@@ -36,19 +34,24 @@ func (e *Engine) keepPolling() {
 			return
 		}
 		if searching.Swap(true) {
-			e.wantRecent()
+			e.tellRecent()
 			continue
 		}
 		e.goroutines.Go(func() {
 			defer searching.Store(false)
 			began := time.Now()
-			if e.direct(e.open, scanTimeout,
-				func(ctx context.Context) error { return e.tellDue(ctx, e.watched(), anyAge) }) != nil {
-				// The readers log whatever is wrong.
-				e.wantRecent()
+			if e.tellDue(background, anyAge) != nil {
+				// The watchers log whatever is wrong.
+				e.tellAll()
 			}
 			rest(began, e.open.Done())
 		})
+	}
+}
+
+func (e *Engine) tellRecent() {
+	if e.tellDue(urgent, NoticeHorizon.Microseconds()) != nil {
+		e.tellAll()
 	}
 }
 
@@ -57,43 +60,63 @@ func rest(began time.Time, interrupt <-chan struct{}) {
 	driver.Sleep(min(restFactor*time.Since(began), maxRest), interrupt)
 }
 
-func (e *Engine) wantRecent() {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for w := range e.watches {
-		w.wantRecent()
-	}
-}
+const dueWithin = ` AND due BETWEEN {now} - $1 AND {now} ORDER BY topic, state, due, seq LIMIT 1`
 
-// watched returns the topics that this process reads, apart from those of flow control.
-func (e *Engine) watched() (topics []string) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	for w := range e.watches {
-		topics = append(topics, w.topic)
+// tellDue tells of the first row of each watched topic and state that has fallen due in the last so many microseconds.
+// It locks nothing.
+func (e *Engine) tellDue(u use, age int64) error {
+	watched := e.watched()
+	if len(watched) == 0 {
+		return nil
 	}
-	return topics
-}
-
-// tellDue tells of each topic's first row that has fallen due in the last so many microseconds.
-// It locks nothing, and finds one topic with each query, since a search for more would read all of a backlog.
-func (e *Engine) tellDue(ctx context.Context, topics []string, age int64) error {
-	slices.Sort(topics)
-	for topics = slices.Compact(topics); len(topics) > 0; {
-		places, args := make([]string, len(topics)), []any{age}
-		for i, topic := range topics {
-			args = append(args, topic)
-			places[i] = "$" + strconv.Itoa(len(args))
+	var found []driver.Notice
+	collect := func(row Scanner) error {
+		var n driver.Notice
+		var state int
+		err := row.Scan(&n.Topic, &state, &n.Due)
+		n.State = driver.State(state)
+		found = append(found, n)
+		return err
+	}
+	err := e.connections.run(e.open, u, u.timeout(), func(ctx context.Context) error {
+		if e.dialect.SearchesAtOnce {
+			return e.db.Search(ctx, Search{
+				`SELECT topic, state, due FROM {messages} {by due} WHERE topic = $2 AND state = $3` + dueWithin,
+				each(watched, func(n *driver.Notice) []any { return []any{age, n.Topic, int64(n.State)} }),
+			}, collect)
 		}
-		var n Notice
-		if err := e.db.Query(ctx,
-			e.dialect.SQL(`SELECT topic, due FROM {messages} {by due} WHERE topic IN (`+strings.Join(places, ", ")+`)
-			AND due BETWEEN {now} - $1 AND {now} ORDER BY topic, due, seq LIMIT 1`), args,
-			func(row Scanner) error { return row.Scan(&n.Topic, &n.Due) }); err != nil || n.Topic == "" {
-			return err
+		// Each query finds one, since a search for more would read all of a backlog.
+		for rest := watched; len(rest) > 0; {
+			before := len(found)
+			query, args := firstDueAmong(rest, age)
+			if err := e.db.Query(ctx, e.dialect.SQL(query), args, collect); err != nil || len(found) == before {
+				return err
+			}
+			rest = slices.DeleteFunc(rest, func(n driver.Notice) bool {
+				return n.Topic < found[before].Topic || n.Topic == found[before].Topic && n.State <= found[before].State
+			})
 		}
+		return nil
+	})
+	for _, n := range found {
 		e.tell(n)
-		topics = topics[slices.Index(topics, n.Topic)+1:]
 	}
-	return nil
+	return err
+}
+
+// firstDueAmong is the query for the first due row of some topics and states, which are in order.
+// It may also find a state of one topic that only another has.
+func firstDueAmong(watched []driver.Notice, age int64) (query string, args []any) {
+	args = []any{age, watched[0].Topic, int64(watched[0].State)}
+	var topics, states []string
+	for i, n := range watched {
+		if i == 0 || n.Topic != watched[i-1].Topic {
+			args = append(args, n.Topic)
+			topics = append(topics, "$"+strconv.Itoa(len(args)))
+		}
+		states = append(states, strconv.Itoa(int(n.State)))
+	}
+	slices.Sort(states)
+	return `SELECT topic, state, due FROM {messages} {by due} WHERE topic IN (` + strings.Join(topics, ", ") +
+		`) AND state IN (` + strings.Join(slices.Compact(states), ", ") + `) AND (topic > $2 OR state >= $3)` + dueWithin, args
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"math"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -28,8 +29,13 @@ type replies struct{ *Engine }
 // inbox reads one address. Nobody else does, so its rows need no lease, and a reply is handed on without a commit.
 type inbox struct {
 	*Engine
-	*watch
-	ctx context.Context
+	address string
+	ctx     context.Context
+	changed signal
+	// floor is the due time from which rows may be new. It is the largest there is for those after the last.
+	floor atomic.Int64
+	// last is the due time of the last row that was read.
+	last int64
 	// spent has the numbers of the rows that were handed on and not deleted, and spentSize their bytes.
 	spent     map[int64]bool
 	spentSize int
@@ -40,38 +46,46 @@ type inbox struct {
 }
 
 func (r replies) Listen(ctx context.Context, address string) (<-chan *message.Message, error) {
+	in := &inbox{
+		Engine:  r.Engine,
+		address: address,
+		changed: newSignal(),
+		spent:   map[int64]bool{},
+		out:     make(chan *message.Message, replyBatch),
+	}
+	open, done, err := r.Watch(address, []driver.State{driver.Ready}, func(n driver.Notice) { in.want(n.Due) })
+	if err != nil {
+		return nil, err
+	}
+	var cancel context.CancelFunc
+	in.ctx, cancel = driver.Either(driver.WithTx(ctx, nil), open)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if err := context.Cause(r.open); err != nil {
-		return nil, r.named(err)
-	}
-	ctx, cancel := driver.Either(driver.WithTx(ctx, nil), r.open)
-	in := &inbox{
-		Engine: r.Engine,
-		watch:  r.startWatch(address),
-		ctx:    ctx,
-		spent:  map[int64]bool{},
-		out:    make(chan *message.Message, replyBatch),
-	}
 	r.inboxes[address] = in
-	r.subscribers.Go(func() {
+	go func() {
+		defer done()
 		defer in.close()
 		defer cancel()
 		in.run()
-	})
+	}()
 	return in.out, nil
 }
 
+func (in *inbox) want(due int64) {
+	for floor := in.floor.Load(); due < floor && !in.floor.CompareAndSwap(floor, due); {
+		floor = in.floor.Load()
+	}
+	in.changed.raise()
+}
+
 func (in *inbox) run() {
-	for misses := 0; in.ctx.Err() == nil; {
-		from, wanted := in.start()
-		if !wanted {
-			select {
-			case <-in.changed:
-			case <-in.ctx.Done():
-			}
-			continue
+	for misses := 0; ; {
+		select {
+		case <-in.changed:
+		case <-in.ctx.Done():
+			return
 		}
+		from := min(in.last, in.floor.Swap(math.MaxInt64))
 		if err := in.collect(from); err == nil {
 			misses = 0
 			in.report("read replies", nil)
@@ -86,27 +100,33 @@ func (in *inbox) run() {
 
 func (in *inbox) collect(from int64) error {
 	var rows []Row
-	look := Claim{Topic: in.topic, From: from, UpTo: math.MaxInt64, Limit: replyBatch}
-	if err := in.read(in.ctx, statementTimeout, `SELECT `+Columns+` `+Claimable, look.Args(),
-		CollectRows(&rows)); err != nil {
+	look := Claim{Claim: driver.Claim{Topic: in.address, State: driver.Ready, After: driver.Place{Due: from}, Limit: replyBatch}}
+	if err := in.read(in.ctx, urgent, `SELECT `+MessageColumns+Claimable, look.Args(), CollectMessages(&rows)); err != nil {
 		return err
 	}
-	before, full := len(in.spent), len(rows) == replyBatch
+	before := len(in.spent)
 	for i := range rows {
-		if row := &rows[i]; !in.spent[row.Seq] {
-			in.spent[row.Seq], in.spentSize = true, in.spentSize+row.size()
-			in.litter.add(row)
-			in.hand(row.message())
+		row := &rows[i]
+		in.last = row.Due
+		if !in.spent[row.Seq] {
+			reply := row.Message()
+			in.spent[row.Seq] = true
+			in.spentSize += sizeOf(reply)
+			in.litter.add(reply)
+			in.hand(reply)
 		}
 	}
-	in.took(rows, full)
+	if len(rows) == replyBatch {
+		in.changed.raise()
+	}
 	// The poll finds any that are left when the calls stop.
 	if idle := len(in.spent) == before; in.spentSize < replyLitter && (!idle || before == 0) {
 		return nil
 	}
 	var w work
 	for seq := range in.spent {
-		w.acks = append(w.acks, Lease{Seq: seq})
+		// A row that has no lease has the token 0.
+		w.remove = append(w.remove, &driver.Settlement{Lease: &driver.Lease{Row: driver.Row{Seq: seq}, Message: new(message.Message)}})
 	}
 	_, err := in.do(in.ctx, in.fetches, w)
 	if err == nil {
@@ -129,13 +149,12 @@ func (in *inbox) hand(reply *message.Message) {
 
 // close follows the end of ctx.
 func (in *inbox) close() {
-	in.endWatch(in.watch)
-	in.Engine.mu.Lock()
-	delete(in.inboxes, in.topic)
-	in.Engine.mu.Unlock()
+	in.mu.Lock()
+	delete(in.inboxes, in.address)
+	in.mu.Unlock()
 	ctx, cancel := context.WithTimeout(context.Background(), closeGrace)
 	defer cancel()
-	_, _ = in.exec(ctx, `DELETE FROM {messages} {by due} WHERE topic = $1`, in.topic)
+	_, _ = in.exec(ctx, `DELETE FROM {messages} {by due} WHERE topic = $1`, in.address)
 	in.handing.Lock()
 	defer in.handing.Unlock()
 	close(in.out)
@@ -149,11 +168,11 @@ func (r replies) Reply(ctx context.Context, address string, msg *message.Message
 		in.hand(msg.Copy())
 		return nil
 	}
-	row := rowOf(driver.Envelope{Topic: address, Message: msg})
-	row.Keep = replyKeep
+	w := work{keep: replyKeep}
+	w.Put = []driver.Envelope{{Topic: address, Message: msg}}
 	if deadline := wire.Time(msg.Metadata, wire.Deadline); !deadline.IsZero() {
-		row.Keep = max(time.Until(deadline), time.Millisecond)
+		w.keep = max(time.Until(deadline), time.Millisecond)
 	}
-	_, err := r.do(ctx, r.sends, work{insert: []Row{row}})
+	_, err := r.do(ctx, r.sends, w)
 	return r.named(err)
 }

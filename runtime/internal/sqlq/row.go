@@ -11,20 +11,22 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// Columns is what [Row.Scan] reads.
-const Columns = "seq, due, lease, id, command, metadata, payload, " + Cancelled
+const (
+	// Columns is what [Row.Scan] reads. The switches are packed into one, since each column costs a driver something.
+	Columns = `seq, topic, state, due, token, sent, started, id, command, target, mark, order_key, limit_key, rate_key,
+		unique_key, priority, stamp, line, turn, start_at, since,
+		own + 2 * once + 4 * debounced + 8 * is_nested + 16 * compared + 32 * replaced + 64 * ` + flagged + `, {now}`
+	// MessageColumns is what [Row.ScanMessage] reads.
+	MessageColumns = Columns + `, metadata, {payload}`
+	// BareColumns is that without the payloads, of which a page might not fit in memory.
+	BareColumns = Columns + `, metadata, {no bytes}`
+)
 
 // Row is a stored message.
 type Row struct {
-	// Seq, Due and Token are read; Token is 0 without a lease.
-	Seq, Due, Token int64
-	// Cancelled is 1 if it has a flag.
-	Cancelled int
-	// Topic, Wait and Keep are written. A Keep of 0 is for ever.
-	Topic      string
-	Wait, Keep time.Duration
-
-	ID, Command []byte
+	driver.Row
+	// Now is the database's time at the reading.
+	Now int64
 	// Metadata is a URL query, which is readable and holds any bytes.
 	Metadata string
 	Payload  []byte
@@ -33,23 +35,53 @@ type Row struct {
 // rowOverhead stands for a row's other columns, and its entries in the indexes.
 const rowOverhead = 1 << 10
 
-// size is the bytes that r takes up, about.
-func (r *Row) size() int { return rowOverhead + len(r.Payload) }
+// sizeOf is the bytes that a message takes up, about.
+func sizeOf(msg *message.Message) int { return rowOverhead + len(msg.Payload) }
 
 // Scan reads [Columns], and then more.
 func (r *Row) Scan(from Scanner, more ...any) error {
-	return from.Scan(append([]any{
-		&r.Seq, &r.Due, &r.Token, &r.ID, &r.Command, &r.Metadata, &r.Payload, &r.Cancelled,
+	var id, command []byte
+	var state, switches int
+	err := from.Scan(append([]any{
+		&r.Seq, &r.Topic, &state, &r.Due, &r.Token, &r.Sent, &r.Started, &id, &command, &r.Target,
+		&r.Mark, &r.Order, &r.Limit, &r.Rate, &r.Unique, &r.Priority, &r.Stamp,
+		&r.Line, &r.Turn, &r.StartAt, &r.Since, &switches, &r.Now,
 	}, more...)...)
+	r.ID = string(id)
+	r.Command = string(command)
+	r.State = driver.State(state)
+	r.Running = r.Token != 0 && r.Due > r.Now
+	for i, on := range [...]*bool{&r.Own, &r.Once, &r.Debounced, &r.Nested, &r.Compared, &r.Replaced, &r.Flagged} {
+		*on = switches>>i&1 != 0
+	}
+	return err
 }
 
-// CollectRows returns a reader of [Columns] that adds each row to a list.
-func CollectRows(rows *[]Row) func(Scanner) error {
+// ScanMessage reads [MessageColumns].
+func (r *Row) ScanMessage(from Scanner) error { return r.Scan(from, &r.Metadata, &r.Payload) }
+
+// CollectMessages returns a reader of [MessageColumns] that adds each row to a list.
+func CollectMessages(rows *[]Row) func(Scanner) error {
 	return func(from Scanner) error {
 		*rows = append(*rows, Row{})
-		return (*rows)[len(*rows)-1].Scan(from)
+		return (*rows)[len(*rows)-1].ScanMessage(from)
 	}
 }
+
+// CollectRows returns a reader of [Columns] and one more, which is 1 if the row is locked. It adds each row to a list.
+func CollectRows(rows *[]Row) func(Scanner) error {
+	return func(from Scanner) error {
+		var r Row
+		var locked int
+		err := r.Scan(from, &locked)
+		r.Locked = locked != 0
+		*rows = append(*rows, r)
+		return err
+	}
+}
+
+// ByPlace orders rows as a claim takes them.
+func ByPlace(a, b Row) int { return a.Place().Compare(b.Place()) }
 
 // Micros rounds d up, to a time that no database's clock can reach early.
 func Micros(d time.Duration) int64 {
@@ -59,19 +91,11 @@ func Micros(d time.Duration) int64 {
 	return (d + time.Millisecond).Microseconds()
 }
 
-func rowOf(p driver.Envelope) Row {
-	msg := p.Message
-	// No column is null, so no slice is nil.
-	return Row{
-		Topic: p.Topic, Wait: p.Wait, ID: []byte(msg.UUID), Command: []byte(msg.Metadata[wire.Command]),
-		Metadata: encodeMetadata(msg.Metadata), Payload: orEmpty(msg.Payload),
-	}
-}
-
-func encodeMetadata(md message.Metadata) string {
+// EncodeMetadata leaves out the command's name, which has a column.
+func EncodeMetadata(md message.Metadata) string {
 	query := make([]byte, 0, 128)
 	for key, value := range md {
-		if key == wire.Command && value != "" || key == wire.Redelivered || key == wire.Cancelled {
+		if key == wire.Command && value != "" || key == wire.Redelivered {
 			continue
 		}
 		if len(query) > 0 {
@@ -92,26 +116,19 @@ func orEmpty(data []byte) []byte {
 	return data
 }
 
-func (r *Row) message() *message.Message {
-	msg := message.NewMessage(string(r.ID), r.Payload)
-	r.decode(msg.Metadata)
-	if r.Cancelled != 0 {
-		msg.Metadata[wire.Cancelled] = "true"
-	}
-	return msg
-}
-
-func (r *Row) decode(md message.Metadata) message.Metadata {
+// Message returns the row as one.
+func (r *Row) Message() *message.Message {
+	msg := message.NewMessage(r.ID, r.Payload)
 	// url.ParseQuery would drop a pair that another program wrote badly, where the bus should see it.
 	for entry := range strings.SplitSeq(r.Metadata, "&") {
 		if key, value, _ := strings.Cut(entry, "="); entry != "" {
-			md[unescape(key)] = unescape(value)
+			msg.Metadata[unescape(key)] = unescape(value)
 		}
 	}
-	if len(r.Command) > 0 {
-		md[wire.Command] = string(r.Command)
+	if r.Command != "" {
+		msg.Metadata[wire.Command] = r.Command
 	}
-	return md
+	return msg
 }
 
 func unescape(s string) string {

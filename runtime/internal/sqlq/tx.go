@@ -33,23 +33,23 @@ func (e *Engine) begin(ctx context.Context, begin func(context.Context) (*driver
 	if err != nil {
 		return nil, e.named(fmt.Errorf("begin a transaction: %w", err))
 	}
-	if tx.Owner = e; e.glancer != nil {
+	if tx.Owner = e; e.quickPoller != nil {
 		commit := tx.Commit
 		tx.Commit = func(ctx context.Context) error {
-			defer e.glancer.committed()
+			defer e.quickPoller.committed()
 			return commit(ctx)
 		}
 	}
 	return tx, nil
 }
 
-// Lock implements [driver.Store].
-func (e *Engine) Lock(ctx context.Context, r driver.Record) error {
+// MarkDone implements [driver.Store].
+func (e *Engine) MarkDone(ctx context.Context, r driver.Record) error {
 	tx, err := e.Join(ctx)
 	if err == nil {
 		ctx, cancel := bounded(ctx, statementTimeout)
 		defer cancel()
-		err = tx.Lock(ctx, r)
+		err = tx.MarkDone(ctx, r)
 	}
 	return e.named(err)
 }
@@ -97,8 +97,8 @@ func (e *Engine) checkDatabase(ctx context.Context, q Tx) error {
 
 // commitInTx leaves the outcome to the transaction. An insert that fails may
 // have happened all the same, if the caller goes on and commits.
-func (e *Engine) commitInTx(ctx context.Context, w work) error {
-	if len(w.set)+len(w.insert) <= 1 {
+func (e *Engine) commitInTx(ctx context.Context, w driver.Write) error {
+	if len(w.Set)+len(w.Put) <= 1 {
 		return e.applyInTx(ctx, w)
 	}
 	// The caller may commit after an error, and no part may stay then, such as a dedupe key without its message.
@@ -113,24 +113,27 @@ func (e *Engine) commitInTx(ctx context.Context, w work) error {
 	return part.Commit(ctx)
 }
 
-func (e *Engine) applyInTx(ctx context.Context, w work) error {
+func (e *Engine) applyInTx(ctx context.Context, w driver.Write) error {
 	var err error
 	q := e.db.Join(driver.TxFrom(ctx).Handle)
-	if q == nil || len(w.set) > 0 || !e.dialect.InsertIdentifies {
+	if q == nil || len(w.Set) > 0 || !e.dialect.InsertIdentifies {
 		q, err = e.Join(ctx)
 	}
-	for i := 0; err == nil && i < len(w.set); i++ {
-		err = e.upsert(ctx, q, w.set[i], isOlder)
+	for i := 0; err == nil && i < len(w.Set); i++ {
+		err = e.setInTx(ctx, q, w.Set[i])
 	}
 	if err != nil {
 		return driver.NotSent(err)
 	}
-	err = q.Insert(ctx, w.insert, e.identity)
+	if len(w.Put) == 0 {
+		return nil
+	}
+	err = q.Insert(ctx, w.Put, e.identity)
 	if err != nil && e.db.Classify(err) != Lost {
 		return driver.NotSent(err)
 	}
-	if e.glancer != nil {
-		e.glancer.sentInTx(w.insert)
+	if e.quickPoller != nil {
+		e.quickPoller.sentInTx(w.Put)
 	}
 	return err
 }

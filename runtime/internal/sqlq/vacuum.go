@@ -4,6 +4,10 @@ import (
 	"context"
 	"sync/atomic"
 	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
 // maxLitter is how many bytes of rows a process takes between two vacuums.
@@ -24,8 +28,8 @@ type litter struct {
 	full  signal
 }
 
-func (l *litter) add(row *Row) {
-	if l.bytes.Add(int64(row.size())) >= maxLitter {
+func (l *litter) add(msg *message.Message) {
+	if l.bytes.Add(int64(sizeOf(msg))) >= maxLitter {
 		l.bytes.Store(0)
 		l.full.raise()
 	}
@@ -40,7 +44,8 @@ func (e *Engine) keepVacuumed(db Vacuumer) {
 		}
 		began := time.Now()
 		// The next try may be too far off to tell when an outage ends.
-		if err := db.Vacuum(e.open); err == nil || e.db.Classify(err) == Refused {
+		err := e.connections.run(e.open, slow, driver.Forever, db.Vacuum)
+		if err == nil || e.db.Classify(err) == Refused {
 			e.report("vacuum", err)
 		}
 		rest(began, e.open.Done())

@@ -12,66 +12,60 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// Commit carries out a write. One with a record or a transaction is stored whole or not at all, and needs a store.
-func (t *Transport) Commit(ctx context.Context, b driver.Write) error {
-	_, err := t.commit(ctx, t.address(b))
+// Commit carries out a write. One with a record, a settlement or a transaction is stored whole or not at all,
+// and needs a store.
+func (t *Transport) Commit(ctx context.Context, w driver.Write) error {
+	_, err := t.commit(ctx, t.withWaits(w))
 	return err
 }
 
-// address gives each envelope its wait, and an anchored command or one under flow control its topic.
-// It leaves the caller's write as it is.
-func (t *Transport) address(b driver.Write) driver.Write {
-	shared, now := true, time.Time{}
-	for i, e := range b.Put {
-		due, anchored := wire.DueTime(e.Message.Metadata), t.isForAnchoring(e)
-		switch {
-		case t.isForInbox(e) && e.OnlyOrder:
-			e.Topic = wire.SentTopic(e.Topic)
-		case t.isForInbox(e):
-			// A worker has to see it at once, whenever it is due: it may have a twin, or a limit to free.
-			e.Topic = wire.InboxTopic(e.Topic)
-		case !due.IsZero() || anchored:
-			// With one reading of the clock, those that are due together keep their order.
-			if now.IsZero() {
-				now = t.Now()
-			}
-			if e.Wait = max(0, due.Sub(now)); anchored {
-				e.Topic = wire.AnchoredTopic(e.Topic)
-			}
-		default:
+// ForStore returns a write as the store has to be given it, for a caller that commits it there itself.
+func (t *Transport) ForStore(w driver.Write) driver.Write { return t.throughOutbox(t.withWaits(w)) }
+
+// commit returns how many of the envelopes are in place, also with an error.
+func (t *Transport) commit(ctx context.Context, w driver.Write) (stored int, err error) {
+	switch {
+	case t.Backend.InStore:
+		return t.commitInStore(ctx, w)
+	case t.Store == nil:
+		return t.publishEach(ctx, w)
+	}
+	return t.commitBesideBroker(ctx, w)
+}
+
+// withWaits gives each envelope that has a due time its wait. It leaves the caller's envelopes as they are.
+func (t *Transport) withWaits(w driver.Write) driver.Write {
+	var now time.Time
+	for i, e := range w.Put {
+		due := wire.DueTime(e.Message.Metadata)
+		if due.IsZero() || e.Wait > 0 {
 			continue
 		}
-		if shared {
-			b.Put, shared = append([]driver.Envelope(nil), b.Put...), false
+		// With one reading of the clock, those that are due together keep their order.
+		if now.IsZero() {
+			now = t.Now()
+			w.Put = slices.Clone(w.Put)
 		}
-		b.Put[i] = e
+		w.Put[i].Wait = max(0, due.Sub(now))
+		w.Put[i].Due = due
 	}
-	return b
+	return w
 }
 
-func (t *Transport) isForAnchoring(e driver.Envelope) bool {
-	return t.Store != nil && wire.IsAnchored(e.Message.Metadata) && wire.TakesDelays(e.Topic)
-}
-
-func isAtomic(ctx context.Context, b driver.Write) bool {
-	return len(b.Set) > 0 || b.Ack != nil || driver.TxFrom(ctx) != nil ||
-		slices.ContainsFunc(b.Put, func(e driver.Envelope) bool { return wire.IsStoreOnly(e.Topic) })
-}
-
-func (t *Transport) commitInStore(ctx context.Context, b driver.Write) (int, error) {
-	if err := t.Store.Commit(ctx, b); err != nil {
+func (t *Transport) commitInStore(ctx context.Context, w driver.Write) (int, error) {
+	if err := t.Store.Commit(ctx, t.throughOutbox(w)); err != nil {
 		return 0, redact.Error(err)
 	}
-	return len(b.Put), nil
+	return len(w.Put), nil
 }
 
-func (t *Transport) publishEach(ctx context.Context, b driver.Write) (int, error) {
-	for i, e := range b.Put {
+func (t *Transport) publishEach(ctx context.Context, w driver.Write) (int, error) {
+	for i, e := range w.Put {
 		if err := t.publish(ctx, e.Topic, e.Message); err != nil {
 			return i, err
 		}
 	}
-	return len(b.Put), nil
+	return len(w.Put), nil
 }
 
 func (t *Transport) publish(ctx context.Context, topic string, msg *message.Message) error {

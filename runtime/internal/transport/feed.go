@@ -10,7 +10,6 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/outage"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
-	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // Gate tells whether queues are paused.
@@ -31,33 +30,11 @@ func (neverPaused) AwaitPaused(ctx context.Context, _ string, want bool) bool {
 	return ctx.Err() == nil
 }
 
-// unsubscribeOnPause keeps no message in this process through a pause.
-func unsubscribeOnPause(g Gate) (subscribing, delivering Gate) { return g, neverPaused{} }
-
-// stayOnPause is for a backend that drops what is sent while nobody subscribes.
-func stayOnPause(g Gate) (subscribing, delivering Gate) { return neverPaused{}, g }
-
-// Lane is one of a queue's topics.
-type Lane int
-
-const (
-	// Commands is the queue itself.
-	Commands Lane = iota
-	// Callbacks is its callback topic.
-	Callbacks
-	// Cancelled is the store's topic of its cancelled commands, which no pause holds up.
-	Cancelled
-	// Anchored is the store's topic of its anchored commands.
-	Anchored
-	// Controlled is its flow topics, which have no [Feed].
-	Controlled
-)
-
 // FeedConfig describes a [Feed].
 type FeedConfig struct {
-	// Queue is named as in the configuration.
+	// Queue is named as in the configuration. Topic is its own, or that of its callbacks.
 	Queue    string
-	Lane     Lane
+	Topic    string
 	Prefetch int
 	Gate     Gate
 	// Fetching ends the taking of messages. Subscribed also has the backend take back those that are unsettled.
@@ -65,10 +42,9 @@ type FeedConfig struct {
 	Outage               *outage.Log
 }
 
-// Feed is the messages of one topic, through any pauses.
+// Feed is the messages of one topic of a broker, through any pauses.
 type Feed struct {
-	*Source
-	Topic string
+	provider driver.Provider
 
 	cfg                     FeedConfig
 	subscribing, delivering Gate
@@ -83,18 +59,14 @@ type subscription struct {
 	stop     context.CancelFunc
 }
 
-// Open subscribes, unless the queue is paused.
+// Open subscribes, unless the queue is paused. No message stays in this process through a pause,
+// unless the backend drops what is sent while nobody subscribes.
 func (t *Transport) Open(cfg FeedConfig) (f *Feed, err error) {
-	f = &Feed{Source: t.fromBackend, Topic: wire.Topic(t.queue, cfg.Queue), cfg: cfg}
-	switch cfg.Lane {
-	case Callbacks:
-		f.Topic = wire.CallbackTopic(f.Topic)
-	case Anchored:
-		f.Source, f.Topic = t.fromStore, wire.AnchoredTopic(f.Topic)
-	case Cancelled:
-		f.Source, f.Topic, cfg.Gate = t.fromStore, wire.CancelledTopic(f.Topic), neverPaused{}
+	f = &Feed{provider: t.provider, cfg: cfg, subscribing: cfg.Gate, delivering: neverPaused{}}
+	if overGoChannel(t.provider) {
+		f.subscribing, f.delivering = f.delivering, f.subscribing
 	}
-	if f.subscribing, f.delivering = t.gates(cfg.Gate); !f.subscribing.Paused(cfg.Queue) {
+	if !f.subscribing.Paused(cfg.Queue) {
 		f.opened, err = f.open()
 	}
 	return f, err
@@ -108,9 +80,9 @@ func (f *Feed) open() (*subscription, error) {
 		Stop:     s.fetching.Done(),
 	})
 	var err error
-	if s.messages, err = f.subscribe(ctx, f.Topic); err != nil {
+	if s.messages, err = f.provider.Subscribe(ctx, f.cfg.Topic); err != nil {
 		s.stop()
-		return nil, fmt.Errorf("subscribe to %s: %w", f.Topic, redact.Error(err))
+		return nil, fmt.Errorf("subscribe to %s: %w", f.cfg.Topic, redact.Error(err))
 	}
 	return s, nil
 }
@@ -125,7 +97,7 @@ func (f *Feed) Run(deliver func(*message.Message), broken func()) {
 	defer subscriptions.Wait()
 	for next := f.opened; ; next = nil {
 		if next == nil && (!f.subscribing.AwaitPaused(ctx, f.cfg.Queue, false) ||
-			!f.cfg.Outage.Retry(ctx, "resume "+f.Topic, func() (err error) {
+			!f.cfg.Outage.Retry(ctx, "resume "+f.cfg.Topic, func() (err error) {
 				next, err = f.open()
 				return err
 			})) {

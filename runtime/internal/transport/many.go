@@ -14,26 +14,25 @@ const maxUnconfirmed = 1024
 // CommitAll queues envelopes in order. With a store it does so for all or none.
 // Without one, an error leaves each one's outcome unknown.
 func (t *Transport) CommitAll(ctx context.Context, put []driver.Envelope) error {
-	_, err := t.commitAll(ctx, t.address(driver.Write{Put: put}))
+	if t.Store == nil {
+		return t.publishPipelined(ctx, put)
+	}
+	_, err := t.commitInStore(ctx, t.withWaits(driver.Write{Put: put}))
 	return err
-}
-
-func (r *relay) commitAll(ctx context.Context, b driver.Write) (int, error) {
-	return r.t.commitInStore(ctx, r.reroute(b))
 }
 
 // publishPipelined publishes each message as soon as the one before it is handed over.
 // It begins no more after a failure.
-func (t *Transport) publishPipelined(ctx context.Context, b driver.Write) (int, error) {
+func (t *Transport) publishPipelined(ctx context.Context, put []driver.Envelope) error {
 	failed, fail := context.WithCancelCause(context.Background())
 	defer fail(nil)
 	var publishing sync.WaitGroup
 	room := make(chan struct{}, maxUnconfirmed)
-	for i := 0; i < len(b.Put) && failed.Err() == nil; i++ {
+	for i := 0; i < len(put) && failed.Err() == nil; i++ {
 		room <- struct{}{}
 		place := newPlace()
 		publishing.Go(func() {
-			if err := t.publish(place.in(ctx), b.Put[i].Topic, b.Put[i].Message); err != nil {
+			if err := t.publish(place.in(ctx), put[i].Topic, put[i].Message); err != nil {
 				fail(err)
 			}
 			place.pass()
@@ -43,9 +42,9 @@ func (t *Transport) publishPipelined(ctx context.Context, b driver.Write) (int, 
 	}
 	publishing.Wait()
 	if failed.Err() != nil {
-		return 0, partlySentError{context.Cause(failed)}
+		return partlySentError{context.Cause(failed)}
 	}
-	return len(b.Put), nil
+	return nil
 }
 
 // partlySentError is the failure of one among several messages. That it was not sent says nothing of the others.

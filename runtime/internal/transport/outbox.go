@@ -3,7 +3,6 @@ package transport
 import (
 	"context"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
@@ -12,65 +11,59 @@ import (
 
 // This file chooses, beside a broker, which writes go through the store's outbox. relay.go takes them on from there.
 
-// commit has the service's own delays wait in the store, where they can be seen and cancelled.
+// commitBesideBroker has the service's own delays wait in the store, where they can be seen and cancelled.
 // If that refuses, the broker's delay serves.
-func (r *relay) commit(ctx context.Context, b driver.Write) (int, error) {
-	if r.needsStore(ctx, b) {
-		return r.t.commitInStore(ctx, r.reroute(b))
+func (t *Transport) commitBesideBroker(ctx context.Context, w driver.Write) (int, error) {
+	if t.needsStore(ctx, w) {
+		return t.commitInStore(ctx, w)
 	}
-	if slices.ContainsFunc(b.Put, r.waitsHere) {
-		patience := r.t.timeout
+	if slices.ContainsFunc(w.Put, t.waitsInOutbox) {
+		patience := t.timeout
 		if deadline, ok := ctx.Deadline(); ok {
 			patience = min(patience, time.Until(deadline))
 		}
 		half, cancel := context.WithTimeout(ctx, patience/2)
 		defer cancel()
-		if stored, err := r.t.commitInStore(half, r.reroute(b)); !driver.IsNotSent(err) {
+		if stored, err := t.commitInStore(half, w); !driver.IsNotSent(err) {
 			return stored, err
 		}
 	}
-	return r.t.publishEach(ctx, b)
+	return t.publishEach(ctx, w)
 }
 
-// writeAgain offers the store what the broker did not take.
-func (r *relay) writeAgain(ctx, lease context.Context, b driver.Write, withAck bool) (int, error) {
-	addressed := r.t.address(b)
-	if lease.Err() == nil && !r.needsStore(ctx, addressed) && !slices.ContainsFunc(addressed.Put, r.waitsHere) {
-		if stored, err := r.t.commitInStore(ctx, r.reroute(addressed)); err == nil || ctx.Err() != nil {
-			return stored, err
-		}
+// needsStore reports a write that must be atomic, or that the broker cannot keep.
+func (t *Transport) needsStore(ctx context.Context, w driver.Write) bool {
+	if len(w.Set)+len(w.Expire) > 0 || w.Settle != nil || driver.TxFrom(ctx) != nil {
+		return true
 	}
-	return r.t.fromBackend.Write(ctx, lease, b, withAck)
+	return slices.ContainsFunc(w.Put, func(e driver.Envelope) bool {
+		return staysInStore(e) || e.Wait > 0 && !t.features.Delays
+	})
 }
 
-func (r *relay) needsStore(ctx context.Context, b driver.Write) bool {
-	return isAtomic(ctx, b) || slices.ContainsFunc(b.Put,
-		func(e driver.Envelope) bool { return staysInStore(e) || e.Wait > 0 && !r.backendDelays })
+func staysInStore(e driver.Envelope) bool { return e.Own || wire.IsDead(e.Topic) }
+
+// waitsInOutbox reports a message that the outbox keeps until it is due.
+func (t *Transport) waitsInOutbox(e driver.Envelope) bool {
+	return e.Wait > 0 && (!t.features.Delays || wire.IsTopicOf(t.queue, e.Topic))
 }
 
-func staysInStore(e driver.Envelope) bool {
-	return wire.IsDead(e.Topic) || wire.IsStoreOnly(e.Topic)
-}
-
-// waitsHere reports a message that the outbox keeps until it is due.
-func (r *relay) waitsHere(e driver.Envelope) bool {
-	return e.Wait > 0 && (!r.backendDelays || e.Topic == r.t.queue || strings.HasPrefix(e.Topic, r.t.queue+"."))
-}
-
-// reroute sends a write's messages through the outbox.
-func (r *relay) reroute(b driver.Write) driver.Write {
-	b.Put = slices.Clone(b.Put)
-	for i, e := range b.Put {
+// throughOutbox addresses a write's messages to the outbox, if they are for a broker.
+func (t *Transport) throughOutbox(w driver.Write) driver.Write {
+	if t.Outbox == nil {
+		return w
+	}
+	w.Put = slices.Clone(w.Put)
+	for i, e := range w.Put {
 		if staysInStore(e) {
 			continue
 		}
-		msg := e.Message.Copy()
-		msg.Metadata[wire.Target] = e.Topic
-		if !r.waitsHere(e) {
+		if !t.waitsInOutbox(e) {
 			e.Wait = 0
+			e.Due = time.Time{}
 		}
-		b.Put[i] = driver.Envelope{Topic: r.topic, Message: msg, Wait: e.Wait}
-		r.used.Store(true)
+		w.Put[i] = driver.Envelope{Topic: t.relay.topic, Target: e.Topic, Message: e.Message, Wait: e.Wait, Due: e.Due}
+		t.relay.used.Store(true)
 	}
-	return b
+	return w
 }

@@ -5,44 +5,34 @@ import (
 	"context"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 )
 
 // Server is a backend or a store, for those who count and browse its messages.
 type Server struct {
-	// Name, System and Address are as [driver.Driver] describes them.
-	Name, System, Address string
-	// Depth is nil if it cannot count, and DeadLetters if it cannot be browsed.
-	Depth       func(ctx context.Context, topic string, limit int) (driver.Depth, error)
-	DeadLetters driver.DeadLetters
-	// InStore says that the context of one of its dead letters may be the Ack of a write.
+	// Driver declares what it can do. Its System is always set.
+	driver.Driver
+	// InStore says that it is the bus's store.
 	InStore bool
-
-	check func(ctx context.Context, topic string) error
 }
 
-func serverOf(d driver.Driver, inStore bool) *Server {
-	s := &Server{
-		Name:        d.Name,
-		System:      cmp.Or(d.System, d.Name),
-		Address:     d.Address,
-		Depth:       d.Depth,
-		DeadLetters: d.DeadLetters,
-		InStore:     inStore,
+func serverOf(d driver.Driver) *Server {
+	d.System = cmp.Or(d.System, d.Name)
+	return &Server{Driver: d}
+}
+
+func (s *Server) check(ctx context.Context, topic string) (err error) {
+	if s.Refusing != nil {
+		err = s.Refusing()
 	}
-	s.check = func(ctx context.Context, topic string) (err error) {
-		if d.Refusing != nil {
-			err = d.Refusing()
-		}
-		if err == nil && d.Depth != nil {
-			_, err = d.Depth(ctx, topic, 1)
-		}
-		if err == nil && d.Check != nil {
-			err = d.Check(ctx, topic)
-		}
-		return redact.Error(err)
+	if err == nil && s.Depth != nil {
+		_, err = s.Depth(ctx, topic, 1)
 	}
-	return s
+	if err == nil && s.Check != nil {
+		err = s.Check(ctx, topic)
+	}
+	return redact.Error(err)
 }
 
 // CheckBackend reports why the backend cannot do its work now.
@@ -50,10 +40,8 @@ func (t *Transport) CheckBackend(ctx context.Context) error { return t.Backend.c
 
 // CheckStore does the same for a store that is another server.
 func (t *Transport) CheckStore(ctx context.Context) error {
-	for _, s := range t.others {
-		if err := s.check(ctx, t.queue); err != nil {
-			return err
-		}
+	if t.Outbox == nil {
+		return nil
 	}
-	return nil
+	return t.Outbox.check(ctx, t.queue)
 }

@@ -5,8 +5,14 @@ import (
 	"time"
 )
 
-// BatchKey names a [BatchState], and the tally of its members' ends.
+// BatchKey names a [BatchState]. With no ID it is the prefix of all.
 func BatchKey(queue, id string) string { return key(queue, "batch", id) }
+
+// OpenBatchKey names the empty record that a batch has until it finishes. With no ID it is the prefix of all.
+func OpenBatchKey(queue, id string) string { return key(queue, "open-batch", id) }
+
+// TallyName names the tally of the ends of a batch's members.
+func TallyName(queue, id string) string { return key(queue, "tally", id) }
 
 // PackKey names a record with some of a batch's members, while they are staged.
 // Only the process that wrote it reads it.
@@ -18,15 +24,12 @@ const Replayed = "replayed"
 
 // BatchState is the record of a batch. It commits together with the members.
 type BatchState struct {
-	Total int `json:"total"`
-	// Queues has those of the members, by [MainQueue] or their names, and Witness is the ID of the last member.
-	Queues  []string  `json:"queues,omitempty"`
-	Witness string    `json:"witness,omitempty"`
+	Total   int       `json:"total"`
 	Created time.Time `json:"created"`
-	// Then is kept until it is queued, in the commit that sets Finished. The record lasts until Expires from then on.
+	// Then is kept until it is queued, in the commit that sets Finished. Follower is its ID from then on.
 	Then     *Template `json:"then,omitempty"`
 	Finished time.Time `json:"finished,omitzero"`
-	Expires  time.Time `json:"expires,omitzero"`
+	Follower string    `json:"follower,omitempty"`
 	// Lost counts the members whose rows have gone with no end in the tally.
 	Lost int `json:"lost,omitempty"`
 }

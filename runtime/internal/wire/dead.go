@@ -88,15 +88,10 @@ func Replay(dead *message.Message) *message.Message {
 	md := msg.Metadata
 	for _, key := range []string{
 		DeadReason, DeadAt, DeadAttempts, DeadError, DeadStack,
-		Due, Deadline, ReplyTo, Snoozes, Redeliveries, Redelivered, HeldSince, Looked, LastError, Holds, Nested,
+		Due, Deadline, ReplyTo, Snoozes, Redeliveries, Redelivered, HeldSince, Looked, LastError, Holds,
 		KeyPrefix + Unique,
 	} {
 		delete(md, key)
-	}
-	if gates := GatesIn(md); gates.Unique != "" {
-		// It is no twin any more, so that it cannot supersede what was sent after it.
-		gates.Unique = ""
-		md[Flow] = gates.String()
 	}
 	SetCount(md, Replays, Count(md, Replays)+1)
 	SetCount(md, Attempt, 1)

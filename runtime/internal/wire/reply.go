@@ -16,7 +16,12 @@ type Failure struct {
 	Known map[string]json.RawMessage `json:"known,omitempty"`
 	// Cancelled says that the command was cancelled.
 	Cancelled bool `json:"cancelled,omitempty"`
+	// Dropped says that it was never tried, since its caller's deadline had passed.
+	Dropped bool `json:"dropped,omitempty"`
 }
+
+// Cancellation is the failure of a cancelled command.
+func Cancellation() *Failure { return &Failure{Text: "the command was cancelled", Cancelled: true} }
 
 // Unreturnable is the reply of a command that has run, and whose result cannot travel.
 func Unreturnable(command, why string) Reply {

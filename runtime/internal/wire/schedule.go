@@ -8,6 +8,9 @@ import (
 // ScheduleKey names a [Schedule]. With no name it is the prefix of all.
 func ScheduleKey(queue, name string) string { return key(queue, "schedule", name) }
 
+// TimerKey names the [Schedule] of a command that is marked as a timer.
+func TimerKey(queue, command string) string { return key(queue, "timer", command) }
+
 // ScheduledPrefix starts the key of each record in the index of schedules by command.
 func ScheduledPrefix(queue string) string { return key(queue, "scheduled", "") }
 
@@ -17,21 +20,22 @@ func ScheduledKey(queue, command, name string) string {
 	return key(queue, "scheduled", command) + "/" + url.PathEscape(name)
 }
 
-// Schedule is a timer that was made at run time.
-// It commits together with each tick's commands, and with its [Reminder].
+// Schedule is how far a timer has come. It commits together with each tick's commands.
+// One that was made at run time also has its plan, its command and a [Reminder].
 type Schedule struct {
 	// Removed marks what is left for a while of one that has ended, so that its versions go on.
 	Removed  bool     `json:"removed,omitempty"`
 	Plan     Plan     `json:"plan,omitzero"`
 	Template Template `json:"template,omitzero"`
-	// These are as in a [Timer].
+	// Times describes those that a marked timer has last gone by.
+	Times string `json:"schedule,omitempty"`
+	// Through is the time up to which each tick is sent, skipped or passed over. Last is that of the last that was sent.
 	Through time.Time `json:"through,omitzero"`
 	Stopped bool      `json:"stopped,omitempty"`
 	Skipped int       `json:"skipped,omitempty"`
 	Last    time.Time `json:"last,omitzero"`
-	// IDs has the commands of the last tick, and Topic is their queue.
-	IDs   []string `json:"ids,omitempty"`
-	Topic string   `json:"topic,omitempty"`
+	// IDs has the commands of the last tick.
+	IDs []string `json:"ids,omitempty"`
 	// Reminder is the ID of the one that counts, which is due at RemindAt. Any other is dropped.
 	Reminder string    `json:"reminder,omitempty"`
 	RemindAt time.Time `json:"remind_at,omitzero"`

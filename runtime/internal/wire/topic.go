@@ -7,7 +7,7 @@ import (
 	"unicode"
 	"unicode/utf8"
 
-	"github.com/ThreeDotsLabs/watermill"
+	"github.com/google/uuid"
 )
 
 // MainQueue is how configuration refers to the queue of commands with no queue= option.
@@ -16,10 +16,9 @@ const MainQueue = "main"
 const (
 	deadSuffix   = ".dead"
 	outboxSuffix = ".outbox"
-	// The next two have a dot inside, which no dedicated queue's name has.
-	callbackSuffix  = ".outcome.callbacks"
-	cancelledSuffix = ".backlog.cancelled"
-	replyInfix      = ".reply."
+	// callbackSuffix has a dot inside, which no dedicated queue's name has.
+	callbackSuffix = ".outcome.callbacks"
+	replyInfix     = ".reply."
 	// maxQueueName leaves room, within AMQP's 255 bytes, for a dedicated queue's name and our suffixes.
 	maxQueueName = 150
 	maxAddress   = 255
@@ -56,25 +55,11 @@ func DeadTopic(topic string) string { return WorkTopic(topic) + deadSuffix }
 // CallbackTopic names the place where a topic's callbacks wait for their first try, apart from its backlog.
 func CallbackTopic(topic string) string { return topic + callbackSuffix }
 
-// CancelledTopic names the place, in a store, where the cancelled commands of a topic and of its
-// callbacks wait for a worker to settle them. That does not wait for a pause or a backlog.
-// Those of flow topics have one of their own, since they must first give up their turns.
-func CancelledTopic(topic string) string {
-	if IsFlow(topic) {
-		return WorkTopic(topic) + flowInfix + cancelledSuffix
-	}
-	return WorkTopic(topic) + cancelledSuffix
-}
+// WorkTopic is the inverse of [CallbackTopic], and leaves any other topic as it is.
+func WorkTopic(topic string) string { return strings.TrimSuffix(topic, callbackSuffix) }
 
-// IsCancelled reports whether topic holds cancelled commands.
-func IsCancelled(topic string) bool { return strings.HasSuffix(topic, cancelledSuffix) }
-
-// WorkTopic is the inverse of [CallbackTopic], [CancelledTopic], [AnchoredTopic] and the flow topics, and
-// leaves any other topic as it is.
-func WorkTopic(topic string) string {
-	topic, _, _ = strings.Cut(topic, " ")
-	return strings.TrimSuffix(strings.TrimSuffix(topic, callbackSuffix), cancelledSuffix)
-}
+// CutDead is the inverse of [DeadTopic]. It reports false for any other topic.
+func CutDead(topic string) (string, bool) { return strings.CutSuffix(topic, deadSuffix) }
 
 // TakesDelays reports whether topic may have messages that are not due.
 func TakesDelays(topic string) bool { return !IsDead(topic) && topic == WorkTopic(topic) }
@@ -85,8 +70,9 @@ func OutboxTopic(base string) string { return base + outboxSuffix }
 // IsDead reports whether topic holds dead letters.
 func IsDead(topic string) bool { return strings.HasSuffix(topic, deadSuffix) }
 
-// NewID returns a tracking number: a random UUID, which cannot be guessed.
-func NewID() string { return watermill.NewUUID() }
+// NewID returns a tracking number: a UUID of version 7, so that indexes grow at one end.
+// Its 62 random bits cannot be guessed.
+func NewID() string { return uuid.Must(uuid.NewV7()).String() }
 
 // NewReplyAddress returns an address for the replies to one process.
 func NewReplyAddress(base string) string { return base + replyInfix + NewID() }
@@ -98,4 +84,10 @@ func isReplyAddress(s string) bool {
 
 func isPlain(s string) bool {
 	return utf8.ValidString(s) && !strings.ContainsFunc(s, func(r rune) bool { return r == ' ' || !unicode.IsPrint(r) })
+}
+
+// IsTopicOf reports whether topic may be one of a service's queues.
+func IsTopicOf(service, topic string) bool {
+	rest, ok := strings.CutPrefix(topic, service)
+	return ok && (rest == "" || rest[0] == '.')
 }

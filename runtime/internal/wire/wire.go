@@ -37,7 +37,7 @@ const (
 	Looked = "async-looked"
 	// Store is the ID of the store that a consumer needs, for the outcome or the reply.
 	Store = "async-store"
-	// Tracked says that the command has an [Outcome] record.
+	// Tracked says that the command has a ticket.
 	Tracked = "async-tracked"
 	// LastError is the text of the last failed try, where there is a store to show it.
 	LastError = "async-last-error"
@@ -50,13 +50,13 @@ const (
 	AfterBatch = "async-after-batch"
 	// Scheduled is the name of the schedule whose tick it is.
 	Scheduled = "async-schedule"
-	// Target is the topic that a message in an outbox is for, and RelayFailures how often that refused it.
-	Target        = "async-target"
+	// RelayFailures is how often the broker has refused a message of an outbox.
 	RelayFailures = "async-relay-failures"
+	// DedupeRecord names the record of its dedupe key, and DedupeUntil is when that may expire.
+	DedupeRecord = "async-dedupe"
+	DedupeUntil  = "async-dedupe-until"
 	// Redelivered is set by a subscriber, never stored: an earlier consumer took this message and vanished.
 	Redelivered = "async-redelivered"
-	// Cancelled is set by a store on a delivery, never stored: the command was cancelled while it had an earlier lease.
-	Cancelled = "async-cancelled"
 	// ValuePrefix starts the key of each context value.
 	ValuePrefix = "async-ctx-"
 )

@@ -19,12 +19,14 @@ type Worker struct {
 	// command. Heard names the commands whose callbacks it queues for other workers.
 	Callbacks map[string]string `json:"callbacks,omitempty"`
 	Heard     []string          `json:"heard,omitempty"`
+	// Commands has each name that it can run.
+	Commands []string `json:"commands,omitempty"`
 	// Stopped says that it has closed.
 	Stopped bool `json:"stopped,omitempty"`
 	// Busy counts the commands that it runs, and Running has the oldest of them.
 	Busy    int   `json:"busy,omitempty"`
 	Running []Try `json:"running,omitempty"`
-	// Limited has the IDs of some commands that it has taken, and that wait for their queue's rate.
+	// Limited names the queues whose rates keep it from starting more.
 	Limited []string `json:"limited,omitempty"`
 }
 

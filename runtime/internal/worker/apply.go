@@ -12,7 +12,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
-	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -24,74 +24,77 @@ const (
 	patience, successorPatience = 30 * time.Second, 2 * time.Minute
 )
 
-// apply carries out a fate, and then acks or nacks. It is the only function that does.
+// apply carries out a fate, and then lets go of the message.
 func (c *Consumer) apply(d *delivery, f fate) {
-	// One under flow control has come with a worker, whether or not it runs.
-	d.permit.release()
-	if d.turn != nil {
-		d.turn.Leave()
+	// A row has come with a worker, whether or not it has run.
+	d.reserved()
+	if d.taken != nil {
+		d.taken.Leave()
 	}
-	was := d.cancelled
-	d.count(f.state)
-	switch forget := c.carryOut(d, f); {
-	case d.cancelled != was:
-		// A cancellation has kept the fate from being written.
-		d.releaseTick = nil
-		c.advance(d)
-	case forget:
-		if d.counted {
-			c.cfg.MemberEnded(d.head.Batch)
-		}
-		if !d.hasSpentItsTry(&f) {
-			d.recorded.Release()
-		}
+	d.permit.release()
+	c.report(d, f)
+	if f.action == release {
+		d.letGo(&f, c.release(d, f))
+		return
+	}
+	err := c.carryOut(d, f)
+	if !errors.Is(err, driver.ErrConflict) {
+		d.letGo(&f, err == nil)
+		return
+	}
+	// Another delivery has marked the command as done, and its outcome stands.
+	d.result = result{kind: alreadyDone}
+	d.lookedUp = false
+	c.advance(d)
+}
+
+// letGo has the backend forget the message, or else gives it back. A row is forgotten by its settlement.
+func (d *delivery) letGo(f *fate, forget bool) {
+	switch {
+	case d.taken != nil && !forget:
+		d.taken.Finish(false)
+	case d.taken != nil:
+	case forget && d.hasSpentItsTry(f):
 		// The ack does not wait for the record, so that a pair which delivers one at a time can go on.
 		d.msg.Ack()
-		if d.hasSpentItsTry(&f) {
-			d.recorded.End(f.state != wire.Succeeded && f.state != wire.Rejected)
-		}
+		d.recorded.End(f.state != wire.Succeeded && f.state != wire.Rejected)
+	case forget:
+		d.recorded.Release()
+		d.msg.Ack()
 	default:
 		d.recorded.Release()
 		d.msg.Nack()
 	}
 }
 
-// carryOut reports whether the backend may forget the message.
-func (c *Consumer) carryOut(d *delivery, f fate) bool {
-	c.report(d, f)
-	if f.action != ack {
-		if f.pause > 0 {
-			driver.Sleep(f.pause, c.cfg.Closing.Done())
-		}
-		return c.release(d)
-	}
+// carryOut stores a fate, and answers any caller.
+func (c *Consumer) carryOut(d *delivery, f fate) error {
 	if f.paced {
 		c.transport.Pace(f.write.Put[0].Message, c.cfg.Closing.Done())
 	}
-	// Where there are records, they decide which delivery's answer holds. The message then
-	// stays until the caller has that, so that after a crash the next delivery answers from them.
-	if len(f.write.Set) == 0 {
+	// Where the store keeps the answer, it decides which delivery's holds.
+	if len(f.write.Set) == 0 && !d.tracked {
 		c.reply(d, f.reply)
 		f.reply = nil
 	}
 	f, err := c.write(d, f)
-	if errors.Is(err, driver.ErrConflict) {
-		f.reply, err = c.storedReply(d, f)
-	}
 	switch {
 	case err == nil:
 		c.reply(d, f.reply)
-		return true
+		if f.outcome != nil && d.head.Batch != "" {
+			c.cfg.Batches.MemberEnded(d.head.Batch)
+		}
 	case errors.Is(err, driver.ErrLeaseLost):
-		return false
+		c.replyFromHistory(d, f)
+	case !errors.Is(err, driver.ErrConflict):
+		// A broker that calls even the smallest form too large gets the message back, and makes its dead letter itself.
+		if c.cfg.Closing.Err() != nil {
+			c.abandoned.Store(true)
+		}
+		c.logError(d, slog.LevelError, "async: command could not be settled, and will be delivered again", err)
+		driver.Sleep(storePause, c.cfg.Closing.Done())
 	}
-	// A broker that calls even the smallest form too large gets the message back, and makes its dead letter itself.
-	if c.cfg.Closing.Err() != nil {
-		c.abandoned.Store(true)
-	}
-	c.logError(d, slog.LevelError, "async: command could not be settled, and will be delivered again", err)
-	driver.Sleep(storePause, c.cfg.Closing.Done())
-	return false
+	return err
 }
 
 // report logs and counts a fate, and lets its timer know.
@@ -100,31 +103,23 @@ func (c *Consumer) report(d *delivery, f fate) {
 	if !f.repeated && wire.IsFinal(f.state) {
 		c.runner.ended(&d.job, f.state, f.reason)
 	}
-	var err error
-	if f.state == wire.CancelledState && d.releaseTick == nil && d.route != nil {
-		// Its timer may be waiting for it.
-		d.releaseTick, _, err = c.cfg.ClaimTick(d.route, &d.head)
-	}
-	if d.releaseTick != nil {
-		err = d.releaseTick(f.state, f.due)
-	}
-	if err != nil {
-		c.logError(d, slog.LevelWarn, "async: the end of a tick could not be stored, so the next may be skipped", err)
+	if !d.head.Tick.IsZero() && d.route != nil && c.cfg.Ticker != nil {
+		c.cfg.Ticker.Settled(d.route, &d.head, d.ticking, wire.IsFinal(f.state), f.due)
+		d.ticking = false
 	}
 }
 
 // write commits what a fate stores, for as long as that takes. It returns the fate that
 // was stored, which is a smaller one if the backend will never take that which was given.
 func (c *Consumer) write(d *delivery, f fate) (fate, error) {
-	if f.write.IsEmpty() {
+	if d.taken == nil && f.write.IsEmpty() && d.keyExpiry(f.state, nil, d.now) == nil {
 		return f, nil
 	}
-	began, write := time.Now(), d.source.Write
+	began, again := time.Now(), false
 	err := c.keepTrying(d, "async: command could not be settled yet; trying again", func(ctx context.Context) error {
 		for form, changed := f, false; ; changed = true {
-			d.count(form.state)
-			stored, err := write(ctx, d.lease, form.write, form.reply == nil || len(form.write.Set) == 0)
-			write = d.source.WriteAgain
+			stored, err := c.commit(ctx, d, form, again)
+			again = true
 			if err == nil || stored > 0 || errors.Is(err, driver.ErrConflict) {
 				if changed && !errors.Is(err, driver.ErrConflict) {
 					c.reportSmaller(d, f, form)
@@ -148,6 +143,24 @@ func (c *Consumer) write(d *delivery, f fate) (fate, error) {
 		}
 	})
 	return f, err
+}
+
+// commit makes one try at storing a fate. After an error, the first stored envelopes are in place.
+func (c *Consumer) commit(ctx context.Context, d *delivery, f fate, again bool) (stored int, err error) {
+	w := f.write
+	w.Expire = d.keyExpiry(f.state, w.Put, d.now)
+	switch {
+	case d.taken == nil && again:
+		return c.transport.WriteAgain(ctx, d.leased, w)
+	case d.taken == nil:
+		return c.transport.Write(ctx, d.leased, w)
+	}
+	w = d.settlement(w, f.outcome, &d.result)
+	if next := w.Settle.Next; next != nil && !wire.IsDead(next.Topic) {
+		next.Due = wire.DueTime(next.Message.Metadata)
+		next.Wait = max(0, next.Due.Sub(c.transport.Now()))
+	}
+	return 0, redact.Error(d.taken.Settle(ctx, c.transport.ForStore(w)))
 }
 
 // isRefusal reports whether a write that has failed for so long may be failing for what it holds.
@@ -175,22 +188,16 @@ func (c *Consumer) reportSmaller(d *delivery, told, stored fate) {
 	}
 }
 
-// storedReply returns the answer in the records that kept a fate from being written. Those
-// are of a delivery that is further on, and has its own successor or outcome, or else they tell of a cancellation.
-func (c *Consumer) storedReply(d *delivery, f fate) (*wire.Reply, error) {
-	for i := 0; (f.reply != nil || d.tracked) && i < len(f.write.Set); i++ {
-		r, err := c.get(d, f.write.Set[i].Key)
-		if err != nil {
-			return nil, err
-		}
-		if o, _ := outcomes.Read(r); d.isCancelledIn(r) {
-			d.cancelled = true
-			break
-		} else if o != nil && o.Final() {
-			return d.replyOf(&o.Reply), nil
-		}
+// replyFromHistory answers for a tracked call whose row has gone, as by a commit whose answer was lost.
+func (c *Consumer) replyFromHistory(d *delivery, f fate) {
+	if f.reply == nil || !d.tracked {
+		return
 	}
-	return nil, nil
+	ctx, cancel := c.runner.detached()
+	defer cancel()
+	if o, err := c.cfg.Outcomes.LookUp(ctx, d.service, d.msg.UUID); err == nil && o.Final() {
+		c.reply(d, &o.Reply)
+	}
 }
 
 // reply answers a caller for as long as that waits.
@@ -206,7 +213,7 @@ func (c *Consumer) reply(d *delivery, reply *wire.Reply) {
 	var failure error
 	tried := false
 	_ = c.keepTrying(d, "async: reply could not be sent yet; trying again", func(ctx context.Context) error {
-		if !time.Now().Before(deadline) || tried && driver.Closed(d.lease.Done()) {
+		if !time.Now().Before(deadline) || tried && d.taken == nil && d.leased.Err() != nil {
 			return nil
 		}
 		tried = true
@@ -259,10 +266,17 @@ func (c *Consumer) keepTrying(d *delivery, failure string, fn func(context.Conte
 	}
 }
 
-func (c *Consumer) release(d *delivery) (ack bool) {
+// release prepares to give a message back. It reports true if a broker has been given a copy, and may forget it.
+func (c *Consumer) release(d *delivery, f fate) bool {
+	if f.pause > 0 {
+		driver.Sleep(f.pause, c.cfg.Closing.Done())
+	}
+	if d.taken != nil {
+		return false
+	}
 	ctx, cancel := c.runner.detached()
 	defer cancel()
-	return d.source.Release(ctx, d.lease, d.topic, d.msg)
+	return c.transport.Release(ctx, d.leased, d.topic, d.msg)
 }
 
 func (c *Consumer) log(d *delivery, line command.LogLine) {

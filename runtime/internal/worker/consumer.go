@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"math"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -18,6 +17,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/leases"
 	"github.com/asyncgen/asyncgen/runtime/internal/outage"
+	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -39,21 +39,28 @@ type ConsumerConfig struct {
 	// Backoff is nil for the default.
 	Backoff                   func(attempt int) time.Duration
 	HoldTimeout, DrainTimeout time.Duration
-	// ClaimTick is asked before each try. With false, the command is a tick that must be skipped.
-	// release, unless it is nil, is told the command's next state and the time of any retry.
-	ClaimTick func(*command.Route, *wire.Header) (release func(state string, due time.Time) error, ok bool, err error)
-	// FreeKey computes the record that frees any dedupe key of a cancelled command.
-	// It is called only where there is a store.
-	FreeKey func(service string, msg *message.Message) (r driver.Record, needed bool)
-	// MemberEnded is told the batch of each member that has ended, and must not block.
-	// Its count may commit a little later.
-	MemberEnded func(batch string)
+	// Ticker is set without a store, and Batches with one.
+	Ticker   Ticker
+	Batches  Batches
+	Outcomes *outcomes.Tracker
 	// Recorded has the leases of the deliveries whose server gives them none.
 	Recorded *leases.Keeper
 	Outage   *outage.Log
 	// Closing ends, with a cause, when no more commands are to start.
 	Closing context.Context
 }
+
+// Ticker knows which commands of a timer's ticks are unfinished, where they have no rows.
+type Ticker interface {
+	// Starts reports false for a command that must be skipped, since that of another tick is running.
+	Starts(*command.Route, *wire.Header) bool
+	// Settled is told of each delivery, whether it has started, and whether the command has ended.
+	// due is that of any retry.
+	Settled(route *command.Route, head *wire.Header, started, ended bool, due time.Time)
+}
+
+// Batches is told of each member that has ended, and must not block.
+type Batches interface{ MemberEnded(batch string) }
 
 // Task runs beside a consumer, until Closing. It calls begun once it has made its first write.
 type Task func(begun func())
@@ -82,8 +89,6 @@ type Consumer struct {
 	done chan struct{}
 
 	running running
-	// limited has the ID of each *delivery that waits for its queue's rate.
-	limited sync.Map
 	// suspectRunning is set while a command that was in several crashes runs.
 	suspectRunning atomic.Bool
 	// abandoned says that the drain left a command's fate unstored.
@@ -109,9 +114,12 @@ func NewConsumer(runner *Runner, cfg ConsumerConfig) (*Consumer, error) {
 	var withTx []*limiter
 	for _, name := range names {
 		q := &queue{consumer: c, name: name, topic: wire.Topic(runner.Queue, name), limits: runner.limiter(name)}
+		q.out = make(chan *message.Message, q.limits.workers)
+		q.arrivals = map[*message.Message]arrival{}
 		q.fetching, q.stopFetching = context.WithCancel(cfg.Closing)
 		q.settling, q.stopSettling = context.WithCancel(c.tries)
-		if c.queues = append(c.queues, q); runner.Routes.HasTx(name) {
+		c.queues = append(c.queues, q)
+		if runner.Routes.HasTx(name) {
 			withTx = append(withTx, q.limits)
 		}
 	}
@@ -136,6 +144,11 @@ func (c *Consumer) Broken() context.Context { return c.broken }
 func (c *Consumer) Start(ctx context.Context, ready func(context.Context) error, tasks []Task) error {
 	if err := c.subscribe(ctx, ready); err != nil || len(c.queues) == 0 {
 		c.unsubscribe()
+		for _, q := range c.queues {
+			if q.scheduler != nil {
+				q.scheduler.Close()
+			}
+		}
 		close(c.done)
 		return err
 	}
@@ -145,6 +158,9 @@ func (c *Consumer) Start(ctx context.Context, ready func(context.Context) error,
 		router.AddConsumerHandler(q.topic, q.topic, q, q.handle)
 	}
 	var running sync.WaitGroup
+	if c.transport.Store != nil {
+		running.Go(c.followChanges)
+	}
 	begun := make([]context.Context, len(tasks))
 	for i, task := range tasks {
 		var begin context.CancelFunc
@@ -222,11 +238,12 @@ func (c *Consumer) Drain() (err error) {
 // Running lists the commands whose methods have started, or are about to, the oldest first.
 func (c *Consumer) Running() []wire.Try { return c.running.list() }
 
-// Limited has the IDs of the commands that it has taken, and that wait for their queue's rate.
-func (c *Consumer) Limited() (ids []string) {
-	for _, id := range c.limited.Range {
-		ids = append(ids, id.(string))
+// Limited names the queues whose rates keep it from starting more.
+func (c *Consumer) Limited() (names []string) {
+	for _, q := range c.queues {
+		if q.limits.isAtItsRate() {
+			names = append(names, q.name)
+		}
 	}
-	slices.Sort(ids)
-	return ids
+	return names
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
-	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -40,22 +39,18 @@ type facts struct {
 	unnamed, redelivered bool
 	// foreignStore says that it needs a store which this process does not have.
 	foreignStore bool
-	lane         transport.Lane
 	// untilDeadline is the time that its caller will still wait, if it has a deadline.
 	untilDeadline time.Duration
 	// drained says that the drain has ended the tries.
 	drained   bool
 	leaseLost bool
 	// cancelled says that someone has asked for the command's end.
-	// freed is then the record that frees any dedupe key, or zero.
 	cancelled bool
-	freed     driver.Record
-
-	// ungated says that it is for flow control, and lacks the gates of this worker's mark.
-	// gated is its successor that has them.
-	ungated bool
-	gated   *message.Message
-
+	// misfit says that its row lacks the keys of this worker's mark.
+	misfit bool
+	// needsRow says that it has come through a broker, and has to wait in the store. intake is then its envelope.
+	needsRow bool
+	intake   *driver.Envelope
 	// result is zero until it has been run.
 	result result
 	// lookedUp says that the store was asked whether another delivery has ended it, and prior is the answer.
@@ -75,7 +70,7 @@ func (f *facts) oversized() bool {
 type prior struct {
 	// outcome is nil if nobody asked for it.
 	outcome *wire.Outcome
-	// done says that a done record tells of it, and not the outcome record.
+	// done says that a done mark tells of it. Otherwise the store has its row, or its end.
 	done bool
 }
 
@@ -90,10 +85,12 @@ type fate struct {
 	reply *wire.Reply
 	log   command.LogLine
 
-	// state is the command's from now on, or empty if it stays.
-	// due is the time of a retry, and reason that of a dead letter.
+	// state is the command's from now on, or empty if it stays. reason is that of a dead letter.
 	state, reason string
-	due           time.Time
+	// due is the time of a retry.
+	due time.Time
+	// outcome is set with a final state.
+	outcome *wire.Outcome
 	// repeated says that an earlier delivery has told of that state.
 	repeated bool
 }
@@ -105,9 +102,10 @@ const (
 	ack action = iota
 	// release gives the message back as it came, costing neither an attempt nor a crash.
 	release
-	// run, gate and lookUp gather more facts, to decide again.
+	// The others gather more facts, to decide again.
 	run
-	gate
+	takeIn
+	checkKeys
 	lookUp
 )
 
@@ -141,7 +139,13 @@ func (f *facts) onArrival() fate {
 	case f.badMetadata != "" && f.head.Version <= wire.Version:
 		return f.deadLetter(wire.Malformed, f.badMetadata)
 	case f.expired():
-		return f.drop()
+		return f.drop(tooLate)
+	case f.row != nil && f.row.Nested:
+		return f.drop(deserted)
+	case f.intake != nil:
+		return fate{write: driver.Write{Put: []driver.Envelope{*f.intake}}}
+	case f.needsRow && !f.redelivered:
+		return fate{action: takeIn}
 	case f.head.Due.After(f.now):
 		return fate{write: f.put(wire.Successor(f.msg)), paced: true}
 	case f.redelivered:
@@ -157,12 +161,10 @@ func (f *facts) onArrival() fate {
 	case f.foreignStore:
 		return f.hold("its outcome or reply goes to a store that this worker does not have; " +
 			"give it the sender's Config.Store")
-	case f.gated != nil:
-		return fate{write: f.put(f.gated)}
-	case f.ungated:
-		return fate{action: gate}
+	case f.misfit:
+		return fate{action: checkKeys}
 	case f.unnamed && f.route.Tx:
-		// The done record needs an ID that a redelivery has too.
+		// The done mark needs an ID that a redelivery has too.
 		return fate{write: f.put(wire.Successor(f.msg))}
 	}
 	return fate{action: run}
@@ -174,7 +176,7 @@ func (f *facts) afterRun() fate {
 	case r.kind == succeeded:
 		return f.end(wire.Succeeded, command.LogLine{})
 	case r.kind == committed:
-		return fate{state: wire.Succeeded, reply: f.replyOf(&r.reply)}
+		return f.committed()
 	case r.kind == rejected:
 		return f.end(wire.Rejected, f.line(slog.LevelInfo, "async: command rejected"))
 	case f.cancelled && !f.leaseLost:
@@ -184,7 +186,7 @@ func (f *facts) afterRun() fate {
 	case r.kind == unreadable:
 		return f.hold(r.text)
 	case r.kind == late:
-		return f.drop()
+		return f.drop(tooLate)
 	case r.kind == behindSuspect:
 		return f.requeue(wire.Successor(f.msg), f.jitter(time.Second), command.LogLine{})
 	case r.kind == runsElsewhere:
@@ -268,11 +270,9 @@ func (f *facts) again(wait time.Duration) fate {
 	// The method read the message and returned, which clears it of both suspicions.
 	delete(md, wire.Redeliveries)
 	delete(md, wire.HeldSince)
-	failure := f.result.reply.Error
 	line := f.line(slog.LevelWarn, "async: command failed and will be retried")
 	snoozes := 0
 	if f.result.kind == snoozed {
-		failure = f.lastFailure()
 		line = command.LogLine{Level: slog.LevelDebug, Text: "async: command snoozed"}
 		snoozes = 1
 	} else if f.stored && wire.Size(md) < wire.MaxMetadata-2*wire.MaxLastError {
@@ -283,11 +283,8 @@ func (f *facts) again(wait time.Duration) fate {
 		wire.SetCount(md, wire.Snoozes, f.head.Snoozes+snoozes)
 	}
 	again := f.requeue(next, wait, line)
-	if again.state, again.due = wire.Retrying, f.now.Add(wait); f.tracked {
-		o := f.outcome(wire.Retrying, wire.Reply{Error: failure}, f.now)
-		o.Attempts, o.Snoozes, o.Due = o.Attempts-snoozes, o.Snoozes+snoozes, again.due
-		again.write.Set = []driver.Record{f.outcomeRecord(o, f.now)}
-	}
+	again.state = wire.Retrying
+	again.due = f.now.Add(wait)
 	return again
 }
 
@@ -343,11 +340,7 @@ func (f *facts) requeue(next *message.Message, wait time.Duration, line command.
 }
 
 func (f *facts) put(next *message.Message) driver.Write {
-	e := driver.Envelope{Topic: f.topic, Message: next, Successor: true}
-	if f.cancelled {
-		e.Topic = wire.CancelledTopic(f.topic)
-	}
-	return driver.Write{Put: []driver.Envelope{e}}
+	return driver.Write{Put: []driver.Envelope{{Topic: f.topic, Message: next, Successor: true, Cancelled: f.cancelled}}}
 }
 
 func (f *facts) jitter(d time.Duration) time.Duration {

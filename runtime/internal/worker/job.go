@@ -9,7 +9,6 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
-	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -33,16 +32,16 @@ type job struct {
 	callbackID string
 	// foreignCallback says that only other workers can run the callback, whose route here has just its name and queue.
 	foreignCallback bool
-	// tracked says that it has an outcome record in this process's store, which lasts for retention.
-	tracked   bool
-	retention time.Duration
-	// stored says that there is a store, and inRow that this has the message too.
-	stored, inRow bool
+	// stored says that there is a store, and tracked that the command has a ticket there.
+	stored, tracked bool
+	retention       outcomes.Retention
+	// lease and its row are nil unless the store has the command.
+	lease *driver.Lease
+	row   *driver.Row
 	// started is the start of its try, or zero.
 	started time.Time
 	origin  origin
-	// turn is set for one that flow control has let start, and caller for one that runs within a method.
-	turn   *flow.Turn
+	// caller is set for one that runs within a method.
 	caller *try
 }
 
@@ -56,6 +55,14 @@ const (
 	nestedCall
 	inlineCall
 )
+
+func (j *job) takeLease(l *driver.Lease) {
+	j.lease = l
+	j.row = &l.Row
+}
+
+// isCancelled reports a row that was cancelled before it was leased.
+func (j *job) isCancelled() bool { return j.row.Flagged || j.row.State == driver.Cancelled }
 
 // waits reports whether a caller waits for a reply.
 func (j *job) waits() bool { return j.head.ReplyTo != "" }
@@ -81,6 +88,7 @@ func (j *job) subject() observe.Subject {
 	return s
 }
 
+// outcome is the job's final one.
 func (j *job) outcome(state string, reply wire.Reply, now time.Time) *wire.Outcome {
 	o := &wire.Outcome{
 		ID:       j.msg.UUID,
@@ -90,52 +98,33 @@ func (j *job) outcome(state string, reply wire.Reply, now time.Time) *wire.Outco
 		Snoozes:  j.head.Snoozes,
 		Sent:     j.head.Sent,
 		Started:  j.started,
+		Finished: now,
 		Reply:    reply,
 	}
-	if j.head.Tracked || j.callback != nil {
+	if j.callback != nil {
 		o.Arguments = codec.Embeddable(j.msg.Payload)
 	}
 	if j.started.IsZero() {
 		o.Attempts--
 	}
-	if o.Final() {
-		o.Finished = now
-	} else {
-		o.InRow = j.inRow
-	}
 	return o
 }
 
-// lastFailure is that of an earlier try, or nil.
-func (j *job) lastFailure() *wire.Failure {
-	if text, ok := j.msg.Metadata[wire.LastError]; ok {
-		return &wire.Failure{Text: text}
+// callbackOf returns the command that tells the job's callback of an outcome, or nil.
+func (j *job) callbackOf(o *wire.Outcome, now time.Time) []driver.Envelope {
+	if j.callback == nil || o.Arguments == nil {
+		return nil
 	}
-	return nil
+	msg := message.NewMessage(j.callbackID, wire.Marshal(o))
+	msg.Metadata = wire.Inherited(j.msg.Metadata)
+	wire.Stamp(msg.Metadata, j.callback.Name, now)
+	return []driver.Envelope{{Topic: wire.CallbackTopic(wire.Topic(j.service, j.callback.Queue)), Message: msg}}
 }
 
-func (j *job) outcomeRecord(o *wire.Outcome, now time.Time) driver.Record {
-	return outcomes.Record(j.service, o, j.head.Replays, j.retention, now)
-}
-
-// finalBatch is what a final outcome writes: its record, and the command of its callback.
-func (j *job) finalBatch(o *wire.Outcome, now time.Time) (b driver.Write) {
-	if j.tracked {
-		b.Set = []driver.Record{j.outcomeRecord(o, now)}
-	}
-	if j.callback != nil && o.Arguments != nil {
-		msg := message.NewMessage(j.callbackID, wire.Marshal(o))
-		msg.Metadata = wire.Inherited(j.msg.Metadata)
-		wire.Stamp(msg.Metadata, j.callback.Name, now)
-		b.Put = []driver.Envelope{{Topic: wire.CallbackTopic(wire.Topic(j.service, j.callback.Queue)), Message: msg}}
-	}
-	return b
-}
-
-// doneRecord says that a tx command is done.
+// doneMark says that a tx command is done.
 // It keeps the outcome for a delivery that has to answer in this one's place.
-func (j *job) doneRecord(version int64, o *wire.Outcome) driver.Record {
-	r := driver.Record{Key: wire.DoneKey(j.service, j.msg.UUID), Version: version, Keep: doneKeep}
+func (j *job) doneMark(version int64, o *wire.Outcome) driver.Record {
+	r := driver.Record{Key: wire.DoneKey(j.service, j.msg.UUID), Version: version, Owner: j.msg.UUID, Keep: doneKeep}
 	if o != nil {
 		brief := *o
 		brief.Arguments = nil

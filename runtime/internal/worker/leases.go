@@ -7,9 +7,9 @@ import (
 
 // This file has the lease in a record, which a delivery gets where its server gives it none.
 
-// takeLease reports whether the command may run. If not, the result says why.
-func (c *Consumer) takeLease(d *delivery) (r result, ok bool) {
-	if !d.source.Unleased {
+// recordLease reports whether the command may run. If not, the result says why.
+func (c *Consumer) recordLease(d *delivery) (r result, ok bool) {
+	if d.taken != nil || !c.transport.Unleased() {
 		return r, true
 	}
 	id := d.msg.UUID

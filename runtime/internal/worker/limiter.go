@@ -2,17 +2,21 @@ package worker
 
 import (
 	"context"
+	"math"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
-	"github.com/asyncgen/asyncgen/runtime/internal/flow"
+	"github.com/asyncgen/asyncgen/runtime/internal/scheduler"
 )
 
 // reserveAhead is how much of a rate is reserved at once. With less, a late timer would slow a fast queue.
 const reserveAhead = 50 * time.Millisecond
+
+// claimAhead is how long before its start a row may be claimed, where its queue has a rate.
+const claimAhead = 250 * time.Millisecond
 
 // refundKeep is how long a start that was given back can be used.
 const refundKeep = time.Second
@@ -27,24 +31,45 @@ type Limits struct {
 // limiter keeps the tries of one queue within its limits.
 type limiter struct {
 	workers int
-	slots   *slots
+	slots   *scheduler.Slots
 	// rate is nil without one, and tx unless the queue is consumed and the store has only so many transactions.
 	rate *rate.Limiter
 	// reservations bounds the tries that have reserved a start, since nobody can get ahead of those.
-	reservations *slots
+	reservations *scheduler.Slots
 	// refunded is when a start was last given back.
 	refunded atomic.Pointer[time.Time]
 	tx       atomic.Pointer[txShare]
+	// lacksTx is the scheduler that claims no tx command until a transaction is released, or nil.
+	lacksTx atomic.Pointer[scheduler.Scheduler]
 }
 
 func newLimiter(limits Limits) *limiter {
-	l := &limiter{workers: limits.Workers, slots: &slots{free: limits.Workers}}
+	l := &limiter{workers: limits.Workers, slots: scheduler.NewSlots(limits.Workers)}
 	if limits.Rate > 0 {
 		l.rate = rate.NewLimiter(rate.Limit(limits.Rate), max(1, limits.Burst))
-		l.reservations = &slots{free: 1 + int(min(limits.Rate*reserveAhead.Seconds(), float64(limits.Workers)))}
+		l.reservations = scheduler.NewSlots(1 + int(min(limits.Rate*reserveAhead.Seconds(), float64(limits.Workers))))
 	}
 	return l
 }
+
+// room returns how many more rows the rate lets start soon, beyond those in hand that have yet to reserve a start.
+// If that is none, wait is when it will be some.
+func (l *limiter) room(unreserved int) (n int, wait time.Duration) {
+	if l.rate == nil {
+		return math.MaxInt, driver.Forever
+	}
+	perSecond := float64(l.rate.Limit())
+	starts := l.rate.Tokens() + perSecond*claimAhead.Seconds() - float64(unreserved)
+	if l.refunded.Load() != nil {
+		starts++
+	}
+	if starts >= 1 {
+		return int(min(starts, float64(l.workers))), driver.Forever
+	}
+	return 0, time.Duration(min((1-starts)/perSecond, time.Hour.Seconds())*float64(time.Second)) + time.Millisecond
+}
+
+func (l *limiter) isAtItsRate() bool { return l.rate != nil && l.rate.Tokens() < 1 }
 
 // awaitRate reports false if ctx ends first. With ahead, it passes others that wait.
 // A try that hasTurn may get a refunded start.
@@ -52,16 +77,17 @@ func (l *limiter) awaitRate(ctx context.Context, ahead, hasTurn bool) (ok, waite
 	if l.rate == nil {
 		return true, false
 	}
-	if hasTurn {
-		if at := l.refunded.Swap(nil); at != nil && time.Since(*at) < refundKeep {
+	if at := l.refunded.Load(); at != nil {
+		isFresh := time.Since(*at) < refundKeep
+		if (hasTurn || !isFresh) && l.refunded.CompareAndSwap(at, nil) && isFresh {
 			return true, false
 		}
 	}
 	began := time.Now()
-	if !l.reservations.acquire(ctx, ahead) {
+	if !l.reservations.Acquire(ctx, ahead) {
 		return false, true
 	}
-	defer l.reservations.release()
+	defer l.reservations.Release()
 	turn := l.rate.Reserve()
 	if !driver.Sleep(turn.Delay(), ctx.Done()) {
 		turn.Cancel()
@@ -70,10 +96,10 @@ func (l *limiter) awaitRate(ctx context.Context, ahead, hasTurn bool) (ok, waite
 	return true, time.Since(began) > time.Millisecond
 }
 
-// awaitTurn is [flow.Turn.Await] for a try that has its start of the queue's rate. If it has missed the time that
+// awaitWindow waits for any window of a try that has its start of the queue's rate. If it has missed the time that
 // its own rate gave it, that start goes to the next try, which would otherwise wait and miss its time as well.
-func (l *limiter) awaitTurn(turn *flow.Turn, waited bool) bool {
-	inTime := turn.Await(waited)
+func (l *limiter) awaitWindow(window scheduler.Window, waited bool) bool {
+	inTime := window == nil || window.Await(waited)
 	if !inTime && l.rate != nil {
 		l.refunded.Store(new(time.Now()))
 	}
@@ -115,5 +141,10 @@ func (l *limiter) awaitTx(interrupt <-chan struct{}) (release func()) {
 			return nil
 		}
 	}
-	return func() { <-from }
+	return func() {
+		<-from
+		if s := l.lacksTx.Swap(nil); s != nil {
+			s.Rewind()
+		}
+	}
 }

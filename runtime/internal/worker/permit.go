@@ -3,13 +3,15 @@ package worker
 import (
 	"context"
 	"sync"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/scheduler"
 )
 
 // permit is a try's right to a slot. The try has the slot while it runs, except while it waits
 // in nested calls. A nil permit is that of a try outside any worker, and has nothing to lend.
 type permit struct {
 	mu    sync.Mutex
-	slots *slots
+	slots *scheduler.Slots
 	has   bool
 	// loans counts the nested calls under way. While there is one, has is false.
 	loans int
@@ -17,9 +19,9 @@ type permit struct {
 }
 
 // acquire gets a slot, unless the permit has one. It is called before the try begins.
-func (p *permit) acquire(ctx context.Context, from *slots, ahead bool) bool {
+func (p *permit) acquire(ctx context.Context, from *scheduler.Slots, ahead bool) bool {
 	p.slots = from
-	p.has = p.has || from.acquire(ctx, ahead)
+	p.has = p.has || from.Acquire(ctx, ahead)
 	return p.has
 }
 
@@ -27,14 +29,14 @@ func (p *permit) acquire(ctx context.Context, from *slots, ahead bool) bool {
 func (p *permit) yield() {
 	if p.has {
 		p.has = false
-		p.slots.release()
+		p.slots.Release()
 	}
 }
 
 // release ends the permit, and frees its slot.
 func (p *permit) release() {
 	if p.end() {
-		p.slots.release()
+		p.slots.Release()
 	}
 }
 
@@ -48,7 +50,7 @@ func (p *permit) end() (had bool) {
 
 // lend gives up the slot for a nested call, whose permit is to.
 // If the call needs a slot of the same queue, it is handed this one.
-func (p *permit) lend(to *permit, needs *slots) {
+func (p *permit) lend(to *permit, needs *scheduler.Slots) {
 	if p == nil {
 		return
 	}
@@ -59,7 +61,7 @@ func (p *permit) lend(to *permit, needs *slots) {
 	case p.has && p.slots == needs:
 		to.slots, to.has = needs, true
 	case p.has:
-		p.slots.release()
+		p.slots.Release()
 	}
 	p.has = false
 }
@@ -69,7 +71,7 @@ func (p *permit) lend(to *permit, needs *slots) {
 func (p *permit) reclaim(ctx context.Context, from *permit) {
 	got := from != nil && from.end()
 	if got && (p == nil || p.slots != from.slots) {
-		from.slots.release()
+		from.slots.Release()
 		got = false
 	}
 	if p == nil {
@@ -81,13 +83,13 @@ func (p *permit) reclaim(ctx context.Context, from *permit) {
 	// So the permit cannot get a slot meanwhile, which would be the one that is waited for.
 	if p.loans == 1 && !p.ended && !got {
 		p.mu.Unlock()
-		if got = true; !p.slots.acquire(ctx, true) {
-			p.slots.overdraw()
+		if got = true; !p.slots.Acquire(ctx, true) {
+			p.slots.Overdraw()
 		}
 		p.mu.Lock()
 	}
 	p.loans--
 	if p.has = got && p.loans == 0 && !p.ended; got && !p.has {
-		p.slots.release()
+		p.slots.Release()
 	}
 }

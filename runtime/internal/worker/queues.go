@@ -2,7 +2,6 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"sync"
@@ -10,7 +9,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
-	"github.com/asyncgen/asyncgen/runtime/internal/flow"
+	"github.com/asyncgen/asyncgen/runtime/internal/scheduler"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -21,32 +20,43 @@ type queue struct {
 	// name is as in the configuration.
 	name, topic string
 	limits      *limiter
-	// feeds has that of its commands, and then any of its cancelled and its anchored commands, of
-	// flow control and of its callbacks.
-	feeds []*feed
+	// scheduler takes its rows, and is nil without a store. feeds has those of a broker: of its commands, and of any
+	// callbacks.
+	scheduler *scheduler.Scheduler
+	feeds     []*feed
 	// fetching ends when it is to take no more, and settling when a write that fails is no longer worth trying again.
 	fetching, settling         context.Context
 	stopFetching, stopSettling context.CancelFunc
+	// unreserved counts the rows in hand that have a worker, and have yet to ask for a start of the queue's rate.
+	unreserved atomic.Int64
+
+	// out leads to the router, which passes on only the message. arrivals has the rest of each.
+	out      chan *message.Message
+	mu       sync.Mutex
+	arrivals map[*message.Message]arrival
+	handling sync.WaitGroup
 }
 
-// feed bounds the deliveries in hand, since the router starts a goroutine for each message at once.
+// arrival is where a message has come from: the store, or else a broker's feed.
+type arrival struct {
+	taken *scheduler.Delivery
+	feed  *feed
+	// leased ends when the server takes the message back.
+	leased context.Context
+	joining
+}
+
+// feed bounds a broker's deliveries in hand, since the router starts a goroutine for each message at once.
 type feed struct {
-	// Feed is nil for that of flow control, and controlled for any other.
 	*transport.Feed
-	controlled *flow.Feed
-	lane       transport.Lane
+	topic string
 	// inHand has a token for each delivery.
 	inHand chan struct{}
-	// handling counts the deliveries of flow control instead, which bounds them itself.
-	handling    sync.WaitGroup
-	lastJoining atomic.Pointer[joining]
-}
 
-// feedKey and leaseKey find a delivery's feed and lease, in the context that it takes through the router.
-type (
-	feedKey  struct{}
-	leaseKey struct{}
-)
+	mu sync.Mutex
+	// lastJoined closes when the last message that has to join a sequence has done so.
+	lastJoined chan struct{}
+}
 
 // chooseQueues names the queues to consume, and checks the configured names against the routes.
 func (c *Consumer) chooseQueues() (names []string, err error) {
@@ -81,96 +91,90 @@ func (c *Consumer) chooseQueues() (names []string, err error) {
 	return names, nil
 }
 
-// open subscribes to each of the queue's topics that may have messages.
+// open watches the store, and subscribes to each of a broker's topics that may have messages.
 func (q *queue) open() error {
 	c := q.consumer
 	if c.runner.Gate.Paused(q.name) {
 		c.runner.Logger.Warn("async: the queue is paused", "queue", q.topic)
 	}
-	open := func(lane transport.Lane) error {
-		f, err := c.transport.Open(transport.FeedConfig{
-			Queue: q.name, Lane: lane, Prefetch: q.limits.workers, Gate: c.runner.Gate,
-			Fetching: q.fetching, Subscribed: c.subscribed, Outage: c.cfg.Outage,
-		})
-		if err == nil {
-			q.feeds = append(q.feeds, &feed{Feed: f, lane: lane, inHand: make(chan struct{}, q.limits.workers)})
+	if c.transport.Store != nil {
+		if err := q.openScheduler(); err != nil || c.transport.Backend.InStore {
+			return err
 		}
+	}
+	if err := q.openFeed(q.topic); err != nil || !c.runner.Routes.HasCallbacks(q.name) {
 		return err
 	}
-	err := open(transport.Commands)
-	if err == nil && c.transport.Store != nil {
-		err = errors.Join(open(transport.Cancelled), open(transport.Anchored))
-		q.openFlow()
-	}
-	if err != nil || !c.runner.Routes.HasCallbacks(q.name) {
-		return err
-	}
-	return open(transport.Callbacks)
+	return q.openFeed(wire.CallbackTopic(q.topic))
 }
 
-func (q *queue) openFlow() {
-	c, gate := q.consumer, q.consumer.runner.Gate
-	controlled := c.runner.Flow.Open(flow.FeedConfig{
-		Topic:       q.topic,
-		Size:        q.limits.workers,
-		Workers:     q.limits.slots.demand,
-		Fetching:    q.fetching,
-		Subscribed:  c.subscribed,
-		Paused:      func() bool { return gate.Paused(q.name) },
-		AwaitPaused: func(ctx context.Context, want bool) bool { return gate.AwaitPaused(ctx, q.name, want) },
+func (q *queue) openFeed(topic string) error {
+	c := q.consumer
+	f, err := c.transport.Open(transport.FeedConfig{
+		Queue: q.name, Topic: topic, Prefetch: q.limits.workers, Gate: c.runner.Gate,
+		Fetching: q.fetching, Subscribed: c.subscribed, Outage: c.cfg.Outage,
 	})
-	q.feeds = append(q.feeds, &feed{controlled: controlled, lane: transport.Controlled})
+	if err == nil {
+		q.feeds = append(q.feeds, &feed{Feed: f, topic: topic, inHand: make(chan struct{}, q.limits.workers)})
+	}
+	return err
 }
 
 // Subscribe is called once, by the router. Its channel closes when each delivery is settled, and no more will come.
 // Any sooner, the router would wait for them while it holds a mutex, which stops the clock of a test in fake time.
 func (q *queue) Subscribe(context.Context, string) (<-chan *message.Message, error) {
-	out := make(chan *message.Message, len(q.feeds)*q.limits.workers)
-	var feeds sync.WaitGroup
+	var sources sync.WaitGroup
+	if q.scheduler != nil {
+		sources.Go(q.runScheduler)
+	}
 	for _, f := range q.feeds {
-		feeds.Go(func() { q.pass(f, out) })
+		sources.Go(func() { q.runFeed(f) })
 	}
 	go func() {
-		defer close(out)
-		feeds.Wait()
+		defer close(q.out)
+		sources.Wait()
+		q.handling.Wait()
 	}()
-	return out, nil
+	return q.out, nil
 }
 
-func (q *queue) pass(f *feed, out chan<- *message.Message) {
+func (q *queue) runFeed(f *feed) {
 	c := q.consumer
-	// Nothing of the backend's context, or through it the caller's, reaches the method.
-	ctx := context.WithValue(c.tries, feedKey{}, f)
-	if f.controlled != nil {
-		f.controlled.Run(func(msg *message.Message) {
-			msg.SetContext(context.WithValue(ctx, leaseKey{}, msg.Context()))
-			f.handling.Add(1)
-			out <- msg
-		})
-		// Run does not wait for its deliveries once the store has closed.
-		f.handling.Wait()
-		return
-	}
 	f.Run(func(msg *message.Message) {
 		f.inHand <- struct{}{}
-		msg.SetContext(context.WithValue(q.join(ctx, f, msg), leaseKey{}, f.Lease(msg)))
-		out <- msg
-	}, sync.OnceFunc(func() {
-		err := fmt.Errorf("async: the backend ended the subscription to %s", f.Topic)
-		switch f.lane {
-		case transport.Cancelled, transport.Anchored, transport.Controlled:
-			// The store has closed, which whatever uses it next will report.
-		case transport.Commands, transport.Callbacks:
-			c.runner.Logger.Error("async: no longer consuming", "queue", q.topic, "error", err.Error())
-			q.stopFetching()
-			q.stopSettling()
-			c.markBroken(err)
+		a := arrival{feed: f, leased: c.transport.Lease(msg)}
+		if route := c.runner.Routes.Route(msg.Metadata[wire.Command]); route != nil && route.Flow.Order {
+			a.joining = f.join()
 		}
-	}))
-	// Having every token means that each delivery is settled.
-	for range cap(f.inHand) {
-		f.inHand <- struct{}{}
-	}
+		q.pass(msg, a)
+	}, sync.OnceFunc(func() { q.markBroken(f.topic) }))
+}
+
+func (f *feed) join() joining {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	j := joining{previous: f.lastJoined, done: make(chan struct{})}
+	f.lastJoined = j.done
+	return j
+}
+
+func (q *queue) markBroken(topic string) {
+	err := fmt.Errorf("async: the backend ended the subscription to %s", topic)
+	q.consumer.runner.Logger.Error("async: no longer consuming", "queue", q.topic, "error", err.Error())
+	q.stopFetching()
+	q.stopSettling()
+	q.consumer.markBroken(err)
+}
+
+// pass gives a message to the router.
+func (q *queue) pass(msg *message.Message, a arrival) {
+	// Nothing of the backend's context, or through it the caller's, reaches the method.
+	msg.SetContext(q.consumer.tries)
+	q.mu.Lock()
+	q.arrivals[msg] = a
+	q.mu.Unlock()
+	q.handling.Add(1)
+	q.out <- msg
 }
 
 // Close does nothing: the backend is not the router's to close.
@@ -178,23 +182,23 @@ func (*queue) Close() error { return nil }
 
 // handle is the router's handler.
 func (q *queue) handle(msg *message.Message) error {
-	f := msg.Context().Value(feedKey{}).(*feed)
+	q.mu.Lock()
+	a := q.arrivals[msg]
+	delete(q.arrivals, msg)
+	q.mu.Unlock()
+	defer q.handling.Done()
 	defer func() {
 		// The router would ack a message that is not settled. This does nothing to one that is.
 		msg.Nack()
-		if f.inHand != nil {
-			<-f.inHand
+		a.end()
+		if a.taken != nil {
+			a.taken.Done()
 		} else {
-			f.handling.Done()
+			<-a.feed.inHand
 		}
 	}()
 	growStack(0)
-	d := q.consumer.receive(q, f, msg)
-	if j, ok := d.ctx.Value(joiningKey{}).(*joining); ok {
-		d.previous = j.previous
-		defer j.end()
-	}
-	q.consumer.advance(d)
+	q.consumer.advance(q.consumer.receive(q, a, msg))
 	return nil
 }
 

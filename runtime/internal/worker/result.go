@@ -16,7 +16,8 @@ type result struct {
 	kind kind
 	// text is the error's, and stack that of a panic. detail may quote the arguments, so it is never logged.
 	text, stack, detail string
-	permanent           bool
+	// snoozesAll says that the method has returned SnoozeAll.
+	permanent, snoozesAll bool
 	// wait is the time until the next try, if waitSet.
 	// For the kind locked, it is how long the lock has been held, and for runsElsewhere how long a lease lasts.
 	wait    time.Duration
@@ -94,6 +95,9 @@ func describe(s *command.Spec, err error, timedOut bool) (r result) {
 		if command.IsNil(err) {
 			err = fmt.Errorf("the method returned a nil %T as a non-nil error", err)
 		}
+		if snooze, _ := errors.AsType[command.SnoozeError](err); snooze.All && s.Flow.Limit == 0 && s.Flow.Rate == 0 {
+			err = fmt.Errorf("the method returned SnoozeAll(%v), but its mark has neither rate= nor limit=", snooze.Wait)
+		}
 		if timedOut && errors.Is(err, context.DeadlineExceeded) {
 			err = fmt.Errorf("timed out after %v: %w", s.Timeout, err)
 		}
@@ -108,7 +112,9 @@ func describe(s *command.Spec, err error, timedOut bool) (r result) {
 		advice, ok := errors.AsType[command.RetryAfterError](err)
 		r.wait, r.waitSet = advice.Wait, ok
 		if snooze, ok := errors.AsType[command.SnoozeError](err); ok && r.kind == failed && !r.permanent {
-			r.kind, r.wait = snoozed, snooze.Wait
+			r.kind = snoozed
+			r.wait = snooze.Wait
+			r.snoozesAll = snooze.All
 		}
 	}
 	if trouble := guard.Isolate(func() error {

@@ -9,8 +9,6 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
-	"github.com/asyncgen/asyncgen/runtime/internal/transport"
-	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // This file takes a delivery from the decision to run it to the result of its try.
@@ -18,25 +16,26 @@ import (
 const (
 	// staleClaim is how long a command may wait for its turn before the store is asked again whether it is cancelled.
 	staleClaim = 20 * time.Millisecond
-	// watchAfter spares short methods a watch on their outcome records.
-	watchAfter = 200 * time.Millisecond
+	// crashPause is how long a broker's command that was in a crash waits to run. Putting it back publishes
+	// and then acks, so one that killed its worker before that ack had arrived would multiply.
+	crashPause = 200 * time.Millisecond
 )
 
 // run tries the command, if it is admitted.
 func (c *Consumer) run(d *delivery) {
 	var lease context.Context
-	if d.source.Binds {
-		lease = d.lease
+	if d.taken != nil && c.runner.durable || d.taken == nil && c.transport.Binds() {
+		lease = d.leased
 	}
 	d.trying.BeginUnder(d.ctx, lease)
 	defer d.trying.End(nil)
 	d.waiting.Begin(c.cfg.Closing)
 	defer d.waiting.End(nil)
-	if row := d.cancellable(); row != nil {
-		row.OnCancel(d.tellCancelled)
+	if d.lease != nil {
+		d.lease.OnCancel(d.tellCancelled)
 	}
 	r, ok := c.admit(d)
-	if ok && d.turn != nil && !d.queue.limits.awaitTurn(d.turn, d.waitedForRate) {
+	if ok && d.taken != nil && !d.queue.limits.awaitWindow(d.taken.Window, d.waitedForRate) {
 		r, ok = result{kind: interrupted}, false
 	}
 	if !ok {
@@ -60,19 +59,10 @@ func (d *delivery) tellCancelled() {
 	d.waiting.End(nil)
 }
 
-// cancellable is nil unless a store has delivered the message.
-func (d *delivery) cancellable() driver.Cancellable {
-	if !d.inRow {
-		return nil
-	}
-	row, _ := d.lease.Value(driver.CancellableKey{}).(driver.Cancellable)
-	return row
-}
-
 // admit waits for the command's turn, unless that wait is ended, and records its start.
 // If it must not start, the result says why.
 func (c *Consumer) admit(d *delivery) (r result, ok bool) {
-	if d.head.Redeliveries > 0 && !driver.Sleep(d.source.CrashPause, d.waiting.Done()) {
+	if d.taken == nil && d.head.Redeliveries > 0 && !driver.Sleep(crashPause, d.waiting.Done()) {
 		return result{kind: interrupted}, false
 	}
 	// Suspects run one at a time, so that a slow command is not blamed for a neighbour's crashes.
@@ -81,83 +71,62 @@ func (c *Consumer) admit(d *delivery) (r result, ok bool) {
 			return result{kind: behindSuspect}, false
 		}
 	}
-	limits, ahead := d.queue.limits, d.lane == transport.Callbacks || d.lane == transport.Controlled
-	if !d.permit.acquire(&d.waiting, limits.slots, ahead) || !c.awaitRate(d, ahead) {
+	// A row's level has been served already. A broker's callbacks go before its commands.
+	ahead := d.taken != nil || d.feed.topic != d.topic
+	if !d.permit.acquire(&d.waiting, d.queue.limits.slots, ahead) || !c.awaitRate(d, ahead) {
 		return result{kind: interrupted}, false
 	}
 	if r, ok = c.mayStart(d); !ok {
 		return r, false
 	}
-	if r, ok = c.takeLease(d); !ok {
+	if r, ok = c.recordLease(d); !ok {
 		return r, false
 	}
-	if d.tracked {
-		version, err := c.recordRunning(d)
-		switch {
-		case err != nil:
-			return notRun(storeDown, err), false
-		case d.prior != nil || d.cancelled:
-			return result{kind: alreadyDone}, false
-		case !d.inRow:
-			c.watchOutcome(d, version)
+	if !d.head.Tick.IsZero() && c.cfg.Ticker != nil {
+		d.ticking = c.cfg.Ticker.Starts(d.route, &d.head)
+		if !d.ticking {
+			return notRun(overlapping, errors.New("another tick is running")), false
 		}
-	}
-	var err error
-	if d.releaseTick, ok, err = c.cfg.ClaimTick(d.route, &d.head); err != nil {
-		return notRun(storeDown, err), false
-	} else if !ok {
-		return notRun(overlapping, errors.New("another tick is running")), false
 	}
 	if !d.route.Tx {
-		// Its ticket says that it runs, so of what came during the writes above, only a cancellation may stop it.
-		if (d.tracked || d.releaseTick != nil) && c.isStale(d) {
-			if err := c.recheck(d); err != nil {
-				return notRun(storeDown, err), false
-			}
-		}
-		return result{kind: interrupted}, !d.told.Load()
+		return r, true
 	}
-	// This wait comes last, since a queue on SQLite has one transaction at a time, and the writes above can be shared.
-	if d.releaseTx = limits.awaitTx(d.waiting.Done()); d.releaseTx == nil {
+	// This wait comes last, since a queue on SQLite has one transaction at a time.
+	if d.releaseTx = d.queue.awaitTx(d); d.releaseTx == nil {
 		return result{kind: interrupted}, false
 	}
 	return c.mayStart(d)
 }
 
-// isStale reports a row that may have been cancelled unnoticed, since it was claimed or last checked.
-func (c *Consumer) isStale(d *delivery) bool {
-	return d.inRow && c.transport.Now().Sub(d.now) > staleClaim
+func (c *Consumer) awaitRate(d *delivery, ahead bool) (ok bool) {
+	defer d.reserved()
+	ok, d.waitedForRate = d.queue.limits.awaitRate(&d.waiting, ahead, d.taken != nil && d.taken.Window != nil)
+	return ok
 }
 
-func (c *Consumer) awaitRate(d *delivery, ahead bool) (ok bool) {
-	if d.queue.limits.rate == nil {
-		return true
+// reserved tells the queue that the delivery will not ask its rate for another start.
+func (d *delivery) reserved() {
+	if d.unreserved {
+		d.unreserved = false
+		d.queue.unreserved.Add(-1)
+		d.queue.scheduler.Wake()
 	}
-	c.limited.Store(d, d.msg.UUID)
-	defer c.limited.Delete(d)
-	ok, d.waitedForRate = d.queue.limits.awaitRate(&d.waiting, ahead, d.turn != nil)
-	return ok
 }
 
 // recheck asks the store whether the command is cancelled.
 func (c *Consumer) recheck(d *delivery) error {
-	ctx, cancel := c.runner.detached()
-	defer cancel()
-	if row := d.cancellable(); row != nil {
-		return redact.Error(row.Recheck(ctx))
-	}
-	if !d.tracked {
+	if d.lease == nil {
 		return nil
 	}
-	r, err := c.transport.Store.Get(ctx, wire.OutcomeKey(d.service, d.msg.UUID))
-	d.cancelled = d.cancelled || d.isCancelledIn(r)
-	return redact.Error(err)
+	ctx, cancel := c.runner.detached()
+	defer cancel()
+	return redact.Error(d.lease.Keeper.Recheck(ctx))
 }
 
 // mayStart looks at what may have changed during a wait, and counts the command as running.
 func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
 	now := c.transport.Now()
-	if c.isStale(d) {
+	if now.Sub(d.now) > staleClaim {
 		if err := c.recheck(d); err != nil {
 			return notRun(storeDown, err), false
 		}
@@ -169,68 +138,30 @@ func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
 	switch {
 	case d.checkDeadline():
 		return result{kind: late}, false
-	case d.cancelled || d.told.Load() || d.lease.Err() != nil || c.runner.Gate.Paused(d.queue.name) ||
+	case d.cancelled || d.told.Load() || d.leased.Err() != nil || c.runner.Gate.Paused(d.queue.name) ||
 		!c.running.add(c.cfg.Closing, d):
 		return result{kind: interrupted}, false
 	}
 	return r, true
 }
 
-// recordRunning writes the start of a try, and returns the record's version. Or it finds that the record is further on.
-func (c *Consumer) recordRunning(d *delivery) (version int64, err error) {
-	running := d.outcomeRecord(d.outcome(wire.Running, wire.Reply{Error: d.lastFailure()}, d.started), d.started)
-	ctx, cancel := c.runner.detached()
-	defer cancel()
-	_, err = d.source.Write(ctx, d.lease, driver.Write{Set: []driver.Record{running}}, false)
-	if !errors.Is(err, driver.ErrConflict) {
-		return running.Version, err
-	}
-	stored, err := c.transport.Store.Get(ctx, running.Key)
-	// The same version is this very try, begun by a worker that vanished.
-	if err == nil && stored.Version > running.Version {
-		d.overtakenBy(stored)
-	}
-	return running.Version, redact.Error(err)
-}
-
-// watchOutcome is for a message that a broker holds, which can be cancelled only through its outcome record.
-func (c *Consumer) watchOutcome(d *delivery, version int64) {
-	ctx, stop := context.WithCancel(context.Background())
-	key := wire.OutcomeKey(d.service, d.msg.UUID)
-	timer := time.AfterFunc(watchAfter, func() {
-		for {
-			r, err := c.transport.Store.Await(ctx, key, version)
-			if err != nil {
-				return
-			}
-			if version = r.Version; d.isCancelledIn(r) {
-				d.tellCancelled()
-				return
-			}
-		}
-	})
-	d.stopWatching = func() {
-		timer.Stop()
-		stop()
-	}
-}
-
 // afterRun frees the command's turn, and goes on to its fate.
 func (c *Consumer) afterRun(d *delivery, r result) {
-	for _, end := range [...]func(){d.releaseTx, d.stopWatching} {
-		if end != nil {
-			end()
-		}
+	if d.releaseTx != nil {
+		d.releaseTx()
 	}
-	if d.lane == transport.Commands && d.stored || d.lane == transport.Anchored {
-		d.queue.limits.slots.expect()
+	if d.taken != nil {
+		d.taken.Leave()
+	} else if d.stored {
+		d.queue.limits.slots.Expect()
 	}
 	d.permit.release()
 	c.running.remove(d)
 	if d.suspect {
 		defer c.suspectRunning.Store(false)
 	}
-	if d.result = r; c.cfg.Backoff != nil && !r.waitSet && len(d.route.Backoff) == 0 && d.mayRetry() {
+	d.result = r
+	if c.cfg.Backoff != nil && !r.waitSet && len(d.route.Backoff) == 0 && d.mayRetry() {
 		c.askBackoff(d)
 	}
 	if (r.kind == failed || r.kind == inDoubt) && !d.mayRetry() {

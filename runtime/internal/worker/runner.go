@@ -10,9 +10,12 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/control"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/meter"
+	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/roster"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -23,11 +26,10 @@ type RunnerConfig struct {
 	Queue     string
 	Transport *transport.Transport
 	Routes    *command.Table
-	// ForeignCallback returns the queue of a command's callback, if only other workers have that.
-	ForeignCallback func(name string) (queue string, found bool)
+	Peers     *roster.Peers
 	// Flow is nil without a store.
 	Flow       *flow.Flow
-	Gate       transport.Gate
+	Gate       *control.Control
 	Meter      *meter.Meter
 	Logger     *slog.Logger
 	Middleware []message.HandlerMiddleware
@@ -35,9 +37,9 @@ type RunnerConfig struct {
 	// Limits gives those of a queue, named as in the configuration.
 	Limits func(queue string) Limits
 	// Timeout bounds one call to the backend.
-	Timeout          time.Duration
-	OutcomeRetention time.Duration
-	MaxPayload       int
+	Timeout    time.Duration
+	Retention  outcomes.Retention
+	MaxPayload int
 }
 
 // Runner tries commands, for a [Consumer] or for their callers.
@@ -45,8 +47,9 @@ type Runner struct {
 	RunnerConfig
 	// handler is the middleware around one try, or nil.
 	handler message.HandlerFunc
-	// storeID is empty without a store.
+	// storeID is empty without a store. durable says that other processes may share that.
 	storeID string
+	durable bool
 
 	mu       sync.Mutex
 	limiters map[string]*limiter
@@ -57,6 +60,7 @@ func NewRunner(cfg RunnerConfig) *Runner {
 	r := &Runner{RunnerConfig: cfg, limiters: map[string]*limiter{}}
 	if store := cfg.Transport.Store; store != nil {
 		r.storeID = store.ID()
+		r.durable = store.Driver().Durable
 	}
 	if len(cfg.Middleware) > 0 {
 		r.handler = invoke
@@ -69,9 +73,9 @@ func NewRunner(cfg RunnerConfig) *Runner {
 
 // newJob reads a message. With an error, the job has all that was readable.
 func (r *Runner) newJob(topic string, msg *message.Message, from origin) (j job, err error) {
-	j = job{service: r.Queue, topic: topic, msg: msg, retention: r.OutcomeRetention, origin: from}
+	j = job{service: r.Queue, topic: topic, msg: msg, retention: r.Retention, origin: from}
 	j.head, err = wire.Read(msg.Metadata)
-	j.stored, j.inRow = r.storeID != "", r.Transport.Backend.InStore
+	j.stored = r.storeID != ""
 	j.tracked = j.head.Tracked && j.stored && j.head.Store == r.storeID
 	j.route = r.Routes.Route(j.head.Command)
 	r.findCallback(&j)
@@ -89,7 +93,7 @@ func (r *Runner) findCallback(j *job) {
 		name = j.route.Name
 	}
 	j.callback = r.Routes.Callback(j.route)
-	if queue, found := r.ForeignCallback(name); found && j.callback == nil {
+	if queue, found := r.Peers.Callback(name); found && j.callback == nil {
 		j.callback = &command.Route{Spec: command.Spec{Name: name + wire.OutcomeSuffix, Queue: queue}}
 		j.foreignCallback = true
 	}

@@ -67,7 +67,12 @@ func smaller(f *facts, refused fate, why string, tooLarge bool) (next fate, ok b
 	}
 	next = refused
 	next.write.Put = slices.Clone(refused.write.Put)
-	next.write.Put[0] = driver.Envelope{Topic: wire.DeadTopic(f.topic), Message: wire.DeadLetter(msg, death)}
+	next.write.Put[0] = driver.Envelope{
+		Topic:   wire.DeadTopic(f.topic),
+		Message: wire.DeadLetter(msg, death),
+		// A row keeps its payload.
+		Successor: e.Successor && len(msg.Payload) == len(f.msg.Payload),
+	}
 	next.log = deadLine(death.Reason, "the backend refused a larger message: "+why)
 	return next, true
 }

@@ -14,7 +14,7 @@ var errCommittedEarly = errors.New("the method has committed a part of its trans
 	"with Commit or a statement such as CREATE TABLE or TRUNCATE; " +
 	"it is not tried again, since that would repeat those writes")
 
-// transact calls the method in a transaction, with its commands, its outcome and its done record.
+// transact calls the method in a transaction, with its commands, its outcome and its done mark.
 func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 	j, transport := t.job, t.runner.Transport
 	tx, err := transport.Store.Begin(ctx)
@@ -30,9 +30,9 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 		}
 	}()
 	ctx = driver.WithTx(ctx, tx)
-	// The done record comes first, so that a second delivery cannot run beside the first.
-	if j.origin == delivered {
-		if err := transport.Store.Lock(ctx, j.doneRecord(1, nil)); err != nil {
+	// The done mark comes first, so that a second delivery cannot run beside the first.
+	if j.origin == delivered || j.row != nil {
+		if err := transport.Store.MarkDone(ctx, j.doneMark(1, nil)); err != nil {
 			return t.note(notLocked(err))
 		}
 	}
@@ -47,8 +47,9 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 	if j.outcomeWanted() && j.origin != inlineCall {
 		now := transport.Now()
 		o := j.outcome(wire.Succeeded, done.reply, now)
-		if batch = j.finalBatch(o, now); j.waits() || j.tracked && j.origin == delivered {
-			batch.Set = append(batch.Set, j.doneRecord(2, o))
+		batch.Put = j.callbackOf(o, now)
+		if j.waits() || j.tracked {
+			batch.Set = []driver.Record{j.doneMark(2, o)}
 		}
 	}
 	// A late nil is success, so the try's timeout does not apply.
@@ -57,7 +58,7 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 	if !batch.IsEmpty() {
 		err = transport.Commit(ctx, batch)
 	}
-	if j.turn != nil && !j.turn.Held() {
+	if j.row != nil && j.row.IsKeyed() && !j.lease.Keeper.Held() {
 		// Its turn may be another's by now.
 		return t.note(notRun(storeDown, driver.ErrLeaseLost))
 	}
@@ -70,10 +71,10 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 	return t.note(done)
 }
 
-// readDone returns the done record of a tx command, which has version 0 if there is none. A
+// readDone returns the done mark of a tx command, which has version 0 if there is none. A
 // transaction that is still open may yet commit one, so then it fails with a [*driver.LockedError].
 func (r *Runner) readDone(ctx context.Context, j *job) (driver.Record, error) {
-	store, done := r.Transport.Store, j.doneRecord(1, nil)
+	store, done := r.Transport.Store, j.doneMark(1, nil)
 	if found, err := store.Get(ctx, done.Key); err != nil || found.Version > 0 {
 		return found, err
 	}
@@ -81,7 +82,7 @@ func (r *Runner) readDone(ctx context.Context, j *job) (driver.Record, error) {
 	if err != nil {
 		return driver.Record{}, err
 	}
-	err = store.Lock(driver.WithTx(ctx, tx), done)
+	err = store.MarkDone(driver.WithTx(ctx, tx), done)
 	tx.Rollback()
 	if errors.Is(err, driver.ErrConflict) {
 		return store.Get(ctx, done.Key)
@@ -91,7 +92,7 @@ func (r *Runner) readDone(ctx context.Context, j *job) (driver.Record, error) {
 
 func notLocked(err error) result {
 	if errors.Is(err, driver.ErrConflict) {
-		return result{kind: alreadyDone, text: "its done record has just expired"}
+		return result{kind: alreadyDone, text: "its done mark has just expired"}
 	}
 	if holder, ok := errors.AsType[*driver.LockedError](err); ok {
 		r := notRun(locked, holder)

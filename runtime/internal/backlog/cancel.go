@@ -1,0 +1,61 @@
+package backlog
+
+import (
+	"context"
+	"errors"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+)
+
+// This file has every way to cancel a command. The store gives a row that waits the state [driver.Cancelled], and flags
+// one that runs. A worker then ends it as it ends any other: it tells the callback, the batch and the history.
+
+// ErrFinished matches the error for cancelling a command whose state is final.
+var ErrFinished = errors.New("the command has already finished")
+
+// Cancel returns the number of commands that it has cancelled, also with an error.
+func (b Backlog) Cancel(ctx context.Context, q Query) (int, error) {
+	if err := q.checkChange(); err != nil {
+		return 0, err
+	}
+	places, err := b.places(q, q.namesOne())
+	if err != nil {
+		return 0, err
+	}
+	filters := make([]driver.Filter, len(places))
+	for i, p := range places {
+		filters[i] = p.Filter
+	}
+	return b.Transport.Store.Cancel(ctx, filters...)
+}
+
+// CancelTicket cancels a tracked command, or fails with [ErrFinished].
+func (b Backlog) CancelTicket(ctx context.Context, id string) error {
+	if err := b.checkUnfinished(ctx, id); err != nil {
+		return err
+	}
+	n, err := b.Transport.Store.Cancel(ctx, driver.Filter{Match: driver.Match{ID: id}})
+	if err != nil || n > 0 {
+		return err
+	}
+	// It has just finished, or else was cancelled before and still runs.
+	return b.checkUnfinished(ctx, id)
+}
+
+func (b Backlog) checkUnfinished(ctx context.Context, id string) error {
+	o, err := b.Outcomes.LookUp(ctx, b.Service, id)
+	if errors.Is(err, outcomes.ErrNotFound) && driver.TxFrom(ctx) != nil {
+		// The transaction's snapshot may be older than the command.
+		o, err = b.Outcomes.LookUp(driver.WithTx(ctx, nil), b.Service, id)
+	}
+	if err == nil && o.Final() {
+		return ErrFinished
+	}
+	return err
+}
+
+// Withdraw cancels the waiting commands that have a unique key, and returns how many, also with an error.
+func (b Backlog) Withdraw(ctx context.Context, key string) (int, error) {
+	return b.Transport.Store.Cancel(ctx, driver.Filter{Unique: key, Waiting: true})
+}

@@ -1,0 +1,177 @@
+package driver
+
+import (
+	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// Write is one send or one settlement.
+type Write struct {
+	// Settle, if set, ends a lease. The write then fails with [ErrLeaseLost] unless that is held.
+	Settle *Settlement
+	Put    []Envelope
+	Set    []Record
+	// Expire cannot be part of a transaction.
+	Expire []Expiry
+	// Impatient lets a store fail with [ErrLocked], where it would wait for another
+	// transaction that has one of the records.
+	Impatient bool
+}
+
+// IsEmpty reports whether w would write nothing.
+func (w Write) IsEmpty() bool { return w.Settle == nil && len(w.Put)+len(w.Set)+len(w.Expire) == 0 }
+
+// OnlyRemoves reports a write that does nothing but remove its leased row.
+func (w Write) OnlyRemoves() bool {
+	return w.Settle != nil && w.Settle.Removes() && w.Settle.Count == nil && len(w.Put)+len(w.Set)+len(w.Expire) == 0
+}
+
+// Allowance is the time that w may take beyond the timeout of one send: a millisecond for each
+// message, and a second for each MiB.
+func (w Write) Allowance() time.Duration {
+	size := 0
+	for _, e := range w.Put {
+		size += len(e.Message.Payload)
+	}
+	for _, r := range w.Set {
+		size += len(r.Value)
+	}
+	return time.Duration(len(w.Put))*time.Millisecond + time.Duration(size>>20)*time.Second
+}
+
+// Envelope is a message and where it goes.
+type Envelope struct {
+	Topic   string
+	Message *message.Message
+	// Wait keeps the message from workers, by the store's clock. The transport derives it from wire.Due.
+	Wait time.Duration
+	// Due is that time, or zero. A store in this process goes by it, and so loses nothing on the way.
+	Due  time.Time
+	Keys Keys
+	// Target is the topic that a message in an outbox is for.
+	Target string
+	// Own keeps the command in the store from its send to its end, whatever the backend.
+	Own bool
+	// Once says that no other message has its ID. The store then inserts it only once, even if a commit is lost.
+	Once bool
+	// Successor says that this is the delivered message again, with other metadata.
+	// Cancelled says that such a one stays cancelled.
+	Successor, Cancelled bool
+	// DedupeKey is the key that its call has. No store keeps it.
+	DedupeKey string
+}
+
+// locate returns the topic and the state of the envelope's row.
+func (e *Envelope) locate(keys *Keys) (string, State) {
+	switch topic, state := Locate(e.Topic); {
+	case e.Cancelled:
+		return topic, Cancelled
+	case state == Ready:
+		return topic, ReadyAt(keys.Level())
+	default:
+		return topic, state
+	}
+}
+
+// Row returns the row that is inserted for the envelope at the time now.
+func (e *Envelope) Row(now int64) Row {
+	r := Row{
+		Due: now + Micros(e.Wait), Sent: now, ID: e.Message.UUID, Command: e.Message.Metadata[wire.Command],
+		Target: e.Target, Own: e.Own, Once: e.Once, Keys: e.Keys,
+	}
+	r.Topic, r.State = e.locate(&e.Keys)
+	if e.Wait > 0 && r.IsKeyed() && !r.Nested {
+		r.StartAt = r.Due
+		r.Turn = r.Due
+	}
+	if r.Unique != "" {
+		// It may replace a duplicate long before it is due.
+		r.State = New
+		r.Due = now
+	}
+	return r
+}
+
+// Batch returns the ID of the batch that the envelope's command is a member of, or nothing.
+func (e *Envelope) Batch() string {
+	if !e.Own || wire.IsReminders(e.Topic) {
+		return ""
+	}
+	return e.Message.Metadata[wire.Batch]
+}
+
+// Micros rounds a wait up to whole microseconds.
+func Micros(d time.Duration) int64 { return (max(d, 0) + time.Microsecond - 1).Microseconds() }
+
+// Settlement is what becomes of a leased row. With neither Next nor Release, the row is removed.
+type Settlement struct {
+	Lease *Lease
+	// Next gives the row another ID, other metadata, a wait, and by its topic a state.
+	Next *Envelope
+	// Release gives the row back unchanged, in its old place.
+	Release bool
+	// Ending, if set, is appended to the history by the commit that removes the row.
+	Ending *Ending
+	// Count, if set, is added to its tally.
+	Count *Count
+
+	// Ran says that the method has returned. With SnoozesAll, it has asked that its key be held back for the wait of Next.
+	Ran, SnoozesAll bool
+}
+
+// Removes reports whether the row goes.
+func (s *Settlement) Removes() bool { return s.Next == nil && !s.Release }
+
+// Change returns what a settlement that keeps its row does to that, at the time now.
+func (s *Settlement) Change(from Row, now int64) Change {
+	c := Change{From: from, To: from}
+	c.To.Token = 0
+	if s.Release {
+		c.To.Due = s.Lease.Row.Due
+		// A crash that no worker has counted yet must still show.
+		c.To.Token = s.Lease.Row.Token
+		c.To.Started = s.Lease.Row.Started
+		return c
+	}
+	c.Metadata = s.Next.Message.Metadata
+	c.To.ID = s.Next.Message.UUID
+	c.To.Command = c.Metadata[wire.Command]
+	c.To.Topic, c.To.State = s.Next.locate(&from.Keys)
+	c.To.Due = now + Micros(s.Next.Wait)
+	c.To.Once = from.Once && s.Next.Once
+	return c
+}
+
+// Change is a row as it was read, and as it is to be.
+type Change struct {
+	From, To Row
+	// Metadata is nil if that stays.
+	Metadata message.Metadata
+}
+
+// Ending is how a command has ended. The history takes the rest from its row.
+type Ending struct {
+	Service, ID, State string
+	Attempts           int
+	// Result and Error are JSON, or empty.
+	Result, Error []byte
+	// Keep is how long the history has it.
+	Keep time.Duration
+	// Tracked says that a ticket needs it. Of the others, a service keeps about the latest Limit.
+	Tracked bool
+	Limit   int
+}
+
+// Count is one more of a kind, in a tally. It is added once, by the commit that settles its lease.
+type Count struct {
+	// Name is that of the tally. No other tally's name or record's key starts with it and a slash.
+	Name, Kind string
+}
+
+// MemberCount is the end of a batch's member in a state, or its replay.
+func MemberCount(service, batch, kind string) *Count {
+	return &Count{Name: wire.TallyName(service, batch), Kind: kind}
+}

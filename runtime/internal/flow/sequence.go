@@ -1,0 +1,58 @@
+package flow
+
+import (
+	"cmp"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+)
+
+// nextOf returns the row whose turn it is in a sequence, or nil.
+//
+// The holder comes first. The rows that were not delayed go by their numbers, and so by no clock. A delayed row goes
+// before the first of those that was sent after it had fallen due.
+func (r *round) nextOf(k *key) *row {
+	var sent, delayed *row
+	for _, c := range k.rows {
+		switch {
+		case c.gone || c.Order != k.name:
+		case c.Turn <= 0:
+			if sent == nil || byTurn(c, sent) < 0 {
+				sent = c
+			}
+		case c.Turn <= r.now || c.State == driver.Blocked:
+			if delayed == nil || byTurn(c, delayed) < 0 {
+				delayed = c
+			}
+		}
+	}
+	if sent == nil || delayed != nil && sent.Turn != driver.Holds && delayed.Turn <= sent.Sent {
+		return delayed
+	}
+	return sent
+}
+
+func byTurn(a, b *row) int { return cmp.Or(cmp.Compare(a.Turn, b.Turn), cmp.Compare(a.Seq, b.Seq)) }
+
+// holdsInVain reports a dead letter whose mark no longer has it stop its sequence.
+func (c *row) holdsInVain() bool {
+	return c.State == driver.Dead && c.Token == 0 && c.rule != nil && (!c.rule.Order || c.rule.SkipDead)
+}
+
+// serveSequence wakes the row whose turn it is.
+func (r *round) serveSequence(k *key) {
+	switch next := r.nextOf(k); {
+	case next == nil:
+	case next.holdsInVain() && next.Locked:
+		next.Order = ""
+		next.Turn = 0
+		r.revisit(k.name, 0)
+	case next.State != driver.Blocked || next.Line != k.name:
+	case !next.Locked:
+		r.revisit(k.name, busyPause)
+	default:
+		next.Line = ""
+		if r.wake(next) {
+			r.advance(next)
+		}
+	}
+}

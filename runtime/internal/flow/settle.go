@@ -1,0 +1,59 @@
+package flow
+
+import (
+	"cmp"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// settle ends a lease, and frees what its row has held. The keys are served afterwards.
+func (r *round) settle(w driver.Write) error {
+	s := w.Settle
+	c := r.rows[s.Lease.Row.Seq]
+	switch {
+	case c == nil || c.Token != s.Lease.Token:
+		return driver.ErrLeaseLost
+	case !c.Locked || !r.hasKeys(&c.Row):
+		return driver.ErrLocked
+	}
+	r.changes.Writes = append(r.changes.Writes, w)
+	c.settlement = s
+	if limit := r.keys[c.Limit]; limit != nil && c.Line == wire.HoldersOf(c.Limit) {
+		limit.Running = max(0, limit.Running-1)
+	}
+	if gate := r.keys[cmp.Or(c.Rate, c.Limit)]; gate != nil {
+		r.settleSnooze(gate, c, s)
+	}
+	c.Line = ""
+	c.Running = false
+	if c.gone = s.Removes(); c.gone {
+		return nil
+	}
+	c.Row = s.Change(c.Row, r.now).To
+	switch {
+	case c.State == driver.Dead && s.Next != nil && s.Next.Message.Metadata[wire.Holds] != "":
+		// A replay is given its other keys anew.
+		c.Keys = driver.Keys{Order: c.Order, Priority: c.Priority}
+		c.Standing = driver.Standing{Turn: driver.Holds}
+	case s.Next != nil && (c.State == driver.Dead || c.State == driver.Cancelled):
+		c.Keys = driver.Keys{Priority: c.Priority}
+		c.Standing = driver.Standing{Replaced: c.Replaced}
+	case c.Replaced:
+		c.Row = c.CancelledAt(r.now)
+	}
+	return nil
+}
+
+// settleSnooze holds a gate back after a SnoozeAll, or opens it once a try that was made alone has ended without one.
+func (r *round) settleSnooze(k *key, c *row, s *driver.Settlement) {
+	if k.Probe == c.Seq {
+		k.Probe = 0
+		if s.Ran && k.SnoozedUntil <= r.now {
+			k.SnoozedUntil = 0
+		}
+	}
+	if s.SnoozesAll && s.Next != nil {
+		k.SnoozedUntil = max(k.SnoozedUntil, r.now+driver.Micros(s.Next.Wait))
+	}
+}

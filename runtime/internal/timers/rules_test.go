@@ -1,9 +1,0 @@
-package timers_test
-
-import (
-	"testing"
-
-	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
-)
-
-func TestRules(t *testing.T) { backendtest.RunRules(t, "timers") }

@@ -1,0 +1,59 @@
+package worker
+
+import (
+	"slices"
+	"time"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// This file turns what a job writes into the settlement of its row. Like [decide], it only computes.
+
+// settlement returns w as the end of the job's lease. The row goes on as the successor in w. If there is none, it is
+// removed, and the history gets the outcome. o is nil unless the command has ended.
+func (j *job) settlement(w driver.Write, o *wire.Outcome, r *result) driver.Write {
+	w.Settle = &driver.Settlement{Ran: r.ran(), SnoozesAll: r.snoozesAll}
+	if at := slices.IndexFunc(w.Put, func(e driver.Envelope) bool { return e.Successor }); at >= 0 {
+		next := w.Put[at]
+		next.Once = j.isAlone()
+		w.Settle.Next = &next
+		w.Put = slices.Delete(slices.Clone(w.Put), at, at+1)
+	}
+	if o == nil {
+		return w
+	}
+	if j.head.Batch != "" {
+		w.Settle.Count = driver.MemberCount(j.service, j.head.Batch, o.State)
+	}
+	if w.Settle.Next != nil {
+		return w
+	}
+	w.Settle.Ending = j.retention.Ending(j.service, o, j.tracked)
+	if j.route != nil && j.route.Tx && j.isAlone() {
+		w.Expire = append(slices.Clip(w.Expire), driver.Expiry{Key: wire.DoneKey(j.service, o.ID), Owner: o.ID})
+	}
+	return w
+}
+
+// isAlone reports that the command cannot come again once its row has gone. No other message has its ID, and no worker
+// that has lost its lease may still be running it. A tx command then needs no mark that it is done.
+func (j *job) isAlone() bool { return j.row != nil && j.row.Once && j.row.Token == 0 }
+
+// keyExpiry is how long the command's dedupe key lasts, once it is in a state and put is stored.
+func (j *job) keyExpiry(state string, put []driver.Envelope, now time.Time) []driver.Expiry {
+	switch {
+	case !j.stored:
+	case state == wire.CancelledState && (j.row == nil || !j.row.Replaced):
+		return dedupe.Free(j.msg)
+	case wire.IsFinal(state) && (j.row != nil || !j.head.Due.IsZero()):
+		return dedupe.End(j.msg, now)
+	case wire.IsFinal(state) || j.row != nil || len(put) == 0:
+	case put[0].Own:
+		return dedupe.Hold(j.msg)
+	case wire.DueTime(put[0].Message.Metadata).After(now):
+		return dedupe.Extend(j.msg, wire.DueTime(put[0].Message.Metadata).Sub(now))
+	}
+	return nil
+}

@@ -1,0 +1,126 @@
+package postgres
+
+import (
+	"context"
+	"slices"
+
+	"github.com/jackc/pgx/v5"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
+)
+
+// This file has the two calls of a writer that each send many statements in one round trip.
+
+func (w *writer) Look(ctx context.Context, look sqlq.Look) (sqlq.Looked, error) {
+	found := sqlq.Looked{Claimed: make([][]sqlq.Row, len(look.Claims))}
+	batch, statements := w.batch(), &w.db.statements
+	w.db.queueSearch(batch, sqlq.SearchFor(lockBySeq, look.Seqs), sqlq.CollectRows(&found.Rows))
+	for i, c := range look.Claims {
+		queue(batch, statements.lockClaimable, c.Args(), sqlq.CollectRows(&found.Claimed[i]))
+	}
+	if len(look.Keys) > 0 {
+		// Each later statement has a snapshot of its own, and so sees all that a lock's last holder did.
+		queue(batch, statements.lockKeys, []any{look.Keys}, sqlq.Collect(&found.Keys))
+	}
+	w.db.queueSearch(batch, look.Gates, sqlq.CollectGates(&found.Gates))
+	for _, search := range look.Rows {
+		w.db.queueSearch(batch, search, sqlq.CollectRows(&found.Rows))
+	}
+	queue(batch, statements.now, nil, sqlq.ScanInto(&found.Now))
+	err := w.send(ctx, batch, false)
+	for _, rows := range found.Claimed {
+		// A row that has changed during the statement may be out of its place.
+		slices.SortFunc(rows, sqlq.ByPlace)
+	}
+	return found, err
+}
+
+func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.Result, error) {
+	result := sqlq.Result{Claimed: make([][]sqlq.Row, len(step.Claims))}
+	batch, statements := w.batch(), &w.db.statements
+	if step.Remove.Len > 0 {
+		s := removalOf(step.Remove)
+		queue(batch, w.db.dialect.Cached(s.sql), s.args, sqlq.Collect(&result.Removed))
+	}
+	if step.Update.Len > 0 {
+		w.queue(batch, updateOf(step.Update))
+	}
+	if len(step.Set) > 0 {
+		s := insertOf(sqlq.Records(step.Set)).and(sqlq.Overwrite + ` RETURNING name`)
+		queue(batch, w.db.dialect.Cached(s.sql), s.args, sqlq.Collect(&result.Written))
+	}
+	w.queueExpiries(batch, step.Expire)
+	batch, err := w.queueInserts(ctx, batch, step.Insert)
+	if err != nil {
+		return result, err
+	}
+	for i, c := range step.Claims {
+		queue(batch, statements.claim, c.Args(c.Salt, sqlq.Micros(c.Lease)), sqlq.CollectMessages(&result.Claimed[i]))
+	}
+	if len(step.Add) > 0 {
+		w.queue(batch, insertOf(sqlq.Records(step.Add)).and(sqlq.AddToRecord))
+	}
+	for _, n := range step.Tell {
+		batch.Queue(`SELECT pg_notify('asyncgen', $1)`, payloadOf(n))
+	}
+	if commit {
+		batch.Queue("COMMIT")
+	}
+	if len(step.Read) > 0 {
+		batch.Queue("SELECT " + steering)
+		queue(batch, statements.contents, []any{step.Read}, sqlq.CollectContents(&result.Read))
+	}
+	if err := w.send(ctx, batch, commit); err != nil {
+		return result, err
+	}
+	for _, rows := range result.Claimed {
+		// RETURNING promises no order.
+		slices.SortFunc(rows, sqlq.ByPlace)
+	}
+	if len(result.Removed) < step.Remove.Len {
+		result.Locked = w.stillHeld(ctx, except(step.Leases(), result.Removed))
+	}
+	return result, nil
+}
+
+func (w *writer) queue(batch *pgx.Batch, s statement) {
+	batch.Queue(w.db.dialect.Cached(s.sql), s.args...)
+}
+
+func (w *writer) queueExpiries(batch *pgx.Batch, list []driver.Expiry) {
+	for statement, deletes := range map[string]bool{w.db.statements.expire: false, w.db.statements.unset: true} {
+		var keys []string
+		var owners [][]byte
+		var keeps []int64
+		for _, e := range list {
+			if deletes == (e.Keep <= 0) {
+				keys = append(keys, e.Key)
+				owners = append(owners, []byte(e.Owner))
+				keeps = append(keeps, sqlq.Micros(e.Keep))
+			}
+		}
+		if len(keys) > 0 {
+			batch.Queue(statement, keys, owners, keeps)
+		}
+	}
+}
+
+// queueInserts sends each full chunk at once, since a batch is encoded whole before any of it is sent.
+// It returns the batch that has the rest.
+func (w *writer) queueInserts(ctx context.Context, batch *pgx.Batch, inserts []sqlq.Bulk) (*pgx.Batch, error) {
+	for _, rows := range inserts {
+		left := rows.Len
+		for chunk := range rows.Chunks(rows.Len, chunkSize) {
+			w.queue(batch, insertOf(chunk).and(rows.OnConflict()))
+			if left -= chunk.Len; left == 0 {
+				break
+			}
+			if err := w.send(ctx, batch, false); err != nil {
+				return nil, err
+			}
+			batch = w.batch()
+		}
+	}
+	return batch, nil
+}

@@ -1,0 +1,141 @@
+package sqlite
+
+import (
+	"context"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
+)
+
+// longPayload is the size of a page.
+const longPayload = 4 << 10
+
+// rows is the [sqlq.Mover] of any transaction, which has the write lock. It runs a statement for each row, since that
+// costs no round trip, and no statistics can then choose another way to a row than its number.
+type rows struct {
+	db *database
+	q  sqlq.Querier
+}
+
+func (r rows) exec(ctx context.Context, statement string, args ...any) (int64, error) {
+	return r.q.Exec(ctx, r.db.dialect.Cached(statement), args...)
+}
+
+func (r rows) search(ctx context.Context, s sqlq.Search, row func(sqlq.Scanner) error) error {
+	query := r.db.dialect.Cached(s.Query)
+	for _, args := range s.Args {
+		if err := r.q.Query(ctx, query, args, row); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// expressionsOf returns that of each column, by its name. Its parameters are those of argsOf.
+func expressionsOf(b *sqlq.Bulk) map[string]string {
+	expressions, n := make(map[string]string, len(b.Columns)), 0
+	for i := range b.Columns {
+		c := &b.Columns[i]
+		if !c.IsConstant() {
+			n++
+		}
+		expressions[c.Name] = c.With("$" + strconv.Itoa(n))
+	}
+	return expressions
+}
+
+func argsOf(b *sqlq.Bulk, row int) []any {
+	args := make([]any, 0, len(b.Columns))
+	for i := range b.Columns {
+		if c := &b.Columns[i]; !c.IsConstant() {
+			args = append(args, c.Value(row))
+		}
+	}
+	return args
+}
+
+func (r rows) LockWaiting(ctx context.Context, read []driver.Row) (waiting []sqlq.Row, err error) {
+	seqs := make([]int64, len(read))
+	for i := range read {
+		seqs[i] = read[i].Seq
+	}
+	const query = `SELECT ` + sqlq.BareColumns + ` FROM {messages} WHERE {seq is $1} AND token = 0`
+	err = r.search(ctx, sqlq.SearchFor(query, seqs), sqlq.CollectMessages(&waiting))
+	return waiting, err
+}
+
+func (r rows) Update(ctx context.Context, b sqlq.Bulk) error {
+	if b.Len == 0 {
+		return nil
+	}
+	expressions := expressionsOf(&b)
+	var sets []string
+	for _, c := range b.Columns[1:] {
+		sets = append(sets, c.Name+" = "+expressions[c.Name])
+	}
+	statement := r.db.dialect.Cached(`UPDATE {messages} SET ` + strings.Join(sets, ", ") + ` WHERE {seq is $1}`)
+	for row := range b.Len {
+		if _, err := r.q.Exec(ctx, statement, argsOf(&b, row)...); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r rows) InsertBulk(ctx context.Context, b sqlq.Bulk) error {
+	payloads := setLongPayloadsAside(&b)
+	expressions := expressionsOf(&b)
+	var values []string
+	for _, c := range b.Columns {
+		values = append(values, expressions[c.Name])
+	}
+	statement := r.db.dialect.Cached(`INSERT INTO ` + b.Table + ` (` + b.Names() + `) VALUES (` +
+		strings.Join(values, ", ") + `)` + b.OnConflict())
+	for row := range b.Len {
+		_, err := r.q.Exec(ctx, statement, argsOf(&b, row)...)
+		if payload := payloads[row]; err == nil && payload != nil {
+			_, err = r.exec(ctx, `INSERT INTO asyncgen_payloads VALUES (`+newestSeq(&b, row)+`, $1)`, payload)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// setLongPayloadsAside returns those of some messages by their places, and leaves empty ones in the bulk.
+func setLongPayloadsAside(b *sqlq.Bulk) (long map[int][]byte) {
+	if b.Table != `{messages}` {
+		return nil
+	}
+	for row, payload := range b.Column("payload").Bytes {
+		if len(payload) <= longPayload {
+			continue
+		}
+		if long == nil {
+			long = map[int][]byte{}
+			b.Columns = slices.Clone(b.Columns)
+			b.Column("payload").Bytes = slices.Clone(b.Column("payload").Bytes)
+		}
+		long[row] = payload
+		b.Column("payload").Bytes[row] = []byte{}
+	}
+	return long
+}
+
+// newestSeq is the number of a message that has just been inserted. One driver clears last_insert_rowid().
+func newestSeq(b *sqlq.Bulk, row int) string {
+	if given := b.Column("seq"); given != nil {
+		return strconv.FormatInt(given.Ints[row], 10)
+	}
+	return `(SELECT max(seq) FROM {messages})`
+}
+
+// set writes a record by the rule of [driver.Record], and reports whether it did.
+func (r rows) set(ctx context.Context, record driver.Record) (bool, error) {
+	n, err := r.exec(ctx, sqlq.SetRecord, sqlq.RecordArgs(record)...)
+	return n > 0, err
+}

@@ -1,0 +1,103 @@
+CREATE TABLE asyncgen_messages (
+    seq        INTEGER PRIMARY KEY AUTOINCREMENT,
+    topic      TEXT NOT NULL,
+    state      INTEGER NOT NULL DEFAULT 3,
+    due        INTEGER NOT NULL DEFAULT (CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000),
+    token      INTEGER NOT NULL DEFAULT 0,
+    sent       INTEGER NOT NULL DEFAULT (CAST(round((julianday('now') - 2440587.5) * 86400000) AS INTEGER) * 1000),
+    started    INTEGER NOT NULL DEFAULT 0,
+    stamp      INTEGER NOT NULL DEFAULT 0,
+    turn       INTEGER NOT NULL DEFAULT 0,
+    start_at   INTEGER NOT NULL DEFAULT 0,
+    since      INTEGER NOT NULL DEFAULT 0,
+    keep_until INTEGER,
+    attempt    INTEGER NOT NULL DEFAULT 1,
+    priority   INTEGER NOT NULL DEFAULT 0,
+    own        INTEGER NOT NULL DEFAULT 0,
+    once       INTEGER NOT NULL DEFAULT 0,
+    debounced  INTEGER NOT NULL DEFAULT 0,
+    is_nested  INTEGER NOT NULL DEFAULT 0,
+    compared   INTEGER NOT NULL DEFAULT 0,
+    replaced   INTEGER NOT NULL DEFAULT 0,
+    target     TEXT NOT NULL DEFAULT '',
+    batch      TEXT NOT NULL DEFAULT '',
+    mark       TEXT NOT NULL DEFAULT '',
+    order_key  TEXT NOT NULL DEFAULT '',
+    limit_key  TEXT NOT NULL DEFAULT '',
+    rate_key   TEXT NOT NULL DEFAULT '',
+    unique_key TEXT NOT NULL DEFAULT '',
+    line       TEXT NOT NULL DEFAULT '',
+    id         BLOB NOT NULL DEFAULT x'',
+    command    BLOB NOT NULL,
+    metadata   TEXT NOT NULL DEFAULT '',
+    payload    BLOB NOT NULL
+);
+CREATE INDEX asyncgen_messages_due ON asyncgen_messages (topic, state, due);
+-- Another producer may have stored a text.
+CREATE INDEX asyncgen_messages_id ON asyncgen_messages (CAST(id AS BLOB));
+CREATE INDEX asyncgen_messages_expiry ON asyncgen_messages (keep_until) WHERE keep_until IS NOT NULL;
+CREATE INDEX asyncgen_messages_order ON asyncgen_messages (order_key, turn) WHERE order_key <> '';
+CREATE INDEX asyncgen_messages_unique ON asyncgen_messages (unique_key) WHERE unique_key <> '';
+CREATE INDEX asyncgen_messages_line ON asyncgen_messages (line, topic, priority, since) WHERE line <> '';
+CREATE INDEX asyncgen_messages_batch ON asyncgen_messages (batch) WHERE batch <> '';
+
+-- An update writes all the pages of a row again. So a payload that is longer than a page is here, and not in its row.
+CREATE TABLE asyncgen_payloads (
+    row_seq INTEGER PRIMARY KEY,
+    content BLOB NOT NULL
+);
+CREATE TRIGGER asyncgen_payloads_delete AFTER DELETE ON asyncgen_messages WHEN old.payload = x'' BEGIN
+    DELETE FROM asyncgen_payloads WHERE row_seq = old.seq;
+END;
+
+CREATE TABLE asyncgen_history (
+    seq      INTEGER PRIMARY KEY,
+    service  TEXT NOT NULL,
+    topic    TEXT NOT NULL,
+    state    TEXT NOT NULL,
+    sent     INTEGER NOT NULL,
+    started  INTEGER NOT NULL,
+    ended    INTEGER NOT NULL,
+    expires  INTEGER NOT NULL,
+    attempts INTEGER NOT NULL,
+    tracked  INTEGER NOT NULL,
+    batch    TEXT NOT NULL,
+    id       BLOB NOT NULL,
+    command  BLOB NOT NULL,
+    metadata TEXT NOT NULL,
+    error    BLOB NOT NULL,
+    result   BLOB NOT NULL,
+    payload  BLOB NOT NULL
+);
+CREATE INDEX asyncgen_history_id ON asyncgen_history (id);
+CREATE INDEX asyncgen_history_expiry ON asyncgen_history (service, tracked, expires);
+
+CREATE TABLE asyncgen_gates (
+    name          TEXT PRIMARY KEY NOT NULL,
+    running       INTEGER NOT NULL,
+    spent         INTEGER NOT NULL,
+    step          INTEGER NOT NULL,
+    starter       INTEGER NOT NULL,
+    doubt         INTEGER NOT NULL,
+    snoozed_until INTEGER NOT NULL,
+    probe         INTEGER NOT NULL,
+    passed_normal INTEGER NOT NULL,
+    passed_low    INTEGER NOT NULL,
+    expires       INTEGER NOT NULL,
+    topics        TEXT NOT NULL
+) WITHOUT ROWID;
+CREATE INDEX asyncgen_gates_expiry ON asyncgen_gates (expires);
+
+CREATE TABLE asyncgen_cancellations (
+    row_seq INTEGER PRIMARY KEY,
+    row_id  BLOB NOT NULL
+);
+
+CREATE TABLE asyncgen_state (
+    name    TEXT PRIMARY KEY NOT NULL,
+    version INTEGER NOT NULL,
+    expires INTEGER NOT NULL,
+    owner   BLOB NOT NULL,
+    value   BLOB NOT NULL
+);
+CREATE INDEX asyncgen_state_expiry ON asyncgen_state (expires);
