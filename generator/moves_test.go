@@ -229,12 +229,12 @@ func TestASuccessorThatCannotBeGenerated(t *testing.T) {
 
 func TestAnotherServicesNameIsNoSuccessor(t *testing.T) {
 	t.Parallel()
-	m := newMove(t, map[string]string{"twin/shop.go": seller("shop", "", "id int")})
+	m := newMove(t, map[string]string{"duplicate/shop.go": seller("shop", "", "id int")})
 	m.Write("old/shop.go", "package shop\n")
 	m.refuses("may be another service's", "old")
 	// Nor does a fault in that service hide the loss.
-	m.Write("twin/shop.go", "package shop\n\ntype Shop interface {\n\t//async:command\n\tSell(id chan int) error\n}\n")
-	m.Replace("twin/asyncapi.json", `"name": "shop.Shop.Sell",`, `"name": "shop.Shop.Sell", "x-was": ["earlier"],`)
+	m.Write("duplicate/shop.go", "package shop\n\ntype Shop interface {\n\t//async:command\n\tSell(id chan int) error\n}\n")
+	m.Replace("duplicate/asyncapi.json", `"name": "shop.Shop.Sell",`, `"name": "shop.Shop.Sell", "x-was": ["earlier"],`)
 	m.refuses(sellIsGone, "old")
 }
 

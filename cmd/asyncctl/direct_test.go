@@ -66,10 +66,10 @@ func TestWithNoServiceRunning(t *testing.T) {
 	o.ctl("status", 1, "no such file")
 	o.Must(os.WriteFile(file, nil, 0o600))
 	o.ctl("status", 1, "migrations are off")
-	o.ctl("migrate print -from 1", 0, `^-- asyncgen revision 2\n`)
+	o.ctl("migrate print -from 1", 0, `^-- asyncgen revision 3\n`)
 	o.ctl("migrate print -backend mysql:", 0, "CREATE TABLE")
 	o.ctl("migrate apply -backend amqp://nowhere", 2, "only a database")
-	o.ctl("migrate apply", 0, "revision 2")
+	o.ctl("migrate apply", 0, "revision 3")
 	o.ctl("status", 0, "has ever used this database; check -queue")
 
 	starts := o.NewStarts("held0", "busy0", "busy1")
@@ -188,9 +188,9 @@ func TestOnRabbitMQ(t *testing.T) {
 		return o.ctl("queues -dedicated heavy", 0, `heavy +\S+ +open +(\d+)`) == "3"
 	})
 
-	// What it puts in the outbox waits for the service.
+	// With a store, it gives a tracking number, and so the command waits there.
 	o.env["ASYNCCTL_STORE"] = "sqlite:" + filepath.Join(t.TempDir(), "store.db")
 	o.ctl("migrate apply", 0, "revision")
 	o.ctl("send -asyncapi "+contract+` do {"n":0}`, 0, `Queued do as`)
-	o.ctl("backlog", 0, "the relay to the broker")
+	o.ctl("backlog", 0, `do +main +queued .* no worker consumes`)
 }

@@ -106,14 +106,16 @@ func oversizedInTheOutbox(r rig) {
 	r.Must(err)
 	r.Cleanup(func() { _ = store.Close() })
 	bus, text := r.Bus(async.Config{Store: store}), strings.Repeat("x", smallMessage)
-	ticket, err := async.Submit(r.Context(), bus, testjobs.JobsTextCommand{Text: text})
+	r.Must(store.DB().InTx(r.Context(), func(ctx context.Context) error {
+		return async.Send(ctx, bus, testjobs.JobsTextCommand{Text: text})
+	}))
+	r.AwaitDead(bus, 1)
+	page, err := bus.DeadLetters().List(r.Context(), async.DeadQuery{})
 	r.Must(err)
-	if _, err := ticket.Wait(r.patient()); !strings.Contains(fmt.Sprint(err), "max_message_size") {
-		r.Errorf("got %v", err)
-	}
-	l, err := bus.DeadLetters().Get(r.Context(), ticket.ID())
-	if err != nil || l.Reason != async.DeadRefused || !strings.Contains(string(l.Payload), text) {
-		r.Errorf("got %s with %d bytes, %v", l.Reason, len(l.Payload), err)
+	l := page.Letters[0]
+	if l.Reason != async.DeadRefused || !strings.Contains(l.Error, "max_message_size") ||
+		!strings.Contains(string(l.Payload), text) {
+		r.Errorf("got %s with %d bytes: %s", l.Reason, len(l.Payload), l.Error)
 	}
 }
 

@@ -23,7 +23,7 @@ func TestACommandThatCommittedIsNeverReportedDead(t *testing.T) {
 		"held too long":     {wire.Deadline, "", wire.FormatVersion, "2", wire.HeldSince, "1999-01-01T00:00:00Z"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inMemory(t, func(r *rig) {
+			besideAStore(t, func(r *rig) {
 				seen, states := make(chan *message.Message, 10), make(chan async.State, 10)
 				bus := r.Bus(async.Config{
 					Middleware: []message.HandlerMiddleware{func(next message.HandlerFunc) message.HandlerFunc {

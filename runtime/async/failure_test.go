@@ -160,7 +160,7 @@ func TestLenientIgnoresUnknownKeys(t *testing.T) {
 }
 
 func TestCrashes(t *testing.T) {
-	inMemory(t, func(r *rig) {
+	besideAStore(t, func(r *rig) {
 		record, tries := backendtest.Record(func(context.Context, int) error {
 			time.Sleep(time.Minute)
 			return nil

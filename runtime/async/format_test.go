@@ -128,16 +128,3 @@ func TestTheSecondReleasesMessagesOpen(t *testing.T) {
 		}
 	})
 }
-
-// The second release kept each earlier queue in the control record as a command of its own.
-func TestTheSecondReleasesEarlierQueuesAreKnown(t *testing.T) {
-	inMemory(t, func(r *rig) {
-		const control = `{"commands": {"heavy": {"queue": "heavy"}, "heavy was on slow": {"queue": "slow"}}}`
-		record := driver.Record{Key: r.Queue + "/control/service", Version: 1, Value: []byte(control), Keep: time.Hour}
-		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Write{Set: []driver.Record{record}}))
-		o := r.Overview(r.Bus(async.Config{}))
-		if len(o.Queues) != 3 || o.Queues[2].Name != "slow" || len(o.Commands) != 1 {
-			t.Errorf("the queues are %+v, and the commands %+v", o.Queues, o.Commands)
-		}
-	})
-}

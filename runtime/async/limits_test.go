@@ -300,8 +300,8 @@ func TestCloseLeavesWaitingCallbacksToTheNextWorker(t *testing.T) {
 			r.Must(r.Producer().Do(r.Context(), n))
 		}
 		time.Sleep(2 * time.Second)
-		if shown := r.Overview(bus).Queues[0]; shown.Running.N != 3 || told.Load() != 0 {
-			r.Errorf("%v are shown, and %d have run", shown.Running, told.Load())
+		if shown := r.Overview(bus).Queues[0]; shown.Waiting.N != 3 || told.Load() != 0 {
+			r.Errorf("%v are shown, and %d have run", shown.Waiting, told.Load())
 		}
 		r.Must(bus.Close())
 		start(r.Open(r))

@@ -39,6 +39,17 @@ func onGoChannel(t *testing.T, test func(*rig)) {
 	})
 }
 
+// besideAStore is like onGoChannel, with a memory store.
+func besideAStore(t *testing.T, test func(*rig)) {
+	t.Helper()
+	onGoChannel(t, func(r *rig) {
+		store := memory.New()
+		r.Cleanup(func() { _ = store.Close() })
+		r.OpenStore = func(testing.TB) async.Store { return store }
+		test(r)
+	})
+}
+
 func over(t testing.TB, backend async.Backend) *rig {
 	return backendtest.NewRig(t, func(testing.TB) async.Backend { return backend })
 }

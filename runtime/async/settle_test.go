@@ -127,10 +127,10 @@ func TestDeletingTheDeadCopyOfASuccessKeepsItsDedupeKey(t *testing.T) {
 		ticket, err := async.Submit(r.Context(), bus, testjobs.JobsDoCommand{}, async.Dedupe("invoice"))
 		r.Must(err)
 		synctest.Wait()
-		twin := message.NewMessage(ticket.ID(), []byte("{}"))
-		wire.Stamp(twin.Metadata, "do", time.Now())
+		duplicate := message.NewMessage(ticket.ID(), []byte("{}"))
+		wire.Stamp(duplicate.Metadata, "do", time.Now())
 		r.Must(r.Open(r).Publish(wire.DeadTopic(r.Queue),
-			wire.DeadLetter(twin, wire.Death{Reason: wire.Exhausted, At: time.Now()})))
+			wire.DeadLetter(duplicate, wire.Death{Reason: wire.Exhausted, At: time.Now()})))
 		r.Must(bus.DeadLetters().Delete(r.Context(), ticket.ID()))
 		_, err = async.Submit(r.Context(), bus, testjobs.JobsDoCommand{}, async.Dedupe("invoice"))
 		synctest.Wait()

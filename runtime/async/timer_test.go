@@ -130,7 +130,7 @@ func TestEachInstanceKnowsItsIndex(t *testing.T) {
 	})
 }
 
-func TestADeadOrPurgedTickStopsNoLaterOne(t *testing.T) {
+func TestADeadOrCancelledTickStopsNoLaterOne(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		fn, tries := backendtest.Record(fail)
 		bus := r.Ticker(async.Config{}, fn)
@@ -140,37 +140,12 @@ func TestADeadOrPurgedTickStopsNoLaterOne(t *testing.T) {
 
 		r.Must(bus.PauseQueue(r.Context(), async.MainQueue))
 		sleepUntil(100.5)
-		ctx, cancel := context.WithCancel(r.Context())
-		purged, err := r.Open(r).Subscribe(ctx, r.Queue)
-		r.Must(err)
-		(<-purged).Ack()
-		synctest.Wait()
-		cancel()
+		if n, err := bus.Backlog().Cancel(r.Context(), async.BacklogQuery{Command: "tick"}); n != 1 || err != nil {
+			t.Errorf("cancelled %d, %v", n, err)
+		}
 		r.Must(bus.ResumeQueue(r.Context(), async.MainQueue))
 		sleepUntil(102.5)
 		expectTicks(r, tries, "101 102")
-	})
-}
-
-func TestATickThatAWorkerSkipsStopsNoLaterOne(t *testing.T) {
-	inMemory(t, func(r *rig) {
-		fn, tries := backendtest.Record(nil)
-		bus := r.Ticker(async.Config{}, fn)
-		r.Must(bus.PauseQueue(r.Context(), async.MainQueue))
-		sleepUntil(1.1)
-		// An earlier tick, which was taken for lost, starts after all.
-		late := wire.Progress{Tick: epoch, Until: epoch.Add(1900 * time.Millisecond)}
-		record := driver.Record{
-			Key:     wire.ProgressKey(r.Queue, "tick", 0),
-			Version: 1,
-			Value:   wire.Marshal(&late),
-			Keep:    time.Hour,
-		}
-		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Write{Set: []driver.Record{record}}))
-		r.Must(bus.ResumeQueue(r.Context(), async.MainQueue))
-		sleepUntil(3.5)
-		expectTicks(r, tries, "2 3")
-		expectSkipped(r, bus, 1)
 	})
 }
 
@@ -254,7 +229,7 @@ func TestStartingResetsATimerThatAWrongClockMovedAhead(t *testing.T) {
 		record := driver.Record{
 			Key:     wire.TimerKey(r.Queue, "tick"),
 			Version: 1,
-			Value:   wire.Marshal(&wire.Timer{Through: epoch.AddDate(1, 0, 0)}),
+			Value:   wire.Marshal(&wire.Schedule{Through: epoch.AddDate(1, 0, 0)}),
 			Keep:    time.Hour,
 		}
 		r.Must(r.Open(r).(async.Store).AsyncStore().Commit(r.Context(), driver.Write{Set: []driver.Record{record}}))

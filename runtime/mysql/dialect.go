@@ -60,7 +60,7 @@ func dialect(database string) sqlq.Dialect {
 				WHERE %[3]s ORDER BY %[2]s LIMIT %[4]d` + exclusive + `) AS old
 			STRAIGHT_JOIN {%[1]s} FORCE INDEX (PRIMARY) ON {key of %[1]s} = expired`,
 		Current:     "LOCK IN SHARE MODE",
-		Place:       "x'" + hex.EncodeToString([]byte(database)) + "'",
+		Location:    "x'" + hex.EncodeToString([]byte(database)) + "'",
 		NoRowRanges: true,
 	}
 }

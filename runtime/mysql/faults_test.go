@@ -26,6 +26,7 @@ func silentConnections(r rig) {
 	backend, err := mysql.FromDB(r.Context(), r.pool(proxy.URL), mysql.WithLogger(logger))
 	r.Must(err)
 	r.ReplaceSilentConnections(r.Sharing(backend), proxy, r.rows, func() {})
+	defer proxy.Partition()()
 	if line := backendtest.Receive(r, logged); !strings.Contains(line, "mysql: cannot") {
 		r.Errorf("it logged %s", line)
 	}

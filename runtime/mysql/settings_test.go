@@ -164,7 +164,7 @@ func migrations(r rig) {
 		})
 	}
 	wg.Wait()
-	if r.sql("SELECT version FROM asyncgen_schema") != "1" || mysql.MigrationSQL(1) != "" {
+	if r.sql("SELECT version FROM asyncgen_schema") != "3" || mysql.MigrationSQL(3) != "" {
 		r.Errorf("the versions are %q", r.sql("SELECT version FROM asyncgen_schema"))
 	}
 	r.sql("UPDATE asyncgen_schema SET version = 99")
@@ -349,13 +349,13 @@ func unsafeSettings(r rig) {
 func noStatementScans(r rig) {
 	const others = 100_000
 	r.sql(mysql.MigrationSQL(0) + fmt.Sprintf(`ALTER TABLE asyncgen_messages STATS_AUTO_RECALC = 0;
-		ALTER TABLE asyncgen_records STATS_AUTO_RECALC = 0;
-		ANALYZE TABLE asyncgen_messages, asyncgen_records;
+		ALTER TABLE asyncgen_state STATS_AUTO_RECALC = 0;
+		ANALYZE TABLE asyncgen_messages, asyncgen_state;
 		CREATE TABLE n AS WITH RECURSIVE ids (n) AS (SELECT 0 UNION ALL SELECT n + 1 FROM ids WHERE n < 999) SELECT n
 		FROM ids;
 		INSERT INTO asyncgen_messages (topic, due, id, command, payload)
 		SELECT 'other', a.n, concat(a.n, ' ', b.n), '', '' FROM n a, n b WHERE b.n < %d;
-		INSERT INTO asyncgen_records SELECT concat(a.n, ' ', b.n), 1, 1e18, '', 0 FROM n a, n b WHERE b.n < %[1]d`,
+		INSERT INTO asyncgen_state SELECT concat(a.n, ' ', b.n), 1, 1e18, 0, '', '' FROM n a, n b WHERE b.n < %[1]d`,
 		others/1000))
 	reads := func() (sum int) {
 		for line := range strings.Lines(r.sql("SHOW GLOBAL STATUS WHERE Variable_name IN ('Handler_read_next', " +

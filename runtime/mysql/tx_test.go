@@ -185,7 +185,7 @@ func aSnapshotHidesNoChange(r rig) {
 		r.Must(tx.Rollback())
 		tx, inTx = r.begin(r.url + "?innodb_snapshot_isolation=ON")
 	}
-	r.number(tx, "SELECT count(*) FROM asyncgen_records")
+	r.number(tx, "SELECT count(*) FROM asyncgen_state")
 
 	r.Must(jobs.Do(async.With(ctx, async.Dedupe("k")), 2))
 	r.Must(jobs.Do(async.With(inTx, async.Dedupe("k")), 2))

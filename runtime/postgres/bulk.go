@@ -108,7 +108,8 @@ func removalOf(b sqlq.Bulk) statement {
 // searchOf runs a search's query for each of its lists of parameters. OFFSET keeps the planner from making a join of it.
 func searchOf(d sqlq.Dialect, s sqlq.Search) (sql string, args []any) {
 	var l lists
-	query := d.Cached(onceNow(s.Query))
+	// Every second part is a quoted name, which may look like a parameter.
+	parts := strings.Split(d.Cached(onceNow(s.Query)), `"`)
 	for i, first := range s.Args[0] {
 		var name string
 		switch first.(type) {
@@ -119,8 +120,11 @@ func searchOf(d sqlq.Dialect, s sqlq.Search) (sql string, args []any) {
 		default:
 			name = l.add(listOf[[]byte](s.Args, i))
 		}
-		query = strings.ReplaceAll(query, "$"+strconv.Itoa(i+1), name)
+		for at := 0; at < len(parts); at += 2 {
+			parts[at] = strings.ReplaceAll(parts[at], "$"+strconv.Itoa(i+1), name)
+		}
 	}
+	query := strings.Join(parts, `"`)
 	return `SELECT each.* FROM ` + l.rows() + ` CROSS JOIN LATERAL (` + query + ` OFFSET 0) AS each`, l.args
 }
 

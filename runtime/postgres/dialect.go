@@ -63,7 +63,7 @@ func dialect(schema string) sqlq.Dialect {
 		),
 		Prune:            `DELETE FROM {%[1]s}` + unlocked(` FROM {%[1]s} WHERE %[3]s ORDER BY %[2]s LIMIT %[4]d`),
 		Steer:            "SELECT " + steering,
-		Place:            "current_database()::text",
+		Location:         "current_database()::text",
 		SearchesAtOnce:   true,
 		InsertIdentifies: true,
 	}

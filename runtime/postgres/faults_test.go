@@ -94,6 +94,7 @@ func silentConnections(r rig) {
 			return isNew
 		})
 	})
+	defer proxy.Partition()()
 	if line := backendtest.Receive(r, logged); !strings.Contains(line, "postgres: cannot") {
 		r.Errorf("it logged %s", line)
 	}

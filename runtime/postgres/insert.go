@@ -42,8 +42,8 @@ func (tx joined) insert(ctx context.Context, rows sqlq.Bulk, on sqlq.Identity) (
 		WHERE (SELECT set_config('asyncgen.quiet', 'on', true) FROM {schema} WHERE id = $%d AND %s = $%d) IS NOT NULL
 		RETURNING 1)
 		SELECT pg_current_xact_id()::text, {now} FROM added LIMIT 1`,
-		s.sql, len(s.args)+1, tx.db.dialect.Place, len(s.args)+2)
-	err = tx.Query(ctx, tx.db.dialect.Cached(query), append(s.args, on.ID, on.Place), func(from sqlq.Scanner) error {
+		s.sql, len(s.args)+1, tx.db.dialect.Location, len(s.args)+2)
+	err = tx.Query(ctx, tx.db.dialect.Cached(query), append(s.args, on.ID, on.Location), func(from sqlq.Scanner) error {
 		return from.Scan(&xid, &now)
 	})
 	return xid, now, err

@@ -29,17 +29,28 @@ type plan struct {
 
 // leading matches a search by the first column of each index.
 var leading = map[string]*regexp.Regexp{
-	"asyncgen_messages_pkey":    regexp.MustCompile(`^\(seq = ANY`),
-	"asyncgen_messages_due":     regexp.MustCompile(`^\(+topic (=|>|>=) `),
-	"asyncgen_messages_expires": regexp.MustCompile(`^\(expires <= `),
-	"asyncgen_records_pkey":     regexp.MustCompile(`^\(+key (=|>|>=) `),
-	"asyncgen_messages_id":      regexp.MustCompile(`^\(hashtext\(.* = hashtext`),
-	"asyncgen_records_expires":  regexp.MustCompile(`^\(expires <= `),
+	"asyncgen_messages_pkey":   regexp.MustCompile(`^\(seq = ANY`),
+	"asyncgen_messages_due":    regexp.MustCompile(`^\(+topic (=|>|>=) `),
+	"asyncgen_messages_id":     regexp.MustCompile(`^\(substr\(.* = substr`),
+	"asyncgen_messages_expiry": regexp.MustCompile(`^\(keep_until <= `),
+	"asyncgen_messages_order":  regexp.MustCompile(`^\(+order_key = `),
+	"asyncgen_messages_unique": regexp.MustCompile(`^\(+unique_key >= `),
+	"asyncgen_messages_line":   regexp.MustCompile(`^\(+(line = |ROW\(line, topic\) > )`),
+	"asyncgen_messages_batch":  regexp.MustCompile(`^\(+batch >= `),
+	"asyncgen_history_id":      regexp.MustCompile(`^\(substr\(.* = substr`),
+	"asyncgen_history_expiry":  regexp.MustCompile(`^\(+service (=|>) `),
+	"asyncgen_gates_pkey":      regexp.MustCompile(`^\(name = `),
+	"asyncgen_gates_expiry":    regexp.MustCompile(`^\(expires <= `),
+	"asyncgen_state_pkey":      regexp.MustCompile(`^\(+name (=|>) `),
+	"asyncgen_state_expiry":    regexp.MustCompile(`^\(expires <= `),
 }
 
+// growing matches the tables that may be large.
+var growing = regexp.MustCompile(`asyncgen_(messages|history|state|gates)\b`)
+
 // fault names a part of the plan whose cost grows with the table.
-func (p plan) fault(parent string) string {
-	switch ours := p.Table == "asyncgen_messages" || p.Table == "asyncgen_records"; {
+func (p plan) fault() string {
+	switch ours := growing.MatchString(p.Table); {
 	case p.Type == "Sort" && p.searchesIDs():
 		// It sorts the rows of one ID.
 	case p.Type == "Sort" || p.Type == "Incremental Sort":
@@ -47,13 +58,11 @@ func (p plan) fault(parent string) string {
 	case !ours || p.Type == "ModifyTable" || p.Type == "Tid Scan":
 	case p.Index == "":
 		return "a " + p.Type
-	case p.Index == "asyncgen_messages_pkey" && p.Condition == "" && parent == "Limit":
-		// This reads the highest number.
-	case !leading[p.Index].MatchString(p.Condition):
+	case leading[p.Index] == nil || !leading[p.Index].MatchString(p.Condition):
 		return fmt.Sprintf("a scan of %s for %q", p.Index, p.Condition)
 	}
 	for _, child := range p.Plans {
-		if fault := child.fault(p.Type); fault != "" {
+		if fault := child.fault(); fault != "" {
 			return fault
 		}
 	}
@@ -67,14 +76,14 @@ func (p plan) searchesIDs() bool {
 // The server reports the plan of each statement that the backend runs.
 func plans(r rig) {
 	// This makes the filling quicker, and is nothing to the planner.
-	const unlogged = "ALTER TABLE asyncgen_messages SET UNLOGGED; ALTER TABLE asyncgen_records SET UNLOGGED;"
+	const unlogged = "ALTER TABLE asyncgen_messages SET UNLOGGED; ALTER TABLE asyncgen_state SET UNLOGGED;"
 	for _, rows := range []int{0, 3, 1_000_000} {
 		r.TB.(*testing.T).Run(fmt.Sprint(rows, "Rows"), func(t *testing.T) {
 			url := r.server.Database(t)
 			r.server.SQL(t, url, postgres.MigrationSQL(0)+unlogged+backendtest.Vacuumed+fmt.Sprintf(`
 				INSERT INTO asyncgen_messages (topic, due, command, payload) SELECT 'other', n, '', ''
 				FROM generate_series(1, %d) n;
-				INSERT INTO asyncgen_records SELECT lpad(n::text, 7, '0'), 1, 1e18, '' FROM generate_series(1, %[1]d) n;
+				INSERT INTO asyncgen_state SELECT lpad(n::text, 7, '0'), 1, 1e18, '', '' FROM generate_series(1, %[1]d) n;
 				ANALYZE`, rows))
 			checkPlans(t, url)
 		})
@@ -96,11 +105,10 @@ func checkPlans(t *testing.T, url string) {
 		if err := json.Unmarshal([]byte(text), &explained); err != nil {
 			t.Errorf("%v in %s", err, notice.Message)
 		}
-		if !strings.Contains(explained.Query, `"asyncgen_messages"`) &&
-			!strings.Contains(explained.Query, `"asyncgen_records"`) {
+		if !growing.MatchString(explained.Query) || strings.Contains(explained.Query, "1 = 0") {
 			return
 		}
-		fault := explained.Plan.fault("")
+		fault := explained.Plan.fault()
 		if _, again := seen.LoadOrStore(explained.Query+fault, true); fault != "" && !again {
 			t.Errorf("%s is in the plan of %s", fault, explained.Query)
 		}
@@ -120,5 +128,5 @@ func checkPlans(t *testing.T, url string) {
 			return !ran
 		})
 		return ran
-	}, "SET due = (date_part", "ORDER BY expires", "SET lease = 0", "SELECT lease FROM", "asyncgen.quiet")
+	}, "SET due = (date_part", "ORDER BY expires", "asyncgen.quiet")
 }

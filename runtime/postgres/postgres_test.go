@@ -309,10 +309,6 @@ func fromRevision1(r rig) {
 	_, err = postgres.Open(ctx, r.url+"?user="+strings.ToLower(r.Queue))
 	r.expectError(err, "have their owner apply the SQL of postgres.MigrationSQL(1)")
 
-	// A concurrent build that fails leaves an index that is not valid.
-	_, err = r.connect(r.url).Exec(ctx,
-		"CREATE UNIQUE INDEX CONCURRENTLY asyncgen_messages_id ON asyncgen_messages ((1))")
-	r.expectError(err, "23505")
 	// The migration waits for this transaction, and is given up.
 	writer := r.begin(r.url)
 	_, err = writer.Exec(ctx, "DELETE FROM asyncgen_messages WHERE false")
@@ -322,11 +318,9 @@ func fromRevision1(r rig) {
 	r.Must(writer.Rollback(ctx))
 
 	backendtest.ReadFixture(r.TB.(*testing.T), r.Open)
-	got := r.server.SQL(r, r.url,
-		"SELECT indisvalid AND NOT indisunique FROM pg_index WHERE indexrelid = 'asyncgen_messages_id'::regclass")
-	if got != "t" {
-		r.Errorf("the index is valid: %q", got)
-	}
+	// The role that could use the earlier tables can use the new ones.
+	guest, _ := r.at(r.url + "?user=" + strings.ToLower(r.Queue))
+	guest.RunEveryStatement(func(ctx context.Context, fn func(context.Context) error) error { return fn(ctx) }, nil)
 }
 
 func migrations(r rig) {

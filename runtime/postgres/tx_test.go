@@ -17,8 +17,6 @@ import (
 
 // A transaction that notifies holds a lock of the whole server through its commit.
 func noticesComeFromOutside(r rig) {
-	// The tables of revision 1 get a new trigger function. Other programs still rely on that to notify.
-	r.load("version1")
 	ctx, jobs, listener := r.Context(), r.Producer(), r.connect(r.url)
 	_, err := listener.Exec(ctx, "LISTEN asyncgen")
 	r.Must(err)
@@ -44,7 +42,7 @@ func noticesComeFromOutside(r rig) {
 		}
 	}
 	r.server.SQL(r, r.url, "INSERT INTO asyncgen_messages (topic, command, payload) VALUES ('foreign', '', '')")
-	if notice := hear(); notice.Payload != "0 0 foreign" {
+	if notice := hear(); !strings.HasSuffix(notice.Payload, " 0 3 foreign") {
 		r.Errorf("another program's insert gave %+v", notice)
 	}
 }
@@ -95,7 +93,7 @@ func commitsAreSynced(r rig) {
 		CREATE CONSTRAINT TRIGGER note AFTER INSERT OR UPDATE OR DELETE
 		ON asyncgen_messages INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note();
 		CREATE CONSTRAINT TRIGGER note AFTER INSERT OR UPDATE
-		ON asyncgen_records INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()`)
+		ON asyncgen_state INITIALLY DEFERRED FOR EACH ROW EXECUTE FUNCTION note()`)
 	for setting, want := range map[string]string{"off": "on", "remote_apply": "remote_apply"} {
 		r.server.SQL(r, r.url, "DELETE FROM commits")
 		url := r.url + "?synchronous_commit=" + setting

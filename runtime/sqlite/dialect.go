@@ -27,7 +27,7 @@ func dialect() sqlq.Dialect {
 		),
 		Prune: `DELETE FROM {%[1]s} {%[1]s by expiry} WHERE %[2]s <= (SELECT max(%[2]s)
 			FROM (SELECT %[2]s FROM {%[1]s} {%[1]s by expiry} WHERE %[3]s ORDER BY %[2]s LIMIT %[4]d)) AND %[3]s`,
-		Place:     "(SELECT file FROM pragma_database_list WHERE name = 'main')",
+		Location:  "(SELECT file FROM pragma_database_list WHERE name = 'main')",
 		OneWriter: true,
 	}
 }

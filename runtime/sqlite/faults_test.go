@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"regexp"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -132,6 +133,9 @@ func TestHealthSeesAFileThatTakesNoWrites(t *testing.T) {
 	}
 }
 
+// growing matches the tables that may be large.
+var growing = regexp.MustCompile(`asyncgen_(messages|history|state|gates|payloads)`)
+
 func TestPlansIgnoreStatistics(t *testing.T) {
 	t.Parallel()
 	var seen sync.Map
@@ -141,7 +145,7 @@ func TestPlansIgnoreStatistics(t *testing.T) {
 			ran = ran || strings.Contains(query.(string), part)
 		}
 		return ran
-	}, "json_each", "ORDER BY expires", "SET lease = 0")
+	}, "json_each", "ORDER BY expires", "SET due = ?2, token")
 
 	for _, rows := range []int{0, 1, 3, 1_000_000} {
 		// Statistics are a table, so a million rows need not be there. One topic has all of them.
@@ -151,8 +155,7 @@ func TestPlansIgnoreStatistics(t *testing.T) {
 		db.SetMaxOpenConns(1)
 		for key := range seen.Range {
 			query := key.(string)
-			if strings.Contains(query, "CREATE") ||
-				!strings.Contains(query, "asyncgen_messages") && !strings.Contains(query, "asyncgen_records") {
+			if strings.Contains(query, "CREATE") || strings.Contains(query, "1 = 0") || !growing.MatchString(query) {
 				continue
 			}
 			plan, err := db.QueryContext(t.Context(), "EXPLAIN QUERY PLAN "+query, make([]any, 100)...)
@@ -160,15 +163,10 @@ func TestPlansIgnoreStatistics(t *testing.T) {
 			for plan.Next() {
 				var step string
 				r.Must(plan.Scan(new(int), new(int), new(int), &step))
-				if strings.Contains(query, "AND due = ?") && !strings.Contains(step, "due=? AND rowid<?") &&
-					strings.HasPrefix(step, "SEARCH") {
-					t.Errorf("with %d rows, %s does not end at a row's number", rows, step)
-				}
-				// Only the rows of one ID are sorted, and those that run.
-				highest, few := strings.Contains(query, "ORDER BY seq DESC LIMIT "), strings.Contains(query, "AS found")
-				if strings.HasPrefix(step, "SCAN asyncgen") && !highest ||
-					strings.Contains(step, "TEMP B-TREE") && !few {
-					t.Errorf("with %d rows, %s is in the plan of %.200s", rows, step, query)
+				// Only the rows of one ID are sorted.
+				scans := strings.HasPrefix(step, "SCAN asyncgen") || step == "SCAN m"
+				if scans || strings.Contains(step, "TEMP B-TREE") && !strings.Contains(query, "AS found") {
+					t.Errorf("with %d rows, %s is in the plan of %s", rows, step, query)
 				}
 			}
 			r.Must(errors.Join(plan.Err(), plan.Close()))

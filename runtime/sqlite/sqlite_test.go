@@ -4,7 +4,6 @@ import (
 	"context"
 	"database/sql"
 	"errors"
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
@@ -263,47 +262,6 @@ func TestFixtures(t *testing.T) {
 			read(t, backendtest.At(backup, open))
 		})
 	}
-}
-
-func TestTheIndexFollowsTheTable(t *testing.T) {
-	t.Parallel()
-	path := fresh(t)
-	r, db := backendtest.NewRig(t, backendtest.At(path, open)), own(t, path, sqlite.MigrationSQL(0))
-	exec := func(query string) {
-		_, err := db.ExecContext(t.Context(), query)
-		r.Must(err)
-	}
-	await := func(entries int) {
-		r.Eventually(fmt.Sprint("the index has ", entries), func() bool {
-			var n int
-			r.Must(db.QueryRowContext(t.Context(), `SELECT count(*) FROM asyncgen_ids`).Scan(&n))
-			return n == entries
-		})
-	}
-	exec(`WITH RECURSIVE numbers (n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM numbers WHERE n < 13000)
-		INSERT INTO asyncgen_messages (topic, id, command, payload) SELECT '` + r.Queue + `', 'id' || n, 'do', ` +
-		`'{}' FROM numbers`)
-	bus := r.Bus(async.Config{})
-	await(8000)
-	exec(`UPDATE asyncgen_messages SET id = 'renamed' WHERE seq = 2`)
-	for id, want := range map[string]int{
-		"id1":     1,
-		"id2":     0,
-		"renamed": 1,
-		"id4000":  1,
-		"id4001":  1,
-		"id8000":  1,
-		"id8001":  1,
-		"id13000": 1,
-	} {
-		if found := r.Backlog(bus, async.BacklogQuery{ID: id}); len(found) != want {
-			t.Errorf("%s finds %+v", id, found)
-		}
-	}
-	exec(`DELETE FROM asyncgen_messages WHERE seq > 1`)
-	// Another process sweeps at once.
-	r.Open(t)
-	await(1)
 }
 
 func BenchmarkBacklog(b *testing.B) {

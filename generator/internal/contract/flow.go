@@ -10,12 +10,12 @@ import (
 
 // flow describes a command's flow control. Each key is a list of JSON pointers into the payload.
 type flow struct {
-	Group    string `json:"group,omitempty"`
-	Order    *order `json:"order,omitempty"`
-	Limit    *limit `json:"limit,omitempty"`
-	Rate     *rate  `json:"rate,omitempty"`
-	Unique   *twins `json:"unique,omitempty"`
-	Priority string `json:"priority,omitempty"`
+	Group    string      `json:"group,omitempty"`
+	Order    *order      `json:"order,omitempty"`
+	Limit    *limit      `json:"limit,omitempty"`
+	Rate     *rate       `json:"rate,omitempty"`
+	Unique   *duplicates `json:"unique,omitempty"`
+	Priority string      `json:"priority,omitempty"`
 }
 
 type order struct {
@@ -37,7 +37,7 @@ type rate struct {
 	Key   []string `json:"key,omitempty"`
 }
 
-type twins struct {
+type duplicates struct {
 	Debounce string   `json:"debounce,omitempty"`
 	Key      []string `json:"key,omitempty"`
 }
@@ -68,7 +68,7 @@ func describeFlow(c *service.Command) *flow {
 		f.Rate = &rate{Count: mark.Rate, Per: mark.Per.String(), Burst: mark.Burst, Key: pointers(c.Keys.Rate)}
 	}
 	if mark.HasTwins() {
-		if f.Unique = (&twins{Key: pointers(c.Keys.Twins)}); mark.Debounce > 0 {
+		if f.Unique = (&duplicates{Key: pointers(c.Keys.Twins)}); mark.Debounce > 0 {
 			f.Unique.Debounce = mark.Debounce.String()
 		}
 	}

@@ -35,19 +35,19 @@ func (k Key) Type() string {
 func (c *Command) SequenceScope() string { return cmp.Or(c.Mark.Options.Flow.Group, c.Service()) }
 
 func (c *commandBuilder) readKeys() {
-	f, twins := &c.Mark.Options.Flow, "unique"
+	f, duplicates := &c.Mark.Options.Flow, "unique"
 	if f.Debounce > 0 {
-		twins = "debounce"
+		duplicates = "debounce"
 	}
 	c.Keys = Keys{
 		Order: c.readKey("order", f.OrderKey),
 		Limit: c.readKey("limit", f.LimitKey),
 		Rate:  c.readKey("rate", f.RateKey),
-		Twins: c.readKey(twins, f.TwinsKey),
+		Twins: c.readKey(duplicates, f.TwinsKey),
 	}
 	if f.HasTwins() && c.Waits() {
 		c.refuse("%s lets a newer command take this one's place, "+
-			"which would leave a caller that waits without an answer; remove it, or remove wait and the results", twins)
+			"which would leave a caller that waits without an answer; remove it, or remove wait and the results", duplicates)
 	}
 }
 

@@ -186,16 +186,16 @@ func deadLettersAreGroupedByCause(r *Rig) {
 	}
 
 	// Another producer may give all of its messages one ID.
-	var twins []*message.Message
+	var duplicates []*message.Message
 	for _, text := range []string{"keep", "keep", "drop"} {
-		twins = append(twins, message.NewMessage("same", nil))
-		twins[len(twins)-1].Metadata = message.Metadata{
+		duplicates = append(duplicates, message.NewMessage("same", nil))
+		duplicates[len(duplicates)-1].Metadata = message.Metadata{
 			"async-command":     "note",
 			"async-dead-reason": "permanent",
 			"async-dead-error":  text,
 		}
 	}
-	r.Must(r.Open(r).Publish(r.Queue+".dead", twins...))
+	r.Must(r.Open(r).Publish(r.Queue+".dead", duplicates...))
 	drop := causes(url.Values{"command": {"note"}}).Causes[1]
 	_, err = client.Post(r.Context(), "dead/delete", report.Change{Filter: report.Filter{Cause: drop.ID}})
 	r.Must(err)

@@ -60,7 +60,7 @@ func ReadFixture(t *testing.T, open Opener) {
 //	7, 8      the last member of a batch, and what follows that
 //	11        waits for a rate
 //	12, 13    a sequence that no worker has seen
-//	14, 15    twins
+//	14, 15    duplicates
 //	16, 17    debounced; of high priority
 //	18        cancelled, and not yet settled
 //	19, 20    a schedule that has missed a tick, and one that is stopped

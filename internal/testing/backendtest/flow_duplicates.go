@@ -9,11 +9,11 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
-// letTheClockMove puts the twins that are sent next behind all that was sent so far. The place that the newest takes
+// letTheClockMove puts the duplicates that are sent next behind all that was sent so far. The place that the newest takes
 // is a time, at which it comes first, and the coarsest of the stores' clocks, SQLite's, counts milliseconds.
 func letTheClockMove() { time.Sleep(2 * time.Millisecond) }
 
-func onlyTheNewestTwinRuns(r *Rig) {
+func onlyTheNewestDuplicateRuns(r *Rig) {
 	ctx, starts := r.Context(), r.NewStarts("first0")
 	bus, jobs := r.FlowProducer()
 	// Before any worker is there, the newest takes the oldest one's place. In a sequence it keeps its own.
@@ -38,7 +38,7 @@ func onlyTheNewestTwinRuns(r *Rig) {
 	starts.ExpectNoMore(bus)
 }
 
-func noSendIsLostToATwinThatHasStarted(r *Rig) {
+func noSendIsLostToADuplicateThatHasStarted(r *Rig) {
 	ctx, starts := r.Context(), r.NewStarts("a1", "b1")
 	r.FlowWorker(async.Config{}, starts.Run)
 	bus, jobs := r.FlowProducer()

@@ -54,7 +54,7 @@ func (r *Rig) events(journal string) (list []event) {
 	return list
 }
 
-// SurviveKillsUnderFlowControl kills workers while sequences, limits and twins have a backlog, and
+// SurviveKillsUnderFlowControl kills workers while sequences, limits and duplicates have a backlog, and
 // each key's caller goes on sending.
 // spawn starts a process that has called [RegisterFlow], and leftovers counts the rows and the records of flow control.
 func (r *Rig) SurviveKillsUnderFlowControl(spawn func(journal string) *testserver.Process, leftovers func() int) {
@@ -65,9 +65,9 @@ func (r *Rig) SurviveKillsUnderFlowControl(spawn func(journal string) *testserve
 	bus, jobs := r.FlowProducer()
 	var callers sync.WaitGroup
 	for kind, send := range map[string]func(context.Context, string, int) error{
-		"order": jobs.Ordered,
-		"limit": jobs.Limited,
-		"twins": jobs.Newest,
+		"order":      jobs.Ordered,
+		"limit":      jobs.Limited,
+		"duplicates": jobs.Newest,
 	} {
 		for k := range keys {
 			callers.Go(func() {
@@ -94,9 +94,9 @@ func (r *Rig) SurviveKillsUnderFlowControl(spawn func(journal string) *testserve
 	ran := r.checkEvents(r.events(journal))
 	for k := range keys {
 		ordered, limited := len(ran[fmt.Sprint("order", k)]), len(ran[fmt.Sprint("limit", k)])
-		if ordered != each || limited != each || !ran[fmt.Sprint("twins", k)][each-1] {
-			r.Errorf("of the key %d, %d ordered and %d limited commands ran, and of its twins %v",
-				k, ordered, limited, ran[fmt.Sprint("twins", k)])
+		if ordered != each || limited != each || !ran[fmt.Sprint("duplicates", k)][each-1] {
+			r.Errorf("of the key %d, %d ordered and %d limited commands ran, and of its duplicates %v",
+				k, ordered, limited, ran[fmt.Sprint("duplicates", k)])
 		}
 	}
 }

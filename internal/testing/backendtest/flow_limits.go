@@ -153,7 +153,7 @@ func priorities(r *Rig) {
 		jobs.Low(high, "high", 2), testjobs.NewJobsProducer(bus).Do(high, 3)))
 	letTheClockMove()
 	r.Must(errors.Join(jobs.Same(ctx, "marker", 0), jobs.Same(ctx, "marker", 0)))
-	// A twin has gone once a worker has seen all that came before it.
+	// A duplicate has gone once a worker has seen all that came before it.
 	r.Eventually("the worker has seen all", func() bool { return len(r.Backlog(bus, query{})) == 7 })
 	starts.End("first0", nil)
 	starts.Expect("high1", "high2", "plain3", "normal1", "marker0", "low1")

@@ -19,7 +19,7 @@ import (
 )
 
 // patience bounds each wait for something that must happen. It is no measure of speed.
-const patience = 2 * time.Minute
+const patience = 25 * time.Second // XXX
 
 // Opener returns a backend, which it closes with the test. All that it returns must share their queues.
 type Opener func(t testing.TB) async.Backend

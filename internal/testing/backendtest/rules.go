@@ -47,6 +47,10 @@ func rules() []rule {
 		{"transport", "WatermillContract", watermillContract, needsLeases | contract},
 		{"transport", "CallbacksPassTheBacklog", callbacksPassTheBacklog, 0},
 
+		{"scheduler", "AMethodThatWaitsForATicketLendsItsWorker", aMethodThatWaitsForATicketLendsItsWorker, needsStore},
+		{"scheduler", "ABusyProcessKeepsNothingFromAnIdleOne", aBusyProcessKeepsNothingFromAnIdleOne, needsStore},
+		{"scheduler", "AnInterruptedCommandKeepsItsPlace", anInterruptedCommandKeepsItsPlace, stored},
+
 		{"worker", "WorkersAreBounded", workersAreBounded, 0},
 		{"worker", "RetriesEndAsADeadLetter", retriesEndAsADeadLetter, contract},
 		{"worker", "BadMessagesStallNothing", badMessagesStallNothing, contract},
@@ -111,9 +115,14 @@ func rules() []rule {
 		{"flow", "ALowerLimitHoldsWhatIsReady", aLowerLimitHoldsWhatIsReady, needsStore},
 		{"flow", "APausedQueueHoldsNoLimit", aPausedQueueHoldsNoLimit, needsStore},
 		{"flow", "RatesAreNeverOver", ratesAreNeverOver, needsStore},
-		{"flow", "OnlyTheNewestTwinRuns", onlyTheNewestTwinRuns, needsStore},
-		{"flow", "NoSendIsLostToATwinThatHasStarted", noSendIsLostToATwinThatHasStarted, needsStore},
+		{"flow", "OnlyTheNewestDuplicateRuns", onlyTheNewestDuplicateRuns, needsStore},
+		{"flow", "NoSendIsLostToADuplicateThatHasStarted", noSendIsLostToADuplicateThatHasStarted, needsStore},
 		{"flow", "CancellingTheSurvivorRevivesNone", cancellingTheSurvivorRevivesNone, needsStore},
+		{"flow", "SetLimitReachesEachProcessAndPersists", setLimitReachesEachProcessAndPersists, needsStore},
+		{"flow", "SnoozeAllHoldsBackAKey", snoozeAllHoldsBackAKey, stored},
+		{"flow", "CancellingASequenceStartsNoneOfIt", cancellingASequenceStartsNoneOfIt, stored},
+		{"flow", "ARepeatReplacesNoNewerDuplicate", aRepeatReplacesNoNewerDuplicate, needsStore},
+		{"flow", "ADuplicateTakesNothingFromTheOlder", aDuplicateTakesNothingFromTheOlder, needsStore},
 		{"flow", "Withdrawing", withdrawing, stored},
 		{"flow", "Priorities", priorities, needsStore},
 

@@ -19,7 +19,7 @@ const (
 	RealLease = 4 * time.Second
 
 	// EndLeases is the statement that ends each lease of a database, as time would.
-	EndLeases = `UPDATE asyncgen_messages SET due = 0 WHERE lease <> 0`
+	EndLeases = `UPDATE asyncgen_messages SET due = 0 WHERE token <> 0`
 )
 
 // Leased returns an address that has a lease, for [WithLease].

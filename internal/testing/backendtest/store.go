@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
@@ -242,4 +244,20 @@ func txAnswersAgain(r *Rig) {
 		}
 		r.Must(bus.Close())
 	}
+}
+
+// intercept takes the next message off the queue, so that a test can deliver it as often as it likes.
+func (r *Rig) intercept() (async.Backend, *message.Message) {
+	r.Helper()
+	backend := r.Open(r)
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	messages, err := backend.Subscribe(ctx, r.Queue)
+	r.Must(err)
+	msg := Receive(r, messages)
+	msg.Ack()
+	Receive(r, msg.Context().Done())
+	cancel()
+	Receive(r, messages)
+	return backend, msg.Copy()
 }

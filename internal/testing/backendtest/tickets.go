@@ -8,27 +8,9 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
-
-// intercept takes the next message off the queue, so that a test can deliver it as often as it likes.
-func (r *Rig) intercept() (async.Backend, *message.Message) {
-	r.Helper()
-	backend := r.Open(r)
-	ctx, cancel := context.WithCancel(r.Context())
-	defer cancel()
-	messages, err := backend.Subscribe(ctx, r.Queue)
-	r.Must(err)
-	msg := Receive(r, messages)
-	msg.Ack()
-	Receive(r, msg.Context().Done())
-	cancel()
-	Receive(r, messages)
-	return backend, msg.Copy()
-}
 
 func (r *Rig) final(ticket *async.Ticket[struct{}]) async.Status[struct{}] {
 	r.Helper()
@@ -65,16 +47,9 @@ func ticketFollowsItsCommand(r *Rig) {
 		return status
 	}
 	await(async.StateQueued, 0, "<nil>")
-	backend, msg := r.intercept()
-	r.Must(backend.Publish(r.Queue, msg.Copy()))
 
 	verdicts := make(chan error)
-	record, tries := Record(func(_ context.Context, n int) error {
-		if n < 0 {
-			return nil
-		}
-		return <-verdicts
-	})
+	record, tries := Record(func(context.Context, int) error { return <-verdicts })
 	first := r.Worker(async.Config{Workers: 1}, record)
 	await(async.StateRunning, 1, "<nil>")
 	closed := make(chan error)
@@ -85,19 +60,14 @@ func ticketFollowsItsCommand(r *Rig) {
 	if status := await(async.StateRetrying, 1, "line busy"); !status.DueAt.After(status.StartedAt) {
 		r.Errorf("the next try is due at %v", status.DueAt)
 	}
-	second := r.Worker(async.Config{Workers: 1}, record)
+	r.Worker(async.Config{Workers: 1}, record)
 	await(async.StateRunning, 2, "line busy")
 	verdicts <- nil
 	if got, err := submitted.Wait(ctx); got != 42 || err != nil {
 		r.Errorf("got %d, %v", got, err)
 	}
-
-	// A duplicate neither runs nor turns the status back.
-	r.Must(backend.Publish(r.Queue, msg))
-	r.Must(async.Send(ctx, second, testjobs.JobsDoCommand{N: -1}, async.After(600*time.Millisecond)))
-	a, b, c := Receive(r, tries), Receive(r, tries), Receive(r, tries)
-	if a.Attempt != 1 || b.Attempt != 2 || c.N != -1 {
-		r.Errorf("ran %+v, %+v and %+v", a, b, c)
+	if a, b := Receive(r, tries), Receive(r, tries); a.Attempt != 1 || b.Attempt != 2 {
+		r.Errorf("ran %+v and %+v", a, b)
 	}
 	if status := await(async.StateSucceeded, 2, "<nil>"); status.Result != 42 {
 		r.Errorf("the result is %d", status.Result)

@@ -19,30 +19,32 @@ import (
 // mechanism is what any package of the runtime may import.
 const mechanism = "codec driver guard observe outage redact wire"
 
-// layers has each package of runtime/internal, and what it may import besides. The features know nothing of each other.
+// layers has each package of runtime/internal, and what it may import besides.
+// The features in the middle know nothing of each other. Only the last group joins them.
 var layers = map[string]string{
 	"codec": "", "driver": "", "guard": "", "observe": "", "outage": "", "redact": "", "wire": "",
-	"adapter": "", "memq": "", "sqlq": "", "sqlpool": "", "command": "", "records": "", "simulation": "",
-	"transport": "adapter memq",
+	"adapter": "", "sqlpool": "", "command": "", "records": "", "scheduler": "", "dedupe": "", "simulation": "",
+	"memq":      "scheduler",
+	"sqlq":      "scheduler",
+	"migration": "sqlq",
+	"reminders": "records scheduler",
+	"transport": "adapter memq scheduler dedupe",
 	"meter":     "command",
 
-	"control":     "command records",
-	"timers":      "command records meter",
-	"outcomes":    "command",
-	"callbacks":   "command",
-	"dedupe":      "",
-	"leases":      "",
-	"activity":    "records",
-	"flow":        "command",
-	"deadletters": "transport",
-	"batches":     "command records",
-	"schedules":   "command records",
-	"workers":     "command transport",
-	"backlog":     "command transport outcomes",
+	"control":   "command records",
+	"outcomes":  "command",
+	"leases":    "",
+	"activity":  "records",
+	"flow":      "command scheduler",
+	"batches":   "command records reminders dedupe",
+	"schedules": "command records reminders",
+	"roster":    "command transport",
 
-	"worker":  "command meter transport outcomes flow leases",
-	"sender":  "command meter transport outcomes dedupe flow batches",
-	"inspect": "command meter transport outcomes control timers activity backlog deadletters",
+	"backlog":     "command transport outcomes",
+	"deadletters": "transport outcomes dedupe flow batches",
+	"worker":      "command meter transport scheduler outcomes dedupe flow leases control roster",
+	"sender":      "command meter transport outcomes dedupe flow batches control roster",
+	"inspect":     "command meter transport outcomes control schedules activity backlog deadletters",
 }
 
 // sources calls visit for each file of the production code under dir, with its path from the root.
@@ -105,12 +107,14 @@ func TestProductionCodeImportsNoTestSupport(t *testing.T) {
 
 // Some things are done in one place, and the policy has no other way to do them.
 func TestWhatHasOnePlace(t *testing.T) {
-	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|timers|outcomes|dedupe|leases|` +
-		`activity|flow|deadletters|backlog|workers|command|meter|records|batches|schedules))/`)
+	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|outcomes|dedupe|leases|` +
+		`activity|flow|deadletters|backlog|roster|command|meter|records|batches|schedules))/`)
 	places := map[string]string{
-		"Ack()": "worker.apply", "Nack()": "worker.apply worker.handle", "recover()": "",
+		"Ack()": "worker.letGo", "Nack()": "worker.letGo worker.handle", "recover()": "",
 		// Only the transport asks what kind of backend it has.
-		"AsyncDriver()": "", "Delays": "", "Leases": "", "NackLooksLikeCrash": "", "Place": "", "Replies": "",
+		"AsyncDriver()": "", "Delays": "", "NackLooksLikeCrash": "", "Location": "", "Replies": "",
+		// These two name a round's leases, and not the backend's.
+		"Leases": "flow.commit flow.storeKeys",
 	}
 	sources(t, "runtime", func(name string, file *ast.File) {
 		for _, decl := range file.Decls {

@@ -33,8 +33,7 @@ func aDeletedRowEndsItsTicket(t *testing.T, s site) {
 	}()
 	r.Must(p.db.Exec(t.Context(), `DELETE FROM asyncgen_messages`))
 	expectError(t, backendtest.Receive(t, ended), "was deleted")
-	status, err := ticket.Status(t.Context())
-	if status.State != async.StateDead || status.FinishedAt.IsZero() || err != nil {
+	if status, err := ticket.Status(t.Context()); !errors.Is(err, async.ErrNotFound) {
 		t.Errorf("got %+v, %v", status, err)
 	}
 }
@@ -99,7 +98,7 @@ func aCancellationWaitsForItsCommit(t *testing.T, s site) {
 		t.Errorf("got %v, and %d more tries", err, len(tries))
 	}
 	r.Eventually("its flag is swept", func() bool {
-		return p.count(r, `SELECT count(*) FROM asyncgen_records WHERE key LIKE '/cancel/%'`) == 0
+		return p.count(r, `SELECT count(*) FROM asyncgen_cancellations`) == 0
 	})
 }
 
@@ -121,7 +120,7 @@ func aKilledWorkerDropsOut(t *testing.T, s site) {
 	// This stands for a minute's wait.
 	record := fmt.Sprintf(`{"id":"killed","queues":["main"],"seen":%q}`,
 		time.Now().Add(-time.Minute).Format(time.RFC3339Nano))
-	r.Must(p.db.Exec(ctx, `UPDATE asyncgen_records SET value = $1, version = version + 9 WHERE key LIKE '%/worker/%'`,
+	r.Must(p.db.Exec(ctx, `UPDATE asyncgen_state SET value = $1, version = version + 9 WHERE name LIKE '%/worker/%'`,
 		[]byte(record)))
 	r.Eventually("it has dropped out", listed(0))
 	r.Eventually("its queue is a problem", func() bool {

@@ -176,12 +176,12 @@ func aLostLeaseIsLost(t *testing.T, s site) {
 		r.Must(r.Producer().Do(t.Context(), 1))
 		backendtest.Receive(t, tries)
 		// Another worker takes the row, as after a long pause of this one.
-		r.Must(p.db.Exec(t.Context(), `UPDATE asyncgen_messages SET lease = 7, due = due + 3600000000 WHERE topic = $1`,
+		r.Must(p.db.Exec(t.Context(), `UPDATE asyncgen_messages SET token = 7, due = due + 3600000000 WHERE topic = $1`,
 			r.Queue))
 		verdicts <- verdict
 		r.Must(bus.Close())
 		mine := ` FROM asyncgen_messages WHERE topic LIKE '` + r.Queue + `%'`
-		all, taken := p.count(r, `SELECT count(*)`+mine), p.count(r, `SELECT count(*)`+mine+` AND lease = 7`)
+		all, taken := p.count(r, `SELECT count(*)`+mine), p.count(r, `SELECT count(*)`+mine+` AND token = 7`)
 		if all != 1 || taken != 1 {
 			t.Errorf("after %v there are %d rows, and %d are the other worker's", verdict, all, taken)
 		}
@@ -228,7 +228,7 @@ func nothingStaysBehind(t *testing.T, s site) {
 		}
 		return nil
 	})
-	worker := r.Worker(async.Config{OutcomeRetention: time.Millisecond}, record)
+	worker := r.Worker(async.Config{OutcomeRetention: time.Millisecond, HistoryRetention: time.Millisecond}, record)
 	caller := r.Bus(async.Config{DedupeRetention: time.Millisecond})
 	for n := 1; n < 20; n++ {
 		_, err := async.Call(t.Context(), caller, testjobs.JobsAskCommand{N: n}, async.Dedupe(strings.Repeat("k", n)))
@@ -255,14 +255,14 @@ func nothingStaysBehind(t *testing.T, s site) {
 	s.rig(t)
 	r.Eventually("the rows are pruned", func() bool {
 		return p.count(r, `SELECT (SELECT count(*) FROM asyncgen_messages WHERE topic LIKE '`+r.Queue+`%') +
-			(SELECT count(*) FROM asyncgen_records WHERE key LIKE '`+r.Queue+
-			`%' AND key NOT LIKE '%/control/%' AND key NOT LIKE '%/worker/%' AND key NOT LIKE '%/activity/%')`) == 0
+			(SELECT count(*) FROM asyncgen_history) + (SELECT count(*) FROM asyncgen_state WHERE name LIKE '`+r.Queue+
+			`%' AND name NOT LIKE '%/control/%' AND name NOT LIKE '%/worker/%' AND name NOT LIKE '%/activity/%')`) == 0
 	})
-	if late := p.count(r, fmt.Sprintf(`SELECT count(*) FROM asyncgen_records WHERE key LIKE '%%/activity/%%' AND `+
+	if late := p.count(r, fmt.Sprintf(`SELECT count(*) FROM asyncgen_state WHERE name LIKE '%%/activity/%%' AND `+
 		`expires > %d`, time.Now().Add(26*time.Hour).UnixMicro())); late > 0 {
 		t.Errorf("%d records of activity outlast their day", late)
 	}
-	if late := p.count(r, fmt.Sprintf(`SELECT count(*) FROM asyncgen_records WHERE key LIKE '%%/worker/%%' AND `+
+	if late := p.count(r, fmt.Sprintf(`SELECT count(*) FROM asyncgen_state WHERE name LIKE '%%/worker/%%' AND `+
 		`expires > %d`, time.Now().Add(3*time.Minute).UnixMicro())); late > 0 {
 		t.Errorf("%d workers' records will not soon expire", late)
 	}
@@ -272,9 +272,10 @@ func aWorkerLacksTheStore(t *testing.T, s site) {
 	r, _ := s.rig(t)
 	queue := memory.New()
 	t.Cleanup(func() { _ = queue.Close() })
-	r.Open = func(testing.TB) async.Backend { return queue }
-	ticket, err := async.Submit(t.Context(), r.Bus(async.Config{}), testjobs.JobsAskCommand{N: 2})
-	r.Must(err)
+	// A pair has no replies of its own, so they go through the store.
+	r.Open = func(testing.TB) async.Backend { return async.FromWatermill(queue, queue, async.Competing()) }
+	jobs, answer := r.Producer(), make(chan string)
+	go func() { answer <- fmt.Sprint(jobs.Ask(t.Context(), 2)) }()
 	logger, logged := backendtest.LogLines()
 	record, tries := backendtest.Record(nil)
 	wrong := r.Worker(async.Config{Logger: logger, Store: queue}, record)
@@ -283,8 +284,8 @@ func aWorkerLacksTheStore(t *testing.T, s site) {
 	}
 	r.Must(wrong.Close())
 	r.Worker(async.Config{}, record)
-	if got, err := ticket.Wait(t.Context()); got != 4 || err != nil {
-		t.Errorf("got %d, %v", got, err)
+	if got := backendtest.Receive(t, answer); got != "4 <nil>" {
+		t.Errorf("got %s", got)
 	}
 }
 

@@ -32,7 +32,7 @@ func TestFlowControl(t *testing.T) {
 				t.Parallel()
 				aLostLeaseCommitsNothing(fresh(t).withRealLeases().own(t))
 			})
-			tests["ATwinCommitsLate"] = aTwinCommitsLate
+			tests["ADuplicateCommitsLate"] = aDuplicateCommitsLate
 			tests["AnOpenCancellationStopsNoOtherKey"] = anOpenCancellationStopsNoOtherKey
 		}
 		for name, test := range tests {
@@ -49,10 +49,10 @@ func (s site) killUnderFlow(r *backendtest.Rig, p *process) {
 		func() int { return p.underFlow(r) })
 }
 
-// underFlow counts the rows and the records that flow control has.
+// underFlow counts the rows that have keys, and the limits and rates that are not about to expire.
 func (p *process) underFlow(r *backendtest.Rig) int {
-	return p.count(r, `SELECT (SELECT count(*) FROM asyncgen_messages WHERE topic LIKE '`+r.Queue+`% flow%') +
-		(SELECT count(*) FROM asyncgen_records WHERE key LIKE '`+r.Queue+`/flow/%')`)
+	return p.count(r, fmt.Sprintf(`SELECT (SELECT count(*) FROM asyncgen_messages WHERE mark <> '') +
+		(SELECT count(*) FROM asyncgen_gates WHERE expires > %d)`, time.Now().UnixMicro()))
 }
 
 func aSendCommitsAsItsPredecessorEnds(r *backendtest.Rig, p *process) {
@@ -97,8 +97,8 @@ func aLowerRowCommitsLate(r *backendtest.Rig, p *process) {
 	starts.ExpectNoMore(bus)
 }
 
-// The newer twin starts before the older one's transaction has committed, and so cannot have seen what that wrote.
-func aTwinCommitsLate(r *backendtest.Rig, p *process) {
+// The newer duplicate starts before the older one's transaction has committed, and so cannot have seen what that wrote.
+func aDuplicateCommitsLate(r *backendtest.Rig, p *process) {
 	starts := r.NewStarts("a2")
 	r.FlowWorker(async.Config{}, starts.Run)
 	bus, jobs := r.FlowProducer()
@@ -126,9 +126,6 @@ func anOpenCancellationStopsNoOtherKey(r *backendtest.Rig, p *process) {
 		r.Must(jobs.Limited(r.Context(), fmt.Sprint("gone", n%4), n))
 	}
 	r.Must(jobs.Ordered(r.Context(), "a", 1))
-	r.Eventually("a round has seen them", func() bool {
-		return p.count(r, `SELECT count(*) FROM asyncgen_messages WHERE topic LIKE '%/ready/%'`) == 9
-	})
 	r.Must(p.db.InTx(r.Context(), func(ctx context.Context) error {
 		_, err := bus.Backlog().Cancel(ctx, async.BacklogQuery{Command: "limited"})
 		starts.End("first0", nil)
@@ -140,15 +137,10 @@ func anOpenCancellationStopsNoOtherKey(r *backendtest.Rig, p *process) {
 }
 
 func deletingByHandFreesTheGate(r *backendtest.Rig, p *process) {
-	ctx, starts := r.Context(), r.NewStarts("a1", "b1", "c1")
+	ctx, starts := r.Context(), r.NewStarts("a1", "b1", "c1", "c2")
 	r.FlowWorker(async.Config{}, starts.Run)
 	bus, jobs := r.FlowProducer()
-	for key, statement := range map[string]string{
-		"a": `DELETE FROM asyncgen_messages WHERE topic LIKE '%/inbox'`,
-		"b": `DELETE FROM asyncgen_messages WHERE topic LIKE '%.dead'`,
-		"c": `DELETE FROM asyncgen_messages WHERE topic LIKE '%/inbox';
-			DELETE FROM asyncgen_records WHERE key LIKE '%/flow/%'`,
-	} {
+	for _, key := range []string{"a", "b"} {
 		r.Must(errors.Join(jobs.Ordered(ctx, key, 1), jobs.Ordered(ctx, key, 2)))
 		starts.Expect(key + "1")
 		if key == "b" {
@@ -159,14 +151,21 @@ func deletingByHandFreesTheGate(r *backendtest.Rig, p *process) {
 			r.AwaitWaiting(bus, async.BacklogQuery{}, "its next try", 1)
 		}
 		r.Eventually("the second is in line", func() bool {
-			return p.count(r, `SELECT count(*) FROM asyncgen_messages WHERE topic LIKE '%/order/%'`) == 1
+			return p.count(r, `SELECT count(*) FROM asyncgen_messages WHERE line <> ''`) == 1
 		})
-		for part := range strings.SplitSeq(statement, ";") {
-			r.Must(p.db.Exec(ctx, part))
-		}
+		r.Must(p.db.Exec(ctx, `DELETE FROM asyncgen_messages WHERE turn < 0`))
 		starts.Expect(key + "2")
 		r.Eventually("nothing is left", func() bool { return p.underFlow(r) == 0 })
 	}
+
+	// The rows of a limit's holders are deleted while they run.
+	r.Must(errors.Join(jobs.Limited(ctx, "c", 1), jobs.Limited(ctx, "c", 2)))
+	starts.Expect("c1 c2")
+	r.Must(jobs.Limited(ctx, "c", 3))
+	r.AwaitWaiting(bus, async.BacklogQuery{}, "within the limit", 1)
+	r.Must(p.db.Exec(ctx, `DELETE FROM asyncgen_messages WHERE token <> 0`))
+	starts.Expect("c3")
+	r.Eventually("nothing is left", func() bool { return p.underFlow(r) == 0 })
 }
 
 func aLostLeaseCommitsNothing(r *backendtest.Rig, p *process) {
@@ -179,7 +178,7 @@ func aLostLeaseCommitsNothing(r *backendtest.Rig, p *process) {
 			// Another worker takes the row, as after a long pause of this one, whose method then succeeds.
 			err = errors.Join(
 				err,
-				p.db.Exec(r.Context(), `UPDATE asyncgen_messages SET lease = 7 WHERE topic LIKE '%/running'`),
+				p.db.Exec(r.Context(), `UPDATE asyncgen_messages SET token = 7 WHERE token <> 0`),
 			)
 			<-ctx.Done()
 			err = errors.Join(err, p.db.Exec(r.Context(), backendtest.EndLeases))

@@ -80,8 +80,7 @@ func (s site) killBatches(r *backendtest.Rig, p *process) {
 		`moves int NOT NULL)`))
 	r.Must(p.db.Exec(ctx, `INSERT INTO accounts VALUES ($1, 0, 0), ($2, 0, 0)`, membersAccount, thenAccount))
 	batches := func() int {
-		return p.count(r,
-			`SELECT count(*) FROM asyncgen_records WHERE key LIKE '`+r.Queue+`/batch/%' AND key NOT LIKE '%/batch/%/%'`)
+		return p.count(r, `SELECT count(*) FROM asyncgen_state WHERE name LIKE '`+r.Queue+`/batch/%'`)
 	}
 	moves := func(account int) int {
 		return p.count(r, fmt.Sprint(`SELECT moves FROM accounts WHERE id = `, account))
@@ -102,7 +101,7 @@ func (s site) killBatches(r *backendtest.Rig, p *process) {
 	if n := batches(); moves(thenAccount) != n || moves(membersAccount) != n*batchSize {
 		r.Errorf("%d batches had %d members, and were followed %d times", n, moves(membersAccount), moves(thenAccount))
 	}
-	n := p.count(r, `SELECT sum(version) FROM asyncgen_records WHERE key LIKE '`+r.Queue+`/batch/%/succeeded/%'`)
+	n := p.count(r, `SELECT sum(version) FROM asyncgen_state WHERE name LIKE '`+r.Queue+`/tally/%/succeeded/%'`)
 	if n != batches()*batchSize {
 		r.Errorf("%d members were counted", n)
 	}
@@ -169,7 +168,7 @@ func aBatchLeavesNothingBehind(_ site, r *backendtest.Rig, p *process) {
 	record, tries := backendtest.Record(nil)
 	bus := r.Worker(async.Config{OutcomeRetention: time.Millisecond}, record)
 	lasting := func(kind string, d time.Duration) int {
-		return p.count(r, fmt.Sprintf(`SELECT count(*) FROM asyncgen_records WHERE key LIKE '%%/%s/%%' AND `+
+		return p.count(r, fmt.Sprintf(`SELECT count(*) FROM asyncgen_state WHERE name LIKE '%%/%s/%%' AND `+
 			`expires > %d`, kind, time.Now().Add(d).UnixMicro()))
 	}
 	for _, verdict := range []error{errors.New("undo"), nil} {

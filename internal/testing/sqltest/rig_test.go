@@ -166,10 +166,7 @@ type handle interface {
 }
 
 // forMySQL needs the parameters to come in their order.
-func forMySQL(query string) string {
-	return regexp.MustCompile(`\bkey\b`).
-		ReplaceAllString(regexp.MustCompile(`\$\d`).ReplaceAllString(query, "?"), "`key`")
-}
+func forMySQL(query string) string { return regexp.MustCompile(`\$\d`).ReplaceAllString(query, "?") }
 
 // allowOne has the database refuse a topic's second row.
 func (s site) allowOne(r *backendtest.Rig, p *process, topic string) (refusal string) {

@@ -13,8 +13,7 @@ import (
 
 func TestProcessesAddUpInBoundedRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		queue := memq.New(1, time.Now)
-		l := Log{Queue: "shop", Store: queue.Store(), Flow: queue.Store().Driver().Flow, Now: time.Now}
+		l := Log{Queue: "shop", Store: memq.New(1, time.Now), Now: time.Now}
 		life, end := context.WithCancel(t.Context())
 		var processes sync.WaitGroup
 		// They write at the same instants, and each has run one command a second, of which it tells every five minutes.
@@ -50,7 +49,8 @@ func TestProcessesAddUpInBoundedRoom(t *testing.T) {
 				t.Errorf("in %d seconds: %+v", seconds, c)
 			}
 		}
-		if stored, err := l.Store.Scan(t.Context(), wire.ActivityPrefix("shop")); err != nil || len(stored) > 61+26 {
+		stored, err := l.Store.Scan(t.Context(), wire.ActivityPrefix("shop"), "", 1000)
+		if err != nil || len(stored) > 61+26 {
 			t.Errorf("there are %d records, %v", len(stored), err)
 		}
 	})

@@ -45,9 +45,12 @@ func (b Backlog) CancelTicket(ctx context.Context, id string) error {
 
 func (b Backlog) checkUnfinished(ctx context.Context, id string) error {
 	o, err := b.Outcomes.LookUp(ctx, b.Service, id)
-	if errors.Is(err, outcomes.ErrNotFound) && driver.TxFrom(ctx) != nil {
-		// The transaction's snapshot may be older than the command.
-		o, err = b.Outcomes.LookUp(driver.WithTx(ctx, nil), b.Service, id)
+	if driver.TxFrom(ctx) != nil && (errors.Is(err, outcomes.ErrNotFound) || err == nil && !o.Final()) {
+		// The transaction's snapshot may be older than the command, or than its end.
+		latest, failure := b.Outcomes.LookUp(driver.WithTx(ctx, nil), b.Service, id)
+		if !errors.Is(failure, outcomes.ErrNotFound) {
+			o, err = latest, failure
+		}
 	}
 	if err == nil && o.Final() {
 		return ErrFinished

@@ -180,7 +180,7 @@ func (b Backlog) waitsFor(e *Entry, row *driver.Found, workers []wire.Worker, in
 	switch {
 	case row.Message.Metadata[wire.RelayFailures] != "":
 		things = append(things, "the broker, which has not taken it yet")
-	case row.Message.Metadata[wire.HeldSince] != "":
+	case row.Message.Metadata[wire.HeldSince] != "" && row.State != driver.Blocked:
 		things = append(things, "a newer worker, since none could read it")
 	case e.Due.After(b.Transport.Now()) && e.State == wire.Retrying:
 		things = append(things, "the time of its next try")

@@ -31,8 +31,8 @@ type Driver struct {
 	Unfit error
 	// Warnings tell of settings under which commands may be lost. The bus logs them.
 	Warnings []string
-	// Place, if set, is the same for all backends that were opened on one database.
-	Place string
+	// Location, if set, is the same for all backends that were opened on one database.
+	Location string
 	// Durable says that accepted messages outlive the process, and that one
 	// whose consumer vanished comes again marked wire.Redelivered.
 	Durable bool

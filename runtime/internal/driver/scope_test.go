@@ -10,11 +10,11 @@ import (
 	"time"
 )
 
-// twins returns a scope, a standard context that is to act the same, and the function that ends both.
-type twins func(parent, lease context.Context) (got, want context.Context, end func(error))
+// duplicates returns a scope, a standard context that is to act the same, and the function that ends both.
+type duplicates func(parent, lease context.Context) (got, want context.Context, end func(error))
 
 func TestAScopeActsAsAStandardContext(t *testing.T) {
-	for name, begin := range map[string]twins{
+	for name, begin := range map[string]duplicates{
 		"Timeout": func(parent, _ context.Context) (context.Context, context.Context, func(error)) {
 			got, cancelGot := WithTimeout(parent, 3*time.Second)
 			want, cancelWant := context.WithTimeout(parent, 3*time.Second)
@@ -38,7 +38,7 @@ func TestAScopeActsAsAStandardContext(t *testing.T) {
 	}
 }
 
-func compare(t *testing.T, begin twins) {
+func compare(t *testing.T, begin duplicates) {
 	synctest.Test(t, func(t *testing.T) {
 		random, parentEnded := rand.New(rand.NewPCG(1, 2)), errors.New("the parent ended")
 		for range 2000 {

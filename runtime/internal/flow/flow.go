@@ -36,6 +36,8 @@ type Controls interface {
 // Flow is the flow control of one service, in one process.
 type Flow struct {
 	cfg Config
+	// durable says that the store outlives the process, so that its rows can be deleted by hand.
+	durable bool
 	// rules has the *rule of each *command.Route, and schedulers the *scheduler.Scheduler of each topic that is consumed.
 	rules, schedulers sync.Map
 	overrides         overrides
@@ -47,7 +49,10 @@ type Flow struct {
 
 // New returns a flow control, which needs no start.
 func New(cfg Config) *Flow {
-	return &Flow{cfg: cfg, clock: clock{base: cfg.Now()}, calls: calls{waiting: map[int64]*Call{}}}
+	return &Flow{
+		cfg: cfg, durable: cfg.Store.Driver().Durable,
+		clock: clock{base: cfg.Now()}, calls: calls{waiting: map[int64]*Call{}},
+	}
 }
 
 // Attach has a topic's scheduler make the visits that come up outside its own turns.

@@ -20,6 +20,9 @@ const (
 	precedence = 1_500_000
 	// snoozeKeep is how long after its end a SnoozeAll is remembered while nothing waits.
 	snoozeKeep = time.Hour
+	// busyKeep is how long a gate that has holders or waiters lasts. A round renews it once half of that has passed,
+	// and no method runs for the other half.
+	busyKeep = 365 * 24 * time.Hour
 )
 
 // gate is the part of a key that only a limit or a rate has.
@@ -199,7 +202,7 @@ func (r *round) closeGate(k *key) {
 	k.Topics = strings.Join(topics, " ")
 	switch {
 	case k.Running > 0 || len(topics) > 0:
-		k.Expires = math.MaxInt64
+		k.Expires = r.busyUntil(k)
 	case k.SnoozedUntil != 0:
 		k.Expires = max(k.Spent, k.SnoozedUntil+snoozeKeep.Microseconds())
 	case k.Spent > r.now:
@@ -210,6 +213,19 @@ func (r *round) closeGate(k *key) {
 	if k.Gate != k.stored {
 		r.changes.Gates = append(r.changes.Gates, k.Gate)
 	}
+}
+
+// busyUntil returns when a gate that has holders or waiters expires. If the last of them is deleted by hand,
+// no line leads the sweep to the gate, and only its expiry removes it.
+func (r *round) busyUntil(k *key) int64 {
+	from, keep := max(r.now, k.Spent, k.SnoozedUntil), busyKeep.Microseconds()
+	switch {
+	case !r.flow.durable:
+		return math.MaxInt64
+	case k.Expires > from+keep/2:
+		return k.Expires
+	}
+	return from + keep
 }
 
 // keepServing leaves no waiter without something that will have a round look at its key: a settlement, a woken waiter

@@ -90,7 +90,9 @@ func (f *Flow) readMisfits(ctx context.Context, met driver.Row) (misfits []misfi
 		}
 		found, err = f.cfg.Store.List(ctx, driver.Filter{Part: driver.All, Seqs: chunk}, "", len(chunk))
 		for _, r := range found {
-			if route := f.cfg.Routes.Route(r.Command); route != nil && !f.Fits(route, &r.Row) && r.Token == 0 {
+			// A row may have been cancelled or have died since it was met. New keys would make it ready again.
+			waits := r.State == met.State && r.Token == 0
+			if route := f.cfg.Routes.Route(r.Command); waits && route != nil && !f.Fits(route, &r.Row) {
 				keys, err := f.keysIn(route, r.Message)
 				misfits = append(misfits, misfit{r.Row, keys, r.Message.Metadata, err != nil})
 			}

@@ -107,6 +107,8 @@ func (r *round) needsAdmission(c *row) bool {
 func (r *round) considerAll(rows []*row) []*row {
 	for i, c := range rows {
 		switch {
+		case c.settlement != nil:
+			// Its lease had run out, so a claim has found it, but this round has settled it after all.
 		case c.Running:
 			// Its lease was renewed outside its row.
 			c.Due = r.now + precedence
@@ -255,7 +257,7 @@ func (r *round) progress(claim int, considered []*row) scheduler.Progress {
 	p := scheduler.Progress{More: r.hasMore(claim, considered)}
 	for _, c := range considered {
 		stays := !c.leased && c.State == c.read.State && c.Due <= r.now
-		if stays && c.active {
+		if stays && c.active && !r.Scouting {
 			// It lacks only a worker.
 			p.More = true
 			break

@@ -21,7 +21,6 @@ const (
 // worker, a mark or a number that has changed. Where rows cannot be deleted by hand, it walks only after such a change.
 func (f *Flow) Sweep(ctx context.Context, begun func()) {
 	begun()
-	durable := f.cfg.Store.Driver().Durable
 	var after driver.Line
 	changed := f.cfg.Controls.Changed()
 	for hurried := true; ctx.Err() == nil; {
@@ -34,7 +33,7 @@ func (f *Flow) Sweep(ctx context.Context, begun func()) {
 		var timeout <-chan time.Time
 		if hurried && err == nil {
 			timeout = time.After(hurriedEvery)
-		} else if durable || err != nil {
+		} else if f.durable || err != nil {
 			timeout = time.After(sweepEvery)
 		}
 		select {

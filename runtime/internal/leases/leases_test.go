@@ -45,7 +45,7 @@ func (p process) expect(try Try, want Finding) *Lease {
 
 func withTwo(t *testing.T, shared bool, test func(a, b process)) {
 	synctest.Test(t, func(t *testing.T) {
-		store := memq.New(1, time.Now).Store()
+		store := memq.New(1, time.Now)
 		start := func() process {
 			l := &link{Store: store}
 			return process{

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"testing"
 	"time"
 
@@ -149,29 +150,18 @@ func TestASenderWaitsForRoom(t *testing.T) {
 	}
 }
 
-func TestStepTakesTheEarliestOfTheConsumedTopics(t *testing.T) {
+func TestNextIsTheEarliestOfTheWantedRows(t *testing.T) {
 	withQueue(t, func(r rig) {
-		start := time.Now()
 		r.publish(2*time.Hour, "late")
 		r.must(r.q.Publish("u", delayed(r.Context(), "soon", time.Hour), delayed(r.Context(), "first", 0)))
-		r.must(r.q.Publish("unconsumed", delayed(r.Context(), "never", 0)))
+		r.must(r.q.Publish("unwanted", delayed(r.Context(), "never", 0)))
 		r.publish(0, "second")
-		messages := make(chan *message.Message)
 		var got []string
-		go func() {
-			for msg := range messages {
-				got = append(got, fmt.Sprint(msg.UUID, "@", time.Since(start).Hours()))
-				msg.Ack()
-			}
-		}()
-		defer close(messages)
-		consumers := map[string]chan *message.Message{"t": messages, "u": messages}
-		for next := r.q.Next(consumers); !next.IsZero(); next = r.q.Next(consumers) {
-			if !r.q.Step(r.Context(), consumers) {
-				time.Sleep(time.Until(next))
-			}
+		wants := func(row *driver.Row) bool { return row.Topic != "unwanted" && !slices.Contains(got, row.ID) }
+		for row, found := r.q.Next(wants); found; row, found = r.q.Next(wants) {
+			got = append(got, row.ID)
 		}
-		if fmt.Sprint(got) != "[first@0 second@0 soon@1 late@2]" {
+		if fmt.Sprint(got) != "[first second soon late]" {
 			r.Errorf("got %v", got)
 		}
 	})

@@ -19,7 +19,7 @@ const capacity = 4
 // rig is a queue on a fake clock. Its methods use the topic "t".
 type rig struct {
 	*testing.T
-	q *Queue
+	q *Store
 }
 
 func withQueue(t *testing.T, test func(rig)) {
@@ -80,7 +80,8 @@ func (r rig) drain() string {
 func (r rig) expectDepth(want driver.Depth) {
 	r.Helper()
 	synctest.Wait()
-	if got, err := r.q.Driver().Depth(r.Context(), "t", 100); got != want || err != nil {
+	got, err := r.q.Driver().Depth(r.Context(), "t", 100)
+	if got != want || err != nil {
 		r.Errorf("the depth is %+v, %v; want %+v", got, err, want)
 	}
 }
@@ -105,4 +106,14 @@ func (r rig) blocked(call func() error) <-chan error {
 		r.Fatalf("the call did not wait, and gave %v", err)
 	}
 	return done
+}
+
+// lease sends a message, and claims it.
+func (r rig) lease(id string) *driver.Lease {
+	r.Helper()
+	r.publish(0, id)
+	claim := driver.Claim{Topic: "t", State: driver.Ready, After: driver.Start(), Limit: 1}
+	exchanged, err := r.q.Exchange(r.Context(), nil, []driver.Claim{claim})
+	r.must(err)
+	return exchanged.Claimed[0][0]
 }

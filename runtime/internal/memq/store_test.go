@@ -19,19 +19,19 @@ func (r rig) commit(ctx context.Context, id string, version int64, keys ...strin
 	for _, key := range keys {
 		b.Set = append(b.Set, driver.Record{Key: key, Version: version, Keep: time.Hour})
 	}
-	return r.q.Store().Commit(ctx, b)
+	return r.q.Commit(ctx, b)
 }
 
 func (r rig) version(ctx context.Context, key string) int64 {
 	r.Helper()
-	record, err := r.q.Store().Get(ctx, key)
+	record, err := r.q.Get(ctx, key)
 	r.must(err)
 	return record.Version
 }
 
 func (r rig) begin() (context.Context, *driver.Tx) {
 	r.Helper()
-	tx, err := r.q.Store().Begin(r.Context())
+	tx, err := r.q.Begin(r.Context())
 	r.must(err)
 	return driver.WithTx(r.Context(), tx), tx
 }
@@ -86,7 +86,7 @@ func TestATransactionHidesItsWritesAndHoldsUpARival(t *testing.T) {
 					r.Errorf("the version is %d inside and %d outside, and %q is queued", inside, outside, queued)
 				}
 				other, _ := r.begin()
-				err := r.q.Store().Lock(other, driver.Record{Key: "key", Version: 1})
+				err := r.q.MarkDone(other, driver.Record{Key: "key", Version: 1})
 				if !errors.As(err, new(*driver.LockedError)) {
 					r.Errorf("Lock gave %v", err)
 				}
@@ -108,10 +108,10 @@ func TestATransactionHidesItsWritesAndHoldsUpARival(t *testing.T) {
 
 func TestCommitRefusesALostLeaseAndAForeignTransaction(t *testing.T) {
 	withQueue(t, func(r rig) {
-		lease, lose := context.WithCancel(r.Context())
-		lose()
+		settle := &driver.Settlement{Lease: r.lease("first")}
+		r.must(r.q.Commit(r.Context(), driver.Write{Settle: settle}))
 		put := []driver.Envelope{{Topic: "t", Message: delayed(r.Context(), "m", 0)}}
-		lost := r.q.Store().Commit(r.Context(), driver.Write{Ack: lease, Put: put})
+		lost := r.q.Commit(r.Context(), driver.Write{Settle: settle, Put: put})
 		foreign := r.commit(driver.WithTx(r.Context(), new(driver.Tx)), "m", 0)
 		queued := r.drain()
 		if !errors.Is(lost, driver.ErrLeaseLost) || !errors.Is(foreign, driver.ErrForeignTx) || queued != "" {
@@ -124,7 +124,7 @@ func TestAwaitReturnsOnlyAHigherVersion(t *testing.T) {
 	withQueue(t, func(r rig) {
 		var got driver.Record
 		done := r.blocked(func() (err error) {
-			got, err = r.q.Store().Await(r.Context(), "key", 1)
+			got, err = r.q.Await(r.Context(), "key", 1)
 			return err
 		})
 		r.must(r.commit(r.Context(), "", 1, "key"))
@@ -133,8 +133,8 @@ func TestAwaitReturnsOnlyAHigherVersion(t *testing.T) {
 		}
 		r.must(r.commit(r.Context(), "", 2, "key"))
 		r.must(<-done)
-		if got.Version != 2 || len(r.q.store.watches) > 0 {
-			r.Errorf("it returned %+v, and left %d watches", got, len(r.q.store.watches))
+		if got.Version != 2 || len(r.q.awaited) > 0 {
+			r.Errorf("it returned %+v, and left %d watches", got, len(r.q.awaited))
 		}
 	})
 }
@@ -145,21 +145,21 @@ func TestExpiredRecordsDoNotPileUp(t *testing.T) {
 			r.must(r.commit(r.Context(), "", 1, fmt.Sprint(n)))
 			time.Sleep(time.Minute)
 		}
-		if kept := len(r.q.store.records); kept > 2000 || r.version(r.Context(), "4941") != 1 {
+		if kept := len(r.q.records.byKey); kept > 2000 || r.version(r.Context(), "4941") != 1 {
 			r.Errorf("%d records are kept, for the 59 that are alive", kept)
 		}
 	})
 }
 
-func TestAnAckInATransactionIsRefused(t *testing.T) {
+func TestASettlementInATransactionIsRefused(t *testing.T) {
 	withQueue(t, func(r rig) {
 		ctx, tx := r.begin()
-		err := r.q.Store().Commit(ctx, driver.Write{
-			Ack: r.Context(),
-			Set: []driver.Record{{Key: "key", Version: 1, Keep: time.Hour}},
+		err := r.q.Commit(ctx, driver.Write{
+			Settle: &driver.Settlement{Lease: r.lease("first")},
+			Set:    []driver.Record{{Key: "key", Version: 1, Keep: time.Hour}},
 		})
 		r.must(tx.Commit(ctx))
-		if !errors.Is(err, driver.ErrAckInTx) || r.version(r.Context(), "key") != 0 {
+		if !errors.Is(err, driver.ErrSettleInTx) || r.version(r.Context(), "key") != 0 {
 			r.Errorf("got %v, and the version %d", err, r.version(r.Context(), "key"))
 		}
 	})
@@ -168,17 +168,16 @@ func TestAnAckInATransactionIsRefused(t *testing.T) {
 func TestWhoeverSeesACommitsRecordSeesAllOfIt(t *testing.T) {
 	withQueue(t, func(r rig) {
 		const sent = 5000
-		backlog := r.q.Driver().Backlog
 		r.publish(time.Hour, "old")
 		ctx, tx := r.begin()
-		_, err := backlog.Cancel(ctx, driver.Filter{Topic: "t"})
+		_, err := r.q.Cancel(ctx, driver.Filter{Topic: "t"})
 		r.must(errors.Join(err, r.commit(ctx, "", 1, "key")))
 		for range sent {
 			r.must(r.commit(ctx, "new", 0))
 		}
 		var depth driver.Depth
 		seen := r.blocked(func() error {
-			_, err := r.q.Store().Await(r.Context(), "key", 0)
+			_, err := r.q.Await(r.Context(), "key", 0)
 			if err == nil {
 				depth, err = r.q.Driver().Depth(r.Context(), "t", sent)
 			}

@@ -67,7 +67,7 @@ func (t *Tracker) LookUp(ctx context.Context, service, id string) (*wire.Outcome
 	o, err := t.read(ctx, service, id)
 	if o == nil && err == nil {
 		return nil, fmt.Errorf("%w: it was not submitted to this queue, its transaction has not committed, "+
-			"or its outcome has expired", ErrNotFound)
+			"its outcome has expired, or its row was deleted by hand", ErrNotFound)
 	}
 	return o, redact.Error(err)
 }

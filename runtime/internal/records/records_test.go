@@ -13,7 +13,7 @@ import (
 )
 
 func add(ctx context.Context, s records.Store, n int) error {
-	_, err := records.Update(ctx, s, "key", func(v *records.Versioned[wire.Timer]) ([]driver.Envelope, error) {
+	_, err := records.Update(ctx, s, "key", func(v *records.Versioned[wire.Schedule]) ([]driver.Envelope, error) {
 		v.Value.Skipped += n
 		return nil, nil
 	})
@@ -35,7 +35,7 @@ func TestUpdateMakesNoChangeTwice(t *testing.T) {
 		"a rival came right after": {stored: true, rivals: true, want: 11, inDoubt: true},
 	} {
 		t.Run(name, func(t *testing.T) {
-			memory := memq.New(1, time.Now).Store()
+			memory := memq.New(1, time.Now)
 			plain := records.Store{Get: memory.Get, Commit: memory.Commit, Timeout: time.Minute}
 			faulty, commits := plain, 0
 			faulty.Commit = func(ctx context.Context, b driver.Write) (err error) {
@@ -55,7 +55,7 @@ func TestUpdateMakesNoChangeTwice(t *testing.T) {
 				return map[bool]error{false: driver.ErrConflict, true: driver.NotSent(driver.ErrConflict)}[tt.sure]
 			}
 			err := add(t.Context(), faulty, 1)
-			v, _ := records.Load[wire.Timer](t.Context(), plain, "key")
+			v, _ := records.Load[wire.Schedule](t.Context(), plain, "key")
 			if v.Value.Skipped != tt.want || (err != nil) != tt.inDoubt {
 				t.Errorf("the count is %d, and the error %v", v.Value.Skipped, err)
 			}

@@ -40,15 +40,21 @@ type cursor struct {
 	returnTo int64
 	returnAt time.Time
 	pause    time.Duration
+
+	scout scout
 }
 
 func newCursor(state driver.State) *cursor {
-	return &cursor{state: state, at: driver.Start(), wanted: true, floor: math.MaxInt64}
+	return &cursor{
+		state: state, at: driver.Start(), wanted: true, floor: math.MaxInt64,
+		scout: scout{at: driver.Start(), wanted: true},
+	}
 }
 
 // want says that there may be a row with that due time.
 func (c *cursor) want(due int64) {
 	c.wanted = true
+	c.scout.wanted = true
 	c.floor = min(c.floor, due)
 }
 

@@ -61,6 +61,8 @@ type Scheduler struct {
 	demand          *demand
 	durable         bool
 	stepper         driver.Stepper
+	// idleTime is how long it has waited for workers, less what it has spent of that on scouting.
+	idleTime time.Duration
 
 	mu sync.Mutex
 	// cursors has one for each of the states.
@@ -177,7 +179,7 @@ func (s *Scheduler) takeTurns() {
 			if s.fetching.Err() != nil && s.isIdle() {
 				return
 			}
-			s.await(wait)
+			s.idle(wait)
 			continue
 		}
 		outcome, err := s.take(t)
@@ -329,6 +331,8 @@ type Request struct {
 	Free [wire.Levels]int
 	// Calling says that Rows are nested calls, whose callers are asking for their turns.
 	Calling bool
+	// Scouting says that the claims have no workers, and go on past the rows that lack only one.
+	Scouting bool
 }
 
 // Outcome is what a turn has done.

@@ -70,6 +70,17 @@ func (s *Slots) Acquire(ctx context.Context, ahead bool) bool {
 	return at < 0
 }
 
+// takeFree takes a slot if one is free now.
+func (s *Slots) takeFree() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.free <= 0 {
+		return false
+	}
+	s.free--
+	return true
+}
+
 // Release frees a slot.
 func (s *Slots) Release() { s.add(1) }
 

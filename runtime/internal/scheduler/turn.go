@@ -161,7 +161,8 @@ func (s *Scheduler) take(t turn) (Outcome, error) {
 	kept := t.workers.end(used)
 	s.record(t, outcome, err)
 	for _, start := range outcome.Started {
-		start.HasWorker = start.HasWorker && kept
+		// Without a slot, the rows of the next turn would get its worker.
+		start.HasWorker = start.HasWorker && (kept || s.cfg.Slots.takeFree())
 		s.deliver(start)
 	}
 	return outcome, err

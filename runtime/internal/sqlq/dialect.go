@@ -40,8 +40,8 @@ type Dialect struct {
 	Prune string
 	// Current ends a query of {schema} in the application's transaction, so that this fixes no snapshot.
 	Current string
-	// Place is an expression that tells the database from a copy of it.
-	Place string
+	// Location is an expression that tells the database from a copy of it.
+	Location string
 	// SearchesAtOnce says that a [Search] costs about as little as one query.
 	SearchesAtOnce bool
 	// NoRowRanges says that no index can be searched by a comparison of rows, such as (a, b) > (1, 2).

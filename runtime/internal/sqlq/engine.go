@@ -129,7 +129,7 @@ func Open(ctx context.Context, db Database, dialect Dialect, settings Settings) 
 	settings.Lease = cmp.Or(settings.Lease, defaultLease)
 	e := &Engine{
 		db: db, dialect: dialect, bypass: noBypass{}, settings: settings,
-		identityQuery: dialect.SQL(`SELECT id, ` + dialect.Place + ` FROM {schema} ` + dialect.Current),
+		identityQuery: dialect.SQL(`SELECT id, ` + dialect.Location + ` FROM {schema} ` + dialect.Current),
 		shard:         strconv.Itoa(rand.IntN(tallyShards)),
 		pruner:        pruner{byService: map[string]growth{}},
 		leases:        leases{byToken: map[int64]*leased{}},
@@ -189,7 +189,7 @@ func (e *Engine) Driver() driver.Driver {
 	return driver.Driver{
 		Name:            e.dialect.Name,
 		Address:         e.settings.Address,
-		Place:           e.identity.ID + " " + e.settings.Schema + " " + e.identity.Place,
+		Location:        e.identity.ID + " " + e.settings.Schema + " " + e.identity.Location,
 		Durable:         true,
 		Delays:          true,
 		Leases:          true,

@@ -23,8 +23,8 @@ import (
 type rig struct {
 	*backendtest.Rig
 	driver.Store
-	db   *sqlite.DB
-	path string
+	backend *sqlite.Backend
+	path    string
 }
 
 func newRig(t *testing.T) rig {
@@ -37,7 +37,7 @@ func (r rig) beside() rig {
 	backend, err := sqlite.Open(r.Context(), r.path)
 	r.Must(err)
 	r.Cleanup(func() { r.Must(backend.Close()) })
-	return rig{r.Rig, backend.AsyncStore(), backend.DB(), r.path}
+	return rig{r.Rig, backend.AsyncStore(), backend, r.path}
 }
 
 // puts returns a message for each ID, whose command is the ID's first letter.
@@ -64,14 +64,14 @@ func (r rig) put(wait time.Duration, ids ...string) {
 
 func (r rig) exec(statement string) {
 	r.Helper()
-	_, err := r.db.ExecContext(r.Context(), statement)
+	_, err := r.backend.DB().ExecContext(r.Context(), statement)
 	r.Must(err)
 }
 
 // stored returns the IDs in the table, oldest first.
 func (r rig) stored() (ids string) {
 	r.Helper()
-	r.Must(r.db.QueryRowContext(r.Context(),
+	r.Must(r.backend.DB().QueryRowContext(r.Context(),
 		`SELECT coalesce(group_concat(id, ' ' ORDER BY seq), '') FROM asyncgen_messages`).Scan(&ids))
 	return ids
 }
@@ -85,10 +85,19 @@ func (r rig) version(key string) int64 {
 
 func (r rig) subscribe(ctx context.Context, prefetch int, stop <-chan struct{}) <-chan *message.Message {
 	r.Helper()
-	messages, err := r.Subscribe(driver.WithSubscribeOptions(ctx,
+	messages, err := r.backend.Subscribe(driver.WithSubscribeOptions(ctx,
 		driver.SubscribeOptions{Prefetch: prefetch, Stop: stop}), "t")
 	r.Must(err)
 	return messages
+}
+
+// claim leases the first row, and returns the settlement that removes it.
+func (r rig) claim() *driver.Settlement {
+	r.Helper()
+	first := driver.Claim{Topic: "t", State: driver.Ready, After: driver.Start(), Limit: 1}
+	exchanged, err := r.Exchange(r.Context(), nil, []driver.Claim{first})
+	r.Must(err)
+	return &driver.Settlement{Lease: exchanged.Claimed[0][0]}
 }
 
 // The calls pile up behind a transaction, so that winners and losers share commits.
@@ -135,19 +144,19 @@ func TestASettlementNeedsItsLeaseAndItsRecords(t *testing.T) {
 		version   int64
 	}{
 		"it has both":        {`SELECT 1`, nil, "next", 2},
-		"the lease is taken": {`UPDATE asyncgen_messages SET lease = 7`, driver.ErrLeaseLost, "first", 1},
-		"the record changed": {`UPDATE asyncgen_records SET version = 5`, driver.ErrConflict, "first", 5},
-		"the record expired": {`UPDATE asyncgen_records SET version = 5, expires = 1`, nil, "next", 2},
+		"the lease is taken": {`UPDATE asyncgen_messages SET token = 7`, driver.ErrLeaseLost, "first", 1},
+		"the record changed": {`UPDATE asyncgen_state SET version = 5`, driver.ErrConflict, "first", 5},
+		"the record expired": {`UPDATE asyncgen_state SET version = 5, expires = 1`, nil, "next", 2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t)
 			r.Must(r.Commit(t.Context(), driver.Write{Put: puts(0, "first"), Set: sets(1, "key")}))
-			msg := backendtest.Receive(t, r.subscribe(t.Context(), 1, nil))
+			settle := r.claim()
 			r.exec(test.meanwhile)
 			err := r.Commit(t.Context(), driver.Write{
-				Ack: msg.Context(),
-				Put: puts(time.Hour, "next"),
-				Set: sets(2, "key"),
+				Settle: settle,
+				Put:    puts(time.Hour, "next"),
+				Set:    sets(2, "key"),
 			})
 			if !errors.Is(err, test.want) || r.stored() != test.stored || r.version("key") != test.version {
 				t.Errorf("got %v, the messages %q and the version %d", err, r.stored(), r.version("key"))
@@ -156,15 +165,15 @@ func TestASettlementNeedsItsLeaseAndItsRecords(t *testing.T) {
 	}
 }
 
-func TestAnAckInATransactionIsRefused(t *testing.T) {
+func TestASettlementInATransactionIsRefused(t *testing.T) {
 	r := newRig(t)
 	r.put(0, "first")
-	msg := backendtest.Receive(t, r.subscribe(t.Context(), 1, nil))
+	settle := r.claim()
 	tx, err := r.Begin(t.Context())
 	r.Must(err)
-	err = r.Commit(driver.WithTx(t.Context(), tx), driver.Write{Ack: msg.Context(), Put: puts(time.Hour, "next")})
+	err = r.Commit(driver.WithTx(t.Context(), tx), driver.Write{Settle: settle, Put: puts(time.Hour, "next")})
 	r.Must(tx.Commit(t.Context()))
-	if !errors.Is(err, driver.ErrAckInTx) || r.stored() != "first" {
+	if !errors.Is(err, driver.ErrSettleInTx) || r.stored() != "first" {
 		t.Errorf("got %v, and the messages %q", err, r.stored())
 	}
 }
@@ -216,57 +225,6 @@ func TestAStopStoresTheAcksOfWhatWasPrefetched(t *testing.T) {
 	}
 	if got := r.stored(); got != "late c d e" {
 		t.Errorf("it left %q", got)
-	}
-}
-
-func TestDeadLettersArePagedAndRemovedOverSeveralClaims(t *testing.T) {
-	const each = 60
-	r := newRig(t)
-	var all, matching, others []string
-	for n := range each {
-		matching, others = append(matching, fmt.Sprint("a", n)), append(others, fmt.Sprint("b", n))
-		all = append(all, matching[n], others[n])
-	}
-	// One commit gives them the same due time, so that only their numbers order them.
-	r.put(0, all...)
-	dead, match := r.Driver().DeadLetters, driver.Match{Command: "a"}
-	var listed []string
-	for cursor, more := "", true; more && len(listed) <= each; {
-		page, err := dead.List(t.Context(), "t", match, cursor, 7)
-		r.Must(err)
-		for _, entry := range page.Entries {
-			listed, cursor = append(listed, entry.Message.UUID), entry.Cursor
-		}
-		more = len(page.Entries) == 7
-	}
-	if !slices.Equal(listed, matching) {
-		t.Errorf("listed %v", listed)
-	}
-
-	// The first of them dies again as soon as it is replayed.
-	removed, err := dead.Remove(t.Context(), "t", match, func(msg *message.Message) error {
-		if msg.UUID != "a0" {
-			return nil
-		}
-		return r.Commit(t.Context(), driver.Write{Ack: msg.Context(), Put: puts(0, "again")})
-	})
-	if left := r.stored(); removed != each || err != nil || left != strings.Join(others, " ")+" again" {
-		t.Errorf("removed %d, %v, and left %s", removed, err, left)
-	}
-}
-
-func TestARefusedDeadLetterCanBeRemovedAtOnce(t *testing.T) {
-	r := newRig(t)
-	r.put(0, "a", "b", "c")
-	dead, refused := r.Driver().DeadLetters, errors.New("refused")
-	removed, err := dead.Remove(t.Context(), "t", driver.Match{}, func(msg *message.Message) error {
-		return map[string]error{"b": refused}[msg.UUID]
-	})
-	if removed != 2 || !errors.Is(err, refused) || r.stored() != "b" {
-		t.Errorf("removed %d, %v, and left %q", removed, err, r.stored())
-	}
-	if removed, err := dead.Remove(t.Context(), "t", driver.Match{ID: "b"}, nil); removed != 1 || err != nil {
-		t.Errorf("then removed %d, %v", removed, err)
 	}
 }
 

@@ -103,8 +103,8 @@ func (e *Engine) announce(put []driver.Envelope, changes []driver.Change, now in
 
 // NoticeOf returns that of a message which has just been inserted.
 func NoticeOf(e *driver.Envelope) driver.Notice {
-	row := e.Row(0)
-	wait := time.Duration(Micros(time.Duration(row.Due)*time.Microsecond)) * time.Microsecond
+	row := rowAtZero(e)
+	wait := time.Duration(row.Due) * time.Microsecond
 	return driver.Notice{Topic: row.Topic, State: row.State, Due: math.MaxInt64, Wait: wait}
 }
 

@@ -15,7 +15,7 @@ func TestThePollFindsARowBehindTheCursorOfEachTopic(t *testing.T) {
 	r := newRig(t)
 	readers := map[string]<-chan *message.Message{}
 	for _, topic := range []string{"a", "b", "c", "d"} {
-		messages, err := r.Subscribe(driver.WithSubscribeOptions(t.Context(), driver.SubscribeOptions{Prefetch: 1}),
+		messages, err := r.backend.Subscribe(driver.WithSubscribeOptions(t.Context(), driver.SubscribeOptions{Prefetch: 1}),
 			topic)
 		r.Must(err)
 		r.Must(r.Commit(t.Context(), driver.Write{
@@ -31,21 +31,6 @@ func TestThePollFindsARowBehindTheCursorOfEachTopic(t *testing.T) {
 	for _, topic := range []string{"b", "d"} {
 		if got := backendtest.Receive(t, readers[topic]).UUID; got != "late" {
 			t.Errorf("%s gave %s", topic, got)
-		}
-	}
-}
-
-func TestTheSearchForATopicEndsWithItsPrefix(t *testing.T) {
-	r := newRig(t)
-	for _, topic := range []string{"a/1", "b/1"} {
-		r.Must(r.Commit(t.Context(), driver.Write{
-			Put: []driver.Envelope{{Topic: topic, Message: message.NewMessage(topic, nil)}},
-		}))
-	}
-	for after, want := range map[string]string{"a/": "a/1", "a/1": ""} {
-		found, err := r.Driver().Flow.Read(t.Context(), driver.Query{NextTopic: after, TopicPrefix: "a/"})
-		if found.NextTopic != want || err != nil {
-			t.Errorf("after %s comes %q, %v", after, found.NextTopic, err)
 		}
 	}
 }

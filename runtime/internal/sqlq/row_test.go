@@ -15,6 +15,17 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
+// stored returns what an insert has in the columns that make up a message.
+func stored(msg *message.Message) (row Row, id, command []byte) {
+	b := Messages([]driver.Envelope{{Message: msg}})
+	id, command = b.Column("id").Bytes[0], b.Column("command").Bytes[0]
+	return Row{
+		Row:      driver.Row{ID: string(id), Command: string(command)},
+		Metadata: b.Column("metadata").Texts[0],
+		Payload:  b.Column("payload").Bytes[0],
+	}, id, command
+}
+
 func TestAnyMessageSurvivesItsRow(t *testing.T) {
 	random := rand.New(rand.NewPCG(1, 1))
 	text := func() string {
@@ -33,8 +44,8 @@ func TestAnyMessageSurvivesItsRow(t *testing.T) {
 		if random.IntN(2) == 0 {
 			msg.Metadata[wire.Command] = text()
 		}
-		row := rowOf(driver.Envelope{Message: msg})
-		got := row.message()
+		row, _, _ := stored(msg)
+		got := row.Message()
 		if got.UUID != msg.UUID || !bytes.Equal(got.Payload, msg.Payload) || !maps.Equal(got.Metadata, msg.Metadata) {
 			t.Fatalf("%q was stored as %q, and read as %q", msg.Metadata, row.Metadata, got.Metadata)
 		}
@@ -47,8 +58,8 @@ func TestAnyMessageSurvivesItsRow(t *testing.T) {
 func TestARowHasNoNullAndNoMarkOfRedelivery(t *testing.T) {
 	msg := message.NewMessage("", nil)
 	msg.Metadata[wire.Redelivered] = "true"
-	row := rowOf(driver.Envelope{Message: msg})
-	if row.ID == nil || row.Command == nil || row.Payload == nil || row.Metadata != "" {
+	row, id, command := stored(msg)
+	if id == nil || command == nil || row.Payload == nil || row.Metadata != "" {
 		t.Errorf("got %#v", row)
 	}
 }
@@ -61,7 +72,8 @@ func TestMetadataThatAnotherProgramWroteBadlyIsKept(t *testing.T) {
 		"async-command=other": {},
 	} {
 		want[wire.Command] = "do"
-		if got := (&Row{Command: []byte("do"), Metadata: stored}).message().Metadata; !maps.Equal(got, want) {
+		row := Row{Row: driver.Row{Command: "do"}, Metadata: stored}
+		if got := row.Message().Metadata; !maps.Equal(got, want) {
 			t.Errorf("%q was read as %q", stored, got)
 		}
 	}

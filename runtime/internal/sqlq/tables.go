@@ -61,11 +61,7 @@ var (
 
 // Messages returns the insert of some envelopes, which gives them their numbers in that order.
 func Messages(put []driver.Envelope) Bulk {
-	rows := each(put, func(e *driver.Envelope) driver.Row {
-		rounded := *e
-		rounded.Wait = time.Duration(Micros(e.Wait)) * time.Microsecond
-		return rounded.Row(0)
-	})
+	rows := each(put, rowAtZero)
 	b := messages(rows, put)
 	b.Columns = append(b.Columns, Column{Name: "sent", Expression: `{now}`})
 	b.Column("due").Expression = `{now} + @`
@@ -75,6 +71,13 @@ func Messages(put []driver.Envelope) Bulk {
 		}
 	}
 	return b
+}
+
+// rowAtZero returns an envelope's row, with times that count from its insert.
+func rowAtZero(e *driver.Envelope) driver.Row {
+	rounded := *e
+	rounded.Wait = time.Duration(Micros(e.Wait)) * time.Microsecond
+	return rounded.Row(0)
 }
 
 // Restored returns the insert of rows just as they are, with their numbers and their times. Each has an envelope.

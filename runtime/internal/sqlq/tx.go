@@ -9,11 +9,11 @@ import (
 )
 
 // Identity tells a store from others, and from copies of it.
-type Identity struct{ ID, Place string }
+type Identity struct{ ID, Location string }
 
 func (e *Engine) identify(ctx context.Context, q Reader) (Identity, error) {
 	var found Identity
-	err := q.Query(ctx, e.identityQuery, nil, func(row Scanner) error { return row.Scan(&found.ID, &found.Place) })
+	err := q.Query(ctx, e.identityQuery, nil, func(row Scanner) error { return row.Scan(&found.ID, &found.Location) })
 	return found, err
 }
 

@@ -96,7 +96,7 @@ func (t *Transport) wireStore(store driver.Driver) error {
 	case !store.Durable && !t.Volatile:
 		return errors.New("a memory store would lose commands that this backend has to keep; " +
 			"use SQLite, PostgreSQL or MySQL as Config.Store")
-	case store.Place == t.features.Place:
+	case store.Location == t.features.Location:
 		// It may be one database that was opened twice.
 		t.Backend.InStore = true
 		t.Backend.Store = t.Store

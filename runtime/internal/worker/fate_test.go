@@ -11,7 +11,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
-	"github.com/asyncgen/asyncgen/runtime/internal/transport"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -61,9 +61,10 @@ func hasCallback(f *facts) { f.callback, f.callbackID = &command.Route{Spec: f.r
 func lookedUp(f *facts)    { f.lookedUp = true }
 func unknown(f *facts)     { f.route = nil }
 func redelivered(f *facts) { f.redelivered = true }
-func ungated(f *facts)     { f.ungated = true }
+func needsRow(f *facts)    { f.needsRow = true }
+func hasRow(f *facts)      { f.row = &driver.Row{Once: true} }
 func drained(f *facts)     { f.drained = true }
-func cancelled(f *facts)   { f.cancelled, f.freed.Key = true, wire.DeletedKey("q", "id") }
+func cancelled(f *facts)   { f.cancelled = true }
 func permanent(f *facts)   { f.result.permanent = true }
 
 func factsOf(given []fact) *facts {
@@ -82,7 +83,7 @@ func factsOf(given []fact) *facts {
 
 // String gives a fate as: the action, what it writes, its reply, the state, and the level and text of its log.
 func (f fate) String() string {
-	parts := []string{[...]string{"ack", "release", "run", "gate", "look up"}[f.action]}
+	parts := []string{[...]string{"ack", "release", "run", "take in", "check keys", "look up"}[f.action]}
 	for _, e := range f.write.Put {
 		md, put := e.Message.Metadata, "put "+e.Topic
 		for _, key := range []string{
@@ -91,6 +92,9 @@ func (f fate) String() string {
 			if md[key] != "" && md[key] != "do" {
 				put += " " + strings.TrimPrefix(key, "async-") + "=" + md[key]
 			}
+		}
+		if e.Cancelled {
+			put += " cancelled"
 		}
 		if due := wire.DueTime(md); due.After(noon) {
 			put += " later"
@@ -180,11 +184,11 @@ func TestDecide(t *testing.T) {
 			"ack; put q.outcome.callbacks command=do#outcome; now dead; WARN call dropped",
 		},
 		{"expired tx", []fact{waitsFor(0), isTx}, "look up"},
-		{"expired with a ticket", []fact{waitsFor(0), isTracked}, "look up"},
+		{"expired with a ticket", []fact{waitsFor(0), isTracked, hasRow}, "ack; now dead; WARN call dropped"},
 		{
 			"expired tx that never ran",
 			[]fact{waitsFor(0), isTx, isTracked, lookedUp},
-			"ack; set outcome; now dead; WARN call dropped",
+			"ack; now dead; WARN call dropped",
 		},
 		{
 			"expired tx that committed",
@@ -197,12 +201,17 @@ func TestDecide(t *testing.T) {
 		{"success", []fact{after(succeeded)}, "ack; now succeeded"},
 		{"late success", []fact{after(succeeded), drained}, "ack; now succeeded"},
 		{
-			"outcomeWanted success",
+			"success that others are told of",
 			[]fact{waitsFor(time.Hour), isTracked, hasCallback, after(succeeded)},
-			"ack; put q.outcome.callbacks command=do#outcome; set outcome; reply; now succeeded",
+			"ack; put q.outcome.callbacks command=do#outcome; reply; now succeeded",
 		},
 		{"listed error", []fact{after(rejected), drained}, "ack; now rejected; INFO command rejected"},
 		{"listed error of a tx", []fact{isTx, after(rejected)}, "ack; set done; now rejected; INFO command rejected"},
+		{
+			"listed error of a tx that cannot come again",
+			[]fact{isTx, hasRow, after(rejected)},
+			"ack; now rejected; INFO command rejected",
+		},
 		{"payload that does not fit", []fact{after(unreadable)}, held},
 		{"payload that is not JSON", []fact{hasCallback, isTx, after(malformed)}, malformedM},
 
@@ -210,7 +219,7 @@ func TestDecide(t *testing.T) {
 		{
 			"failure with a ticket",
 			[]fact{isTracked, after(failed), asksFor(-time.Second)},
-			"ack; put q attempt=2; set outcome" + retried,
+			"ack; put q attempt=2" + retried,
 		},
 		{"last failure", []fact{meta(wire.Attempt, "3"), hasCallback, after(failed)},
 			"ack; put q.outcome.callbacks command=do#outcome; " +
@@ -258,11 +267,11 @@ func TestDecide(t *testing.T) {
 		{
 			"done before its replay",
 			[]fact{isTx, isTracked, after(alreadyDone), ended(wire.Rejected, true)},
-			"ack; set outcome; was rejected",
+			"ack; was rejected",
 		},
 		{
 			"behind another copy",
-			[]fact{isTracked, waitsFor(time.Hour), after(alreadyDone), ended(wire.Retrying, false)},
+			[]fact{isTracked, waitsFor(time.Hour), needsRow, func(f *facts) { f.prior = new(prior) }},
 			"ack",
 		},
 		{
@@ -277,7 +286,7 @@ func TestDecide(t *testing.T) {
 		},
 
 		{"snooze", []fact{meta(wire.Attempt, "3"), isTracked, after(snoozed), asksFor(time.Hour)},
-			"ack; put q attempt=4 snoozes=1 later; set outcome; now retrying; DEBUG command snoozed"},
+			"ack; put q attempt=4 snoozes=1 later; now retrying; DEBUG command snoozed"},
 		{
 			"failure after snoozes",
 			[]fact{meta(wire.Attempt, "7"), meta(wire.Snoozes, "5"), after(failed)},
@@ -292,40 +301,40 @@ func TestDecide(t *testing.T) {
 		{
 			"cancelled",
 			[]fact{cancelled, hasCallback, meta(wire.Due, "2030-01-02T00:00:00Z")},
-			"ack; put q.outcome.callbacks command=do#outcome; set deleted" + withdrawn,
+			"ack; put q.outcome.callbacks command=do#outcome" + withdrawn,
 		},
 		{"cancelled call", []fact{cancelled, waitsFor(time.Hour)}, "ack; reply" + withdrawn},
 		{"cancelled tx", []fact{cancelled, isTx}, "look up"},
 		{"cancelled tx that committed", []fact{cancelled, isTx, ended(wire.Succeeded, true)}, "ack; was succeeded"},
-		{"cancelled ticket", []fact{cancelled, isTracked, lookedUp}, "ack; set outcome; set deleted" + withdrawn},
-		{"cancelled and unknown", []fact{cancelled, unknown}, "ack; put q.backlog.cancelled attempt=1 later"},
+		{"cancelled ticket", []fact{cancelled, isTracked, lookedUp}, "ack" + withdrawn},
+		{"cancelled and unknown", []fact{cancelled, unknown}, "ack; put q attempt=1 cancelled later"},
 		{
 			"cancelled and unknown for too long",
 			[]fact{cancelled, unknown, meta(wire.HeldSince, "2030-01-01T11:00:00Z")},
-			"ack; set deleted" + withdrawn,
+			"ack" + withdrawn,
 		},
-		{"cancelled, and fails", []fact{cancelled, after(failed), permanent}, "ack; set deleted" + withdrawn},
-		{"cancelled, and snoozes", []fact{cancelled, after(snoozed)}, "ack; set deleted" + withdrawn},
+		{"cancelled, and fails", []fact{cancelled, after(failed), permanent}, "ack" + withdrawn},
+		{"cancelled, and snoozes", []fact{cancelled, after(snoozed)}, "ack" + withdrawn},
 		{"cancelled, and succeeds", []fact{cancelled, after(succeeded)}, "ack; now succeeded"},
 		{"cancelled, and is rejected", []fact{cancelled, after(rejected)}, "ack; now rejected; INFO command rejected"},
 		{"cancelled, with its commit in doubt", []fact{cancelled, isTx, after(inDoubt)}, "look up"},
 
-		{"without its gates", []fact{ungated}, "gate"},
-		{"without its gates, and unknown", []fact{ungated, unknown}, held},
+		{"without a row", []fact{needsRow}, "take in"},
 		{
-			"given its gates",
-			[]fact{ungated, func(f *facts) { f.gated = wire.Successor(f.msg) }},
+			"given a row",
+			[]fact{needsRow, func(f *facts) { f.intake = &driver.Envelope{Topic: "q", Message: wire.Successor(f.msg)} }},
 			"ack; put q attempt=1",
 		},
-		{"with a nil on the way to its key", []fact{ungated, after(malformed)}, malformedM},
+		{"without its keys", []fact{hasRow, func(f *facts) { f.misfit = true }}, "check keys"},
+		{"with a nil on the way to its key", []fact{needsRow, after(malformed)}, malformedM},
 		{
-			"superseded",
-			[]fact{cancelled, meta(wire.Superseded, "true")},
-			"ack; set deleted; now cancelled; DEBUG command superseded",
+			"replaced",
+			[]fact{cancelled, hasRow, func(f *facts) { f.row.Replaced = true }},
+			"ack; now cancelled; DEBUG command superseded",
 		},
+		{"deserted", []fact{hasRow, func(f *facts) { f.row.Nested = true }}, "ack; now dead; WARN call dropped"},
 
 		{"paused", []fact{after(interrupted)}, "release"},
-		{"callback at Close", []fact{after(interrupted), func(f *facts) { f.lane = transport.Callbacks }}, "release"},
 		{"overlapping tick", []fact{after(overlapping)}, "ack; WARN tick skipped"},
 	} {
 		t.Run(tt.name, func(t *testing.T) {

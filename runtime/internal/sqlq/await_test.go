@@ -14,12 +14,10 @@ func TestAnAwaitedRecordIsLookedAtLessOftenWithAge(t *testing.T) {
 			time.Hour:       maxLook,
 		} {
 			now := time.Now()
-			w := watcher{
-				waiters: map[*waiter]struct{}{
-					{key: "due", since: now.Add(-age), next: now}: {},
-					{key: "later", next: now.Add(time.Minute)}:    {},
-				},
-			}
+			w := watcher{waiters: map[subject][]*waiter{
+				{key: "due"}:  {{subject: subject{key: "due"}, since: now.Add(-age), next: now}},
+				{id: "later"}: {{next: now.Add(time.Minute)}},
+			}}
 			if due, wait := w.due(); len(due) != 1 || due[0].key != "due" || wait != want {
 				t.Errorf("after %v, %d are due, and the next in %v", age, len(due), wait)
 			}

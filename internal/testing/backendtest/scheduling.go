@@ -1,0 +1,71 @@
+package backendtest
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
+	"github.com/asyncgen/asyncgen/runtime/async"
+)
+
+// These rules are about which process has which command, and when.
+
+func aMethodThatWaitsForATicketLendsItsWorker(r *Rig) {
+	const workers = 4
+	bus, done := r.Bus(async.Config{Workers: workers}), make(chan error, workers)
+	r.Must(async.SendAll(r.Context(), bus, Jobs(0, workers)))
+	r.Must(testjobs.RegisterJobs(bus, testjobs.Func(func(ctx context.Context, n int) error {
+		if n < 0 {
+			return nil
+		}
+		ticket, err := async.Submit(ctx, bus, testjobs.JobsDoCommand{N: -1})
+		if err == nil {
+			_, err = ticket.Wait(ctx)
+		}
+		done <- err
+		return nil
+	})))
+	r.Must(bus.Start(r.Context()))
+	for range workers {
+		r.Must(Receive(r, done))
+	}
+}
+
+func aBusyProcessKeepsNothingFromAnIdleOne(r *Rig) {
+	ctx, starts := r.Context(), r.NewStarts("a0", "b0")
+	r.FlowWorker(async.Config{Workers: 2}, starts.Run)
+	bus, jobs := r.FlowProducer()
+	r.Must(errors.Join(jobs.Ordered(ctx, "a", 0), jobs.Ordered(ctx, "b", 0)))
+	starts.Expect("a0 b0")
+	for n := range 3 {
+		_, err := async.Submit(ctx, bus, testjobs.JobsDoCommand{N: n})
+		r.Must(err)
+	}
+	// The first process would fetch ahead in this time.
+	time.Sleep(100 * time.Millisecond)
+	r.FlowWorker(async.Config{}, starts.Run)
+	starts.Expect("plain0 plain1 plain2")
+}
+
+func anInterruptedCommandKeepsItsPlace(r *Rig) {
+	ctx, starts := r.Context(), r.NewStarts("plain0")
+	bus := r.Bus(async.Config{})
+	var tickets []*async.Ticket[struct{}]
+	for n := range 3 {
+		ticket, err := async.Submit(ctx, bus, testjobs.JobsDoCommand{N: n})
+		r.Must(err)
+		tickets = append(tickets, ticket)
+	}
+	first := r.FlowWorker(async.Config{Workers: 1, DrainTimeout: time.Millisecond}, starts.Run)
+	starts.Expect("plain0")
+	if first.Close() == nil {
+		r.Error("the drain has not interrupted it")
+	}
+	r.Eventually("it is given back", func() bool { return len(r.Backlog(bus, query{State: async.StateQueued})) == 3 })
+	if status, err := tickets[0].Status(ctx); status.State != async.StateQueued || status.Attempts != 0 || err != nil {
+		r.Errorf("its ticket says %+v, %v", status, err)
+	}
+	r.FlowWorker(async.Config{Workers: 1}, starts.Run)
+	starts.Expect("plain0", "plain1", "plain2")
+}
