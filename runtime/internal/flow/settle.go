@@ -12,7 +12,7 @@ func (r *round) settle(w driver.Write) error {
 	s := w.Settle
 	c := r.rows[s.Lease.Row.Seq]
 	switch {
-	case c == nil || c.Token != s.Lease.Token:
+	case c == nil || c.Token != s.Lease.Token || c.settlement != nil:
 		return driver.ErrLeaseLost
 	case !c.Locked || !r.hasKeys(&c.Row):
 		return driver.ErrLocked

@@ -90,6 +90,8 @@ type settling struct {
 	// notBefore and pause are set once its row or its key has been found locked.
 	notBefore time.Time
 	pause     time.Duration
+	// abandoned says that its caller has timed out, and may settle again. No later turn is to take this one too.
+	abandoned bool
 }
 
 func (p *settling) postpone() {
@@ -137,6 +139,7 @@ func (s *Scheduler) settleInTurn(ctx context.Context, w driver.Write) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	p.abandoned = true
 	s.pending = slices.DeleteFunc(s.pending, func(other *settling) bool { return other == p })
 	return ctx.Err()
 }

@@ -174,6 +174,7 @@ func (s *Scheduler) record(t turn, outcome Outcome, err error) {
 	defer s.mu.Unlock()
 	for i, p := range t.settling {
 		switch {
+		case p.abandoned:
 		case errors.Is(err, driver.ErrRefused):
 			// The fault may be a neighbour's.
 			p.result <- errDirect
