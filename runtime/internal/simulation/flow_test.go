@@ -1,15 +1,15 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"time"
 
-	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -17,19 +17,28 @@ import (
 //
 //  9. A sequence runs one command at a time. None starts while one is unfinished, or holds it as a
 //     dead letter, whose send had returned before its own began.
-//  10. No more run at once than a limit says, and no more start in any time than a rate and its burst.
-//  11. A twin is superseded only by one that starts after its send has committed, or that ends without a try.
-//  12.
-//  A command waits in a line only for its own key: another has that gate, or a worker is yet to hear that it is free.
-//  13. When all have ended, no gate has a record.
-//  Rule 1 says that no lock outlives its worker or its command, and that no wake is lost.
+//  10. No more run at once than a limit says, also after SetLimit, and no more start in any time than a rate and its
+//     burst. None starts while a SnoozeAll holds its key back.
+//  11. A duplicate is replaced only by one that starts after its send has committed, or that ends without a try.
+//     That one was sent later, and is not for later if the duplicate is due.
+//  12. A command waits in a line only for its own key, and only while another has that key or is about to.
+//  13. When all have ended, the store forgets each limit and rate.
+//     One whose row was deleted by hand may have to expire.
+//
+// Rule 1 says that no holder outlives its worker or its command, and that no waiter is forgotten.
+
+const (
+	// limitedGroup is the group of the commands that have limit=2 for each key.
+	limitedGroup, limitedLimit = "pair", 2
+	// bothLimit is for all keys. Each key has a rate of 1 a second, with bothBurst.
+	bothLimit, bothBurst = 3, 2
+)
 
 // flowTraits are those of a command under flow control.
 type flowTraits struct {
-	// sequence, limited and twins are its keys, or empty.
-	// both has a limit of 3 for all, and a rate of 1 a second, with a burst of 2, for its key.
-	sequence, limited, both, twins string
-	skips, delayed                 bool
+	// sequence, limited, both and unique are its keys, or empty. A command with both has a limit and a rate.
+	sequence, limited, both, unique string
+	skips, delayed                  bool
 }
 
 // flowFacts is what has become of one.
@@ -39,96 +48,18 @@ type flowFacts struct {
 	deletedByHand                        bool
 }
 
-func registerFlow(p *process) error {
-	return errors.Join(testjobs.RegisterFlow(p.bus, testjobs.Keyed(func(ctx context.Context, key string, n int) error {
-		if key == tickKey {
-			return p.tick(ctx)
-		}
-		return p.method(ctx, n)
-	})),
-		onOutcome(p, func(c testjobs.FlowOrderedCommand) int { return c.N }),
-		onOutcome(p, func(c testjobs.FlowSkippingCommand) int { return c.N }),
-		onOutcome(p, func(c testjobs.FlowOrderedTxCommand) int { return c.N }),
-		onOutcome(p, func(c testjobs.FlowOrderedAskCommand) int { return c.N }),
-		onOutcome(p, func(c testjobs.FlowLimitedCommand) int { return c.N }),
-		onOutcome(p, func(c testjobs.FlowBothCommand) int { return c.N }),
-		onOutcome(p, func(c testjobs.FlowNewestCommand) int { return c.N }))
-}
-
-// flowKinds returns the calls under flow control that a command may be.
-func (w *world) flowKinds(ctx context.Context, bus *async.Bus, c *command, delayed bool) []kind {
-	key := fmt.Sprint(w.random.IntN(2))
-	ctx = async.With(ctx, async.Priority(async.PriorityLevel(min(w.random.IntN(6), 2)-1)))
-	if w.random.IntN(2) == 0 {
-		ctx = async.With(ctx, async.Priority(async.PriorityNormal))
-	}
-	send := func(t traits, f flowTraits, cmd async.Command[struct{}]) kind {
-		t.attempts, t.flowTraits = 3, f
-		t.delayed = delayed
-		if t.tracked {
-			return kind{t, w.submit(ctx, bus, c, cmd)}
-		}
-		return kind{t, func() error { return async.Send(ctx, bus, cmd) }}
-	}
-	ordered := flowTraits{sequence: key}
-	return []kind{
-		send(traits{}, ordered, testjobs.FlowOrderedCommand{Key: key, N: c.n}),
-		send(traits{tracked: true}, ordered, testjobs.FlowOrderedCommand{Key: key, N: c.n}),
-		send(traits{tx: true}, ordered, testjobs.FlowOrderedTxCommand{Key: key, N: c.n}),
-		send(traits{}, flowTraits{sequence: key, skips: true}, testjobs.FlowSkippingCommand{Key: key, N: c.n}),
-		{
-			traits{attempts: 1, waits: true, flowTraits: ordered},
-			call(bus, testjobs.FlowOrderedAskCommand{Key: key, N: c.n}),
-		},
-		send(traits{}, flowTraits{limited: "0"}, testjobs.FlowLimitedCommand{Key: "0", N: c.n}),
-		send(traits{}, flowTraits{limited: key}, testjobs.FlowLimitedCommand{Key: key, N: c.n}),
-		send(traits{}, flowTraits{both: "0"}, testjobs.FlowBothCommand{Key: "0", N: c.n}),
-		send(traits{}, flowTraits{both: key}, testjobs.FlowBothCommand{Key: key, N: c.n}),
-		send(traits{}, flowTraits{twins: "0"}, testjobs.FlowNewestCommand{Key: "0", N: c.n}),
-		send(traits{}, flowTraits{twins: key}, testjobs.FlowNewestCommand{Key: key, N: c.n}),
-	}
-}
-
-// checkStart holds a start against rules 9 and 10.
-func (w *world) checkStart(ctx context.Context, c *command) {
-	m := &w.model
-	if c.lastStart = time.Now(); c.both != "" {
-		m.rated[c.both] = append(m.rated[c.both], time.Now())
-		for i, at := range m.rated[c.both] {
-			if starts := len(m.rated[c.both]) - i; time.Since(at) < time.Duration(starts-2)*time.Second {
-				m.violate("#%d is start %d within %v, which is over its rate", c.n, starts, time.Since(at))
-			}
-		}
-	}
-	if ctx.Err() != nil {
-		return
-	}
-	m.live = append(slices.DeleteFunc(m.live, func(t liveTry) bool {
-		return t.ctx.Err() != nil && !errors.Is(context.Cause(t.ctx), async.ErrCancelled) ||
-			t.lease.row.lease != t.lease
-	}),
-		liveTry{c, ctx, w.leaseOf(c)})
-	beside := func(shares func(*command) bool) int {
-		return len(slices.DeleteFunc(slices.Clone(m.live), func(t liveTry) bool { return !shares(t.command) }))
-	}
-	if c.sequence != "" && beside(func(o *command) bool { return o.sequence == c.sequence }) > 1 {
-		m.violate("#%d runs beside another of its sequence", c.n)
-	}
-	if c.limited != "" && beside(func(o *command) bool { return o.limited == c.limited }) > 2 ||
-		beside(func(o *command) bool { return o.both != "" }) > 3 {
-		m.violate("#%d runs over its limit", c.n)
-	}
-	for _, r := range w.rows {
-		if c.sequence == "" || c.delayed || !wire.IsUnderFlow(r.topic) && !wire.IsDead(r.topic) || r.flagged {
-			continue
-		}
-		b := m.own(r.msg)
-		earlier := b != nil && b != c && b.sequence == c.sequence && !b.delayed && !b.returned.IsZero() &&
-			b.returned.Before(c.began)
-		if earlier && (!b.skips || b.replays == 0 && !wire.IsDead(r.topic)) {
-			m.violate("#%d has passed #%d of its sequence, which is in %s", c.n, b.n, r.topic)
-		}
-	}
+// flowModel is what is known of the keys.
+type flowModel struct {
+	// live has the tries that run, and rated the starts of each key that has a rate.
+	live  []liveTry
+	rated map[string][]time.Time
+	// limits has what SetLimit was given for each key.
+	limits map[string]int
+	// snoozedUntil has the end of each gate's last SnoozeAll, and lastLeased each rate's last lease.
+	// Both go by the store's names for the keys.
+	snoozedUntil, lastLeased map[string]time.Time
+	// orphaned has the keys of the rows that were deleted by hand.
+	orphaned []string
 }
 
 // liveTry is a method that has not returned.
@@ -138,74 +69,157 @@ type liveTry struct {
 	lease *lease
 }
 
-// leaseOf returns the newest lease on a command, or one that has ended.
-func (w *world) leaseOf(c *command) *lease {
-	for _, l := range slices.Backward(w.leases) {
-		if l.row.lease == l && w.model.own(l.row.msg) == c {
-			return l
-		}
+func newFlowModel() flowModel {
+	return flowModel{
+		rated:        map[string][]time.Time{},
+		limits:       map[string]int{},
+		snoozedUntil: map[string]time.Time{},
+		lastLeased:   map[string]time.Time{},
 	}
-	return &lease{row: new(row)}
 }
 
-// checkLines is rule 12. It holds after each round.
-func (w *world) checkLines() {
-	for _, r := range w.rows {
-		_, gate, inLine := wire.LineOf(r.topic)
-		if !inLine || w.gateRecords[wire.GatePrefix(queue)+string(gate)].swept {
+func keysOf(r *driver.Row) []string {
+	return slices.DeleteFunc([]string{r.Order, r.Limit, r.Rate, r.Unique}, func(key string) bool { return key == "" })
+}
+
+// limitOf returns the number that is in force for a command which has a limit.
+func (m *flowModel) limitOf(c *command) int {
+	if c.both != "" {
+		return bothLimit
+	}
+	return cmp.Or(m.limits[c.limited], m.limits[""], limitedLimit)
+}
+
+// leased notes the numbers under which a row was leased, since they may change before its method starts.
+func (m *model) leased(l *lease) {
+	r := &l.given.Row
+	if r.Limit == "" {
+		return
+	}
+	l.limit = m.limitOf(m.own(l.msg))
+	l.snoozed = time.Now().Before(m.snoozedUntil[cmp.Or(r.Rate, r.Limit)])
+	m.lastLeased[r.Rate] = time.Now()
+}
+
+func (m *flowModel) settled(s *driver.Settlement) {
+	if s.SnoozesAll && s.Next != nil {
+		gate := cmp.Or(s.Lease.Row.Rate, s.Lease.Row.Limit)
+		// A successor that the store has refused for long becomes a dead letter, which has no due time.
+		ends := []time.Time{m.snoozedUntil[gate], s.Next.Due, time.Now()}
+		m.snoozedUntil[gate] = slices.MaxFunc(ends, time.Time.Compare)
+	}
+}
+
+// gatesKeep is how long a limit or a rate may be remembered once nothing waits for it.
+func (m *flowModel) gatesKeep() time.Duration {
+	if len(m.snoozedUntil) > 0 {
+		return time.Hour + time.Minute
+	}
+	return time.Minute
+}
+
+// checkStart holds a start against rules 9 and 10.
+func (w *world) checkStart(ctx context.Context, p *process, c *command) {
+	m := &w.model
+	c.lastStart = time.Now()
+	if c.both != "" {
+		m.checkRate(c)
+	}
+	leases := w.leasesOf(p, c.id)
+	if ctx.Err() != nil || len(leases) == 0 {
+		return
+	}
+	own := leases[len(leases)-1]
+	if own.snoozed {
+		m.violate("#%d was leased and started while a SnoozeAll held its key back", c.n)
+	}
+	m.live = slices.DeleteFunc(m.live, func(t liveTry) bool {
+		return t.ctx.Err() != nil && !errors.Is(context.Cause(t.ctx), async.ErrCancelled) ||
+			!slices.Contains(w.leases, t.lease)
+	})
+	m.live = append(m.live, liveTry{c, ctx, own})
+	if c.limited != "" || c.both != "" {
+		m.checkLimit(c)
+	}
+	if c.sequence != "" {
+		w.checkTurn(c)
+	}
+}
+
+func (m *model) checkRate(c *command) {
+	m.rated[c.both] = append(m.rated[c.both], time.Now())
+	for i, at := range m.rated[c.both] {
+		starts := len(m.rated[c.both]) - i
+		if time.Since(at) < time.Duration(starts-bothBurst)*time.Second {
+			m.violate("#%d is start %d within %v, which is over its rate", c.n, starts, time.Since(at))
+		}
+	}
+}
+
+// checkLimit goes by the number under which the last of the running commands was leased.
+func (m *model) checkLimit(c *command) {
+	sharing := slices.DeleteFunc(slices.Clone(m.live), func(t liveTry) bool {
+		return t.limited != c.limited || (t.both == "") != (c.both == "")
+	})
+	last := slices.MaxFunc(sharing, func(a, b liveTry) int { return a.lease.since.Compare(b.lease.since) })
+	if len(sharing) > last.lease.limit {
+		m.violate("#%d runs over its limit", c.n)
+	}
+}
+
+func (w *world) checkTurn(c *command) {
+	m := &w.model
+	others := m.live[:len(m.live)-1]
+	if slices.ContainsFunc(others, func(t liveTry) bool { return t.sequence == c.sequence }) {
+		m.violate("#%d runs beside another of its sequence", c.n)
+	}
+	for _, r := range w.rows() {
+		if c.delayed || r.State == driver.Cancelled || r.Flagged {
 			continue
 		}
-		if !slices.ContainsFunc(w.rows, func(other *row) bool {
-			_, its, _ := wire.LineOf(other.topic)
-			return its != gate && slices.Contains(wire.GatesIn(other.msg.Metadata).All(), gate)
-		}) {
-			w.model.violate("%s waits for %s, which nobody has", describe(r.msg), gate.Kind())
+		b := m.own(r.Message)
+		earlier := b != nil && b != c && b.sequence == c.sequence && !b.delayed && !b.returned.IsZero() &&
+			b.returned.Before(c.began)
+		if earlier && (!b.skips || b.replays == 0 && r.State != driver.Dead) {
+			m.violate("#%d has passed #%d of its sequence, which is %s", c.n, b.n, stateName(r.State))
 		}
 	}
 }
 
-// checkFlow has rules 11 and 13.
-func (w *world) checkFlow() {
-	m := &w.model
+// checkRound has the parts of rules 2, 7, 11 and 12 that hold for each change of a round.
+func (w *world) checkRound(r *round) {
+	now := time.Now().UnixMicro()
+	for _, c := range slices.Concat(r.changes.Update, r.changes.Leases) {
+		if c.To.State == driver.Blocked && !slices.Contains(keysOf(&c.To), c.To.Line) {
+			w.model.violate("row %d waits for %q, which is not its key", c.To.Seq, c.To.Line)
+		}
+		if !c.From.State.IsUnfinished() && c.From.Token == 0 && c.To.State.IsUnfinished() {
+			w.model.violate("row %d was %s, and a round has queued it again", c.To.Seq, stateName(c.From.State))
+		}
+		if c.From.Replaced || !c.To.Replaced {
+			continue
+		}
+		isDue := c.From.Running || max(c.From.Due, c.From.StartAt) <= now
+		if !slices.ContainsFunc(slices.Collect(maps.Values(r.seen)), func(heir driver.Row) bool {
+			return heir.Unique == c.From.Unique && heir.Seq > c.From.Seq && (!isDue || heir.StartAt <= now)
+		}) {
+			w.model.violate("row %d was replaced, with no newer duplicate that is as due", c.To.Seq)
+		}
+	}
+}
+
+// checkDuplicates has the rest of rule 11.
+func (m *model) checkDuplicates() {
 	for _, c := range m.commands {
-		if c.twins == "" || c.cancelAsked ||
+		if c.unique == "" || c.cancelAsked ||
 			!slices.Contains(slices.Collect(maps.Values(c.ends)), wire.CancelledState) {
 			continue
 		}
 		if !slices.ContainsFunc(m.commands, func(d *command) bool {
-			return d != c && d.twins == c.twins && (d.lastStart.After(c.storedAt) || d.cancelAsked || d.deletedByHand ||
-				d.deadLetters > 0 && d.duplicates >= 10)
+			return d != c && d.unique == c.unique && (d.lastStart.After(c.storedAt) || d.cancelAsked ||
+				d.deletedByHand || d.deadLetters > 0 && d.copies >= 10)
 		}) {
-			m.violate("#%d was lost to a twin that had started", c.n)
+			m.violate("#%d was lost to a duplicate that had started", c.n)
 		}
 	}
-	for key, g := range w.gateRecords {
-		if time.Until(g.expires) > time.Minute {
-			m.violate("the record %s is left: %s", key, g.value)
-		}
-	}
-}
-
-// operate replays or deletes a dead letter of flow control, and reports whether there is one.
-func (w *world) operate() bool {
-	dead := slices.DeleteFunc(slices.Clone(w.rows), func(r *row) bool {
-		return !wire.IsDead(r.topic) || r.lease != nil
-	})
-	if len(dead) == 0 || time.Now().Before(w.downUntil) {
-		return false
-	}
-	r, letters := dead[w.random.IntN(len(dead))], w.processes[w.random.IntN(processes)].bus.DeadLetters()
-	how := letters.Delete
-	if c := w.model.own(r.msg); c != nil && c.replays == 0 && w.random.IntN(2) == 0 {
-		how = letters.Replay
-	}
-	w.log("an operator takes %s", describe(r.msg))
-	w.model.calling++
-	w.goroutines.Go(func() {
-		_ = how(context.Background(), r.msg.UUID)
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.model.calling--
-	})
-	return true
 }

@@ -2,11 +2,9 @@ package simulation
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"time"
 
@@ -24,7 +22,7 @@ import (
 //  15. What follows a batch is stored once, and not before each member has ended or was deleted by hand.
 //  16. In the end a batch's progress says what became of its members.
 //  17. No tick of a schedule is sent twice, or early, or while the one before is unfinished.
-//  With no faults, ticks go on.
+//     With no faults, ticks go on.
 
 // batch is one call of Batch, or with no then of SendAll.
 type batch struct {
@@ -49,7 +47,7 @@ func isTick(msg *message.Message) bool { return msg.Metadata[wire.Command] == "h
 
 // sendMany makes a batch or calls SendAll, with commands of random kinds.
 func (w *world) sendMany() {
-	bus, b := w.processes[w.random.IntN(processes)].bus, &batch{followers: map[string]bool{}}
+	bus, b := w.anyBus(), &batch{followers: map[string]bool{}}
 	thrice := func() (*command, testjobs.JobsThriceCommand) {
 		c := w.scripted()
 		c.attempts = 3
@@ -67,10 +65,13 @@ func (w *world) sendMany() {
 		case n == 2 && w.controlled:
 			c.limited, cmd = "0", testjobs.FlowLimitedCommand{Key: "0", N: c.n}
 		}
-		c.began, b.members, cmds = time.Now(), append(b.members, c), append(cmds, cmd)
+		c.began = time.Now()
+		b.members = append(b.members, c)
+		cmds = append(cmds, cmd)
 	}
 	var then async.Command[struct{}]
-	if w.random.IntN(4) > 0 {
+	isSendAll := w.oneIn(4)
+	if !isSendAll {
 		b.then, then = thrice()
 		b.then.follows = b
 	}
@@ -86,25 +87,14 @@ func (w *world) sendMany() {
 			id, err = bus.Batch(context.Background(), then, add)
 		}
 		return func() {
-			if b.id = id; b.then != nil {
+			b.id = id
+			if b.then != nil {
 				b.then.callErr = err
 			}
 			for _, c := range b.members {
-				c.callErr = err
+				c.callReturned(err)
 			}
 		}
-	})
-}
-
-// calling runs a call beside the scheduler, and then what it returns under the lock.
-func (w *world) calling(call func() (after func())) {
-	w.model.calling++
-	w.goroutines.Go(func() {
-		after := call()
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.model.calling--
-		after()
 	})
 }
 
@@ -113,7 +103,8 @@ func (m *model) storedToFollow(b *batch, msg *message.Message) {
 	if b.followers[msg.UUID] {
 		return
 	}
-	if b.followers[msg.UUID] = true; len(b.followers) > 1 {
+	b.followers[msg.UUID] = true
+	if len(b.followers) > 1 {
 		m.violate("#%d follows its batch twice", b.then.n)
 	}
 	for _, c := range b.members {
@@ -126,8 +117,9 @@ func (m *model) storedToFollow(b *batch, msg *message.Message) {
 // checkBatches has rules 14 and 16.
 func (w *world) checkBatches(bus *async.Bus) {
 	for _, b := range w.model.batches {
-		got, err := bus.BatchProgress(w.t.Context(), b.id)
-		w.mu.Lock()
+		var got async.BatchProgress
+		var err error
+		w.unlocked(func() { got, err = bus.BatchProgress(w.t.Context(), b.id) })
 		stored, states := 0, map[string]int{}
 		for _, c := range b.members {
 			if c.deletedByHand {
@@ -155,14 +147,13 @@ func (w *world) checkBatches(bus *async.Bus) {
 		case err == nil && got != want && !unnoticed:
 			w.model.violate("the batch before #%d has the progress %+v, and not %+v", b.then.n, got, want)
 		}
-		w.mu.Unlock()
 	}
 }
 
 // steerSchedule sets, fires or removes one.
 func (w *world) steerSchedule() {
 	ctx := context.Background()
-	bus := w.processes[w.random.IntN(processes)].bus
+	bus := w.anyBus()
 	n := w.random.IntN(schedules)
 	how := w.random.IntN(6)
 	w.log("steer schedule %d in way %d", n, how)
@@ -184,14 +175,6 @@ func setSchedule(bus *async.Bus, n int, every time.Duration) error {
 		testjobs.FlowHighCommand{Key: tickKey, N: n})
 }
 
-// tick is the method of a schedule's command.
-func (p *process) tick(ctx context.Context) error {
-	if p.wait(context.Background(), false, "tick %s", tryIn(ctx)) == refused {
-		return errKilled
-	}
-	return nil
-}
-
 // storedTick is the first part of rule 17.
 func (w *world) storedTick(msg *message.Message) {
 	s, at := &w.model.schedules[numberOf(msg)], wire.Time(msg.Metadata, wire.Tick)
@@ -202,10 +185,14 @@ func (w *world) storedTick(msg *message.Message) {
 	if id == msg.UUID {
 		return
 	}
-	busy := slices.ContainsFunc(w.rows, func(r *row) bool {
-		return isTick(r.msg) && numberOf(r.msg) == numberOf(msg) && !wire.IsDead(r.topic)
-	})
-	if s.ticks[at.UnixNano()], s.last = msg.UUID, time.Now(); known || at.After(time.Now()) || busy {
+	isOther := func(other *message.Message) bool {
+		return isTick(other) && numberOf(other) == numberOf(msg) && other.UUID != msg.UUID
+	}
+	busy := slices.ContainsFunc(w.broker.queued, func(q *queued) bool { return isOther(q.msg) }) ||
+		slices.ContainsFunc(w.rows(), func(r driver.Found) bool { return isOther(r.Message) && r.State != driver.Dead })
+	s.ticks[at.UnixNano()] = msg.UUID
+	s.last = time.Now()
+	if known || at.After(time.Now()) || busy {
 		w.model.violate("the tick of %v is sent twice (%t), beside the last (%t) or early",
 			at.Sub(w.began), known, busy)
 	}
@@ -213,11 +200,11 @@ func (w *world) storedTick(msg *message.Message) {
 
 // endSchedules is the rest of that rule. It has each schedule that is left tick once more, and removes it.
 func (w *world) endSchedules() {
-	bus := w.processes[0].bus
+	bus := w.live[0].bus
 	w.calling(func() func() {
 		// Any outage ends first.
 		time.Sleep(6 * time.Minute)
-		// The scheduler lets time pass in long strides now.
+		// The simulation lets time pass in long strides now.
 		ctx, cancel := context.WithTimeout(context.Background(), calmTime)
 		defer cancel()
 		var errs []error
@@ -225,7 +212,7 @@ func (w *world) endSchedules() {
 		time.Sleep(5 * tickEvery)
 		silent := 0
 		for n := range schedules {
-			r, err := w.memory.Store().Get(ctx, wire.ScheduleKey(queue, fmt.Sprint(tickKey, n)))
+			r, err := w.memory.Get(ctx, wire.ScheduleKey(queue, fmt.Sprint(tickKey, n)))
 			w.mu.Lock()
 			if r.Version > 0 && !bytes.Contains(r.Value, []byte(`"removed"`)) &&
 				w.model.schedules[n].last.Before(since) {
@@ -240,43 +227,4 @@ func (w *world) endSchedules() {
 			}
 		}
 	})
-}
-
-// tallies is the server's [driver.Tallies].
-type tallies struct{ *link }
-
-func (t tallies) Read(ctx context.Context, name string) (counts map[string]int, err error) {
-	err = t.call(ctx, "tally "+name, func() error {
-		t.world.mu.Lock()
-		defer t.world.mu.Unlock()
-		counts = maps.Clone(t.world.tallies[name])
-		return nil
-	})
-	return counts, err
-}
-
-func (tallies) Drop(context.Context, string) error { return errors.ErrUnsupported }
-
-// tally adds the count of a lease whose holder has removed or replaced its row.
-func (w *world) tally(held *lease) {
-	c := held.Count()
-	if c == nil {
-		return
-	}
-	if w.tallies[c.Name] == nil {
-		w.tallies[c.Name] = map[string]int{}
-	}
-	w.tallies[c.Name][c.Kind]++
-	if w.sabotage == countsTwice {
-		w.tallies[c.Name][c.Kind]++
-	}
-}
-
-func (l *link) InTx(ctx context.Context, fn func(context.Context) error) error {
-	tx, err := l.Begin(ctx)
-	defer tx.Rollback()
-	if err = cmp.Or(err, fn(driver.WithTx(ctx, tx))); err != nil {
-		return err
-	}
-	return tx.Commit(ctx)
 }

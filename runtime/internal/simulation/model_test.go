@@ -15,19 +15,20 @@ import (
 
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // This file has the rules. A feature adds its own here, or as flow_test.go and many_test.go do.
 //
 //  1. A command that was accepted ends, and its callback is told. One that was refused never runs.
-//  2. It ends once. Only a broker, for a command with no record, may add an end for each duplicate.
+//  2. It ends once. Only a broker, for a command with no record, may add an end for each copy.
 //  3. It ends in a state that one of its tries gave, and its caller and its ticket say the same.
-//  4. No try has a number over the mark's, and none is repeated but for a crash or a broker's duplicate.
+//  4. No try has a number over the mark's, and none is repeated but for a crash or a broker's copy.
 //  5. A tx method's writes happen once if it succeeded, and otherwise never.
 //  6. A process runs no more methods at once than it has workers.
-//  7. It ends as cancelled only if someone asked, or a twin has superseded it.
-//  Once a cancellation has succeeded, no later delivery starts it.
+//  7. It ends as cancelled only if someone asked, or a duplicate has replaced it.
+//     Once a cancellation has succeeded, no later delivery starts it.
 //  8. A snooze spends no attempt.
 //
 // They hold over a Watermill pair too, where the first is the rule of leases: no message is dropped as a
@@ -35,23 +36,6 @@ import (
 
 // note is the command that a tx method sends.
 const note = "text"
-
-// behaviour is what one try does.
-type behaviour int
-
-const (
-	succeeds behaviour = iota
-	fails
-	panics
-	givesUp
-	rejects
-	snoozes
-	behaviours
-)
-
-func (b behaviour) String() string {
-	return [...]string{"succeeds", "fails", "panics", "gives up", "rejects", "snoozes"}[b]
-}
 
 type traits struct {
 	attempts           int
@@ -70,16 +54,18 @@ type command struct {
 	callErr error
 	ticket  *async.Ticket[struct{}]
 	// cancelledAt is when a cancellation first returned success.
-	cancelAsked        bool
-	cancelledAt        time.Time
-	snoozes, callbacks int
+	cancelAsked bool
+	cancelledAt time.Time
+	snoozes     int
+	// callbackNames has what the simulation calls each of its callbacks, by the tracking number that the bus has drawn.
+	callbackNames map[string]string
 
 	// runs counts the starts of each attempt, and possible has the states that the tries so far could end it in.
 	runs     map[int]int
 	possible map[string]bool
-	// duplicates counts the crashes that it was in, and the copies that lost answers made.
+	// copies counts the crashes that it was in, and the copies that lost answers made.
 	// refusals counts its writes that failed.
-	duplicates, refusals int
+	copies, refusals int
 	// ends has the state in each callback that was stored, by the callback's ID.
 	// told says that one of them has run, or is a dead letter.
 	ends map[string]string
@@ -92,19 +78,24 @@ type command struct {
 	notes map[string]bool
 }
 
+func (c *command) callReturned(err error) {
+	c.callErr = err
+	if err == nil {
+		c.returned = time.Now()
+	}
+}
+
 type model struct {
-	commands  []*command
-	processes []*process
+	flowModel
+	commands []*command
 	// calling counts the calls that have not returned.
-	calling int
-	running map[*process]int
-	// live has the tries that run, and rated the starts of each key that has a rate.
-	live      []liveTry
-	rated     map[string][]time.Time
+	calling   int
 	batches   []*batch
 	schedules [schedules]schedule
 	broken    []string
 }
+
+func newModel() model { return model{flowModel: newFlowModel()} }
 
 func (m *model) violate(format string, args ...any) {
 	m.broken = append(m.broken, fmt.Sprintf(format, args...))
@@ -112,11 +103,12 @@ func (m *model) violate(format string, args ...any) {
 
 func (m *model) add() *command {
 	c := &command{
-		n:        len(m.commands),
-		runs:     map[int]int{},
-		possible: map[string]bool{},
-		ends:     map[string]string{},
-		notes:    map[string]bool{},
+		n:             len(m.commands),
+		runs:          map[int]int{},
+		possible:      map[string]bool{},
+		ends:          map[string]string{},
+		notes:         map[string]bool{},
+		callbackNames: map[string]string{},
 	}
 	m.commands = append(m.commands, c)
 	return c
@@ -131,49 +123,71 @@ func numberOf(msg *message.Message) int {
 
 func describe(msg *message.Message) string {
 	md := msg.Metadata
-	if isWake(msg) {
-		return "wake " + md[wire.Row] + md[wire.Batch] + md[wire.Scheduled]
+	if isReminder(msg) {
+		return "reminder " + short(msg.UUID) + " " + md[wire.Scheduled]
 	}
-	return fmt.Sprintf("%s#%d(%.8s,%s,%s)",
-		md[wire.Command], numberOf(msg), msg.UUID, md[wire.Attempt], md[wire.Redeliveries])
+	return fmt.Sprintf("%s#%d(%s,%s,%s)",
+		md[wire.Command], numberOf(msg), short(msg.UUID), md[wire.Attempt], md[wire.Redeliveries])
 }
 
-func isWake(msg *message.Message) bool { return msg.Metadata[wire.Command] == "" }
+// short returns the end of a tracking number, since the start is only the time.
+func short(id string) string { return id[max(0, len(id)-8):] }
 
-// own returns the command that msg is, or nil for its callback, its note, a tick, or a wake or reminder.
+func isReminder(msg *message.Message) bool { return msg.Metadata[wire.Command] == "" }
+
+func isCallback(msg *message.Message) bool {
+	return strings.HasSuffix(msg.Metadata[wire.Command], wire.OutcomeSuffix)
+}
+
+// own returns the command that msg is, or nil for its callback, its note, a tick or a reminder.
 func (m *model) own(msg *message.Message) *command {
-	name := msg.Metadata[wire.Command]
-	if name == note || isWake(msg) || isTick(msg) || strings.HasSuffix(name, wire.OutcomeSuffix) {
+	if msg.Metadata[wire.Command] == note || isReminder(msg) || isTick(msg) || isCallback(msg) {
 		return nil
 	}
 	return m.commands[numberOf(msg)]
 }
 
 func (m *model) interrupted(msg *message.Message) {
-	if c := m.own(msg); c != nil {
-		c.duplicates++
+	c := m.own(msg)
+	if c != nil {
+		c.copies++
 	}
 }
 
-// writeFailed is told of each message whose write failed.
+// writeFailed is told of each write that failed.
 // copied says that it was stored, and nothing can tell a second write of that.
-func (m *model) writeFailed(msg *message.Message, copied bool) {
-	if c := m.own(msg); c != nil {
-		c.refusals++
-		if copied {
-			c.duplicates++
+func (m *model) writeFailed(write driver.Write, copied bool) {
+	for _, e := range envelopesOf(write) {
+		c := m.own(e.Message)
+		if c != nil {
+			c.refusals++
+			if copied {
+				c.copies++
+			}
 		}
 	}
 }
 
+// replayedAgain counts the replay of a second dead letter of one command. Beside a broker, each copy may leave one.
+func (m *model) replayedAgain(write driver.Write) {
+	if write.Settle.Lease.Row.State != driver.Dead || len(write.Put) == 0 {
+		return
+	}
+	c := m.own(write.Put[0].Message)
+	if c != nil && c.replays > 0 {
+		c.copies++
+	}
+}
+
 func (m *model) stored(topic string, msg *message.Message) {
-	if isWake(msg) || isTick(msg) {
+	if isReminder(msg) || isTick(msg) {
 		return
 	}
 	c := m.commands[numberOf(msg)]
 	switch own := m.own(msg) != nil; {
 	case own:
-		if c.id = msg.UUID; wire.IsDead(topic) {
+		c.id = msg.UUID
+		if wire.IsDead(topic) {
 			c.deadLetters++
 		}
 		if c.follows != nil {
@@ -182,9 +196,13 @@ func (m *model) stored(topic string, msg *message.Message) {
 		if c.storedAt.IsZero() {
 			c.storedAt = time.Now()
 		}
-		if replays := wire.Count(msg.Metadata, wire.Replays); replays > c.replays {
+		replays := wire.Count(msg.Metadata, wire.Replays)
+		if replays > c.replays {
 			// It begins again, and may end again.
-			c.replays, c.duplicates, c.cancelledAt, c.runs = replays, c.duplicates+1, time.Time{}, map[int]int{}
+			c.replays = replays
+			c.copies++
+			c.cancelledAt = time.Time{}
+			clear(c.runs)
 		}
 	case msg.Metadata[wire.Command] == note:
 		c.notes[msg.UUID] = true
@@ -193,35 +211,30 @@ func (m *model) stored(topic string, msg *message.Message) {
 		if err := json.Unmarshal(msg.Payload, &o); err != nil {
 			m.violate("#%d: its callback cannot be read: %v", c.n, err)
 		}
-		if _, known := c.ends[msg.UUID]; !known {
+		_, known := c.ends[msg.UUID]
+		if !known {
 			c.lastEnd = o.State
 		}
-		c.ends[msg.UUID], c.told = o.State, c.told || wire.IsDead(topic)
+		c.ends[msg.UUID] = o.State
+		c.told = c.told || wire.IsDead(topic)
 	}
 }
 
-func (m *model) started(c *command, p *process, info async.Info) {
-	if m.running == nil {
-		m.running = map[*process]int{}
-	}
-	m.running[p]++
-	if m.running[p] > workers {
-		m.violate("%s runs %d methods at once", p.name, m.running[p])
-	}
+func (m *model) started(c *command, info async.Info) {
 	c.runs[info.Attempt]++
 	if info.Attempt > c.attempts {
 		m.violate("#%d: try %d of %d", c.n, info.Attempt, c.attempts)
 	}
 }
 
-func (m *model) returned(ctx context.Context, c *command, p *process, info async.Info, did behaviour) {
-	m.running[p]--
+func (m *model) returned(ctx context.Context, c *command, info async.Info, did behaviour) {
 	m.live = slices.DeleteFunc(m.live, func(t liveTry) bool { return t.ctx == ctx })
 	last := info.Attempt == c.attempts
 	switch did {
 	case succeeds:
 		// Its commit may fail.
-		c.possible[wire.Succeeded], c.possible[wire.Dead] = true, c.possible[wire.Dead] || c.tx && last
+		c.possible[wire.Succeeded] = true
+		c.possible[wire.Dead] = c.possible[wire.Dead] || c.tx && last
 	case rejects:
 		c.possible[wire.Rejected] = true
 	case snoozes:
@@ -230,24 +243,24 @@ func (m *model) returned(ctx context.Context, c *command, p *process, info async
 	}
 }
 
-// check holds each command against the rules, once nothing is left to do.
-func (w *world) check(bus *async.Bus) {
+// checkEnds holds each command against the rules, once nothing is left to do.
+func (w *world) checkEnds() {
+	w.step()
+	w.open = true
+	defer func() { w.open = false }()
+	bus := w.live[0].bus
 	for _, c := range w.model.commands {
 		ticket := ""
 		if c.tracked && c.id != "" {
-			ticket = w.ticketState(bus, c)
+			w.unlocked(func() { ticket = w.ticketState(bus, c) })
 		}
-		w.mu.Lock()
 		for _, broken := range c.check(w.wiring, ticket) {
-			w.model.violate("#%d %s: %+v, %v, tries %v, ends %v, %d duplicates",
-				c.n, broken, c.traits, c.callErr, c.runs, c.ends, c.duplicates)
+			w.model.violate("#%d %s: %+v, %v, tries %v, ends %v, %d copies",
+				c.n, broken, c.traits, c.callErr, c.runs, c.ends, c.copies)
 		}
-		w.mu.Unlock()
 	}
 	w.checkBatches(bus)
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.checkFlow()
+	w.model.checkDuplicates()
 }
 
 func (w *world) ticketState(bus *async.Bus, c *command) string {
@@ -277,7 +290,8 @@ func (c *command) check(wiring wiring, ticket string) (broken []string) {
 	_, failedRemotely := errors.AsType[*async.RemoteError](c.callErr)
 	answered := c.waits && (c.callErr == nil || failedRemotely || errors.Is(c.callErr, async.ErrCancelled) ||
 		errors.Is(c.callErr, testjobs.ErrDeclined))
-	if accepted := c.callErr == nil || answered; !accepted {
+	accepted := c.callErr == nil || answered
+	if !accepted {
 		require(c.id == "" || errors.Is(c.callErr, async.ErrMayRun), "was queued, though its call said that it was not")
 		if c.id == "" {
 			return broken
@@ -293,23 +307,23 @@ func (c *command) check(wiring wiring, ticket string) (broken []string) {
 		states[state]++
 		// Besides by its tries, it can die of its caller's deadline, of crashes, or of a
 		// backend that will not take it back.
-		require(c.possible[state] || state == wire.CancelledState && (c.cancelAsked || c.twins != "") ||
-			state == wire.Dead && (c.waits || c.duplicates >= 10 || c.refusals > 0),
+		require(c.possible[state] || state == wire.CancelledState && (c.cancelAsked || c.unique != "") ||
+			state == wire.Dead && (c.waits || c.copies >= 10 || c.refusals > 0),
 			"ended as "+state+", which no try gave")
 	}
 	switch {
-	case wiring == store:
+	case wiring == storeOnly:
 		require(len(c.ends) <= 1+c.replays && c.deadLetters <= 1+c.replays, "ended more than once")
 	case c.tracked || c.tx:
 		// Of two copies that run at once, one may come to a result after the other has died.
-		require(states[wire.Succeeded]+states[wire.Rejected] <= 1 && (c.duplicates > 0 || len(c.ends) <= 1) &&
-			states[wire.Dead] <= 1+c.duplicates, "ended more than once")
+		require(states[wire.Succeeded]+states[wire.Rejected] <= 1 && (c.copies > 0 || len(c.ends) <= 1) &&
+			states[wire.Dead] <= 1+c.copies, "ended more than once")
 	default:
-		require(len(c.ends) <= 1+c.duplicates, "ended more often than it was duplicated")
+		require(len(c.ends) <= 1+c.copies, "ended more often than it was copied")
 	}
 	// A broker takes the callback and the dead letter one by one.
 	// After a crash between them, the command goes on to another end.
-	wentOn := wiring != store && c.duplicates > 0 && len(c.ends) > states[wire.Dead]
+	wentOn := wiring != storeOnly && c.copies > 0 && len(c.ends) > states[wire.Dead]
 	require(c.waits || states[wire.Dead] == 0 || c.deadLetters > 0 || wentOn, "is dead, and left no dead letter")
 	require(!c.tracked || states[ticket] > 0, "has a ticket that says "+ticket)
 	require(!answered || c.callErr != nil || c.possible[wire.Succeeded], "gave its caller a success that no try had")
@@ -317,7 +331,7 @@ func (c *command) check(wiring wiring, ticket string) (broken []string) {
 		"told its caller of a cancellation that did not end it")
 
 	for attempt, runs := range c.runs {
-		require(runs <= 1+c.duplicates+c.snoozes, fmt.Sprintf("ran try %d more often than it was duplicated", attempt))
+		require(runs <= 1+c.copies+c.snoozes, fmt.Sprintf("ran try %d more often than it was copied", attempt))
 	}
 	if c.tx {
 		require(len(c.notes) == min(1, states[wire.Succeeded]), "did not write exactly once for its success")

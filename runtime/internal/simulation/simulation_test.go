@@ -59,39 +59,3 @@ func TestASeedReplaysExactly(t *testing.T) {
 		}
 	}
 }
-
-// sabotage is a fault that is planted in the server.
-type sabotage int
-
-const (
-	losesRetries sabotage = iota + 1
-	ignoresLeases
-	forgetsDoneRecords
-	dropsFlags
-	dropsWakes
-	readsFromTheEnd
-	countsTwice
-	endsTriesEarly
-)
-
-func TestItFindsPlantedFaults(t *testing.T) {
-	for s, want := range map[sabotage]string{
-		losesRetries:       "never ended",
-		ignoresLeases:      "ended more than once",
-		forgetsDoneRecords: "did not write exactly once",
-		dropsFlags:         "started after it was cancelled",
-		dropsWakes:         "which nobody has",
-		readsFromTheEnd:    "has passed",
-		endsTriesEarly:     "never ended",
-		countsTwice:        "follows its batch before",
-	} {
-		found := false
-		for seed := uint64(1); !found && seed <= 300; seed++ {
-			_, broken := run(t, seed, s)
-			found = strings.Contains(strings.Join(broken, "\n"), want)
-		}
-		if !found {
-			t.Errorf("no seed says %q", want)
-		}
-	}
-}

@@ -1,33 +1,31 @@
 package simulation
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"math"
 	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
-	"testing/cryptotest"
 	"testing/synctest"
 	"time"
 
-	"github.com/ThreeDotsLabs/watermill/message"
-
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/memq"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// wiring is how the processes are given the one simulated server.
+// wiring is what the processes are given.
 type wiring int
 
 const (
-	// store acks in the same commit as it writes, as the SQL backends do.
-	store wiring = iota
-	// brokerAndStore and broker ack apart from their publishes, and take a nack for a crash, as RabbitMQ does.
+	// storeOnly settles a command in the same commit as it writes, as the SQL backends do.
+	storeOnly wiring = iota
+	// brokerAndStore and brokerOnly ack apart from their publishes, and take a nack for a crash, as RabbitMQ does.
 	brokerAndStore
-	broker
+	brokerOnly
 	wirings
 )
 
@@ -38,9 +36,8 @@ const (
 	calmTime              = time.Hour
 )
 
-// world is one run. Its mutex guards everything, and the scheduler changes things only while all else waits.
-type world struct {
-	t      *testing.T
+// scenario is what a seed's number chooses, before any chance.
+type scenario struct {
 	wiring wiring
 	// controlled says that most commands are under flow control.
 	controlled bool
@@ -49,109 +46,121 @@ type world struct {
 	// pair says that the broker is like a Watermill pair: it tells nobody when it takes a
 	// message back, and does not mark that.
 	pair bool
-	// sabotage, if set, is a fault of the server's that the rules must notice.
-	sabotage sabotage
-	memory   *memq.Queue
-	began    time.Time
-	// goroutines has the callers, and the processes that are closing.
-	goroutines sync.WaitGroup
+}
 
-	mu          sync.Mutex
-	random      *rand.Rand
-	processes   [processes]*process
-	started     int
-	gates       []*gate
-	rows        []*row
-	leases      []*lease
-	feeds       []*feed
-	watches     []*watch
-	gateRecords map[string]gateRecord
-	tallies     map[string]map[string]int
-	// places has the number and time that each message's row will have, if that is settled before its commit.
-	places  map[*message.Message]row
-	lastSeq int64
-	// faulty is set during the storm, and downUntil during an outage. Once open, the gates let everything through.
+func scenarioOf(seed uint64) scenario {
+	s := scenario{wiring: wiring(seed % uint64(wirings))}
+	rest := seed / uint64(wirings)
+	s.controlled = s.wiring != brokerOnly && rest%2 == 1
+	s.many = s.wiring != brokerOnly && rest/2%2 == 1
+	s.pair = s.wiring != storeOnly && rest/4%3 == 2
+	return s
+}
+
+// world is one run. Its mutex guards everything. The simulation's own goroutine lets go of the mutex only to wait,
+// and makes a move only once all other goroutines are blocked.
+type world struct {
+	scenario
+	t *testing.T
+	// sabotage, if set, is a planted fault that the rules must notice.
+	sabotage sabotage
+	memory   *memq.Store
+	began    time.Time
+	// goroutines has the callers, the broker's deliveries, and the processes that are closing.
+	goroutines sync.WaitGroup
+	// inStore is set while a call that has passed its gate is being carried out.
+	inStore atomic.Bool
+
+	mu     sync.Mutex
+	random *rand.Rand
+	// live has the processes that take commands, and all those that were ever started.
+	live    [processes]*process
+	all     []*process
+	gates   []*gate
+	leases  []*lease
+	watches []*watch
+	locks   []*lock
+	broker  broker
+	// staged has the messages of each open transaction.
+	staged map[*driver.Tx][]driver.Envelope
+	// faulty is set during the storm, and downUntil during an outage. While open, the gates let everything through.
 	faulty, open bool
 	downUntil    time.Time
 	model        model
 	trace        []string
 }
 
-// fault is what the scheduler does to a call.
-type fault int
-
-const (
-	none fault = iota
-	// refused has no effect and fails, and unanswered has its effect and fails.
-	refused
-	unanswered
-)
-
-// gate is a call that waits for the scheduler.
-type gate struct {
-	label string
-	// fallible is false for a method.
-	fallible bool
-	process  *process
-	opened   chan fault
-}
-
 // simulate runs a seed, and returns what happened and the rules that were broken.
 func simulate(t *testing.T, seed uint64, s sabotage) (trace, broken []string) {
-	// Tracking numbers, and through them all jitter, follow from the seed too.
-	cryptotest.SetGlobalRandom(t, seed)
+	seedTrackingNumbers(t, seed)
 	synctest.Test(t, func(t *testing.T) {
 		w := &world{
+			scenario: scenarioOf(seed),
 			t:        t,
-			wiring:   wiring(seed % uint64(wirings)),
 			sabotage: s,
 			memory:   memq.New(math.MaxInt, time.Now),
 			began:    time.Now(),
-			random:   rand.New(rand.NewPCG(seed, 0)), faulty: true, controlled: seed/uint64(wirings)%2 == 1,
-			gateRecords: map[string]gateRecord{},
-			places:      map[*message.Message]row{},
-			model:       model{rated: map[string][]time.Time{}},
+			random:   rand.New(rand.NewPCG(seed, 0)),
+			staged:   map[*driver.Tx][]driver.Envelope{},
+			model:    newModel(),
 		}
-		w.many, w.tallies = w.wiring != broker && seed/uint64(2*wirings)%2 == 1, map[string]map[string]int{}
-		w.pair = w.wiring != store && seed/uint64(4*wirings)%3 == 2
-		w.memory.Store().Enqueue = w.enqueue
-		for slot := range w.processes {
-			w.start(slot)
-		}
-		for range stormSteps {
-			w.step(w.storm)
-		}
-		w.step(func() {
-			if w.faulty = false; w.many {
-				w.endSchedules()
-			}
-		})
-		steps, idle := 0, false
-		for end := time.Now().Add(calmTime); !idle && steps < calmSteps && time.Now().Before(end); steps++ {
-			w.step(func() { idle = w.calm() })
-		}
-		if !idle {
-			w.model.violate("commands were still unfinished after %d steps with no faults", steps)
-		}
-		w.finish()
-		trace, broken = w.trace, w.model.broken
+		w.run()
+		trace = w.trace
+		broken = w.model.broken
 	})
 	return trace, broken
 }
 
-// step waits until nothing moves, and then makes one move.
-func (w *world) step(move func()) {
-	// No two moves share an instant, so neither do the timers that follow from them.
-	time.Sleep(time.Microsecond)
-	synctest.Wait()
+func (w *world) run() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	// The end of a feed may end a bus, which must not race with the move.
-	for w.endFeeds() {
-		w.pass(time.Nanosecond)
+	defer w.stop()
+	w.log("%+v", w.scenario)
+	// The first process of all changes the controls as it starts, which races with its own sweep.
+	w.start(0)
+	w.kill(w.live[0])
+	for slot := range w.live {
+		w.start(slot)
 	}
-	slices.SortStableFunc(w.gates, func(a, b *gate) int { return cmp.Compare(a.label, b.label) })
-	move()
+	w.faulty = true
+	for range stormSteps {
+		w.step()
+		w.storm()
+	}
+	w.step()
+	w.faulty = false
+	if w.many {
+		w.endSchedules()
+	}
+	finished := w.calm()
+	w.checkEnds()
+	if finished {
+		w.checkBaseline()
+	}
+}
+
+// step comes before each move. It waits until all other goroutines are blocked.
+func (w *world) step() {
+	// No two moves share an instant, so neither do the timers that follow from them.
+	w.pass(time.Microsecond)
+	// The end of a feed may end a bus, which must not race with the move.
+	for w.broker.endFeeds() {
+		w.pass(time.Microsecond)
+	}
+	w.sortGates()
+}
+
+func (w *world) pass(d time.Duration) {
+	w.unlocked(func() {
+		time.Sleep(d)
+		synctest.Wait()
+	})
+}
+
+func (w *world) unlocked(fn func()) {
+	w.mu.Unlock()
+	defer w.mu.Lock()
+	fn()
 }
 
 func (w *world) storm() {
@@ -169,113 +178,106 @@ func (w *world) storm() {
 	case n < 20:
 		w.restart(w.random.IntN(processes))
 	case n < 22 && len(w.leases) > 0:
-		w.takeBack(w.leases[w.random.IntN(len(w.leases))], "lease lost")
+		w.takeBack(pick(w, w.leases))
 	case n < 23:
 		w.downUntil = time.Now().Add(time.Duration(w.random.Int64N(int64(5 * time.Minute))))
 		w.log("outage until %v", w.downUntil.Sub(w.began))
-	case n < 29 && w.wiring != broker:
+	case n < 29 && w.wiring != brokerOnly:
 		w.cancel()
 	case n < 32 && (w.controlled || w.many):
 		w.meddle()
 	case n < 34 && w.operate():
-	case n < 36 || !w.work():
-		w.pass(time.Duration(w.random.Int64N(int64(time.Millisecond << w.random.IntN(17)))))
+	case n < 36:
+		w.idle()
+	case n < 37 && w.controlled:
+		w.setLimit()
+	case n < 39 && w.wiring != brokerOnly:
+		w.lull()
+	case !w.work():
+		w.idle()
 	}
 }
 
-// calm lets the work go on, and reports whether none is left.
-func (w *world) calm() (idle bool) {
-	if w.work() || w.operate() {
+// idle lets some time pass. The calls that wait at gates are then slow, and a lull often looks at what comes of that.
+func (w *world) idle() {
+	d := time.Duration(w.random.Int64N(int64(time.Millisecond << w.random.IntN(17))))
+	looks := w.oneIn(4)
+	w.pass(d)
+	if looks && d > time.Second && w.wiring != brokerOnly {
+		w.lull()
+	}
+}
+
+func (w *world) oneIn(n int) bool { return w.random.IntN(n) == 0 }
+
+func pick[T any](w *world, from []T) T { return from[w.random.IntN(len(from))] }
+
+func (w *world) isDown() bool { return time.Now().Before(w.downUntil) }
+
+// calm lets the work go on without faults, and reports whether all of it has ended.
+func (w *world) calm() bool {
+	began := time.Now()
+	steps := 0
+	for ; steps < calmSteps && time.Since(began) < calmTime; steps++ {
+		w.step()
+		moved := w.work() || w.operate()
+		if moved {
+			continue
+		}
+		if w.isFinished() {
+			return true
+		}
+		w.lull()
+		w.pass(time.Second + time.Since(began)/100)
+	}
+	w.model.violate("commands were still unfinished after %d steps with no faults", steps)
+	return false
+}
+
+func (w *world) isFinished() bool {
+	if w.model.calling > 0 || len(w.broker.queued) > 0 {
 		return false
 	}
-	w.pass(time.Second + time.Since(w.began)/100)
+	open, _ := w.memory.Scan(context.Background(), wire.OpenBatchKey(queue, ""), "", 1)
 	// A finished batch has a reminder for a week.
-	left := slices.ContainsFunc(w.rows, func(r *row) bool {
-		return !wire.IsReminders(r.topic) || time.Until(r.due) < calmTime
+	return len(open) == 0 && !slices.ContainsFunc(w.rows(), func(r driver.Found) bool {
+		return !wire.IsReminders(r.Topic) || time.Until(time.UnixMicro(r.Due)) < calmTime
 	})
-	for _, g := range w.gateRecords {
-		// The sweep has yet to find that its command was deleted by hand.
-		left = left || g.swept && time.Until(g.expires) > time.Minute
-	}
-	return !left && len(w.gates) == 0 && w.model.calling == 0
 }
 
-// work opens a gate or makes a delivery, and reports false if there is neither.
-func (w *world) work() bool {
-	due := slices.Concat(w.deliverable(), w.flagMoves(), w.watchMoves())
-	if len(w.gates)+len(due) == 0 {
-		return false
-	}
-	at := w.random.IntN(len(w.gates) + len(due))
-	if at >= len(w.gates) {
-		due[at-len(w.gates)]()
-		return true
-	}
-	g, f := w.gates[at], none
-	w.gates = slices.Delete(w.gates, at, at+1)
-	switch n := w.random.IntN(25); {
-	case !g.fallible:
-	case time.Now().Before(w.downUntil) || w.faulty && n < 2:
-		f = refused
-	case w.faulty && n < 3:
-		f = unanswered
-	}
-	w.log("%s%s", g.label, [...]string{"", ": refused", ": unanswered"}[f])
-	g.opened <- f
-	return true
+// rows returns all that the store has.
+func (w *world) rows() []driver.Found {
+	found, _ := w.memory.List(context.Background(), driver.Filter{Part: driver.All}, "", math.MaxInt)
+	return found
 }
 
-func (w *world) pass(d time.Duration) {
-	w.mu.Unlock()
-	defer w.mu.Lock()
-	time.Sleep(d)
-	synctest.Wait()
-}
-
-// wait blocks a call until the scheduler opens its gate. One that times out, or whose process dies, is refused.
-func (p *process) wait(ctx context.Context, fallible bool, format string, args ...any) fault {
-	w := p.world
-	g := &gate{
-		label:    p.name + " " + fmt.Sprintf(format, args...),
-		fallible: fallible,
-		process:  p,
-		opened:   make(chan fault, 1),
-	}
-	w.mu.Lock()
-	switch {
-	case p.dead:
-		g.opened <- refused
-	case w.open:
-		g.opened <- none
-	default:
-		w.gates = append(w.gates, g)
-	}
-	w.mu.Unlock()
-	select {
-	case f := <-g.opened:
-		return f
-	case <-ctx.Done():
+// calling runs a call beside the simulation, and then the function that it returns under the lock.
+func (w *world) calling(call func() (after func())) {
+	w.model.calling++
+	w.goroutines.Go(func() {
+		after := call()
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.gates = slices.DeleteFunc(w.gates, func(other *gate) bool { return other == g })
-		return refused
-	}
+		w.model.calling--
+		after()
+	})
 }
 
 func (w *world) log(format string, args ...any) {
 	w.trace = append(w.trace, fmt.Sprintf("%14v ", time.Since(w.began))+fmt.Sprintf(format, args...))
 }
 
-// finish checks the rules about the end, and stops everything.
-func (w *world) finish() {
-	w.step(func() { w.open = true })
-	w.check(w.processes[0].bus)
-	w.step(func() {
-		for _, p := range w.model.processes {
-			w.kill(p)
-		}
-	})
-	w.step(func() {})
-	w.goroutines.Wait()
-	_ = w.memory.Close()
+// killAll returns once nothing is left of any process.
+func (w *world) killAll() {
+	w.step()
+	for _, p := range w.all {
+		w.kill(p)
+	}
+	w.step()
+	w.unlocked(w.goroutines.Wait)
+}
+
+func (w *world) stop() {
+	w.killAll()
+	w.unlocked(func() { _ = w.memory.Close() })
 }

@@ -1,0 +1,87 @@
+package simulation
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// sabotage is a fault that is planted between the buses and their servers.
+type sabotage int
+
+const (
+	// losesRetries drops each third attempt.
+	losesRetries sabotage = iota + 1
+	// ignoresLeases stores the messages of a settlement whose lease is lost.
+	ignoresLeases
+	// forgetsDoneMarks lets a tx command that has committed begin again.
+	forgetsDoneMarks
+	// dropsFlags counts a leased row as cancelled, and leaves it as it is.
+	dropsFlags
+	// hidesWaiters keeps the blocked rows from each round, and hidesSequences the first rows of a sequence.
+	hidesWaiters
+	hidesSequences
+	// countsTwice doubles a batch's tally.
+	countsTwice
+	// endsTriesEarly says of each try over a Watermill pair that it has ended.
+	endsTriesEarly
+	// dropsNotices tells one of the processes of no row.
+	dropsNotices
+	// keepsTallies does not forget the tally of a batch.
+	keepsTallies
+)
+
+func (s sabotage) loses(msg *message.Message) bool {
+	return s == losesRetries && msg.Metadata[wire.Attempt] == "3"
+}
+
+// write returns what the store is given in place of a write.
+func (s sabotage) write(w driver.Write) driver.Write {
+	if w.Settle != nil && w.Settle.Next != nil && s.loses(w.Settle.Next.Message) {
+		w.Settle = &driver.Settlement{Lease: w.Settle.Lease}
+	}
+	return w
+}
+
+func TestItFindsPlantedFaults(t *testing.T) {
+	for _, planted := range []struct {
+		name     string
+		sabotage sabotage
+		shows    func(scenario) bool
+		want     string
+	}{
+		{"losesRetries", losesRetries, hasStoreOnly, "never ended"},
+		{"ignoresLeases", ignoresLeases, hasStoreOnly, "ended more than once"},
+		{"forgetsDoneMarks", forgetsDoneMarks, hasStore, "did not write exactly once"},
+		{"dropsFlags", dropsFlags, hasStoreOnly, "started after it was cancelled"},
+		{"hidesWaiters", hidesWaiters, hasFlow, "which nobody has"},
+		{"hidesSequences", hidesSequences, hasFlow, "has passed"},
+		{"countsTwice", countsTwice, hasMany, "follows its batch before"},
+		{"endsTriesEarly", endsTriesEarly, hasPair, "never ended"},
+		{"dropsNotices", dropsNotices, hasStoreOnly, "has an idle worker"},
+		{"keepsTallies", keepsTallies, hasMany, "is left after all has expired"},
+	} {
+		t.Run(planted.name, func(t *testing.T) {
+			for seed := uint64(1); seed <= 1000; seed++ {
+				if !planted.shows(scenarioOf(seed)) {
+					continue
+				}
+				_, broken := run(t, seed, planted.sabotage)
+				if strings.Contains(strings.Join(broken, "\n"), planted.want) {
+					return
+				}
+			}
+			t.Errorf("no seed says %q", planted.want)
+		})
+	}
+}
+
+func hasStoreOnly(s scenario) bool { return s.wiring == storeOnly }
+func hasStore(s scenario) bool     { return s.wiring != brokerOnly }
+func hasFlow(s scenario) bool      { return s.controlled }
+func hasMany(s scenario) bool      { return s.many }
+func hasPair(s scenario) bool      { return s.pair && hasStore(s) }
