@@ -78,18 +78,17 @@ func quietWait(t testing.TB, at place, sentFirst bool) float64 {
 	return float64(backendtest.Receive(t, quiet).Sub(began)) / float64(time.Millisecond)
 }
 
-func BenchmarkQuietKey(b *testing.B) {
-	at := onPostgres(b)
+func BenchmarkQuietKey(b *testing.B) { onEachDatabase(b, quietKey) }
+
+func quietKey(b *testing.B, name string, at place) {
 	var rows []*row
 	for _, sentFirst := range []bool{false, true} {
-		name := map[bool]string{false: "sent while the worker runs", true: "sent before it starts"}[sentFirst]
-		rows = append(rows, single(name, func() float64 {
+		when := map[bool]string{false: "sent while the worker runs", true: "sent before it starts"}[sentFirst]
+		rows = append(rows, single(when, func() float64 {
 			return within(b, func(t testing.TB) float64 { return quietWait(t, at, sentFirst) })
 		}))
 	}
-	for b.Loop() {
-		show("PostgreSQL", alternate(rows...))
-	}
+	show(name, alternate(rows...))
 }
 
 // timingWorker adds a line to a journal with the time at which each command starts.

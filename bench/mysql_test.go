@@ -75,6 +75,8 @@ func BenchmarkMySQL(b *testing.B) {
 					taking(10*time.Millisecond, ours("asyncgen", at, workers, plain)),
 					taking(10*time.Millisecond, watermillCQRS("watermill-sql, tuned, with 32 subscriptions", tuned,
 						workers)))
+				race(b, name+", 1,000 keys", mainLoad,
+					ours("in order", at, workers, ordered(1000)), ours("with no order", at, workers, plain))
 				race(b, name, shortLoad, ours("`Submit`", at, workers, submitted), ours("`tx`", at, workers, inTx))
 			}
 		})

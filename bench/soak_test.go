@@ -20,13 +20,13 @@ var minutes = flag.Int("minutes", 10, "the length of the soak")
 // soak sends to PostgreSQL as fast as it can, with up to 10,000 commands unfinished, until during returns.
 // That calls watch to let some time pass, and to print its rate, the largest size of the table and its indexes
 // in MiB, and the memory in use.
-func soak(t testing.TB, url string, during func(watch func(label string, length time.Duration))) {
+func soak(t testing.TB, url string, use usage, during func(watch func(label string, length time.Duration))) {
 	pool, unfinished := openPool(t, url), make(chan struct{}, 10_000)
 	var sent, ran atomic.Int64
 	q := serve(t, openBus(t, url, async.Config{Queue: newName(), Workers: workers}), func(int) {
 		ran.Add(1)
 		<-unfinished
-	}, plain, true)
+	}, use, true)
 	q.start()
 	ctx, stop := context.WithCancel(t.Context())
 	defer stop()
@@ -35,7 +35,7 @@ func soak(t testing.TB, url string, during func(watch func(label string, length 
 		calling.Go(func() {
 			for text := textOf(small); ctx.Err() == nil; sent.Add(1) {
 				unfinished <- struct{}{}
-				if err := q.send(t.Context(), 0, text); err != nil {
+				if err := q.send(t.Context(), int(sent.Load()), text); err != nil {
 					t.Error(err)
 					return
 				}
@@ -77,24 +77,27 @@ func BenchmarkSoak(b *testing.B) {
 	b.Run("Alone", func(b *testing.B) {
 		url := vacuumed(b, onPostgres(b)(b))
 		for b.Loop() {
-			soak(b, url, eachMinute)
+			soak(b, url, plain, eachMinute)
 		}
 	})
-	// No row that was deleted after a snapshot was taken can be removed while that is open.
-	b.Run("Snapshot", func(b *testing.B) {
-		url := vacuumed(b, onPostgres(b)(b))
-		for b.Loop() {
-			tx, err := openPool(b, url).BeginTx(b.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead})
-			must(b, err)
-			_, err = tx.Exec(b.Context(), "SELECT 1")
-			must(b, err)
-			soak(b, url, func(watch func(string, time.Duration)) {
-				eachMinute(watch)
-				must(b, tx.Rollback(b.Context()))
-				for i := range 4 {
-					watch(fmt.Sprintf("until %d s after its end", 20*(i+1)), 20*time.Second)
-				}
-			})
-		}
-	})
+	b.Run("Snapshot", func(b *testing.B) { behindASnapshot(b, plain) })
+	b.Run("OrderedSnapshot", func(b *testing.B) { behindASnapshot(b, ordered(1000)) })
+}
+
+// No row that was deleted after a snapshot was taken can be removed while that is open.
+func behindASnapshot(b *testing.B, use usage) {
+	url := vacuumed(b, onPostgres(b)(b))
+	for b.Loop() {
+		tx, err := openPool(b, url).BeginTx(b.Context(), pgx.TxOptions{IsoLevel: pgx.RepeatableRead})
+		must(b, err)
+		_, err = tx.Exec(b.Context(), "SELECT 1")
+		must(b, err)
+		soak(b, url, use, func(watch func(string, time.Duration)) {
+			eachMinute(watch)
+			must(b, tx.Rollback(b.Context()))
+			for i := range 4 {
+				watch(fmt.Sprintf("until %d s after its end", 20*(i+1)), 20*time.Second)
+			}
+		})
+	}
 }

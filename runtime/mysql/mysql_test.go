@@ -86,6 +86,7 @@ func testServer(t *testing.T, server *testserver.MySQL) {
 		"AnEarlyCommitIsADeadLetter":       anEarlyCommitIsADeadLetter,
 		"TwoTransactionsCancelOneCommand":  twoTransactionsCancelOneCommand,
 		"AnUndoneSendLosesNoOther":         anUndoneSendLosesNoOther,
+		"ARolledBackKeyDeadlocksNobody":    aRolledBackKeyDeadlocksNobody,
 		"Savepoints":                       savepoints,
 		"OwnPool":                          ownPool,
 		"OddSessions":                      oddSessions,

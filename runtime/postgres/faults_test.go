@@ -245,3 +245,42 @@ func lockedTable(r rig) {
 		r.Errorf("there are %s rows, and that nearly each had its own commit is %s", r.rows(), alone)
 	}
 }
+
+// A function that hides the built-in one stands for the clock of another server, as after a failover.
+func theClockGoesBack(r rig) {
+	setBack := func(by string) {
+		r.server.SQL(r, r.url, `CREATE OR REPLACE FUNCTION public.statement_timestamp() RETURNS timestamptz
+			STABLE LANGUAGE sql AS $$ SELECT pg_catalog.statement_timestamp() - interval '`+by+`' $$`)
+	}
+	setBack("1h")
+	own, _ := r.at(r.url + "?search_path=public,pg_catalog")
+	_, jobs := own.FlowProducer()
+	r.Must(jobs.Ordered(r.Context(), "a", 1))
+	setBack("1h 1s")
+	r.Must(errors.Join(
+		jobs.Ordered(r.Context(), "a", 2),
+		jobs.Ordered(async.With(r.Context(), async.After(1500*time.Millisecond)), "a", 3),
+	))
+	starts := own.NewStarts()
+	own.FlowWorker(async.Config{}, starts.Run)
+	starts.Expect("a1", "a2", "a3")
+}
+
+// The server is left sending the payloads of a claim, and so has not come to its commit.
+func frozenWhileItReads(r rig) {
+	testserver.Long(r)
+	const commands, size = 8, 3 << 20
+	for n := range commands {
+		r.Must(r.Producer().Text(r.Context(), n, strings.Repeat("x", size)))
+	}
+	proxy := testserver.NewProxy(r, r.url)
+	cut, _ := r.at(proxy.URL)
+	frozen := proxy.FreezeAt(size)
+	cut.Worker(async.Config{DrainTimeout: time.Millisecond}, func(context.Context, int) error { return nil })
+	backendtest.Receive(r, frozen)
+	record, tries := backendtest.Record(nil)
+	r.Worker(async.Config{}, record)
+	for range commands {
+		backendtest.Receive(r, tries)
+	}
+}

@@ -23,7 +23,7 @@ const (
 	// connectTimeout bounds a new connection, unless the URL has connect_timeout.
 	connectTimeout = 10 * time.Second
 	// maxIdle is how long one of the engine's connections is kept that it has had no use for.
-	maxIdle = 5 * time.Second
+	maxIdle = 3 * time.Second
 )
 
 // pools is the connections to a server. It replaces those that have gone
@@ -81,7 +81,8 @@ func newPools(ctx context.Context, app *pgxpool.Pool, ownsApp bool, size int) (*
 	config.MinConns = 0
 	config.MinIdleConns = 0
 	config.MaxConnIdleTime = maxIdle
-	config.HealthCheckPeriod = maxIdle / 2
+	// Each check reverses the order of the idle connections. With more checks, two would take turns and both stay.
+	config.HealthCheckPeriod = maxIdle + time.Second
 	config.ConnConfig.OnNotification = nil
 	// An application's tracer would report each poll.
 	config.ConnConfig.Tracer = nil

@@ -98,6 +98,8 @@ func testServer(t *testing.T, server *testserver.Postgres) {
 		"SlowTx":                          slowTx,
 		"LockTimeout":                     lockTimeout,
 		"ReadOnlyAndBack":                 readOnlyAndBack,
+		"TheClockGoesBack":                theClockGoesBack,
+		"FrozenWhileItReads":              frozenWhileItReads,
 		"FullDisk":                        fullDisk,
 		"OutageLog":                       outageLog,
 	} {

@@ -13,9 +13,10 @@ import (
 )
 
 // settings begin each of the engine's transactions. One neither waits long for
-// a lock, nor keeps its own long after its process has frozen or vanished.
+// a lock, nor keeps its own long after its process has frozen or vanished. A server that is still
+// sending rows to a frozen process is not idle, so that takes the timeout of its socket.
 const settings = `SELECT set_config('lock_timeout', '100ms', true),
-	set_config('idle_in_transaction_session_timeout', '10s', true), ` +
+	set_config('idle_in_transaction_session_timeout', '10s', true), set_config('tcp_user_timeout', '10s', true), ` +
 	syncing + `, ` + steering
 
 // writer sends each step, with its BEGIN and COMMIT, in one round trip.

@@ -12,10 +12,13 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	modernc "modernc.org/sqlite"
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
+	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 	"github.com/asyncgen/asyncgen/runtime/sqlite"
@@ -171,5 +174,31 @@ func TestPlansIgnoreStatistics(t *testing.T) {
 			}
 			r.Must(errors.Join(plan.Err(), plan.Close()))
 		}
+	}
+}
+
+// Its commit has the write lock for several leases.
+func TestALargeBatchInterruptsNothing(t *testing.T) {
+	testserver.Long(t)
+	t.Parallel()
+	r := rig(t, backendtest.Leased(backendtest.RealLease, fresh(t)))
+	r = r.Sharing(r.Open(t))
+	causes, sent := make(chan error, 1), make(chan struct{})
+	record, tries := backendtest.Record(func(ctx context.Context, _ int) error {
+		<-sent
+		causes <- context.Cause(ctx)
+		return nil
+	})
+	bus := r.Worker(async.Config{Consume: []string{"heavy"}}, record)
+	r.Must(testjobs.NewJobsProducer(bus).Heavy(t.Context(), 1))
+	backendtest.Receive(t, tries)
+	for began, size := time.Now(), 10_000; time.Since(began) < 2*backendtest.RealLease; size *= 3 {
+		r.Batch(t.Context(), bus, func(ctx context.Context) error {
+			return async.SendAll(ctx, bus, backendtest.Jobs(0, size))
+		})
+	}
+	close(sent)
+	if cause := backendtest.Receive(t, causes); cause != nil {
+		t.Errorf("its context has ended with %v", cause)
 	}
 }

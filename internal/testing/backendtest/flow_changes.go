@@ -51,6 +51,7 @@ func snoozeAllHoldsBackAKey(r *Rig) {
 	starts.End("b0", async.SnoozeAll(100*time.Millisecond))
 	starts.Expect("b0")
 	r.AwaitWaiting(bus, query{}, "within the limit", 2)
+	r.Eventually("the other key is through", func() bool { return len(r.Backlog(bus, query{})) == 3 })
 	r.counted(3)(bus.Backlog().Cancel(ctx, query{Queue: "*"}))
 	starts.ExpectNoMore(bus)
 }

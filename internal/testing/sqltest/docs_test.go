@@ -33,6 +33,7 @@ func TestAnotherLanguageSendsAsTheDocsSay(t *testing.T) {
 	t.Parallel()
 	onDatabases(t, func(t *testing.T, fresh func(testing.TB) site) {
 		t.Run("AsPrinted", func(t *testing.T) { sendsAsPrinted(t, fresh(t)) })
+		t.Run("WithNoDueTime", func(t *testing.T) { sendsWithNoDueTime(t, fresh(t)) })
 		t.Run("WithAKey", func(t *testing.T) { sendsWithAKey(t, fresh(t)) })
 	})
 }
@@ -82,6 +83,14 @@ func sendsAsPrinted(t *testing.T, s site) {
 	if len(page.Entries) != 1 || time.Until(page.Entries[0].DueAt).Round(time.Hour) != time.Hour {
 		t.Errorf("the delayed one is %+v", page)
 	}
+}
+
+func sendsWithNoDueTime(t *testing.T, s site) {
+	r, p := s.rig(t)
+	r.Must(r.Producer().Do(t.Context(), 1))
+	r.Must(p.db.Exec(t.Context(), `INSERT INTO asyncgen_messages (topic, command, payload) VALUES ($1, $2, $3)`,
+		r.Queue, []byte("do"), []byte(`{"n":2}`)))
+	expectOnly(r, 1, 2)
 }
 
 // The first fails once, and those with its key wait for it.

@@ -22,6 +22,7 @@ func TestFlowControl(t *testing.T) {
 		tests := map[string]func(*backendtest.Rig, *process){
 			"ASendCommitsAsItsPredecessorEnds": aSendCommitsAsItsPredecessorEnds,
 			"DeletingByHandFreesTheGate":       deletingByHandFreesTheGate,
+			"ForeignRowsKeepTheirOrder":        foreignRowsKeepTheirOrder,
 			"KeysLeaveNothingBehind":           keysLeaveNothingBehind,
 			"WithdrawJoinsTheTransaction":      withdrawJoinsTheTransaction,
 		}
@@ -31,6 +32,10 @@ func TestFlowControl(t *testing.T) {
 			t.Run("ALostLeaseCommitsNothing", func(t *testing.T) {
 				t.Parallel()
 				aLostLeaseCommitsNothing(fresh(t).withRealLeases().own(t))
+			})
+			t.Run("AFrozenWorkerHoldsOnlyItsOwn", func(t *testing.T) {
+				t.Parallel()
+				aFrozenWorkerHoldsOnlyItsOwn(t, fresh(t))
 			})
 			tests["ADuplicateCommitsLate"] = aDuplicateCommitsLate
 			tests["AnOpenCancellationStopsNoOtherKey"] = anOpenCancellationStopsNoOtherKey
@@ -235,4 +240,51 @@ func withdrawJoinsTheTransaction(r *backendtest.Rig, p *process) {
 			r.Errorf("after %v the backlog is %v", err, left)
 		}
 	}
+}
+
+// Another language knows no keys. Each of the workers gives them to the rows that it meets.
+func foreignRowsKeepTheirOrder(r *backendtest.Rig, p *process) {
+	const commands = 200
+	record, tries := backendtest.Record(nil)
+	for range 3 {
+		r.FlowWorker(async.Config{}, func(ctx context.Context, _ string, n int) error { return record(ctx, n) })
+	}
+	for n := range commands {
+		r.Must(p.db.Exec(r.Context(), `INSERT INTO asyncgen_messages (topic, command, payload) VALUES ($1, $2, $3)`,
+			r.Queue, []byte("ordered"), fmt.Appendf(nil, `{"key":"%d","n":%d}`, n%2, n)))
+	}
+	next := []int{0, 1}
+	for range commands {
+		n := backendtest.Receive(r, tries).N
+		if n != next[n%2] {
+			r.Fatalf("%d ran, where %d was next", n, next[n%2])
+		}
+		next[n%2] += 2
+	}
+}
+
+// The worker freezes while the server is sending it the payloads of the commands that it has claimed.
+func aFrozenWorkerHoldsOnlyItsOwn(t *testing.T, s site) {
+	const commands, padding = 8, 3 << 20
+	r, p := s.own(t)
+	for n := range commands {
+		r.Must(async.Send(t.Context(), r.Bus(async.Config{}),
+			testjobs.FlowOrderedCommand{Key: fmt.Sprint(n, strings.Repeat(" ", padding))}))
+	}
+	proxy := testserver.NewProxy(t, s.database)
+	cut, _ := site{database: proxy.URL}.own(t)
+	cut.Queue = r.Queue
+	frozen := proxy.FreezeAt(padding)
+	cut.FlowWorker(async.Config{DrainTimeout: time.Millisecond}, func(context.Context, string, int) error { return nil })
+	backendtest.Receive(t, frozen)
+
+	record, tries := backendtest.Record(nil)
+	bus := r.FlowWorker(async.Config{}, func(ctx context.Context, _ string, n int) error { return record(ctx, n) })
+	r.Must(testjobs.NewFlowProducer(bus).Ordered(t.Context(), "other", 1))
+	ran := 0
+	for backendtest.Receive(t, tries).N != 1 {
+		ran++
+	}
+	r.Must(p.db.Exec(t.Context(), backendtest.EndLeases))
+	r.Eventually("all have run", func() bool { return ran+len(tries) == commands && p.underFlow(r) == 0 })
 }

@@ -81,7 +81,7 @@ func (s *Store) ID() string { return s.id }
 // Driver implements [driver.Store].
 func (s *Store) Driver() driver.Driver {
 	return driver.Driver{
-		Name: "memory", Place: s.id, Delays: true, Leases: true, Now: s.now, Stepper: s.Test,
+		Name: "memory", Location: s.id, Delays: true, Leases: true, Now: s.now, Stepper: s.Test,
 		Depth: s.depth, Replies: replies{s}, Store: s,
 	}
 }
