@@ -37,10 +37,12 @@ type backlog struct {
 	url   string
 	cfg   async.Config
 	tally *tally
+	// takes is how long each method sleeps.
+	takes time.Duration
 }
 
 func newBacklog[C async.Command[struct{}]](t testing.TB, at place, n int, command func(n int) C) *backlog {
-	l := &backlog{t, vacuumed(t, at(t)), async.Config{Queue: newName(), Workers: workers}, newTally(n)}
+	l := &backlog{t, vacuumed(t, at(t)), async.Config{Queue: newName(), Workers: workers}, newTally(n), 0}
 	cmds := make([]C, n)
 	for i := range cmds {
 		cmds[i] = command(i)
@@ -68,9 +70,13 @@ func (l *backlog) away(roundTrip time.Duration) *testserver.Proxy {
 // drain runs the commands on buses that each have their own connections, as processes do.
 // It returns the seconds at which they started, in order.
 func (l *backlog) drain(buses int) []float64 {
+	run := func(n int) {
+		time.Sleep(l.takes)
+		l.tally.run(n)
+	}
 	var queues []queue
 	for range buses {
-		queues = append(queues, serve(l.t, openBus(l.t, l.url, l.cfg), l.tally.run, plain, true))
+		queues = append(queues, serve(l.t, openBus(l.t, l.url, l.cfg), run, plain, true))
 	}
 	for _, q := range queues {
 		q.start()
@@ -90,21 +96,26 @@ func steadyRate(starts []float64) float64 {
 	return float64(len(starts)-1) / (starts[len(starts)-1] - starts[0])
 }
 
+// With an empty method, one process fetches ahead and uses most of a small machine. The other shows the waiting alone.
 func BenchmarkFarKeys(b *testing.B) {
 	onEachDatabase(b, func(b *testing.B, name string, at place) {
-		var rows []*row
-		for _, buses := range []int{4, 1} {
-			rows = append(rows, single(fmt.Sprint(buses), func() float64 {
-				return within(b, func(t testing.TB) float64 {
-					l := newBacklog(t, at, 4000*buses, inOrderOf(1000))
-					if name != "SQLite" {
-						l.away(5 * time.Millisecond)
-					}
-					return steadyRate(l.drain(buses))
-				})
-			}))
+		for _, takes := range []time.Duration{2 * time.Millisecond, 0} {
+			var rows []*row
+			for _, buses := range []int{4, 1} {
+				rows = append(rows, single(fmt.Sprint(buses), func() float64 {
+					return within(b, func(t testing.TB) float64 {
+						l := newBacklog(t, at, 3000*buses, inOrderOf(1000))
+						l.cfg.Workers = 16
+						l.takes = takes
+						if name != "SQLite" {
+							l.away(5 * time.Millisecond)
+						}
+						return steadyRate(l.drain(buses))
+					})
+				}))
+			}
+			show(fmt.Sprint(name, ", a method of ", takes), alternate(rows...))
 		}
-		show(name, alternate(rows...))
 	})
 }
 

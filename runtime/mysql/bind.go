@@ -60,10 +60,20 @@ type querier struct {
 	prefix string
 	// used, unless nil, is set by each statement.
 	used *bool
+	// block is set for the engine's own transactions on MariaDB.
+	block *block
 }
 
 func (q querier) Exec(ctx context.Context, query string, args ...any) (int64, error) {
 	text, err := q.statement(query, args)
+	if err != nil {
+		return 0, err
+	}
+	return q.send(ctx, text)
+}
+
+func (q querier) send(ctx context.Context, statement string) (int64, error) {
+	text, err := q.afterBlock(ctx, statement)
 	if err != nil {
 		return 0, err
 	}
@@ -76,6 +86,9 @@ func (q querier) Exec(ctx context.Context, query string, args ...any) (int64, er
 
 func (q querier) Query(ctx context.Context, query string, args []any, row func(sqlq.Scanner) error) error {
 	text, err := q.statement(query, args)
+	if err == nil {
+		text, err = q.afterBlock(ctx, text)
+	}
 	if err != nil {
 		return err
 	}
@@ -87,7 +100,10 @@ func (q querier) Query(ctx context.Context, query string, args []any, row func(s
 
 // exec and query take a statement that has the dialect's words.
 func (q querier) exec(ctx context.Context, query string, args ...any) error {
-	_, err := q.Exec(ctx, q.db.dialect.SQL(query), args...)
+	text, err := q.statement(q.db.dialect.SQL(query), args)
+	if err == nil && !q.block.add(text) {
+		_, err = q.send(ctx, text)
+	}
 	return err
 }
 

@@ -5,6 +5,7 @@ import (
 	"database/sql"
 	"errors"
 	"fmt"
+	"strings"
 	"sync"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
@@ -24,6 +25,8 @@ type database struct {
 	current string
 	// readOnlySwitches has an expression for each of the readOnlyVariables that the server has.
 	readOnlySwitches []string
+	// takesBlocks says that the server is a MariaDB.
+	takesBlocks bool
 	// aside has a token while a session works for one of the application's transactions.
 	aside chan struct{}
 	// begun has the *ownTx of each open *sql.Tx from Begin.
@@ -70,6 +73,7 @@ func (db *database) inspect(ctx context.Context, settings *sqlq.Settings) error 
 	if isOn(server["wsrep_on"]) || server["group_replication_single_primary_mode"] == "OFF" {
 		settings.NoFlow = errSeveralPrimaries
 	}
+	db.takesBlocks = strings.Contains(server["version"], "MariaDB")
 	logs := server["log_bin"] == "ON"
 	switch err := db.Query(ctx, `SELECT 1`+exclusive, nil, sqlq.ScanInto(new(int))); {
 	case isNumber(err, syntaxError):

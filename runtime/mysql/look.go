@@ -8,6 +8,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
+const freeAllKeys = `DO RELEASE_ALL_LOCKS()`
+
 // Look takes a named lock for each key. The session has those until the writer frees them.
 func (w *writer) Look(ctx context.Context, look sqlq.Look) (found sqlq.Looked, err error) {
 	if found.Rows, err = w.lockListed(ctx, look.Seqs); err != nil {
@@ -72,7 +74,7 @@ func (w *writer) lockKeys(ctx context.Context, keys []string, found *sqlq.Looked
 // freeKeys follows the end of the transaction. A session that is given up frees its locks too.
 func (w *writer) freeKeys(ctx context.Context) {
 	if w.hasKeys && !w.session.broken {
-		_, err := w.session.ExecContext(ctx, `DO RELEASE_ALL_LOCKS()`)
+		_, err := w.session.ExecContext(ctx, freeAllKeys)
 		w.session.broken = err != nil
 	}
 	w.hasKeys = false

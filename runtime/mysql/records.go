@@ -113,7 +113,10 @@ func (w *writer) set(ctx context.Context, records []driver.Record) (written []st
 			older, written = append(older, r), append(written, r.Key)
 		}
 	}
-	if err = w.InsertBulk(ctx, recordsOf(missing)); isNumber(err, duplicateKey) {
+	if err = w.InsertBulk(ctx, recordsOf(missing)); err == nil && len(missing) > 0 {
+		err = w.flush(ctx)
+	}
+	if isNumber(err, duplicateKey) {
 		return nil, errRaced
 	} else if err != nil {
 		return nil, err

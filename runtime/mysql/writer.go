@@ -29,6 +29,9 @@ func (db *database) writer(ctx context.Context) (*writer, error) {
 	}
 	w := &writer{querier: db.on(c), session: c}
 	w.used = &w.open
+	if db.takesBlocks {
+		w.block = new(block)
+	}
 	if c.readOnly {
 		// The server would let an administrator write, and the primary would never hear of it.
 		defer w.Close()
@@ -38,11 +41,16 @@ func (db *database) writer(ctx context.Context) (*writer, error) {
 }
 
 func (w *writer) commit(ctx context.Context) error {
-	_, err := w.Exec(ctx, "COMMIT")
-	if err != nil {
+	freesKeys := w.hasKeys && w.block != nil
+	statement := "COMMIT"
+	if freesKeys {
+		statement = "BEGIN NOT ATOMIC COMMIT; " + freeAllKeys + "; END"
+	}
+	if _, err := w.Exec(ctx, statement); err != nil {
 		return inDoubt{err}
 	}
 	w.open = false
+	w.hasKeys = w.hasKeys && !freesKeys
 	return nil
 }
 
@@ -104,12 +112,14 @@ func (w *writer) lockHeld(ctx context.Context, leases []sqlq.Lease) (held []sqlq
 // and a process that freezes cannot keep the server from sending so little.
 const shortPayload = " AND length(payload) <= 1024"
 
-func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.Result, error) {
-	result, err := w.apply(ctx, step)
+func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (result sqlq.Result, err error) {
 	contents := sqlq.CollectContents(&result.Read)
-	if err == nil {
-		err = w.queryOn(ctx, step.Read, sqlq.ContentColumns, shortPayload, contents)
-	}
+	err = w.inBlocks(ctx, func() (err error) {
+		if result, err = w.apply(ctx, step); err != nil {
+			return err
+		}
+		return w.queryOn(ctx, step.Read, sqlq.ContentColumns, shortPayload, contents)
+	})
 	if err != nil {
 		return result, uncommitted{err}
 	}
@@ -120,7 +130,10 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.R
 		return result, err
 	}
 	w.freeKeys(ctx)
-	err = w.queryOn(ctx, without(step.Read, result.Read), sqlq.ContentColumns, "", contents)
+	long := slices.DeleteFunc(slices.Clone(step.Read), func(seq int64) bool {
+		return slices.ContainsFunc(result.Read, func(c sqlq.Content) bool { return c.Seq == seq })
+	})
+	err = w.queryOn(ctx, long, sqlq.ContentColumns, "", contents)
 	return result, err
 }
 

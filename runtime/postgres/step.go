@@ -14,9 +14,11 @@ import (
 
 func (w *writer) Look(ctx context.Context, look sqlq.Look) (sqlq.Looked, error) {
 	found := sqlq.Looked{Claimed: make([][]sqlq.Row, len(look.Claims))}
+	found.Rows = make([]sqlq.Row, 0, len(look.Seqs)+2*len(look.Keys))
 	batch, statements := w.batch(), &w.db.statements
 	w.db.queueSearch(batch, sqlq.SearchFor(lockBySeq, look.Seqs), sqlq.CollectRows(&found.Rows))
 	for i, c := range look.Claims {
+		found.Claimed[i] = roomFor(c)
 		queue(batch, statements.lockClaimable, c.Args(), sqlq.CollectRows(&found.Claimed[i]))
 	}
 	if len(look.Keys) > 0 {
@@ -56,6 +58,7 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.R
 		return result, err
 	}
 	for i, c := range step.Claims {
+		result.Claimed[i] = roomFor(c)
 		queue(batch, statements.claim, c.Args(c.Salt, sqlq.Micros(c.Lease)), sqlq.CollectMessages(&result.Claimed[i]))
 	}
 	if len(step.Add) > 0 {
@@ -82,6 +85,14 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.R
 		result.Locked = w.stillHeld(ctx, except(step.Leases(), result.Removed))
 	}
 	return result, nil
+}
+
+// roomFor spares a claim the growing of its list, where that is likely to fill.
+func roomFor(c sqlq.Claim) []sqlq.Row {
+	if c.State != driver.Ready {
+		return nil
+	}
+	return make([]sqlq.Row, 0, min(c.Limit, 256))
 }
 
 func (w *writer) queue(batch *pgx.Batch, s statement) {

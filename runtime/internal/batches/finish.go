@@ -63,7 +63,7 @@ func (bs *Batches) keepSweeping(ctx context.Context) {
 	for again := true; again; {
 		began := time.Now()
 		_ = bs.sweep(ctx)
-		again = bs.Store.Driver().Durable && driver.Sleep(max(sweepEvery, restFactor*time.Since(began)), ctx.Done())
+		again = bs.Store.Driver().Durable && driver.Sleep(min(max(sweepEvery, restFactor*time.Since(began)), time.Minute), ctx.Done())
 	}
 }
 

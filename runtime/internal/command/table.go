@@ -91,14 +91,14 @@ func (t *Table) HasCallbacks(queue string) bool {
 	return false
 }
 
-// HasFlow reports whether a command that is sent to the queue, or once was, is marked with flow control.
-func (t *Table) HasFlow(queue string) bool {
+// WithFlow names the commands that are sent to the queue, or once were, and are marked with flow control.
+func (t *Table) WithFlow(queue string) (names []string) {
 	for route := range t.All() {
 		if route.Flow.IsSet() && route.uses(queue) {
-			return true
+			names = append(names, route.Names()...)
 		}
 	}
-	return false
+	return names
 }
 
 // HasTx reports whether a command that is sent to the queue, or once was, is marked tx.

@@ -52,7 +52,7 @@ func (s *Scope) BeginUnder(parent, lease context.Context) { s.parent, s.lease = 
 
 // End is its [context.CancelCauseFunc].
 func (s *Scope) End(cause error) {
-	if !s.armed.Load() && s.isOver() {
+	if !s.armed.Load() && !s.ended.Load() && s.isOver() {
 		// The first reason stands.
 		s.arm()
 	}

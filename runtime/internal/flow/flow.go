@@ -82,6 +82,7 @@ func (f *Flow) Decide(ctx context.Context, request scheduler.Request) (scheduler
 	if len(r.outcome.Started) > 0 {
 		f.roundTime.see(f.cfg.Now().Sub(began))
 	}
+	r.outcome.MetKeys = len(r.keys)+len(r.misfits) > 0
 	f.calls.offer(r.offered)
 	if len(r.misfits) > 0 {
 		// After an error, the next turn meets them again.

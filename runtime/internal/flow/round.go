@@ -276,6 +276,7 @@ func (r *round) progress(claim int, considered []*row) scheduler.Progress {
 // commit writes what differs from the store.
 func (r *round) commit() error {
 	c := &r.changes
+	c.Leases = make([]driver.Change, 0, len(r.starts))
 	for _, s := range r.starts {
 		c.Leases = append(c.Leases, driver.Change{From: s.read, To: s.Row})
 	}

@@ -41,6 +41,9 @@ type cursor struct {
 	returnAt time.Time
 	pause    time.Duration
 
+	// shortcutFrom is where the claims began to pass over the commands that have flow control, or nil.
+	shortcutFrom *driver.Place
+
 	scout scout
 }
 
@@ -79,6 +82,21 @@ func (c *cursor) begin() driver.Place {
 	c.wanted = false
 	c.floor = math.MaxInt64
 	return c.at
+}
+
+// takeShortcut follows begin.
+func (c *cursor) takeShortcut() {
+	if c.shortcutFrom == nil || c.at.Compare(*c.shortcutFrom) < 0 {
+		c.shortcutFrom = new(c.at)
+	}
+}
+
+// endShortcut has the next claim go back for whatever was passed over.
+func (c *cursor) endShortcut() {
+	if c.shortcutFrom != nil {
+		c.want(c.shortcutFrom.Due)
+		c.shortcutFrom = nil
+	}
 }
 
 func (c *cursor) advance(p Progress) {

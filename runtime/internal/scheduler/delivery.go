@@ -28,7 +28,7 @@ func (s *Scheduler) deliver(start Start) *Delivery {
 		d.finished = make(chan struct{})
 	}
 	s.mu.Unlock()
-	if start.unchecked {
+	if start.unwanted {
 		d.Go(func() { d.Finish(false) })
 	} else {
 		s.cfg.Receiver.Receive(d)

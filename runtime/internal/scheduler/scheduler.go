@@ -1,7 +1,8 @@
 // Package scheduler takes the rows of one queue from a store, as many as there are free workers, and settles them.
 //
 // A scheduler is one goroutine. Each of its turns is one commit, which carries the settlements so far, and claims rows
-// for the workers that it has set aside. So a process holds no command that it cannot start.
+// for the workers that it has set aside. It claims more only while its methods are so quick that
+// those will start within moments, and gives back any that do not. So a process holds no command that it cannot start.
 //
 // A queue without flow control needs only an exchange, which leases whatever is first. With flow control, a [Control]
 // decides in a round which rows start.
@@ -18,9 +19,6 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// linger lets quick commands that started together also end in one commit.
-const linger = time.Millisecond
-
 // Config describes the consuming of one queue.
 type Config struct {
 	Store driver.Store
@@ -30,10 +28,11 @@ type Config struct {
 	Owning   driver.Owning
 	Slots    *Slots
 	Receiver Receiver
-	// Control settles the rows that have keys. With Controlled, or from the first such row on, it also chooses which
-	// rows start. Queue tells when they may. Each may be nil for a topic that has no commands.
+	// Control settles the rows that have keys. It also chooses which rows start, if Controlled names any commands
+	// that have flow control, or from the first row with keys on. Queue tells when they may.
+	// Control and Queue may be nil for a topic that has no commands.
 	Control    Control
-	Controlled bool
+	Controlled []string
 	Queue      Queue
 	// Fetching ends the claims. Subscribed also ends the wait for the deliveries that are unsettled.
 	Fetching, Subscribed context.Context
@@ -61,6 +60,9 @@ type Scheduler struct {
 	demand          *demand
 	durable         bool
 	stepper         driver.Stepper
+	// controlled says that rows may have keys. Like the next two, it belongs to the goroutine that takes turns.
+	controlled bool
+	pace       pace
 	// idleTime is how long it has waited for workers, less what it has spent of that on scouting.
 	idleTime time.Duration
 
@@ -80,6 +82,7 @@ type Scheduler struct {
 // Open returns a scheduler. Run must follow, or else Close.
 func Open(cfg Config) (*Scheduler, error) {
 	s := &Scheduler{cfg: cfg, changed: make(chan struct{}, 1), visits: map[string]time.Time{}}
+	s.controlled = len(cfg.Controlled) > 0
 	s.durable = cfg.Store.Driver().Durable
 	s.stepper = cfg.Store.Driver().Stepper
 	s.demand = cfg.Slots.newDemand(s.changed)
@@ -175,6 +178,10 @@ func (s *Scheduler) Run() (broken bool) {
 func (s *Scheduler) takeTurns() {
 	for misses := 0; s.alive.Err() == nil; {
 		t, wait := s.gather()
+		if t.isEmpty() && t.isShortcut {
+			s.pace.shortcuts = 0
+			continue
+		}
 		if t.isEmpty() {
 			if s.fetching.Err() != nil && s.isIdle() {
 				return
@@ -182,18 +189,16 @@ func (s *Scheduler) takeTurns() {
 			s.idle(wait)
 			continue
 		}
-		outcome, err := s.take(t)
-		switch {
-		case err != nil:
+		outcome, allStarted, err := s.take(t)
+		if err != nil {
 			// The store has logged any outage.
+			s.pace = pace{}
 			driver.Pause(s.alive, misses)
 			misses++
-		case len(outcome.Started) > max(1, s.cfg.Slots.size/2):
-			misses = 0
-			s.linger()
-		default:
-			misses = 0
+			continue
 		}
+		misses = 0
+		s.adjustPace(t, outcome, allStarted)
 	}
 }
 
@@ -219,26 +224,6 @@ func (s *Scheduler) await(wait time.Duration) {
 	case <-s.changed:
 	case <-timeout:
 	case <-interrupt.Done():
-	}
-}
-
-// linger waits a moment for the commands that have just started. The first of them
-// would otherwise get a commit to itself, and the rest would wait for that.
-func (s *Scheduler) linger() {
-	if !s.durable {
-		return
-	}
-	timeout := time.NewTimer(linger)
-	defer timeout.Stop()
-	for busy := true; busy; {
-		select {
-		case <-s.changed:
-		case <-timeout.C:
-			return
-		}
-		s.mu.Lock()
-		busy = s.inHand > len(s.pending)
-		s.mu.Unlock()
 	}
 }
 
@@ -327,7 +312,7 @@ type Request struct {
 	Claims []driver.Claim
 	Rows   []int64
 	Visit  []string
-	// Free is how many workers are set aside for each level.
+	// Free is how many rows may start at each level.
 	Free [wire.Levels]int
 	// Calling says that Rows are nested calls, whose callers are asking for their turns.
 	Calling bool
@@ -344,19 +329,19 @@ type Outcome struct {
 	Claims []Progress
 	// Revisit has the keys to look at again, and how soon.
 	Revisit map[string]time.Duration
-	// Changed says that something was written.
-	Changed bool
+	// Changed says that something was written, and MetKeys that a row was under flow control.
+	Changed, MetKeys bool
 }
 
 // Start is a row that has been leased.
 type Start struct {
 	Lease *driver.Lease
-	// HasWorker says that it has one of those that were set aside.
+	// HasWorker says that it has one of the turn's.
 	HasWorker bool
 	// Window is nil unless the command has a rate.
 	Window Window
-	// unchecked says that it has keys, and that flow control has not chosen it. It is given back.
-	unchecked bool
+	// unwanted says that it is given back: it has got no worker, or has keys and was not chosen by flow control.
+	unwanted bool
 }
 
 // Window is the time in which a command's rate lets it start.

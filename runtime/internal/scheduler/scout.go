@@ -23,7 +23,7 @@ type scout struct {
 // toScout returns a cursor whose rows wait for workers and have not all been shown, or nil.
 func (s *Scheduler) toScout() *cursor {
 	for _, c := range s.cursors {
-		if s.cfg.Controlled && c.state.Starts() && c.state != driver.First && c.wanted && c.scout.wanted {
+		if s.controlled && c.state.Starts() && c.state != driver.First && c.wanted && c.scout.wanted {
 			return c
 		}
 	}
@@ -45,7 +45,7 @@ func (s *Scheduler) idle(wait time.Duration) {
 		s.idleTime = min(s.idleTime+time.Since(began), maxIdle)
 	default:
 		s.showRows(c)
-		s.idleTime -= 2 * time.Since(began)
+		s.idleTime -= min(2*time.Since(began), time.Second)
 	}
 }
 
@@ -60,7 +60,7 @@ func (s *Scheduler) showRows(c *cursor) {
 		Topic: s.cfg.Topic, State: c.state, After: c.scout.at, Limit: maxPerTurn,
 		Except: s.cfg.Queue.Elsewhere(), Owning: s.cfg.Owning,
 	}
-	outcome, err := s.take(turn{Request: Request{Topic: s.cfg.Topic, Claims: []driver.Claim{claim}, Scouting: true}})
+	outcome, _, err := s.take(turn{Request: Request{Topic: s.cfg.Topic, Claims: []driver.Claim{claim}, Scouting: true}})
 	if err != nil || outcome.Claims[0].Last == (driver.Place{}) {
 		// The next notice asks for another look.
 		return

@@ -70,17 +70,6 @@ func (s *Slots) Acquire(ctx context.Context, ahead bool) bool {
 	return at < 0
 }
 
-// takeFree takes a slot if one is free now.
-func (s *Slots) takeFree() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.free <= 0 {
-		return false
-	}
-	s.free--
-	return true
-}
-
 // Release frees a slot.
 func (s *Slots) Release() { s.add(1) }
 
@@ -218,11 +207,13 @@ func (s *Slots) reserve(free [wire.Levels]int) *reservation {
 	return &reservation{slots: s, n: n, timer: time.AfterFunc(maxReserved, func() { s.add(n) })}
 }
 
-// end frees the slots that were not used. It reports false if the turn was so slow that it has lost all of them.
-func (r *reservation) end(used int) (kept bool) {
+// end keeps up to so many of the slots, frees the rest, and returns how many it has kept.
+// A turn that was too slow has lost all of them.
+func (r *reservation) end(needed int) (kept int) {
 	if r == nil || !r.timer.Stop() {
-		return false
+		return 0
 	}
-	r.slots.add(r.n - used)
-	return true
+	kept = min(needed, r.n)
+	r.slots.add(r.n - kept)
+	return kept
 }

@@ -27,6 +27,8 @@ type turn struct {
 	cursors []*cursor
 	// workers are those that the turn has set aside.
 	workers *reservation
+	// isShortcut says that it passes over the commands that have flow control.
+	isShortcut bool
 }
 
 func (t *turn) isEmpty() bool { return len(t.Settle)+len(t.Claims)+len(t.Visit) == 0 }
@@ -50,13 +52,18 @@ func (s *Scheduler) gather() (t turn, wait time.Duration) {
 	wait = min(wait, s.takeSettlements(&t), s.takeVisits(&t))
 	// A command gives its worker back before it is settled, so the workers alone would not bound those in hand.
 	spare := max(0, s.cfg.Slots.size+maxPerTurn-s.leaving)
+	ahead := min(s.pace.ahead, room-s.cfg.Slots.size, spare-s.cfg.Slots.size)
 	room = min(room, spare, s.cfg.Slots.size)
+	t.isShortcut = s.pace.shortcuts > 0 && !s.hasKeys(t.Request)
 
 	var wanted [wire.Levels]int
 	for _, c := range s.cursors {
 		wait = min(wait, c.comeBack())
+		if !t.isShortcut {
+			c.endShortcut()
+		}
 		// A claim is nearly free in a commit that settles anyway.
-		c.wanted = c.wanted || c.state == driver.Ready && len(t.Settle) > 0 && !s.cfg.Controlled
+		c.wanted = c.wanted || c.state == driver.Ready && len(t.Settle) > 0 && (!s.controlled || t.isShortcut)
 		if c.wanted && s.needsWorker(c.state) {
 			wanted[c.state.Level()] = room
 		}
@@ -69,10 +76,13 @@ func (s *Scheduler) gather() (t turn, wait time.Duration) {
 	}
 	s.demand.want(&wanted)
 	t.Free = s.demand.take(room)
+	t.workers = s.cfg.Slots.reserve(t.Free)
+	if ahead > 0 && t.Free[wire.Normal] > 0 && wanted[wire.High]+wanted[wire.Low] == 0 {
+		t.Free[wire.Normal] += ahead
+	}
 	if s.fetching.Err() == nil {
 		s.addClaims(&t, min(spare, maxPerTurn))
 	}
-	t.workers = s.cfg.Slots.reserve(t.Free)
 	if t.isEmpty() {
 		t.workers.end(0)
 	}
@@ -84,6 +94,9 @@ func (s *Scheduler) addClaims(t *turn, workerless int) {
 	var except []string
 	if s.cfg.Queue != nil {
 		except = s.cfg.Queue.Elsewhere()
+	}
+	if t.isShortcut {
+		except = slices.Concat(except, s.cfg.Controlled)
 	}
 	free := t.Free
 	for _, c := range s.cursors {
@@ -100,6 +113,9 @@ func (s *Scheduler) addClaims(t *turn, workerless int) {
 		}
 		t.cursors = append(t.cursors, c)
 		claim := driver.Claim{Topic: t.Topic, State: c.state, After: c.begin(), Limit: limit, Except: except}
+		if t.isShortcut {
+			c.takeShortcut()
+		}
 		if c.state != driver.Cancelled {
 			claim.Owning = s.cfg.Owning
 		}
@@ -110,9 +126,10 @@ func (s *Scheduler) addClaims(t *turn, workerless int) {
 func (s *Scheduler) takeSettlements(t *turn) (wait time.Duration) {
 	wait = driver.Forever
 	most := maxPerTurn
-	if !s.cfg.Controlled {
+	if !s.controlled {
 		most = math.MaxInt
 	}
+	t.Settle = slices.Grow(t.Settle, min(most, len(s.pending)))
 	s.pending = slices.DeleteFunc(s.pending, func(p *settling) bool {
 		if early := time.Until(p.notBefore); !p.notBefore.IsZero() && early > 0 {
 			wait = min(wait, early)
@@ -144,28 +161,23 @@ func (s *Scheduler) takeVisits(t *turn) (wait time.Duration) {
 	return wait
 }
 
-// take carries out a turn, and hands on what it has started.
-func (s *Scheduler) take(t turn) (Outcome, error) {
+// take carries out a turn, and hands on what it has started. It reports whether there was a worker for each.
+func (s *Scheduler) take(t turn) (outcome Outcome, allStarted bool, err error) {
 	// Settlements are worth waiting for after a stop, and a claim alone is not.
 	ctx := s.fetching
 	if len(t.Settle) > 0 {
 		ctx = s.alive
 	}
-	outcome, err := s.commit(ctx, t.Request)
-	used := 0
+	outcome, err = s.commit(ctx, t)
+	needed := 0
 	for _, start := range outcome.Started {
 		if start.HasWorker {
-			used++
+			needed++
 		}
 	}
-	kept := t.workers.end(used)
+	workers := t.workers.end(needed)
 	s.record(t, outcome, err)
-	for _, start := range outcome.Started {
-		// Without a slot, the rows of the next turn would get its worker.
-		start.HasWorker = start.HasWorker && (kept || s.cfg.Slots.takeFree())
-		s.deliver(start)
-	}
-	return outcome, err
+	return outcome, s.handOut(outcome.Started, workers), err
 }
 
 // record takes in what a turn has done, or gives back its work after an error.
@@ -204,8 +216,9 @@ func (s *Scheduler) record(t turn, outcome Outcome, err error) {
 }
 
 // commit has flow control decide, unless no row has keys or may need some.
-func (s *Scheduler) commit(ctx context.Context, r Request) (Outcome, error) {
-	if s.cfg.Controlled || len(r.Visit) > 0 || slices.ContainsFunc(r.Settle, s.isKeyed) {
+func (s *Scheduler) commit(ctx context.Context, t turn) (Outcome, error) {
+	r := t.Request
+	if s.controlled && !t.isShortcut || s.hasKeys(r) {
 		return s.cfg.Control.Decide(ctx, r)
 	}
 	remove := make([]*driver.Settlement, len(r.Settle))
@@ -221,14 +234,21 @@ func (s *Scheduler) commit(ctx context.Context, r Request) (Outcome, error) {
 		for _, lease := range leases {
 			start := Start{Lease: lease, HasWorker: s.needsWorker(r.Claims[i].State)}
 			// Another build has sent it, whose mark has flow control.
-			start.unchecked = s.cfg.Control != nil && lease.Row.IsKeyed() && lease.Row.State != driver.Cancelled
-			s.cfg.Controlled = s.cfg.Controlled || start.unchecked
+			start.unwanted = s.cfg.Control != nil && lease.Row.IsKeyed() && lease.Row.State != driver.Cancelled
+			if start.unwanted {
+				s.controlled = true
+				s.pace.shortcuts = 0
+			}
 			outcome.Started = append(outcome.Started, start)
 			outcome.Claims[i].Last = lease.Row.Place()
 		}
 		outcome.Claims[i].More = len(leases) == r.Claims[i].Limit
 	}
 	return outcome, nil
+}
+
+func (s *Scheduler) hasKeys(r Request) bool {
+	return len(r.Visit) > 0 || slices.ContainsFunc(r.Settle, s.isKeyed)
 }
 
 // isKeyed reports a settlement that only flow control may make.

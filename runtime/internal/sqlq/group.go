@@ -126,7 +126,7 @@ func (e *Engine) commitGroup(ctx context.Context, w Writer, group []*request) {
 
 // stepOf returns all of a group's work but its conditions.
 func (e *Engine) stepOf(group []*request) (step Step, receipt string) {
-	var all writes
+	all := writes{put: make([]driver.Envelope, 0, len(group))}
 	var exchanged []*driver.Settlement
 	for _, r := range group {
 		if r.keep > 0 {

@@ -113,18 +113,18 @@ func (e *Engine) findRenewed(ctx context.Context, lists ...[]Row) error {
 }
 
 func (r *round) Commit(c driver.Changes) (leases []*driver.Lease, err error) {
-	step, all, size := Step{Checked: true, Tell: c.Tell}, writes{changes: slices.Clip(c.Update)}, 0
+	step, all, size := Step{Checked: true, Tell: c.Tell}, writes{changes: slices.Concat(c.Update, c.Leases)}, 0
 	for _, w := range c.Writes {
 		all.add(w)
 		step.Set = append(step.Set, w.Set...)
 		size += (&work{Write: w}).size()
 	}
 	salt := newSalt()
-	for _, change := range c.Leases {
+	for i := range c.Leases {
+		change := &all.changes[len(c.Update)+i]
 		change.To.Token = salt + change.To.Seq
 		change.To.Due = r.now + Micros(r.settings.Lease)
 		change.To.Started = r.now
-		all.changes = append(all.changes, change)
 		step.Read = append(step.Read, change.To.Seq)
 	}
 	all.addTo(&step, r.shard)
@@ -141,7 +141,7 @@ func (r *round) Commit(c driver.Changes) (leases []*driver.Lease, err error) {
 	for _, w := range c.Writes {
 		r.settled(w.Settle)
 	}
-	contents := make(map[int64]*Row, len(result.Read))
+	contents := make(map[int64]*Content, len(result.Read))
 	for i := range result.Read {
 		contents[result.Read[i].Seq] = &result.Read[i]
 	}
@@ -149,9 +149,9 @@ func (r *round) Commit(c driver.Changes) (leases []*driver.Lease, err error) {
 		return nil, errors.New("a row was deleted just as it was claimed")
 	}
 	for _, change := range c.Leases {
-		row := contents[change.To.Seq]
-		row.Row = change.To
-		leases = append(leases, r.take(row, salt+row.Seq, r.since))
+		content := contents[change.To.Seq]
+		row := Row{Row: change.To, Metadata: content.Metadata, Payload: content.Payload}
+		leases = append(leases, r.take(&row, salt+row.Seq, r.since))
 	}
 	return leases, nil
 }

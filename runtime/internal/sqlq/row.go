@@ -12,11 +12,11 @@ import (
 )
 
 const (
-	// Columns is what [Row.Scan] reads. The switches are packed into one, since each column costs a driver something.
+	// Columns starts each reading of a row. The switches are packed into one, since each column costs a driver something.
 	Columns = `seq, topic, state, due, token, sent, started, id, command, target, mark, order_key, limit_key, rate_key,
 		unique_key, priority, stamp, line, turn, start_at, since,
 		own + 2 * once + 4 * debounced + 8 * is_nested + 16 * compared + 32 * replaced + 64 * ` + flagged + `, {now}`
-	// MessageColumns is what [Row.ScanMessage] reads.
+	// MessageColumns is what [CollectMessages] reads.
 	MessageColumns = Columns + `, metadata, {payload}`
 	// BareColumns is that without the payloads, of which a page might not fit in memory.
 	BareColumns = Columns + `, metadata, {no bytes}`
@@ -38,46 +38,51 @@ const rowOverhead = 1 << 10
 // sizeOf is the bytes that a message takes up, about.
 func sizeOf(msg *message.Message) int { return rowOverhead + len(msg.Payload) }
 
-// Scan reads [Columns], and then more.
-func (r *Row) Scan(from Scanner, more ...any) error {
-	var id, command []byte
-	var state, switches int
-	err := from.Scan(append([]any{
-		&r.Seq, &r.Topic, &state, &r.Due, &r.Token, &r.Sent, &r.Started, &id, &command, &r.Target,
-		&r.Mark, &r.Order, &r.Limit, &r.Rate, &r.Unique, &r.Priority, &r.Stamp,
-		&r.Line, &r.Turn, &r.StartAt, &r.Since, &switches, &r.Now,
-	}, more...)...)
-	r.ID = string(id)
-	r.Command = string(command)
-	r.State = driver.State(state)
-	r.Running = r.Token != 0 && r.Due > r.Now
-	for i, on := range [...]*bool{&r.Own, &r.Once, &r.Debounced, &r.Nested, &r.Compared, &r.Replaced, &r.Flagged} {
-		*on = switches>>i&1 != 0
-	}
-	return err
+// rowReader reads [Columns], and then more. All rows of a result share one, and so its list of pointers.
+type rowReader struct {
+	Row
+	id, command             []byte
+	state, switches, locked int
+	into                    []any
 }
 
-// ScanMessage reads [MessageColumns].
-func (r *Row) ScanMessage(from Scanner) error { return r.Scan(from, &r.Metadata, &r.Payload) }
+func (r *rowReader) columns(more ...any) []any {
+	return append([]any{
+		&r.Seq, &r.Topic, &r.state, &r.Due, &r.Token, &r.Sent, &r.Started, &r.id, &r.command, &r.Target,
+		&r.Mark, &r.Order, &r.Limit, &r.Rate, &r.Unique, &r.Priority, &r.Stamp,
+		&r.Line, &r.Turn, &r.StartAt, &r.Since, &r.switches, &r.Now,
+	}, more...)
+}
+
+// collect returns a reader that adds each row to a list.
+func (r *rowReader) collect(rows *[]Row) func(Scanner) error {
+	return func(from Scanner) error {
+		err := from.Scan(r.into...)
+		r.ID = string(r.id)
+		r.Command = string(r.command)
+		r.State = driver.State(r.state)
+		r.Running = r.Token != 0 && r.Due > r.Now
+		r.Locked = r.locked != 0
+		for i, on := range [...]*bool{&r.Own, &r.Once, &r.Debounced, &r.Nested, &r.Compared, &r.Replaced, &r.Flagged} {
+			*on = r.switches>>i&1 != 0
+		}
+		*rows = append(*rows, r.Row)
+		return err
+	}
+}
 
 // CollectMessages returns a reader of [MessageColumns] that adds each row to a list.
 func CollectMessages(rows *[]Row) func(Scanner) error {
-	return func(from Scanner) error {
-		*rows = append(*rows, Row{})
-		return (*rows)[len(*rows)-1].ScanMessage(from)
-	}
+	r := new(rowReader)
+	r.into = r.columns(&r.Metadata, &r.Payload)
+	return r.collect(rows)
 }
 
 // CollectRows returns a reader of [Columns] and one more, which is 1 if the row is locked. It adds each row to a list.
 func CollectRows(rows *[]Row) func(Scanner) error {
-	return func(from Scanner) error {
-		var r Row
-		var locked int
-		err := r.Scan(from, &locked)
-		r.Locked = locked != 0
-		*rows = append(*rows, r)
-		return err
-	}
+	r := new(rowReader)
+	r.into = r.columns(&r.locked)
+	return r.collect(rows)
 }
 
 // ByPlace orders rows as a claim takes them.

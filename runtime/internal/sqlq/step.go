@@ -93,17 +93,23 @@ type Result struct {
 	Locked []int64
 	// Claimed has the rows of each claim, as they were before it.
 	Claimed [][]Row
-	// Read has only a Seq, Metadata and a Payload in each row.
-	Read []Row
+	Read    []Content
+}
+
+// Content is the parts of a row that flow control does not read.
+type Content struct {
+	Seq      int64
+	Metadata string
+	Payload  []byte
 }
 
 // ContentColumns is what [CollectContents] reads.
 const ContentColumns = `seq, metadata, {payload}`
 
 // CollectContents returns a reader of [ContentColumns] that adds each row to a list.
-func CollectContents(rows *[]Row) func(Scanner) error {
+func CollectContents(rows *[]Content) func(Scanner) error {
+	var r Content
 	return func(from Scanner) error {
-		var r Row
 		err := from.Scan(&r.Seq, &r.Metadata, &r.Payload)
 		*rows = append(*rows, r)
 		return err

@@ -24,7 +24,7 @@ func (q *queue) openScheduler() (err error) {
 		States:     []driver.State{driver.Cancelled, driver.First, driver.High, driver.Ready, driver.Low, driver.New},
 		Slots:      q.limits.slots,
 		Control:    c.runner.Flow,
-		Controlled: c.runner.Routes.HasFlow(q.name),
+		Controlled: c.runner.Routes.WithFlow(q.name),
 		Queue:      q,
 		Receiver:   q,
 		Fetching:   q.fetching,

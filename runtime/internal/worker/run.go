@@ -28,7 +28,6 @@ func (c *Consumer) run(d *delivery) {
 		lease = d.leased
 	}
 	d.trying.BeginUnder(d.ctx, lease)
-	defer d.trying.End(nil)
 	d.waiting.Begin(c.cfg.Closing)
 	defer d.waiting.End(nil)
 	if d.lease != nil {
@@ -147,6 +146,8 @@ func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
 
 // afterRun frees the command's turn, and goes on to its fate.
 func (c *Consumer) afterRun(d *delivery, r result) {
+	// This is cheap only while the lease lasts.
+	d.trying.End(nil)
 	if d.releaseTx != nil {
 		d.releaseTx()
 	}
