@@ -19,7 +19,7 @@ import (
 )
 
 // patience bounds each wait for something that must happen. It is no measure of speed.
-const patience = 25 * time.Second // XXX
+const patience = 2 * time.Minute
 
 // Opener returns a backend, which it closes with the test. All that it returns must share their queues.
 type Opener func(t testing.TB) async.Backend
