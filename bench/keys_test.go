@@ -162,7 +162,8 @@ func BenchmarkFarRate(b *testing.B) {
 	onEachDatabase(b, func(b *testing.B, name string, at place) {
 		show(name, alternate(&row{name: "`rate=10/s`", measure: func() []float64 {
 			return within(b, func(t testing.TB) []float64 {
-				l := newBacklog(t, at, 8*perSecond, func(n int) AccountsRatedCommand { return AccountsRatedCommand{N: n} })
+				l := newBacklog(t, at, 8*perSecond,
+					func(n int) AccountsRatedCommand { return AccountsRatedCommand{N: n} })
 				l.cfg.Limits = map[string]async.LimitConfig{"bench.Accounts.Rated": {Rate: perSecond}}
 				if name != "SQLite" {
 					l.away(25 * time.Millisecond)

@@ -233,7 +233,8 @@ func TestAnotherServicesNameIsNoSuccessor(t *testing.T) {
 	m.Write("old/shop.go", "package shop\n")
 	m.refuses("may be another service's", "old")
 	// Nor does a fault in that service hide the loss.
-	m.Write("duplicate/shop.go", "package shop\n\ntype Shop interface {\n\t//async:command\n\tSell(id chan int) error\n}\n")
+	m.Write("duplicate/shop.go",
+		"package shop\n\ntype Shop interface {\n\t//async:command\n\tSell(id chan int) error\n}\n")
 	m.Replace("duplicate/asyncapi.json", `"name": "shop.Shop.Sell",`, `"name": "shop.Shop.Sell", "x-was": ["earlier"],`)
 	m.refuses(sellIsGone, "old")
 }

@@ -85,8 +85,8 @@ type Backlog struct {
 // Backlog gives access to the commands that wait or run, however they were sent. It needs
 // a store, and no Start. Where a context has no deadline, an operation gets five minutes.
 //
-// Beside a broker, the store holds the service's delays and retries, its commands under flow control, its batches, ticks
-// and submitted commands, and what was sent in a transaction. The rest is only counted.
+// Beside a broker, the store holds the service's delays and retries, its commands under flow control, its batches,
+// ticks and submitted commands, and what was sent in a transaction. The rest is only counted.
 func (b *Bus) Backlog() *Backlog { return &Backlog{bus: b} }
 
 // withBacklog calls fn with the backlog, and names the action in any error.

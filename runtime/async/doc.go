@@ -47,8 +47,8 @@
 // # Operating
 //
 // [Bus.PauseQueue] and [Bus.ResumeQueue] hold a queue's work back, [Bus.SetMode] has
-// commands run inline, [Bus.SetLimit] changes a limit or a rate, and [Bus.Workers] lists the processes that consume. The
-// package admin puts all of that on a page, and otelasync provides [Telemetry].
+// commands run inline, [Bus.SetLimit] changes a limit or a rate, and [Bus.Workers] lists the processes that consume.
+// The package admin puts all of that on a page, and otelasync provides [Telemetry].
 //
 // # For generated code
 //

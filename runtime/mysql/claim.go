@@ -55,7 +55,8 @@ func (w *writer) lockPages(ctx context.Context, c sqlq.Claim, read reading, rows
 		})
 		full = len(seqs) == page.Limit
 		if seqs = without(seqs, rows); err == nil && len(seqs) > 0 {
-			err = w.query(ctx, `SELECT `+read.columns+` FROM `+listed("$3")+stillClaimable+` LIMIT $4`+exclusiveOfListed,
+			err = w.query(ctx,
+				`SELECT `+read.columns+` FROM `+listed("$3")+stillClaimable+` LIMIT $4`+exclusiveOfListed,
 				[]any{c.Topic, int64(c.State), list(seqs), c.Limit - len(rows)}, read.collect(&rows))
 		}
 		if err != nil {

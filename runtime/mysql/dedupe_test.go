@@ -20,7 +20,8 @@ func aRolledBackKeyDeadlocksNobody(r rig) {
 	}
 	r.Eventually("all wait", func() bool {
 		return r.sql(`SELECT count(*) FROM information_schema.processlist
-			WHERE db = database() AND id <> connection_id() AND info LIKE '%ON DUPLICATE KEY%'`) == strconv.Itoa(waiting)
+			WHERE db = database() AND id <> connection_id()
+			AND info LIKE '%ON DUPLICATE KEY%'`) == strconv.Itoa(waiting)
 	})
 	r.Must(holder.Rollback())
 	for range waiting {

@@ -105,7 +105,8 @@ func removalOf(b sqlq.Bulk) statement {
 		SELECT ` + values["token"] + ` FROM gone`, l.args}
 }
 
-// searchOf runs a search's query for each of its lists of parameters. OFFSET keeps the planner from making a join of it.
+// searchOf runs a search's query for each of its lists of parameters.
+// OFFSET keeps the planner from making a join of it.
 func searchOf(d sqlq.Dialect, s sqlq.Search) (sql string, args []any) {
 	var l lists
 	// Every second part is a quoted name, which may look like a parameter.

@@ -34,7 +34,8 @@ func dialect(schema string) sqlq.Dialect {
 	table := func(name string) string { return pgx.Identifier{schema, name}.Sanitize() }
 	// OFFSET keeps the outer conditions away from this search, which thus has no other index to choose.
 	byID := func(name string) string {
-		return "(SELECT * FROM " + table(name) + " WHERE substr(id, 1, 64) = substr($1::bytea, 1, 64) AND id = $1 OFFSET 0)"
+		return "(SELECT * FROM " + table(name) +
+			" WHERE substr(id, 1, 64) = substr($1::bytea, 1, 64) AND id = $1 OFFSET 0)"
 	}
 	// A key's lock is an advisory one, which is one for the whole database.
 	lockKey := func(key string) string {
@@ -55,7 +56,8 @@ func dialect(schema string) sqlq.Dialect {
 			"{command is not in $6}", "position(decode('0a', 'hex') || command || decode('0a', 'hex') IN $6) = 0",
 			"{lock key}", lockKey("key"),
 			"{locked if free}", lockedIfFree,
-			"{locked if waiting for $1}", fmt.Sprintf("CASE WHEN state <> %d OR line <> $1 THEN 0 WHEN %s THEN %s ELSE 0 END",
+			"{locked if waiting for $1}",
+			fmt.Sprintf("CASE WHEN state <> %d OR line <> $1 THEN 0 WHEN %s THEN %s ELSE 0 END",
 				driver.Blocked, lockKey("$1"), lockedIfFree),
 			"{position}", "strpos",
 			"{now}", "(date_part('epoch', statement_timestamp()) * 1000000)::bigint",

@@ -141,7 +141,8 @@ func (n *notifier) notify() bool {
 	var payloads []string
 	for key, earliest := range due {
 		wait := time.Duration(max(key.by-now, 0)) * time.Microsecond
-		payloads = append(payloads, payloadOf(driver.Notice{Topic: key.topic, State: key.state, Due: earliest, Wait: wait}))
+		notice := driver.Notice{Topic: key.topic, State: key.state, Due: earliest, Wait: wait}
+		payloads = append(payloads, payloadOf(notice))
 	}
 	if err == nil && len(payloads) > 0 {
 		_, _ = n.db.own.Exec(ctx, `SELECT pg_notify('asyncgen', payload) FROM unnest($1::text[]) AS payload`, payloads)

@@ -83,7 +83,8 @@ func plans(r rig) {
 			r.server.SQL(t, url, postgres.MigrationSQL(0)+unlogged+backendtest.Vacuumed+fmt.Sprintf(`
 				INSERT INTO asyncgen_messages (topic, due, command, payload) SELECT 'other', n, '', ''
 				FROM generate_series(1, %d) n;
-				INSERT INTO asyncgen_state SELECT lpad(n::text, 7, '0'), 1, 1e18, '', '' FROM generate_series(1, %[1]d) n;
+				INSERT INTO asyncgen_state SELECT lpad(n::text, 7, '0'), 1, 1e18, '', ''
+				FROM generate_series(1, %[1]d) n;
 				ANALYZE`, rows))
 			checkPlans(t, url)
 		})

@@ -31,7 +31,8 @@ func newStatements(d sqlq.Dialect) statements {
 	const owned = `(SELECT address, keep FROM unnest($1::text[], $2::bytea[], $3::bigint[]) AS r (key, of, keep)
 		CROSS JOIN LATERAL (SELECT ctid AS address FROM {records} WHERE name = ANY (ARRAY[key]) AND owner = of
 			ORDER BY name FOR UPDATE SKIP LOCKED) AS found)`
-	asBefore := strings.Replace(sqlq.MessageColumns, "due, token, sent, started", "was_due, was_token, sent, was_started", 1)
+	asBefore := strings.Replace(sqlq.MessageColumns, "due, token, sent, started",
+		"was_due, was_token, sent, was_started", 1)
 	return statements{
 		held:  d.SQL(`SELECT token` + held),
 		renew: d.SQL(`UPDATE {messages} SET due = {now} + $3` + unlocked(held) + ` RETURNING token`),

@@ -13,7 +13,8 @@ func dialect() sqlq.Dialect {
 			"{by id}", "(SELECT * FROM asyncgen_messages INDEXED BY asyncgen_messages_id WHERE "+id+" = ?1)",
 			"{history by id}", "(SELECT * FROM asyncgen_history INDEXED BY asyncgen_history_id WHERE id = ?1)",
 			"{id}", id,
-			"{payload}", `CASE payload WHEN x'' THEN coalesce((SELECT content FROM asyncgen_payloads WHERE row_seq = seq), x'')
+			"{payload}", `CASE payload WHEN x''
+				THEN coalesce((SELECT content FROM asyncgen_payloads WHERE row_seq = seq), x'')
 				ELSE payload END`,
 			"{seq is $1}", "seq = ?1",
 			"{after $3, $4}", "(due, seq) > (?3, ?4)",

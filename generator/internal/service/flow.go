@@ -47,7 +47,8 @@ func (c *commandBuilder) readKeys() {
 	}
 	if f.HasTwins() && c.Waits() {
 		c.refuse("%s lets a newer command take this one's place, "+
-			"which would leave a caller that waits without an answer; remove it, or remove wait and the results", duplicates)
+			"which would leave a caller that waits without an answer; remove it, or remove wait and the results",
+			duplicates)
 	}
 }
 

@@ -9,8 +9,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
-// letTheClockMove puts the duplicates that are sent next behind all that was sent so far. The place that the newest takes
-// is a time, at which it comes first, and the coarsest of the stores' clocks, SQLite's, counts milliseconds.
+// letTheClockMove puts the duplicates that are sent next behind all that was sent so far. The place that the newest
+// takes is a time, at which it comes first, and the coarsest of the stores' clocks, SQLite's, counts milliseconds.
 func letTheClockMove() { time.Sleep(2 * time.Millisecond) }
 
 func onlyTheNewestDuplicateRuns(r *Rig) {

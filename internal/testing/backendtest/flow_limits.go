@@ -52,7 +52,8 @@ func aBusyKeyStarvesNoOther(r *Rig) {
 	r.Must(r.Producer().Do(ctx, 1))
 	starts.Expect("plain1")
 	ofKey := query{Command: "limited", Key: "busy", State: async.StateQueued}
-	r.AwaitWaiting(bus, ofKey, `a place within the limit of the group pair, which is 2 at once for the key "busy"`, 1000)
+	r.AwaitWaiting(bus, ofKey,
+		`a place within the limit of the group pair, which is 2 at once for the key "busy"`, 1000)
 	r.counted(busy - 2)(bus.Backlog().Cancel(ctx, ofKey))
 	starts.End("busy0", nil)
 	starts.End("busy1", nil)

@@ -66,23 +66,32 @@ func (w *watched) open(opts ...backends.Option) error {
 // cost is from a call until its command's row has gone.
 type cost struct{ roundTrips, statements int }
 
+// plain is a command that has a queue to itself.
+type plain struct{}
+
+func (plain) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{Name: "plain", Queue: "plain"}
+}
+
 func byEachKindOfCall(w watched) {
 	w.Must(w.open())
 	ctx, bus := w.Context(), w.Bus(async.Config{})
 	record, tries := backendtest.Record(nil)
 	keyed := testjobs.Keyed(func(ctx context.Context, _ string, n int) error { return record(ctx, n) })
 	w.Must(errors.Join(testjobs.RegisterJobs(bus, record), testjobs.RegisterAtomic(bus, record),
-		testjobs.RegisterFlow(bus, keyed), bus.Start(ctx)))
+		testjobs.RegisterFlow(bus, keyed),
+		async.Register(bus, w, async.Handle(func(ctx context.Context, _ plain) error { return record(ctx, 0) })),
+		bus.Start(ctx)))
 	send := func(cmd async.Command[struct{}]) func(int) error {
 		return func(int) error { return async.Send(ctx, bus, cmd) }
 	}
-	// The queue of the first four has no flow control.
+	// Only the first has a queue without flow control.
 	for _, kind := range []struct {
 		name            string
 		call            func(n int) error
 		postgres, mysql cost
 	}{
-		{"a send", send(testjobs.JobsHeavyCommand{}), cost{99, 99}, cost{99, 99}},
+		{"a send", send(plain{}), cost{99, 99}, cost{99, 99}},
 		{"a send beside flow control", send(testjobs.JobsDoCommand{}), cost{99, 99}, cost{99, 99}},
 		{"Submit", func(int) error {
 			_, err := async.Submit(ctx, bus, testjobs.JobsDoCommand{})

@@ -275,7 +275,8 @@ func aFrozenWorkerHoldsOnlyItsOwn(t *testing.T, s site) {
 	cut, _ := site{database: proxy.URL}.own(t)
 	cut.Queue = r.Queue
 	frozen := proxy.FreezeAt(padding)
-	cut.FlowWorker(async.Config{DrainTimeout: time.Millisecond}, func(context.Context, string, int) error { return nil })
+	cut.FlowWorker(async.Config{DrainTimeout: time.Millisecond},
+		func(context.Context, string, int) error { return nil })
 	backendtest.Receive(t, frozen)
 
 	record, tries := backendtest.Record(nil)

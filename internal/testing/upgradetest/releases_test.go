@@ -65,7 +65,8 @@ func (u upgrade) serve(fn testjobs.Func) *async.Bus {
 
 func (u upgrade) expectRefusal() {
 	_, err := open(u.Context(), u.url)
-	if text := fmt.Sprint(err); !strings.Contains(text, "that of shop on") || !strings.Contains(text, "stop all older") {
+	if text := fmt.Sprint(err); !strings.Contains(text, "that of shop on") ||
+		!strings.Contains(text, "stop all older") {
 		u.Fatalf("beside a worker of the earlier release, opening gave %v", err)
 	}
 }

@@ -103,7 +103,9 @@ func (b Backlog) addLine(ctx context.Context, all *report.Gates, queue string, l
 }
 
 // gateAt describes a key by one of its commands, and counts those that wait for it.
-func (b Backlog) gateAt(ctx context.Context, queue string, row *driver.Found, waiters driver.Filter) (report.Gate, error) {
+func (b Backlog) gateAt(
+	ctx context.Context, queue string, row *driver.Found, waiters driver.Filter,
+) (report.Gate, error) {
 	md := row.Message.Metadata
 	waiters.UpTo = maxLine
 	n, err := b.Transport.Store.Count(ctx, waiters)

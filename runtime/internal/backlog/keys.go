@@ -23,7 +23,8 @@ func (b Backlog) obstacles() *obstacles {
 	return &obstacles{Backlog: b, first: map[string]*driver.Found{}, running: map[string]int{}}
 }
 
-// of names what flow control has a command wait for, if anything. behind is the ID of the command that holds its sequence.
+// of names what flow control has a command wait for, if anything.
+// behind is the ID of the command that holds its sequence.
 func (o *obstacles) of(ctx context.Context, row *driver.Found) (text, behind string, err error) {
 	md := row.Message.Metadata
 	scope := wire.Cut(row.Command, wire.MaxID)

@@ -16,10 +16,12 @@ import (
 )
 
 const (
-	// A sweep looks at sweepSize open batches at once, and starts again after sweepEvery or restFactor times its length.
+	// A sweep looks at sweepSize open batches at once, and starts again after sweepEvery or
+	// restFactor times its length.
 	sweepSize, restFactor = 200, 20
 	sweepEvery            = 2 * time.Second
-	// A batch that is still needed after its retention is looked at again after half the time since, within these bounds.
+	// A batch that is still needed after its retention is looked at again after half the time
+	// since, within these bounds.
 	minPostponed, maxPostponed = time.Minute, 24 * time.Hour
 )
 
@@ -57,13 +59,15 @@ func (bs *Batches) commitFinish(ctx context.Context, id string, s *state) error 
 	return nil
 }
 
-// keepSweeping finishes the batches whose end no worker has noticed, as after a crash or a deletion by hand, until ctx ends.
+// keepSweeping finishes the batches whose end no worker has noticed, as after a crash or a
+// deletion by hand, until ctx ends.
 // In a store that dies with its process, it looks only once. The store logs any outage.
 func (bs *Batches) keepSweeping(ctx context.Context) {
 	for again := true; again; {
 		began := time.Now()
 		_ = bs.sweep(ctx)
-		again = bs.Store.Driver().Durable && driver.Sleep(min(max(sweepEvery, restFactor*time.Since(began)), time.Minute), ctx.Done())
+		rest := min(max(sweepEvery, restFactor*time.Since(began)), time.Minute)
+		again = bs.Store.Driver().Durable && driver.Sleep(rest, ctx.Done())
 	}
 }
 

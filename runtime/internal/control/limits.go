@@ -23,7 +23,9 @@ func (c *Control) SetLimit(ctx context.Context, name, key string, limits wire.Li
 		}
 		if removes {
 			delete(control.Limits[name], key)
-			maps.DeleteFunc(control.Limits, func(_ string, byKey map[string]wire.Limits) bool { return len(byKey) == 0 })
+			maps.DeleteFunc(control.Limits, func(_ string, byKey map[string]wire.Limits) bool {
+				return len(byKey) == 0
+			})
 			return nil
 		}
 		if control.Limits == nil {

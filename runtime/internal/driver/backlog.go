@@ -19,15 +19,18 @@ type Backlog interface {
 	// List returns the first limit matches after a cursor, which may be empty, by state and then by due time.
 	List(ctx context.Context, f Filter, after string, limit int) ([]Found, error)
 	// Cancel gives each match that waits the state [Cancelled], due at once, from the last that was sent to the first.
-	// A leased match is flagged, and its lease is told. Once that has committed, no later lease lacks the flag or the state.
+	// A leased match is flagged, and its lease is told.
+	// Once that has committed, no later lease lacks the flag or the state.
 	// It counts those that were not cancelled before, also with an error.
 	Cancel(ctx context.Context, filters ...Filter) (int, error)
 	// Reschedule gives each match that waits another due time, as [Row.Rescheduled] does.
 	Reschedule(ctx context.Context, f Filter, due time.Time) (int, error)
 
-	// NextTopic returns the first topic, in the order of bytes, that has a row and comes after the one given, or else "".
+	// NextTopic returns the first topic, in the order of bytes, that has a row and comes after
+	// the one given, or else "".
 	NextTopic(ctx context.Context, after string) (string, error)
-	// Lines returns, in order, some of the lines that have a row and come after the one given. At the end it returns none.
+	// Lines returns, in order, some of the lines that have a row and come after the one given.
+	// At the end it returns none.
 	Lines(ctx context.Context, after Line) ([]Line, error)
 	// Unended returns those of some batches that have a member which has not been settled for good.
 	Unended(ctx context.Context, batches []string) ([]string, error)
@@ -122,7 +125,8 @@ func (f Filter) Has(r *Row, msg *message.Message) bool {
 		is(f.Topic, r.Topic) && is(f.Target, r.Target) && is(f.Unique, r.Unique) && is(f.Line, r.Line) &&
 		is(f.Order, r.Order) && is(f.State, StateOf(r, msg.Metadata)) && f.Match.Has(msg) &&
 		(f.Batch == "" || r.Own && f.Batch == msg.Metadata[wire.Batch]) &&
-		(f.Seqs == nil || slices.Contains(f.Seqs, r.Seq)) && (!f.Waiting || !r.Running) && (!f.Holding || r.Turn == Holds) &&
+		(f.Seqs == nil || slices.Contains(f.Seqs, r.Seq)) && (!f.Waiting || !r.Running) &&
+		(!f.Holding || r.Turn == Holds) &&
 		(!f.NoCallbacks || !strings.HasSuffix(r.Command, wire.OutcomeSuffix))
 }
 

@@ -1,6 +1,7 @@
 package driver
 
-// Round is one short transaction, in which flow control locks keys and rows, reads, and then changes what it has locked.
+// Round is one short transaction, in which flow control locks keys and rows, reads, and then
+// changes what it has locked.
 // It waits for no lock: what another transaction has is left out.
 type Round interface {
 	// Look may be called several times. The locks last until the round ends.
@@ -24,7 +25,8 @@ type Look struct {
 	Sequences []Head
 	// Duplicates each ask for a key's last rows.
 	Duplicates []Head
-	// Waiters each ask for the first rows of a line and a topic, at each priority. Holders each ask for all rows of a line.
+	// Waiters each ask for the first rows of a line and a topic, at each priority.
+	// Holders each ask for all rows of a line.
 	Waiters []Head
 	Holders []string
 }

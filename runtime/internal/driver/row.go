@@ -16,9 +16,11 @@ const (
 	Cancelled State = iota
 	// First has the callbacks, which start ahead of all commands.
 	First
-	// High, Ready and Low rows start when they are due, by priority. A row stays there while it runs.
+	// High rows start when they are due. A row stays in this state, or in one of the next two, while it runs.
 	High
+	// Ready rows do so at the normal priority.
 	Ready
+	// Low rows do so at the low priority.
 	Low
 	// New rows wait for flow control to look at them, which needs no free worker.
 	New
@@ -87,7 +89,8 @@ type Keys struct {
 	Order, Limit, Rate, Unique string
 	// Priority is 1 for high, and -1 for low.
 	Priority int
-	// Debounced says that a mark, and not its call, has delayed the command. Nested says that only its caller may run it.
+	// Debounced says that a mark, and not its call, has delayed the command.
+	// Nested says that only its caller may run it.
 	Debounced, Nested bool
 	// Stamp is the sender's time for a command that has come through a broker, and otherwise 0.
 	Stamp int64

@@ -118,7 +118,8 @@ type Settlement struct {
 	// Count, if set, is added to its tally.
 	Count *Count
 
-	// Ran says that the method has returned. With SnoozesAll, it has asked that its key be held back for the wait of Next.
+	// Ran says that the method has returned.
+	// With SnoozesAll, it has asked that its key be held back for the wait of Next.
 	Ran, SnoozesAll bool
 }
 

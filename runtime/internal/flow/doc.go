@@ -2,7 +2,8 @@
 //
 // A sender only inserts a row, with the keys that its mark gives it. So a user's transaction takes no lock and
 // decides nothing. All decisions are made in a round, which is one transaction of a worker. It locks the first due rows
-// and their keys, reads the facts of those keys, and then leases or blocks each row. Settling a row is part of a round too.
+// and their keys, reads the facts of those keys, and then leases or blocks each row.
+// Settling a row is part of a round too.
 //
 // # States
 //

@@ -38,7 +38,8 @@ type Flow struct {
 	cfg Config
 	// durable says that the store outlives the process, so that its rows can be deleted by hand.
 	durable bool
-	// rules has the *rule of each *command.Route, and schedulers the *scheduler.Scheduler of each topic that is consumed.
+	// rules has the *rule of each *command.Route, and schedulers the *scheduler.Scheduler of
+	// each topic that is consumed.
 	rules, schedulers sync.Map
 	overrides         overrides
 	clock             clock

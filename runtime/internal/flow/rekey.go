@@ -125,7 +125,8 @@ func storeKeys(tx driver.Round, misfits []misfit, outcome *scheduler.Outcome) er
 		case !r.Locked || r.Token != 0 || r.Due != m.row.Due || r.State != m.row.State || heldUp[m.keys.Order]:
 			heldUp[m.keys.Order] = m.keys.Order != ""
 		case !m.unreadable:
-			changes.Update = append(changes.Update, driver.Change{From: r, To: withKeys(r, m.keys, facts.Now), Metadata: m.metadata})
+			to := withKeys(r, m.keys, facts.Now)
+			changes.Update = append(changes.Update, driver.Change{From: r, To: to, Metadata: m.metadata})
 			for _, name := range namesOf(&r.Keys) {
 				outcome.Revisit[name] = 0
 			}

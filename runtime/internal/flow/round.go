@@ -303,7 +303,8 @@ func (r *round) commit() error {
 	r.outcome.Changed = true
 	for i, lease := range leases {
 		s := r.starts[i]
-		r.outcome.Started = append(r.outcome.Started, scheduler.Start{Lease: lease, HasWorker: s.hasWorker, Window: s.window})
+		started := scheduler.Start{Lease: lease, HasWorker: s.hasWorker, Window: s.window}
+		r.outcome.Started = append(r.outcome.Started, started)
 	}
 	if len(leases) > 0 {
 		r.flow.commitTime.see(r.flow.cfg.Now().Sub(began))

@@ -84,7 +84,8 @@ func (s *Store) List(ctx context.Context, f driver.Filter, after string, limit i
 		if at := m.seen.Position(); len(page) < limit && (after == "" || at.Compare(last) == beyond) {
 			msg := m.seen.message()
 			msg.Payload = bytes.Clone(msg.Payload)
-			page = append(page, driver.Found{Entry: driver.Entry{Cursor: fmt.Sprint(at), Message: msg}, Row: m.seen.Row})
+			entry := driver.Entry{Cursor: fmt.Sprint(at), Message: msg}
+			page = append(page, driver.Found{Entry: entry, Row: m.seen.Row})
 		}
 	}
 	return page, context.Cause(s.life)
@@ -125,7 +126,8 @@ func (s *Store) Lines(_ context.Context, after driver.Line) (lines []driver.Line
 func (s *Store) Unended(_ context.Context, batches []string) ([]string, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return slices.DeleteFunc(slices.Clone(batches), func(id string) bool { return s.members[id] == 0 }), context.Cause(s.life)
+	hasEnded := func(id string) bool { return s.members[id] == 0 }
+	return slices.DeleteFunc(slices.Clone(batches), hasEnded), context.Cause(s.life)
 }
 
 // Cancel implements [driver.Store].
@@ -164,7 +166,8 @@ func (s *Store) Reschedule(ctx context.Context, f driver.Filter, due time.Time) 
 }
 
 // change has fn change a copy of each match, and counts those for which it reports true. waits says that no worker and
-// no other transaction has the row. Until the transaction ends, it keeps such a row from workers, as a database's lock would.
+// no other transaction has the row.
+// Until the transaction ends, it keeps such a row from workers, as a database's lock would.
 func (s *Store) change(
 	ctx context.Context, filters []driver.Filter, fn func(f driver.Filter, r *row, waits bool) bool,
 ) (n int, err error) {
@@ -204,7 +207,8 @@ func (s *Store) change(
 }
 
 func (s *Store) applyChanges(tx *transaction, commit bool) {
-	for _, r := range slices.SortedFunc(maps.Keys(tx.changed), func(a, b *row) int { return cmp.Compare(a.Seq, b.Seq) }) {
+	bySeq := func(a, b *row) int { return cmp.Compare(a.Seq, b.Seq) }
+	for _, r := range slices.SortedFunc(maps.Keys(tx.changed), bySeq) {
 		next, locked := tx.changed[r], r.lockedBy == tx
 		if locked {
 			r.lockedBy = nil

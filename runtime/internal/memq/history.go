@@ -38,7 +38,8 @@ func (s *Store) remember(r *row, e *driver.Ending) {
 		h.tracked[e.ID] = own
 		return
 	}
-	list := append(h.others[e.Service], own)
+	list := h.others[e.Service]
+	list = append(list, own)
 	for len(list) > 0 && (len(list) > e.Limit || !list[0].expires.After(now)) {
 		list[0] = nil
 		list = list[1:]

@@ -38,7 +38,8 @@ func (r *round) Look(look driver.Look) (driver.Facts, error) {
 	add := func(rows iter.Seq[*row], limit int) {
 		for row := range rows {
 			facts.Rows = append(facts.Rows, row.seen())
-			if limit--; limit == 0 {
+			limit--
+			if limit == 0 {
 				return
 			}
 		}

@@ -218,7 +218,8 @@ func (s *Store) remove(r *row) {
 }
 
 func (s *Store) unname(r *row) {
-	if s.byID[r.ID] = slices.DeleteFunc(s.byID[r.ID], func(other *row) bool { return other == r }); len(s.byID[r.ID]) == 0 {
+	s.byID[r.ID] = slices.DeleteFunc(s.byID[r.ID], func(other *row) bool { return other == r })
+	if len(s.byID[r.ID]) == 0 {
 		delete(s.byID, r.ID)
 	}
 }
@@ -290,7 +291,8 @@ func (s *Store) link(r *row) {
 func (s *Store) unlink(r *row) {
 	s.keyIndexes(r, index.Delete)
 	if r.batch != "" && r.State != driver.Dead {
-		if s.members[r.batch]--; s.members[r.batch] == 0 {
+		s.members[r.batch]--
+		if s.members[r.batch] == 0 {
 			delete(s.members, r.batch)
 		}
 	}

@@ -79,7 +79,9 @@ func (c *conversion) inPages(ctx context.Context, page func(context.Context, sql
 	}
 }
 
-func (c *conversion) transact(ctx context.Context, page func(context.Context, sqlq.Writer) (bool, error)) (bool, error) {
+func (c *conversion) transact(
+	ctx context.Context, page func(context.Context, sqlq.Writer) (bool, error),
+) (bool, error) {
 	w, err := c.db.Writer(ctx)
 	if err != nil {
 		return false, err

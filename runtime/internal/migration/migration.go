@@ -2,9 +2,10 @@
 // It is the only code that reads what those releases have stored in other forms than today's.
 //
 // An upgrade has two steps. The fence is a script. It renames the earlier tables and creates new ones, which lack
-// a column that each insert and each claim of an earlier release names. So a process of that release can do nothing more.
-// The conversion then moves the rows, a page in each transaction. It goes on where it was stopped, and several processes
-// may share it. No process works with the tables until it has ended.
+// a column that each insert and each claim of an earlier release names.
+// So a process of that release can do nothing more.
+// The conversion then moves the rows, a page in each transaction. It goes on where it was stopped, and several
+// processes may share it. No process works with the tables until it has ended.
 package migration
 
 import (
@@ -176,7 +177,8 @@ func (m migration) findWorker(ctx context.Context, q sqlq.Reader) (running, err 
 		var r record
 		var w wire.Worker
 		err := row.Scan(&r.key, &r.value)
-		if r.parse(); r.kind == "worker" && json.Unmarshal(r.value, &w) == nil && !w.Stopped &&
+		r.parse()
+		if r.kind == "worker" && json.Unmarshal(r.value, &w) == nil && !w.Stopped &&
 			time.Since(w.Seen) < aliveFor {
 			running = fmt.Errorf("a worker of an earlier release still uses them: that of %s on %q, with pid %d; "+
 				"stop all older processes, and then start the new. One that was killed counts for %v",
@@ -192,7 +194,8 @@ func (m migration) checkAccess(ctx context.Context) error {
 	for _, table := range []string{"{messages}", "{history}", "{gates}", "{cancellations}", "{records}"} {
 		name := m.dialect.SQL(table)
 		if err := m.db.Query(ctx, `SELECT 1 FROM `+name+` WHERE 1 = 0`, nil, sqlq.ScanInto(new(int))); err != nil {
-			return fmt.Errorf("the table %s cannot be used; grant SELECT, INSERT, UPDATE and DELETE on it: %w", name, err)
+			return fmt.Errorf("the table %s cannot be used; grant SELECT, INSERT, UPDATE and DELETE on it: %w",
+				name, err)
 		}
 	}
 	return nil

@@ -50,7 +50,8 @@ func (c *conversion) convertOutcome(r record, out *converted, lastSeq int64) {
 	case !hasEnded:
 		o.State = wire.Dead
 		o.Finished = time.UnixMicro(c.now)
-		o.Reply = wire.Reply{Error: &wire.Failure{Text: "its message was deleted from the store before it had finished"}}
+		const deleted = "its message was deleted from the store before it had finished"
+		o.Reply = wire.Reply{Error: &wire.Failure{Text: deleted}}
 	case o.Error != nil:
 		o.Error.Dropped = old.Dropped
 	}
@@ -70,7 +71,8 @@ func (c *conversion) standIn(service string, old *earlierOutcome, rows *restored
 	}
 	rows.add(driver.Row{
 		Seq: lastSeq + int64(len(rows.rows)) + 1, Topic: service, State: driver.InBroker, Due: c.now,
-		Sent: micros(o.Sent), Started: micros(o.Started), ID: o.ID, Command: o.Command, Own: true, Flagged: old.Unsettled,
+		Sent: micros(o.Sent), Started: micros(o.Started),
+		ID: o.ID, Command: o.Command, Own: true, Flagged: old.Unsettled,
 	}, msg)
 }
 
@@ -98,7 +100,9 @@ func historyOf(list []ended) sqlq.Bulk {
 		field{Name: "expires", Int: func(e *ended) int64 { return e.expires }},
 		field{Name: "id", Bytes: func(e *ended) []byte { return []byte(e.ID) }},
 		field{Name: "command", Bytes: func(e *ended) []byte { return []byte(e.Command) }},
-		field{Name: "metadata", Text: func(e *ended) string { return sqlq.EncodeMetadata(messageOf(e.Outcome).Metadata) }},
+		field{Name: "metadata", Text: func(e *ended) string {
+			return sqlq.EncodeMetadata(messageOf(e.Outcome).Metadata)
+		}},
 		field{Name: "payload", Bytes: func(e *ended) []byte { return e.Arguments }},
 		field{Name: "result", Bytes: func(e *ended) []byte { return e.Result }},
 		field{Name: "error", Bytes: func(e *ended) []byte {

@@ -14,7 +14,8 @@ func TestEarlierQueuesJoinTheirCommands(t *testing.T) {
 		"heavy was on old":  {Queue: "old"},
 	}}
 	mergeEarlierQueues(&control)
-	if got := control.Commands["heavy"]; len(control.Commands) != 1 || got.Queue != "heavy" || got.WasQueues != "old slow" {
+	if got := control.Commands["heavy"]; len(control.Commands) != 1 || got.Queue != "heavy" ||
+		got.WasQueues != "old slow" {
 		t.Errorf("got %+v", control.Commands)
 	}
 }

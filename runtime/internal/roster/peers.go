@@ -203,7 +203,7 @@ func (p *Peers) foreignCommands(workers []wire.Worker) map[string][]string {
 			return p.routes.Route(name) != nil
 		})
 		for i := 0; len(foreign) > 0 && i < len(w.Queues); i++ {
-			names := append(byQueue[w.Queues[i]], foreign...)
+			names := slices.Concat(byQueue[w.Queues[i]], foreign)
 			slices.Sort(names)
 			byQueue[w.Queues[i]] = slices.Compact(names)
 		}

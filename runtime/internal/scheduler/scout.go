@@ -7,8 +7,8 @@ import (
 )
 
 // Claims go in the order of sending. So while every worker is busy, a key's many rows would keep a later key waiting.
-// The scheduler therefore uses some of its idle time to show flow control the rows further back. That blocks all but the
-// first of each key, and the keys then take turns.
+// The scheduler therefore uses some of its idle time to show flow control the rows further back.
+// That blocks all but the first of each key, and the keys then take turns.
 
 // scoutAfter is how much idle time the next look needs, and maxIdle how much can be saved up.
 const scoutAfter, maxIdle = 20 * time.Millisecond, 100 * time.Millisecond

@@ -91,7 +91,8 @@ func (sub *subscription) Receive(d *Delivery) {
 }
 
 // Finish removes the row, or else gives it back, and tries that for as long as the subscription lasts.
-// A lease that has lapsed is not given back but left to run out, so that it counts as a crash and cannot repeat for ever.
+// A lease that has lapsed is not given back but left to run out, so that it counts as a crash
+// and cannot repeat for ever.
 func (d *Delivery) Finish(remove bool) {
 	alive := d.scheduler.alive
 	for misses := 0; !d.settled && (remove || d.Lease.Keeper.Held()); misses++ {

@@ -89,7 +89,8 @@ func (s *Scheduler) gather() (t turn, wait time.Duration) {
 	return t, wait
 }
 
-// addClaims has the turn claim from each state that may have due rows. It takes at most workerless of those that need no worker.
+// addClaims has the turn claim from each state that may have due rows.
+// It takes at most workerless of those that need no worker.
 func (s *Scheduler) addClaims(t *turn, workerless int) {
 	var except []string
 	if s.cfg.Queue != nil {

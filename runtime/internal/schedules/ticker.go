@@ -88,7 +88,8 @@ func (k *Ticker) Starts(route *command.Route, head *wire.Header) (starts bool) {
 	return starts
 }
 
-// Settled is told of each delivery, whether it has started, and whether the command has ended. due is that of any retry.
+// Settled is told of each delivery, whether it has started, and whether the command has ended.
+// due is that of any retry.
 func (k *Ticker) Settled(route *command.Route, head *wire.Header, started, ended bool, due time.Time) {
 	if !isExclusive(route, head) {
 		return

@@ -248,7 +248,8 @@ func (s *Sender) watch(ctx context.Context, kind observe.Kind, c *call, fn func(
 
 // inlineRoute is nil for a call that stays queued.
 func (s *Sender) inlineRoute(ctx context.Context, c *call) *command.Route {
-	if c.Queue != s.Queue || c.Dedupe != nil || c.controlled || c.msg.Metadata[wire.Due] != "" || driver.TxFrom(ctx) != nil {
+	if c.Queue != s.Queue || c.Dedupe != nil || c.controlled || c.msg.Metadata[wire.Due] != "" ||
+		driver.TxFrom(ctx) != nil {
 		return nil
 	}
 	return s.Control.InlineRoute(ctx, &c.Spec)

@@ -142,7 +142,8 @@ func (e *Engine) lookFor(waiters []*waiter) error {
 		}
 	}
 	versions, unfinished := map[string]int64{}, map[string]bool{}
-	err := e.search(e.open, SearchFor(`SELECT name, version FROM {records} {by name} WHERE name = $1 AND `+unexpired, keys),
+	err := e.search(e.open,
+		SearchFor(`SELECT name, version FROM {records} {by name} WHERE name = $1 AND `+unexpired, keys),
 		func(row Scanner) error {
 			var r driver.Record
 			err := row.Scan(&r.Key, &r.Version)

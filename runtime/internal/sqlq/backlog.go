@@ -78,7 +78,8 @@ func (s *selection) narrow(f driver.Filter, running string) {
 		s.filter = s.and(`(`+strings.Join(slices.Repeat([]string{hasPair}, len(pairs)), ` OR `)+`)`, pairs...)
 	}
 	if f.Batch != "" {
-		s.filter = s.and(`{concat}(batch {||} '') = $%d`, strings.ToValidUTF8(strings.ReplaceAll(f.Batch, "\x00", " "), " "))
+		s.filter = s.and(`{concat}(batch {||} '') = $%d`,
+			strings.ToValidUTF8(strings.ReplaceAll(f.Batch, "\x00", " "), " "))
 	}
 	if f.Holding {
 		s.filter = s.and(`turn + 0 < 0`)
@@ -129,7 +130,8 @@ func (e *Engine) Count(ctx context.Context, f driver.Filter) (n int, err error) 
 	return n, err
 }
 
-// List implements [driver.Store]. It reads the rows of Seqs outside any transaction, and ignores the rest of such a filter.
+// List implements [driver.Store].
+// It reads the rows of Seqs outside any transaction, and ignores the rest of such a filter.
 func (e *Engine) List(ctx context.Context, f driver.Filter, after string, limit int) ([]driver.Found, error) {
 	columns := MessageColumns
 	if f.NoPayloads {
@@ -139,7 +141,8 @@ func (e *Engine) List(ctx context.Context, f driver.Filter, after string, limit 
 	var stop *driver.Position
 	var err error
 	if f.Seqs != nil {
-		err = e.search(ctx, SearchFor(`SELECT `+columns+` FROM {messages} WHERE {seq is $1}`, f.Seqs), CollectMessages(&rows))
+		err = e.search(ctx, SearchFor(`SELECT `+columns+` FROM {messages} WHERE {seq is $1}`, f.Seqs),
+			CollectMessages(&rows))
 	} else {
 		rows, stop, err = e.list(ctx, f, columns, after, limit)
 	}
@@ -210,7 +213,8 @@ func (s selection) page(
 	if backward {
 		order = strings.ReplaceAll(order, ",", " DESC,") + " DESC"
 	}
-	return fmt.Sprintf(`SELECT %s FROM %s WHERE %s ORDER BY %s LIMIT %d`, columns, s.from, f.where, order, limit), f.args
+	return fmt.Sprintf(`SELECT %s FROM %s WHERE %s ORDER BY %s LIMIT %d`,
+		columns, s.from, f.where, order, limit), f.args
 }
 
 // NextTopic implements [driver.Store].

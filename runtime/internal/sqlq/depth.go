@@ -47,7 +47,8 @@ func (e *Engine) depth(ctx context.Context, topic string, limit int) (d driver.D
 	err = e.read(ctx, u, `SELECT `+strings.ReplaceAll(strings.Join(counts, ", "), "{now}", "(SELECT {now})")+
 		` FROM (SELECT state, due, token, line, turn, order_key, limit_key, rate_key FROM {messages} {by due} WHERE `+
 		f.where+` ORDER BY state, due LIMIT $2) AS counted`, append(f.args, limit), func(row Scanner) error {
-		return row.Scan(&d.Waiting, &d.Delayed, &d.Running, &d.Order, &d.Limit, &d.Rate, &d.LimitAndRate, &d.Holding, &oldest)
+		return row.Scan(&d.Waiting, &d.Delayed, &d.Running,
+			&d.Order, &d.Limit, &d.Rate, &d.LimitAndRate, &d.Holding, &oldest)
 	})
 	d.Oldest = time.Duration(max(0, oldest)) * time.Microsecond
 	d.Cut = d.Waiting+d.Delayed+d.Running >= limit

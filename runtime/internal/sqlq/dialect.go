@@ -1,6 +1,7 @@
 package sqlq
 
 import (
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -55,8 +56,10 @@ type Dialect struct {
 // Standard returns the [Dialect.Words] of a database that has its own, and spells the rest as the SQL standard does.
 // table gives a table's full name, and hint what holds a statement to an index.
 func Standard(table, hint func(name string) string, own ...string) *Words {
-	pairs := append(own, "{concat}", "", "{||}", "||", "{after $3, $4}", "(due, seq) > ($3, $4)", "{id}", "id",
-		"{payload}", "payload", "{key}", "key")
+	pairs := slices.Concat(own, []string{
+		"{concat}", "", "{||}", "||", "{after $3, $4}", "(due, seq) > ($3, $4)", "{id}", "id",
+		"{payload}", "payload", "{key}", "key",
+	})
 	for word, name := range map[string]string{
 		"schema": "schema", "messages": "messages", "history": "history", "gates": "gates", "records": "state",
 		"cancellations": "cancellations",

@@ -35,8 +35,10 @@ const (
 	publishTimeout = 10 * time.Second
 	// closeGrace is how long Close lets the last acks take.
 	closeGrace = 3 * time.Second
-	// DefaultMaxConns is how many connections a store on a server has at most, and MinConns the least that it can do with.
-	DefaultMaxConns, MinConns = 4, 3
+	// defaultMaxConns is how many connections a store on a server has at most.
+	defaultMaxConns = 4
+	// MinConns is the least that it can do with.
+	MinConns = 3
 )
 
 // Settings are the databases' options.
@@ -64,7 +66,7 @@ type Settings struct {
 
 // SettingsOf applies a backend's options.
 func SettingsOf[Option ~func(*Settings)](opts []Option) (settings Settings) {
-	settings.MaxConns = DefaultMaxConns
+	settings.MaxConns = defaultMaxConns
 	for _, opt := range opts {
 		opt(&settings)
 	}

@@ -152,7 +152,8 @@ func (e *Engine) sweepFlags(seqs []int64) error {
 	s := &steering{Engine: e}
 	return s.move(e.open, waiting, cancellationOf, func(ctx context.Context, tx steerer, _ []driver.Row) (int, error) {
 		for _, seq := range spent {
-			if _, err := tx.Exec(ctx, e.dialect.SQL(`DELETE FROM {cancellations} WHERE row_seq = $1`), seq); err != nil {
+			_, err := tx.Exec(ctx, e.dialect.SQL(`DELETE FROM {cancellations} WHERE row_seq = $1`), seq)
+			if err != nil {
 				return 0, err
 			}
 		}

@@ -87,7 +87,8 @@ func (e *Engine) keepProbing() {
 func (e *Engine) probe() error {
 	// Random bytes cannot be compressed, and nobody is notified of a message that is due so late.
 	// With a topic of its own, its deletion meets no other process's row.
-	probe := driver.Envelope{Topic: probePrefix + rand.Text(), Wait: time.Hour, Message: message.NewMessage("", make([]byte, probeSize))}
+	msg := message.NewMessage("", make([]byte, probeSize))
+	probe := driver.Envelope{Topic: probePrefix + rand.Text(), Wait: time.Hour, Message: msg}
 	_, _ = rand.Read(probe.Message.Payload)
 	var err error
 	// The first try may only have found a stale connection.

@@ -15,7 +15,8 @@ const NoticeHorizon = 5 * time.Second
 
 // Listener is a [Database] that can tell of other connections' messages. The engine polls any other more often.
 type Listener interface {
-	// Listen does so, as far as it can, until ctx ends or it fails. A notice with no topic says that anything may be new.
+	// Listen does so, as far as it can, until ctx ends or it fails.
+	// A notice with no topic says that anything may be new.
 	Listen(ctx context.Context, tell func(driver.Notice)) error
 }
 

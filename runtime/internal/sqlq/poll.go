@@ -118,5 +118,6 @@ func firstDueAmong(watched []driver.Notice, age int64) (query string, args []any
 	}
 	slices.Sort(states)
 	return `SELECT topic, state, due FROM {messages} {by due} WHERE topic IN (` + strings.Join(topics, ", ") +
-		`) AND state IN (` + strings.Join(slices.Compact(states), ", ") + `) AND (topic > $2 OR state >= $3)` + dueWithin, args
+		`) AND state IN (` + strings.Join(slices.Compact(states), ", ") + `) AND (topic > $2 OR state >= $3)` +
+		dueWithin, args
 }

@@ -15,7 +15,8 @@ func TestThePollFindsARowBehindTheCursorOfEachTopic(t *testing.T) {
 	r := newRig(t)
 	readers := map[string]<-chan *message.Message{}
 	for _, topic := range []string{"a", "b", "c", "d"} {
-		messages, err := r.backend.Subscribe(driver.WithSubscribeOptions(t.Context(), driver.SubscribeOptions{Prefetch: 1}),
+		messages, err := r.backend.Subscribe(driver.WithSubscribeOptions(t.Context(),
+			driver.SubscribeOptions{Prefetch: 1}),
 			topic)
 		r.Must(err)
 		r.Must(r.Commit(t.Context(), driver.Write{

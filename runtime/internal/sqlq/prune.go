@@ -107,8 +107,9 @@ func (e *Engine) pruneHistory(service string, limit int) {
 // It first looks without a lock, since there are often none.
 func (e *Engine) prune(table, column, condition string, args ...any) {
 	found := false
-	err := e.read(e.open, background, fmt.Sprintf(`SELECT 1 FROM {%[1]s} {%[1]s by expiry} WHERE %[3]s ORDER BY %[2]s LIMIT 1`,
-		table, column, condition), args, func(Scanner) error {
+	query := fmt.Sprintf(`SELECT 1 FROM {%[1]s} {%[1]s by expiry} WHERE %[3]s ORDER BY %[2]s LIMIT 1`,
+		table, column, condition)
+	err := e.read(e.open, background, query, args, func(Scanner) error {
 		found = true
 		return nil
 	})

@@ -10,8 +10,8 @@ import (
 )
 
 // A commit whose answer is lost may have happened, or may yet. So one that has a message which must be inserted only
-// once also inserts a receipt. Its sender then tries to take that receipt's key. If it can, the commit has not happened,
-// and never will.
+// once also inserts a receipt. Its sender then tries to take that receipt's key.
+// If it can, the commit has not happened, and never will.
 
 const (
 	// receiptPrefix starts with a slash, as no service's key does.

@@ -100,8 +100,10 @@ func (in *inbox) run() {
 
 func (in *inbox) collect(from int64) error {
 	var rows []Row
-	look := Claim{Claim: driver.Claim{Topic: in.address, State: driver.Ready, After: driver.Place{Due: from}, Limit: replyBatch}}
-	if err := in.read(in.ctx, urgent, `SELECT `+MessageColumns+Claimable, look.Args(), CollectMessages(&rows)); err != nil {
+	after := driver.Place{Due: from}
+	look := Claim{Claim: driver.Claim{Topic: in.address, State: driver.Ready, After: after, Limit: replyBatch}}
+	err := in.read(in.ctx, urgent, `SELECT `+MessageColumns+Claimable, look.Args(), CollectMessages(&rows))
+	if err != nil {
 		return err
 	}
 	before := len(in.spent)
@@ -126,9 +128,10 @@ func (in *inbox) collect(from int64) error {
 	var w work
 	for seq := range in.spent {
 		// A row that has no lease has the token 0.
-		w.remove = append(w.remove, &driver.Settlement{Lease: &driver.Lease{Row: driver.Row{Seq: seq}, Message: new(message.Message)}})
+		lease := &driver.Lease{Row: driver.Row{Seq: seq}, Message: new(message.Message)}
+		w.remove = append(w.remove, &driver.Settlement{Lease: lease})
 	}
-	_, err := in.do(in.ctx, in.fetches, w)
+	_, err = in.do(in.ctx, in.fetches, w)
 	if err == nil {
 		clear(in.spent)
 		in.spentSize = 0

@@ -12,7 +12,8 @@ import (
 )
 
 const (
-	// Columns starts each reading of a row. The switches are packed into one, since each column costs a driver something.
+	// Columns starts each reading of a row.
+	// The switches are packed into one, since each column costs a driver something.
 	Columns = `seq, topic, state, due, token, sent, started, id, command, target, mark, order_key, limit_key, rate_key,
 		unique_key, priority, stamp, line, turn, start_at, since,
 		own + 2 * once + 4 * debounced + 8 * is_nested + 16 * compared + 32 * replaced + 64 * ` + flagged + `, {now}`

@@ -133,7 +133,8 @@ func (s *steering) move(
 		if err != nil {
 			return 0, err
 		}
-		more, err := rest(ctx, tx, slices.DeleteFunc(slices.Clone(group), func(r driver.Row) bool { return done[r.Seq] }))
+		left := slices.DeleteFunc(slices.Clone(group), func(r driver.Row) bool { return done[r.Seq] })
+		more, err := rest(ctx, tx, left)
 		return n + more, err
 	})
 	if err == nil {

@@ -55,7 +55,8 @@ func SearchFor[T string | int64 | []byte](query string, values []T) Search {
 
 // Step is the work of many callers.
 type Step struct {
-	// Remove deletes the rows that still have their leases and that nobody else has locked, and has [Remember] copy them.
+	// Remove deletes the rows that still have their leases and that nobody else has locked, and
+	// has [Remember] copy them.
 	// Its columns seq and token name the leases. Checked says that the transaction has found all of them so.
 	Remove  Bulk
 	Checked bool
@@ -167,8 +168,9 @@ const (
 		WHERE asyncgen_state.version < excluded.version OR asyncgen_state.expires <= {now}`
 	// AddToRecord ends one that adds to the version. It leaves the time of expiry, which has an index.
 	AddToRecord = ` ON CONFLICT (name) DO UPDATE SET version = asyncgen_state.version + excluded.version`
-	// SetRecord writes one record by that rule, and AddRecord adds one. [RecordArgs] has their parameters.
+	// SetRecord writes one record by that rule. [RecordArgs] has its parameters.
 	SetRecord = insertRecord + Overwrite
+	// AddRecord adds to the version of one, with the same parameters.
 	AddRecord = insertRecord + AddToRecord
 )
 

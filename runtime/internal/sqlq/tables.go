@@ -95,7 +95,9 @@ func messages(rows []driver.Row, put []driver.Envelope) Bulk {
 		Column{Name: "metadata", Texts: each(put, func(e *driver.Envelope) string {
 			return EncodeMetadata(e.Message.Metadata)
 		})},
-		Column{Name: "payload", Bytes: each(put, func(e *driver.Envelope) []byte { return orEmpty(e.Message.Payload) })},
+		Column{Name: "payload", Bytes: each(put, func(e *driver.Envelope) []byte {
+			return orEmpty(e.Message.Payload)
+		})},
 	)
 	blank := &driver.Row{State: driver.Ready}
 	for _, f := range rowFields {
@@ -185,8 +187,9 @@ func removalOf(remove []removal) Bulk {
 func Remember(value func(column string) string) string {
 	return `INSERT INTO {history} (service, state, attempts, tracked, result, error, id, ended, expires,
 		topic, command, batch, sent, started, metadata, payload)
-		SELECT ` + value("service") + `, ` + value("state") + `, ` + value("attempts") + `, ` + value("tracked") + `, ` +
-		value("result") + `, ` + value("error") + `, coalesce(nullif(` + value("id") + `, {no bytes}), {id}), {now}, {now} + ` +
+		SELECT ` + value("service") + `, ` + value("state") + `, ` + value("attempts") + `, ` +
+		value("tracked") + `, ` + value("result") + `, ` + value("error") +
+		`, coalesce(nullif(` + value("id") + `, {no bytes}), {id}), {now}, {now} + ` +
 		value("keep") + `, topic, command, batch, sent, started, metadata, {payload} `
 }
 

@@ -1,6 +1,6 @@
 // Package transport moves a service's messages, and knows nothing of what they mean. It tells the three wirings
-// apart: a store that is the backend, a broker alone, and a broker beside a store. They differ in where a write commits,
-// and in how a delay, a dead letter and a reply travel.
+// apart: a store that is the backend, a broker alone, and a broker beside a store.
+// They differ in where a write commits, and in how a delay, a dead letter and a reply travel.
 package transport
 
 import (

@@ -29,7 +29,8 @@ type Schedule struct {
 	Template Template `json:"template,omitzero"`
 	// Times describes those that a marked timer has last gone by.
 	Times string `json:"schedule,omitempty"`
-	// Through is the time up to which each tick is sent, skipped or passed over. Last is that of the last that was sent.
+	// Through is the time up to which each tick is sent, skipped or passed over.
+	// Last is that of the last that was sent.
 	Through time.Time `json:"through,omitzero"`
 	Stopped bool      `json:"stopped,omitempty"`
 	Skipped int       `json:"skipped,omitempty"`

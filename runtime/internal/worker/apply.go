@@ -213,7 +213,7 @@ func (c *Consumer) reply(d *delivery, reply *wire.Reply) {
 	var failure error
 	tried := false
 	_ = c.keepTrying(d, "async: reply could not be sent yet; trying again", func(ctx context.Context) error {
-		if !time.Now().Before(deadline) || tried && d.taken == nil && d.leased.Err() != nil {
+		if !time.Now().Before(deadline) || tried && d.taken == nil && driver.Closed(d.leased.Done()) {
 			return nil
 		}
 		tried = true

@@ -340,7 +340,8 @@ func (f *facts) requeue(next *message.Message, wait time.Duration, line command.
 }
 
 func (f *facts) put(next *message.Message) driver.Write {
-	return driver.Write{Put: []driver.Envelope{{Topic: f.topic, Message: next, Successor: true, Cancelled: f.cancelled}}}
+	successor := driver.Envelope{Topic: f.topic, Message: next, Successor: true, Cancelled: f.cancelled}
+	return driver.Write{Put: []driver.Envelope{successor}}
 }
 
 func (f *facts) jitter(d time.Duration) time.Duration {

@@ -322,7 +322,9 @@ func TestDecide(t *testing.T) {
 		{"without a row", []fact{needsRow}, "take in"},
 		{
 			"given a row",
-			[]fact{needsRow, func(f *facts) { f.intake = &driver.Envelope{Topic: "q", Message: wire.Successor(f.msg)} }},
+			[]fact{needsRow, func(f *facts) {
+				f.intake = &driver.Envelope{Topic: "q", Message: wire.Successor(f.msg)}
+			}},
 			"ack; put q attempt=1",
 		},
 		{"without its keys", []fact{hasRow, func(f *facts) { f.misfit = true }}, "check keys"},

@@ -96,7 +96,8 @@ func describe(s *command.Spec, err error, timedOut bool) (r result) {
 			err = fmt.Errorf("the method returned a nil %T as a non-nil error", err)
 		}
 		if snooze, _ := errors.AsType[command.SnoozeError](err); snooze.All && s.Flow.Limit == 0 && s.Flow.Rate == 0 {
-			err = fmt.Errorf("the method returned SnoozeAll(%v), but its mark has neither rate= nor limit=", snooze.Wait)
+			err = fmt.Errorf("the method returned SnoozeAll(%v), but its mark has neither rate= nor limit=",
+				snooze.Wait)
 		}
 		if timedOut && errors.Is(err, context.DeadlineExceeded) {
 			err = fmt.Errorf("timed out after %v: %w", s.Timeout, err)
