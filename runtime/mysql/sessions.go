@@ -28,8 +28,8 @@ const settings = `SET SESSION autocommit = 1, completion_type = 0,
 const (
 	// keepAlive is how often an idle session is used, to stay within that wait_timeout.
 	keepAlive = 3 * time.Second
-	// maxIdle is how long one is kept that the engine has had no use for.
-	maxIdle = 12 * time.Second
+	// maxIdle is how long one is kept that the engine has had no use for. Only keptIdle of them outlast a keepAlive.
+	maxIdle, keptIdle = 12 * time.Second, 2
 	// trustedFor is how long after its last use one is taken to be alive.
 	trustedFor = time.Second
 )
@@ -269,10 +269,16 @@ func (s *sessions) keep(ctx context.Context) {
 		}
 	})
 	for _, c := range quiet {
-		c.broken = time.Since(c.used) >= maxIdle || c.PingContext(ctx) != nil
+		c.broken = time.Since(c.used) >= maxIdle || s.count() > keptIdle || c.PingContext(ctx) != nil
 		s.park(c)
 		<-s.inUse
 	}
+}
+
+func (s *sessions) count() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return len(s.idle) + len(s.inUse)
 }
 
 func (s *sessions) close() {

@@ -63,6 +63,14 @@ func (w *watched) open(opts ...backends.Option) error {
 	return err
 }
 
+// pollRate is the most round trips a second of an idle process. MySQL has no notifications.
+func (w watched) pollRate() float64 {
+	if w.isPostgres {
+		return 6
+	}
+	return 28
+}
+
 // cost is from a call until its command's row has gone.
 type cost struct{ roundTrips, statements int }
 
@@ -87,31 +95,33 @@ func byEachKindOfCall(w watched) {
 	}
 	// Only the first has a queue without flow control.
 	for _, kind := range []struct {
-		name            string
-		call            func(n int) error
-		postgres, mysql cost
+		name     string
+		call     func(n int) error
+		postgres cost
+		// These servers count each round trip as one statement.
+		mariaDB, mysql int
 	}{
-		{"a send", send(plain{}), cost{99, 99}, cost{99, 99}},
-		{"a send beside flow control", send(testjobs.JobsDoCommand{}), cost{99, 99}, cost{99, 99}},
+		{"a send", send(plain{}), cost{4, 15}, 11, 13},
+		{"a send beside flow control", send(testjobs.JobsDoCommand{}), cost{5, 18}, 9, 12},
 		{"Submit", func(int) error {
 			_, err := async.Submit(ctx, bus, testjobs.JobsDoCommand{})
 			return err
-		}, cost{99, 99}, cost{99, 99}},
+		}, cost{5, 19}, 9, 13},
 		{"Dedupe", func(n int) error {
 			return async.Send(ctx, bus, testjobs.JobsDoCommand{}, async.Dedupe(fmt.Sprint(n)))
-		}, cost{99, 99}, cost{99, 99}},
+		}, cost{6, 20}, 12, 18},
 		{"a call that waits", func(int) error {
 			_, err := async.Call(ctx, bus, testjobs.JobsAskCommand{})
 			return err
-		}, cost{99, 99}, cost{99, 99}},
-		{"tx", send(testjobs.AtomicDoCommand{}), cost{99, 99}, cost{99, 99}},
-		{"order", send(testjobs.FlowOrderedCommand{}), cost{99, 99}, cost{99, 99}},
-		{"limit", send(testjobs.FlowLimitedCommand{}), cost{99, 99}, cost{99, 99}},
-		{"unique", send(testjobs.FlowNewestCommand{}), cost{99, 99}, cost{99, 99}},
+		}, cost{5, 18}, 9, 12},
+		{"tx", send(testjobs.AtomicDoCommand{}), cost{8, 27}, 21, 25},
+		{"order", send(testjobs.FlowOrderedCommand{}), cost{6, 25}, 13, 17},
+		{"limit", send(testjobs.FlowLimitedCommand{}), cost{6, 27}, 15, 21},
+		{"unique", send(testjobs.FlowNewestCommand{}), cost{10, 35}, 20, 25},
 	} {
-		// Polls add to some of the calls.
-		least := cost{math.MaxInt, math.MaxInt}
+		least, counted := cost{math.MaxInt, math.MaxInt}, 0
 		for n := range 12 {
+			began := time.Now()
 			w.proxy.Traffic()
 			w.Must(kind.call(n))
 			backendtest.Receive(w, tries)
@@ -119,11 +129,17 @@ func byEachKindOfCall(w watched) {
 				return w.direct.count(w.Rig, `SELECT count(*) FROM asyncgen_messages`) == 0
 			})
 			passed := w.proxy.Traffic()
-			least = cost{min(least.roundTrips, passed.RoundTrips), min(least.statements, passed.Statements)}
+			counted += passed.Statements
+			polls := int(w.pollRate() * time.Since(began).Seconds())
+			least = cost{min(least.roundTrips, passed.RoundTrips-polls), min(least.statements, passed.Statements-polls)}
 		}
-		most := map[bool]cost{true: kind.postgres, false: kind.mysql}[w.isPostgres]
-		w.Logf("%s: %+v", kind.name, least)
-		if least.roundTrips > most.roundTrips || least.statements > most.statements || least.statements == 0 {
+		most := cost{kind.mysql, kind.mysql}
+		if w.isPostgres {
+			most = kind.postgres
+		} else if strings.Contains(w.Name(), "MariaDB") {
+			most = cost{kind.mariaDB, kind.mariaDB}
+		}
+		if least.roundTrips > most.roundTrips || least.statements > most.statements || counted == 0 {
 			w.Errorf("%s costs %+v, and may cost %+v", kind.name, least, most)
 		}
 	}
@@ -159,15 +175,12 @@ func byAnIdleProcess(w watched) {
 	if most := w.proxy.Traffic().MostConnections; most > 4 {
 		w.Errorf("it has had %d connections", most)
 	}
-	// MySQL has no notifications, and is asked 20 times a second.
-	limit := map[bool]float64{true: 6, false: 26}[w.isPostgres]
 	w.Eventually("it has come to rest", func() bool {
 		began := time.Now()
 		w.proxy.Traffic()
 		time.Sleep(3 * time.Second)
 		passed := w.proxy.Traffic()
-		w.Logf("%+v", passed)
-		return float64(passed.RoundTrips) <= limit*time.Since(began).Seconds() && passed.MostConnections <= 2
+		return float64(passed.RoundTrips) <= w.pollRate()*time.Since(began).Seconds() && passed.MostConnections <= 2
 	})
 }
 

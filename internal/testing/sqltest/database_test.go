@@ -278,7 +278,7 @@ func aWorkerLacksTheStore(t *testing.T, s site) {
 	go func() { answer <- fmt.Sprint(jobs.Ask(t.Context(), 2)) }()
 	logger, logged := backendtest.LogLines()
 	record, tries := backendtest.Record(nil)
-	wrong := r.Worker(async.Config{Logger: logger, Store: queue}, record)
+	wrong := r.Sharing(queue).Worker(async.Config{Logger: logger, Store: queue}, record)
 	if line := backendtest.Receive(t, logged); !strings.Contains(line, "Config.Store") || len(tries) > 0 {
 		t.Errorf("after %d tries it logged %s", len(tries), line)
 	}

@@ -170,6 +170,9 @@ func (r Row) Rescheduled(now, due int64) (Row, bool) {
 		r.Due = now
 		r.StartAt = due
 		r.Debounced = false
+		if r.Turn > 0 {
+			r.Turn = due
+		}
 	default:
 		r.Due = due
 	}

@@ -111,7 +111,8 @@ const Holds = -1
 type Standing struct {
 	// Line names the waiters of a key, or the holders of a limit, among which the row stands. It may be empty.
 	Line string
-	// Turn is [Holds], or the time at which a delayed command joins its sequence, or 0.
+	// Turn is [Holds], or the time for which a delayed command was sent, or 0. That time is by its sender's clock,
+	// so that those which were sent for one time have the same.
 	Turn int64
 	// StartAt is the time for which it was delayed, and Since that from which it has waited. Either may be 0.
 	StartAt, Since int64
@@ -120,7 +121,10 @@ type Standing struct {
 }
 
 // IsWithdrawn reports a command that is cancelled, and that no worker can still be running.
-func (r *Row) IsWithdrawn() bool { return r.State == Cancelled || r.Flagged && r.Token == 0 }
+// One that was flagged as it ran may have come back and be meeting a claim that has not seen the flag.
+func (r *Row) IsWithdrawn() bool {
+	return r.State == Cancelled || r.Flagged && r.Token == 0 && (r.Started == 0 || r.State == InBroker)
+}
 
 // Place is where a row comes among those of its topic and state.
 type Place struct{ Due, Seq int64 }

@@ -86,6 +86,9 @@ func (e *Envelope) Row(now int64) Row {
 	if e.Wait > 0 && r.IsKeyed() && !r.Nested {
 		r.StartAt = r.Due
 		r.Turn = r.Due
+		if !e.Due.IsZero() {
+			r.Turn = e.Due.UnixMicro()
+		}
 	}
 	if r.Unique != "" {
 		// It may replace a duplicate long before it is due.

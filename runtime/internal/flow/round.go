@@ -136,10 +136,13 @@ func (r *round) takeIn(c *row) {
 	c.State = driver.ReadyAt(c.Level())
 	c.Line = ""
 	c.Due = max(c.Due, c.StartAt)
-	if c.Order != "" && c.Turn != driver.Holds && c.Turn != c.StartAt {
-		c.Turn = c.StartAt
-		r.revisit(c.Order, 0)
+	if c.Order == "" || c.Turn == driver.Holds || c.Turn == 0 && c.StartAt == 0 {
+		return
 	}
+	if c.Turn == 0 || c.Debounced {
+		c.Turn = c.StartAt
+	}
+	r.revisit(c.Order, 0)
 }
 
 // advance puts a row that is due in the line of the first key that it has yet to pass. The keys are served afterwards.

@@ -8,8 +8,8 @@ import (
 
 // nextOf returns the row whose turn it is in a sequence, or nil.
 //
-// The holder comes first. The rows that were not delayed go by their numbers, and so by no clock. A delayed row goes
-// before the first of those that was sent after it had fallen due.
+// The holder comes first. The rows that were not delayed go by their numbers, and so by no clock. The delayed rows go by the
+// times that they were sent for, and each before the first of the others that was sent after it had fallen due.
 func (r *round) nextOf(k *key) *row {
 	var sent, delayed *row
 	for _, c := range k.rows {
@@ -19,13 +19,14 @@ func (r *round) nextOf(k *key) *row {
 			if sent == nil || byTurn(c, sent) < 0 {
 				sent = c
 			}
-		case c.Turn <= r.now || c.State == driver.Blocked:
-			if delayed == nil || byTurn(c, delayed) < 0 {
-				delayed = c
-			}
+		case delayed == nil || byTurn(c, delayed) < 0:
+			delayed = c
 		}
 	}
-	if sent == nil || delayed != nil && sent.Turn != driver.Holds && delayed.Turn <= sent.Sent {
+	if delayed == nil || delayed.StartAt > r.now && delayed.State != driver.Blocked {
+		return sent
+	}
+	if sent == nil || sent.Turn != driver.Holds && delayed.StartAt <= sent.Sent {
 		return delayed
 	}
 	return sent

@@ -33,17 +33,7 @@ func Flags(rows []driver.Row) Bulk {
 
 // flag gives one to each of some rows that is still unfinished and has none, and returns those.
 func (s *steering) flag(ctx context.Context, tx steerer, rows []driver.Row) ([]driver.Row, error) {
-	seqs := each(rows, func(r *driver.Row) int64 { return r.Seq })
-	var found []Row
-	var err error
-	if w, ok := tx.(Writer); ok {
-		var looked Looked
-		looked, err = w.Look(ctx, Look{Rows: []Search{rowsOf(seqs)}})
-		found = looked.Rows
-	} else {
-		// The application's snapshot may be old.
-		err = s.search(ctx, rowsOf(seqs), CollectRows(&found))
-	}
+	found, err := s.latest(ctx, tx, rows)
 	rows = nil
 	for _, r := range found {
 		if r.State.IsUnfinished() && !r.Flagged {
@@ -141,7 +131,7 @@ func (e *Engine) sweepFlags(seqs []int64) error {
 	needed := map[int64]bool{}
 	for _, r := range rows {
 		needed[r.Seq] = r.Flagged && r.State.IsUnfinished()
-		if needed[r.Seq] && r.Token == 0 && r.State != driver.InBroker {
+		if needed[r.Seq] && isWaiting(&r.Row) {
 			waiting = append(waiting, r.Row)
 		}
 	}
@@ -149,7 +139,7 @@ func (e *Engine) sweepFlags(seqs []int64) error {
 	if len(waiting)+len(spent) == 0 {
 		return nil
 	}
-	s := &steering{Engine: e}
+	s := &steering{Engine: e, impatient: true}
 	return s.move(e.open, waiting, cancellationOf, func(ctx context.Context, tx steerer, _ []driver.Row) (int, error) {
 		for _, seq := range spent {
 			_, err := tx.Exec(ctx, e.dialect.SQL(`DELETE FROM {cancellations} WHERE row_seq = $1`), seq)

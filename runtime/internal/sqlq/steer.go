@@ -13,8 +13,8 @@ import (
 const (
 	// steerSize is the number of rows that are cancelled or rescheduled together.
 	steerSize = 1000
-	// maxMisses is how often a row that waits is tried again, if another transaction has it.
-	maxMisses      = 5
+	// lockPatience is how long a row that waits is tried again, if another transaction has it.
+	lockPatience   = time.Second
 	interruptEvery = 500 * time.Millisecond
 )
 
@@ -30,6 +30,8 @@ type steering struct {
 	// tx is the context's transaction, or nil. Without one, each group commits by itself.
 	tx    Tx
 	count int
+	// impatient says that a row which another transaction has is not worth waiting for.
+	impatient bool
 	// interrupting is set for a Cancel that may have to wait for the methods that it cancels.
 	// interrupted has their rows, which are counted.
 	interrupting []driver.Filter
@@ -111,9 +113,7 @@ func (s *steering) move(
 	var now int64
 	err := s.change(ctx, func(ctx context.Context, tx steerer) (n int, err error) {
 		changes = nil
-		locked, err := tx.LockWaiting(ctx, slices.DeleteFunc(slices.Clone(group), func(r driver.Row) bool {
-			return r.Token != 0 || r.State == driver.InBroker
-		}))
+		locked, err := s.lockWaiting(ctx, tx, group)
 		done := map[int64]bool{}
 		for i := range locked {
 			row := &locked[i]
@@ -143,31 +143,67 @@ func (s *steering) move(
 	return err
 }
 
-// moveWaiting changes the rows of a filter that wait. It comes back for those that a worker's round has just then.
-func (s *steering) moveWaiting(ctx context.Context, f driver.Filter, next func(*Row) (driver.Change, bool)) error {
-	var missed map[int64]bool
-	for misses := 0; ; misses++ {
-		rows, err := s.matches(ctx, f)
-		rows = slices.DeleteFunc(rows, func(r driver.Row) bool {
-			return r.Token != 0 || r.State == driver.InBroker || missed != nil && !missed[r.Seq]
-		})
-		slices.SortFunc(rows, lastSentFirst)
-		missed = map[int64]bool{}
-		for group := range slices.Chunk(rows, steerSize) {
-			if err != nil {
-				return err
-			}
-			err = s.move(ctx, group, next, func(_ context.Context, _ steerer, rest []driver.Row) (int, error) {
-				for _, r := range rest {
-					missed[r.Seq] = true
-				}
-				return 0, nil
-			})
+func isWaiting(r *driver.Row) bool { return r.Token == 0 && r.State != driver.InBroker }
+
+// lockWaiting locks those of some rows that wait. A worker that has one locked is about to lease it or to let it go,
+// so that is waited for. The row could otherwise start, though it looked as if it had been cancelled in time.
+func (s *steering) lockWaiting(ctx context.Context, tx steerer, group []driver.Row) (locked []Row, err error) {
+	rows := slices.DeleteFunc(slices.Clone(group), func(r driver.Row) bool { return !isWaiting(&r) })
+	for began, misses := time.Now(), 0; len(rows) > 0; misses++ {
+		more, err := tx.LockWaiting(ctx, rows)
+		locked = append(locked, more...)
+		if err != nil || len(more) == len(rows) || s.impatient {
+			return locked, err
 		}
-		if err != nil || len(missed) == 0 || misses == maxMisses || !driver.Pause(ctx, misses/3) {
-			return err
+		if rows, err = s.stillWaiting(ctx, tx, rows, more); err != nil {
+			return nil, err
+		}
+		s.impatient = time.Since(began) > lockPatience
+		if len(rows) > 0 && !driver.Sleep(time.Millisecond<<min(misses, 5), ctx.Done()) {
+			return nil, ctx.Err()
 		}
 	}
+	return locked, nil
+}
+
+// stillWaiting returns those of some rows that are not among the locked ones, and have no lease now.
+func (s *steering) stillWaiting(
+	ctx context.Context, tx steerer, rows []driver.Row, locked []Row,
+) ([]driver.Row, error) {
+	isLocked := setOf(each(locked, func(r *Row) int64 { return r.Seq }))
+	rows = slices.DeleteFunc(rows, func(r driver.Row) bool { return isLocked[r.Seq] })
+	latest, err := s.latest(ctx, tx, rows)
+	waits := map[int64]bool{}
+	for _, r := range latest {
+		waits[r.Seq] = r.State.IsUnfinished() && isWaiting(&r.Row)
+	}
+	return slices.DeleteFunc(rows, func(r driver.Row) bool { return !waits[r.Seq] }), err
+}
+
+// latest reads some rows as they were last committed, and locks none.
+func (s *steering) latest(ctx context.Context, tx steerer, rows []driver.Row) (found []Row, err error) {
+	search := rowsOf(each(rows, func(r *driver.Row) int64 { return r.Seq }))
+	if w, ok := tx.(Writer); ok {
+		looked, err := w.Look(ctx, Look{Rows: []Search{search}})
+		return looked.Rows, err
+	}
+	// The application's snapshot may be old.
+	err = s.search(ctx, search, CollectRows(&found))
+	return found, err
+}
+
+// moveWaiting changes the rows of a filter that wait, and leaves the others.
+func (s *steering) moveWaiting(ctx context.Context, f driver.Filter, next func(*Row) (driver.Change, bool)) error {
+	rows, err := s.matches(ctx, f)
+	rows = slices.DeleteFunc(rows, func(r driver.Row) bool { return !isWaiting(&r) })
+	slices.SortFunc(rows, lastSentFirst)
+	for group := range slices.Chunk(rows, steerSize) {
+		if err != nil {
+			break
+		}
+		err = s.move(ctx, group, next, func(context.Context, steerer, []driver.Row) (int, error) { return 0, nil })
+	}
+	return err
 }
 
 // Reschedule implements [driver.Store].

@@ -65,10 +65,8 @@ func Messages(put []driver.Envelope) Bulk {
 	b := messages(rows, put)
 	b.Columns = append(b.Columns, Column{Name: "sent", Expression: `{now}`})
 	b.Column("due").Expression = `{now} + @`
-	for _, name := range []string{"turn", "start_at"} {
-		if c := b.Column(name); c != nil {
-			c.Expression = `CASE WHEN @ > 0 THEN {now} + @ ELSE 0 END`
-		}
+	if c := b.Column("start_at"); c != nil {
+		c.Expression = `CASE WHEN @ > 0 THEN {now} + @ ELSE 0 END`
 	}
 	return b
 }
@@ -77,6 +75,9 @@ func Messages(put []driver.Envelope) Bulk {
 func rowAtZero(e *driver.Envelope) driver.Row {
 	rounded := *e
 	rounded.Wait = time.Duration(Micros(e.Wait)) * time.Microsecond
+	if rounded.Wait > 0 && e.Due.IsZero() {
+		rounded.Due = time.Now().Add(rounded.Wait)
+	}
 	return rounded.Row(0)
 }
 
