@@ -43,7 +43,7 @@ func (e *Engine) selectRows(ctx context.Context, f driver.Filter) (s selection, 
 		s.filter = s.and(`line = $%d AND line <> ''`, f.Line)
 		s.from, s.order, s.use = `{messages} {by line}`, `topic, priority, since, seq`, brief
 	}
-	s.filter = s.inTopic(e.dialect, f)
+	s.filter = s.inTopic(f)
 	running, err := e.runningCondition(ctx)
 	if f.Part == driver.Unfinished {
 		s.filter = s.and(`(` + running + ` OR ` + flagged + ` = 0)`)
@@ -188,7 +188,7 @@ func (e *Engine) bound(
 	if f.Within == 0 || s.use != slow {
 		return nil, nil
 	}
-	all := selection{filter: filter{}.inTopic(e.dialect, f), from: s.from, order: byPosition}
+	all := selection{filter: filter{}.inTopic(f), from: s.from, order: byPosition}
 	query, args := all.page(e.dialect, byPosition, from, false, 1)
 	err = e.query(ctx, slow, fmt.Sprint(query, ` OFFSET `, f.Within-1), args, func(row Scanner) error {
 		last = new(driver.Position)
@@ -255,7 +255,7 @@ type filter struct {
 }
 
 // inTopic leaves the rows of a filter's states, and of its topic if it has one.
-func (f filter) inTopic(d Dialect, of driver.Filter) filter {
+func (f filter) inTopic(of driver.Filter) filter {
 	if of.Topic != "" {
 		f = f.and(`topic = $%d`, of.Topic)
 	}
@@ -263,14 +263,8 @@ func (f filter) inTopic(d Dialect, of driver.Filter) filter {
 	if first == last {
 		return f.and(fmt.Sprint(`state = `, int(first)))
 	}
-	if !d.NoRowRanges {
-		return f.and(fmt.Sprint(`state BETWEEN `, int(first), ` AND `, int(last)))
-	}
-	var states []string
-	for state := first; state <= last; state++ {
-		states = append(states, fmt.Sprint(int(state)))
-	}
-	return f.and(`state IN (` + strings.Join(states, ", ") + `)`)
+	// MySQL 8.0 would read the whole index for a list of states, if the table was empty when it was last analysed.
+	return f.and(fmt.Sprint(`state BETWEEN `, int(first), ` AND `, int(last)))
 }
 
 // beyond leaves the rows that come after a position, or before it.

@@ -16,7 +16,7 @@ func (e *Engine) depth(ctx context.Context, topic string, limit int) (d driver.D
 	if state != driver.Ready {
 		of.In = &state
 	}
-	f := filter{}.inTopic(e.dialect, of)
+	f := filter{}.inTopic(of)
 	running, err := e.runningCondition(ctx)
 	if err != nil {
 		return d, err
