@@ -50,6 +50,7 @@ func rules() []rule {
 		{"scheduler", "AMethodThatWaitsForATicketLendsItsWorker", aMethodThatWaitsForATicketLendsItsWorker, needsStore},
 		{"scheduler", "ABusyProcessKeepsNothingFromAnIdleOne", aBusyProcessKeepsNothingFromAnIdleOne, needsStore},
 		{"scheduler", "AnInterruptedCommandKeepsItsPlace", anInterruptedCommandKeepsItsPlace, stored},
+		{"scheduler", "WhatWasFetchedAheadIsGivenBack", whatWasFetchedAheadIsGivenBack, stored},
 
 		{"worker", "WorkersAreBounded", workersAreBounded, 0},
 		{"worker", "RetriesEndAsADeadLetter", retriesEndAsADeadLetter, contract},

@@ -69,3 +69,45 @@ func anInterruptedCommandKeepsItsPlace(r *Rig) {
 	r.FlowWorker(async.Config{Workers: 1}, starts.Run)
 	starts.Expect("plain0", "plain1", "plain2")
 }
+
+// On a database, quick methods have a process fetch ahead, and pass over the commands that have flow control.
+func whatWasFetchedAheadIsGivenBack(r *Rig) {
+	const workers, quick, commands, orderedEvery = 4, 600, 800, 100
+	ctx, ran, stuck := r.Context(), make(chan int, 2*commands), make(chan struct{}, commands)
+	bus, _ := r.FlowProducer()
+	var cmds []async.Command[struct{}]
+	for n := range commands {
+		cmds = append(cmds, testjobs.JobsDoCommand{N: n})
+		if n < quick && n%orderedEvery == orderedEvery-1 {
+			cmds[n] = testjobs.FlowOrderedCommand{N: n}
+		}
+	}
+	r.Must(async.SendAll(ctx, bus, cmds))
+	resumed, resume := context.WithCancel(ctx)
+	defer resume()
+	r.FlowWorker(async.Config{Workers: workers}, func(_ context.Context, _ string, n int) error {
+		ran <- n
+		if n >= quick {
+			stuck <- struct{}{}
+			<-resumed.Done()
+		}
+		return nil
+	})
+	for range workers {
+		Receive(r, stuck)
+	}
+	r.FlowWorker(async.Config{}, func(_ context.Context, _ string, n int) error {
+		ran <- n
+		return nil
+	})
+	seen, lastOrdered := map[int]bool{}, 0
+	for range commands {
+		n := Receive(r, ran)
+		if _, isOrdered := cmds[n].(testjobs.FlowOrderedCommand); seen[n] || isOrdered && n < lastOrdered {
+			r.Errorf("%d ran twice, or out of turn", n)
+		} else if isOrdered {
+			lastOrdered = n
+		}
+		seen[n] = true
+	}
+}

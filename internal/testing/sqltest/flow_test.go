@@ -269,7 +269,7 @@ func aFrozenWorkerHoldsOnlyItsOwn(t *testing.T, s site) {
 	r, p := s.own(t)
 	for n := range commands {
 		r.Must(async.Send(t.Context(), r.Bus(async.Config{}),
-			testjobs.FlowOrderedCommand{Key: fmt.Sprint(n, strings.Repeat(" ", padding))}))
+			testjobs.FlowOrderedCommand{Key: fmt.Sprint(n, strings.Repeat(" ", padding)), N: n}))
 	}
 	proxy := testserver.NewProxy(t, s.database)
 	cut, _ := site{database: proxy.URL}.own(t)
@@ -281,11 +281,15 @@ func aFrozenWorkerHoldsOnlyItsOwn(t *testing.T, s site) {
 
 	record, tries := backendtest.Record(nil)
 	bus := r.FlowWorker(async.Config{}, func(ctx context.Context, _ string, n int) error { return record(ctx, n) })
-	r.Must(testjobs.NewFlowProducer(bus).Ordered(t.Context(), "other", 1))
-	ran := 0
-	for backendtest.Receive(t, tries).N != 1 {
-		ran++
+	r.Must(testjobs.NewFlowProducer(bus).Ordered(t.Context(), "other", commands))
+	ran := map[int]bool{}
+	for !ran[commands] {
+		ran[backendtest.Receive(t, tries).N] = true
 	}
+	// This may also end a lease of the live worker's, whose command then runs twice.
 	r.Must(p.db.Exec(t.Context(), backendtest.EndLeases))
-	r.Eventually("all have run", func() bool { return ran+len(tries) == commands && p.underFlow(r) == 0 })
+	for len(ran) <= commands {
+		ran[backendtest.Receive(t, tries).N] = true
+	}
+	r.Eventually("nothing is left", func() bool { return p.underFlow(r) == 0 })
 }
