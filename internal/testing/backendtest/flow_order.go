@@ -168,13 +168,17 @@ func aDelayedCommandJoinsWhenItIsDue(r *Rig) {
 	starts.Expect("a4", "a1")
 
 	// Those with one due time keep the order in which they were sent.
-	due := async.With(ctx, async.At(time.Now().Add(300*time.Millisecond)))
+	due := time.Now().Add(500 * time.Millisecond)
+	var names []string
 	for n := range 10 {
-		r.Must(jobs.Ordered(due, "b", n))
+		r.Must(jobs.Ordered(async.With(ctx, async.At(due)), "b", n))
+		names = append(names, fmt.Sprint("b", n))
 	}
-	for n := range 10 {
-		starts.Expect(fmt.Sprint("b", n))
+	if time.Now().After(due) {
+		// On a slow machine, the last were not delayed at all.
+		names = []string{strings.Join(names, " ")}
 	}
+	starts.Expect(names...)
 	starts.ExpectNoMore(bus)
 }
 

@@ -68,9 +68,9 @@ func (r *Rig) SlowTxStarvesNoOtherQueue(useDatabase func(context.Context) error)
 	for range 20 {
 		r.Must(async.Send(r.Context(), bus, slow{}))
 	}
-	r.Eventually("the slow queue's workers are busy", func() bool {
-		return len(begun) >= 2 && r.Overview(bus).Queues[2].Running.N == 16
-	})
+	r.Eventually("the slow queue has its share of the pool", func() bool { return len(begun) >= 2 })
+	// It would take more in this time.
+	time.Sleep(100 * time.Millisecond)
 	for _, cmd := range []async.Command[struct{}]{testjobs.AtomicDoCommand{}, testjobs.JobsHeavyCommand{}} {
 		r.Must(async.Send(r.Context(), bus, cmd))
 		Receive(r, tries)

@@ -238,6 +238,9 @@ func txAnswersAgain(r *Rig) {
 		record, tries := Record(func(context.Context, int) error { return want })
 		bus := r.AtomicWorker(async.Config{Workers: 1}, record)
 		Receive(r, tries)
+		// A rejection stands only once it is settled.
+		r.Must(bus.Close())
+		bus = r.AtomicWorker(async.Config{Workers: 1}, record)
 		r.Must(backend.Publish(r.Queue, call))
 		if err := Receive(r, answer); !errors.Is(err, want) || len(tries) > 0 {
 			r.Errorf("got %v, want %v, after %d more tries", err, want, len(tries))

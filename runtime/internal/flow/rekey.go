@@ -11,6 +11,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/scheduler"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // This file gives their keys to the rows that lack those of this worker's mark: the rows of another language, of a
@@ -125,7 +126,7 @@ func storeKeys(tx driver.Round, misfits []misfit, outcome *scheduler.Outcome) er
 		case !r.Locked || r.Token != 0 || r.Due != m.row.Due || r.State != m.row.State || heldUp[m.keys.Order]:
 			heldUp[m.keys.Order] = m.keys.Order != ""
 		case !m.unreadable:
-			to := withKeys(r, m.keys, facts.Now)
+			to := m.fitted(r, facts.Now)
 			changes.Update = append(changes.Update, driver.Change{From: r, To: to, Metadata: m.metadata})
 			for _, name := range namesOf(&r.Keys) {
 				outcome.Revisit[name] = 0
@@ -145,13 +146,15 @@ func storeKeys(tx driver.Round, misfits []misfit, outcome *scheduler.Outcome) er
 	return err
 }
 
-func withKeys(r driver.Row, keys driver.Keys, now int64) driver.Row {
-	was := r.Keys
+// fitted returns the row with its keys. A replay joins its sequence behind the others, as if it were delayed.
+func (m *misfit) fitted(r driver.Row, now int64) driver.Row {
+	was, keys := r.Keys, m.keys
 	r.Keys = keys
 	r.Stamp = was.Stamp
 	r.Debounced = keys.Debounced && r.Started == 0 && (was.Unique == "" || was.Debounced)
 	r.Line = ""
-	if r.State != driver.New && r.Due > r.Sent+delayedFrom && !was.IsKeyed() {
+	isDelayed := r.Due > r.Sent+delayedFrom || m.metadata[wire.Replays] != ""
+	if r.State != driver.New && isDelayed && !was.IsKeyed() {
 		r.StartAt = r.Due
 	}
 	if keys.Order != was.Order {

@@ -8,8 +8,8 @@ import (
 
 // nextOf returns the row whose turn it is in a sequence, or nil.
 //
-// The holder comes first. The rows that were not delayed go by their numbers, and so by no clock. The delayed rows go by the
-// times that they were sent for, and each before the first of the others that was sent after it had fallen due.
+// The holder comes first. The rows that were not delayed go by their numbers, and so by no clock. The delayed rows go
+// by the times that they were sent for, and each before the first of the others that was sent after it had fallen due.
 func (r *round) nextOf(k *key) *row {
 	var sent, delayed *row
 	for _, c := range k.rows {

@@ -176,6 +176,7 @@ func (s *Scheduler) Run() (broken bool) {
 }
 
 func (s *Scheduler) takeTurns() {
+	defer context.AfterFunc(s.fetching, s.Wake)()
 	for misses := 0; s.alive.Err() == nil; {
 		t, wait := s.gather()
 		if t.isEmpty() && t.isShortcut {
@@ -216,14 +217,10 @@ func (s *Scheduler) await(wait time.Duration) {
 		defer timer.Stop()
 		timeout = timer.C
 	}
-	interrupt := s.fetching
-	if interrupt.Err() != nil {
-		interrupt = s.alive
-	}
 	select {
 	case <-s.changed:
 	case <-timeout:
-	case <-interrupt.Done():
+	case <-s.alive.Done():
 	}
 }
 
