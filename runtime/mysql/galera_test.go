@@ -1,6 +1,7 @@
 package mysql_test
 
 import (
+	"context"
 	"testing"
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
@@ -17,7 +18,8 @@ func TestGaleraRefusesKeys(t *testing.T) {
 		"--wsrep-provider-options=gcache.size=8M;gmcast.listen_addr=tcp://127.0.0.1:"+testserver.FreePort(t)))
 	bus, jobs := r.FlowProducer()
 	r.expectError(jobs.Ordered(r.Context(), "a", 1), "Galera")
-	r.expectError(testjobs.RegisterFlow(bus, testjobs.Keyed(nil)), "Galera")
+	method := testjobs.Keyed(func(context.Context, string, int) error { return nil })
+	r.expectError(testjobs.RegisterFlow(bus, method), "Galera")
 
 	record, tries := backendtest.Record(nil)
 	r.Worker(async.Config{}, record)
