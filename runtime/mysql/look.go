@@ -28,7 +28,7 @@ func (w *writer) Look(ctx context.Context, look sqlq.Look) (found sqlq.Looked, e
 	if err := w.search(ctx, sqlq.CollectGates(&found.Gates), look.Gates); err != nil {
 		return found, err
 	}
-	if err := w.search(ctx, sqlq.CollectRows(&found.Rows), look.Rows...); err != nil {
+	if err := w.search(ctx, sqlq.CollectRows(&found.Rows), look.Searches()...); err != nil {
 		return found, err
 	}
 	for _, rows := range append(slices.Clip(found.Claimed), found.Rows) {

@@ -79,9 +79,17 @@ func updateOf(b sqlq.Bulk) statement {
 	var l lists
 	seq := l.addColumn(&b.Columns[0])
 	var sets []string
+	key := "m.order_key"
 	for i := range b.Columns[1:] {
 		c := &b.Columns[i+1]
-		sets = append(sets, c.Name+" = "+l.addColumn(c))
+		value := l.addColumn(c)
+		sets = append(sets, c.Name+" = "+value)
+		if c.Name == "order_key" {
+			key = value
+		}
+	}
+	if b.Column("order_key") != nil || b.Column("turn") != nil {
+		sets = append(sets, markMoved(key))
 	}
 	return statement{`WITH next AS MATERIALIZED (SELECT given.*, address FROM ` + l.rows() + ` CROSS JOIN LATERAL (
 			SELECT ctid AS address FROM {messages} WHERE seq = ANY (ARRAY[` + seq + `]) ORDER BY seq OFFSET 0) AS found)

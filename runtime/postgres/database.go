@@ -19,6 +19,7 @@ type database struct {
 	dialect    sqlq.Dialect
 	statements statements
 	notifier   *notifier
+	snapshots  snapshotWatch
 }
 
 func newDatabase(p *pools, schema string) *database {

@@ -34,6 +34,7 @@ var leading = map[string]*regexp.Regexp{
 	"asyncgen_messages_id":     regexp.MustCompile(`^\(substr\(.* = substr`),
 	"asyncgen_messages_expiry": regexp.MustCompile(`^\(keep_until <= `),
 	"asyncgen_messages_order":  regexp.MustCompile(`^\(+order_key = `),
+	"asyncgen_messages_moved":  regexp.MustCompile(`^\(+order_key = `),
 	"asyncgen_messages_unique": regexp.MustCompile(`^\(+unique_key >= `),
 	"asyncgen_messages_line":   regexp.MustCompile(`^\(+(line = |ROW\(line, topic\) > )`),
 	"asyncgen_messages_batch":  regexp.MustCompile(`^\(+batch >= `),
@@ -123,11 +124,20 @@ func checkPlans(t *testing.T, url string) {
 	r.Must(err)
 	t.Cleanup(func() { _ = backend.Close() })
 	r.Open = func(testing.TB) async.Backend { return backend }
-	r.RunEveryStatement(backend.DB().InTx, func(part string) (ran bool) {
+	hasRun := func(part string) (ran bool) {
 		seen.Range(func(query, _ any) bool {
 			ran = strings.Contains(query.(string), part)
 			return !ran
 		})
 		return ran
-	}, "SET due = (date_part", "ORDER BY expires", "asyncgen.quiet")
+	}
+	r.RunEveryStatement(backend.DB().InTx, hasRun, "SET due = (date_part", "ORDER BY expires", "asyncgen.quiet")
+
+	r.FlowWorker(async.Config{}, r.NewStarts().Run)
+	_, jobs := r.FlowProducer()
+	r.Eventually("a sequence is searched from its floor", func() bool {
+		postgres.UseFloors(backend)
+		r.Must(jobs.Ordered(t.Context(), "floor", 1))
+		return hasRun("moved AND turn")
+	})
 }

@@ -11,7 +11,7 @@ type statements struct {
 	// These each work on a whole step's rows.
 	held, renew, claim, contents, expire, unset string
 	// These are a round's. A search finds its rows by their numbers.
-	lockClaimable, lockKeys, now string
+	lockClaimable, lockKeys, now, nowAndOrigin string
 	// These run in the application's transactions.
 	lockWaiting, markDone string
 	// ended returns those of a list of transactions that have, and the time.
@@ -49,6 +49,7 @@ func newStatements(d sqlq.Dialect) statements {
 		lockClaimable: d.SQL(`SELECT ` + onceNow(sqlq.Columns) + `, 1` + sqlq.Claimable + ` FOR UPDATE SKIP LOCKED`),
 		lockKeys:      d.SQL(`SELECT key FROM unnest($1::text[]) AS key WHERE {lock key}`),
 		now:           d.SQL(`SELECT {now}`),
+		nowAndOrigin:  d.SQL(nowAndOrigin),
 
 		lockWaiting: d.SQL(`SELECT ` + sqlq.BareColumns + bySeqs + ` FOR UPDATE SKIP LOCKED`),
 		markDone: d.SQL(`WITH attempt AS MATERIALIZED (SELECT pg_try_advisory_xact_lock($6::bigint) AS locked),

@@ -13,6 +13,41 @@ import (
 // This file has the two calls of a writer that each send many statements in one round trip.
 
 func (w *writer) Look(ctx context.Context, look sqlq.Look) (sqlq.Looked, error) {
+	watch := &w.db.snapshots
+	if len(look.Sequences) > 0 && !w.begun {
+		watch.check(ctx, querier{w.conn}, w.db.dialect.Cached("{messages}"))
+	}
+	if known := watch.floors.Load(); known != nil && len(look.Sequences) > 0 {
+		found, origin, err := w.lookAbove(ctx, look, known)
+		if err != nil || origin == known.origin {
+			return found, err
+		}
+		watch.floors.CompareAndSwap(known, newFloors(origin))
+	}
+	look.Rows = look.Searches()
+	return w.look(ctx, look, func(batch *pgx.Batch, found *sqlq.Looked) {
+		queue(batch, w.db.statements.now, nil, sqlq.ScanInto(&found.Now))
+	})
+}
+
+// lookAbove also returns the origin of the numbers. If that is not the floors', it may have missed rows.
+func (w *writer) lookAbove(ctx context.Context, look sqlq.Look, f *floors) (_ sqlq.Looked, origin string, _ error) {
+	var heads []sqlq.Row
+	search, ceiling := f.search(look.Sequences)
+	found, err := w.look(ctx, look, func(batch *pgx.Batch, found *sqlq.Looked) {
+		w.db.queueSearch(batch, search, sqlq.CollectRows(&heads))
+		queue(batch, w.db.statements.nowAndOrigin, []any{w.db.dialect.Cached("{messages}")},
+			func(row sqlq.Scanner) error { return row.Scan(&found.Now, &origin) })
+	})
+	if err == nil {
+		f.raise(look.Sequences, heads, ceiling)
+		found.Rows = append(found.Rows, heads...)
+	}
+	return found, origin, err
+}
+
+// look leaves the sequences and the time to last, which adds its statements to the batch.
+func (w *writer) look(ctx context.Context, look sqlq.Look, last func(*pgx.Batch, *sqlq.Looked)) (sqlq.Looked, error) {
 	found := sqlq.Looked{Claimed: make([][]sqlq.Row, len(look.Claims))}
 	found.Rows = make([]sqlq.Row, 0, len(look.Seqs)+2*len(look.Keys))
 	batch, statements := w.batch(), &w.db.statements
@@ -29,7 +64,7 @@ func (w *writer) Look(ctx context.Context, look sqlq.Look) (sqlq.Looked, error) 
 	for _, search := range look.Rows {
 		w.db.queueSearch(batch, search, sqlq.CollectRows(&found.Rows))
 	}
-	queue(batch, statements.now, nil, sqlq.ScanInto(&found.Now))
+	last(batch, &found)
 	err := w.send(ctx, batch, false)
 	for _, rows := range found.Claimed {
 		// A row that has changed during the statement may be out of its place.

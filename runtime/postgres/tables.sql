@@ -19,6 +19,7 @@ CREATE TABLE asyncgen_messages (
     is_nested  smallint NOT NULL DEFAULT 0,
     compared   smallint NOT NULL DEFAULT 0,
     replaced   smallint NOT NULL DEFAULT 0,
+    moved      boolean NOT NULL DEFAULT false,
     topic      text COLLATE "C" NOT NULL,
     target     text COLLATE "C" NOT NULL DEFAULT '',
     batch      text COLLATE "C" NOT NULL DEFAULT '',
@@ -42,6 +43,7 @@ CREATE INDEX asyncgen_messages_due ON asyncgen_messages (topic, state, due, seq)
 CREATE INDEX asyncgen_messages_id ON asyncgen_messages (substr(id, 1, 64));
 CREATE INDEX asyncgen_messages_expiry ON asyncgen_messages (keep_until) WHERE keep_until IS NOT NULL;
 CREATE INDEX asyncgen_messages_order ON asyncgen_messages (order_key, turn, seq) WHERE order_key <> '';
+CREATE INDEX asyncgen_messages_moved ON asyncgen_messages (order_key, turn, seq) WHERE moved;
 CREATE INDEX asyncgen_messages_unique ON asyncgen_messages (unique_key, seq) WHERE unique_key <> '';
 CREATE INDEX asyncgen_messages_line ON asyncgen_messages (line, topic, priority, since, seq) WHERE line <> '';
 CREATE INDEX asyncgen_messages_batch ON asyncgen_messages (batch) WHERE batch <> '';

@@ -22,7 +22,7 @@ func (w *writer) Look(ctx context.Context, look sqlq.Look) (sqlq.Looked, error) 
 		return found, err
 	}
 	listed := sqlq.SearchFor(columns+` FROM {messages} WHERE {seq is $1}`, look.Seqs)
-	for _, search := range append(slices.Clip(look.Rows), listed) {
+	for _, search := range append(slices.Clip(look.Searches()), listed) {
 		if err := w.search(ctx, search, sqlq.CollectRows(&found.Rows)); err != nil {
 			return found, err
 		}

@@ -12,6 +12,8 @@ import (
 const (
 	// sweepEvery is the time between two pages of a sweep, and hurriedEvery that after the controls have changed.
 	sweepEvery, hurriedEvery = time.Second, 10 * time.Millisecond
+	// After a slow page, as behind an old snapshot, it rests for sweepRest times as long, up to longestRest.
+	sweepRest, longestRest = 50, time.Minute
 	// sweepSize is the number of lines in a page, about.
 	sweepSize = 400
 )
@@ -24,6 +26,7 @@ func (f *Flow) Sweep(ctx context.Context, begun func()) {
 	var after driver.Line
 	changed := f.cfg.Controls.Changed()
 	for hurried := true; ctx.Err() == nil; {
+		began := time.Now()
 		// The store logs any outage.
 		next, err := f.sweepPage(ctx, after)
 		if err == nil {
@@ -34,7 +37,7 @@ func (f *Flow) Sweep(ctx context.Context, begun func()) {
 		if hurried && err == nil {
 			timeout = time.After(hurriedEvery)
 		} else if f.durable || err != nil {
-			timeout = time.After(sweepEvery)
+			timeout = time.After(min(max(sweepEvery, sweepRest*time.Since(began)), longestRest))
 		}
 		select {
 		case <-timeout:

@@ -12,9 +12,11 @@ import (
 // The searches of a round. Each is written for one index, whose order no other has.
 const (
 	factColumns = `SELECT ` + Columns + `, {locked if waiting for $1} FROM {messages} AS m `
-	inSequence  = factColumns + `{by order} WHERE order_key = $1 AND order_key <> '' AND `
-	firstSent   = inSequence + `turn <= 0 ORDER BY turn, seq LIMIT $2`
-	firstDue    = inSequence + `turn > 0 ORDER BY turn, seq LIMIT $2`
+	// OfSequence begins a search for rows of the sequence $1, and a condition follows.
+	OfSequence = factColumns + `{by order} WHERE order_key = $1 AND `
+	inSequence = OfSequence + `order_key <> '' AND `
+	firstSent  = inSequence + `turn <= 0 ORDER BY turn, seq LIMIT $2`
+	firstDue   = inSequence + `turn > 0 ORDER BY turn, seq LIMIT $2`
 	// An equality would leave only seq to order by, which the primary key has too.
 	lastDuplicates = factColumns + `{by unique} WHERE unique_key BETWEEN $1 AND $1 AND unique_key <> ''
 		ORDER BY unique_key DESC, seq DESC LIMIT $2`
@@ -55,21 +57,20 @@ func (e *Engine) Round(ctx context.Context, fn func(driver.Round) error) error {
 }
 
 func (r *round) Look(asked driver.Look) (facts driver.Facts, err error) {
-	look := Look{Seqs: asked.Seqs, Keys: asked.Keys, Gates: SearchFor(gateOfKey, asked.Gates)}
+	look := Look{Seqs: asked.Seqs, Keys: asked.Keys, Sequences: asked.Sequences}
+	look.Gates = SearchFor(gateOfKey, asked.Gates)
 	for _, c := range asked.Claims {
 		look.Claims = append(look.Claims, Claim{Claim: c})
 	}
-	heads := func(h *driver.Head) []any { return []any{h.Key, int64(h.Limit)} }
 	var waiters [][]any
 	for _, h := range asked.Waiters {
 		for priority := int64(-1); priority <= 1; priority++ {
-			waiters = append(waiters, append(heads(&h), h.Topic, priority))
+			waiters = append(waiters, append(keyAndLimit(&h), h.Topic, priority))
 		}
 	}
 	look.Rows = slices.DeleteFunc([]Search{
-		{firstSent, each(asked.Sequences, heads)},
-		{firstDue, each(asked.Sequences, heads)},
-		{lastDuplicates, each(asked.Duplicates, heads)},
+		{firstDue, each(asked.Sequences, keyAndLimit)},
+		{lastDuplicates, each(asked.Duplicates, keyAndLimit)},
 		{firstWaiters, waiters},
 		SearchFor(allHolders, asked.Holders),
 	}, func(s Search) bool { return len(s.Args) == 0 })
@@ -88,6 +89,16 @@ func (r *round) Look(asked driver.Look) (facts driver.Facts, err error) {
 		facts.Claimed = append(facts.Claimed, each(rows, light))
 	}
 	return facts, nil
+}
+
+func keyAndLimit(h *driver.Head) []any { return []any{h.Key, int64(h.Limit)} }
+
+// Searches returns the look's Rows and its Sequences, for a database that has no better search for those.
+func (l *Look) Searches() []Search {
+	if len(l.Sequences) == 0 {
+		return l.Rows
+	}
+	return append(slices.Clip(l.Rows), Search{firstSent, each(l.Sequences, keyAndLimit)})
 }
 
 // findRenewed has those rows count as running whose leases were renewed outside them.

@@ -29,6 +29,8 @@ type Look struct {
 	// Gates is read by [CollectGates], and each of Rows by [CollectRows].
 	Gates Search
 	Rows  []Search
+	// Sequences each ask for at least a key's first rows that are not delayed.
+	Sequences []driver.Head
 }
 
 // Looked is the answer to a [Look].
