@@ -40,7 +40,7 @@ func limitsHoldAcrossProcessesAndQueues(r *Rig) {
 
 // There are more of the busy key than one round takes in, and it may have all the workers but one.
 func aBusyKeyStarvesNoOther(r *Rig) {
-	const busy = 1200
+	const busy = 2000
 	ctx, starts := r.Context(), r.NewStarts("busy0", "busy1")
 	bus, jobs := r.FlowProducer()
 	r.Must(errors.Join(jobs.Limited(ctx, "busy", 0), jobs.Limited(ctx, "busy", 1)))

@@ -271,6 +271,10 @@ func (r *round) progress(claim int, considered []*row) scheduler.Progress {
 		if !c.leased {
 			p.Idle++
 		}
+		if c.State == driver.Blocked && len(p.BlockedBy) <= scheduler.MaxCrowding &&
+			!slices.Contains(p.BlockedBy, c.Line) {
+			p.BlockedBy = append(p.BlockedBy, c.Line)
+		}
 		p.Last = c.read.Place()
 	}
 	return p

@@ -65,10 +65,12 @@ type Scheduler struct {
 	pace       pace
 	// idleTime is how long it has waited for workers, less what it has spent of that on scouting.
 	idleTime time.Duration
+	searches sync.WaitGroup
 
 	mu sync.Mutex
 	// cursors has one for each of the states.
-	cursors []*cursor
+	cursors    []*cursor
+	overtaking overtaking
 	// visits has the keys that flow control has to look at, and when.
 	visits map[string]time.Time
 	// pending has the settlements for the next turn.
@@ -176,6 +178,7 @@ func (s *Scheduler) Run() (broken bool) {
 }
 
 func (s *Scheduler) takeTurns() {
+	defer s.searches.Wait()
 	defer context.AfterFunc(s.fetching, s.Wake)()
 	for misses := 0; s.alive.Err() == nil; {
 		t, wait := s.gather()

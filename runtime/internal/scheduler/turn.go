@@ -108,6 +108,9 @@ func (s *Scheduler) addClaims(t *turn, workerless int) {
 		if !c.wanted || limit == 0 {
 			continue
 		}
+		if !t.isShortcut {
+			c = s.overtaking.instead(c)
+		}
 		if s.needsWorker(c.state) {
 			free[c.state.Level()] = 0
 			limit += c.lookAhead
@@ -205,6 +208,7 @@ func (s *Scheduler) record(t turn, outcome Outcome, err error) {
 			c.wanted = true
 		} else {
 			c.advance(outcome.Claims[i])
+			s.searchPast(c, outcome.Claims[i])
 		}
 	}
 	now := time.Now()

@@ -81,6 +81,9 @@ func (s *selection) narrow(f driver.Filter, running string) {
 		s.filter = s.and(`{concat}(batch {||} '') = $%d`,
 			strings.ToValidUTF8(strings.ReplaceAll(f.Batch, "\x00", " "), " "))
 	}
+	for _, key := range f.Without {
+		s.filter = s.and(`$%d NOT IN (order_key, limit_key, rate_key)`, key)
+	}
 	if f.Holding {
 		s.filter = s.and(`turn + 0 < 0`)
 	}
