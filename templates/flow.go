@@ -15,7 +15,7 @@ type Flow struct {
 	// Rate is so many tries in each Per.
 	Limit, Rate, Burst                    int
 	Per, Debounce                         time.Duration
-	OrderKey, LimitKey, RateKey, TwinsKey Key
+	OrderKey, LimitKey, RateKey, DuplicatesKey Key
 	// Pointers has those on the way to any key, each after those that lead to it.
 	Pointers []Pointer
 	// Receiver names the message in its method AsyncKeys.
@@ -66,7 +66,7 @@ func (w writer) flow(f *Flow) jen.Code {
 	key("RateKey", f.RateKey)
 	options.add(f.Unique, "Unique", jen.True())
 	options.add(f.Debounce > 0, "Debounce", w.duration(f.Debounce))
-	key("UniqueKey", f.TwinsKey)
+	key("UniqueKey", f.DuplicatesKey)
 	if f.Priority != "" {
 		options.add(true, "Priority", w.asyncflow(strings.ToUpper(f.Priority[:1])+f.Priority[1:]))
 	}
@@ -92,7 +92,7 @@ func (w writer) keys(c Command) {
 	for _, k := range []struct {
 		name string
 		Key
-	}{{"Order", f.OrderKey}, {"Limit", f.LimitKey}, {"Rate", f.RateKey}, {"Unique", f.TwinsKey}} {
+	}{{"Order", f.OrderKey}, {"Limit", f.LimitKey}, {"Rate", f.RateKey}, {"Unique", f.DuplicatesKey}} {
 		keys.add(len(k.Parts) > 0, k.name, jen.Index().Add(w.asyncflow("Part")).ValuesFunc(func(g *jen.Group) {
 			for _, part := range k.Parts {
 				g.Add(w.keyPart(f.Receiver, part))

@@ -167,7 +167,7 @@ func TestEndingOverlapWaitsForTheLastTick(t *testing.T) {
 	}
 }
 
-func TestWhatFollowsABatchIsNoTwin(t *testing.T) {
+func TestWhatFollowsABatchIsNoDuplicate(t *testing.T) {
 	l, ctx := newTimeline(t), t.Context()
 	for n := range 2 {
 		_, err := l.Bus.Batch(ctx, testjobs.FlowDebouncedCommand{Key: "a", N: n}, func(context.Context) error {

@@ -62,7 +62,7 @@ func BenchmarkIdleWorker(b *testing.B) {
 			b.ReportMetric((queries()-before)/idle.Seconds(), "queries/s")
 			for name, send := range map[string]testjobs.Func{"own": here.Do, "own-tx": inTx, "other": elsewhere.Do} {
 				var waits []float64
-				// A send in a transaction hurries the glances for a moment.
+				// A send in a transaction hurries the polls for a moment.
 				time.Sleep(time.Second)
 				for n := range 201 {
 					time.Sleep(20*time.Millisecond + rand.N(50*time.Millisecond))

@@ -67,8 +67,8 @@ func describeFlow(c *service.Command) *flow {
 	if mark.Rate > 0 {
 		f.Rate = &rate{Count: mark.Rate, Per: mark.Per.String(), Burst: mark.Burst, Key: pointers(c.Keys.Rate)}
 	}
-	if mark.HasTwins() {
-		if f.Unique = (&duplicates{Key: pointers(c.Keys.Twins)}); mark.Debounce > 0 {
+	if mark.HasDuplicates() {
+		if f.Unique = (&duplicates{Key: pointers(c.Keys.Duplicates)}); mark.Debounce > 0 {
 			f.Unique.Debounce = mark.Debounce.String()
 		}
 	}

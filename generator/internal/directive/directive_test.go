@@ -36,7 +36,7 @@ func TestParseFlow(t *testing.T) {
 		"rate=600/1h/tenant burst=5":      {Rate: 600, Per: time.Hour, RateKey: "tenant", Burst: 5},
 		"rate=10/s group=stripe":          {Rate: 10, Per: time.Second, Group: "stripe"},
 		"unique priority=low":             {Unique: true, Priority: "low"},
-		"debounce=30s/doc":                {Debounce: 30 * time.Second, TwinsKey: "doc"},
+		"debounce=30s/doc":                {Debounce: 30 * time.Second, DuplicatesKey: "doc"},
 	} {
 		got, problems := Parse(Prefix + " " + text)
 		if diff := cmp.Diff(want, got.Flow); diff != "" || problems != nil {

@@ -26,11 +26,11 @@ type Flow struct {
 	Debounce time.Duration
 	Priority string
 	// Each key has its parts with commas between them, and is empty if the option has none.
-	OrderKey, LimitKey, RateKey, TwinsKey string
+	OrderKey, LimitKey, RateKey, DuplicatesKey string
 }
 
-// HasTwins reports a mark with unique or debounce=.
-func (f *Flow) HasTwins() bool { return f.Unique || f.Debounce > 0 }
+// HasDuplicates reports a mark with unique or debounce=.
+func (f *Flow) HasDuplicates() bool { return f.Unique || f.Debounce > 0 }
 
 // PerSecond is the rate, or 0.
 func (f *Flow) PerSecond() float64 {
@@ -52,7 +52,7 @@ func (f *Flow) setOrder(v string) error {
 
 func (f *Flow) setUnique(v string) error {
 	f.Unique = true
-	return assign(&f.TwinsKey, v, optionalKey)
+	return assign(&f.DuplicatesKey, v, optionalKey)
 }
 
 func (f *Flow) setLimit(v string) error {
@@ -97,7 +97,7 @@ func (f *Flow) setDebounce(v string) error {
 	if !keyed {
 		return nil
 	}
-	return assign(&f.TwinsKey, key, flowKey)
+	return assign(&f.DuplicatesKey, key, flowKey)
 }
 
 // period takes a unit alone for one of it.
@@ -155,7 +155,7 @@ func (o *Options) checkFlow() error {
 	case f.Unique && f.Debounce > 0:
 		return errors.New("debounce= is unique with a wait, so the two cannot be combined; " +
 			"remove unique, and put its key after the wait, as in debounce=30s/doc")
-	case f.HasTwins() && o.IsTimer():
+	case f.HasDuplicates() && o.IsTimer():
 		return errors.New("a timer already skips a tick while the last is unfinished; remove unique or debounce=")
 	}
 	return nil

@@ -37,7 +37,7 @@ func (n *namer) command(file *templates.File, out *templates.Command, c *service
 		out.Spec.Errors = append(out.Spec.Errors, known)
 	}
 	methods := []string{"AsyncSpec"}
-	if keys := c.Keys; len(slices.Concat(keys.Order, keys.Limit, keys.Rate, keys.Twins)) > 0 {
+	if keys := c.Keys; len(slices.Concat(keys.Order, keys.Limit, keys.Rate, keys.Duplicates)) > 0 {
 		methods = append(methods, "AsyncKeys")
 	}
 	out.Args, out.Results = n.fields(c.Args, methods), n.fields(c.Results, methods)

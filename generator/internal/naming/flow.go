@@ -41,10 +41,10 @@ func (n *namer) flow(file *templates.File, out *templates.Command, c *service.Co
 		Group: f.Group, Order: f.Order, SkipDead: f.OnDead == "skip", Limit: f.Limit, Rate: f.Rate, Per: f.Per,
 		Burst:  f.Burst,
 		Unique: f.Unique, Debounce: f.Debounce, Priority: f.Priority,
-		OrderKey: key(f.OrderKey, c.Keys.Order),
-		LimitKey: key(f.LimitKey, c.Keys.Limit),
-		RateKey:  key(f.RateKey, c.Keys.Rate),
-		TwinsKey: key(f.TwinsKey, c.Keys.Twins),
+		OrderKey:      key(f.OrderKey, c.Keys.Order),
+		LimitKey:      key(f.LimitKey, c.Keys.Limit),
+		RateKey:       key(f.RateKey, c.Keys.Rate),
+		DuplicatesKey: key(f.DuplicatesKey, c.Keys.Duplicates),
 	}
 	out.Spec.Flow.Pointers, out.Spec.Flow.Receiver = pointers, newScope(file.Flow).claim("c")
 }

@@ -10,7 +10,7 @@ import (
 )
 
 // Keys are those of a command's flow control. One that its mark does not have is empty.
-type Keys struct{ Order, Limit, Rate, Twins Key }
+type Keys struct{ Order, Limit, Rate, Duplicates Key }
 
 // Key is the parts of a key.
 type Key []KeyPart
@@ -40,12 +40,12 @@ func (c *commandBuilder) readKeys() {
 		duplicates = "debounce"
 	}
 	c.Keys = Keys{
-		Order: c.readKey("order", f.OrderKey),
-		Limit: c.readKey("limit", f.LimitKey),
-		Rate:  c.readKey("rate", f.RateKey),
-		Twins: c.readKey(duplicates, f.TwinsKey),
+		Order:      c.readKey("order", f.OrderKey),
+		Limit:      c.readKey("limit", f.LimitKey),
+		Rate:       c.readKey("rate", f.RateKey),
+		Duplicates: c.readKey(duplicates, f.DuplicatesKey),
 	}
-	if f.HasTwins() && c.Waits() {
+	if f.HasDuplicates() && c.Waits() {
 		c.refuse("%s lets a newer command take this one's place, "+
 			"which would leave a caller that waits without an answer; remove it, or remove wait and the results",
 			duplicates)

@@ -15,7 +15,7 @@ import (
 // This file has what a limit and a rate have in common: waiters, which are served by priority and then by age.
 
 const (
-	// precedence is how long a woken waiter of another queue keeps its claim to a place, in microseconds.
+	// precedence is how long an unblocked waiter of another queue keeps its claim to a place, in microseconds.
 	// That queue may have no worker.
 	precedence = 1_500_000
 	// snoozeKeep is how long after its end a SnoozeAll is remembered while nothing waits.
@@ -145,7 +145,7 @@ func (k *key) passed() scheduler.Passed {
 	return scheduler.Passed{wire.Normal: k.PassedNormal, wire.Low: k.PassedLow}
 }
 
-// serveGate wakes the waiters for which there is room, and blocks the others.
+// serveGate unblocks the waiters for which there is room, and blocks the others.
 func (r *round) serveGate(k *key) {
 	if probe := r.rows[k.Probe]; k.Probe != 0 && k.ends == 0 && (probe == nil || !probe.Running) {
 		k.Probe = 0
@@ -159,7 +159,7 @@ func (r *round) serveGate(k *key) {
 	}
 	for _, c := range waiters[:room] {
 		switch {
-		case !c.Locked || !r.wake(c):
+		case !c.Locked || !r.unblock(c):
 		case k.kind() == wire.Limit && c.Rate != "":
 			r.enter(c, c.Rate)
 			k.stalled = isDecidedBy(c.rule.RateKey.Path, c.rule.LimitKey.Path)
@@ -228,8 +228,8 @@ func (r *round) busyUntil(k *key) int64 {
 	return from + keep
 }
 
-// keepServing leaves no waiter without something that will have a round look at its key: a settlement, a woken waiter
-// of its queue, a waiter that sleeps until the key opens, or a visit.
+// keepServing leaves no waiter without something that will have a round look at its key: a settlement,
+// an unblocked waiter of its queue, a waiter that sleeps until the key opens, or a visit.
 func (r *round) keepServing(k *key) {
 	waiters, room := r.waitersOf(k), r.room(k)
 	// first has the best waiter of each queue, and awake the queues that have one which is due.

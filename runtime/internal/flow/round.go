@@ -171,9 +171,9 @@ func (r *round) block(c *row, line string) {
 	c.State = driver.Blocked
 }
 
-// wake makes a waiter that is locked due now. It goes behind the rows that are ready, so the keys take turns, however
-// long each one's line is. It reports whether the row may go on in this round.
-func (r *round) wake(c *row) bool {
+// unblock makes a waiter that is locked due now. It goes behind the rows that are ready, so the keys take turns,
+// however long each one's line is. It reports whether the row may go on in this round.
+func (r *round) unblock(c *row) bool {
 	if c.State == driver.Blocked || c.Due > r.now {
 		c.State = driver.ReadyAt(c.Level())
 		c.Due = r.now
@@ -188,7 +188,7 @@ func (r *round) wake(c *row) bool {
 	return c.active
 }
 
-// startRunnable gives the free workers first to the rows that were claimed for them, and then to those that were woken.
+// startRunnable gives the free workers first to the rows that were claimed for them, and then to the unblocked ones.
 func (r *round) startRunnable(considered [][]*row) {
 	claimed := map[*row]bool{}
 	for _, c := range slices.Concat(append(slices.Clip(r.claimed), r.named)...) {

@@ -39,7 +39,7 @@ func (c *row) holdsInVain() bool {
 	return c.State == driver.Dead && c.Token == 0 && c.rule != nil && (!c.rule.Order || c.rule.SkipDead)
 }
 
-// serveSequence wakes the row whose turn it is.
+// serveSequence unblocks the row whose turn it is.
 func (r *round) serveSequence(k *key) {
 	switch next := r.nextOf(k); {
 	case next == nil:
@@ -52,7 +52,7 @@ func (r *round) serveSequence(k *key) {
 		r.revisit(k.name, busyPause)
 	default:
 		next.Line = ""
-		if r.wake(next) {
+		if r.unblock(next) {
 			r.advance(next)
 		}
 	}
