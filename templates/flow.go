@@ -13,8 +13,8 @@ type Flow struct {
 	Group, Priority         string
 	Order, SkipDead, Unique bool
 	// Rate is so many tries in each Per.
-	Limit, Rate, Burst                    int
-	Per, Debounce                         time.Duration
+	Limit, Rate, Burst                         int
+	Per, Debounce                              time.Duration
 	OrderKey, LimitKey, RateKey, DuplicatesKey Key
 	// Pointers has those on the way to any key, each after those that lead to it.
 	Pointers []Pointer

@@ -18,6 +18,7 @@ import (
 //   - Its sender commits late. So no floor rises above the numbers whose senders have all ended.
 //   - It gets its key late, or was delayed. That update marks it as moved, and such rows are found by another index.
 //   - The numbers start again, after a failover or by hand. So floors are for one origin, which each search reads.
+//     Since setval leaves the origin as it is, a new row with an old number ends them too.
 
 const (
 	// firstAboveFloor is one statement, so that it sees a row that becomes the holder on one side or the other.
@@ -41,11 +42,14 @@ type floors struct {
 	mu    sync.Mutex
 	byKey map[string]int64
 	// seen is the highest number that a search has found. No more rows will come with a number up to complete.
-	seen, complete int64
+	seen, complete number
 	// next can become complete once the transactions in awaited have ended.
-	next    int64
+	next    number
 	awaited []string
 }
+
+// number is a row's, and a time of the server's by which it had been taken.
+type number struct{ seq, at int64 }
 
 func newFloors(origin string) *floors { return &floors{origin: origin, byKey: map[string]int64{}} }
 
@@ -57,7 +61,7 @@ func (f *floors) search(heads []driver.Head) (s sqlq.Search, ceiling int64) {
 	for _, h := range heads {
 		s.Args = append(s.Args, []any{h.Key, int64(h.Limit), f.byKey[h.Key]})
 	}
-	return s, f.complete + 1
+	return s, f.complete.seq + 1
 }
 
 // raise takes in the answer to a search.
@@ -70,7 +74,7 @@ func (f *floors) raise(heads []driver.Head, rows []sqlq.Row, ceiling int64) {
 	defer f.mu.Unlock()
 	for i := range rows {
 		lowest[rows[i].Order] = min(lowest[rows[i].Order], rows[i].Seq)
-		f.seen = max(f.seen, rows[i].Seq)
+		f.seen = number{max(f.seen.seq, rows[i].Seq), max(f.seen.at, rows[i].Now)}
 	}
 	for key, floor := range lowest {
 		f.byKey[key] = max(f.byKey[key], floor)
@@ -82,20 +86,30 @@ func (f *floors) raise(heads []driver.Head, rows []sqlq.Row, ceiling int64) {
 	}
 }
 
-func (f *floors) highestSeen() int64 {
+// areRefutedBy reports a row that was sent after its number was known to be complete.
+func (f *floors) areRefutedBy(found *sqlq.Looked) bool {
+	f.mu.Lock()
+	complete := f.complete
+	f.mu.Unlock()
+	return slices.ContainsFunc(append(slices.Clip(found.Claimed), found.Rows), func(rows []sqlq.Row) bool {
+		return slices.ContainsFunc(rows, func(r sqlq.Row) bool { return r.Seq <= complete.seq && r.Sent > complete.at })
+	})
+}
+
+func (f *floors) highestSeen() number {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	return f.seen
 }
 
 // noteWriters takes in the writers that were open at some time after a number had been seen.
-func (f *floors) noteWriters(seen int64, open []string) {
+func (f *floors) noteWriters(seen number, open []string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if slices.ContainsFunc(open, func(name string) bool { return name == "" || slices.Contains(f.awaited, name) }) {
 		return
 	}
-	f.complete = max(f.complete, f.next)
+	f.complete = f.next
 	f.next = seen
 	f.awaited = open
 }

@@ -3,6 +3,7 @@ package postgres_test
 import (
 	"fmt"
 	"strconv"
+	"testing"
 	"time"
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
@@ -101,14 +102,21 @@ func aForeignRowJoinsItsSequence(r rig) {
 }
 
 func theNumbersStartAgain(r rig) {
-	s := newSequence(r)
-	s.pass(10)
-	s.starts.ExpectNoMore(s.bus)
-	r.server.SQL(r, r.url, "TRUNCATE asyncgen_messages RESTART IDENTITY")
-	s.send(1)
-	s.starts.Expect("a1")
-	s.send(2)
-	s.expectTurns()
+	for name, statement := range map[string]string{
+		"Truncate": "TRUNCATE asyncgen_messages RESTART IDENTITY",
+		"Setval":   "SELECT setval(pg_get_serial_sequence('asyncgen_messages', 'seq'), 1)",
+	} {
+		r.TB.(*testing.T).Run(name, func(t *testing.T) {
+			s := newSequence(newRig(t, r.server))
+			s.pass(10)
+			s.starts.ExpectNoMore(s.bus)
+			s.server.SQL(s, s.url, statement)
+			s.send(1)
+			s.starts.Expect("a1")
+			s.send(2)
+			s.expectTurns()
+		})
+	}
 }
 
 // A search from the front would read over 100 entries for each command, on average.

@@ -91,6 +91,7 @@ func testServer(t *testing.T, server *testserver.Postgres) {
 		"AForeignRowJoinsItsSequence":     aForeignRowJoinsItsSequence,
 		"TheNumbersStartAgain":            theNumbersStartAgain,
 		"ASequenceBehindASnapshot":        aSequenceBehindASnapshot,
+		"AWaiterKeepsToItsSequence":       aWaiterKeepsToItsSequence,
 		"Schemas":                         schemas,
 		"CommitsAreSynced":                commitsAreSynced,
 		"AFailedTransactionDoesNotCommit": aFailedTransactionDoesNotCommit,

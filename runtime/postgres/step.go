@@ -17,17 +17,22 @@ func (w *writer) Look(ctx context.Context, look sqlq.Look) (sqlq.Looked, error) 
 	if len(look.Sequences) > 0 && !w.begun {
 		watch.check(ctx, querier{w.conn}, w.db.dialect.Cached("{messages}"))
 	}
-	if known := watch.floors.Load(); known != nil && len(look.Sequences) > 0 {
+	known := watch.floors.Load()
+	if known != nil && len(look.Sequences) > 0 {
 		found, origin, err := w.lookAbove(ctx, look, known)
-		if err != nil || origin == known.origin {
+		if err != nil || origin == known.origin && !known.areRefutedBy(&found) {
 			return found, err
 		}
 		watch.floors.CompareAndSwap(known, newFloors(origin))
 	}
 	look.Rows = look.Searches()
-	return w.look(ctx, look, func(batch *pgx.Batch, found *sqlq.Looked) {
+	found, err := w.look(ctx, look, func(batch *pgx.Batch, found *sqlq.Looked) {
 		queue(batch, w.db.statements.now, nil, sqlq.ScanInto(&found.Now))
 	})
+	if known != nil && known.areRefutedBy(&found) {
+		watch.floors.CompareAndSwap(known, newFloors(known.origin))
+	}
+	return found, err
 }
 
 // lookAbove also returns the origin of the numbers. If that is not the floors', it may have missed rows.

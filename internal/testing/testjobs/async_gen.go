@@ -155,6 +155,39 @@ func (c FlowOrderedNewestCommand) AsyncKeys() (asyncflow.Keys, error) {
 	}, nil
 }
 
+// FlowOrderedLimitedCommand is a queued call of [Flow.OrderedLimited].
+type FlowOrderedLimitedCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowOrderedLimitedCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "ordered.limited",
+		Service:  "testjobs.Flow",
+		Attempts: 3,
+		Errors: []async.KnownError{
+			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
+		},
+		Flow: &asyncflow.Spec{
+			Group:    "pair",
+			Order:    true,
+			OrderKey: asyncflow.Key{Path: "key", Type: "string"},
+			Limit:    2,
+			LimitKey: asyncflow.Key{Path: "key", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c FlowOrderedLimitedCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Order: []asyncflow.Part{asyncflow.String(c.Key)},
+		Limit: []asyncflow.Part{asyncflow.String(c.Key)},
+	}, nil
+}
+
 // FlowLimitedCommand is a queued call of [Flow.Limited].
 type FlowLimitedCommand struct {
 	Key string `json:"key"`
@@ -441,6 +474,12 @@ func (p *FlowProducer) OrderedNewest(ctx context.Context, key string, n int) err
 	return async.Send(ctx, p.bus, FlowOrderedNewestCommand{Key: key, N: n})
 }
 
+// OrderedLimited queues a [FlowOrderedLimitedCommand], and returns once the
+// backend has it.
+func (p *FlowProducer) OrderedLimited(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, FlowOrderedLimitedCommand{Key: key, N: n})
+}
+
 // Limited queues a [FlowLimitedCommand], and returns once the backend has it.
 func (p *FlowProducer) Limited(ctx context.Context, key string, n int) error {
 	return async.Send(ctx, p.bus, FlowLimitedCommand{Key: key, N: n})
@@ -515,6 +554,9 @@ func RegisterFlow(bus *async.Bus, impl Flow) error {
 		}),
 		async.Handle(func(ctx context.Context, cmd FlowOrderedNewestCommand) error {
 			return impl.OrderedNewest(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowOrderedLimitedCommand) error {
+			return impl.OrderedLimited(ctx, cmd.Key, cmd.N)
 		}),
 		async.Handle(func(ctx context.Context, cmd FlowLimitedCommand) error {
 			return impl.Limited(ctx, cmd.Key, cmd.N)

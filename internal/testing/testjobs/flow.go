@@ -14,6 +14,8 @@ type Flow interface {
 	OrderedAsk(ctx context.Context, key string, n int) (int, error)
 	//async:command name=ordered.newest order=key unique=key
 	OrderedNewest(ctx context.Context, key string, n int) error
+	//async:command name=ordered.limited order=key limit=2/key group=pair attempts=3 errors=ErrDeclined
+	OrderedLimited(ctx context.Context, key string, n int) error
 
 	//async:command name=limited limit=2/key group=pair attempts=3 errors=ErrDeclined
 	Limited(ctx context.Context, key string, n int) error
@@ -58,6 +60,9 @@ func (f Keyed) OrderedAsk(ctx context.Context, key string, n int) (int, error) {
 
 // OrderedNewest calls f.
 func (f Keyed) OrderedNewest(ctx context.Context, key string, n int) error { return f(ctx, key, n) }
+
+// OrderedLimited calls f.
+func (f Keyed) OrderedLimited(ctx context.Context, key string, n int) error { return f(ctx, key, n) }
 
 // Limited calls f.
 func (f Keyed) Limited(ctx context.Context, key string, n int) error { return f(ctx, key, n) }

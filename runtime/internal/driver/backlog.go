@@ -39,6 +39,14 @@ type Backlog interface {
 // Line is the rows of one topic that have one [Standing.Line].
 type Line struct{ Name, Topic string }
 
+// Crowd is the rows of one command and mark that have a key as their sequence, limit or rate.
+// A row with another mark may yet be given other keys, and so is no part of it.
+type Crowd struct{ Command, Mark, Key string }
+
+func (r *Row) isIn(c Crowd) bool {
+	return r.Command == c.Command && r.Mark == c.Mark && (r.Order == c.Key || r.Limit == c.Key || r.Rate == c.Key)
+}
+
 // ErrBadCursor is the error for a cursor that no listing gave.
 var ErrBadCursor = errors.New("the cursor is not the Next of a page")
 
@@ -75,8 +83,8 @@ type Filter struct {
 	AnyOf map[string]string
 	// Batch selects the members of one, Unique the duplicates that have a key, and Line the rows of a line.
 	Batch, Unique, Line string
-	// Without selects the rows whose sequence, limit and rate are none of some keys.
-	Without []string
+	// Without selects the rows that are in none of some crowds.
+	Without []Crowd
 	// Holding selects the rows that their sequences wait for. Order selects those of one sequence, in the order of
 	// their turns, and takes no cursor.
 	Holding bool
@@ -122,14 +130,13 @@ func (f Filter) Has(r *Row, msg *message.Message) bool {
 		value, ok := msg.Metadata[key]
 		marked = marked || ok && value == want
 	}
-	hasKey := func(key string) bool { return key == r.Order || key == r.Limit || key == r.Rate }
 	is := func(want, value string) bool { return want == "" || want == value }
 	return marked && first <= r.State && r.State <= last && (f.Part != Unfinished || r.Running || !r.Flagged) &&
 		is(f.Topic, r.Topic) && is(f.Target, r.Target) && is(f.Unique, r.Unique) && is(f.Line, r.Line) &&
 		is(f.Order, r.Order) && is(f.State, StateOf(r, msg.Metadata)) && f.Match.Has(msg) &&
 		(f.Batch == "" || r.Own && f.Batch == msg.Metadata[wire.Batch]) &&
 		(f.Seqs == nil || slices.Contains(f.Seqs, r.Seq)) && (!f.Waiting || !r.Running) &&
-		(!f.Holding || r.Turn == Holds) && !slices.ContainsFunc(f.Without, hasKey) &&
+		(!f.Holding || r.Turn == Holds) && !slices.ContainsFunc(f.Without, r.isIn) &&
 		(!f.NoCallbacks || !strings.HasSuffix(r.Command, wire.OutcomeSuffix))
 }
 

@@ -150,6 +150,7 @@ func (r *round) serveGate(k *key) {
 	if probe := r.rows[k.Probe]; k.Probe != 0 && k.ends == 0 && (probe == nil || !probe.Running) {
 		k.Probe = 0
 	}
+	r.returnOvertaken(k)
 	waiters := r.waitersOf(k)
 	room := min(r.room(k), len(waiters))
 	for _, c := range waiters[room:] {
@@ -165,6 +166,19 @@ func (r *round) serveGate(k *key) {
 			k.stalled = isDecidedBy(c.rule.RateKey.Path, c.rule.LimitKey.Path)
 		default:
 			r.runnable = append(r.runnable, c)
+		}
+	}
+}
+
+// returnOvertaken sends a waiter back to its sequence if an earlier row has turned up there, as by a late commit.
+// Without the sequence's lock a waiter cannot start in this round, and the claim that finds it checks again.
+func (r *round) returnOvertaken(k *key) {
+	for _, c := range k.rows {
+		if c.Line != k.name || !c.Locked || !c.isWaiter() {
+			continue
+		}
+		if sequence := r.keys[c.Order]; sequence != nil && sequence.locked && r.nextOf(sequence) != c {
+			r.block(c, c.Order)
 		}
 	}
 }

@@ -257,7 +257,7 @@ func (r *round) lease(s start) {
 
 // progress tells a claim's cursor which rows need another look.
 func (r *round) progress(claim int, considered []*row) scheduler.Progress {
-	p := scheduler.Progress{More: r.hasMore(claim, considered)}
+	p := scheduler.Progress{More: r.hasMore(claim, considered), Blocked: map[driver.Crowd]int{}}
 	for _, c := range considered {
 		stays := !c.leased && c.State == c.read.State && c.Due <= r.now
 		if stays && c.active && !r.Scouting {
@@ -271,9 +271,8 @@ func (r *round) progress(claim int, considered []*row) scheduler.Progress {
 		if !c.leased {
 			p.Idle++
 		}
-		if c.State == driver.Blocked && len(p.BlockedBy) <= scheduler.MaxCrowding &&
-			!slices.Contains(p.BlockedBy, c.Line) {
-			p.BlockedBy = append(p.BlockedBy, c.Line)
+		if c.State == driver.Blocked {
+			p.Blocked[driver.Crowd{Command: c.Command, Mark: c.Mark, Key: c.Line}]++
 		}
 		p.Last = c.read.Place()
 	}

@@ -34,9 +34,12 @@ func (f *Flow) Sweep(ctx context.Context, begun func()) {
 			hurried = hurried && after != driver.Line{}
 		}
 		var timeout <-chan time.Time
-		if hurried && err == nil {
+		switch {
+		case hurried && err == nil:
 			timeout = time.After(hurriedEvery)
-		} else if f.durable || err != nil {
+		case hurried:
+			timeout = time.After(sweepEvery)
+		case f.durable || err != nil:
 			timeout = time.After(min(max(sweepEvery, sweepRest*time.Since(began)), longestRest))
 		}
 		select {

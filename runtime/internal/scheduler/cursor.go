@@ -24,8 +24,8 @@ type Progress struct {
 	Passed driver.Place
 	// Idle counts the rows that did not start, and so have used no worker.
 	Idle int
-	// BlockedBy has the keys that have blocked those. It may stop once it has more than [MaxCrowding].
-	BlockedBy []string
+	// Blocked counts those of them that now wait for a key.
+	Blocked map[driver.Crowd]int
 }
 
 // cursor is where the next claim of one state starts. It goes on from the last row that was taken, since a database's

@@ -7,14 +7,12 @@ import (
 )
 
 // Blocking a row costs a write. So a few busy keys can have a backlog that takes seconds to block, with workers idle
-// and other commands behind it. Reading is far quicker: a search finds the first row that has none of those keys,
+// and other commands behind it. Reading is far quicker: a search finds the first row that is in no such crowd,
 // and one claim starts from there. The cursor stays where it is, so no row is passed over for good.
 
 const (
-	// crowd is how many rows one claim must have found idle.
-	crowd = 500
-	// MaxCrowding is how many keys may have blocked them.
-	MaxCrowding = 8
+	// minCrowd is how many rows of a crowd one claim must have blocked.
+	minCrowd = 200
 	// searchDepth bounds the rows of one search, and the next waits searchRest times as long as it took.
 	searchDepth, searchRest = 200_000, 4
 )
@@ -30,14 +28,19 @@ type overtaking struct {
 // searchPast starts a search behind a cursor, if its last claim has met a crowd.
 func (s *Scheduler) searchPast(c *cursor, p Progress) {
 	o := &s.overtaking
-	isCrowded := p.More && p.Idle >= crowd && len(p.BlockedBy) > 0 && len(p.BlockedBy) <= MaxCrowding
-	if !isCrowded || o.searching || time.Now().Before(o.notBefore) {
+	var crowds []driver.Crowd
+	for crowd, blocked := range p.Blocked {
+		if blocked >= minCrowd {
+			crowds = append(crowds, crowd)
+		}
+	}
+	if !p.More || len(crowds) == 0 || o.searching || time.Now().Before(o.notBefore) {
 		return
 	}
 	o.searching = true
 	after := driver.Position{State: c.state, Place: c.at}
 	others := driver.Filter{
-		Topic: s.cfg.Topic, Part: driver.All, In: &after.State, Without: p.BlockedBy, Within: searchDepth,
+		Topic: s.cfg.Topic, Part: driver.All, In: &after.State, Without: crowds, Within: searchDepth,
 		Match: driver.Match{NoPayloads: true},
 	}
 	s.searches.Go(func() {

@@ -26,7 +26,7 @@ func (c slowControl) Decide(ctx context.Context, r scheduler.Request) (outcome s
 		facts, err := tx.Look(driver.Look{Claims: r.Claims})
 		for i, rows := range facts.Claimed {
 			p := scheduler.Progress{More: len(rows) == r.Claims[i].Limit, Idle: len(rows)}
-			p.BlockedBy = []string{"limit/busy"}
+			p.Blocked = map[driver.Crowd]int{{Mark: "new", Key: "limit/busy"}: len(rows)}
 			for _, row := range rows {
 				p.Last = row.Place()
 				if c.claimed[row.ID].IsZero() {
@@ -40,16 +40,22 @@ func (c slowControl) Decide(ctx context.Context, r scheduler.Request) (outcome s
 	return outcome, err
 }
 
-func TestAQuietKeyOvertakesACrowd(t *testing.T) {
+func TestWhatIsNoPartOfACrowdOvertakesIt(t *testing.T) {
+	t.Run("AnotherKey", func(t *testing.T) { overtake(t, driver.Keys{Mark: "new", Limit: "limit/quiet"}) })
+	// It may belong to a sequence once it has its new keys, so no later row may start before it has been seen.
+	t.Run("AnotherMark", func(t *testing.T) { overtake(t, driver.Keys{Mark: "old", Limit: "limit/busy"}) })
+}
+
+func overtake(t *testing.T, last driver.Keys) {
 	synctest.Test(t, func(t *testing.T) {
 		const busy = 10_000
 		store := memq.New(2*busy, time.Now)
 		defer func() { _ = store.Close() }()
 		var w driver.Write
 		for n := range busy + 1 {
-			keys := driver.Keys{Limit: "limit/busy"}
+			keys := driver.Keys{Mark: "new", Limit: "limit/busy"}
 			if n == busy {
-				keys.Limit = "limit/quiet"
+				keys = last
 			}
 			msg := message.NewMessage(fmt.Sprint(n), nil)
 			w.Put = append(w.Put, driver.Envelope{Topic: "t", Message: msg, Keys: keys})
@@ -73,7 +79,7 @@ func TestAQuietKeyOvertakesACrowd(t *testing.T) {
 		}
 		quiet, middle := control.claimed[fmt.Sprint(busy)], control.claimed[fmt.Sprint(busy/2)]
 		if !quiet.Before(middle) {
-			t.Errorf("the quiet key's row was claimed %v after the middle of the crowd", quiet.Sub(middle))
+			t.Errorf("the last row was claimed %v after the middle of the crowd", quiet.Sub(middle))
 		}
 	})
 }

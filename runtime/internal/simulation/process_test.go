@@ -97,6 +97,7 @@ func registerFlow(p *process) error {
 		onOutcome(p, func(c testjobs.FlowOrderedTxCommand) int { return c.N }),
 		onOutcome(p, func(c testjobs.FlowOrderedAskCommand) int { return c.N }),
 		onOutcome(p, func(c testjobs.FlowLimitedCommand) int { return c.N }),
+		onOutcome(p, func(c testjobs.FlowOrderedLimitedCommand) int { return c.N }),
 		onOutcome(p, func(c testjobs.FlowBothCommand) int { return c.N }),
 		onOutcome(p, func(c testjobs.FlowNewestCommand) int { return c.N }))
 }

@@ -100,6 +100,8 @@ func (w *world) flowKinds(ctx context.Context, bus *async.Bus, c *command, delay
 		},
 		send(traits{}, flowTraits{limited: "0"}, testjobs.FlowLimitedCommand{Key: "0", N: c.n}),
 		send(traits{}, flowTraits{limited: key}, testjobs.FlowLimitedCommand{Key: key, N: c.n}),
+		send(traits{}, flowTraits{sequence: limitedGroup, limited: "0"},
+			testjobs.FlowOrderedLimitedCommand{Key: "0", N: c.n}),
 		send(traits{}, flowTraits{both: "0"}, testjobs.FlowBothCommand{Key: "0", N: c.n}),
 		send(traits{}, flowTraits{both: key}, testjobs.FlowBothCommand{Key: key, N: c.n}),
 		send(traits{}, flowTraits{unique: "0"}, testjobs.FlowNewestCommand{Key: "0", N: c.n}),

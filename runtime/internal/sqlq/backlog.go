@@ -81,8 +81,9 @@ func (s *selection) narrow(f driver.Filter, running string) {
 		s.filter = s.and(`{concat}(batch {||} '') = $%d`,
 			strings.ToValidUTF8(strings.ReplaceAll(f.Batch, "\x00", " "), " "))
 	}
-	for _, key := range f.Without {
-		s.filter = s.and(`$%d NOT IN (order_key, limit_key, rate_key)`, key)
+	for _, c := range f.Without {
+		s.filter = s.and(`NOT (command = $%d AND mark = $%d AND $%d IN (order_key, limit_key, rate_key))`,
+			[]byte(c.Command), c.Mark, c.Key)
 	}
 	if f.Holding {
 		s.filter = s.and(`turn + 0 < 0`)
