@@ -13,7 +13,7 @@ const (
 	// sweepEvery is the time between two pages of a sweep, and hurriedEvery that after the controls have changed.
 	sweepEvery, hurriedEvery = time.Second, 10 * time.Millisecond
 	// After a slow page, as behind an old snapshot, it rests for sweepRest times as long, up to longestRest.
-	sweepRest, longestRest = 50, time.Minute
+	sweepRest, longestRest = 50, 5 * time.Second
 	// sweepSize is the number of lines in a page, about.
 	sweepSize = 400
 )
