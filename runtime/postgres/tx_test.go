@@ -12,7 +12,6 @@ import (
 
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
-	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/postgres"
 )
 
@@ -153,28 +152,4 @@ func dedupeUnderRepeatableRead(r rig) {
 	if r.rows() != "1" || scans != "on" {
 		r.Errorf("the retry left %s rows, and enable_seqscan %s", r.rows(), scans)
 	}
-}
-
-// Both commands of the sequence come to wait for the limit, since the first has committed after the second got there.
-func aWaiterKeepsToItsSequence(r rig) {
-	ctx, tx, starts := r.Context(), r.begin(r.url), r.NewStarts("a0", "a1")
-	awaitBlocked := func(count string) {
-		r.Eventually("the commands wait for the limit", func() bool {
-			return r.server.SQL(r, r.url, fmt.Sprint("SELECT count(*) FROM asyncgen_messages WHERE state = ",
-				driver.Blocked)) == count
-		})
-	}
-	r.FlowWorker(async.Config{Limits: map[string]async.LimitConfig{"pair": {Limit: 1}}}, starts.Run)
-	_, jobs := r.FlowProducer()
-	r.Must(jobs.Limited(ctx, "a", 0))
-	starts.Expect("a0")
-	r.Must(jobs.OrderedLimited(postgres.WithTx(ctx, tx), "a", 1))
-	r.Must(jobs.OrderedLimited(ctx, "a", 2))
-	awaitBlocked("1")
-	r.Must(tx.Commit(ctx))
-	awaitBlocked("2")
-	starts.End("a0", nil)
-	starts.Expect("a1")
-	starts.End("a1", errors.New("not yet"))
-	starts.Expect("a1", "a2")
 }

@@ -1,6 +1,7 @@
 package backendtest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"time"
@@ -108,4 +109,37 @@ func aDuplicateTakesNothingFromTheOlder(r *Rig) {
 	starts.End("first0", nil)
 	starts.Expect("urgent2", "due1")
 	r.AwaitWaiting(bus, query{}, "its due time", 1)
+}
+
+// The newest comes after the first has waited for ten times the mark's wait.
+func anOverdueDebouncePassesNobody(r *Rig) {
+	ctx, starts := r.Context(), r.NewStarts("a1")
+	bus, jobs := r.FlowProducer()
+	r.FlowWorker(async.Config{}, starts.Run)
+	r.Must(jobs.Ordered(ctx, "a", 1))
+	starts.Expect("a1")
+	r.Must(jobs.OrderedDebounced(ctx, "a", 2))
+	time.Sleep(600 * time.Millisecond)
+	r.Must(errors.Join(jobs.Ordered(ctx, "a", 3), jobs.OrderedDebounced(ctx, "a", 4)))
+	r.Eventually("the older one is replaced", func() bool { return len(r.Backlog(bus, query{})) == 3 })
+	starts.End("a1", nil)
+	starts.Expect("a3", "a4")
+}
+
+func aCallThatWaitsCanSnoozeAll(r *Rig) {
+	starts := r.NewStarts("a0")
+	bus, jobs := r.FlowProducer()
+	r.FlowWorker(async.Config{}, starts.Run)
+	starts.End("a0", async.SnoozeAll(time.Hour))
+	ctx, cancel := context.WithTimeout(r.Context(), time.Minute)
+	defer cancel()
+	if _, err := jobs.LimitedAsk(ctx, "a", 0); err == nil {
+		r.Error("a call that cannot wait for its next try has succeeded")
+	}
+	r.Eventually("the call is settled", func() bool { return len(r.Backlog(bus, query{})) == 0 })
+	r.Must(errors.Join(jobs.Limited(ctx, "a", 1), jobs.Limited(ctx, "b", 1)))
+	starts.Expect("a0", "b1")
+	r.Eventually("the other key is through", func() bool { return len(r.Backlog(bus, query{Command: "limited"})) == 1 })
+	r.counted(1)(bus.Backlog().Cancel(ctx, query{Command: "limited"}))
+	starts.ExpectNoMore(bus)
 }

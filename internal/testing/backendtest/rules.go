@@ -124,6 +124,8 @@ func rules() []rule {
 		{"flow", "CancellingASequenceStartsNoneOfIt", cancellingASequenceStartsNoneOfIt, stored},
 		{"flow", "ARepeatReplacesNoNewerDuplicate", aRepeatReplacesNoNewerDuplicate, needsStore},
 		{"flow", "ADuplicateTakesNothingFromTheOlder", aDuplicateTakesNothingFromTheOlder, needsStore},
+		{"flow", "AnOverdueDebouncePassesNobody", anOverdueDebouncePassesNobody, needsStore},
+		{"flow", "ACallThatWaitsCanSnoozeAll", aCallThatWaitsCanSnoozeAll, needsStore},
 		{"flow", "Withdrawing", withdrawing, stored},
 		{"flow", "Priorities", priorities, needsStore},
 

@@ -51,6 +51,8 @@ func ticketFollowsItsCommand(r *Rig) {
 	verdicts := make(chan error)
 	record, tries := Record(func(context.Context, int) error { return <-verdicts })
 	first := r.Worker(async.Config{Workers: 1}, record)
+	// A ticket says so from the claim on, and a bus that closes before the method has begun gives the command back.
+	a := Receive(r, tries)
 	await(async.StateRunning, 1, "<nil>")
 	closed := make(chan error)
 	go func() { closed <- first.Close() }()
@@ -66,7 +68,7 @@ func ticketFollowsItsCommand(r *Rig) {
 	if got, err := submitted.Wait(ctx); got != 42 || err != nil {
 		r.Errorf("got %d, %v", got, err)
 	}
-	if a, b := Receive(r, tries), Receive(r, tries); a.Attempt != 1 || b.Attempt != 2 {
+	if b := Receive(r, tries); a.Attempt != 1 || b.Attempt != 2 {
 		r.Errorf("ran %+v and %+v", a, b)
 	}
 	if status := await(async.StateSucceeded, 2, "<nil>"); status.Result != 42 {

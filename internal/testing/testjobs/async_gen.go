@@ -188,6 +188,34 @@ func (c FlowOrderedLimitedCommand) AsyncKeys() (asyncflow.Keys, error) {
 	}, nil
 }
 
+// FlowOrderedDebouncedCommand is a queued call of [Flow.OrderedDebounced].
+type FlowOrderedDebouncedCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowOrderedDebouncedCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "ordered.debounced",
+		Service: "testjobs.Flow",
+		Flow: &asyncflow.Spec{
+			Order:     true,
+			OrderKey:  asyncflow.Key{Path: "key", Type: "string"},
+			Debounce:  50 * time.Millisecond,
+			UniqueKey: asyncflow.Key{Path: "key", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c FlowOrderedDebouncedCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Order:  []asyncflow.Part{asyncflow.String(c.Key)},
+		Unique: []asyncflow.Part{asyncflow.String(c.Key)},
+	}, nil
+}
+
 // FlowLimitedCommand is a queued call of [Flow.Limited].
 type FlowLimitedCommand struct {
 	Key string `json:"key"`
@@ -480,6 +508,12 @@ func (p *FlowProducer) OrderedLimited(ctx context.Context, key string, n int) er
 	return async.Send(ctx, p.bus, FlowOrderedLimitedCommand{Key: key, N: n})
 }
 
+// OrderedDebounced queues a [FlowOrderedDebouncedCommand], and returns once the
+// backend has it.
+func (p *FlowProducer) OrderedDebounced(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, FlowOrderedDebouncedCommand{Key: key, N: n})
+}
+
 // Limited queues a [FlowLimitedCommand], and returns once the backend has it.
 func (p *FlowProducer) Limited(ctx context.Context, key string, n int) error {
 	return async.Send(ctx, p.bus, FlowLimitedCommand{Key: key, N: n})
@@ -557,6 +591,9 @@ func RegisterFlow(bus *async.Bus, impl Flow) error {
 		}),
 		async.Handle(func(ctx context.Context, cmd FlowOrderedLimitedCommand) error {
 			return impl.OrderedLimited(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowOrderedDebouncedCommand) error {
+			return impl.OrderedDebounced(ctx, cmd.Key, cmd.N)
 		}),
 		async.Handle(func(ctx context.Context, cmd FlowLimitedCommand) error {
 			return impl.Limited(ctx, cmd.Key, cmd.N)

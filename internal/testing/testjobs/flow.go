@@ -16,6 +16,8 @@ type Flow interface {
 	OrderedNewest(ctx context.Context, key string, n int) error
 	//async:command name=ordered.limited order=key limit=2/key group=pair attempts=3 errors=ErrDeclined
 	OrderedLimited(ctx context.Context, key string, n int) error
+	//async:command name=ordered.debounced order=key debounce=50ms/key
+	OrderedDebounced(ctx context.Context, key string, n int) error
 
 	//async:command name=limited limit=2/key group=pair attempts=3 errors=ErrDeclined
 	Limited(ctx context.Context, key string, n int) error
@@ -63,6 +65,9 @@ func (f Keyed) OrderedNewest(ctx context.Context, key string, n int) error { ret
 
 // OrderedLimited calls f.
 func (f Keyed) OrderedLimited(ctx context.Context, key string, n int) error { return f(ctx, key, n) }
+
+// OrderedDebounced calls f.
+func (f Keyed) OrderedDebounced(ctx context.Context, key string, n int) error { return f(ctx, key, n) }
 
 // Limited calls f.
 func (f Keyed) Limited(ctx context.Context, key string, n int) error { return f(ctx, key, n) }

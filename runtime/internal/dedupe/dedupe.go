@@ -13,6 +13,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -109,6 +111,14 @@ func (k *Keys) holder(ctx context.Context, queue, key string) (h Holder, free bo
 	// The commit that removes a cancelled row also deletes its key, and may have come since the first read.
 	again, err := k.Store.Get(ctx, key)
 	return h, again.Version == 0, err
+}
+
+// Carry has a message hold any key that the row which it replaces has held.
+func Carry(from, to *message.Message) {
+	if key := from.Metadata[wire.DedupeRecord]; key != "" {
+		to.Metadata[wire.DedupeRecord] = key
+		to.Metadata[wire.DedupeUntil] = from.Metadata[wire.DedupeUntil]
+	}
 }
 
 // repeats reports why first cannot stand in for h.

@@ -20,6 +20,8 @@ type Lease struct {
 	Token   int64
 	Message *message.Message
 	Keeper  Keeper
+	// Slow says that the claim took so long that a cancellation may have stopped waiting for it, and flagged the row.
+	Slow bool
 
 	cancelling sync.Mutex
 	cancelled  bool

@@ -122,8 +122,9 @@ type Settlement struct {
 	Count *Count
 
 	// Ran says that the method has returned.
-	// With SnoozesAll, it has asked that its key be held back for the wait of Next.
+	// With SnoozesAll, it has asked that its key be held back for the wait of Next, or else for Snooze.
 	Ran, SnoozesAll bool
+	Snooze          time.Duration
 }
 
 // Removes reports whether the row goes.

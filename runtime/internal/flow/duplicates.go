@@ -110,4 +110,8 @@ func (r *round) debounce(c *row) {
 	wait := c.rule.Debounce.Microseconds()
 	c.Since = cmp.Or(c.Since, c.Sent)
 	c.StartAt = min(c.Sent+wait, c.Since+maxDebounces*wait)
+	if c.Order != "" {
+		// It joins its sequence at that time, and must pass none that was sent before it.
+		c.StartAt = max(c.StartAt, c.Sent+1)
+	}
 }

@@ -36,6 +36,14 @@ type gate struct {
 	stalled bool
 }
 
+// ifItHas returns nil unless the rule has a row's mark. The numbers of another mark may be those of other keys.
+func (u *rule) ifItHas(mark string) *rule {
+	if u == nil || u.mark != mark {
+		return nil
+	}
+	return u
+}
+
 func (r *round) learn(k *key, rule *rule) {
 	if k.rule == nil && rule != nil && k.isGate() {
 		k.rule = rule

@@ -42,6 +42,8 @@ type key struct {
 	// ends counts its settlements, and audit says that its holders are to be counted anew.
 	ends  int
 	audit bool
+	// reordered says that a row has left its place in the sequence, whose next row the round may thus not have read.
+	reordered bool
 	gate
 }
 
@@ -119,7 +121,7 @@ func (r *round) askForKeysOf(asked []*key, of *driver.Row) []*key {
 		return asked
 	}
 	for _, name := range names {
-		asked = r.ask(asked, name, r.flow.ruleOf(of.Command))
+		asked = r.ask(asked, name, r.flow.ruleOf(of.Command).ifItHas(of.Mark))
 	}
 	return asked
 }
@@ -218,7 +220,7 @@ func (r *round) index() {
 	for _, seq := range slices.Sorted(maps.Keys(r.rows)) {
 		for _, k := range r.keysOf(&r.rows[seq].Row) {
 			k.rows = append(k.rows, r.rows[seq])
-			r.learn(k, r.rows[seq].rule)
+			r.learn(k, r.rows[seq].rule.ifItHas(r.rows[seq].Mark))
 		}
 	}
 }
@@ -271,7 +273,7 @@ func (r *round) lockRest() error {
 func (r *round) mayChange(k *key, row *row) bool {
 	switch k.kind() {
 	case wire.Order:
-		return row.Line == k.name && row.State == driver.Blocked || row.holdsInVain()
+		return row.Line == k.name && row.State == driver.Blocked || row.holdsInVain() || row.isDeadInLine()
 	case wire.Unique:
 		return len(k.rows) > 1 && row.State != driver.Cancelled
 	}

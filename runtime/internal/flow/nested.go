@@ -29,6 +29,17 @@ func AsNested(e *driver.Envelope) {
 	e.Wait = offerTime
 }
 
+// offer gives a nested call its turn. A second offer adds no time, or a deserted row would never fall due.
+func (r *round) offer(c *row) {
+	until := r.now + offerTime.Microseconds()
+	if c.State != driver.Blocked {
+		until = min(until, c.Due)
+	}
+	c.State = driver.ReadyAt(c.Level())
+	c.Due = until
+	r.offered = append(r.offered, c.Seq)
+}
+
 // Caller is a command whose method waits for a nested call.
 type Caller struct {
 	Command string

@@ -139,8 +139,9 @@ func (r *round) takeIn(c *row) {
 	if c.Order == "" || c.Turn == driver.Holds || c.Turn == 0 && c.StartAt == 0 {
 		return
 	}
-	if c.Turn == 0 || c.Debounced {
+	if (c.Turn == 0 || c.Debounced) && c.Turn != c.StartAt {
 		c.Turn = c.StartAt
+		r.keys[c.Order].reordered = true
 	}
 	r.revisit(c.Order, 0)
 }
@@ -174,14 +175,13 @@ func (r *round) block(c *row, line string) {
 // unblock makes a waiter that is locked due now. It goes behind the rows that are ready, so the keys take turns,
 // however long each one's line is. It reports whether the row may go on in this round.
 func (r *round) unblock(c *row) bool {
+	if c.Nested && !c.active {
+		r.offer(c)
+		return false
+	}
 	if c.State == driver.Blocked || c.Due > r.now {
 		c.State = driver.ReadyAt(c.Level())
 		c.Due = r.now
-	}
-	if c.Nested && !c.active {
-		c.Due = r.now + offerTime.Microseconds()
-		r.offered = append(r.offered, c.Seq)
-		return false
 	}
 	c.active = c.active || c.Topic == r.Topic && !r.Calling && r.needsAdmission(c) && c.rule.mark == c.Mark &&
 		r.hasKeys(&c.Row)

@@ -11,6 +11,9 @@ import (
 // The holder comes first. The rows that were not delayed go by their numbers, and so by no clock. The delayed rows go
 // by the times that they were sent for, and each before the first of the others that was sent after it had fallen due.
 func (r *round) nextOf(k *key) *row {
+	if k.reordered {
+		return nil
+	}
 	var sent, delayed *row
 	for _, c := range k.rows {
 		switch {
@@ -39,6 +42,11 @@ func (c *row) holdsInVain() bool {
 	return c.State == driver.Dead && c.Token == 0 && c.rule != nil && (!c.rule.Order || c.rule.SkipDead)
 }
 
+// isDeadInLine reports a dead letter that has died before its turn, as one of an unknown command can.
+func (c *row) isDeadInLine() bool {
+	return c.State == driver.Dead && c.Token == 0 && c.Turn != driver.Holds
+}
+
 // serveSequence unblocks the row whose turn it is.
 func (r *round) serveSequence(k *key) {
 	switch next := r.nextOf(k); {
@@ -47,6 +55,8 @@ func (r *round) serveSequence(k *key) {
 		next.Order = ""
 		next.Turn = 0
 		r.revisit(k.name, 0)
+	case next.isDeadInLine() && next.Locked:
+		next.Standing = driver.Standing{Turn: driver.Holds}
 	case next.State != driver.Blocked || next.Line != k.name:
 	case !next.Locked:
 		r.revisit(k.name, busyPause)

@@ -35,12 +35,15 @@ func (r *round) settle(w driver.Write) error {
 	case c.State == driver.Dead && s.Next != nil && s.Next.Message.Metadata[wire.Holds] != "":
 		// A replay is given its other keys anew.
 		c.Keys = driver.Keys{Order: c.Order, Priority: c.Priority}
-		c.Standing = driver.Standing{Turn: driver.Holds}
+		c.Standing = driver.Standing{Turn: c.Turn, StartAt: c.StartAt}
 	case s.Next != nil && (c.State == driver.Dead || c.State == driver.Cancelled):
 		c.Keys = driver.Keys{Priority: c.Priority}
 		c.Standing = driver.Standing{Replaced: c.Replaced}
 	case c.Replaced:
 		c.Row = c.CancelledAt(r.now)
+	case c.Nested && c.State.Starts() && !c.Flagged:
+		// Its caller may ask again, and a row that is due counts as deserted.
+		c.Due = max(c.Due, r.now+offerTime.Microseconds())
 	}
 	return nil
 }
@@ -53,7 +56,12 @@ func (r *round) settleSnooze(k *key, c *row, s *driver.Settlement) {
 			k.SnoozedUntil = 0
 		}
 	}
-	if s.SnoozesAll && s.Next != nil {
-		k.SnoozedUntil = max(k.SnoozedUntil, r.now+driver.Micros(s.Next.Wait))
+	if !s.SnoozesAll {
+		return
 	}
+	wait := s.Snooze
+	if s.Next != nil {
+		wait = s.Next.Wait
+	}
+	k.SnoozedUntil = max(k.SnoozedUntil, r.now+driver.Micros(wait))
 }

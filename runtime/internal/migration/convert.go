@@ -19,6 +19,8 @@ type conversion struct {
 	migration
 	// now is the database's time at the start.
 	now int64
+	// storeID is the database's own.
+	storeID string
 	survey
 	progress
 }
@@ -43,6 +45,9 @@ func (m migration) convert(ctx context.Context) error {
 
 func (c *conversion) steps(ctx context.Context) error {
 	if err := c.query(ctx, c.db, `SELECT {now}`, sqlq.ScanInto(&c.now)); err != nil {
+		return err
+	}
+	if err := c.query(ctx, c.db, `SELECT id FROM {schema}`, sqlq.ScanInto(&c.storeID)); err != nil {
 		return err
 	}
 	if err := c.surveyRecords(ctx); err != nil {

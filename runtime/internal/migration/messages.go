@@ -60,7 +60,7 @@ func (c *conversion) moveMessages(ctx context.Context, w sqlq.Writer) (more bool
 			err := from.Scan(&old.Seq, &old.Topic, &old.Due, &old.Token, &expires, &id, &command, &old.Metadata,
 				&old.Payload)
 			old.ID, old.Command = string(id), string(command)
-			// Only a reply expired without having been cancelled. Its caller has stopped, and nobody needs a wake.
+			// Only a reply expired without having been cancelled. Its caller has stopped, and flow control needs no notices.
 			isReply := expires != 0 && !strings.HasSuffix(old.Topic, cancelledSuffix)
 			if err == nil && !isReply && !strings.HasSuffix(old.Topic, " flow.wakes") {
 				msg := old.Message()
@@ -92,7 +92,7 @@ func (c *conversion) rowOf(old driver.Row, md message.Metadata) driver.Row {
 	if old.Token != 0 || wire.Count(md, wire.Attempt) > 1 || wire.Count(md, wire.DeadAttempts) > 0 {
 		row.Started = row.Sent
 	}
-	place(&row, old.Topic, md)
+	c.place(&row, old.Topic, md)
 	if md[oldFlow] != "" && row.Own {
 		c.giveKeys(&row, old.Topic, md)
 	}
@@ -104,24 +104,31 @@ func (c *conversion) rowOf(old driver.Row, md message.Metadata) driver.Row {
 		row.Flagged = false
 	}
 	row.Replaced = md[oldSuperseded] != ""
-	if key, found := c.keys[row.ID]; found {
-		md[wire.DedupeRecord] = key.key
-		wire.SetTime(md, wire.DedupeUntil, time.UnixMicro(key.expires))
-	}
+	c.nameDedupeKey(row.ID, md)
 	for _, key := range []string{oldFlow, oldDebounce, oldNested, oldRow, oldSuperseded, oldTarget} {
 		delete(md, key)
 	}
 	return row
 }
 
+// nameDedupeKey has a command's metadata name any key that it holds, so that its end can free that.
+func (c *conversion) nameDedupeKey(id string, md message.Metadata) {
+	if key, found := c.keys[id]; found {
+		md[wire.DedupeRecord] = key.key
+		wire.SetTime(md, wire.DedupeUntil, time.UnixMicro(key.expires))
+	}
+}
+
 // place gives a row its topic and its state, and says whether it is the store's own.
-func place(row *driver.Row, topic string, md message.Metadata) {
+func (c *conversion) place(row *driver.Row, topic string, md message.Metadata) {
 	if wire.IsReminders(topic) {
 		row.Topic, row.State, row.Own = topic, driver.Ready, true
 		return
 	}
 	queue, _, storeOnly := strings.Cut(topic, " ")
-	row.Own = storeOnly || md[wire.Tracked] != ""
+	// To a bus whose store is another database, this one is only a broker.
+	isTrackedHere := md[wire.Tracked] != "" && cmp.Or(md[wire.Store], c.storeID) == c.storeID
+	row.Own = storeOnly || isTrackedHere
 	if target := md[oldTarget]; target != "" && strings.HasSuffix(topic, wire.OutboxTopic("")) {
 		if !row.Own {
 			row.Topic, row.State, row.Target = topic, driver.Ready, target

@@ -39,10 +39,10 @@ func (c *conversion) convertOutcome(r record, out *converted, lastSeq int64) {
 		return
 	}
 	o := &old.outcome
-	state, hasRow := c.states[r.name]
+	row, hasRow := c.rows[r.name]
 	hasEnded := o.Final() && !old.Unsettled
 	switch {
-	case hasRow && (!hasEnded || o.State == wire.Dead && state == driver.Dead):
+	case hasRow && (!hasEnded || o.State == wire.Dead && row.state == driver.Dead):
 		return
 	case !hasEnded && !old.InRow:
 		c.standIn(r.service, &old, &out.inBroker, lastSeq)
@@ -55,6 +55,10 @@ func (c *conversion) convertOutcome(r record, out *converted, lastSeq int64) {
 	case o.Error != nil:
 		o.Error.Dropped = old.Dropped
 	}
+	// Its worker was killed between the outcome and the ack. A batch counts a member only with the ack.
+	if hasRow && o.State != wire.Dead && row.state.IsUnfinished() && !row.isMember {
+		out.unacked = append(out.unacked, row.seq)
+	}
 	out.ended = append(out.ended, ended{o, r.service, r.expires})
 }
 
@@ -62,6 +66,7 @@ func (c *conversion) convertOutcome(r record, out *converted, lastSeq int64) {
 func (c *conversion) standIn(service string, old *earlierOutcome, rows *restored, lastSeq int64) {
 	o := &old.outcome
 	msg := messageOf(o)
+	c.nameDedupeKey(o.ID, msg.Metadata)
 	wire.SetCount(msg.Metadata, wire.Attempt, o.Attempts+o.Snoozes+1)
 	if !o.Due.IsZero() {
 		wire.SetTime(msg.Metadata, wire.Due, o.Due)

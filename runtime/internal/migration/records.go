@@ -51,6 +51,8 @@ type converted struct {
 	ended   []ended
 	// inBroker has rows that are yet to be numbered.
 	inBroker restored
+	// unacked has the numbers of the rows whose commands have ended.
+	unacked []int64
 }
 
 func (c *conversion) moveRecords(ctx context.Context, w sqlq.Writer) (more bool, err error) {
@@ -77,6 +79,9 @@ func (c *conversion) moveRecords(ctx context.Context, w sqlq.Writer) (more bool,
 	if err == nil {
 		err = insert(ctx, w, append(out.inBroker.bulks(), recordsOf(out.records), sqlq.Gates(out.gates),
 			historyOf(out.ended))...)
+	}
+	for i := 0; err == nil && i < len(out.unacked); i++ {
+		err = c.exec(ctx, w, `DELETE FROM {messages} WHERE seq = $1`, out.unacked[i])
 	}
 	if err == nil {
 		err = c.exec(ctx, w, `DELETE`+page, c.lastKey, last)
@@ -149,7 +154,7 @@ func (c *conversion) convertGate(r record, out *converted) {
 func (c *conversion) convertKey(r *record) (taken bool) {
 	rewrite(r, func(key *wire.Dedupe) {
 		r.owner = key.ID
-		if state, hasRow := c.states[key.ID]; hasRow && state.IsUnfinished() {
+		if row, hasRow := c.rows[key.ID]; hasRow && row.state.IsUnfinished() {
 			key.Until = time.UnixMicro(r.expires)
 			r.expires += unfinishedKeep.Microseconds()
 		}

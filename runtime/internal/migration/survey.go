@@ -23,11 +23,17 @@ type survey struct {
 	withdrawn, freed map[string]bool
 	keys             map[string]record
 
-	// states has that of each row that was moved, by its ID.
-	states map[string]driver.State
+	// rows has those that were moved, by their IDs.
+	rows map[string]movedRow
 	// ticks has the IDs of the commands of each tick, and followers that of each batch's follower.
 	ticks     map[tick][]string
 	followers map[string]string
+}
+
+type movedRow struct {
+	seq      int64
+	state    driver.State
+	isMember bool
 }
 
 type tick struct {
@@ -48,7 +54,9 @@ func (c *conversion) surveyRecords(ctx context.Context) error {
 	c.services, c.withdrawn, c.freed = map[string]bool{}, map[string]bool{}, map[string]bool{}
 	c.holders, c.flagged = map[int64]bool{}, map[int64]bool{}
 	c.keys = map[string]record{}
-	const query = `SELECT {key}, version, expires, value FROM {old records} WHERE expires > $1`
+	// An earlier try, or another process, may have moved some dedupe keys already.
+	const query = `SELECT {key}, version, expires, value FROM {old records} WHERE expires > $1
+		UNION ALL SELECT name, version, expires, value FROM {records} WHERE name LIKE '%/dedupe/%'`
 	return c.query(ctx, c.db, query, func(row sqlq.Scanner) error {
 		var r record
 		err := r.scan(row)
@@ -95,16 +103,16 @@ func (s *survey) serviceOf(topic string) string {
 }
 
 func (c *conversion) surveyRows(ctx context.Context) error {
-	c.states, c.ticks, c.followers = map[string]driver.State{}, map[tick][]string{}, map[string]string{}
-	const query = `SELECT id, state, command, metadata FROM {messages} WHERE seq < $1 AND (own = 1
+	c.rows, c.ticks, c.followers = map[string]movedRow{}, map[tick][]string{}, map[string]string{}
+	const query = `SELECT seq, id, state, command, metadata FROM {messages} WHERE seq < $1 AND (own = 1
 		OR metadata LIKE '%` + wire.DedupeRecord + `=%' OR metadata LIKE '%` + wire.Tick + `=%')`
 	return c.query(ctx, c.db, query, func(from sqlq.Scanner) error {
 		var id, command []byte
 		var row sqlq.Row
-		if err := from.Scan(&id, (*int)(&row.State), &command, &row.Metadata); err != nil {
+		if err := from.Scan(&row.Seq, &id, (*int)(&row.State), &command, &row.Metadata); err != nil {
 			return err
 		}
-		c.states[string(id)] = row.State
+		c.rows[string(id)] = movedRow{row.Seq, row.State, strings.Contains(row.Metadata, wire.Batch+"=")}
 		if !strings.Contains(row.Metadata, wire.Tick) && !strings.Contains(row.Metadata, wire.AfterBatch) {
 			return nil
 		}

@@ -5,6 +5,7 @@
 package outcomes
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,19 +87,22 @@ func (t *Tracker) read(ctx context.Context, service, id string) (*wire.Outcome, 
 	if len(rows) > 0 {
 		return t.readRow(ctx, service, &rows[0])
 	}
+	return t.readHistory(ctx, service, id, 0)
+}
+
+// readHistory returns nil unless the command has ended since a time.
+func (t *Tracker) readHistory(ctx context.Context, service, id string, since int64) (*wire.Outcome, error) {
 	ended, err := t.Store.Ended(ctx, id)
-	if err != nil || ended == nil || ended.Service != service {
+	if err != nil || ended == nil || ended.Service != service || ended.At < since {
 		return nil, err
 	}
 	return ofEnded(ended)
 }
 
 // readRow goes by the mark of a tx command that is done, whose row goes only after its commit.
+// A row that was given back after a commit in doubt looks as if it had never started.
 func (t *Tracker) readRow(ctx context.Context, service string, row *driver.Found) (*wire.Outcome, error) {
 	o := OfRow(&row.Row, row.Message, t.Now())
-	if row.Started == 0 {
-		return o, nil
-	}
 	mark, err := t.Store.Get(ctx, wire.DoneKey(service, o.ID))
 	if err != nil {
 		return nil, err
@@ -107,7 +111,12 @@ func (t *Tracker) readRow(ctx context.Context, service string, row *driver.Found
 		done.Arguments = o.Arguments
 		return done, nil
 	}
-	return o, nil
+	if row.Token == 0 {
+		return o, nil
+	}
+	// A mark that an earlier look has found may just have gone, with the row.
+	ended, err := t.readHistory(ctx, service, o.ID, row.Started)
+	return cmp.Or(ended, o), err
 }
 
 // Await waits for a final outcome, through any trouble with the store, until ctx or life ends.

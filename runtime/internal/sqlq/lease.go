@@ -65,6 +65,7 @@ func (e *Engine) take(row *Row, token int64, since time.Time) *driver.Lease {
 	h.Token = token
 	h.Message = row.Message()
 	h.Keeper = h
+	h.Slow = time.Since(since) > lockPatience/2
 	h.Begin(e.open)
 	e.litter.add(h.Message)
 	l := &e.leases

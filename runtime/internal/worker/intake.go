@@ -6,6 +6,7 @@ import (
 	"errors"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
+	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -44,6 +45,7 @@ func (c *Consumer) takeInTracked(d *delivery, e *driver.Envelope) {
 		case err != nil:
 			return err
 		case len(rows) > 0 && rows[0].State == driver.InBroker:
+			dedupe.Carry(rows[0].Message, e.Message)
 			return c.replaceRow(ctx, rows[0].Row, e)
 		case len(rows) > 0:
 			return nil

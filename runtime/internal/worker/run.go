@@ -125,7 +125,7 @@ func (c *Consumer) recheck(d *delivery) error {
 // mayStart looks at what may have changed during a wait, and counts the command as running.
 func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
 	now := c.transport.Now()
-	if now.Sub(d.now) > staleClaim {
+	if now.Sub(d.now) > staleClaim || d.lease != nil && d.lease.Slow {
 		if err := c.recheck(d); err != nil {
 			return notRun(storeDown, err), false
 		}

@@ -4,6 +4,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -14,7 +15,7 @@ import (
 // settlement returns w as the end of the job's lease. The row goes on as the successor in w. If there is none, it is
 // removed, and the history gets the outcome. o is nil unless the command has ended.
 func (j *job) settlement(w driver.Write, o *wire.Outcome, r *result) driver.Write {
-	w.Settle = &driver.Settlement{Ran: r.ran(), SnoozesAll: r.snoozesAll}
+	w.Settle = &driver.Settlement{Ran: r.ran(), SnoozesAll: r.snoozesAll, Snooze: min(r.wait, command.MaxDelay)}
 	if at := slices.IndexFunc(w.Put, func(e driver.Envelope) bool { return e.Successor }); at >= 0 {
 		next := w.Put[at]
 		next.Once = j.isAlone()
