@@ -49,7 +49,8 @@ func TestWhatAnotherStoreTracksStaysAMessage(t *testing.T) {
 	messages, err := r.Open(t).Subscribe(t.Context(), r.Queue)
 	r.Must(err)
 	msg := backendtest.Receive(t, messages)
-	if msg.Ack(); msg.UUID != "one" {
+	msg.Ack()
+	if msg.UUID != "one" {
 		t.Errorf("got %s", msg.UUID)
 	}
 }

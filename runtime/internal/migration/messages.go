@@ -60,7 +60,8 @@ func (c *conversion) moveMessages(ctx context.Context, w sqlq.Writer) (more bool
 			err := from.Scan(&old.Seq, &old.Topic, &old.Due, &old.Token, &expires, &id, &command, &old.Metadata,
 				&old.Payload)
 			old.ID, old.Command = string(id), string(command)
-			// Only a reply expired without having been cancelled. Its caller has stopped, and flow control needs no notices.
+			// Only a reply expired without having been cancelled.
+			// Its caller has stopped, and flow control needs no notices.
 			isReply := expires != 0 && !strings.HasSuffix(old.Topic, cancelledSuffix)
 			if err == nil && !isReply && !strings.HasSuffix(old.Topic, " flow.wakes") {
 				msg := old.Message()
