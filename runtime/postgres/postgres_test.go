@@ -94,6 +94,7 @@ func testServer(t *testing.T, server *testserver.Postgres) {
 		"AWaiterKeepsToItsSequence":              aWaiterKeepsToItsSequence,
 		"ADesertedCallGivesUpItsPlace":           aDesertedCallGivesUpItsPlace,
 		"AnUnknownCommandHoldsOnlyWhatFollowsIt": anUnknownCommandHoldsOnlyWhatFollowsIt,
+		"AStreamOfDuplicatesStarvesNone":         aStreamOfDuplicatesStarvesNone,
 		"Schemas":                                schemas,
 		"CommitsAreSynced":                       commitsAreSynced,
 		"AFailedTransactionDoesNotCommit":        aFailedTransactionDoesNotCommit,

@@ -73,3 +73,20 @@ func anUnknownCommandHoldsOnlyWhatFollowsIt(r rig) {
 	r.Must(err)
 	starts.Expect("a4")
 }
+
+// Each round finds a newer duplicate than the last has seen, since a trigger adds one to each round that changes a row.
+func aStreamOfDuplicatesStarvesNone(r rig) {
+	_, jobs := r.FlowProducer()
+	r.Must(jobs.Newest(r.Context(), "a", 1))
+	r.server.SQL(r, r.url, `CREATE TABLE sent AS SELECT * FROM asyncgen_messages;
+		CREATE FUNCTION send() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+			INSERT INTO asyncgen_messages (topic, state, id, command, metadata, payload, mark, unique_key, own)
+			SELECT topic, state, gen_random_uuid()::text::bytea, command, metadata, payload, mark, unique_key, own
+			FROM sent;
+			RETURN NULL;
+		END $$;
+		CREATE TRIGGER send AFTER UPDATE OF state ON asyncgen_messages FOR EACH STATEMENT EXECUTE FUNCTION send()`)
+	starts := r.NewStarts()
+	r.FlowWorker(async.Config{Workers: 1}, starts.Run)
+	starts.Expect("a1")
+}

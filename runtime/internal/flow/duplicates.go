@@ -81,7 +81,27 @@ func (r *round) replace(heir, older *row) {
 	if !heir.isCancelled() {
 		r.inherit(heir, older)
 	}
+	if older.State != driver.New && r.isDue(older) {
+		r.heirs = append(r.heirs, heir)
+	}
 	older.Row = older.CancelledAt(r.now)
+}
+
+// considerHeirs lets them go on at once. Under a steady stream of sends, each would be replaced in the next round.
+func (r *round) considerHeirs() {
+	for _, c := range r.heirs {
+		if c.active || c.leased || !c.Locked || !r.mayStart(c) {
+			continue
+		}
+		if c.State == driver.New {
+			r.takeIn(c)
+		}
+		if c.State.Starts() && c.Due <= r.now {
+			c.active = true
+			r.named = append(r.named, c)
+			r.advance(c)
+		}
+	}
 }
 
 // inherit gives a row the best priority of those that it replaces, and their place, so that a steady stream of sends

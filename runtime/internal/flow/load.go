@@ -42,7 +42,7 @@ type key struct {
 	// ends counts its settlements, and audit says that its holders are to be counted anew.
 	ends  int
 	audit bool
-	// reordered says that a row has left its place in the sequence, whose next row the round may thus not have read.
+	// reordered says that a row has moved back in the sequence, whose next row the round may thus not have read.
 	reordered bool
 	gate
 }

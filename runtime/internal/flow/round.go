@@ -30,6 +30,8 @@ type round struct {
 	// claimed has the rows of each claim, and named those that the request has named.
 	claimed [][]*row
 	named   []*row
+	// heirs has the rows that have replaced one which was due.
+	heirs []*row
 
 	// runnable has the rows that have passed their keys, and starts those that have been leased.
 	runnable []*row
@@ -65,6 +67,7 @@ func (r *round) decide() {
 		considered[i] = r.considerAll(rows)
 	}
 	r.considerAll(r.named)
+	r.considerHeirs()
 	r.eachLocked(wire.Order, r.serveSequence)
 	r.eachLocked(wire.Limit, r.serveGate)
 	r.eachLocked(wire.Rate, r.serveGate)
@@ -139,9 +142,10 @@ func (r *round) takeIn(c *row) {
 	if c.Order == "" || c.Turn == driver.Holds || c.Turn == 0 && c.StartAt == 0 {
 		return
 	}
-	if (c.Turn == 0 || c.Debounced) && c.Turn != c.StartAt {
+	if c.Turn == 0 || c.Debounced {
+		sequence := r.keys[c.Order]
+		sequence.reordered = sequence.reordered || c.StartAt > c.Turn
 		c.Turn = c.StartAt
-		r.keys[c.Order].reordered = true
 	}
 	r.revisit(c.Order, 0)
 }
@@ -183,9 +187,13 @@ func (r *round) unblock(c *row) bool {
 		c.State = driver.ReadyAt(c.Level())
 		c.Due = r.now
 	}
-	c.active = c.active || c.Topic == r.Topic && !r.Calling && r.needsAdmission(c) && c.rule.mark == c.Mark &&
-		r.hasKeys(&c.Row)
+	c.active = c.active || r.mayStart(c)
 	return c.active
+}
+
+// mayStart reports whether this round could start a row that it has not claimed.
+func (r *round) mayStart(c *row) bool {
+	return c.Topic == r.Topic && !r.Calling && r.needsAdmission(c) && c.rule.ifItHas(c.Mark) != nil && r.hasKeys(&c.Row)
 }
 
 // startRunnable gives the free workers first to the rows that were claimed for them, and then to the unblocked ones.
