@@ -134,8 +134,8 @@ func FreePort(t testing.TB) string {
 	t.Helper()
 	for range 1000 {
 		port := strconv.Itoa(12000 + rand.IntN(13000))
-		if l, err := net.Listen("tcp", "127.0.0.1:"+port); err == nil {
-			must(t, l.Close())
+		// A listener would not do, since a process that is forked meanwhile keeps it open for a moment.
+		if listening(port)() != nil {
 			return port
 		}
 	}
