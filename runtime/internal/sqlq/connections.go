@@ -22,13 +22,20 @@ const (
 	background
 )
 
-// turnWait is how long brief work waits for other such work.
-const turnWait = 20 * time.Millisecond
+// Brief work waits for other such work so many times as long as that usually takes, within these bounds.
+const (
+	turnFactor               = 4
+	minTurnWait, maxTurnWait = 20 * time.Millisecond, 250 * time.Millisecond
+)
 
 // connections shares out those of the engine. Each channel has a token for each one that is in use.
 type connections struct {
 	life            context.Context
 	all, slow, turn chan struct{}
+
+	mu sync.Mutex
+	// usual is the longest time that brief work has lately taken, which is longer with a server that is far or busy.
+	usual time.Duration
 }
 
 func newConnections(life context.Context, n int) *connections {
@@ -60,7 +67,7 @@ func (c *connections) run(ctx context.Context, u use, timeout time.Duration, fn 
 		// Work that turns out slow is not worth waiting for.
 		leave := sync.OnceFunc(func() { <-c.turn })
 		defer leave()
-		defer time.AfterFunc(turnWait, leave).Stop()
+		defer time.AfterFunc(c.turnWait(), leave).Stop()
 	}
 	for _, tokens := range needed {
 		select {
@@ -72,14 +79,31 @@ func (c *connections) run(ctx context.Context, u use, timeout time.Duration, fn 
 	}
 	ctx, cancel = bounded(ctx, timeout)
 	defer cancel()
-	return fn(ctx)
+	began := time.Now()
+	err := fn(ctx)
+	if u == brief {
+		c.noteDuration(time.Since(began))
+	}
+	return err
+}
+
+func (c *connections) noteDuration(took time.Duration) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.usual = max(min(took, maxTurnWait/turnFactor), c.usual-c.usual/8)
+}
+
+func (c *connections) turnWait() time.Duration {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return max(turnFactor*c.usual, minTurnWait)
 }
 
 func (c *connections) awaitTurn(ctx context.Context) bool {
 	select {
 	case c.turn <- struct{}{}:
 		return true
-	case <-time.After(turnWait):
+	case <-time.After(c.turnWait()):
 	case <-ctx.Done():
 	}
 	return false
