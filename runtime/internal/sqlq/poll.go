@@ -88,9 +88,18 @@ func (e *Engine) tellDue(u use, age int64) error {
 		// Each query finds one, since a search for more would read all of a backlog.
 		for rest := watched; len(rest) > 0; {
 			before := len(found)
-			query, args := firstDueAmong(rest, age)
-			if err := e.db.Query(ctx, e.dialect.SQL(query), args, collect); err != nil || len(found) == before {
+			among := rest
+			if before > 0 && found[before-1].Topic == rest[0].Topic {
+				// With other topics, the query would have a state that is done, and read all of its rows again.
+				among = ofFirstTopic(rest)
+			}
+			query, args := firstDueAmong(among, age)
+			if err := e.db.Query(ctx, e.dialect.SQL(query), args, collect); err != nil {
 				return err
+			}
+			if len(found) == before {
+				rest = rest[len(among):]
+				continue
 			}
 			rest = slices.DeleteFunc(rest, func(n driver.Notice) bool {
 				return n.Topic < found[before].Topic || n.Topic == found[before].Topic && n.State <= found[before].State
@@ -104,10 +113,18 @@ func (e *Engine) tellDue(u use, age int64) error {
 	return err
 }
 
+func ofFirstTopic(watched []driver.Notice) []driver.Notice {
+	n := 1
+	for n < len(watched) && watched[n].Topic == watched[0].Topic {
+		n++
+	}
+	return watched[:n]
+}
+
 // firstDueAmong is the query for the first due row of some topics and states, which are in order.
 // It may also find a state of one topic that only another has.
 func firstDueAmong(watched []driver.Notice, age int64) (query string, args []any) {
-	args = []any{age, watched[0].Topic, int64(watched[0].State)}
+	args = []any{age}
 	var topics, states []string
 	for i, n := range watched {
 		if i == 0 || n.Topic != watched[i-1].Topic {
@@ -118,6 +135,5 @@ func firstDueAmong(watched []driver.Notice, age int64) (query string, args []any
 	}
 	slices.Sort(states)
 	return `SELECT topic, state, due FROM {messages} {by due} WHERE topic IN (` + strings.Join(topics, ", ") +
-		`) AND state IN (` + strings.Join(slices.Compact(states), ", ") + `) AND (topic > $2 OR state >= $3)` +
-		dueWithin, args
+		`) AND state IN (` + strings.Join(slices.Compact(states), ", ") + `)` + dueWithin, args
 }
