@@ -54,7 +54,7 @@ test-long:
 # These give the figures of docs/performance.md. BENCH chooses benchmarks by name, and BENCHFLAGS goes to them, as in BENCHFLAGS="-rounds 1".
 BENCH := Throughput|Latency|OneCaller|RoundTrip|LargePayloads|Submit|Tx|Outbox|Backlog|Ceiling|Processes|Idle|Overhead|Ordered|QuietKey|Rate|FarKeys|Steps|HighLimit|FarRate|SendAll|Members|Schedules|MySQL
 bench:
-	cd bench && go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -chart ../docs/throughput.svg $(BENCHFLAGS)
+	cd bench && ASYNCGEN_LONG=1 go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -chart ../docs/throughput.svg $(BENCHFLAGS)
 
 # The headline ratios, in five minutes.
 bench-quick:
@@ -65,7 +65,7 @@ bench-soak:
 
 bench-checks:
 	go test -run '^$$' -bench . -benchtime 11x ./generator
-	go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./runtime/...
+	ASYNCGEN_LONG=1 go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./runtime/...
 	go run ./internal/testing/withservers go test -run '^$$' -bench . -benchtime 1x -timeout 60m ./internal/testing/upgradetest
 	cd internal/testing/pairtest && go test -run '^$$' -bench . -benchtime 1x -count 5
 
