@@ -46,7 +46,7 @@ test-long:
 	ASYNCGEN_LONG=1 $(MAKE) --no-print-directory test TESTFLAGS="-race $(TESTFLAGS)" PACKAGES_AT_ONCE=2
 	@for program in $$ASYNCGEN_OTHER_RABBITMQS; do \
 		echo "$$program"; \
-		ASYNCGEN_RABBITMQ=$$program go test -count=1 -timeout 30m -race -parallel 6 $(TESTFLAGS) ./runtime/amqp || exit 1; \
+		ASYNCGEN_LONG=1 ASYNCGEN_RABBITMQ=$$program go test -count=1 -timeout 30m -race -parallel 6 $(TESTFLAGS) ./runtime/amqp || exit 1; \
 	done
 	go test -run '^$$' -fuzz FuzzParse -fuzztime 1m -fuzzminimizetime 100x ./generator/internal/directive
 	go test -run '^$$' -fuzz FuzzReceive -fuzztime 1m -fuzzminimizetime 100x ./runtime/async
