@@ -57,6 +57,11 @@ type Spec[R any] struct {
 	Codec codec.Codec
 	// Flow is nil for a command that may start whenever a worker is free.
 	Flow *asyncflow.Spec
+
+	// Indexes has up to three arguments by which the command can be found and erased.
+	Indexes []asyncflow.Index
+	// Keep is how long the history has the command. It is negative for keep=0. The default is [Config.HistoryRetention].
+	Keep time.Duration
 }
 
 func specOf[R any](cmd Command[R]) command.Spec {

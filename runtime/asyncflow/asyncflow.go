@@ -1,5 +1,5 @@
 // Package asyncflow is how generated code tells the bus of a mark's order=, limit=,
-// rate=, unique, debounce= and priority=. Only generated code imports it: to use
+// rate=, unique, debounce=, priority= and index=. Only generated code imports it: to use
 // those options, write them in a mark.
 package asyncflow
 
@@ -51,6 +51,13 @@ type Key struct {
 // Keys has the parts of each key of one call.
 // A generated message whose mark has a key returns them from its method AsyncKeys.
 type Keys struct{ Order, Limit, Rate, Unique []Part }
+
+// Index is one entry of index=. The generated message has a method AsyncIndexes, which returns a [Part] for each
+// entry, in order. A part is zero if there is a nil on the path to its value.
+type Index struct {
+	// Name is shared by the commands that have the index. Pointer is the JSON pointer to its value in the arguments.
+	Name, Pointer string
+}
 
 // Part is a parameter or a field as text, or the reason why it has none.
 type Part struct {
