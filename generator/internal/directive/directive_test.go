@@ -35,6 +35,8 @@ func TestParseFlow(t *testing.T) {
 		"limit=2/s":                       {Limit: 2, LimitKey: "s"},
 		"rate=600/1h/tenant burst=5":      {Rate: 600, Per: time.Hour, RateKey: "tenant", Burst: 5},
 		"rate=10/s group=stripe":          {Rate: 10, Per: time.Second, Group: "stripe"},
+		"rate=100/d/d limit=2/d":          {Rate: 100, Per: day, RateKey: "d", Limit: 2, LimitKey: "d"},
+		"rate=1/30d debounce=1d12h":       {Rate: 1, Per: 30 * day, Debounce: 36 * time.Hour},
 		"unique priority=low":             {Unique: true, Priority: "low"},
 		"debounce=30s/doc":                {Debounce: 30 * time.Second, DuplicatesKey: "doc"},
 	} {

@@ -42,7 +42,7 @@ func (f *Flow) PerSecond() float64 {
 
 const (
 	maxRateCount = 1_000_000_000
-	maxDebounce  = 365 * 24 * time.Hour
+	maxDebounce  = year
 )
 
 func (f *Flow) setOrder(v string) error {
@@ -102,15 +102,15 @@ func (f *Flow) setDebounce(v string) error {
 
 // period takes a unit alone for one of it.
 func period(s string) (time.Duration, error) {
-	if slices.Contains([]string{"ms", "s", "m", "h"}, s) {
+	if slices.Contains([]string{"ms", "s", "m", "h", "d"}, s) {
 		s = "1" + s
 	}
 	d, err := duration(s)
-	if err != nil {
+	if errors.Is(err, errNoDuration) {
 		return 0, errors.New(
-			"after the number, give a slash and a unit (ms, s, m or h) or a duration, and only then any key")
+			"after the number, give a slash and a unit (" + units + ") or a duration, and only then any key")
 	}
-	return d, nil
+	return d, err
 }
 
 func optionalKey(s string) (string, error) {

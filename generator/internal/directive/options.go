@@ -53,7 +53,7 @@ const MainQueue = "main"
 
 const (
 	maxAttempts = 1_000_000
-	maxWait     = 10 * 365 * 24 * time.Hour
+	maxWait     = 10 * year
 )
 
 type option struct {
@@ -175,14 +175,6 @@ func zone(s string) (string, error) {
 		return "", fmt.Errorf("%w; give an IANA name", err)
 	}
 	return s, nil
-}
-
-func duration(s string) (time.Duration, error) {
-	d, err := time.ParseDuration(s)
-	if err != nil || d <= 0 {
-		return 0, errors.New("give a positive duration with a unit (ms, s, m or h)")
-	}
-	return d, nil
 }
 
 // waits may repeat one, which no other list may.
