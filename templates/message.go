@@ -25,6 +25,7 @@ func (w writer) message(s Service, c Command) {
 	w.declare("AsyncSpec returns the command's name and options.",
 		jen.Func().Params(jen.Id(c.Message)).Id("AsyncSpec").Params().Add(spec).Block(jen.Return(literal)))
 	w.keys(c)
+	w.indexParts(c)
 }
 
 func fields(list []Field) []jen.Code {
@@ -80,6 +81,11 @@ func (w writer) options(s Spec) []jen.Code {
 	if s.Flow != nil {
 		add(true, "Flow", w.flow(s.Flow))
 	}
+	if s.Indexes != nil {
+		add(true, "Indexes", w.indexes(s.Indexes))
+	}
+	add(s.Keep > 0, "Keep", w.duration(s.Keep))
+	add(s.Keep < 0, "Keep", jen.Lit(-1))
 	return options
 }
 

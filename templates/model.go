@@ -92,6 +92,10 @@ type Spec struct {
 	Tx, Lenient, BestEffort, Proto bool
 	// Flow is nil for a mark with no flow control.
 	Flow *Flow
+	// Indexes is nil for a mark without index=.
+	Indexes *Indexes
+	// Keep is negative for keep=0.
+	Keep time.Duration
 }
 
 // KnownError is a listed error: a sentinel Value, or a Type.

@@ -1,4 +1,4 @@
-// Package bounds has the limits on the numbers of flow control, which the generator and the runtime both check.
+// Package bounds has the limits on the numbers in a mark, which the generator and the runtime both check.
 package bounds
 
 const (
@@ -6,6 +6,8 @@ const (
 	MaxLimit = 10_000
 	// MaxBurst bounds burst=.
 	MaxBurst = 1_000_000
+	// MaxIndexes bounds the entries of index=.
+	MaxIndexes = 3
 	// Rates says in words what [IsRate] accepts.
 	Rates = "between one in 30 days and a million a second"
 )

@@ -49,11 +49,7 @@ func describeFlow(c *service.Command) *flow {
 	}
 	pointers := func(key service.Key) (list []string) {
 		for _, part := range key {
-			pointer := ""
-			for _, name := range append([]string{c.Args[part.Arg].Key}, part.JSON...) {
-				pointer += "/" + strings.NewReplacer("~", "~0", "/", "~1").Replace(name)
-			}
-			list = append(list, pointer)
+			list = append(list, c.JSONPointer(part))
 		}
 		return list
 	}
@@ -105,5 +101,14 @@ func keyName(pointers []string) string {
 	if len(pointers) == 0 {
 		return "none"
 	}
-	return strings.ReplaceAll(strings.ReplaceAll(strings.Join(pointers, ","), ",/", ",")[1:], "/", ".")
+	var names []string
+	for _, pointer := range pointers {
+		names = append(names, valueName(pointer))
+	}
+	return strings.Join(names, ",")
+}
+
+// valueName writes a JSON pointer with dots, as other refusals name a value.
+func valueName(pointer string) string {
+	return strings.NewReplacer("/", ".", "~1", "/", "~0", "~").Replace(strings.TrimPrefix(pointer, "/"))
 }

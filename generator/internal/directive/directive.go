@@ -51,7 +51,8 @@ func Parse(comment string) (Options, []Problem) {
 			problems = append(problems, Problem{w.offset, err.Error()})
 		}
 	}
-	if err := cmp.Or(opts.checkTimer(), opts.checkQueues(), opts.checkFlow()); err != nil && len(problems) == 0 {
+	err := cmp.Or(opts.checkTimer(), opts.checkQueues(), opts.checkFlow(), opts.checkIndexes())
+	if err != nil && len(problems) == 0 {
 		problems = append(problems, Problem{words[0].offset, err.Error()})
 	}
 	return opts, problems

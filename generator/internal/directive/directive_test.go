@@ -93,7 +93,7 @@ func TestNearMiss(t *testing.T) {
 func FuzzParse(f *testing.F) {
 	for _, seed := range []string{
 		"", `name="a b"`, "was=a,, keys=:", `timeout="`, "attempts=9999999999999999999 = wait=",
-		"errors=*a/b.C allow=\xff", "order=a.b, rate=1/0s/ limit=/",
+		"errors=*a/b.C allow=\xff", "order=a.b, rate=1/0s/ limit=/", "index=a.B:c,:,D:e keep=1.d0",
 	} {
 		f.Add(seed)
 	}

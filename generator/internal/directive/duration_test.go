@@ -29,7 +29,9 @@ func TestDuration(t *testing.T) {
 
 func TestAWrongDurationIsRefused(t *testing.T) {
 	for want, texts := range map[error][]string{
-		errNoDuration: {"", "d", ".d", "0", "0d", "90", "-1d", "1d-1h", "1d0", "1ds", "1D", "1days", "1w", "1e3d", "1,5d"},
+		errNoDuration: {
+			"", "d", ".d", "0", "0d", "90", "-1d", "1d-1h", "1d0", "1ds", "1D", "1days", "1w", "1e3d", "1,5d",
+		},
 		// The second would wrap around to a positive duration.
 		errOverflow: {"106752d", "213504d", "106751d24h", "106751d23h47m16.854775808s", "9999999999999999999999d"},
 	} {

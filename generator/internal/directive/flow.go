@@ -123,14 +123,17 @@ func optionalKey(s string) (string, error) {
 func flowKey(s string) (string, error) {
 	var parts []string
 	return s, assignList(&parts, s, func(path string) (string, error) {
-		for name := range strings.SplitSeq(path, ".") {
-			if !token.IsIdentifier(name) {
-				return "", errors.New(
-					"a key is a parameter's name, a path to a field with dots, or several of those with commas")
-			}
+		if !isPath(path) {
+			return "", errors.New(
+				"a key is a parameter's name, a path to a field with dots, or several of those with commas")
 		}
 		return path, nil
 	})
+}
+
+// isPath reports whether s has the form of a parameter's name, or of a path to a field.
+func isPath(s string) bool {
+	return !slices.ContainsFunc(strings.Split(s, "."), func(name string) bool { return !token.IsIdentifier(name) })
 }
 
 func oneOf(values ...string) func(string) (string, error) {

@@ -38,6 +38,9 @@ type Options struct {
 	// BestEffort accepts a method that returns nothing.
 	BestEffort bool
 	Flow       Flow
+	Indexes    []Index
+	// Keep is [KeepNothing] for keep=0.
+	Keep time.Duration
 }
 
 // IsTimer reports whether the mark has a schedule.
@@ -81,6 +84,12 @@ var table = []option{
 	{"unique", "doc", func(o *Options, v string) error { return o.Flow.setUnique(v) }},
 	{"debounce", "30s/doc", func(o *Options, v string) error { return o.Flow.setDebounce(v) }},
 	{"priority", "high", func(o *Options, v string) error { return assign(&o.Flow.Priority, v, oneOf("high", "low")) }},
+	{
+		"index",
+		"invoice,customer:req.BuyerID",
+		func(o *Options, v string) error { return assign(&o.Indexes, v, indexes) },
+	},
+	{"keep", "90d", func(o *Options, v string) error { return assign(&o.Keep, v, keep) }},
 	{"wait", "", func(o *Options, _ string) error { o.Wait = true; return nil }},
 	{
 		"errors",

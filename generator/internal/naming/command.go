@@ -17,11 +17,12 @@ func (n *namer) command(file *templates.File, out *templates.Command, c *service
 		Backoff: opts.Backoff, Timeout: opts.Timeout,
 		Tx: opts.Tx, Lenient: opts.Lenient, BestEffort: opts.BestEffort, Proto: c.HasProto(),
 		Every: opts.Every, Cron: opts.Cron, Zone: opts.Zone, Instances: opts.Instances,
+		Keep: opts.Keep,
 	}
 	if c.Name != c.Service()+"."+c.Mark.Method {
 		out.Spec.Service = c.Service()
 	}
-	if opts.Timeout > 0 || opts.Every > 0 || len(opts.Backoff) > 0 {
+	if opts.Timeout > 0 || opts.Every > 0 || opts.Keep > 0 || len(opts.Backoff) > 0 {
 		file.Time = n.use("time", "time")
 	}
 	if out.Spec.Proto {
@@ -40,8 +41,12 @@ func (n *namer) command(file *templates.File, out *templates.Command, c *service
 	if keys := c.Keys; len(slices.Concat(keys.Order, keys.Limit, keys.Rate, keys.Duplicates)) > 0 {
 		methods = append(methods, "AsyncKeys")
 	}
+	if len(c.Indexes) > 0 {
+		methods = append(methods, "AsyncIndexes")
+	}
 	out.Args, out.Results = n.fields(c.Args, methods), n.fields(c.Results, methods)
 	n.flow(file, out, c)
+	n.indexes(file, out, c)
 	if c.Signature.Variadic() {
 		out.Variadic = n.spell(c.Args[len(c.Args)-1].Type.(*types.Slice).Elem())
 	}

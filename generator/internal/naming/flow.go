@@ -29,11 +29,7 @@ func (n *namer) flow(file *templates.File, out *templates.Command, c *service.Co
 					pointers = append(pointers, p)
 				}
 			}
-			k.Parts = append(k.Parts, templates.KeyPart{
-				Kind:      string(part.Kind),
-				Selector:  field + part.Selector,
-				IsPointer: part.IsPointer,
-			})
+			k.Parts = append(k.Parts, keyPart(field, part))
 		}
 		return k
 	}
@@ -47,4 +43,9 @@ func (n *namer) flow(file *templates.File, out *templates.Command, c *service.Co
 		DuplicatesKey: key(f.DuplicatesKey, c.Keys.Duplicates),
 	}
 	out.Spec.Flow.Pointers, out.Spec.Flow.Receiver = pointers, newScope(file.Flow).claim("c")
+}
+
+// keyPart is part as the message has it, within the field of its argument.
+func keyPart(field string, part service.KeyPart) templates.KeyPart {
+	return templates.KeyPart{Kind: string(part.Kind), Selector: field + part.Selector, IsPointer: part.IsPointer}
 }

@@ -25,6 +25,7 @@ type Command struct {
 	Results []Value
 	Errors  []KnownError
 	Keys    Keys
+	Indexes []Index
 }
 
 // Value is an argument or a result.
@@ -78,6 +79,7 @@ func (b *builder) addCommand(m marked) {
 	c.readResults()
 	c.readErrors()
 	c.readKeys()
+	c.readIndexes()
 	c.checkTypes()
 	if !c.refused {
 		b.Commands = append(b.Commands, c.Command)

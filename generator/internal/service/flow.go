@@ -3,7 +3,6 @@ package service
 import (
 	"cmp"
 	"fmt"
-	"slices"
 	"strings"
 
 	"github.com/asyncgen/asyncgen/generator/internal/shape"
@@ -14,13 +13,6 @@ type Keys struct{ Order, Limit, Rate, Duplicates Key }
 
 // Key is the parts of a key.
 type Key []KeyPart
-
-// KeyPart is an argument, or a value within one.
-type KeyPart struct {
-	// Arg is the argument's index.
-	Arg int
-	shape.KeyPart
-}
 
 // Type names the types of the key's parts.
 func (k Key) Type() string {
@@ -53,36 +45,15 @@ func (c *commandBuilder) readKeys() {
 }
 
 func (c *commandBuilder) readKey(option, text string) (key Key) {
+	if text == "" {
+		return nil
+	}
 	for path := range strings.SplitSeq(text, ",") {
-		steps := strings.Split(path, ".")
-		arg := slices.IndexFunc(c.Args, func(v Value) bool { return v.Name == steps[0] })
-		if path == "" {
-			continue
+		if part, ok := c.readPath(shape.ForKey, "the key of "+option+"=", path); ok {
+			key = append(key, part)
 		}
-		if arg < 0 {
-			c.refuse("the key of %s= names %s, which is no parameter; %s", option, steps[0], c.nearestKey(path))
-			continue
-		}
-		part, err := shape.FindKey(steps[0], c.Args[arg].Type, steps[1:])
-		if err != nil && c.unnameable(c.Args[arg].Type) != invalid {
-			c.refuse("the key of %s=: %v", option, err)
-		}
-		key = append(key, KeyPart{arg, part})
 	}
 	return key
-}
-
-// nearestKey prefers a field of that very name, whose parameter was left out.
-func (c *commandBuilder) nearestKey(path string) string {
-	for _, arg := range c.Args {
-		for _, fields := range []string{path, strings.ToUpper(path[:1]) + path[1:]} {
-			if _, err := shape.FindKey(arg.Name, arg.Type, strings.Split(fields, ".")); err == nil {
-				return "did you mean " + arg.Name + "." + fields + "?"
-			}
-		}
-	}
-	first, _, _ := strings.Cut(path, ".")
-	return didYouMean(first, names(c.Args))
 }
 
 // checkScopes refuses commands that share their sequences or a group, and disagree about that.

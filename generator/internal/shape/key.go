@@ -3,6 +3,7 @@ package shape
 import (
 	"fmt"
 	"go/types"
+	"reflect"
 	"slices"
 
 	"github.com/asyncgen/asyncgen/internal/suggest"
@@ -19,7 +20,23 @@ const (
 	TextKey   KeyKind = "Text"
 )
 
-// KeyPart is a value, within an argument, that is part of a key.
+// Use is what a mark takes a value for, as messages call it.
+type Use string
+
+// The uses.
+const (
+	ForKey   Use = "key"
+	ForIndex Use = "index"
+)
+
+func (u Use) withArticle() string {
+	if u == ForIndex {
+		return "an index"
+	}
+	return "a key"
+}
+
+// KeyPart is a value, within an argument, that is part of a key or is an index.
 type KeyPart struct {
 	Kind KeyKind
 	// Type names the value's, whether or not a pointer leads to it.
@@ -34,7 +51,7 @@ type KeyPart struct {
 }
 
 // FindKey follows fields from the argument name, of type t. The error ends with its fix.
-func FindKey(name string, t types.Type, fields []string) (p KeyPart, err error) {
+func FindKey(use Use, name string, t types.Type, fields []string) (p KeyPart, err error) {
 	for {
 		if t, p.IsPointer = dereference(t); p.IsPointer {
 			p.Pointers = append(p.Pointers, p.Selector)
@@ -42,7 +59,7 @@ func FindKey(name string, t types.Type, fields []string) (p KeyPart, err error) 
 		if len(fields) == 0 {
 			break
 		}
-		if t, err = p.enter(name, t, fields[0]); err != nil {
+		if t, err = p.enter(use, name, t, fields[0]); err != nil {
 			return p, err
 		}
 		name, fields = name+"."+fields[0], fields[1:]
@@ -65,7 +82,7 @@ func FindKey(name string, t types.Type, fields []string) (p KeyPart, err error) 
 		if st, ok := t.Underlying().(*types.Struct); ok && len(carried(st)) > 0 {
 			fix += ", such as a field like " + name + "." + carried(st)[0].Name()
 		}
-		return p, fmt.Errorf("%s has the type %s, which cannot be a key; %s", name, p.Type, fix)
+		return p, fmt.Errorf("%s has the type %s, which cannot be %s; %s", name, p.Type, use.withArticle(), fix)
 	}
 	return p, nil
 }
@@ -76,10 +93,10 @@ func carried(st *types.Struct) []field {
 }
 
 // enter goes on to a field of the value name, and returns its type.
-func (p *KeyPart) enter(name string, t types.Type, fieldName string) (types.Type, error) {
+func (p *KeyPart) enter(use Use, name string, t types.Type, fieldName string) (types.Type, error) {
 	st, ok := t.Underlying().(*types.Struct)
 	if !ok {
-		return nil, fmt.Errorf("%s has the type %s, which has no fields; end the key at %[1]s", name, label(t))
+		return nil, fmt.Errorf("%s has the type %s, which has no fields; end the %s at %[1]s", name, label(t), use)
 	}
 	all := fieldsOf(st)
 	found, index, _ := types.LookupFieldOrMethod(t, true, nil, fieldName)
@@ -87,11 +104,10 @@ func (p *KeyPart) enter(name string, t types.Type, fieldName string) (types.Type
 	at := slices.IndexFunc(all, func(f field) bool { return f.Var == v || !isField && f.Name() == fieldName })
 	switch {
 	case at >= 0 && all[at].fate != written:
-		return nil, fmt.Errorf("%s.%s is not in the JSON, so a worker would not see it; name a field that is",
-			name, fieldName)
+		return nil, notInJSON(name, fieldName)
 	case !isField && len(carried(st)) == 0:
-		return nil, fmt.Errorf("%s has no field %s, nor any other that a worker would see; end the key at %[1]s",
-			name, fieldName)
+		return nil, fmt.Errorf("%s has no field %s, nor any other that a worker would see; end the %s at %[1]s",
+			name, fieldName, use)
 	case !isField:
 		var names []string
 		for _, f := range carried(st) {
@@ -99,6 +115,13 @@ func (p *KeyPart) enter(name string, t types.Type, fieldName string) (types.Type
 		}
 		return nil, fmt.Errorf("%s has no field %s; did you mean %[1]s.%[3]s?",
 			name, fieldName, suggest.Nearest(fieldName, names))
+	}
+	if use == ForIndex {
+		keys, ok := jsonKeys(t, index)
+		if !ok {
+			return nil, notInJSON(name, fieldName)
+		}
+		p.JSON = append(p.JSON, keys...)
 	}
 	for _, i := range index[:len(index)-1] {
 		// Only an embedded pointer has to be named, to see whether it is nil. An unexported one is refused anyway.
@@ -109,11 +132,47 @@ func (p *KeyPart) enter(name string, t types.Type, fieldName string) (types.Type
 			p.Pointers = append(p.Pointers, p.Selector)
 		}
 	}
-	// An embedded struct that the key names has no JSON key of its own.
-	if p.Selector += "." + fieldName; isProto(t) {
+	p.Selector += "." + fieldName
+	// A flow key's JSON differs from jsonKeys for a proto2 field and below a tagged embedded struct. It stays as
+	// stored contracts have it, since a change would be refused as a new key of order=.
+	switch {
+	case use == ForIndex:
+	case isProto(t):
 		p.JSON = append(p.JSON, protoKey(st.Tag(index[len(index)-1])))
-	} else if at >= 0 {
+	case at >= 0:
+		// An embedded struct that the key names has no JSON key of its own.
 		p.JSON = append(p.JSON, all[at].key)
 	}
 	return v.Type(), nil
+}
+
+// jsonKeys returns the keys that lead from the struct t to the field at index, or false if JSON drops the field.
+func jsonKeys(t types.Type, index []int) (keys []string, ok bool) {
+	st := t.Underlying().(*types.Struct)
+	if isProto(t) {
+		return []string{protoKey(reflect.StructTag(st.Tag(index[0])).Get("protobuf"))}, true
+	}
+	object := fieldsOf(st)
+	for _, i := range index {
+		v := st.Field(i)
+		inner, _ := dereference(v.Type())
+		st, _ = inner.Underlying().(*types.Struct)
+		at := slices.IndexFunc(object, func(f field) bool { return f.Var == v })
+		if at < 0 {
+			// An embedded struct without a tag has its fields in the outer object.
+			continue
+		}
+		if object[at].fate != written {
+			return nil, false
+		}
+		keys = append(keys, object[at].key)
+		if st != nil {
+			object = fieldsOf(st)
+		}
+	}
+	return keys, true
+}
+
+func notInJSON(name, fieldName string) error {
+	return fmt.Errorf("%s.%s is not in the JSON, so a worker would not see it; name a field that is", name, fieldName)
 }
