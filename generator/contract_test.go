@@ -31,6 +31,11 @@ func TestContract(t *testing.T) {
 	base := sell("id string")
 	moved := shop("queue=heavy wasqueue=main", "Sell(id string) error", "")
 	ordered := shop("order=id", "Sell(id, sku string) error", "")
+	indexed := func(options string) string { return shop(options, "Sell(id, sku string) error", "") }
+	succeeded := func(options string) string {
+		return shop("was=shop.Shop.Sell "+options, "Vend(id, sku string) error", "")
+	}
+	const history = ", or run asyncgen -accept by hand once none is queued, dead or in the history"
 	tests := []struct{ name, before, after, want string }{
 		{"method renamed", base, shop("", "Vend(id string) error", ""), "add was=shop.Shop.Sell"},
 		{"interface renamed", base, strings.Replace(base, "Shop", "Store", 1), "add was=shop.Shop.Sell"},
@@ -149,6 +154,44 @@ func TestContract(t *testing.T) {
 			shop("limit=3 debounce=1s/id priority=low", "Sell(id string) error", ""),
 			passes,
 		},
+
+		{"index added", indexed("index=id"), indexed("index=id,sku"), passes},
+		{"first index added", indexed(""), indexed("index=id"), passes},
+		{"indexes reordered", indexed("index=id,sku"), indexed("index=sku,id"), passes},
+		{
+			"index removed", indexed("index=id,sku"), indexed("index=id"),
+			"the index sku was removed, so Erase would miss the commands that are stored under it; " +
+				"keep it in index=" + history,
+		},
+		{"index replaced", indexed("index=id"), indexed("index=sku"), "the index id was removed"},
+		{"one of a value's indexes removed", indexed("index=id,no:id"), indexed("index=id"), "index no was removed"},
+		{"index renamed", indexed("index=id"), indexed("index=no:id"), "with index=id:id" + history},
+		{
+			"index renamed with its parameter", indexed("index=id"),
+			shop("index=no keys=no:id", "Sell(no, sku string) error", ""), "with index=id:no" + history,
+		},
+		{
+			"index keeps its name", indexed("index=id"),
+			shop("index=id:no keys=no:id", "Sell(no, sku string) error", ""), passes,
+		},
+		{
+			"index renamed with its field", shop("index=o.ID", "Sell(o O) error", "type O struct{ ID int }"),
+			shop("index=o.No", "Sell(o O) error", "type O struct{ No int `json:\"ID\"` }"), "with index=id:o.No,",
+		},
+		{
+			"index points elsewhere", indexed("index=id"), indexed("index=id:sku"),
+			"the index id changed from id to sku, " +
+				"so Erase would miss the commands that are stored under the old value; " +
+				"point it at the old value, and give the new one an index with another name" + history,
+		},
+		{"index kept across was", indexed("index=id"), succeeded("index=id,sku"), passes},
+		{"index removed across was", indexed("index=id"), succeeded(""), "keep it in index=" + history},
+		{"index renamed across was", indexed("index=id"), succeeded("index=no:id"), "with index=id:id" + history},
+		{"index points elsewhere across was", indexed("index=id"), succeeded("index=id:sku"), "from id to sku"},
+		{"indexed command removed", indexed("index=id"), "package shop\n", history},
+		{"was dropped beside an index", indexed("index=id was=old"), indexed("index=id"), "would never run; "},
+		{"keep changed", indexed("keep=90d"), indexed("keep=0"), passes},
+		{"keep removed across was", indexed("keep=90d"), succeeded(""), passes},
 
 		{
 			"result changed", shop("", "Sell() (int, error)", ""), shop("", "Sell() (string, error)", ""),

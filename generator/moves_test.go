@@ -275,3 +275,14 @@ func TestAWasThatNoContractHasIsAWarning(t *testing.T) {
 		t.Errorf("got %q", plan.Warnings)
 	}
 }
+
+func TestAMoveKeepsItsIndexes(t *testing.T) {
+	t.Parallel()
+	m := newMove(t, map[string]string{"old/shop.go": seller("shop", "index=id", "id string")})
+	m.remove("old/shop.go")
+	m.Write("new/store.go", seller("store", "was=shop.Shop.Sell", "id string"))
+	m.refuses("the index id was removed", "new")
+	m.Write("new/store.go", seller("store", "was=shop.Shop.Sell index=id", "id string"))
+	m.passes("new")
+	m.isClean()
+}

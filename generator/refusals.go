@@ -17,7 +17,7 @@ type review struct {
 	*scope
 	errors, warnings *diag.List
 	// refused has the changes that would misread queued messages, under the target whose -accept takes them.
-	refused  map[*target]diag.List
+	refused  map[*target][]contract.Refusal
 	surveyed map[*target][]*neighbour
 }
 
@@ -27,7 +27,7 @@ func (s *scope) checkContracts(errors, warnings *diag.List) {
 		scope:    s,
 		errors:   errors,
 		warnings: warnings,
-		refused:  map[*target]diag.List{},
+		refused:  map[*target][]contract.Refusal{},
 		surveyed: map[*target][]*neighbour{},
 	}
 	for _, t := range s.targets {
@@ -52,10 +52,18 @@ func (s *scope) checkContracts(errors, warnings *diag.List) {
 	for _, t := range s.targets {
 		if !s.accepts(t) {
 			for _, d := range r.refused[t] {
-				errors.Addf(d.Pos, "%s, or run %s once none is queued", d.Text, accept)
+				errors.Addf(d.Pos, "%s, or run %s once %s", d.Text, accept, safeWhen(d))
 			}
 		}
 	}
+}
+
+// safeWhen says when a refused change can do no more harm.
+func safeWhen(refusal contract.Refusal) string {
+	if refusal.History {
+		return "none is queued, dead or in the history"
+	}
+	return "none is queued"
 }
 
 func (s *scope) accepts(t *target) bool { return s.Accept && t.named }
@@ -139,9 +147,19 @@ func (r review) checkNewWas(t *target) {
 	}
 }
 
-// gone refuses the loss of a name, and points at the likeliest successor.
-func (r review) gone(t *target, name string) diag.Diagnostic {
+// gone refuses the loss of a name.
+func (r review) gone(t *target, name string) contract.Refusal {
 	cause := fmt.Sprintf("the command %s is gone, so its queued messages would never run", name)
+	// A command takes its indexes with it. The loss of an earlier name leaves them.
+	losesIndexes := t.old.HasIndexes(name) && t.old.Current(name) == name
+	if losesIndexes {
+		cause += ", and Erase could miss those that are stored under its indexes"
+	}
+	return contract.Refusal{Diagnostic: r.withSuccessor(t, name, cause), History: losesIndexes}
+}
+
+// withSuccessor gives the loss of a name its position and its fix, which depend on the likeliest successor.
+func (r review) withSuccessor(t *target, name, cause string) diag.Diagnostic {
 	if m := r.likelySuccessor(t, name); m != nil {
 		return diag.Diagnostic{
 			Pos:  m.Pos,

@@ -13,15 +13,22 @@ import (
 	"github.com/asyncgen/asyncgen/internal/suggest"
 )
 
-// Compare returns each change that would misread a queued message of the command that has name in
-// both documents, which may be those of two packages. Each text ends with its fix.
-func Compare(old, current *Document, name string) diag.List {
+// Refusal is a change that would harm stored commands. Its text ends with its fix.
+type Refusal struct {
+	diag.Diagnostic
+	// History says that the harm reaches commands that have ended, so an empty queue does not make the change safe.
+	History bool
+}
+
+// Compare returns each change that would misread a queued message, or hide a stored one from Erase, of the
+// command that has name in both documents. Those may be the documents of two packages.
+func Compare(old, current *Document, name string) []Refusal {
 	c := comparison{
 		old: old.Components.Schemas, current: current.Components.Schemas,
 		oldPackage: old.Package(), currentPackage: current.Package(), after: current.byName[name],
 	}
 	c.messages(old.byName[name])
-	return c.diags
+	return c.refusals
 }
 
 // comparison compares one command with its earlier self.
@@ -29,15 +36,20 @@ type comparison struct {
 	old, current               shape.Defs
 	after                      *message
 	oldPackage, currentPackage string
-	diags                      diag.List
+	refusals                   []Refusal
 	// holders says what would be misread.
 	holders string
 	seen    map[[2]*shape.Schema]bool
 }
 
 func (c *comparison) refuse(fix, format string, args ...any) {
+	c.refusals = append(c.refusals, c.refusal(fix, format, args...))
+}
+
+func (c *comparison) refusal(fix, format string, args ...any) Refusal {
 	mark := c.after.command.Mark
-	c.diags.Addf(mark.Pos, "%s: %s; %s", mark.Label(), fmt.Sprintf(format, args...), fix)
+	text := fmt.Sprintf("%s: %s; %s", mark.Label(), fmt.Sprintf(format, args...), fix)
+	return Refusal{Diagnostic: diag.Diagnostic{Pos: mark.Pos, Text: text}}
 }
 
 func (c *comparison) lenient() bool { return c.after.command.Mark.Options.Lenient }
@@ -45,6 +57,7 @@ func (c *comparison) lenient() bool { return c.after.command.Mark.Options.Lenien
 func (c *comparison) messages(before *message) {
 	c.queues(before)
 	c.sequences(before)
+	c.indexes(before)
 	c.holders, c.seen = "queued messages", map[[2]*shape.Schema]bool{}
 	c.parameters(before.Payload, c.after.Payload)
 

@@ -68,14 +68,17 @@ type components struct {
 }
 
 type message struct {
-	Name        string        `json:"name"`
-	Description string        `json:"description,omitempty"`
-	Was         []string      `json:"x-was,omitempty"`
-	Queue       string        `json:"x-queue,omitempty"`
-	WasQueues   []string      `json:"x-was-queues,omitempty"`
-	Flow        *flow         `json:"x-flow,omitempty"`
-	Headers     *shape.Schema `json:"headers"`
-	Payload     *shape.Schema `json:"payload"`
+	Name        string   `json:"name"`
+	Description string   `json:"description,omitempty"`
+	Was         []string `json:"x-was,omitempty"`
+	Queue       string   `json:"x-queue,omitempty"`
+	WasQueues   []string `json:"x-was-queues,omitempty"`
+	Flow        *flow    `json:"x-flow,omitempty"`
+	// Indexes has the JSON pointer of each index, by its name.
+	Indexes map[string]string `json:"x-indexes,omitempty"`
+	Keep    string            `json:"x-keep,omitempty"`
+	Headers *shape.Schema     `json:"headers"`
+	Payload *shape.Schema     `json:"payload"`
 	// Result is set for a method with results, and Errors has its listed error types.
 	Result *shape.Schema            `json:"x-result,omitempty"`
 	Errors map[string]*shape.Schema `json:"x-errors,omitempty"`
@@ -127,7 +130,7 @@ func describe(c *service.Command, describer *shape.Describer) *message {
 	opts := c.Mark.Options
 	m := &message{
 		Name: c.Name, Description: c.Mark.Doc, Was: opts.Was, Queue: opts.Queue, WasQueues: opts.WasQueues,
-		Flow: describeFlow(c), command: c,
+		Flow: describeFlow(c), Indexes: describeIndexes(c), Keep: describeKeep(c), command: c,
 		Headers: &shape.Schema{
 			Type:       shape.Types{"object"},
 			Properties: map[string]*shape.Schema{"async-command": {Type: shape.Types{"string"}, Const: c.Name}},
