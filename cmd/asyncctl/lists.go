@@ -42,10 +42,36 @@ func (p *printer) backlog(page report.BacklogPage) {
 	if page.Partial {
 		p.row("What the broker holds cannot be listed.")
 	}
-	if page.Previous != "" {
-		p.row("For those before: add -cursor " + page.Previous)
+	p.around(page.Previous, page.Next)
+}
+
+func (p *printer) history(page report.HistoryPage) {
+	p.heading(len(page.Commands), "No such commands have ended.", "ID", "COMMAND", "STATE", "ENDED", "ATTEMPTS",
+		"ARGUMENTS", "LAST ERROR")
+	for _, s := range page.Commands {
+		if s.Error == "" && len(s.Failures) > 0 {
+			s.Error = s.Failures[len(s.Failures)-1].Error
+		}
+		p.row(s.ID, s.Command, s.State, stamp(s.FinishedAt), strconv.Itoa(s.Attempts), brief(s.Arguments),
+			cmp.Or(brief(s.Error), "-"))
 	}
-	p.more(page.Next)
+	p.around(page.Previous, page.Next)
+}
+
+// around tells how to get the pages beside one.
+func (p *printer) around(previous, next string) {
+	if previous != "" {
+		p.row("For those before: add -cursor " + previous)
+	}
+	p.more(next)
+}
+
+func (p *printer) trail(t report.Trail) {
+	p.field("Indexes", keys(t.Indexes))
+	p.field("Parent", t.Parent)
+	for _, f := range t.Failures {
+		p.field(fmt.Sprint("Failed try ", f.Attempt), fmt.Sprintf("%s on %s: %s", stamp(f.At), f.Worker, f.Error))
+	}
 }
 
 func (p *printer) causes(all report.Causes) {

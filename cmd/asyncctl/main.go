@@ -28,10 +28,14 @@ const usage = `usage: asyncctl -url URL [flags] command
   mode NAME inline|queued|configured        switch a command, a service or '*'
   timers stop|start|fire NAME               one timer or schedule, or '*'
   queues pause|resume NAME                  main, a dedicated queue, or '*'
-  backlog [FILTER] [-limit N] [-cursor C]   FILTER is any of -in, -command, -state, -key and -batch
+  backlog [FILTER] [-limit N] [-cursor C]   FILTER is any of -in, -command, -state, -index, -key, -batch and -parent
   backlog cancel|run ID | FILTER [-yes]     cancel, or make due now; -in '*' selects all
   track ID                                  look up a tracking number
-  dead [-command NAME] [-cause ID] [-limit N] [-cursor C]
+  history [FILTER] [-since T] [-until T] [-limit N] [-cursor C]
+  history ID                                all that is kept of a command that has ended
+  resend ID                                 queue a new command with its arguments
+  erase INDEX KEY [-yes]                    remove every command that has this value, in any state
+  dead [-in QUEUE] [-command NAME] [-index NAME -key KEY] [-batch ID] [-cause ID] [-limit N] [-cursor C]
   dead causes [-command NAME]               the dead letters in groups
   dead show ID
   dead replay|delete ID | -command NAME | -cause ID
@@ -69,6 +73,7 @@ type options struct {
 	terminal
 	url, backend, store, queue, dedicated string
 	filter                                report.Filter
+	since, until                          time.Time
 	cursor, listen, asyncapi              string
 	limit, from                           int
 	json, yes, readOnly, version          bool
@@ -96,13 +101,17 @@ func (o *options) flags() *flag.FlagSet {
 	flags.DurationVar(&o.timeout, "timeout", 5*time.Minute, "give up after this long")
 	flags.StringVar(&o.filter.Command, "command", "", "only the commands of this `name`")
 	flags.StringVar(&o.filter.Queue, "in", "", "only those in this `queue`: main, a dedicated one, or '*'")
-	flags.StringVar(&o.filter.State, "state", "", "only those in this `state`: queued, retrying or running")
-	flags.StringVar(&o.filter.Key, "key", "", "only those with this `key` in the command's order or limit")
+	flags.StringVar(&o.filter.State, "state", "", "only those in this `state`, such as retrying or dead")
+	flags.StringVar(&o.filter.Index, "index", "", "the `name` of the index in which they have the value of -key")
+	flags.StringVar(&o.filter.Parent, "parent", "", "only those that the command with this `ID` has sent")
+	flags.Func("since", "only those that have ended since this `time`: "+timeForms, timeFlag(&o.since))
+	flags.Func("until", "only those that have ended before this `time`", timeFlag(&o.until))
+	flags.StringVar(&o.filter.Key, "key", "", "only those with this `key` in -index, or in the command's order or limit")
 	flags.StringVar(&o.filter.Batch, "batch", "", "only the members of the batch with this `ID`")
 	flags.StringVar(&o.filter.Cause, "cause", "", "only the dead letters of the cause with this `ID`")
 	flags.IntVar(&o.limit, "limit", 0, "the size of a page (default 50)")
 	flags.StringVar(&o.cursor, "cursor", "", "the page to begin at")
-	flags.BoolVar(&o.yes, "yes", false, "change the backlog without asking first")
+	flags.BoolVar(&o.yes, "yes", false, "change the backlog, or erase, without asking first")
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:0", "the `address` to serve at")
 	flags.BoolVar(&o.readOnly, "read-only", false, "serve a page that refuses every change")
 	flags.StringVar(&o.asyncapi, "asyncapi", "asyncapi.json", "the `file` that describes the command to send")

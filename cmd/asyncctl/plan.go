@@ -18,9 +18,10 @@ import (
 
 // These flags go with every command, and those with the commands that name them.
 const (
-	general   = "url backend store queue dedicated json timeout"
-	paging    = "limit cursor"
-	filtering = "in command state key batch"
+	general       = "url backend store queue dedicated json timeout"
+	deadFiltering = "in command index key batch cause"
+	paging        = "limit cursor"
+	filtering     = "in command state index key batch parent"
 )
 
 // request is one call of the API, and how to show its answer.
@@ -108,7 +109,17 @@ func (o *options) request(words []string, is func(pattern string, flags ...strin
 		return r
 	case is("track _"):
 		return get("track", as((*printer).status), "id", words[1])
-	case is("dead", "command cause", paging) || is("dead list", "command cause", paging):
+	case is("history", filtering, paging, "since until"):
+		return get("history", as((*printer).history), "since", exactly(o.since), "until", exactly(o.until))
+	case is("history _"):
+		return get("track", as((*printer).status), "id", words[1])
+	case is("resend _"):
+		change := &report.Change{Filter: report.Filter{ID: words[1]}}
+		return request{route: "history/resend", change: change, show: as((*printer).answer)}
+	case is("erase _ _", "yes"):
+		change := &report.Change{Filter: report.Filter{Index: words[1], Key: words[2]}}
+		return request{route: "history/erase", change: change, asks: !o.yes, show: as((*printer).answer)}
+	case is("dead", deadFiltering, paging) || is("dead list", deadFiltering, paging):
 		return get("dead", as((*printer).deadPage))
 	case is("dead causes", "command"):
 		return get("dead/causes", as((*printer).causes))

@@ -121,7 +121,7 @@ func (p *printer) deadPage(page report.DeadPage) {
 	if page.Partial {
 		p.row("The backend lists only some of its dead letters.")
 	}
-	p.more(page.Next)
+	p.around(page.Previous, page.Next)
 }
 
 func (p *printer) more(cursor string) {
@@ -147,6 +147,7 @@ func (p *printer) deadLetters(page report.DeadPage) {
 		p.row("Replays", strconv.Itoa(l.Replays))
 		p.field("Died", stamp(l.DiedAt))
 		p.field("Arguments", l.Arguments)
+		p.trail(l.Trail)
 		p.field("Error", l.Error)
 		p.field("Stack", l.Stack)
 	}
@@ -169,6 +170,7 @@ func (p *printer) status(s report.Status) {
 	p.field("Started", stamp(s.StartedAt))
 	p.field("Finished", stamp(s.FinishedAt))
 	p.field("Arguments", s.Arguments)
+	p.trail(s.Trail)
 	p.field("Result", s.Result)
 	p.field("Error", s.Error)
 }

@@ -34,7 +34,8 @@ marked //async:command. The default package is ".".
 func main() {
 	var opts generator.Options
 	check := flag.Bool("check", false, "write nothing; print a diff and exit with 1 if the output is stale")
-	flag.BoolVar(&opts.Accept, "accept", false, "take changes that would misread queued messages; run it by hand")
+	flag.BoolVar(&opts.Accept, "accept", false,
+		"take changes that would misread queued messages, or hide stored ones from Erase; run it by hand")
 	flag.StringVar(&opts.Tags, "tags", "", "comma-separated build `tags`")
 	showVersion := flag.Bool("version", false, "print the version and exit")
 	flag.Usage = func() {

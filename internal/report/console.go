@@ -7,14 +7,18 @@ import (
 
 // This file has the forms of the lists: what waits, what is in its way, and who works.
 
-// Filter selects commands of the backlog, or dead letters. An empty key selects all.
+// Filter selects commands of the backlog or of the history, or dead letters. An empty key selects all.
 type Filter struct {
 	ID      string `json:"id,omitempty"`
 	Command string `json:"command,omitempty"`
-	// Queue, State, Key and Batch are for the backlog, and Cause is for dead letters.
+	// Key is a value of the Index, or without one a key of the command's flow control.
+	Index string `json:"index,omitempty"`
+	Key   string `json:"key,omitempty"`
+	// Parent is the tracking number of the command whose method has sent them.
+	Parent string `json:"parent,omitempty"`
+	// State is not for dead letters, and Cause is only for them.
 	Queue string `json:"queue,omitempty"`
 	State string `json:"state,omitempty"`
-	Key   string `json:"key,omitempty"`
 	Batch string `json:"batch,omitempty"`
 	Cause string `json:"cause,omitempty"`
 }
@@ -25,7 +29,9 @@ func (f *Filter) fields() map[string]*string {
 		"command": &f.Command,
 		"queue":   &f.Queue,
 		"state":   &f.State,
+		"index":   &f.Index,
 		"key":     &f.Key,
+		"parent":  &f.Parent,
 		"batch":   &f.Batch,
 		"cause":   &f.Cause,
 	}
@@ -61,6 +67,22 @@ type BacklogPage struct {
 	Searching bool `json:"searching,omitempty"`
 	// Partial says that a broker may hold more, which cannot be listed or changed.
 	Partial bool `json:"partial,omitempty"`
+}
+
+// HistoryPage is a page of the commands that have ended, the latest end first.
+type HistoryPage struct {
+	Commands []Status `json:"commands"`
+	Previous string   `json:"previous,omitempty"`
+	Next     string   `json:"next,omitempty"`
+}
+
+// Failure is a try that has failed.
+type Failure struct {
+	At      time.Time `json:"at"`
+	Attempt int       `json:"attempt"`
+	Error   string    `json:"error"`
+	// Worker is the host and the process ID of the process that has run it.
+	Worker string `json:"worker"`
 }
 
 // Causes is the dead letters, in groups. The largest comes first.

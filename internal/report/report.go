@@ -151,9 +151,10 @@ type Timer struct {
 
 // DeadPage is a page of dead letters.
 type DeadPage struct {
-	Letters []DeadLetter `json:"letters"`
-	Next    string       `json:"next,omitempty"`
-	Partial bool         `json:"partial,omitempty"`
+	Letters  []DeadLetter `json:"letters"`
+	Previous string       `json:"previous,omitempty"`
+	Next     string       `json:"next,omitempty"`
+	Partial  bool         `json:"partial,omitempty"`
 }
 
 // DeadLetter is a command that was given up.
@@ -178,6 +179,18 @@ type DeadLetter struct {
 	Attempts int       `json:"attempts"`
 	Replays  int       `json:"replays"`
 	DiedAt   time.Time `json:"died_at,omitzero"`
+	Trail
+}
+
+// Trail is what any list tells of where a command has come from, and of how it has fared.
+type Trail struct {
+	// Parent is the tracking number of the command whose method has sent it.
+	Parent string `json:"parent,omitempty"`
+	// Indexes has its values, by the names of its indexes.
+	Indexes  map[string]string `json:"indexes,omitempty"`
+	Failures []Failure         `json:"failures,omitempty"`
+	// Encrypted says that this process cannot decrypt its arguments or its result, which are then empty.
+	Encrypted bool `json:"encrypted,omitempty"`
 }
 
 // Status is what is known of a tracking number.
@@ -202,6 +215,7 @@ type Status struct {
 	Behind   string  `json:"behind,omitempty"`
 	Batch    string  `json:"batch,omitempty"`
 	Worker   *Worker `json:"worker,omitempty"`
+	Trail
 	// Steerable says that it can be cancelled.
 	Steerable bool `json:"steerable,omitempty"`
 	// Cut says that a list has only the start of the arguments.
@@ -219,6 +233,8 @@ type Change struct {
 type Answer struct {
 	Message string `json:"message,omitempty"`
 	// Count is the number of dead letters or commands that were changed, or that would be.
-	Count *int   `json:"count,omitempty"`
+	Count *int `json:"count,omitempty"`
+	// ID is the tracking number of a command that was sent.
+	ID    string `json:"id,omitempty"`
 	Error string `json:"error,omitempty"`
 }

@@ -201,7 +201,7 @@ func TestBadRequestsNameTheCause(t *testing.T) {
 		s.expect(200, "POST", "api/v1/dead/replay", `{"command":"tick"}`, "Replayed 0")
 		s.expect(400, "GET", "api/v1/dead?limit=5000", "", "limit")
 		s.expect(400, "GET", "api/v1/dead?cursor=!", "", "cursor")
-		s.expect(404, "GET", "api/v1/track?id=1", "", "Submit")
+		s.expect(404, "GET", "api/v1/track?id=1", "", "the history")
 		s.expect(404, "GET", "api/v1/other", "", "no such route")
 	})
 }

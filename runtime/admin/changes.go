@@ -56,6 +56,11 @@ func (h *handler) addChanges() {
 		"dead/delete":   h.onDead(observe.DeadLetters.Delete, "Delete %s? This cannot be undone.", "Deleted %s."),
 		"backlog/cancel": h.onBacklog(backlog.Cancel,
 			"Cancel %s? Any that is running is interrupted. This cannot be undone.", "Cancelled %s."),
+		"history/resend": {do: h.resend},
+		"history/erase": {
+			do:  erasing(h.bus.Erase, "Erased %s."),
+			ask: erasing(h.inspect.CountErasable, "Erase %s, with all that is kept of each? This cannot be undone."),
+		},
 		"backlog/run": h.onBacklog(runNow, "Make %s due now? A pause, an order or a limit still holds.",
 			"Made %s due now."),
 	}
@@ -191,7 +196,7 @@ func (h *handler) onBacklog(do func(context.Context, async.BacklogQuery) (int, e
 	counting := func(count func(context.Context, report.Filter) (int, error), format string) step {
 		return func(ctx context.Context, c report.Change) (report.Answer, error) {
 			if c.Filter == (report.Filter{}) || c.Name+c.Mode+c.Cause != "" {
-				return report.Answer{}, misfit(`some of id, command, queue, state, key and batch; ` +
+				return report.Answer{}, misfit(`some of id, command, queue, state, index, key, batch and parent; ` +
 					`the queue "*" selects all`)
 			}
 			n, err := count(ctx, c.Filter)
@@ -215,7 +220,9 @@ func (h *handler) onBacklog(do func(context.Context, async.BacklogQuery) (int, e
 				Command: f.Command,
 				Queue:   f.Queue,
 				State:   async.State(f.State),
+				Index:   f.Index,
 				Key:     f.Key,
+				Parent:  f.Parent,
 				Batch:   f.Batch,
 			})
 		}, done),

@@ -9,14 +9,9 @@ import (
 
 	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/async"
-	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
-
-func matchOf(f report.Filter) driver.Match {
-	return driver.Match{ID: f.ID, Command: f.Command, Cause: f.Cause}
-}
 
 func noDeadLetter(id string) error {
 	return fmt.Errorf("the dead letter %q: %w; it may have been replayed or deleted",
@@ -45,8 +40,8 @@ func (h *handler) deadLetters(r *http.Request) (page report.DeadPage, err error)
 	if err = cmp.Or(err, badLimit); err != nil {
 		return page, err
 	}
-	found, err := h.inspect.DeadLetters(ctx).List(ctx, matchOf(f), parameter(r, "cursor"), size)
-	page = report.DeadPage{Letters: []report.DeadLetter{}, Next: found.Next, Partial: found.Partial}
+	found, err := h.inspect.DeadLetters(ctx).List(ctx, observe.Query{Filter: f, Cursor: parameter(r, "cursor"), Limit: size})
+	page = report.DeadPage{Letters: []report.DeadLetter{}, Previous: found.Previous, Next: found.Next, Partial: found.Partial}
 	service := h.inspect.Summary().Service
 	for _, letter := range found.Letters {
 		shown := h.present(letter, service)
@@ -70,14 +65,14 @@ func (h *handler) causes(r *http.Request) (all report.Causes, err error) {
 // onDead is a change of one dead letter, or of those of a command or a cause.
 // ask has the verb, and ends in any warning.
 func (h *handler) onDead(
-	remove func(observe.DeadLetters, context.Context, driver.Match) (int, error), ask, done string,
+	remove func(observe.DeadLetters, context.Context, report.Filter) (int, error), ask, done string,
 ) change {
-	counting := func(count func(observe.DeadLetters, context.Context, driver.Match) (int, error), format string) step {
+	counting := func(count func(observe.DeadLetters, context.Context, report.Filter) (int, error), format string) step {
 		return func(ctx context.Context, c report.Change) (report.Answer, error) {
-			if (c.ID == "") == (c.Command+c.Cause == "") || c.Name+c.Mode+c.Queue+c.State+c.Key+c.Batch != "" {
+			if (c.ID == "") == (c.Command+c.Cause == "") || c.Name+c.Mode+c.Queue+c.State+c.Index+c.Key+c.Batch+c.Parent != "" {
 				return report.Answer{}, misfit("either id or command, or a cause")
 			}
-			n, err := count(h.inspect.DeadLetters(ctx), ctx, matchOf(c.Filter))
+			n, err := count(h.inspect.DeadLetters(ctx), ctx, c.Filter)
 			if err == nil && n == 0 && c.ID != "" {
 				err = noDeadLetter(c.ID)
 			} else if err == nil && n == 0 {

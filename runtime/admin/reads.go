@@ -10,7 +10,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/async"
-	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -20,6 +20,7 @@ const maxListed = 8 << 10
 func (h *handler) addReads() {
 	addRead(h, "overview", h.overview)
 	addRead(h, "backlog", h.backlog)
+	addRead(h, "history", h.history)
 	addRead(h, "track", h.track)
 	addRead(h, "dead", func(r *http.Request) (report.DeadPage, error) {
 		page, err := h.deadLetters(r)
@@ -70,7 +71,8 @@ func (h *handler) filter(r *http.Request) (report.Filter, error) {
 		return f, nil
 	}
 	// A command that no worker knows any more may have just that name. It ends among the dead letters.
-	exact, _ := h.inspect.DeadLetters(r.Context()).List(r.Context(), driver.Match{Command: f.Command}, "", 1)
+	exact, _ := h.inspect.DeadLetters(r.Context()).List(r.Context(),
+		observe.Query{Filter: report.Filter{Command: f.Command}, Limit: 1})
 	if len(exact.Letters) > 0 {
 		return f, nil
 	}
@@ -113,9 +115,9 @@ func (h *handler) listed(s report.Status) report.Status {
 	return s
 }
 
-var errUnknownNumber = fmt.Errorf("%w among the commands that wait or run, or the dead letters. "+
-	"A command that has finished is known only if it was sent "+
-	"with Submit, until its outcome expires; a broker does not tell of the others that it holds", async.ErrNotFound)
+var errUnknownNumber = fmt.Errorf("%w among the commands that wait or run, the dead letters or the history. "+
+	"A command that has finished is known until its entry there expires; "+
+	"a broker does not tell of the commands that it holds", async.ErrNotFound)
 
 // track finds a command by what the store has of it, and by its dead letter.
 func (h *handler) track(r *http.Request) (report.Status, error) {
@@ -138,6 +140,7 @@ func (h *handler) track(r *http.Request) (report.Status, error) {
 			SentAt:     letter.SentAt,
 			StartedAt:  status.StartedAt,
 			FinishedAt: letter.DiedAt,
+			Trail:      letter.Trail,
 		}, nil
 	case err == nil:
 		// Its dead letter has been deleted, or cannot be read now.
@@ -183,7 +186,7 @@ func (h *handler) schedules(r *http.Request) (report.SchedulePage, error) {
 		page.Schedules = append(page.Schedules, report.Schedule{
 			Timer:     timer,
 			Command:   s.Command,
-			Arguments: wire.Cut(h.redact(s.Command, s.Payload), maxListed),
+			Arguments: wire.Cut(h.showArguments(s.Command, string(s.Payload), s.Encrypted), maxListed),
 		})
 	}
 	return page, err

@@ -18,6 +18,9 @@ import (
 // hiddenKey stands for a key that Redact covers.
 const hiddenKey = "(hidden)"
 
+// encrypted stands for arguments that this process cannot decrypt.
+const encrypted = "(encrypted)"
+
 // present is all that is shown of a dead letter. Its metadata is not, since context values may be secret.
 func (h *handler) present(l observe.DeadLetter, service string) report.DeadLetter {
 	md := l.Message.Metadata
@@ -27,7 +30,9 @@ func (h *handler) present(l observe.DeadLetter, service string) report.DeadLette
 	if h.Redact != nil {
 		death.Error = death.ErrorWithoutArguments()
 	}
-	shown := h.show(report.Status{Command: head.Command, Arguments: string(l.Message.Payload), Keys: wire.KeysIn(md)})
+	shown := h.show(report.Status{
+		Command: head.Command, Arguments: string(l.Payload), Keys: wire.KeysIn(md), Trail: observe.TrailOf(md, l.Encrypted),
+	})
 	return report.DeadLetter{
 		ID:        l.Message.UUID,
 		Command:   head.Command,
@@ -44,20 +49,28 @@ func (h *handler) present(l observe.DeadLetter, service string) report.DeadLette
 		Attempts:  death.Attempts,
 		Replays:   head.Replays,
 		DiedAt:    death.At,
+		Trail:     shown.Trail,
 	}
 }
 
 // show is what may be shown of a command.
 func (h *handler) show(s report.Status) report.Status {
+	given := s.Arguments
+	s.Arguments = h.showArguments(s.Command, given, s.Encrypted)
 	if h.Redact == nil {
 		return s
 	}
-	given := s.Arguments
-	s.Arguments = h.redact(s.Command, []byte(given))
+	s.Indexes = maps.Clone(s.Indexes)
+	for name, value := range s.Indexes {
+		if s.Arguments != given && !survives([]string{value}, given, s.Arguments) {
+			s.Indexes[name] = hiddenKey
+		}
+	}
 	s.Result = h.redact(s.Command, []byte(s.Result))
 	s.Keys = maps.Clone(s.Keys)
 	for kind, key := range s.Keys {
-		if s.Arguments != given && !survives(key, given, s.Arguments) {
+		// A part with a comma in it has a backslash before that, so its pieces match nothing.
+		if s.Arguments != given && !survives(strings.Split(key, ","), given, s.Arguments) {
 			s.Keys[kind] = hiddenKey
 			s.WaitsFor = strings.ReplaceAll(s.WaitsFor, "the key "+strconv.Quote(key), "a hidden key")
 		}
@@ -65,12 +78,18 @@ func (h *handler) show(s report.Status) report.Status {
 	return s
 }
 
+func (h *handler) showArguments(command, arguments string, isEncrypted bool) string {
+	if isEncrypted && arguments == "" {
+		return encrypted
+	}
+	return h.redact(command, []byte(arguments))
+}
+
 // survives reports whether each part of a key is a value of the arguments, and is left as it
 // is wherever it stands in them.
-func survives(key, given, redacted string) bool {
+func survives(parts []string, given, redacted string) bool {
 	before, after := valuesOf(given), valuesOf(redacted)
-	// A part with a comma in it has a backslash before that, so its pieces match nothing.
-	for part := range strings.SplitSeq(key, ",") {
+	for _, part := range parts {
 		found := false
 		for path, value := range before {
 			if value == part && after[path] != value {

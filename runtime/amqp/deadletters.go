@@ -45,7 +45,8 @@ func (s deadLetters) List(
 			for _, l := range matches {
 				// The queue's order changes with each look, so the cursor comes from the message.
 				at := max(0, wire.ReadDeath(l.Metadata).At.UnixMicro())
-				page.Offer(driver.Entry{Cursor: fmt.Sprintf("%020d.%s", at, l.UUID), Message: l.Message}, after, limit)
+				entry := driver.Entry{Cursor: fmt.Sprintf("%020d.%s", at, l.UUID), Message: l.Message}
+				page.Offer(entry, after, m.Backward, limit)
 			}
 			return m.ID != "" && len(page.Entries) == limit, nil
 		})

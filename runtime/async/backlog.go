@@ -2,16 +2,12 @@ package async
 
 import (
 	"context"
-	"fmt"
 	"time"
 
+	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
-	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 )
-
-// backlogTimeout bounds an operation on the backlog whose context has no deadline.
-const backlogTimeout = 5 * time.Minute
 
 // BacklogQuery selects commands that have not finished. An empty field matches all.
 type BacklogQuery struct {
@@ -19,11 +15,15 @@ type BacklogQuery struct {
 	ID, Command string
 	// Queue is named as in [Bus.PauseQueue].
 	Queue string
-	// Key is a key of the Command's order=, limit=, rate=, unique= or debounce=, as text. That
+	// Index is a name in a mark's index=, and Key is then its value as text.
+	Index string
+	// Without an Index, Key is a key of the Command's order=, limit=, rate=, unique= or debounce=, as text. That
 	// of several parts has commas between them, and a backslash before each comma or backslash within one.
 	Key string
 	// Batch is the ID of a batch, whose members are selected.
 	Batch string
+	// Parent is the tracking number of a command, whose method has sent those that are selected.
+	Parent string
 	// State is [StateQueued], [StateRunning] or [StateRetrying].
 	State State
 
@@ -35,14 +35,11 @@ type BacklogQuery struct {
 
 func (q BacklogQuery) internal() backlog.Query {
 	return backlog.Query{
-		ID:      q.ID,
-		Command: q.Command,
-		Queue:   q.Queue,
-		Key:     q.Key,
-		Batch:   q.Batch,
-		State:   string(q.State),
-		Cursor:  q.Cursor,
-		Limit:   q.Limit,
+		Filter: report.Filter{
+			ID: q.ID, Command: q.Command, Queue: q.Queue, Batch: q.Batch, Parent: q.Parent, Index: q.Index, Key: q.Key,
+			State: string(q.State),
+		},
+		Cursor: q.Cursor, Limit: q.Limit,
 	}
 }
 
@@ -61,16 +58,21 @@ type BacklogEntry struct {
 	ID, Command, Queue string
 	// Batch is the ID of the batch that it is a member of, or empty.
 	Batch string
-	// Payload is the JSON of the arguments.
-	Payload []byte
-	// ContextValues has the values of [Config.ContextValues] that went with it.
-	ContextValues map[string]string
+	// Parent is the tracking number of the command whose method has sent it, or empty.
+	Parent string
+	// Payload is the JSON of the arguments. Encrypted says that it is nil, since this process cannot decrypt it.
+	Payload   []byte
+	Encrypted bool
+	// ContextValues has the values of [Config.ContextValues] that went with it, and Indexes those of its index=.
+	ContextValues, Indexes map[string]string
 
 	State State
 	// Attempts counts the tries that have started, less those that snoozed.
 	Attempts int
 	// LastError is the text of the last try that failed.
 	LastError string
+	// Failures is as in a [HistoryEntry].
+	Failures []Failure
 	// DueAt is the time from which it may run. It is zero while it runs.
 	SentAt, DueAt time.Time
 	// WaitsFor says in words why it is not running. Later releases may word it otherwise.
@@ -86,27 +88,21 @@ type Backlog struct {
 // a store, and no Start. Where a context has no deadline, an operation gets five minutes.
 //
 // Beside a broker, the store holds the service's delays and retries, its commands under flow control, its batches,
-// ticks and submitted commands, and what was sent in a transaction. The rest is only counted.
+// ticks, submitted commands and those with index= or keep=, and what was sent in a transaction.
+// The rest is only counted.
 func (b *Bus) Backlog() *Backlog { return &Backlog{bus: b} }
 
 // withBacklog calls fn with the backlog, and names the action in any error.
 func (b *Bus) withBacklog(
 	ctx context.Context, action string, fn func(context.Context, backlog.Backlog) error,
 ) error {
-	ctx, cancel := driver.WithDefaultTimeout(ctx, backlogTimeout)
-	defer cancel()
-	var l backlog.Backlog
-	err := b.checkOpen()
-	if err == nil {
-		l, err = b.service.wireBacklog(ctx, b.queue)
-	}
-	if err == nil {
-		err = fn(ctx, l)
-	}
-	if err != nil {
-		return fmt.Errorf("async: %s: %w", action, redact.Error(err))
-	}
-	return nil
+	return b.operate(ctx, action, func(ctx context.Context) error {
+		l, err := b.service.wireBacklog(ctx, b.queue)
+		if err != nil {
+			return err
+		}
+		return fn(ctx, l)
+	})
 }
 
 // List returns a page of commands.
@@ -122,6 +118,7 @@ func (l *Backlog) List(ctx context.Context, q BacklogQuery) (BacklogPage, error)
 	for _, e := range found.Entries {
 		page.Entries = append(page.Entries, BacklogEntry{
 			ID: e.ID, Command: e.Command, Queue: e.Queue, Batch: e.Batch, Payload: e.Payload, ContextValues: e.Values,
+			Parent: e.Parent, Encrypted: e.Encrypted, Indexes: e.Indexes, Failures: failuresOf(e.Trail),
 			State:    State(e.State),
 			Attempts: e.Attempts, LastError: e.LastError, SentAt: e.Sent, DueAt: e.Due, WaitsFor: e.WaitsFor,
 		})

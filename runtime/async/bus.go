@@ -1,12 +1,16 @@
 package async
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/adapter"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -62,6 +66,23 @@ func (b *Bus) checkOpen() error {
 		return b.invalid
 	case b.service.life.Err() != nil:
 		return ErrClosed
+	}
+	return nil
+}
+
+// operationTimeout bounds an operation on the backlog or the history whose context has no deadline.
+const operationTimeout = 5 * time.Minute
+
+// operate calls fn if the bus is open, and names the action in any error.
+func (b *Bus) operate(ctx context.Context, action string, fn func(context.Context) error) error {
+	ctx, cancel := driver.WithDefaultTimeout(ctx, operationTimeout)
+	defer cancel()
+	err := b.checkOpen()
+	if err == nil {
+		err = fn(ctx)
+	}
+	if err != nil {
+		return fmt.Errorf("async: %s: %w", action, redact.Error(err))
 	}
 	return nil
 }

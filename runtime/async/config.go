@@ -85,11 +85,14 @@ type Config struct {
 	// OutcomeRetention is how long a [Ticket], or the progress of a batch, can be read after the end.
 	// The default is a week.
 	OutcomeRetention time.Duration
-	// HistoryRetention is how long a store that is the backend remembers each other command after its end, with its
-	// arguments. The default is a day. With a negative one, it remembers only what a ticket needs.
+	// HistoryRetention is how long the [History] has a command whose mark has no keep=, with its arguments.
+	// The default is a day. With a negative one, it has only what a ticket or a keep= needs.
 	HistoryRetention time.Duration
-	// HistoryLimit is about how many of those it remembers at most. The default is a million, or 10,000 in memory.
+	// HistoryLimit is about how many of those commands it has at most, not counting any with a ticket.
+	// The default is a million, or 10,000 in memory.
 	HistoryLimit int
+	// Cipher encrypts arguments and results wherever they are queued or stored. The default leaves them plain.
+	Cipher Cipher
 	// MaxPayload bounds the JSON of a call's arguments, and of its results, in bytes. The default is 4 MiB.
 	MaxPayload int
 }
@@ -134,6 +137,9 @@ func (c Config) complete() (Config, error) {
 	}
 	if c.Store != nil && command.IsNil(c.Store) {
 		errs = append(errs, errors.New("Config.Store is a nil pointer"))
+	}
+	if c.Cipher != nil && command.IsNil(c.Cipher) {
+		errs = append(errs, errors.New("Config.Cipher is a nil pointer"))
 	}
 	if c.Telemetry != nil && command.IsNil(c.Telemetry) {
 		errs = append(errs, errors.New("Config.Telemetry is a nil pointer"))
@@ -193,14 +199,16 @@ func (c Config) flowLimits() map[string]wire.Limits {
 	return limits
 }
 
-// retention is how long ends are remembered. Beside a broker, most commands have no row, so only tickets are.
+// retention is how long ends are remembered.
 func (c Config) retention(t *transport.Transport) outcomes.Retention {
-	r := outcomes.Retention{Tracked: c.OutcomeRetention, Limit: cmp.Or(c.HistoryLimit, 1_000_000)}
+	r := outcomes.Retention{
+		Ticket:   c.OutcomeRetention,
+		Default:  c.HistoryRetention,
+		Limit:    cmp.Or(c.HistoryLimit, 1_000_000),
+		Brokered: !t.Backend.InStore,
+	}
 	if t.Volatile {
 		r.Limit = cmp.Or(c.HistoryLimit, 10_000)
-	}
-	if t.Backend.InStore {
-		r.Others = c.HistoryRetention
 	}
 	return r
 }

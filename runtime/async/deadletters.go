@@ -5,8 +5,10 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/internal/deadletters"
-	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/listing"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -30,8 +32,14 @@ type DeadLetter struct {
 	Command string
 	// Queue is the full name of the queue that it came from, and that a replay returns it to.
 	Queue string
-	// Payload is the message's bytes, unchanged: for a well-formed one, the JSON of its arguments.
-	Payload  []byte
+	// Payload is the message's bytes, as they were before any encryption: for a well-formed one, the JSON of
+	// its arguments. Encrypted says that it is nil, since this process cannot decrypt it.
+	Payload   []byte
+	Encrypted bool
+	// Parent, Indexes and Failures are as in a [HistoryEntry].
+	Parent   string
+	Indexes  map[string]string
+	Failures []Failure
 	Metadata map[string]string
 
 	Reason DeadReason
@@ -44,11 +52,11 @@ type DeadLetter struct {
 	DiedAt   time.Time
 }
 
-// DeadQuery selects a page of dead letters.
+// DeadQuery selects a page of dead letters. An empty field matches all.
 type DeadQuery struct {
-	// Command keeps only the dead letters of that name. The default is all.
-	Command string
-	// Cursor is the Next of the page before. The default is the first page.
+	// These are as in a [BacklogQuery].
+	ID, Command, Queue, Batch, Index, Key string
+	// Cursor is the Next or Previous of another page. The default is the first page.
 	Cursor string
 	// Limit is the size of the page, up to 1,000. The default is 50.
 	Limit int
@@ -57,8 +65,8 @@ type DeadQuery struct {
 // DeadPage is a page of dead letters, by queue and then oldest first.
 type DeadPage struct {
 	Letters []DeadLetter
-	// Next is the cursor of the following page, or empty after the last.
-	Next string
+	// Previous and Next are the cursors of the pages beside it. Each is empty if there is none.
+	Previous, Next string
 	// Partial says that the backend could list only some of its dead letters.
 	// The other methods of [DeadLetters] still reach all of them.
 	Partial bool
@@ -92,22 +100,23 @@ func (d *DeadLetters) with(ctx context.Context, action string, fn func(deadlette
 func (d *DeadLetters) Count(ctx context.Context, command string) (int, error) {
 	var n int
 	err := d.with(ctx, "count", func(l deadletters.Letters) (err error) {
-		n, err = l.Count(ctx, driver.Match{Command: command})
+		n, err = l.Count(ctx, report.Filter{Command: command})
 		return err
 	})
 	return n, err
 }
 
 // List returns a page of dead letters.
-func (d *DeadLetters) List(ctx context.Context, query DeadQuery) (DeadPage, error) {
+func (d *DeadLetters) List(ctx context.Context, q DeadQuery) (DeadPage, error) {
+	filter := report.Filter{ID: q.ID, Command: q.Command, Queue: q.Queue, Batch: q.Batch, Index: q.Index, Key: q.Key}
 	var found deadletters.Page
 	if err := d.with(ctx, "list", func(l deadletters.Letters) (err error) {
-		found, err = l.List(ctx, driver.Match{Command: query.Command}, query.Cursor, query.Limit)
+		found, err = l.List(ctx, listing.Query{Filter: filter, Cursor: q.Cursor, Limit: q.Limit})
 		return err
 	}); err != nil {
 		return DeadPage{}, err
 	}
-	page := DeadPage{Next: found.Next, Partial: found.Partial}
+	page := DeadPage{Previous: found.Previous, Next: found.Next, Partial: found.Partial}
 	for _, letter := range found.Letters {
 		page.Letters = append(page.Letters, readDeadLetter(letter))
 	}
@@ -130,32 +139,32 @@ func (d *DeadLetters) Get(ctx context.Context, id string) (DeadLetter, error) {
 // Replay queues a dead letter again, with its tracking number and all of its
 // attempts. The error matches [ErrNotFound] if there is none.
 func (d *DeadLetters) Replay(ctx context.Context, id string) error {
-	n, err := d.remove(ctx, "replay", deadletters.Letters.Replay, driver.Match{ID: id})
+	n, err := d.remove(ctx, "replay", deadletters.Letters.Replay, report.Filter{ID: id})
 	return orNotFound(id, n > 0, err)
 }
 
 // ReplayCommand replays each dead letter of a command, and returns how many, also with an error.
 func (d *DeadLetters) ReplayCommand(ctx context.Context, command string) (int, error) {
-	return d.remove(ctx, "replay", deadletters.Letters.Replay, driver.Match{Command: command})
+	return d.remove(ctx, "replay", deadletters.Letters.Replay, report.Filter{Command: command})
 }
 
 // Delete discards a dead letter, and frees any [Dedupe] key that its call had.
 // The error matches [ErrNotFound] if there is none.
 func (d *DeadLetters) Delete(ctx context.Context, id string) error {
-	n, err := d.remove(ctx, "delete", deadletters.Letters.Delete, driver.Match{ID: id})
+	n, err := d.remove(ctx, "delete", deadletters.Letters.Delete, report.Filter{ID: id})
 	return orNotFound(id, n > 0, err)
 }
 
 // DeleteCommand discards each dead letter of a command, and returns how many, also with an error.
 func (d *DeadLetters) DeleteCommand(ctx context.Context, command string) (int, error) {
-	return d.remove(ctx, "delete", deadletters.Letters.Delete, driver.Match{Command: command})
+	return d.remove(ctx, "delete", deadletters.Letters.Delete, report.Filter{Command: command})
 }
 
-type removal func(deadletters.Letters, context.Context, driver.Match) (int, error)
+type removal func(deadletters.Letters, context.Context, report.Filter) (int, error)
 
-func (d *DeadLetters) remove(ctx context.Context, action string, how removal, m driver.Match) (n int, err error) {
+func (d *DeadLetters) remove(ctx context.Context, action string, how removal, f report.Filter) (n int, err error) {
 	err = d.with(ctx, action, func(l deadletters.Letters) (err error) {
-		n, err = how(l, ctx, m)
+		n, err = how(l, ctx, f)
 		return err
 	})
 	return n, err
@@ -173,17 +182,22 @@ func readDeadLetter(letter deadletters.Letter) DeadLetter {
 	// A malformed message is shown as far as it can be read.
 	head, _ := wire.Read(msg.Metadata)
 	death := wire.ShownDeath(msg.Metadata)
+	trail := observe.TrailOf(msg.Metadata, letter.Encrypted)
 	return DeadLetter{
-		ID:       msg.UUID,
-		Command:  head.Command,
-		Queue:    letter.Topic,
-		Payload:  msg.Payload,
-		Metadata: msg.Metadata,
-		Reason:   DeadReason(death.Reason),
-		Error:    death.Error,
-		Stack:    death.Stack,
-		Attempts: death.Attempts,
-		Replays:  head.Replays,
-		DiedAt:   death.At,
+		ID:        msg.UUID,
+		Command:   head.Command,
+		Queue:     letter.Topic,
+		Payload:   letter.Payload,
+		Encrypted: letter.Encrypted,
+		Parent:    trail.Parent,
+		Indexes:   trail.Indexes,
+		Failures:  failuresOf(trail),
+		Metadata:  msg.Metadata,
+		Reason:    DeadReason(death.Reason),
+		Error:     death.Error,
+		Stack:     death.Stack,
+		Attempts:  death.Attempts,
+		Replays:   head.Replays,
+		DiedAt:    death.At,
 	}
 }

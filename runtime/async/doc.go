@@ -38,6 +38,11 @@
 // [Ticket.Cancel] ends one command, and [Withdraw] those with a unique or debounce=
 // key. [Bus.DeadLetters] has the commands that were given up.
 //
+// # Remembering and erasing
+//
+// [Bus.History] lists, counts and resends the commands that have ended. [Bus.Erase] removes those that have one value
+// of an index, in every state. A [Cipher], such as that of [NewCipher], keeps arguments and results unreadable at rest.
+//
 // # Batches and timers
 //
 // [Bus.Batch] queues many commands and one more after the last, and [Bus.BatchProgress]

@@ -20,7 +20,7 @@ func TestACommandThatCommittedIsNeverReportedDead(t *testing.T) {
 	for name, metadata := range map[string][]string{
 		"past its deadline": nil,
 		"after ten crashes": {wire.Deadline, "", wire.Redelivered, "true", wire.Redeliveries, "9"},
-		"held too long":     {wire.Deadline, "", wire.FormatVersion, "2", wire.HeldSince, "1999-01-01T00:00:00Z"},
+		"held too long":     {wire.Deadline, "", wire.FormatVersion, "3", wire.HeldSince, "1999-01-01T00:00:00Z"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			besideAStore(t, func(r *rig) {

@@ -123,7 +123,7 @@ func TestUnreadableMessagesAreHeldBack(t *testing.T) {
 		`of \"n\" is not a int`: {`{"n":1.5e77}`, "async-command", "do"},
 		"not a JSON object":     {`null`, "async-command", "do"},
 		"the message has format": {
-			`{"n":1}`, "async-command", "do", "async-version", "2", "async-sent", "a newer form",
+			`{"n":1}`, "async-command", "do", "async-version", "3", "async-sent", "a newer form",
 		},
 	} {
 		inMemory(t, func(r *rig) {

@@ -81,9 +81,9 @@ func Withdraw[R any](ctx context.Context, bus *Bus, cmd Command[R]) (n int, err 
 	r := requestOf(ctx, bus, cmd, nil)
 	err = bus.withBacklog(driver.ToWrite(ctx), fmt.Sprint("withdraw ", r.Spec.Name),
 		func(ctx context.Context, l backlog.Backlog) error {
-			key, err := bus.service.sender.UniqueKey(ctx, r)
+			keys, err := bus.service.sender.UniqueKeys(ctx, r)
 			if err == nil {
-				n, err = l.Withdraw(ctx, key)
+				n, err = l.Withdraw(ctx, keys)
 			}
 			return err
 		})

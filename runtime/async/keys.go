@@ -2,6 +2,7 @@ package async
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"strings"
 
@@ -47,10 +48,29 @@ func keysOf[R any](cmd Command[R], mark *command.Flow, payload func() ([]byte, e
 		Rate:   text(mark.RateKey, keys.Rate),
 		Unique: text(mark.UniqueKey, keys.Unique),
 	}
-	if err == nil && mark.HasDuplicates() && mark.UniqueKey.Path == "" {
+	if err == nil && mark.ComparesArguments() {
 		var all []byte
 		all, err = payload()
 		texts.Unique = string(all)
 	}
 	return texts, err
+}
+
+// indexesOf returns the value of each of a call's indexes.
+func indexesOf[R any](cmd Command[R], indexes command.Indexes) ([]string, error) {
+	var parts []asyncflow.Part
+	if indexed, ok := cmd.(interface{ AsyncIndexes() []asyncflow.Part }); ok {
+		parts = indexed.AsyncIndexes()
+	}
+	if len(parts) != len(indexes) {
+		return nil, errors.New("the message's AsyncIndexes does not fit its AsyncSpec; run go generate")
+	}
+	values := make([]string, len(parts))
+	for i, part := range parts {
+		if part.Err != nil {
+			return nil, fmt.Errorf("the index %s: %w", indexes[i].Name, part.Err)
+		}
+		values[i] = part.Text
+	}
+	return values, nil
 }

@@ -54,6 +54,9 @@ func (s *service) addRoutes(routes ...Route) error {
 			return command.NeedsStore(
 				route.Name + " is marked with order, limit=, rate=, unique, debounce= or priority=, which")
 		}
+		if route.NeedsRow() && s.transport.Store == nil {
+			return command.NeedsStore(route.Name + " is marked with index= or keep=, which")
+		}
 		if route.Flow.NeedsLocks() && s.transport.NoFlow != nil {
 			return fmt.Errorf("%s is marked with flow control: %w", route.Name, s.transport.NoFlow)
 		}

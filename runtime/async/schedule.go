@@ -101,6 +101,8 @@ type ScheduleInfo struct {
 	// Command is the name of what it sends, and Payload the JSON of the arguments.
 	Command string
 	Payload []byte
+	// Encrypted says that Payload is nil, since this process cannot decrypt it.
+	Encrypted bool
 	// ContextValues has the values of [Config.ContextValues] that go with each tick.
 	ContextValues map[string]string
 
@@ -137,8 +139,10 @@ func (b *Bus) listSchedules(ctx context.Context, cursor string) (page SchedulePa
 	}
 	found, err := s.schedules.List(ctx, cursor)
 	for _, e := range found.Entries {
+		payload, isEncrypted := s.box.Shown(e.Template.Message(e.Last))
 		info := ScheduleInfo{
-			Name: e.Name, When: TimerConfig(e.Plan), Command: e.Template.Command, Payload: []byte(e.Template.Payload),
+			Name: e.Name, When: TimerConfig(e.Plan), Command: e.Template.Command, Payload: payload,
+			Encrypted:     isEncrypted,
 			ContextValues: wire.Values(e.Template.Metadata),
 			Stopped:       e.Stopped,
 			LastTick:      e.Last,

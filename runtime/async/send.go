@@ -51,6 +51,9 @@ func requestOf[R any](ctx context.Context, bus *Bus, cmd Command[R], opts []Opti
 			return keysOf(cmd, &mark, func() ([]byte, error) { return payload, nil })
 		}
 	}
+	if indexes := r.Spec.Indexes; len(indexes) > 0 {
+		r.Indexes = func() ([]string, error) { return indexesOf(cmd, indexes) }
+	}
 	if bus != nil {
 		r.Queue = bus.queue
 	}

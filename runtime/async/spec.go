@@ -10,6 +10,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/asyncflow"
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -79,6 +80,10 @@ func specOf[R any](cmd Command[R]) command.Spec {
 	for i, known := range given.Errors {
 		s.Errors[i] = known.listed
 	}
+	s.Keep = min(given.Keep, driver.Forever)
+	for _, index := range given.Indexes {
+		s.Indexes = append(s.Indexes, command.Index(index))
+	}
 	if given.Flow != nil {
 		s.Flow = flowOf(given.Flow)
 	}
@@ -114,14 +119,25 @@ func HandleResult[C Command[R], R any](method func(context.Context, C) (R, error
 		}
 		return required.Check(payload, cmd)
 	}
+	hasResult := reflect.TypeFor[R]() != reflect.TypeFor[struct{}]()
 	route := command.Route{Spec: s, Run: func(ctx context.Context, payload []byte) command.Return {
 		var cmd C
 		if err := decode(payload, &cmd); err != nil {
 			return command.Return{Err: err, Unreadable: err}
 		}
 		result, err := method(ctx, cmd)
+		if !hasResult {
+			return command.Return{Err: err}
+		}
 		return command.Return{Value: &result, Err: err}
 	}}
+	route.ReadIndexes = func(payload []byte) ([]string, error) {
+		var cmd C
+		if err := decode(payload, &cmd); err != nil {
+			return nil, err
+		}
+		return indexesOf(cmd, s.Indexes)
+	}
 	if s.Flow.IsSet() {
 		route.Keys = func(payload []byte) (command.Keys, error) {
 			var cmd C

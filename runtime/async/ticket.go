@@ -140,6 +140,9 @@ func (t *Ticket[R]) Cancel(ctx context.Context) error {
 func (t *Ticket[R]) read(o *wire.Outcome, err error) (Status[R], error) {
 	var status Status[R]
 	if err == nil {
+		err = t.bus.service.box.DecryptOutcome(o)
+	}
+	if err == nil {
 		status, err = statusOf[R](t.message, o, true)
 	}
 	if err != nil {

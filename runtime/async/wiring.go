@@ -18,14 +18,17 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/deadletters"
 	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/encryption"
 	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/inspect"
 	"github.com/asyncgen/asyncgen/runtime/internal/leases"
+	"github.com/asyncgen/asyncgen/runtime/internal/listing"
 	"github.com/asyncgen/asyncgen/runtime/internal/meter"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outage"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/records"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/reminders"
 	"github.com/asyncgen/asyncgen/runtime/internal/roster"
 	"github.com/asyncgen/asyncgen/runtime/internal/schedules"
@@ -40,6 +43,7 @@ type service struct {
 	cfg       Config
 	routes    *command.Table
 	transport *transport.Transport
+	box       *encryption.Box
 	outage    *outage.Log
 	control   *control.Control
 	outcomes  *outcomes.Tracker
@@ -54,6 +58,7 @@ type service struct {
 	runner    *worker.Runner
 	sender    *sender.Sender
 	inspector *inspect.Inspector
+	scans     listing.Scans
 	// observer and detach are nil without Config.Telemetry.
 	observer observe.Observer
 	detach   func()
@@ -84,6 +89,7 @@ func wireService(backend Backend, cfg Config) (*service, error) {
 		cfg:       cfg,
 		routes:    new(command.Table),
 		transport: t,
+		box:       &encryption.Box{Cipher: cfg.Cipher, Store: t.Store, Timeout: cfg.SendTimeout},
 		outage:    outage.New(cfg.Logger.With("queue", cfg.Queue), "async"),
 	}
 	for _, warning := range t.Warnings {
@@ -171,11 +177,12 @@ func (s *service) wireCommands(m *meter.Meter) {
 	var keys *dedupe.Keys
 	if t.Store != nil {
 		keys = &dedupe.Keys{
-			Store: t.Store, Transport: t, Brokered: !t.Backend.InStore, Now: t.Now, Retention: cfg.DedupeRetention,
+			Store: t.Store, Transport: t, Box: s.box,
+			Brokered: !t.Backend.InStore, Now: t.Now, Retention: cfg.DedupeRetention,
 		}
 		s.flow = flow.New(flow.Config{
 			Service: cfg.Queue, Store: t.Store, Routes: s.routes, Values: values.Essential(), Controls: s.control,
-			Now: t.Now, Stepper: t.Stepper,
+			Box: s.box, Now: t.Now, Stepper: t.Stepper,
 		})
 	}
 	s.runner = worker.NewRunner(worker.RunnerConfig{
@@ -185,6 +192,7 @@ func (s *service) wireCommands(m *meter.Meter) {
 		Peers:      s.peers,
 		Flow:       s.flow,
 		Gate:       s.control,
+		Box:        s.box,
 		Meter:      m,
 		Logger:     cfg.Logger,
 		Middleware: cfg.Middleware,
@@ -203,6 +211,7 @@ func (s *service) wireCommands(m *meter.Meter) {
 		Routes:     s.routes,
 		Control:    s.control,
 		Runner:     s.runner,
+		Box:        s.box,
 		Values:     values,
 		Meter:      m,
 		Roster:     s.roster,
@@ -217,7 +226,11 @@ func (s *service) wireInspector(m *meter.Meter) {
 	s.inspector = &inspect.Inspector{
 		Queue: queue, Transport: t, Control: s.control, Timers: s.schedules, Outcomes: s.outcomes, Routes: s.routes,
 		Meter: m, Log: s.cfg.Logger, Stopped: s.stopped, Workers: s.workers, Stranded: s.roster.Stranded,
-		Orphans: s.orphans, Census: deadletters.NewCensus(),
+		Orphans: s.orphans, Census: deadletters.NewCensus(), Undecrypted: s.undecrypted, Box: s.box,
+		OpenService: func(ctx context.Context) (*listing.Service, error) {
+			service, _, err := s.wireStored(ctx, queue, "the history")
+			return service, err
+		},
 		OpenDeadLetters: func(ctx context.Context) deadletters.Letters { return s.wireDeadLetters(ctx, queue) },
 		OpenBacklog:     func(ctx context.Context) (backlog.Backlog, error) { return s.wireBacklog(ctx, queue) },
 		ListWorkers:     func(ctx context.Context) ([]wire.Worker, error) { return s.roster.List(ctx, queue) },
@@ -318,6 +331,10 @@ func (s *service) prepare(ctx context.Context) error {
 	if err := s.control.CheckNames(ctx); err != nil {
 		return err
 	}
+	if err := s.box.Refresh(ctx, s.cfg.Queue); err != nil {
+		s.cfg.Logger.Warn("async: the key for the digests of arguments cannot be read",
+			"error", redact.Error(err).Error())
+	}
 	if s.hasOtherWorkers() {
 		s.peers.Prepare(ctx)
 	}
@@ -342,49 +359,6 @@ func (s *service) task(chore driver.Chore, run worker.Task) worker.Task {
 		return run
 	}
 	return func(func()) { s.transport.Stepper.AddChore(chore) }
-}
-
-// wireDeadLetters returns those of the service whose queue that is. Only of our own are the dedicated queues known.
-func (s *service) wireDeadLetters(ctx context.Context, queue string) deadletters.Letters {
-	l := deadletters.Letters{
-		Queue:         queue,
-		Topics:        []string{queue},
-		Transport:     s.transport,
-		CommitTimeout: s.cfg.SendTimeout,
-		Flow:          s.flow,
-		Batches:       s.batches,
-		Retention:     s.runner.Retention,
-	}
-	if queue == s.cfg.Queue {
-		// If the store is down, so are its dead letters.
-		state, _ := s.control.Read(ctx)
-		l.Topics = s.topics(state)
-	}
-	return l
-}
-
-// wireBacklog returns that of the service whose queue that is, which has the queues that the store tells of.
-func (s *service) wireBacklog(ctx context.Context, queue string) (backlog.Backlog, error) {
-	if s.transport.Store == nil {
-		return backlog.Backlog{}, command.NeedsStore("the backlog")
-	}
-	record, queues, err := s.control.Of(ctx, queue)
-	var unannounced []string
-	if err == nil {
-		unannounced, err = backlog.Unannounced(ctx, s.transport.Store, queue, queues)
-	}
-	queues = slices.Compact(slices.Sorted(slices.Values(slices.Concat(queues, unannounced))))
-	commands := record.Commands
-	if queue == s.cfg.Queue {
-		commands = s.control.Catalogue(record)
-	}
-	return backlog.Backlog{
-		Commands: commands,
-		Service:  queue, Sender: s.cfg.Queue, Queues: queues, Paused: record.Paused, Transport: s.transport,
-		Outcomes: s.outcomes, Limits: record.Limits, Routes: s.routes,
-		Pick:    func(name string) ([]string, error) { return control.PickQueue(queue, name, queues) },
-		Workers: func(ctx context.Context) ([]wire.Worker, error) { return s.roster.List(ctx, queue) },
-	}, err
 }
 
 func (s *service) topics(state *control.State) (topics []string) {

@@ -20,6 +20,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/encryption"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -30,6 +31,7 @@ type Queue struct {
 	Bus *async.Bus
 
 	t       testing.TB
+	box     *encryption.Box
 	backend *backend
 }
 
@@ -73,7 +75,7 @@ func New(t testing.TB, cfg async.Config) *Queue {
 			t.Errorf("asynctest: %v", err)
 		}
 	})
-	return &Queue{Bus: bus, t: t, backend: b}
+	return &Queue{Bus: bus, t: t, box: &encryption.Box{Cipher: cfg.Cipher}, backend: b}
 }
 
 // Message is one command that was sent.
@@ -118,7 +120,11 @@ func Sent[C async.Command[R], R any](q *Queue) []Message[C] {
 			Batch:         head.Batch,
 			ContextValues: wire.Values(record.msg.Metadata),
 		}
-		if err := codec.Decode(codec.OrJSON(spec.Codec), record.msg.Payload, &m.Command, spec.Lenient); err != nil {
+		payload, err := q.box.Payload(record.msg)
+		if err != nil {
+			q.t.Fatalf("asynctest: %s: %v", spec.Name, err)
+		}
+		if err := codec.Decode(codec.OrJSON(spec.Codec), payload, &m.Command, spec.Lenient); err != nil {
 			q.t.Fatalf("asynctest: %s: %v", spec.Name, err)
 		}
 		if !head.Due.IsZero() {

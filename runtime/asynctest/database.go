@@ -191,6 +191,13 @@ func (d *database) Scan(ctx context.Context, prefix, after string, limit int) ([
 	return d.Store.Scan(ctx, prefix, after, limit)
 }
 
+func (d *database) Erase(ctx context.Context, e driver.Erasure, done func([]driver.Row)) error {
+	if err := d.catchUp(ctx); err != nil {
+		return err
+	}
+	return d.Store.Erase(ctx, e, done)
+}
+
 func (d *database) Count(ctx context.Context, f driver.Filter) (int, error) {
 	return read(ctx, d, setting(), func(ctx context.Context) (int, error) { return d.Store.Count(ctx, f) })
 }

@@ -42,7 +42,7 @@ func dialect(database string) sqlq.Dialect {
 			// Only this form of DELETE takes the name of an index.
 			"DELETE FROM {messages}", "DELETE "+messages+" FROM "+messages,
 			"DELETE FROM {records}", "DELETE "+records+" FROM "+records,
-			"{by name}", hint("PRIMARY"),
+			"{by name}", hint("PRIMARY"), "{by seq}", hint("PRIMARY"),
 			"{by id}", byID("asyncgen_messages"),
 			"{history by id}", byID("asyncgen_history"),
 			"{seq is $1}", "seq = $1",
@@ -56,7 +56,7 @@ func dialect(database string) sqlq.Dialect {
 			"{no bytes}", "x''", "''", "x''",
 			"{key of messages}", "seq", "{key of history}", "seq", "{key of gates}", "name", "{key of records}", "name",
 		),
-		Prune: `DELETE {%[1]s} FROM (SELECT {key of %[1]s} AS expired FROM {%[1]s} {%[1]s by expiry}
+		Prune: `DELETE {%[1]s} FROM (SELECT {key of %[1]s} AS expired FROM {%[1]s} {%[1]s by %[5]s}
 				WHERE %[3]s ORDER BY %[2]s LIMIT %[4]d` + exclusive + `) AS old
 			STRAIGHT_JOIN {%[1]s} FORCE INDEX (PRIMARY) ON {key of %[1]s} = expired`,
 		Current:     "LOCK IN SHARE MODE",

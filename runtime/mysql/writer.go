@@ -187,7 +187,11 @@ func (w *writer) remember(ctx context.Context, rows sqlq.Bulk, tokens []int64) e
 			kept = append(kept, all[i])
 		}
 	}
+	if len(kept) == 0 {
+		return nil
+	}
 	var args params
-	statement := sqlq.Remember(func(column string) string { return casesOf(rows.Column(column), all, &args) })
-	return w.execOn(ctx, kept, statement+` FROM `+bySeq, args...)
+	value := func(column string) string { return casesOf(rows.Column(column), all, &args) }
+	statement := sqlq.Remember(value, bySeq+` WHERE seq IN (`+list(kept)+`)`)
+	return w.exec(ctx, statement, args...)
 }

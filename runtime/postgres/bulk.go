@@ -1,6 +1,7 @@
 package postgres
 
 import (
+	"slices"
 	"strconv"
 	"strings"
 
@@ -103,13 +104,13 @@ func removalOf(b sqlq.Bulk) statement {
 	for i := range b.Columns {
 		values[b.Columns[i].Name] = l.addColumn(&b.Columns[i])
 	}
-	remember := sqlq.Remember(func(column string) string { return values[column] })
+	remember := sqlq.Remember(func(column string) string { return values[column] }, `gone WHERE true`)
 	return statement{`WITH ending AS MATERIALIZED (SELECT given.*, address FROM ` + l.rows() + ` CROSS JOIN LATERAL (
 			SELECT ctid AS address FROM {messages} WHERE seq = ANY (ARRAY[` + values["seq"] + `])
 			AND token = ` + values["token"] + ` ORDER BY seq FOR UPDATE SKIP LOCKED) AS found),
 		gone AS (DELETE FROM {messages} AS m USING ending WHERE m.ctid = ending.address
-			RETURNING ending.*, id, topic, command, batch, sent, started, metadata, payload),
-		kept AS (` + onceNow(remember) + ` FROM gone WHERE ` + values["keep"] + ` > 0)
+			RETURNING ending.*, id, topic, command, batch, sent, started, metadata, payload, erased),
+		kept AS (` + onceNow(remember) + `)
 		SELECT ` + values["token"] + ` FROM gone`, l.args}
 }
 
@@ -119,7 +120,8 @@ func searchOf(d sqlq.Dialect, s sqlq.Search) (sql string, args []any) {
 	var l lists
 	// Every second part is a quoted name, which may look like a parameter.
 	parts := strings.Split(d.Cached(onceNow(s.Query)), `"`)
-	for i, first := range s.Args[0] {
+	// The last comes first, since $1 is the start of $10.
+	for i, first := range slices.Backward(s.Args[0]) {
 		var name string
 		switch first.(type) {
 		case int64:

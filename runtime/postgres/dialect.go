@@ -47,7 +47,9 @@ func dialect(schema string) sqlq.Dialect {
 	return sqlq.Dialect{
 		Name: "postgres",
 		Words: sqlq.Standard(table, func(string) string { return "" },
-			"{by name}", "",
+			"{by name}", "", "{by seq}", "",
+			"{fence}", "OFFSET 0",
+			"{in order of ends}", "ORDER BY ended, seq",
 			"{by id}", byID("asyncgen_messages"),
 			"{history by id}", byID("asyncgen_history"),
 			// Only the primary key has that order.

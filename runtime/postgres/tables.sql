@@ -19,6 +19,7 @@ CREATE TABLE asyncgen_messages (
     is_nested  smallint NOT NULL DEFAULT 0,
     compared   smallint NOT NULL DEFAULT 0,
     replaced   smallint NOT NULL DEFAULT 0,
+    erased     smallint NOT NULL DEFAULT 0,
     moved      boolean NOT NULL DEFAULT false,
     topic      text COLLATE "C" NOT NULL,
     target     text COLLATE "C" NOT NULL DEFAULT '',
@@ -29,6 +30,9 @@ CREATE TABLE asyncgen_messages (
     rate_key   text COLLATE "C" NOT NULL DEFAULT '',
     unique_key text COLLATE "C" NOT NULL DEFAULT '',
     line       text COLLATE "C" NOT NULL DEFAULT '',
+    index1     text COLLATE "C" NOT NULL DEFAULT '?',
+    index2     text COLLATE "C" NOT NULL DEFAULT '',
+    index3     text COLLATE "C" NOT NULL DEFAULT '',
     id         bytea NOT NULL DEFAULT '',
     command    bytea NOT NULL,
     metadata   text NOT NULL DEFAULT '',
@@ -47,32 +51,47 @@ CREATE INDEX asyncgen_messages_moved ON asyncgen_messages (order_key, turn, seq)
 CREATE INDEX asyncgen_messages_unique ON asyncgen_messages (unique_key, seq) WHERE unique_key <> '';
 CREATE INDEX asyncgen_messages_line ON asyncgen_messages (line, topic, priority, since, seq) WHERE line <> '';
 CREATE INDEX asyncgen_messages_batch ON asyncgen_messages (batch) WHERE batch <> '';
+CREATE INDEX asyncgen_messages_index1 ON asyncgen_messages (index1, seq) WHERE index1 <> '';
+CREATE INDEX asyncgen_messages_index2 ON asyncgen_messages (index2, seq) WHERE index2 <> '';
+CREATE INDEX asyncgen_messages_index3 ON asyncgen_messages (index3, seq) WHERE index3 <> '';
 
 CREATE TABLE asyncgen_history (
-    seq      bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
-    sent     bigint NOT NULL,
-    started  bigint NOT NULL,
-    ended    bigint NOT NULL,
-    expires  bigint NOT NULL,
-    attempts integer NOT NULL,
-    tracked  smallint NOT NULL,
-    service  text COLLATE "C" NOT NULL,
-    topic    text COLLATE "C" NOT NULL,
-    state    text COLLATE "C" NOT NULL,
-    batch    text COLLATE "C" NOT NULL,
-    id       bytea NOT NULL,
-    command  bytea NOT NULL,
-    metadata text NOT NULL,
-    payload  bytea NOT NULL,
-    result   bytea NOT NULL,
-    error    bytea NOT NULL
+    seq          bigint GENERATED ALWAYS AS IDENTITY,
+    kind         bigint NOT NULL,
+    sent         bigint NOT NULL,
+    started      bigint NOT NULL,
+    ended        bigint NOT NULL,
+    expires      bigint NOT NULL,
+    ticket_until bigint NOT NULL,
+    attempts     integer NOT NULL,
+    limited      smallint NOT NULL,
+    service      text COLLATE "C" NOT NULL,
+    topic        text COLLATE "C" NOT NULL,
+    state        text COLLATE "C" NOT NULL,
+    batch        text COLLATE "C" NOT NULL,
+    index1       text COLLATE "C" NOT NULL,
+    index2       text COLLATE "C" NOT NULL,
+    index3       text COLLATE "C" NOT NULL,
+    parent       bytea NOT NULL,
+    id           bytea NOT NULL,
+    command      bytea NOT NULL,
+    metadata     text NOT NULL,
+    error        bytea NOT NULL,
+    result       bytea NOT NULL,
+    payload      bytea NOT NULL,
+    PRIMARY KEY (kind, ended, seq)
 ) WITH (
     autovacuum_vacuum_scale_factor = 0.1,
     autovacuum_vacuum_cost_delay = 0,
     vacuum_truncate = false
 );
 CREATE INDEX asyncgen_history_id ON asyncgen_history (substr(id, 1, 64));
-CREATE INDEX asyncgen_history_expiry ON asyncgen_history (service, tracked, expires);
+CREATE INDEX asyncgen_history_expiry ON asyncgen_history (service, limited, expires);
+CREATE INDEX asyncgen_history_batch ON asyncgen_history (batch, ended, seq) WHERE batch <> '';
+CREATE INDEX asyncgen_history_parent ON asyncgen_history (parent, ended, seq) WHERE parent <> '';
+CREATE INDEX asyncgen_history_index1 ON asyncgen_history (index1, ended, seq) WHERE index1 <> '';
+CREATE INDEX asyncgen_history_index2 ON asyncgen_history (index2, ended, seq) WHERE index2 <> '';
+CREATE INDEX asyncgen_history_index3 ON asyncgen_history (index3, ended, seq) WHERE index3 <> '';
 
 CREATE TABLE asyncgen_gates (
     name          text COLLATE "C" PRIMARY KEY,

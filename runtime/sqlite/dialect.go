@@ -12,6 +12,7 @@ func dialect() sqlq.Dialect {
 			"{by name}", "INDEXED BY sqlite_autoindex_asyncgen_state_1",
 			"{by id}", "(SELECT * FROM asyncgen_messages INDEXED BY asyncgen_messages_id WHERE "+id+" = ?1)",
 			"{history by id}", "(SELECT * FROM asyncgen_history INDEXED BY asyncgen_history_id WHERE id = ?1)",
+			"{by seq}", "NOT INDEXED",
 			"{id}", id,
 			"{payload}", `CASE payload WHEN x''
 				THEN coalesce((SELECT content FROM asyncgen_payloads WHERE row_seq = seq), x'')
@@ -26,8 +27,8 @@ func dialect() sqlq.Dialect {
 			// To SQLite $2 is a name, which some drivers number by where it first stands.
 			"$", "?",
 		),
-		Prune: `DELETE FROM {%[1]s} {%[1]s by expiry} WHERE %[2]s <= (SELECT max(%[2]s)
-			FROM (SELECT %[2]s FROM {%[1]s} {%[1]s by expiry} WHERE %[3]s ORDER BY %[2]s LIMIT %[4]d)) AND %[3]s`,
+		Prune: `DELETE FROM {%[1]s} {%[1]s by %[5]s} WHERE %[2]s <= (SELECT max(%[2]s)
+			FROM (SELECT %[2]s FROM {%[1]s} {%[1]s by %[5]s} WHERE %[3]s ORDER BY %[2]s LIMIT %[4]d)) AND %[3]s`,
 		Location:  "(SELECT file FROM pragma_database_list WHERE name = 'main')",
 		OneWriter: true,
 	}

@@ -60,9 +60,9 @@ func (w *writer) remove(ctx context.Context, b sqlq.Bulk) (tokens []int64, err e
 	if b.Len == 0 {
 		return nil, nil
 	}
-	const held = ` FROM {messages} WHERE seq = $1 AND token = $2`
+	const held = `{messages} WHERE seq = $1 AND token = $2`
 	expressions, keeps := expressionsOf(&b), b.Column("keep").Ints
-	remember := w.db.dialect.Cached(sqlq.Remember(func(column string) string { return expressions[column] }) + held)
+	remember := w.db.dialect.Cached(sqlq.Remember(func(column string) string { return expressions[column] }, held))
 	for row := range b.Len {
 		args := argsOf(&b, row)
 		if keeps[row] > 0 {
@@ -70,7 +70,7 @@ func (w *writer) remove(ctx context.Context, b sqlq.Bulk) (tokens []int64, err e
 				return nil, err
 			}
 		}
-		n, err := w.exec(ctx, `DELETE`+held, args[:2]...)
+		n, err := w.exec(ctx, `DELETE FROM `+held, args[:2]...)
 		if err != nil {
 			return nil, err
 		}

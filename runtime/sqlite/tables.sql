@@ -19,6 +19,7 @@ CREATE TABLE asyncgen_messages (
     is_nested  INTEGER NOT NULL DEFAULT 0,
     compared   INTEGER NOT NULL DEFAULT 0,
     replaced   INTEGER NOT NULL DEFAULT 0,
+    erased     INTEGER NOT NULL DEFAULT 0,
     target     TEXT NOT NULL DEFAULT '',
     batch      TEXT NOT NULL DEFAULT '',
     mark       TEXT NOT NULL DEFAULT '',
@@ -27,6 +28,9 @@ CREATE TABLE asyncgen_messages (
     rate_key   TEXT NOT NULL DEFAULT '',
     unique_key TEXT NOT NULL DEFAULT '',
     line       TEXT NOT NULL DEFAULT '',
+    index1     TEXT NOT NULL DEFAULT '?',
+    index2     TEXT NOT NULL DEFAULT '',
+    index3     TEXT NOT NULL DEFAULT '',
     id         BLOB NOT NULL DEFAULT x'',
     command    BLOB NOT NULL,
     metadata   TEXT NOT NULL DEFAULT '',
@@ -40,6 +44,9 @@ CREATE INDEX asyncgen_messages_order ON asyncgen_messages (order_key, turn) WHER
 CREATE INDEX asyncgen_messages_unique ON asyncgen_messages (unique_key) WHERE unique_key <> '';
 CREATE INDEX asyncgen_messages_line ON asyncgen_messages (line, topic, priority, since) WHERE line <> '';
 CREATE INDEX asyncgen_messages_batch ON asyncgen_messages (batch) WHERE batch <> '';
+CREATE INDEX asyncgen_messages_index1 ON asyncgen_messages (index1) WHERE index1 <> '';
+CREATE INDEX asyncgen_messages_index2 ON asyncgen_messages (index2) WHERE index2 <> '';
+CREATE INDEX asyncgen_messages_index3 ON asyncgen_messages (index3) WHERE index3 <> '';
 
 -- An update writes all the pages of a row again. So a payload that is longer than a page is here, and not in its row.
 CREATE TABLE asyncgen_payloads (
@@ -49,28 +56,43 @@ CREATE TABLE asyncgen_payloads (
 CREATE TRIGGER asyncgen_payloads_delete AFTER DELETE ON asyncgen_messages WHEN old.payload = x'' BEGIN
     DELETE FROM asyncgen_payloads WHERE row_seq = old.seq;
 END;
+CREATE TRIGGER asyncgen_payloads_erase AFTER UPDATE OF erased ON asyncgen_messages WHEN new.erased = 1 BEGIN
+    DELETE FROM asyncgen_payloads WHERE row_seq = old.seq;
+END;
 
 CREATE TABLE asyncgen_history (
-    seq      INTEGER PRIMARY KEY,
-    service  TEXT NOT NULL,
-    topic    TEXT NOT NULL,
-    state    TEXT NOT NULL,
-    sent     INTEGER NOT NULL,
-    started  INTEGER NOT NULL,
-    ended    INTEGER NOT NULL,
-    expires  INTEGER NOT NULL,
-    attempts INTEGER NOT NULL,
-    tracked  INTEGER NOT NULL,
-    batch    TEXT NOT NULL,
-    id       BLOB NOT NULL,
-    command  BLOB NOT NULL,
-    metadata TEXT NOT NULL,
-    error    BLOB NOT NULL,
-    result   BLOB NOT NULL,
-    payload  BLOB NOT NULL
+    seq          INTEGER PRIMARY KEY,
+    kind         INTEGER NOT NULL,
+    sent         INTEGER NOT NULL,
+    started      INTEGER NOT NULL,
+    ended        INTEGER NOT NULL,
+    expires      INTEGER NOT NULL,
+    ticket_until INTEGER NOT NULL,
+    attempts     INTEGER NOT NULL,
+    limited      INTEGER NOT NULL,
+    service      TEXT NOT NULL,
+    topic        TEXT NOT NULL,
+    state        TEXT NOT NULL,
+    batch        TEXT NOT NULL,
+    index1       TEXT NOT NULL,
+    index2       TEXT NOT NULL,
+    index3       TEXT NOT NULL,
+    parent       BLOB NOT NULL,
+    id           BLOB NOT NULL,
+    command      BLOB NOT NULL,
+    metadata     TEXT NOT NULL,
+    error        BLOB NOT NULL,
+    result       BLOB NOT NULL,
+    payload      BLOB NOT NULL
 );
 CREATE INDEX asyncgen_history_id ON asyncgen_history (id);
-CREATE INDEX asyncgen_history_expiry ON asyncgen_history (service, tracked, expires);
+CREATE INDEX asyncgen_history_expiry ON asyncgen_history (service, limited, expires);
+CREATE INDEX asyncgen_history_kind ON asyncgen_history (kind, ended);
+CREATE INDEX asyncgen_history_batch ON asyncgen_history (batch, ended) WHERE batch <> '';
+CREATE INDEX asyncgen_history_parent ON asyncgen_history (parent, ended) WHERE parent <> x'';
+CREATE INDEX asyncgen_history_index1 ON asyncgen_history (index1, ended) WHERE index1 <> '';
+CREATE INDEX asyncgen_history_index2 ON asyncgen_history (index2, ended) WHERE index2 <> '';
+CREATE INDEX asyncgen_history_index3 ON asyncgen_history (index3, ended) WHERE index3 <> '';
 
 CREATE TABLE asyncgen_gates (
     name          TEXT PRIMARY KEY NOT NULL,

@@ -44,6 +44,8 @@ type Rig struct {
 	Queue string
 	// OpenStore, if set, gives each bus its Config.Store.
 	OpenStore func(testing.TB) async.Store
+	// Dump, if set, returns all that the store holds.
+	Dump func() string
 	// Patient keeps sends from timing out on a busy machine, in a test that has no server fail.
 	Patient bool
 }

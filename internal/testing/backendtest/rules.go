@@ -103,6 +103,20 @@ func rules() []rule {
 		{"backlog", "SteeringJoinsATransaction", steeringJoinsATransaction, stored},
 		{"backlog", "CancellationsRace", cancellationsRace, needsStore},
 
+		{"history", "TheHistoryTellsWhatHappened", theHistoryTellsWhatHappened, needsStore},
+		{"history", "TheHistoryIsSearched", theHistoryIsSearched, needsStore},
+		{"history", "TheHistoryIsPagedBothWays", theHistoryIsPagedBothWays, needsStore},
+		{"history", "Resending", resending, needsStore},
+		{"history", "IndexesSelectInEachList", indexesSelectInEachList, needsStore},
+		{"erasure", "ErasingReachesEveryState", erasingReachesEveryState, needsStore},
+		{"erasure", "WhatRunsLeavesNothing", whatRunsLeavesNothing, needsStore},
+		{"erasure", "AnErasedCommandCannotRunTwice", anErasedCommandCannotRunTwice, needsStore},
+		{"erasure", "ErasingReachesWhatNoWorkerHasRead", erasingReachesWhatNoWorkerHasRead, needsStore},
+		{"erasure", "ErasingRacesWithSendsAndEnds", erasingRacesWithSendsAndEnds, needsStore},
+		{"encryption", "TheBackendGetsNothingPlain", theBackendGetsNothingPlain, contract},
+		{"encryption", "TheStoreGetsNothingPlain", theStoreGetsNothingPlain, needsStore},
+		{"encryption", "KeysAreRotated", keysAreRotated, needsStore},
+		{"encryption", "ACipherIsTurnedOn", aCipherIsTurnedOn, needsStore},
 		{"flow", "SequencesKeepTheirOrder", sequencesKeepTheirOrder, stored},
 		{"flow", "ADeadLetterHoldsItsSequence", aDeadLetterHoldsItsSequence, stored},
 		{"flow", "NoOtherEndHolds", noOtherEndHolds, needsStore},
@@ -186,13 +200,33 @@ func inMemory(t *testing.T, asPair bool) *Rig {
 	t.Cleanup(func() { _ = queue.Close() })
 	r := NewRig(t, func(testing.TB) async.Backend { return queue })
 	r.Patient = true
+	r.Dump = dumpOf(queue)
 	if asPair {
 		store := memory.New()
+		r.Dump = dumpOf(store)
 		t.Cleanup(func() { _ = store.Close() })
 		r.Open = func(testing.TB) async.Backend { return async.FromWatermill(queue, queue, async.Competing()) }
 		r.OpenStore = func(testing.TB) async.Store { return store }
 	}
 	return r
+}
+
+func dumpOf(store async.Store) func() string {
+	return func() string { return string(store.AsyncStore().(interface{ Dump() []byte }).Dump()) }
+}
+
+// RunStored runs the rules of some packages in real time, each on a rig of its own whose store can be dumped.
+func RunStored(t *testing.T, fresh func(*testing.T) *Rig, owners ...string) {
+	for _, rule := range rules() {
+		if slices.Contains(owners, rule.owner) && rule.traits&needsStore != 0 {
+			t.Run(rule.name, func(t *testing.T) {
+				t.Parallel()
+				r := fresh(t)
+				r.Patient = true
+				rule.run(r)
+			})
+		}
+	}
 }
 
 // RunContract runs, in real time, the rules that are a backend's contract, and under make test-long all that fit it.

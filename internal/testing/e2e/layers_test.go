@@ -17,19 +17,20 @@ import (
 )
 
 // mechanism is what any package of the runtime may import.
-const mechanism = "codec driver guard observe outage redact wire"
+const mechanism = "codec driver encryption guard observe outage redact wire"
 
 // layers has each package of runtime/internal, and what it may import besides.
 // The features in the middle know nothing of each other. Only the last group joins them.
 var layers = map[string]string{
 	"codec": "", "driver": "", "guard": "", "observe": "", "outage": "", "redact": "", "wire": "",
-	"adapter": "", "sqlpool": "", "command": "", "records": "", "scheduler": "", "dedupe": "", "simulation": "",
+	"encryption": "", "adapter": "", "sqlpool": "", "command": "", "records": "", "scheduler": "", "dedupe": "", "simulation": "",
 	"memq":      "scheduler",
 	"sqlq":      "scheduler",
 	"migration": "sqlq",
 	"reminders": "records scheduler",
 	"transport": "adapter memq scheduler dedupe",
 	"meter":     "command",
+	"listing":   "command",
 
 	"control":   "command records",
 	"outcomes":  "command",
@@ -40,11 +41,14 @@ var layers = map[string]string{
 	"schedules": "command records reminders",
 	"roster":    "command transport",
 
-	"backlog":     "command transport outcomes",
-	"deadletters": "transport outcomes dedupe flow batches",
+	"backlog":     "command transport outcomes listing",
+	"deadletters": "transport outcomes dedupe flow batches listing",
+	"history":     "outcomes listing",
+	"erasure":     "listing",
 	"worker":      "command meter transport scheduler outcomes dedupe flow leases control roster",
 	"sender":      "command meter transport outcomes dedupe flow batches control roster",
-	"inspect":     "command meter transport outcomes control schedules activity backlog deadletters",
+	"inspect": "command meter transport outcomes control schedules activity listing " +
+		"backlog deadletters history erasure",
 }
 
 // sources calls visit for each file of the production code under dir, with its path from the root.

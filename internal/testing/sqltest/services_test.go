@@ -42,6 +42,7 @@ func work(ctx context.Context, args []string) error {
 		RegisterBank(bus, &Bank{DB: p.db, Commands: NewBankCommands(bus), Journal: journal}),
 		RegisterAirline(bus, Desk{p.db}),
 		backendtest.RegisterFlow(bus, journal),
+		backendtest.RegisterCustomers(bus),
 		async.OnOutcome(bus, func(_ context.Context, cmd AirlineReserveCommand, status async.Status[int]) error {
 			_, err := fmt.Fprintln(journal, cmd.Customer, status.Result, errors.Is(status.Err, ErrFlightFull))
 			return err

@@ -13,6 +13,205 @@ import (
 // This fails to compile against a runtime that is too old for this file.
 const _ = async.SupportsGeneratedV1
 
+// CustomersMailCommand is a queued call of [Customers.Mail].
+type CustomersMailCommand struct {
+	Customer string `json:"customer"`
+	Note     string `json:"note"`
+	N        int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (CustomersMailCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "mail",
+		Service:  "testjobs.Customers",
+		Attempts: 3,
+		Errors: []async.KnownError{
+			async.ErrorType[*NoteError]("testjobs.NoteError"),
+		},
+		Indexes: []asyncflow.Index{{Name: "customer", Pointer: "/customer"}},
+	}
+}
+
+// AsyncIndexes returns the value of each index that the command's mark names.
+func (c CustomersMailCommand) AsyncIndexes() []asyncflow.Part {
+	var parts [1]asyncflow.Part
+	parts[0] = asyncflow.String(c.Customer)
+	return parts[:]
+}
+
+// CustomersBillCommand is a queued call of [Customers.Bill].
+type CustomersBillCommand struct {
+	Customer string `json:"customer"`
+	Note     string `json:"note"`
+	N        int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (CustomersBillCommand) AsyncSpec() async.Spec[string] {
+	return async.Spec[string]{
+		Name:    "bill",
+		Service: "testjobs.Customers",
+		Queue:   "heavy",
+		Errors: []async.KnownError{
+			async.ErrorType[*NoteError]("testjobs.NoteError"),
+		},
+		Indexes: []asyncflow.Index{
+			{Name: "customer", Pointer: "/customer"},
+			{Name: "invoice", Pointer: "/n"},
+		},
+		Keep: 2160 * time.Hour,
+	}
+}
+
+// AsyncIndexes returns the value of each index that the command's mark names.
+func (c CustomersBillCommand) AsyncIndexes() []asyncflow.Part {
+	var parts [2]asyncflow.Part
+	parts[0] = asyncflow.String(c.Customer)
+	parts[1] = asyncflow.Int(c.N)
+	return parts[:]
+}
+
+// CustomersBookCommand is a queued call of [Customers.Book].
+type CustomersBookCommand struct {
+	Customer string `json:"customer"`
+	Note     string `json:"note"`
+	N        int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (CustomersBookCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "book",
+		Service:  "testjobs.Customers",
+		Attempts: 3,
+		Flow: &asyncflow.Spec{
+			Order:    true,
+			OrderKey: asyncflow.Key{Path: "note", Type: "string"},
+		},
+		Indexes: []asyncflow.Index{{Name: "customer", Pointer: "/customer"}},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c CustomersBookCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Order: []asyncflow.Part{asyncflow.String(c.Note)},
+	}, nil
+}
+
+// AsyncIndexes returns the value of each index that the command's mark names.
+func (c CustomersBookCommand) AsyncIndexes() []asyncflow.Part {
+	var parts [1]asyncflow.Part
+	parts[0] = asyncflow.String(c.Customer)
+	return parts[:]
+}
+
+// CustomersPayCommand is a queued call of [Customers.Pay].
+type CustomersPayCommand struct {
+	Customer string `json:"customer"`
+	Note     string `json:"note"`
+	N        int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (CustomersPayCommand) AsyncSpec() async.Spec[string] {
+	return async.Spec[string]{
+		Name:    "pay",
+		Service: "testjobs.Customers",
+		Errors: []async.KnownError{
+			async.ErrorType[*NoteError]("testjobs.NoteError"),
+		},
+		Tx:      true,
+		Indexes: []asyncflow.Index{{Name: "customer", Pointer: "/customer"}},
+	}
+}
+
+// AsyncIndexes returns the value of each index that the command's mark names.
+func (c CustomersPayCommand) AsyncIndexes() []asyncflow.Part {
+	var parts [1]asyncflow.Part
+	parts[0] = asyncflow.String(c.Customer)
+	return parts[:]
+}
+
+// CustomersGreetCommand is a queued call of [Customers.Greet].
+type CustomersGreetCommand struct {
+	Customer string `json:"customer"`
+	Note     string `json:"note"`
+	N        int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (CustomersGreetCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "greet",
+		Service: "testjobs.Customers",
+		Keep:    -1,
+	}
+}
+
+// CustomersProducer implements [Customers] by queueing each call.
+type CustomersProducer struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewCustomersProducer returns a producer that sends through bus.
+func NewCustomersProducer(bus *async.Bus) *CustomersProducer {
+	return &CustomersProducer{bus: bus}
+}
+
+// Mail queues a [CustomersMailCommand], and returns once the backend has it.
+func (p *CustomersProducer) Mail(ctx context.Context, customer string, note string, n int) error {
+	return async.Send(ctx, p.bus, CustomersMailCommand{Customer: customer, Note: note, N: n})
+}
+
+// Bill queues a [CustomersBillCommand], and waits for its result.
+func (p *CustomersProducer) Bill(ctx context.Context, customer string, note string, n int) (string, error) {
+	return async.Call(ctx, p.bus, CustomersBillCommand{Customer: customer, Note: note, N: n})
+}
+
+// Book queues a [CustomersBookCommand], and returns once the backend has it.
+func (p *CustomersProducer) Book(ctx context.Context, customer string, note string, n int) error {
+	return async.Send(ctx, p.bus, CustomersBookCommand{Customer: customer, Note: note, N: n})
+}
+
+// Pay queues a [CustomersPayCommand], and waits for its result.
+func (p *CustomersProducer) Pay(ctx context.Context, customer string, note string, n int) (string, error) {
+	return async.Call(ctx, p.bus, CustomersPayCommand{Customer: customer, Note: note, N: n})
+}
+
+// Greet queues a [CustomersGreetCommand], and returns once the backend has it.
+func (p *CustomersProducer) Greet(ctx context.Context, customer string, note string, n int) error {
+	return async.Send(ctx, p.bus, CustomersGreetCommand{Customer: customer, Note: note, N: n})
+}
+
+// If this does not compile, Customers has changed: run go generate.
+var _ Customers = (*CustomersProducer)(nil)
+
+// RegisterCustomers has bus run the commands of [Customers] on impl. Call it
+// before the bus starts.
+func RegisterCustomers(bus *async.Bus, impl Customers) error {
+	return async.Register(
+		bus, impl,
+		async.Handle(func(ctx context.Context, cmd CustomersMailCommand) error {
+			return impl.Mail(ctx, cmd.Customer, cmd.Note, cmd.N)
+		}),
+		async.HandleResult(func(ctx context.Context, cmd CustomersBillCommand) (string, error) {
+			return impl.Bill(ctx, cmd.Customer, cmd.Note, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd CustomersBookCommand) error {
+			return impl.Book(ctx, cmd.Customer, cmd.Note, cmd.N)
+		}),
+		async.HandleResult(func(ctx context.Context, cmd CustomersPayCommand) (string, error) {
+			return impl.Pay(ctx, cmd.Customer, cmd.Note, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd CustomersGreetCommand) error {
+			return impl.Greet(ctx, cmd.Customer, cmd.Note, cmd.N)
+		}),
+	)
+}
+
 // FlowOrderedCommand is a queued call of [Flow.Ordered].
 type FlowOrderedCommand struct {
 	Key string `json:"key"`

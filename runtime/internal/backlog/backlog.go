@@ -9,6 +9,7 @@ import (
 	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/listing"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -16,20 +17,16 @@ import (
 
 // Backlog is that of one service, for one operation.
 type Backlog struct {
-	// Service is its queue, and Sender that of this bus, which differs under To.
-	Service, Sender string
-	// Queues names its queues, and Paused those of them that are.
-	Queues, Paused []string
-	// Commands has those that are known, by name.
-	Commands map[string]wire.Listing
+	*listing.Service
+	// Sender is the queue of this bus, which differs from the service's under To.
+	Sender string
+	// Paused names the queues that are.
+	Paused []string
 	// Limits has the numbers that were set at run time.
 	Limits map[string]map[string]wire.Limits
-	// Pick returns the queues that a name in a query stands for.
-	Pick func(name string) ([]string, error)
 	// Transport has a store.
 	Transport *transport.Transport
 	Outcomes  *outcomes.Tracker
-	Routes    *command.Table
 	Workers   func(context.Context) ([]wire.Worker, error)
 }
 
@@ -38,19 +35,19 @@ func (b Backlog) brokered() bool { return b.Transport.Outbox != nil }
 
 // Count adds what a broker holds, where the query asks for no more than that can tell.
 func (b Backlog) Count(ctx context.Context, q Query) (total int, err error) {
-	if q.Cursor != "" || q.Limit != 0 {
-		return 0, badQuery("a count takes no Cursor or Limit")
+	if err := listing.CheckWhole(q); err != nil {
+		return 0, err
 	}
 	stored, err := b.CountStored(ctx, q, true, 0)
 	total = stored.N
 	depthOf := b.Transport.Backend.Depth
-	if err != nil || !b.brokered() || depthOf == nil || q.namesOne() || q.Batch != "" ||
+	if err != nil || !b.brokered() || depthOf == nil || namesOne(q) || q.Batch+q.Index+q.Parent != "" ||
 		q.State != "" && q.State != wire.Queued {
 		return total, err
 	}
-	queues, _ := b.queues(q)
-	for _, queue := range queues {
-		depth, err := depthOf(ctx, wire.Topic(b.Service, queue), 1<<30)
+	selected, _ := b.Select(ctx, q)
+	for _, topic := range b.Topics(selected.Queues) {
+		depth, err := depthOf(ctx, topic, 1<<30)
 		if err != nil {
 			return total, err
 		}
@@ -62,15 +59,15 @@ func (b Backlog) Count(ctx context.Context, q Query) (total int, err error) {
 // CountStored counts those that List gives, or without listed those that a change selects.
 // It stops at upTo, unless that is zero.
 func (b Backlog) CountStored(ctx context.Context, q Query, listed bool, upTo int) (total report.Count, err error) {
-	places, err := b.places(q, listed || q.namesOne())
+	places, err := b.places(ctx, q, listed || namesOne(q))
 	for i := 0; err == nil && i < len(places) && !total.AtLeast; i++ {
 		var n, all int
 		f := places[i].within(q.Within)
 		f.UpTo = max(0, upTo-total.N)
-		n, err = b.Transport.Store.Count(ctx, f)
+		n, err = b.Store.Count(ctx, f)
 		total.N += n
 		if total.AtLeast = upTo > 0 && total.N >= upTo; err == nil && !total.AtLeast && f.Within > 0 {
-			all, err = b.Transport.Store.Count(ctx, driver.Filter{Topic: f.Topic, UpTo: f.Within})
+			all, err = b.Store.Count(ctx, driver.Filter{Topic: f.Topic, UpTo: f.Within})
 			total.AtLeast = all == f.Within
 		}
 	}
@@ -89,20 +86,20 @@ func sum(places []place, fn func(place) (int, error)) (total int, err error) {
 // RunAt returns the number of commands that are now due at that time, or already were.
 func (b Backlog) RunAt(ctx context.Context, q Query, due time.Time) (int, error) {
 	now := b.Transport.Now()
-	switch err := q.checkChange(); {
+	switch err := checkChange(q); {
 	case err != nil:
 		return 0, err
 	case q.State == wire.Running:
-		return 0, badQuery("a running command has no due time")
+		return 0, listing.Refuse("a running command has no due time")
 	case due.Sub(now) > command.MaxDelay:
-		return 0, badQuery("the time is over the limit of ten years from now")
+		return 0, listing.Refuse("the time is over the limit of ten years from now")
 	case due.Before(now):
 		// A time long past would put them ahead of all that already wait.
 		due = now
 	}
-	places, err := b.places(q, q.namesOne())
+	places, err := b.places(ctx, q, namesOne(q))
 	if err != nil {
 		return 0, err
 	}
-	return sum(places, func(p place) (int, error) { return b.Transport.Store.Reschedule(ctx, p.Filter, due) })
+	return sum(places, func(p place) (int, error) { return b.Store.Reschedule(ctx, p.Filter, due) })
 }

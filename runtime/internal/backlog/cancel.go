@@ -16,10 +16,10 @@ var ErrFinished = errors.New("the command has already finished")
 
 // Cancel returns the number of commands that it has cancelled, also with an error.
 func (b Backlog) Cancel(ctx context.Context, q Query) (int, error) {
-	if err := q.checkChange(); err != nil {
+	if err := checkChange(q); err != nil {
 		return 0, err
 	}
-	places, err := b.places(q, q.namesOne())
+	places, err := b.places(ctx, q, namesOne(q))
 	if err != nil {
 		return 0, err
 	}
@@ -27,7 +27,7 @@ func (b Backlog) Cancel(ctx context.Context, q Query) (int, error) {
 	for i, p := range places {
 		filters[i] = p.Filter
 	}
-	return b.Transport.Store.Cancel(ctx, filters...)
+	return b.Store.Cancel(ctx, filters...)
 }
 
 // CancelTicket cancels a tracked command, or fails with [ErrFinished].
@@ -35,7 +35,7 @@ func (b Backlog) CancelTicket(ctx context.Context, id string) error {
 	if err := b.checkUnfinished(ctx, id); err != nil {
 		return err
 	}
-	n, err := b.Transport.Store.Cancel(ctx, driver.Filter{Match: driver.Match{ID: id}})
+	n, err := b.Store.Cancel(ctx, driver.Filter{Match: driver.Match{ID: id}})
 	if err != nil || n > 0 {
 		return err
 	}
@@ -44,10 +44,10 @@ func (b Backlog) CancelTicket(ctx context.Context, id string) error {
 }
 
 func (b Backlog) checkUnfinished(ctx context.Context, id string) error {
-	o, err := b.Outcomes.LookUp(ctx, b.Service, id)
+	o, err := b.Outcomes.LookUp(ctx, b.Name, id)
 	if driver.TxFrom(ctx) != nil && (errors.Is(err, outcomes.ErrNotFound) || err == nil && !o.Final()) {
 		// The transaction's snapshot may be older than the command, or than its end.
-		latest, failure := b.Outcomes.LookUp(driver.WithTx(ctx, nil), b.Service, id)
+		latest, failure := b.Outcomes.LookUp(driver.WithTx(ctx, nil), b.Name, id)
 		if !errors.Is(failure, outcomes.ErrNotFound) {
 			o, err = latest, failure
 		}
@@ -58,7 +58,11 @@ func (b Backlog) checkUnfinished(ctx context.Context, id string) error {
 	return err
 }
 
-// Withdraw cancels the waiting commands that have a unique key, and returns how many, also with an error.
-func (b Backlog) Withdraw(ctx context.Context, key string) (int, error) {
-	return b.Transport.Store.Cancel(ctx, driver.Filter{Unique: key, Waiting: true})
+// Withdraw cancels the waiting commands that have one of some unique keys, and returns how many, also with an error.
+func (b Backlog) Withdraw(ctx context.Context, keys []string) (int, error) {
+	var filters []driver.Filter
+	for _, key := range keys {
+		filters = append(filters, driver.Filter{Unique: key, Waiting: true})
+	}
+	return b.Store.Cancel(ctx, filters...)
 }

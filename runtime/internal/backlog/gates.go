@@ -7,6 +7,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -23,7 +24,7 @@ func (b Backlog) Gates(ctx context.Context) (all report.Gates, err error) {
 	}
 	queues := map[string]string{}
 	for _, queue := range b.Queues {
-		queues[wire.Topic(b.Service, queue)] = queue
+		queues[wire.Topic(b.Name, queue)] = queue
 		if err := b.addHeld(ctx, &all, queue); err != nil {
 			return all, err
 		}
@@ -36,8 +37,8 @@ func (b Backlog) Gates(ctx context.Context) (all report.Gates, err error) {
 }
 
 func (b Backlog) addHeld(ctx context.Context, all *report.Gates, queue string) error {
-	holding := driver.Filter{Topic: wire.Topic(b.Service, queue), Part: driver.Letters, Holding: true}
-	rows, err := b.Transport.Store.List(ctx, holding, "", maxGates+1)
+	holding := driver.Filter{Topic: wire.Topic(b.Name, queue), Part: driver.Letters, Holding: true}
+	rows, err := b.Store.List(ctx, holding, "", maxGates+1)
 	for _, row := range rows {
 		if len(all.Held) == maxGates {
 			all.Partial = true
@@ -62,7 +63,7 @@ func (b Backlog) addHeld(ctx context.Context, all *report.Gates, queue string) e
 // addBusy adds the lines of a kind. queues has the service's, by their topics.
 func (b Backlog) addBusy(ctx context.Context, all *report.Gates, kind string, queues map[string]string) error {
 	for after := (driver.Line{Name: kind + "/"}); ; {
-		lines, err := b.Transport.Store.Lines(ctx, after)
+		lines, err := b.Store.Lines(ctx, after)
 		if err != nil || len(lines) == 0 {
 			return err
 		}
@@ -85,7 +86,7 @@ func (b Backlog) addBusy(ctx context.Context, all *report.Gates, kind string, qu
 }
 
 func (b Backlog) addLine(ctx context.Context, all *report.Gates, queue string, line driver.Line) error {
-	rows, err := b.Transport.Store.List(ctx, driver.Filter{Topic: line.Topic, Line: line.Name}, "", 1)
+	rows, err := b.Store.List(ctx, driver.Filter{Topic: line.Topic, Line: line.Name}, "", 1)
 	if err != nil || len(rows) == 0 {
 		return err
 	}
@@ -108,7 +109,8 @@ func (b Backlog) gateAt(
 ) (report.Gate, error) {
 	md := row.Message.Metadata
 	waiters.UpTo = maxLine
-	n, err := b.Transport.Store.Count(ctx, waiters)
+	n, err := b.Store.Count(ctx, waiters)
+	payload, isEncrypted := b.Box.Shown(row.Message)
 	return report.Gate{
 		Waiting: &report.Count{N: n, AtLeast: n >= maxLine},
 		First: report.Status{
@@ -116,7 +118,8 @@ func (b Backlog) gateAt(
 			Command:   row.Command,
 			Queue:     queue,
 			State:     wire.Queued,
-			Arguments: string(row.Message.Payload),
+			Arguments: string(payload),
+			Trail:     observe.TrailOf(md, isEncrypted),
 			Keys:      wire.KeysIn(md),
 			SentAt:    wire.Time(md, wire.Sent),
 		},

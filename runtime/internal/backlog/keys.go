@@ -67,7 +67,7 @@ func (o *obstacles) ofSequence(ctx context.Context, row *driver.Found) (text, be
 	first, known := o.first[row.Order]
 	if !known {
 		sequence := driver.Filter{Part: driver.All, Order: row.Order, Match: driver.Match{NoPayloads: true}}
-		rows, err := o.Transport.Store.List(ctx, sequence, "", 1)
+		rows, err := o.Store.List(ctx, sequence, "", 1)
 		if err != nil {
 			return "", "", err
 		}
@@ -96,20 +96,11 @@ func (o *obstacles) ofSequence(ctx context.Context, row *driver.Found) (text, be
 func (o *obstacles) ofLimit(ctx context.Context, row *driver.Found) (running, limit int, err error) {
 	running, known := o.running[row.Limit]
 	if !known {
-		running, err = o.Transport.Store.Count(ctx, driver.Filter{Line: wire.HoldersOf(row.Limit)})
+		running, err = o.Store.Count(ctx, driver.Filter{Line: wire.HoldersOf(row.Limit)})
 		o.running[row.Limit] = running
 	}
 	mark := o.Commands[row.Command]
 	set := o.Limits[cmp.Or(mark.Group, row.Command)]
 	own := set[row.Message.Metadata[wire.KeyPrefix+wire.Limit]]
 	return running, cmp.Or(own.Limit, set[""].Limit, mark.Limit.Number, running, 1), err
-}
-
-// keyEntries returns the metadata of which a command with a key has one entry.
-func keyEntries(key string) map[string]string {
-	entries := map[string]string{}
-	for _, kind := range []string{wire.Order, wire.Limit, wire.Rate, wire.Unique} {
-		entries[wire.KeyPrefix+kind] = wire.KeyText(key)
-	}
-	return entries
 }

@@ -3,22 +3,18 @@ package backlog
 import (
 	"cmp"
 	"context"
-	"encoding/base64"
-	"errors"
 	"slices"
 	"strings"
 	"time"
 
+	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/listing"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
-
-// DefaultPage is the size of a page whose query has no Limit.
-const DefaultPage = 50
-
-const maxPage = 1000
 
 // Page is as async.BacklogPage describes it.
 type Page struct {
@@ -44,109 +40,74 @@ type Entry struct {
 	Behind string
 	// Cancelled is set for one that still runs.
 	Cancelled bool
+	report.Trail
 }
 
-// List returns the page after the query's cursor.
+// listed is a row, and the place that has it.
+type listed struct {
+	place
+	row driver.Found
+}
+
+// List returns the page that the query's cursor names.
 func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
-	limit := cmp.Or(q.Limit, DefaultPage)
-	if limit < 0 || limit > maxPage {
-		return Page{}, badQuery("the limit %d is not between 1 and %d", limit, maxPage)
-	}
-	places, err := b.places(q, true)
+	places, err := b.places(ctx, q, true)
 	if err != nil {
 		return Page{}, err
 	}
-	raw, err := base64.RawURLEncoding.DecodeString(q.Cursor)
-	cursor, backward := strings.CutPrefix(string(raw), before)
-	cursor, isFirst := strings.CutPrefix(cursor, nothingBefore)
-	within := q.Within
-	if isFirst = isFirst || q.Cursor == ""; backward {
-		within = 0
-		slices.Reverse(places)
+	sources := map[string]listing.Source[listed]{}
+	for _, p := range places {
+		sources[p.name()] = b.sourceOf(p)
 	}
-	from, after, _ := strings.Cut(cursor, " ")
-	first := slices.IndexFunc(places, func(p place) bool { return p.name() == from })
-	if q.Cursor != "" && (err != nil || first < 0 || after == "") {
-		return Page{}, errBadCursor
+	found, err := listing.Read(ctx, q, listing.InTurn(sources))
+	if err != nil {
+		return Page{}, err
 	}
-	page := Page{Partial: b.brokered() && q.Batch == ""}
+	page := Page{Previous: found.Previous, Next: found.Next, Searching: found.Searching}
+	page.Partial = b.brokered() && q.Batch == ""
 	if page.Workers, err = b.Workers(ctx); err != nil {
 		return Page{}, err
 	}
-	// One more than the page holds tells whether another follows.
-	var cursors []string
-	var stop string
 	obstacles := b.obstacles()
-	for _, p := range places[max(0, first):] {
-		if len(cursors) > limit || stop != "" {
-			break
-		}
-		p.Backward = backward
-		rows, err := b.Transport.Store.List(ctx, p.within(within), after, limit+1-len(cursors))
-		if errors.Is(err, driver.ErrBadCursor) {
-			return Page{}, errBadCursor
-		} else if err != nil {
+	for _, item := range found.Items {
+		e, err := obstacles.entry(ctx, item.place, &item.row, page.Workers)
+		if err != nil {
 			return Page{}, err
 		}
-		if last := len(rows) - 1; last >= 0 && rows[last].Message == nil {
-			rows, stop = rows[:last], p.name()+" "+rows[last].Cursor
-		}
-		for _, row := range rows {
-			e, err := obstacles.entry(ctx, p, &row, page.Workers)
-			if err != nil {
-				return Page{}, err
-			}
-			page.Entries = append(page.Entries, e)
-			cursors = append(cursors, p.name()+" "+row.Cursor)
-		}
-		after = ""
-	}
-	more := len(cursors) > limit
-	if backward && !more {
-		// It has come to the start, where the first page is a full one.
-		q.Cursor = ""
-		return b.List(ctx, q)
-	}
-	if more {
-		page.Entries, cursors = page.Entries[:limit], cursors[:limit]
-	}
-	if backward {
-		slices.Reverse(page.Entries)
-		slices.Reverse(cursors)
-	}
-	switch page.Searching = stop != ""; {
-	case more:
-		page.Next = encode(cursors[limit-1])
-	case page.Searching && isFirst && len(cursors) == 0:
-		page.Next = encode(nothingBefore + stop)
-	case page.Searching:
-		page.Next = encode(stop)
-	}
-	if !isFirst {
-		page.Previous = encode(before + append(cursors, cursor)[0])
+		page.Entries = append(page.Entries, e)
 	}
 	return page, nil
 }
 
-// before starts the cursor of a page that ends before a command, and nothingBefore that of a search
-// which has yet to find its first.
-const before, nothingBefore = "<", ">"
-
-func encode(cursor string) string { return base64.RawURLEncoding.EncodeToString([]byte(cursor)) }
-
-var errBadCursor = badQuery("the cursor is not the Next or Previous of a page of this query")
+func (b Backlog) sourceOf(p place) listing.Source[listed] {
+	return func(ctx context.Context, step listing.Step) (part listing.Part[listed], err error) {
+		f := p.within(step.Within)
+		f.Backward = step.Backward
+		rows, err := b.Store.List(ctx, f, step.From, step.Limit)
+		for _, row := range rows {
+			if row.Message == nil {
+				part.Stop = row.Cursor
+			} else {
+				part.Add(listed{p, row}, row.Cursor)
+			}
+		}
+		return part, err
+	}
+}
 
 func (o *obstacles) entry(ctx context.Context, p place, row *driver.Found, workers []wire.Worker) (Entry, error) {
 	md := row.Message.Metadata
 	// A malformed message is shown as far as it can be read.
 	head, _ := wire.Read(md)
+	payload, isEncrypted := o.Box.Shown(row.Message)
 	e := Entry{
 		ID:        row.Message.UUID,
 		Command:   head.Command,
 		Queue:     p.queue,
 		Batch:     head.Batch,
 		State:     driver.StateOf(&row.Row, md),
-		Payload:   row.Message.Payload,
+		Payload:   payload,
+		Trail:     observe.TrailOf(md, isEncrypted),
 		Values:    wire.Values(md),
 		Attempts:  head.Attempt - 1,
 		LastError: redact.Text(md[wire.LastError]),
@@ -180,6 +141,8 @@ func (b Backlog) waitsFor(e *Entry, row *driver.Found, workers []wire.Worker, in
 	switch {
 	case row.Message.Metadata[wire.RelayFailures] != "":
 		things = append(things, "the broker, which has not taken it yet")
+	case row.Message.Metadata[wire.UndecryptedSince] != "" && row.State != driver.Blocked:
+		things = append(things, "a worker that can decrypt it")
 	case row.Message.Metadata[wire.HeldSince] != "" && row.State != driver.Blocked:
 		things = append(things, "a newer worker, since none could read it")
 	case e.Due.After(b.Transport.Now()) && e.State == wire.Retrying:
@@ -201,7 +164,7 @@ func (b Backlog) waitsFor(e *Entry, row *driver.Found, workers []wire.Worker, in
 		things = append(things, "the end of a pause: its queue is paused")
 	}
 	// Beside a broker, another service's workers may have another store.
-	if !served && (!b.brokered() || b.Service == b.Sender) {
+	if !served && (!b.brokered() || b.Name == b.Sender) {
 		things = append(things, "a worker: no worker consumes its queue")
 	}
 	return cmp.Or(strings.Join(things, "; and "), "a free worker")

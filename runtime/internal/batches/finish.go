@@ -56,7 +56,13 @@ func (bs *Batches) commitFinish(ctx context.Context, id string, s *state) error 
 	if err := bs.Records.Commit(ctx, w); !errors.Is(err, driver.ErrConflict) {
 		return err
 	}
-	return nil
+	// The other change may have been the erasure of its follower.
+	latest, err := bs.load(ctx, id)
+	if err != nil || latest.Version == 0 || !latest.Value.Finished.IsZero() {
+		return err
+	}
+	latest.Value.Lost = s.Value.Lost
+	return bs.commitFinish(ctx, id, &latest)
 }
 
 // keepSweeping finishes the batches whose end no worker has noticed, as after a crash or a
@@ -72,7 +78,20 @@ func (bs *Batches) keepSweeping(ctx context.Context) {
 }
 
 func (bs *Batches) sweep(ctx context.Context) error {
-	prefix := wire.OpenBatchKey(bs.Queue, "")
+	return bs.eachOpen(ctx, bs.Queue, func(ids []string) error {
+		unended, err := bs.Store.Unended(ctx, ids)
+		for _, id := range ids {
+			if err == nil && !slices.Contains(unended, id) {
+				err = bs.finishIfOver(ctx, id)
+			}
+		}
+		return err
+	})
+}
+
+// eachOpen visits the IDs of a service's open batches, some at a time.
+func (bs *Batches) eachOpen(ctx context.Context, service string, visit func(ids []string) error) error {
+	prefix := wire.OpenBatchKey(service, "")
 	for after := ""; ; {
 		open, err := bs.Store.Scan(ctx, prefix, after, sweepSize)
 		if err != nil || len(open) == 0 {
@@ -82,13 +101,7 @@ func (bs *Batches) sweep(ctx context.Context) error {
 		for i, r := range open {
 			ids[i] = r.Key[len(prefix):]
 		}
-		unended, err := bs.Store.Unended(ctx, ids)
-		for _, id := range ids {
-			if err == nil && !slices.Contains(unended, id) {
-				err = bs.finishIfOver(ctx, id)
-			}
-		}
-		if err != nil || len(open) < sweepSize {
+		if err := visit(ids); err != nil || len(open) < sweepSize {
 			return err
 		}
 		after = open[len(open)-1].Key

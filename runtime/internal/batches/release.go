@@ -161,7 +161,7 @@ func (r *release) add(ctx context.Context, m *Member) error {
 	if m.Dedupe == "" {
 		r.next.Put = append(r.next.Put, e)
 		r.size += len(m.Payload) + wire.Size(m.Metadata)
-	} else if first, err := r.takeKey(ctx, e); !first {
+	} else if first, err := r.takeKey(ctx, e, m.Arguments); !first {
 		return err
 	}
 	r.state.Value.Total++
@@ -175,13 +175,13 @@ func (r *release) add(ctx context.Context, m *Member) error {
 }
 
 // takeKey writes a member together with its dedupe key, and reports false for a repeat.
-func (r *release) takeKey(ctx context.Context, e driver.Envelope) (first bool, err error) {
+func (r *release) takeKey(ctx context.Context, e driver.Envelope, arguments string) (first bool, err error) {
 	if err := r.flush(ctx); err != nil {
 		return false, err
 	}
 	ctx, cancel := driver.WithDefaultTimeout(ctx, r.batches.Records.Timeout)
 	defer cancel()
-	holder, err := r.batches.Keys.Take(ctx, r.batches.Queue, e, dedupe.Holder{})
+	holder, err := r.batches.Keys.Take(ctx, r.batches.Queue, e, dedupe.Holder{Dedupe: wire.Dedupe{Arguments: arguments}})
 	if err != nil {
 		return false, fmt.Errorf("send %s: %w", e.Message.Metadata[wire.Command], err)
 	}

@@ -31,10 +31,10 @@ type Member struct {
 	ID, Queue string
 	Metadata  message.Metadata
 	Payload   []byte
-	// Keys and Once are as in a [driver.Envelope]. Dedupe is the key of one that has a key.
-	Keys   driver.Keys
-	Once   bool
-	Dedupe string
+	// Keys and Once are as in a [driver.Envelope]. One that has the key Dedupe has the digest of its Arguments too.
+	Keys              driver.Keys
+	Once              bool
+	Dedupe, Arguments string
 }
 
 // entry is a member, or else stands for the packs from From up to To, which were written in other

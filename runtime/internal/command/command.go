@@ -38,7 +38,12 @@ type Spec struct {
 	Lenient, BestEffort bool
 	Codec               codec.Codec
 	Flow                Flow
+	Indexes             Indexes
+	Keep                time.Duration
 }
+
+// NeedsRow reports a mark whose commands wait in the store, even beside a broker, so that the history gets them.
+func (s *Spec) NeedsRow() bool { return len(s.Indexes) > 0 || s.Keep > 0 }
 
 // Names lists each name that a message of the command may have.
 func (s *Spec) Names() []string { return append([]string{s.Name}, s.Was...) }
@@ -52,14 +57,15 @@ func (s *Spec) Listing() wire.Listing {
 		Service: s.Service, Queue: s.QueueName(), Timer: s.Timer,
 		Was: strings.Join(s.Was, " "), WasQueues: strings.Join(s.WasQueues, " "),
 		Flow: s.Flow.IsSet(), Keyless: s.Flow.IsSet() && !s.Flow.HasKey(),
-		Group: s.Flow.Group,
-		Limit: wire.Bound{Set: s.Flow.Limit > 0, Keyed: s.Flow.LimitKey.Path != "", Number: s.Flow.Limit},
-		Rate:  wire.Bound{Set: s.Flow.Rate > 0, Keyed: s.Flow.RateKey.Path != ""},
+		Indexes: s.Indexes.listed(),
+		Group:   s.Flow.Group,
+		Limit:   wire.Bound{Set: s.Flow.Limit > 0, Keyed: s.Flow.LimitKey.Path != "", Number: s.Flow.Limit},
+		Rate:    wire.Bound{Set: s.Flow.Rate > 0, Keyed: s.Flow.RateKey.Path != ""},
 	}
 }
 
 // IsCallback reports a spec made by [Spec.Callback].
-func (s *Spec) IsCallback() bool { return strings.HasSuffix(s.Name, wire.OutcomeSuffix) }
+func (s *Spec) IsCallback() bool { return wire.IsCallback(s.Name) }
 
 // Callback returns the spec of the command that tells of this one's outcome.
 func (s *Spec) Callback() Spec {
@@ -69,6 +75,8 @@ func (s *Spec) Callback() Spec {
 		Queue:   s.Queue,
 		Timeout: DefaultTimeout,
 		Codec:   codec.JSON{},
+		// It has the command's arguments.
+		Keep: s.Keep,
 	}
 	for _, name := range s.Was {
 		callback.Was = append(callback.Was, name+wire.OutcomeSuffix)
@@ -107,6 +115,8 @@ type Route struct {
 	Run func(ctx context.Context, payload []byte) Return
 	// Keys decodes a payload, and returns its keys. It is nil for a command without flow control.
 	Keys func(payload []byte) (Keys, error)
+	// ReadIndexes decodes a payload, and returns the value of each index.
+	ReadIndexes func(payload []byte) ([]string, error)
 }
 
 // Return is what a route's Run gave.

@@ -35,6 +35,9 @@ func (f *Flow) NeedsLocks() bool { return f.Order || f.Limit > 0 || f.Rate > 0 |
 // HasDuplicates reports a mark with unique or debounce=.
 func (f *Flow) HasDuplicates() bool { return f.Unique || f.Debounce > 0 }
 
+// ComparesArguments reports a mark whose duplicates have no key, and so are the calls with equal arguments.
+func (f *Flow) ComparesArguments() bool { return f.HasDuplicates() && f.UniqueKey.Path == "" }
+
 // Level is the mark's priority.
 func (f *Flow) Level() wire.Level { return wire.Normal - wire.Level(min(max(f.Priority, -1), 1)) }
 

@@ -50,7 +50,7 @@ func (c *Census) Causes(ctx context.Context, l Letters) (all report.Causes, err 
 		return all, ctx.Err()
 	}
 	deadline, merged := time.Now().Add(budget), map[string]report.Cause{}
-	err = l.visit(ctx, func(ctx context.Context, p place) error {
+	err = l.visit(ctx, report.Filter{}, func(ctx context.Context, p place) error {
 		t := cmp.Or(c.places[p.name()], new(tally))
 		done, err := t.advance(ctx, p, deadline)
 		// A few are read anew each time, which also notices a letter that has died again in its old place.

@@ -6,6 +6,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
@@ -24,8 +25,8 @@ type letter struct {
 type change func(context.Context, letter) (driver.Write, error)
 
 // Replay queues the matches again, and returns how many, also with an error.
-func (l Letters) Replay(ctx context.Context, m driver.Match) (int, error) {
-	return l.remove(ctx, m, l.replay)
+func (l Letters) Replay(ctx context.Context, f report.Filter) (int, error) {
+	return l.remove(ctx, f, l.replay)
 }
 
 func (l Letters) replay(ctx context.Context, dead letter) (w driver.Write, err error) {
@@ -51,9 +52,9 @@ func (l Letters) replay(ctx context.Context, dead letter) (w driver.Write, err e
 	if batch == "" {
 		return w, nil
 	}
-	isMember, err := l.Batches.Has(ctx, l.Queue, batch)
+	isMember, err := l.Batches.Has(ctx, l.Name, batch)
 	if isMember {
-		w.Settle.Count = driver.MemberCount(l.Queue, batch, wire.Replayed)
+		w.Settle.Count = driver.MemberCount(l.Name, batch, wire.Replayed)
 	} else {
 		delete(msg.Metadata, wire.Batch)
 	}
@@ -61,8 +62,8 @@ func (l Letters) replay(ctx context.Context, dead letter) (w driver.Write, err e
 }
 
 // Delete discards the matches, and returns how many, also with an error.
-func (l Letters) Delete(ctx context.Context, m driver.Match) (int, error) {
-	return l.remove(ctx, m, l.discard)
+func (l Letters) Delete(ctx context.Context, f report.Filter) (int, error) {
+	return l.remove(ctx, f, l.discard)
 }
 
 func (l Letters) discard(_ context.Context, dead letter) (w driver.Write, _ error) {
@@ -76,24 +77,26 @@ func (l Letters) discard(_ context.Context, dead letter) (w driver.Write, _ erro
 	w.Settle = new(driver.Settlement)
 	if dead.msg.Metadata[wire.Tracked] != "" {
 		// Its ticket goes on saying that it is dead.
-		w.Settle.Ending = l.Retention.Ending(l.Queue, outcomes.OfRow(dead.row, dead.msg, l.Transport.Now()), true)
+		o := outcomes.OfRow(dead.row, dead.msg, l.Transport.Now())
+		const onlyTheTicket = -1
+		w.Settle.Ending = l.Retention.Ending(l.Name, o, dead.msg.Metadata, onlyTheTicket, true)
 	}
 	return w, nil
 }
 
 // remove takes each match away, but no sooner than the write that instead gives for it has committed.
-func (l Letters) remove(ctx context.Context, m driver.Match, instead change) (total int, err error) {
-	err = l.visit(ctx, func(ctx context.Context, p place) (err error) {
-		if m == (driver.Match{}) {
+func (l Letters) remove(ctx context.Context, f report.Filter, instead change) (total int, err error) {
+	err = l.visit(ctx, f, func(ctx context.Context, p place) (err error) {
+		if f == (report.Filter{}) {
 			return errors.New("the tracking number or command name is empty")
 		}
 		var n int
 		if p.Store == nil {
-			n, err = p.DeadLetters.Remove(ctx, p.topic(), m, func(dead *message.Message) error {
+			n, err = p.DeadLetters.Remove(ctx, p.topic(), p.match, func(dead *message.Message) error {
 				return l.commit(ctx, letter{topic: p.from, msg: dead}, nil, instead)
 			})
 		} else {
-			n, err = stored{p.Store}.take(ctx, p.topic(), m, func(lease *driver.Lease) error {
+			n, err = stored{p.Store, p.also}.take(ctx, p.topic(), p.match, func(lease *driver.Lease) error {
 				return l.settle(ctx, p, lease, instead)
 			})
 		}

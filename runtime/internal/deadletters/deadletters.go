@@ -2,17 +2,18 @@
 package deadletters
 
 import (
-	"cmp"
 	"context"
-	"encoding/base64"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
+	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/internal/batches"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/flow"
+	"github.com/asyncgen/asyncgen/runtime/internal/listing"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
@@ -21,7 +22,6 @@ import (
 )
 
 const (
-	defaultPage, maxPage = 50, 1000
 	// timeout bounds an operation whose context has no deadline.
 	timeout = 5 * time.Minute
 	// releaseTimeout bounds giving a letter back.
@@ -30,9 +30,7 @@ const (
 
 // Letters is the dead letters of one service.
 type Letters struct {
-	// Queue is the service's, and Topics has the queues whose dead letters are meant.
-	Queue     string
-	Topics    []string
+	*listing.Service
 	Transport *transport.Transport
 	// CommitTimeout bounds the write for one letter.
 	CommitTimeout time.Duration
@@ -48,13 +46,16 @@ type Letter = observe.DeadLetter
 // Page is some of them.
 type Page = observe.DeadPage
 
-// place has the dead letters of one topic on one server.
+// place has the dead letters of one topic on one server, and says which of those are meant.
 type place struct {
 	*transport.Server
-	from string
+	from  string
+	match driver.Match
+	// also is as in a [driver.Filter].
+	also []int64
 }
 
-// name sorts as the places are visited, and has no space.
+// name sorts as the places are visited.
 func (p place) name() string { return fmt.Sprintf("%s\x00%t", p.from, p.InStore) }
 
 func (p place) topic() string { return wire.DeadTopic(p.from) }
@@ -67,83 +68,96 @@ type reader interface {
 
 func (p place) reader() reader {
 	if p.Store != nil {
-		return stored{p.Store}
+		return stored{p.Store, p.also}
 	}
 	return p.DeadLetters
 }
 
-// visit calls fn for each place, in a fixed order.
-func (l Letters) visit(ctx context.Context, fn func(context.Context, place) error) error {
+// with calls fn with the places of a query's matches, in a fixed order.
+func (l Letters) with(ctx context.Context, f report.Filter, fn func(context.Context, []place) error) error {
 	if len(l.Transport.DeadLetters) == 0 {
 		return observe.Lacking(fmt.Errorf("this backend cannot be browsed; "+
-			"set Config.Store, or subscribe to its topic %s", wire.DeadTopic(l.Queue)))
+			"set Config.Store, or subscribe to its topic %s", wire.DeadTopic(l.Name)))
+	}
+	if f.State+f.Parent != "" {
+		return listing.Refuse("dead letters cannot be selected by state or by parent; the history has them too, and can")
 	}
 	ctx, cancel := driver.WithDefaultTimeout(driver.WithTx(ctx, nil), timeout)
 	defer cancel()
-	for _, topic := range slices.Sorted(slices.Values(l.Topics)) {
+	selected, err := l.Select(ctx, listing.Query{Filter: f})
+	if err != nil {
+		return redact.Error(err)
+	}
+	var places []place
+	for _, topic := range slices.Sorted(slices.Values(l.Topics(selected.Queues))) {
 		for _, server := range l.Transport.DeadLetters {
-			if err := fn(ctx, place{server, topic}); err != nil {
-				return redact.Error(err)
+			p := place{Server: server, from: topic, match: selected.Match}
+			p.match.Command = f.Command
+			if server.InStore {
+				p.also = selected.Also
 			}
+			places = append(places, p)
 		}
 	}
-	return nil
+	return redact.Error(fn(ctx, places))
+}
+
+// visit calls fn for each of those places, until it fails.
+func (l Letters) visit(ctx context.Context, f report.Filter, fn func(context.Context, place) error) error {
+	return l.with(ctx, f, func(ctx context.Context, places []place) (err error) {
+		for i := 0; err == nil && i < len(places); i++ {
+			err = fn(ctx, places[i])
+		}
+		return err
+	})
 }
 
 // Count returns the number of matches.
-func (l Letters) Count(ctx context.Context, m driver.Match) (total int, err error) {
-	err = l.visit(ctx, func(ctx context.Context, p place) error {
-		n, err := p.reader().Count(ctx, p.topic(), m)
+func (l Letters) Count(ctx context.Context, f report.Filter) (total int, err error) {
+	err = l.visit(ctx, f, func(ctx context.Context, p place) error {
+		n, err := p.reader().Count(ctx, p.topic(), p.match)
 		total += n
 		return err
 	})
 	return total, err
 }
 
-// List returns the page after cursor.
-func (l Letters) List(ctx context.Context, m driver.Match, cursor string, limit int) (Page, error) {
-	if limit = cmp.Or(limit, defaultPage); limit < 0 || limit > maxPage {
-		return Page{}, fmt.Errorf("%w: the limit %d is not between 1 and %d", observe.ErrBadQuery, limit, maxPage)
-	}
-	raw, err := base64.RawURLEncoding.DecodeString(cursor)
-	fromPlace, fromEntry, ok := strings.Cut(string(raw), " ")
-	if err != nil || !ok && cursor != "" {
-		return Page{}, fmt.Errorf("%w: the cursor is not the Next of a page", observe.ErrBadQuery)
-	}
-	var page Page
-	var last string
-	err = l.visit(ctx, func(ctx context.Context, p place) error {
-		if p.name() < fromPlace || page.Next != "" {
-			return nil
-		}
-		after := ""
-		if p.name() == fromPlace {
-			after = fromEntry
-		}
-		found, err := p.reader().List(ctx, p.topic(), m, after, limit+1-len(page.Letters))
-		page.Partial = page.Partial || found.Partial
-		for _, entry := range found.Entries {
-			if len(page.Letters) == limit {
-				page.Next = base64.RawURLEncoding.EncodeToString([]byte(last))
-				break
+// List returns the page that the query's cursor names.
+func (l Letters) List(ctx context.Context, q listing.Query) (page Page, err error) {
+	err = l.with(ctx, q.Filter, func(ctx context.Context, places []place) error {
+		sources := map[string]listing.Source[Letter]{}
+		for _, p := range places {
+			sources[p.name()] = func(ctx context.Context, step listing.Step) (part listing.Part[Letter], err error) {
+				p.match.Backward = step.Backward
+				found, err := p.reader().List(ctx, p.topic(), p.match, step.From, step.Limit)
+				page.Partial = page.Partial || found.Partial
+				for _, entry := range found.Entries {
+					part.Add(l.letterOf(p, entry.Message), entry.Cursor)
+				}
+				return part, err
 			}
-			page.Letters = append(page.Letters, Letter{Topic: p.from, Message: entry.Message})
-			last = p.name() + " " + entry.Cursor
 		}
+		found, err := listing.Read(ctx, q, listing.InTurn(sources))
+		page.Letters, page.Previous, page.Next = found.Items, found.Previous, found.Next
 		return err
 	})
 	return page, err
 }
 
+func (l Letters) letterOf(p place, msg *message.Message) Letter {
+	payload, isEncrypted := l.Box.Shown(msg)
+	return Letter{Topic: p.from, Message: msg, Payload: payload, Encrypted: isEncrypted}
+}
+
 // Get returns the dead letter with a tracking number, or nil.
 func (l Letters) Get(ctx context.Context, id string) (letter *Letter, err error) {
-	err = l.visit(ctx, func(ctx context.Context, p place) error {
+	err = l.visit(ctx, report.Filter{ID: id}, func(ctx context.Context, p place) error {
 		if id == "" || letter != nil {
 			return nil
 		}
-		found, err := p.reader().List(ctx, p.topic(), driver.Match{ID: id}, "", 1)
+		found, err := p.reader().List(ctx, p.topic(), p.match, "", 1)
 		for _, entry := range found.Entries {
-			letter = &Letter{Topic: p.from, Message: entry.Message}
+			letter = new(l.letterOf(p, entry.Message))
 		}
 		return err
 	})

@@ -3,13 +3,10 @@ package deadletters
 import (
 	"cmp"
 	"context"
-	"errors"
-	"fmt"
 	"slices"
 	"sync"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
-	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -17,12 +14,16 @@ import (
 const removeAtOnce = 100
 
 // stored reads the dead letters of a store, which are rows of their queues, as a broker's are read.
-type stored struct{ store driver.Store }
+type stored struct {
+	store driver.Store
+	// also is as in a [driver.Filter].
+	also []int64
+}
 
-func lettersOf(topic string, m driver.Match) driver.Filter {
+func (s stored) lettersOf(topic string, m driver.Match) driver.Filter {
 	queue, _ := wire.CutDead(topic)
 	m.Cause = ""
-	return driver.Filter{Topic: queue, Part: driver.Letters, Match: m}
+	return driver.Filter{Topic: queue, Part: driver.Letters, Match: m, Also: s.also}
 }
 
 // walk calls visit for each page of matches after a cursor, until that reports false. Pages may be short or empty.
@@ -30,13 +31,14 @@ func (s stored) walk(
 	ctx context.Context, topic string, m driver.Match, after string, size int, visit func([]driver.Found) (bool, error),
 ) error {
 	for {
-		rows, err := s.store.List(ctx, lettersOf(topic, m), after, size)
+		rows, err := s.store.List(ctx, s.lettersOf(topic, m), after, size)
 		if err != nil || len(rows) == 0 {
 			return err
 		}
 		isLast := len(rows) < size
 		after = rows[len(rows)-1].Cursor
-		more, err := visit(slices.DeleteFunc(rows, func(row driver.Found) bool { return !m.Has(row.Message) }))
+		cause := driver.Match{Cause: m.Cause}
+		more, err := visit(slices.DeleteFunc(rows, func(row driver.Found) bool { return !cause.Has(row.Message) }))
 		if err != nil || !more || isLast {
 			return err
 		}
@@ -45,7 +47,7 @@ func (s stored) walk(
 
 func (s stored) Count(ctx context.Context, topic string, m driver.Match) (n int, err error) {
 	if m.Cause == "" {
-		return s.store.Count(ctx, lettersOf(topic, m))
+		return s.store.Count(ctx, s.lettersOf(topic, m))
 	}
 	m.NoPayloads = true
 	err = s.walk(ctx, topic, m, "", readAtOnce, func(rows []driver.Found) (bool, error) {
@@ -68,9 +70,6 @@ func (s stored) List(
 		}
 		return len(page.Entries) < limit, nil
 	})
-	if errors.Is(err, driver.ErrBadCursor) {
-		err = fmt.Errorf("%w: %w", observe.ErrBadQuery, err)
-	}
 	return page, err
 }
 
@@ -79,7 +78,7 @@ func (s stored) take(
 	ctx context.Context, topic string, m driver.Match, settle func(*driver.Lease) error,
 ) (n int, err error) {
 	m.NoPayloads = true
-	backward := lettersOf(topic, m)
+	backward := s.lettersOf(topic, m)
 	backward.Backward = true
 	last, err := s.store.List(ctx, backward, "", 1)
 	if err != nil || len(last) == 0 {

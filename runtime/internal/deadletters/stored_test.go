@@ -25,7 +25,7 @@ type shelf struct {
 
 func newShelf(t *testing.T, ids ...string) shelf {
 	now := time.Now()
-	s := shelf{t, stored{memq.New(1000, func() time.Time { return now })}}
+	s := shelf{t, stored{store: memq.New(1000, func() time.Time { return now })}}
 	s.add(ids...)
 	return s
 }

@@ -16,6 +16,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/encryption"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -32,6 +33,7 @@ type Committer interface {
 type Keys struct {
 	Store     driver.Store
 	Transport Committer
+	Box       *encryption.Box
 	// Brokered says that a command which is not the store's own leaves it for a broker.
 	Brokered  bool
 	Now       func() time.Time
@@ -44,12 +46,11 @@ type Holder struct {
 	Version int64
 }
 
-// Take commits an envelope together with its key, or returns the call that has the key. own says how the call was made.
-// With a version, it takes the key from a record that has a lower one.
+// Take commits an envelope together with its key, or returns the call that has the key. own says how the call was made,
+// and has the digest of its arguments. With a version, it takes the key from a record that has a lower one.
 func (k *Keys) Take(ctx context.Context, queue string, e driver.Envelope, own Holder) (Holder, error) {
 	md, now := e.Message.Metadata, k.Now()
 	own.ID = e.Message.UUID
-	own.Arguments = wire.Digest(e.Message.Payload)
 	own.Version = max(own.Version, 1)
 	record := driver.Record{Key: wire.DedupeKey(queue, md[wire.Command], e.DedupeKey), Owner: own.ID}
 	md[wire.DedupeRecord] = record.Key
@@ -70,7 +71,7 @@ func (k *Keys) Take(ctx context.Context, queue string, e driver.Envelope, own Ho
 		switch {
 		case err != nil:
 		case first.ID == own.ID || !free:
-			return first, own.repeats(first)
+			return first, k.checkRepeat(own, first, e.Message)
 		case first.Version >= own.Version:
 			own.Version = first.Version + 1
 			continue
@@ -97,7 +98,7 @@ func (k *Keys) holder(ctx context.Context, queue, key string) (h Holder, free bo
 	}
 	rows, err := driver.Find(ctx, k.Store, h.ID)
 	isLive := func(row driver.Found) bool { return row.State != driver.Dead && !row.IsWithdrawn() }
-	isCancelled := func(row driver.Found) bool { return row.IsWithdrawn() && !row.Replaced }
+	isCancelled := func(row driver.Found) bool { return row.IsWithdrawn() && !row.Replaced && !row.Erased }
 	switch {
 	case err != nil || slices.ContainsFunc(rows, isLive):
 		return h, false, err
@@ -113,18 +114,20 @@ func (k *Keys) holder(ctx context.Context, queue, key string) (h Holder, free bo
 	return h, again.Version == 0, err
 }
 
-// Carry has a message hold any key that the row which it replaces has held.
-func Carry(from, to *message.Message) {
-	if key := from.Metadata[wire.DedupeRecord]; key != "" {
-		to.Metadata[wire.DedupeRecord] = key
-		to.Metadata[wire.DedupeUntil] = from.Metadata[wire.DedupeUntil]
+// checkRepeat reports why first cannot stand in for the call h, which has made msg.
+func (k *Keys) checkRepeat(h, first Holder, msg *message.Message) error {
+	if encryption.IsKeyed(h.Arguments) && !encryption.IsKeyed(first.Arguments) {
+		// The first call was made before the service had a cipher.
+		arguments, err := k.Box.Payload(msg)
+		if err != nil {
+			return driver.NotSent(err)
+		}
+		h.Arguments = wire.Digest(arguments)
 	}
-}
-
-// repeats reports why first cannot stand in for h.
-func (h Holder) repeats(first Holder) error {
 	var why string
 	switch {
+	case encryption.IsKeyed(first.Arguments) && !encryption.IsKeyed(h.Arguments):
+		why = "a call whose arguments only a process with Config.Cipher can compare"
 	case h.Arguments != first.Arguments:
 		why = "a call with other arguments"
 	case h.Tracked && !first.Tracked:

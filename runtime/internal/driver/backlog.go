@@ -26,6 +26,7 @@ type Backlog interface {
 	// Reschedule gives each match that waits another due time, as [Row.Rescheduled] does.
 	Reschedule(ctx context.Context, f Filter, due time.Time) (int, error)
 
+	Erasing
 	// NextTopic returns the first topic, in the order of bytes, that has a row and comes after
 	// the one given, or else "".
 	NextTopic(ctx context.Context, after string) (string, error)
@@ -64,7 +65,7 @@ const (
 
 // Filter selects rows of a [Backlog]. An empty field selects all.
 type Filter struct {
-	// Topic is required, unless there is an ID or Seqs has the numbers of some rows.
+	// Topic is required, unless there is an ID or an Index, or Seqs has the numbers of some rows.
 	Topic string
 	Seqs  []int64
 	// Part and In choose the states. In is nil for all of the part's.
@@ -72,6 +73,10 @@ type Filter struct {
 	In   *State
 	// Match has no Cause.
 	Match
+	// Also has the numbers of rows that count as having the Index, though they lack its entry.
+	Also []int64
+	// Since and Until, unless they are zero, bound the due time. Until itself is left out.
+	Since, Until int64
 	// Target selects, in an outbox, the messages for one topic. A lease there is the relay's:
 	// its message is not running, and can no longer be cancelled.
 	Target string
@@ -79,10 +84,8 @@ type Filter struct {
 	State       string
 	Waiting     bool
 	NoCallbacks bool
-	// AnyOf, unless it is empty, selects the messages that have one of its entries in their metadata.
-	AnyOf map[string]string
-	// Batch selects the members of one, Unique the duplicates that have a key, and Line the rows of a line.
-	Batch, Unique, Line string
+	// Unique selects the duplicates that have a key, Line the rows of a line, and Parent what one command has sent.
+	Unique, Line, Parent string
 	// Without selects the rows that are in none of some crowds.
 	Without []Crowd
 	// Holding selects the rows that their sequences wait for. Order selects those of one sequence, in the order of
@@ -90,9 +93,7 @@ type Filter struct {
 	Holding bool
 	Order   string
 	// UpTo, unless it is zero, is where Count stops.
-	// Backward has List give the matches before its cursor, the nearest first.
-	UpTo     int
-	Backward bool
+	UpTo int
 	// Within, unless it is zero, lets List and Count look at only so many of the topic's rows, whether
 	// or not they match. A List that has stopped there ends with an entry that has only a Cursor.
 	Within int
@@ -125,19 +126,21 @@ func StateOf(r *Row, md message.Metadata) string {
 // Has reports whether f selects a row.
 func (f Filter) Has(r *Row, msg *message.Message) bool {
 	first, last := f.States()
-	marked := len(f.AnyOf) == 0
-	for key, want := range f.AnyOf {
-		value, ok := msg.Metadata[key]
-		marked = marked || ok && value == want
+	if slices.Contains(f.Also, r.Seq) {
+		f.Index = ""
 	}
 	is := func(want, value string) bool { return want == "" || want == value }
-	return marked && first <= r.State && r.State <= last && (f.Part != Unfinished || r.Running || !r.Flagged) &&
+	return first <= r.State && r.State <= last && (f.Part != Unfinished || r.Running || !r.Flagged) &&
 		is(f.Topic, r.Topic) && is(f.Target, r.Target) && is(f.Unique, r.Unique) && is(f.Line, r.Line) &&
 		is(f.Order, r.Order) && is(f.State, StateOf(r, msg.Metadata)) && f.Match.Has(msg) &&
-		(f.Batch == "" || r.Own && f.Batch == msg.Metadata[wire.Batch]) &&
+		(f.Batch == "" || r.Own) && is(f.Parent, msg.Metadata[wire.Parent]) && isBetween(r.Due, f.Since, f.Until) &&
 		(f.Seqs == nil || slices.Contains(f.Seqs, r.Seq)) && (!f.Waiting || !r.Running) &&
 		(!f.Holding || r.Turn == Holds) && !slices.ContainsFunc(f.Without, r.isIn) &&
 		(!f.NoCallbacks || !strings.HasSuffix(r.Command, wire.OutcomeSuffix))
+}
+
+func isBetween(at, since, until int64) bool {
+	return (since == 0 || at >= since) && (until == 0 || at < until)
 }
 
 // Found is a row of a [Backlog], with its message.

@@ -40,15 +40,19 @@ func Together(msgs []*message.Message, first func(*message.Message) error) []err
 type Match struct {
 	ID      string
 	Command string
+	// Batch selects the members of one. Key is the [wire.KeyText] of a key of flow control, and Index a [wire.IndexEntry].
+	Batch, Key, Index string
 	// Cause is the ID of a [wire.Cause]. Only [DeadLetters] takes it.
 	Cause string
-	// NoPayloads lets a List leave those out.
-	NoPayloads bool
+	// NoPayloads lets a List leave those out. Backward has it give the matches before its cursor, the nearest first.
+	NoPayloads, Backward bool
 }
 
 // Has reports whether m selects msg.
 func (m Match) Has(msg *message.Message) bool {
 	return (m.ID == "" || m.ID == msg.UUID) && (m.Command == "" || m.Command == msg.Metadata[wire.Command]) &&
+		(m.Batch == "" || m.Batch == msg.Metadata[wire.Batch]) && (m.Key == "" || wire.HasKey(msg.Metadata, m.Key)) &&
+		(m.Index == "" || wire.HasIndexEntry(msg.Metadata, m.Index)) &&
 		(m.Cause == "" || m.Cause == wire.CauseOf(msg.Metadata).ID())
 }
 
@@ -65,12 +69,16 @@ type Entry struct {
 	Message *message.Message
 }
 
-// Offer adds e to the page if it is among the first limit entries after the cursor.
-func (p *Page) Offer(e Entry, after string, limit int) {
-	if e.Cursor <= after {
+// Offer adds e to the page if it is among the first limit entries beyond the cursor.
+func (p *Page) Offer(e Entry, cursor string, backward bool, limit int) {
+	compare := func(a, b Entry) int { return strings.Compare(a.Cursor, b.Cursor) }
+	if backward {
+		compare = func(a, b Entry) int { return strings.Compare(b.Cursor, a.Cursor) }
+	}
+	if cursor != "" && compare(e, Entry{Cursor: cursor}) <= 0 {
 		return
 	}
-	at, _ := slices.BinarySearchFunc(p.Entries, e, func(a, b Entry) int { return strings.Compare(a.Cursor, b.Cursor) })
+	at, _ := slices.BinarySearchFunc(p.Entries, e, compare)
 	p.Entries = slices.Insert(p.Entries, at, e)
 	p.Entries = p.Entries[:min(limit, len(p.Entries))]
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 )
@@ -25,6 +26,7 @@ type Lease struct {
 
 	cancelling sync.Mutex
 	cancelled  bool
+	erased     atomic.Bool
 	onCancel   func()
 }
 
@@ -58,6 +60,15 @@ func (l *Lease) Cancel() {
 		l.onCancel()
 	}
 }
+
+// Erase is Cancel for a row that cannot be erased until its method has given up the store's only write lock.
+func (l *Lease) Erase() {
+	l.erased.Store(true)
+	l.Cancel()
+}
+
+// IsErased reports whether the command is known to be erased.
+func (l *Lease) IsErased() bool { return l.Row.Erased || l.erased.Load() }
 
 // Take leases those of some rows that are still as they were read, and that nobody else has.
 func Take(ctx context.Context, s Store, rows []Row) (leases []*Lease, err error) {

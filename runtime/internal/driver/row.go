@@ -77,6 +77,8 @@ type Row struct {
 
 	// Running says that its lease is alive. Flagged says that it was cancelled while it could not change its state.
 	Running, Flagged bool
+	// Erased says that it has lost its arguments, and only waits for a worker to end it.
+	Erased bool
 	// Locked says that the round which has read the row may change it.
 	Locked bool
 }

@@ -81,26 +81,6 @@ type Notice struct {
 	Wait time.Duration
 }
 
-// History has the commands that have ended.
-type History interface {
-	// Ended returns the latest tracked command with an ID, or nil. It joins no transaction.
-	Ended(ctx context.Context, id string) (*Ended, error)
-	// AwaitEnd returns within about a second once no unfinished command has an ID, and perhaps before.
-	// It waits out a store that is down.
-	AwaitEnd(ctx context.Context, id string) error
-	// Tally returns the counts of a tally by kind, as they were at one instant. It joins no transaction.
-	Tally(ctx context.Context, name string) (map[string]int, error)
-	// DropTally forgets a tally.
-	DropTally(ctx context.Context, name string) error
-}
-
-// Ended is a command in the history. Its times are as those of a [Row].
-type Ended struct {
-	Ending
-	Entry
-	Started, At int64
-}
-
 // Records has small values that processes share.
 type Records interface {
 	// Get reads a record, inside the context's transaction if it has one. A missing one has version 0.
@@ -158,5 +138,7 @@ var (
 )
 
 // IsOvertaken reports that a write was refused since another delivery of its
-// message, or an earlier try of the same commit, has got there first.
-func IsOvertaken(err error) bool { return errors.Is(err, ErrConflict) || errors.Is(err, ErrLeaseLost) }
+// message, an earlier try of the same commit, or an erasure has got there first.
+func IsOvertaken(err error) bool {
+	return errors.Is(err, ErrConflict) || errors.Is(err, ErrLeaseLost) || errors.Is(err, ErrErased)
+}

@@ -121,6 +121,8 @@ type Settlement struct {
 	// Count, if set, is added to its tally.
 	Count *Count
 
+	// Erased says that the write is that of an erased command, and has nothing of its arguments or its outcome.
+	Erased bool
 	// Ran says that the method has returned.
 	// With SnoozesAll, it has asked that its key be held back for the wait of Next, or else for Snooze.
 	Ran, SnoozesAll bool
@@ -157,19 +159,6 @@ type Change struct {
 	Metadata message.Metadata
 }
 
-// Ending is how a command has ended. The history takes the rest from its row.
-type Ending struct {
-	Service, ID, State string
-	Attempts           int
-	// Result and Error are JSON, or empty.
-	Result, Error []byte
-	// Keep is how long the history has it.
-	Keep time.Duration
-	// Tracked says that a ticket needs it. Of the others, a service keeps about the latest Limit.
-	Tracked bool
-	Limit   int
-}
-
 // Count is one more of a kind, in a tally. It is added once, by the commit that settles its lease.
 type Count struct {
 	// Name is that of the tally. No other tally's name or record's key starts with it and a slash.
@@ -179,4 +168,21 @@ type Count struct {
 // MemberCount is the end of a batch's member in a state, or its replay.
 func MemberCount(service, batch, kind string) *Count {
 	return &Count{Name: wire.TallyName(service, batch), Kind: kind}
+}
+
+// The versions of the mark of a tx command.
+const (
+	// BegunMark is set as its transaction begins, and AnsweredMark with its outcome, if anyone may ask for that.
+	BegunMark = iota + 1
+	AnsweredMark
+	// EmptiedMark has lost that outcome again, since no erasure could find it once the row has gone.
+	EmptiedMark
+)
+
+// doneKeep is how long a tx command is known to be done.
+const doneKeep = 30 * 24 * time.Hour
+
+// DoneMark returns the record which says that a service's tx command is done.
+func DoneMark(service, id string, version int64) Record {
+	return Record{Key: wire.DoneKey(service, id), Version: version, Owner: id, Keep: doneKeep}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/encryption"
 	"github.com/asyncgen/asyncgen/runtime/internal/scheduler"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -17,6 +18,7 @@ type Config struct {
 	Service string
 	Store   driver.Store
 	Routes  *command.Table
+	Box     *encryption.Box
 	// Values names the context values that duplicates have in common.
 	Values   []string
 	Controls Controls

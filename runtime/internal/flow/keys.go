@@ -2,6 +2,7 @@ package flow
 
 import (
 	"cmp"
+	"context"
 	"slices"
 	"strconv"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/encryption"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -70,6 +72,16 @@ func KeysOf(service string, s *command.Spec, md message.Metadata, texts command.
 		Priority:  int(wire.Normal - wire.LevelIn(md, f.Level())),
 		Debounced: isDuplicate && f.Debounce > 0 && md[wire.Due] == "",
 	}
+}
+
+// HideArguments puts their digest in the place of arguments that are the key of duplicates, if there is a cipher.
+func HideArguments(
+	ctx context.Context, box *encryption.Box, service string, mark *command.Flow, texts *command.Keys,
+) (err error) {
+	if box.Cipher != nil && mark.ComparesArguments() {
+		texts.Unique, err = box.Digest(ctx, service, []byte(texts.Unique))
+	}
+	return err
 }
 
 // Wants reports whether a command comes under flow control, by its mark or by its call.

@@ -25,24 +25,31 @@ const (
 )
 
 // keysIn returns the keys that a route's mark gives a message, whose metadata it changes as [KeysOf] does.
-// It fails if the payload cannot be decoded.
-func (f *Flow) keysIn(route *command.Route, msg *message.Message) (driver.Keys, error) {
+// It fails if the payload cannot be decrypted or decoded.
+func (f *Flow) keysIn(ctx context.Context, route *command.Route, msg *message.Message) (driver.Keys, error) {
 	var texts command.Keys
-	err := guard.Isolate(func() (err error) {
-		if route.Keys != nil {
-			texts, err = route.Keys(msg.Payload)
+	err := guard.Isolate(func() error {
+		if route.Keys == nil {
+			return nil
+		}
+		payload, err := f.cfg.Box.Payload(msg)
+		if err == nil {
+			texts, err = route.Keys(payload)
 		}
 		return err
 	})
+	if err == nil {
+		err = HideArguments(ctx, f.cfg.Box, f.cfg.Service, &route.Flow, &texts)
+	}
 	if err != nil {
 		return driver.Keys{}, err
 	}
 	return KeysOf(f.cfg.Service, &route.Spec, msg.Metadata, texts, f.cfg.Values), nil
 }
 
-// GiveKeys gives an envelope the keys and the wait of a route's mark, or fails if the payload cannot be decoded.
-func (f *Flow) GiveKeys(e *driver.Envelope, route *command.Route) error {
-	keys, err := f.keysIn(route, e.Message)
+// GiveKeys gives an envelope the keys and the wait of a route's mark, or fails if the payload cannot be read.
+func (f *Flow) GiveKeys(ctx context.Context, e *driver.Envelope, route *command.Route) error {
+	keys, err := f.keysIn(ctx, route, e.Message)
 	if err != nil {
 		return err
 	}
@@ -94,7 +101,7 @@ func (f *Flow) readMisfits(ctx context.Context, met driver.Row) (misfits []misfi
 			// A row may have been cancelled or have died since it was met. New keys would make it ready again.
 			waits := r.State == met.State && r.Token == 0
 			if route := f.cfg.Routes.Route(r.Command); waits && route != nil && !f.Fits(route, &r.Row) {
-				keys, err := f.keysIn(route, r.Message)
+				keys, err := f.keysIn(ctx, route, r.Message)
 				misfits = append(misfits, misfit{r.Row, keys, r.Message.Metadata, err != nil})
 			}
 		}

@@ -16,6 +16,8 @@ func (r *round) settle(w driver.Write) error {
 		return driver.ErrLeaseLost
 	case !c.Locked || !r.hasKeys(&c.Row):
 		return driver.ErrLocked
+	case w.IsRefusedBy(&c.Row):
+		return driver.ErrErased
 	}
 	r.changes.Writes = append(r.changes.Writes, w)
 	c.settlement = s

@@ -19,6 +19,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/control"
 	"github.com/asyncgen/asyncgen/runtime/internal/deadletters"
+	"github.com/asyncgen/asyncgen/runtime/internal/encryption"
+	"github.com/asyncgen/asyncgen/runtime/internal/listing"
 	"github.com/asyncgen/asyncgen/runtime/internal/meter"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
@@ -54,7 +56,11 @@ type Inspector struct {
 	Cluster         activity.Log
 	Census          *deadletters.Census
 	OpenDeadLetters func(context.Context) deadletters.Letters
-	// These three fail without a store.
+	// Undecrypted is why this process has lately failed to decrypt a command, or empty.
+	Undecrypted func() string
+	Box         *encryption.Box
+	// These fail without a store.
+	OpenService func(context.Context) (*listing.Service, error)
 	OpenBacklog func(context.Context) (backlog.Backlog, error)
 	ListBatches func(ctx context.Context, id, cursor string) (report.BatchPage, error)
 	ListWorkers func(context.Context) ([]wire.Worker, error)
@@ -127,9 +133,30 @@ func (in *Inspector) Overview(ctx context.Context) report.Overview {
 		stranded = errors.Join(in.Stranded(ctx, in.Control.Queues(&state.Value)), in.Orphans(ctx))
 		clusterErr = errors.Join(in.addCluster(ctx, &o), in.markUnserved(ctx, o.Timers, list))
 	}
+	if controlErr == nil {
+		stranded = errors.Join(stranded, in.undecrypted(ctx))
+	}
 	o.Outages = lines(errors.Join(cmp.Or(controlErr, timerErr, clusterErr), queueErr))
 	o.Problems = append(append(o.Problems, o.Outages...), lines(stranded)...)
 	return o
+}
+
+// undecrypted returns the problem of a service that has commands which a worker cannot decrypt.
+func (in *Inspector) undecrypted(ctx context.Context) error {
+	const problem = "commands wait that %s cannot decrypt (%s); give each worker a Config.Cipher that has their key"
+	if why := in.Undecrypted(); why != "" {
+		return fmt.Errorf(problem, "this process", why)
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	// Without a store there is no list, and other parts of an overview tell of an outage.
+	workers, _ := in.ListWorkers(ctx)
+	for _, w := range workers {
+		if w.Undecrypted != "" {
+			return fmt.Errorf(problem, fmt.Sprintf("the process %d on %s", w.PID, w.Host), w.Undecrypted)
+		}
+	}
+	return nil
 }
 
 func lines(err error) []string {

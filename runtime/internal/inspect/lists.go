@@ -11,6 +11,9 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/activity"
 	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/erasure"
+	"github.com/asyncgen/asyncgen/runtime/internal/history"
+	"github.com/asyncgen/asyncgen/runtime/internal/listing"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
@@ -21,16 +24,12 @@ import (
 // A page stops searching after searchedPerRow commands for each that it has room for.
 const maxTotal, searchedPerRow = 10_000, 800
 
-func queryOf(f report.Filter) backlog.Query {
-	return backlog.Query{ID: f.ID, Command: f.Command, Queue: f.Queue, State: f.State, Key: f.Key, Batch: f.Batch}
-}
-
 func statusOf(e backlog.Entry, workers []wire.Worker) report.Status {
 	s := report.Status{
 		ID: e.ID, Command: e.Command, Queue: e.Queue, State: e.State, Arguments: string(e.Payload), Keys: e.Keys,
 		Error:    e.LastError,
 		Attempts: e.Attempts, WaitsFor: e.WaitsFor, Behind: e.Behind, Batch: e.Batch, SentAt: e.Sent, DueAt: e.Due,
-		Steerable: !e.Cancelled,
+		Steerable: !e.Cancelled, Trail: e.Trail,
 	}
 	findWorker(&s, workers)
 	return s
@@ -67,12 +66,12 @@ func findWorker(s *report.Status, workers []wire.Worker) bool {
 func (in *Inspector) Backlog(
 	ctx context.Context, f report.Filter, cursor string, limit int,
 ) (report.BacklogPage, error) {
-	page, q := report.BacklogPage{Commands: []report.Status{}}, queryOf(f)
+	page, q := report.BacklogPage{Commands: []report.Status{}}, backlog.Query{Filter: f}
 	b, err := in.OpenBacklog(ctx)
 	if err != nil {
 		return page, redact.Error(err)
 	}
-	q.Within = searchedPerRow * cmp.Or(limit, backlog.DefaultPage)
+	q.Within = searchedPerRow * cmp.Or(limit, listing.DefaultPage)
 	paged := q
 	paged.Cursor, paged.Limit = cursor, limit
 	found, err := b.List(ctx, paged)
@@ -97,7 +96,7 @@ func (in *Inspector) CountBacklog(ctx context.Context, f report.Filter) (n int, 
 	b, err := in.OpenBacklog(ctx)
 	if err == nil {
 		var stored report.Count
-		stored, err = b.CountStored(ctx, queryOf(f), false, 0)
+		stored, err = b.CountStored(ctx, backlog.Query{Filter: f}, false, 0)
 		n = stored.N
 	}
 	return n, redact.Error(err)
@@ -111,24 +110,30 @@ func (in *Inspector) Track(ctx context.Context, id string) (report.Status, error
 	status := report.Status{ID: id}
 	o, err := in.Outcomes.LookUp(ctx, in.Queue, id)
 	if err == nil {
-		if status = statusIn(o); o.Final() {
-			return status, nil
-		}
+		status = in.statusIn(o)
 	} else if !errors.Is(err, outcomes.ErrNotFound) {
 		return report.Status{}, err
 	}
 	b, failure := in.OpenBacklog(ctx)
 	var found backlog.Page
 	if failure == nil {
-		found, failure = b.List(ctx, backlog.Query{ID: id, Limit: 1})
+		found, failure = b.List(ctx, backlog.Query{Filter: report.Filter{ID: id}, Limit: 1})
 	}
 	switch {
 	case failure != nil:
 		return report.Status{}, redact.Error(failure)
-	case len(found.Entries) > 0:
+	case len(found.Entries) > 0 && !wire.IsFinal(status.State):
 		started := status.StartedAt
 		status = statusOf(found.Entries[0], found.Workers)
 		status.StartedAt = cmp.Or(status.StartedAt, started)
+		return status, nil
+	}
+	ended, failure := history.History{Service: b.Service}.List(ctx, backlog.Query{Filter: report.Filter{ID: id}, Limit: 1})
+	switch {
+	case failure != nil:
+		return report.Status{}, redact.Error(failure)
+	case len(ended.Items) > 0:
+		return endedStatus(ended.Items[0]), nil
 	case findWorker(&status, found.Workers):
 	case err != nil:
 		return report.Status{}, err
@@ -136,7 +141,44 @@ func (in *Inspector) Track(ctx context.Context, id string) (report.Status, error
 	return status, nil
 }
 
-func statusIn(o *wire.Outcome) report.Status {
+func endedStatus(e history.Entry) report.Status {
+	return report.Status{
+		ID: e.ID, Command: e.Command, Queue: e.Queue, Batch: e.Batch, State: e.State, Attempts: e.Attempts,
+		Arguments: string(e.Payload), Result: string(e.Result), Error: e.Error,
+		SentAt: e.Sent, StartedAt: e.Started, FinishedAt: e.Ended, Trail: e.Trail,
+	}
+}
+
+// History returns a page of the commands that have ended.
+func (in *Inspector) History(ctx context.Context, q observe.Query) (report.HistoryPage, error) {
+	page := report.HistoryPage{Commands: []report.Status{}}
+	service, err := in.OpenService(ctx)
+	if err != nil {
+		return page, redact.Error(err)
+	}
+	found, err := history.History{Service: service}.List(ctx, q)
+	for _, e := range found.Items {
+		page.Commands = append(page.Commands, endedStatus(e))
+	}
+	page.Previous = found.Previous
+	page.Next = found.Next
+	return page, redact.Error(err)
+}
+
+// CountErasable returns how many commands an erasure would reach.
+func (in *Inspector) CountErasable(ctx context.Context, index, key string) (n int, err error) {
+	service, err := in.OpenService(ctx)
+	if err == nil {
+		n, err = erasure.Eraser{Service: service}.Count(ctx, index, key)
+	}
+	return n, redact.Error(err)
+}
+
+func (in *Inspector) statusIn(o *wire.Outcome) report.Status {
+	isEncrypted := in.Box.DecryptOutcome(o) != nil
+	if isEncrypted {
+		o.Arguments = nil
+	}
 	s := report.Status{
 		ID:        o.ID,
 		Command:   o.Command,
@@ -144,6 +186,7 @@ func statusIn(o *wire.Outcome) report.Status {
 		Arguments: string(o.Arguments),
 		Attempts:  o.Attempts,
 		Steerable: !o.Final(),
+		Trail:     report.Trail{Encrypted: isEncrypted},
 		SentAt:    o.Sent, DueAt: o.Due, StartedAt: o.Started, FinishedAt: o.Finished,
 	}
 	if s.State == wire.Succeeded {

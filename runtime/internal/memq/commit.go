@@ -119,6 +119,9 @@ func (s *Store) commit(ctx context.Context, tx *transaction, w driver.Write) (be
 	if w.Settle != nil && s.held(w.Settle.Lease) == nil {
 		return false, driver.ErrLeaseLost
 	}
+	if w.Settle != nil && w.IsRefusedBy(&s.held(w.Settle.Lease).Row) {
+		return false, driver.ErrErased
+	}
 	if tx != nil {
 		return false, s.stage(tx, w)
 	}

@@ -1,66 +1,166 @@
 package memq
 
 import (
+	"bytes"
 	"context"
 	"maps"
 	"slices"
-	"time"
 
+	"github.com/asyncgen/asyncgen/internal/bounds"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 type history struct {
-	// tracked is by ID. sweepAt is the number of those at which the expired ones are next dropped.
-	tracked map[string]*ended
+	// all is in the order of the ends. sweepAt is its length at which the entries that have gone are next dropped.
+	all     []*ended
 	sweepAt int
-	// others is by service, the oldest first.
-	others map[string][]*ended
+	// tickets is by ID.
+	tickets map[string]*ended
+	// limited has, by service and the oldest first, the entries that a limit applies to.
+	limited map[string][]*ended
 }
 
 type ended struct {
-	*driver.Ending
-	row         *row
-	at, expires time.Time
+	driver.Place
+	driver.Kind
+	id, parent           string
+	indexes              [bounds.MaxIndexes]string
+	expires, ticketUntil int64
+	// details is nil once the entry has gone.
+	*details
+}
+
+// details is the part of an entry that a search seldom reads.
+type details struct {
+	row           *row
+	attempts      int
+	result, error []byte
 }
 
 // remember adds a row that is being removed to the history, unless e is nil.
 func (s *Store) remember(r *row, e *driver.Ending) {
-	if e == nil {
+	if e == nil || r.Erased {
 		return
 	}
-	now, h := s.now(), &s.history
-	own := &ended{Ending: e, row: r, at: now, expires: now.Add(e.Keep)}
-	if e.Tracked {
-		if len(h.tracked) >= h.sweepAt {
-			maps.DeleteFunc(h.tracked, func(_ string, e *ended) bool { return !e.expires.After(now) })
-			h.sweepAt = 2*len(h.tracked) + sweepStep
-		}
-		h.tracked[e.ID] = own
+	now, h := s.micros(), &s.history
+	if len(h.all) >= h.sweepAt {
+		h.sweep(now)
+	}
+	if e.Amended {
+		r.metadata = encode(e.Metadata)
+	}
+	s.lastSeq++
+	own := &ended{
+		Place:       driver.Place{Due: now, Seq: s.lastSeq},
+		Kind:        driver.Kind{Service: e.Service, Topic: r.Topic, Command: r.Command, State: e.State},
+		id:          e.ID,
+		parent:      e.Metadata[wire.Parent],
+		indexes:     wire.IndexEntries(e.Metadata),
+		expires:     now + e.Keep.Microseconds(),
+		ticketUntil: now + e.Ticket.Microseconds(),
+		details:     &details{row: r, attempts: e.Attempts, result: e.Result, error: e.Error},
+	}
+	h.all = append(h.all, own)
+	if e.Ticket > 0 {
+		h.tickets[e.ID] = own
+	}
+	if e.Limit == 0 {
 		return
 	}
-	list := h.others[e.Service]
-	list = append(list, own)
-	for len(list) > 0 && (len(list) > e.Limit || !list[0].expires.After(now)) {
+	list := append(h.limited[e.Service], own)
+	for len(list) > e.Limit {
+		list[0].details = nil
 		list[0] = nil
 		list = list[1:]
 	}
-	h.others[e.Service] = list
+	h.limited[e.Service] = list
 }
 
-// Ended implements [driver.Store].
-func (s *Store) Ended(_ context.Context, id string) (*driver.Ended, error) {
+func (e *ended) isGone(now int64) bool { return e.details == nil || e.expires <= now }
+
+func (h *history) sweep(now int64) {
+	isGone := func(e *ended) bool { return e.isGone(now) }
+	h.all = slices.DeleteFunc(h.all, isGone)
+	h.sweepAt = 2*len(h.all) + sweepStep
+	maps.DeleteFunc(h.tickets, func(_ string, e *ended) bool { return isGone(e) })
+	for service, list := range h.limited {
+		h.limited[service] = slices.DeleteFunc(list, isGone)
+	}
+}
+
+func (e *ended) read() driver.Ended {
+	msg := e.row.message()
+	msg.UUID = e.id
+	msg.Payload = bytes.Clone(msg.Payload)
+	return driver.Ended{
+		Place: e.Place, Service: e.Service, Topic: e.Topic, Batch: e.row.batch, State: e.State, Attempts: e.attempts,
+		Result: bytes.Clone(e.result), Error: e.error, Message: msg, Sent: e.row.Sent, Started: e.row.Started,
+	}
+}
+
+func (e *ended) matches(f *driver.HistoryFilter, now int64) bool {
+	return !e.isGone(now) && f.HasTime(e.Due) && (f.ID == "" || f.ID == e.id) && (f.Parent == "" || f.Parent == e.parent) &&
+		(f.Index == "" || slices.Contains(e.indexes[:], f.Index)) && f.HasKind(e.Kind) &&
+		(f.Batch == "" || f.Batch == e.row.batch) && (f.Key == "" || wire.HasKey(e.row.message().Metadata, f.Key))
+}
+
+// Ticket implements [driver.Store].
+func (s *Store) Ticket(_ context.Context, id string) (*driver.Ended, error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	e := s.history.tracked[id]
-	if e == nil || !e.expires.After(s.now()) {
+	e := s.history.tickets[id]
+	if e == nil || e.details == nil || e.ticketUntil <= s.micros() {
 		return nil, context.Cause(s.life)
 	}
-	return &driver.Ended{
-		Ending:  *e.Ending,
-		Entry:   driver.Entry{Message: e.row.message()},
-		Started: e.row.Started,
-		At:      e.at.UnixMicro(),
-	}, context.Cause(s.life)
+	return new(e.read()), context.Cause(s.life)
+}
+
+// ListEnded implements [driver.Store].
+func (s *Store) ListEnded(
+	_ context.Context, f driver.HistoryFilter, from driver.Place, forward bool, limit int,
+) (page []driver.Ended, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now, entries, beyond := s.micros(), slices.Backward(s.history.all), -1
+	if forward {
+		entries, beyond = slices.All(s.history.all), 1
+	}
+	for _, e := range entries {
+		if len(page) == limit {
+			break
+		}
+		if e.Compare(from) == beyond && e.matches(&f, now) {
+			page = append(page, e.read())
+		}
+	}
+	return page, context.Cause(s.life)
+}
+
+// CountEnded implements [driver.Store].
+func (s *Store) CountEnded(_ context.Context, f driver.HistoryFilter) (n int, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	now := s.micros()
+	for _, e := range s.history.all {
+		if e.matches(&f, now) {
+			n++
+		}
+	}
+	return n, context.Cause(s.life)
+}
+
+// EraseEnded implements [driver.Store].
+func (s *Store) EraseEnded(_ context.Context, service, index string) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, e := range s.history.all {
+		if e.Service == service && slices.Contains(e.indexes[:], index) {
+			e.details = nil
+		}
+	}
+	s.history.sweep(s.micros())
+	return context.Cause(s.life)
 }
 
 // AwaitEnd implements [driver.Store].

@@ -4,7 +4,6 @@ package memq
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -63,7 +62,7 @@ func New(capacity int, now func() time.Time) *Store {
 		capacity:  capacity,
 		now:       now,
 		table:     newTable(),
-		history:   history{tracked: map[string]*ended{}, others: map[string][]*ended{}},
+		history:   history{tickets: map[string]*ended{}, limited: map[string][]*ended{}},
 		records:   records{byKey: map[string]record{}, locks: map[string]*transaction{}},
 		gates:     map[string]driver.Gate{},
 		tallies:   map[string]map[string]int{},
@@ -178,10 +177,9 @@ func (s *Store) Contents() (all []string) {
 			all = append(all, "record "+key)
 		}
 	}
-	for _, e := range slices.AppendSeq(slices.Concat(slices.Collect(maps.Values(s.history.others))...),
-		maps.Values(s.history.tracked)) {
-		if e.expires.After(now) {
-			all = append(all, "history "+e.ID)
+	for _, e := range s.history.all {
+		if !e.isGone(now.UnixMicro()) {
+			all = append(all, "history "+e.id)
 		}
 	}
 	for name := range s.tallies {
@@ -189,4 +187,23 @@ func (s *Store) Contents() (all []string) {
 	}
 	slices.Sort(all)
 	return all
+}
+
+// Dump returns all bytes that the store holds of commands and records, for a test that searches them.
+func (s *Store) Dump() []byte {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var dump []byte
+	for _, r := range s.rows {
+		dump = fmt.Appendf(dump, "row %s %s %s\n", r.ID, r.metadata, r.payload)
+	}
+	for _, e := range s.history.all {
+		if e.details != nil {
+			dump = fmt.Appendf(dump, "history %s %s %s %s %s\n", e.id, e.row.metadata, e.row.payload, e.result, e.error)
+		}
+	}
+	for key, r := range s.records.byKey {
+		dump = fmt.Appendf(dump, "record %s %s\n", key, r.Value)
+	}
+	return dump
 }

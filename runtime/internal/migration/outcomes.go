@@ -97,7 +97,15 @@ func historyOf(list []ended) sqlq.Bulk {
 		field{Name: "topic", Text: func(e *ended) string { return e.service }},
 		field{Name: "state", Text: func(e *ended) string { return e.State }},
 		field{Name: "batch", Expression: `''`},
-		field{Name: "tracked", Expression: `1`},
+		field{Name: "index1", Expression: `''`},
+		field{Name: "index2", Expression: `''`},
+		field{Name: "index3", Expression: `''`},
+		field{Name: "parent", Expression: `{no bytes}`},
+		field{Name: "limited", Expression: `0`},
+		field{Name: "kind", Int: func(e *ended) int64 {
+			return sqlq.KindNumber(driver.Kind{Service: e.service, Topic: e.service, Command: e.Command, State: e.State})
+		}},
+		field{Name: "ticket_until", Int: func(e *ended) int64 { return e.expires }},
 		field{Name: "attempts", Int: func(e *ended) int64 { return int64(e.Attempts) }},
 		field{Name: "sent", Int: func(e *ended) int64 { return micros(e.Sent) }},
 		field{Name: "started", Int: func(e *ended) int64 { return micros(e.Started) }},

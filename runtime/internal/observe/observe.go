@@ -10,13 +10,13 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/internal/report"
-	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 var (
 	// ErrUnknownName matches the error for a command, service, timer or queue that does not exist.
 	ErrUnknownName = errors.New("unknown name")
-	// ErrBadQuery matches the error for a query of dead letters or of the backlog that can never succeed.
+	// ErrBadQuery matches the error for a query of dead letters, the backlog or the history that can never succeed.
 	ErrBadQuery = errors.New("bad query")
 )
 
@@ -30,27 +30,40 @@ func (lackingError) Is(target error) bool { return target == ErrLacking }
 // Lacking has err match [ErrLacking].
 func Lacking(err error) error { return lackingError{err} }
 
+// Query asks for some of the backlog, the dead letters or the history, as async.HistoryQuery describes.
+type Query struct {
+	report.Filter
+	Since, Until time.Time
+	Cursor       string
+	Limit        int
+	// Within, unless it is zero, ends a search after so many commands of one place, so that it takes little time.
+	Within int
+}
+
 // DeadLetters is those of a service. Each change returns how many it has made, also with an error.
 type DeadLetters interface {
-	Count(ctx context.Context, m driver.Match) (int, error)
-	List(ctx context.Context, m driver.Match, cursor string, limit int) (DeadPage, error)
+	Count(ctx context.Context, f report.Filter) (int, error)
+	List(ctx context.Context, q Query) (DeadPage, error)
 	// Get returns nil if there is none.
 	Get(ctx context.Context, id string) (*DeadLetter, error)
-	Replay(ctx context.Context, m driver.Match) (int, error)
-	Delete(ctx context.Context, m driver.Match) (int, error)
+	Replay(ctx context.Context, f report.Filter) (int, error)
+	Delete(ctx context.Context, f report.Filter) (int, error)
 }
 
 // DeadLetter is one, and the topic that it came from.
 type DeadLetter struct {
 	Topic   string
 	Message *message.Message
+	// Payload is the message's, decrypted. It is nil with Encrypted, which says that this process cannot do that.
+	Payload   []byte
+	Encrypted bool
 }
 
 // DeadPage is as async.DeadPage describes it.
 type DeadPage struct {
-	Letters []DeadLetter
-	Next    string
-	Partial bool
+	Letters        []DeadLetter
+	Previous, Next string
+	Partial        bool
 }
 
 // Summary is what a bus knows without asking a server.
@@ -69,7 +82,10 @@ type Inspector interface {
 	Queues(ctx context.Context) ([]report.Queue, *report.Outbox, error)
 	// Track tells what the store knows of any command.
 	Track(ctx context.Context, id string) (report.Status, error)
-	// These four need a store.
+	// These need a store.
+	History(ctx context.Context, q Query) (report.HistoryPage, error)
+	// CountErasable returns how many commands an erasure would reach.
+	CountErasable(ctx context.Context, index, key string) (int, error)
 	Backlog(ctx context.Context, f report.Filter, cursor string, limit int) (report.BacklogPage, error)
 	CountBacklog(ctx context.Context, f report.Filter) (int, error)
 	Gates(ctx context.Context) (report.Gates, error)
@@ -145,4 +161,13 @@ type End struct {
 	Snoozed bool
 	// Void says that another process has sent the tick in this one's place.
 	Void bool
+}
+
+// TrailOf returns that of a message. isEncrypted says that its arguments cannot be shown.
+func TrailOf(md message.Metadata, isEncrypted bool) report.Trail {
+	trail := report.Trail{Parent: md[wire.Parent], Indexes: wire.IndexesIn(md), Encrypted: isEncrypted}
+	for _, try := range wire.FailuresIn(md) {
+		trail.Failures = append(trail.Failures, report.Failure(try))
+	}
+	return trail
 }

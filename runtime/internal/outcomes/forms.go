@@ -1,6 +1,7 @@
 package outcomes
 
 import (
+	"bytes"
 	"encoding/json"
 	"fmt"
 	"time"
@@ -66,13 +67,16 @@ func DueOf(row *driver.Row, md message.Metadata) time.Time {
 	return due
 }
 
-func ofEnded(e *driver.Ended) (*wire.Outcome, error) {
+// OfEnded returns the outcome of a command in the history.
+func OfEnded(e *driver.Ended) (*wire.Outcome, error) {
 	o := ofMessage(e.Message)
 	o.State = e.State
 	o.Attempts = e.Attempts
 	o.Started = startOf(o, e.Started)
-	o.Finished = time.UnixMicro(e.At).UTC()
-	if len(e.Result) > 0 {
+	o.Finished = time.UnixMicro(e.Due).UTC()
+	if secret, isEncrypted := bytes.CutPrefix(e.Result, []byte(encryptedResult)); isEncrypted {
+		o.Encrypted = string(secret)
+	} else if len(e.Result) > 0 {
 		o.Result = e.Result
 	}
 	if len(e.Error) == 0 {

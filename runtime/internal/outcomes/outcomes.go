@@ -25,31 +25,6 @@ const minLook, maxLook = time.Second, 8 * time.Second
 // ErrNotFound matches the error for a tracking number that has no outcome.
 var ErrNotFound = errors.New("no such tracking number")
 
-// Retention is how long ends are remembered.
-type Retention struct {
-	// Tracked is for the commands that have a ticket. Others is for the rest, of which about the latest Limit are kept.
-	Tracked, Others time.Duration
-	Limit           int
-}
-
-// Ending returns what the history is to have of a final outcome, or nil for nothing.
-func (r Retention) Ending(service string, o *wire.Outcome, tracked bool) *driver.Ending {
-	e := &driver.Ending{
-		Service: service, ID: o.ID, State: o.State, Attempts: o.Attempts, Result: o.Result,
-		Keep: r.Others, Tracked: tracked, Limit: r.Limit,
-	}
-	if tracked {
-		e.Keep = r.Tracked
-	}
-	if e.Keep <= 0 {
-		return nil
-	}
-	if o.Error != nil {
-		e.Error = wire.Marshal(o.Error)
-	}
-	return e
-}
-
 // Tracker reads the outcomes in a store.
 type Tracker struct {
 	// Store is nil without one.
@@ -92,11 +67,11 @@ func (t *Tracker) read(ctx context.Context, service, id string) (*wire.Outcome, 
 
 // readHistory returns nil unless the command has ended since a time.
 func (t *Tracker) readHistory(ctx context.Context, service, id string, since int64) (*wire.Outcome, error) {
-	ended, err := t.Store.Ended(ctx, id)
-	if err != nil || ended == nil || ended.Service != service || ended.At < since {
+	ended, err := t.Store.Ticket(ctx, id)
+	if err != nil || ended == nil || ended.Service != service || ended.Due < since {
 		return nil, err
 	}
-	return ofEnded(ended)
+	return OfEnded(ended)
 }
 
 // readRow goes by the mark of a tx command that is done, whose row goes only after its commit.

@@ -25,6 +25,7 @@ type Worker interface {
 	Queues() []string
 	Running() []wire.Try
 	Limited() []string
+	Undecrypted() string
 	// Broken ends when it has stopped consuming for good.
 	Broken() context.Context
 }
@@ -45,6 +46,7 @@ func (s *self) report(now time.Time) wire.Worker {
 	w, running := s.fixed, s.Running()
 	w.Seen, w.Busy, w.Running = now, len(running), running[:min(len(running), maxListed)]
 	w.Limited = s.Limited()
+	w.Undecrypted = s.Undecrypted()
 	w.Stopped = s.Broken().Err() != nil
 	w.Heard = s.peers.heard()
 	return w
@@ -104,7 +106,7 @@ func (r *Roster) keepBeating(s *self, written func()) {
 	for ; working.Err() == nil; driver.Sleep(look, working.Done()) {
 		w := s.report(t.Now())
 		same := w.Busy == last.Busy && slices.Equal(w.Running, last.Running) && slices.Equal(w.Limited, last.Limited) &&
-			slices.Equal(w.Heard, last.Heard)
+			slices.Equal(w.Heard, last.Heard) && (w.Undecrypted == "") == (last.Undecrypted == "")
 		if (!same || w.Seen.Sub(last.Seen) >= beat) && write(r.cfg.Life, &w, r.cfg.Timeout) == nil {
 			last = w
 		}

@@ -84,14 +84,16 @@ func (ss *Schedules) Set(ctx context.Context, name string, plan wire.Plan, templ
 
 // Remove ends a schedule, if there is one, inside the context's transaction if it has one.
 func (ss *Schedules) Remove(ctx context.Context, name string) error {
-	return ss.update(ctx, name, func(s *schedule) error {
-		if !s.exists() {
-			return records.ErrUnchanged
-		}
-		// A new schedule of that name must neither repeat a tick nor overlap the last.
-		s.Value = wire.Schedule{Removed: true, Through: s.Value.Through, IDs: s.Value.IDs}
-		return nil
-	})
+	return ss.update(ctx, name, (*schedule).remove)
+}
+
+func (s *schedule) remove() error {
+	if !s.exists() {
+		return records.ErrUnchanged
+	}
+	// A new schedule of that name must neither repeat a tick nor overlap the last.
+	s.Value = wire.Schedule{Removed: true, Through: s.Value.Through, IDs: s.Value.IDs}
+	return nil
 }
 
 // update starts again if another process was quicker. A change that meets itself must then find nothing to do.

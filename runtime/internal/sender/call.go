@@ -46,21 +46,42 @@ func (s *Sender) Call(ctx context.Context, r Request) (a Answer, err error) {
 	err = s.watch(ctx, observe.Call, c, func(ctx context.Context) (err error) {
 		if route := s.inlineRoute(ctx, c); route != nil {
 			a.Reply, a.Own = s.Runner.Inline(ctx, route, c.msg, true)
-		} else if route = s.Routes.Route(c.Spec.Name); route != nil && c.Queue == s.Queue && s.Runner.InMethod(ctx) {
+		} else if route = s.Routes.Route(c.Spec.Name); route != nil && c.Queue == s.Queue && s.Runner.Current(ctx) != "" {
 			a.Reply, err = s.callNested(ctx, c, route)
 		} else {
 			a.Reply, err = s.callQueued(ctx, c)
+		}
+		if err == nil {
+			a.Reply, err = s.decrypt(ctx, a.Reply)
 		}
 		return err
 	})
 	return a, err
 }
 
+// decrypt waits out a cipher that fails, since nobody will tell the caller this reply again.
+func (s *Sender) decrypt(ctx context.Context, reply wire.Reply) (wire.Reply, error) {
+	if reply.Encrypted == "" {
+		return reply, nil
+	}
+	ctx, cancel := driver.WithDefaultTimeout(ctx, CallTimeout)
+	defer cancel()
+	for misses := 0; ; misses++ {
+		plain, err := s.Box.DecryptReply(reply)
+		if err == nil {
+			return plain, nil
+		}
+		if s.Box.Cipher == nil || !driver.Pause(ctx, misses) {
+			return plain, fmt.Errorf("it ran, but its outcome cannot be read: %w", err)
+		}
+	}
+}
+
 // callNested runs a method's call in its goroutine, since workers that waited for the queue
 // could all wait for each other.
 func (s *Sender) callNested(caller context.Context, c *call, route *command.Route) (wire.Reply, error) {
-	// It needs a row for its turn, or for the repeats that wait for its answer.
-	c.nested = c.tracked || c.keys.IsKeyed()
+	// It needs a row for its turn, for the repeats that wait for its answer, or for the history.
+	c.nested = c.tracked || c.keys.IsKeyed() || c.remembered
 	if c.nested {
 		ctx, cancel := withDeadline(caller, c)
 		defer cancel()
@@ -137,6 +158,10 @@ func (s *Sender) receive(ctx context.Context, l *listener, replies <-chan []byte
 	}
 	if err != nil {
 		data = <-replies
+	}
+	if len(data) == 0 {
+		// It was erased on its way.
+		return wire.Reply{Error: wire.Cancellation()}, nil
 	}
 	if err := json.Unmarshal(data, &reply); err != nil {
 		return reply, fmt.Errorf("the reply cannot be read: %w", err)

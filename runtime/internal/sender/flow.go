@@ -10,7 +10,7 @@ import (
 )
 
 // control gives a call under flow control its keys, with which it goes to the store.
-func (s *Sender) control(c *call) error {
+func (s *Sender) control(ctx context.Context, c *call) error {
 	mark, md := &c.Spec.Flow, c.msg.Metadata
 	if c.Priority != nil && (mark.IsSet() || *c.Priority != wire.Normal) {
 		if *c.Priority < wire.High || *c.Priority > wire.Low {
@@ -28,8 +28,7 @@ func (s *Sender) control(c *call) error {
 			return err
 		}
 	}
-	// Another service may have another store. Its workers give the command its keys.
-	elsewhere := c.Queue != s.Queue && !s.Transport.Backend.InStore
+	elsewhere := s.isElsewhere(c)
 	switch {
 	case mark.Debounce > 0 && c.Due != nil:
 		return errors.New("its mark has debounce=, which sets its time, so it cannot be sent with After or At")
@@ -41,6 +40,9 @@ func (s *Sender) control(c *call) error {
 	case s.Transport.Store == nil:
 		return command.NeedsStore("flow control (order, limit=, rate=, unique, debounce= or a priority)")
 	}
+	if err := flow.HideArguments(ctx, s.Box, c.Queue, mark, &texts); err != nil {
+		return err
+	}
 	c.controlled = true
 	c.keys = flow.KeysOf(c.Queue, &c.Spec, md, texts, s.Values.Essential())
 	if c.keys.IsKeyed() {
@@ -49,21 +51,26 @@ func (s *Sender) control(c *call) error {
 	return nil
 }
 
-// UniqueKey returns the key of the commands whose duplicate a call would be.
-func (s *Sender) UniqueKey(ctx context.Context, r Request) (string, error) {
+// UniqueKeys returns the keys of the commands whose duplicate a call would be.
+func (s *Sender) UniqueKeys(ctx context.Context, r Request) ([]string, error) {
 	if !r.Spec.Flow.HasDuplicates() {
-		return "", errors.New("its mark has neither unique nor debounce=, so it has no key to go by; " +
+		return nil, errors.New("its mark has neither unique nor debounce=, so it has no key to go by; " +
 			"cancel it through its ticket or the backlog")
 	}
 	r.Due = nil
 	r.Dedupe = nil
 	r.Priority = nil
-	c, err := s.composeAt(ctx, r, s.Transport.Now(), nil)
-	if err != nil {
-		return "", err
+	c, err := s.composePlain(ctx, r, s.Transport.Now(), nil)
+	switch {
+	case err != nil:
+		return nil, err
+	case c.keys.Unique == "":
+		return nil, errors.New("it waits beyond a broker, in another service's store; withdraw it there")
+	case s.Box.Cipher == nil || !r.Spec.Flow.ComparesArguments():
+		return []string{c.keys.Unique}, nil
 	}
-	if c.keys.Unique == "" {
-		return "", errors.New("it waits beyond a broker, in another service's store; withdraw it there")
-	}
-	return c.keys.Unique, nil
+	// Those that were sent before the service had a cipher have another.
+	texts, err := c.Keys(c.msg.Payload)
+	plain := flow.KeysOf(c.Queue, &c.Spec, c.msg.Metadata, texts, s.Values.Essential())
+	return []string{c.keys.Unique, plain.Unique}, err
 }

@@ -85,6 +85,7 @@ func (s *Sender) Batch(ctx context.Context, then *Request, add func(context.Cont
 		if template, err = s.Template(ctx, *then); err != nil {
 			return "", fmt.Errorf("%s: %w", then.Spec.Name, err)
 		}
+		s.noteParent(ctx, template.Metadata)
 	}
 	stage, adding := s.Batches.Begin(ctx)
 	defer stage.End(ctx)
@@ -104,12 +105,13 @@ func (s *Sender) Batch(ctx context.Context, then *Request, add func(context.Cont
 func (c *call) member() batches.Member {
 	e := c.envelope()
 	return batches.Member{
-		ID:       c.msg.UUID,
-		Queue:    c.Spec.QueueName(),
-		Metadata: c.msg.Metadata,
-		Payload:  c.msg.Payload,
-		Keys:     e.Keys,
-		Once:     e.Once,
-		Dedupe:   e.DedupeKey,
+		ID:        c.msg.UUID,
+		Queue:     c.Spec.QueueName(),
+		Metadata:  c.msg.Metadata,
+		Payload:   c.msg.Payload,
+		Keys:      e.Keys,
+		Once:      e.Once,
+		Dedupe:    e.DedupeKey,
+		Arguments: c.digest,
 	}
 }

@@ -4,7 +4,6 @@ package sender
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -15,6 +14,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/control"
 	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/encryption"
 	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/meter"
@@ -39,6 +39,7 @@ type Sender struct {
 	Control *control.Control
 	Runner  Runner
 	Values  command.ContextValues
+	Box     *encryption.Box
 	Meter   *meter.Meter
 	// Roster is told of each command that was queued.
 	Roster     *roster.Roster
@@ -57,8 +58,8 @@ type Runner interface {
 	Inline(
 		ctx context.Context, route *command.Route, msg *message.Message, wantsResult bool,
 	) (reply wire.Reply, own error)
-	// InMethod reports whether ctx is a method's.
-	InMethod(ctx context.Context) bool
+	// Current returns the tracking number of the command whose method ctx belongs to, or nothing.
+	Current(ctx context.Context) string
 	// Nested runs a call that a method waits for, within its queue's limits. After an error, it has not run.
 	// stored says that it has been given a row.
 	Nested(ctx context.Context, route *command.Route, msg *message.Message, stored bool) (wire.Reply, error)
@@ -82,6 +83,8 @@ type Request struct {
 	Priority *wire.Level
 	// Keys returns those of a command whose mark has flow control.
 	Keys func(payload []byte) (command.Keys, error)
+	// Indexes returns the values of a command whose mark has indexes.
+	Indexes func() ([]string, error)
 }
 
 // Answer is what the method gave, if the caller is to have that.
@@ -101,6 +104,10 @@ type call struct {
 	// controlled says that it is under the flow control of this store, with these keys.
 	controlled bool
 	keys       driver.Keys
+	// remembered says that its mark asks for a row in this store, for the sake of the history.
+	remembered bool
+	// digest identifies the arguments of a call that has a dedupe key.
+	digest string
 	// stage is the batch that it is a member of, or nil.
 	stage *batches.Stage
 }
@@ -109,13 +116,13 @@ func (c *call) step(kind observe.Kind) observe.Step {
 	return observe.Step{Kind: kind, Subject: observe.Subject{Topic: c.topic, Command: c.Spec.Name}, Message: c.msg}
 }
 
-// envelope keeps in the store each command that needs its row: for its ticket, its keys or its batch.
+// envelope keeps in the store each command that needs its row: for its ticket, its keys, its batch or its history.
 func (c *call) envelope() driver.Envelope {
 	e := driver.Envelope{
 		Topic:   c.topic,
 		Message: c.msg,
 		Keys:    c.keys,
-		Own:     c.tracked || c.controlled || c.stage != nil,
+		Own:     c.tracked || c.controlled || c.remembered || c.stage != nil,
 		// A second row would outlast the ticket's end, or the mark that a tx command is done.
 		Once: c.tracked || c.Spec.Tx,
 	}
@@ -182,59 +189,6 @@ func (s *Sender) Submit(ctx context.Context, r Request) (string, error) {
 	return first.ID, err
 }
 
-// compose makes the message of one call, which is a member of the context's batch if it has one.
-func (s *Sender) compose(ctx context.Context, r Request) (*call, error) {
-	return s.composeAt(ctx, r, s.Transport.Now(), batches.StageFrom(ctx))
-}
-
-func (s *Sender) composeAt(ctx context.Context, r Request, now time.Time, stage *batches.Stage) (*call, error) {
-	switch {
-	case ctx.Err() != nil:
-		return nil, ctx.Err()
-	case r.Spec.Name == "":
-		return nil, errors.New("the command has no name")
-	case r.Dedupe != nil && *r.Dedupe == "":
-		return nil, errors.New("the dedupe key is empty")
-	case r.Dedupe != nil && s.Keys == nil:
-		return nil, command.NeedsStore("Dedupe")
-	case driver.TxFrom(ctx) != nil && s.Transport.Store == nil:
-		return nil, command.NeedsStore("sending in the context's transaction")
-	case stage != nil && !stage.Takes(r.Queue, s.Transport.Store):
-		return nil, errors.New(
-			"its context is a batch's, whose members must be commands of the same service, sent through the same store")
-	}
-	c := &call{Request: r, topic: wire.Topic(r.Queue, r.Spec.Queue), stage: stage}
-	payload, err := c.Spec.Encode(r.Args, s.MaxPayload)
-	if err != nil {
-		return nil, err
-	}
-	c.msg = message.NewMessage(wire.NewID(), payload)
-	md := c.msg.Metadata
-	wire.Stamp(md, r.Spec.Name, now)
-	if stage != nil {
-		md[wire.Batch] = stage.ID
-	}
-	if r.Due != nil {
-		switch due := r.Due(now); {
-		case due.Sub(now) > command.MaxDelay:
-			return nil, errors.New("the delay is over the limit of ten years")
-		case due.After(now):
-			wire.SetTime(md, wire.Due, due)
-		}
-	}
-	if err := s.Values.Write(ctx, md); err != nil {
-		return nil, err
-	}
-	if err := s.control(c); err != nil {
-		return nil, err
-	}
-	if size := wire.Size(md); size > wire.MaxSentMetadata {
-		return nil, driver.TooLarge(fmt.Errorf("the metadata, with its context values, has %d bytes, "+
-			"over the limit of %d", size, wire.MaxSentMetadata))
-	}
-	return c, nil
-}
-
 // watch runs fn, which sends the call, and counts that if it succeeds.
 func (s *Sender) watch(ctx context.Context, kind observe.Kind, c *call, fn func(context.Context) error) error {
 	ctx, end := s.Meter.Begin(ctx, c.step(kind))
@@ -264,6 +218,7 @@ func (s *Sender) enqueue(ctx context.Context, c *call, over int64) (first dedupe
 	if c.Dedupe != nil {
 		first.Tracked = c.tracked
 		first.Waits = c.waits
+		first.Arguments = c.digest
 		first.Version = over + 1
 		first, err = s.Keys.Take(ctx, c.Queue, c.envelope(), first)
 	} else {

@@ -236,8 +236,8 @@ func (l *storeLink) Unended(ctx context.Context, batches []string) ([]string, er
 	})
 }
 
-func (l *storeLink) Ended(ctx context.Context, id string) (*driver.Ended, error) {
-	return ask(ctx, l.process, "ended "+id, func() (*driver.Ended, error) { return l.world.memory.Ended(ctx, id) })
+func (l *storeLink) Ticket(ctx context.Context, id string) (*driver.Ended, error) {
+	return ask(ctx, l.process, "ended "+id, func() (*driver.Ended, error) { return l.world.memory.Ticket(ctx, id) })
 }
 
 func (l *storeLink) Tally(ctx context.Context, name string) (map[string]int, error) {

@@ -3,7 +3,6 @@ package sqlq
 import (
 	"context"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -19,13 +18,11 @@ type selection struct {
 	from, order string
 	// use says whether an index finds the rows at once.
 	use use
+	// isIndexed says that from has only the rows with an entry of an index.
+	isIndexed bool
 }
 
-const (
-	byPosition = `state, due, seq`
-	// hasPair is the condition that the metadata has a text, which starts with an ampersand.
-	hasPair = `{position}({concat}('&' {||} metadata {||} '&'), $%d) > 0`
-)
+const byPosition = `state, due, seq`
 
 func (e *Engine) selectRows(ctx context.Context, f driver.Filter) (s selection, err error) {
 	s = selection{from: `{messages} {by due}`, order: byPosition, use: slow}
@@ -33,6 +30,11 @@ func (e *Engine) selectRows(ctx context.Context, f driver.Filter) (s selection, 
 	case f.ID != "":
 		s.filter = filter{where: `1 = 1`, args: []any{[]byte(f.ID)}}
 		s.from, s.use = `{by id} AS found`, brief
+	case f.Index != "":
+		s.filter = filter{where: `1 = 1`, args: []any{f.Index}}
+		s.from = byIndex(f.Also, "") + ` AS found`
+		s.isIndexed = true
+		f.Index = ""
 	case f.Unique != "":
 		s.filter = s.and(`unique_key BETWEEN $%[1]d AND $%[1]d AND unique_key <> ''`, f.Unique)
 		s.from, s.order, s.use = `{messages} {by unique}`, `unique_key, seq`, brief
@@ -70,16 +72,18 @@ func (s *selection) narrow(f driver.Filter, running string) {
 	if f.Command != "" {
 		s.filter = s.and(`command = $%d`, []byte(f.Command))
 	}
-	if len(f.AnyOf) > 0 {
-		var pairs []any
-		for _, key := range slices.Sorted(maps.Keys(f.AnyOf)) {
-			pairs = append(pairs, "&"+pair(key, f.AnyOf[key])+"&")
-		}
-		s.filter = s.and(`(`+strings.Join(slices.Repeat([]string{hasPair}, len(pairs)), ` OR `)+`)`, pairs...)
+	if f.Index != "" {
+		s.filter = s.and(`(`+hasEntry+` OR seq + 0 IN (`+numbers(f.Also)+`))`, f.Index)
 	}
-	if f.Batch != "" {
-		s.filter = s.and(`{concat}(batch {||} '') = $%d`,
-			strings.ToValidUTF8(strings.ReplaceAll(f.Batch, "\x00", " "), " "))
+	s.filter = s.matching(driver.Match{Batch: f.Batch, Key: f.Key})
+	if f.Parent != "" {
+		s.filter = s.and(hasPair, "&"+pair(wire.Parent, f.Parent)+"&")
+	}
+	if f.Since != 0 {
+		s.filter = s.and(`due >= $%d`, f.Since)
+	}
+	if f.Until != 0 {
+		s.filter = s.and(`due < $%d`, f.Until)
 	}
 	for _, c := range f.Without {
 		s.filter = s.and(`NOT (command = $%d AND mark = $%d AND $%d IN (order_key, limit_key, rate_key))`,
@@ -92,8 +96,7 @@ func (s *selection) narrow(f driver.Filter, running string) {
 		s.filter = s.and(`NOT ` + running)
 	}
 	if f.NoCallbacks {
-		s.filter = s.and(fmt.Sprintf(`substr(command, length(command) - %d) <> $%%d`, len(wire.OutcomeSuffix)-1),
-			[]byte(wire.OutcomeSuffix))
+		s.filter = s.withoutCallbacks()
 	}
 	switch f.State {
 	case wire.Running:
@@ -153,9 +156,7 @@ func (e *Engine) List(ctx context.Context, f driver.Filter, after string, limit 
 	if err == nil {
 		err = e.named(e.findRenewed(ctx, rows))
 	}
-	page := each(rows, func(r *Row) driver.Found {
-		return driver.Found{Entry: driver.Entry{Cursor: r.Position().String(), Message: r.Message()}, Row: r.Row}
-	})
+	page := each(rows, (*Row).found)
 	if stop != nil && len(page) < limit {
 		page = append(page, driver.Found{Entry: driver.Entry{Cursor: stop.String()}})
 	}
@@ -189,7 +190,7 @@ func (e *Engine) list(
 func (e *Engine) bound(
 	ctx context.Context, s *selection, f driver.Filter, from *driver.Position,
 ) (last *driver.Position, err error) {
-	if f.Within == 0 || s.use != slow {
+	if f.Within == 0 || s.use != slow || s.isIndexed {
 		return nil, nil
 	}
 	all := selection{filter: filter{}.inTopic(f), from: s.from, order: byPosition}
@@ -250,46 +251,4 @@ func (e *Engine) Unended(ctx context.Context, batches []string) (found []string,
 		WHERE batch BETWEEN $1 AND $1 AND batch <> '' AND state <> %d ORDER BY batch LIMIT 1`, driver.Dead), batches),
 		Collect(&found))
 	return found, err
-}
-
-// filter is a condition that grows, with its parameters.
-type filter struct {
-	where string
-	args  []any
-}
-
-// inTopic leaves the rows of a filter's states, and of its topic if it has one.
-func (f filter) inTopic(of driver.Filter) filter {
-	if of.Topic != "" {
-		f = f.and(`topic = $%d`, of.Topic)
-	}
-	first, last := of.States()
-	if first == last {
-		return f.and(fmt.Sprint(`state = `, int(first)))
-	}
-	// MySQL 8.0 would read the whole index for a list of states, if the table was empty when it was last analysed.
-	return f.and(fmt.Sprint(`state BETWEEN `, int(first), ` AND `, int(last)))
-}
-
-// beyond leaves the rows that come after a position, or before it.
-func (f filter) beyond(d Dialect, p driver.Position, backward bool) filter {
-	condition := `(state, due, seq) > ($%d, $%d, $%d)`
-	if d.NoRowRanges {
-		condition = `(state > $%[1]d OR state = $%[1]d AND (due > $%[2]d OR due = $%[2]d AND seq > $%[3]d))`
-	}
-	if backward {
-		condition = strings.ReplaceAll(condition, ">", "<")
-	}
-	return f.and(condition, int64(p.State), p.Due, p.Seq)
-}
-
-func (f filter) and(condition string, values ...any) filter {
-	places := make([]any, len(values))
-	for i := range values {
-		places[i] = len(f.args) + i + 1
-	}
-	if f.where != "" {
-		f.where += " AND "
-	}
-	return filter{f.where + fmt.Sprintf(condition, places...), append(slices.Clip(f.args), values...)}
 }

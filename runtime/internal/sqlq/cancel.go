@@ -78,13 +78,15 @@ func (s *steering) interruptRunning(ctx context.Context) error {
 }
 
 // writeInterrupting is writePatiently.
-// While it waits for the lock, it interrupts the methods that have started meanwhile.
-func (s *steering) writeInterrupting(ctx context.Context, fn func(context.Context, Writer) error) error {
-	for s.interrupting != nil {
+// While it waits for the lock, it has interrupt reach the methods that have started meanwhile, unless that is nil.
+func (e *Engine) writeInterrupting(
+	ctx context.Context, interrupt func(context.Context) error, fn func(context.Context, Writer) error,
+) error {
+	for interrupt != nil {
 		waiting, giveUp := context.WithCancel(ctx)
 		timer := time.AfterFunc(interruptEvery, giveUp)
 		inTime := sync.OnceValue(timer.Stop)
-		err := s.writePatiently(waiting, func(ctx context.Context, w Writer) error {
+		err := e.writePatiently(waiting, func(ctx context.Context, w Writer) error {
 			if !inTime() {
 				return context.Canceled
 			}
@@ -94,9 +96,9 @@ func (s *steering) writeInterrupting(ctx context.Context, fn func(context.Contex
 		if inTime() || ctx.Err() != nil {
 			return err
 		}
-		if err := s.interruptRunning(ctx); err != nil {
+		if err := interrupt(ctx); err != nil {
 			return err
 		}
 	}
-	return s.writePatiently(ctx, fn)
+	return e.writePatiently(ctx, fn)
 }

@@ -18,6 +18,7 @@ type Dialect struct {
 	//	{records}                         the tables
 	//	{by due}, {by order}, {by unique},
 	//	{by line}, {by batch}, {by name},
+	//	{by seq}, {by index1}, {history by kind},
 	//	{messages by expiry} and the like what holds a statement to that index, after the table's name
 	//	{by id}, {history by id}          a source of the rows whose ID is $1
 	//	{id}, {payload}                   those columns of a message, as bytes
@@ -29,6 +30,8 @@ type Dialect struct {
 	//	{concat}(a {||} b)                texts, one after the other
 	//	{position}                        the function that finds a text in another
 	//	{now}                             an expression for the time, which an index can be searched by
+	//	{fence}                           what keeps outer conditions away from a subquery, at its end
+	//	{in order of ends}                what holds a subquery of the history to the index that its hint names
 	//	{no bytes}                        an empty binary string
 	//
 	// No statement's cost may depend on the database's statistics, which are of
@@ -37,7 +40,7 @@ type Dialect struct {
 	// Steer, if set, makes the rest of a transaction use that index. The [Database] runs it in its own.
 	Steer string
 	// Prune is the format of a statement that deletes about %[4]d rows of the table %[1]s, which meet the
-	// condition %[3]s, in the order of the column %[2]s. It waits for no lock.
+	// condition %[3]s, in the order of the column %[2]s and by the index %[5]s. It waits for no lock.
 	Prune string
 	// Current ends a query of {schema} in the application's transaction, so that this fixes no snapshot.
 	Current string
@@ -58,7 +61,7 @@ type Dialect struct {
 func Standard(table, hint func(name string) string, own ...string) *Words {
 	pairs := slices.Concat(own, []string{
 		"{concat}", "", "{||}", "||", "{after $3, $4}", "(due, seq) > ($3, $4)", "{id}", "id",
-		"{payload}", "payload", "{key}", "key",
+		"{payload}", "payload", "{fence}", "", "{in order of ends}", "", "{key}", "key",
 	})
 	for word, name := range map[string]string{
 		"schema": "schema", "messages": "messages", "history": "history", "gates": "gates", "records": "state",
@@ -69,8 +72,11 @@ func Standard(table, hint func(name string) string, own ...string) *Words {
 		pairs = append(pairs, "{"+word+"}", table("asyncgen_"+name))
 		pairs = append(pairs, "{"+word+" by expiry}", hint("asyncgen_"+name+"_expiry"))
 	}
-	for _, index := range []string{"due", "order", "unique", "line", "batch"} {
+	for _, index := range []string{"due", "order", "unique", "line", "batch", "index1", "index2", "index3"} {
 		pairs = append(pairs, "{by "+index+"}", hint("asyncgen_messages_"+index))
+	}
+	for _, index := range []string{"kind", "batch", "parent", "index1", "index2", "index3"} {
+		pairs = append(pairs, "{history by "+index+"}", hint("asyncgen_history_"+index))
 	}
 	return &Words{replacer: strings.NewReplacer(pairs...)}
 }

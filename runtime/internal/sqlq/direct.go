@@ -25,10 +25,14 @@ func (e *Engine) read(ctx context.Context, u use, query string, args []any, row 
 
 // search runs one outside any transaction.
 func (e *Engine) search(ctx context.Context, s Search, row func(Scanner) error) error {
+	return e.searchAs(ctx, brief, s, row)
+}
+
+func (e *Engine) searchAs(ctx context.Context, u use, s Search, row func(Scanner) error) error {
 	if len(s.Args) == 0 {
 		return nil
 	}
-	return e.tryReading(ctx, brief, row, func(ctx context.Context, row func(Scanner) error) error {
+	return e.tryReading(ctx, u, row, func(ctx context.Context, row func(Scanner) error) error {
 		return e.db.Search(ctx, s, row)
 	})
 }

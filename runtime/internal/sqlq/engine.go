@@ -105,6 +105,8 @@ type Engine struct {
 	litter         litter
 	pruner         pruner
 	prober         prober
+	// lastKinds has the numbers of the kinds that the history had at the last look.
+	lastKinds atomic.Pointer[[]int64]
 	// quickPoller is set for a database that is no [Listener].
 	quickPoller *quickPoller
 	// hearing says that Listen tells of this process's own messages too.

@@ -114,6 +114,9 @@ func (e *Engine) tellCancelled(flags map[int64][]byte) error {
 	tokens, err := e.bypass.Interrupted(ctx)
 	interrupted := setOf(tokens)
 	for _, h := range held {
+		if interrupted[-h.Token] {
+			h.Erase()
+		}
 		if id, isFlagged := flags[h.Row.Seq]; isFlagged && names(id, h.Row.ID) || interrupted[h.Token] {
 			h.Cancel()
 		}

@@ -215,6 +215,8 @@ func checkLeases(ctx context.Context, w Writer, group []*request) (met []*reques
 			r.err = driver.ErrLeaseLost
 		case !row.Locked:
 			r.err, r.fault = errLocked, Busy
+		case r.IsRefusedBy(&row.Row):
+			r.err = driver.ErrErased
 		case r.Settle.Removes():
 			met = append(met, r)
 		default:

@@ -36,7 +36,7 @@ func (p *pruner) remembered(e *driver.Ending) {
 	defer p.mu.Unlock()
 	g := p.byService[e.Service]
 	g.recent = true
-	if !e.Tracked {
+	if e.Limit > 0 {
 		g.limit = e.Limit
 		g.uncounted++
 	}
@@ -86,20 +86,20 @@ func (e *Engine) keepPruned() {
 
 func (e *Engine) nextService(after string) (service string, found bool) {
 	err := e.read(e.open, background, `SELECT service FROM {history} {history by expiry}
-		WHERE service > $1 ORDER BY service, tracked, expires LIMIT 1`, []any{after}, ScanInto(&service))
+		WHERE service > $1 ORDER BY service, limited, expires LIMIT 1`, []any{after}, ScanInto(&service))
 	return service, err == nil && service != ""
 }
 
-// pruneHistory deletes a service's expired commands. With a limit, it leaves about so many of those without a ticket.
+// pruneHistory deletes a service's expired commands. With a limit, it leaves about so many of those that it applies to.
 func (e *Engine) pruneHistory(service string, limit int) {
-	const ofService = `service = $1 AND tracked = $2 AND `
+	const ofService = `service = $1 AND limited = $2 AND `
 	e.prune("history", "expires", ofService+`expires <= {now}`, service, 1)
 	e.prune("history", "expires", ofService+`expires <= {now}`, service, 0)
 	var oldestKept int64
 	if limit > 0 && e.read(e.open, slow, `SELECT expires FROM {history} {history by expiry}
-		WHERE service = $1 AND tracked = 0 ORDER BY expires DESC LIMIT 1 OFFSET $2`, []any{service, limit - 1},
+		WHERE service = $1 AND limited = 1 ORDER BY expires DESC LIMIT 1 OFFSET $2`, []any{service, limit - 1},
 		ScanInto(&oldestKept)) == nil && oldestKept != 0 {
-		e.prune("history", "expires", ofService+`expires < $3`, service, 0, oldestKept)
+		e.prune("history", "expires", ofService+`expires < $3`, service, 1, oldestKept)
 	}
 }
 
@@ -113,7 +113,7 @@ func (e *Engine) prune(table, column, condition string, args ...any) {
 		found = true
 		return nil
 	})
-	statement := fmt.Sprintf(e.dialect.Prune, table, column, condition, pruneSize)
+	statement := fmt.Sprintf(e.dialect.Prune, table, column, condition, pruneSize, "expiry")
 	for n := int64(pruneSize); err == nil && found && n >= pruneSize; {
 		n, err = e.exec(e.open, statement, args...)
 	}

@@ -16,7 +16,8 @@ const (
 	// The switches are packed into one, since each column costs a driver something.
 	Columns = `seq, topic, state, due, token, sent, started, id, command, target, mark, order_key, limit_key, rate_key,
 		unique_key, priority, stamp, line, turn, start_at, since,
-		own + 2 * once + 4 * debounced + 8 * is_nested + 16 * compared + 32 * replaced + 64 * ` + flagged + `, {now}`
+		own + 2 * once + 4 * debounced + 8 * is_nested + 16 * compared + 32 * replaced + 64 * erased +
+		128 * ` + flagged + `, {now}`
 	// MessageColumns is what [CollectMessages] reads.
 	MessageColumns = Columns + `, metadata, {payload}`
 	// BareColumns is that without the payloads, of which a page might not fit in memory.
@@ -64,7 +65,8 @@ func (r *rowReader) collect(rows *[]Row) func(Scanner) error {
 		r.State = driver.State(r.state)
 		r.Running = r.Token != 0 && r.Due > r.Now
 		r.Locked = r.locked != 0
-		for i, on := range [...]*bool{&r.Own, &r.Once, &r.Debounced, &r.Nested, &r.Compared, &r.Replaced, &r.Flagged} {
+		switches := [...]*bool{&r.Own, &r.Once, &r.Debounced, &r.Nested, &r.Compared, &r.Replaced, &r.Erased, &r.Flagged}
+		for i, on := range switches {
 			*on = r.switches>>i&1 != 0
 		}
 		*rows = append(*rows, r.Row)
@@ -135,6 +137,10 @@ func (r *Row) Message() *message.Message {
 		msg.Metadata[wire.Command] = r.Command
 	}
 	return msg
+}
+
+func (r *Row) found() driver.Found {
+	return driver.Found{Entry: driver.Entry{Cursor: r.Position().String(), Message: r.Message()}, Row: r.Row}
 }
 
 func unescape(s string) string {

@@ -92,7 +92,11 @@ func (s *steering) change(ctx context.Context, fn func(context.Context, steerer)
 		n, err = fn(ctx, s.tx)
 		err = s.named(err)
 	} else {
-		err = s.writeInterrupting(ctx, func(ctx context.Context, w Writer) (err error) {
+		var interrupt func(context.Context) error
+		if s.interrupting != nil {
+			interrupt = s.interruptRunning
+		}
+		err = s.writeInterrupting(ctx, interrupt, func(ctx context.Context, w Writer) (err error) {
 			n, err = fn(ctx, w)
 			return err
 		})

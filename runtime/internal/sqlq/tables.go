@@ -3,8 +3,10 @@ package sqlq
 import (
 	"cmp"
 	"slices"
+	"strconv"
 	"time"
 
+	"github.com/asyncgen/asyncgen/internal/bounds"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -46,6 +48,7 @@ var rowFields = []rowField{
 	{Name: "since", Int: func(r *driver.Row) int64 { return r.Since }},
 	{Name: "compared", Int: func(r *driver.Row) int64 { return bit(r.Compared) }},
 	{Name: "replaced", Int: func(r *driver.Row) int64 { return bit(r.Replaced) }},
+	{Name: "erased", Int: func(r *driver.Row) int64 { return bit(r.Erased) }},
 }
 
 var (
@@ -109,6 +112,9 @@ func messages(rows []driver.Row, put []driver.Envelope) Bulk {
 			}
 		}
 	}
+	b.Columns = append(b.Columns, indexColumns(each(put, func(e *driver.Envelope) indexEntries {
+		return wire.IndexEntries(e.Message.Metadata)
+	}))...)
 	if batches := each(put, (*driver.Envelope).Batch); slices.ContainsFunc(batches, isSet) {
 		b.Columns = append(b.Columns, Column{Name: "batch", Texts: batches})
 	}
@@ -117,6 +123,23 @@ func messages(rows []driver.Row, put []driver.Envelope) Bulk {
 		b.Columns = append(b.Columns, Column{Name: "attempt", Ints: attempts})
 	}
 	return b
+}
+
+// indexEntries has a row's values of the columns index1, index2 and index3.
+type indexEntries = [bounds.MaxIndexes]string
+
+func indexColumn(i int) string { return "index" + strconv.Itoa(i+1) }
+
+// indexColumns makes a constant of each column that is empty in all rows.
+func indexColumns(rows []indexEntries) []Column {
+	columns := make([]Column, bounds.MaxIndexes)
+	for i := range columns {
+		columns[i] = Column{Name: indexColumn(i), Expression: `''`}
+		if slices.ContainsFunc(rows, func(entries indexEntries) bool { return entries[i] != "" }) {
+			columns[i] = Column{Name: indexColumn(i), Texts: each(rows, func(e *indexEntries) string { return e[i] })}
+		}
+	}
+	return columns
 }
 
 func isSet(text string) bool { return text != "" }
@@ -148,50 +171,29 @@ func updateOf(changes []driver.Change) Bulk {
 		}
 	}
 	b.Columns = append(b.Columns, metadata, attempts)
+	b.Columns = append(b.Columns, changedIndexes(changes)...)
+	if erased := b.Column("erased"); erased != nil {
+		emptied := `CASE WHEN @ = 1 THEN {no bytes} ELSE payload END`
+		b.Columns = append(b.Columns, Column{Name: "payload", Expression: emptied, Ints: erased.Ints})
+	}
 	return b
 }
 
-type removal = *driver.Settlement
-
-// endingOf returns a field of the history, which is blank for a row that leaves none.
-func endingOf(s *removal) *driver.Ending {
-	if e := (*s).Ending; e != nil {
-		return e
+// changedIndexes returns the columns that follow the new metadata of some of the rows.
+func changedIndexes(changes []driver.Change) []Column {
+	const same = "-"
+	columns := indexColumns(each(changes, func(c *driver.Change) indexEntries {
+		if c.Metadata == nil {
+			return indexEntries{same, same, same}
+		}
+		return wire.IndexEntries(c.Metadata)
+	}))
+	for i, c := range columns {
+		if !c.IsConstant() {
+			columns[i].Expression = `CASE WHEN @ = '` + same + `' THEN ` + c.Name + ` ELSE @ END`
+		}
 	}
-	return new(driver.Ending)
-}
-
-// removalOf returns the leases of some rows that are to go, and what the history has besides their columns.
-func removalOf(remove []removal) Bulk {
-	return BulkOf(`{history}`, remove,
-		Field[removal]{Name: "seq", Int: func(s *removal) int64 { return (*s).Lease.Row.Seq }},
-		Field[removal]{Name: "token", Int: func(s *removal) int64 { return (*s).Lease.Token }},
-		Field[removal]{Name: "keep", Int: func(s *removal) int64 { return endingOf(s).Keep.Microseconds() }},
-		Field[removal]{Name: "service", Text: func(s *removal) string { return endingOf(s).Service }},
-		Field[removal]{Name: "state", Text: func(s *removal) string { return endingOf(s).State }},
-		Field[removal]{Name: "attempts", Int: func(s *removal) int64 { return int64(endingOf(s).Attempts) }},
-		Field[removal]{Name: "tracked", Int: func(s *removal) int64 { return bit(endingOf(s).Tracked) }},
-		Field[removal]{Name: "result", Bytes: func(s *removal) []byte { return endingOf(s).Result }},
-		Field[removal]{Name: "error", Bytes: func(s *removal) []byte { return endingOf(s).Error }},
-		Field[removal]{Name: "id", Bytes: func(s *removal) []byte {
-			// Only one that came with no ID has another than its row.
-			if id := endingOf(s).ID; id != (*s).Lease.Row.ID {
-				return []byte(id)
-			}
-			return nil
-		}},
-	)
-}
-
-// Remember starts the statement that copies removed messages to the history. Its FROM has them, and it lacks
-// a condition that keep is over 0. value gives the SQL for a column of [Step.Remove].
-func Remember(value func(column string) string) string {
-	return `INSERT INTO {history} (service, state, attempts, tracked, result, error, id, ended, expires,
-		topic, command, batch, sent, started, metadata, payload)
-		SELECT ` + value("service") + `, ` + value("state") + `, ` + value("attempts") + `, ` +
-		value("tracked") + `, ` + value("result") + `, ` + value("error") +
-		`, coalesce(nullif(` + value("id") + `, {no bytes}), {id}), {now}, {now} + ` +
-		value("keep") + `, topic, command, batch, sent, started, metadata, {payload} `
+	return columns
 }
 
 const gateColumns = `name, running, spent, step, starter, doubt, snoozed_until, probe, passed_normal, passed_low,

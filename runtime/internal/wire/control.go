@@ -39,6 +39,8 @@ type Listing struct {
 	// Flow says that its mark has flow control, and Keyless that this names no key.
 	Flow    bool `json:"flow,omitempty"`
 	Keyless bool `json:"keyless,omitempty"`
+	// Indexes has the JSON pointer of each index by its name, as a URL query.
+	Indexes string `json:"indexes,omitempty"`
 	// Group is that of its mark. Limit and Rate describe those options.
 	Group string `json:"group,omitempty"`
 	Limit Bound  `json:"limit,omitzero"`

@@ -82,13 +82,13 @@ func ShownDeath(md message.Metadata) Death {
 	return death
 }
 
-// Replay returns the command of a dead letter, with its history cleared and its replay counted.
+// Replay returns the command of a dead letter, with its attempts cleared and its replay counted.
 func Replay(dead *message.Message) *message.Message {
 	msg := dead.Copy()
 	md := msg.Metadata
 	for _, key := range []string{
 		DeadReason, DeadAt, DeadAttempts, DeadError, DeadStack,
-		Due, Deadline, ReplyTo, Snoozes, Redeliveries, Redelivered, HeldSince, Looked, LastError, Holds,
+		Due, Deadline, ReplyTo, Snoozes, Redeliveries, Redelivered, HeldSince, UndecryptedSince, Looked, LastError, Holds,
 		KeyPrefix + Unique,
 	} {
 		delete(md, key)

@@ -15,7 +15,7 @@ const Headroom = 640
 func SentSize(md message.Metadata) int {
 	size := Size(md)
 	for _, key := range [...]string{
-		Attempt, Snoozes, Due, Redeliveries, Redelivered, Replays, HeldSince, Looked, LastError,
+		Attempt, Snoozes, Due, Redeliveries, Redelivered, Replays, HeldSince, UndecryptedSince, Looked, LastError, Failures,
 		DeadReason, DeadAt, DeadAttempts, DeadError, DeadStack,
 	} {
 		if value, ok := md[key]; ok {
@@ -26,11 +26,17 @@ func SentSize(md message.Metadata) int {
 }
 
 // Fit returns md, or a copy whose error texts and stack are cut so that its [Size] is at most room.
-// It reports false if that is not enough. It drops nothing else, since a method may depend on it.
+// The copy first loses its failed tries. Fit reports false if that is not enough.
+// It drops nothing else, since a method may depend on it.
 func Fit(md message.Metadata, room int) (message.Metadata, bool) {
 	spare := room - Size(md)
 	if spare >= 0 {
 		return md, true
+	}
+	if _, has := md[Failures]; has {
+		md = maps.Clone(md)
+		delete(md, Failures)
+		return Fit(md, room)
 	}
 	texts := slices.DeleteFunc([]string{DeadError, DeadStack, LastError}, func(key string) bool {
 		return md[key] == ""

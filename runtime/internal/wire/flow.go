@@ -3,6 +3,7 @@ package wire
 import (
 	"crypto/sha256"
 	"encoding/base64"
+	"maps"
 	"slices"
 	"strings"
 
@@ -85,9 +86,17 @@ func KeyText(key string) string {
 	return "sha256:" + Digest([]byte(key))
 }
 
+// HasKey reports whether one of a command's keys has a [KeyText].
+func HasKey(md message.Metadata, text string) bool {
+	return slices.Contains(slices.Collect(maps.Values(KeysIn(md))), text)
+}
+
+// KeyKinds lists the kinds of key.
+func KeyKinds() []string { return []string{Order, Limit, Rate, Unique} }
+
 // KeysIn has a command's keys by the options of its mark, or is nil.
 func KeysIn(md message.Metadata) (keys map[string]string) {
-	for _, kind := range []string{Order, Limit, Rate, Unique} {
+	for _, kind := range KeyKinds() {
 		if key, ok := md[KeyPrefix+kind]; ok {
 			if keys == nil {
 				keys = map[string]string{}

@@ -31,9 +31,8 @@ func IsDedupeKey(key string) bool {
 }
 
 // Marshal encodes one of this package's forms. Each raw part of them came from an encoder, so it cannot fail.
-func Marshal[T Reply | Failure | Outcome | Dedupe | Worker | Control | BatchState | Schedule | Lease | Activity](
-	form *T,
-) []byte {
+func Marshal[T Reply | Failure | FailedTries | Outcome | Dedupe | DigestKey | Worker | Control | BatchState |
+	Schedule | Lease | Activity](form *T) []byte {
 	data, _ := codec.JSON{}.Marshal(form)
 	return data
 }
@@ -42,6 +41,15 @@ func Marshal[T Reply | Failure | Outcome | Dedupe | Worker | Control | BatchStat
 func Digest(data []byte) string {
 	sum := sha256.Sum256(data)
 	return hex.EncodeToString(sum[:])
+}
+
+// DigestKeyKey names a service's [DigestKey].
+func DigestKeyKey(queue string) string { return key(queue, "cipher", "digest-key") }
+
+// DigestKey is the random key with which a service that has a cipher makes digests of arguments.
+type DigestKey struct {
+	// Wrapped has its latest encryptions, the newest first. Each process adds one, so a rotation of keys reaches it.
+	Wrapped [][]byte `json:"wrapped"`
 }
 
 // Dedupe is the first call that used a key.
@@ -70,6 +78,9 @@ const (
 // OutcomeSuffix follows a command's name in the name of its callback. No mark can give such a name.
 const OutcomeSuffix = "#outcome"
 
+// IsCallback reports whether a name is that of a callback.
+func IsCallback(command string) bool { return strings.HasSuffix(command, OutcomeSuffix) }
+
 // Outcome is how far a command has come. It is what a ticket shows, and the payload of its callback.
 type Outcome struct {
 	ID        string          `json:"id"`
@@ -83,6 +94,8 @@ type Outcome struct {
 	Due      time.Time `json:"due,omitzero"`
 	Started  time.Time `json:"started,omitzero"`
 	Finished time.Time `json:"finished,omitzero"`
+	// Untold says, in a done mark, that the callback is queued only when the command's row is settled.
+	Untold bool `json:"untold,omitempty"`
 	Reply
 }
 

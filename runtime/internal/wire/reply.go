@@ -6,6 +6,8 @@ import "encoding/json"
 type Reply struct {
 	Result json.RawMessage `json:"result,omitempty"`
 	Error  *Failure        `json:"error,omitempty"`
+	// Encrypted, if it is set, has the Result and the error's Known in their place.
+	Encrypted string `json:"encrypted,omitempty"`
 }
 
 // Failure is an error that a method returned.

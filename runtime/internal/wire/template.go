@@ -32,7 +32,7 @@ type Template struct {
 	// Queue is [MainQueue], or the name in queue=.
 	Queue   string `json:"queue"`
 	Payload string `json:"payload"`
-	// Metadata has what its call has added, such as context values.
+	// Metadata has what its call has added, such as context values and the format of the payload.
 	Metadata map[string]string `json:"metadata,omitempty"`
 }
 

@@ -77,6 +77,11 @@ func NewID() string { return uuid.Must(uuid.NewV7()).String() }
 // NewReplyAddress returns an address for the replies to one process.
 func NewReplyAddress(base string) string { return base + replyInfix + NewID() }
 
+// IsReplyAddressOf reports whether a topic is the address of one of a service's processes.
+func IsReplyAddressOf(service, topic string) bool {
+	return strings.HasPrefix(topic, service+replyInfix)
+}
+
 // isReplyAddress keeps a received message from directing a reply into a work queue.
 func isReplyAddress(s string) bool {
 	return strings.Contains(s, replyInfix) && len(s) <= maxAddress && isPlain(s)

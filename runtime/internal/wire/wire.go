@@ -15,8 +15,15 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 )
 
-// Version is the newest format that this release reads, and the one it writes.
-const Version = 1
+// The formats of a message.
+const (
+	// Plain is the format of a message whose payload is the JSON of its arguments.
+	Plain = 1
+	// Encrypted has a ciphertext in place of that JSON. The package encryption has the forms.
+	Encrypted = 2
+	// Version is the newest format that this release reads.
+	Version = Encrypted
+)
 
 // Metadata of a command. Only Command is required.
 const (
@@ -33,6 +40,10 @@ const (
 	Redeliveries = "async-redeliveries"
 	Replays      = "async-replays"
 	HeldSince    = "async-held-since"
+	// UndecryptedSince is when a worker first could not decrypt it.
+	UndecryptedSince = "async-undecrypted-since"
+	// Parent is the ID of the command whose method has sent it.
+	Parent = "async-parent"
 	// Looked is when a consumer last put back a message that was not due, on a backend with no delay.
 	Looked = "async-looked"
 	// Store is the ID of the store that a consumer needs, for the outcome or the reply.
@@ -136,14 +147,27 @@ func Count(md message.Metadata, key string) int {
 	return r.count(key)
 }
 
-// Inherited returns the part of md that is the caller's and not the bus's: context values, and
+// IsEncrypted reports whether a message has that format.
+func IsEncrypted(md message.Metadata) bool { return Count(md, FormatVersion) == Encrypted }
+
+// Inherited returns the part of md that is the caller's and not the bus's: context values, the values of indexes, and
 // foreign keys such as a trace's.
 func Inherited(md message.Metadata) message.Metadata {
 	kept := maps.Clone(md)
 	maps.DeleteFunc(kept, func(key, _ string) bool {
-		return strings.HasPrefix(key, "async-") && !strings.HasPrefix(key, ValuePrefix)
+		return strings.HasPrefix(key, "async-") && !strings.HasPrefix(key, ValuePrefix) &&
+			!strings.HasPrefix(key, IndexPrefix)
 	})
 	return kept
+}
+
+// Carry copies those of some keys that one message's metadata has to another's.
+func Carry(from, to message.Metadata, keys ...string) {
+	for _, key := range keys {
+		if value, ok := from[key]; ok {
+			to[key] = value
+		}
+	}
 }
 
 // Values returns the context values of md, by name.
@@ -160,7 +184,9 @@ func Values(md message.Metadata) map[string]string {
 // Stamp writes the metadata that each new command has.
 func Stamp(md message.Metadata, name string, now time.Time) {
 	md[Command] = name
-	SetCount(md, FormatVersion, Version)
+	if md[FormatVersion] == "" {
+		SetCount(md, FormatVersion, Plain)
+	}
 	SetTime(md, Sent, now)
 }
 

@@ -28,6 +28,8 @@ type Worker struct {
 	Running []Try `json:"running,omitempty"`
 	// Limited names the queues whose rates keep it from starting more.
 	Limited []string `json:"limited,omitempty"`
+	// Undecrypted is why it could not decrypt a command in the last minute, or empty.
+	Undecrypted string `json:"undecrypted,omitempty"`
 }
 
 // Try is a command that a [Worker] runs.

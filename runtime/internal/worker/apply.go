@@ -38,13 +38,18 @@ func (c *Consumer) apply(d *delivery, f fate) {
 		return
 	}
 	err := c.carryOut(d, f)
-	if !errors.Is(err, driver.ErrConflict) {
+	switch {
+	case errors.Is(err, driver.ErrErased):
+		d.erase()
+	case errors.Is(err, driver.ErrConflict):
+		// Another delivery has marked the command as done, and its outcome stands.
+		d.result = result{kind: alreadyDone}
+		d.lookedUp = false
+		d.prior = nil
+	default:
 		d.letGo(&f, err == nil)
 		return
 	}
-	// Another delivery has marked the command as done, and its outcome stands.
-	d.result = result{kind: alreadyDone}
-	d.lookedUp = false
 	c.advance(d)
 }
 
@@ -86,7 +91,7 @@ func (c *Consumer) carryOut(d *delivery, f fate) error {
 		}
 	case errors.Is(err, driver.ErrLeaseLost):
 		c.replyFromHistory(d, f)
-	case !errors.Is(err, driver.ErrConflict):
+	case !driver.IsOvertaken(err):
 		// A broker that calls even the smallest form too large gets the message back, and makes its dead letter itself.
 		if c.cfg.Closing.Err() != nil {
 			c.abandoned.Store(true)
@@ -100,7 +105,8 @@ func (c *Consumer) carryOut(d *delivery, f fate) error {
 // report logs and counts a fate, and lets its timer know.
 func (c *Consumer) report(d *delivery, f fate) {
 	c.log(d, f.log)
-	if !f.repeated && wire.IsFinal(f.state) {
+	if !f.repeated && !d.counted && wire.IsFinal(f.state) {
+		d.counted = true
 		c.runner.ended(&d.job, f.state, f.reason)
 	}
 	if !d.head.Tick.IsZero() && d.route != nil && c.cfg.Ticker != nil {
@@ -122,7 +128,7 @@ func (c *Consumer) write(d *delivery, f fate) (fate, error) {
 			again = true
 			if err == nil || stored > 0 || errors.Is(err, driver.ErrConflict) {
 				if changed && !errors.Is(err, driver.ErrConflict) {
-					c.reportSmaller(d, f, form)
+					c.reportSmaller(d, form)
 				}
 				form.write.Put = form.write.Put[stored:]
 				f = form
@@ -155,7 +161,7 @@ func (c *Consumer) commit(ctx context.Context, d *delivery, f fate, again bool) 
 	case d.taken == nil:
 		return c.transport.Write(ctx, d.leased, w)
 	}
-	w = d.settlement(w, f.outcome, &d.result)
+	w = d.settlement(w, f.outcome, &d.result, d.result.kind == committed || d.prior != nil && d.prior.outcome != nil)
 	if next := w.Settle.Next; next != nil && !wire.IsDead(next.Topic) {
 		next.Due = wire.DueTime(next.Message.Metadata)
 		next.Wait = max(0, next.Due.Sub(c.transport.Now()))
@@ -178,8 +184,7 @@ func isRefusal(err error, f *fate, failing time.Duration) bool {
 }
 
 // reportSmaller reports a fate that was stored in place of another.
-func (c *Consumer) reportSmaller(d *delivery, told, stored fate) {
-	stored.repeated = stored.repeated || wire.IsFinal(told.state)
+func (c *Consumer) reportSmaller(d *delivery, stored fate) {
 	c.report(d, stored)
 	for _, e := range stored.write.Put {
 		if d.callback != nil && e.Message.UUID == d.callbackID && wire.IsDead(e.Topic) {
@@ -230,7 +235,14 @@ func (c *Consumer) reply(d *delivery, reply *wire.Reply) {
 
 func (c *Consumer) sendReply(ctx context.Context, d *delivery, reply *wire.Reply) error {
 	msg := message.NewMessage(d.msg.UUID, wire.Marshal(reply))
-	wire.SetCount(msg.Metadata, wire.FormatVersion, wire.Version)
+	wire.SetCount(msg.Metadata, wire.FormatVersion, wire.Plain)
+	if reply.Encrypted != "" {
+		wire.SetCount(msg.Metadata, wire.FormatVersion, wire.Encrypted)
+	}
+	// A reply may wait in the store, where an erasure has to find it.
+	for name, text := range wire.IndexesIn(d.msg.Metadata) {
+		msg.Metadata[wire.IndexPrefix+name] = text
+	}
 	if !d.head.Deadline.IsZero() {
 		wire.SetTime(msg.Metadata, wire.Deadline, d.head.Deadline)
 	}

@@ -35,6 +35,8 @@ type delivery struct {
 	// ticking says that the ticker knows it to be running. releaseTx is set while it may begin a transaction.
 	ticking   bool
 	releaseTx func()
+	// counted says that a final state of the command has been counted.
+	counted bool
 	// recorded is its lease in a record, or nil.
 	recorded *leases.Lease
 }
@@ -60,9 +62,11 @@ func (c *Consumer) receive(q *queue, from arrival, msg *message.Message) *delive
 		d.badMetadata = err.Error()
 	}
 	d.foreignStore = d.head.Store != "" && d.head.Store != c.runner.storeID
+	d.encrypted = d.head.Version == wire.Encrypted
+	d.unindexed = d.route != nil && d.head.Version <= wire.Version && !d.route.Indexes.AreIn(msg.Metadata)
 	if from.taken == nil {
-		isControlled := d.route != nil && !d.foreignStore && flow.Wants(&d.route.Spec, msg.Metadata)
-		d.needsRow = d.stored && d.head.Version <= wire.Version && (d.tracked || isControlled)
+		isMarked := d.route != nil && !d.foreignStore && (d.route.NeedsRow() || flow.Wants(&d.route.Spec, msg.Metadata))
+		d.needsRow = d.stored && d.head.Version <= wire.Version && (d.tracked || isMarked)
 		return d
 	}
 	d.takeLease(from.taken.Lease)
@@ -81,13 +85,18 @@ func (c *Consumer) advance(d *delivery) {
 		d.now = c.transport.Now()
 		d.leaseLost = d.leased.Err() != nil
 		d.drained = c.tries.Err() != nil
-		d.cancelled = d.cancelled || d.told.Load()
+		if d.lease != nil && d.lease.IsErased() {
+			d.erase()
+		}
+		d.cancelled = d.cancelled || d.told.Load() || d.erased
 		d.checkDeadline()
 		switch f := decide(&d.facts); f.action {
 		case run:
 			// It goes on from afterRun, which is reached even if the method ends this goroutine.
 			c.run(d)
 			return
+		case readArguments:
+			c.readArguments(d)
 		case takeIn:
 			c.takeIn(d)
 		case checkKeys:

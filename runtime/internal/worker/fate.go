@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"fmt"
 	"log/slog"
 	"time"
@@ -46,6 +47,8 @@ type facts struct {
 	leaseLost bool
 	// cancelled says that someone has asked for the command's end.
 	cancelled bool
+	// encrypted says that its arguments have yet to be decrypted, and unindexed that it lacks an index of its mark.
+	encrypted, unindexed bool
 	// misfit says that its row lacks the keys of this worker's mark.
 	misfit bool
 	// needsRow says that it has come through a broker, and has to wait in the store. intake is then its envelope.
@@ -104,6 +107,7 @@ const (
 	release
 	// The others gather more facts, to decide again.
 	run
+	readArguments
 	takeIn
 	checkKeys
 	lookUp
@@ -131,6 +135,9 @@ func decide(f *facts) fate {
 
 func (f *facts) onArrival() fate {
 	switch {
+	case f.unindexed && !f.erased:
+		// Whatever becomes of it, an erasure must find that.
+		return fate{action: readArguments}
 	case f.cancelled:
 		return f.cancel()
 	case f.oversized():
@@ -153,8 +160,10 @@ func (f *facts) onArrival() fate {
 	case f.head.Version > wire.Version:
 		return f.hold(fmt.Sprintf("the message has format %d, and this release reads up to %d",
 			f.head.Version, wire.Version))
+	case f.encrypted:
+		return fate{action: readArguments}
 	case f.route == nil:
-		if bad := codec.Check(f.msg.Payload); bad != nil {
+		if bad := codec.Check(f.arguments); bad != nil {
 			return f.with(undecoded(bad)).deadLetter(wire.Malformed, bad.Error())
 		}
 		return f.hold("no such command is registered")
@@ -185,7 +194,9 @@ func (f *facts) afterRun() fate {
 		return f.deadLetter(wire.Malformed, r.text)
 	case r.kind == unreadable:
 		return f.hold(r.text)
-	case r.kind == late:
+	case r.kind == undecrypted && !f.expired():
+		return f.awaitKey()
+	case r.kind == late || r.kind == undecrypted:
 		return f.drop(tooLate)
 	case r.kind == behindSuspect:
 		return f.requeue(wire.Successor(f.msg), f.jitter(time.Second), command.LogLine{})
@@ -243,8 +254,7 @@ func (f *facts) afterRun() fate {
 
 // mayRetry reports whether the command has a try left after one that failed.
 func (f *facts) mayRetry() bool {
-	return (f.result.kind == failed || f.result.kind == inDoubt) && !f.result.permanent &&
-		f.head.Attempt < f.maxAttempts()
+	return f.result.hasFailed() && !f.result.permanent && f.head.Attempt < f.maxAttempts()
 }
 
 func (f *facts) retry() fate {
@@ -278,6 +288,7 @@ func (f *facts) again(wait time.Duration) fate {
 	} else if f.stored && wire.Size(md) < wire.MaxMetadata-2*wire.MaxLastError {
 		md[wire.LastError] = wire.Cut(f.result.text, wire.MaxLastError)
 	}
+	f.noteFailure(md, &f.result, f.now)
 	delete(md, wire.Snoozes)
 	if f.head.Snoozes+snoozes > 0 {
 		wire.SetCount(md, wire.Snoozes, f.head.Snoozes+snoozes)
@@ -298,6 +309,15 @@ func (f *facts) hold(why string) fate {
 		Text:  "async: command held back for a newer worker",
 		Error: why,
 	})
+}
+
+// awaitKey keeps a message that this worker cannot decrypt, for as long as it takes.
+func (f *facts) awaitKey() fate {
+	next := wire.Successor(f.msg)
+	since := cmp.Or(wire.Time(next.Metadata, wire.UndecryptedSince), f.now)
+	wire.SetTime(next.Metadata, wire.UndecryptedSince, since)
+	line := f.line(slog.LevelError, "async: command waits, since it cannot be decrypted")
+	return f.requeue(next, f.recheckAfter(f.now.Sub(since)), line)
 }
 
 func (f *facts) heldSince() time.Time {

@@ -132,7 +132,7 @@ func TestDecide(t *testing.T) {
 		{"new", nil, "run"},
 		{"bad metadata", []fact{meta(wire.Sent, "soon")}, malformedM},
 		{"too much metadata", []fact{meta("x", strings.Repeat("x", wire.MaxMetadata)), hasCallback}, malformedM},
-		{"newer format", []fact{meta(wire.FormatVersion, "2"), meta(wire.Sent, "a newer form")}, held},
+		{"newer format", []fact{meta(wire.FormatVersion, "3"), meta(wire.Sent, "a newer form")}, held},
 		{"unknown name", []fact{unknown}, held},
 		{"unknown, and not JSON", []fact{unknown, func(f *facts) { f.msg.Payload = []byte("{") }}, malformedM},
 		{

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"log/slog"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
@@ -24,13 +25,20 @@ func (f *facts) ending(state string, reply wire.Reply, line command.LogLine) fat
 func (f *facts) end(state string, line command.LogLine) fate {
 	end := f.ending(state, f.result.reply, line)
 	if f.route.Tx && state != wire.Dead && !f.isAlone() {
-		end.write.Set = []driver.Record{f.doneMark(1, end.outcome)}
+		o := end.outcome
+		if f.isIndexed() {
+			o = nil
+		}
+		end.write.Set = []driver.Record{f.doneMark(driver.BegunMark, o)}
 	}
 	return end
 }
 
-// committed is the fate of a tx command whose transaction has told its callback.
+// committed is the fate of a tx command whose transaction has committed, and unless it has an index told its callback.
 func (f *facts) committed() fate {
+	if f.result.untold {
+		return f.ending(wire.Succeeded, f.result.reply, command.LogLine{})
+	}
 	o := f.outcome(wire.Succeeded, f.result.reply, f.now)
 	return fate{state: o.State, outcome: o, reply: f.replyOf(&o.Reply)}
 }
@@ -65,7 +73,7 @@ func (f *facts) cancel() fate {
 	isMalformed := f.oversized() || f.badMetadata != ""
 	switch {
 	case isMalformed:
-	case (f.route == nil || f.foreignStore) && !f.heldTooLong():
+	case (f.route == nil || f.foreignStore) && !f.erased && !f.heldTooLong():
 		// Another worker may have its callback, or its store.
 		return f.holdOn(command.LogLine{})
 	case f.mayHaveEnded():
@@ -105,12 +113,13 @@ func (f *facts) deadLetter(reason, why string) fate {
 	if r.ran() {
 		death.Attempts++
 	}
-	if r.detail != "" {
-		// A dead letter has the arguments anyway, so it may quote them.
+	if r.detail != "" && f.head.Version != wire.Encrypted {
+		// A plain dead letter has the arguments anyway, so it may quote them.
 		death.Error += " (" + r.detail + ")"
 	}
 	death.Error = redact.Text(death.Error)
 	letter := driver.Envelope{Topic: wire.DeadTopic(f.topic), Message: wire.DeadLetter(f.msg, death), Successor: true}
+	f.noteFailure(letter.Message.Metadata, r, f.now)
 	if f.holdsSequence() {
 		letter.Message.Metadata[wire.Holds] = "true"
 		dead.log.More = append(dead.log.More, slog.Bool("holds_sequence", true))
@@ -143,6 +152,11 @@ func (f *facts) repeat() fate {
 	switch {
 	case repeat.outcome != nil:
 		repeat.reply = f.replyOf(&repeat.outcome.Reply)
+		if o := *repeat.outcome; o.Untold {
+			o.Untold = false
+			o.Arguments = codec.Embeddable(f.msg.Payload)
+			repeat.write.Put = f.callbackOf(&o, f.now)
+		}
 	case f.prior.done:
 		repeat.outcome = f.outcome(wire.Succeeded, wire.Reply{}, f.now)
 	default:

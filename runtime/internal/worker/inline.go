@@ -46,6 +46,12 @@ func (r *Runner) jobHere(caller context.Context, route *command.Route, msg *mess
 // runHere makes one try in the caller's goroutine, through the same codec, middleware and transaction as a worker's.
 func (r *Runner) runHere(caller context.Context, j *job, p *permit, wantsResult bool) (res result) {
 	j.started = r.Transport.Now()
+	var err error
+	if j.arguments, err = r.Box.Payload(j.msg); err != nil {
+		res = notRun(undecrypted, err)
+		r.endHere(j, p, &res)
+		return res
+	}
 	r.try(valueless{caller}, j, p, wantsResult, func(end result) {
 		res = end
 		r.ended(j, res.state(), "")
@@ -59,15 +65,22 @@ func (r *Runner) runHere(caller context.Context, j *job, p *permit, wantsResult 
 
 // endHere has the callback of such a try told, and ends any lease.
 func (r *Runner) endHere(j *job, p *permit, res *result) {
+	if j.lease != nil && j.lease.IsErased() {
+		j.erase()
+	}
 	now := r.Transport.Now()
-	o := j.outcome(res.state(), res.reply, now)
+	o := j.outcome(res.state(), r.encryptHere(j, res.reply), now)
 	var w driver.Write
-	if res.kind != committed || j.origin == inlineCall {
+	if res.kind != committed || res.untold || j.origin == inlineCall {
 		w.Put = j.callbackOf(o, now)
 	}
 	if j.row != nil {
 		w.Expire = j.keyExpiry(o.State, w.Put, now)
-		r.settleHere(j, j.settlement(w, o, res))
+		err := r.settleHere(j, j.settlement(w, o, res, res.kind == committed))
+		if errors.Is(err, driver.ErrErased) {
+			j.erase()
+			r.endHere(j, p, res)
+		}
 		return
 	}
 	if len(w.Put) == 0 {

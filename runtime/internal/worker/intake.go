@@ -3,10 +3,7 @@ package worker
 import (
 	"cmp"
 	"context"
-	"errors"
 
-	"github.com/asyncgen/asyncgen/runtime/internal/codec"
-	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -24,8 +21,8 @@ func (c *Consumer) takeIn(d *delivery) {
 		c.takeInTracked(d, e)
 		return
 	}
-	if err := c.runner.Flow.GiveKeys(e, d.route); err != nil {
-		d.result = undecodable(err)
+	if err := c.runner.Flow.GiveKeys(c.tries, e, d.route); err != nil {
+		d.result = c.undecodable(err)
 		return
 	}
 	if !d.head.Sent.IsZero() {
@@ -45,12 +42,12 @@ func (c *Consumer) takeInTracked(d *delivery, e *driver.Envelope) {
 		case err != nil:
 			return err
 		case len(rows) > 0 && rows[0].State == driver.InBroker:
-			dedupe.Carry(rows[0].Message, e.Message)
+			wire.Carry(rows[0].Message.Metadata, e.Message.Metadata, wire.DedupeRecord, wire.DedupeUntil)
 			return c.replaceRow(ctx, rows[0].Row, e)
 		case len(rows) > 0:
 			return nil
 		}
-		ended, err := store.Ended(ctx, d.msg.UUID)
+		ended, err := store.Ticket(ctx, d.msg.UUID)
 		if err == nil && (ended == nil || d.head.Replays > 0) {
 			d.intake = e
 		}
@@ -74,16 +71,9 @@ func (c *Consumer) replaceRow(ctx context.Context, row driver.Row, e *driver.Env
 // checkKeys finds out why flow control has leased a row that lacks the keys of this worker's mark.
 func (c *Consumer) checkKeys(d *delivery) {
 	d.result = result{kind: interrupted}
-	if err := c.runner.Flow.GiveKeys(&driver.Envelope{Message: d.msg.Copy()}, d.route); err != nil {
-		d.result = undecodable(err)
+	if err := c.runner.Flow.GiveKeys(c.tries, &driver.Envelope{Message: d.msg.Copy()}, d.route); err != nil {
+		d.result = c.undecodable(err)
 	}
-}
-
-func undecodable(err error) result {
-	if bad, ok := errors.AsType[*codec.PayloadError](err); ok {
-		return undecoded(bad)
-	}
-	return notRun(malformed, err)
 }
 
 // joining is the place of a message among those of its feed that have to join a sequence.

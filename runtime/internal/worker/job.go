@@ -11,14 +11,11 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-const (
-	defaultAttempts = 20
-	// doneKeep is how long a tx command is known to be done.
-	doneKeep = 30 * 24 * time.Hour
-)
+const defaultAttempts = 20
 
 // job is one command in the hands of this process, from a queue or from its caller. Its methods only compute.
 type job struct {
@@ -26,6 +23,12 @@ type job struct {
 	service, topic string
 	msg            *message.Message
 	head           wire.Header
+	// arguments is the message's payload, once that is decrypted.
+	arguments []byte
+	// amended says that the metadata has gained what its row lacks, and erased that nothing of the command may be stored.
+	amended, erased bool
+	// process names this one, for the command's failures.
+	process string
 	// route is nil for a command that is not registered, and callback for one that has no OnOutcome.
 	route, callback *command.Route
 	// callbackID is the tracking number for that callback.
@@ -59,10 +62,44 @@ const (
 func (j *job) takeLease(l *driver.Lease) {
 	j.lease = l
 	j.row = &l.Row
+	if l.IsErased() {
+		j.erase()
+	}
+}
+
+// erase takes in that the command has been erased.
+func (j *job) erase() {
+	j.erased = true
+	j.tracked = false
+}
+
+// isIndexed reports a command that an erasure can find in its row.
+func (j *job) isIndexed() bool { return j.row != nil && (j.erased || wire.IsIndexed(j.msg.Metadata)) }
+
+// keep is the keep= of the command's mark.
+func (j *job) keep() time.Duration {
+	if j.route == nil {
+		return 0
+	}
+	return j.route.Keep
+}
+
+// isRemembered reports whether the history will get the command's end.
+func (j *job) isRemembered() bool {
+	keep, _ := j.retention.Of(j.msg.Metadata, j.keep(), j.tracked)
+	return j.row != nil && keep > 0
+}
+
+// noteFailure adds the try that has just failed to the metadata of the command, or of its successor.
+func (j *job) noteFailure(md message.Metadata, r *result, now time.Time) {
+	if r.hasFailed() {
+		try := wire.FailedTry{At: now.UTC(), Attempt: j.head.Attempt, Error: redact.Text(r.text), Worker: j.process}
+		wire.AddFailure(md, try)
+	}
 }
 
 // isCancelled reports a row that was cancelled before it was leased.
-func (j *job) isCancelled() bool { return j.row.Flagged || j.row.State == driver.Cancelled }
+func (j *job) isCancelled() bool { return j.erased || j.row.Flagged || j.row.State == driver.Cancelled }
 
 // waits reports whether a caller waits for a reply.
 func (j *job) waits() bool { return j.head.ReplyTo != "" }
@@ -112,19 +149,28 @@ func (j *job) outcome(state string, reply wire.Reply, now time.Time) *wire.Outco
 
 // callbackOf returns the command that tells the job's callback of an outcome, or nil.
 func (j *job) callbackOf(o *wire.Outcome, now time.Time) []driver.Envelope {
-	if j.callback == nil || o.Arguments == nil {
+	if j.callback == nil || o.Arguments == nil || j.erased {
 		return nil
 	}
 	msg := message.NewMessage(j.callbackID, wire.Marshal(o))
 	msg.Metadata = wire.Inherited(j.msg.Metadata)
+	msg.Metadata[wire.Parent] = j.msg.UUID
+	if j.head.Version == wire.Encrypted || o.Encrypted != "" {
+		wire.SetCount(msg.Metadata, wire.FormatVersion, wire.Encrypted)
+	}
 	wire.Stamp(msg.Metadata, j.callback.Name, now)
-	return []driver.Envelope{{Topic: wire.CallbackTopic(wire.Topic(j.service, j.callback.Queue)), Message: msg}}
+	return []driver.Envelope{{
+		Topic:   wire.CallbackTopic(wire.Topic(j.service, j.callback.Queue)),
+		Message: msg,
+		// It has the arguments, so an erasure must reach it.
+		Own: j.stored && (wire.IsIndexed(msg.Metadata) || j.keep() > 0),
+	}}
 }
 
 // doneMark says that a tx command is done.
 // It keeps the outcome for a delivery that has to answer in this one's place.
 func (j *job) doneMark(version int64, o *wire.Outcome) driver.Record {
-	r := driver.Record{Key: wire.DoneKey(j.service, j.msg.UUID), Version: version, Owner: j.msg.UUID, Keep: doneKeep}
+	r := driver.DoneMark(j.service, j.msg.UUID, version)
 	if o != nil {
 		brief := *o
 		brief.Arguments = nil

@@ -20,9 +20,6 @@ import (
 // nestedPatience bounds a nested call's wait for its turn, where its context has no deadline.
 const nestedPatience = 30 * time.Second
 
-// InMethod reports whether ctx is a method's.
-func (*Runner) InMethod(ctx context.Context) bool { return tryFrom(ctx) != nil }
-
 // BeforeStoring reports why a nested call could never have its turn. It also waits out a pause, in which the
 // call's row would look deserted.
 func (r *Runner) BeforeStoring(ctx context.Context, route *command.Route, keys driver.Keys) error {
@@ -44,6 +41,14 @@ func (r *Runner) awaitResumed(ctx context.Context, queue string) error {
 		return fmt.Errorf("the queue %s is paused: %w", queue, ctx.Err())
 	}
 	return nil
+}
+
+// Current returns the tracking number of the command whose method ctx belongs to, or nothing.
+func (*Runner) Current(ctx context.Context) string {
+	if t := tryFrom(ctx); t != nil {
+		return t.job.msg.UUID
+	}
+	return ""
 }
 
 // Nested runs a call that a method waits for, once its queue's pause and limits let it. After an error, it has not run.
@@ -85,7 +90,7 @@ func (r *Runner) nestedInTurn(ctx, waiting context.Context, j *job, own *permit)
 		if reply, err = r.runLeased(ctx, waiting, j, own, start); reply != nil {
 			return *reply, nil
 		}
-		r.settleHere(j, driver.Write{Settle: &driver.Settlement{Release: true}})
+		_ = r.settleHere(j, driver.Write{Settle: &driver.Settlement{Release: true}})
 	}
 	if errors.Is(err, driver.ErrCancelled) {
 		return wire.Reply{Error: wire.Cancellation()}, nil
@@ -122,12 +127,17 @@ func (r *Runner) runLeased(
 }
 
 // settleHere ends the lease of a nested call. If that fails, a worker finds the row deserted.
-func (r *Runner) settleHere(j *job, w driver.Write) {
-	defer j.lease.Keeper.Drop()
+// It keeps the lease only after [driver.ErrErased], for another settlement.
+func (r *Runner) settleHere(j *job, w driver.Write) error {
 	ctx, cancel := r.detached()
 	defer cancel()
 	w.Settle.Lease = j.lease
-	r.logUnstored(ctx, j, r.Flow.Settle(ctx, r.Transport.ForStore(w)))
+	err := r.Flow.Settle(ctx, r.Transport.ForStore(w))
+	if !errors.Is(err, driver.ErrErased) {
+		r.logUnstored(ctx, j, err)
+		j.lease.Keeper.Drop()
+	}
+	return err
 }
 
 // admitNested gets a slot for a nested call, and for a tx method the right to a transaction, which release gives back.

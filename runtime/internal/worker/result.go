@@ -18,6 +18,8 @@ type result struct {
 	text, stack, detail string
 	// snoozesAll says that the method has returned SnoozeAll.
 	permanent, snoozesAll bool
+	// untold says that the transaction which has committed has left the callback to the settlement.
+	untold bool
 	// wait is the time until the next try, if waitSet.
 	// For the kind locked, it is how long the lock has been held, and for runsElsewhere how long a lease lasts.
 	wait    time.Duration
@@ -49,6 +51,8 @@ const (
 	// unreadable is a payload that does not fit the command, and malformed one that is not JSON.
 	unreadable kind = iota + inDoubt + 1
 	malformed
+	// undecrypted is a payload that this worker cannot decrypt now.
+	undecrypted
 	// alreadyDone is a command that another delivery has taken further, and locked a tx command that one is running.
 	alreadyDone
 	locked
@@ -70,6 +74,9 @@ const (
 
 // ran reports whether the method has returned.
 func (r *result) ran() bool { return r.kind >= failed && r.kind <= inDoubt }
+
+// hasFailed reports whether the method has returned an error that is neither listed nor a snooze.
+func (r *result) hasFailed() bool { return r.kind == failed || r.kind == inDoubt }
 
 // state is that of a command whose last try this was.
 func (r *result) state() string {

@@ -162,10 +162,11 @@ func (c *Consumer) afterRun(d *delivery, r result) {
 		defer c.suspectRunning.Store(false)
 	}
 	d.result = r
+	c.encryptResult(d)
 	if c.cfg.Backoff != nil && !r.waitSet && len(d.route.Backoff) == 0 && d.mayRetry() {
 		c.askBackoff(d)
 	}
-	if (r.kind == failed || r.kind == inDoubt) && !d.mayRetry() {
+	if r.hasFailed() && !d.mayRetry() {
 		// A retry would meet its cancellation later, and a death would not. If the store is down, the death stands.
 		_ = c.recheck(d)
 	}

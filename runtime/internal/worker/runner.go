@@ -2,7 +2,9 @@ package worker
 
 import (
 	"context"
+	"fmt"
 	"log/slog"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/control"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/encryption"
 	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/meter"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
@@ -30,6 +33,7 @@ type RunnerConfig struct {
 	// Flow is nil without a store.
 	Flow       *flow.Flow
 	Gate       *control.Control
+	Box        *encryption.Box
 	Meter      *meter.Meter
 	Logger     *slog.Logger
 	Middleware []message.HandlerMiddleware
@@ -50,6 +54,8 @@ type Runner struct {
 	// storeID is empty without a store. durable says that other processes may share that.
 	storeID string
 	durable bool
+	// process is this one's host and ID.
+	process string
 
 	mu       sync.Mutex
 	limiters map[string]*limiter
@@ -58,6 +64,8 @@ type Runner struct {
 // NewRunner returns a runner, which needs no start.
 func NewRunner(cfg RunnerConfig) *Runner {
 	r := &Runner{RunnerConfig: cfg, limiters: map[string]*limiter{}}
+	host, _ := os.Hostname()
+	r.process = fmt.Sprint(host, "/", os.Getpid())
 	if store := cfg.Transport.Store; store != nil {
 		r.storeID = store.ID()
 		r.durable = store.Driver().Durable
@@ -73,8 +81,11 @@ func NewRunner(cfg RunnerConfig) *Runner {
 
 // newJob reads a message. With an error, the job has all that was readable.
 func (r *Runner) newJob(topic string, msg *message.Message, from origin) (j job, err error) {
-	j = job{service: r.Queue, topic: topic, msg: msg, retention: r.Retention, origin: from}
+	j = job{service: r.Queue, topic: topic, msg: msg, retention: r.Retention, origin: from, process: r.process}
 	j.head, err = wire.Read(msg.Metadata)
+	if j.head.Version != wire.Encrypted {
+		j.arguments = msg.Payload
+	}
 	j.stored = r.storeID != ""
 	j.tracked = j.head.Tracked && j.stored && j.head.Store == r.storeID
 	j.route = r.Routes.Route(j.head.Command)

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"maps"
 	"slices"
 	"time"
 
@@ -14,8 +15,11 @@ import (
 
 // settlement returns w as the end of the job's lease. The row goes on as the successor in w. If there is none, it is
 // removed, and the history gets the outcome. o is nil unless the command has ended.
-func (j *job) settlement(w driver.Write, o *wire.Outcome, r *result) driver.Write {
-	w.Settle = &driver.Settlement{Ran: r.ran(), SnoozesAll: r.snoozesAll, Snooze: min(r.wait, command.MaxDelay)}
+// isAnswered says that the command's done mark may have its outcome.
+func (j *job) settlement(w driver.Write, o *wire.Outcome, r *result, isAnswered bool) driver.Write {
+	w.Settle = &driver.Settlement{
+		Ran: r.ran(), SnoozesAll: r.snoozesAll, Snooze: min(r.wait, command.MaxDelay), Erased: j.erased,
+	}
 	if at := slices.IndexFunc(w.Put, func(e driver.Envelope) bool { return e.Successor }); at >= 0 {
 		next := w.Put[at]
 		next.Once = j.isAlone()
@@ -31,11 +35,34 @@ func (j *job) settlement(w driver.Write, o *wire.Outcome, r *result) driver.Writ
 	if w.Settle.Next != nil {
 		return w
 	}
-	w.Settle.Ending = j.retention.Ending(j.service, o, j.tracked)
-	if j.route != nil && j.route.Tx && j.isAlone() {
+	w.Settle.Ending = j.ending(o, r)
+	switch {
+	case j.route == nil || !j.route.Tx:
+	case j.isAlone():
 		w.Expire = append(slices.Clip(w.Expire), driver.Expiry{Key: wire.DoneKey(j.service, o.ID), Owner: o.ID})
+	case isAnswered && j.isIndexed():
+		w.Set = append(slices.Clip(w.Set), j.doneMark(driver.EmptiedMark, nil))
 	}
 	return w
+}
+
+// ending is what the history gets of the job, or nil.
+func (j *job) ending(o *wire.Outcome, r *result) *driver.Ending {
+	if j.erased {
+		return nil
+	}
+	e := j.retention.Ending(j.service, o, j.msg.Metadata, j.keep(), j.tracked)
+	if e == nil {
+		return nil
+	}
+	e.Amended = j.amended
+	// A method that gives up since it is cancelled has not failed.
+	if r.hasFailed() && o.State == wire.Dead {
+		e.Metadata = maps.Clone(e.Metadata)
+		e.Amended = true
+		j.noteFailure(e.Metadata, r, o.Finished)
+	}
+	return e
 }
 
 // isAlone reports that the command cannot come again once its row has gone. No other message has its ID, and no worker
@@ -46,7 +73,7 @@ func (j *job) isAlone() bool { return j.row != nil && j.row.Once && j.row.Token 
 func (j *job) keyExpiry(state string, put []driver.Envelope, now time.Time) []driver.Expiry {
 	switch {
 	case !j.stored:
-	case state == wire.CancelledState && (j.row == nil || !j.row.Replaced):
+	case state == wire.CancelledState && !j.erased && (j.row == nil || !j.row.Replaced):
 		return dedupe.Free(j.msg)
 	case wire.IsFinal(state) && (j.row != nil || !j.head.Due.IsZero()):
 		return dedupe.End(j.msg, now)

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -19,6 +20,7 @@ const shortText = 512
 // one, or false if there is none. Each step gives up as little as it can, and says why. It is pure.
 // An outage looks like a refusal, so arguments are given up only if the backend has said tooLarge.
 //
+//	a message that has failed tries ─▶ without those
 //	a retry, or any other successor ─▶ the command's dead letter
 //	a callback                      ─▶ the callback's dead letter
 //	a dead letter                   ─▶ with a short error and no stack
@@ -38,6 +40,13 @@ func smaller(f *facts, refused fate, why string, tooLarge bool) (next fate, ok b
 	}
 	msg := e.Message.Copy()
 	switch {
+	case tooLarge && md[wire.Failures] != "":
+		delete(msg.Metadata, wire.Failures)
+		next = refused
+		next.write.Put = slices.Clone(refused.write.Put)
+		next.write.Put[0].Message = msg
+		next.log = command.LogLine{}
+		return next, true
 	case !wire.IsDead(e.Topic) && e.Message.UUID == f.msg.UUID:
 		if f.prior != nil {
 			return f.repeat(), true
@@ -62,6 +71,7 @@ func smaller(f *facts, refused fate, why string, tooLarge bool) (next fate, ok b
 		// What is left is not JSON, so a replay cannot run it with other arguments.
 		note(fmt.Sprintf("it has only the first %d of its payload's %d bytes", shortText, len(msg.Payload)))
 		msg.Payload = msg.Payload[:shortText]
+		wire.SetCount(msg.Metadata, wire.FormatVersion, wire.Plain)
 	default:
 		return next, false
 	}
@@ -81,7 +91,7 @@ func smaller(f *facts, refused fate, why string, tooLarge bool) (next fate, ok b
 // reports whether there was one.
 func dropResult(payload *message.Payload, why string) bool {
 	var o wire.Outcome
-	if json.Unmarshal(*payload, &o) != nil || len(o.Result) <= shortText {
+	if json.Unmarshal(*payload, &o) != nil || len(o.Result)+len(o.Encrypted) <= shortText {
 		return false
 	}
 	o.Reply = withoutResult(o.Command, o.Reply, why)

@@ -32,7 +32,7 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 	ctx = driver.WithTx(ctx, tx)
 	// The done mark comes first, so that a second delivery cannot run beside the first.
 	if j.origin == delivered || j.row != nil {
-		if err := transport.Store.MarkDone(ctx, j.doneMark(1, nil)); err != nil {
+		if err := transport.Store.MarkDone(ctx, j.doneMark(driver.BegunMark, nil)); err != nil {
 			return t.note(notLocked(err))
 		}
 	}
@@ -41,15 +41,22 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 	}
 
 	j = new(t.lookForCallback())
-	done := result{kind: committed, reply: t.encodeResult()}
+	// What the transaction writes cannot be refused if the command has been erased meanwhile. Its settlement can.
+	done := result{kind: committed, untold: j.isIndexed()}
+	if done.reply, err = t.runner.encryptReply(j, t.encodeResult()); err != nil {
+		return t.note(notRun(storeDown, err))
+	}
 	var batch driver.Write
 	// Under the switch the callback runs here too, after the commit.
 	if j.outcomeWanted() && j.origin != inlineCall {
 		now := transport.Now()
 		o := j.outcome(wire.Succeeded, done.reply, now)
-		batch.Put = j.callbackOf(o, now)
-		if j.waits() || j.tracked {
-			batch.Set = []driver.Record{j.doneMark(2, o)}
+		o.Untold = done.untold
+		if !o.Untold {
+			batch.Put = j.callbackOf(o, now)
+		}
+		if j.waits() || j.tracked || o.Untold {
+			batch.Set = []driver.Record{j.doneMark(driver.AnsweredMark, o)}
 		}
 	}
 	// A late nil is success, so the try's timeout does not apply.
@@ -74,7 +81,7 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 // readDone returns the done mark of a tx command, which has version 0 if there is none. A
 // transaction that is still open may yet commit one, so then it fails with a [*driver.LockedError].
 func (r *Runner) readDone(ctx context.Context, j *job) (driver.Record, error) {
-	store, done := r.Transport.Store, j.doneMark(1, nil)
+	store, done := r.Transport.Store, j.doneMark(driver.BegunMark, nil)
 	if found, err := store.Get(ctx, done.Key); err != nil || found.Version > 0 {
 		return found, err
 	}

@@ -124,10 +124,10 @@ func (t *try) throughMiddleware(ctx context.Context) error {
 	msg := t.job.msg
 	ctx = t.runner.Values.Read(driver.Unbounded(ctx), msg.Metadata)
 	if t.runner.handler == nil {
-		return t.call(ctx, msg.Payload)
+		return t.call(ctx, t.job.arguments)
 	}
 	own := msg.Copy()
-	own.Payload = bytes.Clone(msg.Payload)
+	own.Payload = bytes.Clone(t.job.arguments)
 	own.SetContext(ctx)
 	_, err := t.runner.handler(own)
 	return err
@@ -196,7 +196,7 @@ func (t *try) lookForCallback() job {
 // encodeResult returns the reply of a method that has returned.
 func (t *try) encodeResult() wire.Reply {
 	t.mu.Lock()
-	value, wanted := t.value, t.wantsResult || t.job.outcomeWanted()
+	value, wanted := t.value, t.wantsResult || t.job.outcomeWanted() || t.value != nil && t.job.isRemembered()
 	t.mu.Unlock()
 	if !wanted {
 		return wire.Reply{}

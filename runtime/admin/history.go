@@ -1,0 +1,64 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
+)
+
+func (h *handler) history(r *http.Request) (page report.HistoryPage, err error) {
+	f, badFilter := h.filter(r)
+	size, badLimit := limit(r)
+	since, badSince := timeParameter(r, "since")
+	until, badUntil := timeParameter(r, "until")
+	if err := cmp.Or(badFilter, badLimit, badSince, badUntil); err != nil {
+		return page, err
+	}
+	q := observe.Query{Filter: f, Since: since, Until: until, Cursor: parameter(r, "cursor"), Limit: size}
+	page, err = h.inspect.History(r.Context(), q)
+	for i, s := range page.Commands {
+		page.Commands[i] = h.listed(s)
+	}
+	if err == nil && len(page.Commands) == 0 && page.Previous == "" {
+		err = h.checkCommand(f.Command)
+	}
+	return page, err
+}
+
+// timeParameter is zero if the query has none.
+func timeParameter(r *http.Request, name string) (time.Time, error) {
+	text := parameter(r, name)
+	if text == "" {
+		return time.Time{}, nil
+	}
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return t, badRequest("give " + name + " as an RFC 3339 time, such as 2026-11-03T09:00:00Z")
+	}
+	return t, nil
+}
+
+func (h *handler) resend(ctx context.Context, c report.Change) (report.Answer, error) {
+	if c.ID == "" || c != (report.Change{Filter: report.Filter{ID: c.ID}}) {
+		return report.Answer{}, misfit("id")
+	}
+	id, err := h.bus.History().Resend(ctx, strings.TrimSpace(c.ID))
+	return report.Answer{Message: "Sent it again, as " + id + ".", ID: id}, err
+}
+
+// erasing is an erasure, or the question before one.
+func erasing(count func(ctx context.Context, index, key string) (int, error), format string) step {
+	return func(ctx context.Context, c report.Change) (report.Answer, error) {
+		if c.Index == "" || c != (report.Change{Filter: report.Filter{Index: c.Index, Key: c.Key}}) {
+			return report.Answer{}, misfit("index and key")
+		}
+		n, err := count(ctx, c.Index, c.Key)
+		return report.Answer{Message: fmt.Sprintf(format, plural(n, "command")), Count: &n}, err
+	}
+}

@@ -1,0 +1,77 @@
+package memq
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// lastFirst returns the rows that match, from the last that was sent to the first.
+func (s *Store) lastFirst(matches func(*row) bool) (rows []*row) {
+	for _, r := range s.rows {
+		if !r.Erased && matches(r) {
+			rows = append(rows, r)
+		}
+	}
+	slices.SortFunc(rows, func(a, b *row) int { return cmp.Compare(b.Seq, a.Seq) })
+	return rows
+}
+
+// Unindexed implements [driver.Store].
+func (s *Store) Unindexed(_ context.Context, u driver.Unindexed) (found []driver.Found, err error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	rows := s.lastFirst(func(r *row) bool {
+		if r.Seq >= u.Before || !slices.Contains(u.Commands, r.Command) {
+			return false
+		}
+		_, has := r.message().Metadata[wire.IndexPrefix+u.Index]
+		return !has
+	})
+	for _, r := range rows[:min(u.Limit, len(rows))] {
+		found = append(found, driver.Found{Entry: driver.Entry{Message: r.message()}, Row: r.Row})
+	}
+	return found, context.Cause(s.life)
+}
+
+// Erase implements [driver.Store].
+func (s *Store) Erase(ctx context.Context, e driver.Erasure, done func([]driver.Row)) error {
+	for misses := 0; s.life.Err() == nil; misses++ {
+		erased, isComplete := s.eraseFree(&e)
+		done(erased)
+		if isComplete {
+			return nil
+		}
+		if !driver.Pause(ctx, misses) {
+			return fmt.Errorf("another transaction has one of the commands: %w", ctx.Err())
+		}
+	}
+	return context.Cause(s.life)
+}
+
+// eraseFree erases the matches that no transaction has.
+func (s *Store) eraseFree(e *driver.Erasure) (erased []driver.Row, isComplete bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	isComplete = true
+	for _, r := range s.lastFirst(func(r *row) bool {
+		return e.Owns(&r.Row) && (slices.Contains(e.Also, r.Seq) || wire.HasIndexEntry(r.message().Metadata, e.Index))
+	}) {
+		c, ok := driver.Erased(r.Row, r.message().Metadata, s.micros())
+		if !ok || r.lockedBy != nil {
+			isComplete = false
+			continue
+		}
+		erased = append(erased, r.Row)
+		r.payload = nil
+		s.update(r, c.To, c.Metadata, r.lease)
+		if r.State.IsUnfinished() {
+			s.flag(r)
+		}
+	}
+	return erased, isComplete
+}

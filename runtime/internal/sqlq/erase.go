@@ -1,0 +1,224 @@
+package sqlq
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/asyncgen/asyncgen/internal/bounds"
+	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+// byIndex is a source of the messages that have the entry $1, or one of some numbers.
+// With a limit, it has only the last so many of each column that come before the number $2.
+func byIndex(also []int64, limit string) string {
+	before := ``
+	if limit != "" {
+		before = ` AND seq < $2`
+	}
+	var parts []string
+	add := func(hint, condition, order string) {
+		parts = append(parts, fmt.Sprintf(`SELECT * FROM (SELECT * FROM {messages} %s WHERE %s%s ORDER BY %s %s {fence})
+			AS part%d`, hint, condition, before, order, limit, len(parts)))
+	}
+	for i := range bounds.MaxIndexes {
+		// An equality would leave only seq to order by, which the primary key has too.
+		column := indexColumn(i)
+		add(`{by `+column+`}`, column+` BETWEEN $1 AND $1 AND `+column+` <> ''`, column+` DESC, seq DESC`)
+	}
+	if len(also) > 0 {
+		add(`{by seq}`, `seq IN (`+numbers(also)+`) AND $1 NOT IN (index1, index2, index3)`, `seq DESC`)
+	}
+	return `(` + strings.Join(parts, ` UNION ALL `) + `)`
+}
+
+// numbers lists some for an IN. No row has the number 0.
+func numbers(seqs []int64) string {
+	text := []byte("0")
+	for _, seq := range seqs {
+		text = strconv.AppendInt(append(text, ','), seq, 10)
+	}
+	return string(text)
+}
+
+// Unindexed implements [driver.Store].
+func (e *Engine) Unindexed(ctx context.Context, u driver.Unindexed) ([]driver.Found, error) {
+	f := filter{}.and(`seq < $%d`, u.Before)
+	f = f.andAny(`command = $%d`, each(u.Commands, func(name *string) any { return []byte(*name) }))
+	hint, order := `{by seq}`, `seq DESC`
+	if u.OnlyUnread {
+		f = f.and(`index1 BETWEEN $%[1]d AND $%[1]d AND index1 <> ''`, wire.Unread)
+		hint, order = `{by index1}`, `index1 DESC, seq DESC`
+	} else {
+		f = f.and(`(index1 = $%d OR NOT `+hasPair+`)`, wire.Unread, "&"+pair(wire.IndexPrefix+u.Index, ""))
+	}
+	var rows []Row
+	err := e.read(ctx, slow, fmt.Sprintf(`SELECT %s FROM {messages} %s WHERE %s AND erased = 0 ORDER BY %s LIMIT %d`,
+		BareColumns, hint, f.where, order, u.Limit), f.args, CollectMessages(&rows))
+	return each(rows, (*Row).found), err
+}
+
+// erasing is one call of Erase.
+type erasing struct {
+	*Engine
+	driver.Erasure
+	done func([]driver.Row)
+	// interrupted has the rows that done has been told of before their change.
+	interrupted map[int64]bool
+}
+
+// Erase implements [driver.Store].
+func (e *Engine) Erase(ctx context.Context, of driver.Erasure, done func([]driver.Row)) error {
+	ctx = driver.WithTx(ctx, nil)
+	x := &erasing{Engine: e, Erasure: of, done: done, interrupted: map[int64]bool{}}
+	limit := fmt.Sprint(`LIMIT `, steerSize)
+	query := `SELECT ` + BareColumns + ` FROM ` + byIndex(of.Also, limit) + ` AS found ORDER BY seq DESC ` + limit
+	for before := int64(math.MaxInt64); ; {
+		var page []Row
+		if err := e.read(ctx, slow, query, []any{of.Index, before}, CollectMessages(&page)); err != nil {
+			return err
+		}
+		if len(page) == 0 {
+			return nil
+		}
+		before = page[len(page)-1].Seq
+		if err := x.eraseAll(ctx, page); err != nil || len(page) < steerSize {
+			return err
+		}
+	}
+}
+
+// eraseAll tries again for as long as another transaction has one of some rows.
+func (x *erasing) eraseAll(ctx context.Context, rows []Row) (err error) {
+	rows = slices.DeleteFunc(slices.Clone(rows), func(r Row) bool { return !x.Owns(&r.Row) })
+	for misses := 0; len(rows) > 0; misses++ {
+		if rows, err = x.eraseFree(ctx, rows); err != nil {
+			return err
+		}
+		if len(rows) > 0 && !driver.Sleep(time.Millisecond<<min(misses, 8), ctx.Done()) {
+			return x.named(fmt.Errorf("another transaction has one of the commands: %w", ctx.Err()))
+		}
+	}
+	return nil
+}
+
+// eraseFree erases the rows that it can lock, and returns those that are left to do.
+func (x *erasing) eraseFree(ctx context.Context, rows []Row) (left []Row, err error) {
+	read := make(map[int64]*Row, len(rows))
+	for i := range rows {
+		read[rows[i].Seq] = &rows[i]
+	}
+	var changes []driver.Change
+	var now int64
+	var interrupt func(context.Context) error
+	if x.dialect.OneWriter {
+		interrupt = x.interruptRunning
+		err = interrupt(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := x.writeInterrupting(ctx, interrupt, func(ctx context.Context, w Writer) error {
+		looked, err := w.Look(ctx, Look{Seqs: each(rows, func(r *Row) int64 { return r.Seq })})
+		if err != nil {
+			return err
+		}
+		left, changes, now = nil, nil, looked.Now
+		for _, r := range looked.Rows {
+			switch c, ok := driver.Erased(r.Row, read[r.Seq].Message().Metadata, now); {
+			case r.Erased || !x.Owns(&r.Row):
+			case ok && r.Locked:
+				changes = append(changes, c)
+			default:
+				left = append(left, *read[r.Seq])
+			}
+		}
+		return writeErased(ctx, w, changes)
+	}); err != nil {
+		return nil, err
+	}
+	x.announce(nil, changes, now)
+	erased := each(changes, func(c *driver.Change) driver.Row { return c.From })
+	x.done(slices.DeleteFunc(erased, func(r driver.Row) bool { return x.interrupted[r.Seq] }))
+	return left, nil
+}
+
+func writeErased(ctx context.Context, w Writer, changes []driver.Change) error {
+	if len(changes) == 0 {
+		return nil
+	}
+	var running []driver.Row
+	for _, c := range changes {
+		if c.To.State.IsUnfinished() && c.To.Command != "" {
+			running = append(running, c.To)
+		}
+	}
+	if err := w.Update(ctx, updateOf(changes)); err != nil || len(running) == 0 {
+		return err
+	}
+	return w.InsertBulk(ctx, Flags(running))
+}
+
+// interruptRunning reaches methods without a write, since one of them may have the only write lock.
+// The negative of a token tells its worker that the command is being erased.
+func (x *erasing) interruptRunning(ctx context.Context) error {
+	f := driver.Filter{Match: driver.Match{Index: x.Index, NoPayloads: true}, Also: x.Also, State: wire.Running}
+	found, err := x.List(ctx, f, "", math.MaxInt32)
+	rows := each(found, func(f *driver.Found) driver.Row { return f.Row })
+	rows = slices.DeleteFunc(rows, func(r driver.Row) bool { return !x.Owns(&r) || r.Erased })
+	if err != nil || len(rows) == 0 {
+		return err
+	}
+	if err := x.bypass.Interrupt(ctx, each(rows, func(r *driver.Row) int64 { return -r.Token })); err != nil {
+		return x.named(err)
+	}
+	rows = slices.DeleteFunc(rows, func(r driver.Row) bool { return x.interrupted[r.Seq] })
+	for _, r := range rows {
+		x.interrupted[r.Seq] = true
+	}
+	x.done(rows)
+	return nil
+}
+
+// EraseEnded implements [driver.Store].
+func (e *Engine) EraseEnded(ctx context.Context, service, index string) error {
+	var began int64
+	err := e.read(ctx, brief, `SELECT {now}`, nil, ScanInto(&began))
+	for i := 0; err == nil && i < bounds.MaxIndexes; i++ {
+		err = e.eraseList(ctx, indexColumn(i), []any{index, service}, began)
+	}
+	return err
+}
+
+// eraseList deletes the entries whose column is $1, and whose service is $2, from the first to the last.
+// It does not go on for those that keep coming after the time at which it began.
+func (e *Engine) eraseList(ctx context.Context, column string, args []any, began int64) error {
+	list := listBy(column, args[0])
+	condition := list.where + ` AND {concat}(service {||} '') = $2`
+	look := `SELECT ended FROM ` + list.from + ` WHERE ` + condition + ` ORDER BY ended LIMIT 1`
+	statement := e.dialect.SQL(fmt.Sprintf(e.dialect.Prune, "history", "ended", condition, pruneSize, column))
+	for misses := 0; ; {
+		var first, deleted int64
+		if err := e.read(ctx, brief, look, args, ScanInto(&first)); err != nil || first == 0 {
+			return err
+		}
+		err := e.writePatiently(ctx, func(ctx context.Context, w Writer) (err error) {
+			deleted, err = w.Exec(ctx, statement, args...)
+			return err
+		})
+		switch {
+		case err != nil || first > began && 0 < deleted && deleted < pruneSize:
+			return err
+		case deleted > 0:
+		case driver.Pause(ctx, misses):
+			misses++
+		default:
+			return e.named(fmt.Errorf("another transaction has a part of the history: %w", ctx.Err()))
+		}
+	}
+}
