@@ -116,6 +116,59 @@ func RegisterLedger(bus *async.Bus, impl Ledger) error {
 	)
 }
 
+// CustomersIndexedCommand is a queued call of [Customers.Indexed].
+type CustomersIndexedCommand struct {
+	Customer int    `json:"customer"`
+	N        int    `json:"n"`
+	Text     string `json:"text"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (CustomersIndexedCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "bench.Customers.Indexed",
+		Indexes: []asyncflow.Index{{Name: "customer", Pointer: "/customer"}},
+	}
+}
+
+// AsyncIndexes returns the value of each index that the command's mark names.
+func (c CustomersIndexedCommand) AsyncIndexes() []asyncflow.Part {
+	var parts [1]asyncflow.Part
+	parts[0] = asyncflow.Int(c.Customer)
+	return parts[:]
+}
+
+// CustomersProducer implements [Customers] by queueing each call.
+type CustomersProducer struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewCustomersProducer returns a producer that sends through bus.
+func NewCustomersProducer(bus *async.Bus) *CustomersProducer {
+	return &CustomersProducer{bus: bus}
+}
+
+// Indexed queues a [CustomersIndexedCommand], and returns once the backend has
+// it.
+func (p *CustomersProducer) Indexed(ctx context.Context, customer int, n int, text string) error {
+	return async.Send(ctx, p.bus, CustomersIndexedCommand{Customer: customer, N: n, Text: text})
+}
+
+// If this does not compile, Customers has changed: run go generate.
+var _ Customers = (*CustomersProducer)(nil)
+
+// RegisterCustomers has bus run the commands of [Customers] on impl. Call it
+// before the bus starts.
+func RegisterCustomers(bus *async.Bus, impl Customers) error {
+	return async.Register(
+		bus, impl,
+		async.Handle(func(ctx context.Context, cmd CustomersIndexedCommand) error {
+			return impl.Indexed(ctx, cmd.Customer, cmd.N, cmd.Text)
+		}),
+	)
+}
+
 // AccountsOrderedCommand is a queued call of [Accounts.Ordered].
 type AccountsOrderedCommand struct {
 	Key  int    `json:"key"`

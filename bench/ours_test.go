@@ -120,7 +120,7 @@ func ours(name string, at place, workers int, use usage) entrant {
 func serve(t testing.TB, bus *async.Bus, run method, use usage, hasStore bool) queue {
 	must(t, RegisterWork(bus, run))
 	if hasStore {
-		must(t, errors.Join(RegisterLedger(bus, run), RegisterAccounts(bus, run)))
+		must(t, errors.Join(RegisterLedger(bus, run), RegisterAccounts(bus, run), RegisterCustomers(bus, run)))
 	}
 	return queue{send: use(bus), start: func() { must(t, bus.Start(t.Context())) }}
 }

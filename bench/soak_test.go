@@ -18,11 +18,11 @@ import (
 var minutes = flag.Int("minutes", 10, "the length of the soak")
 
 // soak sends to PostgreSQL as fast as it can, with up to 10,000 commands unfinished, until during returns.
-// That calls watch to let some time pass, and to print its rate, the largest size of the table and its indexes
-// in MiB, and the memory in use.
+// That calls watch to let some time pass, and to print its rate, the largest sizes in MiB of the messages and of the
+// history with their indexes, the memory in use, and the slowest send in milliseconds.
 func soak(t testing.TB, url string, use usage, during func(watch func(label string, length time.Duration))) {
 	pool, unfinished := openPool(t, url), make(chan struct{}, 10_000)
-	var sent, ran atomic.Int64
+	var sent, ran, slowest atomic.Int64
 	q := serve(t, openBus(t, url, async.Config{Queue: newName(), Workers: workers}), func(int) {
 		ran.Add(1)
 		<-unfinished
@@ -35,28 +35,36 @@ func soak(t testing.TB, url string, use usage, during func(watch func(label stri
 		calling.Go(func() {
 			for text := textOf(small); ctx.Err() == nil; sent.Add(1) {
 				unfinished <- struct{}{}
+				began := time.Now()
 				if err := q.send(t.Context(), int(sent.Load()), text); err != nil {
 					t.Error(err)
 					return
+				}
+				if took := time.Since(began).Microseconds(); took > slowest.Load() {
+					slowest.Store(took)
 				}
 			}
 		})
 	}
 	fmt.Println()
 	during(func(label string, length time.Duration) {
-		began, before, largest := time.Now(), ran.Load(), 0.0
+		began, before := time.Now(), ran.Load()
+		var largest, largestHistory float64
 		for time.Since(began) < length {
 			time.Sleep(time.Second)
-			var size float64
-			must(t, pool.QueryRow(ctx, `SELECT pg_total_relation_size('asyncgen_messages')`).Scan(&size))
+			const sizes = `SELECT pg_total_relation_size('asyncgen_messages'), pg_total_relation_size('asyncgen_history')`
+			var size, history float64
+			must(t, pool.QueryRow(ctx, sizes).Scan(&size, &history))
 			largest = max(largest, size)
+			largestHistory = max(largestHistory, history)
 		}
 		perSecond := float64(ran.Load()-before) / time.Since(began).Seconds()
 		var stats runtime.MemStats
 		runtime.GC()
 		runtime.ReadMemStats(&stats)
-		fmt.Printf("| %s | %s | %s | %s |\n", label, figure(perSecond), figure(largest/(1<<20)),
-			figure(float64(stats.HeapAlloc+stats.StackInuse)/(1<<20)))
+		fmt.Printf("| %s | %s | %s | %s | %s | %s |\n", label, figure(perSecond), figure(largest/(1<<20)),
+			figure(largestHistory/(1<<20)), figure(float64(stats.HeapAlloc+stats.StackInuse)/(1<<20)),
+			figure(float64(slowest.Swap(0))/1000))
 	})
 	stop()
 	calling.Wait()

@@ -19,6 +19,12 @@ type Ledger interface {
 	Do(ctx context.Context, n int, text string) error
 }
 
+// Customers is its part that has an index.
+type Customers interface {
+	//async:command index=customer
+	Indexed(ctx context.Context, customer, n int, text string) error
+}
+
 // method implements each, by telling which command ran.
 type method func(n int)
 
@@ -43,5 +49,6 @@ type Accounts interface {
 }
 
 func (m method) Ordered(ctx context.Context, _, n int, text string) error { return m.Do(ctx, n, text) }
+func (m method) Indexed(ctx context.Context, _, n int, text string) error { return m.Do(ctx, n, text) }
 func (m method) Limited(ctx context.Context, _, n int, text string) error { return m.Do(ctx, n, text) }
 func (m method) Rated(ctx context.Context, n int, text string) error      { return m.Do(ctx, n, text) }

@@ -29,7 +29,7 @@ type plan struct {
 
 // leading matches a search by the first column of each index.
 var leading = map[string]*regexp.Regexp{
-	"asyncgen_messages_pkey":   regexp.MustCompile(`^\(seq = ANY`),
+	"asyncgen_messages_pkey":   regexp.MustCompile(`^\(+seq (= ANY|< )`),
 	"asyncgen_messages_due":    regexp.MustCompile(`^\(+topic (=|>|>=) `),
 	"asyncgen_messages_id":     regexp.MustCompile(`^\(substr\(.* = substr`),
 	"asyncgen_messages_expiry": regexp.MustCompile(`^\(keep_until <= `),
@@ -38,6 +38,15 @@ var leading = map[string]*regexp.Regexp{
 	"asyncgen_messages_unique": regexp.MustCompile(`^\(+unique_key >= `),
 	"asyncgen_messages_line":   regexp.MustCompile(`^\(+(line = |ROW\(line, topic\) > )`),
 	"asyncgen_messages_batch":  regexp.MustCompile(`^\(+batch >= `),
+	"asyncgen_messages_index1": regexp.MustCompile(`^\(+index1 >= `),
+	"asyncgen_messages_index2": regexp.MustCompile(`^\(+index2 >= `),
+	"asyncgen_messages_index3": regexp.MustCompile(`^\(+index3 >= `),
+	"asyncgen_history_index1":  regexp.MustCompile(`^\(+index1 = `),
+	"asyncgen_history_index2":  regexp.MustCompile(`^\(+index2 = `),
+	"asyncgen_history_index3":  regexp.MustCompile(`^\(+index3 = `),
+	"asyncgen_history_batch":   regexp.MustCompile(`^\(+batch = `),
+	"asyncgen_history_parent":  regexp.MustCompile(`^\(+parent = `),
+	"asyncgen_history_pkey":    regexp.MustCompile(`^\(+kind (=|<) `),
 	"asyncgen_history_id":      regexp.MustCompile(`^\(substr\(.* = substr`),
 	"asyncgen_history_expiry":  regexp.MustCompile(`^\(+service (=|>) `),
 	"asyncgen_gates_pkey":      regexp.MustCompile(`^\(name = `),
@@ -53,7 +62,7 @@ var growing = regexp.MustCompile(`asyncgen_(messages|history|state|gates)\b`)
 func (p plan) fault() string {
 	switch ours := growing.MatchString(p.Table); {
 	case p.Type == "Sort" && p.searchesIDs():
-		// It sorts the rows of one ID.
+		// It sorts the rows of one ID, or of one entry of an index.
 	case p.Type == "Sort" || p.Type == "Incremental Sort":
 		return "a sort"
 	case !ours || p.Type == "ModifyTable" || p.Type == "Tid Scan":
@@ -71,7 +80,7 @@ func (p plan) fault() string {
 }
 
 func (p plan) searchesIDs() bool {
-	return p.Index == "asyncgen_messages_id" || slices.ContainsFunc(p.Plans, plan.searchesIDs)
+	return strings.HasSuffix(p.Index, "_id") || p.Index == "asyncgen_messages_index1" || slices.ContainsFunc(p.Plans, plan.searchesIDs)
 }
 
 // The server reports the plan of each statement that the backend runs.

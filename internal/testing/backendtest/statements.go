@@ -95,6 +95,8 @@ func (r *Rig) RunEveryStatement(
 	other.runFlowStatements()
 	other.Queue += "-many"
 	other.runManyStatements()
+	other.Queue += "-history"
+	other.runHistoryStatements()
 
 	backend := r.Open(r)
 	r.Queue += ".nacked"
@@ -155,6 +157,32 @@ func (r *Rig) runManyStatements() {
 		Receive(r, tries)
 		r.Schedules(bus)
 		r.Overview(bus)
+	}
+}
+
+func (r *Rig) runHistoryStatements() {
+	ctx, bus := r.Context(), r.CustomerWorker(async.Config{}, endByNumber)
+	for round := range 7 {
+		r.Must(errors.Join(SendMixed(ctx, bus, "ann", 0), SendMixed(ctx, bus, "ann", 12), SendMixed(ctx, bus, "ann", 2),
+			async.Send(ctx, bus, testjobs.CustomersMailCommand{Customer: "ann"}, async.After(time.Hour))))
+		first := r.History(bus, async.HistoryQuery{Index: "customer", Key: "ann"}, 3)[0]
+		for _, q := range []async.HistoryQuery{
+			{}, {ID: first.ID}, {Command: "mail"}, {State: async.StateSucceeded, Queue: "main"}, {Parent: first.ID},
+			{Batch: first.ID}, {Index: "customer", Key: "ann", Command: "mail", Since: first.SentAt, Until: time.Now()},
+		} {
+			_, countErr := bus.History().Count(ctx, q)
+			q.Limit = 1
+			page, err := bus.History().List(ctx, q)
+			r.Must(errors.Join(countErr, err))
+			q.Cursor = page.Next
+			page, err = bus.History().List(ctx, q)
+			r.Must(err)
+			q.Cursor = page.Previous
+			_, err = bus.History().List(ctx, q)
+			r.Must(err)
+		}
+		r.Backlog(bus, query{Index: "customer", Key: fmt.Sprint(round)})
+		r.counted(4)(bus.Erase(ctx, "customer", "ann"))
 	}
 }
 

@@ -2,15 +2,18 @@ package sqltest
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/backends"
 	"github.com/asyncgen/asyncgen/runtime/postgres"
 )
 
@@ -139,6 +142,45 @@ func sendUntil(ctx context.Context, bus *async.Bus, customer string, stop <-chan
 		}
 		if err := backendtest.SendMixed(ctx, bus, customer, n); err != nil {
 			return err
+		}
+	}
+}
+
+// TestABrokerGetsNothingPlain listens to all that RabbitMQ is sent: commands, delays, retries, dead letters,
+// callbacks and replies.
+func TestABrokerGetsNothingPlain(t *testing.T) {
+	t.Parallel()
+	const secret = 918273645
+	proxy := testserver.NewProxy(t, testserver.SharedRabbitMQ(t))
+	for _, cfg := range []async.Config{{}, backendtest.WithKeys("a")} {
+		r := backendtest.NewRig(t, backendtest.At(proxy.URL, func(ctx context.Context, url string) (async.Backend, error) {
+			return backends.Open(ctx, url)
+		}))
+		seen, ctx, told := proxy.Seek(fmt.Sprint(secret)), t.Context(), make(chan int, 2)
+		bus := r.Bus(cfg)
+		r.Must(errors.Join(testjobs.RegisterJobs(bus, testjobs.Func(func(ctx context.Context, _ int) error {
+			if info, _ := async.InfoFrom(ctx); info.Command == "thrice" {
+				return errors.New("broken")
+			}
+			return nil
+		})), async.OnOutcome(bus, func(_ context.Context, cmd testjobs.JobsThriceCommand, _ async.Status[struct{}]) error {
+			told <- cmd.N
+			return nil
+		}), bus.Start(ctx)))
+		jobs := testjobs.NewJobsProducer(r.Bus(cfg))
+		r.Must(jobs.Thrice(async.With(ctx, async.After(10*time.Millisecond)), secret))
+		// Twice this number starts with the secret.
+		_, err := jobs.Ask(ctx, secret*5)
+		r.Must(err)
+		r.AwaitDead(bus, 1)
+		page, err := bus.DeadLetters().List(ctx, async.DeadQuery{})
+		r.Must(err)
+		if letter := page.Letters[0]; backendtest.Receive(t, told) != secret || len(letter.Failures) != 3 ||
+			string(letter.Payload) != fmt.Sprintf(`{"n":%d}`, secret) {
+			t.Errorf("the dead letter is %+v", letter)
+		}
+		if seen() != (cfg.Cipher == nil) {
+			t.Errorf("with the cipher %v, the broker has seen the secret: %t", cfg.Cipher != nil, seen())
 		}
 	}
 }

@@ -24,6 +24,9 @@ type Proxy struct {
 	delay, freezeAt atomic.Int64
 	frozen          chan struct{}
 	traffic         Traffic
+	// sought is a text to look for, and seen says that it has passed.
+	sought atomic.Pointer[string]
+	seen   atomic.Bool
 }
 
 // link is a client's connection, and the one to the server.
@@ -116,6 +119,13 @@ func (p *Proxy) FreezeAt(bytes int) <-chan struct{} {
 	return p.frozen
 }
 
+// Seek looks for a text in all that passes from now on. It misses one that two reads have a part of.
+func (p *Proxy) Seek(text string) (seen func() bool) {
+	p.seen.Store(false)
+	p.sought.Store(&text)
+	return p.seen.Load
+}
+
 // chunk is some bytes, and when they arrive.
 type chunk struct {
 	data []byte
@@ -140,6 +150,9 @@ func (p *Proxy) pass(l *link, from, to net.Conn, count func(*link, []byte)) {
 		at := time.Now().Add(time.Duration(p.delay.Load()) / 2)
 		if n > 0 && !l.silent.Load() {
 			count(l, buffer[:n])
+			if text := p.sought.Load(); text != nil && bytes.Contains(buffer[:n], []byte(*text)) {
+				p.seen.Store(true)
+			}
 			chunks <- chunk{bytes.Clone(buffer[:n]), at}
 		}
 		if err != nil && !l.silent.Load() {
