@@ -46,7 +46,8 @@ type gate struct {
 // wait blocks until the simulation opens the gate. A call that times out, or whose process dies, is refused.
 func (p *process) wait(ctx context.Context, kind gateKind, label string) fault {
 	w := p.world
-	g := &gate{label: p.name + " " + label, kind: kind, process: p, opened: make(chan fault, 1)}
+	erasure, _ := ctx.Value(erasureKey{}).(string)
+	g := &gate{label: p.name + " " + label + erasure, kind: kind, process: p, opened: make(chan fault, 1)}
 	w.mu.Lock()
 	switch {
 	case p.dead:

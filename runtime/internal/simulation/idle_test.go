@@ -28,7 +28,7 @@ type stay struct{ seq, started int64 }
 
 // lull holds up all methods, as if they were slow, and stops the faults. It ends once no row waits in vain.
 func (w *world) lull() {
-	if w.isDown() {
+	if w.isDown() || w.cipher.isDown() {
 		return
 	}
 	defer func(faulty bool) { w.faulty = faulty }(w.faulty)

@@ -130,6 +130,10 @@ func (w *world) forget(l *lease) {
 func (w *world) settled(s *driver.Settlement) {
 	w.forget(s.Lease.Keeper.(*lease))
 	w.model.settled(s)
+	w.model.settledErased(s)
+	if c := w.model.subjectOf(s.Lease.Message); c != nil && !c.erasedAt.IsZero() {
+		w.model.dumpIsDue = true
+	}
 }
 
 // settlementsFailed tells the model of the leased rows of a round that was refused.

@@ -56,14 +56,16 @@ func (w *world) sendMany() {
 	var cmds []async.Command[struct{}]
 	for range w.random.IntN(4) {
 		c, plain := thrice()
-		var cmd async.Command[struct{}] = plain
+		var cmd async.Command[struct{}]
 		switch n := w.random.IntN(4); {
 		case n == 0:
-			c.tx, cmd = true, testjobs.AtomicDoCommand{N: c.n}
+			c.tx, cmd = true, perhapsPersonal(w, c, testjobs.AtomicDoCommand{N: c.n})
 		case n == 1 && w.controlled:
-			c.sequence, cmd = "0", testjobs.FlowOrderedCommand{Key: "0", N: c.n}
+			c.sequence, cmd = "0", perhapsPersonal(w, c, testjobs.FlowOrderedCommand{Key: "0", N: c.n})
 		case n == 2 && w.controlled:
-			c.limited, cmd = "0", testjobs.FlowLimitedCommand{Key: "0", N: c.n}
+			c.limited, cmd = "0", perhapsPersonal(w, c, testjobs.FlowLimitedCommand{Key: "0", N: c.n})
+		default:
+			cmd = perhapsPersonal(w, c, plain)
 		}
 		c.began = time.Now()
 		b.members = append(b.members, c)
@@ -72,7 +74,9 @@ func (w *world) sendMany() {
 	var then async.Command[struct{}]
 	isSendAll := w.oneIn(4)
 	if !isSendAll {
-		b.then, then = thrice()
+		c, plain := thrice()
+		b.then = c
+		then = perhapsPersonal(w, c, plain)
 		b.then.follows = b
 	}
 	w.log("send %d at once, and then %v", len(cmds), then)
@@ -108,7 +112,7 @@ func (m *model) storedToFollow(b *batch, msg *message.Message) {
 		m.violate("#%d follows its batch twice", b.then.n)
 	}
 	for _, c := range b.members {
-		if len(c.ends) == 0 && !c.deletedByHand {
+		if c.lastEnd == "" && !c.deletedByHand {
 			m.violate("#%d follows its batch before #%d has ended", b.then.n, c.n)
 		}
 	}
@@ -142,7 +146,7 @@ func (w *world) checkBatches(bus *async.Bus) {
 		switch {
 		case stored != 0 && stored != len(b.members):
 			w.model.violate("only %d of %d were stored", stored, len(b.members))
-		case err == nil && len(b.followers) == 0:
+		case err == nil && len(b.followers) == 0 && !b.then.mayBeErased:
 			w.model.violate("#%d never followed its batch", b.then.n)
 		case err == nil && got != want && !unnoticed:
 			w.model.violate("the batch before #%d has the progress %+v, and not %+v", b.then.n, got, want)

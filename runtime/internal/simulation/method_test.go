@@ -60,6 +60,7 @@ func (p *process) occupy(ctx context.Context) (leave func()) {
 func onOutcome[C async.Command[R], R any](p *process, number func(C) int) error {
 	return async.OnOutcome(p.bus, func(ctx context.Context, cmd C, _ async.Status[R]) error {
 		defer p.occupy(ctx)()
+		p.beginCallback(ctx, number(cmd))
 		p.wait(context.Background(), methodBody, "callback "+tryIn(ctx))
 		p.world.mu.Lock()
 		defer p.world.mu.Unlock()
@@ -68,6 +69,14 @@ func onOutcome[C async.Command[R], R any](p *process, number func(C) int) error 
 		}
 		return nil
 	})
+}
+
+func (p *process) beginCallback(ctx context.Context, n int) {
+	w := p.world
+	info, _ := async.InfoFrom(ctx)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.checkNotErased(p, w.model.commands[n], info.ID)
 }
 
 // tick is the method of a schedule's command.
@@ -100,11 +109,11 @@ func (p *process) method(ctx context.Context, n int) error {
 	}
 	switch p.finish(ctx, c, info, does) {
 	case fails:
-		return errors.New("failed")
+		return errors.New(marker("failure", n))
 	case panics:
 		panic("panicked")
 	case givesUp:
-		return async.Permanent(errors.New("gave up"))
+		return async.Permanent(errors.New(marker("despair", n)))
 	case snoozes:
 		if (c.limited != "" || c.both != "") && n%2 == 0 {
 			return async.SnoozeAll(snoozeTime)
@@ -127,6 +136,7 @@ func (p *process) begin(ctx context.Context, n int, info async.Info) *command {
 	}
 	w.model.started(c, info)
 	w.checkStart(ctx, p, c)
+	w.checkNotErased(p, c, info.ID)
 	// A cancellation does not reach a copy that the broker has.
 	isReached := w.wiring == storeOnly || c.ticket != nil || c.copies == 0
 	if !c.cancelledAt.IsZero() && isReached && w.deliveredAfter(p, info.ID, c.cancelledAt) {
@@ -145,6 +155,9 @@ func (p *process) finish(ctx context.Context, c *command, info async.Info, does 
 		if c.snoozes > 2 {
 			does = succeeds
 		}
+	}
+	if c.tx && w.cipher.isDown() {
+		c.unencrypted++
 	}
 	w.model.returned(ctx, c, info, does)
 	return does

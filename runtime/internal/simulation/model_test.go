@@ -33,6 +33,16 @@ import (
 //
 // They hold over a Watermill pair too, where the first is the rule of leases: no message is dropped as a
 // repeat before its try has ended.
+//
+// The rules of erasure, the history and encryption follow those of the other files.
+// A command that is erased needs no end, callback or ticket. Its sequence and its batch keep their rules, and go on.
+//
+//  21. Once Erase has returned, the store has no argument, result, error or index of a command that was accepted
+//     before Erase began. Only the mark of a tx command may have its outcome, until a worker has ended its row.
+//  22. No later delivery starts such a command, or tells its callback.
+//  23. The history has one entry for each command that has ended and is remembered, with its state and its
+//     failed tries. Its pages and its count agree.
+//  24. With a cipher, no plain argument or result is stored. While the cipher fails, all other rules hold.
 
 // note is the command that a tx method sends.
 const note = "text"
@@ -47,6 +57,7 @@ type traits struct {
 type command struct {
 	traits
 	flowFacts
+	erasureFacts
 	n  int
 	id string
 	// script has the behaviour of each attempt.
@@ -66,6 +77,8 @@ type command struct {
 	// copies counts the crashes that it was in, and the copies that lost answers made.
 	// refusals counts its writes that failed.
 	copies, refusals int
+	// unencrypted counts the tries of a tx method that may have rolled back, since the cipher was down.
+	unencrypted int
 	// ends has the state in each callback that was stored, by the callback's ID.
 	// told says that one of them has run, or is a dead letter.
 	ends map[string]string
@@ -93,6 +106,9 @@ type model struct {
 	batches   []*batch
 	schedules [schedules]schedule
 	broken    []string
+	// erasures counts the customers that were picked. dumpIsDue says that the next step is to search the store.
+	erasures  int
+	dumpIsDue bool
 }
 
 func newModel() model { return model{flowModel: newFlowModel()} }
@@ -116,9 +132,34 @@ func (m *model) add() *command {
 
 var number = regexp.MustCompile(`"n":(\d+)`)
 
+// numberOf returns -1 for a message that has been erased.
 func numberOf(msg *message.Message) int {
-	n, _ := strconv.Atoi(string(number.FindSubmatch(msg.Payload)[1]))
+	payload := []byte(msg.Payload)
+	if wire.IsEncrypted(msg.Metadata) {
+		payload = revealed(payload)
+	}
+	found := number.FindSubmatch(payload)
+	if found == nil {
+		return -1
+	}
+	n, _ := strconv.Atoi(string(found[1]))
 	return n
+}
+
+// subjectOf returns the command that msg is, or is the callback or the note of. It is nil for a tick or a reminder.
+func (m *model) subjectOf(msg *message.Message) *command {
+	if isReminder(msg) || isTick(msg) {
+		return nil
+	}
+	if n := numberOf(msg); n >= 0 {
+		return m.commands[n]
+	}
+	return m.withID(msg.UUID)
+}
+
+// withID returns the command that has an ID, or whose callback has.
+func (m *model) withID(id string) *command {
+	return m.commands[slices.IndexFunc(m.commands, func(c *command) bool { return c.id == id || c.ends[id] != "" })]
 }
 
 func describe(msg *message.Message) string {
@@ -141,10 +182,10 @@ func isCallback(msg *message.Message) bool {
 
 // own returns the command that msg is, or nil for its callback, its note, a tick or a reminder.
 func (m *model) own(msg *message.Message) *command {
-	if msg.Metadata[wire.Command] == note || isReminder(msg) || isTick(msg) || isCallback(msg) {
+	if msg.Metadata[wire.Command] == note || isCallback(msg) {
 		return nil
 	}
-	return m.commands[numberOf(msg)]
+	return m.subjectOf(msg)
 }
 
 func (m *model) interrupted(msg *message.Message) {
@@ -180,10 +221,11 @@ func (m *model) replayedAgain(write driver.Write) {
 }
 
 func (m *model) stored(topic string, msg *message.Message) {
-	if isReminder(msg) || isTick(msg) {
+	c := m.subjectOf(msg)
+	if c == nil {
 		return
 	}
-	c := m.commands[numberOf(msg)]
+	m.dumpIsDue = m.dumpIsDue || !c.erasedAt.IsZero()
 	switch own := m.own(msg) != nil; {
 	case own:
 		c.id = msg.UUID
@@ -248,6 +290,8 @@ func (w *world) checkEnds() {
 	w.step()
 	w.open = true
 	defer func() { w.open = false }()
+	w.cipher.downUntil.Store(0)
+	w.checkDump()
 	bus := w.live[0].bus
 	for _, c := range w.model.commands {
 		ticket := ""
@@ -260,14 +304,30 @@ func (w *world) checkEnds() {
 		}
 	}
 	w.checkBatches(bus)
+	w.checkHistory(bus)
 	w.model.checkDuplicates()
+}
+
+// checkDump searches all that the store has.
+func (w *world) checkDump() {
+	w.model.dumpIsDue = false
+	if w.erases || w.encrypts {
+		dump := w.memory.Dump()
+		w.checkErased(dump)
+		w.checkEncrypted(dump)
+	}
 }
 
 func (w *world) ticketState(bus *async.Bus, c *command) string {
 	track := async.Track[testjobs.JobsThriceCommand]
-	if c.tx {
+	switch {
+	case c.customer != "" && c.tx:
+		track = async.Track[personal[struct{}, testjobs.AtomicDoCommand]]
+	case c.customer != "":
+		track = async.Track[personal[struct{}, testjobs.JobsThriceCommand]]
+	case c.tx:
 		track = async.Track[testjobs.AtomicDoCommand]
-	} else if c.sequence != "" {
+	case c.sequence != "":
 		track = async.Track[testjobs.FlowOrderedCommand]
 	}
 	ticket, err := track(w.t.Context(), bus, c.id)
@@ -290,7 +350,9 @@ func (c *command) check(wiring wiring, ticket string) (broken []string) {
 	_, failedRemotely := errors.AsType[*async.RemoteError](c.callErr)
 	answered := c.waits && (c.callErr == nil || failedRemotely || errors.Is(c.callErr, async.ErrCancelled) ||
 		errors.Is(c.callErr, testjobs.ErrDeclined))
-	accepted := c.callErr == nil || answered
+	// A caller that cannot decrypt its reply before its deadline is told that the command ran.
+	isUnread := errors.Is(c.callErr, errCipherDown) && strings.Contains(c.callErr.Error(), "it ran")
+	accepted := c.callErr == nil || answered || isUnread
 	if !accepted {
 		require(c.id == "" || errors.Is(c.callErr, async.ErrMayRun), "was queued, though its call said that it was not")
 		if c.id == "" {
@@ -300,7 +362,9 @@ func (c *command) check(wiring wiring, ticket string) (broken []string) {
 	if c.deletedByHand {
 		return broken
 	}
-	require(len(c.ends) > 0 && c.told, "never ended")
+	// What follows a batch may be erased before it has a row.
+	isErased := c.lostRow || c.mayBeErased && c.id == ""
+	require(isErased || len(c.ends) > 0 && c.told, "never ended")
 
 	states := map[string]int{}
 	for _, state := range c.ends {
@@ -325,16 +389,18 @@ func (c *command) check(wiring wiring, ticket string) (broken []string) {
 	// After a crash between them, the command goes on to another end.
 	wentOn := wiring != storeOnly && c.copies > 0 && len(c.ends) > states[wire.Dead]
 	require(c.waits || states[wire.Dead] == 0 || c.deadLetters > 0 || wentOn, "is dead, and left no dead letter")
-	require(!c.tracked || states[ticket] > 0, "has a ticket that says "+ticket)
+	require(!c.tracked || states[ticket] > 0 || c.mayBeErased, "has a ticket that says "+ticket)
 	require(!answered || c.callErr != nil || c.possible[wire.Succeeded], "gave its caller a success that no try had")
-	require(!errors.Is(c.callErr, async.ErrCancelled) || states[wire.CancelledState] > 0,
+	require(!errors.Is(c.callErr, async.ErrCancelled) || states[wire.CancelledState] > 0 || isErased,
 		"told its caller of a cancellation that did not end it")
 
 	for attempt, runs := range c.runs {
-		require(runs <= 1+c.copies+c.snoozes, fmt.Sprintf("ran try %d more often than it was copied", attempt))
+		require(runs <= 1+c.copies+c.snoozes+c.unencrypted,
+			fmt.Sprintf("ran try %d more often than it was copied", attempt))
 	}
 	if c.tx {
-		require(len(c.notes) == min(1, states[wire.Succeeded]), "did not write exactly once for its success")
+		require(len(c.notes) == min(1, states[wire.Succeeded]) || isErased && len(c.notes) == 1,
+			"did not write exactly once for its success")
 	}
 	return broken
 }

@@ -1,6 +1,7 @@
 package simulation
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -20,10 +21,7 @@ func (w *world) cancel() {
 	c, bus := pick(w, recent), w.anyBus()
 	prefersLeased := w.oneIn(2)
 	if prefersLeased && len(w.leases) > 0 {
-		msg := pick(w, w.leases).msg
-		if !isReminder(msg) && !isTick(msg) {
-			c = w.model.commands[numberOf(msg)]
-		}
+		c = cmp.Or(w.model.subjectOf(pick(w, w.leases).msg), c)
 	}
 	id, ticket := c.id, c.ticket
 	if id == "" {

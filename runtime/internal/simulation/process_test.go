@@ -59,6 +59,9 @@ func (p *process) startBus() (err error) {
 		// The second attempt's backoff panics.
 		Backoff: func(attempt int) time.Duration { return []time.Duration{1: time.Second}[attempt] },
 	}
+	if w.encrypts {
+		cfg.Cipher = &w.cipher
+	}
 	var backend async.Backend = brokerLink{p}
 	switch w.wiring {
 	case storeOnly:
@@ -81,6 +84,9 @@ func (p *process) startBus() (err error) {
 	// Without these, the queue's scheduler makes exchanges and no rounds.
 	if w.controlled || w.many {
 		err = errors.Join(err, registerFlow(p))
+	}
+	if w.erases {
+		err = errors.Join(err, registerAllPersonal(p))
 	}
 	return errors.Join(err, p.bus.Start(w.t.Context()))
 }

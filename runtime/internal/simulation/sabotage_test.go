@@ -33,6 +33,11 @@ const (
 	dropsNotices
 	// keepsTallies does not forget the tally of a batch.
 	keepsTallies
+	// erasesNoRows and erasesNoHistory each leave out a part of an erasure.
+	erasesNoRows
+	erasesNoHistory
+	// forgetsFailures takes the failed tries from each retry.
+	forgetsFailures
 )
 
 func (s sabotage) loses(msg *message.Message) bool {
@@ -43,6 +48,9 @@ func (s sabotage) loses(msg *message.Message) bool {
 func (s sabotage) write(w driver.Write) driver.Write {
 	if w.Settle != nil && w.Settle.Next != nil && s.loses(w.Settle.Next.Message) {
 		w.Settle = &driver.Settlement{Lease: w.Settle.Lease}
+	}
+	if w.Settle != nil && w.Settle.Next != nil && s == forgetsFailures {
+		delete(w.Settle.Next.Message.Metadata, wire.Failures)
 	}
 	return w
 }
@@ -57,13 +65,16 @@ func TestItFindsPlantedFaults(t *testing.T) {
 		{"losesRetries", losesRetries, hasStoreOnly, "never ended"},
 		{"ignoresLeases", ignoresLeases, hasStoreOnly, "ended more than once"},
 		{"forgetsDoneMarks", forgetsDoneMarks, hasStore, "did not write exactly once"},
-		{"dropsFlags", dropsFlags, hasStoreOnly, "started after it was cancelled"},
+		{"dropsFlags", dropsFlags, hasOnlyPlainSends, "started after it was cancelled"},
 		{"hidesWaiters", hidesWaiters, hasFlow, "which nobody has"},
 		{"hidesSequences", hidesSequences, hasFlow, "has passed"},
 		{"countsTwice", countsTwice, hasMany, "follows its batch before"},
 		{"endsTriesEarly", endsTriesEarly, hasPair, "never ended"},
 		{"dropsNotices", dropsNotices, hasStoreOnly, "has an idle worker"},
 		{"keepsTallies", keepsTallies, hasMany, "is left after all has expired"},
+		{"erasesNoRows", erasesNoRows, hasErasure, "started after it was erased"},
+		{"erasesNoHistory", erasesNoHistory, hasErasure, "was erased, and the store has"},
+		{"forgetsFailures", forgetsFailures, hasStoreOnly, "lacks a failed try"},
 	} {
 		t.Run(planted.name, func(t *testing.T) {
 			for seed := uint64(1); seed <= 1000; seed++ {
@@ -84,4 +95,7 @@ func hasStoreOnly(s scenario) bool { return s.wiring == storeOnly }
 func hasStore(s scenario) bool     { return s.wiring != brokerOnly }
 func hasFlow(s scenario) bool      { return s.controlled }
 func hasMany(s scenario) bool      { return s.many }
+func hasErasure(s scenario) bool   { return s.erases }
 func hasPair(s scenario) bool      { return s.pair && hasStore(s) }
+
+func hasOnlyPlainSends(s scenario) bool { return hasStoreOnly(s) && !s.controlled && !s.many }

@@ -25,7 +25,7 @@ func (w *world) submit(ctx context.Context, bus *async.Bus, c *command, cmd asyn
 	}
 }
 
-func call(bus *async.Bus, cmd async.Command[int]) func() error {
+func call[R any](bus *async.Bus, cmd async.Command[R]) func() error {
 	return func() error {
 		_, err := async.Call(context.Background(), bus, cmd)
 		return err
@@ -57,15 +57,18 @@ func (w *world) send() {
 		{traits{attempts: 1, tx: true, waits: true}, call(bus, testjobs.AtomicAskCommand{N: c.n})},
 	}
 	isPlain := w.oneIn(6)
-	if w.wiring == brokerOnly {
+	switch {
+	case w.wiring == brokerOnly:
 		kinds = kinds[:2]
-	} else if w.controlled && !isPlain {
+	case w.givesCustomer(c):
+		kinds = w.personalKinds(ctx, bus, c, delayed)
+	case w.controlled && !isPlain:
 		kinds = w.flowKinds(ctx, bus, c, delayed)
 	}
 	kind := pick(w, kinds)
 	c.traits = kind.traits
 	c.began = time.Now()
-	w.log("send #%d %+v, script %v", c.n, c.traits, c.script)
+	w.log("send #%d %+v, script %v %s", c.n, c.traits, c.script, c.customer)
 	w.calling(func() func() {
 		err := kind.send()
 		return func() { c.callReturned(err) }

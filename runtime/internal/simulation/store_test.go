@@ -95,7 +95,11 @@ func (w *world) committed(write driver.Write) {
 		w.settled(write.Settle)
 		w.model.replayedAgain(write)
 	}
+	for _, r := range write.Set {
+		w.checkEncrypted(r.Value)
+	}
 	for _, e := range envelopesOf(write) {
+		w.checkEncrypted(e.Message.Payload)
 		w.model.stored(e.Topic, e.Message)
 		if isTick(e.Message) {
 			w.storedTick(e.Message)

@@ -46,6 +46,10 @@ type scenario struct {
 	// pair says that the broker is like a Watermill pair: it tells nobody when it takes a
 	// message back, and does not mark that.
 	pair bool
+	// erases says that half of the commands have a customer, and that customers are erased.
+	erases bool
+	// encrypts says that there is a cipher, which fails now and then.
+	encrypts bool
 }
 
 func scenarioOf(seed uint64) scenario {
@@ -54,6 +58,8 @@ func scenarioOf(seed uint64) scenario {
 	s.controlled = s.wiring != brokerOnly && rest%2 == 1
 	s.many = s.wiring != brokerOnly && rest/2%2 == 1
 	s.pair = s.wiring != storeOnly && rest/4%3 == 2
+	s.erases = s.wiring != brokerOnly && seed%5 < 2
+	s.encrypts = seed%7 < 2
 	return s
 }
 
@@ -70,6 +76,7 @@ type world struct {
 	goroutines sync.WaitGroup
 	// inStore is set while a call that has passed its gate is being carried out.
 	inStore atomic.Bool
+	cipher  cipher
 
 	mu     sync.Mutex
 	random *rand.Rand
@@ -88,6 +95,8 @@ type world struct {
 	downUntil    time.Time
 	model        model
 	trace        []string
+	// stopping says that the processes are being killed for good.
+	stopping bool
 }
 
 // simulate runs a seed, and returns what happened and the rules that were broken.
@@ -148,6 +157,9 @@ func (w *world) step() {
 		w.pass(time.Microsecond)
 	}
 	w.sortGates()
+	if w.model.dumpIsDue {
+		w.checkDump()
+	}
 }
 
 func (w *world) pass(d time.Duration) {
@@ -193,6 +205,10 @@ func (w *world) storm() {
 		w.setLimit()
 	case n < 39 && w.wiring != brokerOnly:
 		w.lull()
+	case n >= 197 && w.erases:
+		w.erase()
+	case n == 196 && w.encrypts:
+		w.breakCipher()
 	case !w.work():
 		w.idle()
 	}
@@ -269,6 +285,7 @@ func (w *world) log(format string, args ...any) {
 
 // killAll returns once nothing is left of any process.
 func (w *world) killAll() {
+	w.stopping = true
 	w.step()
 	for _, p := range w.all {
 		w.kill(p)
