@@ -52,7 +52,8 @@ func soak(t testing.TB, url string, use usage, during func(watch func(label stri
 		var largest, largestHistory float64
 		for time.Since(began) < length {
 			time.Sleep(time.Second)
-			const sizes = `SELECT pg_total_relation_size('asyncgen_messages'), pg_total_relation_size('asyncgen_history')`
+			const sizes = `SELECT pg_total_relation_size('asyncgen_messages'),
+				pg_total_relation_size('asyncgen_history')`
 			var size, history float64
 			must(t, pool.QueryRow(ctx, sizes).Scan(&size, &history))
 			largest = max(largest, size)

@@ -26,7 +26,11 @@ func TestHistoryResendAndErase(t *testing.T) {
 	id := o.History(bus, async.HistoryQuery{Index: "customer", Key: "4711"}, 1)[0].ID
 	o.Must(bus.Close())
 
-	o.ctl("history -index customer -key 4711 -since 1h", 0, id+` +mail +succeeded +\S+ +2 +\(encrypted\) +no answer\\x1b`)
+	o.ctl(
+		"history -index customer -key 4711 -since 1h",
+		0,
+		id+` +mail +succeeded +\S+ +2 +\(encrypted\) +no answer\\x1b`,
+	)
 	o.ctl("history -index customer -key bob -state succeeded", 0, `"note":"plain"`)
 	o.ctl("history -limit 1", 0, "There are more: add -cursor")
 	o.ctl("history -until 2020-01-01", 0, "No such commands have ended")

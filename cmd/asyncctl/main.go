@@ -106,7 +106,12 @@ func (o *options) flags() *flag.FlagSet {
 	flags.StringVar(&o.filter.Parent, "parent", "", "only those that the command with this `ID` has sent")
 	flags.Func("since", "only those that have ended since this `time`: "+timeForms, timeFlag(&o.since))
 	flags.Func("until", "only those that have ended before this `time`", timeFlag(&o.until))
-	flags.StringVar(&o.filter.Key, "key", "", "only those with this `key` in -index, or in the command's order or limit")
+	flags.StringVar(
+		&o.filter.Key,
+		"key",
+		"",
+		"only those with this `key` in -index, or in the command's order or limit",
+	)
 	flags.StringVar(&o.filter.Batch, "batch", "", "only the members of the batch with this `ID`")
 	flags.StringVar(&o.filter.Cause, "cause", "", "only the dead letters of the cause with this `ID`")
 	flags.IntVar(&o.limit, "limit", 0, "the size of a page (default 50)")

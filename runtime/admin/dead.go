@@ -40,8 +40,14 @@ func (h *handler) deadLetters(r *http.Request) (page report.DeadPage, err error)
 	if err = cmp.Or(err, badLimit); err != nil {
 		return page, err
 	}
-	found, err := h.inspect.DeadLetters(ctx).List(ctx, observe.Query{Filter: f, Cursor: parameter(r, "cursor"), Limit: size})
-	page = report.DeadPage{Letters: []report.DeadLetter{}, Previous: found.Previous, Next: found.Next, Partial: found.Partial}
+	found, err := h.inspect.DeadLetters(ctx).
+		List(ctx, observe.Query{Filter: f, Cursor: parameter(r, "cursor"), Limit: size})
+	page = report.DeadPage{
+		Letters:  []report.DeadLetter{},
+		Previous: found.Previous,
+		Next:     found.Next,
+		Partial:  found.Partial,
+	}
 	service := h.inspect.Summary().Service
 	for _, letter := range found.Letters {
 		shown := h.present(letter, service)
@@ -69,7 +75,8 @@ func (h *handler) onDead(
 ) change {
 	counting := func(count func(observe.DeadLetters, context.Context, report.Filter) (int, error), format string) step {
 		return func(ctx context.Context, c report.Change) (report.Answer, error) {
-			if (c.ID == "") == (c.Command+c.Cause == "") || c.Name+c.Mode+c.Queue+c.State+c.Index+c.Key+c.Batch+c.Parent != "" {
+			if (c.ID == "") == (c.Command+c.Cause == "") ||
+				c.Name+c.Mode+c.Queue+c.State+c.Index+c.Key+c.Batch+c.Parent != "" {
 				return report.Answer{}, misfit("either id or command, or a cause")
 			}
 			n, err := count(h.inspect.DeadLetters(ctx), ctx, c.Filter)

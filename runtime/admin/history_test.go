@@ -24,8 +24,19 @@ func TestTheHistoryInTheAPI(t *testing.T) {
 			async.Send(s.Context(), bus, testjobs.CustomersMailCommand{Customer: "secret"}, async.After(time.Hour))))
 		id := s.History(bus, async.HistoryQuery{}, 1)[0].ID
 
-		for _, route := range []string{"history?index=invoice&key=7", "track?id=" + id, "backlog?index=customer&key=secret"} {
-			if body := s.expect(200, "GET", "api/v1/"+route, "", `"customer":"(hidden)"`); strings.Contains(body, "secret") {
+		for _, route := range []string{
+			"history?index=invoice&key=7", "track?id=" + id, "backlog?index=customer&key=secret",
+		} {
+			if body := s.expect(
+				200,
+				"GET",
+				"api/v1/"+route,
+				"",
+				`"customer":"(hidden)"`,
+			); strings.Contains(
+				body,
+				"secret",
+			) {
 				t.Errorf("%s shows %s", route, body)
 			}
 		}

@@ -31,7 +31,10 @@ func (h *handler) present(l observe.DeadLetter, service string) report.DeadLette
 		death.Error = death.ErrorWithoutArguments()
 	}
 	shown := h.show(report.Status{
-		Command: head.Command, Arguments: string(l.Payload), Keys: wire.KeysIn(md), Trail: observe.TrailOf(md, l.Encrypted),
+		Command:   head.Command,
+		Arguments: string(l.Payload),
+		Keys:      wire.KeysIn(md),
+		Trail:     observe.TrailOf(md, l.Encrypted),
 	})
 	return report.DeadLetter{
 		ID:        l.Message.UUID,

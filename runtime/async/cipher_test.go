@@ -120,7 +120,10 @@ func TestWhatCannotBeDecryptedWaitsWithNoStore(t *testing.T) {
 		worker := r.Worker(async.Config{Cipher: cipher, HoldTimeout: time.Second}, record)
 		r.Must(async.Send(r.Context(), r.Bus(backendtest.WithKeys("a")), testjobs.JobsDoCommand{N: 1}))
 		time.Sleep(5 * time.Second)
-		if problems := r.Overview(worker).Problems; len(tries) > 0 || !strings.Contains(fmt.Sprint(problems), "decrypt") {
+		if problems := r.Overview(
+			worker,
+		).Problems; len(tries) > 0 ||
+			!strings.Contains(fmt.Sprint(problems), "decrypt") {
 			r.Errorf("it has run, or the problems are %q", problems)
 		}
 		if try := backendtest.Receive(r, tries); try.N != 1 || try.Attempt != 1 {
@@ -149,7 +152,10 @@ func TestInlineAndNestedCallsWithACipher(t *testing.T) {
 			})))
 		_, paid := customers.Pay(r.Context(), "ann", backendtest.Secret, 0)
 		for _, err := range []error{paid, customers.Mail(r.Context(), "ann", backendtest.Secret, 1)} {
-			if listed, _ := errors.AsType[*testjobs.NoteError](err); listed == nil || listed.Note != backendtest.Secret {
+			if listed, _ := errors.AsType[*testjobs.NoteError](
+				err,
+			); listed == nil ||
+				listed.Note != backendtest.Secret {
 				r.Errorf("the call has failed with %#v", err)
 			}
 		}
@@ -158,6 +164,35 @@ func TestInlineAndNestedCallsWithACipher(t *testing.T) {
 		if dump := string(store.Dump()); strings.Contains(dump, backendtest.Secret) ||
 			!strings.Contains(dump, "mail#outcome") || countHistory(r, bus, "bill") != 1 {
 			r.Errorf("the store has %s", dump)
+		}
+	})
+}
+
+// keylessBook is that command as a build whose mark has no order sends it, so a worker has to decrypt it for its key.
+type keylessBook testjobs.CustomersBookCommand
+
+func (keylessBook) AsyncSpec() async.Spec[struct{}] { return async.Spec[struct{}]{Name: "book"} }
+
+func TestAnOutageOfTheCipherKeepsTheOrder(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		cipher, sender := &remote{Cipher: backendtest.WithKeys("a").Cipher}, r.Bus(backendtest.WithKeys("a"))
+		for n := range 5 {
+			r.Must(async.Send(r.Context(), sender, keylessBook{N: n}))
+		}
+		cipher.failFor(10 * time.Second)
+		ran := make(chan int, 5)
+		worker := r.CustomerWorker(async.Config{Cipher: cipher}, func(_ context.Context, _, _ string, n int) error {
+			ran <- n
+			return nil
+		})
+		time.Sleep(5 * time.Second)
+		if problems := r.Overview(worker).Problems; !strings.Contains(fmt.Sprint(problems), "cipher is not working") {
+			r.Errorf("the problems are %q", problems)
+		}
+		for want := range 5 {
+			if got := backendtest.Receive(r, ran); got != want {
+				r.Fatalf("%d has run, where %d was next", got, want)
+			}
 		}
 	})
 }

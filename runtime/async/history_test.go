@@ -29,9 +29,13 @@ func TestHowLongCommandsAreRemembered(t *testing.T) {
 		cfg  async.Config
 		want [6]time.Duration
 	}{
-		"defaults":      {async.Config{}, [6]time.Duration{day, 90 * day, 0, 7 * day, 90 * day, 7 * day}},
-		"negative":      {async.Config{HistoryRetention: -1}, [6]time.Duration{0, 90 * day, 0, 7 * day, 90 * day, 7 * day}},
-		"short tickets": {async.Config{OutcomeRetention: time.Hour}, [6]time.Duration{day, 90 * day, 0, day, 90 * day, time.Hour}},
+		"defaults": {async.Config{}, [6]time.Duration{day, 90 * day, 0, 7 * day, 90 * day, 7 * day}},
+		"negative": {
+			async.Config{HistoryRetention: -1}, [6]time.Duration{0, 90 * day, 0, 7 * day, 90 * day, 7 * day},
+		},
+		"short tickets": {
+			async.Config{OutcomeRetention: time.Hour}, [6]time.Duration{day, 90 * day, 0, day, 90 * day, time.Hour},
+		},
 	} {
 		for i, want := range c.want {
 			t.Run(fmt.Sprint(name, i), func(t *testing.T) {
@@ -78,7 +82,14 @@ func TestATicketEndsBeforeItsKeep(t *testing.T) {
 		r.Must(errors.Join(err, async.Send(r.Context(), bus, testjobs.CustomersBillCommand{})))
 		time.Sleep(time.Minute + time.Second)
 		for _, e := range r.History(bus, async.HistoryQuery{}, 2) {
-			if _, err := async.Track[testjobs.CustomersBillCommand](r.Context(), bus, e.ID); !errors.Is(err, async.ErrNotFound) {
+			if _, err := async.Track[testjobs.CustomersBillCommand](
+				r.Context(),
+				bus,
+				e.ID,
+			); !errors.Is(
+				err,
+				async.ErrNotFound,
+			) {
 				r.Errorf("tracking %s, where %s was submitted: %v", e.ID, ticket.ID(), err)
 			}
 		}
@@ -119,7 +130,7 @@ func TestBesideABrokerOnlySomeAreRemembered(t *testing.T) {
 
 func TestTheFirstFailuresAndTheLatestAreKept(t *testing.T) {
 	inMemory(t, func(r *rig) {
-		bus := r.Worker(async.Config{}, func(ctx context.Context, _ int) error {
+		bus := r.Worker(async.Config{}, func(context.Context, int) error {
 			return errors.New(strings.Repeat("\"\x00é", 5000))
 		})
 		r.Must(async.Send(r.Context(), bus, testjobs.JobsDoCommand{}))
@@ -186,7 +197,8 @@ func TestWhatTheHistoryRefuses(t *testing.T) {
 		_, listed := bus.History().List(r.Context(), async.HistoryQuery{})
 		_, erased := bus.Erase(r.Context(), "customer", "1")
 		for _, err := range []error{
-			listed, erased, backendtest.RegisterCustomers(bus), async.Send(r.Context(), bus, testjobs.CustomersMailCommand{}),
+			listed, erased, backendtest.RegisterCustomers(bus),
+			async.Send(r.Context(), bus, testjobs.CustomersMailCommand{}),
 		} {
 			expectError(r, err, "needs a store")
 		}
@@ -202,5 +214,34 @@ func TestErasingRefusesATransaction(t *testing.T) {
 		})
 		_, err := async.Call(r.Context(), bus, testjobs.CustomersPayCommand{})
 		expectError(r, err, "cannot be part of the context's transaction")
+	})
+}
+
+// unindexedPay is that command in a build whose mark has no index yet.
+type unindexedPay testjobs.CustomersPayCommand
+
+func (unindexedPay) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{Name: "pay", Tx: true}
+}
+
+func TestErasingWhatAnOlderBuildRuns(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		ctx, old, eraser, release := r.Context(), r.Bus(async.Config{}), r.Bus(async.Config{}), make(chan struct{})
+		r.Must(errors.Join(backendtest.RegisterCustomers(eraser),
+			async.Register(old, "old", async.Handle(func(context.Context, unindexedPay) error {
+				<-release
+				return nil
+			})),
+			async.OnOutcome(old, func(context.Context, unindexedPay, async.Status[struct{}]) error {
+				r.Error("the callback was told")
+				return nil
+			}), old.Start(ctx), async.Send(ctx, old, unindexedPay{Customer: "ann"})))
+		synctest.Wait()
+		n, err := eraser.Erase(ctx, "customer", "ann")
+		close(release)
+		time.Sleep(time.Second)
+		if n != 1 || err != nil || countHistory(r, old, "") > 0 {
+			r.Errorf("erased %d, %v, and the history has %d", n, err, countHistory(r, old, ""))
+		}
 	})
 }

@@ -68,14 +68,6 @@ func (s *service) stopped() error {
 	return context.Cause(s.closing)
 }
 
-// undecrypted is why the consumer has lately failed to decrypt a command, or empty.
-func (s *service) undecrypted() string {
-	if c := s.currentConsumer(); c != nil {
-		return c.Undecrypted()
-	}
-	return ""
-}
-
 // workers is zero for a queue that is not being consumed.
 func (s *service) workers(queue string) int {
 	if c := s.currentConsumer(); c == nil || !slices.Contains(c.Queues(), queue) {

@@ -61,7 +61,8 @@ type Spec[R any] struct {
 
 	// Indexes has up to three arguments by which the command can be found and erased.
 	Indexes []asyncflow.Index
-	// Keep is how long the history has the command. It is negative for keep=0. The default is [Config.HistoryRetention].
+	// Keep is how long the history has the command. It is negative for keep=0.
+	// The default is [Config.HistoryRetention].
 	Keep time.Duration
 }
 

@@ -27,7 +27,8 @@ func TestTheHistoryGoesByTheQueuesClock(t *testing.T) {
 
 	ofAnn := async.HistoryQuery{Index: "customer", Key: "ann"}
 	e := r.History(q.Bus, ofAnn, 1)[0]
-	if len(e.Failures) != 1 || e.Failures[0].At.Sub(began).Round(time.Second) != time.Hour || q.Now().Before(e.EndedAt) {
+	if len(e.Failures) != 1 || e.Failures[0].At.Sub(began).Round(time.Second) != time.Hour ||
+		q.Now().Before(e.EndedAt) {
 		t.Errorf("the entry is %+v, from %v until %v", e, began, q.Now())
 	}
 	_, err := q.Bus.History().Resend(ctx, e.ID)

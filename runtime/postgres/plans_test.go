@@ -29,7 +29,7 @@ type plan struct {
 
 // leading matches a search by the first column of each index.
 var leading = map[string]*regexp.Regexp{
-	"asyncgen_messages_pkey":   regexp.MustCompile(`^\(+seq (= ANY|< )`),
+	"asyncgen_messages_pkey":   regexp.MustCompile(`^\(+seq = ANY`),
 	"asyncgen_messages_due":    regexp.MustCompile(`^\(+topic (=|>|>=) `),
 	"asyncgen_messages_id":     regexp.MustCompile(`^\(substr\(.* = substr`),
 	"asyncgen_messages_expiry": regexp.MustCompile(`^\(keep_until <= `),
@@ -80,7 +80,8 @@ func (p plan) fault() string {
 }
 
 func (p plan) searchesIDs() bool {
-	return strings.HasSuffix(p.Index, "_id") || p.Index == "asyncgen_messages_index1" || slices.ContainsFunc(p.Plans, plan.searchesIDs)
+	return strings.HasSuffix(p.Index, "_id") || p.Index == "asyncgen_messages_index1" ||
+		slices.ContainsFunc(p.Plans, plan.searchesIDs)
 }
 
 // The server reports the plan of each statement that the backend runs.

@@ -48,8 +48,9 @@ func (r *Rig) TimeHistory(b *testing.B, bus *async.Bus) {
 	past := e.EndedAt.Add(-10 * time.Second)
 	for name, q := range map[string]async.HistoryQuery{
 		"all": {}, "id": {ID: e.ID}, "index": {Index: "customer", Key: leaver}, "command": {Command: "mail"},
-		"state": {State: async.StateRejected}, "time": {Until: past}, "index-and-time": {Index: "customer", Key: leaver, Until: past},
-		"no-id": {ID: "none"}, "no-index": {Index: "customer", Key: "none"}, "no-command": {Command: "bill"},
+		"state": {State: async.StateRejected}, "time": {Until: past},
+		"index-and-time": {Index: "customer", Key: leaver, Until: past},
+		"no-id":          {ID: "none"}, "no-index": {Index: "customer", Key: "none"}, "no-command": {Command: "bill"},
 		"no-state": {State: async.StateCancelled}, "no-queue": {Queue: "heavy"}, "no-parent": {Parent: "none"},
 		"no-time": {Until: e.EndedAt.AddDate(-1, 0, 0)},
 	} {

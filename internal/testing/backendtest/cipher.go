@@ -60,11 +60,19 @@ func theBackendGetsNothingPlain(r *Rig) {
 func theStoreGetsNothingPlain(r *Rig) {
 	ctx, told := r.Context(), make(chan string, 10)
 	bus := r.customerBus(WithKeys("a"), endByNumber)
-	r.Must(errors.Join(testjobs.RegisterFlow(bus, testjobs.Keyed(func(context.Context, string, int) error { return nil })),
-		async.OnOutcome(bus, func(_ context.Context, cmd testjobs.CustomersPayCommand, s async.Status[string]) error {
-			told <- cmd.Note + ": " + s.Result
-			return nil
-		}), bus.Start(ctx)))
+	r.Must(
+		errors.Join(
+			testjobs.RegisterFlow(bus, testjobs.Keyed(func(context.Context, string, int) error { return nil })),
+			async.OnOutcome(
+				bus,
+				func(_ context.Context, cmd testjobs.CustomersPayCommand, s async.Status[string]) error {
+					told <- cmd.Note + ": " + s.Result
+					return nil
+				},
+			),
+			bus.Start(ctx),
+		),
+	)
 	sender := r.Bus(WithKeys("a"))
 	customers, later := testjobs.NewCustomersProducer(sender), async.With(ctx, async.After(time.Hour))
 	mail := testjobs.CustomersMailCommand{Customer: "ann", Note: Secret}
@@ -88,7 +96,15 @@ func theStoreGetsNothingPlain(r *Rig) {
 		sender.Schedule(ctx, "daily", async.TimerConfig{Cron: "@daily"}, mail)))
 	_, err = sender.Batch(ctx, mail, func(context.Context) error { return nil })
 	r.Must(err)
-	if err := async.Send(ctx, bus, testjobs.CustomersMailCommand{}, async.Dedupe("key")); !errors.Is(err, async.ErrKeyReused) {
+	if err := async.Send(
+		ctx,
+		bus,
+		testjobs.CustomersMailCommand{},
+		async.Dedupe("key"),
+	); !errors.Is(
+		err,
+		async.ErrKeyReused,
+	) {
 		r.Errorf("a key with other arguments: %v", err)
 	}
 	r.History(sender, async.HistoryQuery{Index: "customer", Key: "ann"}, 6)
@@ -165,7 +181,10 @@ func keysAreRotated(r *Rig) {
 
 	both := r.CustomerWorker(WithKeys("ba"), nil)
 	first := r.History(both, ofAnn, 3)
-	first = slices.DeleteFunc(first, func(e async.HistoryEntry) bool { return numbersOf([]async.HistoryEntry{e})[0] != 1 })
+	first = slices.DeleteFunc(
+		first,
+		func(e async.HistoryEntry) bool { return numbersOf([]async.HistoryEntry{e})[0] != 1 },
+	)
 	r.Must(both.Close())
 	// The new command has the new key, and a repeat is known without the old one.
 	_, err := r.Bus(WithKeys("ba")).History().Resend(ctx, first[0].ID)
@@ -186,7 +205,15 @@ func aCipherIsTurnedOn(r *Rig) {
 	if err != nil || repeat.ID() != ticket.ID() {
 		r.Fatalf("the repeat has %v, %v", repeat, err)
 	}
-	if err := async.Send(ctx, keyed, testjobs.CustomersBillCommand{}, async.Dedupe("key")); !errors.Is(err, async.ErrKeyReused) {
+	if err := async.Send(
+		ctx,
+		keyed,
+		testjobs.CustomersBillCommand{},
+		async.Dedupe("key"),
+	); !errors.Is(
+		err,
+		async.ErrKeyReused,
+	) {
 		r.Errorf("a key with other arguments: %v", err)
 	}
 	r.counted(1)(async.Withdraw(ctx, keyed, testjobs.FlowSameCommand{Key: "plain"}))

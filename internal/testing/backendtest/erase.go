@@ -39,12 +39,16 @@ func (r *Rig) expectNoRows(bus *async.Bus) {
 func (r *Rig) onOutcomes(bus *async.Bus, fn func(customer string) error) {
 	r.Helper()
 	r.Must(errors.Join(
-		async.OnOutcome(bus, func(_ context.Context, cmd testjobs.CustomersMailCommand, _ async.Status[struct{}]) error {
-			return fn(cmd.Customer)
-		}),
+		async.OnOutcome(
+			bus,
+			func(_ context.Context, cmd testjobs.CustomersMailCommand, _ async.Status[struct{}]) error {
+				return fn(cmd.Customer)
+			},
+		),
 		async.OnOutcome(bus, func(_ context.Context, cmd testjobs.CustomersPayCommand, _ async.Status[string]) error {
 			return fn(cmd.Customer)
-		})))
+		}),
+	))
 }
 
 func erasingReachesEveryState(r *Rig) {
@@ -79,15 +83,32 @@ func erasingReachesEveryState(r *Rig) {
 	// With no worker, five more wait. Another customer's commands wait behind them and beside them.
 	bus = r.Bus(async.Config{})
 	customers = testjobs.NewCustomersProducer(bus)
-	r.Must(errors.Join(customers.Book(ctx, leaver, "room", 2), customers.Book(ctx, stayer, "room", 3),
-		customers.Mail(ctx, leaver, strings.Repeat(leaver, 5000), 4), async.Send(ctx, bus, mail(5), async.After(time.Hour)),
+	r.Must(errors.Join(
+		customers.Book(ctx, leaver, "room", 2),
+		customers.Book(ctx, stayer, "room", 3),
+		customers.Mail(
+			ctx,
+			leaver,
+			strings.Repeat(leaver, 5000),
+			4,
+		),
+		async.Send(ctx, bus, mail(5), async.After(time.Hour)),
 		bus.Schedule(ctx, "daily", async.TimerConfig{Cron: "@daily"}, mail(6)),
-		bus.Schedule(ctx, "other", async.TimerConfig{Cron: "@daily"}, testjobs.CustomersMailCommand{Customer: stayer})))
-	batch, err := bus.Batch(ctx, testjobs.CustomersMailCommand{Customer: stayer, N: 9}, func(ctx context.Context) error {
-		return errors.Join(async.Send(ctx, bus, mail(7)), customers.Mail(ctx, stayer, "", 8))
-	})
+		bus.Schedule(ctx, "other", async.TimerConfig{Cron: "@daily"}, testjobs.CustomersMailCommand{Customer: stayer}),
+	))
+	batch, err := bus.Batch(
+		ctx,
+		testjobs.CustomersMailCommand{Customer: stayer, N: 9},
+		func(ctx context.Context) error {
+			return errors.Join(async.Send(ctx, bus, mail(7)), customers.Mail(ctx, stayer, "", 8))
+		},
+	)
 	r.Must(err)
-	unfollowed, err := bus.Batch(ctx, mail(10), func(ctx context.Context) error { return async.Send(ctx, bus, mail(11)) })
+	unfollowed, err := bus.Batch(
+		ctx,
+		mail(10),
+		func(ctx context.Context) error { return async.Send(ctx, bus, mail(11)) },
+	)
 	r.Must(err)
 
 	r.counted(11)(bus.Erase(ctx, "customer", leaver))
@@ -96,18 +117,22 @@ func erasingReachesEveryState(r *Rig) {
 	if _, err := async.Track[testjobs.CustomersPayCommand](ctx, bus, ticket.ID()); !errors.Is(err, async.ErrNotFound) {
 		r.Errorf("tracking an erased command: %v", err)
 	}
-	if page, err := bus.Schedules(ctx, ""); err != nil || len(page.Schedules) != 1 || page.Schedules[0].Name != "other" {
+	if page, err := bus.Schedules(
+		ctx,
+		"",
+	); err != nil || len(page.Schedules) != 1 ||
+		page.Schedules[0].Name != "other" {
 		r.Errorf("the schedules are %+v, %v", page, err)
 	}
 
-	refuse := func(customer string) error {
+	refuse := func(_ context.Context, customer, _ string, _ int) error {
 		if customer != stayer {
 			r.Errorf("a method or a callback has run for %q", customer)
 		}
 		return nil
 	}
-	bus = r.customerBus(async.Config{}, func(_ context.Context, customer, _ string, _ int) error { return refuse(customer) })
-	r.onOutcomes(bus, refuse)
+	bus = r.customerBus(async.Config{}, refuse)
+	r.onOutcomes(bus, func(customer string) error { return refuse(ctx, customer, "", 0) })
 	r.Must(bus.Start(ctx))
 	r.History(bus, async.HistoryQuery{Index: "customer", Key: stayer, Command: "book"}, 1)
 	r.History(bus, async.HistoryQuery{Index: "customer", Key: stayer, Command: "mail"}, 2)
@@ -164,7 +189,11 @@ func whatRunsLeavesNothing(r *Rig) {
 		nil, errors.New("no " + leaver), async.Permanent(errors.New("no " + leaver)), async.Snooze(time.Millisecond),
 		&testjobs.NoteError{Note: leaver},
 	} {
-		batch, err := bus.Batch(ctx, nil, func(ctx context.Context) error { return customers.Mail(ctx, leaver, "deaf", 0) })
+		batch, err := bus.Batch(
+			ctx,
+			nil,
+			func(ctx context.Context) error { return customers.Mail(ctx, leaver, "deaf", 0) },
+		)
 		r.Must(err)
 		erase()
 		r.ExpectErased(leaver)
@@ -177,7 +206,11 @@ func whatRunsLeavesNothing(r *Rig) {
 		// The next of its sequence waits until it has returned.
 		r.Must(errors.Join(customers.Book(ctx, leaver, "deaf", 0), customers.Book(ctx, stayer, "deaf", 0)))
 		erase()
-		r.counted(1)(bus.Backlog().Count(ctx, async.BacklogQuery{Index: "customer", Key: stayer, State: async.StateQueued}))
+		r.counted(
+			1,
+		)(
+			bus.Backlog().Count(ctx, async.BacklogQuery{Index: "customer", Key: stayer, State: async.StateQueued}),
+		)
 		release <- returned
 		expectNothing()
 	}
@@ -208,9 +241,13 @@ func anErasedCommandCannotRunTwice(r *Rig) {
 	send := func() {
 		r.Helper()
 		r.Publish(backend, "paid", `{"customer": "leaver", "note": "", "n": 1}`, "async-command", "pay")
-		r.Must(errors.Join(async.Send(ctx, bus, testjobs.CustomersBookCommand{Customer: leaver, N: 2}, async.Dedupe("ran")),
-			async.Send(ctx, bus, testjobs.CustomersBookCommand{Customer: leaver, N: 3},
-				async.Dedupe("waits"), async.After(time.Hour))))
+		r.Must(
+			errors.Join(
+				async.Send(ctx, bus, testjobs.CustomersBookCommand{Customer: leaver, N: 2}, async.Dedupe("ran")),
+				async.Send(ctx, bus, testjobs.CustomersBookCommand{Customer: leaver, N: 3},
+					async.Dedupe("waits"), async.After(time.Hour)),
+			),
+		)
 	}
 	send()
 	// The third entry is the callback.
@@ -239,7 +276,9 @@ func erasingReachesWhatNoWorkerHasRead(r *Rig) {
 	for _, bus := range []*async.Bus{typed, untyped} {
 		for _, customer := range []string{leaver, stayer} {
 			r.Must(async.Send(ctx, bus, unindexedMail{Customer: customer}, async.After(time.Hour)))
-			r.Must(bus.Schedule(ctx, customer[:1], async.TimerConfig{Cron: "@daily"}, unindexedMail{Customer: customer}))
+			r.Must(
+				bus.Schedule(ctx, customer[:1], async.TimerConfig{Cron: "@daily"}, unindexedMail{Customer: customer}),
+			)
 		}
 		want := 1
 		if !r.brokered() {
@@ -331,9 +370,14 @@ func SendMixed(ctx context.Context, bus *async.Bus, customer string, n int) (err
 
 // RegisterCustomers has a worker process run the commands of [SendMixed], each with a callback.
 func RegisterCustomers(bus *async.Bus) error {
-	return errors.Join(testjobs.RegisterCustomers(bus, testjobs.Personal(endByNumber)),
-		async.OnOutcome(bus, func(context.Context, testjobs.CustomersPayCommand, async.Status[string]) error { return nil }),
+	return errors.Join(
+		testjobs.RegisterCustomers(bus, testjobs.Personal(endByNumber)),
+		async.OnOutcome(
+			bus,
+			func(context.Context, testjobs.CustomersPayCommand, async.Status[string]) error { return nil },
+		),
 		async.OnOutcome(bus, func(context.Context, testjobs.CustomersMailCommand, async.Status[struct{}]) error {
 			return nil
-		}))
+		}),
+	)
 }

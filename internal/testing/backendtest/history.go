@@ -343,7 +343,8 @@ func indexesSelectInEachList(r *Rig) {
 
 	list := func(cursor string) async.DeadPage {
 		r.Helper()
-		page, err := bus.DeadLetters().List(ctx, async.DeadQuery{Index: "customer", Key: "ann", Limit: 2, Cursor: cursor})
+		page, err := bus.DeadLetters().
+			List(ctx, async.DeadQuery{Index: "customer", Key: "ann", Limit: 2, Cursor: cursor})
 		r.Must(err)
 		return page
 	}

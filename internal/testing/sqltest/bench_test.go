@@ -46,9 +46,14 @@ func BenchmarkHistory(b *testing.B) {
 						if shift > 0 {
 							command = fmt.Sprintf(joined, `command`, shift)
 						}
-						r.Must(p.db.Exec(b.Context(), fmt.Sprintf(`INSERT INTO asyncgen_history (kind, command, id, ended, %s)
+						r.Must(
+							p.db.Exec(
+								b.Context(),
+								fmt.Sprintf(`INSERT INTO asyncgen_history (kind, command, id, ended, %s)
 							SELECT kind - %d, %s, %s, ended - %d, %[1]s FROM first WHERE seq %% 5 = %[6]d`,
-							same, int64(shift)<<50, command, fmt.Sprintf(joined, `id`, i), int64(i)*60e6, part)))
+									same, int64(shift)<<50, command, fmt.Sprintf(joined, `id`, i), int64(i)*60e6, part),
+							),
+						)
 					}
 				}
 				r.TimeHistory(b, bus)

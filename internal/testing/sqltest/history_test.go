@@ -151,11 +151,15 @@ func sendUntil(ctx context.Context, bus *async.Bus, customer string, stop <-chan
 func TestABrokerGetsNothingPlain(t *testing.T) {
 	t.Parallel()
 	const secret = 918273645
+	type status = async.Status[struct{}]
 	proxy := testserver.NewProxy(t, testserver.SharedRabbitMQ(t))
 	for _, cfg := range []async.Config{{}, backendtest.WithKeys("a")} {
-		r := backendtest.NewRig(t, backendtest.At(proxy.URL, func(ctx context.Context, url string) (async.Backend, error) {
-			return backends.Open(ctx, url)
-		}))
+		r := backendtest.NewRig(
+			t,
+			backendtest.At(proxy.URL, func(ctx context.Context, url string) (async.Backend, error) {
+				return backends.Open(ctx, url)
+			}),
+		)
 		seen, ctx, told := proxy.Seek(fmt.Sprint(secret)), t.Context(), make(chan int, 2)
 		bus := r.Bus(cfg)
 		r.Must(errors.Join(testjobs.RegisterJobs(bus, testjobs.Func(func(ctx context.Context, _ int) error {
@@ -163,7 +167,7 @@ func TestABrokerGetsNothingPlain(t *testing.T) {
 				return errors.New("broken")
 			}
 			return nil
-		})), async.OnOutcome(bus, func(_ context.Context, cmd testjobs.JobsThriceCommand, _ async.Status[struct{}]) error {
+		})), async.OnOutcome(bus, func(_ context.Context, cmd testjobs.JobsThriceCommand, _ status) error {
 			told <- cmd.N
 			return nil
 		}), bus.Start(ctx)))

@@ -52,7 +52,10 @@ func (b Backlog) places(ctx context.Context, q Query, callbacks bool) (places []
 		return nil, listing.Refuse(
 			"the state %s is final, and the backlog has only commands that are queued, running or retrying", q.State)
 	default:
-		return nil, listing.Refuse("there is no state %q; give queued, running or retrying", wire.Cut(q.State, wire.MaxID))
+		return nil, listing.Refuse(
+			"there is no state %q; give queued, running or retrying",
+			wire.Cut(q.State, wire.MaxID),
+		)
 	}
 	selected, err := b.Select(ctx, q)
 	for _, queue := range selected.Queues {

@@ -24,7 +24,11 @@ func (bs *Batches) Erase(ctx context.Context, service string, matches func(*wire
 	})
 }
 
-func (bs *Batches) eraseFollower(ctx context.Context, r driver.Record, matches func(*wire.Template) (bool, error)) error {
+func (bs *Batches) eraseFollower(
+	ctx context.Context,
+	r driver.Record,
+	matches func(*wire.Template) (bool, error),
+) error {
 	s, err := records.Decode[wire.BatchState](r)
 	if err != nil || s.Value.Then == nil {
 		return err

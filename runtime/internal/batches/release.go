@@ -181,7 +181,8 @@ func (r *release) takeKey(ctx context.Context, e driver.Envelope, arguments stri
 	}
 	ctx, cancel := driver.WithDefaultTimeout(ctx, r.batches.Records.Timeout)
 	defer cancel()
-	holder, err := r.batches.Keys.Take(ctx, r.batches.Queue, e, dedupe.Holder{Dedupe: wire.Dedupe{Arguments: arguments}})
+	own := dedupe.Holder{Dedupe: wire.Dedupe{Arguments: arguments}}
+	holder, err := r.batches.Keys.Take(ctx, r.batches.Queue, e, own)
 	if err != nil {
 		return false, fmt.Errorf("send %s: %w", e.Message.Metadata[wire.Command], err)
 	}

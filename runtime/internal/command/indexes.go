@@ -91,7 +91,8 @@ func textAt(value json.RawMessage, pointer string) string {
 		value = members[key]
 		for other, member := range members {
 			// A Go worker takes a key in any case, and a field of a protobuf message with its underscores too.
-			if value == nil && (strings.EqualFold(other, key) || strings.EqualFold(strings.ReplaceAll(other, "_", ""), key)) {
+			if value == nil &&
+				(strings.EqualFold(other, key) || strings.EqualFold(strings.ReplaceAll(other, "_", ""), key)) {
 				value = member
 			}
 		}

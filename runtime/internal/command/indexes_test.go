@@ -3,7 +3,8 @@ package command
 import "testing"
 
 func TestAnIndexIsReadFromJSON(t *testing.T) {
-	const arguments = "\uFEFF" + `{"req": {"Buyer": "a\u0062", "n": -12, "a/b~": true, "list": [1], "none": null, "buyer_id": 7}}`
+	const arguments = "\uFEFF" + `{"req": {"Buyer": "a\u0062", "n": -12, "a/b~": true, "list": [1],
+		"none": null, "buyer_id": 7}}`
 	for pointer, want := range map[string]string{
 		"/req/Buyer": "ab", "/REQ/buyer": "ab", "/req/n": "-12", "/req/a~1b~0": "true", "/req/buyerId": "7",
 		"/req/list": "", "/req/none": "", "/req": "", "/req/n/deeper": "", "/absent": "",

@@ -80,7 +80,9 @@ func (l Letters) with(ctx context.Context, f report.Filter, fn func(context.Cont
 			"set Config.Store, or subscribe to its topic %s", wire.DeadTopic(l.Name)))
 	}
 	if f.State+f.Parent != "" {
-		return listing.Refuse("dead letters cannot be selected by state or by parent; the history has them too, and can")
+		return listing.Refuse(
+			"dead letters cannot be selected by state or by parent; the history has them too, and can",
+		)
 	}
 	ctx, cancel := driver.WithDefaultTimeout(driver.WithTx(ctx, nil), timeout)
 	defer cancel()

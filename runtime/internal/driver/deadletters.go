@@ -40,7 +40,8 @@ func Together(msgs []*message.Message, first func(*message.Message) error) []err
 type Match struct {
 	ID      string
 	Command string
-	// Batch selects the members of one. Key is the [wire.KeyText] of a key of flow control, and Index a [wire.IndexEntry].
+	// Batch selects the members of one.
+	// Key is the [wire.KeyText] of a key of flow control, and Index a [wire.IndexEntry].
 	Batch, Key, Index string
 	// Cause is the ID of a [wire.Cause]. Only [DeadLetters] takes it.
 	Cause string

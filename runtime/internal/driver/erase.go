@@ -15,9 +15,9 @@ import (
 // The rule of erasure: a row is erased in place, and stays until a worker has ended it. A settlement reads the row
 // under its lock. So either it comes first, and the eraser finds what it has written, or it fails with [ErrErased].
 type Erasing interface {
-	// Unindexed returns, from the last to the first and without payloads, some rows that may have a value
-	// for an index although the store does not find them by it.
-	Unindexed(ctx context.Context, u Unindexed) ([]Found, error)
+	// Unindexed returns the numbers of the rows that may have a value for an index, although the store does not find
+	// them by it. It reads each topic at one instant.
+	Unindexed(ctx context.Context, u Unindexed) ([]int64, error)
 	// Erase changes each match as [Erased] says, from the last to the first, and flags those that have a lease.
 	// It waits for a row that another transaction has. It tells done of each row once, as that was before.
 	Erase(ctx context.Context, e Erasure, done func([]Row)) error
@@ -25,13 +25,10 @@ type Erasing interface {
 
 // Unindexed asks for the rows of some commands whose metadata lacks an index, or that have the entry [wire.Unread].
 type Unindexed struct {
-	Index    string
-	Commands []string
+	Index            string
+	Topics, Commands []string
 	// OnlyUnread asks for just the latter, which a store finds without reading its other rows.
 	OnlyUnread bool
-	// Before is a row's number.
-	Before int64
-	Limit  int
 }
 
 // Erasure selects the rows of a service that have an entry of an index.

@@ -175,6 +175,8 @@ const (
 	// BegunMark is set as its transaction begins, and AnsweredMark with its outcome, if anyone may ask for that.
 	BegunMark = iota + 1
 	AnsweredMark
+	// ToldMark has the outcome too, and no longer says that the callback is untold.
+	ToldMark
 	// EmptiedMark has lost that outcome again, since no erasure could find it once the row has gone.
 	EmptiedMark
 )

@@ -21,7 +21,8 @@ import (
 
 const (
 	keyedPrefix = "hmac:"
-	// maxWrapped lets the processes of a rolling deploy, which differ in their first key, each find one that they can read.
+	// maxWrapped lets the processes of a rolling deploy, which differ in their first key, each find
+	// one that they can read.
 	maxWrapped = 8
 )
 

@@ -12,6 +12,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -50,7 +51,8 @@ type Box struct {
 	Timeout time.Duration
 
 	// digestKeys has the []byte of each service whose key has been read.
-	digestKeys sync.Map
+	digestKeys  sync.Map
+	lastTrouble atomic.Pointer[trouble]
 }
 
 func (b *Box) encrypt(plain []byte, associated string) (secret []byte, err error) {
@@ -95,7 +97,8 @@ func (b *Box) Encrypt(msg *message.Message) error {
 	}
 	payload := make([]byte, 0, base64.StdEncoding.EncodedLen(len(secret))+len(`""`))
 	payload = base64.StdEncoding.AppendEncode(append(payload, '"'), secret)
-	msg.Payload = append(payload, '"')
+	payload = append(payload, '"')
+	msg.Payload = payload
 	wire.SetCount(msg.Metadata, wire.FormatVersion, wire.Encrypted)
 	return nil
 }
@@ -109,9 +112,8 @@ func (b *Box) Payload(msg *message.Message) ([]byte, error) {
 		return b.decryptText(bytes.Trim(msg.Payload, padding))
 	}
 	var o wire.Outcome
-	if codec.Decode(codec.JSON{}, msg.Payload, &o, true) != nil {
-		// Its reader says what is wrong with it.
-		return msg.Payload, nil
+	if err := json.Unmarshal(msg.Payload, &o); err != nil {
+		return nil, &Error{fmt.Errorf("decrypt: %w", err)}
 	}
 	if err := b.DecryptOutcome(&o); err != nil {
 		return nil, err

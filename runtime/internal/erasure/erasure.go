@@ -37,10 +37,16 @@ func (e Eraser) Erase(ctx context.Context, index, key string) (total int, err er
 		err = e.Templates[i].Erase(ctx, e.Name, matches)
 	}
 	// A command that ends during the first pass may leave a callback behind it. A callback leaves none.
+	var also []int64
 	for pass := 0; err == nil && pass < 2; pass++ {
-		var n int
-		n, err = e.eraseRows(ctx, search)
-		total += n
+		if pass == 0 || len(also) > 0 {
+			also, err = search.Unindexed(ctx)
+		}
+		if err == nil {
+			var n int
+			n, err = e.eraseRows(ctx, search, also)
+			total += n
+		}
 	}
 	if err != nil {
 		return total, err
@@ -59,11 +65,7 @@ func (e Eraser) countEnded(ctx context.Context, search *listing.Search) (int, er
 	return e.Store.CountEnded(ctx, driver.HistoryFilter{Service: e.Name, Index: search.Entry(), NoCallbacks: true})
 }
 
-func (e Eraser) eraseRows(ctx context.Context, search *listing.Search) (n int, err error) {
-	also, err := search.Unindexed(ctx)
-	if err != nil {
-		return 0, err
-	}
+func (e Eraser) eraseRows(ctx context.Context, search *listing.Search, also []int64) (n int, err error) {
 	var failure error
 	of := driver.Erasure{Service: e.Name, Topics: e.Topics(e.Queues), Index: search.Entry(), Also: also}
 	err = e.Store.Erase(ctx, of, func(rows []driver.Row) {

@@ -3,12 +3,14 @@ package flow
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/encryption"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/scheduler"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -32,7 +34,7 @@ func (f *Flow) keysIn(ctx context.Context, route *command.Route, msg *message.Me
 		if route.Keys == nil {
 			return nil
 		}
-		payload, err := f.cfg.Box.Payload(msg)
+		payload, err := f.cfg.Box.Arguments(msg, route.Flow.Order)
 		if err == nil {
 			texts, err = route.Keys(payload)
 		}
@@ -102,6 +104,10 @@ func (f *Flow) readMisfits(ctx context.Context, met driver.Row) (misfits []misfi
 			waits := r.State == met.State && r.Token == 0
 			if route := f.cfg.Routes.Route(r.Command); waits && route != nil && !f.Fits(route, &r.Row) {
 				keys, err := f.keysIn(ctx, route, r.Message)
+				if errors.Is(err, encryption.ErrDown) {
+					// It keeps its place, or a later row of its sequence could pass it.
+					return nil, err
+				}
 				misfits = append(misfits, misfit{r.Row, keys, r.Message.Metadata, err != nil})
 			}
 		}

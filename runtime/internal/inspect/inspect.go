@@ -56,9 +56,7 @@ type Inspector struct {
 	Cluster         activity.Log
 	Census          *deadletters.Census
 	OpenDeadLetters func(context.Context) deadletters.Letters
-	// Undecrypted is why this process has lately failed to decrypt a command, or empty.
-	Undecrypted func() string
-	Box         *encryption.Box
+	Box             *encryption.Box
 	// These fail without a store.
 	OpenService func(context.Context) (*listing.Service, error)
 	OpenBacklog func(context.Context) (backlog.Backlog, error)
@@ -144,7 +142,7 @@ func (in *Inspector) Overview(ctx context.Context) report.Overview {
 // undecrypted returns the problem of a service that has commands which a worker cannot decrypt.
 func (in *Inspector) undecrypted(ctx context.Context) error {
 	const problem = "commands wait that %s cannot decrypt (%s); give each worker a Config.Cipher that has their key"
-	if why := in.Undecrypted(); why != "" {
+	if why := in.Box.Trouble(); why != "" {
 		return fmt.Errorf(problem, "this process", why)
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)

@@ -115,9 +115,10 @@ func (in *Inspector) Track(ctx context.Context, id string) (report.Status, error
 		return report.Status{}, err
 	}
 	b, failure := in.OpenBacklog(ctx)
+	byID := backlog.Query{Filter: report.Filter{ID: id}, Limit: 1}
 	var found backlog.Page
 	if failure == nil {
-		found, failure = b.List(ctx, backlog.Query{Filter: report.Filter{ID: id}, Limit: 1})
+		found, failure = b.List(ctx, byID)
 	}
 	switch {
 	case failure != nil:
@@ -128,7 +129,7 @@ func (in *Inspector) Track(ctx context.Context, id string) (report.Status, error
 		status.StartedAt = cmp.Or(status.StartedAt, started)
 		return status, nil
 	}
-	ended, failure := history.History{Service: b.Service}.List(ctx, backlog.Query{Filter: report.Filter{ID: id}, Limit: 1})
+	ended, failure := history.History{Service: b.Service}.List(ctx, byID)
 	switch {
 	case failure != nil:
 		return report.Status{}, redact.Error(failure)

@@ -128,7 +128,10 @@ func InTurn[T any](sources map[string]Source[T]) Source[T] {
 		}
 		if step.From != "" {
 			prefix, from, _ := strings.Cut(step.From, " ")
-			first := slices.IndexFunc(names, func(name string) bool { return hex.EncodeToString([]byte(name)) == prefix })
+			first := slices.IndexFunc(
+				names,
+				func(name string) bool { return hex.EncodeToString([]byte(name)) == prefix },
+			)
 			if first < 0 || from == "" {
 				return all, driver.ErrBadCursor
 			}

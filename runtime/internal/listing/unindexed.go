@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
-	"math"
 	"slices"
 	"strings"
 	"sync"
@@ -22,8 +21,7 @@ import (
 // and those that were sent before their mark had the index. A worker gives them theirs only when it gets them.
 
 const (
-	// rowsAtOnce are looked at together, and payloadsAtOnce read together.
-	rowsAtOnce, payloadsAtOnce = 1000, 32
+	payloadsAtOnce = 32
 	// trustFactor is for how many times its own length a reading of all rows spares later searches another.
 	trustFactor = 100
 )
@@ -72,7 +70,11 @@ func (s *Search) Matches(msg *message.Message) (bool, error) {
 	}
 	arguments, err := s.service.Box.Payload(msg)
 	if err != nil {
-		return false, fmt.Errorf("a command %s was sent before its mark had the index, and cannot be read: %w", name, err)
+		return false, fmt.Errorf(
+			"a command %s was sent before its mark had the index, and cannot be read: %w",
+			name,
+			err,
+		)
 	}
 	name, isCallback := strings.CutSuffix(name, wire.OutcomeSuffix)
 	if o := new(wire.Outcome); isCallback && json.Unmarshal(arguments, o) == nil {
@@ -89,49 +91,40 @@ func (s *Search) Unindexed(ctx context.Context) ([]int64, error) { return s.rows
 
 // rows is Unindexed. Unless it is to be exact, it passes over rows that it cannot decrypt. It then also reads only
 // those of other languages for a while, after a reading of all rows has found no others.
-func (s *Search) rows(ctx context.Context, exact bool) (seqs []int64, err error) {
+func (s *Search) rows(ctx context.Context, exact bool) ([]int64, error) {
 	ctx = driver.WithTx(ctx, nil)
-	began, scanKey, trusted := time.Now(), s.service.Name+" "+s.index, &s.service.Scans.trustedUntil
-	until, _ := trusted.Load(scanKey)
+	service, began := s.service, time.Now()
+	scanKey := service.Name + " " + s.index
+	until, _ := service.Scans.trustedUntil.Load(scanKey)
 	u := driver.Unindexed{
-		Index: s.index, Commands: slices.Sorted(maps.Keys(s.marks)), Before: math.MaxInt64, Limit: rowsAtOnce,
+		Index:      s.index,
+		Topics:     append(service.Topics(service.Queues), wire.OutboxTopic(service.Name)),
+		Commands:   slices.Sorted(maps.Keys(s.marks)),
 		OnlyUnread: !exact && until != nil && began.Before(until.(time.Time)),
 	}
-	owner := driver.Erasure{Topics: s.service.Topics(s.service.Queues)}
-	isCovered := !u.OnlyUnread
-	for more := true; more; {
-		found, err := s.service.Store.Unindexed(ctx, u)
-		if err != nil {
-			return nil, err
-		}
-		more = len(found) == u.Limit
-		var candidates []int64
-		for _, row := range found {
-			u.Before = row.Seq
-			if owner.Owns(&row.Row) {
-				candidates = append(candidates, row.Seq)
-				isCovered = false
-			}
-		}
-		if seqs, err = s.appendMatches(ctx, seqs, candidates, exact); err != nil {
-			return nil, err
-		}
+	candidates, err := service.Store.Unindexed(ctx, u)
+	if err != nil {
+		return nil, err
 	}
-	if isCovered {
-		trusted.Store(scanKey, time.Now().Add(trustFactor*time.Since(began)))
+	if len(candidates) == 0 && !u.OnlyUnread {
+		service.Scans.trustedUntil.Store(scanKey, time.Now().Add(trustFactor*time.Since(began)))
 	}
-	return seqs, nil
+	return s.matchesAmong(ctx, candidates, exact)
 }
 
-func (s *Search) appendMatches(ctx context.Context, seqs, candidates []int64, exact bool) ([]int64, error) {
+func (s *Search) matchesAmong(ctx context.Context, candidates []int64, exact bool) (seqs []int64, err error) {
+	owner := driver.Erasure{Topics: s.service.Topics(s.service.Queues)}
 	for chunk := range slices.Chunk(candidates, payloadsAtOnce) {
 		rows, err := s.service.Store.List(ctx, driver.Filter{Part: driver.All, Seqs: chunk}, "", len(chunk))
 		if err != nil {
 			return nil, err
 		}
 		for _, row := range rows {
+			if row.Erased || !owner.Owns(&row.Row) {
+				continue
+			}
 			isMatch, err := s.Matches(row.Message)
-			if err != nil && exact && !row.Erased {
+			if err != nil && exact {
 				return nil, err
 			}
 			if isMatch {

@@ -22,20 +22,17 @@ func (s *Store) lastFirst(matches func(*row) bool) (rows []*row) {
 }
 
 // Unindexed implements [driver.Store].
-func (s *Store) Unindexed(_ context.Context, u driver.Unindexed) (found []driver.Found, err error) {
+func (s *Store) Unindexed(_ context.Context, u driver.Unindexed) (seqs []int64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	rows := s.lastFirst(func(r *row) bool {
-		if r.Seq >= u.Before || !slices.Contains(u.Commands, r.Command) {
-			return false
+	for _, r := range s.lastFirst(func(r *row) bool {
+		return slices.Contains(u.Topics, r.Topic) && slices.Contains(u.Commands, r.Command)
+	}) {
+		if _, has := r.message().Metadata[wire.IndexPrefix+u.Index]; !has {
+			seqs = append(seqs, r.Seq)
 		}
-		_, has := r.message().Metadata[wire.IndexPrefix+u.Index]
-		return !has
-	})
-	for _, r := range rows[:min(u.Limit, len(rows))] {
-		found = append(found, driver.Found{Entry: driver.Entry{Message: r.message()}, Row: r.Row})
 	}
-	return found, context.Cause(s.life)
+	return seqs, context.Cause(s.life)
 }
 
 // Erase implements [driver.Store].

@@ -68,7 +68,8 @@ func (s *Store) remember(r *row, e *driver.Ending) {
 	if e.Limit == 0 {
 		return
 	}
-	list := append(h.limited[e.Service], own)
+	list := h.limited[e.Service]
+	list = append(list, own)
 	for len(list) > e.Limit {
 		list[0].details = nil
 		list[0] = nil
@@ -100,9 +101,11 @@ func (e *ended) read() driver.Ended {
 }
 
 func (e *ended) matches(f *driver.HistoryFilter, now int64) bool {
-	return !e.isGone(now) && f.HasTime(e.Due) && (f.ID == "" || f.ID == e.id) && (f.Parent == "" || f.Parent == e.parent) &&
+	return !e.isGone(now) && f.HasTime(e.Due) && (f.ID == "" || f.ID == e.id) &&
+		(f.Parent == "" || f.Parent == e.parent) &&
 		(f.Index == "" || slices.Contains(e.indexes[:], f.Index)) && f.HasKind(e.Kind) &&
-		(f.Batch == "" || f.Batch == e.row.batch) && (f.Key == "" || wire.HasKey(e.row.message().Metadata, f.Key))
+		(f.Batch == "" || f.Batch == e.row.batch) &&
+		(f.Key == "" || wire.HasKey(e.row.message().Metadata, f.Key))
 }
 
 // Ticket implements [driver.Store].

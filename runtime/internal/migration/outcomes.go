@@ -103,7 +103,9 @@ func historyOf(list []ended) sqlq.Bulk {
 		field{Name: "parent", Expression: `{no bytes}`},
 		field{Name: "limited", Expression: `0`},
 		field{Name: "kind", Int: func(e *ended) int64 {
-			return sqlq.KindNumber(driver.Kind{Service: e.service, Topic: e.service, Command: e.Command, State: e.State})
+			return sqlq.KindNumber(
+				driver.Kind{Service: e.service, Topic: e.service, Command: e.Command, State: e.State},
+			)
 		}},
 		field{Name: "ticket_until", Int: func(e *ended) int64 { return e.expires }},
 		field{Name: "attempts", Int: func(e *ended) int64 { return int64(e.Attempts) }},

@@ -46,21 +46,25 @@ func (s *Sender) Call(ctx context.Context, r Request) (a Answer, err error) {
 	err = s.watch(ctx, observe.Call, c, func(ctx context.Context) (err error) {
 		if route := s.inlineRoute(ctx, c); route != nil {
 			a.Reply, a.Own = s.Runner.Inline(ctx, route, c.msg, true)
-		} else if route = s.Routes.Route(c.Spec.Name); route != nil && c.Queue == s.Queue && s.Runner.Current(ctx) != "" {
+		} else if route = s.Routes.Route(c.Spec.Name); route != nil && s.isNested(ctx, c) {
 			a.Reply, err = s.callNested(ctx, c, route)
 		} else {
 			a.Reply, err = s.callQueued(ctx, c)
 		}
 		if err == nil {
-			a.Reply, err = s.decrypt(ctx, a.Reply)
+			a.Reply, err = s.decrypt(ctx, c.msg.UUID, a.Reply)
 		}
 		return err
 	})
 	return a, err
 }
 
+func (s *Sender) isNested(ctx context.Context, c *call) bool {
+	return c.Queue == s.Queue && s.Runner.Current(ctx) != ""
+}
+
 // decrypt waits out a cipher that fails, since nobody will tell the caller this reply again.
-func (s *Sender) decrypt(ctx context.Context, reply wire.Reply) (wire.Reply, error) {
+func (s *Sender) decrypt(ctx context.Context, id string, reply wire.Reply) (wire.Reply, error) {
 	if reply.Encrypted == "" {
 		return reply, nil
 	}
@@ -72,7 +76,10 @@ func (s *Sender) decrypt(ctx context.Context, reply wire.Reply) (wire.Reply, err
 			return plain, nil
 		}
 		if s.Box.Cipher == nil || !driver.Pause(ctx, misses) {
-			return plain, fmt.Errorf("it ran, but its outcome cannot be read: %w", err)
+			return plain, &command.MayRunError{
+				ID:  id,
+				Err: fmt.Errorf("it ran, but its outcome cannot be read: %w", err),
+			}
 		}
 	}
 }

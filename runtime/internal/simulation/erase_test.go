@@ -145,8 +145,8 @@ func (l *storeLink) EraseEnded(ctx context.Context, service, index string) error
 	return l.call(ctx, "erase ended "+index, func() error { return l.world.memory.EraseEnded(ctx, service, index) })
 }
 
-func (l *storeLink) Unindexed(ctx context.Context, u driver.Unindexed) ([]driver.Found, error) {
-	return ask(ctx, l.process, "unindexed "+u.Index, func() ([]driver.Found, error) {
+func (l *storeLink) Unindexed(ctx context.Context, u driver.Unindexed) ([]int64, error) {
+	return ask(ctx, l.process, "unindexed "+u.Index, func() ([]int64, error) {
 		return l.world.memory.Unindexed(ctx, u)
 	})
 }

@@ -47,20 +47,22 @@ func numbers(seqs []int64) string {
 }
 
 // Unindexed implements [driver.Store].
-func (e *Engine) Unindexed(ctx context.Context, u driver.Unindexed) ([]driver.Found, error) {
-	f := filter{}.and(`seq < $%d`, u.Before)
-	f = f.andAny(`command = $%d`, each(u.Commands, func(name *string) any { return []byte(*name) }))
-	hint, order := `{by seq}`, `seq DESC`
+func (e *Engine) Unindexed(ctx context.Context, u driver.Unindexed) (seqs []int64, err error) {
+	query, f := `SELECT seq FROM {messages} {by due} WHERE topic = $1 AND %s ORDER BY topic, state, due, seq`, filter{}
+	f.args = []any{nil}
 	if u.OnlyUnread {
+		query = `SELECT seq FROM {messages} {by index1} WHERE {concat}(topic {||} '') = $1 AND %s ORDER BY index1, seq`
 		f = f.and(`index1 BETWEEN $%[1]d AND $%[1]d AND index1 <> ''`, wire.Unread)
-		hint, order = `{by index1}`, `index1 DESC, seq DESC`
 	} else {
 		f = f.and(`(index1 = $%d OR NOT `+hasPair+`)`, wire.Unread, "&"+pair(wire.IndexPrefix+u.Index, ""))
 	}
-	var rows []Row
-	err := e.read(ctx, slow, fmt.Sprintf(`SELECT %s FROM {messages} %s WHERE %s AND erased = 0 ORDER BY %s LIMIT %d`,
-		BareColumns, hint, f.where, order, u.Limit), f.args, CollectMessages(&rows))
-	return each(rows, (*Row).found), err
+	f = f.andAny(`command = $%d`, each(u.Commands, func(name *string) any { return []byte(*name) }))
+	search := Search{
+		Query: fmt.Sprintf(query, f.where+` AND erased = 0`),
+		Args:  each(u.Topics, func(topic *string) []any { return append([]any{*topic}, f.args[1:]...) }),
+	}
+	err = e.searchAs(ctx, slow, search, Collect(&seqs))
+	return seqs, err
 }
 
 // erasing is one call of Erase.

@@ -64,7 +64,9 @@ func (e *Engine) listsOf(ctx context.Context, f *driver.HistoryFilter) (lists []
 	case f.ID != "":
 		return []historyList{{`{history by id} AS found`, `1 = 1`, []byte(f.ID)}}, nil
 	case f.Parent != "":
-		return []historyList{{`{history} {history by parent}`, `parent = $1 AND parent <> {no bytes}`, []byte(f.Parent)}},
+		return []historyList{
+				{`{history} {history by parent}`, `parent = $1 AND parent <> {no bytes}`, []byte(f.Parent)},
+			},
 			nil
 	case f.Index != "":
 		for i := range bounds.MaxIndexes {

@@ -81,12 +81,18 @@ func amendedMetadata(remove []removal) Column {
 	if !slices.ContainsFunc(remove, func(s removal) bool { return endingOf(&s).Amended }) {
 		return Column{Name: "metadata", Expression: `metadata`}
 	}
-	return Field[removal]{Name: "metadata", Expression: `coalesce(nullif(@, ''), metadata)`, Text: func(s *removal) string {
-		if e := endingOf(s); e.Amended {
-			return EncodeMetadata(e.Metadata)
-		}
-		return ""
-	}}.ColumnOf(remove)
+	return Field[removal]{
+		Name:       "metadata",
+		Expression: `coalesce(nullif(@, ''), metadata)`,
+		Text: func(s *removal) string {
+			if e := endingOf(s); e.Amended {
+				return EncodeMetadata(e.Metadata)
+			}
+			return ""
+		},
+	}.ColumnOf(
+		remove,
+	)
 }
 
 // Remember is the statement that copies removed messages to the history. from has those messages, and ends in

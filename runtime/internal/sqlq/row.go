@@ -65,7 +65,16 @@ func (r *rowReader) collect(rows *[]Row) func(Scanner) error {
 		r.State = driver.State(r.state)
 		r.Running = r.Token != 0 && r.Due > r.Now
 		r.Locked = r.locked != 0
-		switches := [...]*bool{&r.Own, &r.Once, &r.Debounced, &r.Nested, &r.Compared, &r.Replaced, &r.Erased, &r.Flagged}
+		switches := [...]*bool{
+			&r.Own,
+			&r.Once,
+			&r.Debounced,
+			&r.Nested,
+			&r.Compared,
+			&r.Replaced,
+			&r.Erased,
+			&r.Flagged,
+		}
 		for i, on := range switches {
 			*on = r.switches>>i&1 != 0
 		}

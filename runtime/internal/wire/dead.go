@@ -88,8 +88,8 @@ func Replay(dead *message.Message) *message.Message {
 	md := msg.Metadata
 	for _, key := range []string{
 		DeadReason, DeadAt, DeadAttempts, DeadError, DeadStack,
-		Due, Deadline, ReplyTo, Snoozes, Redeliveries, Redelivered, HeldSince, UndecryptedSince, Looked, LastError, Holds,
-		KeyPrefix + Unique,
+		Due, Deadline, ReplyTo, Snoozes, Redeliveries, Redelivered, HeldSince, UndecryptedSince, Looked, LastError,
+		Holds, KeyPrefix + Unique,
 	} {
 		delete(md, key)
 	}

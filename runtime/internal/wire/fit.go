@@ -15,8 +15,8 @@ const Headroom = 640
 func SentSize(md message.Metadata) int {
 	size := Size(md)
 	for _, key := range [...]string{
-		Attempt, Snoozes, Due, Redeliveries, Redelivered, Replays, HeldSince, UndecryptedSince, Looked, LastError, Failures,
-		DeadReason, DeadAt, DeadAttempts, DeadError, DeadStack,
+		Attempt, Snoozes, Due, Redeliveries, Redelivered, Replays, HeldSince, UndecryptedSince, Looked, LastError,
+		Failures, DeadReason, DeadAt, DeadAttempts, DeadError, DeadStack,
 	} {
 		if value, ok := md[key]; ok {
 			size -= len(key) + len(value) + entryOverhead

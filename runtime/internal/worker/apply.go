@@ -26,12 +26,7 @@ const (
 
 // apply carries out a fate, and then lets go of the message.
 func (c *Consumer) apply(d *delivery, f fate) {
-	// A row has come with a worker, whether or not it has run.
-	d.reserved()
-	if d.taken != nil {
-		d.taken.Leave()
-	}
-	d.permit.release()
+	d.leaveWorker()
 	c.report(d, f)
 	if f.action == release {
 		d.letGo(&f, c.release(d, f))
@@ -51,6 +46,15 @@ func (c *Consumer) apply(d *delivery, f fate) {
 		return
 	}
 	c.advance(d)
+}
+
+// leaveWorker frees the worker that a row has come with, whether or not it has run.
+func (d *delivery) leaveWorker() {
+	d.reserved()
+	if d.taken != nil {
+		d.taken.Leave()
+	}
+	d.permit.release()
 }
 
 // letGo has the backend forget the message, or else gives it back. A row is forgotten by its settlement.
@@ -161,7 +165,7 @@ func (c *Consumer) commit(ctx context.Context, d *delivery, f fate, again bool) 
 	case d.taken == nil:
 		return c.transport.Write(ctx, d.leased, w)
 	}
-	w = d.settlement(w, f.outcome, &d.result, d.result.kind == committed || d.prior != nil && d.prior.outcome != nil)
+	w = d.settlement(w, f.outcome, &d.result, d.prior)
 	if next := w.Settle.Next; next != nil && !wire.IsDead(next.Topic) {
 		next.Due = wire.DueTime(next.Message.Metadata)
 		next.Wait = max(0, next.Due.Sub(c.transport.Now()))

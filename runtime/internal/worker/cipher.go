@@ -3,26 +3,15 @@ package worker
 import (
 	"context"
 	"errors"
-	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/encryption"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
-	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // This file has where a worker decrypts a command's arguments, and encrypts its outcome.
-
-// troubleLasts is how long a failure to decrypt counts as a problem. Such a command comes again within that time.
-const troubleLasts = time.Minute
-
-// trouble is the last failure to decrypt a command.
-type trouble struct {
-	at   time.Time
-	text string
-}
 
 // readArguments decrypts a delivery's arguments, and gives it any indexes of this worker's mark that it lacks.
 func (c *Consumer) readArguments(d *delivery) {
@@ -30,8 +19,8 @@ func (c *Consumer) readArguments(d *delivery) {
 	d.encrypted = false
 	d.unindexed = false
 	var err error
-	if d.arguments, err = c.runner.Box.Payload(d.msg); err != nil {
-		d.result = c.undecodable(err)
+	if d.arguments, err = c.runner.Box.Arguments(d.msg, false); err != nil {
+		d.result = undecodable(err)
 		return
 	}
 	delete(d.msg.Metadata, wire.UndecryptedSince)
@@ -41,23 +30,14 @@ func (c *Consumer) readArguments(d *delivery) {
 	}
 }
 
-// Undecrypted returns why a command could not be decrypted in the last minute, or nothing.
-func (c *Consumer) Undecrypted() string {
-	if last := c.undecrypted.Load(); last != nil && time.Since(last.at) < troubleLasts {
-		return last.text
-	}
-	return ""
-}
-
 // undecodable is the result of a delivery whose arguments could not be read before its try.
-func (c *Consumer) undecodable(err error) result {
+func undecodable(err error) result {
 	if bad, ok := errors.AsType[*codec.PayloadError](err); ok {
 		return undecoded(bad)
 	}
 	if _, ok := errors.AsType[*encryption.Error](err); !ok {
 		return notRun(malformed, err)
 	}
-	c.undecrypted.Store(&trouble{at: time.Now(), text: wire.Cut(redact.Text(guard.Text(err)), shortText)})
 	return notRun(undecrypted, err)
 }
 
@@ -76,24 +56,33 @@ func (c *Consumer) encryptResult(d *delivery) {
 	if c.runner.Box.Cipher == nil {
 		return
 	}
-	if err := c.keepTrying(d, "async: command's result cannot be encrypted yet; trying again", func(context.Context) error {
-		reply, err := c.runner.encryptReply(&d.job, d.result.reply)
-		d.result.reply = reply
-		if err != nil && d.leased.Err() != nil {
-			return driver.ErrLeaseLost
-		}
-		return err
-	}); err != nil {
+	if err := c.keepTrying(
+		d,
+		"async: command's result cannot be encrypted yet; trying again",
+		func(context.Context) error {
+			reply, err := c.runner.encryptReply(&d.job, d.result.reply)
+			d.result.reply = reply
+			if err != nil && d.leased.Err() != nil {
+				return driver.ErrLeaseLost
+			}
+			return err
+		},
+	); err != nil {
 		d.result = notRun(storeDown, err)
 	}
 }
 
-// encryptHere is encryptReply for a call whose caller has the result already, and must not be kept waiting.
+// encryptHere is encryptReply for a call in its caller's goroutine, which waits for the cipher only as long as a send.
 func (r *Runner) encryptHere(j *job, reply wire.Reply) wire.Reply {
 	if !j.outcomeWanted() && !j.isRemembered() {
 		return wire.Reply{}
 	}
+	ctx, cancel := r.detached()
+	defer cancel()
 	encrypted, err := r.encryptReply(j, reply)
+	for misses := 0; err != nil && driver.Pause(ctx, misses); misses++ {
+		encrypted, err = r.encryptReply(j, reply)
+	}
 	switch {
 	case err == nil:
 		return encrypted
@@ -102,3 +91,6 @@ func (r *Runner) encryptHere(j *job, reply wire.Reply) wire.Reply {
 	}
 	return wire.Unreturnable(j.head.Command, guard.Text(err))
 }
+
+// Undecrypted returns why a command could not be decrypted in the last minute, or nothing.
+func (c *Consumer) Undecrypted() string { return c.runner.Box.Trouble() }

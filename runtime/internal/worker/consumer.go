@@ -91,7 +91,7 @@ type Consumer struct {
 	running running
 	// suspectRunning is set while a command that was in several crashes runs.
 	suspectRunning atomic.Bool
-	undecrypted    atomic.Pointer[trouble]
+
 	// abandoned says that the drain left a command's fate unstored.
 	abandoned atomic.Bool
 }

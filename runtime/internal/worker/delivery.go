@@ -102,6 +102,8 @@ func (c *Consumer) advance(d *delivery) {
 		case checkKeys:
 			c.checkKeys(d)
 		case lookUp:
+			// It will not run, and may have to wait for another delivery's transaction.
+			d.leaveWorker()
 			if err := c.lookUp(d); err != nil {
 				d.lookUpError = guard.Text(err)
 			}

@@ -188,7 +188,7 @@ func (f *facts) afterRun() fate {
 		return f.committed()
 	case r.kind == rejected:
 		return f.end(wire.Rejected, f.line(slog.LevelInfo, "async: command rejected"))
-	case f.cancelled && !f.leaseLost:
+	case f.erased || f.cancelled && !f.leaseLost:
 		return f.cancel()
 	case r.kind == malformed:
 		return f.deadLetter(wire.Malformed, r.text)

@@ -70,10 +70,11 @@ func permanent(f *facts)   { f.result.permanent = true }
 func factsOf(given []fact) *facts {
 	f := &facts{now: noon, holdTimeout: time.Hour}
 	f.job = job{
-		service: "q",
-		topic:   "q",
-		msg:     message.NewMessage("id", []byte(`{}`)),
-		route:   &command.Route{Spec: command.Spec{Name: "do", Attempts: 3}},
+		service:   "q",
+		topic:     "q",
+		msg:       message.NewMessage("id", []byte(`{}`)),
+		arguments: []byte(`{}`),
+		route:     &command.Route{Spec: command.Spec{Name: "do", Attempts: 3}},
 	}
 	for _, change := range append([]fact{meta(wire.Command, "do")}, given...) {
 		change(f)
@@ -83,7 +84,9 @@ func factsOf(given []fact) *facts {
 
 // String gives a fate as: the action, what it writes, its reply, the state, and the level and text of its log.
 func (f fate) String() string {
-	parts := []string{[...]string{"ack", "release", "run", "take in", "check keys", "look up"}[f.action]}
+	parts := []string{
+		[...]string{"ack", "release", "run", "read arguments", "take in", "check keys", "look up"}[f.action],
+	}
 	for _, e := range f.write.Put {
 		md, put := e.Message.Metadata, "put "+e.Topic
 		for _, key := range []string{

@@ -34,7 +34,7 @@ func (f *facts) end(state string, line command.LogLine) fate {
 	return end
 }
 
-// committed is the fate of a tx command whose transaction has committed, and unless it has an index told its callback.
+// committed is the fate of a tx command whose transaction has committed. One with no row has told its callback in that.
 func (f *facts) committed() fate {
 	if f.result.untold {
 		return f.ending(wire.Succeeded, f.result.reply, command.LogLine{})

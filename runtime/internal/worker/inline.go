@@ -76,7 +76,7 @@ func (r *Runner) endHere(j *job, p *permit, res *result) {
 	}
 	if j.row != nil {
 		w.Expire = j.keyExpiry(o.State, w.Put, now)
-		err := r.settleHere(j, j.settlement(w, o, res, res.kind == committed))
+		err := r.settleHere(j, j.settlement(w, o, res, nil))
 		if errors.Is(err, driver.ErrErased) {
 			j.erase()
 			r.endHere(j, p, res)

@@ -3,8 +3,10 @@ package worker
 import (
 	"cmp"
 	"context"
+	"errors"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/encryption"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -21,8 +23,13 @@ func (c *Consumer) takeIn(d *delivery) {
 		c.takeInTracked(d, e)
 		return
 	}
-	if err := c.runner.Flow.GiveKeys(c.tries, e, d.route); err != nil {
-		d.result = c.undecodable(err)
+	err := c.runner.Flow.GiveKeys(c.tries, e, d.route)
+	// A later message of its sequence could pass one that was put back.
+	for misses := 0; errors.Is(err, encryption.ErrDown) && driver.Pause(c.cfg.Closing, misses); misses++ {
+		err = c.runner.Flow.GiveKeys(c.tries, e, d.route)
+	}
+	if err != nil {
+		d.result = undecodable(err)
 		return
 	}
 	if !d.head.Sent.IsZero() {
@@ -41,6 +48,12 @@ func (c *Consumer) takeInTracked(d *delivery, e *driver.Envelope) {
 		switch {
 		case err != nil:
 			return err
+		case len(rows) > 0 && rows[0].State == driver.InBroker && rows[0].Erased:
+			return c.replaceRow(
+				ctx,
+				rows[0].Row,
+				&driver.Envelope{Topic: d.topic, Message: rows[0].Message, Cancelled: true},
+			)
 		case len(rows) > 0 && rows[0].State == driver.InBroker:
 			wire.Carry(rows[0].Message.Metadata, e.Message.Metadata, wire.DedupeRecord, wire.DedupeUntil)
 			return c.replaceRow(ctx, rows[0].Row, e)
@@ -65,14 +78,15 @@ func (c *Consumer) replaceRow(ctx context.Context, row driver.Row, e *driver.Env
 		return cmp.Or(err, driver.ErrLocked)
 	}
 	defer leases[0].Keeper.Drop()
-	return c.transport.Store.Commit(ctx, driver.Write{Settle: &driver.Settlement{Lease: leases[0], Next: e}})
+	settlement := &driver.Settlement{Lease: leases[0], Next: e, Erased: row.Erased}
+	return c.transport.Store.Commit(ctx, driver.Write{Settle: settlement})
 }
 
 // checkKeys finds out why flow control has leased a row that lacks the keys of this worker's mark.
 func (c *Consumer) checkKeys(d *delivery) {
 	d.result = result{kind: interrupted}
 	if err := c.runner.Flow.GiveKeys(c.tries, &driver.Envelope{Message: d.msg.Copy()}, d.route); err != nil {
-		d.result = c.undecodable(err)
+		d.result = undecodable(err)
 	}
 }
 

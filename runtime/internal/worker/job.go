@@ -25,7 +25,8 @@ type job struct {
 	head           wire.Header
 	// arguments is the message's payload, once that is decrypted.
 	arguments []byte
-	// amended says that the metadata has gained what its row lacks, and erased that nothing of the command may be stored.
+	// amended says that the metadata has gained what its row lacks.
+	// erased says that nothing of the command may be stored.
 	amended, erased bool
 	// process names this one, for the command's failures.
 	process string

@@ -15,8 +15,8 @@ import (
 
 // settlement returns w as the end of the job's lease. The row goes on as the successor in w. If there is none, it is
 // removed, and the history gets the outcome. o is nil unless the command has ended.
-// isAnswered says that the command's done mark may have its outcome.
-func (j *job) settlement(w driver.Write, o *wire.Outcome, r *result, isAnswered bool) driver.Write {
+// p is what the store has told of another delivery, or nil.
+func (j *job) settlement(w driver.Write, o *wire.Outcome, r *result, p *prior) driver.Write {
 	w.Settle = &driver.Settlement{
 		Ran: r.ran(), SnoozesAll: r.snoozesAll, Snooze: min(r.wait, command.MaxDelay), Erased: j.erased,
 	}
@@ -36,19 +36,28 @@ func (j *job) settlement(w driver.Write, o *wire.Outcome, r *result, isAnswered 
 		return w
 	}
 	w.Settle.Ending = j.ending(o, r)
+	isAnswered, isUntold := r.kind == committed, r.untold
+	if p != nil && p.outcome != nil {
+		isAnswered, isUntold = true, p.outcome.Untold
+	}
 	switch {
 	case j.route == nil || !j.route.Tx:
 	case j.isAlone():
 		w.Expire = append(slices.Clip(w.Expire), driver.Expiry{Key: wire.DoneKey(j.service, o.ID), Owner: o.ID})
 	case isAnswered && j.isIndexed():
 		w.Set = append(slices.Clip(w.Set), j.doneMark(driver.EmptiedMark, nil))
+	case isUntold:
+		told := *o
+		told.Untold = false
+		w.Set = append(slices.Clip(w.Set), j.doneMark(driver.ToldMark, &told))
 	}
 	return w
 }
 
 // ending is what the history gets of the job, or nil.
 func (j *job) ending(o *wire.Outcome, r *result) *driver.Ending {
-	if j.erased {
+	// No erasure could find a command whose index could not be read.
+	if j.erased || j.route != nil && !j.route.Indexes.AreIn(j.msg.Metadata) {
 		return nil
 	}
 	e := j.retention.Ending(j.service, o, j.msg.Metadata, j.keep(), j.tracked)

@@ -80,6 +80,7 @@ func smaller(f *facts, refused fate, why string, tooLarge bool) (next fate, ok b
 	next.write.Put[0] = driver.Envelope{
 		Topic:   wire.DeadTopic(f.topic),
 		Message: wire.DeadLetter(msg, death),
+		Own:     e.Own,
 		// A row keeps its payload.
 		Successor: e.Successor && len(msg.Payload) == len(f.msg.Payload),
 	}

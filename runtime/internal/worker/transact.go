@@ -42,7 +42,7 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 
 	j = new(t.lookForCallback())
 	// What the transaction writes cannot be refused if the command has been erased meanwhile. Its settlement can.
-	done := result{kind: committed, untold: j.isIndexed()}
+	done := result{kind: committed, untold: j.row != nil && j.callback != nil}
 	if done.reply, err = t.runner.encryptReply(j, t.encodeResult()); err != nil {
 		return t.note(notRun(storeDown, err))
 	}
