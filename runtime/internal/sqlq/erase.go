@@ -192,25 +192,27 @@ func (e *Engine) EraseEnded(ctx context.Context, service, index string) error {
 	var began int64
 	err := e.read(ctx, brief, `SELECT {now}`, nil, ScanInto(&began))
 	for i := 0; err == nil && i < bounds.MaxIndexes; i++ {
-		err = e.eraseList(ctx, indexColumn(i), []any{index, service}, began)
+		err = e.eraseList(ctx, indexColumn(i), index, service, began)
 	}
 	return err
 }
 
-// eraseList deletes the entries whose column is $1, and whose service is $2, from the first to the last.
+// eraseList deletes a service's entries that have an index in a column, from the first to the last.
 // It does not go on for those that keep coming after the time at which it began.
-func (e *Engine) eraseList(ctx context.Context, column string, args []any, began int64) error {
-	list := listBy(column, args[0])
-	condition := list.where + ` AND {concat}(service {||} '') = $2`
+func (e *Engine) eraseList(ctx context.Context, column, index, service string, began int64) error {
+	list := listBy(column, index)
+	// Each step starts where the last one did, so that it does not pass all that the server has yet to clean up.
+	condition := list.where + ` AND {concat}(service {||} '') = $2 AND ended >= $3`
 	look := `SELECT ended FROM ` + list.from + ` WHERE ` + condition + ` ORDER BY ended LIMIT 1`
 	statement := e.dialect.SQL(fmt.Sprintf(e.dialect.Prune, "history", "ended", condition, pruneSize, column))
-	for misses := 0; ; {
+	for from, misses := int64(0), 0; ; {
 		var first, deleted int64
-		if err := e.read(ctx, brief, look, args, ScanInto(&first)); err != nil || first == 0 {
+		if err := e.read(ctx, brief, look, []any{index, service, from}, ScanInto(&first)); err != nil || first == 0 {
 			return err
 		}
+		from = first
 		err := e.writePatiently(ctx, func(ctx context.Context, w Writer) (err error) {
-			deleted, err = w.Exec(ctx, statement, args...)
+			deleted, err = w.Exec(ctx, statement, index, service, from)
 			return err
 		})
 		switch {

@@ -137,7 +137,7 @@ func TestDecide(t *testing.T) {
 		{"too much metadata", []fact{meta("x", strings.Repeat("x", wire.MaxMetadata)), hasCallback}, malformedM},
 		{"newer format", []fact{meta(wire.FormatVersion, "3"), meta(wire.Sent, "a newer form")}, held},
 		{"unknown name", []fact{unknown}, held},
-		{"unknown, and not JSON", []fact{unknown, func(f *facts) { f.msg.Payload = []byte("{") }}, malformedM},
+		{"unknown, and not JSON", []fact{unknown, func(f *facts) { f.arguments = []byte("{") }}, malformedM},
 		{
 			"unknown for too long",
 			[]fact{unknown, meta(wire.HeldSince, "2030-01-01T11:00:00Z")},
@@ -383,10 +383,10 @@ func TestSmallerEndsAndNeverGrows(t *testing.T) {
 		given []fact
 		steps int
 	}{
-		"retry":       {[]fact{after(failed), large}, 3},
-		"dead letter": {[]fact{after(failed), permanent, large}, 2},
+		"retry":       {[]fact{after(failed), large}, 5},
+		"dead letter": {[]fact{after(failed), permanent, large}, 3},
 		"callback":    {[]fact{hasCallback, after(succeeded), large}, 3},
-		"small":       {[]fact{after(failed), permanent}, 0},
+		"small":       {[]fact{after(failed), permanent}, 1},
 	} {
 		f := factsOf(tt.given)
 		form, steps := decide(f), 0
@@ -394,8 +394,11 @@ func TestSmallerEndsAndNeverGrows(t *testing.T) {
 			steps < 10; next, ok = smaller(f, form, "too large", true) {
 			was, is := form.write.Put[0], next.write.Put[0]
 			size := func(msg *message.Message) int { return len(msg.Payload) + wire.Size(msg.Metadata) }
-			if is.Topic != "q.dead" || is.Message.UUID != was.Message.UUID ||
-				!strings.Contains(is.Message.Metadata[wire.DeadError], "too large") ||
+			expected := is.Topic == "q.dead" && strings.Contains(is.Message.Metadata[wire.DeadError], "too large")
+			if was.Message.Metadata[wire.Failures] != "" {
+				expected = is.Topic == was.Topic && is.Message.Metadata[wire.Failures] == ""
+			}
+			if !expected || is.Message.UUID != was.Message.UUID ||
 				was.Topic == is.Topic && size(is.Message) >= size(was.Message) {
 				t.Errorf("%s: step %d gave %s, of %d bytes after %d",
 					name, steps, next, size(is.Message), size(was.Message))
