@@ -125,14 +125,19 @@ func erasingReachesEveryState(r *Rig) {
 		r.Errorf("the schedules are %+v, %v", page, err)
 	}
 
-	refuse := func(_ context.Context, customer, _ string, _ int) error {
+	onlyStayer := func(customer string) {
 		if customer != stayer {
 			r.Errorf("a method or a callback has run for %q", customer)
 		}
-		return nil
 	}
-	bus = r.customerBus(async.Config{}, refuse)
-	r.onOutcomes(bus, func(customer string) error { return refuse(ctx, customer, "", 0) })
+	bus = r.customerBus(async.Config{}, func(_ context.Context, customer, _ string, _ int) error {
+		onlyStayer(customer)
+		return nil
+	})
+	r.onOutcomes(bus, func(customer string) error {
+		onlyStayer(customer)
+		return nil
+	})
 	r.Must(bus.Start(ctx))
 	r.History(bus, async.HistoryQuery{Index: "customer", Key: stayer, Command: "book"}, 1)
 	r.History(bus, async.HistoryQuery{Index: "customer", Key: stayer, Command: "mail"}, 2)
