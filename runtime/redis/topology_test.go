@@ -93,7 +93,8 @@ func TestASentinelFailover(t *testing.T) {
 		return strings.Contains(replica.client.Info(ctx).Val(), "role:master")
 	})
 	r.Eventually("it is ready", func() bool { return r.Ready(bus) == nil })
-	r.Must(jobs.Do(ctx, before))
+	// After many failed dials, go-redis repeats the last error for up to a second, even if one connection works.
+	r.Eventually("it accepts a command", func() bool { return jobs.Do(ctx, before) == nil })
 	for seen := map[int]bool{}; len(seen) <= before; {
 		seen[backendtest.Receive(t, ended).N] = true
 	}
