@@ -44,9 +44,9 @@ CREATE TABLE IF NOT EXISTS asyncgen_messages (
     INDEX asyncgen_messages_unique (unique_key, seq),
     INDEX asyncgen_messages_line (line, topic, priority, since, seq),
     INDEX asyncgen_messages_batch (batch),
-    INDEX asyncgen_messages_index1 (index1, seq),
-    INDEX asyncgen_messages_index2 (index2, seq),
-    INDEX asyncgen_messages_index3 (index3, seq)
+    INDEX asyncgen_messages_index1 (index1, topic, seq),
+    INDEX asyncgen_messages_index2 (index2, topic, seq),
+    INDEX asyncgen_messages_index3 (index3, topic, seq)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
 
 CREATE TABLE IF NOT EXISTS asyncgen_history (

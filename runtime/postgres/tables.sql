@@ -51,9 +51,9 @@ CREATE INDEX asyncgen_messages_moved ON asyncgen_messages (order_key, turn, seq)
 CREATE INDEX asyncgen_messages_unique ON asyncgen_messages (unique_key, seq) WHERE unique_key <> '';
 CREATE INDEX asyncgen_messages_line ON asyncgen_messages (line, topic, priority, since, seq) WHERE line <> '';
 CREATE INDEX asyncgen_messages_batch ON asyncgen_messages (batch) WHERE batch <> '';
-CREATE INDEX asyncgen_messages_index1 ON asyncgen_messages (index1, seq) WHERE index1 <> '';
-CREATE INDEX asyncgen_messages_index2 ON asyncgen_messages (index2, seq) WHERE index2 <> '';
-CREATE INDEX asyncgen_messages_index3 ON asyncgen_messages (index3, seq) WHERE index3 <> '';
+CREATE INDEX asyncgen_messages_index1 ON asyncgen_messages (index1, topic, seq) WHERE index1 <> '';
+CREATE INDEX asyncgen_messages_index2 ON asyncgen_messages (index2, topic, seq) WHERE index2 <> '';
+CREATE INDEX asyncgen_messages_index3 ON asyncgen_messages (index3, topic, seq) WHERE index3 <> '';
 
 CREATE TABLE asyncgen_history (
     seq          bigint GENERATED ALWAYS AS IDENTITY,

@@ -19,6 +19,7 @@ func dialect() sqlq.Dialect {
 				ELSE payload END`,
 			"{seq is $1}", "seq = ?1",
 			"{after $3, $4}", "(due, seq) > (?3, ?4)",
+			"{before $2, $3}", "(topic, seq) < (?2, ?3)",
 			"{command is not in $6}", "instr(?6, CAST(x'0a' || command || x'0a' AS BLOB)) = 0",
 			"{locked if waiting for $1}", "1",
 			"{position}", "instr",

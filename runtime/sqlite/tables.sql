@@ -44,9 +44,9 @@ CREATE INDEX asyncgen_messages_order ON asyncgen_messages (order_key, turn) WHER
 CREATE INDEX asyncgen_messages_unique ON asyncgen_messages (unique_key) WHERE unique_key <> '';
 CREATE INDEX asyncgen_messages_line ON asyncgen_messages (line, topic, priority, since) WHERE line <> '';
 CREATE INDEX asyncgen_messages_batch ON asyncgen_messages (batch) WHERE batch <> '';
-CREATE INDEX asyncgen_messages_index1 ON asyncgen_messages (index1) WHERE index1 <> '';
-CREATE INDEX asyncgen_messages_index2 ON asyncgen_messages (index2) WHERE index2 <> '';
-CREATE INDEX asyncgen_messages_index3 ON asyncgen_messages (index3) WHERE index3 <> '';
+CREATE INDEX asyncgen_messages_index1 ON asyncgen_messages (index1, topic) WHERE index1 <> '';
+CREATE INDEX asyncgen_messages_index2 ON asyncgen_messages (index2, topic) WHERE index2 <> '';
+CREATE INDEX asyncgen_messages_index3 ON asyncgen_messages (index3, topic) WHERE index3 <> '';
 
 -- An update writes all the pages of a row again. So a payload that is longer than a page is here, and not in its row.
 CREATE TABLE asyncgen_payloads (

@@ -18,8 +18,8 @@ type Erasing interface {
 	// Unindexed returns the numbers of the rows that may have a value for an index, although the store does not find
 	// them by it. It reads each topic at one instant.
 	Unindexed(ctx context.Context, u Unindexed) ([]int64, error)
-	// Erase changes each match as [Erased] says, from the last to the first, and flags those that have a lease.
-	// It waits for a row that another transaction has. It tells done of each row once, as that was before.
+	// Erase changes each match as [Erased] says, from the last of each topic to the first, and flags those that have a
+	// lease. It waits for a row that another transaction has. It tells done of each row once, as that was before.
 	Erase(ctx context.Context, e Erasure, done func([]Row)) error
 }
 

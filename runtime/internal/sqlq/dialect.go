@@ -24,6 +24,7 @@ type Dialect struct {
 	//	{id}, {payload}                   those columns of a message, as bytes
 	//	{seq is $1}                       the condition, and any order, by which only the primary key finds a message
 	//	{after $3, $4}                    the condition that a message comes after a due time and a number
+	//	{before $2, $3}                   the condition that it comes before a topic and a number
 	//	{command is not in $6}            the condition that some bytes lack its name, between line breaks
 	//	{locked if waiting for $1}        1 if the transaction has the lock of the message m, which this may take if
 	//	                                  m is blocked by a key that the transaction has
@@ -60,7 +61,7 @@ type Dialect struct {
 // table gives a table's full name, and hint what holds a statement to an index.
 func Standard(table, hint func(name string) string, own ...string) *Words {
 	pairs := slices.Concat(own, []string{
-		"{concat}", "", "{||}", "||", "{after $3, $4}", "(due, seq) > ($3, $4)", "{id}", "id",
+		"{concat}", "", "{||}", "||", "{after $3, $4}", "(due, seq) > ($3, $4)", "{before $2, $3}", "(topic, seq) < ($2, $3)", "{id}", "id",
 		"{payload}", "payload", "{fence}", "", "{in order of ends}", "", "{key}", "key",
 	})
 	for word, name := range map[string]string{

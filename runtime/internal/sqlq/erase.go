@@ -8,6 +8,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode/utf8"
 
 	"github.com/asyncgen/asyncgen/internal/bounds"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
@@ -15,11 +16,12 @@ import (
 )
 
 // byIndex is a source of the messages that have the entry $1, or one of some numbers.
-// With a limit, it has only the last so many of each column that come before the number $2.
+// With a limit, it has only the last so many of each column that come before the topic $2 and the number $3.
 func byIndex(also []int64, limit string) string {
-	before := ``
+	before, after := ``, ``
 	if limit != "" {
-		before = ` AND seq < $2`
+		before = ` AND {before $2, $3}`
+		after = ` WHERE {before $2, $3}`
 	}
 	var parts []string
 	add := func(hint, condition, order string) {
@@ -27,12 +29,13 @@ func byIndex(also []int64, limit string) string {
 			AS part%d`, hint, condition, before, order, limit, len(parts)))
 	}
 	for i := range bounds.MaxIndexes {
-		// An equality would leave only seq to order by, which the primary key has too.
+		// An equality would leave only columns to order by that other indexes have too.
 		column := indexColumn(i)
-		add(`{by `+column+`}`, column+` BETWEEN $1 AND $1 AND `+column+` <> ''`, column+` DESC, seq DESC`)
+		add(`{by `+column+`}`, column+` BETWEEN $1 AND $1 AND `+column+` <> ''`, column+` DESC, topic DESC, seq DESC`)
 	}
 	if len(also) > 0 {
-		add(`{by seq}`, `seq IN (`+numbers(also)+`) AND $1 NOT IN (index1, index2, index3)`, `seq DESC`)
+		parts = append(parts, `SELECT * FROM (SELECT * FROM {messages} {by seq} WHERE seq IN (`+numbers(also)+
+			`) AND $1 NOT IN (index1, index2, index3) ORDER BY seq DESC {fence}) AS listed`+after)
 	}
 	return `(` + strings.Join(parts, ` UNION ALL `) + `)`
 }
@@ -51,8 +54,8 @@ func (e *Engine) Unindexed(ctx context.Context, u driver.Unindexed) (seqs []int6
 	query, f := `SELECT seq FROM {messages} {by due} WHERE topic = $1 AND %s ORDER BY topic, state, due, seq`, filter{}
 	f.args = []any{nil}
 	if u.OnlyUnread {
-		query = `SELECT seq FROM {messages} {by index1} WHERE {concat}(topic {||} '') = $1 AND %s ORDER BY index1, seq`
-		f = f.and(`index1 BETWEEN $%[1]d AND $%[1]d AND index1 <> ''`, wire.Unread)
+		query = `SELECT seq FROM {messages} {by index1} WHERE topic = $1 AND %s ORDER BY index1, topic, seq`
+		f = f.and(`index1 = $%d AND index1 <> ''`, wire.Unread)
 	} else {
 		f = f.and(`(index1 = $%d OR NOT `+hasPair+`)`, wire.Unread, "&"+pair(wire.IndexPrefix+u.Index, ""))
 	}
@@ -79,16 +82,17 @@ func (e *Engine) Erase(ctx context.Context, of driver.Erasure, done func([]drive
 	ctx = driver.WithTx(ctx, nil)
 	x := &erasing{Engine: e, Erasure: of, done: done, interrupted: map[int64]bool{}}
 	limit := fmt.Sprint(`LIMIT `, steerSize)
-	query := `SELECT ` + BareColumns + ` FROM ` + byIndex(of.Also, limit) + ` AS found ORDER BY seq DESC ` + limit
-	for before := int64(math.MaxInt64); ; {
+	query := `SELECT ` + BareColumns + ` FROM ` + byIndex(of.Also, limit) + ` AS found ORDER BY topic DESC, seq DESC ` +
+		limit
+	for last := (driver.Row{Topic: string(utf8.MaxRune)}); ; {
 		var page []Row
-		if err := e.read(ctx, slow, query, []any{of.Index, before}, CollectMessages(&page)); err != nil {
+		if err := e.read(ctx, slow, query, []any{of.Index, last.Topic, last.Seq}, CollectMessages(&page)); err != nil {
 			return err
 		}
 		if len(page) == 0 {
 			return nil
 		}
-		before = page[len(page)-1].Seq
+		last = page[len(page)-1].Row
 		if err := x.eraseAll(ctx, page); err != nil || len(page) < steerSize {
 			return err
 		}
