@@ -16,6 +16,8 @@ type Flow struct {
 	Limit, Rate, Burst                         int
 	Per, Debounce                              time.Duration
 	OrderKey, LimitKey, RateKey, DuplicatesKey Key
+	// SignalKey is set for a signal, which has none of the others.
+	SignalKey Key
 	// Pointers has those on the way to any key, each after those that lead to it.
 	Pointers []Pointer
 	// Receiver names the message in its method AsyncKeys.
@@ -49,12 +51,13 @@ func (e *entries) add(given bool, name string, value jen.Code) {
 
 func (w writer) asyncflow(name string) *jen.Statement { return jen.Id(w.Flow).Dot(name) }
 
+func (w writer) key(k Key) jen.Code {
+	return w.asyncflow("Key").Values(jen.Id("Path").Op(":").Lit(k.Path), jen.Id("Type").Op(":").Lit(k.Type))
+}
+
 func (w writer) flow(f *Flow) jen.Code {
 	var options entries
-	key := func(name string, k Key) {
-		options.add(k.Path != "", name,
-			w.asyncflow("Key").Values(jen.Id("Path").Op(":").Lit(k.Path), jen.Id("Type").Op(":").Lit(k.Type)))
-	}
+	key := func(name string, k Key) { options.add(k.Path != "", name, w.key(k)) }
 	options.add(f.Group != "", "Group", jen.Lit(f.Group))
 	options.add(f.Order, "Order", jen.True())
 	key("OrderKey", f.OrderKey)
@@ -92,7 +95,10 @@ func (w writer) keys(c Command) {
 	for _, k := range []struct {
 		name string
 		Key
-	}{{"Order", f.OrderKey}, {"Limit", f.LimitKey}, {"Rate", f.RateKey}, {"Unique", f.DuplicatesKey}} {
+	}{
+		{"Order", f.OrderKey}, {"Limit", f.LimitKey}, {"Rate", f.RateKey}, {"Unique", f.DuplicatesKey},
+		{"Signal", f.SignalKey},
+	} {
 		keys.add(len(k.Parts) > 0, k.name, jen.Index().Add(w.asyncflow("Part")).ValuesFunc(func(g *jen.Group) {
 			for _, part := range k.Parts {
 				g.Add(w.keyPart(f.Receiver, part))

@@ -71,6 +71,7 @@ func (w writer) options(s Spec) []jen.Code {
 	add(s.Timeout > 0, "Timeout", w.duration(s.Timeout))
 	add(len(errors) > 0, "Errors", jen.Index().Add(w.async("KnownError"), lines("{", "}", errors)))
 	add(s.Tx, "Tx", jen.True())
+	add(s.Workflow, "Workflow", jen.True())
 	add(s.Every > 0, "Every", w.duration(s.Every))
 	add(s.Cron != "", "Cron", jen.Lit(s.Cron))
 	add(s.Zone != "", "Zone", jen.Lit(s.Zone))
@@ -78,7 +79,11 @@ func (w writer) options(s Spec) []jen.Code {
 	add(s.Lenient, "Lenient", jen.True())
 	add(s.BestEffort, "BestEffort", jen.True())
 	add(s.Proto, "Codec", jen.Id(w.Proto).Dot("Codec").Values())
-	if s.Flow != nil {
+	switch {
+	case s.Flow == nil:
+	case s.Flow.SignalKey.Path != "":
+		add(true, "Signal", w.key(s.Flow.SignalKey))
+	default:
 		add(true, "Flow", w.flow(s.Flow))
 	}
 	if s.Indexes != nil {

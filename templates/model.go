@@ -28,6 +28,8 @@ type Import struct {
 type Service struct {
 	Name     string
 	Concrete bool
+	// Signals says that its methods are signals, so that it has no implementation.
+	Signals  bool
 	Register string
 	// Producer implements the whole interface. It is nil for a concrete type.
 	Producer *Sender
@@ -82,15 +84,15 @@ type Field struct {
 
 // Spec is a command's name and options.
 type Spec struct {
-	Name, Service, Queue           string
-	Was, WasQueues                 []string
-	Attempts, Instances            int
-	Timeout, Every                 time.Duration
-	Backoff                        []time.Duration
-	Cron, Zone                     string
-	Errors                         []KnownError
-	Tx, Lenient, BestEffort, Proto bool
-	// Flow is nil for a mark with no flow control.
+	Name, Service, Queue                     string
+	Was, WasQueues                           []string
+	Attempts, Instances                      int
+	Timeout, Every                           time.Duration
+	Backoff                                  []time.Duration
+	Cron, Zone                               string
+	Errors                                   []KnownError
+	Tx, Workflow, Lenient, BestEffort, Proto bool
+	// Flow is nil for a mark with neither flow control nor signal=.
 	Flow *Flow
 	// Indexes is nil for a mark without index=.
 	Indexes *Indexes

@@ -9,6 +9,10 @@ import (
 
 // register writes the function that routes a service's commands to an implementation.
 func (w writer) register(s Service) {
+	if s.Signals {
+		w.registerSignals(s)
+		return
+	}
 	args := []jen.Code{jen.List(jen.Id(w.Bus), jen.Id(w.Impl))}
 	for _, c := range s.Methods {
 		args = append(args, w.route(c))
@@ -17,6 +21,17 @@ func (w writer) register(s Service) {
 		s.Register, w.Bus, s.Name, w.Impl),
 		jen.Func().Id(s.Register).Params(w.busParam(), jen.Id(w.Impl).Id(cmp.Or(s.Marked, s.Name))).Error().Block(
 			jen.Return(w.async("Register").Add(lines("(", ")", args)))))
+}
+
+func (w writer) registerSignals(s Service) {
+	args := []jen.Code{jen.Id(w.Bus)}
+	for _, c := range s.Methods {
+		args = append(args, w.async("HandleSignal").Types(jen.Id(c.Message)).Call())
+	}
+	w.declare(fmt.Sprintf("%s has %s take the signals of [%s] to the workflows that await them. "+
+		"Call it before the bus starts.", s.Register, w.Bus, s.Name),
+		jen.Func().Id(s.Register).Params(w.busParam()).Error().Block(
+			jen.Return(w.async("RegisterSignals").Add(lines("(", ")", args)))))
 }
 
 func (w writer) route(c Command) jen.Code {

@@ -24,7 +24,7 @@ type BacklogQuery struct {
 	Batch string
 	// Parent is the tracking number of a command, whose method has sent those that are selected.
 	Parent string
-	// State is [StateQueued], [StateRunning] or [StateRetrying].
+	// State is [StateQueued], [StateRunning], [StateRetrying] or [StateWaiting].
 	State State
 
 	// Cursor is the Next or Previous of another page, and Limit the size of the page: 50 by default, and at most 1,000.
@@ -77,6 +77,8 @@ type BacklogEntry struct {
 	SentAt, DueAt time.Time
 	// WaitsFor says in words why it is not running. Later releases may word it otherwise.
 	WaitsFor string
+	// Progress is what its method has last given [SetProgress], or zero.
+	Progress Progress
 }
 
 // Backlog lists, counts, cancels and reschedules the commands that have not finished.
@@ -121,6 +123,7 @@ func (l *Backlog) List(ctx context.Context, q BacklogQuery) (BacklogPage, error)
 			Parent: e.Parent, Encrypted: e.Encrypted, Indexes: e.Indexes, Failures: failuresOf(e.Trail),
 			State:    State(e.State),
 			Attempts: e.Attempts, LastError: e.LastError, SentAt: e.Sent, DueAt: e.Due, WaitsFor: e.WaitsFor,
+			Progress: Progress(e.Progress),
 		})
 	}
 	return page, nil
@@ -143,7 +146,7 @@ func (l *Backlog) Cancel(ctx context.Context, q BacklogQuery) (int, error) {
 
 // RunAt makes each waiting command that q selects due at t, and returns how many, also with an error. A time that
 // has passed means now, and leaves a command that is already due in its place.
-// It takes transactions and queries as Cancel does.
+// It takes transactions and queries as Cancel does, and leaves alone signals and the waits of workflows.
 func (l *Backlog) RunAt(ctx context.Context, q BacklogQuery, t time.Time) (int, error) {
 	return l.count(driver.ToWrite(ctx), "reschedule in the backlog", q,
 		func(l backlog.Backlog, ctx context.Context, q backlog.Query) (int, error) {

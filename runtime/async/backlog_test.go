@@ -19,7 +19,7 @@ func TestBadBacklogQueriesChangeNothing(t *testing.T) {
 		ctx, bus := r.Context(), r.Bus(async.Config{})
 		r.Must(async.Send(ctx, bus, testjobs.JobsHeavyCommand{}))
 		for q, want := range map[async.BacklogQuery]string{
-			{State: "waiting"}:       `there is no state "waiting"`,
+			{State: "pending"}:       `there is no state "pending"`,
 			{State: async.StateDead}: "is final",
 			{Queue: "haevy"}:         "did you mean heavy?",
 			{Cursor: "next"}:         "ursor",

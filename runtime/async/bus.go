@@ -1,6 +1,7 @@
 package async
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
 )
 
 // Bus sends commands to one service's queues, and runs those that are
@@ -70,6 +72,17 @@ func (b *Bus) checkOpen() error {
 	return nil
 }
 
+// checkUse reports why b cannot read or change its store for ctx.
+func (b *Bus) checkUse(ctx context.Context) error {
+	if workflow.From(ctx) != nil {
+		return workflow.ErrNoStep
+	}
+	return b.checkOpen()
+}
+
+// checkControl is checkUse for what only a service's own bus can do.
+func (b *Bus) checkControl(ctx context.Context) error { return cmp.Or(b.checkUse(ctx), b.checkOwner()) }
+
 // operationTimeout bounds an operation on the backlog or the history whose context has no deadline.
 const operationTimeout = 5 * time.Minute
 
@@ -77,7 +90,7 @@ const operationTimeout = 5 * time.Minute
 func (b *Bus) operate(ctx context.Context, action string, fn func(context.Context) error) error {
 	ctx, cancel := driver.WithDefaultTimeout(ctx, operationTimeout)
 	defer cancel()
-	err := b.checkOpen()
+	err := b.checkUse(ctx)
 	if err == nil {
 		err = fn(ctx)
 	}

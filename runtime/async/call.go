@@ -22,6 +22,9 @@ import (
 // waits while its queue is paused, or is at its limit of workers or its rate, and for its turn under flow control.
 // If one of its callers has that turn, it fails at once.
 //
+// With a workflow's context it is a step. The workflow then waits with no worker and no deadline, and the command has
+// the attempts of a send.
+//
 // Where the command is [Inline], Call runs the method and returns its own error.
 func Call[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option) (R, error) {
 	var result R
@@ -37,7 +40,7 @@ func Call[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option) 
 	if err != nil {
 		return result, fmt.Errorf("async: call %s: %w", r.Spec.Name, exported(err))
 	}
-	result, err = decodeReply[R](&r.Spec, answer.Reply)
+	result, err = answered[R](&r.Spec, answer.Reply, answer.Failed)
 	if answer.Own != nil {
 		return result, answer.Own
 	}

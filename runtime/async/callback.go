@@ -25,6 +25,8 @@ func OnOutcome[C Command[R], R any](bus *Bus, fn func(context.Context, C, Status
 	case err != nil:
 	case fn == nil:
 		err = errors.New("the function is nil")
+	case s.IsSignal():
+		err = errors.New("it is a signal, which has no outcome to tell of")
 	case bus.service.routes.Route(s.Name) == nil:
 		err = errors.New("the command has no route on this bus; callbacks run in its workers, so register it first")
 	default:
@@ -34,7 +36,7 @@ func OnOutcome[C Command[R], R any](bus *Bus, fn func(context.Context, C, Status
 				if err := codec.Decode(codec.JSON{}, payload, &o, true); err != nil {
 					return command.Return{Err: err, Unreadable: err}
 				}
-				status, err := statusOf[R](message, &o, false)
+				status, err := statusOf[R](bus.service.box, message, &o, false)
 				if err != nil {
 					unreadable, _ := errors.AsType[*codec.PayloadError](err)
 					return command.Return{Err: err, Unreadable: unreadable}

@@ -17,6 +17,7 @@ type Info struct {
 	// Command is the command's name.
 	Command string
 	// Attempt counts tries from 1. A snooze, a crash or a shutdown spends none.
+	// A workflow counts from its last recorded step.
 	Attempt int
 	// MaxAttempts is the number of tries allowed.
 	MaxAttempts int
@@ -27,12 +28,17 @@ type Info struct {
 	Instance, Instances int
 	// Batch is the ID of the batch that the command is a member of, or that it follows. It is empty for any other.
 	Batch string
+	// Progress is what an earlier try has last given [SetProgress], or zero.
+	Progress Progress
 }
 
 // InfoFrom returns the try that ctx belongs to. It reports false in a plain call.
 func InfoFrom(ctx context.Context) (Info, bool) {
 	info, ok := worker.InfoFrom(ctx)
-	return Info(info), ok
+	return Info{
+		ID: info.ID, Command: info.Command, Attempt: info.Attempt, MaxAttempts: info.MaxAttempts, Tick: info.Tick,
+		Instance: info.Instance, Instances: info.Instances, Batch: info.Batch, Progress: Progress(info.Progress),
+	}, ok
 }
 
 // ContextValue declares a value, such as a tenant or a request ID, that travels

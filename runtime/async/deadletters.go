@@ -23,6 +23,7 @@ const (
 	DeadMalformed DeadReason = wire.Malformed // it has no name, is not JSON, or has bad metadata
 	DeadCrashed   DeadReason = wire.Crashed   // its worker kept dying
 	DeadRefused   DeadReason = wire.Refused   // the backend would not take it, or its retry
+	DeadDiverged  DeadReason = wire.Diverged  // it is a workflow, and has asked for something else than it had recorded
 )
 
 // DeadLetter is a command that was given up.
@@ -86,7 +87,7 @@ func (b *Bus) DeadLetters() *DeadLetters { return &DeadLetters{bus: b} }
 
 // with calls fn with the dead letters, and names the action in any error.
 func (d *DeadLetters) with(ctx context.Context, action string, fn func(deadletters.Letters) error) error {
-	err := d.bus.checkOpen()
+	err := d.bus.checkUse(ctx)
 	if err == nil {
 		err = fn(d.bus.service.wireDeadLetters(ctx, d.bus.queue))
 	}

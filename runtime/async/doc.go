@@ -43,6 +43,12 @@
 // [Bus.History] lists, counts and resends the commands that have ended. [Bus.Erase] removes those that have one value
 // of an index, in every state. A [Cipher], such as that of [NewCipher], keeps arguments and results unreadable at rest.
 //
+// # Workflows
+//
+// The calls of a method that is marked workflow are remembered, so that it survives a crash, a deploy or a long wait.
+// [Step] records what is no command, [Sleep] and [Await] wait with no worker, and [Named] names a call's step.
+// [Bus.Steps] lists what a workflow has done. Any long method can tell how far it is with [SetProgress].
+//
 // # Batches and timers
 //
 // [Bus.Batch] queues many commands and one more after the last, and [Bus.BatchProgress]
@@ -57,6 +63,6 @@
 //
 // # For generated code
 //
-// A program has no need to use [Spec], [Producer], [Register], [Route], [Handle],
-// [HandleResult], [KnownError], [ErrorValue], [ErrorType] or [SupportsGeneratedV1].
+// A program has no need to use [Spec], [Producer], [Register], [RegisterSignals], [Route], [Handle],
+// [HandleResult], [HandleSignal], [KnownError], [ErrorValue], [ErrorType] or [SupportsGeneratedV1].
 package async

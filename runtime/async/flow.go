@@ -54,7 +54,7 @@ func (l LimitConfig) check() error {
 // The key is written as in [BacklogQuery]. It is an error if no mark that this process or a worker has registered
 // has that name, those options or a key. Commands that are running go on.
 func (b *Bus) SetLimit(ctx context.Context, name, key string, limit LimitConfig) error {
-	err := b.checkOwner()
+	err := b.checkControl(ctx)
 	switch {
 	case err != nil:
 	case b.service.transport.Store == nil:

@@ -47,6 +47,7 @@ func keysOf[R any](cmd Command[R], mark *command.Flow, payload func() ([]byte, e
 		Limit:  text(mark.LimitKey, keys.Limit),
 		Rate:   text(mark.RateKey, keys.Rate),
 		Unique: text(mark.UniqueKey, keys.Unique),
+		Signal: text(command.Key{Path: "of signal="}, keys.Signal),
 	}
 	if err == nil && mark.ComparesArguments() {
 		var all []byte

@@ -40,6 +40,9 @@ func remoteError(s *command.Spec, failure *wire.Failure) error {
 	if failure.Cancelled {
 		return ErrCancelled
 	}
+	if failure.Expired {
+		return ErrExpired
+	}
 	text, listed := s.DecodeError(failure)
 	// A listed error that was returned bare comes back bare, for callers that compare with ==.
 	if len(listed) == 1 && guard.Text(listed[0]) == text {

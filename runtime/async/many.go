@@ -9,6 +9,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/sender"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
 )
 
 // SendAll queues cmds in order, each with opts, far faster than a loop of [Send]. It joins the context's
@@ -56,6 +57,8 @@ func (b *Bus) Batch(
 	case resolve(ctx, nil).dedupe != nil:
 		err = errors.New("its context has Dedupe, whose one key would drop all members but the first; " +
 			"give each member its own")
+	case workflow.From(ctx) != nil:
+		id, err = b.service.sender.BatchInWorkflow(ctx, workflow.From(ctx), resolve(ctx, nil).step, following, add)
 	default:
 		id, err = b.service.sender.Batch(ctx, following, add)
 	}
@@ -77,7 +80,7 @@ type BatchProgress struct {
 // for an ID that is unknown, or whose batch finished more than [Config.OutcomeRetention] ago.
 func (b *Bus) BatchProgress(ctx context.Context, id string) (BatchProgress, error) {
 	id = wire.Cut(id, wire.MaxID)
-	err := b.checkOpen()
+	err := b.checkUse(ctx)
 	if err == nil && b.service.batches == nil {
 		err = command.NeedsStore("a batch")
 	}

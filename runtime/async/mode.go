@@ -27,7 +27,7 @@ const (
 // delay, a dedupe key, a transaction or flow control stay queued, as do all calls in a process
 // that has not registered the implementation.
 func (b *Bus) SetMode(ctx context.Context, name string, mode Mode) error {
-	err := b.checkOwner()
+	err := b.checkControl(ctx)
 	switch {
 	case err != nil:
 	case mode != Queued && mode != Inline && mode != Configured:

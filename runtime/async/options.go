@@ -18,6 +18,8 @@ type options struct {
 	dedupe *string
 	// priority is nil without one.
 	priority *wire.Level
+	// step is the name of a workflow's step, or nil.
+	step *string
 }
 
 // After delays a command by d, counted from the call. It never runs early.

@@ -18,7 +18,7 @@ func (b *Bus) ResumeQueue(ctx context.Context, queue string) error {
 }
 
 func (b *Bus) setPaused(ctx context.Context, action, queue string, paused bool) error {
-	err := b.checkOwner()
+	err := b.checkControl(ctx)
 	if err == nil {
 		err = b.service.control.SetPaused(ctx, queue, paused)
 	}

@@ -25,6 +25,9 @@ func Register[T any](bus *Bus, impl T, routes ...Route) error {
 	return nil
 }
 
+// RegisterSignals is [Register] for an interface that has only signals, and so no implementation.
+func RegisterSignals(bus *Bus, routes ...Route) error { return Register(bus, struct{}{}, routes...) }
+
 func register[T any](bus *Bus, impl T, routes []Route) error {
 	if err := bus.checkOwner(); err != nil {
 		return err
@@ -55,7 +58,13 @@ func (s *service) addRoutes(routes ...Route) error {
 				route.Name + " is marked with order, limit=, rate=, unique, debounce= or priority=, which")
 		}
 		if route.NeedsRow() && s.transport.Store == nil {
-			return command.NeedsStore(route.Name + " is marked with index= or keep=, which")
+			return command.NeedsStore(route.Name + " is marked with " + command.RowOptions + ", which")
+		}
+		if route.Workflow && s.transport.NoFlow != nil {
+			return fmt.Errorf("%s is marked workflow: %w", route.Name, s.transport.NoFlow)
+		}
+		if route.Workflow && route.Tx || route.IsSignal() != (route.Run == nil) {
+			return fmt.Errorf("the options of %s do not go together; run go generate", route.Name)
 		}
 		if route.Flow.NeedsLocks() && s.transport.NoFlow != nil {
 			return fmt.Errorf("%s is marked with flow control: %w", route.Name, s.transport.NoFlow)

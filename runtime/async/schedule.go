@@ -28,7 +28,7 @@ func (b *Bus) Schedule(ctx context.Context, name string, when TimerConfig, cmd C
 }
 
 func (b *Bus) schedule(ctx context.Context, name string, when TimerConfig, cmd Command[struct{}]) error {
-	if err := b.checkSchedule(name); err != nil {
+	if err := b.checkSchedule(ctx, name); err != nil {
 		return err
 	}
 	if command.IsNil(cmd) {
@@ -67,7 +67,7 @@ func (b *Bus) schedule(ctx context.Context, name string, when TimerConfig, cmd C
 // Unschedule ends a schedule, and does nothing if there is none. It joins the context's transaction.
 // A tick that was sent still runs.
 func (b *Bus) Unschedule(ctx context.Context, name string) error {
-	err := b.checkSchedule(name)
+	err := b.checkSchedule(ctx, name)
 	if err == nil {
 		err = b.service.schedules.Remove(driver.ToWrite(ctx), name)
 	}
@@ -77,8 +77,8 @@ func (b *Bus) Unschedule(ctx context.Context, name string) error {
 	return nil
 }
 
-func (b *Bus) checkSchedule(name string) error {
-	if err := b.checkOwner(); err != nil {
+func (b *Bus) checkSchedule(ctx context.Context, name string) error {
+	if err := b.checkControl(ctx); err != nil {
 		return err
 	}
 	if b.service.transport.Store == nil {
@@ -126,7 +126,7 @@ func (b *Bus) Schedules(ctx context.Context, cursor string) (SchedulePage, error
 }
 
 func (b *Bus) listSchedules(ctx context.Context, cursor string) (page SchedulePage, err error) {
-	if err := b.checkOwner(); err != nil {
+	if err := b.checkControl(ctx); err != nil {
 		return page, err
 	}
 	s := b.service

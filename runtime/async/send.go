@@ -19,6 +19,7 @@ var errNilCommand = errors.New("async: the command is nil")
 // after any other, nothing was queued.
 //
 // Where the command is [Inline], Send runs the method and returns its error.
+// With a workflow's context it is a step, and queues cmd exactly once.
 func Send[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option) error {
 	if command.IsNil(cmd) {
 		return errNilCommand
@@ -36,7 +37,7 @@ func Send[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option) 
 		return remoteError(&r.Spec, answer.Error)
 	}
 	err = fmt.Errorf("async: send %s: %w", r.Spec.Name, exported(err))
-	if r.Spec.BestEffort {
+	if r.Spec.BestEffort && !errors.Is(err, ErrSuspended) {
 		bus.reportLostSend(ctx, r.Spec.Name, err)
 	}
 	return err
@@ -44,8 +45,10 @@ func Send[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option) 
 
 func requestOf[R any](ctx context.Context, bus *Bus, cmd Command[R], opts []Option) sender.Request {
 	o := resolve(ctx, opts)
-	r := sender.Request{Spec: specOf(cmd), Args: addressOf(cmd), Due: o.due, Dedupe: o.dedupe, Priority: o.priority}
-	if r.Spec.Flow.IsSet() {
+	r := sender.Request{
+		Spec: specOf(cmd), Args: addressOf(cmd), Due: o.due, Dedupe: o.dedupe, Priority: o.priority, Step: o.step,
+	}
+	if r.Spec.Flow.IsSet() || r.Spec.IsSignal() {
 		mark := r.Spec.Flow
 		r.Keys = func(payload []byte) (command.Keys, error) {
 			return keysOf(cmd, &mark, func() ([]byte, error) { return payload, nil })

@@ -64,6 +64,10 @@ type Spec[R any] struct {
 	// Keep is how long the history has the command. It is negative for keep=0.
 	// The default is [Config.HistoryRetention].
 	Keep time.Duration
+	// Workflow has the method's calls remembered.
+	Workflow bool
+	// Signal is the key of a command that no method runs, and that a workflow awaits.
+	Signal asyncflow.Key
 }
 
 func specOf[R any](cmd Command[R]) command.Spec {
@@ -81,6 +85,8 @@ func specOf[R any](cmd Command[R]) command.Spec {
 	for i, known := range given.Errors {
 		s.Errors[i] = known.listed
 	}
+	s.Workflow = given.Workflow
+	s.Signal = command.Key(given.Signal)
 	s.Keep = min(given.Keep, driver.Forever)
 	for _, index := range given.Indexes {
 		s.Indexes = append(s.Indexes, command.Index(index))
@@ -107,6 +113,13 @@ func Handle[C Command[struct{}]](method func(context.Context, C) error) Route {
 	return HandleResult(func(ctx context.Context, cmd C) (struct{}, error) {
 		return struct{}{}, method(ctx, cmd)
 	})
+}
+
+// HandleSignal returns the route of a signal, for [RegisterSignals].
+func HandleSignal[C Command[struct{}]]() Route {
+	r := Handle[C](nil)
+	r.route.Run = nil
+	return r
 }
 
 // HandleResult returns the route of a method with a result.
@@ -139,7 +152,7 @@ func HandleResult[C Command[R], R any](method func(context.Context, C) (R, error
 		}
 		return indexesOf(cmd, s.Indexes)
 	}
-	if s.Flow.IsSet() {
+	if s.Flow.IsSet() || s.IsSignal() {
 		route.Keys = func(payload []byte) (command.Keys, error) {
 			var cmd C
 			if err := decode(payload, &cmd); err != nil {

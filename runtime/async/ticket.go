@@ -11,21 +11,26 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/encryption"
+	"github.com/asyncgen/asyncgen/runtime/internal/progress"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
 )
 
 // State is how far a command has come.
 type State string
 
-// The states. The last four are final, and only the replay of a dead letter changes one.
+// The states. The last five are final, and only the replay of a dead letter changes one.
 const (
 	StateQueued    State = wire.Queued
 	StateRunning   State = wire.Running
 	StateRetrying  State = wire.Retrying
+	StateWaiting   State = wire.Waiting // it is a workflow that waits for a call, a time or a signal
 	StateSucceeded State = wire.Succeeded
 	StateRejected  State = wire.Rejected // the method returned an error of its errors= list
 	StateDead      State = wire.Dead     // it is a dead letter, or a call that waits and has failed
 	StateCancelled State = wire.CancelledState
+	StateExpired   State = wire.Expired // it is a signal that no workflow has taken in time
 )
 
 // Final reports whether the command has finished.
@@ -49,6 +54,8 @@ type Status[R any] struct {
 	Result R
 	// Err is the last try's error, in the form that [Call] returns it.
 	Err error
+	// Progress is what its method has last given [SetProgress], or zero.
+	Progress Progress
 }
 
 // Ticket follows one command. It is safe for concurrent use.
@@ -100,7 +107,7 @@ func (t *Ticket[R]) ID() string { return t.id }
 
 // Status returns the command's state now.
 func (t *Ticket[R]) Status(ctx context.Context) (Status[R], error) {
-	if err := t.bus.checkOpen(); err != nil {
+	if err := t.bus.checkUse(ctx); err != nil {
 		return t.read(nil, err)
 	}
 	return t.read(t.bus.service.outcomes.LookUp(driver.WithTx(ctx, nil), t.bus.queue, t.id))
@@ -109,7 +116,11 @@ func (t *Ticket[R]) Status(ctx context.Context) (Status[R], error) {
 // Wait returns what the method returned, once the state is final. For a dead
 // command that is its last error, and for a cancelled one [ErrCancelled].
 // If ctx ends first, the error matches [ErrMayRun]. A method that waits lets another have its worker meanwhile.
+// A workflow waits as it does for a [Call].
 func (t *Ticket[R]) Wait(ctx context.Context) (R, error) {
+	if pass := workflow.From(ctx); pass != nil {
+		return t.waitInWorkflow(ctx, pass)
+	}
 	var o *wire.Outcome
 	err := t.bus.checkOpen()
 	if err == nil {
@@ -130,6 +141,7 @@ func (t *Ticket[R]) Wait(ctx context.Context) (R, error) {
 // A command that waits never starts.
 // One that runs has its context cancelled within two seconds, with the cause [ErrCancelled].
 // That one counts as running until it returns, and is not retried; nil or a listed error still stands.
+// A workflow that has a step meets the cancellation at its next one, and runs on so that it can compensate.
 func (t *Ticket[R]) Cancel(ctx context.Context) error {
 	action := fmt.Sprintf("cancel %q", wire.Cut(t.id, wire.MaxID))
 	return t.bus.withBacklog(driver.ToWrite(ctx), action, func(ctx context.Context, l backlog.Backlog) error {
@@ -143,7 +155,7 @@ func (t *Ticket[R]) read(o *wire.Outcome, err error) (Status[R], error) {
 		err = t.bus.service.box.DecryptOutcome(o)
 	}
 	if err == nil {
-		status, err = statusOf[R](t.message, o, true)
+		status, err = statusOf[R](t.bus.service.box, t.message, o, true)
 	}
 	if err != nil {
 		return Status[R]{}, fmt.Errorf("async: track %q: %w", wire.Cut(t.id, wire.MaxID), err)
@@ -159,7 +171,15 @@ func blank[R any](message reflect.Type) Command[R] {
 	return reflect.New(message).Interface().(Command[R])
 }
 
-func statusOf[R any](message reflect.Type, o *wire.Outcome, lenient bool) (Status[R], error) {
+// asType returns a message that blank has made, as the type that it was given.
+func asType[R any](cmd Command[R], message reflect.Type) Command[R] {
+	if message.Kind() == reflect.Pointer {
+		return cmd
+	}
+	return reflect.ValueOf(cmd).Elem().Interface().(Command[R])
+}
+
+func statusOf[R any](box *encryption.Box, message reflect.Type, o *wire.Outcome, lenient bool) (Status[R], error) {
 	cmd := blank[R](message)
 	s := specOf(cmd)
 	if !slices.Contains(s.Names(), o.Command) {
@@ -168,12 +188,12 @@ func statusOf[R any](message reflect.Type, o *wire.Outcome, lenient bool) (Statu
 	if err := codec.Decode(s.Codec, o.Arguments, cmd, lenient || s.Lenient); err != nil {
 		return Status[R]{}, err
 	}
-	if message.Kind() != reflect.Pointer {
-		cmd = reflect.ValueOf(cmd).Elem().Interface().(Command[R])
-	}
+	// A cursor that cannot be decrypted is left out.
+	reached, _ := progress.Open(box, o.Progress)
 	status := Status[R]{
-		ID: o.ID, Command: cmd, State: State(o.State), Attempts: o.Attempts,
-		SentAt: o.Sent, DueAt: o.Due, StartedAt: o.Started, FinishedAt: o.Finished,
+		ID: o.ID, Command: asType(cmd, message), State: State(o.State), Attempts: o.Attempts,
+		Progress: Progress(reached),
+		SentAt:   o.Sent, DueAt: o.Due, StartedAt: o.Started, FinishedAt: o.Finished,
 	}
 	status.Result, status.Err = decodeReply[R](&s, o.Reply)
 	return status, nil

@@ -78,7 +78,7 @@ func (b *Bus) changeTimers(ctx context.Context, name string, c timerChange) erro
 func (b *Bus) pickTimers(
 	ctx context.Context, name string,
 ) (list control.Catalogue, marked []string, scheduled bool, err error) {
-	if err := b.checkOwner(); err != nil {
+	if err := b.checkControl(ctx); err != nil {
 		return nil, nil, false, err
 	}
 	s := b.service

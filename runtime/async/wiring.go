@@ -27,6 +27,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outage"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/progress"
 	"github.com/asyncgen/asyncgen/runtime/internal/records"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/reminders"
@@ -36,6 +37,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 	"github.com/asyncgen/asyncgen/runtime/internal/worker"
+	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
 )
 
 // service is the parts of a bus. This file puts them together, and gives each only what it uses.
@@ -50,10 +52,11 @@ type service struct {
 	schedules *schedules.Schedules
 	roster    *roster.Roster
 	peers     *roster.Peers
-	// These three are nil without a store.
-	flow    *flow.Flow
-	batches *batches.Batches
-	watcher *batches.Watcher
+	// These four are nil without a store.
+	workflows *workflow.Workflows
+	flow      *flow.Flow
+	batches   *batches.Batches
+	watcher   *batches.Watcher
 
 	runner    *worker.Runner
 	sender    *sender.Sender
@@ -175,6 +178,7 @@ func (s *service) wireCommands(m *meter.Meter) {
 	}
 	s.outcomes = &outcomes.Tracker{Store: t.Store, Now: t.Now, Timeout: cfg.SendTimeout}
 	var keys *dedupe.Keys
+	var keeper *progress.Keeper
 	if t.Store != nil {
 		keys = &dedupe.Keys{
 			Store: t.Store, Transport: t, Box: s.box,
@@ -184,6 +188,8 @@ func (s *service) wireCommands(m *meter.Meter) {
 			Service: cfg.Queue, Store: t.Store, Routes: s.routes, Values: values.Essential(), Controls: s.control,
 			Box: s.box, Now: t.Now, Stepper: t.Stepper,
 		})
+		keeper = &progress.Keeper{Service: cfg.Queue, Store: t.Store, Box: s.box, Now: t.Now}
+		s.wireWorkflows(m, values)
 	}
 	s.runner = worker.NewRunner(worker.RunnerConfig{
 		Queue:      cfg.Queue,
@@ -191,6 +197,8 @@ func (s *service) wireCommands(m *meter.Meter) {
 		Routes:     s.routes,
 		Peers:      s.peers,
 		Flow:       s.flow,
+		Workflows:  s.workflows,
+		Progress:   keeper,
 		Gate:       s.control,
 		Box:        s.box,
 		Meter:      m,

@@ -40,7 +40,7 @@ type RunningCommand struct {
 // One that closes leaves the list at once, and one that is killed within a minute.
 func (b *Bus) Workers(ctx context.Context) ([]WorkerInfo, error) {
 	var found []wire.Worker
-	err := b.checkOpen()
+	err := b.checkUse(ctx)
 	if err == nil {
 		found, err = b.service.roster.List(ctx, b.queue)
 	}

@@ -1,6 +1,6 @@
 // Package asyncflow is how generated code tells the bus of a mark's order=, limit=,
-// rate=, unique, debounce=, priority= and index=. Only generated code imports it: to use
-// those options, write them in a mark.
+// rate=, unique, debounce=, priority=, signal= and index=. Only generated code imports it:
+// to use those options, write them in a mark.
 package asyncflow
 
 import (
@@ -50,7 +50,7 @@ type Key struct {
 
 // Keys has the parts of each key of one call.
 // A generated message whose mark has a key returns them from its method AsyncKeys.
-type Keys struct{ Order, Limit, Rate, Unique []Part }
+type Keys struct{ Order, Limit, Rate, Unique, Signal []Part }
 
 // Index is one entry of index=. The generated message has a method AsyncIndexes, which returns a [Part] for each
 // entry, in order. A part is zero if there is a nil on the path to its value.

@@ -139,6 +139,9 @@ func Sent[C async.Command[R], R any](q *Queue) []Message[C] {
 // until none is left. The bus's clock jumps over delays and backoffs. Commands
 // sent through [async.Bus.To] stay queued.
 //
+// A workflow runs again from the top after each step, and is a dead letter unless it takes the same way. The clock
+// jumps over its sleeps, and to the timeout of an Await that has no signal. To send that later, use Advance.
+//
 // The error names each command that became a dead letter, or that nothing is
 // registered for. Drain gives up at one that has snoozed 10,000 times. A call that waits for its result needs no Drain:
 // it runs at once, or under flow control after the commands that are ahead of it there.

@@ -29,7 +29,7 @@ func (b *backend) run(ctx context.Context, limit time.Time, done func() bool) er
 		if done() {
 			return nil
 		}
-		ran, next := b.step(ctx, func(row *driver.Row) bool { return ticking || !wire.IsReminders(row.Topic) })
+		ran, next := b.step(ctx, func(row *driver.Row) bool { return ticking || b.isWorthWaitingFor(row) })
 		switch next = earliest(next, nextChore); {
 		case !ran && (next.IsZero() || ticking && next.After(limit)):
 			return nil
@@ -51,6 +51,15 @@ func (b *backend) run(ctx context.Context, limit time.Time, done func() bool) er
 	}
 	return fmt.Errorf("asynctest: commands are still being queued after %d tries, of which the last was of %s",
 		maxSteps, *b.lastTried.Load())
+}
+
+// isWorthWaitingFor reports a row that the clock may jump to, where there is no limit. It does not for the expiry of a
+// signal, and a workflow that waits for a call has no time to jump to.
+func (b *backend) isWorthWaitingFor(row *driver.Row) bool {
+	if wire.IsSignalKey(row.WaitKey) || wire.IsCallKey(row.WaitKey) {
+		return row.Due <= b.now().UnixMicro()
+	}
+	return !wire.IsReminders(row.Topic)
 }
 
 func (b *backend) doChores(ctx context.Context, ticking bool) (next time.Time, err error) {
@@ -116,6 +125,11 @@ func (b *backend) runCall(id string) {
 		case len(rows) == 0 || rows[0].State == driver.Dead || rows[0].Running:
 			return
 		case ran:
+		case rows[0].IsWaiting():
+			// What a workflow waits for may be any of the others.
+			ran, next = b.step(ctx, b.isWorthWaitingFor)
+			again = ran || !next.IsZero()
+			b.advance(next)
 		case rows[0].IsKeyed():
 			again = b.StepFlow(ctx, next)
 		default:

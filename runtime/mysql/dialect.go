@@ -42,6 +42,8 @@ func dialect(database string) sqlq.Dialect {
 			// Only this form of DELETE takes the name of an index.
 			"DELETE FROM {messages}", "DELETE "+messages+" FROM "+messages,
 			"DELETE FROM {records}", "DELETE "+records+" FROM "+records,
+			"DELETE FROM {steps}", "DELETE "+table("asyncgen_steps")+" FROM "+table("asyncgen_steps"),
+			"{by journal}", hint("PRIMARY"),
 			"{by name}", hint("PRIMARY"), "{by seq}", hint("PRIMARY"),
 			"{by id}", byID("asyncgen_messages"),
 			"{history by id}", byID("asyncgen_history"),

@@ -26,6 +26,7 @@ INSERT INTO asyncgen_schema (version, id) VALUES (0, uuid()) ON DUPLICATE KEY UP
 const swap = `
 ALTER TABLE asyncgen_new_messages AUTO_INCREMENT = {first seq};
 DELETE FROM asyncgen_history WHERE FALSE;
+DELETE FROM asyncgen_steps WHERE FALSE;
 DELETE FROM asyncgen_gates WHERE FALSE;
 DELETE FROM asyncgen_cancellations WHERE FALSE;
 DELETE FROM asyncgen_state WHERE FALSE;

@@ -122,7 +122,7 @@ func (w *writer) set(ctx context.Context, records []driver.Record) (written []st
 		return nil, err
 	}
 	replaced := recordsOf(older)
-	replaced.Replaces = true
+	replaced.Key = 1
 	return written, w.InsertBulk(ctx, replaced)
 }
 

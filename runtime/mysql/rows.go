@@ -130,7 +130,7 @@ func casesOf(c *sqlq.Column, seqs []int64, args *params) string {
 // InsertBulk gives messages their numbers in the order of the rows.
 func (q querier) InsertBulk(ctx context.Context, rows sqlq.Bulk) error {
 	var sets []string
-	for i := 1; rows.Replaces && i < len(rows.Columns); i++ {
+	for i := rows.Key; rows.Key > 0 && i < len(rows.Columns); i++ {
 		sets = append(sets, rows.Columns[i].Name+" = VALUES("+rows.Columns[i].Name+")")
 	}
 	return q.insert(ctx, rows, strings.Join(sets, ", "))

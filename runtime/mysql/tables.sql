@@ -21,6 +21,8 @@ CREATE TABLE IF NOT EXISTS asyncgen_messages (
     compared   tinyint NOT NULL DEFAULT 0,
     replaced   tinyint NOT NULL DEFAULT 0,
     erased     tinyint NOT NULL DEFAULT 0,
+    stepped    tinyint NOT NULL DEFAULT 0,
+    cancelling tinyint NOT NULL DEFAULT 0,
     topic      varbinary(1024) NOT NULL,
     target     varbinary(1024) NOT NULL DEFAULT (SPACE(0)),
     batch      varbinary(255) NOT NULL DEFAULT (SPACE(0)),
@@ -33,6 +35,8 @@ CREATE TABLE IF NOT EXISTS asyncgen_messages (
     index1     varbinary(768) NOT NULL DEFAULT '?',
     index2     varbinary(768) NOT NULL DEFAULT (SPACE(0)),
     index3     varbinary(768) NOT NULL DEFAULT (SPACE(0)),
+    caller     varbinary(768) NOT NULL DEFAULT (SPACE(0)),
+    wait_key   varbinary(32) NOT NULL DEFAULT (SPACE(0)),
     id         longblob NOT NULL DEFAULT (SPACE(0)),
     command    longblob NOT NULL,
     metadata   longblob NOT NULL DEFAULT (SPACE(0)),
@@ -46,7 +50,9 @@ CREATE TABLE IF NOT EXISTS asyncgen_messages (
     INDEX asyncgen_messages_batch (batch),
     INDEX asyncgen_messages_index1 (index1, topic, seq),
     INDEX asyncgen_messages_index2 (index2, topic, seq),
-    INDEX asyncgen_messages_index3 (index3, topic, seq)
+    INDEX asyncgen_messages_index3 (index3, topic, seq),
+    INDEX asyncgen_messages_caller (caller, topic, seq),
+    INDEX asyncgen_messages_wait (wait_key, seq)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
 
 CREATE TABLE IF NOT EXISTS asyncgen_history (
@@ -58,6 +64,7 @@ CREATE TABLE IF NOT EXISTS asyncgen_history (
     expires      bigint NOT NULL,
     ticket_until bigint NOT NULL,
     attempts     integer NOT NULL,
+    steps        integer NOT NULL,
     limited      tinyint NOT NULL,
     service      varbinary(1024) NOT NULL,
     topic        varbinary(1024) NOT NULL,
@@ -66,6 +73,8 @@ CREATE TABLE IF NOT EXISTS asyncgen_history (
     index1       varbinary(768) NOT NULL,
     index2       varbinary(768) NOT NULL,
     index3       varbinary(768) NOT NULL,
+    caller       varbinary(768) NOT NULL,
+    journal      varbinary(32) NOT NULL,
     parent       varbinary(255) NOT NULL,
     id           longblob NOT NULL,
     command      longblob NOT NULL,
@@ -80,7 +89,24 @@ CREATE TABLE IF NOT EXISTS asyncgen_history (
     INDEX asyncgen_history_parent (parent, ended, seq),
     INDEX asyncgen_history_index1 (index1, ended, seq),
     INDEX asyncgen_history_index2 (index2, ended, seq),
-    INDEX asyncgen_history_index3 (index3, ended, seq)
+    INDEX asyncgen_history_index3 (index3, ended, seq),
+    INDEX asyncgen_history_caller (caller, ended, seq)
+) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
+
+CREATE TABLE IF NOT EXISTS asyncgen_steps (
+    journal varbinary(32) NOT NULL,
+    number  integer NOT NULL,
+    erased  tinyint NOT NULL,
+    service varbinary(1024) NOT NULL,
+    index1  varbinary(768) NOT NULL,
+    index2  varbinary(768) NOT NULL,
+    index3  varbinary(768) NOT NULL,
+    head    longblob NOT NULL,
+    body    longblob NOT NULL,
+    PRIMARY KEY (journal, number),
+    INDEX asyncgen_steps_index1 (index1),
+    INDEX asyncgen_steps_index2 (index2),
+    INDEX asyncgen_steps_index3 (index3)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
 
 CREATE TABLE IF NOT EXISTS asyncgen_gates (

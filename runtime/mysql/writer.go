@@ -150,6 +150,9 @@ func (w *writer) apply(ctx context.Context, step sqlq.Step) (result sqlq.Result,
 	for i := 0; err == nil && i < len(step.Insert); i++ {
 		err = w.InsertBulk(ctx, step.Insert[i])
 	}
+	if err == nil && len(step.Drop) > 0 {
+		err = w.exec(ctx, sqlq.DropJournals(step.Drop))
+	}
 	result.Claimed = make([][]sqlq.Row, len(step.Claims))
 	for i := 0; err == nil && i < len(step.Claims); i++ {
 		result.Claimed[i], err = w.claim(ctx, step.Claims[i])

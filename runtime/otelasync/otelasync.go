@@ -127,7 +127,7 @@ func (o *observer) Begin(ctx context.Context, step observe.Step) (context.Contex
 		o.propagator.Inject(ctx, propagation.MapCarrier(msg.Metadata))
 	} else if step.Kind == observe.Try {
 		span.SetAttributes(attemptKey.Int(step.Attempt))
-		if !step.Inline {
+		if !step.Inline && !step.Resumed {
 			o.consumed.Add(ctx, 1, metric.WithAttributes(labels...))
 		}
 	}
@@ -142,6 +142,8 @@ func (o *observer) Begin(ctx context.Context, step observe.Step) (context.Contex
 			span.SetAttributes(rejectedKey.Bool(true))
 		case end.Snoozed:
 			span.AddEvent("the method snoozed")
+		case end.PutAside:
+			span.AddEvent("the workflow was put aside")
 		case end.Err != nil:
 			labels = append(labels, errorType(end.Err))
 			span.SetAttributes(errorType(end.Err))

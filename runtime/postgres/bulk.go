@@ -109,7 +109,7 @@ func removalOf(b sqlq.Bulk) statement {
 			SELECT ctid AS address FROM {messages} WHERE seq = ANY (ARRAY[` + values["seq"] + `])
 			AND token = ` + values["token"] + ` ORDER BY seq FOR UPDATE SKIP LOCKED) AS found),
 		gone AS (DELETE FROM {messages} AS m USING ending WHERE m.ctid = ending.address
-			RETURNING ending.*, id, topic, command, batch, sent, started, metadata, payload, erased),
+			RETURNING ending.*, id, topic, command, batch, caller, sent, started, metadata, payload, erased),
 		kept AS (` + onceNow(remember) + `)
 		SELECT ` + values["token"] + ` FROM gone`, l.args}
 }

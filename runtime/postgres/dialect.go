@@ -47,7 +47,7 @@ func dialect(schema string) sqlq.Dialect {
 	return sqlq.Dialect{
 		Name: "postgres",
 		Words: sqlq.Standard(table, func(string) string { return "" },
-			"{by name}", "", "{by seq}", "",
+			"{by name}", "", "{by journal}", "", "{by seq}", "",
 			"{fence}", "OFFSET 0",
 			"{in order of ends}", "ORDER BY ended, seq",
 			"{by id}", byID("asyncgen_messages"),

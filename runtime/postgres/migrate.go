@@ -43,7 +43,7 @@ BEGIN
     FOR pair IN SELECT new_name, relowner, relacl FROM (VALUES
         ('asyncgen_messages', 'asyncgen_old_messages'), ('asyncgen_history', 'asyncgen_old_records'),
         ('asyncgen_gates', 'asyncgen_old_records'), ('asyncgen_cancellations', 'asyncgen_old_records'),
-        ('asyncgen_state', 'asyncgen_old_records')
+        ('asyncgen_state', 'asyncgen_old_records'), ('asyncgen_steps', 'asyncgen_old_records')
     ) AS names (new_name, old_name) JOIN pg_catalog.pg_class ON oid = old_name::regclass LOOP
         FOR given IN SELECT * FROM aclexplode(pair.relacl) WHERE grantee <> pair.relowner LOOP
             EXECUTE format('GRANT %s ON %I TO %s', given.privilege_type, pair.new_name,

@@ -41,6 +41,13 @@ var leading = map[string]*regexp.Regexp{
 	"asyncgen_messages_index1": regexp.MustCompile(`^\(+index1 >= `),
 	"asyncgen_messages_index2": regexp.MustCompile(`^\(+index2 >= `),
 	"asyncgen_messages_index3": regexp.MustCompile(`^\(+index3 >= `),
+	"asyncgen_messages_caller": regexp.MustCompile(`^\(+caller >= `),
+	"asyncgen_messages_wait":   regexp.MustCompile(`^\(+wait_key >?= `),
+	"asyncgen_steps_pkey":      regexp.MustCompile(`^\(+journal = `),
+	"asyncgen_steps_index1":    regexp.MustCompile(`^\(+index1 >= `),
+	"asyncgen_steps_index2":    regexp.MustCompile(`^\(+index2 >= `),
+	"asyncgen_steps_index3":    regexp.MustCompile(`^\(+index3 >= `),
+	"asyncgen_history_caller":  regexp.MustCompile(`^\(+caller = `),
 	"asyncgen_history_index1":  regexp.MustCompile(`^\(+index1 = `),
 	"asyncgen_history_index2":  regexp.MustCompile(`^\(+index2 = `),
 	"asyncgen_history_index3":  regexp.MustCompile(`^\(+index3 = `),
@@ -56,7 +63,7 @@ var leading = map[string]*regexp.Regexp{
 }
 
 // growing matches the tables that may be large.
-var growing = regexp.MustCompile(`asyncgen_(messages|history|state|gates)\b`)
+var growing = regexp.MustCompile(`asyncgen_(messages|history|steps|state|gates)\b`)
 
 // fault names a part of the plan whose cost grows with the table.
 func (p plan) fault() string {

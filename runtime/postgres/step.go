@@ -97,6 +97,9 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (sqlq.R
 	if err != nil {
 		return result, err
 	}
+	if len(step.Drop) > 0 {
+		batch.Queue(w.db.dialect.SQL(sqlq.DropJournals(step.Drop)))
+	}
 	for i, c := range step.Claims {
 		result.Claimed[i] = roomFor(c)
 		queue(batch, statements.claim, c.Args(c.Salt, sqlq.Micros(c.Lease)), sqlq.CollectMessages(&result.Claimed[i]))

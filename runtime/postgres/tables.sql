@@ -20,6 +20,8 @@ CREATE TABLE asyncgen_messages (
     compared   smallint NOT NULL DEFAULT 0,
     replaced   smallint NOT NULL DEFAULT 0,
     erased     smallint NOT NULL DEFAULT 0,
+    stepped    smallint NOT NULL DEFAULT 0,
+    cancelling smallint NOT NULL DEFAULT 0,
     moved      boolean NOT NULL DEFAULT false,
     topic      text COLLATE "C" NOT NULL,
     target     text COLLATE "C" NOT NULL DEFAULT '',
@@ -33,6 +35,8 @@ CREATE TABLE asyncgen_messages (
     index1     text COLLATE "C" NOT NULL DEFAULT '?',
     index2     text COLLATE "C" NOT NULL DEFAULT '',
     index3     text COLLATE "C" NOT NULL DEFAULT '',
+    caller     text COLLATE "C" NOT NULL DEFAULT '',
+    wait_key   text COLLATE "C" NOT NULL DEFAULT '',
     id         bytea NOT NULL DEFAULT '',
     command    bytea NOT NULL,
     metadata   text NOT NULL DEFAULT '',
@@ -54,6 +58,8 @@ CREATE INDEX asyncgen_messages_batch ON asyncgen_messages (batch) WHERE batch <>
 CREATE INDEX asyncgen_messages_index1 ON asyncgen_messages (index1, topic, seq) WHERE index1 <> '';
 CREATE INDEX asyncgen_messages_index2 ON asyncgen_messages (index2, topic, seq) WHERE index2 <> '';
 CREATE INDEX asyncgen_messages_index3 ON asyncgen_messages (index3, topic, seq) WHERE index3 <> '';
+CREATE INDEX asyncgen_messages_caller ON asyncgen_messages (caller, topic, seq) WHERE caller <> '';
+CREATE INDEX asyncgen_messages_wait ON asyncgen_messages (wait_key, seq) WHERE wait_key <> '';
 
 CREATE TABLE asyncgen_history (
     seq          bigint GENERATED ALWAYS AS IDENTITY,
@@ -64,6 +70,7 @@ CREATE TABLE asyncgen_history (
     expires      bigint NOT NULL,
     ticket_until bigint NOT NULL,
     attempts     integer NOT NULL,
+    steps        integer NOT NULL,
     limited      smallint NOT NULL,
     service      text COLLATE "C" NOT NULL,
     topic        text COLLATE "C" NOT NULL,
@@ -72,6 +79,8 @@ CREATE TABLE asyncgen_history (
     index1       text COLLATE "C" NOT NULL,
     index2       text COLLATE "C" NOT NULL,
     index3       text COLLATE "C" NOT NULL,
+    caller       text COLLATE "C" NOT NULL,
+    journal      text COLLATE "C" NOT NULL,
     parent       bytea NOT NULL,
     id           bytea NOT NULL,
     command      bytea NOT NULL,
@@ -92,6 +101,27 @@ CREATE INDEX asyncgen_history_parent ON asyncgen_history (parent, ended, seq) WH
 CREATE INDEX asyncgen_history_index1 ON asyncgen_history (index1, ended, seq) WHERE index1 <> '';
 CREATE INDEX asyncgen_history_index2 ON asyncgen_history (index2, ended, seq) WHERE index2 <> '';
 CREATE INDEX asyncgen_history_index3 ON asyncgen_history (index3, ended, seq) WHERE index3 <> '';
+CREATE INDEX asyncgen_history_caller ON asyncgen_history (caller, ended, seq) WHERE caller <> '';
+
+CREATE TABLE asyncgen_steps (
+    number  integer NOT NULL,
+    erased  smallint NOT NULL,
+    journal text COLLATE "C" NOT NULL,
+    service text COLLATE "C" NOT NULL,
+    index1  text COLLATE "C" NOT NULL,
+    index2  text COLLATE "C" NOT NULL,
+    index3  text COLLATE "C" NOT NULL,
+    head    bytea NOT NULL,
+    body    bytea NOT NULL,
+    PRIMARY KEY (journal, number)
+) WITH (
+    autovacuum_vacuum_scale_factor = 0.1,
+    autovacuum_vacuum_cost_delay = 0,
+    vacuum_truncate = false
+);
+CREATE INDEX asyncgen_steps_index1 ON asyncgen_steps (index1) WHERE index1 <> '';
+CREATE INDEX asyncgen_steps_index2 ON asyncgen_steps (index2) WHERE index2 <> '';
+CREATE INDEX asyncgen_steps_index3 ON asyncgen_steps (index3) WHERE index3 <> '';
 
 CREATE TABLE asyncgen_gates (
     name          text COLLATE "C" PRIMARY KEY,

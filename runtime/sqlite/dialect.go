@@ -10,6 +10,7 @@ func dialect() sqlq.Dialect {
 			return "INDEXED BY " + index
 		},
 			"{by name}", "INDEXED BY sqlite_autoindex_asyncgen_state_1",
+			"{by journal}", "INDEXED BY sqlite_autoindex_asyncgen_steps_1",
 			"{by id}", "(SELECT * FROM asyncgen_messages INDEXED BY asyncgen_messages_id WHERE "+id+" = ?1)",
 			"{history by id}", "(SELECT * FROM asyncgen_history INDEXED BY asyncgen_history_id WHERE id = ?1)",
 			"{by seq}", "NOT INDEXED",

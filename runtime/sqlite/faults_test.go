@@ -137,7 +137,7 @@ func TestHealthSeesAFileThatTakesNoWrites(t *testing.T) {
 }
 
 // growing matches the tables that may be large.
-var growing = regexp.MustCompile(`asyncgen_(messages|history|state|gates|payloads)`)
+var growing = regexp.MustCompile(`asyncgen_(messages|history|steps|state|gates|payloads)`)
 
 func TestPlansIgnoreStatistics(t *testing.T) {
 	t.Parallel()

@@ -41,6 +41,9 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (result
 	for i := 0; err == nil && i < len(step.Insert); i++ {
 		err = w.InsertBulk(ctx, step.Insert[i])
 	}
+	if err == nil && len(step.Drop) > 0 {
+		_, err = w.Exec(ctx, w.db.dialect.SQL(sqlq.DropJournals(step.Drop)))
+	}
 	result.Claimed = make([][]sqlq.Row, len(step.Claims))
 	for i := 0; err == nil && i < len(step.Claims); i++ {
 		result.Claimed[i], err = w.claim(ctx, step.Claims[i])

@@ -20,6 +20,8 @@ CREATE TABLE asyncgen_messages (
     compared   INTEGER NOT NULL DEFAULT 0,
     replaced   INTEGER NOT NULL DEFAULT 0,
     erased     INTEGER NOT NULL DEFAULT 0,
+    stepped    INTEGER NOT NULL DEFAULT 0,
+    cancelling INTEGER NOT NULL DEFAULT 0,
     target     TEXT NOT NULL DEFAULT '',
     batch      TEXT NOT NULL DEFAULT '',
     mark       TEXT NOT NULL DEFAULT '',
@@ -31,6 +33,8 @@ CREATE TABLE asyncgen_messages (
     index1     TEXT NOT NULL DEFAULT '?',
     index2     TEXT NOT NULL DEFAULT '',
     index3     TEXT NOT NULL DEFAULT '',
+    caller     TEXT NOT NULL DEFAULT '',
+    wait_key   TEXT NOT NULL DEFAULT '',
     id         BLOB NOT NULL DEFAULT x'',
     command    BLOB NOT NULL,
     metadata   TEXT NOT NULL DEFAULT '',
@@ -47,6 +51,8 @@ CREATE INDEX asyncgen_messages_batch ON asyncgen_messages (batch) WHERE batch <>
 CREATE INDEX asyncgen_messages_index1 ON asyncgen_messages (index1, topic) WHERE index1 <> '';
 CREATE INDEX asyncgen_messages_index2 ON asyncgen_messages (index2, topic) WHERE index2 <> '';
 CREATE INDEX asyncgen_messages_index3 ON asyncgen_messages (index3, topic) WHERE index3 <> '';
+CREATE INDEX asyncgen_messages_caller ON asyncgen_messages (caller, topic) WHERE caller <> '';
+CREATE INDEX asyncgen_messages_wait ON asyncgen_messages (wait_key) WHERE wait_key <> '';
 
 -- An update writes all the pages of a row again. So a payload that is longer than a page is here, and not in its row.
 CREATE TABLE asyncgen_payloads (
@@ -69,6 +75,7 @@ CREATE TABLE asyncgen_history (
     expires      INTEGER NOT NULL,
     ticket_until INTEGER NOT NULL,
     attempts     INTEGER NOT NULL,
+    steps        INTEGER NOT NULL,
     limited      INTEGER NOT NULL,
     service      TEXT NOT NULL,
     topic        TEXT NOT NULL,
@@ -77,6 +84,8 @@ CREATE TABLE asyncgen_history (
     index1       TEXT NOT NULL,
     index2       TEXT NOT NULL,
     index3       TEXT NOT NULL,
+    caller       TEXT NOT NULL,
+    journal      TEXT NOT NULL,
     parent       BLOB NOT NULL,
     id           BLOB NOT NULL,
     command      BLOB NOT NULL,
@@ -93,6 +102,23 @@ CREATE INDEX asyncgen_history_parent ON asyncgen_history (parent, ended) WHERE p
 CREATE INDEX asyncgen_history_index1 ON asyncgen_history (index1, ended) WHERE index1 <> '';
 CREATE INDEX asyncgen_history_index2 ON asyncgen_history (index2, ended) WHERE index2 <> '';
 CREATE INDEX asyncgen_history_index3 ON asyncgen_history (index3, ended) WHERE index3 <> '';
+CREATE INDEX asyncgen_history_caller ON asyncgen_history (caller, ended) WHERE caller <> '';
+
+CREATE TABLE asyncgen_steps (
+    journal TEXT NOT NULL,
+    number  INTEGER NOT NULL,
+    erased  INTEGER NOT NULL,
+    service TEXT NOT NULL,
+    index1  TEXT NOT NULL,
+    index2  TEXT NOT NULL,
+    index3  TEXT NOT NULL,
+    head    BLOB NOT NULL,
+    body    BLOB NOT NULL,
+    PRIMARY KEY (journal, number)
+);
+CREATE INDEX asyncgen_steps_index1 ON asyncgen_steps (index1) WHERE index1 <> '';
+CREATE INDEX asyncgen_steps_index2 ON asyncgen_steps (index2) WHERE index2 <> '';
+CREATE INDEX asyncgen_steps_index3 ON asyncgen_steps (index3) WHERE index3 <> '';
 
 CREATE TABLE asyncgen_gates (
     name          TEXT PRIMARY KEY NOT NULL,

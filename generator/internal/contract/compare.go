@@ -58,6 +58,7 @@ func (c *comparison) messages(before *message) {
 	c.queues(before)
 	c.sequences(before)
 	c.indexes(before)
+	c.workflows(before)
 	c.holders, c.seen = "queued messages", map[[2]*shape.Schema]bool{}
 	c.parameters(before.Payload, c.after.Payload)
 

@@ -75,10 +75,13 @@ type message struct {
 	WasQueues   []string `json:"x-was-queues,omitempty"`
 	Flow        *flow    `json:"x-flow,omitempty"`
 	// Indexes has the JSON pointer of each index, by its name.
-	Indexes map[string]string `json:"x-indexes,omitempty"`
-	Keep    string            `json:"x-keep,omitempty"`
-	Headers *shape.Schema     `json:"headers"`
-	Payload *shape.Schema     `json:"payload"`
+	Indexes  map[string]string `json:"x-indexes,omitempty"`
+	Keep     string            `json:"x-keep,omitempty"`
+	Workflow bool              `json:"x-workflow,omitempty"`
+	// Signal has the JSON pointer of each part of a signal's key.
+	Signal  []string      `json:"x-signal,omitempty"`
+	Headers *shape.Schema `json:"headers"`
+	Payload *shape.Schema `json:"payload"`
 	// Result is set for a method with results, and Errors has its listed error types.
 	Result *shape.Schema            `json:"x-result,omitempty"`
 	Errors map[string]*shape.Schema `json:"x-errors,omitempty"`
@@ -130,7 +133,9 @@ func describe(c *service.Command, describer *shape.Describer) *message {
 	opts := c.Mark.Options
 	m := &message{
 		Name: c.Name, Description: c.Mark.Doc, Was: opts.Was, Queue: opts.Queue, WasQueues: opts.WasQueues,
-		Flow: describeFlow(c), Indexes: describeIndexes(c), Keep: describeKeep(c), command: c,
+		Flow: describeFlow(c), Indexes: describeIndexes(c), Keep: describeKeep(c),
+		Workflow: opts.Workflow, Signal: pointersOf(c, c.Keys.Signal),
+		command: c,
 		Headers: &shape.Schema{
 			Type:       shape.Types{"object"},
 			Properties: map[string]*shape.Schema{"async-command": {Type: shape.Types{"string"}, Const: c.Name}},

@@ -47,12 +47,7 @@ func describeFlow(c *service.Command) *flow {
 	if mark == (directive.Flow{}) {
 		return nil
 	}
-	pointers := func(key service.Key) (list []string) {
-		for _, part := range key {
-			list = append(list, c.JSONPointer(part))
-		}
-		return list
-	}
+	pointers := func(key service.Key) []string { return pointersOf(c, key) }
 	f := &flow{Group: mark.Group, Priority: mark.Priority}
 	if mark.Order {
 		f.Order = &order{Scope: c.SequenceScope(), Key: pointers(c.Keys.Order), OnDead: mark.OnDead}
@@ -69,6 +64,13 @@ func describeFlow(c *service.Command) *flow {
 		}
 	}
 	return f
+}
+
+func pointersOf(c *service.Command, key service.Key) (list []string) {
+	for _, part := range key {
+		list = append(list, c.JSONPointer(part))
+	}
+	return list
 }
 
 func (m *message) order() *order {

@@ -28,6 +28,9 @@ type Options struct {
 	Wait      bool
 	Errors    []string
 	Tx        bool
+	Workflow  bool
+	// Signal is the key of signal=.
+	Signal string
 	// Every, Cron, Zone and Instances describe a timer.
 	Every     time.Duration
 	Cron      string
@@ -97,6 +100,8 @@ var table = []option{
 		func(o *Options, v string) error { return assignList(&o.Errors, v, errorName) },
 	},
 	{"tx", "", func(o *Options, _ string) error { o.Tx = true; return nil }},
+	{"workflow", "", func(o *Options, _ string) error { o.Workflow = true; return nil }},
+	{"signal", "order", func(o *Options, v string) error { return assign(&o.Signal, v, flowKey) }},
 	{"every", "5m", func(o *Options, v string) error { return assign(&o.Every, v, duration) }},
 	{"cron", `"30 6 * * MON-FRI"`, func(o *Options, v string) error { return assign(&o.Cron, v, cron) }},
 	{"zone", "Europe/Berlin", func(o *Options, v string) error { return assign(&o.Zone, v, zone) }},

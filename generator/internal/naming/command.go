@@ -17,7 +17,7 @@ func (n *namer) command(file *templates.File, out *templates.Command, c *service
 		Backoff: opts.Backoff, Timeout: opts.Timeout,
 		Tx: opts.Tx, Lenient: opts.Lenient, BestEffort: opts.BestEffort, Proto: c.HasProto(),
 		Every: opts.Every, Cron: opts.Cron, Zone: opts.Zone, Instances: opts.Instances,
-		Keep: opts.Keep,
+		Keep: opts.Keep, Workflow: opts.Workflow,
 	}
 	if c.Name != c.Service()+"."+c.Mark.Method {
 		out.Spec.Service = c.Service()
@@ -38,7 +38,7 @@ func (n *namer) command(file *templates.File, out *templates.Command, c *service
 		out.Spec.Errors = append(out.Spec.Errors, known)
 	}
 	methods := []string{"AsyncSpec"}
-	if keys := c.Keys; len(slices.Concat(keys.Order, keys.Limit, keys.Rate, keys.Duplicates)) > 0 {
+	if keys := c.Keys; len(slices.Concat(keys.Order, keys.Limit, keys.Rate, keys.Duplicates, keys.Signal)) > 0 {
 		methods = append(methods, "AsyncKeys")
 	}
 	if len(c.Indexes) > 0 {

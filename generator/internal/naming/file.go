@@ -51,7 +51,8 @@ func File(pkg Package, services []*service.Service, diags *diag.List) templates.
 		file.Services = append(file.Services, n.fixedNames(s))
 	}
 	file.Bus, file.Impl = n.parameter("bus", services), n.parameter("impl", services)
-	file.Async, file.Context = n.use(asyncPath, "async"), n.use("context", "context")
+	file.Async = n.use(asyncPath, "async")
+	file.Context = n.use("context", "context")
 	for i, s := range services {
 		n.service(&file, &file.Services[i], s)
 	}
@@ -88,7 +89,10 @@ func (n *namer) fixedNames(s *service.Service) templates.Service {
 		n.owners[generated], n.global[generated] = owner, true
 		return generated
 	}
-	out := templates.Service{Name: name, Concrete: s.Concrete, Register: fixed(prefixed("Register", name), name, s.Pos)}
+	out := templates.Service{
+		Name: name, Concrete: s.Concrete, Signals: s.HasSignals(),
+		Register: fixed(prefixed("Register", name), name, s.Pos),
+	}
 	sender := func(suffix string) *templates.Sender {
 		return &templates.Sender{
 			Type:        fixed(name+suffix, name, s.Pos),

@@ -8,10 +8,10 @@ import (
 	"github.com/asyncgen/asyncgen/templates"
 )
 
-// flow fills in a command's flow control, once its arguments have their fields.
+// flow fills in a command's flow control, or the key of a signal, once its arguments have their fields.
 func (n *namer) flow(file *templates.File, out *templates.Command, c *service.Command) {
 	f := c.Mark.Options.Flow
-	if f == (directive.Flow{}) {
+	if f == (directive.Flow{}) && !c.IsSignal() {
 		return
 	}
 	file.Flow = n.use(flowPath, "asyncflow")
@@ -41,6 +41,7 @@ func (n *namer) flow(file *templates.File, out *templates.Command, c *service.Co
 		LimitKey:      key(f.LimitKey, c.Keys.Limit),
 		RateKey:       key(f.RateKey, c.Keys.Rate),
 		DuplicatesKey: key(f.DuplicatesKey, c.Keys.Duplicates),
+		SignalKey:     key(c.Mark.Options.Signal, c.Keys.Signal),
 	}
 	out.Spec.Flow.Pointers, out.Spec.Flow.Receiver = pointers, newScope(file.Flow).claim("c")
 }

@@ -78,6 +78,7 @@ func (b *builder) addCommand(m marked) {
 	c.readArgs()
 	c.readResults()
 	c.readErrors()
+	c.checkWorkflow()
 	c.readKeys()
 	c.readIndexes()
 	c.checkTypes()

@@ -8,8 +8,8 @@ import (
 	"github.com/asyncgen/asyncgen/generator/internal/shape"
 )
 
-// Keys are those of a command's flow control. One that its mark does not have is empty.
-type Keys struct{ Order, Limit, Rate, Duplicates Key }
+// Keys are those of a command's flow control, and of signal=. One that its mark does not have is empty.
+type Keys struct{ Order, Limit, Rate, Duplicates, Signal Key }
 
 // Key is the parts of a key.
 type Key []KeyPart
@@ -36,6 +36,7 @@ func (c *commandBuilder) readKeys() {
 		Limit:      c.readKey("limit", f.LimitKey),
 		Rate:       c.readKey("rate", f.RateKey),
 		Duplicates: c.readKey(duplicates, f.DuplicatesKey),
+		Signal:     c.readKey("signal", c.Mark.Options.Signal),
 	}
 	if f.HasDuplicates() && c.Waits() {
 		c.refuse("%s lets a newer command take this one's place, "+

@@ -64,6 +64,7 @@ func (f *Finder) Find(pkg *load.Package) []*Service {
 					}
 					known := len(*f.diags)
 					b.build()
+					b.checkSignals()
 					for i := known; i < len(*f.diags); i++ {
 						(*f.diags)[i].Service = b.Pos
 					}

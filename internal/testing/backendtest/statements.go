@@ -97,6 +97,8 @@ func (r *Rig) RunEveryStatement(
 	other.runManyStatements()
 	other.Queue += "-history"
 	other.runHistoryStatements()
+	other.Queue += "-workflows"
+	other.runWorkflowStatements()
 
 	backend := r.Open(r)
 	r.Queue += ".nacked"
@@ -183,6 +185,19 @@ func (r *Rig) runHistoryStatements() {
 		}
 		r.Backlog(bus, query{Index: "customer", Key: fmt.Sprint(round)})
 		r.counted(4)(bus.Erase(ctx, "customer", "ann"))
+	}
+}
+
+func (r *Rig) runWorkflowStatements() {
+	ctx, s := r.Context(), r.ShopWorker(async.Config{}, secretive, new(trail).task(nil))
+	for range 7 {
+		ended, waiting := r.Launch(s, "ann", 1), r.Launch(s, "ann", 1)
+		r.awaitSteps(s, ended, 4)
+		r.awaitSteps(s, waiting, 4)
+		r.Must(s.Packed(ctx, "a", "box"))
+		r.History(s.Bus, async.HistoryQuery{Command: "plan"}, 1)
+		r.counted(1)(s.Bus.Erase(ctx, "parcel", "box"))
+		r.counted(7)(s.Bus.Erase(ctx, "key", "ann"))
 	}
 }
 

@@ -33,6 +33,7 @@ var layers = map[string]string{
 	"adapter":    "",
 	"sqlpool":    "",
 	"command":    "",
+	"progress":   "",
 	"records":    "",
 	"scheduler":  "",
 	"dedupe":     "",
@@ -54,12 +55,13 @@ var layers = map[string]string{
 	"schedules": "command records reminders",
 	"roster":    "command transport",
 
-	"backlog":     "command transport outcomes listing",
-	"deadletters": "transport outcomes dedupe flow batches listing",
+	"backlog":     "command transport outcomes listing progress",
+	"deadletters": "transport outcomes dedupe flow batches listing progress",
 	"history":     "outcomes listing",
-	"erasure":     "listing",
-	"worker":      "command meter transport scheduler outcomes dedupe flow leases control roster",
-	"sender":      "command meter transport outcomes dedupe flow batches control roster",
+	"erasure":     "listing progress",
+	"workflow":    "command meter transport outcomes dedupe",
+	"worker":      "command meter transport scheduler outcomes dedupe flow leases control roster workflow progress",
+	"sender":      "command meter transport outcomes dedupe flow batches control roster workflow",
 	"inspect": "command meter transport outcomes control schedules activity listing " +
 		"backlog deadletters history erasure",
 }
@@ -125,7 +127,7 @@ func TestProductionCodeImportsNoTestSupport(t *testing.T) {
 // Some things are done in one place, and the policy has no other way to do them.
 func TestWhatHasOnePlace(t *testing.T) {
 	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|outcomes|dedupe|leases|` +
-		`activity|flow|deadletters|backlog|roster|command|meter|records|batches|schedules))/`)
+		`activity|flow|deadletters|backlog|roster|command|meter|records|batches|schedules|workflow|progress))/`)
 	places := map[string]string{
 		"Ack()": "worker.letGo", "Nack()": "worker.letGo worker.handle", "recover()": "",
 		// Only the transport asks what kind of backend it has.

@@ -39,7 +39,7 @@ func BenchmarkHistory(b *testing.B) {
 				r.Must(p.db.Exec(b.Context(), `CREATE TABLE first AS SELECT * FROM asyncgen_history`))
 				for i := 1; i < copies; i++ {
 					const same = `sent, started, expires, ticket_until, attempts, limited, service, topic, state, batch,
-						index1, index2, index3, parent, metadata, error, result, payload`
+						index1, index2, index3, caller, journal, steps, parent, metadata, error, result, payload`
 					// Each part of a copy has another command, whose kind only has to differ from the others.
 					for part := range 5 {
 						command, shift := `command`, (5*i+part)%names

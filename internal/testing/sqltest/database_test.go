@@ -161,8 +161,11 @@ func leasesOutlastTx(t *testing.T, s site) {
 		backendtest.Receive(t, tries)
 	}
 	r.Must(errors.Join(bus.Close(), rivalBus.Close()))
-	if len(logged) > 0 || len(tries) > 0 {
-		t.Errorf("%d more tries, and the rival logged %d lines", len(tries), len(logged))
+	if len(tries) > 0 {
+		t.Errorf("%d more tries", len(tries))
+	}
+	for len(logged) > 0 {
+		t.Errorf("the rival logged %s", <-logged)
 	}
 	expectOnly(r)
 }

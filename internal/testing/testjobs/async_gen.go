@@ -1107,3 +1107,349 @@ func RegisterClock(bus *async.Bus, impl Clock) error {
 		}),
 	)
 }
+
+// PlansRunCommand is a queued call of [Plans.Run].
+type PlansRunCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (PlansRunCommand) AsyncSpec() async.Spec[int] {
+	return async.Spec[int]{
+		Name:     "plan",
+		Service:  "testjobs.Plans",
+		Attempts: 3,
+		Timeout:  time.Minute,
+		Errors: []async.KnownError{
+			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
+			async.ErrorType[*LimitError]("testjobs.LimitError"),
+		},
+		Workflow: true,
+		Indexes:  []asyncflow.Index{{Name: "key", Pointer: "/key"}},
+	}
+}
+
+// AsyncIndexes returns the value of each index that the command's mark names.
+func (c PlansRunCommand) AsyncIndexes() []asyncflow.Part {
+	var parts [1]asyncflow.Part
+	parts[0] = asyncflow.String(c.Key)
+	return parts[:]
+}
+
+// PlansOrderedCommand is a queued call of [Plans.Ordered].
+type PlansOrderedCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (PlansOrderedCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "plan.ordered",
+		Service:  "testjobs.Plans",
+		Workflow: true,
+		Flow: &asyncflow.Spec{
+			Group:    "turns",
+			Order:    true,
+			OrderKey: asyncflow.Key{Path: "key", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c PlansOrderedCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Order: []asyncflow.Part{asyncflow.String(c.Key)},
+	}, nil
+}
+
+// PlansLimitedCommand is a queued call of [Plans.Limited].
+type PlansLimitedCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (PlansLimitedCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "plan.limited",
+		Service:  "testjobs.Plans",
+		Workflow: true,
+		Flow: &asyncflow.Spec{
+			Limit: 1,
+			Rate:  1.0 / 60,
+			Burst: 3,
+		},
+	}
+}
+
+// PlansUniqueCommand is a queued call of [Plans.Unique].
+type PlansUniqueCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (PlansUniqueCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "plan.unique",
+		Service:  "testjobs.Plans",
+		Workflow: true,
+		Flow: &asyncflow.Spec{
+			Unique:    true,
+			UniqueKey: asyncflow.Key{Path: "key", Type: "string"},
+		},
+		Keep: -1,
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c PlansUniqueCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Unique: []asyncflow.Part{asyncflow.String(c.Key)},
+	}, nil
+}
+
+// PlansProducer implements [Plans] by queueing each call.
+type PlansProducer struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewPlansProducer returns a producer that sends through bus.
+func NewPlansProducer(bus *async.Bus) *PlansProducer {
+	return &PlansProducer{bus: bus}
+}
+
+// Run queues a [PlansRunCommand], and waits for its result.
+func (p *PlansProducer) Run(ctx context.Context, key string, n int) (int, error) {
+	return async.Call(ctx, p.bus, PlansRunCommand{Key: key, N: n})
+}
+
+// Ordered queues a [PlansOrderedCommand], and returns once the backend has it.
+func (p *PlansProducer) Ordered(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, PlansOrderedCommand{Key: key, N: n})
+}
+
+// Limited queues a [PlansLimitedCommand], and returns once the backend has it.
+func (p *PlansProducer) Limited(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, PlansLimitedCommand{Key: key, N: n})
+}
+
+// Unique queues a [PlansUniqueCommand], and returns once the backend has it.
+func (p *PlansProducer) Unique(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, PlansUniqueCommand{Key: key, N: n})
+}
+
+// If this does not compile, Plans has changed: run go generate.
+var _ Plans = (*PlansProducer)(nil)
+
+// RegisterPlans has bus run the commands of [Plans] on impl. Call it before the
+// bus starts.
+func RegisterPlans(bus *async.Bus, impl Plans) error {
+	return async.Register(
+		bus, impl,
+		async.HandleResult(func(ctx context.Context, cmd PlansRunCommand) (int, error) {
+			return impl.Run(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd PlansOrderedCommand) error {
+			return impl.Ordered(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd PlansLimitedCommand) error {
+			return impl.Limited(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd PlansUniqueCommand) error {
+			return impl.Unique(ctx, cmd.Key, cmd.N)
+		}),
+	)
+}
+
+// TasksChargeCommand is a queued call of [Tasks.Charge].
+type TasksChargeCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (TasksChargeCommand) AsyncSpec() async.Spec[int] {
+	return async.Spec[int]{
+		Name:     "charge",
+		Service:  "testjobs.Tasks",
+		Attempts: 3,
+		Errors: []async.KnownError{
+			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
+		},
+	}
+}
+
+// TasksRefundCommand is a queued call of [Tasks.Refund].
+type TasksRefundCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (TasksRefundCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "refund",
+		Service:  "testjobs.Tasks",
+		Attempts: 3,
+		Tx:       true,
+	}
+}
+
+// TasksNotifyCommand is a queued call of [Tasks.Notify].
+type TasksNotifyCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (TasksNotifyCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "notify",
+		Service: "testjobs.Tasks",
+		Was:     []string{"tell"},
+	}
+}
+
+// TasksTurnCommand is a queued call of [Tasks.Turn].
+type TasksTurnCommand struct {
+	Key string `json:"key"`
+	N   int    `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (TasksTurnCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "turn",
+		Service: "testjobs.Tasks",
+		Flow: &asyncflow.Spec{
+			Group:    "turns",
+			Order:    true,
+			OrderKey: asyncflow.Key{Path: "key", Type: "string"},
+		},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c TasksTurnCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Order: []asyncflow.Part{asyncflow.String(c.Key)},
+	}, nil
+}
+
+// TasksProducer implements [Tasks] by queueing each call.
+type TasksProducer struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewTasksProducer returns a producer that sends through bus.
+func NewTasksProducer(bus *async.Bus) *TasksProducer {
+	return &TasksProducer{bus: bus}
+}
+
+// Charge queues a [TasksChargeCommand], and waits for its result.
+func (p *TasksProducer) Charge(ctx context.Context, key string, n int) (int, error) {
+	return async.Call(ctx, p.bus, TasksChargeCommand{Key: key, N: n})
+}
+
+// Refund queues a [TasksRefundCommand], and waits until it has run.
+func (p *TasksProducer) Refund(ctx context.Context, key string, n int) error {
+	_, err := async.Call(ctx, p.bus, TasksRefundCommand{Key: key, N: n})
+	return err
+}
+
+// Notify queues a [TasksNotifyCommand], and returns once the backend has it.
+func (p *TasksProducer) Notify(ctx context.Context, key string, n int) error {
+	return async.Send(ctx, p.bus, TasksNotifyCommand{Key: key, N: n})
+}
+
+// Turn queues a [TasksTurnCommand], and waits until it has run.
+func (p *TasksProducer) Turn(ctx context.Context, key string, n int) error {
+	_, err := async.Call(ctx, p.bus, TasksTurnCommand{Key: key, N: n})
+	return err
+}
+
+// If this does not compile, Tasks has changed: run go generate.
+var _ Tasks = (*TasksProducer)(nil)
+
+// RegisterTasks has bus run the commands of [Tasks] on impl. Call it before the
+// bus starts.
+func RegisterTasks(bus *async.Bus, impl Tasks) error {
+	return async.Register(
+		bus, impl,
+		async.HandleResult(func(ctx context.Context, cmd TasksChargeCommand) (int, error) {
+			return impl.Charge(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd TasksRefundCommand) error {
+			return impl.Refund(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd TasksNotifyCommand) error {
+			return impl.Notify(ctx, cmd.Key, cmd.N)
+		}),
+		async.Handle(func(ctx context.Context, cmd TasksTurnCommand) error {
+			return impl.Turn(ctx, cmd.Key, cmd.N)
+		}),
+	)
+}
+
+// EventsPackedCommand is a queued call of [Events.Packed].
+type EventsPackedCommand struct {
+	Key    string `json:"key"`
+	Parcel string `json:"parcel"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (EventsPackedCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "packed",
+		Service: "testjobs.Events",
+		Signal:  asyncflow.Key{Path: "key", Type: "string"},
+		Indexes: []asyncflow.Index{{Name: "parcel", Pointer: "/parcel"}},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c EventsPackedCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Signal: []asyncflow.Part{asyncflow.String(c.Key)},
+	}, nil
+}
+
+// AsyncIndexes returns the value of each index that the command's mark names.
+func (c EventsPackedCommand) AsyncIndexes() []asyncflow.Part {
+	var parts [1]asyncflow.Part
+	parts[0] = asyncflow.String(c.Parcel)
+	return parts[:]
+}
+
+// EventsProducer implements [Events] by queueing each call.
+type EventsProducer struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewEventsProducer returns a producer that sends through bus.
+func NewEventsProducer(bus *async.Bus) *EventsProducer {
+	return &EventsProducer{bus: bus}
+}
+
+// Packed queues a [EventsPackedCommand], and returns once the backend has it.
+func (p *EventsProducer) Packed(ctx context.Context, key string, parcel string) error {
+	return async.Send(ctx, p.bus, EventsPackedCommand{Key: key, Parcel: parcel})
+}
+
+// If this does not compile, Events has changed: run go generate.
+var _ Events = (*EventsProducer)(nil)
+
+// RegisterEvents has bus take the signals of [Events] to the workflows that
+// await them. Call it before the bus starts.
+func RegisterEvents(bus *async.Bus) error {
+	return async.RegisterSignals(
+		bus,
+		async.HandleSignal[EventsPackedCommand](),
+	)
+}

@@ -7,11 +7,14 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/listing"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/progress"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -40,6 +43,7 @@ type Entry struct {
 	Behind string
 	// Cancelled is set for one that still runs.
 	Cancelled bool
+	Progress  progress.Progress
 	report.Trail
 }
 
@@ -68,15 +72,39 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 	if page.Workers, err = b.Workers(ctx); err != nil {
 		return Page{}, err
 	}
+	reached, err := b.progressOf(ctx, found.Items)
+	if err != nil {
+		return Page{}, err
+	}
 	obstacles := b.obstacles()
 	for _, item := range found.Items {
 		e, err := obstacles.entry(ctx, item.place, &item.row, page.Workers)
 		if err != nil {
 			return Page{}, err
 		}
+		// A cursor that cannot be decrypted is left out, as the arguments are.
+		e.Progress, _ = progress.Open(b.Box, reached[item.row.Seq])
 		page.Entries = append(page.Entries, e)
 	}
 	return page, nil
+}
+
+// progressOf returns that of some rows, by their numbers.
+func (b Backlog) progressOf(ctx context.Context, items []listed) (map[int64]*wire.Progress, error) {
+	var seqs []int64
+	var msgs []*message.Message
+	for _, item := range items {
+		if item.row.Started != 0 || item.row.Message.Metadata[wire.HasProgress] != "" {
+			seqs = append(seqs, item.row.Seq)
+			msgs = append(msgs, item.row.Message)
+		}
+	}
+	found, err := progress.Read(ctx, b.Store, b.Name, msgs...)
+	bySeq := make(map[int64]*wire.Progress, len(found))
+	for i, p := range found {
+		bySeq[seqs[i]] = p
+	}
+	return bySeq, err
 }
 
 func (b Backlog) sourceOf(p place) listing.Source[listed] {
@@ -112,14 +140,20 @@ func (o *obstacles) entry(ctx context.Context, p place, row *driver.Found, worke
 		Attempts:  head.Attempt - 1,
 		LastError: redact.Text(md[wire.LastError]),
 		Sent:      head.Sent,
-		Cancelled: row.Flagged,
+		Cancelled: row.Flagged || row.Cancelling,
 		Keys:      wire.KeysIn(md),
 	}
 	if e.State == wire.Running {
 		e.Attempts++
-		if e.Cancelled {
+		if row.Flagged {
 			e.WaitsFor = "its method to return, since it is cancelled"
 		}
+		return e, nil
+	}
+	if e.State == wire.Waiting {
+		e.Attempts++
+		e.Due = outcomes.DueOf(&row.Row, md)
+		e.WaitsFor = md[wire.WaitsFor]
 		return e, nil
 	}
 	// The store's own time is the later one by a little, unless the message is kept from a broker that refuses it.
@@ -139,6 +173,8 @@ func (b Backlog) waitsFor(e *Entry, row *driver.Found, workers []wire.Worker, in
 	limited := slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Limited, e.Queue) })
 	var things []string
 	switch {
+	case wire.IsSignalKey(row.WaitKey):
+		things = append(things, "a workflow that awaits it, since it is a signal")
 	case row.Message.Metadata[wire.RelayFailures] != "":
 		things = append(things, "the broker, which has not taken it yet")
 	case row.Message.Metadata[wire.UndecryptedSince] != "" && row.State != driver.Blocked:

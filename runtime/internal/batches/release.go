@@ -91,9 +91,7 @@ func (r *release) writeAll(ctx context.Context) error {
 	}
 	bs := r.batches
 	if r.state.Value.Total > 0 {
-		r.next.Set = append(r.next.Set, r.state.Next(wire.BatchKey(bs.Queue, r.ID), driver.Forever))
-		open := driver.Record{Key: wire.OpenBatchKey(bs.Queue, r.ID), Version: 1, Keep: driver.Forever}
-		r.next.Set = append(r.next.Set, open)
+		r.next.Set = append(r.next.Set, bs.recordsOf(r.ID, &r.state)...)
 		return r.flush(ctx)
 	}
 	if err := r.flush(ctx); err != nil {
@@ -102,6 +100,25 @@ func (r *release) writeAll(ctx context.Context) error {
 	ctx, cancel := driver.WithDefaultTimeout(ctx, bs.Records.Timeout)
 	defer cancel()
 	return bs.Records.Commit(ctx, bs.finish(r.ID, &r.state))
+}
+
+// recordsOf returns those of a new batch that has members.
+func (bs *Batches) recordsOf(id string, s *state) []driver.Record {
+	open := driver.Record{Key: wire.OpenBatchKey(bs.Queue, id), Version: 1, Keep: driver.Forever}
+	return []driver.Record{s.Next(wire.BatchKey(bs.Queue, id), driver.Forever), open}
+}
+
+// Opening returns what has to commit together with the members of a batch that was not staged. then may be nil.
+func (bs *Batches) Opening(id string, total int, then *wire.Template) driver.Write {
+	s := &state{Value: wire.BatchState{Total: total, Created: bs.Now(), Then: then}}
+	if total > 0 {
+		return driver.Write{Set: bs.recordsOf(id, s)}
+	}
+	w := bs.finish(id, s)
+	for i := range w.Put {
+		w.Put[i].Own = true
+	}
+	return w
 }
 
 // unpackOptional takes in a pack that was written in another transaction, if that has committed.

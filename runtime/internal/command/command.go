@@ -40,10 +40,19 @@ type Spec struct {
 	Flow                Flow
 	Indexes             Indexes
 	Keep                time.Duration
+	Workflow            bool
+	// Signal is zero for a command that a method runs.
+	Signal Key
 }
 
-// NeedsRow reports a mark whose commands wait in the store, even beside a broker, so that the history gets them.
-func (s *Spec) NeedsRow() bool { return len(s.Indexes) > 0 || s.Keep > 0 }
+// NeedsRow reports a mark whose commands wait in the store, even beside a broker.
+func (s *Spec) NeedsRow() bool { return len(s.Indexes) > 0 || s.Keep > 0 || s.Workflow || s.IsSignal() }
+
+// RowOptions names the options that make NeedsRow true, for an error.
+const RowOptions = "index=, keep=, workflow or signal="
+
+// IsSignal reports a mark with signal=.
+func (s *Spec) IsSignal() bool { return s.Signal.Path != "" }
 
 // Names lists each name that a message of the command may have.
 func (s *Spec) Names() []string { return append([]string{s.Name}, s.Was...) }
@@ -57,10 +66,10 @@ func (s *Spec) Listing() wire.Listing {
 		Service: s.Service, Queue: s.QueueName(), Timer: s.Timer,
 		Was: strings.Join(s.Was, " "), WasQueues: strings.Join(s.WasQueues, " "),
 		Flow: s.Flow.IsSet(), Keyless: s.Flow.IsSet() && !s.Flow.HasKey(),
-		Indexes: s.Indexes.listed(),
-		Group:   s.Flow.Group,
-		Limit:   wire.Bound{Set: s.Flow.Limit > 0, Keyed: s.Flow.LimitKey.Path != "", Number: s.Flow.Limit},
-		Rate:    wire.Bound{Set: s.Flow.Rate > 0, Keyed: s.Flow.RateKey.Path != ""},
+		Indexes: s.Indexes.listed(), Workflow: s.Workflow, Signal: s.IsSignal(),
+		Group: s.Flow.Group,
+		Limit: wire.Bound{Set: s.Flow.Limit > 0, Keyed: s.Flow.LimitKey.Path != "", Number: s.Flow.Limit},
+		Rate:  wire.Bound{Set: s.Flow.Rate > 0, Keyed: s.Flow.RateKey.Path != ""},
 	}
 }
 
@@ -111,9 +120,9 @@ func (s *Spec) EncodeResult(ptr any, maxPayload int) (reply wire.Reply) {
 // Route ties a command to its method.
 type Route struct {
 	Spec
-	// Run decodes a payload and calls the method.
+	// Run decodes a payload and calls the method. It is nil for a signal.
 	Run func(ctx context.Context, payload []byte) Return
-	// Keys decodes a payload, and returns its keys. It is nil for a command without flow control.
+	// Keys decodes a payload, and returns its keys. It is nil unless the mark has flow control or signal=.
 	Keys func(payload []byte) (Keys, error)
 	// ReadIndexes decodes a payload, and returns the value of each index.
 	ReadIndexes func(payload []byte) ([]string, error)

@@ -42,4 +42,4 @@ func (f *Flow) ComparesArguments() bool { return f.HasDuplicates() && f.UniqueKe
 func (f *Flow) Level() wire.Level { return wire.Normal - wire.Level(min(max(f.Priority, -1), 1)) }
 
 // Keys has the text of each key of one call. For duplicates with no key, that is the payload.
-type Keys struct{ Order, Limit, Rate, Unique string }
+type Keys struct{ Order, Limit, Rate, Unique, Signal string }

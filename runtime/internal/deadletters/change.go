@@ -10,6 +10,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/progress"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -70,11 +71,14 @@ func (l Letters) discard(_ context.Context, dead letter) (w driver.Write, _ erro
 	// A malformed message may be anyone's, whatever its ID says.
 	if l.Transport.Store != nil && wire.ReadDeath(dead.msg.Metadata).Reason != wire.Malformed {
 		w.Expire = dedupe.Free(dead.msg)
+		if dead.msg.Metadata[wire.HasProgress] != "" {
+			w.Expire = append(w.Expire, progress.Drop(l.Name, dead.msg.UUID))
+		}
 	}
 	if dead.row == nil {
 		return w, nil
 	}
-	w.Settle = new(driver.Settlement)
+	w.Settle = &driver.Settlement{Steps: wire.Count(dead.msg.Metadata, wire.Steps)}
 	if dead.msg.Metadata[wire.Tracked] != "" {
 		// Its ticket goes on saying that it is dead.
 		o := outcomes.OfRow(dead.row, dead.msg, l.Transport.Now())

@@ -21,9 +21,9 @@ type Backlog interface {
 	// Cancel gives each match that waits the state [Cancelled], due at once, from the last that was sent to the first.
 	// A leased match is flagged, and its lease is told.
 	// Once that has committed, no later lease lacks the flag or the state.
-	// It counts those that were not cancelled before, also with an error.
+	// It passes over a row that is [Row.Cancelling]. It counts those that were not cancelled before, also with an error.
 	Cancel(ctx context.Context, filters ...Filter) (int, error)
-	// Reschedule gives each match that waits another due time, as [Row.Rescheduled] does.
+	// Reschedule gives each match that waits and has no wait key another due time, as [Row.Rescheduled] does.
 	Reschedule(ctx context.Context, f Filter, due time.Time) (int, error)
 
 	Erasing
@@ -65,7 +65,7 @@ const (
 
 // Filter selects rows of a [Backlog]. An empty field selects all.
 type Filter struct {
-	// Topic is required, unless there is an ID or an Index, or Seqs has the numbers of some rows.
+	// Topic is required, unless there is an ID, an Index or a WaitKey, or Seqs has the numbers of some rows.
 	Topic string
 	Seqs  []int64
 	// Part and In choose the states. In is nil for all of the part's.
@@ -80,12 +80,14 @@ type Filter struct {
 	// Target selects, in an outbox, the messages for one topic. A lease there is the relay's:
 	// its message is not running, and can no longer be cancelled.
 	Target string
-	// State is [wire.Queued], [wire.Running] or [wire.Retrying]. Waiting selects those that are not running.
+	// State is one that [StateOf] gives. Waiting selects those that are not running.
 	State       string
 	Waiting     bool
 	NoCallbacks bool
 	// Unique selects the duplicates that have a key, Line the rows of a line, and Parent what one command has sent.
 	Unique, Line, Parent string
+	// WaitKey selects the rows that have it, in the order of their sending, and takes no cursor.
+	WaitKey string
 	// Without selects the rows that are in none of some crowds.
 	Without []Crowd
 	// Holding selects the rows that their sequences wait for. Order selects those of one sequence, in the order of
@@ -117,6 +119,8 @@ func StateOf(r *Row, md message.Metadata) string {
 	switch {
 	case r.Running && r.Target == "":
 		return wire.Running
+	case r.IsWaiting():
+		return wire.Waiting
 	case wire.Count(md, wire.Attempt) > 1:
 		return wire.Retrying
 	}
@@ -132,7 +136,8 @@ func (f Filter) Has(r *Row, msg *message.Message) bool {
 	is := func(want, value string) bool { return want == "" || want == value }
 	return first <= r.State && r.State <= last && (f.Part != Unfinished || r.Running || !r.Flagged) &&
 		is(f.Topic, r.Topic) && is(f.Target, r.Target) && is(f.Unique, r.Unique) && is(f.Line, r.Line) &&
-		is(f.Order, r.Order) && is(f.State, StateOf(r, msg.Metadata)) && f.Match.Has(msg) &&
+		is(f.Order, r.Order) && is(f.WaitKey, r.WaitKey) &&
+		is(f.State, StateOf(r, msg.Metadata)) && f.Match.Has(msg) &&
 		(f.Batch == "" || r.Own) && is(f.Parent, msg.Metadata[wire.Parent]) && isBetween(r.Due, f.Since, f.Until) &&
 		(f.Seqs == nil || slices.Contains(f.Seqs, r.Seq)) && (!f.Waiting || !r.Running) &&
 		(!f.Holding || r.Turn == Holds) && !slices.ContainsFunc(f.Without, r.isIn) &&

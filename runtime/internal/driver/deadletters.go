@@ -41,7 +41,7 @@ type Match struct {
 	ID      string
 	Command string
 	// Batch selects the members of one.
-	// Key is the [wire.KeyText] of a key of flow control, and Index a [wire.IndexEntry].
+	// Key is the [wire.KeyText] of a key of flow control, and Index a [wire.IndexEntry] or a [wire.CallerEntry].
 	Batch, Key, Index string
 	// Cause is the ID of a [wire.Cause]. Only [DeadLetters] takes it.
 	Cause string

@@ -49,7 +49,7 @@ func (e *Erasure) Owns(r *Row) bool {
 	return slices.Contains(e.Topics, r.Topic) || r.Command == "" && wire.IsReplyAddressOf(e.Service, r.Topic)
 }
 
-// Erased returns the change that erases a row at the time now. The store also empties its payload.
+// Erased returns the change that erases a row at the time now. The store empties its payload and journal too.
 // A row that waits is cancelled, as is a dead letter. It reports false for a dead letter that is being replayed.
 func Erased(r Row, md message.Metadata, now int64) (c Change, ok bool) {
 	c = Change{From: r, To: r, Metadata: wire.Erased(md)}
@@ -64,6 +64,9 @@ func Erased(r Row, md message.Metadata, now int64) (c Change, ok bool) {
 		c.To = r.CancelledAt(now)
 	}
 	c.To.Erased = true
+	c.To.WaitKey = ""
+	c.To.Stepped = false
+	c.To.Cancelling = false
 	return c, r.State != Dead || !r.Running
 }
 

@@ -54,6 +54,8 @@ type Ended struct {
 	Result, Error                []byte
 	Message                      *message.Message
 	Sent, Started                int64
+	// Journal names that of a workflow. It may be empty if there are no steps.
+	Journal string
 }
 
 // HistoryFilter selects commands of a service's history. Each other field selects all if it is empty.

@@ -79,6 +79,11 @@ type Row struct {
 	Running, Flagged bool
 	// Erased says that it has lost its arguments, and only waits for a worker to end it.
 	Erased bool
+	// WaitKey is that of a signal, or of a workflow that waits. The package wire has the forms.
+	WaitKey string
+	// Stepped says that it is a workflow which had a step at its last settlement. Cancelling says that such a one has
+	// taken note of a cancellation, so that no other reaches it.
+	Stepped, Cancelling bool
 	// Locked says that the round which has read the row may change it.
 	Locked bool
 }
@@ -125,6 +130,10 @@ type Standing struct {
 // IsWithdrawn reports a command that is cancelled, and that no worker can still be running.
 // One that was flagged as it ran may have come back and be meeting a claim that has not seen the flag.
 func (r *Row) IsWithdrawn() bool {
+	if r.Stepped {
+		// It has yet to compensate.
+		return false
+	}
 	return r.State == Cancelled || r.Flagged && r.Token == 0 && (r.Started == 0 || r.State == InBroker)
 }
 

@@ -26,6 +26,7 @@ type Store interface {
 
 	Backlog
 	History
+	Journals
 	Records
 
 	// Begin opens a transaction for a tx method. ctx bounds only the wait for it.

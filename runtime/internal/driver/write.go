@@ -1,6 +1,7 @@
 package driver
 
 import (
+	"slices"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -12,8 +13,11 @@ import (
 type Write struct {
 	// Settle, if set, ends a lease. The write then fails with [ErrLeaseLost] unless that is held.
 	Settle *Settlement
-	Put    []Envelope
-	Set    []Record
+	// Note and Wake cannot be part of a transaction. A write with a Wake has a Settle.
+	Note *Note
+	Wake *Wake
+	Put  []Envelope
+	Set  []Record
 	// Expire cannot be part of a transaction.
 	Expire []Expiry
 	// Impatient lets a store fail with [ErrLocked], where it would wait for another
@@ -22,11 +26,26 @@ type Write struct {
 }
 
 // IsEmpty reports whether w would write nothing.
-func (w Write) IsEmpty() bool { return w.Settle == nil && len(w.Put)+len(w.Set)+len(w.Expire) == 0 }
+func (w Write) IsEmpty() bool { return w.Settle == nil && w.onlySettles() }
+
+func (w Write) onlySettles() bool {
+	return w.Note == nil && w.Wake == nil && len(w.Put)+len(w.Set)+len(w.Expire) == 0
+}
+
+// Entries returns those that w adds to journals.
+func (w Write) Entries() (entries []JournalEntry) {
+	if w.Note != nil {
+		entries = w.Note.Entries
+	}
+	if w.Wake != nil {
+		entries = append(slices.Clip(entries), w.Wake.Entries...)
+	}
+	return entries
+}
 
 // OnlyRemoves reports a write that does nothing but remove its leased row.
 func (w Write) OnlyRemoves() bool {
-	return w.Settle != nil && w.Settle.Removes() && w.Settle.Count == nil && len(w.Put)+len(w.Set)+len(w.Expire) == 0
+	return w.Settle != nil && w.Settle.Removes() && w.Settle.Count == nil && !w.Settle.DropsJournal() && w.onlySettles()
 }
 
 // Allowance is the time that w may take beyond the timeout of one send: a millisecond for each
@@ -60,6 +79,8 @@ type Envelope struct {
 	// Successor says that this is the delivered message again, with other metadata.
 	// Cancelled says that such a one stays cancelled.
 	Successor, Cancelled bool
+	// WaitKey is that of its row.
+	WaitKey string
 	// DedupeKey is the key that its call has. No store keeps it.
 	DedupeKey string
 }
@@ -80,7 +101,7 @@ func (e *Envelope) locate(keys *Keys) (string, State) {
 func (e *Envelope) Row(now int64) Row {
 	r := Row{
 		Due: now + Micros(e.Wait), Sent: now, ID: e.Message.UUID, Command: e.Message.Metadata[wire.Command],
-		Target: e.Target, Own: e.Own, Once: e.Once, Keys: e.Keys,
+		Target: e.Target, Own: e.Own, Once: e.Once, Keys: e.Keys, WaitKey: e.WaitKey,
 	}
 	r.Topic, r.State = e.locate(&e.Keys)
 	if e.Wait > 0 && r.IsKeyed() && !r.Nested {
@@ -118,6 +139,8 @@ type Settlement struct {
 	Release bool
 	// Ending, if set, is appended to the history by the commit that removes the row.
 	Ending *Ending
+	// Steps counts those in the row's journal.
+	Steps int
 	// Count, if set, is added to its tally.
 	Count *Count
 
@@ -131,6 +154,9 @@ type Settlement struct {
 
 // Removes reports whether the row goes.
 func (s *Settlement) Removes() bool { return s.Next == nil && !s.Release }
+
+// DropsJournal reports whether the row goes, and leaves a journal that no entry of the history would keep.
+func (s *Settlement) DropsJournal() bool { return s.Removes() && s.Steps > 0 && s.Ending == nil }
 
 // Change returns what a settlement that keeps its row does to that, at the time now.
 func (s *Settlement) Change(from Row, now int64) Change {
@@ -149,7 +175,20 @@ func (s *Settlement) Change(from Row, now int64) Change {
 	c.To.Topic, c.To.State = s.Next.locate(&from.Keys)
 	c.To.Due = now + Micros(s.Next.Wait)
 	c.To.Once = from.Once && s.Next.Once
+	c.To.WaitKey = s.Next.WaitKey
+	c.To.Stepped = wire.Count(c.Metadata, wire.Steps) > 0
+	c.To.Cancelling = c.Metadata[wire.Cancelling] != ""
+	if s.isWoken(&from) {
+		c.To.WaitKey = ""
+		c.To.Due = now
+	}
 	return c
+}
+
+// isWoken reports a workflow that is to be put aside, and whose row has lost its wait key since it was given that.
+func (s *Settlement) isWoken(from *Row) bool {
+	key := s.Next.WaitKey
+	return key != "" && key != wire.TimeKey && !wire.IsSignalKey(key) && key != from.WaitKey
 }
 
 // Change is a row as it was read, and as it is to be.

@@ -12,8 +12,11 @@ import (
 	"slices"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/listing"
+	"github.com/asyncgen/asyncgen/runtime/internal/progress"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -27,12 +30,35 @@ type Templates interface {
 type Eraser struct {
 	*listing.Service
 	Templates []Templates
+	// within has the entries of the workflows whose calls are being erased.
+	within []string
+}
+
+// target is the commands that have one entry: of an index, or of the workflow that has called them.
+type target struct {
+	entry string
+	// matches reports whether a message is one of them.
+	matches func(*message.Message) (bool, error)
+	// unindexed returns the numbers of the rows that are, and lack the entry.
+	unindexed func(context.Context) ([]int64, error)
 }
 
 // Erase returns how many commands it has erased, without their callbacks, also with an error.
 func (e Eraser) Erase(ctx context.Context, index, key string) (total int, err error) {
 	search, err := e.Search(index, key)
-	matches := func(t *wire.Template) (bool, error) { return search.Matches(t.Message(time.Time{})) }
+	if err != nil {
+		return 0, err
+	}
+	total, err = e.erase(ctx, target{search.Entry(), search.Matches, search.Unindexed})
+	if err == nil {
+		// No command that is left can answer a step any more.
+		err = e.Store.EraseEntries(ctx, e.Name, search.Entry())
+	}
+	return total, err
+}
+
+func (e Eraser) erase(ctx context.Context, t target) (total int, err error) {
+	matches := func(template *wire.Template) (bool, error) { return t.matches(template.Message(time.Time{})) }
 	for i := 0; err == nil && i < len(e.Templates); i++ {
 		err = e.Templates[i].Erase(ctx, e.Name, matches)
 	}
@@ -40,34 +66,48 @@ func (e Eraser) Erase(ctx context.Context, index, key string) (total int, err er
 	var also []int64
 	for pass := 0; err == nil && pass < 2; pass++ {
 		if pass == 0 || len(also) > 0 {
-			also, err = search.Unindexed(ctx)
+			also, err = t.unindexed(ctx)
 		}
 		if err == nil {
 			var n int
-			n, err = e.eraseRows(ctx, search, also)
+			n, err = e.eraseRows(ctx, t.entry, also)
 			total += n
 		}
 	}
 	if err != nil {
 		return total, err
 	}
-	n, err := e.countEnded(ctx, search)
+	n, err := e.eraseEnded(ctx, t.entry)
+	return total + n, err
+}
+
+func (e Eraser) eraseEnded(ctx context.Context, entry string) (int, error) {
+	called, err := e.eraseCalledByEnded(ctx, entry)
+	if err != nil {
+		return called, err
+	}
+	n, err := e.countEnded(ctx, entry)
 	if err == nil {
-		err = e.Store.EraseEnded(ctx, e.Name, search.Entry())
+		err = e.Store.EraseEnded(ctx, e.Name, entry)
 	}
 	if err != nil {
-		return total, err
+		return called, err
 	}
-	return total + n, nil
+	return called + n, nil
 }
 
-func (e Eraser) countEnded(ctx context.Context, search *listing.Search) (int, error) {
-	return e.Store.CountEnded(ctx, driver.HistoryFilter{Service: e.Name, Index: search.Entry(), NoCallbacks: true})
+func (e Eraser) countEnded(ctx context.Context, entry string) (int, error) {
+	return e.Store.CountEnded(ctx, driver.HistoryFilter{Service: e.Name, Index: entry, NoCallbacks: true})
 }
 
-func (e Eraser) eraseRows(ctx context.Context, search *listing.Search, also []int64) (n int, err error) {
+func (e Eraser) eraseRows(ctx context.Context, entry string, also []int64) (n int, err error) {
+	if err := e.listWorkflows(ctx, entry, also); err != nil {
+		return 0, err
+	}
 	var failure error
-	of := driver.Erasure{Service: e.Name, Topics: e.Topics(e.Queues), Index: search.Entry(), Also: also}
+	var workflows []string
+	names := e.workflowNames()
+	of := driver.Erasure{Service: e.Name, Topics: e.Topics(e.Queues), Index: entry, Also: also}
 	err = e.Store.Erase(ctx, of, func(rows []driver.Row) {
 		var started []string
 		for _, row := range rows {
@@ -77,10 +117,35 @@ func (e Eraser) eraseRows(ctx context.Context, search *listing.Search, also []in
 			if row.Started != 0 {
 				started = append(started, row.ID)
 			}
+			if row.Stepped || row.Started != 0 && slices.Contains(names, row.Command) {
+				workflows = append(workflows, row.ID)
+			}
 		}
-		failure = cmp.Or(failure, e.emptyDoneMarks(ctx, started))
+		failure = cmp.Or(failure, e.emptyDoneMarks(ctx, started), e.dropProgress(ctx, started))
 	})
-	return n, cmp.Or(err, failure)
+	if err = cmp.Or(err, failure); err != nil {
+		return n, err
+	}
+	called, err := e.eraseCalledByListed(ctx, entry, workflows)
+	return n + called, err
+}
+
+// dropProgress deletes that of some commands.
+func (e Eraser) dropProgress(ctx context.Context, ids []string) error {
+	drops := make(map[string]driver.Expiry, len(ids))
+	for _, id := range ids {
+		drop := progress.Drop(e.Name, id)
+		drops[drop.Key] = drop
+	}
+	found, err := e.Store.GetAll(ctx, slices.Sorted(maps.Keys(drops)))
+	if err != nil || len(found) == 0 {
+		return err
+	}
+	var w driver.Write
+	for _, r := range found {
+		w.Expire = append(w.Expire, drops[r.Key])
+	}
+	return e.Store.Commit(ctx, w)
 }
 
 // emptyDoneMarks takes the outcomes from the marks of tx commands that have committed, and whose rows are still there.
@@ -102,7 +167,7 @@ func (e Eraser) emptyDoneMarks(ctx context.Context, ids []string) error {
 	return err
 }
 
-// Count returns how many commands Erase would erase now.
+// Count returns how many commands Erase would erase now, without those that their workflows have called.
 func (e Eraser) Count(ctx context.Context, index, key string) (int, error) {
 	search, err := e.Search(index, key)
 	if err != nil {
@@ -112,7 +177,7 @@ func (e Eraser) Count(ctx context.Context, index, key string) (int, error) {
 	if f.Also, err = search.Unindexed(ctx); err != nil {
 		return 0, err
 	}
-	total, err := e.countEnded(ctx, search)
+	total, err := e.countEnded(ctx, search.Entry())
 	for _, f.Topic = range e.Topics(e.Queues) {
 		if err != nil {
 			break

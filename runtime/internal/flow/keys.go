@@ -54,7 +54,8 @@ func KeysOf(service string, s *command.Spec, md message.Metadata, texts command.
 	}
 	// A replay is older than it looks, a caller that waits would be left without its answer, and a batch
 	// without its member or its end.
-	isDuplicate := f.HasDuplicates() && md[wire.Replays] == "" && md[wire.ReplyTo] == "" && md[wire.Batch] == "" &&
+	isStepped := wire.Count(md, wire.Steps) > 0
+	isDuplicate := f.HasDuplicates() && !isStepped && md[wire.Replays] == "" && md[wire.ReplyTo] == "" && md[wire.Batch] == "" &&
 		md[wire.AfterBatch] == ""
 	scope := []string{s.Name}
 	for _, name := range slices.Sorted(slices.Values(values)) {
@@ -66,7 +67,7 @@ func KeysOf(service string, s *command.Spec, md message.Metadata, texts command.
 		Mark:  markOf(s),
 		Order: key(f.Order, wire.Order, sequenceScope(s), f.OrderKey, texts.Order),
 		Limit: key(f.Limit > 0, wire.Limit, limitScope(s), f.LimitKey, texts.Limit),
-		Rate:  key(f.Rate > 0, wire.Rate, limitScope(s), f.RateKey, texts.Rate),
+		Rate:  key(f.Rate > 0 && !isStepped, wire.Rate, limitScope(s), f.RateKey, texts.Rate),
 		// No context value has a line break.
 		Unique:    key(isDuplicate, wire.Unique, strings.Join(scope, "\n"), f.UniqueKey, texts.Unique),
 		Priority:  int(wire.Normal - wire.LevelIn(md, f.Level())),

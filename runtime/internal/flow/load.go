@@ -58,6 +58,9 @@ func (r *round) load() error {
 	for _, w := range r.Settle {
 		lease := w.Settle.Lease
 		first.Seqs = append(first.Seqs, lease.Row.Seq)
+		if w.Wake != nil {
+			first.Seqs = append(first.Seqs, w.Wake.Seq())
+		}
 		asked = r.askForKeysOf(asked, &lease.Row)
 		for _, k := range r.keysOf(&lease.Row) {
 			k.ends++

@@ -19,6 +19,9 @@ func (r *round) settle(w driver.Write) error {
 	case w.IsRefusedBy(&c.Row):
 		return driver.ErrErased
 	}
+	if err := r.wake(&w); err != nil {
+		return err
+	}
 	r.changes.Writes = append(r.changes.Writes, w)
 	c.settlement = s
 	if limit := r.keys[c.Limit]; limit != nil && c.Line == wire.HoldersOf(c.Limit) {
@@ -33,6 +36,10 @@ func (r *round) settle(w driver.Write) error {
 		return nil
 	}
 	c.Row = s.Change(c.Row, r.now).To
+	if c.Stepped {
+		// A rate counts only a workflow's first start.
+		c.Rate = ""
+	}
 	switch {
 	case c.State == driver.Dead && s.Next != nil && s.Next.Message.Metadata[wire.Holds] != "":
 		// A replay is given its other keys anew.
@@ -46,6 +53,22 @@ func (r *round) settle(w driver.Write) error {
 	case c.Nested && c.State.Starts() && !c.Flagged:
 		// Its caller may ask again, and a row that is due counts as deserted.
 		c.Due = max(c.Due, r.now+offerTime.Microseconds())
+	}
+	return nil
+}
+
+// wake carries out the Wake of a write, or takes that away if its workflow has gone.
+func (r *round) wake(w *driver.Write) error {
+	if w.Wake == nil {
+		return nil
+	}
+	switch c := r.rows[w.Wake.Seq()]; {
+	case c == nil || c.gone || !w.Wake.Reaches(&c.Row):
+		w.Wake = nil
+	case !c.Locked:
+		return driver.ErrLocked
+	default:
+		c.Row = w.Wake.Apply(c.Row, r.now)
 	}
 	return nil
 }

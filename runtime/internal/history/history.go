@@ -41,10 +41,10 @@ type selection struct {
 func (h History) selectAll(ctx context.Context, q listing.Query) (s selection, err error) {
 	switch {
 	case q.State == "" || wire.IsFinal(q.State):
-	case q.State == wire.Queued || q.State == wire.Running || q.State == wire.Retrying:
+	case q.State == wire.Queued || q.State == wire.Running || q.State == wire.Retrying || q.State == wire.Waiting:
 		return s, listing.Refuse("the state %s is not final; the backlog has such commands", q.State)
 	default:
-		return s, listing.Refuse("there is no state %q; give succeeded, rejected, dead or cancelled",
+		return s, listing.Refuse("there is no state %q; give succeeded, rejected, dead, cancelled or expired",
 			wire.Cut(q.State, wire.MaxID))
 	}
 	selected, err := h.Select(ctx, q)

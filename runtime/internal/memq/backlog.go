@@ -38,6 +38,9 @@ func (s *Store) matches(tx *transaction, f driver.Filter) (found []match) {
 				candidates = append(candidates, r)
 			}
 		}
+	case f.WaitKey != "":
+		start := driver.Row{WaitKey: f.WaitKey}
+		candidates = slices.Collect(from(s.waits, start, func(r *row) bool { return r.WaitKey == f.WaitKey }))
 	case f.Topic == "":
 		candidates = slices.Collect(maps.Values(s.rows))
 	default:
@@ -50,6 +53,9 @@ func (s *Store) matches(tx *transaction, f driver.Filter) (found []match) {
 		offer(r)
 	}
 	slices.SortStableFunc(found, func(a, b match) int {
+		if f.WaitKey != "" {
+			return cmp.Compare(a.seen.Seq, b.seen.Seq)
+		}
 		if f.Order != "" {
 			return cmp.Or(cmp.Compare(a.seen.Turn, b.seen.Turn), cmp.Compare(a.seen.Seq, b.seen.Seq))
 		}
@@ -134,7 +140,7 @@ func (s *Store) Unended(_ context.Context, batches []string) ([]string, error) {
 func (s *Store) Cancel(ctx context.Context, filters ...driver.Filter) (int, error) {
 	return s.change(ctx, filters, func(f driver.Filter, r *row, waits bool) bool {
 		switch {
-		case r.Flagged || !waits && (f.Waiting || f.Target != ""):
+		case r.Flagged || r.Cancelling || !waits && (f.Waiting || f.Target != ""):
 			return false
 		case waits && r.State != driver.InBroker:
 			r.Row = r.CancelledAt(s.micros())
@@ -152,7 +158,7 @@ func (s *Store) Reschedule(ctx context.Context, f driver.Filter, due time.Time) 
 		at = s.micros()
 	}
 	return s.change(ctx, []driver.Filter{f}, func(_ driver.Filter, r *row, waits bool) bool {
-		if !waits || r.State == driver.InBroker {
+		if !waits || r.State == driver.InBroker || r.WaitKey != "" {
 			return false
 		}
 		if to, moves := r.Rescheduled(s.micros(), at); moves {
@@ -228,7 +234,7 @@ func (s *Store) applyChanges(tx *transaction, commit bool) {
 }
 
 func (s *Store) flag(r *row) {
-	r.Flagged = r.State.IsUnfinished()
+	r.Flagged = r.State.IsUnfinished() && !r.Cancelling
 	switch {
 	case r.lease != nil:
 		r.lease.Cancel()

@@ -82,7 +82,7 @@ func (s *Store) join(ctx context.Context) (*transaction, error) {
 // Commit implements [driver.Store].
 func (s *Store) Commit(ctx context.Context, w driver.Write) error {
 	tx, err := s.join(ctx)
-	if err == nil && tx != nil && w.Settle != nil {
+	if err == nil && tx != nil && (w.Settle != nil || w.Note != nil) {
 		err = driver.ErrSettleInTx
 	}
 	for i := 0; err == nil && s.Test != nil && i < len(w.Put); i++ {
@@ -113,8 +113,16 @@ func (s *Store) commit(ctx context.Context, tx *transaction, w driver.Write) (be
 			return false, err
 		}
 	}
+	if err := s.awaitWoken(ctx, w.Wake); err != nil {
+		return false, err
+	}
 	if err := s.awaitRecords(ctx, tx, w); err != nil {
 		return false, err
+	}
+	if w.Note != nil {
+		if _, err := w.Note.Apply(s.rowOf(w.Note.Lease.Row.Seq)); err != nil {
+			return false, err
+		}
 	}
 	if w.Settle != nil && s.held(w.Settle.Lease) == nil {
 		return false, driver.ErrLeaseLost
@@ -131,6 +139,12 @@ func (s *Store) commit(ctx context.Context, tx *transaction, w driver.Write) (be
 	s.expire(w.Expire)
 	if w.Settle != nil {
 		s.settle(w.Settle)
+	}
+	if w.Note != nil {
+		s.note(w.Note)
+	}
+	if w.Wake != nil {
+		s.wake(w.Wake)
 	}
 	now := s.now()
 	for i := range w.Put {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
+	"maps"
 	"slices"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
@@ -11,8 +13,8 @@ import (
 )
 
 // lastFirst returns the rows that match, from the last that was sent to the first.
-func (s *Store) lastFirst(matches func(*row) bool) (rows []*row) {
-	for _, r := range s.rows {
+func lastFirst(among iter.Seq[*row], matches func(*row) bool) (rows []*row) {
+	for r := range among {
 		if !r.Erased && matches(r) {
 			rows = append(rows, r)
 		}
@@ -25,7 +27,11 @@ func (s *Store) lastFirst(matches func(*row) bool) (rows []*row) {
 func (s *Store) Unindexed(_ context.Context, u driver.Unindexed) (seqs []int64, err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, r := range s.lastFirst(func(r *row) bool {
+	among := maps.Values(s.rows)
+	if u.OnlyUnread {
+		among = maps.Keys(s.unread)
+	}
+	for _, r := range lastFirst(among, func(r *row) bool {
 		return slices.Contains(u.Topics, r.Topic) && slices.Contains(u.Commands, r.Command)
 	}) {
 		if _, has := r.message().Metadata[wire.IndexPrefix+u.Index]; !has {
@@ -55,7 +61,7 @@ func (s *Store) eraseFree(e *driver.Erasure) (erased []driver.Row, isComplete bo
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	isComplete = true
-	for _, r := range s.lastFirst(func(r *row) bool {
+	for _, r := range lastFirst(maps.Values(s.rows), func(r *row) bool {
 		return e.Owns(&r.Row) && (slices.Contains(e.Also, r.Seq) || wire.HasIndexEntry(r.message().Metadata, e.Index))
 	}) {
 		c, ok := driver.Erased(r.Row, r.message().Metadata, s.micros())
@@ -65,6 +71,7 @@ func (s *Store) eraseFree(e *driver.Erasure) (erased []driver.Row, isComplete bo
 		}
 		erased = append(erased, r.Row)
 		r.payload = nil
+		s.dropJournal(r)
 		s.update(r, c.To, c.Metadata, r.lease)
 		if r.State.IsUnfinished() {
 			s.flag(r)

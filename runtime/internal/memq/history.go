@@ -24,7 +24,7 @@ type history struct {
 type ended struct {
 	driver.Place
 	driver.Kind
-	id, parent           string
+	id, parent, caller   string
 	indexes              [bounds.MaxIndexes]string
 	expires, ticketUntil int64
 	// details is nil once the entry has gone.
@@ -41,11 +41,12 @@ type details struct {
 // remember adds a row that is being removed to the history, unless e is nil.
 func (s *Store) remember(r *row, e *driver.Ending) {
 	if e == nil || r.Erased {
+		s.dropJournal(r)
 		return
 	}
 	now, h := s.micros(), &s.history
 	if len(h.all) >= h.sweepAt {
-		h.sweep(now)
+		s.sweepHistory(now)
 	}
 	if e.Amended {
 		r.metadata = encode(e.Metadata)
@@ -56,6 +57,7 @@ func (s *Store) remember(r *row, e *driver.Ending) {
 		Kind:        driver.Kind{Service: e.Service, Topic: r.Topic, Command: r.Command, State: e.State},
 		id:          e.ID,
 		parent:      e.Metadata[wire.Parent],
+		caller:      wire.CallerEntry(e.Metadata[wire.Caller]),
 		indexes:     wire.IndexEntries(e.Metadata),
 		expires:     now + e.Keep.Microseconds(),
 		ticketUntil: now + e.Ticket.Microseconds(),
@@ -71,7 +73,7 @@ func (s *Store) remember(r *row, e *driver.Ending) {
 	list := h.limited[e.Service]
 	list = append(list, own)
 	for len(list) > e.Limit {
-		list[0].details = nil
+		s.forget(list[0])
 		list[0] = nil
 		list = list[1:]
 	}
@@ -80,8 +82,26 @@ func (s *Store) remember(r *row, e *driver.Ending) {
 
 func (e *ended) isGone(now int64) bool { return e.details == nil || e.expires <= now }
 
-func (h *history) sweep(now int64) {
+// forget frees all that an entry has.
+func (s *Store) forget(e *ended) {
+	if e.details != nil {
+		s.dropJournal(e.row)
+		e.details = nil
+	}
+}
+
+func (e *ended) hasEntry(entry string) bool {
+	return e.caller == entry || slices.Contains(e.indexes[:], entry)
+}
+
+func (s *Store) sweepHistory(now int64) {
+	h := &s.history
 	isGone := func(e *ended) bool { return e.isGone(now) }
+	for _, e := range h.all {
+		if isGone(e) {
+			s.forget(e)
+		}
+	}
 	h.all = slices.DeleteFunc(h.all, isGone)
 	h.sweepAt = 2*len(h.all) + sweepStep
 	maps.DeleteFunc(h.tickets, func(_ string, e *ended) bool { return isGone(e) })
@@ -96,14 +116,14 @@ func (e *ended) read() driver.Ended {
 	msg.Payload = bytes.Clone(msg.Payload)
 	return driver.Ended{
 		Place: e.Place, Service: e.Service, Topic: e.Topic, Batch: e.row.batch, State: e.State, Attempts: e.attempts,
-		Result: bytes.Clone(e.result), Error: e.error, Message: msg, Sent: e.row.Sent, Started: e.row.Started,
+		Result: bytes.Clone(e.result), Error: e.error, Message: msg, Sent: e.row.Sent, Started: e.row.Started, Journal: e.row.Journal(),
 	}
 }
 
 func (e *ended) matches(f *driver.HistoryFilter, now int64) bool {
 	return !e.isGone(now) && f.HasTime(e.Due) && (f.ID == "" || f.ID == e.id) &&
 		(f.Parent == "" || f.Parent == e.parent) &&
-		(f.Index == "" || slices.Contains(e.indexes[:], f.Index)) && f.HasKind(e.Kind) &&
+		(f.Index == "" || e.hasEntry(f.Index)) && f.HasKind(e.Kind) &&
 		(f.Batch == "" || f.Batch == e.row.batch) &&
 		(f.Key == "" || wire.HasKey(e.row.message().Metadata, f.Key))
 }
@@ -158,11 +178,11 @@ func (s *Store) EraseEnded(_ context.Context, service, index string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, e := range s.history.all {
-		if e.Service == service && slices.Contains(e.indexes[:], index) {
-			e.details = nil
+		if e.Service == service && e.hasEntry(index) {
+			s.forget(e)
 		}
 	}
-	s.history.sweep(s.micros())
+	s.sweepHistory(s.micros())
 	return context.Cause(s.life)
 }
 

@@ -105,6 +105,7 @@ func (r *round) Commit(c driver.Changes) (leases []*driver.Lease, err error) {
 		r.update(row, change.To, change.Metadata, lease)
 	}
 	for _, w := range c.Writes {
+		r.addEntries(w.Entries())
 		r.finish(r.rows[w.Settle.Lease.Row.Seq], w.Settle)
 		for _, record := range w.Set {
 			if r.read(nil, record.Key).Version < record.Version {

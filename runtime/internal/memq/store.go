@@ -38,6 +38,7 @@ type Store struct {
 	table
 	history   history
 	records   records
+	journals  map[string]journal
 	gates     map[string]driver.Gate
 	tallies   map[string]map[string]int
 	listeners map[string]*listener
@@ -64,6 +65,7 @@ func New(capacity int, now func() time.Time) *Store {
 		table:     newTable(),
 		history:   history{tickets: map[string]*ended{}, limited: map[string][]*ended{}},
 		records:   records{byKey: map[string]record{}, locks: map[string]*transaction{}},
+		journals:  map[string]journal{},
 		gates:     map[string]driver.Gate{},
 		tallies:   map[string]map[string]int{},
 		listeners: map[string]*listener{},
@@ -164,6 +166,7 @@ func (s *Store) Contents() (all []string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	now := s.now()
+	s.sweepHistory(now.UnixMicro())
 	for _, r := range s.rows {
 		all = append(all, fmt.Sprintf("row %s %s in the state %d of %s", r.Command, r.ID, r.State, r.Topic))
 	}
@@ -181,6 +184,9 @@ func (s *Store) Contents() (all []string) {
 		if !e.isGone(now.UnixMicro()) {
 			all = append(all, "history "+e.id)
 		}
+	}
+	for name := range s.journals {
+		all = append(all, "journal "+name)
 	}
 	for name := range s.tallies {
 		all = append(all, "tally "+name)
@@ -200,6 +206,11 @@ func (s *Store) Dump() []byte {
 	for _, e := range s.history.all {
 		if e.details != nil {
 			dump = fmt.Appendf(dump, "history %s %s %s %s %s\n", e.id, e.row.metadata, e.row.payload, e.result, e.error)
+		}
+	}
+	for name, j := range s.journals {
+		for _, e := range j {
+			dump = fmt.Appendf(dump, "step %s %s %s %s\n", name, e.Head, e.Body, e.Indexes)
 		}
 	}
 	for key, r := range s.records.byKey {

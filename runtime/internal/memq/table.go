@@ -26,6 +26,8 @@ type row struct {
 	// lease is set while it runs, and lockedBy while a transaction has changed it.
 	lease    *driver.Lease
 	lockedBy *transaction
+	// isUnread says that it has no time of sending, as a row of another language.
+	isUnread bool
 	// isLater says that it was not due when it was last looked at.
 	isLater bool
 }
@@ -36,6 +38,7 @@ func newRow(e *driver.Envelope, now time.Time) *row {
 		metadata: encode(e.Message.Metadata),
 		payload:  bytes.Clone(e.Message.Payload),
 		batch:    e.Batch(),
+		isUnread: e.Message.Metadata[wire.Sent] == "",
 	}
 }
 
@@ -94,8 +97,9 @@ type table struct {
 	byID    map[string][]*row
 	topics  map[string]*topic
 	// members counts, by batch, the rows that are not dead.
-	members                      map[string]int
-	sequences, duplicates, lines index
+	members                             map[string]int
+	sequences, duplicates, lines, waits index
+	unread                              map[*row]struct{}
 	// later has the rows that are not due, and timer is set for the first of them.
 	later index
 	timer *time.Timer
@@ -108,6 +112,8 @@ func newTable() table {
 		topics:     map[string]*topic{},
 		members:    map[string]int{},
 		later:      newIndex(byDue),
+		unread:     map[*row]struct{}{},
+		waits:      newIndex(func(a, b *row) int { return cmp.Compare(a.WaitKey, b.WaitKey) }),
 		duplicates: newIndex(func(a, b *row) int { return cmp.Compare(a.Unique, b.Unique) }),
 		sequences: newIndex(func(a, b *row) int {
 			return cmp.Or(cmp.Compare(a.Order, b.Order), cmp.Compare(a.Turn, b.Turn))
@@ -231,7 +237,7 @@ func (s *Store) update(r *row, to driver.Row, md message.Metadata, lease *driver
 		s.unname(r)
 		s.byID[to.ID] = append(s.byID[to.ID], r)
 	}
-	to.Flagged = r.Flagged && to.State.IsUnfinished()
+	to.Flagged = r.Flagged && to.State.IsUnfinished() && !to.Cancelling
 	to.Running = lease != nil
 	to.Locked = false
 	if to.Flagged && to.Token == 0 && to.State != driver.InBroker {
@@ -242,6 +248,7 @@ func (s *Store) update(r *row, to driver.Row, md message.Metadata, lease *driver
 	r.lease = lease
 	if md != nil {
 		r.metadata = encode(md)
+		r.isUnread = md[wire.Sent] == ""
 	}
 	s.link(r)
 	if !r.State.IsUnfinished() {
@@ -260,10 +267,16 @@ func (s *Store) keyIndexes(r *row, visit func(index, *row) (*row, bool)) {
 	if r.Line != "" {
 		visit(s.lines, r)
 	}
+	if r.WaitKey != "" {
+		visit(s.waits, r)
+	}
 }
 
 func (s *Store) link(r *row) {
 	s.keyIndexes(r, index.ReplaceOrInsert)
+	if r.isUnread {
+		s.unread[r] = struct{}{}
+	}
 	if r.batch != "" && r.State != driver.Dead {
 		s.members[r.batch]++
 	}
@@ -290,6 +303,9 @@ func (s *Store) link(r *row) {
 
 func (s *Store) unlink(r *row) {
 	s.keyIndexes(r, index.Delete)
+	if r.isUnread {
+		delete(s.unread, r)
+	}
 	if r.batch != "" && r.State != driver.Dead {
 		s.members[r.batch]--
 		if s.members[r.batch] == 0 {

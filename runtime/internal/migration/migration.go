@@ -191,7 +191,7 @@ func (m migration) findWorker(ctx context.Context, q sqlq.Reader) (running, err 
 
 // checkAccess names any table that the role cannot read.
 func (m migration) checkAccess(ctx context.Context) error {
-	for _, table := range []string{"{messages}", "{history}", "{gates}", "{cancellations}", "{records}"} {
+	for _, table := range []string{"{messages}", "{history}", "{steps}", "{gates}", "{cancellations}", "{records}"} {
 		name := m.dialect.SQL(table)
 		if err := m.db.Query(ctx, `SELECT 1 FROM `+name+` WHERE 1 = 0`, nil, sqlq.ScanInto(new(int))); err != nil {
 			return fmt.Errorf("the table %s cannot be used; grant SELECT, INSERT, UPDATE and DELETE on it: %w",

@@ -100,6 +100,9 @@ func historyOf(list []ended) sqlq.Bulk {
 		field{Name: "index1", Expression: `''`},
 		field{Name: "index2", Expression: `''`},
 		field{Name: "index3", Expression: `''`},
+		field{Name: "caller", Expression: `''`},
+		field{Name: "journal", Expression: `''`},
+		field{Name: "steps", Expression: `0`},
 		field{Name: "parent", Expression: `{no bytes}`},
 		field{Name: "limited", Expression: `0`},
 		field{Name: "kind", Int: func(e *ended) int64 {

@@ -150,6 +150,8 @@ type Step struct {
 	// Attempt and Waited, the time since the command fell due, are set for a [Try]. Waited is negative if unknown.
 	Attempt int
 	Waited  time.Duration
+	// Resumed says that the try goes on with a workflow that was put aside.
+	Resumed bool
 }
 
 // End is how a step ended.
@@ -159,6 +161,8 @@ type End struct {
 	Rejected bool
 	// Snoozed says that the method has asked for a later try, which is none either. Err is then nil.
 	Snoozed bool
+	// PutAside says that a workflow will go on later.
+	PutAside bool
 	// Void says that another process has sent the tick in this one's place.
 	Void bool
 }

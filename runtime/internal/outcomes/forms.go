@@ -51,6 +51,9 @@ func OfRow(row *driver.Row, msg *message.Message, now time.Time) *wire.Outcome {
 		o.Error = wire.Cancellation()
 	case o.State == wire.Running:
 		o.Attempts++
+	case o.State == wire.Waiting:
+		o.Attempts++
+		o.Due = DueOf(row, md)
 	default:
 		o.Due = DueOf(row, md)
 	}
@@ -61,6 +64,9 @@ func OfRow(row *driver.Row, msg *message.Message, now time.Time) *wire.Outcome {
 // DueOf returns the time for which a command that waits was delayed, or zero.
 func DueOf(row *driver.Row, md message.Metadata) time.Time {
 	due := wire.DueTime(md)
+	if row.IsWaiting() && !wire.IsCallKey(row.WaitKey) {
+		return time.UnixMicro(row.Due).UTC()
+	}
 	if due.IsZero() && row.Debounced && row.StartAt != 0 {
 		return time.UnixMicro(row.StartAt).UTC()
 	}
@@ -74,6 +80,7 @@ func OfEnded(e *driver.Ended) (*wire.Outcome, error) {
 	o.Attempts = e.Attempts
 	o.Started = startOf(o, e.Started)
 	o.Finished = time.UnixMicro(e.Due).UTC()
+	o.Progress = wire.ProgressIn([]byte(e.Message.Metadata[wire.LastProgress]), e.Message.Payload)
 	if secret, isEncrypted := bytes.CutPrefix(e.Result, []byte(encryptedResult)); isEncrypted {
 		o.Encrypted = string(secret)
 	} else if len(e.Result) > 0 {

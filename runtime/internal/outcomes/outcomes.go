@@ -78,12 +78,20 @@ func (t *Tracker) readHistory(ctx context.Context, service, id string, since int
 // A row that was given back after a commit in doubt looks as if it had never started.
 func (t *Tracker) readRow(ctx context.Context, service string, row *driver.Found) (*wire.Outcome, error) {
 	o := OfRow(&row.Row, row.Message, t.Now())
+	if row.Started != 0 {
+		stored, err := t.Store.Get(ctx, wire.ProgressKey(service, o.ID))
+		if err != nil {
+			return nil, err
+		}
+		o.Progress = wire.ProgressIn(stored.Value, row.Message.Payload)
+	}
 	mark, err := t.Store.Get(ctx, wire.DoneKey(service, o.ID))
 	if err != nil {
 		return nil, err
 	}
 	if done := InMark(mark); done != nil {
 		done.Arguments = o.Arguments
+		done.Progress = o.Progress
 		return done, nil
 	}
 	if row.Token == 0 {

@@ -13,6 +13,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
 )
 
 // CallTimeout bounds a call that waits, where its context has no deadline.
@@ -20,6 +21,10 @@ const CallTimeout = 30 * time.Second
 
 // Call waits for the method's answer, from a worker or from this goroutine.
 func (s *Sender) Call(ctx context.Context, r Request) (a Answer, err error) {
+	if p := workflow.From(ctx); p != nil {
+		answer, err := s.inWorkflow(ctx, p, wire.StepCall, r)
+		return Answer{Reply: answer.Reply, Failed: answer.Failed}, err
+	}
 	if driver.TxFrom(ctx) != nil {
 		return a, errors.New("a call that waits cannot be made inside a transaction, " +
 			"since no worker sees it before the commit; use Submit")
@@ -32,12 +37,8 @@ func (s *Sender) Call(ctx context.Context, r Request) (a Answer, err error) {
 	if err != nil {
 		return a, err
 	}
-	if r.Spec.Flow.HasDuplicates() {
-		return a, errors.New("a call that waits cannot be unique or debounced, " +
-			"since a duplicate would leave it without an answer; use Send or Submit")
-	}
-	if c.msg.Metadata[wire.Due] != "" {
-		return a, errors.New("a call that waits cannot be delayed; use Send or Submit")
+	if err := c.checkCall(); err != nil {
+		return a, err
 	}
 	c.waits = true
 	if r.Dedupe != nil {
@@ -46,10 +47,12 @@ func (s *Sender) Call(ctx context.Context, r Request) (a Answer, err error) {
 	err = s.watch(ctx, observe.Call, c, func(ctx context.Context) (err error) {
 		if route := s.inlineRoute(ctx, c); route != nil {
 			a.Reply, a.Own = s.Runner.Inline(ctx, route, c.msg, true)
-		} else if route = s.Routes.Route(c.Spec.Name); route != nil && s.isNested(ctx, c) {
-			a.Reply, err = s.callNested(ctx, c, route)
-		} else {
+		} else if route = s.Routes.Route(c.Spec.Name); route == nil || !s.isNested(ctx, c) {
 			a.Reply, err = s.callQueued(ctx, c)
+		} else if route.Workflow {
+			a.Reply, err = s.callWorkflow(ctx, c, route)
+		} else {
+			a.Reply, err = s.callNested(ctx, c, route)
 		}
 		if err == nil {
 			a.Reply, err = s.decrypt(ctx, c.msg.UUID, a.Reply)
@@ -57,6 +60,20 @@ func (s *Sender) Call(ctx context.Context, r Request) (a Answer, err error) {
 		return err
 	})
 	return a, err
+}
+
+// checkCall reports why nobody can wait for the command.
+func (c *call) checkCall() error {
+	switch {
+	case c.Spec.Flow.HasDuplicates():
+		return errors.New("a call that waits cannot be unique or debounced, " +
+			"since a duplicate would leave it without an answer; use Send or Submit")
+	case c.msg.Metadata[wire.Due] != "":
+		return errors.New("a call that waits cannot be delayed; use Send or Submit")
+	case c.Spec.IsSignal():
+		return errors.New("it is a signal, which no method answers; use Send or Submit")
+	}
+	return nil
 }
 
 func (s *Sender) isNested(ctx context.Context, c *call) bool {
@@ -100,6 +117,15 @@ func (s *Sender) callNested(caller context.Context, c *call, route *command.Rout
 		}
 	}
 	return s.Runner.Nested(caller, route, c.msg, c.nested)
+}
+
+// callWorkflow has a method wait for a workflow, which never runs in its caller's goroutine and may need its worker.
+func (s *Sender) callWorkflow(ctx context.Context, c *call, route *command.Route) (wire.Reply, error) {
+	if err := s.Runner.BeforeStoring(ctx, route, c.keys); err != nil {
+		return wire.Reply{}, err
+	}
+	defer s.Runner.Yield(ctx)()
+	return s.callQueued(ctx, c)
 }
 
 func (s *Sender) callQueued(caller context.Context, c *call) (wire.Reply, error) {

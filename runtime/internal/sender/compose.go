@@ -12,15 +12,35 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
 )
 
 // compose makes the message of one call, which is a member of the context's batch if it has one.
 func (s *Sender) compose(ctx context.Context, r Request) (*call, error) {
-	return s.composeAt(ctx, r, s.Transport.Now(), batches.StageFrom(ctx))
+	return s.composeStaged(ctx, r, s.Transport.Now(), batches.StageFrom(ctx))
 }
 
-func (s *Sender) composeAt(ctx context.Context, r Request, now time.Time, stage *batches.Stage) (*call, error) {
-	c, err := s.composePlain(ctx, r, now, stage)
+var errForeignMember = errors.New(
+	"its context is a batch's, whose members must be commands of the same service, sent through the same store")
+
+// composeStaged makes a member of a stage, unless that is nil.
+func (s *Sender) composeStaged(ctx context.Context, r Request, now time.Time, stage *batches.Stage) (*call, error) {
+	if stage == nil {
+		return s.composeAt(ctx, r, now, "")
+	}
+	if !stage.Takes(r.Queue, s.Transport.Store) {
+		return nil, errForeignMember
+	}
+	c, err := s.composeAt(ctx, r, now, stage.ID)
+	if err == nil {
+		c.stage = stage
+	}
+	return c, err
+}
+
+// composeAt makes a member of the batch that has an ID, unless that is empty.
+func (s *Sender) composeAt(ctx context.Context, r Request, now time.Time, batch string) (*call, error) {
+	c, err := s.composePlain(ctx, r, now, batch)
 	if err == nil && c.Dedupe != nil {
 		c.digest, err = s.Box.Digest(ctx, c.Queue, c.msg.Payload)
 	}
@@ -31,7 +51,7 @@ func (s *Sender) composeAt(ctx context.Context, r Request, now time.Time, stage 
 }
 
 // composePlain leaves the arguments as they are, even with a cipher.
-func (s *Sender) composePlain(ctx context.Context, r Request, now time.Time, stage *batches.Stage) (*call, error) {
+func (s *Sender) composePlain(ctx context.Context, r Request, now time.Time, batch string) (*call, error) {
 	switch {
 	case ctx.Err() != nil:
 		return nil, ctx.Err()
@@ -43,20 +63,23 @@ func (s *Sender) composePlain(ctx context.Context, r Request, now time.Time, sta
 		return nil, command.NeedsStore("Dedupe")
 	case driver.TxFrom(ctx) != nil && s.Transport.Store == nil:
 		return nil, command.NeedsStore("sending in the context's transaction")
-	case stage != nil && !stage.Takes(r.Queue, s.Transport.Store):
-		return nil, errors.New(
-			"its context is a batch's, whose members must be commands of the same service, sent through the same store")
+	case batch != "" && r.Spec.IsSignal():
+		return nil, errors.New("it is a signal, which cannot be a member of a batch")
 	}
-	c := &call{Request: r, topic: wire.Topic(r.Queue, r.Spec.Queue), stage: stage}
+	c := &call{Request: r, topic: wire.Topic(r.Queue, r.Spec.Queue), via: s.Transport}
 	payload, err := c.Spec.Encode(r.Args, s.MaxPayload)
 	if err != nil {
 		return nil, err
 	}
+	c.arguments = payload
 	c.msg = message.NewMessage(wire.NewID(), payload)
 	md := c.msg.Metadata
 	wire.Stamp(md, r.Spec.Name, now)
-	if stage != nil {
-		md[wire.Batch] = stage.ID
+	if batch != "" {
+		md[wire.Batch] = batch
+	}
+	if r.Spec.Workflow {
+		wire.SetCount(md, wire.Steps, 0)
 	}
 	if r.Due != nil {
 		switch due := r.Due(now); {
@@ -73,6 +96,9 @@ func (s *Sender) composePlain(ctx context.Context, r Request, now time.Time, sta
 		return nil, err
 	}
 	if err := s.remember(ctx, c); err != nil {
+		return nil, err
+	}
+	if err := s.address(c); err != nil {
 		return nil, err
 	}
 	if size := wire.Size(md); size > wire.MaxSentMetadata {
@@ -92,7 +118,7 @@ func (s *Sender) remember(ctx context.Context, c *call) error {
 	case !c.Spec.NeedsRow() || s.isElsewhere(c):
 		return nil
 	case s.Transport.Store == nil:
-		return command.NeedsStore("a mark with index= or keep=")
+		return command.NeedsStore("a mark with " + command.RowOptions)
 	}
 	c.remembered = true
 	if c.Indexes == nil {
@@ -103,6 +129,27 @@ func (s *Sender) remember(ctx context.Context, c *call) error {
 		c.Spec.Indexes.Write(c.msg.Metadata, values)
 	}
 	return err
+}
+
+// address gives a signal the key by which a workflow finds it. One that is delayed gets that from a worker, when it is due.
+func (s *Sender) address(c *call) error {
+	if !c.Spec.IsSignal() {
+		return nil
+	}
+	keys, err := c.Keys(c.arguments)
+	md := c.msg.Metadata
+	switch {
+	case err != nil:
+		return err
+	case keys.Signal == "":
+		return fmt.Errorf("the signal's key, %s, is empty, so no workflow could await it", c.Spec.Signal.Path)
+	case s.isElsewhere(c) || md[wire.Due] != "":
+		return nil
+	}
+	c.waitKey = workflow.SignalKey(c.Queue, c.Spec.Name, keys.Signal, md, s.Values.Essential())
+	// Waking its workflow takes no time, and should not wait behind a backlog.
+	c.keys.Priority = 1
+	return nil
 }
 
 func (s *Sender) noteParent(ctx context.Context, md message.Metadata) {

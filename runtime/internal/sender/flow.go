@@ -60,7 +60,7 @@ func (s *Sender) UniqueKeys(ctx context.Context, r Request) ([]string, error) {
 	r.Due = nil
 	r.Dedupe = nil
 	r.Priority = nil
-	c, err := s.composePlain(ctx, r, s.Transport.Now(), nil)
+	c, err := s.composePlain(ctx, r, s.Transport.Now(), "")
 	switch {
 	case err != nil:
 		return nil, err

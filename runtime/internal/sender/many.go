@@ -11,10 +11,14 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
 )
 
 // SendAll queues n commands in order, or stages them in the context's batch. It sends none unless it can compose all.
 func (s *Sender) SendAll(ctx context.Context, n int, request func(i int) (Request, error)) (err error) {
+	if p := workflow.From(ctx); p != nil {
+		return s.sendAllInWorkflow(ctx, p, n, request)
+	}
 	now, stage := s.Transport.Now(), batches.StageFrom(ctx)
 	var members []batches.Member
 	var put []driver.Envelope
@@ -34,7 +38,7 @@ func (s *Sender) SendAll(ctx context.Context, n int, request func(i int) (Reques
 		}
 		var c *call
 		if err == nil {
-			c, err = s.composeAt(ctx, r, now, stage)
+			c, err = s.composeStaged(ctx, r, now, stage)
 		}
 		if err != nil {
 			return fmt.Errorf("the command at index %d: %w", i, err)
@@ -78,14 +82,11 @@ func (s *Sender) commitAll(ctx context.Context, put []driver.Envelope) error {
 // Batch stages what add sends, and releases it. then may be nil. It returns the ID also with a [*command.MayRunError].
 func (s *Sender) Batch(ctx context.Context, then *Request, add func(context.Context) error) (id string, err error) {
 	if batches.StageFrom(ctx) != nil {
-		return "", errors.New("its context is that of another batch, and batches do not nest")
+		return "", errNestedBatch
 	}
-	var template *wire.Template
-	if then != nil {
-		if template, err = s.Template(ctx, *then); err != nil {
-			return "", fmt.Errorf("%s: %w", then.Spec.Name, err)
-		}
-		s.noteParent(ctx, template.Metadata)
+	template, err := s.follower(ctx, then)
+	if err != nil {
+		return "", err
 	}
 	stage, adding := s.Batches.Begin(ctx)
 	defer stage.End(ctx)
@@ -100,6 +101,21 @@ func (s *Sender) Batch(ctx context.Context, then *Request, add func(context.Cont
 		s.Roster.Queued(wire.Topic(s.Queue, queue), s.Queue, queue)
 	}
 	return stage.ID, err
+}
+
+var errNestedBatch = errors.New("its context is that of another batch, and batches do not nest")
+
+// follower returns the template of the command that is to follow a batch, or nil if then is.
+func (s *Sender) follower(ctx context.Context, then *Request) (*wire.Template, error) {
+	if then == nil {
+		return nil, nil
+	}
+	template, err := s.Template(ctx, *then)
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", then.Spec.Name, err)
+	}
+	s.noteParent(ctx, template.Metadata)
+	return template, nil
 }
 
 func (c *call) member() batches.Member {

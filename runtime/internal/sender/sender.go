@@ -23,6 +23,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/roster"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
 )
 
 // Sender sends the commands of one bus.
@@ -81,7 +82,9 @@ type Request struct {
 	Dedupe *string
 	// Priority is nil unless the call has its own.
 	Priority *wire.Level
-	// Keys returns those of a command whose mark has flow control.
+	// Step is nil unless the call has been given a name, as a step of a workflow.
+	Step *string
+	// Keys returns those of a command whose mark has flow control or signal=.
 	Keys func(payload []byte) (command.Keys, error)
 	// Indexes returns the values of a command whose mark has indexes.
 	Indexes func() ([]string, error)
@@ -92,6 +95,8 @@ type Answer struct {
 	wire.Reply
 	// Own is the error itself, of a method that ran inline. The reply has it as it would travel.
 	Own error
+	// Failed says that a workflow is to get the reply's error as a [workflow.Failure].
+	Failed bool
 }
 
 // call is a request on its way to the backend.
@@ -99,12 +104,18 @@ type call struct {
 	Request
 	topic string
 	msg   *message.Message
+	// arguments is the message's payload before any encryption.
+	arguments []byte
+	// via commits it.
+	via dedupe.Committer
+	// waitKey is set for a signal.
+	waitKey string
 	// tracked says that it has a ticket, and waits that its caller waits. With nested, that caller is to run it.
 	tracked, waits, nested bool
 	// controlled says that it is under the flow control of this store, with these keys.
 	controlled bool
 	keys       driver.Keys
-	// remembered says that its mark asks for a row in this store, for the sake of the history.
+	// remembered says that its mark or its workflow asks for a row in this store.
 	remembered bool
 	// digest identifies the arguments of a call that has a dedupe key.
 	digest string
@@ -122,7 +133,8 @@ func (c *call) envelope() driver.Envelope {
 		Topic:   c.topic,
 		Message: c.msg,
 		Keys:    c.keys,
-		Own:     c.tracked || c.controlled || c.remembered || c.stage != nil,
+		Own:     c.tracked || c.controlled || c.remembered || c.msg.Metadata[wire.Batch] != "",
+		WaitKey: c.waitKey,
 		// A second row would outlast the ticket's end, or the mark that a tx command is done.
 		Once: c.tracked || c.Spec.Tx,
 	}
@@ -147,6 +159,10 @@ func (s *Sender) track(c *call) {
 
 // Send queues a command, or runs it if it is inline.
 func (s *Sender) Send(ctx context.Context, r Request) (a Answer, err error) {
+	if p := workflow.From(ctx); p != nil {
+		_, err := s.inWorkflow(ctx, p, wire.StepSend, r)
+		return a, err
+	}
 	c, err := s.compose(ctx, r)
 	if err != nil {
 		return a, err
@@ -166,6 +182,10 @@ func (s *Sender) Send(ctx context.Context, r Request) (a Answer, err error) {
 
 // Submit queues a command with a ticket, and returns its tracking number, or that of the call that it repeats.
 func (s *Sender) Submit(ctx context.Context, r Request) (string, error) {
+	if p := workflow.From(ctx); p != nil {
+		a, err := s.inWorkflow(ctx, p, wire.StepSubmit, r)
+		return a.ID, err
+	}
 	c, err := s.compose(ctx, r)
 	if err != nil {
 		return "", err
@@ -203,7 +223,7 @@ func (s *Sender) watch(ctx context.Context, kind observe.Kind, c *call, fn func(
 // inlineRoute is nil for a call that stays queued.
 func (s *Sender) inlineRoute(ctx context.Context, c *call) *command.Route {
 	if c.Queue != s.Queue || c.Dedupe != nil || c.controlled || c.msg.Metadata[wire.Due] != "" ||
-		driver.TxFrom(ctx) != nil {
+		driver.TxFrom(ctx) != nil || c.Spec.Workflow || c.Spec.IsSignal() {
 		return nil
 	}
 	return s.Control.InlineRoute(ctx, &c.Spec)
@@ -220,9 +240,11 @@ func (s *Sender) enqueue(ctx context.Context, c *call, over int64) (first dedupe
 		first.Waits = c.waits
 		first.Arguments = c.digest
 		first.Version = over + 1
-		first, err = s.Keys.Take(ctx, c.Queue, c.envelope(), first)
+		keys := *s.Keys
+		keys.Transport = c.via
+		first, err = keys.Take(ctx, c.Queue, c.envelope(), first)
 	} else {
-		err = s.Transport.Commit(ctx, driver.Write{Put: []driver.Envelope{c.envelope()}})
+		err = c.via.Commit(ctx, driver.Write{Put: []driver.Envelope{c.envelope()}})
 	}
 	if err == nil {
 		s.Roster.Queued(c.topic, c.Queue, c.Spec.QueueName())

@@ -17,7 +17,7 @@ import (
 
 // Template checks a call as a send would, and returns it for a batch or a schedule to send later.
 func (s *Sender) Template(ctx context.Context, r Request) (*wire.Template, error) {
-	c, err := s.composeAt(ctx, r, s.Transport.Now(), nil)
+	c, err := s.composeAt(ctx, r, s.Transport.Now(), "")
 	if err != nil {
 		return nil, err
 	}

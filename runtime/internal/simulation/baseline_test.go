@@ -30,8 +30,8 @@ func (w *world) checkBaseline() {
 			w.model.violate("the %s is left after all commands have ended", left)
 		}
 	}
-	if w.many {
-		w.pass(reminded)
+	if w.many || w.hasWorkflows {
+		w.pass(max(reminded, expired))
 		for slot := range w.live {
 			w.start(slot)
 		}

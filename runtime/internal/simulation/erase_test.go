@@ -145,6 +145,10 @@ func (l *storeLink) EraseEnded(ctx context.Context, service, index string) error
 	return l.call(ctx, "erase ended "+index, func() error { return l.world.memory.EraseEnded(ctx, service, index) })
 }
 
+func (l *storeLink) EraseEntries(ctx context.Context, service, index string) error {
+	return l.call(ctx, "erase entries "+index, func() error { return l.world.memory.EraseEntries(ctx, service, index) })
+}
+
 func (l *storeLink) Unindexed(ctx context.Context, u driver.Unindexed) ([]int64, error) {
 	return ask(ctx, l.process, "unindexed "+u.Index, func() ([]int64, error) {
 		return l.world.memory.Unindexed(ctx, u)

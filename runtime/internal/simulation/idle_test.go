@@ -69,6 +69,8 @@ func (w *world) waitingInVain() map[stay]string {
 		complaint := ""
 		switch {
 		case r.State == driver.Dead || r.Running && !w.isHoarded(&r.Row):
+		case !r.Running && idle >= 0 && waitsBesideItsSignal(&r.Row, rows):
+			complaint = "waits beside its signal"
 		case !r.Running && r.Line == "" && r.Due > time.Now().UnixMicro():
 		case r.Topic != queue || !r.State.Starts() && r.State != driver.Blocked:
 			complaint = "needs no worker, and waits all the same"

@@ -131,6 +131,7 @@ func (w *world) settled(s *driver.Settlement) {
 	w.forget(s.Lease.Keeper.(*lease))
 	w.model.settled(s)
 	w.model.settledErased(s)
+	w.model.settledForWorkflow(s)
 	if c := w.model.subjectOf(s.Lease.Message); c != nil && !c.erasedAt.IsZero() {
 		w.model.dumpIsDue = true
 	}

@@ -40,12 +40,9 @@ func tryIn(ctx context.Context) string {
 // occupy counts a method as running, for rule 6, until the function that it returns is called.
 func (p *process) occupy(ctx context.Context) (leave func()) {
 	w := p.world
-	info, _ := async.InfoFrom(ctx)
+	p.markStarted(ctx)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, l := range w.leasesOf(p, info.ID) {
-		l.started = true
-	}
 	p.busy++
 	if p.busy > workers && !p.dead {
 		w.model.violate("%s runs %d methods at once", p.name, p.busy)
@@ -54,6 +51,16 @@ func (p *process) occupy(ctx context.Context) (leave func()) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		p.busy--
+	}
+}
+
+func (p *process) markStarted(ctx context.Context) {
+	w := p.world
+	info, _ := async.InfoFrom(ctx)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, l := range w.leasesOf(p, info.ID) {
+		l.started = true
 	}
 }
 

@@ -100,6 +100,7 @@ func (c *command) callReturned(err error) {
 
 type model struct {
 	flowModel
+	workflowModel
 	commands []*command
 	// calling counts the calls that have not returned.
 	calling   int
@@ -111,7 +112,9 @@ type model struct {
 	dumpIsDue bool
 }
 
-func newModel() model { return model{flowModel: newFlowModel()} }
+func newModel() model {
+	return model{flowModel: newFlowModel(), workflowModel: workflowModel{signals: map[string]*signal{}}}
+}
 
 func (m *model) violate(format string, args ...any) {
 	m.broken = append(m.broken, fmt.Sprintf(format, args...))
@@ -146,9 +149,10 @@ func numberOf(msg *message.Message) int {
 	return n
 }
 
-// subjectOf returns the command that msg is, or is the callback or the note of. It is nil for a tick or a reminder.
+// subjectOf returns the command that msg is, or is the callback or the note of.
+// It is nil for a tick, a reminder, and all that belongs to a workflow.
 func (m *model) subjectOf(msg *message.Message) *command {
-	if isReminder(msg) || isTick(msg) {
+	if isReminder(msg) || isTick(msg) || isOfWorkflow(msg) {
 		return nil
 	}
 	if n := numberOf(msg); n >= 0 {
@@ -221,6 +225,9 @@ func (m *model) replayedAgain(write driver.Write) {
 }
 
 func (m *model) stored(topic string, msg *message.Message) {
+	if isOfWorkflow(msg) {
+		m.storedForWorkflow(topic, msg)
+	}
 	c := m.subjectOf(msg)
 	if c == nil {
 		return
@@ -305,6 +312,7 @@ func (w *world) checkEnds() {
 	}
 	w.checkBatches(bus)
 	w.checkHistory(bus)
+	w.checkWorkflows(bus)
 	w.model.checkDuplicates()
 }
 

@@ -59,7 +59,8 @@ func (w *world) operate() bool {
 	how, verb := letters.Delete, "deletes"
 	// A call that waited would come back as a send, with twenty attempts over eight hours.
 	c := w.model.own(r.Message)
-	if c != nil && !c.waits && c.replays == 0 && replays {
+	f := w.model.workflowOf(r.Message)
+	if replays && (c != nil && !c.waits && c.replays == 0 || f != nil && r.Command == "plan" && f.replays == 0) {
 		how, verb = letters.Replay, "replays"
 	}
 	w.log("an operator %s %s", verb, describe(r.Message))

@@ -25,6 +25,8 @@ type process struct {
 	slot          int
 	bus           *async.Bus
 	closing, dead bool
+	// isOld says that it has the old build of the workflow.
+	isOld bool
 	// busy counts its methods that have not returned.
 	busy int
 	// cutOff ends the transactions and the watches that it has begun.
@@ -37,6 +39,7 @@ func (w *world) anyBus() *async.Bus { return pick(w, w.live[:]).bus }
 
 func (w *world) start(slot int) {
 	p := &process{world: w, name: fmt.Sprint("p", len(w.all)+1), slot: slot, sweepOwed: make(chan struct{}, 1)}
+	p.isOld = len(w.all)%2 == 0
 	p.oweSweep()
 	w.live[slot] = p
 	w.all = append(w.all, p)
@@ -84,6 +87,9 @@ func (p *process) startBus() (err error) {
 	// Without these, the queue's scheduler makes exchanges and no rounds.
 	if w.controlled || w.many {
 		err = errors.Join(err, registerFlow(p))
+	}
+	if w.hasWorkflows {
+		err = errors.Join(err, registerWorkflows(p))
 	}
 	if w.erases {
 		err = errors.Join(err, registerAllPersonal(p))

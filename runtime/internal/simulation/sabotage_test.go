@@ -38,6 +38,13 @@ const (
 	erasesNoHistory
 	// forgetsFailures takes the failed tries from each retry.
 	forgetsFailures
+	// ignoresLeasesOfSteps tells a worker whose lease is lost that its step is recorded.
+	ignoresLeasesOfSteps
+	// forgetsSteps stores no step that sends a command, and forgetsAnswers no answer that a workflow records itself.
+	forgetsSteps
+	forgetsAnswers
+	// dropsWakes lets no signal wake a workflow.
+	dropsWakes
 )
 
 func (s sabotage) loses(msg *message.Message) bool {
@@ -51,6 +58,9 @@ func (s sabotage) write(w driver.Write) driver.Write {
 	}
 	if w.Settle != nil && w.Settle.Next != nil && s == forgetsFailures {
 		delete(w.Settle.Next.Message.Metadata, wire.Failures)
+	}
+	if w.Note != nil && (s == forgetsSteps && len(w.Put) > 0 || s == forgetsAnswers && w.Settle != nil) {
+		w.Note = &driver.Note{Lease: w.Note.Lease}
 	}
 	return w
 }
@@ -75,6 +85,10 @@ func TestItFindsPlantedFaults(t *testing.T) {
 		{"erasesNoRows", erasesNoRows, hasErasure, "started after it was erased"},
 		{"erasesNoHistory", erasesNoHistory, hasErasure, "was erased, and the store has"},
 		{"forgetsFailures", forgetsFailures, hasStoreOnly, "lacks a failed try"},
+		{"ignoresLeasesOfSteps", ignoresLeasesOfSteps, hasWorkflows, "has recorded a step after it lost"},
+		{"forgetsSteps", forgetsSteps, hasWorkflows, "has queued greeting twice"},
+		{"forgetsAnswers", forgetsAnswers, hasWorkflows, "was told two things"},
+		{"dropsWakes", dropsWakes, hasWorkflows, "waits beside its signal"},
 	} {
 		t.Run(planted.name, func(t *testing.T) {
 			for seed := uint64(1); seed <= 1000; seed++ {
@@ -96,6 +110,7 @@ func hasStore(s scenario) bool     { return s.wiring != brokerOnly }
 func hasFlow(s scenario) bool      { return s.controlled }
 func hasMany(s scenario) bool      { return s.many }
 func hasErasure(s scenario) bool   { return s.erases }
+func hasWorkflows(s scenario) bool { return s.hasWorkflows }
 func hasPair(s scenario) bool      { return s.pair && hasStore(s) }
 
 func hasOnlyPlainSends(s scenario) bool { return hasStoreOnly(s) && !s.controlled && !s.many }

@@ -77,6 +77,9 @@ func (w *world) commit(ctx context.Context, write driver.Write) error {
 		write.Settle = nil
 		err = w.memory.Commit(ctx, write)
 	}
+	if w.sabotage == ignoresLeasesOfSteps && write.Note != nil && errors.Is(err, driver.ErrLeaseLost) {
+		err = nil
+	}
 	if err != nil {
 		return err
 	}
@@ -94,6 +97,9 @@ func (w *world) committed(write driver.Write) {
 	if write.Settle != nil {
 		w.settled(write.Settle)
 		w.model.replayedAgain(write)
+	}
+	if write.Note != nil {
+		w.noted(write.Note)
 	}
 	for _, r := range write.Set {
 		w.checkEncrypted(r.Value)
@@ -123,6 +129,9 @@ func describeWrite(write driver.Write) string {
 		if s.Release {
 			label += " unchanged"
 		}
+	}
+	if write.Note != nil {
+		label += fmt.Sprintf(" %d entries for row %d", len(write.Note.Entries), write.Note.Lease.Row.Seq)
 	}
 	for _, e := range envelopesOf(write) {
 		label += " " + e.Topic + ":" + describe(e.Message)
@@ -209,7 +218,10 @@ func (l *storeLink) Await(ctx context.Context, key string, version int64) (drive
 }
 
 func (l *storeLink) List(ctx context.Context, f driver.Filter, after string, limit int) ([]driver.Found, error) {
-	return ask(ctx, l.process, fmt.Sprint("list ", f.Topic, " ", f.ID, f.Seqs), func() ([]driver.Found, error) {
+	return ask(ctx, l.process, fmt.Sprint("list ", f.Topic, " ", f.ID, f.WaitKey, f.Seqs), func() ([]driver.Found, error) {
+		if l.world.sabotage == dropsWakes && f.WaitKey != "" && !wire.IsSignalKey(f.WaitKey) {
+			return nil, nil
+		}
 		return l.world.memory.List(ctx, f, after, limit)
 	})
 }

@@ -50,6 +50,8 @@ type scenario struct {
 	erases bool
 	// encrypts says that there is a cipher, which fails now and then.
 	encrypts bool
+	// hasWorkflows says that there are workflows too, and fewer other commands.
+	hasWorkflows bool
 }
 
 func scenarioOf(seed uint64) scenario {
@@ -60,6 +62,7 @@ func scenarioOf(seed uint64) scenario {
 	s.pair = s.wiring != storeOnly && rest/4%3 == 2
 	s.erases = s.wiring != brokerOnly && seed%5 < 2
 	s.encrypts = seed%7 < 2
+	s.hasWorkflows = s.wiring != brokerOnly && seed%11 < 4
 	return s
 }
 
@@ -132,7 +135,12 @@ func (w *world) run() {
 		w.start(slot)
 	}
 	w.faulty = true
-	for range stormSteps {
+	steps := stormSteps
+	if w.hasWorkflows {
+		// Each takes many calls.
+		steps *= 2
+	}
+	for range steps {
 		w.step()
 		w.storm()
 	}
@@ -177,6 +185,8 @@ func (w *world) unlocked(fn func()) {
 
 func (w *world) storm() {
 	switch n := w.random.IntN(200); {
+	case n >= 2 && n < 14 && w.hasWorkflows:
+		w.steerWorkflows()
 	case n < 5 && w.many:
 		w.sendMany()
 	case n < 7 && w.many:
@@ -255,9 +265,10 @@ func (w *world) isFinished() bool {
 		return false
 	}
 	open, _ := w.memory.Scan(context.Background(), wire.OpenBatchKey(queue, ""), "", 1)
-	// A finished batch has a reminder for a week.
+	// A finished batch has a reminder for a week, and a signal stays for a month.
 	return len(open) == 0 && !slices.ContainsFunc(w.rows(), func(r driver.Found) bool {
-		return !wire.IsReminders(r.Topic) || time.Until(time.UnixMicro(r.Due)) < calmTime
+		mayStay := wire.IsReminders(r.Topic) || wire.IsSignalKey(r.WaitKey)
+		return !mayStay || time.Until(time.UnixMicro(r.Due)) < calmTime
 	})
 }
 

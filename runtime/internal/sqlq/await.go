@@ -152,7 +152,8 @@ func (e *Engine) lookFor(waiters []*waiter) error {
 		})
 	if err == nil {
 		err = e.search(e.open, SearchFor(fmt.Sprintf(`SELECT id FROM {by id} AS found
-			WHERE state NOT IN (%d, %d) AND (token <> 0 OR `+flagged+` = 0)`, driver.Cancelled, driver.Dead), ids),
+			WHERE state <> %d AND (stepped = 1 OR state <> %d AND (token <> 0 OR `+flagged+` = 0))`,
+			driver.Dead, driver.Cancelled), ids),
 			func(row Scanner) error {
 				var id []byte
 				err := row.Scan(&id)

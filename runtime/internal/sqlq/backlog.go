@@ -22,7 +22,11 @@ type selection struct {
 	isIndexed bool
 }
 
-const byPosition = `state, due, seq`
+const (
+	byPosition = `state, due, seq`
+	// isAside is [driver.Row.IsWaiting].
+	isAside = `(length(wait_key) > 0 AND substr(wait_key, 1, 6) <> '` + wire.Signal + `')`
+)
 
 func (e *Engine) selectRows(ctx context.Context, f driver.Filter) (s selection, err error) {
 	s = selection{from: `{messages} {by due}`, order: byPosition, use: slow}
@@ -32,12 +36,15 @@ func (e *Engine) selectRows(ctx context.Context, f driver.Filter) (s selection, 
 		s.from, s.use = `{by id} AS found`, brief
 	case f.Index != "":
 		s.filter = filter{where: `1 = 1`, args: []any{f.Index}}
-		s.from = byIndex(f.Also, "") + ` AS found`
+		s.from = byIndex(f.Index, f.Also, "") + ` AS found`
 		s.isIndexed = true
 		f.Index = ""
 	case f.Unique != "":
 		s.filter = s.and(`unique_key BETWEEN $%[1]d AND $%[1]d AND unique_key <> ''`, f.Unique)
 		s.from, s.order, s.use = `{messages} {by unique}`, `unique_key, seq`, brief
+	case f.WaitKey != "":
+		s.filter = s.and(`wait_key BETWEEN $%[1]d AND $%[1]d AND wait_key <> ''`, f.WaitKey)
+		s.from, s.order, s.use = `{messages} {by wait}`, `wait_key, seq`, urgent
 	case f.Order != "":
 		s.filter = s.and(`order_key = $%d AND order_key <> ''`, f.Order)
 		s.from, s.order, s.use = `{messages} {by order}`, `turn, seq`, brief
@@ -101,10 +108,12 @@ func (s *selection) narrow(f driver.Filter, running string) {
 	switch f.State {
 	case wire.Running:
 		s.filter = s.and(running)
+	case wire.Waiting:
+		s.filter = s.and(isAside + ` AND NOT ` + running)
 	case wire.Retrying:
-		s.filter = s.and(`attempt > 1 AND NOT ` + running)
+		s.filter = s.and(`attempt > 1 AND NOT ` + isAside + ` AND NOT ` + running)
 	case wire.Queued:
-		s.filter = s.and(`attempt <= 1 AND NOT ` + running)
+		s.filter = s.and(`attempt <= 1 AND NOT ` + isAside + ` AND NOT ` + running)
 	}
 }
 

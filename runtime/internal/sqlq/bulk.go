@@ -13,8 +13,8 @@ type Bulk struct {
 	Table   string
 	Columns []Column
 	Len     int
-	// Replaces says that an inserted row takes the place of any that has the same first column.
-	Replaces bool
+	// Key, unless it is zero, says that an inserted row takes the place of any that has the same first so many columns.
+	Key int
 }
 
 // Column has a value for each row, in one of its lists. With no list, its expression is the same for all.
@@ -70,16 +70,17 @@ func (b *Bulk) Names() string {
 	return strings.Join(names, ", ")
 }
 
-// OnConflict ends the insert of a bulk that Replaces, on a database that has ON CONFLICT.
+// OnConflict ends the insert of a bulk that has a Key, on a database that has ON CONFLICT.
 func (b *Bulk) OnConflict() string {
-	if !b.Replaces {
+	if b.Key == 0 {
 		return ""
 	}
 	var sets []string
-	for _, c := range b.Columns[1:] {
+	for _, c := range b.Columns[b.Key:] {
 		sets = append(sets, c.Name+" = excluded."+c.Name)
 	}
-	return ` ON CONFLICT (` + b.Columns[0].Name + `) DO UPDATE SET ` + strings.Join(sets, ", ")
+	key := Bulk{Columns: b.Columns[:b.Key]}
+	return ` ON CONFLICT (` + key.Names() + `) DO UPDATE SET ` + strings.Join(sets, ", ")
 }
 
 // Chunks divides the rows among statements, by their number and their bytes. One that is large gets its own.

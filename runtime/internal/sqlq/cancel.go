@@ -13,7 +13,7 @@ import (
 // Cancel implements [driver.Store]. It goes from the last row to the first, so that the end of one
 // command of a sequence cannot start the next.
 func (e *Engine) Cancel(ctx context.Context, filters ...driver.Filter) (int, error) {
-	return e.steer(ctx, func(ctx context.Context, s *steering) error {
+	return e.steer(ctx, `cancelling = 0`, func(ctx context.Context, s *steering) error {
 		if s.dialect.OneWriter && s.tx == nil {
 			s.interrupting, s.interrupted = filters, map[int64]bool{}
 		}
@@ -41,7 +41,7 @@ func (e *Engine) Cancel(ctx context.Context, filters ...driver.Filter) (int, err
 }
 
 func cancellationOf(r *Row) (driver.Change, bool) {
-	return driver.Change{From: r.Row, To: r.CancelledAt(r.Now)}, true
+	return driver.Change{From: r.Row, To: r.CancelledAt(r.Now)}, !r.Cancelling
 }
 
 // flagAll returns how many of some rows were not cancelled before.

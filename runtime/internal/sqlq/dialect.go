@@ -15,7 +15,7 @@ type Dialect struct {
 	//
 	//	{schema}, {messages}, {history},
 	//	{gates}, {cancellations},
-	//	{records}                         the tables
+	//	{records}, {steps}                the tables
 	//	{by due}, {by order}, {by unique},
 	//	{by line}, {by batch}, {by name},
 	//	{by seq}, {by index1}, {history by kind},
@@ -61,23 +61,27 @@ type Dialect struct {
 // table gives a table's full name, and hint what holds a statement to an index.
 func Standard(table, hint func(name string) string, own ...string) *Words {
 	pairs := slices.Concat(own, []string{
-		"{concat}", "", "{||}", "||", "{after $3, $4}", "(due, seq) > ($3, $4)", "{before $2, $3}", "(topic, seq) < ($2, $3)", "{id}", "id",
+		"{concat}", "", "{||}", "||", "{after $3, $4}", "(due, seq) > ($3, $4)",
+		"{before $2, $3}", "(topic, seq) < ($2, $3)", "{id}", "id",
 		"{payload}", "payload", "{fence}", "", "{in order of ends}", "", "{key}", "key",
 	})
 	for word, name := range map[string]string{
 		"schema": "schema", "messages": "messages", "history": "history", "gates": "gates", "records": "state",
-		"cancellations": "cancellations",
+		"cancellations": "cancellations", "steps": "steps",
 		// These are the migration's.
 		"earlier records": "records", "old records": "old_records", "old messages": "old_messages",
 	} {
 		pairs = append(pairs, "{"+word+"}", table("asyncgen_"+name))
 		pairs = append(pairs, "{"+word+" by expiry}", hint("asyncgen_"+name+"_expiry"))
 	}
-	for _, index := range []string{"due", "order", "unique", "line", "batch", "index1", "index2", "index3"} {
+	for _, index := range []string{"due", "order", "unique", "line", "batch", "index1", "index2", "index3", "caller", "wait"} {
 		pairs = append(pairs, "{by "+index+"}", hint("asyncgen_messages_"+index))
 	}
-	for _, index := range []string{"kind", "batch", "parent", "index1", "index2", "index3"} {
+	for _, index := range []string{"kind", "batch", "parent", "index1", "index2", "index3", "caller"} {
 		pairs = append(pairs, "{history by "+index+"}", hint("asyncgen_history_"+index))
+	}
+	for _, index := range []string{"index1", "index2", "index3"} {
+		pairs = append(pairs, "{steps by "+index+"}", hint("asyncgen_steps_"+index))
 	}
 	return &Words{replacer: strings.NewReplacer(pairs...)}
 }

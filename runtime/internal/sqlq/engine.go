@@ -234,7 +234,7 @@ func (e *Engine) Commit(ctx context.Context, write driver.Write) error {
 		return driver.NotSent(e.named(errors.New("the topic is empty")))
 	}
 	if driver.TxFrom(ctx) != nil {
-		if write.Settle != nil {
+		if write.Settle != nil || write.Note != nil {
 			return driver.NotSent(e.named(driver.ErrSettleInTx))
 		}
 		return e.named(e.commitInTx(ctx, write))

@@ -10,14 +10,13 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/asyncgen/asyncgen/internal/bounds"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// byIndex is a source of the messages that have the entry $1, or one of some numbers.
+// byIndex is a source of the messages that have an entry, which is also $1, or one of some numbers.
 // With a limit, it has only the last so many of each column that come before the topic $2 and the number $3.
-func byIndex(also []int64, limit string) string {
+func byIndex(entry string, also []int64, limit string) string {
 	before, after := ``, ``
 	if limit != "" {
 		before = ` AND {before $2, $3}`
@@ -28,9 +27,8 @@ func byIndex(also []int64, limit string) string {
 		parts = append(parts, fmt.Sprintf(`SELECT * FROM (SELECT * FROM {messages} %s WHERE %s%s ORDER BY %s %s {fence})
 			AS part%d`, hint, condition, before, order, limit, len(parts)))
 	}
-	for i := range bounds.MaxIndexes {
+	for _, column := range columnsWith(entry) {
 		// An equality would leave only columns to order by that other indexes have too.
-		column := indexColumn(i)
 		add(`{by `+column+`}`, column+` BETWEEN $1 AND $1 AND `+column+` <> ''`, column+` DESC, topic DESC, seq DESC`)
 	}
 	if len(also) > 0 {
@@ -82,7 +80,7 @@ func (e *Engine) Erase(ctx context.Context, of driver.Erasure, done func([]drive
 	ctx = driver.WithTx(ctx, nil)
 	x := &erasing{Engine: e, Erasure: of, done: done, interrupted: map[int64]bool{}}
 	limit := fmt.Sprint(`LIMIT `, steerSize)
-	query := `SELECT ` + BareColumns + ` FROM ` + byIndex(of.Also, limit) + ` AS found ORDER BY topic DESC, seq DESC ` +
+	query := `SELECT ` + BareColumns + ` FROM ` + byIndex(of.Index, of.Also, limit) + ` AS found ORDER BY topic DESC, seq DESC ` +
 		limit
 	for last := (driver.Row{Topic: string(utf8.MaxRune)}); ; {
 		var page []Row
@@ -159,12 +157,16 @@ func writeErased(ctx context.Context, w Writer, changes []driver.Change) error {
 		return nil
 	}
 	var running []driver.Row
+	var journals []string
 	for _, c := range changes {
+		if c.From.Stepped || c.From.Token != 0 {
+			journals = append(journals, c.From.Journal())
+		}
 		if c.To.State.IsUnfinished() && c.To.Command != "" {
 			running = append(running, c.To)
 		}
 	}
-	if err := w.Update(ctx, updateOf(changes)); err != nil || len(running) == 0 {
+	if _, err := w.Apply(ctx, Step{Update: updateOf(changes), Drop: journals}, false); err != nil || len(running) == 0 {
 		return err
 	}
 	return w.InsertBulk(ctx, Flags(running))
@@ -195,8 +197,10 @@ func (x *erasing) interruptRunning(ctx context.Context) error {
 func (e *Engine) EraseEnded(ctx context.Context, service, index string) error {
 	var began int64
 	err := e.read(ctx, brief, `SELECT {now}`, nil, ScanInto(&began))
-	for i := 0; err == nil && i < bounds.MaxIndexes; i++ {
-		err = e.eraseList(ctx, indexColumn(i), index, service, began)
+	for _, column := range columnsWith(index) {
+		if err == nil {
+			err = e.eraseList(ctx, column, index, service, began)
+		}
 	}
 	return err
 }
@@ -208,13 +212,17 @@ func (e *Engine) eraseList(ctx context.Context, column, index, service string, b
 	// Each step starts where the last one did, so that it does not pass all that the server has yet to clean up.
 	condition := list.where + ` AND {concat}(service {||} '') = $2 AND ended >= $3`
 	look := `SELECT ended FROM ` + list.from + ` WHERE ` + condition + ` ORDER BY ended LIMIT 1`
-	statement := e.dialect.SQL(fmt.Sprintf(e.dialect.Prune, "history", "ended", condition, pruneSize, column))
+	statement := e.dialect.SQL(
+		fmt.Sprintf(e.dialect.Prune, "history", "ended", condition+` AND `+hasNoJournal, pruneSize, column))
 	for from, misses := int64(0), 0; ; {
 		var first, deleted int64
 		if err := e.read(ctx, brief, look, []any{index, service, from}, ScanInto(&first)); err != nil || first == 0 {
 			return err
 		}
 		from = first
+		if err := e.dropJournalsOf(ctx, column, "ended", condition, index, service, from); err != nil {
+			return err
+		}
 		err := e.writePatiently(ctx, func(ctx context.Context, w Writer) (err error) {
 			deleted, err = w.Exec(ctx, statement, index, service, from)
 			return err

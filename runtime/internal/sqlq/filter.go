@@ -78,7 +78,7 @@ func (f filter) matching(m driver.Match) filter {
 }
 
 // hasEntry is the condition that a row has an entry of an index.
-const hasEntry = `CASE WHEN $%d IN (index1, index2, index3) THEN 1 ELSE 0 END = 1`
+const hasEntry = `CASE WHEN $%d IN (index1, index2, index3, caller) THEN 1 ELSE 0 END = 1`
 
 // asText returns a text that any database takes as one. It matches no ID of ours unless it is the same.
 func asText(s string) string { return strings.ToValidUTF8(strings.ReplaceAll(s, "\x00", " "), " ") }

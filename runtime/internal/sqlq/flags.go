@@ -14,9 +14,10 @@ import (
 // has leases reads all flags twice a second. It then tells its own deliveries, cancels the flagged rows that have come
 // back to wait, and deletes the flags that are of no more use.
 
-// flagged is 1 for a row that has a flag, and otherwise 0. The ID guards against a table whose numbers were
-// begun anew. A row that had none is given one by its first worker.
-const flagged = `coalesce((SELECT 1 FROM {cancellations} WHERE row_seq = seq AND row_id IN ({id}, {no bytes})), 0)`
+// flagged is 1 for a row that has a flag and is not cancelling, and otherwise 0.
+// The ID guards against a table whose numbers were begun anew. A row that had none is given one by its first worker.
+const flagged = `coalesce((SELECT 1 - cancelling FROM {cancellations}
+	WHERE row_seq = seq AND row_id IN ({id}, {no bytes})), 0)`
 
 // idleFlagPolls is after how many polls a process that has had no lease reads the flags.
 const idleFlagPolls = 10
@@ -27,7 +28,7 @@ func Flags(rows []driver.Row) Bulk {
 	seq.Name = "row_seq"
 	id.Name = "row_id"
 	b := BulkOf(`{cancellations}`, rows, seq, id)
-	b.Replaces = true
+	b.Key = 1
 	return b
 }
 
@@ -36,7 +37,7 @@ func (s *steering) flag(ctx context.Context, tx steerer, rows []driver.Row) ([]d
 	found, err := s.latest(ctx, tx, rows)
 	rows = nil
 	for _, r := range found {
-		if r.State.IsUnfinished() && !r.Flagged {
+		if r.State.IsUnfinished() && !r.Flagged && !r.Cancelling {
 			rows = append(rows, r.Row)
 		}
 	}

@@ -3,7 +3,6 @@ package sqlq
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 	"time"
 
@@ -29,9 +28,11 @@ type attempt struct {
 	since   time.Time
 	// removed and locked are the whole group's, as in a [Result].
 	removed, locked []int64
-	// changed has the row of a settlement that keeps it, as of the time now.
+	// changed has the rows that it changes and keeps, as of the time now.
 	changed []driver.Change
 	now     int64
+	// woken tells of a workflow that it has made due.
+	woken []driver.Notice
 
 	err   error
 	fault Fault
@@ -44,8 +45,6 @@ type attempt struct {
 
 func (a attempt) unmet() bool { return driver.IsOvertaken(a.err) }
 
-var errLocked = errors.New("another transaction has locked the message's row")
-
 // size is the bytes that w writes, about.
 func (w *work) size() (bytes int) {
 	for _, rec := range w.Set {
@@ -56,6 +55,9 @@ func (w *work) size() (bytes int) {
 	}
 	for _, s := range w.remove {
 		bytes += len(s.Lease.Message.Payload)
+	}
+	for _, e := range w.Entries() {
+		bytes += len(e.Head) + len(e.Body)
 	}
 	if w.Settle != nil {
 		bytes += len(w.Settle.Lease.Message.Payload)
@@ -93,7 +95,7 @@ func (e *Engine) commitGroup(ctx context.Context, w Writer, group []*request) {
 	for {
 		var spoiled bool
 		var err error
-		if group, err = checkLeases(ctx, w, group); err == nil {
+		if group, err = checkRows(ctx, w, group); err == nil {
 			group, spoiled, err = setRecords(ctx, w, group)
 		}
 		if err == nil && !spoiled && len(group) > 0 {
@@ -128,6 +130,7 @@ func (e *Engine) commitGroup(ctx context.Context, w Writer, group []*request) {
 func (e *Engine) stepOf(group []*request) (step Step, receipt string) {
 	all := writes{put: make([]driver.Envelope, 0, len(group))}
 	var exchanged []*driver.Settlement
+	isOnce := false
 	for _, r := range group {
 		if r.keep > 0 {
 			kept := Messages(r.Put)
@@ -139,13 +142,16 @@ func (e *Engine) stepOf(group []*request) (step Step, receipt string) {
 		}
 		all.add(r.Write)
 		all.changes = append(all.changes, r.changed...)
+		step.Tell = append(step.Tell, r.woken...)
+		isOnce = isOnce || r.Note != nil && len(r.Put) > 0
 		exchanged = append(exchanged, r.remove...)
 		step.Claims = append(step.Claims, r.claims...)
 	}
 	step.Checked = len(exchanged) == 0
 	all.remove = append(all.remove, exchanged...)
+	all.changes = merged(all.changes)
 	all.addTo(&step, e.shard)
-	if slices.ContainsFunc(all.put, func(e driver.Envelope) bool { return e.Once }) {
+	if isOnce || slices.ContainsFunc(all.put, func(e driver.Envelope) bool { return e.Once }) {
 		receipt = addReceipt(&step)
 	}
 	return step, receipt
@@ -158,13 +164,19 @@ type writes struct {
 	put     []driver.Envelope
 	expire  []driver.Expiry
 	counts  additions
+	entries []driver.JournalEntry
+	dropped []string
 }
 
 func (all *writes) add(w driver.Write) {
 	all.put = append(all.put, w.Put...)
 	all.expire = append(all.expire, w.Expire...)
+	all.entries = append(all.entries, w.Entries()...)
 	if w.Settle == nil {
 		return
+	}
+	if w.Settle.DropsJournal() {
+		all.dropped = append(all.dropped, w.Settle.Lease.Row.Journal())
 	}
 	all.counts.add(w.Settle.Count)
 	if w.Settle.Removes() {
@@ -182,59 +194,12 @@ func (all *writes) addTo(step *Step, shard string) {
 	if len(all.put) > 0 {
 		step.Insert = append(step.Insert, Messages(all.put))
 	}
+	if len(all.entries) > 0 {
+		step.Insert = append(step.Insert, entriesOf(all.entries))
+	}
+	step.Drop = all.dropped
 	step.Expire = all.expire
 	step.Add = all.counts.records(shard)
-}
-
-// checkLeases locks the rows that a group settles, and returns the requests that may go on.
-func checkLeases(ctx context.Context, w Writer, group []*request) (met []*request, err error) {
-	var look Look
-	for _, r := range group {
-		if r.Settle != nil {
-			look.Seqs = append(look.Seqs, r.Settle.Lease.Row.Seq)
-		}
-	}
-	if len(look.Seqs) == 0 {
-		return group, nil
-	}
-	looked, err := w.Look(ctx, look)
-	if err != nil {
-		return group, err
-	}
-	byToken := make(map[int64]*Row, len(looked.Rows))
-	for i := range looked.Rows {
-		byToken[looked.Rows[i].Token] = &looked.Rows[i]
-	}
-	for _, r := range group {
-		if r.Settle == nil {
-			met = append(met, r)
-			continue
-		}
-		switch row := byToken[r.Settle.Lease.Token]; {
-		case row == nil:
-			r.err = driver.ErrLeaseLost
-		case !row.Locked:
-			r.err, r.fault = errLocked, Busy
-		case r.IsRefusedBy(&row.Row):
-			r.err = driver.ErrErased
-		case r.Settle.Removes():
-			met = append(met, r)
-		default:
-			r.now = looked.Now
-			r.changed = []driver.Change{changeOf(r.Settle, row.Row, looked.Now)}
-			met = append(met, r)
-		}
-	}
-	return met, nil
-}
-
-// changeOf rounds a wait as an insert does.
-func changeOf(s *driver.Settlement, from driver.Row, now int64) driver.Change {
-	c := s.Change(from, now)
-	if s.Next != nil {
-		c.To.Due = now + Micros(s.Next.Wait)
-	}
-	return c
 }
 
 // setRecords writes a group's records, and returns the requests that have had all of theirs

@@ -7,7 +7,6 @@ import (
 	"math"
 	"slices"
 
-	"github.com/asyncgen/asyncgen/internal/bounds"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -17,7 +16,7 @@ import (
 // history.
 
 const endedColumns = `ended, seq, service, topic, batch, state, attempts, result, error, sent, started,
-	id, command, metadata, payload`
+	journal, id, command, metadata, payload`
 
 // manyLists is the number of lists from which it pays to ask for the first entry of each by itself.
 const manyLists = 16
@@ -28,7 +27,7 @@ func collectEnded(list *[]driver.Ended) func(Scanner) error {
 		var row Row
 		var id, command []byte
 		err := from.Scan(&e.Due, &e.Seq, &e.Service, &e.Topic, &e.Batch, &e.State, &e.Attempts, &e.Result, &e.Error,
-			&e.Sent, &e.Started, &id, &command, &row.Metadata, &row.Payload)
+			&e.Sent, &e.Started, &e.Journal, &id, &command, &row.Metadata, &row.Payload)
 		row.ID = string(id)
 		row.Command = string(command)
 		e.Message = row.Message()
@@ -69,8 +68,8 @@ func (e *Engine) listsOf(ctx context.Context, f *driver.HistoryFilter) (lists []
 			},
 			nil
 	case f.Index != "":
-		for i := range bounds.MaxIndexes {
-			lists = append(lists, listBy(indexColumn(i), f.Index))
+		for _, column := range columnsWith(f.Index) {
+			lists = append(lists, listBy(column, f.Index))
 		}
 		return lists, nil
 	case f.Batch != "":

@@ -94,6 +94,10 @@ func (e *Engine) announce(put []driver.Envelope, changes []driver.Change, now in
 		last = n
 	}
 	for _, c := range changes {
+		if c.To.Token != 0 && c.To.Token == c.From.Token {
+			// It keeps its lease.
+			continue
+		}
 		wait := time.Duration(c.To.Due-now) * time.Microsecond
 		tell(driver.Notice{Topic: c.To.Topic, State: c.To.State, Due: c.To.Due, Wait: wait})
 	}

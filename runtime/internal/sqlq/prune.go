@@ -113,12 +113,22 @@ func (e *Engine) prune(table, column, condition string, args ...any) {
 		found = true
 		return nil
 	})
-	statement := fmt.Sprintf(e.dialect.Prune, table, column, condition, pruneSize, "expiry")
 	for n := int64(pruneSize); err == nil && found && n >= pruneSize; {
-		n, err = e.exec(e.open, statement, args...)
+		n, err = e.pruneSome(table, column, condition, args)
 	}
 	// The next try is too far off to tell when an outage ends.
 	if err == nil || e.db.Classify(err) == Refused {
 		e.report("prune", err)
 	}
+}
+
+// pruneSome is one of those steps. It returns the number of rows that it has deleted.
+func (e *Engine) pruneSome(table, column, condition string, args []any) (int64, error) {
+	if table == "history" {
+		if err := e.dropJournalsOf(e.open, "expiry", column, condition, args...); err != nil {
+			return 0, err
+		}
+		condition += ` AND ` + hasNoJournal
+	}
+	return e.exec(e.open, fmt.Sprintf(e.dialect.Prune, table, column, condition, pruneSize, "expiry"), args...)
 }

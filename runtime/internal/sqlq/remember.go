@@ -60,6 +60,7 @@ func removalOf(remove []removal) Bulk {
 		b.Columns = append(b.Columns, orNoBytes(f.ColumnOf(remove)))
 	}
 	b.Columns = append(b.Columns, amendedMetadata(remove))
+	b.Columns = append(b.Columns, journalColumns(remove)...)
 	b.Columns = append(b.Columns, indexColumns(each(remove, func(s *removal) indexEntries {
 		if entries := wire.IndexEntries(endingOf(s).Metadata); entries[0] != wire.Unread {
 			return entries
@@ -67,6 +68,23 @@ func removalOf(remove []removal) Bulk {
 		return indexEntries{}
 	}))...)
 	return b
+}
+
+// journalColumns makes constants of those that only the workflows among some rows need, if there are none.
+func journalColumns(remove []removal) []Column {
+	if !slices.ContainsFunc(remove, func(s removal) bool { return s.Steps > 0 }) {
+		return []Column{{Name: "steps", Expression: `0`}, {Name: "journal", Expression: `''`}}
+	}
+	journals := make([]string, len(remove))
+	for i, s := range remove {
+		if s.Steps > 0 {
+			journals[i] = s.Lease.Row.Journal()
+		}
+	}
+	return []Column{
+		{Name: "steps", Ints: each(remove, func(s *removal) int64 { return int64((*s).Steps) })},
+		{Name: "journal", Texts: journals},
+	}
 }
 
 // orNoBytes makes a constant of a column that is empty in all rows.
@@ -101,15 +119,15 @@ func Remember(value func(column string) string, from string) string {
 	var names, values string
 	for _, column := range []string{
 		"kind", "service", "state", "attempts", "limited", "result", "error", "parent", "metadata",
-		"index1", "index2", "index3",
+		"index1", "index2", "index3", "steps", "journal",
 	} {
 		names += column + ", "
 		values += value(column) + ", "
 	}
 	keep := value("keep")
 	return `INSERT INTO {history} (` + names + `id, ended, expires, ticket_until,
-		topic, command, batch, sent, started, payload)
+		topic, command, batch, caller, sent, started, payload)
 		SELECT ` + values + `coalesce(nullif(` + value("id") + `, {no bytes}), {id}), {now}, {now} + ` + keep + `,
-		{now} + ` + value("ticket") + `, topic, command, batch, sent, started, {payload}
+		{now} + ` + value("ticket") + `, topic, command, batch, caller, sent, started, {payload}
 		FROM ` + from + ` AND erased = 0 AND ` + keep + ` > 0`
 }

@@ -15,9 +15,9 @@ const (
 	// Columns starts each reading of a row.
 	// The switches are packed into one, since each column costs a driver something.
 	Columns = `seq, topic, state, due, token, sent, started, id, command, target, mark, order_key, limit_key, rate_key,
-		unique_key, priority, stamp, line, turn, start_at, since,
+		unique_key, priority, stamp, line, turn, start_at, since, wait_key,
 		own + 2 * once + 4 * debounced + 8 * is_nested + 16 * compared + 32 * replaced + 64 * erased +
-		128 * ` + flagged + `, {now}`
+		128 * stepped + 256 * cancelling + 512 * ` + flagged + `, {now}`
 	// MessageColumns is what [CollectMessages] reads.
 	MessageColumns = Columns + `, metadata, {payload}`
 	// BareColumns is that without the payloads, of which a page might not fit in memory.
@@ -52,7 +52,7 @@ func (r *rowReader) columns(more ...any) []any {
 	return append([]any{
 		&r.Seq, &r.Topic, &r.state, &r.Due, &r.Token, &r.Sent, &r.Started, &r.id, &r.command, &r.Target,
 		&r.Mark, &r.Order, &r.Limit, &r.Rate, &r.Unique, &r.Priority, &r.Stamp,
-		&r.Line, &r.Turn, &r.StartAt, &r.Since, &r.switches, &r.Now,
+		&r.Line, &r.Turn, &r.StartAt, &r.Since, &r.WaitKey, &r.switches, &r.Now,
 	}, more...)
 }
 
@@ -73,6 +73,8 @@ func (r *rowReader) collect(rows *[]Row) func(Scanner) error {
 			&r.Compared,
 			&r.Replaced,
 			&r.Erased,
+			&r.Stepped,
+			&r.Cancelling,
 			&r.Flagged,
 		}
 		for i, on := range switches {

@@ -30,6 +30,8 @@ type steering struct {
 	// tx is the context's transaction, or nil. Without one, each group commits by itself.
 	tx    Tx
 	count int
+	// only is a further condition on its rows.
+	only string
 	// impatient says that a row which another transaction has is not worth waiting for.
 	impatient bool
 	// interrupting is set for a Cancel that may have to wait for the methods that it cancels.
@@ -39,8 +41,8 @@ type steering struct {
 }
 
 // steer runs fn, and returns its count. Inside a transaction, an error leaves nothing changed.
-func (e *Engine) steer(ctx context.Context, fn func(context.Context, *steering) error) (int, error) {
-	s := &steering{Engine: e}
+func (e *Engine) steer(ctx context.Context, only string, fn func(context.Context, *steering) error) (int, error) {
+	s := &steering{Engine: e, only: only}
 	if driver.TxFrom(ctx) == nil {
 		err := fn(ctx, s)
 		return s.count, err
@@ -66,7 +68,7 @@ func (s *steering) matches(ctx context.Context, f driver.Filter) (rows []driver.
 		return nil, err
 	}
 	query := `SELECT seq, state, due, token FROM ` + selected.from + ` WHERE ` + selected.where + ` AND ` + flagged +
-		` = 0 ORDER BY ` + selected.order
+		` = 0 AND ` + s.only + ` ORDER BY ` + selected.order
 	collect := func(from Scanner) error {
 		var r driver.Row
 		err := from.Scan(&r.Seq, (*int)(&r.State), &r.Due, &r.Token)
@@ -212,7 +214,7 @@ func (s *steering) moveWaiting(ctx context.Context, f driver.Filter, next func(*
 
 // Reschedule implements [driver.Store].
 func (e *Engine) Reschedule(ctx context.Context, f driver.Filter, due time.Time) (int, error) {
-	return e.steer(ctx, func(ctx context.Context, s *steering) error {
+	return e.steer(ctx, `length(wait_key) = 0`, func(ctx context.Context, s *steering) error {
 		// With one time for all, the rows keep their order.
 		var at int64
 		return s.moveWaiting(ctx, f, func(r *Row) (driver.Change, bool) {
@@ -222,7 +224,7 @@ func (e *Engine) Reschedule(ctx context.Context, f driver.Filter, due time.Time)
 			to, moves := r.Rescheduled(r.Now, at)
 			md := r.Message().Metadata
 			wire.SetTime(md, wire.Due, due)
-			return driver.Change{From: r.Row, To: to, Metadata: md}, moves
+			return driver.Change{From: r.Row, To: to, Metadata: md}, moves && r.WaitKey == ""
 		})
 	})
 }

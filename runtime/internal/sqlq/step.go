@@ -69,6 +69,8 @@ type Step struct {
 	// Expire leaves out the records that another transaction has.
 	Expire []driver.Expiry
 	Insert []Bulk
+	// Drop names the journals to delete, with [DropJournals].
+	Drop   []string
 	Claims []Claim
 	// Add has records whose versions are added to those that are stored. It has no key twice.
 	Add []driver.Record

@@ -49,6 +49,9 @@ var rowFields = []rowField{
 	{Name: "compared", Int: func(r *driver.Row) int64 { return bit(r.Compared) }},
 	{Name: "replaced", Int: func(r *driver.Row) int64 { return bit(r.Replaced) }},
 	{Name: "erased", Int: func(r *driver.Row) int64 { return bit(r.Erased) }},
+	{Name: "wait_key", Text: func(r *driver.Row) string { return r.WaitKey }},
+	{Name: "stepped", Int: func(r *driver.Row) int64 { return bit(r.Stepped) }},
+	{Name: "cancelling", Int: func(r *driver.Row) int64 { return bit(r.Cancelling) }},
 }
 
 var (
@@ -58,7 +61,7 @@ var (
 	idField    = rowField{Name: "id", Bytes: func(r *driver.Row) []byte { return []byte(r.ID) }}
 	nameField  = rowField{Name: "command", Bytes: func(r *driver.Row) []byte { return []byte(r.Command) }}
 	keepField  = rowField{Name: "keep_until", Expression: `nullif(@, 0)`, Int: func(r *driver.Row) int64 {
-		return bit(r.State == driver.Cancelled) * (r.Due + cancelledKeep.Microseconds())
+		return bit(r.State == driver.Cancelled && !r.Stepped) * (r.Due + cancelledKeep.Microseconds())
 	}}
 )
 
@@ -115,6 +118,10 @@ func messages(rows []driver.Row, put []driver.Envelope) Bulk {
 	b.Columns = append(b.Columns, indexColumns(each(put, func(e *driver.Envelope) indexEntries {
 		return wire.IndexEntries(e.Message.Metadata)
 	}))...)
+	callers := each(put, func(e *driver.Envelope) string { return wire.CallerEntry(e.Message.Metadata[wire.Caller]) })
+	if slices.ContainsFunc(callers, isSet) {
+		b.Columns = append(b.Columns, Column{Name: "caller", Texts: callers})
+	}
 	if batches := each(put, (*driver.Envelope).Batch); slices.ContainsFunc(batches, isSet) {
 		b.Columns = append(b.Columns, Column{Name: "batch", Texts: batches})
 	}
@@ -129,6 +136,14 @@ func messages(rows []driver.Row, put []driver.Envelope) Bulk {
 type indexEntries = [bounds.MaxIndexes]string
 
 func indexColumn(i int) string { return "index" + strconv.Itoa(i+1) }
+
+// columnsWith names those that may have an entry, in the messages and in the history.
+func columnsWith(entry string) []string {
+	if wire.IsCallerEntry(entry) {
+		return []string{"caller"}
+	}
+	return []string{indexColumn(0), indexColumn(1), indexColumn(2)}
+}
 
 // indexColumns makes a constant of each column that is empty in all rows.
 func indexColumns(rows []indexEntries) []Column {
@@ -174,7 +189,8 @@ func updateOf(changes []driver.Change) Bulk {
 	b.Columns = append(b.Columns, changedIndexes(changes)...)
 	if erased := b.Column("erased"); erased != nil {
 		emptied := `CASE WHEN @ = 1 THEN {no bytes} ELSE payload END`
-		b.Columns = append(b.Columns, Column{Name: "payload", Expression: emptied, Ints: erased.Ints})
+		b.Columns = append(b.Columns, Column{Name: "payload", Expression: emptied, Ints: erased.Ints},
+			Column{Name: "caller", Expression: `CASE WHEN @ = 1 THEN '' ELSE caller END`, Ints: erased.Ints})
 	}
 	return b
 }
@@ -227,7 +243,7 @@ func Gates(gates []driver.Gate) Bulk {
 		field{Name: "topics", Text: func(g *driver.Gate) string { return g.Topics }},
 		field{Name: "expires", Int: func(g *driver.Gate) int64 { return g.Expires }},
 	)
-	b.Replaces = true
+	b.Key = 1
 	return b
 }
 

@@ -33,7 +33,7 @@ func (t *Transport) commitBesideBroker(ctx context.Context, w driver.Write) (int
 
 // needsStore reports a write that must be atomic, or that the broker cannot keep.
 func (t *Transport) needsStore(ctx context.Context, w driver.Write) bool {
-	if len(w.Set)+len(w.Expire) > 0 || w.Settle != nil || driver.TxFrom(ctx) != nil {
+	if len(w.Set)+len(w.Expire) > 0 || w.Settle != nil || w.Note != nil || driver.TxFrom(ctx) != nil {
 		return true
 	}
 	return slices.ContainsFunc(w.Put, func(e driver.Envelope) bool {

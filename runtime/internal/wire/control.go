@@ -39,6 +39,9 @@ type Listing struct {
 	// Flow says that its mark has flow control, and Keyless that this names no key.
 	Flow    bool `json:"flow,omitempty"`
 	Keyless bool `json:"keyless,omitempty"`
+	// Workflow and Signal say that its mark has that option.
+	Workflow bool `json:"workflow,omitempty"`
+	Signal   bool `json:"signal,omitempty"`
 	// Indexes has the JSON pointer of each index by its name, as a URL query.
 	Indexes string `json:"indexes,omitempty"`
 	// Group is that of its mark. Limit and Rate describe those options.
@@ -59,7 +62,7 @@ type Bound struct {
 func (l Listing) Queues() []string { return append([]string{l.Queue}, strings.Fields(l.WasQueues)...) }
 
 // HasKey reports whether the command's mark names a key.
-func (l Listing) HasKey() bool { return l.Flow && !l.Keyless }
+func (l Listing) HasKey() bool { return l.Flow && !l.Keyless || l.Signal }
 
 // Plan is a timer's settings, after Config.Timers.
 type Plan struct {

@@ -24,6 +24,7 @@ const (
 	Malformed = "malformed"
 	Crashed   = "crashed"
 	Refused   = "refused"
+	Diverged  = "diverged"
 )
 
 // Death says why a command was given up.
@@ -86,10 +87,13 @@ func ShownDeath(md message.Metadata) Death {
 func Replay(dead *message.Message) *message.Message {
 	msg := dead.Copy()
 	md := msg.Metadata
+	if md[DeadReason] == Diverged {
+		md[Accepts] = "true"
+	}
 	for _, key := range []string{
 		DeadReason, DeadAt, DeadAttempts, DeadError, DeadStack,
 		Due, Deadline, ReplyTo, Snoozes, Redeliveries, Redelivered, HeldSince, UndecryptedSince, Looked, LastError,
-		Holds, KeyPrefix + Unique,
+		Holds, KeyPrefix + Unique, Answers, Awaited, Turns,
 	} {
 		delete(md, key)
 	}

@@ -92,7 +92,7 @@ func HasKey(md message.Metadata, text string) bool {
 }
 
 // KeyKinds lists the kinds of key.
-func KeyKinds() []string { return []string{Order, Limit, Rate, Unique} }
+func KeyKinds() []string { return []string{Order, Limit, Rate, Unique, Signal} }
 
 // KeysIn has a command's keys by the options of its mark, or is nil.
 func KeysIn(md message.Metadata) (keys map[string]string) {

@@ -44,14 +44,17 @@ func IndexEntries(md message.Metadata) (entries [bounds.MaxIndexes]string) {
 
 // HasIndexEntry reports whether a store finds a message by an entry, which is not empty.
 func HasIndexEntry(md message.Metadata, entry string) bool {
+	if IsCallerEntry(entry) {
+		return entry == CallerEntry(md[Caller])
+	}
 	entries := IndexEntries(md)
 	return slices.Contains(entries[:], entry)
 }
 
-// IsIndexed reports whether a message has any index.
+// IsIndexed reports whether an erasure can find a message: by an index, or by its [Caller].
 func IsIndexed(md message.Metadata) bool {
 	for key := range md {
-		if strings.HasPrefix(key, IndexPrefix) {
+		if strings.HasPrefix(key, IndexPrefix) || key == Caller {
 			return true
 		}
 	}
@@ -74,9 +77,9 @@ func IndexesIn(md message.Metadata) (values map[string]string) {
 }
 
 // Erased returns all that is left of an erased command's metadata: what a worker needs to tell
-// its batch and a caller that waits, and to keep its dedupe key.
+// its batch, its workflow and a caller that waits, and to keep its dedupe key.
 func Erased(md message.Metadata) message.Metadata {
 	left := message.Metadata{}
-	Carry(md, left, Command, Sent, Batch, ReplyTo, Store, Deadline, DedupeRecord, DedupeUntil)
+	Carry(md, left, Command, Sent, Batch, ReplyTo, Store, Deadline, DedupeRecord, DedupeUntil, Answers, HasProgress)
 	return left
 }

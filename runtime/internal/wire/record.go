@@ -32,7 +32,7 @@ func IsDedupeKey(key string) bool {
 
 // Marshal encodes one of this package's forms. Each raw part of them came from an encoder, so it cannot fail.
 func Marshal[T Reply | Failure | FailedTries | Outcome | Dedupe | DigestKey | Worker | Control | BatchState |
-	Schedule | Lease | Activity](form *T) []byte {
+	Schedule | Lease | Activity | Step | Answer | Progress](form *T) []byte {
 	data, _ := codec.JSON{}.Marshal(form)
 	return data
 }
@@ -69,10 +69,12 @@ const (
 	Queued         = "queued"
 	Running        = "running"
 	Retrying       = "retrying"
+	Waiting        = "waiting"
 	Succeeded      = "succeeded"
 	Rejected       = "rejected"
 	Dead           = "dead"
 	CancelledState = "cancelled"
+	Expired        = "expired"
 )
 
 // OutcomeSuffix follows a command's name in the name of its callback. No mark can give such a name.
@@ -96,6 +98,8 @@ type Outcome struct {
 	Finished time.Time `json:"finished,omitzero"`
 	// Untold says, in a done mark, that the callback is queued only when the command's row is settled.
 	Untold bool `json:"untold,omitempty"`
+	// Progress is the latest that its method has set, or nil.
+	Progress *Progress `json:"progress,omitempty"`
 	Reply
 }
 
@@ -104,7 +108,7 @@ func (o *Outcome) Final() bool { return IsFinal(o.State) }
 
 // IsFinal reports whether only a replay can change a state.
 func IsFinal(state string) bool {
-	return state == Succeeded || state == Rejected || state == Dead || state == CancelledState
+	return state == Succeeded || state == Rejected || state == Dead || state == CancelledState || state == Expired
 }
 
 // UnmarshalJSON also reads a cancelled outcome that was stored with the state Dead.

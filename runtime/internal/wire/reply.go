@@ -18,6 +18,8 @@ type Failure struct {
 	Known map[string]json.RawMessage `json:"known,omitempty"`
 	// Cancelled says that the command was cancelled.
 	Cancelled bool `json:"cancelled,omitempty"`
+	// Expired says that it was given up, since its time had passed.
+	Expired bool `json:"expired,omitempty"`
 	// Dropped says that it was never tried, since its caller's deadline had passed.
 	Dropped bool `json:"dropped,omitempty"`
 }

@@ -156,7 +156,7 @@ func Inherited(md message.Metadata) message.Metadata {
 	kept := maps.Clone(md)
 	maps.DeleteFunc(kept, func(key, _ string) bool {
 		return strings.HasPrefix(key, "async-") && !strings.HasPrefix(key, ValuePrefix) &&
-			!strings.HasPrefix(key, IndexPrefix)
+			!strings.HasPrefix(key, IndexPrefix) && key != Caller
 	})
 	return kept
 }

@@ -60,6 +60,8 @@ func (d *delivery) leaveWorker() {
 // letGo has the backend forget the message, or else gives it back. A row is forgotten by its settlement.
 func (d *delivery) letGo(f *fate, forget bool) {
 	switch {
+	case d.taken != nil && !forget && d.hasNoted:
+		// Its lease runs out, so that the next worker looks for what it has stored.
 	case d.taken != nil && !forget:
 		d.taken.Finish(false)
 	case d.taken != nil:
@@ -82,7 +84,7 @@ func (c *Consumer) carryOut(d *delivery, f fate) error {
 		c.transport.Pace(f.write.Put[0].Message, c.cfg.Closing.Done())
 	}
 	// Where the store keeps the answer, it decides which delivery's holds.
-	if len(f.write.Set) == 0 && !d.tracked {
+	if len(f.write.Set) == 0 && !d.tracked && !d.isWorkflow {
 		c.reply(d, f.reply)
 		f.reply = nil
 	}
@@ -90,6 +92,9 @@ func (c *Consumer) carryOut(d *delivery, f fate) error {
 	switch {
 	case err == nil:
 		c.reply(d, f.reply)
+		if d.woken != nil {
+			c.runner.Workflows.Heard(d.woken)
+		}
 		if f.outcome != nil && d.head.Batch != "" {
 			c.cfg.Batches.MemberEnded(d.head.Batch)
 		}
@@ -122,7 +127,7 @@ func (c *Consumer) report(d *delivery, f fate) {
 // write commits what a fate stores, for as long as that takes. It returns the fate that
 // was stored, which is a smaller one if the backend will never take that which was given.
 func (c *Consumer) write(d *delivery, f fate) (fate, error) {
-	if d.taken == nil && f.write.IsEmpty() && d.keyExpiry(f.state, nil, d.now) == nil {
+	if d.taken == nil && f.write.IsEmpty() && d.expiries(f.state, nil, d.now) == nil {
 		return f, nil
 	}
 	began, again := time.Now(), false
@@ -158,7 +163,7 @@ func (c *Consumer) write(d *delivery, f fate) (fate, error) {
 // commit makes one try at storing a fate. After an error, the first stored envelopes are in place.
 func (c *Consumer) commit(ctx context.Context, d *delivery, f fate, again bool) (stored int, err error) {
 	w := f.write
-	w.Expire = d.keyExpiry(f.state, w.Put, d.now)
+	w.Expire = d.expiries(f.state, w.Put, d.now)
 	switch {
 	case d.taken == nil && again:
 		return c.transport.WriteAgain(ctx, d.leased, w)
@@ -166,7 +171,8 @@ func (c *Consumer) commit(ctx context.Context, d *delivery, f fate, again bool) 
 		return c.transport.Write(ctx, d.leased, w)
 	}
 	w = d.settlement(w, f.outcome, &d.result, d.prior)
-	if next := w.Settle.Next; next != nil && !wire.IsDead(next.Topic) {
+	d.woken = w.Wake
+	if next := w.Settle.Next; next != nil && !wire.IsDead(next.Topic) && next.Wait == 0 {
 		next.Due = wire.DueTime(next.Message.Metadata)
 		next.Wait = max(0, next.Due.Sub(c.transport.Now()))
 	}

@@ -37,6 +37,8 @@ type delivery struct {
 	releaseTx func()
 	// counted says that a final state of the command has been counted.
 	counted bool
+	// woken is what its settlement brings a workflow, or nil.
+	woken *driver.Wake
 	// recorded is its lease in a record, or nil.
 	recorded *leases.Lease
 }
@@ -52,26 +54,32 @@ func (c *Consumer) receive(q *queue, from arrival, msg *message.Message) *delive
 	d.redelivered = msg.Metadata[wire.Redelivered] != ""
 	delete(msg.Metadata, wire.Redelivered)
 	if from.taken == nil || !from.taken.Lease.Row.Own {
-		// Only the store's own rows are members, or ticks of a schedule, whatever another sender's metadata say.
+		// Only the store's own rows are members, ticks or a workflow's calls, whatever another sender's metadata say.
 		delete(msg.Metadata, wire.Batch)
 		delete(msg.Metadata, wire.AfterBatch)
 		delete(msg.Metadata, wire.Scheduled)
+		delete(msg.Metadata, wire.Answers)
+		delete(msg.Metadata, wire.Awaited)
 	}
 	var err error
 	if d.job, err = c.runner.newJob(q.topic, msg, delivered); err != nil {
 		d.badMetadata = err.Error()
 	}
+	d.leased = from.held
 	d.foreignStore = d.head.Store != "" && d.head.Store != c.runner.storeID
 	d.encrypted = d.head.Version == wire.Encrypted
 	d.unindexed = d.route != nil && d.head.Version <= wire.Version && !d.route.Indexes.AreIn(msg.Metadata)
 	if from.taken == nil {
 		isMarked := d.route != nil && !d.foreignStore && (d.route.NeedsRow() || flow.Wants(&d.route.Spec, msg.Metadata))
 		d.needsRow = d.stored && d.head.Version <= wire.Version && (d.tracked || isMarked)
+		d.lacksProgress = d.mayHaveProgress()
 		return d
 	}
 	d.takeLease(from.taken.Lease)
 	d.redelivered = d.row.Token != 0
 	d.cancelled = d.isCancelled()
+	d.lacksProgress = d.mayHaveProgress()
+	c.beginWorkflow(d)
 	d.misfit = d.route != nil && d.route.Flow.IsSet() && !c.runner.Flow.Fits(d.route, d.row)
 	d.permit.slots = q.limits.slots
 	d.permit.has = from.taken.HasWorker
@@ -89,6 +97,7 @@ func (c *Consumer) advance(d *delivery) {
 			d.erase()
 		}
 		d.cancelled = d.cancelled || d.told.Load() || d.erased
+		d.takeCancellation()
 		d.checkDeadline()
 		switch f := decide(&d.facts); f.action {
 		case run:
@@ -97,6 +106,12 @@ func (c *Consumer) advance(d *delivery) {
 			return
 		case readArguments:
 			c.readArguments(d)
+		case readJournal:
+			c.readJournal(d)
+		case readProgress:
+			c.readProgress(d)
+		case park:
+			c.park(d)
 		case takeIn:
 			c.takeIn(d)
 		case checkKeys:

@@ -12,6 +12,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
 )
 
 const (
@@ -54,6 +55,13 @@ type facts struct {
 	// needsRow says that it has come through a broker, and has to wait in the store. intake is then its envelope.
 	needsRow bool
 	intake   *driver.Envelope
+	// lacksProgress says that the command's progress has yet to be read.
+	lacksProgress bool
+	// hasNoted says that its try may have stored steps or progress.
+	hasNoted bool
+	// parking is set for a signal, once it is known how that is to stay.
+	parking *workflow.Parking
+
 	// result is zero until it has been run.
 	result result
 	// lookedUp says that the store was asked whether another delivery has ended it, and prior is the answer.
@@ -63,7 +71,9 @@ type facts struct {
 	lookUpError string
 }
 
-func (f *facts) expired() bool { return !f.head.Deadline.IsZero() && f.untilDeadline <= 0 }
+func (f *facts) expired() bool {
+	return !f.head.Deadline.IsZero() && f.untilDeadline <= 0 && !f.isWorkflow
+}
 
 func (f *facts) oversized() bool {
 	return wire.Size(f.msg.Metadata) > wire.MaxMetadata || len(f.msg.UUID) > wire.MaxID
@@ -108,6 +118,9 @@ const (
 	// The others gather more facts, to decide again.
 	run
 	readArguments
+	readJournal
+	readProgress
+	park
 	takeIn
 	checkKeys
 	lookUp
@@ -127,6 +140,8 @@ func decide(f *facts) fate {
 				Error: f.lookUpError,
 			},
 		}
+	case f.lacksProgress && !f.erased:
+		return fate{action: readProgress}
 	case f.result.kind == 0:
 		return f.onArrival()
 	}
@@ -138,8 +153,15 @@ func (f *facts) onArrival() fate {
 	case f.unindexed && !f.erased:
 		// Whatever becomes of it, an erasure must find that.
 		return fate{action: readArguments}
+	case f.flight != nil && !f.flight.isRead && !f.erased:
+		return fate{action: readJournal}
 	case f.cancelled:
 		return f.cancel()
+	case f.isWorkflow && f.row != nil && !f.row.Cancelling && f.isCancelled():
+		// It has to compensate. This lease has neither a worker nor its turn.
+		next := wire.Successor(f.msg)
+		delete(next.Metadata, wire.Due)
+		return f.stay(next, "", 0)
 	case f.oversized():
 		return f.deadLetter(wire.Malformed, fmt.Sprintf("the metadata is over %d bytes or the ID over %d, "+
 			"and the excess was dropped", wire.MaxMetadata, wire.MaxID))
@@ -170,11 +192,17 @@ func (f *facts) onArrival() fate {
 	case f.foreignStore:
 		return f.hold("its outcome or reply goes to a store that this worker does not have; " +
 			"give it the sender's Config.Store")
+	case f.isWorkflow && !f.route.Workflow:
+		return f.hold("it is a workflow, and this worker's mark does not say so")
 	case f.misfit:
 		return fate{action: checkKeys}
-	case f.unnamed && f.route.Tx:
-		// The done mark needs an ID that a redelivery has too.
+	case f.unnamed && (f.route.Tx || f.isWorkflow):
+		// The done mark and the steps need an ID that a redelivery has too.
 		return fate{write: f.put(wire.Successor(f.msg))}
+	case f.parking != nil:
+		return f.parked()
+	case f.route.IsSignal():
+		return fate{action: park}
 	}
 	return fate{action: run}
 }
@@ -188,8 +216,12 @@ func (f *facts) afterRun() fate {
 		return f.committed()
 	case r.kind == rejected:
 		return f.end(wire.Rejected, f.line(slog.LevelInfo, "async: command rejected"))
-	case f.erased || f.cancelled && !f.leaseLost:
+	case f.erased || (f.cancelled || r.givesUp) && !f.leaseLost:
 		return f.cancel()
+	case r.kind == putAside:
+		return f.aside()
+	case r.kind == diverged:
+		return f.deadLetter(wire.Diverged, r.text)
 	case r.kind == malformed:
 		return f.deadLetter(wire.Malformed, r.text)
 	case r.kind == unreadable:
@@ -225,7 +257,7 @@ func (f *facts) afterRun() fate {
 	case (r.kind == alreadyDone || r.kind == inDoubt && f.waits()) && !f.lookedUp:
 		return fate{action: lookUp}
 	case f.drained:
-		return fate{action: release, log: f.line(slog.LevelWarn, "async: command interrupted by shutdown")}
+		return f.giveBack(f.line(slog.LevelWarn, "async: command interrupted by shutdown"))
 	case f.leaseLost:
 		return fate{
 			action: release,
@@ -244,12 +276,20 @@ func (f *facts) afterRun() fate {
 		return f.again(r.wait)
 	case f.mayRetry():
 		return f.retry()
-	case f.waits():
+	case f.isCall():
 		return f.failCall()
 	case r.permanent:
 		return f.deadLetter(wire.Permanent, r.text)
 	}
 	return f.deadLetter(wire.Exhausted, r.text)
+}
+
+// giveBack releases a message whose try was interrupted. It puts back one whose metadata has to tell of that try.
+func (f *facts) giveBack(line command.LogLine) fate {
+	if f.hasNoted {
+		return fate{write: f.put(wire.Successor(f.msg)), log: line}
+	}
+	return fate{action: release, log: line}
 }
 
 // mayRetry reports whether the command has a try left after one that failed.
@@ -271,7 +311,7 @@ func (f *facts) retry() fate {
 // again has the command tried after wait. A failure has spent an attempt, and a snooze has not.
 func (f *facts) again(wait time.Duration) fate {
 	wait = min(max(wait, 0), command.MaxDelay)
-	if f.waits() && !f.head.Deadline.IsZero() && wait >= f.untilDeadline {
+	if f.isCall() && !f.head.Deadline.IsZero() && wait >= f.untilDeadline {
 		return f.failCall()
 	}
 	next := wire.Successor(f.msg)
@@ -361,6 +401,9 @@ func (f *facts) requeue(next *message.Message, wait time.Duration, line command.
 
 func (f *facts) put(next *message.Message) driver.Write {
 	successor := driver.Envelope{Topic: f.topic, Message: next, Successor: true, Cancelled: f.cancelled}
+	if f.row != nil && wire.IsSignalKey(f.row.WaitKey) {
+		successor.WaitKey = f.row.WaitKey
+	}
 	return driver.Write{Put: []driver.Envelope{successor}}
 }
 

@@ -85,7 +85,10 @@ func factsOf(given []fact) *facts {
 // String gives a fate as: the action, what it writes, its reply, the state, and the level and text of its log.
 func (f fate) String() string {
 	parts := []string{
-		[...]string{"ack", "release", "run", "read arguments", "take in", "check keys", "look up"}[f.action],
+		[...]string{
+			"ack", "release", "run", "read arguments", "read journal", "read progress", "park", "take in", "check keys",
+			"look up",
+		}[f.action],
 	}
 	for _, e := range f.write.Put {
 		md, put := e.Message.Metadata, "put "+e.Topic

@@ -101,6 +101,10 @@ func (f *facts) deadLetter(reason, why string) fate {
 		failure = cmp.Or(r.reply.Error, failure)
 	}
 	dead := f.ending(wire.Dead, wire.Reply{Error: failure}, deadLine(reason, why))
+	if f.isAwaited() {
+		dead.log.Text = "async: call failed"
+		return dead
+	}
 	dead.reason = reason
 	if r.kind == unreadable || r.kind == malformed || f.oversized() {
 		// A callback could not be given the command.

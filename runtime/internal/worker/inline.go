@@ -68,6 +68,13 @@ func (r *Runner) endHere(j *job, p *permit, res *result) {
 	if j.lease != nil && j.lease.IsErased() {
 		j.erase()
 	}
+	if res.hasSetProgress {
+		ctx, cancel := r.detached()
+		defer cancel()
+		j.msg.Metadata[wire.HasProgress] = "true"
+		// After an error, only its history lacks that.
+		_ = r.readProgress(ctx, j)
+	}
 	now := r.Transport.Now()
 	o := j.outcome(res.state(), r.encryptHere(j, res.reply), now)
 	var w driver.Write
@@ -75,7 +82,7 @@ func (r *Runner) endHere(j *job, p *permit, res *result) {
 		w.Put = j.callbackOf(o, now)
 	}
 	if j.row != nil {
-		w.Expire = j.keyExpiry(o.State, w.Put, now)
+		w.Expire = j.expiries(o.State, w.Put, now)
 		err := r.settleHere(j, j.settlement(w, o, res, nil))
 		if errors.Is(err, driver.ErrErased) {
 			j.erase()

@@ -2,6 +2,7 @@ package worker
 
 import (
 	"cmp"
+	"context"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -11,6 +12,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/progress"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -42,6 +44,14 @@ type job struct {
 	// lease and its row are nil unless the store has the command.
 	lease *driver.Lease
 	row   *driver.Row
+	// leased ends when the server takes a delivered message back.
+	leased context.Context
+	// isWorkflow says that it is one. flight is then its run, if the store has it.
+	isWorkflow bool
+	flight     *flight
+	// progress is what its tries have set, as it is stored, or nil. earlier is that for its next try.
+	progress *wire.Progress
+	earlier  progress.Progress
 	// started is the start of its try, or zero.
 	started time.Time
 	origin  origin
@@ -105,13 +115,23 @@ func (j *job) isCancelled() bool { return j.erased || j.row.Flagged || j.row.Sta
 // waits reports whether a caller waits for a reply.
 func (j *job) waits() bool { return j.head.ReplyTo != "" }
 
+// isCall reports a command that has the tries of a call that waits, and whose failure goes to its caller.
+func (j *job) isCall() bool { return j.waits() && !j.isWorkflow }
+
+// isAwaited reports a command that has the tries of a send, and whose failure goes to the workflow that has called it.
+func (j *job) isAwaited() bool { return j.msg.Metadata[wire.Awaited] != "" && !j.isWorkflow }
+
+// isAskedFor reports whether a caller, a ticket or a workflow is to have the outcome.
+func (j *job) isAskedFor() bool { return j.waits() || j.tracked || j.msg.Metadata[wire.Answers] != "" }
+
 // outcomeWanted reports whether a worker must tell of the outcome, which is otherwise not worth encoding.
-func (j *job) outcomeWanted() bool { return j.waits() || j.tracked || j.callback != nil }
+func (j *job) outcomeWanted() bool { return j.isAskedFor() || j.callback != nil }
 
 func (j *job) maxAttempts() int {
 	switch {
 	case j.origin != delivered:
 		return 1
+	case j.isWorkflow:
 	case j.waits() || !j.head.Tick.IsZero() && j.head.Schedule == "":
 		return cmp.Or(j.route.Attempts, 1)
 	}
@@ -138,6 +158,7 @@ func (j *job) outcome(state string, reply wire.Reply, now time.Time) *wire.Outco
 		Started:  j.started,
 		Finished: now,
 		Reply:    reply,
+		Progress: j.progress,
 	}
 	if j.callback != nil {
 		o.Arguments = codec.Embeddable(j.msg.Payload)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -27,6 +28,9 @@ func (r *Runner) BeforeStoring(ctx context.Context, route *command.Route, keys d
 	for t := tryFrom(ctx); t != nil; t = t.job.caller {
 		if row := t.job.row; row != nil {
 			chain = append(chain, flow.Caller{Command: t.job.route.Name, Keys: row.Keys})
+		}
+		for turn := range strings.FieldsSeq(t.job.msg.Metadata[wire.Turns]) {
+			chain = append(chain, flow.Caller{Command: "workflow", Keys: driver.Keys{Order: turn}})
 		}
 	}
 	if err := r.Flow.CheckChain(route.Name, keys, chain); err != nil || !r.Gate.Paused(route.QueueName()) {

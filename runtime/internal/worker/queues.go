@@ -41,8 +41,8 @@ type queue struct {
 type arrival struct {
 	taken *scheduler.Delivery
 	feed  *feed
-	// leased ends when the server takes the message back.
-	leased context.Context
+	// held ends when the server takes the message back.
+	held context.Context
 	joining
 }
 
@@ -142,7 +142,7 @@ func (q *queue) runFeed(f *feed) {
 	c := q.consumer
 	f.Run(func(msg *message.Message) {
 		f.inHand <- struct{}{}
-		a := arrival{feed: f, leased: c.transport.Lease(msg)}
+		a := arrival{feed: f, held: c.transport.Lease(msg)}
 		if route := c.runner.Routes.Route(msg.Metadata[wire.Command]); route != nil && route.Flow.Order {
 			a.joining = f.join()
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
 )
 
 // result is how a run ended. It is plain data, so deciding on it calls none of the user's code.
@@ -24,6 +25,11 @@ type result struct {
 	// For the kind locked, it is how long the lock has been held, and for runsElsewhere how long a lease lasts.
 	wait    time.Duration
 	waitSet bool
+	// aside is set for the kind putAside. givesUp says that a cancelled workflow is not to be tried again.
+	aside   *workflow.Aside
+	givesUp bool
+	// hasSetProgress says that the method has called SetProgress.
+	hasSetProgress bool
 	// reply has the error, and the method's result if anyone wants that.
 	reply wire.Reply
 	// err is the error itself, for telemetry and for the caller of an inline command.
@@ -40,6 +46,9 @@ const (
 	rejected
 	// snoozed asks for another try, after wait.
 	snoozed
+	// putAside is a workflow that waits or was stopped, and diverged one that differs from its journal.
+	putAside
+	diverged
 	// committed is success whose transaction has written all that there is to write.
 	committed
 	// inDoubt is a transaction whose commit failed, and may yet have happened.
@@ -117,6 +126,11 @@ func describe(s *command.Spec, err error, timedOut bool) (r result) {
 			r.stack = p.Stack
 		}
 		_, r.permanent = errors.AsType[command.PermanentError](err)
+		if errors.As(err, new(*workflow.Failure)) {
+			// Another try would be told the same, and a listed error beside it must not hide it.
+			r.kind = failed
+			r.permanent = true
+		}
 		advice, ok := errors.AsType[command.RetryAfterError](err)
 		r.wait, r.waitSet = advice.Wait, ok
 		if snooze, ok := errors.AsType[command.SnoozeError](err); ok && r.kind == failed && !r.permanent {

@@ -52,7 +52,7 @@ func (q *queue) Receive(d *scheduler.Delivery) {
 	if d.HasWorker && q.limits.rate != nil {
 		q.unreserved.Add(1)
 	}
-	q.pass(d.Lease.Message, arrival{taken: d, leased: d.Lease})
+	q.pass(d.Lease.Message, arrival{taken: d, held: d.Lease})
 }
 
 // Room implements [scheduler.Queue].

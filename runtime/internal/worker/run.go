@@ -8,7 +8,9 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
+	"github.com/asyncgen/asyncgen/runtime/internal/progress"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // This file takes a delivery from the decision to run it to the result of its try.
@@ -43,7 +45,7 @@ func (c *Consumer) run(d *delivery) {
 		return
 	}
 	ctx := context.Context(&d.trying)
-	if !d.head.Deadline.IsZero() {
+	if !d.head.Deadline.IsZero() && !d.isWorkflow {
 		var end context.CancelFunc
 		ctx, end = context.WithDeadline(ctx, d.head.Deadline)
 		defer end()
@@ -54,7 +56,11 @@ func (c *Consumer) run(d *delivery) {
 // tellCancelled may be called from any goroutine, once the delivery runs.
 func (d *delivery) tellCancelled() {
 	d.told.Store(true)
-	d.trying.End(driver.ErrCancelled)
+	if d.flight != nil && !d.lease.IsErased() {
+		d.flight.Cancel()
+	} else {
+		d.trying.End(driver.ErrCancelled)
+	}
 	d.waiting.End(nil)
 }
 
@@ -69,6 +75,10 @@ func (c *Consumer) admit(d *delivery) (r result, ok bool) {
 		if d.suspect = c.suspectRunning.CompareAndSwap(false, true); !d.suspect {
 			return result{kind: behindSuspect}, false
 		}
+	}
+	var err error
+	if d.earlier, err = progress.Open(c.runner.Box, d.progress); err != nil {
+		return undecodable(err), false
 	}
 	// A row's level has been served already. A broker's callbacks go before its commands.
 	ahead := d.taken != nil || d.feed.topic != d.topic
@@ -137,7 +147,7 @@ func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
 	switch {
 	case d.checkDeadline():
 		return result{kind: late}, false
-	case d.cancelled || d.told.Load() || d.leased.Err() != nil || c.runner.Gate.Paused(d.queue.name) ||
+	case d.cancelled || d.told.Load() && d.steps() == 0 || d.leased.Err() != nil || c.runner.Gate.Paused(d.queue.name) ||
 		!c.running.add(c.cfg.Closing, d):
 		return result{kind: interrupted}, false
 	}
@@ -162,6 +172,7 @@ func (c *Consumer) afterRun(d *delivery, r result) {
 		defer c.suspectRunning.Store(false)
 	}
 	d.result = r
+	d.takeNotes()
 	c.encryptResult(d)
 	if c.cfg.Backoff != nil && !r.waitSet && len(d.route.Backoff) == 0 && d.mayRetry() {
 		c.askBackoff(d)
@@ -171,6 +182,20 @@ func (c *Consumer) afterRun(d *delivery, r result) {
 		_ = c.recheck(d)
 	}
 	c.advance(d)
+}
+
+// takeNotes has the metadata tell of what the try has stored.
+func (d *delivery) takeNotes() {
+	if d.result.hasSetProgress {
+		d.msg.Metadata[wire.HasProgress] = "true"
+		d.hasNoted = true
+		// Its transaction may have rolled back.
+		d.lacksProgress = true
+	}
+	if d.flight != nil && d.result.ran() {
+		d.countSteps()
+		d.hasNoted = true
+	}
 }
 
 func (c *Consumer) askBackoff(d *delivery) {

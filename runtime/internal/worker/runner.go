@@ -18,9 +18,11 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/meter"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/progress"
 	"github.com/asyncgen/asyncgen/runtime/internal/roster"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
 )
 
 // RunnerConfig is what it takes to run a method. Fields that the bus's configuration has too are described there.
@@ -30,8 +32,10 @@ type RunnerConfig struct {
 	Transport *transport.Transport
 	Routes    *command.Table
 	Peers     *roster.Peers
-	// Flow is nil without a store.
+	// Flow, Workflows and Progress are nil without a store.
 	Flow       *flow.Flow
+	Workflows  *workflow.Workflows
+	Progress   *progress.Keeper
 	Gate       *control.Control
 	Box        *encryption.Box
 	Meter      *meter.Meter
@@ -89,6 +93,7 @@ func (r *Runner) newJob(topic string, msg *message.Message, from origin) (j job,
 	j.stored = r.storeID != ""
 	j.tracked = j.head.Tracked && j.stored && j.head.Store == r.storeID
 	j.route = r.Routes.Route(j.head.Command)
+	j.isWorkflow = workflow.Is(j.route, msg.Metadata)
 	r.findCallback(&j)
 	return j, err
 }

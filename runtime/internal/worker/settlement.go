@@ -9,6 +9,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
 )
 
 // This file turns what a job writes into the settlement of its row. Like [decide], it only computes.
@@ -18,7 +19,7 @@ import (
 // p is what the store has told of another delivery, or nil.
 func (j *job) settlement(w driver.Write, o *wire.Outcome, r *result, p *prior) driver.Write {
 	w.Settle = &driver.Settlement{
-		Ran: r.ran(), SnoozesAll: r.snoozesAll, Snooze: min(r.wait, command.MaxDelay), Erased: j.erased,
+		Ran: r.ran(), SnoozesAll: r.snoozesAll, Snooze: min(r.wait, command.MaxDelay), Erased: j.erased, Steps: j.steps(),
 	}
 	if at := slices.IndexFunc(w.Put, func(e driver.Envelope) bool { return e.Successor }); at >= 0 {
 		next := w.Put[at]
@@ -28,6 +29,9 @@ func (j *job) settlement(w driver.Write, o *wire.Outcome, r *result, p *prior) d
 	}
 	if o == nil {
 		return w
+	}
+	if wake := workflow.WakeFor(j.service, j.msg.Metadata, o, j.erased); wake != nil {
+		w.Wake = wake
 	}
 	if j.head.Batch != "" {
 		w.Settle.Count = driver.MemberCount(j.service, j.head.Batch, o.State)
@@ -65,6 +69,11 @@ func (j *job) ending(o *wire.Outcome, r *result) *driver.Ending {
 		return nil
 	}
 	e.Amended = j.amended
+	if j.progress != nil {
+		e.Metadata = maps.Clone(e.Metadata)
+		e.Metadata[wire.LastProgress] = string(wire.Marshal(j.progress))
+		e.Amended = true
+	}
 	// A method that gives up since it is cancelled has not failed.
 	if r.hasFailed() && o.State == wire.Dead {
 		e.Metadata = maps.Clone(e.Metadata)
@@ -77,6 +86,11 @@ func (j *job) ending(o *wire.Outcome, r *result) *driver.Ending {
 // isAlone reports that the command cannot come again once its row has gone. No other message has its ID, and no worker
 // that has lost its lease may still be running it. A tx command then needs no mark that it is done.
 func (j *job) isAlone() bool { return j.row != nil && j.row.Once && j.row.Token == 0 }
+
+// expiries is how long the command's records last, once it is in a state and put is stored.
+func (j *job) expiries(state string, put []driver.Envelope, now time.Time) []driver.Expiry {
+	return append(j.keyExpiry(state, put, now), j.progressExpiry(state, put)...)
+}
 
 // keyExpiry is how long the command's dedupe key lasts, once it is in a state and put is stored.
 func (j *job) keyExpiry(state string, put []driver.Envelope, now time.Time) []driver.Expiry {

@@ -55,7 +55,7 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 		if !o.Untold {
 			batch.Put = j.callbackOf(o, now)
 		}
-		if j.waits() || j.tracked || o.Untold {
+		if j.isAskedFor() || o.Untold {
 			batch.Set = []driver.Record{j.doneMark(driver.AnsweredMark, o)}
 		}
 	}

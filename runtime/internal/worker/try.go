@@ -15,6 +15,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/guard"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
+	"github.com/asyncgen/asyncgen/runtime/internal/progress"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -28,6 +29,7 @@ type Info struct {
 	Tick                time.Time
 	Instance, Instances int
 	Batch               string
+	Progress            progress.Progress
 }
 
 // InfoFrom returns the try that ctx belongs to, if any.
@@ -43,6 +45,7 @@ func InfoFrom(ctx context.Context) (Info, bool) {
 		Instance:  j.head.TickIndex,
 		Instances: max(1, j.head.TickCount),
 		Batch:     cmp.Or(j.head.Batch, j.head.AfterBatch),
+		Progress:  j.earlier,
 	}, true
 }
 
@@ -61,6 +64,8 @@ type try struct {
 	// value points to what the method returned, and inner is set where more happened than its return.
 	value any
 	inner *result
+	// givesUp and hasSetProgress are as in a [result].
+	givesUp, hasSetProgress bool
 }
 
 type tryKey struct{}
@@ -81,7 +86,12 @@ func tryFrom(ctx context.Context) *try {
 // the result. It calls done even if the method ends its goroutine.
 func (r *Runner) try(parent context.Context, j *job, p *permit, wantsResult bool, done func(result)) {
 	t := &try{runner: r, job: j, permit: p, wantsResult: wantsResult}
-	t.BeginFor(parent, j.route.Timeout)
+	if j.isWorkflow {
+		// Its timeout starts anew after each wait.
+		t.Begin(parent)
+	} else {
+		t.BeginFor(parent, j.route.Timeout)
+	}
 	ctx, end := r.Meter.Begin(t, j.step())
 	began := time.Now()
 	guard.Run(func() error { return t.throughMiddleware(ctx) }, func(err error) {
@@ -89,6 +99,7 @@ func (r *Runner) try(parent context.Context, j *job, p *permit, wantsResult bool
 		t.End(nil)
 		t.lookForCallback()
 		res := t.result(err, timedOut)
+		t.addFlags(&res)
 		a := report.Activity{Seconds: took, MaxSeconds: took}
 		ended := observe.End{Err: redact.Error(res.err)}
 		switch {
@@ -96,6 +107,8 @@ func (r *Runner) try(parent context.Context, j *job, p *permit, wantsResult bool
 			a.Succeeded++
 		case res.kind == rejected:
 			a.Rejected, ended.Rejected = 1, true
+		case res.kind == putAside:
+			ended.PutAside = true
 		case res.kind == snoozed && j.origin == delivered:
 			a.Snoozed, ended = 1, observe.End{Snoozed: true}
 		default:
@@ -114,7 +127,8 @@ func (j *job) step() observe.Step {
 		due = j.head.Due
 	}
 	// A replayed command has spent the time since it was sent among the dead letters.
-	if !due.IsZero() && j.origin == delivered && (j.head.Replays == 0 || !j.head.Due.IsZero()) {
+	step.Resumed = j.steps() > 0 && j.head.Attempt == 1
+	if !due.IsZero() && !step.Resumed && j.origin == delivered && (j.head.Replays == 0 || !j.head.Due.IsZero()) {
 		step.Waited = max(0, j.started.Sub(due))
 	}
 	return step
@@ -148,8 +162,11 @@ func (t *try) call(ctx context.Context, payload []byte) error {
 	t.mu.Lock()
 	t.value, t.inner = nil, nil
 	t.mu.Unlock()
-	if t.job.route.Tx {
+	switch {
+	case t.job.route.Tx:
 		return t.transact(ctx, payload)
+	case t.job.isWorkflow:
+		return t.runWorkflow(ctx, payload)
 	}
 	return t.callMethod(ctx, payload)
 }
@@ -202,6 +219,14 @@ func (t *try) encodeResult() wire.Reply {
 		return wire.Reply{}
 	}
 	return t.job.route.EncodeResult(value, t.runner.MaxPayload)
+}
+
+// addFlags gives a result what the method has left with the try.
+func (t *try) addFlags(r *result) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	r.givesUp = t.givesUp && r.kind == failed
+	r.hasSetProgress = t.hasSetProgress
 }
 
 // result joins err, which has come out of the middleware, with what happened inside.

@@ -1,0 +1,30 @@
+package async
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/asyncgen/asyncgen/runtime/internal/progress"
+	"github.com/asyncgen/asyncgen/runtime/internal/worker"
+)
+
+// Progress is how far a method says that it has come.
+type Progress struct {
+	// Done and Total are in any unit. Total may be zero if it is unknown.
+	Done, Total int64
+	// Cursor tells a later try where to go on. It has at most 4 KiB, and [Config.Cipher] encrypts it.
+	Cursor string
+}
+
+// SetProgress stores the progress of the command whose method ctx belongs to. [Status] and [BacklogEntry] show the
+// latest, and a later try finds it in [Info]. It needs a store, and joins the context's transaction, so that a cursor
+// can commit together with the work that it stands for.
+//
+// The error matches [ErrLeaseLost] if another worker may have the command. An inline call has neither a later try nor
+// anybody to show it to, so there it stores nothing.
+func SetProgress(ctx context.Context, p Progress) error {
+	if err := worker.SetProgress(ctx, progress.Progress(p)); err != nil {
+		return fmt.Errorf("async: set progress: %w", err)
+	}
+	return nil
+}
