@@ -53,6 +53,7 @@ func (p *process) plan(ctx context.Context, key string, _ int) error {
 		return err
 	}
 	charge, err := tasks.Charge(ctx, key, 1)
+	p.goOn(f)
 	p.tell(f, "charge", charge, err)
 	if err != nil {
 		return err
@@ -67,9 +68,13 @@ func (p *process) plan(ctx context.Context, key string, _ int) error {
 		return nil
 	}
 	refundErr := tasks.Refund(context.WithoutCancel(ctx), key, charge)
+	p.goOn(f)
 	p.tell(f, "refund", nil, refundErr)
 	return errors.Join(testjobs.ErrDeclined, refundErr)
 }
+
+// goOn follows a call, since one commit may answer several workflows.
+func (p *process) goOn(f *workflow) { p.wait(context.Background(), busCode, "go on with "+f.key) }
 
 // look is a step whose function never returns the same twice.
 func (p *process) look(ctx context.Context, f *workflow, name string) error {

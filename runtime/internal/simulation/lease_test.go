@@ -10,6 +10,7 @@ import (
 	"github.com/ThreeDotsLabs/watermill/message"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 // leaseTime is how long a store's lease lasts once its process no longer renews it.
@@ -39,14 +40,16 @@ type lease struct {
 }
 
 // adopt returns the leases that the process gets for those of the store. With no answer, they are left to run out.
-func (l *storeLink) adopt(stored []*driver.Lease, f fault) (given []*driver.Lease) {
+func (l *storeLink) adopt(stored []*driver.Lease, f fault, wereClaimed bool) (given []*driver.Lease) {
 	w := l.world
 	for _, inner := range stored {
 		held := &lease{process: l.process, msg: inner.Message.Copy(), since: time.Now(), free: inner.Keeper.Drop}
 		held.name = fmt.Sprintf("row %d, %s", inner.Row.Seq, describe(held.msg))
 		held.given = &driver.Lease{Row: inner.Row, Token: inner.Token, Message: inner.Message, Keeper: held}
 		parent := &heldBack{Context: context.Background(), process: l.process, label: "receive " + held.name}
-		parent.passed.Store(inner.Row.Topic != queue || inner.Row.State == driver.Dead)
+		// A signal that a workflow takes is not delivered.
+		isTaken := !wereClaimed && wire.IsSignalKey(inner.Row.WaitKey)
+		parent.passed.Store(isTaken || inner.Row.Topic != queue || inner.Row.State == driver.Dead)
 		held.end = func() {
 			parent.passed.Store(true)
 			held.given.End(driver.ErrLeaseLost)
@@ -57,6 +60,7 @@ func (l *storeLink) adopt(stored []*driver.Lease, f fault) (given []*driver.Leas
 		}
 		inner.OnCancel(func() { held.flagged = true })
 		w.model.leased(held)
+		w.model.lastLease[inner.Row.Seq] = held
 		w.log("  %s leases %s", l.name, held.name)
 		w.leases = append(w.leases, held)
 		given = append(given, held.given)

@@ -113,7 +113,7 @@ type model struct {
 }
 
 func newModel() model {
-	return model{flowModel: newFlowModel(), workflowModel: workflowModel{signals: map[string]*signal{}}}
+	return model{flowModel: newFlowModel(), workflowModel: newWorkflowModel()}
 }
 
 func (m *model) violate(format string, args ...any) {

@@ -26,7 +26,7 @@ func (l *storeLink) Exchange(
 			}
 		}
 		for i, leases := range x.Claimed {
-			x.Claimed[i] = l.adopt(leases, f)
+			x.Claimed[i] = l.adopt(leases, f, true)
 		}
 		return err
 	})
@@ -90,6 +90,8 @@ type round struct {
 	link  *storeLink
 	inner driver.Round
 	fault fault
+	// claims is false for one that asks only for certain rows.
+	claims bool
 	// seen has the rows that were read, and changes what was committed.
 	seen    map[int64]driver.Row
 	changes driver.Changes
@@ -109,6 +111,7 @@ func (r *round) Look(look driver.Look) (driver.Facts, error) {
 		look.Sequences = nil
 	}
 	facts, err := r.inner.Look(look)
+	r.claims = r.claims || len(look.Claims) > 0
 	facts.Keys = slices.DeleteFunc(slices.Clone(facts.Keys), w.isLocked)
 	if w.sabotage == hidesWaiters {
 		facts.Rows = slices.DeleteFunc(facts.Rows, func(row driver.Row) bool { return row.State == driver.Blocked })
@@ -133,7 +136,7 @@ func (r *round) Commit(c driver.Changes) ([]*driver.Lease, error) {
 		return nil, err
 	}
 	r.changes = c
-	leases = r.link.adopt(leases, r.fault)
+	leases = r.link.adopt(leases, r.fault, r.claims)
 	if r.fault == unanswered {
 		return nil, errUnanswered
 	}

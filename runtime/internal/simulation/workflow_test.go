@@ -71,6 +71,12 @@ type workflowModel struct {
 	// signals goes by the parcel. parcels counts those that were sent.
 	signals map[string]*signal
 	parcels int
+	// lastLease goes by the number of the row.
+	lastLease map[int64]*lease
+}
+
+func newWorkflowModel() workflowModel {
+	return workflowModel{signals: map[string]*signal{}, lastLease: map[int64]*lease{}}
 }
 
 // isOfWorkflow reports a workflow, one of its commands, or a signal.
@@ -102,32 +108,72 @@ func (m *workflowModel) workflowOf(msg *message.Message) *workflow {
 	return m.workflowWith(key)
 }
 
-// steerWorkflows starts one, or signals or cancels one of the last.
+// steerWorkflows starts one, signals or cancels one of the last, or freezes one.
 func (w *world) steerWorkflows() {
 	m, bus := &w.model, w.anyBus()
 	recent := m.workflows[max(0, len(m.workflows)-3):]
 	switch n := w.random.IntN(8); {
-	case n < 3 || len(recent) == 0:
+	case n < 2 || len(recent) == 0:
 		w.startWorkflow(bus)
-	case n < 6:
-		// It may be for the next, which has yet to start.
-		key := fmt.Sprint("s", max(0, len(m.workflows)-w.random.IntN(3))/2)
-		m.parcels++
-		cmd := testjobs.EventsPackedCommand{Key: key, Parcel: fmt.Sprint("p", m.parcels)}
-		w.log("signal %+v", cmd)
-		w.calling(func() func() {
-			_ = async.Send(context.Background(), bus, cmd)
-			return func() {}
-		})
-	default:
+	case n < 4:
+		w.signal(bus)
+	case n < 5:
 		w.cancelWorkflow(bus, pick(w, recent))
+	case n < 6:
+		w.freezeWorkflow()
+	default:
+		w.hurry(nil)
 	}
+}
+
+// hurry makes many moves with no crash among them, since a workflow takes many to get anywhere.
+// It leaves out a gate, which may be nil.
+func (w *world) hurry(frozen *gate) {
+	for range 40 {
+		w.step()
+		w.workAmong(slices.DeleteFunc(slices.Clone(w.gates), func(g *gate) bool { return g == frozen }))
+	}
+}
+
+// freezeWorkflow takes the lease from one that is about to record a step, and gives others time to claim its row.
+func (w *world) freezeWorkflow() {
+	for _, l := range w.leases {
+		at := slices.IndexFunc(w.gates, func(g *gate) bool {
+			return l.given != nil && strings.Contains(g.label+" ", fmt.Sprintf("entries for row %d ", l.given.Row.Seq))
+		})
+		if at >= 0 {
+			w.takeBack(l)
+			w.hurry(w.gates[at])
+			return
+		}
+	}
+}
+
+// signal prefers a workflow that has come to its Await. It may also be for the next, which has yet to start.
+func (w *world) signal(bus *async.Bus) {
+	m := &w.model
+	key := fmt.Sprint("s", max(0, len(m.workflows)-w.random.IntN(3))/2)
+	awaiting := slices.DeleteFunc(slices.Clone(m.workflows), func(f *workflow) bool {
+		return !f.charged || f.told["await"] != ""
+	})
+	if len(awaiting) > 0 {
+		key = pick(w, awaiting).signalKey
+	} else if !w.oneIn(3) {
+		return
+	}
+	m.parcels++
+	cmd := testjobs.EventsPackedCommand{Key: key, Parcel: fmt.Sprint("p", m.parcels)}
+	w.log("signal %+v", cmd)
+	w.calling(func() func() {
+		_ = async.Send(context.Background(), bus, cmd)
+		return func() {}
+	})
 }
 
 func (w *world) startWorkflow(bus *async.Bus) {
 	n := len(w.model.workflows)
 	f := &workflow{
-		key: fmt.Sprint("w", n), signalKey: fmt.Sprint("s", n/2), timeout: time.Millisecond << w.random.IntN(20),
+		key: fmt.Sprint("w", n), signalKey: fmt.Sprint("s", n/2), timeout: time.Millisecond << (2 * w.random.IntN(11)),
 		told: map[string]string{}, queued: map[string]map[string]bool{}, ran: map[string]bool{},
 	}
 	for range 3 {
@@ -201,9 +247,9 @@ func (m *model) settledForWorkflow(s *driver.Settlement) {
 	}
 }
 
-// noted is rule 29.
+// noted is rule 29. A lease that has run out still counts until the row has another.
 func (w *world) noted(note *driver.Note) {
-	if held := note.Lease.Keeper.(*lease); !slices.Contains(w.leases, held) {
+	if held := note.Lease.Keeper.(*lease); w.model.lastLease[note.Lease.Row.Seq] != held {
 		w.model.violate("%s has recorded a step after it lost %s", held.process.name, held.name)
 	}
 }
@@ -218,8 +264,10 @@ func (p *process) tell(f *workflow, step string, result any, err error) {
 	switch {
 	case hasFailed:
 		told = fmt.Sprint(failure, err)
-	case err == nil, errors.Is(err, async.ErrCancelled) && f.cancelAsked:
-	case errors.Is(err, testjobs.ErrDeclined), errors.Is(err, async.ErrNoSignal):
+	case errors.Is(err, async.ErrCancelled) && f.cancelAsked:
+		// Its text has the command's name, which differs between the builds.
+		told = "cancelled"
+	case err == nil, errors.Is(err, testjobs.ErrDeclined), errors.Is(err, async.ErrNoSignal):
 	default:
 		w.model.violate("%s was told of the step %s: %v", f.key, step, err)
 	}

@@ -135,12 +135,7 @@ func (w *world) run() {
 		w.start(slot)
 	}
 	w.faulty = true
-	steps := stormSteps
-	if w.hasWorkflows {
-		// Each takes many calls.
-		steps *= 2
-	}
-	for range steps {
+	for range stormSteps {
 		w.step()
 		w.storm()
 	}
@@ -185,7 +180,7 @@ func (w *world) unlocked(fn func()) {
 
 func (w *world) storm() {
 	switch n := w.random.IntN(200); {
-	case n >= 2 && n < 14 && w.hasWorkflows:
+	case n >= 2 && n < 16 && w.hasWorkflows:
 		w.steerWorkflows()
 	case n < 5 && w.many:
 		w.sendMany()

@@ -31,6 +31,9 @@ const (
 	Caller = "async-caller"
 )
 
+// Arrived is the time from which a signal could be taken. A worker sets it, since it may then change the due time.
+const Arrived = "async-arrived"
+
 // callerPrefix starts no entry of an index, since those are escaped.
 const callerPrefix = "@"
 

@@ -401,8 +401,9 @@ func (f *facts) requeue(next *message.Message, wait time.Duration, line command.
 
 func (f *facts) put(next *message.Message) driver.Write {
 	successor := driver.Envelope{Topic: f.topic, Message: next, Successor: true, Cancelled: f.cancelled}
-	if f.row != nil && wire.IsSignalKey(f.row.WaitKey) {
+	if f.row != nil && (wire.IsSignalKey(f.row.WaitKey) || f.route != nil && f.route.IsSignal()) {
 		successor.WaitKey = f.row.WaitKey
+		wire.SetTime(next.Metadata, wire.Arrived, workflow.ArrivalOf(f.row, f.msg.Metadata))
 	}
 	return driver.Write{Put: []driver.Envelope{successor}}
 }

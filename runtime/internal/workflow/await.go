@@ -158,7 +158,7 @@ func (p *Pass) takeSignal(s *step, signal *Signal, digests []string, isLate bool
 	defer cancel()
 	for tries := range takeTries {
 		oldest := p.oldestSignal(ctx, digests)
-		if oldest == nil || isLate && arrivalOf(&oldest.Row, oldest.Message.Metadata).After(s.Until) {
+		if oldest == nil || isLate && ArrivalOf(&oldest.Row, oldest.Message.Metadata).After(s.Until) {
 			return false
 		}
 		leases, err := driver.Take(ctx, p.store(), []driver.Row{oldest.Row})

@@ -48,8 +48,11 @@ func (w *Workflows) digestsOf(spec *command.Spec, key string, md message.Metadat
 	return digests
 }
 
-// arrivalOf returns the time from which a signal could be taken.
-func arrivalOf(row *driver.Row, md message.Metadata) time.Time {
+// ArrivalOf returns the time from which a signal could be taken.
+func ArrivalOf(row *driver.Row, md message.Metadata) time.Time {
+	if md[wire.Arrived] != "" {
+		return wire.Time(md, wire.Arrived)
+	}
 	if due := wire.DueTime(md); due.UnixMicro() > row.Sent {
 		return due
 	}
@@ -75,7 +78,7 @@ func (w *Workflows) Park(ctx context.Context, spec *command.Spec, lease *driver.
 		// A workflow must be able to find it, before it looks for one.
 		return Parking{WaitKey: SignalKey(w.Service, spec.Name, key, md, w.Values)}, nil
 	}
-	left := arrivalOf(row, md).Add(signalKeep).Sub(w.Transport.Now())
+	left := ArrivalOf(row, md).Add(signalKeep).Sub(w.Transport.Now())
 	for _, digest := range digests {
 		waiter, err := w.waiterFor(ctx, row, wire.AwaitKey(digest))
 		if err != nil || waiter != nil {
