@@ -32,6 +32,10 @@ func TestContract(t *testing.T) {
 	moved := shop("queue=heavy wasqueue=main", "Sell(id string) error", "")
 	ordered := shop("order=id", "Sell(id, sku string) error", "")
 	indexed := func(options string) string { return shop(options, "Sell(id, sku string) error", "") }
+	marked := func(options string) string {
+		source := shop(options, "Sell(ctx context.Context, id, sku string) error", "")
+		return strings.Replace(source, "package shop", "package shop\nimport \"context\"", 1)
+	}
 	succeeded := func(options string) string {
 		return shop("was=shop.Shop.Sell "+options, "Vend(id, sku string) error", "")
 	}
@@ -154,6 +158,14 @@ func TestContract(t *testing.T) {
 			shop("limit=3 debounce=1s/id priority=low", "Sell(id string) error", ""),
 			passes,
 		},
+
+		{"workflow added", marked(""), marked("workflow"), passes},
+		{"workflow removed", marked("workflow"), marked(""), "would make all of its calls again; keep workflow"},
+		{"signal added", marked(""), marked("signal=id"), "it has become a signal"},
+		{"signal removed", marked("signal=id"), marked(""), "keep signal="},
+		{"signal's key changed", marked("signal=id"), marked("signal=sku"), "its signal changed from id to sku"},
+		{"signal's key widened", marked("signal=id"), marked("signal=id,sku"), "the key of its signal changed"},
+		{"signal renamed", marked("signal=id"), succeeded("signal=id"), passes},
 
 		{"index added", indexed("index=id"), indexed("index=id,sku"), passes},
 		{"first index added", indexed(""), indexed("index=id"), passes},

@@ -11,22 +11,25 @@ import (
 	"github.com/asyncgen/asyncgen/example/airline/agencies"
 	"github.com/asyncgen/asyncgen/example/airline/billing"
 	"github.com/asyncgen/asyncgen/example/airline/booking"
+	"github.com/asyncgen/asyncgen/example/airline/cards"
 	"github.com/asyncgen/asyncgen/example/airline/loyalty"
 	"github.com/asyncgen/asyncgen/example/airline/mail"
 	"github.com/asyncgen/asyncgen/example/airline/notices"
 	"github.com/asyncgen/asyncgen/example/airline/records"
+	"github.com/asyncgen/asyncgen/example/airline/reservations"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
 // airline is the wired service. It is the same in each role; only a worker starts the bus.
 type airline struct {
-	bus     *async.Bus
-	db      records.DB
-	desk    booking.Desk
-	mailer  mail.Mailer
-	gateway *mail.Gateway
-	miles   loyalty.Miles
-	notices *notices.OfficeCommands
+	bus      *async.Bus
+	db       records.DB
+	desk     booking.Desk
+	mailer   mail.Mailer
+	gateway  *mail.Gateway
+	miles    loyalty.Miles
+	notices  *notices.OfficeCommands
+	customer reservations.Customer
 }
 
 func wire(
@@ -50,12 +53,18 @@ func wire(
 	desk := booking.New(db)
 	a := &airline{
 		bus: bus, db: db, desk: booking.NewDeskProducer(bus, desk), mailer: mail.NewMailerProducer(bus),
-		gateway: &mail.Gateway{Log: events},
-		miles:   loyalty.NewMilesProducer(bus),
-		notices: notices.NewOfficeCommands(bus),
+		gateway:  &mail.Gateway{Log: events},
+		miles:    loyalty.NewMilesProducer(bus),
+		notices:  notices.NewOfficeCommands(bus),
+		customer: reservations.NewCustomerProducer(bus),
 	}
 	if err := errors.Join(
 		booking.RegisterDesk(bus, desk),
+		cards.RegisterTerminal(bus, cards.Provider{Log: events}),
+		reservations.RegisterAgent(bus, reservations.Office{
+			Desk: a.desk, Cards: cards.NewTerminalProducer(bus), Mailer: a.mailer, Notices: a.notices,
+		}),
+		reservations.RegisterCustomer(bus),
 		billing.RegisterOffice(bus, billing.New(db, billing.NewOfficeProducer(bus), a.mailer)),
 		mail.RegisterMailer(bus, a.gateway),
 		loyalty.RegisterMiles(bus, loyalty.New(db)),
@@ -68,16 +77,13 @@ func wire(
 	return a, nil
 }
 
-func (a *airline) tellCustomer(
-	ctx context.Context, cmd booking.DeskReserveCommand, s async.Status[booking.Reservation],
-) error {
+func (a *airline) tellCustomer(ctx context.Context, cmd reservations.AgentReserveCommand, s async.Status[int]) error {
 	text := "Sorry, we could not book " + cmd.Flight
 	switch {
 	case s.Err == nil:
-		text = fmt.Sprintf("You have seat %d on %s", s.Result.Seat, cmd.Flight)
-		if err := a.notices.Remind(async.With(ctx, async.After(24*time.Hour)), s.Result.Order); err != nil {
-			return err
-		}
+		text = fmt.Sprintf("You have seat %d on %s", s.Result, cmd.Flight)
+	case s.State == async.StateCancelled || errors.Is(s.Err, reservations.ErrNotConfirmed):
+		text = "Your reservation on " + cmd.Flight + " has been undone"
 	case errors.Is(s.Err, booking.ErrFlightFull):
 		text = "Sorry, " + cmd.Flight + " is full"
 	}

@@ -36,7 +36,8 @@ func tellsItsStory(t *testing.T, flags ...string) {
 	story, err := os.ReadFile(out.Name())
 	r.Must(err)
 	for _, want := range []string{
-		"customer 2: succeeded, seat 2", "customer 3: rejected, flight_full", " is full\"", "taken: [true true]",
+		"customer 1: succeeded, seat 1", "customer 3: rejected, flight_full", " is full\"", "taken: [true false]",
+		"customer 2: cancelled", "refunded the charge", "call booking.Desk.Release: succeeded",
 		"the gateway timed out", "Invoice for seat 1", ": closed", "is a dead letter", "own error: the mailbox is full",
 		"is stored: <nil>", "with 0 reminders left", "leaves 40 minutes late", "has 200 miles",
 		"waits for the dead letter", "small-trips has its statement", "The spring offer reached 14 of 15",
@@ -105,14 +106,14 @@ func TestSeparateProcesses(t *testing.T) {
 				return err == nil
 			})
 			worker := backendtest.SpawnWorker(t, append(flags, "-role", "worker")...)
-			r.Eventually("the seat is reserved", func() bool {
-				var err error
-				p, err = call[progress](ctx, http.MethodGet, site+"/reservations/"+p.ID)
-				r.Must(err)
-				return p.Seat == 1
+			r.Eventually("the seat is held", func() bool {
+				state, _ := call[string](ctx, http.MethodGet, site+"/orders/"+p.Order)
+				return state == "held"
 			})
-			_, err := call[string](ctx, http.MethodPost, site+"/orders/"+p.Order+"/payment")
+			r.Must(worker.Interrupt())
+			_, err := call[string](ctx, http.MethodPost, site+"/orders/"+p.Order+"/confirmation")
 			r.Must(err)
+			worker = backendtest.SpawnWorker(t, append(flags, "-role", "worker")...)
 			r.Eventually("the order is closed", func() bool {
 				state, err := call[string](ctx, http.MethodGet, site+"/orders/"+p.Order)
 				r.Must(err)

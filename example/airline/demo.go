@@ -20,7 +20,8 @@ type demo struct {
 	*airline
 	out          *log.Logger
 	site, flight string
-	orders       []string
+	// held has the reservations that wait for their confirmation.
+	held []progress
 }
 
 // playDemo does nothing on a restart that is to serve, so that the page shows what its operator has left.
@@ -57,15 +58,16 @@ func (a *airline) demo(ctx context.Context, site string, out *log.Logger, serves
 		run   func(context.Context) error
 	}{
 		{
-			"Three customers ask for the two seats of " + d.flight + ". Each gets a tracking number at once, " +
-				"and a mail later.",
+			"Three customers ask for the two seats of " + d.flight + ". For each, a workflow holds a seat, " +
+				"charges the card, and awaits a confirmation.",
 			d.reserve,
 		},
+		{"The second customer cancels. The workflow refunds the charge, and releases the seat.", d.cancel},
 		{"The seat map is a plain call, on the same interface.", d.seats},
 		{
-			"Two orders are paid, which withdraws their reminders. " +
-				"A timer finds them, and transactions invoice, mail and close each.",
-			d.pay,
+			"The first customer confirms, which withdraws the reminder. " +
+				"A timer finds the order, and transactions invoice, mail and close it.",
+			d.confirm,
 		},
 		{"A mail that keeps failing ends as a dead letter, which can be replayed.", d.deadLetter},
 		{"The switch makes the same call run inline, and then queued again.", d.flip},
@@ -113,17 +115,46 @@ func (d *demo) reserve(ctx context.Context) error {
 			return err
 		}
 		d.say("customer %d: %s as %s", n, p.State, p.ID)
-		if p, err = poll(ctx, d.site+"/reservations/"+p.ID, finished); err != nil {
+		outcome, err := d.awaitHold(ctx, p)
+		if err != nil {
 			return err
 		}
-		if p.Problem != "" {
-			d.say("customer %d: %s, %s", n, p.State, p.Problem)
-			continue
-		}
-		d.say("customer %d: %s, seat %d", n, p.State, p.Seat)
-		d.orders = append(d.orders, p.Order)
+		d.say("customer %d: %s", n, outcome)
 	}
 	return nil
+}
+
+// awaitHold waits until a reservation has ended, or awaits its confirmation.
+func (d *demo) awaitHold(ctx context.Context, p progress) (outcome string, err error) {
+	awaits := func(e async.BacklogEntry) bool { return strings.Contains(e.WaitsFor, "signal") }
+	entries, err := d.await(ctx, async.BacklogQuery{ID: p.ID}, func(entries []async.BacklogEntry) bool {
+		return none(entries) || awaits(entries[0])
+	})
+	if len(entries) > 0 {
+		d.held = append(d.held, p)
+		return "waits for " + entries[0].WaitsFor, err
+	}
+	if err == nil {
+		p, err = poll(ctx, d.site+"/reservations/"+p.ID, finished)
+	}
+	return fmt.Sprint(p.State, ", ", p.Problem), err
+}
+
+func (d *demo) cancel(ctx context.Context) error {
+	url := d.site + "/reservations/" + d.held[1].ID
+	if _, err := call[string](ctx, http.MethodDelete, url); err != nil {
+		return err
+	}
+	p, err := poll(ctx, url, finished)
+	if err != nil {
+		return err
+	}
+	d.say("customer 2: %s, after these steps:", p.State)
+	steps, err := d.bus.Steps(ctx, p.ID)
+	for _, step := range steps {
+		d.say("  %s %s: %s", step.Kind, step.Name, step.State)
+	}
+	return err
 }
 
 func (d *demo) seats(ctx context.Context) error {
@@ -132,33 +163,23 @@ func (d *demo) seats(ctx context.Context) error {
 	return err
 }
 
-func (d *demo) pay(ctx context.Context) error {
-	reminders := async.BacklogQuery{Command: "notices.Office.Remind"}
-	for _, order := range d.orders {
-		reminders.Key = order
-		_, err := d.await(ctx, reminders, func(entries []async.BacklogEntry) bool { return len(entries) > 0 })
-		if err != nil {
-			return err
-		}
+func (d *demo) confirm(ctx context.Context) error {
+	order := d.held[0].Order
+	if _, err := call[string](ctx, http.MethodPost, d.site+"/orders/"+order+"/confirmation"); err != nil {
+		return err
 	}
-	for _, order := range d.orders {
-		if _, err := call[string](ctx, http.MethodPost, d.site+"/orders/"+order+"/payment"); err != nil {
-			return err
-		}
+	p, err := poll(ctx, d.site+"/reservations/"+d.held[0].ID, finished)
+	if err != nil {
+		return err
 	}
-	for _, order := range d.orders {
-		state, err := poll(ctx, d.site+"/orders/"+order, closed)
-		if err != nil {
-			return err
-		}
-		reminders.Key = order
-		n, err := d.bus.Backlog().Count(ctx, reminders)
-		if err != nil {
-			return err
-		}
-		d.say("order %s: %s, with %d reminders left", order, state, n)
+	d.say("customer 1: %s, seat %d", p.State, p.Seat)
+	state, err := poll(ctx, d.site+"/orders/"+order, closed)
+	if err != nil {
+		return err
 	}
-	return nil
+	n, err := d.bus.Backlog().Count(ctx, async.BacklogQuery{Command: "notices.Office.Remind", Key: order})
+	d.say("order %s: %s, with %d reminders left", order, state, n)
+	return err
 }
 
 const fullMailbox = "customer4@full.example"

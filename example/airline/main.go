@@ -1,4 +1,4 @@
-// Command airline is a small service on asyncgen: it reserves seats over HTTP,
+// Command airline is a small service on asyncgen: it reserves seats in a workflow,
 // bills paid orders, keeps miles, serves travel agencies, and mails its
 // customers. With no flags it plays a short demo on SQLite.
 //
@@ -132,6 +132,7 @@ func (a *airline) serve(ctx context.Context, o options, out *log.Logger) error {
 	}
 	out.Printf("\nThe admin page is %s/admin/ (user admin, password %s). To reserve a seat:", site, secret)
 	out.Printf("  curl -d email=you@example.com %s/flights/AG100/reservations", site)
+	out.Printf("To confirm it: curl -X POST %s/orders/ORDER/confirmation", site)
 	out.Print("Press Ctrl-C to end.")
 	select {
 	case <-ctx.Done():

@@ -3,6 +3,7 @@
 // It runs the generator's own checks, so that a bad //async:command mark shows where it
 // is typed. In a function that was given the context of a transaction or of a batch, it
 // also reports a command that is sent with context.Background(), or with the outer context.
+// In a workflow, it reports what would differ when that runs again from the top.
 //
 // The command asyncvet runs it under go vet, and the module golangci under golangci-lint.
 package analyzer
@@ -23,7 +24,7 @@ import (
 func New() *analysis.Analyzer {
 	return &analysis.Analyzer{
 		Name:      "asyncgen",
-		Doc:       "check //async:command marks, and sends that leave their transaction",
+		Doc:       "check //async:command marks, sends that leave their transaction, and workflows",
 		Run:       run,
 		FactTypes: []analysis.Fact{new(isMarked), new(isSend)},
 	}
@@ -34,8 +35,8 @@ type isMarked struct{ Mark marks.Mark }
 
 func (*isMarked) AFact() {}
 
-// isSend is the fact of a generated method that queues a command and does not wait for it.
-type isSend struct{}
+// isSend is the fact of a generated method that queues a command.
+type isSend struct{ Waits bool }
 
 func (*isSend) AFact() {}
 
@@ -58,7 +59,10 @@ func run(pass *analysis.Pass) (any, error) {
 			}
 		}
 	}
-	checkContexts(pass, written, s)
+	all := functionsIn(pass.TypesInfo, written)
+	checkContexts(pass, written, s, all)
+	checkWorkflows(pass, s, all)
+	checkStepTypes(pass, all)
 	return nil, nil
 }
 

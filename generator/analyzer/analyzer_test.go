@@ -79,7 +79,7 @@ func TestItReportsWhatTheGeneratorDoes(t *testing.T) {
 	}
 }
 
-func TestItReportsASendThatLeavesItsScope(t *testing.T) {
+func TestItReportsWhatTheCommentsAskFor(t *testing.T) {
 	t.Parallel()
 	m := testmod.New(t)
 	m.Copy("testdata/vet", ".")
@@ -88,7 +88,7 @@ func TestItReportsASendThatLeavesItsScope(t *testing.T) {
 	}
 	m.Go("tool", "asyncgen", "./...")
 	want := map[string]string{}
-	for _, file := range []string{"sends.go", "indirect/indirect.go"} {
+	for _, file := range []string{"sends.go", "workflows.go", "indirect/indirect.go"} {
 		for i, line := range strings.Split(m.Read(file), "\n") {
 			if _, text, ok := strings.Cut(line, "// want: "); ok {
 				want[fmt.Sprint(file, ":", i+1)] = text

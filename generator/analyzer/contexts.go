@@ -2,11 +2,11 @@ package analyzer
 
 import (
 	"go/ast"
-	"go/token"
 	"go/types"
 
 	"golang.org/x/tools/go/analysis"
 
+	"github.com/asyncgen/asyncgen/generator/internal/directive"
 	"github.com/asyncgen/asyncgen/generator/internal/shape"
 )
 
@@ -18,71 +18,30 @@ var (
 	batch       = scope{"batch", "is no member of it"}
 )
 
-// function is one that is written in this package.
-type function struct {
-	signature *types.Signature
-	body      *ast.BlockStmt
-}
-
 // contexts follows the contexts of transactions and batches through one package.
 // Where it is unsure, it reports nothing.
 type contexts struct {
 	pass   *analysis.Pass
 	source *source
-	// functions has those that are declared, and the variables that are given a literal.
-	functions map[types.Object]function
-	checked   map[*ast.BlockStmt]bool
+	*functions
+	checked map[*ast.BlockStmt]bool
 }
 
-func checkContexts(pass *analysis.Pass, files []*ast.File, s *source) {
-	c := &contexts{pass: pass, source: s, functions: map[types.Object]function{}, checked: map[*ast.BlockStmt]bool{}}
-	var starts []func()
-	marked := s.txInterfaces()
-	for _, file := range files {
-		for node := range ast.Preorder(file) {
-			switch node := node.(type) {
-			case *ast.FuncDecl:
-				if fn, ok := pass.TypesInfo.Defs[node.Name].(*types.Func); ok && node.Body != nil {
-					if c.functions[fn] = (function{fn.Signature(), node.Body}); s.runsInTx(fn, marked) {
-						starts = append(starts, func() { c.check(c.functions[fn], 0, transaction, nil) })
-					}
-				}
-			case *ast.CallExpr:
-				if in, ok := opens(callee(pass.TypesInfo, node)); ok {
-					starts = append(starts, func() {
-						c.check(c.named(node.Args[len(node.Args)-1]), 0, in, c.variable(node.Args[0]))
-					})
-				}
-			case *ast.AssignStmt:
-				literal, ok := node.Rhs[0].(*ast.FuncLit)
-				if ok && node.Tok == token.DEFINE && c.variable(node.Lhs[0]) != nil {
-					c.functions[c.variable(node.Lhs[0])] = c.named(literal)
-				}
+func checkContexts(pass *analysis.Pass, files []*ast.File, s *source, all *functions) {
+	c := &contexts{pass: pass, source: s, functions: all, checked: map[*ast.BlockStmt]bool{}}
+	inTx := s.methodsWith(func(o directive.Options) bool { return o.Tx })
+	for _, fn := range all.declared {
+		if inTx.include(fn) {
+			c.check(all.byObject[fn], 0, transaction, nil)
+		}
+	}
+	for node := range nodesOf(files) {
+		if call, ok := node.(*ast.CallExpr); ok {
+			if in, ok := opens(callee(pass.TypesInfo, call)); ok {
+				c.check(c.named(call.Args[len(call.Args)-1]), 0, in, c.variable(call.Args[0]))
 			}
 		}
 	}
-	for _, start := range starts {
-		start()
-	}
-}
-
-// named returns the function that expr is, or the zero value.
-func (c *contexts) named(expr ast.Expr) function {
-	if literal, ok := ast.Unparen(expr).(*ast.FuncLit); ok {
-		return function{c.pass.TypesInfo.TypeOf(literal).(*types.Signature), literal.Body}
-	}
-	if fn := callee(c.pass.TypesInfo, &ast.CallExpr{Fun: expr}); fn != nil {
-		return c.functions[fn.Origin()]
-	}
-	return c.functions[c.variable(expr)]
-}
-
-// variable returns what expr names, if it is an identifier.
-func (c *contexts) variable(expr ast.Expr) types.Object {
-	if name, ok := ast.Unparen(expr).(*ast.Ident); ok {
-		return c.pass.TypesInfo.ObjectOf(name)
-	}
-	return nil
 }
 
 // check reports the sends of a function whose parameter of that index is a context in a scope.
@@ -106,7 +65,7 @@ func (c *contexts) check(fn function, param int, in scope, outer types.Object) {
 				switch maker, _ := origin.(*types.Func); {
 				case target == nil || origin == nil:
 				case origin == given:
-					c.check(c.functions[target.Origin()], i, in, nil)
+					c.check(c.byObject[target.Origin()], i, in, nil)
 				case i > 0 || !c.source.sends(target):
 				case is(maker, "context", "Background", "TODO"):
 					c.report(arg, target, "context."+maker.Name()+"()", in)

@@ -27,24 +27,37 @@ func exportSends(pass *analysis.Pass, generated *ast.File) {
 	for _, decl := range generated.Decls {
 		if decl, ok := decl.(*ast.FuncDecl); ok && decl.Recv != nil {
 			for node := range ast.Preorder(decl) {
-				if call, ok := node.(*ast.CallExpr); ok && is(callee(pass.TypesInfo, call), asyncPath, "Send") {
-					pass.ExportObjectFact(pass.TypesInfo.Defs[decl.Name], new(isSend))
+				call, ok := node.(*ast.CallExpr)
+				if !ok {
+					continue
+				}
+				if fn := callee(pass.TypesInfo, call); is(fn, asyncPath, "Send", "Call") {
+					pass.ExportObjectFact(pass.TypesInfo.Defs[decl.Name], &isSend{Waits: fn.Name() == "Call"})
 				}
 			}
 		}
 	}
 }
 
-// sends reports whether fn queues a command. A call that waits does not count: a transaction and
-// a batch refuse it, so it needs another context. Nor does a concrete marked method, which is a plain call.
-func (s *source) sends(fn *types.Func) bool {
-	if is(fn, asyncPath, "Send", "SendAll", "Submit", "Batch") || s.pass.ImportObjectFact(fn.Origin(), new(isSend)) {
-		return true
+// queues reports whether fn queues a command, and whether it then waits for that. A concrete marked method does not,
+// since that is a plain call.
+func (s *source) queues(fn *types.Func) (queues, waits bool) {
+	if is(fn, asyncPath, "Send", "SendAll", "Submit", "Batch", "Call") {
+		return true, fn.Name() == "Call"
+	}
+	if fact := new(isSend); s.pass.ImportObjectFact(fn.Origin(), fact) {
+		return true, fact.Waits
 	}
 	signature := fn.Signature()
 	if signature.Recv() == nil || !types.IsInterface(signature.Recv().Type()) {
-		return false
+		return false, false
 	}
 	mark := s.Of(fn)
-	return mark != nil && !mark.Options.Wait && signature.Results().Len() <= 1
+	return mark != nil, mark != nil && (mark.Options.Wait || signature.Results().Len() > 1)
+}
+
+// sends leaves out a call that waits: a transaction and a batch refuse it, so it needs another context.
+func (s *source) sends(fn *types.Func) bool {
+	queues, waits := s.queues(fn)
+	return queues && !waits
 }

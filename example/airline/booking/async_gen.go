@@ -12,16 +12,17 @@ import (
 // This fails to compile against a runtime that is too old for this file.
 const _ = async.SupportsGeneratedV1
 
-// DeskReserveCommand is a queued call of [Desk.Reserve].
-type DeskReserveCommand struct {
+// DeskHoldCommand is a queued call of [Desk.Hold].
+type DeskHoldCommand struct {
+	Order  string `json:"order"`
 	Flight string `json:"flight"`
 	Email  string `json:"email"`
 }
 
 // AsyncSpec returns the command's name and options.
-func (DeskReserveCommand) AsyncSpec() async.Spec[Reservation] {
-	return async.Spec[Reservation]{
-		Name: "booking.Desk.Reserve",
+func (DeskHoldCommand) AsyncSpec() async.Spec[int] {
+	return async.Spec[int]{
+		Name: "booking.Desk.Hold",
 		Errors: []async.KnownError{
 			async.ErrorValue("booking.ErrFlightFull", ErrFlightFull),
 			async.ErrorValue("booking.ErrNoFlight", ErrNoFlight),
@@ -30,16 +31,41 @@ func (DeskReserveCommand) AsyncSpec() async.Spec[Reservation] {
 		Flow: &asyncflow.Spec{
 			Order:    true,
 			OrderKey: asyncflow.Key{Path: "flight", Type: "string"},
-			SkipDead: true,
 		},
 	}
 }
 
 // AsyncKeys returns the keys that the command's mark names.
-func (c DeskReserveCommand) AsyncKeys() (asyncflow.Keys, error) {
+func (c DeskHoldCommand) AsyncKeys() (asyncflow.Keys, error) {
 	return asyncflow.Keys{
 		Order: []asyncflow.Part{asyncflow.String(c.Flight)},
 	}, nil
+}
+
+// DeskReleaseCommand is a queued call of [Desk.Release].
+type DeskReleaseCommand struct {
+	Order string `json:"order"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (DeskReleaseCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name: "booking.Desk.Release",
+		Tx:   true,
+	}
+}
+
+// DeskSellCommand is a queued call of [Desk.Sell].
+type DeskSellCommand struct {
+	Order string `json:"order"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (DeskSellCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name: "booking.Desk.Sell",
+		Tx:   true,
+	}
 }
 
 // DeskCommands queues calls of the marked methods of [Desk].
@@ -53,14 +79,25 @@ func NewDeskCommands(bus *async.Bus) *DeskCommands {
 	return &DeskCommands{bus: bus}
 }
 
-// Reserve queues a [DeskReserveCommand], and waits for its result.
-func (p *DeskCommands) Reserve(ctx context.Context, flight string, email string) (Reservation, error) {
-	return async.Call(ctx, p.bus, DeskReserveCommand{Flight: flight, Email: email})
+// Hold queues a [DeskHoldCommand], and waits for its result.
+func (p *DeskCommands) Hold(ctx context.Context, order string, flight string, email string) (int, error) {
+	return async.Call(ctx, p.bus, DeskHoldCommand{Order: order, Flight: flight, Email: email})
+}
+
+// Release queues a [DeskReleaseCommand], and waits until it has run.
+func (p *DeskCommands) Release(ctx context.Context, order string) error {
+	_, err := async.Call(ctx, p.bus, DeskReleaseCommand{Order: order})
+	return err
+}
+
+// Sell queues a [DeskSellCommand], and waits until it has run.
+func (p *DeskCommands) Sell(ctx context.Context, order string) error {
+	_, err := async.Call(ctx, p.bus, DeskSellCommand{Order: order})
+	return err
 }
 
 // deskDirect has the methods of [Desk] that stay plain calls.
 type deskDirect interface {
-	Pay(ctx context.Context, order string) error
 	Seats(ctx context.Context, flight string) ([]bool, error)
 	State(ctx context.Context, order string) (string, error)
 }
@@ -87,8 +124,14 @@ var _ Desk = (*DeskProducer)(nil)
 func RegisterDesk(bus *async.Bus, impl Desk) error {
 	return async.Register(
 		bus, impl,
-		async.HandleResult(func(ctx context.Context, cmd DeskReserveCommand) (Reservation, error) {
-			return impl.Reserve(ctx, cmd.Flight, cmd.Email)
+		async.HandleResult(func(ctx context.Context, cmd DeskHoldCommand) (int, error) {
+			return impl.Hold(ctx, cmd.Order, cmd.Flight, cmd.Email)
+		}),
+		async.Handle(func(ctx context.Context, cmd DeskReleaseCommand) error {
+			return impl.Release(ctx, cmd.Order)
+		}),
+		async.Handle(func(ctx context.Context, cmd DeskSellCommand) error {
+			return impl.Sell(ctx, cmd.Order)
 		}),
 	)
 }

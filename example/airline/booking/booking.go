@@ -2,10 +2,11 @@
 package booking
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
 	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/asyncgen/asyncgen/example/airline/records"
 )
@@ -19,23 +20,23 @@ var (
 	ErrNoOrder    = errors.New("there is no such order")
 )
 
-// Reservation is a seat, and the order that has to be paid for it.
-type Reservation struct {
-	Order string `json:"order"`
-	Seat  int    `json:"seat"`
-}
-
-// Desk has one queued method. The others stay plain calls.
+// Desk has three queued methods. The others stay plain calls.
 type Desk interface {
-	// Reserve takes the next free seat. Those who ask first get a flight's seats first.
+	// Hold takes the first free seat. A flight's calls run one at a time, so no two see the same one.
 	//
-	//async:command tx order=flight ondead=skip errors=ErrFlightFull,ErrNoFlight
-	Reserve(ctx context.Context, flight, email string) (Reservation, error)
+	//async:command tx order=flight errors=ErrFlightFull,ErrNoFlight
+	Hold(ctx context.Context, order, flight, email string) (seat int, err error)
+	// Release frees a seat that is held.
+	//
+	//async:command tx wait
+	Release(ctx context.Context, order string) error
+	// Sell marks an order as paid.
+	//
+	//async:command tx wait
+	Sell(ctx context.Context, order string) error
 
 	// Seats reports of each seat whether it is taken.
 	Seats(ctx context.Context, flight string) ([]bool, error)
-	// Pay marks an order as paid.
-	Pay(ctx context.Context, order string) error
 	// State says how far an order has come.
 	State(ctx context.Context, order string) (string, error)
 }
@@ -45,46 +46,38 @@ func New(db records.DB) Desk { return desk{db} }
 
 type desk struct{ db records.DB }
 
-func (d desk) Reserve(ctx context.Context, flight, email string) (Reservation, error) {
-	// An error undoes this, since the method is marked tx.
-	if err := d.db.Exec(ctx, `UPDATE flights SET sold = sold + 1 WHERE id = $1`, flight); err != nil {
-		return Reservation{}, err
-	}
-	seats, err := records.Column[int](ctx, d.db, `SELECT sold FROM flights WHERE id = $1 AND sold <= seats`, flight)
+func (d desk) Hold(ctx context.Context, order, flight, email string) (int, error) {
+	taken, err := d.Seats(ctx, flight)
 	if err != nil {
-		return Reservation{}, err
+		return 0, err
 	}
-	if len(seats) == 0 {
-		if _, err := d.Seats(ctx, flight); err != nil {
-			return Reservation{}, err
-		}
-		return Reservation{}, fmt.Errorf("%s: %w", flight, ErrFlightFull)
+	seat := slices.Index(taken, false) + 1
+	if seat == 0 {
+		return 0, fmt.Errorf("%s: %w", flight, ErrFlightFull)
 	}
-	r := Reservation{Order: rand.Text(), Seat: seats[0]}
-	return r, d.db.Exec(ctx, `INSERT INTO orders (id, flight, seat, email, state) VALUES ($1, $2, $3, $4, 'reserved')`,
-		r.Order, flight, r.Seat, email)
+	return seat, d.db.Exec(ctx, `INSERT INTO orders (id, flight, seat, email, state) VALUES ($1, $2, $3, $4, 'held')`,
+		order, flight, seat, email)
 }
 
-func (d desk) Seats(ctx context.Context, flight string) (taken []bool, err error) {
-	err = d.db(ctx, `SELECT seats, sold FROM flights WHERE id = $1`, []any{flight}, func(row records.Scanner) error {
-		var seats, sold int
-		err := row.Scan(&seats, &sold)
-		for seat := range seats {
-			taken = append(taken, seat < sold)
-		}
-		return err
-	})
-	if err == nil && taken == nil {
-		err = ErrNoFlight
+func (d desk) Release(ctx context.Context, order string) error {
+	return d.db.Exec(ctx, `DELETE FROM orders WHERE id = $1 AND state = 'held'`, order)
+}
+
+func (d desk) Sell(ctx context.Context, order string) error {
+	return d.db.Exec(ctx, `UPDATE orders SET state = 'paid' WHERE id = $1 AND state = 'held'`, order)
+}
+
+func (d desk) Seats(ctx context.Context, flight string) ([]bool, error) {
+	sizes, err := records.Column[int](ctx, d.db, `SELECT seats FROM flights WHERE id = $1`, flight)
+	if err != nil || len(sizes) == 0 {
+		return nil, cmp.Or(err, ErrNoFlight)
+	}
+	taken := make([]bool, sizes[0])
+	seats, err := records.Column[int](ctx, d.db, `SELECT seat FROM orders WHERE flight = $1`, flight)
+	for _, seat := range seats {
+		taken[seat-1] = true
 	}
 	return taken, err
-}
-
-func (d desk) Pay(ctx context.Context, order string) error {
-	if _, err := d.State(ctx, order); err != nil {
-		return err
-	}
-	return d.db.Exec(ctx, `UPDATE orders SET state = 'paid' WHERE id = $1 AND state = 'reserved'`, order)
 }
 
 func (d desk) State(ctx context.Context, order string) (string, error) {

@@ -22,11 +22,11 @@ type Office struct {
 	Bus    *async.Bus
 }
 
-// Remind asks for an order's payment. It is sent with a delay, and its key lets a payment withdraw it.
+// Remind asks for an order's confirmation. It is sent with a delay, and its key lets a confirmation withdraw it.
 //
 //async:command unique=order
 func (o Office) Remind(ctx context.Context, order string) error {
-	return o.mailEach(ctx, "Please pay for your seat", `SELECT email FROM orders WHERE id = $1 AND state = 'reserved'`,
+	return o.mailEach(ctx, "Please confirm your seat", `SELECT email FROM orders WHERE id = $1 AND state = 'held'`,
 		order)
 }
 

@@ -15,8 +15,7 @@ type Scanner interface {
 
 // Schema creates the tables, on each of the databases.
 var Schema = []string{
-	`CREATE TABLE IF NOT EXISTS flights (id varchar(64) PRIMARY KEY, seats integer NOT NULL,
-		sold integer NOT NULL DEFAULT 0)`,
+	`CREATE TABLE IF NOT EXISTS flights (id varchar(64) PRIMARY KEY, seats integer NOT NULL)`,
 	`CREATE TABLE IF NOT EXISTS orders (
 		id varchar(64) PRIMARY KEY, flight varchar(64) NOT NULL REFERENCES flights (id), seat integer NOT NULL,
 		email text NOT NULL,

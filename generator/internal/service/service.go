@@ -64,7 +64,9 @@ func (f *Finder) Find(pkg *load.Package) []*Service {
 					}
 					known := len(*f.diags)
 					b.build()
-					b.checkSignals()
+					if len(*f.diags) == known {
+						b.checkSignals()
+					}
 					for i := known; i < len(*f.diags); i++ {
 						(*f.diags)[i].Service = b.Pos
 					}

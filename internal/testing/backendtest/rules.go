@@ -31,6 +31,8 @@ const (
 	needsReplies
 	// needsLeases is about the backend alone.
 	needsLeases
+	// needsFakeTime would take too long on a real backend.
+	needsFakeTime
 	// differsBesideStore needs no store, and takes another way if there is one.
 	differsBesideStore
 	// contract is a rule that reaches a statement or a request of a backend's which no other does.
@@ -170,6 +172,13 @@ func rules() []rule {
 		{"workflow", "ACancellationThatMeetsAChargeLeadsToTheRefund", aCancellationThatMeetsAChargeLeadsToTheRefund, stored},
 		{"workflow", "TheContextIsLiveUpToTheCancellation", theContextIsLiveUpToTheCancellation, needsStore},
 		{"workflow", "WorkflowsUnderFlowControl", workflowsUnderFlowControl, needsStore},
+		{"workflow", "StepsNeedAWorkflow", stepsNeedAWorkflow, needsStore},
+		{"workflow", "BadStepsAreRefused", badStepsAreRefused, needsStore},
+		{"workflow", "WhatIsNotRecordedPointsToStep", whatIsNotRecordedPointsToStep, needsStore},
+		{"workflow", "OnlyDeferredFunctionsRunOn", aWorkflowThatIsPutAsideRunsOnlyItsDeferredFunctions, needsStore},
+		{"workflow", "AWorkflowHasAtMostTenThousandSteps", aWorkflowHasAtMostTenThousandSteps, needsStore | needsFakeTime},
+		{"workflow", "TheTimeoutBoundsTheRunning", theTimeoutBoundsTheRunningBetweenTwoWaits, needsStore | needsFakeTime},
+		{"workflow", "SignalsAndStepsExpire", signalsExpireAndStepsGoWithTheHistory, needsStore | needsFakeTime},
 
 		{"progress", "ProgressOutlastsATry", progressOutlastsATry, stored},
 
@@ -239,7 +248,7 @@ func dumpOf(store async.Store) func() string {
 // RunStored runs the rules of some packages in real time, each on a rig of its own whose store can be dumped.
 func RunStored(t *testing.T, fresh func(*testing.T) *Rig, owners ...string) {
 	for _, rule := range rules() {
-		if slices.Contains(owners, rule.owner) && rule.traits&needsStore != 0 {
+		if slices.Contains(owners, rule.owner) && rule.traits&(needsStore|needsFakeTime) == needsStore {
 			t.Run(rule.name, func(t *testing.T) {
 				t.Parallel()
 				r := fresh(t)
@@ -257,7 +266,7 @@ func RunContract(t *testing.T, open Opener, openStore func(testing.TB) async.Sto
 	backend := open(t)
 	for _, rule := range rules() {
 		fits := openStore == nil && rule.fits(backend) || openStore != nil && rule.fitsBesideStore()
-		if !fits || rule.traits&contract == 0 && !testserver.IsLong() {
+		if !fits || rule.traits&needsFakeTime != 0 || rule.traits&contract == 0 && !testserver.IsLong() {
 			continue
 		}
 		t.Run(rule.name, func(t *testing.T) {

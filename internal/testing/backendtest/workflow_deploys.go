@@ -46,14 +46,15 @@ func (r *Rig) awaitSteps(s *Shop, ticket *async.Ticket[int], n int) {
 	r.awaitState(ticket, async.StateWaiting)
 }
 
-// earlierNotify is the command notify, as a build from before its renaming has it.
-type earlierNotify testjobs.TasksNotifyCommand
+// EarlierNotify is the command notify, as a build from before its renaming has it.
+type EarlierNotify testjobs.TasksNotifyCommand
 
-func (earlierNotify) AsyncSpec() async.Spec[struct{}] { return async.Spec[struct{}]{Name: "tell"} }
+// AsyncSpec has the earlier name.
+func (EarlierNotify) AsyncSpec() async.Spec[struct{}] { return async.Spec[struct{}]{Name: "tell"} }
 
-// Builds returns an old and a new build of one workflow, which awaits three signals. The new one has a step more and
+// builds returns an old and a new build of one workflow, which awaits three signals. The new one has a step more and
 // a step less, has renamed a command, and makes a second charge before the first. did is told of each function.
-func Builds(did func(key, name string)) (old, next Plan) {
+func builds(did func(key, name string)) (old, next Plan) {
 	step := func(ctx context.Context, key, name string) error {
 		_, err := async.Step(ctx, name, func(context.Context) (bool, error) {
 			did(key, name)
@@ -71,7 +72,7 @@ func Builds(did func(key, name string)) (old, next Plan) {
 	}
 	old = func(ctx context.Context, s *Shop, key string, _ int) error {
 		return errors.Join(step(ctx, key, "removed"), rest(ctx, s, key, func(n int) error {
-			return async.Send(ctx, s.Bus, earlierNotify{Key: key, N: n})
+			return async.Send(ctx, s.Bus, EarlierNotify{Key: key, N: n})
 		}))
 	}
 	next = func(ctx context.Context, s *Shop, key string, _ int) error {
@@ -85,7 +86,7 @@ func Builds(did func(key, name string)) (old, next Plan) {
 
 func buildsRunAWorkflowByTurns(r *Rig) {
 	l := new(trail)
-	old, next := Builds(func(_, name string) { l.add(name) })
+	old, next := builds(func(_, name string) { l.add(name) })
 	s := r.ShopWorker(async.Config{}, old, l.task(nil))
 	ticket := r.Launch(s, "a", 0)
 	r.awaitSteps(s, ticket, 3)

@@ -43,6 +43,7 @@ func work(ctx context.Context, args []string) error {
 		RegisterAirline(bus, Desk{p.db}),
 		backendtest.RegisterFlow(bus, journal),
 		backendtest.RegisterCustomers(bus),
+		registerOrders(bus, p.db, journal),
 		async.OnOutcome(bus, func(_ context.Context, cmd AirlineReserveCommand, status async.Status[int]) error {
 			_, err := fmt.Fprintln(journal, cmd.Customer, status.Result, errors.Is(status.Err, ErrFlightFull))
 			return err

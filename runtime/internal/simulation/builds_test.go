@@ -6,16 +6,12 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
 
 // This file has the two builds of the workflow, and the methods that it calls.
-
-// earlierNotify is the command notify, as the old build has it.
-type earlierNotify testjobs.TasksNotifyCommand
-
-func (earlierNotify) AsyncSpec() async.Spec[struct{}] { return async.Spec[struct{}]{Name: "tell"} }
 
 func registerWorkflows(p *process) error {
 	return errors.Join(testjobs.RegisterEvents(p.bus), testjobs.RegisterTasks(p.bus, testjobs.Script(p.task)),
@@ -37,7 +33,7 @@ func (p *process) plan(ctx context.Context, key string, _ int) error {
 	if p.isOld {
 		own = "removed"
 		notify = func(ctx context.Context, key string, n int) error {
-			return async.Send(ctx, p.bus, earlierNotify{Key: key, N: n})
+			return async.Send(ctx, p.bus, backendtest.EarlierNotify{Key: key, N: n})
 		}
 	}
 	// A step that was added is passed over once the workflow has been cancelled.
