@@ -282,3 +282,139 @@ func RegisterAccounts(bus *async.Bus, impl Accounts) error {
 		}),
 	)
 }
+
+// FlowsStepsCommand is a queued call of [Flows.Steps].
+type FlowsStepsCommand struct {
+	N    int    `json:"n"`
+	Text string `json:"text"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowsStepsCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "bench.Flows.Steps",
+		Workflow: true,
+	}
+}
+
+// FlowsCallsCommand is a queued call of [Flows.Calls].
+type FlowsCallsCommand struct {
+	N     int    `json:"n"`
+	Calls int    `json:"calls"`
+	Text  string `json:"text"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowsCallsCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "bench.Flows.Calls",
+		Workflow: true,
+	}
+}
+
+// FlowsWaitsCommand is a queued call of [Flows.Waits].
+type FlowsWaitsCommand struct {
+	N int `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (FlowsWaitsCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "bench.Flows.Waits",
+		Workflow: true,
+	}
+}
+
+// FlowsProducer implements [Flows] by queueing each call.
+type FlowsProducer struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewFlowsProducer returns a producer that sends through bus.
+func NewFlowsProducer(bus *async.Bus) *FlowsProducer {
+	return &FlowsProducer{bus: bus}
+}
+
+// Steps queues a [FlowsStepsCommand], and returns once the backend has it.
+func (p *FlowsProducer) Steps(ctx context.Context, n int, text string) error {
+	return async.Send(ctx, p.bus, FlowsStepsCommand{N: n, Text: text})
+}
+
+// Calls queues a [FlowsCallsCommand], and returns once the backend has it.
+func (p *FlowsProducer) Calls(ctx context.Context, n int, calls int, text string) error {
+	return async.Send(ctx, p.bus, FlowsCallsCommand{N: n, Calls: calls, Text: text})
+}
+
+// Waits queues a [FlowsWaitsCommand], and returns once the backend has it.
+func (p *FlowsProducer) Waits(ctx context.Context, n int) error {
+	return async.Send(ctx, p.bus, FlowsWaitsCommand{N: n})
+}
+
+// If this does not compile, Flows has changed: run go generate.
+var _ Flows = (*FlowsProducer)(nil)
+
+// RegisterFlows has bus run the commands of [Flows] on impl. Call it before the
+// bus starts.
+func RegisterFlows(bus *async.Bus, impl Flows) error {
+	return async.Register(
+		bus, impl,
+		async.Handle(func(ctx context.Context, cmd FlowsStepsCommand) error {
+			return impl.Steps(ctx, cmd.N, cmd.Text)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowsCallsCommand) error {
+			return impl.Calls(ctx, cmd.N, cmd.Calls, cmd.Text)
+		}),
+		async.Handle(func(ctx context.Context, cmd FlowsWaitsCommand) error {
+			return impl.Waits(ctx, cmd.N)
+		}),
+	)
+}
+
+// SignalsGoCommand is a queued call of [Signals.Go].
+type SignalsGoCommand struct {
+	N int `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (SignalsGoCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:   "bench.Signals.Go",
+		Signal: asyncflow.Key{Path: "n", Type: "int"},
+	}
+}
+
+// AsyncKeys returns the keys that the command's mark names.
+func (c SignalsGoCommand) AsyncKeys() (asyncflow.Keys, error) {
+	return asyncflow.Keys{
+		Signal: []asyncflow.Part{asyncflow.Int(c.N)},
+	}, nil
+}
+
+// SignalsProducer implements [Signals] by queueing each call.
+type SignalsProducer struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewSignalsProducer returns a producer that sends through bus.
+func NewSignalsProducer(bus *async.Bus) *SignalsProducer {
+	return &SignalsProducer{bus: bus}
+}
+
+// Go queues a [SignalsGoCommand], and returns once the backend has it.
+func (p *SignalsProducer) Go(ctx context.Context, n int) error {
+	return async.Send(ctx, p.bus, SignalsGoCommand{N: n})
+}
+
+// If this does not compile, Signals has changed: run go generate.
+var _ Signals = (*SignalsProducer)(nil)
+
+// RegisterSignals has bus take the signals of [Signals] to the workflows that
+// await them. Call it before the bus starts.
+func RegisterSignals(bus *async.Bus) error {
+	return async.RegisterSignals(
+		bus,
+		async.HandleSignal[SignalsGoCommand](),
+	)
+}

@@ -17,6 +17,9 @@ import (
 // idling, before the other arguments, makes a process an idleWorker.
 const idling = "idling"
 
+const idleQueue = "idle"
+
+// idleWorker consumes so many queues, or with none the workflows.
 func idleWorker(ctx context.Context, url, queues string) error {
 	n, err := strconv.Atoi(queues)
 	if err != nil {
@@ -26,7 +29,7 @@ func idleWorker(ctx context.Context, url, queues string) error {
 	if err != nil {
 		return err
 	}
-	bus, err := async.New(backend, async.Config{Queue: newName()})
+	bus, err := async.New(backend, async.Config{Queue: idleQueue})
 	if err != nil {
 		return err
 	}
@@ -35,14 +38,19 @@ func idleWorker(ctx context.Context, url, queues string) error {
 		fillerSpec = async.Spec[struct{}]{Name: fmt.Sprint("bench.Work.Other", i), Queue: fmt.Sprint("q", i)}
 		routes[i] = async.Handle(func(context.Context, filler) error { return nil })
 	}
-	return errors.Join(async.Register(bus, method(nil), routes...), bus.Run(ctx), backend.Close())
+	if n == 0 {
+		err = registerFlows(bus, nil)
+	} else {
+		err = async.Register(bus, method(nil), routes...)
+	}
+	return errors.Join(err, bus.Run(ctx), backend.Close())
 }
 
 // idleCost starts a worker that gets no command.
 // It returns how much its processor time, and each of the other counts, grows in a second.
 func idleCost(t testing.TB, url string, queues int, others ...func() float64) []float64 {
 	const length = 10 * time.Second
-	worker := backendtest.SpawnWorker(t, idling, vacuumed(t, url), strconv.Itoa(queues))
+	worker := backendtest.SpawnWorker(t, idling, url, strconv.Itoa(queues))
 	time.Sleep(3 * time.Second)
 	counts := append([]func() float64{
 		percentOfACore(func() time.Duration { return worker.ProcessorTime(t) }),
@@ -61,6 +69,15 @@ func idleCost(t testing.TB, url string, queues int, others ...func() float64) []
 	return grown
 }
 
+func idleCostOnPostgres(t testing.TB, server *testserver.Postgres, url string, queues int) []float64 {
+	pool := openPool(t, url)
+	return idleCost(t, url, queues, percentOfACore(server.ProcessorTime), func() (n float64) {
+		must(t, pool.QueryRow(t.Context(), "SELECT xact_commit + xact_rollback FROM pg_stat_database "+
+			"WHERE datname = current_database()").Scan(&n))
+		return n
+	})
+}
+
 func percentOfACore(used func() time.Duration) func() float64 {
 	return func() float64 { return 100 * used().Seconds() }
 }
@@ -75,12 +92,7 @@ func BenchmarkIdle(b *testing.B) {
 			return within(b, func(t testing.TB) []float64 {
 				url := server.Database(t)
 				t.Cleanup(func() { server.Drop(t, url) })
-				pool := openPool(t, url)
-				return idleCost(t, url, queues, percentOfACore(server.ProcessorTime), func() (n float64) {
-					must(t, pool.QueryRow(t.Context(), "SELECT xact_commit + xact_rollback FROM pg_stat_database "+
-						"WHERE datname = current_database()").Scan(&n))
-					return n
-				})
+				return idleCostOnPostgres(t, server, vacuumed(t, url), queues)
 			})
 		}}, &row{name: "SQLite, " + plural(queues, "queue"), measure: func() []float64 {
 			return within(b, func(t testing.TB) []float64 { return idleCost(t, onSQLite(t), queues) })
