@@ -59,7 +59,8 @@ func (o Office) Reserve(ctx context.Context, order, flight, email string) (int, 
 		return 0, errors.Join(err, o.Desk.Release(undo, order))
 	}
 	if err := o.confirm(ctx, order, email, seat); err != nil {
-		return 0, errors.Join(err, o.Cards.Refund(undo, receipt), o.Desk.Release(undo, order))
+		// The refund comes last, so that a replay makes it again if it has failed.
+		return 0, errors.Join(err, o.Desk.Release(undo, order), o.Cards.Refund(undo, receipt))
 	}
 	return seat, nil
 }

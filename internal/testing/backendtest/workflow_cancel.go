@@ -139,3 +139,29 @@ func workflowsUnderFlowControl(r *Rig) {
 	}
 	r.expectTrail(s, l, want...)
 }
+
+func aCallThatNeedsAnAncestorsTurnFails(r *Rig) {
+	s := r.ShopWorker(async.Config{}, func(ctx context.Context, s *Shop, key string, n int) error {
+		child := testjobs.PlansRunCommand{Key: key, N: 1}
+		switch {
+		case n == 1:
+			return s.Turn(ctx, key, n)
+		case key == "called":
+			_, err := async.Call(ctx, s.Bus, child)
+			return err
+		}
+		ticket, err := async.Submit(ctx, s.Bus, child)
+		if err == nil {
+			_, err = ticket.Wait(ctx)
+		}
+		return err
+	}, new(trail).task(nil))
+	for _, key := range []string{"called", "submitted"} {
+		ticket, err := async.Submit(r.Context(), s.Bus, testjobs.PlansOrderedCommand{Key: key})
+		r.Must(err)
+		_, err = ticket.Wait(r.Context())
+		r.expectText(errors.Join(err, s.Bus.DeadLetters().Replay(r.Context(), ticket.ID())), "wait for ever")
+		_, err = ticket.Wait(r.Context())
+		r.expectText(err, "wait for ever")
+	}
+}

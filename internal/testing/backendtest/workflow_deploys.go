@@ -20,10 +20,7 @@ func aWorkflowThatDivergesRunsNothing(r *Rig) {
 	s := r.ShopWorker(async.Config{}, build(1), l.task(nil))
 	ticket := r.Launch(s, "a", 0)
 	r.awaitSteps(s, ticket, 2)
-	r.Must(s.Bus.Close())
-
-	s = r.ShopWorker(async.Config{}, build(2), l.task(nil))
-	ticket = r.again(s, ticket)
+	s, ticket = r.redeploy(s, ticket, build(2), l.task(nil))
 	r.Must(s.Packed(ctx, "a", "box"))
 	r.expectText(r.awaitState(ticket, async.StateDead).Err, `"charge"`, "the argument n")
 	letter, err := s.Bus.DeadLetters().Get(ctx, ticket.ID())
@@ -91,9 +88,7 @@ func buildsRunAWorkflowByTurns(r *Rig) {
 	ticket := r.Launch(s, "a", 0)
 	r.awaitSteps(s, ticket, 3)
 	for turn, build := range []Plan{next, old, next} {
-		r.Must(s.Bus.Close())
-		s = r.ShopWorker(async.Config{}, build, l.task(nil))
-		ticket = r.again(s, ticket)
+		s, ticket = r.redeploy(s, ticket, build, l.task(nil))
 		r.Must(s.Packed(r.Context(), "a", "box"))
 		if turn < 2 {
 			r.awaitSteps(s, ticket, 7+2*turn)
@@ -101,4 +96,30 @@ func buildsRunAWorkflowByTurns(r *Rig) {
 	}
 	r.awaitState(ticket, async.StateSucceeded)
 	r.expectTrail(s, l, "removed", "added", "charge 1", "charge 2", "notify 0", "notify 1", "notify 2")
+}
+
+func aBatchIsToldOneThing(r *Rig) {
+	l := new(trail)
+	build := func(member async.Command[struct{}]) Plan {
+		return func(ctx context.Context, s *Shop, _ string, _ int) error {
+			then := testjobs.TasksNotifyCommand{N: 1}
+			_, err := s.Bus.Batch(ctx, then, func(context.Context) error {
+				l.add("adding")
+				return errors.New("no members")
+			})
+			r.expectText(err, "no members")
+			_, err = s.Bus.Batch(ctx, then, func(ctx context.Context) error { return async.Send(ctx, s.Bus, member) })
+			_, awaitErr := AwaitPacked(ctx, "a", time.Hour)
+			return errors.Join(err, awaitErr)
+		}
+	}
+	s := r.ShopWorker(async.Config{}, build(testjobs.TasksNotifyCommand{}), l.task(nil))
+	ticket := r.Launch(s, "a", 0)
+	r.awaitSteps(s, ticket, 3)
+	r.Eventually("the batch has ended", func() bool { return l.has("notify 1") })
+	s, ticket = r.redeploy(s, ticket, build(testjobs.TasksRefundCommand{}), l.task(nil))
+	r.Must(s.Packed(r.Context(), "a", "box"))
+	r.expectText(r.awaitState(ticket, async.StateDead).Err, "other commands")
+	r.Must(s.Bus.DeadLetters().Replay(r.Context(), ticket.ID()))
+	r.expectTrail(s, l, "adding", "notify 0", "notify 1")
 }

@@ -7,6 +7,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
@@ -103,6 +105,9 @@ func aWorkflowThatIsPutAsideRunsOnlyItsDeferredFunctions(r *Rig) {
 		defer func() {
 			err := s.Notify(context.WithoutCancel(ctx), key, n)
 			l.add("deferred", errors.Is(err, async.ErrSuspended), recover())
+			if progressErr := async.SetProgress(ctx, async.Progress{Done: 1}); (progressErr == nil) != (err == nil) {
+				r.Errorf("its progress gave %v", progressErr)
+			}
 		}()
 		err := async.Sleep(ctx, "nap", 100*time.Millisecond)
 		l.add("woken")
@@ -135,6 +140,28 @@ func theTimeoutBoundsTheRunningBetweenTwoWaits(r *Rig) {
 	r.awaitState(slow, async.StateSucceeded)
 	r.expectText(r.awaitState(stuck, async.StateDead).Err, "timed out after 1m0s")
 	r.expectTrail(s, l, slices.Repeat([]string{"slow"}, 5)...)
+}
+
+func aMiddlewaresDeadlineSpendsAnAttempt(r *Rig) {
+	cfg := async.Config{Middleware: []message.HandlerMiddleware{func(next message.HandlerFunc) message.HandlerFunc {
+		return func(msg *message.Message) ([]*message.Message, error) {
+			ctx, cancel := context.WithTimeout(msg.Context(), time.Second)
+			defer cancel()
+			msg.SetContext(ctx)
+			return next(msg)
+		}
+	}}}
+	l := new(trail)
+	s := r.ShopWorker(cfg, func(ctx context.Context, _ *Shop, _ string, _ int) error {
+		_, err := async.Step(ctx, "stuck", func(ctx context.Context) (int, error) {
+			l.add("stuck")
+			<-ctx.Done()
+			return 0, ctx.Err()
+		})
+		return err
+	}, l.task(nil))
+	r.expectText(r.awaitState(r.Launch(s, "a", 0), async.StateDead).Err, "deadline")
+	r.expectTrail(s, l, "stuck", "stuck", "stuck")
 }
 
 func signalsExpireAndStepsGoWithTheHistory(r *Rig) {

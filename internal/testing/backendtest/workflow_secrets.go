@@ -76,6 +76,9 @@ func anErasedCallAnswersSo(r *Rig) {
 	r.counted(1)(s.Bus.Erase(ctx, "parcel", "secret parcel"))
 	r.counted(2)(s.Bus.Erase(ctx, "customer", "ann"))
 	r.Must(s.Packed(ctx, "a", "box"))
+	// It has acted on the signal.
+	r.expectText(r.awaitState(ticket, async.StateDead).Err, "is erased")
+	r.Must(s.Bus.DeadLetters().Replay(ctx, ticket.ID()))
 	for _, err := range Receive(r, told) {
 		if !errors.Is(err, async.ErrErased) {
 			r.Errorf("it was told %v", err)

@@ -58,9 +58,12 @@ func theOldestSignalIsTakenOnce(r *Rig) {
 	r.awaitState(r.Launch(s, "a", 3), async.StateSucceeded)
 	_, err = second.Wait(ctx)
 	r.Must(err)
-	r.counted(2)(s.Bus.Backlog().Cancel(ctx, query{Command: "packed"}))
-	r.expectTrail(s, l, "a0 first", "a1 second", "a2 none")
-	r.History(s.Bus, async.HistoryQuery{Command: "packed", State: async.StateSucceeded}, 2)
+	_, err = s.Bus.Backlog().RunAt(ctx, query{Command: "packed"}, time.Now())
+	r.Must(err)
+	r.awaitState(r.Launch(s, "a", 1), async.StateSucceeded)
+	r.counted(1)(s.Bus.Backlog().Cancel(ctx, query{Command: "packed"}))
+	r.expectTrail(s, l, "a0 first", "a1 second", "a2 none", "a0 late")
+	r.History(s.Bus, async.HistoryQuery{Command: "packed", State: async.StateSucceeded}, 3)
 }
 
 func signalsWakeAsManyWorkflows(r *Rig) {
@@ -100,7 +103,8 @@ func aSignalStoredInTimeBeatsTheTimeout(r *Rig) {
 	r.Must(s.Bus.Close())
 
 	s = NewShop(r.Bus(async.Config{}))
-	r.Must(s.Packed(ctx, "a", "ours"))
+	r.Must(errors.Join(s.Packed(async.With(ctx, async.After(2*timeout)), "a", "too late"),
+		s.Packed(async.With(ctx, async.After(10*time.Millisecond)), "a", "ours")))
 	foreign := "b0 theirs"
 	if r.OpenStore == nil {
 		r.Publish(r.Open(r), "", `{"key": "b", "parcel": "theirs"}`, "async-command", "packed")
@@ -117,6 +121,6 @@ func aSignalStoredInTimeBeatsTheTimeout(r *Rig) {
 
 	s = r.ShopWorker(async.Config{}, awaiting(l, timeout), l.task(nil))
 	r.Eventually("they have ended", func() bool { return len(l.all()) == 3 })
-	r.counted(1)(s.Bus.Backlog().Cancel(ctx, query{Command: "packed"}))
+	r.counted(2)(s.Bus.Backlog().Cancel(ctx, query{Command: "packed"}))
 	r.expectTrail(s, l, "a0 ours", foreign, "c0 none")
 }

@@ -157,6 +157,11 @@ func (s site) killWorkflows(t *testing.T) {
 	for _, ticket := range tickets {
 		r.Eventually("each workflow has ended", func() bool {
 			status, err := ticket.Status(t.Context())
+			// A person has to look at one that is cancelled soon after its last step was removed.
+			if err == nil && status.State == async.StateDead && strings.Contains(status.Err.Error(), "not undone") {
+				r.Must(shop.Bus.DeadLetters().Replay(t.Context(), ticket.ID()))
+				return false
+			}
 			return err == nil && status.State.Final()
 		})
 	}

@@ -173,7 +173,7 @@ func (b Backlog) waitsFor(e *Entry, row *driver.Found, workers []wire.Worker, in
 	limited := slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Limited, e.Queue) })
 	var things []string
 	switch {
-	case wire.IsSignalKey(row.WaitKey):
+	case wire.IsSignalKey(row.WaitKey) && !wire.IsDelayedSignal(row.Message.Metadata, b.Transport.Now()):
 		things = append(things, "a workflow that awaits it, since it is a signal")
 	case row.Message.Metadata[wire.RelayFailures] != "":
 		things = append(things, "the broker, which has not taken it yet")

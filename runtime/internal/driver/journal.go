@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/asyncgen/asyncgen/internal/bounds"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -39,6 +41,9 @@ func (r *Row) Journal() string {
 
 // IsWaiting reports a workflow that has been put aside, or is about to be.
 func (r *Row) IsWaiting() bool { return r.WaitKey != "" && !wire.IsSignalKey(r.WaitKey) }
+
+// KeepsItsTime reports a workflow that waits, or a signal that has arrived. Neither is rescheduled.
+func (r *Row) KeepsItsTime(md message.Metadata) bool { return r.IsWaiting() || md[wire.Arrived] != "" }
 
 // Note is what a try writes while it keeps its lease. The write fails with [ErrLeaseLost] unless that is held, and with
 // [ErrErased] if its row has been erased.

@@ -158,7 +158,7 @@ func (s *Store) Reschedule(ctx context.Context, f driver.Filter, due time.Time) 
 		at = s.micros()
 	}
 	return s.change(ctx, []driver.Filter{f}, func(_ driver.Filter, r *row, waits bool) bool {
-		if !waits || r.State == driver.InBroker || r.WaitKey != "" {
+		if !waits || r.State == driver.InBroker || r.WaitKey != "" && r.KeepsItsTime(r.message().Metadata) {
 			return false
 		}
 		if to, moves := r.Rescheduled(s.micros(), at); moves {

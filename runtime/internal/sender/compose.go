@@ -143,7 +143,7 @@ func (s *Sender) address(c *call) error {
 		return err
 	case keys.Signal == "":
 		return fmt.Errorf("the signal's key, %s, is empty, so no workflow could await it", c.Spec.Signal.Path)
-	case s.isElsewhere(c) || md[wire.Due] != "":
+	case s.isElsewhere(c):
 		return nil
 	}
 	c.waitKey = workflow.SignalKey(c.Queue, c.Spec.Name, keys.Signal, md, s.Values.Essential())

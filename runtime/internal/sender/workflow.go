@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/asyncgen/asyncgen/internal/report"
@@ -19,20 +20,22 @@ import (
 // This file has the sends of a workflow, each of which commits together with its step.
 
 // inWorkflow makes a step of a send, a submission or a call.
-func (s *Sender) inWorkflow(ctx context.Context, p *workflow.Pass, kind string, r Request) (workflow.Answer, error) {
+func (s *Sender) inWorkflow(ctx context.Context, p *workflow.Pass, kind string, r Request) (a workflow.Answer, err error) {
 	if g := gatheringFrom(ctx); g != nil {
-		return workflow.Answer{}, g.addOne(ctx, s, p, kind, r)
+		return a, g.addOne(ctx, s, p, kind, r)
 	}
 	switch {
 	case s.Transport.Store == nil || s.Transport.Store.ID() != p.StoreID():
-		return workflow.Answer{}, fmt.Errorf("its bus has another store than the workflow's: %w", workflow.ErrNoStep)
+		err = fmt.Errorf("its bus has another store than the workflow's: %w", workflow.ErrNoStep)
 	case kind == wire.StepCall && r.Queue != p.Service:
-		return workflow.Answer{}, fmt.Errorf("it waits for another service: %w", workflow.ErrNoStep)
+		err = fmt.Errorf("it waits for another service: %w", workflow.ErrNoStep)
+	default:
+		a, err = p.Send(ctx, workflow.Command{
+			Kind: kind, Spec: &r.Spec, Name: r.Step, Args: r.Args,
+			Compose: func() (*workflow.Draft, error) { return s.draft(context.WithoutCancel(ctx), p, kind, r) },
+		})
 	}
-	return p.Send(ctx, workflow.Command{
-		Kind: kind, Spec: &r.Spec, Name: r.Step, Args: r.Args,
-		Compose: func() (*workflow.Draft, error) { return s.draft(context.WithoutCancel(ctx), p, kind, r) },
-	})
+	return a, workflow.Refusal(err)
 }
 
 // composeFor makes the message of a command that a workflow sends.
@@ -58,9 +61,9 @@ func (s *Sender) draft(ctx context.Context, p *workflow.Pass, kind string, r Req
 	}
 	c.remembered = c.remembered || kind == wire.StepCall
 	draft := &workflow.Draft{Message: c.msg, Order: c.keys.Order, Answers: r.Queue == p.Service && !r.Spec.IsSignal()}
-	draft.Queue = func(via dedupe.Committer, again bool) (id string, err error) {
+	draft.Queue = func(via dedupe.Committer, hasKey bool) (id string, err error) {
 		c.via = via
-		if again {
+		if hasKey {
 			c.Dedupe = nil
 		}
 		err = s.watch(ctx, observe.Send, c, func(ctx context.Context) error {
@@ -148,6 +151,9 @@ func (g *gathering) close(ctx context.Context, s *Sender, more func(total int) d
 	many := workflow.Many{ID: g.batch}
 	for _, c := range g.calls {
 		many.Arguments = append(many.Arguments, c.arguments)
+		if !slices.ContainsFunc(many.Names, func(names []string) bool { return names[0] == c.Spec.Name }) {
+			many.Names = append(many.Names, c.Spec.Names())
+		}
 	}
 	many.Queue = func(via dedupe.Committer) error {
 		return s.commitGathered(context.WithoutCancel(ctx), g.calls, more(len(g.calls)), via)
@@ -179,13 +185,13 @@ func (s *Sender) sendAllInWorkflow(
 	}
 	first, err := request(0)
 	if err != nil {
-		return fmt.Errorf("the command at index 0: %w", err)
+		return workflow.Refusal(fmt.Errorf("the command at index 0: %w", err))
 	}
 	_, err = p.SendMany(ctx, wire.StepAll, namesOf(first.Step, first.Spec.Names()), func() (workflow.Many, error) {
 		g := new(gathering)
 		return g.close(ctx, s, func(int) driver.Write { return driver.Write{} }, g.add(ctx, s, p, n, request))
 	})
-	return err
+	return workflow.Refusal(err)
 }
 
 func namesOf(given *string, own []string) []string {

@@ -214,7 +214,7 @@ func (s *steering) moveWaiting(ctx context.Context, f driver.Filter, next func(*
 
 // Reschedule implements [driver.Store].
 func (e *Engine) Reschedule(ctx context.Context, f driver.Filter, due time.Time) (int, error) {
-	return e.steer(ctx, `length(wait_key) = 0`, func(ctx context.Context, s *steering) error {
+	return e.steer(ctx, `NOT `+isAside, func(ctx context.Context, s *steering) error {
 		// With one time for all, the rows keep their order.
 		var at int64
 		return s.moveWaiting(ctx, f, func(r *Row) (driver.Change, bool) {
@@ -224,7 +224,7 @@ func (e *Engine) Reschedule(ctx context.Context, f driver.Filter, due time.Time)
 			to, moves := r.Rescheduled(r.Now, at)
 			md := r.Message().Metadata
 			wire.SetTime(md, wire.Due, due)
-			return driver.Change{From: r.Row, To: to, Metadata: md}, moves && r.WaitKey == ""
+			return driver.Change{From: r.Row, To: to, Metadata: md}, moves && !r.KeepsItsTime(md)
 		})
 	})
 }

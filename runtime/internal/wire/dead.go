@@ -93,7 +93,7 @@ func Replay(dead *message.Message) *message.Message {
 	for _, key := range []string{
 		DeadReason, DeadAt, DeadAttempts, DeadError, DeadStack,
 		Due, Deadline, ReplyTo, Snoozes, Redeliveries, Redelivered, HeldSince, UndecryptedSince, Looked, LastError,
-		Holds, KeyPrefix + Unique, Answers, Awaited, Turns, Arrived,
+		Holds, KeyPrefix + Unique, Answers, Awaited, Arrived,
 	} {
 		delete(md, key)
 	}

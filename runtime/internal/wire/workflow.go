@@ -5,6 +5,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/ThreeDotsLabs/watermill/message"
 )
 
 // Metadata of a workflow.
@@ -33,6 +35,11 @@ const (
 
 // Arrived is the time from which a signal could be taken. A worker sets it, since it may then change the due time.
 const Arrived = "async-arrived"
+
+// IsDelayedSignal reports whether a signal has yet to fall due.
+func IsDelayedSignal(md message.Metadata, now time.Time) bool {
+	return md[Arrived] == "" && DueTime(md).After(now)
+}
 
 // callerPrefix starts no entry of an index, since those are escaped.
 const callerPrefix = "@"
@@ -91,7 +98,8 @@ const (
 )
 
 // Step is the head of the entry that records what a workflow has asked for. The entry's body is a [Reply], whose Result
-// has the arguments of a command or the key of a signal. That of a [StepFunc] has the function's outcome.
+// has the arguments of a command or the key of a signal. That of a [StepFunc], or of a [StepBatch] whose function has
+// failed, has the function's outcome.
 type Step struct {
 	Kind string `json:"kind"`
 	// Names has its name and any earlier ones, and Nth is how many steps of that name came before it.
@@ -99,18 +107,18 @@ type Step struct {
 	Names []string `json:"names"`
 	Nth   int      `json:"nth,omitempty"`
 	Met   string   `json:"met,omitempty"`
-	// Commands has the names of a command whose step has another.
+	// Commands has the names of a command whose step has another, or those of the many commands of one step.
 	Commands []string `json:"commands,omitempty"`
 	// ID is a tracking number, or the ID of a batch.
 	ID      string    `json:"id,omitempty"`
 	Started time.Time `json:"started"`
 	// Until is the end of a sleep, or the deadline for a signal.
 	Until time.Time `json:"until,omitzero"`
-	// has the arguments of a command or the key of a signal. That of a [StepFunc] has the function's outcome.	// Order is the key of its command's sequence.
+	// Order is the key of its command's sequence.
 	Order string `json:"order,omitempty"`
 	// Polled says that its command does not answer it, so that the workflow has to read the ticket.
 	Polled bool `json:"polled,omitempty"`
-	// Added says that it was recorded before the workflow had come to the last of its earlier steps.
+	// Added says that it was recorded before the workflow had come to the last of its earlier steps that has an effect.
 	Added bool `json:"added,omitempty"`
 	// Follows has the numbers of the failed calls of which the workflow was told since its last such step.
 	Follows []int `json:"follows,omitempty"`

@@ -30,11 +30,7 @@ func SetProgress(ctx context.Context, p progress.Progress) error {
 	if pass == nil || driver.TxFrom(ctx) != nil {
 		return t.setProgress(ctx, p)
 	}
-	if pass.Replaying() {
-		// It has been further.
-		return nil
-	}
-	return pass.Must(t.setProgress(context.WithoutCancel(ctx), p))
+	return pass.Report(ctx, func() error { return t.setProgress(context.WithoutCancel(ctx), p) })
 }
 
 func (t *try) setProgress(ctx context.Context, p progress.Progress) error {

@@ -126,6 +126,9 @@ func describe(s *command.Spec, err error, timedOut bool) (r result) {
 			r.stack = p.Stack
 		}
 		_, r.permanent = errors.AsType[command.PermanentError](err)
+		if errors.As(err, new(workflow.FunctionFailure)) {
+			r.kind = failed
+		}
 		if errors.As(err, new(*workflow.Failure)) {
 			// Another try would be told the same, and a listed error beside it must not hide it.
 			r.kind = failed

@@ -17,10 +17,9 @@ const answersFormat = "%s %d %d"
 
 func (p *Pass) askForAnswer(s *step, md message.Metadata) {
 	md[wire.Answers] = fmt.Sprintf(answersFormat, p.name, s.number, p.replays())
-	if s.Kind != wire.StepCall {
-		return
+	if s.Kind == wire.StepCall {
+		md[wire.Awaited] = "true"
 	}
-	md[wire.Awaited] = "true"
 	if turns := Turns(&p.lease.Row, p.message.Metadata); len(turns) > 0 {
 		md[wire.Turns] = strings.Join(turns, " ")
 	}

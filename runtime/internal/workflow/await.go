@@ -91,13 +91,25 @@ func (p *Pass) Await(ctx context.Context, signal Signal) error {
 
 	switch {
 	case s.isErased():
-		return &Failure{driver.ErrErased}
+		return p.tellErased(at, s)
 	case s.answer.State != wire.Succeeded:
 		return ErrNoSignal
 	case signal.Decode(p.mustOpen(s.answer.body).Result, true) != nil:
 		p.exit(diverged("the signal that the step %v has taken does not fit its present type", at))
 	}
 	return nil
+}
+
+// tellErased stops a workflow that has acted on the signal, since it would now act on the lack of that too.
+func (p *Pass) tellErased(at place, s *step) error {
+	if s.answer.State == wire.Succeeded && s.number < len(p.steps)-1 {
+		if !p.isAccepted() {
+			p.exit(diverged("the signal that the step %v has taken is erased; replay it to go on with ErrErased", at))
+		}
+		erased := &answer{Answer: wire.Answer{State: wire.CancelledState, Ended: p.now(), Erased: true}}
+		p.must(p.recordAnswer(s, erased, nil, driver.Write{}))
+	}
+	return &Failure{driver.ErrErased}
 }
 
 // receive records the answer to a step, or puts the workflow aside. hasKey says that the row has its wait key.
@@ -109,7 +121,7 @@ func (p *Pass) receive(s *step, signal *Signal, digests []string, hasKey bool) {
 		isLate := aside.Wait <= 0
 		// This comes first, since a signal gets its key at any moment.
 		mayCome := isLate && p.hasUnread(signal.Spec, s.Until)
-		if p.takeSignal(s, signal, digests, isLate) {
+		if p.takeSignal(s, signal, digests) {
 			mayCome = true
 		}
 		switch {
@@ -151,14 +163,14 @@ func (p *Pass) hasUnread(spec *command.Spec, by time.Time) bool {
 	})
 }
 
-// takeSignal records the oldest signal, if there is one. Once the step is late, that must have come before its
-// deadline. It reports whether there is one that it could not take.
-func (p *Pass) takeSignal(s *step, signal *Signal, digests []string, isLate bool) (isBusy bool) {
+// takeSignal records the oldest signal, if there is one. That must have come before the step's deadline.
+// It reports whether there is one that it could not take.
+func (p *Pass) takeSignal(s *step, signal *Signal, digests []string) (isBusy bool) {
 	ctx, cancel := p.detached(0)
 	defer cancel()
 	for tries := range takeTries {
-		oldest := p.oldestSignal(ctx, digests)
-		if oldest == nil || isLate && ArrivalOf(&oldest.Row, oldest.Message.Metadata).After(s.Until) {
+		oldest := p.oldestSignal(ctx, digests, s.Until)
+		if oldest == nil {
 			return false
 		}
 		leases, err := driver.Take(ctx, p.store(), []driver.Row{oldest.Row})
@@ -173,16 +185,30 @@ func (p *Pass) takeSignal(s *step, signal *Signal, digests []string, isLate bool
 	return true
 }
 
-func (p *Pass) oldestSignal(ctx context.Context, digests []string) (oldest *driver.Found) {
+func (p *Pass) oldestSignal(ctx context.Context, digests []string, deadline time.Time) (oldest *driver.Found) {
 	for _, digest := range digests {
-		first := driver.Filter{WaitKey: wire.SignalKey(digest), Match: driver.Match{NoPayloads: true}}
-		found, err := p.store().List(ctx, first, "", 1)
-		p.must(err)
-		if len(found) > 0 && (oldest == nil || found[0].Seq < oldest.Seq) {
-			oldest = &found[0]
+		if first := p.firstSignal(ctx, digest, deadline); first != nil && (oldest == nil || first.Seq < oldest.Seq) {
+			oldest = first
 		}
 	}
 	return oldest
+}
+
+// firstSignal reads on only past the signals that were sent for later.
+func (p *Pass) firstSignal(ctx context.Context, digest string, deadline time.Time) *driver.Found {
+	all := driver.Filter{WaitKey: wire.SignalKey(digest), Match: driver.Match{NoPayloads: true}}
+	for limit := 1; ; limit *= 16 {
+		found, err := p.store().List(ctx, all, "", limit)
+		p.must(err)
+		for i, signal := range found {
+			if !ArrivalOf(&signal.Row, signal.Message.Metadata).After(deadline) && !wire.IsDelayedSignal(signal.Message.Metadata, p.now()) {
+				return &found[i]
+			}
+		}
+		if len(found) < limit {
+			return nil
+		}
+	}
 }
 
 // consume ends a signal in the commit that records it. It reports false for one that has been cancelled.

@@ -16,11 +16,56 @@ type cancelledError struct{}
 func (cancelledError) Error() string   { return "the workflow was cancelled" }
 func (cancelledError) Unwrap() []error { return []error{driver.ErrCancelled, context.Canceled} }
 
+// maxAdded is the number of added steps in a row after which the recorded ones are taken to have been removed.
+const maxAdded = 10
+
+// catchingUp is how far a pass has come through the journal.
+type catchingUp struct {
+	// frontier is the journal's, and last its last step. Each is nil once the pass has come to it.
+	// last is also nil once the pass has come to a new step.
+	frontier, last *step
+	// caughtUp says that the pass has come to the frontier, or is not going to.
+	caughtUp    bool
+	addedInARow int
+}
+
+func newCatchingUp(j *journal) (c catchingUp) {
+	c.frontier = j.frontier()
+	c.caughtUp = c.frontier == nil
+	if len(j.steps) > 0 {
+		c.last = j.steps[len(j.steps)-1]
+	}
+	return c
+}
+
+// comeTo is given nil for a step that is not recorded.
+func (c *catchingUp) comeTo(s *step) {
+	if s == nil || s == c.last {
+		c.last = nil
+	}
+	if s == c.frontier {
+		c.frontier = nil
+	}
+	c.addedInARow++
+	if s != nil && !s.Added {
+		c.addedInARow = 0
+	}
+	c.caughtUp = c.caughtUp || c.frontier == nil || c.addedInARow > maxAdded
+}
+
+// missedByCancellation returns a step of which the workflow has not heard since its cancellation, or nil.
+func (p *Pass) missedByCancellation() *step {
+	if !p.cancelled || p.cancel == nil || !p.cancel.Added || p.isAccepted() {
+		return nil
+	}
+	return p.frontier
+}
+
 // meet ends the workflow's context if the cancellation is at a place. s is the step there, or nil.
 //
 // A cancellation meets only a step that has told the workflow nothing yet. It passes one that a deploy has added before
 // the recorded ones, or the workflow would never hear what those have done, and so not compensate. It passes no sleep
-// and no wait for a signal, though, since the recorded ones may have been removed.
+// and no wait for a signal, though, since the recorded ones may have been removed. A person then has to look.
 func (p *Pass) meet(at place, s *step) {
 	isOpen := s == nil || !s.isOver() && s.Kind != wire.StepSubmit
 	if s != nil && s.Kind == wire.StepSleep && !p.now().Before(s.Until) {
@@ -35,7 +80,7 @@ func (p *Pass) meetIf(at place, s *step, mayMeet bool) {
 	case p.cancelled:
 		return
 	case p.cancel != nil:
-		isLater := s != nil && s.number > p.cancel.number
+		isLater := s != nil && s.number > p.cancel.number && !s.Added
 		if !mayMeet && !isLater && !at.is(p.cancel.place()) {
 			return
 		}
@@ -51,6 +96,7 @@ func (p *Pass) meetIf(at place, s *step, mayMeet bool) {
 func (p *Pass) stageCancellation(at place) {
 	s := &step{number: p.nextNumber()}
 	s.Step = wire.Step{Kind: wire.StepCancel, Met: at.kind, Names: at.names, Nth: at.nth, Started: p.now()}
+	s.Added = p.frontier != nil
 	p.stage(s)
 }
 

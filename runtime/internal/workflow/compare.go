@@ -22,9 +22,12 @@ func diverged(format string, args ...any) stop {
 	return stop{End: End{Diverged: "the workflow has diverged: " + fmt.Sprintf(format, args...)}}
 }
 
+// isAccepted reports a workflow that a person has replayed after it had diverged.
+func (p *Pass) isAccepted() bool { return p.message.Metadata[wire.Accepts] != "" }
+
 // diverge stops the pass, unless a person has accepted that. The caller then rewrites the step.
 func (p *Pass) diverge(format string, args ...any) {
-	if p.message.Metadata[wire.Accepts] == "" {
+	if !p.isAccepted() {
 		p.exit(diverged(format+"; replay it to go on with the recorded answer", args...))
 	}
 }
@@ -97,10 +100,12 @@ func compact(data []byte) []byte {
 	return buffer.Bytes()
 }
 
-func (p *Pass) compareMany(at place, s *step, arguments [][]byte) {
-	digest := digestOf(arguments)
-	if s.refusal() == nil && !bytes.Equal(p.mustOpen(s.body).Result, digest) {
+func (p *Pass) compareMany(at place, s *step, many Many) {
+	digest := digestOf(many.Arguments)
+	isNew := func(names []string) bool { return !shareOne(s.Commands, names) }
+	if !bytes.Equal(p.mustOpen(s.body).Result, digest) || slices.ContainsFunc(many.Names, isNew) {
 		p.diverge("the step %v was made with other commands or other arguments", at)
+		s.Commands = slices.Concat(many.Names...)
 		p.rewrite(s, digest, nil)
 	}
 }

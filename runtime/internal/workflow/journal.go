@@ -28,8 +28,9 @@ type step struct {
 	erased bool
 	// answer is nil if none has been recorded.
 	answer *answer
-	// followed says that it is a failed call after which the workflow has gone on.
-	followed bool
+	// hasFollower says that it is a failed call after which the workflow has made another step with an effect.
+	// stands says that such a step has not failed too, so that a replay leaves this one as it is.
+	hasFollower, stands bool
 }
 
 type answer struct {
@@ -39,6 +40,11 @@ type answer struct {
 
 // isOver reports whether the step has an answer to give.
 func (s *step) isOver() bool { return s.erased || s.answer != nil && s.answer.State != "" }
+
+// isOfFunction reports a step whose body has what a function has returned.
+func (s *step) isOfFunction() bool {
+	return s.Kind == wire.StepFunc || s.Kind == wire.StepBatch && s.ID == "" && s.refusal() == nil
+}
 
 // isErased reports whether the step's arguments or its answer have been erased.
 func (s *step) isErased() bool { return s.erased || s.answer != nil && s.answer.Erased }
@@ -96,8 +102,6 @@ type journal struct {
 	byTicket map[string]*step
 	// cancel is nil unless the workflow was cancelled.
 	cancel *step
-	// frontier is the last step before that which was not added behind the others, or nil.
-	frontier *step
 }
 
 func newJournal(name string) *journal {
@@ -112,6 +116,7 @@ func (j *journal) load(ctx context.Context, store driver.Store) error {
 			err = j.take(entries)
 		}
 		if err != nil || len(entries) < readAtOnce {
+			j.findStanding()
 			return err
 		}
 		from = entries[len(entries)-1].Number + 1
@@ -162,7 +167,7 @@ func (j *journal) add(s *step) {
 	if s.Answer != nil {
 		s.answer = &answer{Answer: *s.Answer}
 	}
-	if s.Kind == wire.StepFunc {
+	if s.isOfFunction() {
 		s.answer.body = s.body
 	}
 	for _, name := range s.Names {
@@ -172,11 +177,35 @@ func (j *journal) add(s *step) {
 		j.byTicket[s.ID] = cmp.Or(j.byTicket[s.ID], s)
 	}
 	for _, number := range s.Follows {
-		j.steps[number].followed = true
+		j.steps[number].hasFollower = true
 	}
-	if !s.Added && j.cancel == nil {
-		j.frontier = s
+}
+
+func (j *journal) findStanding() {
+	for _, s := range slices.Backward(j.steps) {
+		if s.Kind == wire.StepCall && s.hasFailed() && !s.isErased() && !s.stands {
+			continue
+		}
+		for _, number := range s.Follows {
+			j.steps[number].stands = true
+		}
 	}
+}
+
+// frontier returns the last step before any cancellation which a workflow may have to undo, or nil.
+// It leaves out those that were added behind the others.
+func (j *journal) frontier() *step {
+	before := j.steps
+	if j.cancel != nil {
+		before = before[:j.cancel.number]
+	}
+	for _, s := range slices.Backward(before) {
+		isWait := s.Kind == wire.StepSleep || s.Kind == wire.StepTicket || s.Kind == wire.StepAwait && !s.isOver()
+		if !s.Added && !isWait && !s.hasFailed() {
+			return s
+		}
+	}
+	return nil
 }
 
 // find returns the step at a place, or nil.

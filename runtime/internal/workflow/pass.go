@@ -48,8 +48,9 @@ type Pass struct {
 
 	// counts has how many steps of each name it has come to.
 	counts map[identity]int
-	// caughtUp says that it has come to the journal's frontier, and cancelled that it has met the cancellation.
-	caughtUp, cancelled bool
+	// cancelled says that it has met the cancellation.
+	cancelled bool
+	catchingUp
 	// told has the numbers of the failed calls that it was told of, and that no step has followed yet.
 	told []int
 	unrecorded
@@ -74,7 +75,7 @@ func From(ctx context.Context) *Pass {
 func newPass(try context.Context, r *Run, yield func() (resume func())) *Pass {
 	p := &Pass{
 		Run: r, yield: yield, try: try, stopped: make(chan struct{}),
-		counts: map[identity]int{}, caughtUp: r.frontier == nil,
+		counts: map[identity]int{}, catchingUp: newCatchingUp(r.journal),
 	}
 	p.ctx, p.end = context.WithCancelCause(context.WithValue(context.WithoutCancel(try), passKey{}, p))
 	p.live, p.halt = context.WithCancelCause(context.Background())
@@ -123,14 +124,23 @@ func (p *Pass) afterReturn(err error) stop {
 	case p.hasLeftOut() != "":
 		return stop{End: End{Diverged: p.hasLeftOut()}}
 	}
-	return stop{End: End{Err: err, GivesUp: p.givesUp(err)}}
+	givesUp := p.givesUp(err)
+	if missed := p.missedByCancellation(); missed != nil && (err == nil || givesUp) {
+		return diverged("it was cancelled before it came to the step %v again, and so has not undone that; "+
+			"see to that by hand, and replay it to end it", missed.place())
+	}
+	return stop{End: End{Err: err, GivesUp: givesUp}}
 }
 
 // afterHalt counts a timeout as a failure if nothing was recorded, or the workflow might time out for ever.
 func (p *Pass) afterHalt() stop {
-	if errors.Is(context.Cause(p.live), errTimedOut) && p.Steps() == p.loaded {
+	switch cause := context.Cause(p.live); {
+	case p.Steps() != p.loaded:
+	case errors.Is(cause, errTimedOut):
 		return stop{End: End{Err: fmt.Errorf("timed out after %v, with no new step: %w",
 			p.spec.Timeout, context.DeadlineExceeded)}}
+	case errors.Is(p.try.Err(), context.DeadlineExceeded):
+		return stop{End: End{Err: fmt.Errorf("a middleware's deadline has passed, with no new step: %w", cause)}}
 	}
 	return stop{End: End{Aside: new(Aside)}}
 }
@@ -196,8 +206,8 @@ func (p *Pass) count(kind string, names []string) place {
 func (p *Pass) reach(kind string, names []string) (place, *step) {
 	at := p.count(kind, names)
 	s := p.find(at)
+	p.comeTo(s)
 	if s != nil {
-		p.caughtUp = p.caughtUp || s == p.frontier
 		p.recordErrors()
 	}
 	p.meet(at, s)
@@ -218,14 +228,14 @@ func (p *Pass) admit(ctx context.Context) error {
 	return nil
 }
 
-// Replaying reports whether the pass has yet to come to the last step that is recorded.
-func (p *Pass) Replaying() bool { return !p.caughtUp }
-
-// Must puts the workflow aside after an error of the store.
-func (p *Pass) Must(err error) error {
-	if err != nil && p.stop.Load() != nil {
-		return ErrSuspended
+// Report stores the workflow's progress through set, unless the workflow has been further before.
+func (p *Pass) Report(ctx context.Context, set func() error) error {
+	if err := p.enter(ctx); err != nil {
+		return err
 	}
-	p.must(err)
+	defer p.leave()
+	if p.last == nil {
+		p.must(set())
+	}
 	return nil
 }

@@ -119,7 +119,7 @@ func (p *Pass) givesUp(err error) bool {
 	// The error's own methods may panic.
 	_ = guard.Call(func() error {
 		isPanic = errors.As(err, new(*guard.Panic))
-		isFailure = errors.As(err, new(*Failure))
+		isFailure = errors.As(err, new(*Failure)) || errors.As(err, new(FunctionFailure))
 		return nil
 	})
 	return err != nil && p.asked.Err() != nil && !p.hasUnrecordedError && !isPanic && !isFailure

@@ -13,6 +13,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/encryption"
+	"github.com/asyncgen/asyncgen/runtime/internal/guard"
+	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -37,8 +39,8 @@ type Draft struct {
 	// Answers says that a worker of this service will end it.
 	Answers bool
 	// Queue commits it, and returns its tracking number, or that of the call which it repeats.
-	// With again it is made a second time, and so has its dedupe key already.
-	Queue func(via dedupe.Committer, again bool) (id string, err error)
+	// With hasKey it is made a second time, and has its dedupe key from the first.
+	Queue func(via dedupe.Committer, hasKey bool) (id string, err error)
 }
 
 // Answer is what a workflow is told of a command.
@@ -167,9 +169,9 @@ func (s *step) refusal() error {
 	case s.Answer == nil || s.Answer.Refusal == "":
 		return nil
 	case s.Answer.TooLarge:
-		return driver.TooLarge(errors.New(s.Answer.Refusal))
+		return Refusal(driver.TooLarge(errors.New(s.Answer.Refusal)))
 	}
-	return marked{errors.New(s.Answer.Refusal), dedupe.ErrKeyReused}
+	return Refusal(marked{errors.New(s.Answer.Refusal), dedupe.ErrKeyReused})
 }
 
 // Turns returns the keys of the sequences that a command holds, with those of the workflows that wait for it.
@@ -191,7 +193,9 @@ type Many struct {
 	// ID is that of their batch, or empty. Arguments has those of each, before any encryption.
 	ID        string
 	Arguments [][]byte
-	Queue     func(via dedupe.Committer) error
+	// Names has those of each kind of command among them.
+	Names [][]string
+	Queue func(via dedupe.Committer) error
 }
 
 // SendMany queues what compose returns, unless that is recorded, and returns the ID of its batch.
@@ -206,23 +210,36 @@ func (p *Pass) SendMany(ctx context.Context, kind string, names []string, compos
 	defer p.leave()
 
 	at, s := p.reach(kind, names)
-	if s == nil {
+	switch {
+	case s == nil:
 		if err := p.admit(ctx); err != nil {
-			return "", err
+			return "", Refusal(err)
 		}
+	case s.refusal() != nil:
+		return "", s.refusal()
+	case s.isOfFunction():
+		return "", p.errorOf(s, nil)
 	}
 	many, err := compose()
 	p.checkLive()
 	p.mustBeLasting(err)
-	if err != nil {
+	switch {
+	case s != nil && err != nil:
+		p.diverge("the step %v was made, and now fails: %s", at, redact.Text(guard.Text(err)))
+		return s.ID, nil
+	case s != nil:
+		p.compareMany(at, s, many)
+		return s.ID, nil
+	case err != nil && kind == wire.StepAll:
 		return "", err
-	}
-	if s != nil {
-		p.compareMany(at, s, many.Arguments)
-		return s.ID, s.refusal()
 	}
 
 	s = p.newStep(at)
+	if err != nil {
+		p.stageError(s, err)
+		return "", p.errorOf(s, err)
+	}
+	s.Commands = slices.Concat(many.Names...)
 	s.ID = many.ID
 	s.body = p.mustSeal(wire.Reply{Result: digestOf(many.Arguments)})
 	s.Answer = &wire.Answer{State: wire.Succeeded, Ended: s.Started}

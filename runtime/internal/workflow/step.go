@@ -40,7 +40,7 @@ func Step[T any](ctx context.Context, p *Pass, name string, fn func(context.Cont
 	var own error
 	if s == nil {
 		if err := p.admit(ctx); err != nil {
-			return result, fmt.Errorf("async: step %q: %w", name, err)
+			return result, fmt.Errorf("async: step %q: %w", name, Refusal(err))
 		}
 		s, own = p.runFunc(ctx, at, func(ctx context.Context) ([]byte, error) {
 			value, err := fn(ctx)
@@ -54,11 +54,10 @@ func Step[T any](ctx context.Context, p *Pass, name string, fn func(context.Cont
 		return result, fmt.Errorf("async: step %q: %w", name, errCancelled)
 	}
 
-	reply := p.mustOpen(s.body)
-	if reply.Error != nil {
-		return result, withMarks(p.Remote(p.spec, reply.Error), s, own)
+	if s.Answer.State != wire.Succeeded {
+		return result, p.errorOf(s, own)
 	}
-	if err := (codec.JSON{}).Unmarshal(reply.Result, &result, true); err != nil {
+	if err := (codec.JSON{}).Unmarshal(p.mustOpen(s.body).Result, &result, true); err != nil {
 		p.exit(diverged("the result of the step %v does not fit its present type, %T", at, result))
 	}
 	return result, nil
@@ -120,6 +119,12 @@ func (p *Pass) runFunc(ctx context.Context, at place, fn func(context.Context) (
 	if wasCancelled {
 		p.record("")
 	}
+	p.stageError(s, err)
+	return s, err
+}
+
+// stageError leaves the error of a step's function to be recorded with the next step.
+func (p *Pass) stageError(s *step, err error) {
 	s.Answer = &wire.Answer{State: wire.Dead, Ended: p.now(), Permanent: errors.As(err, new(command.PermanentError))}
 	s.Answer.TooLarge = driver.IsTooLarge(err)
 	if p.spec.Lists(err) {
@@ -130,7 +135,6 @@ func (p *Pass) runFunc(ctx context.Context, at place, fn func(context.Context) (
 	s.body = p.mustSeal(wire.Reply{Error: failure})
 	p.stage(s)
 	p.hasUnrecordedError = true
-	return s, err
 }
 
 // callFunc gives a function the context of an ordinary method.
@@ -151,9 +155,13 @@ func (p *Pass) callFunc(
 	return result, false, err
 }
 
-// withMarks gives the decoded error of a function the marks that say how it is to be tried again.
+// errorOf returns the decoded error of a function, with the marks that say how it is to be tried again.
 // own is the error itself, or nil if that was recorded earlier. Only the last step's error decides on a wait.
-func withMarks(err error, s *step, own error) error {
+func (p *Pass) errorOf(s *step, own error) error {
+	err := p.Remote(p.spec, p.mustOpen(s.body).Error)
+	if s.Answer.State != wire.Rejected {
+		err = FunctionFailure{err}
+	}
 	if snooze, ok := errors.AsType[command.SnoozeError](own); ok {
 		err = marked{err, snooze}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
@@ -67,6 +68,8 @@ func (p *Pass) answerOf(ctx context.Context, at place, s *step, c *Command) (Ans
 	for lingered := false; ; lingered = true {
 		p.takeHeard()
 		if s.isOver() {
+			// One cancellation may have reached both, and the command first.
+			p.meetIf(at, nil, p.caughtUp && s.wasCancelled() && s.number == len(p.steps)-1)
 			return p.tell(ctx, s)
 		}
 		p.meetIf(at, nil, p.caughtUp)
@@ -91,10 +94,10 @@ func (p *Pass) tell(ctx context.Context, s *step) (Answer, error) {
 		return Answer{}, &Failure{driver.ErrErased}
 	}
 	a := Answer{ID: s.ID, Reply: p.mustOpen(s.answer.body), Failed: s.hasFailed()}
-	if s.answer.State == wire.CancelledState && p.isCancelled(ctx) {
+	if s.wasCancelled() && p.isCancelled(ctx) {
 		return Answer{}, errCancelled
 	}
-	if a.Failed && !s.followed {
+	if a.Failed && !s.hasFollower {
 		p.told = append(p.told, s.number)
 	}
 	return a, nil
@@ -102,23 +105,14 @@ func (p *Pass) tell(ctx context.Context, s *step) (Answer, error) {
 
 // mayMakeAgain reports a failure from before a replay, after which the workflow has not gone on.
 func (p *Pass) mayMakeAgain(ctx context.Context, s *step) bool {
-	return s.hasFailed() && !s.isErased() && !s.followed && s.answer.Replays < p.replays() && !p.isCancelled(ctx)
+	return s.hasFailed() && !s.isErased() && !s.stands && s.answer.Replays < p.replays() && !p.isCancelled(ctx)
 }
 
 // makeAgain queues a failed call again, under its tracking number. c is nil for a command that was submitted.
 func (p *Pass) makeAgain(s *step, c *Command) {
 	open := &answer{Answer: wire.Answer{Replays: p.replays()}}
 	if c != nil && s.Kind == wire.StepCall && !s.Polled && !c.Spec.Workflow {
-		draft, err := p.compose(*c)
-		if err != nil {
-			return
-		}
-		draft.Message.UUID = s.ID
-		p.askForAnswer(s, draft.Message.Metadata)
-		_, err = draft.Queue(committer(func(_ context.Context, w driver.Write) error {
-			return p.recordAnswer(s, open, nil, w)
-		}), true)
-		p.must(err)
+		p.callAgain(s, *c, open)
 		return
 	}
 	// Any other has left a dead letter, which a person may have replayed already.
@@ -130,6 +124,35 @@ func (p *Pass) makeAgain(s *step, c *Command) {
 	open.Polled = true
 	p.must(p.recordAnswer(s, open, nil, driver.Write{}))
 }
+
+// callAgain gives a step an open answer, unless its command is refused now.
+func (p *Pass) callAgain(s *step, c Command, open *answer) {
+	draft, err := p.compose(c)
+	if err != nil {
+		return
+	}
+	md := draft.Message.Metadata
+	draft.Message.UUID = s.ID
+	p.askForAnswer(s, md)
+	via := committer(func(_ context.Context, w driver.Write) error { return p.recordAnswer(s, open, nil, w) })
+	holder, err := draft.Queue(via, false)
+	switch {
+	case errors.Is(err, dedupe.ErrKeyReused) || s.answer == open:
+	case err != nil:
+		p.must(err)
+	case holder == s.ID:
+		_, err = draft.Queue(via, true)
+		p.must(err)
+	default:
+		// Another call has taken its dedupe key meanwhile.
+		s.ID = holder
+		s.Polled = true
+		p.entries = append(p.entries, p.entryOf(s, md))
+		p.must(via(p.ctx, driver.Write{}))
+	}
+}
+
+func (s *step) wasCancelled() bool { return s.answer != nil && s.answer.State == wire.CancelledState }
 
 func (s *step) isPolled() bool { return s.Polled || s.answer != nil && s.answer.Polled }
 

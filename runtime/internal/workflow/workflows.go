@@ -30,11 +30,26 @@ var (
 		"do it inside async.Step, with the context that its function gets")
 )
 
-// Failure wraps the unlisted error of a call. A workflow that returns one is a dead letter at once.
+// Failure wraps the unlisted error of a call, or its refusal.
+// A workflow that returns one is a dead letter at once.
 type Failure struct{ Err error }
 
 func (f *Failure) Error() string { return f.Err.Error() }
 func (f *Failure) Unwrap() error { return f.Err }
+
+// Refusal makes a [Failure] of the reason, if there is one, for which a workflow's command was not queued.
+func Refusal(err error) error {
+	if err == nil || errors.Is(err, errCancelled) || errors.Is(err, ErrSuspended) {
+		return err
+	}
+	return &Failure{err}
+}
+
+// FunctionFailure wraps the unlisted error of a step's function. A workflow that returns one has failed, even beside a
+// listed error or after its cancellation, since the function may have been a compensation.
+type FunctionFailure struct{ error }
+
+func (f FunctionFailure) Unwrap() error { return f.error }
 
 // Workflows is those of one service, in one process. The service has a store.
 type Workflows struct {
