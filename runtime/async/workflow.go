@@ -181,6 +181,7 @@ func (s *service) wireWorkflows(m *meter.Meter, values command.ContextValues) {
 		Service: cfg.Queue, Transport: s.transport, Box: s.box, Routes: s.routes, Outcomes: s.outcomes,
 		Retention: cfg.retention(s.transport), Meter: m, Values: values.Essential(), Remote: remoteError,
 		Timeout: cfg.SendTimeout, MaxPayload: cfg.MaxPayload, Closing: s.closing,
+		Durable: s.transport.Store.Driver().Durable,
 		Replay: func(ctx context.Context, id string) error {
 			_, err := s.wireDeadLetters(ctx, cfg.Queue).Replay(ctx, report.Filter{ID: id})
 			return err

@@ -27,7 +27,9 @@ type Slots struct {
 	// ahead and normal have a channel for each waiter, which closes when that has a slot.
 	ahead, normal []chan struct{}
 	demand        *demand
-	passed        Passed
+	// reserved is the last turn's, or nil.
+	reserved *reservation
+	passed   Passed
 	// demandsTurn says that the demand is served next at the normal level, which it shares with the waiters.
 	demandsTurn bool
 	// expected has, for each command that is likely to be fetched, when that is given up. timer is set for the first.
@@ -46,6 +48,12 @@ func (s *Slots) Acquire(ctx context.Context, ahead bool) bool {
 	}
 	if s.free > 0 && s.demand.wanted == [wire.Levels]int{} {
 		s.free--
+		s.mu.Unlock()
+		return true
+	}
+	if r := s.reserved; ahead && r != nil && r.n > 0 {
+		// It need not wait for the store. The turn's row gets the next slot, or is given back.
+		r.n--
 		s.mu.Unlock()
 		return true
 	}
@@ -192,7 +200,7 @@ func (d *demand) take(most int) (taken [wire.Levels]int) {
 	return taken
 }
 
-// reservation is the slots that one turn has. A nil one has none.
+// reservation is the slots that one turn has. A nil one has none. Their mutex guards n.
 type reservation struct {
 	slots *Slots
 	n     int
@@ -204,16 +212,31 @@ func (s *Slots) reserve(free [wire.Levels]int) *reservation {
 	if n == 0 {
 		return nil
 	}
-	return &reservation{slots: s, n: n, timer: time.AfterFunc(maxReserved, func() { s.add(n) })}
+	r := &reservation{slots: s, n: n}
+	r.timer = time.AfterFunc(maxReserved, func() { r.keep(0) })
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.reserved = r
+	return r
 }
 
 // end keeps up to so many of the slots, frees the rest, and returns how many it has kept.
 // A turn that was too slow has lost all of them.
 func (r *reservation) end(needed int) (kept int) {
-	if r == nil || !r.timer.Stop() {
+	if r == nil {
 		return 0
 	}
+	r.timer.Stop()
+	return r.keep(needed)
+}
+
+func (r *reservation) keep(needed int) (kept int) {
+	s := r.slots
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	kept = min(needed, r.n)
-	r.slots.add(r.n - kept)
+	s.free += r.n - kept
+	r.n = 0
+	s.dispatch()
 	return kept
 }

@@ -48,6 +48,9 @@ func (s *Sender) composeFor(ctx context.Context, p *workflow.Pass, r Request, ba
 }
 
 func (s *Sender) draft(ctx context.Context, p *workflow.Pass, kind string, r Request) (*workflow.Draft, error) {
+	if kind == wire.StepCall && r.Priority == nil && !r.Spec.Flow.IsSet() {
+		r.Priority = new(p.LevelOfCalls())
+	}
 	c, err := s.composeFor(ctx, p, r, "")
 	if err == nil && kind == wire.StepCall {
 		err = c.checkCall()

@@ -33,6 +33,7 @@ type flight struct {
 // beginWorkflow gives the delivery of a workflow its run. One that was in a crash may have steps that its row does not
 // tell of.
 func (c *Consumer) beginWorkflow(d *delivery) {
+	c.runner.Workflows.Begins(d.msg.Metadata)
 	if d.isWorkflow && !d.erased {
 		isNew := d.steps() == 0 && !d.mayHaveCrashed()
 		d.flight = &flight{Run: c.runner.Workflows.NewRun(d.route, d.lease), isRead: isNew}

@@ -19,6 +19,7 @@ func (p *Pass) askForAnswer(s *step, md message.Metadata) {
 	md[wire.Answers] = fmt.Sprintf(answersFormat, p.name, s.number, p.replays())
 	if s.Kind == wire.StepCall {
 		md[wire.Awaited] = "true"
+		p.isCallHere.Store(false)
 	}
 	if turns := Turns(&p.lease.Row, p.message.Metadata); len(turns) > 0 {
 		md[wire.Turns] = strings.Join(turns, " ")
@@ -45,6 +46,17 @@ func WakeFor(service string, md message.Metadata, o *wire.Outcome, isErased bool
 	entry := answerEntry(journal, step, a, md)
 	entry.Service = service
 	return &driver.Wake{Journal: journal, Key: wire.CallKey(step), Entries: []driver.JournalEntry{entry}}
+}
+
+// Begins is told of each command that is about to run here. A workflow that waits for it here need not ask the store.
+func (w *Workflows) Begins(md message.Metadata) {
+	if md[wire.Awaited] == "" {
+		return
+	}
+	journal, _, _ := strings.Cut(md[wire.Answers], " ")
+	if found, isHere := w.running.Load(journal); isHere {
+		found.(*Run).isCallHere.Store(true)
+	}
 }
 
 // Heard follows the commit of a wake. It spares a workflow that runs here the reading of its answer.

@@ -56,6 +56,7 @@ func (p *Pass) commit(w driver.Write) error {
 		note.Entries[i].Service = p.Service
 	}
 	w.Note = &note
+	defer p.lend()()
 	ctx, cancel := p.detached(w.Allowance())
 	defer cancel()
 	if err := p.Transport.Commit(ctx, w); err != nil {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -28,6 +29,9 @@ type Run struct {
 	// asked ends when somebody asks for its cancellation.
 	asked context.Context
 	ask   context.CancelFunc
+
+	// isCallHere says that its last call has begun in this process.
+	isCallHere atomic.Bool
 
 	mu sync.Mutex
 	// heard has the answers that this process has recorded, and hears is raised with each.

@@ -62,6 +62,9 @@ func (p *Pass) Adopt(md message.Metadata) bool {
 	return true
 }
 
+// LevelOfCalls is one above the workflow's own, so that those under way end before more begin.
+func (p *Pass) LevelOfCalls() wire.Level { return max(wire.High, p.lease.Row.Level()-1) }
+
 // Send queues a command unless that is recorded. For a call, it then waits for the answer.
 func (p *Pass) Send(ctx context.Context, c Command) (Answer, error) {
 	names := c.Spec.Names()

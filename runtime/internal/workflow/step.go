@@ -141,10 +141,14 @@ func (p *Pass) stageError(s *step, err error) {
 func (p *Pass) callFunc(
 	ctx context.Context, at place, fn func(context.Context) ([]byte, error),
 ) (result []byte, wasCancelled bool, err error) {
-	ctx, cancel := context.WithDeadlineCause(context.WithValue(ctx, passKey{}, nil), p.deadline, errTimedOut)
+	if ctx.Done() != p.ctx.Done() {
+		// It may not end with the pass.
+		var stop context.CancelFunc
+		ctx, stop = driver.Either(ctx, p.live)
+		defer stop()
+	}
+	ctx, cancel := driver.WithTimeout(context.WithValue(ctx, passKey{}, nil), time.Until(p.deadline))
 	defer cancel()
-	ctx, stop := driver.Either(ctx, p.live)
-	defer stop()
 	done := p.cancelDuring(at)
 	// A workflow may recover from the function's panic.
 	defer func() { wasCancelled = done() }()

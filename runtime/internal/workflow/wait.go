@@ -191,7 +191,9 @@ func (p *Pass) linger(s *step) {
 			if waited >= length {
 				return
 			}
-			p.readAnswers(s)
+			if s.Kind != wire.StepCall || !p.isCallHere.Load() {
+				p.readAnswers(s)
+			}
 			look.Reset(min(waited, length-waited))
 		case <-asked:
 			return

@@ -69,11 +69,14 @@ type Workflows struct {
 	// Timeout bounds one call to the store, and MaxPayload the result of a step.
 	Timeout    time.Duration
 	MaxPayload int
+	// Durable says that the store is a database.
+	Durable bool
 	// Closing ends when no more steps are to start.
 	Closing context.Context
 
 	// running has the *Run of each journal whose workflow runs here.
 	running sync.Map
+	lending lending
 }
 
 func (w *Workflows) store() driver.Store { return w.Transport.Store }
