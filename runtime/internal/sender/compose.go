@@ -131,7 +131,7 @@ func (s *Sender) remember(ctx context.Context, c *call) error {
 	return err
 }
 
-// address gives a signal the key by which a workflow finds it. One that is delayed gets that from a worker, when it is due.
+// address gives a signal the key by which a workflow finds it.
 func (s *Sender) address(c *call) error {
 	if !c.Spec.IsSignal() {
 		return nil
