@@ -51,7 +51,9 @@ func isRandom(fn *types.Func) bool {
 	case "crypto/rand":
 		return true
 	case "uuid", "github.com/google/uuid":
-		return slices.Contains([]string{"New", "NewString", "NewRandom", "NewUUID", "NewV4", "NewV6", "NewV7"}, fn.Name())
+		return slices.Contains(
+			[]string{"New", "NewString", "NewRandom", "NewUUID", "NewV4", "NewV6", "NewV7"}, fn.Name(),
+		)
 	}
 	return false
 }

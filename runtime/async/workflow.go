@@ -26,8 +26,8 @@ var (
 	ErrErased = driver.ErrErased
 )
 
-// Step runs fn once for a workflow, and records its result. When the workflow runs again from the top, Step returns that
-// result and does not call fn. Use it for whatever is no command and may change: the clock, a query, an HTTP call.
+// Step runs fn once for a workflow, and records its result. When the workflow runs again from the top, Step returns
+// that result and does not call fn. Use it for whatever is no command and may change: the clock, a query, an HTTP call.
 //
 // A step is known by its name, and by how many steps of that name came before it. The result is returned as it is
 // decoded from JSON, also the first time, and has at most [Config.MaxPayload] bytes. fn may run again after a crash.
@@ -117,8 +117,8 @@ type StepInfo struct {
 	// Name is the one that it was given, or that of its command or its signal.
 	Name string
 	Kind StepKind
-	// State is [StateWaiting] until the step has its answer. A send has succeeded once it is queued, a step that has failed
-	// is dead, and an Await that has timed out is expired.
+	// State is [StateWaiting] until the step has its answer. A send has succeeded once it is queued, a step that has
+	// failed is dead, and an Await that has timed out is expired.
 	State State
 	// ID is the tracking number of its command or its signal, or the ID of its batch.
 	ID string

@@ -43,7 +43,8 @@ func TestAWorkflowOfThreeDaysNeedsNoSleep(t *testing.T) {
 		t.Fatal(err)
 	}
 	refunds, notices := asynctest.Sent[testjobs.TasksRefundCommand](q), asynctest.Sent[testjobs.TasksNotifyCommand](q)
-	if len(refunds) != 1 || refunds[0].Command.Key != "late" || len(notices) != 1 || notices[0].Command.Key != "packed" {
+	if len(refunds) != 1 || refunds[0].Command.Key != "late" || len(notices) != 1 ||
+		notices[0].Command.Key != "packed" {
 		t.Errorf("it has sent %+v and %+v", refunds, notices)
 	}
 	if took := q.Now().Sub(began); took.Round(time.Second) != 72*time.Hour || passes < 2*4 {

@@ -33,7 +33,9 @@ func TestAWorkflowHasOneTraceAndRepeatsNothing(t *testing.T) {
 		shop := r.ShopWorker(async.Config{Telemetry: telemetry},
 			func(ctx context.Context, s *backendtest.Shop, key string, n int) error {
 				_, err := s.Charge(ctx, key, n)
-				return errors.Join(err, async.Sleep(ctx, "nap", time.Hour), s.Notify(ctx, key, n), s.Refund(ctx, key, n))
+				return errors.Join(
+					err, async.Sleep(ctx, "nap", time.Hour), s.Notify(ctx, key, n), s.Refund(ctx, key, n),
+				)
 			}, func(context.Context, string, int) error {
 				time.Sleep(time.Second)
 				return nil
@@ -52,8 +54,9 @@ func TestAWorkflowHasOneTraceAndRepeatsNothing(t *testing.T) {
 			got[span.Name()+" "+command.AsString()]++
 		}
 		if diff := cmp.Diff(map[string]int{
-			"send shop plan.ordered": 1, "send shop charge": 1, "send shop notify": 1, "send shop refund": 1,
-			"process shop plan.ordered": 4, "process shop charge": 1, "process shop notify": 1, "process shop refund": 1,
+			"send shop plan.ordered": 1, "send shop charge": 1, "send shop notify": 1,
+			"send shop refund": 1, "process shop plan.ordered": 4, "process shop charge": 1,
+			"process shop notify": 1, "process shop refund": 1,
 		}, got); diff != "" {
 			t.Error(diff)
 		}

@@ -15,7 +15,9 @@ func (c *comparison) workflows(before *message) {
 	case len(now) == 0:
 		c.refuse("keep signal=", "signal= was removed, so the workflows that await it would never get it")
 	default:
-		c.refuse(newCommand, "the key of its signal changed from %s to %s, so the workflows that await it would miss it",
-			keyName(was), keyName(now))
+		c.refuse(
+			newCommand, "the key of its signal changed from %s to %s, so the workflows that await it would miss it",
+			keyName(was), keyName(now),
+		)
 	}
 }

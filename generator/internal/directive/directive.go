@@ -51,7 +51,9 @@ func Parse(comment string) (Options, []Problem) {
 			problems = append(problems, Problem{w.offset, err.Error()})
 		}
 	}
-	err := cmp.Or(opts.checkWorkflow(seen), opts.checkTimer(), opts.checkQueues(), opts.checkFlow(), opts.checkIndexes())
+	err := cmp.Or(
+		opts.checkWorkflow(seen), opts.checkTimer(), opts.checkQueues(), opts.checkFlow(), opts.checkIndexes(),
+	)
 	if err != nil && len(problems) == 0 {
 		problems = append(problems, Problem{words[0].offset, err.Error()})
 	}

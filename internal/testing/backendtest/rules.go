@@ -40,7 +40,7 @@ const (
 )
 
 func rules() []rule {
-	const stored = needsStore | contract
+	const stored, long = needsStore | contract, needsStore | needsFakeTime
 	return []rule{
 		{"transport", "WorkersShareWhatWasSentBefore", workersShare, contract},
 		{"transport", "DelaysAreNeverEarly", delaysAreNeverEarly, differsBesideStore | contract},
@@ -162,33 +162,39 @@ func rules() []rule {
 		{"workflow", "ManyCommandsAreOneStep", manyCommandsAreOneStep, needsStore},
 		{"workflow", "AStepsErrorIsToldAgainOnceAStepFollows", aStepsErrorIsToldAgainOnceAStepFollows, needsStore},
 		{"workflow", "AttemptsCountFromTheLastStep", attemptsCountFromTheLastStep, needsStore},
-		{"workflow", "AFailedCallIsADeadLetterThatAReplayMakesAgain", aFailedCallIsADeadLetterThatAReplayMakesAgain, stored},
+		{
+			"workflow", "AFailedCallIsADeadLetterThatAReplayMakesAgain", aFailedCallIsADeadLetterThatAReplayMakesAgain,
+			stored,
+		},
 		{"workflow", "AWorkflowThatDivergesRunsNothing", aWorkflowThatDivergesRunsNothing, needsStore},
 		{"workflow", "BuildsRunAWorkflowByTurns", buildsRunAWorkflowByTurns, needsStore},
 		{"workflow", "ACallerGivesUpAndTheWorkflowGoesOn", aCallerGivesUpAndTheWorkflowGoesOn, needsStore},
 		{"workflow", "TheOldestSignalIsTakenOnce", theOldestSignalIsTakenOnce, needsStore},
 		{"workflow", "SignalsWakeAsManyWorkflows", signalsWakeAsManyWorkflows, stored},
 		{"workflow", "ASignalStoredInTimeBeatsTheTimeout", aSignalStoredInTimeBeatsTheTimeout, needsStore},
-		{"workflow", "ACancellationThatMeetsAChargeLeadsToTheRefund", aCancellationThatMeetsAChargeLeadsToTheRefund, stored},
+		{
+			"workflow", "ACancellationThatMeetsAChargeLeadsToTheRefund", aCancellationThatMeetsAChargeLeadsToTheRefund,
+			stored,
+		},
 		{"workflow", "TheContextIsLiveUpToTheCancellation", theContextIsLiveUpToTheCancellation, needsStore},
 		{"workflow", "WorkflowsUnderFlowControl", workflowsUnderFlowControl, needsStore},
 		{"workflow", "AFailedCompensationIsADeadLetter", aFailedCompensationIsADeadLetter, needsStore},
 		{"workflow", "AReplayMakesEachFailedCallAgain", aReplayMakesEachOfSeveralFailedCallsAgain, needsStore},
 		{"workflow", "ACallThatIsMadeAgainKeepsToItsDedupeKey", aCallThatIsMadeAgainKeepsToItsDedupeKey, needsStore},
 		{"workflow", "OneCancellationEndsAWorkflowAndItsCall", oneCancellationEndsAWorkflowAndItsCall, needsStore},
-		{"workflow", "ACancellationPassesAddedSteps", aCancellationPassesTheStepsThatWereAdded, needsStore | needsFakeTime},
+		{"workflow", "ACancellationPassesAddedSteps", aCancellationPassesTheStepsThatWereAdded, long},
 		{"workflow", "ACancellationMeetsAnAddedWait", aCancellationThatMeetsAnAddedWaitLeavesADeadLetter, needsStore},
-		{"workflow", "RemovedStepsHoldUpNoCancellation", aWorkflowWhoseLastStepsWereRemovedCanBeCancelled, needsStore | needsFakeTime},
+		{"workflow", "RemovedStepsHoldUpNoCancellation", aWorkflowWhoseLastStepsWereRemovedCanBeCancelled, long},
 		{"workflow", "ABatchIsToldOneThing", aBatchIsToldOneThing, needsStore},
 		{"workflow", "ACallThatNeedsAnAncestorsTurnFails", aCallThatNeedsAnAncestorsTurnFails, needsStore},
-		{"workflow", "AMiddlewaresDeadlineSpendsAnAttempt", aMiddlewaresDeadlineSpendsAnAttempt, needsStore | needsFakeTime},
+		{"workflow", "AMiddlewaresDeadlineSpendsAnAttempt", aMiddlewaresDeadlineSpendsAnAttempt, long},
 		{"workflow", "StepsNeedAWorkflow", stepsNeedAWorkflow, needsStore},
 		{"workflow", "BadStepsAreRefused", badStepsAreRefused, needsStore},
 		{"workflow", "WhatIsNotRecordedPointsToStep", whatIsNotRecordedPointsToStep, needsStore},
 		{"workflow", "OnlyDeferredFunctionsRunOn", aWorkflowThatIsPutAsideRunsOnlyItsDeferredFunctions, needsStore},
-		{"workflow", "AWorkflowHasAtMostTenThousandSteps", aWorkflowHasAtMostTenThousandSteps, needsStore | needsFakeTime},
-		{"workflow", "TheTimeoutBoundsTheRunning", theTimeoutBoundsTheRunningBetweenTwoWaits, needsStore | needsFakeTime},
-		{"workflow", "SignalsAndStepsExpire", signalsExpireAndStepsGoWithTheHistory, needsStore | needsFakeTime},
+		{"workflow", "AWorkflowHasAtMostTenThousandSteps", aWorkflowHasAtMostTenThousandSteps, long},
+		{"workflow", "TheTimeoutBoundsTheRunning", theTimeoutBoundsTheRunningBetweenTwoWaits, long},
+		{"workflow", "SignalsAndStepsExpire", signalsExpireAndStepsGoWithTheHistory, long},
 
 		{"progress", "ProgressOutlastsATry", progressOutlastsATry, stored},
 

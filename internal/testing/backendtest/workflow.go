@@ -115,10 +115,12 @@ func callsWaitWithNoWorker(r *Rig) {
 func manyCommandsAreOneStep(r *Rig) {
 	l := new(trail)
 	notice := func(n int) testjobs.TasksNotifyCommand { return testjobs.TasksNotifyCommand{N: n} }
-	s := r.ShopWorker(async.Config{}, func(ctx context.Context, s *Shop, key string, n int) error {
+	s := r.ShopWorker(async.Config{}, func(ctx context.Context, s *Shop, key string, _ int) error {
 		err := async.SendAll(ctx, s.Bus, []testjobs.TasksNotifyCommand{notice(1), notice(2)})
 		_, full := s.Bus.Batch(ctx, notice(5), func(ctx context.Context) error {
-			return errors.Join(s.Notify(ctx, key, 3), async.SendAll(ctx, s.Bus, []testjobs.TasksNotifyCommand{notice(4)}))
+			return errors.Join(
+				s.Notify(ctx, key, 3), async.SendAll(ctx, s.Bus, []testjobs.TasksNotifyCommand{notice(4)}),
+			)
 		})
 		_, empty := s.Bus.Batch(ctx, notice(6), func(context.Context) error { return nil })
 		once := async.With(ctx, async.Dedupe("once"))
@@ -163,8 +165,9 @@ func attemptsCountFromTheLastStep(r *Rig) {
 	l := new(trail)
 	s := r.ShopWorker(async.Config{}, func(ctx context.Context, _ *Shop, _ string, n int) error {
 		for range n {
-			if _, err := async.Step(ctx, "flaky", func(ctx context.Context) (int, error) {
-				if l.add("try"); len(l.all())%2 == 1 {
+			if _, err := async.Step(ctx, "flaky", func(context.Context) (int, error) {
+				l.add("try")
+				if len(l.all())%2 == 1 {
 					return 0, errors.New("not yet")
 				}
 				return 1, nil

@@ -10,7 +10,9 @@ import (
 )
 
 // redeploy closes a shop, and returns one with another build, and the ticket there.
-func (r *Rig) redeploy(s *Shop, ticket *async.Ticket[int], plan Plan, task testjobs.Script) (*Shop, *async.Ticket[int]) {
+func (r *Rig) redeploy(
+	s *Shop, ticket *async.Ticket[int], plan Plan, task testjobs.Script,
+) (*Shop, *async.Ticket[int]) {
 	r.Helper()
 	r.Must(s.Bus.Close())
 	s = r.ShopWorker(async.Config{}, plan, task)

@@ -49,7 +49,9 @@ func badStepsAreRefused(r *Rig) {
 		r.expectText(err, "no signal=")
 		r.expectText(async.Sleep(ctx, "", time.Hour), "1 to 200 bytes")
 		r.expectText(s.Notify(ctx, strings.Repeat("x", 1000), n), "MaxPayload")
-		_, err = async.Step(ctx, "large", func(context.Context) (string, error) { return strings.Repeat("x", 1000), nil })
+		_, err = async.Step(
+			ctx, "large", func(context.Context) (string, error) { return strings.Repeat("x", 1000), nil },
+		)
 		r.expectText(err, `"large"`, "limit of 1000")
 		return err
 	}, new(trail).task(nil))

@@ -133,7 +133,9 @@ func (r *Rig) expectSteps(s *Shop, id string, want ...string) []async.StepInfo {
 	r.Must(err)
 	var got []string
 	for _, step := range steps {
-		got = append(got, strings.TrimSpace(fmt.Sprintln(step.Kind, step.Name, step.State, string(step.Result)+step.Error)))
+		got = append(
+			got, strings.TrimSpace(fmt.Sprintln(step.Kind, step.Name, step.State, string(step.Result)+step.Error)),
+		)
 	}
 	if !slices.Equal(got, want) {
 		r.Errorf("its steps are %q, and not %q", got, want)

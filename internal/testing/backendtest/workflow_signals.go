@@ -48,8 +48,9 @@ func theOldestSignalIsTakenOnce(r *Rig) {
 	s := r.ShopWorker(shoppers(), awaiting(l, 500*time.Millisecond), l.task(nil))
 	once := async.With(ctx, async.Dedupe("first"))
 	r.Must(errors.Join(
-		s.Packed(withShopper(ctx, "other"), "a", "foreign"), s.Packed(async.With(ctx, async.After(time.Hour)), "a", "late"),
-		s.Packed(once, "a", "first"), s.Packed(once, "a", "first"),
+		s.Packed(withShopper(ctx, "other"), "a", "foreign"),
+		s.Packed(async.With(ctx, async.After(time.Hour)), "a", "late"), s.Packed(once, "a", "first"),
+		s.Packed(once, "a", "first"),
 	))
 	second, err := async.Submit(ctx, s.Bus, testjobs.EventsPackedCommand{Key: "a", Parcel: "second"})
 	r.Must(err)

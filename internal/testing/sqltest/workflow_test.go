@@ -116,7 +116,8 @@ func TestWorkflowsSurviveKills(t *testing.T) {
 	t.Run("RabbitMQ", func(t *testing.T) {
 		testserver.Long(t)
 		t.Parallel()
-		site{database: testserver.SharedPostgreSQL(t).Database(t), broker: testserver.SharedRabbitMQ(t)}.killWorkflows(t)
+		s := site{database: testserver.SharedPostgreSQL(t).Database(t), broker: testserver.SharedRabbitMQ(t)}
+		s.killWorkflows(t)
 	})
 }
 
@@ -243,7 +244,7 @@ func TestAWorkerThatHasLostItsLeaseRecordsNothing(t *testing.T) {
 		running, release := make(chan struct{}, 1), make(chan struct{})
 		idle := func(context.Context, string, int) error { return nil }
 		plan := func(fn func() string) backendtest.Plan {
-			return func(ctx context.Context, shop *backendtest.Shop, key string, _ int) error {
+			return func(ctx context.Context, _ *backendtest.Shop, _ string, _ int) error {
 				name, err := async.Step(ctx, "who", func(context.Context) (string, error) { return fn(), nil })
 				_, awaitErr := backendtest.AwaitPacked(ctx, name, time.Hour)
 				return errors.Join(err, awaitErr)

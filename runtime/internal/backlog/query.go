@@ -50,7 +50,9 @@ func (b Backlog) places(ctx context.Context, q Query, callbacks bool) (places []
 	case "", wire.Queued, wire.Running, wire.Retrying, wire.Waiting:
 	case wire.Succeeded, wire.Rejected, wire.Dead, wire.CancelledState, wire.Expired:
 		return nil, listing.Refuse(
-			"the state %s is final, and the backlog has only commands that are queued, running, retrying or waiting", q.State)
+			"the state %s is final, and the backlog has only commands that are queued, running, retrying or waiting",
+			q.State,
+		)
 	default:
 		return nil, listing.Refuse(
 			"there is no state %q; give queued, running, retrying or waiting",

@@ -21,7 +21,8 @@ type Backlog interface {
 	// Cancel gives each match that waits the state [Cancelled], due at once, from the last that was sent to the first.
 	// A leased match is flagged, and its lease is told.
 	// Once that has committed, no later lease lacks the flag or the state.
-	// It passes over a row that is [Row.Cancelling]. It counts those that were not cancelled before, also with an error.
+	// It passes over a row that is [Row.Cancelling]. It counts those that were not cancelled before, also with an
+	// error.
 	Cancel(ctx context.Context, filters ...Filter) (int, error)
 	// Reschedule gives each match that waits and has no wait key another due time, as [Row.Rescheduled] does.
 	Reschedule(ctx context.Context, f Filter, due time.Time) (int, error)

@@ -39,7 +39,9 @@ func (e Eraser) workflowNames() (names []string) {
 // listWorkflows lists those that have a row and an entry, or one of some numbers.
 func (e Eraser) listWorkflows(ctx context.Context, entry string, also []int64) error {
 	for _, name := range e.workflowNames() {
-		f := driver.Filter{Part: driver.All, Match: driver.Match{Index: entry, Command: name, NoPayloads: true}, Also: also}
+		f := driver.Filter{
+			Part: driver.All, Match: driver.Match{Index: entry, Command: name, NoPayloads: true}, Also: also,
+		}
 		rows, err := e.Store.List(ctx, f, "", math.MaxInt32)
 		rows = slices.DeleteFunc(rows, func(r driver.Found) bool {
 			return r.Started == 0 || !slices.Contains(e.Topics(e.Queues), r.Topic)

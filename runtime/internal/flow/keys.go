@@ -55,8 +55,8 @@ func KeysOf(service string, s *command.Spec, md message.Metadata, texts command.
 	// A replay is older than it looks, a caller that waits would be left without its answer, and a batch
 	// without its member or its end.
 	isStepped := wire.Count(md, wire.Steps) > 0
-	isDuplicate := f.HasDuplicates() && !isStepped && md[wire.Replays] == "" && md[wire.ReplyTo] == "" && md[wire.Batch] == "" &&
-		md[wire.AfterBatch] == ""
+	isDuplicate := f.HasDuplicates() && !isStepped && md[wire.Replays] == "" && md[wire.ReplyTo] == "" &&
+		md[wire.Batch] == "" && md[wire.AfterBatch] == ""
 	scope := []string{s.Name}
 	for _, name := range slices.Sorted(slices.Values(values)) {
 		if value, ok := md[wire.ValuePrefix+name]; ok {

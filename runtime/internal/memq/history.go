@@ -116,7 +116,8 @@ func (e *ended) read() driver.Ended {
 	msg.Payload = bytes.Clone(msg.Payload)
 	return driver.Ended{
 		Place: e.Place, Service: e.Service, Topic: e.Topic, Batch: e.row.batch, State: e.State, Attempts: e.attempts,
-		Result: bytes.Clone(e.result), Error: e.error, Message: msg, Sent: e.row.Sent, Started: e.row.Started, Journal: e.row.Journal(),
+		Result: bytes.Clone(e.result), Error: e.error, Message: msg, Sent: e.row.Sent, Started: e.row.Started,
+		Journal: e.row.Journal(),
 	}
 }
 

@@ -20,7 +20,9 @@ import (
 // This file has the sends of a workflow, each of which commits together with its step.
 
 // inWorkflow makes a step of a send, a submission or a call.
-func (s *Sender) inWorkflow(ctx context.Context, p *workflow.Pass, kind string, r Request) (a workflow.Answer, err error) {
+func (s *Sender) inWorkflow(
+	ctx context.Context, p *workflow.Pass, kind string, r Request,
+) (a workflow.Answer, err error) {
 	if g := gatheringFrom(ctx); g != nil {
 		return a, g.addOne(ctx, s, p, kind, r)
 	}
@@ -147,7 +149,9 @@ func (g *gathering) compose(
 }
 
 // close returns the commands. more is committed with them, and may add others. err is that of their adding.
-func (g *gathering) close(ctx context.Context, s *Sender, more func(total int) driver.Write, err error) (workflow.Many, error) {
+func (g *gathering) close(
+	ctx context.Context, s *Sender, more func(total int) driver.Write, err error,
+) (workflow.Many, error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.closed = true

@@ -218,7 +218,8 @@ func (l *storeLink) Await(ctx context.Context, key string, version int64) (drive
 }
 
 func (l *storeLink) List(ctx context.Context, f driver.Filter, after string, limit int) ([]driver.Found, error) {
-	return ask(ctx, l.process, fmt.Sprint("list ", f.Topic, " ", f.ID, f.WaitKey, f.Seqs), func() ([]driver.Found, error) {
+	label := fmt.Sprint("list ", f.Topic, " ", f.ID, f.WaitKey, f.Seqs)
+	return ask(ctx, l.process, label, func() ([]driver.Found, error) {
 		if l.world.sabotage == dropsWakes && f.WaitKey != "" && !wire.IsSignalKey(f.WaitKey) {
 			return nil, nil
 		}

@@ -369,7 +369,8 @@ func (f *workflow) check() (broken []string) {
 }
 
 func (l *storeLink) Entries(ctx context.Context, journal string, from, limit int) ([]driver.JournalEntry, error) {
-	return ask(ctx, l.process, fmt.Sprint("entries of ", journal, " from ", from), func() ([]driver.JournalEntry, error) {
+	label := fmt.Sprint("entries of ", journal, " from ", from)
+	return ask(ctx, l.process, label, func() ([]driver.JournalEntry, error) {
 		return l.world.memory.Entries(ctx, journal, from, limit)
 	})
 }

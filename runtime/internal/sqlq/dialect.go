@@ -74,7 +74,9 @@ func Standard(table, hint func(name string) string, own ...string) *Words {
 		pairs = append(pairs, "{"+word+"}", table("asyncgen_"+name))
 		pairs = append(pairs, "{"+word+" by expiry}", hint("asyncgen_"+name+"_expiry"))
 	}
-	for _, index := range []string{"due", "order", "unique", "line", "batch", "index1", "index2", "index3", "caller", "wait"} {
+	for _, index := range []string{
+		"due", "order", "unique", "line", "batch", "index1", "index2", "index3", "caller", "wait",
+	} {
 		pairs = append(pairs, "{by "+index+"}", hint("asyncgen_messages_"+index))
 	}
 	for _, index := range []string{"kind", "batch", "parent", "index1", "index2", "index3", "caller"} {

@@ -80,8 +80,8 @@ func (e *Engine) Erase(ctx context.Context, of driver.Erasure, done func([]drive
 	ctx = driver.WithTx(ctx, nil)
 	x := &erasing{Engine: e, Erasure: of, done: done, interrupted: map[int64]bool{}}
 	limit := fmt.Sprint(`LIMIT `, steerSize)
-	query := `SELECT ` + BareColumns + ` FROM ` + byIndex(of.Index, of.Also, limit) + ` AS found ORDER BY topic DESC, seq DESC ` +
-		limit
+	query := `SELECT ` + BareColumns + ` FROM ` + byIndex(of.Index, of.Also, limit) +
+		` AS found ORDER BY topic DESC, seq DESC ` + limit
 	for last := (driver.Row{Topic: string(utf8.MaxRune)}); ; {
 		var page []Row
 		if err := e.read(ctx, slow, query, []any{of.Index, last.Topic, last.Seq}, CollectMessages(&page)); err != nil {

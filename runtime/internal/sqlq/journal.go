@@ -103,7 +103,8 @@ func (e *Engine) eraseEntriesBy(ctx context.Context, column, service, index stri
 		AND {concat}(service {||} '') = $2 ORDER BY %[1]s LIMIT %d`, column, pruneSize)
 	for {
 		var journals []string
-		if err := e.read(ctx, slow, query, []any{index, service}, Collect(&journals)); err != nil || len(journals) == 0 {
+		if err := e.read(ctx, slow, query, []any{index, service}, Collect(&journals)); err != nil ||
+			len(journals) == 0 {
 			return err
 		}
 		slices.Sort(journals)

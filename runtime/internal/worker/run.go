@@ -147,8 +147,8 @@ func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
 	switch {
 	case d.checkDeadline():
 		return result{kind: late}, false
-	case d.cancelled || d.told.Load() && d.steps() == 0 || d.leased.Err() != nil || c.runner.Gate.Paused(d.queue.name) ||
-		!c.running.add(c.cfg.Closing, d):
+	case d.cancelled || d.told.Load() && d.steps() == 0 || d.leased.Err() != nil ||
+		c.runner.Gate.Paused(d.queue.name) || !c.running.add(c.cfg.Closing, d):
 		return result{kind: interrupted}, false
 	}
 	return r, true

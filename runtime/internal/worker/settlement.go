@@ -19,7 +19,8 @@ import (
 // p is what the store has told of another delivery, or nil.
 func (j *job) settlement(w driver.Write, o *wire.Outcome, r *result, p *prior) driver.Write {
 	w.Settle = &driver.Settlement{
-		Ran: r.ran(), SnoozesAll: r.snoozesAll, Snooze: min(r.wait, command.MaxDelay), Erased: j.erased, Steps: j.steps(),
+		Ran: r.ran(), SnoozesAll: r.snoozesAll, Snooze: min(r.wait, command.MaxDelay), Erased: j.erased,
+		Steps: j.steps(),
 	}
 	if at := slices.IndexFunc(w.Put, func(e driver.Envelope) bool { return e.Successor }); at >= 0 {
 		next := w.Put[at]

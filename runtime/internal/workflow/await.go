@@ -18,7 +18,8 @@ import (
 )
 
 const (
-	// takeTries is how often a signal that a worker has in hand is tried, after a pause that doubles from a millisecond.
+	// takeTries is how often a signal that a worker has in hand is tried, after a pause that doubles from a
+	// millisecond.
 	takeTries = 8
 	// lookAgain is how soon a workflow comes back for a signal that it could not take yet.
 	lookAgain = 200 * time.Millisecond
@@ -201,7 +202,8 @@ func (p *Pass) firstSignal(ctx context.Context, digest string, deadline time.Tim
 		found, err := p.store().List(ctx, all, "", limit)
 		p.must(err)
 		for i, signal := range found {
-			if !ArrivalOf(&signal.Row, signal.Message.Metadata).After(deadline) && !wire.IsDelayedSignal(signal.Message.Metadata, p.now()) {
+			md := signal.Message.Metadata
+			if !ArrivalOf(&signal.Row, md).After(deadline) && !wire.IsDelayedSignal(md, p.now()) {
 				return &found[i]
 			}
 		}

@@ -110,8 +110,8 @@ func (p *Pass) compareMany(at place, s *step, many Many) {
 	}
 }
 
-// digestOf stands for the arguments of many commands, as a JSON string. It leaves out the fields that are empty, so that
-// it stays the same when a deploy adds one.
+// digestOf stands for the arguments of many commands, as a JSON string. It leaves out the fields that are empty, so
+// that it stays the same when a deploy adds one.
 func digestOf(arguments [][]byte) []byte {
 	hash := sha256.New()
 	for _, data := range arguments {

@@ -203,7 +203,9 @@ type Many struct {
 
 // SendMany queues what compose returns, unless that is recorded, and returns the ID of its batch.
 // kind is [wire.StepAll] or [wire.StepBatch].
-func (p *Pass) SendMany(ctx context.Context, kind string, names []string, compose func() (Many, error)) (string, error) {
+func (p *Pass) SendMany(
+	ctx context.Context, kind string, names []string, compose func() (Many, error),
+) (string, error) {
 	if err := checkName(names[0]); err != nil {
 		return "", err
 	}

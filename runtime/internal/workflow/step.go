@@ -82,7 +82,9 @@ func encode[T any](name string, value *T, limit int) ([]byte, error) {
 		err = codec.JSON{}.Unmarshal(data, new(T), true)
 	}
 	if err != nil {
-		return nil, command.PermanentError{Err: fmt.Errorf("async: step %q: its result cannot be recorded: %w", name, err)}
+		return nil, command.PermanentError{
+			Err: fmt.Errorf("async: step %q: its result cannot be recorded: %w", name, err),
+		}
 	}
 	return data, nil
 }

@@ -247,7 +247,9 @@ func (p *Pass) lookForAnswer(s *step) {
 }
 
 func gone(why string) *wire.Outcome {
-	return &wire.Outcome{State: wire.Dead, Reply: wire.Reply{Error: &wire.Failure{Text: "the command has gone: " + why}}}
+	return &wire.Outcome{
+		State: wire.Dead, Reply: wire.Reply{Error: &wire.Failure{Text: "the command has gone: " + why}},
+	}
 }
 
 // poll reads the ticket of a step's command, and records any final outcome.
