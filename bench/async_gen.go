@@ -4,6 +4,7 @@ package bench
 
 import (
 	"context"
+	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/asyncflow"
@@ -165,6 +166,53 @@ func RegisterCustomers(bus *async.Bus, impl Customers) error {
 		bus, impl,
 		async.Handle(func(ctx context.Context, cmd CustomersIndexedCommand) error {
 			return impl.Indexed(ctx, cmd.Customer, cmd.N, cmd.Text)
+		}),
+	)
+}
+
+// SearchIndexCommand is a queued call of [Search.Index].
+type SearchIndexCommand struct {
+	Tenant int   `json:"tenant"`
+	Docs   []Doc `json:"docs"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (SearchIndexCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name: "bench.Search.Index",
+		Flow: &asyncflow.Spec{
+			Gather:     500,
+			GatherWait: time.Second,
+		},
+	}
+}
+
+// SearchProducer implements [Search] by queueing each call.
+type SearchProducer struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewSearchProducer returns a producer that sends through bus.
+func NewSearchProducer(bus *async.Bus) *SearchProducer {
+	return &SearchProducer{bus: bus}
+}
+
+// Index queues a [SearchIndexCommand], and returns once the backend has it.
+func (p *SearchProducer) Index(ctx context.Context, tenant int, docs ...Doc) error {
+	return async.Send(ctx, p.bus, SearchIndexCommand{Tenant: tenant, Docs: docs})
+}
+
+// If this does not compile, Search has changed: run go generate.
+var _ Search = (*SearchProducer)(nil)
+
+// RegisterSearch has bus run the commands of [Search] on impl. Call it before
+// the bus starts.
+func RegisterSearch(bus *async.Bus, impl Search) error {
+	return async.Register(
+		bus, impl,
+		async.Handle(func(ctx context.Context, cmd SearchIndexCommand) error {
+			return impl.Index(ctx, cmd.Tenant, cmd.Docs...)
 		}),
 	)
 }

@@ -25,6 +25,18 @@ type Customers interface {
 	Indexed(ctx context.Context, customer, n int, text string) error
 }
 
+// Search is its part that is gathered.
+type Search interface {
+	//async:command gather=500/1s
+	Index(ctx context.Context, tenant int, docs ...Doc) error
+}
+
+// Doc is one element.
+type Doc struct {
+	N    int
+	Text string
+}
+
 // method implements each, by telling which command ran.
 type method func(n int)
 

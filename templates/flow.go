@@ -16,6 +16,8 @@ type Flow struct {
 	Limit, Rate, Burst                         int
 	Per, Debounce                              time.Duration
 	OrderKey, LimitKey, RateKey, DuplicatesKey Key
+	Gather                                     int
+	GatherWait                                 time.Duration
 	// SignalKey is set for a signal, which has none of the others.
 	SignalKey Key
 	// Pointers has those on the way to any key, each after those that lead to it.
@@ -70,6 +72,8 @@ func (w writer) flow(f *Flow) jen.Code {
 	options.add(f.Unique, "Unique", jen.True())
 	options.add(f.Debounce > 0, "Debounce", w.duration(f.Debounce))
 	key("UniqueKey", f.DuplicatesKey)
+	options.add(f.Gather > 0, "Gather", jen.Lit(f.Gather))
+	options.add(f.Gather > 0, "GatherWait", w.duration(f.GatherWait))
 	if f.Priority != "" {
 		options.add(true, "Priority", w.asyncflow(strings.ToUpper(f.Priority[:1])+f.Priority[1:]))
 	}

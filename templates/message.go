@@ -89,6 +89,7 @@ func (w writer) options(s Spec) []jen.Code {
 	if s.Indexes != nil {
 		add(true, "Indexes", w.indexes(s.Indexes))
 	}
+	add(s.Expires > 0, "Expires", w.duration(s.Expires))
 	add(s.Keep > 0, "Keep", w.duration(s.Keep))
 	add(s.Keep < 0, "Keep", jen.Lit(-1))
 	return options

@@ -97,7 +97,8 @@ type Spec struct {
 	// Indexes is nil for a mark without index=.
 	Indexes *Indexes
 	// Keep is negative for keep=0.
-	Keep time.Duration
+	Keep    time.Duration
+	Expires time.Duration
 }
 
 // KnownError is a listed error: a sentinel Value, or a Type.

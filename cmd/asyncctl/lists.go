@@ -114,10 +114,10 @@ func numbers(values ...int) (cells []string) {
 
 func (p *printer) batches(page report.BatchPage) {
 	p.heading(len(page.Batches), "No batches.", "BATCH", "BEGUN", "FINISHED", "THEN", "TOTAL", "PENDING", "SUCCEEDED",
-		"REJECTED", "DEAD", "CANCELLED")
+		"REJECTED", "DEAD", "CANCELLED", "EXPIRED")
 	for _, b := range page.Batches {
 		p.row(append([]string{b.ID, stamp(b.CreatedAt), cmp.Or(stamp(b.FinishedAt), "-"), cmp.Or(b.Then, "-")},
-			numbers(b.Total, b.Pending, b.Succeeded, b.Rejected, b.Dead, b.Cancelled)...)...)
+			numbers(b.Total, b.Pending, b.Succeeded, b.Rejected, b.Dead, b.Cancelled, b.Expired)...)...)
 	}
 	p.more(page.Next)
 }

@@ -61,7 +61,7 @@ func TestEachCommand(t *testing.T) {
 	ctl("queues pause heavy", 0, "Paused the queue heavy")
 	ctl("timers stop *", 0, "Stopped every timer")
 	ctl("status", 0,
-		`(?s)main +\w+ +open +0 +\d +0 +2 +\S.*\nheavy +\S+ +paused.*\ndo +inline.*\ntick +stopped +every 100000h`)
+		`(?s)main +\w+ +open +0 +0 +\d +0 +2 +\S.*\nheavy +\S+ +paused.*\ndo +inline.*\ntick +stopped +every 100000h`)
 	ctl("queues resume heavy", 0, "Resumed")
 	ctl("timers start tick", 0, "Started")
 	ctl("timers -json", 0, `(?s)^\[.*"state": "running"`)

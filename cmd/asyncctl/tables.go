@@ -46,17 +46,17 @@ func scope(of string) string {
 }
 
 func (p *printer) queues(o report.Overview) {
-	p.row("QUEUE", "TOPIC", "STATE", "WAITING", "RUNNING", "DELAYED", "DEAD", "OLDEST WAIT")
+	p.row("QUEUE", "TOPIC", "STATE", "WAITING", "READY", "RUNNING", "DELAYED", "DEAD", "OLDEST WAIT")
 	for _, q := range o.Queues {
 		state := "open"
 		if q.Paused {
 			state = "paused"
 		}
-		p.row(q.Name, q.Topic, state, q.Waiting.String(), q.Running.String(), q.Delayed.String(), q.Dead.String(),
-			q.Oldest())
+		p.row(q.Name, q.Topic, state, q.Waiting.String(), q.Ready.String(), q.Running.String(), q.Delayed.String(),
+			q.Dead.String(), q.Oldest())
 	}
 	if o.Outbox != nil {
-		p.row("(outbox)", "-", "-", o.Outbox.Waiting.String(), "-", o.Outbox.Delayed.String(), "-", "-")
+		p.row("(outbox)", "-", "-", o.Outbox.Waiting.String(), "-", "-", o.Outbox.Delayed.String(), "-", "-")
 	}
 	p.row("Counts cover " + scope(o.Scopes.Queues) + ".")
 }

@@ -36,6 +36,7 @@ func TestAScrapeHasEachMetric(t *testing.T) {
 		`asyncgen_tries_failed_total{`,
 		`asyncgen_commands_finished_total{`,
 		`asyncgen_commands_dead_total{asyncgen_command="thrice",asyncgen_reason="exhausted"`,
+		`asyncgen_queue_ready{messaging_destination_name="shop"} 0`,
 		`asyncgen_queue_depth{asyncgen_state="dead",messaging_destination_name="shop"} 1`,
 	} {
 		if !strings.Contains(scrape.Body.String(), want) {

@@ -6,6 +6,8 @@ const (
 	MaxLimit = 10_000
 	// MaxBurst bounds burst=.
 	MaxBurst = 1_000_000
+	// MaxGather bounds the size in gather=.
+	MaxGather = 10_000
 	// MaxIndexes bounds the entries of index=.
 	MaxIndexes = 3
 	// Rates says in words what [IsRate] accepts.

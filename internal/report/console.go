@@ -144,6 +144,7 @@ type Batch struct {
 	Rejected   int       `json:"rejected"`
 	Dead       int       `json:"dead"`
 	Cancelled  int       `json:"cancelled"`
+	Expired    int       `json:"expired"`
 	CreatedAt  time.Time `json:"created_at"`
 	FinishedAt time.Time `json:"finished_at,omitzero"`
 }

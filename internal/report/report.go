@@ -64,6 +64,9 @@ type Queue struct {
 	// Workers is the number that this process has for it.
 	Workers int    `json:"workers"`
 	Waiting *Count `json:"waiting"`
+	// Ready counts the runs that could start now if there were free workers.
+	// It leaves out what a pause, a sequence, a limit or a rate holds.
+	Ready   *Count `json:"ready"`
 	Delayed *Count `json:"delayed"`
 	Running *Count `json:"running"`
 	Dead    *Count `json:"dead"`

@@ -244,7 +244,7 @@ func TestWhatABackendCannotTellIsUnknown(t *testing.T) {
 	channel := gochannel.NewGoChannel(gochannel.Config{}, watermill.NopLogger{})
 	t.Cleanup(func() { _ = channel.Close() })
 	s := newSite(t, async.FromWatermill(channel, channel), admin.Config{})
-	s.expect(200, "GET", "api/v1/overview", "", `"waiting":null,"delayed":null,"running":null,"dead":null`)
+	s.expect(200, "GET", "api/v1/overview", "", `"waiting":null,"ready":null,"delayed":null,"running":null,"dead":null`)
 	s.expect(200, "GET", "", "", ">unknown<")
 	s.expect(503, "GET", "dead", "", "Config.Store")
 }

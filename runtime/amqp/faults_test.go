@@ -70,6 +70,10 @@ func memoryAlarm(r rig) {
 }
 
 func (r rig) crash(busy func()) {
+	r.Eventually("a worker has declared the last of the queues", func() bool {
+		_, err := r.server.Channel(r).QueueDeclarePassive(r.Queue+".delay.86400000ms", true, false, false, false, nil)
+		return err == nil
+	})
 	testserver.AwaitNewQueues()
 	backendtest.Restarting(r.server.Server)(busy)
 }

@@ -12,8 +12,14 @@ import (
 // Info describes the try that a method is running in.
 type Info struct {
 	// ID is the tracking number. It stays the same through retries and replays,
-	// so it serves as an idempotency key.
+	// so it serves as an idempotency key. It is empty in a method that is marked gather=.
 	ID string
+	// IDs has, in such a method, the tracking numbers of the run's calls, in the order of their elements.
+	// The next try may have others.
+	IDs []string
+	// SentAt is when the call was made, or the earliest call of a run. It is zero for a broker's message that does not
+	// say.
+	SentAt time.Time
 	// Command is the command's name.
 	Command string
 	// Attempt counts tries from 1. A snooze, a crash or a shutdown spends none.
@@ -38,6 +44,7 @@ func InfoFrom(ctx context.Context) (Info, bool) {
 	return Info{
 		ID: info.ID, Command: info.Command, Attempt: info.Attempt, MaxAttempts: info.MaxAttempts, Tick: info.Tick,
 		Instance: info.Instance, Instances: info.Instances, Batch: info.Batch, Progress: Progress(info.Progress),
+		IDs: info.IDs, SentAt: info.SentAt,
 	}, ok
 }
 
@@ -52,7 +59,8 @@ type ContextValue struct {
 	// Set returns a context, derived from ctx, that has the value.
 	Set func(ctx context.Context, value string) context.Context
 	// Incidental is for a value that differs with each call, such as a request ID. Without
-	// it, two calls that differ in the value are no duplicates for unique, debounce= and [Withdraw].
+	// it, two calls that differ in the value are no duplicates for unique, debounce= and [Withdraw], and gather= keeps
+	// them apart.
 	Incidental bool
 }
 

@@ -33,7 +33,8 @@ var (
 	// ErrCancelled is the [context.Cause] of a method's context when its command is cancelled. It
 	// also matches the error that the command's ticket, its callback and a caller that waits then get.
 	ErrCancelled = driver.ErrCancelled
-	// ErrExpired is the error on the ticket of a signal that no workflow has taken in time.
+	// ErrExpired matches the error that the ticket, the callback and a caller that waits get of a command which has not
+	// started in time, or of a signal that no workflow has taken in time.
 	ErrExpired = errors.New("the command has expired")
 	// ErrFinished matches the error of [Ticket.Cancel] for a command whose state is final.
 	ErrFinished = backlog.ErrFinished

@@ -62,19 +62,17 @@ func TestFormat1Opens(t *testing.T) {
 			{
 				At: epoch,
 				Info: async.Info{
-					ID:          id + "3",
-					Command:     "tick",
-					Attempt:     1,
-					MaxAttempts: 1,
-					Tick:        lastTick,
-					Instance:    1,
-					Instances:   2,
+					ID: id + "3", Command: "tick", Attempt: 1, MaxAttempts: 1, Tick: lastTick, Instance: 1,
+					Instances: 2, SentAt: epoch.Add(-time.Hour + 10*time.Millisecond),
 				},
 			},
 			{
-				At:   epoch.Add(5 * time.Second),
-				N:    1,
-				Info: async.Info{ID: id + "1", Command: "do", Attempt: 4, MaxAttempts: 20, Instances: 1},
+				At: epoch.Add(5 * time.Second),
+				N:  1,
+				Info: async.Info{
+					ID: id + "1", Command: "do", Attempt: 4, MaxAttempts: 20, Instances: 1,
+					SentAt: epoch.Add(-time.Minute + 123456789),
+				},
 			},
 		}, []backendtest.Try{<-tries, <-tries}) + cmp.Diff(async.DeadLetter{
 			ID: id + "2", Command: "do", Queue: "shop", Payload: []byte(`{"n":2}`), Reason: async.DeadExhausted,

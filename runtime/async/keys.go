@@ -8,22 +8,23 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/asyncflow"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
+	"github.com/asyncgen/asyncgen/runtime/internal/gather"
 )
 
 func flowOf(f *asyncflow.Spec) command.Flow {
 	return command.Flow{
 		Group: f.Group, Order: f.Order, SkipDead: f.SkipDead, Unique: f.Unique, Limit: f.Limit, Burst: f.Burst,
-		Rate: f.Rate, Debounce: f.Debounce,
-		OrderKey:  command.Key(f.OrderKey),
-		LimitKey:  command.Key(f.LimitKey),
-		RateKey:   command.Key(f.RateKey),
-		UniqueKey: command.Key(f.UniqueKey),
-		Priority:  int(f.Priority),
+		Rate: f.Rate, Debounce: f.Debounce, OrderKey: command.Key(f.OrderKey), LimitKey: command.Key(f.LimitKey),
+		RateKey: command.Key(f.RateKey), UniqueKey: command.Key(f.UniqueKey), Priority: int(f.Priority),
+		Gather: f.Gather, GatherWait: f.GatherWait,
 	}
 }
 
-// keysOf returns the text of a call's keys. payload is the JSON of its arguments.
-func keysOf[R any](cmd Command[R], mark *command.Flow, payload func() ([]byte, error)) (texts command.Keys, err error) {
+// keysOf returns the text of a call's keys. payload is the JSON of its arguments, and size the bytes that they came in.
+func keysOf[R any](
+	cmd Command[R], s *command.Spec, size int, payload func() ([]byte, error),
+) (texts command.Keys, err error) {
+	mark := &s.Flow
 	var keys asyncflow.Keys
 	if keyed, ok := cmd.(interface {
 		AsyncKeys() (asyncflow.Keys, error)
@@ -53,6 +54,12 @@ func keysOf[R any](cmd Command[R], mark *command.Flow, payload func() ([]byte, e
 		var all []byte
 		all, err = payload()
 		texts.Unique = string(all)
+	}
+	if err == nil && mark.Gather > 0 {
+		var others []byte
+		others, texts.Elements, err = gather.Split(s.Codec, addressOf(cmd))
+		texts.Gather = string(others)
+		texts.Size = size
 	}
 	return texts, err
 }

@@ -73,7 +73,7 @@ type BatchProgress struct {
 	// Total is the sum of the others, and Pending has those that are not final.
 	Total, Pending int
 	// Dead includes any member whose row was deleted by hand.
-	Succeeded, Rejected, Dead, Cancelled int
+	Succeeded, Rejected, Dead, Cancelled, Expired int
 }
 
 // BatchProgress returns that of a batch, from any process. The error matches [ErrNotFound]

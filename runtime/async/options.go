@@ -18,6 +18,8 @@ type options struct {
 	dedupe *string
 	// priority is nil without one.
 	priority *wire.Level
+	// expires is nil without one.
+	expires *time.Duration
 	// step is the name of a workflow's step, or nil.
 	step *string
 }
@@ -30,6 +32,12 @@ func After(d time.Duration) Option {
 // At delays a command until t. A time that has passed means no delay.
 func At(t time.Time) Option {
 	return func(o *options) { o.due = func(time.Time) time.Time { return t } }
+}
+
+// Expires gives one call a time, in place of its mark's expires=. If the command has not started within d of falling
+// due, or its retry would be later than that, it ends as [StateExpired]. d must be positive.
+func Expires(d time.Duration) Option {
+	return func(o *options) { o.expires = &d }
 }
 
 // Dedupe drops a repeat of the command with the same key, for [Config.DedupeRetention].

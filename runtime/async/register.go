@@ -55,7 +55,7 @@ func (s *service) addRoutes(routes ...Route) error {
 		}
 		if route.Flow.IsSet() && s.transport.Store == nil {
 			return command.NeedsStore(
-				route.Name + " is marked with order, limit=, rate=, unique, debounce= or priority=, which")
+				route.Name + " is marked with order, limit=, rate=, unique, debounce=, gather= or priority=, which")
 		}
 		if route.NeedsRow() && s.transport.Store == nil {
 			return command.NeedsStore(route.Name + " is marked with " + command.RowOptions + ", which")
@@ -63,7 +63,8 @@ func (s *service) addRoutes(routes ...Route) error {
 		if route.Workflow && s.transport.NoFlow != nil {
 			return fmt.Errorf("%s is marked workflow: %w", route.Name, s.transport.NoFlow)
 		}
-		if route.Workflow && route.Tx || route.IsSignal() != (route.Run == nil) {
+		gathersBadly := route.Flow.Gather > 0 && (route.Workflow || route.Flow.Order || route.Flow.HasDuplicates())
+		if route.Workflow && route.Tx || gathersBadly || route.IsSignal() != (route.Run == nil) {
 			return fmt.Errorf("the options of %s do not go together; run go generate", route.Name)
 		}
 		if route.Flow.NeedsLocks() && s.transport.NoFlow != nil {

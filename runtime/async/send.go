@@ -47,11 +47,12 @@ func requestOf[R any](ctx context.Context, bus *Bus, cmd Command[R], opts []Opti
 	o := resolve(ctx, opts)
 	r := sender.Request{
 		Spec: specOf(cmd), Args: addressOf(cmd), Due: o.due, Dedupe: o.dedupe, Priority: o.priority, Step: o.step,
+		Expires: o.expires,
 	}
 	if r.Spec.Flow.IsSet() || r.Spec.IsSignal() {
-		mark := r.Spec.Flow
+		spec := r.Spec
 		r.Keys = func(payload []byte) (command.Keys, error) {
-			return keysOf(cmd, &mark, func() ([]byte, error) { return payload, nil })
+			return keysOf(cmd, &spec, len(payload), func() ([]byte, error) { return payload, nil })
 		}
 	}
 	if indexes := r.Spec.Indexes; len(indexes) > 0 {

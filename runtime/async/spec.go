@@ -64,6 +64,8 @@ type Spec[R any] struct {
 	// Keep is how long the history has the command. It is negative for keep=0.
 	// The default is [Config.HistoryRetention].
 	Keep time.Duration
+	// Expires is how soon after falling due the command has to start. The default is no limit.
+	Expires time.Duration
 	// Workflow has the method's calls remembered.
 	Workflow bool
 	// Signal is the key of a command that no method runs, and that a workflow awaits.
@@ -86,6 +88,7 @@ func specOf[R any](cmd Command[R]) command.Spec {
 		s.Errors[i] = known.listed
 	}
 	s.Workflow = given.Workflow
+	s.Expires = given.Expires
 	s.Signal = command.Key(given.Signal)
 	s.Keep = min(given.Keep, driver.Forever)
 	for _, index := range given.Indexes {
@@ -145,6 +148,13 @@ func HandleResult[C Command[R], R any](method func(context.Context, C) (R, error
 		}
 		return command.Return{Value: &result, Err: err}
 	}}
+	route.Decode = func(payload []byte) (any, error) {
+		cmd := new(C)
+		if err := decode(payload, cmd); err != nil {
+			return nil, err
+		}
+		return cmd, nil
+	}
 	route.ReadIndexes = func(payload []byte) ([]string, error) {
 		var cmd C
 		if err := decode(payload, &cmd); err != nil {
@@ -159,7 +169,7 @@ func HandleResult[C Command[R], R any](method func(context.Context, C) (R, error
 				return command.Keys{}, err
 			}
 			// Another producer may have laid the same arguments out otherwise.
-			return keysOf(cmd, &s.Flow, func() ([]byte, error) { return s.Codec.Marshal(&cmd) })
+			return keysOf(cmd, &s, len(payload), func() ([]byte, error) { return s.Codec.Marshal(&cmd) })
 		}
 	}
 	return Route{route}

@@ -30,7 +30,7 @@ const (
 	StateRejected  State = wire.Rejected // the method returned an error of its errors= list
 	StateDead      State = wire.Dead     // it is a dead letter, or a call that waits and has failed
 	StateCancelled State = wire.CancelledState
-	StateExpired   State = wire.Expired // it is a signal that no workflow has taken in time
+	StateExpired   State = wire.Expired // it has not started in time, and will not
 )
 
 // Final reports whether the command has finished.

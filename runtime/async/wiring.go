@@ -19,6 +19,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/dedupe"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/encryption"
+	"github.com/asyncgen/asyncgen/runtime/internal/expiry"
 	"github.com/asyncgen/asyncgen/runtime/internal/flow"
 	"github.com/asyncgen/asyncgen/runtime/internal/inspect"
 	"github.com/asyncgen/asyncgen/runtime/internal/leases"
@@ -57,6 +58,7 @@ type service struct {
 	flow      *flow.Flow
 	batches   *batches.Batches
 	watcher   *batches.Watcher
+	sweeper   *expiry.Sweeper
 
 	runner    *worker.Runner
 	sender    *sender.Sender
@@ -275,6 +277,7 @@ func (s *service) wireTemplated() {
 	}
 	s.sender.Batches = s.batches
 	s.watcher = s.batches.NewWatcher()
+	s.sweeper = expiry.NewSweeper(s.transport.Store, s.transport.Now)
 }
 
 func (s *service) orphans(ctx context.Context) error {
@@ -301,6 +304,7 @@ func (s *service) wireConsumer() (*worker.Consumer, error) {
 		cfg.Ticker = s.schedules.Ticker
 	} else {
 		cfg.Batches = s.watcher
+		cfg.Sweeper = s.sweeper
 	}
 	return worker.NewConsumer(s.runner, cfg)
 }
@@ -326,6 +330,10 @@ func (s *service) wireTasks(c *worker.Consumer) []worker.Task {
 	return append(tasks,
 		s.task(s.flow.Chore(), func(begun func()) { s.flow.Sweep(s.closing, begun) }),
 		s.task(s.watcher.Chore(), func(begun func()) { s.watcher.Run(s.closing, begun) }),
+		s.task(s.sweeper.Chore(), func(begun func()) {
+			begun()
+			s.sweeper.Run(s.closing)
+		}),
 		reminding.Run)
 }
 

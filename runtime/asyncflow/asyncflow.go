@@ -1,5 +1,5 @@
 // Package asyncflow is how generated code tells the bus of a mark's order=, limit=,
-// rate=, unique, debounce=, priority=, signal= and index=. Only generated code imports it:
+// rate=, unique, debounce=, gather=, priority=, signal= and index=. Only generated code imports it:
 // to use those options, write them in a mark.
 package asyncflow
 
@@ -31,6 +31,9 @@ type Spec struct {
 	Debounce  time.Duration
 	UniqueKey Key
 	Priority  Priority
+	// Gather is the number of elements that make a run, and GatherWait how long a call waits for them.
+	Gather     int
+	GatherWait time.Duration
 }
 
 // Priority is the value of priority=. Zero is a mark without one.

@@ -51,7 +51,7 @@ func dialect(database string) sqlq.Dialect {
 			"{after $3, $4}", "(due > $3 OR due = $3 AND seq > $4)",
 			"{before $2, $3}", "(topic < $2 OR topic = $2 AND seq < $3)",
 			"{command is not in $6}", "INSTR($6, CONCAT(x'0a', command, x'0a')) = 0",
-			"{locked if waiting for $1}", "0",
+			"{locked if waiting for $1}", "0", "{locked if free}", "0",
 			"{key}", "`key`", "{concat}", "CONCAT", "{||}", ",", "{position}", "INSTR",
 			// No time zone has a say in this.
 			"{now}", "TIMESTAMPDIFF(MICROSECOND, TIMESTAMP '1970-01-01 00:00:00', UTC_TIMESTAMP(6))",

@@ -15,11 +15,11 @@ import (
 )
 
 type instruments struct {
-	meter                     metric.Meter
-	sent, consumed            metric.Int64Counter
-	finished, failed, dead    metric.Int64Counter
-	sending, waiting, running metric.Float64Histogram
-	depth, blocked, held      metric.Int64ObservableGauge
+	meter                       metric.Meter
+	sent, consumed              metric.Int64Counter
+	finished, failed, dead      metric.Int64Counter
+	sending, waiting, running   metric.Float64Histogram
+	depth, ready, blocked, held metric.Int64ObservableGauge
 	// err is why one could not be made. Attach reports it.
 	err error
 }
@@ -55,6 +55,8 @@ func newInstruments(meter metric.Meter) *instruments {
 	}
 	in.depth = gauge("asyncgen.queue.depth", "{message}",
 		"The messages of a queue in one state, for the whole cluster.")
+	in.ready = gauge("asyncgen.queue.ready", "{command}",
+		"The commands of a queue that could start now if there were free workers, for the whole cluster.")
 	in.blocked = gauge("asyncgen.flow.waiting", "{command}",
 		"The commands of a queue that flow control keeps from starting, by cause, for the whole cluster.")
 	in.held = gauge("asyncgen.sequences.held", "{sequence}",
@@ -106,6 +108,11 @@ func (in *instruments) Attach(bus observe.Inspector) (detach func(), err error) 
 			if q.Name != "" {
 				in.observeFlow(o, q)
 			}
+			if q.Ready != nil {
+				o.ObserveInt64(
+					in.ready, int64(q.Ready.N), metric.WithAttributes(semconv.MessagingDestinationName(q.Topic)),
+				)
+			}
 			for state, count := range map[string]*report.Count{
 				"waiting": q.Waiting,
 				"running": q.Running,
@@ -119,7 +126,7 @@ func (in *instruments) Attach(bus observe.Inspector) (detach func(), err error) 
 			}
 		}
 		return nil
-	}, in.depth, in.blocked, in.held)
+	}, in.depth, in.ready, in.blocked, in.held)
 	if err != nil {
 		return nil, err
 	}

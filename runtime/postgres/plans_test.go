@@ -29,37 +29,39 @@ type plan struct {
 
 // leading matches a search by the first column of each index.
 var leading = map[string]*regexp.Regexp{
-	"asyncgen_messages_pkey":   regexp.MustCompile(`^\(+seq = ANY`),
-	"asyncgen_messages_due":    regexp.MustCompile(`^\(+topic (=|>|>=) `),
-	"asyncgen_messages_id":     regexp.MustCompile(`^\(substr\(.* = substr`),
-	"asyncgen_messages_expiry": regexp.MustCompile(`^\(keep_until <= `),
-	"asyncgen_messages_order":  regexp.MustCompile(`^\(+order_key = `),
-	"asyncgen_messages_moved":  regexp.MustCompile(`^\(+order_key = `),
-	"asyncgen_messages_unique": regexp.MustCompile(`^\(+unique_key >= `),
-	"asyncgen_messages_line":   regexp.MustCompile(`^\(+(line = |ROW\(line, topic\) > )`),
-	"asyncgen_messages_batch":  regexp.MustCompile(`^\(+batch >= `),
-	"asyncgen_messages_index1": regexp.MustCompile(`^\(+index1 >= `),
-	"asyncgen_messages_index2": regexp.MustCompile(`^\(+index2 >= `),
-	"asyncgen_messages_index3": regexp.MustCompile(`^\(+index3 >= `),
-	"asyncgen_messages_caller": regexp.MustCompile(`^\(+caller >= `),
-	"asyncgen_messages_wait":   regexp.MustCompile(`^\(+wait_key >?= `),
-	"asyncgen_steps_pkey":      regexp.MustCompile(`^\(+journal = `),
-	"asyncgen_steps_index1":    regexp.MustCompile(`^\(+index1 >= `),
-	"asyncgen_steps_index2":    regexp.MustCompile(`^\(+index2 >= `),
-	"asyncgen_steps_index3":    regexp.MustCompile(`^\(+index3 >= `),
-	"asyncgen_history_caller":  regexp.MustCompile(`^\(+caller = `),
-	"asyncgen_history_index1":  regexp.MustCompile(`^\(+index1 = `),
-	"asyncgen_history_index2":  regexp.MustCompile(`^\(+index2 = `),
-	"asyncgen_history_index3":  regexp.MustCompile(`^\(+index3 = `),
-	"asyncgen_history_batch":   regexp.MustCompile(`^\(+batch = `),
-	"asyncgen_history_parent":  regexp.MustCompile(`^\(+parent = `),
-	"asyncgen_history_pkey":    regexp.MustCompile(`^\(+kind (=|<) `),
-	"asyncgen_history_id":      regexp.MustCompile(`^\(substr\(.* = substr`),
-	"asyncgen_history_expiry":  regexp.MustCompile(`^\(+service (=|>) `),
-	"asyncgen_gates_pkey":      regexp.MustCompile(`^\(name = `),
-	"asyncgen_gates_expiry":    regexp.MustCompile(`^\(expires <= `),
-	"asyncgen_state_pkey":      regexp.MustCompile(`^\(+name (=|>) `),
-	"asyncgen_state_expiry":    regexp.MustCompile(`^\(expires <= `),
+	"asyncgen_messages_pkey":    regexp.MustCompile(`^\(+seq = ANY`),
+	"asyncgen_messages_due":     regexp.MustCompile(`^\(+topic (=|>|>=) `),
+	"asyncgen_messages_id":      regexp.MustCompile(`^\(substr\(.* = substr`),
+	"asyncgen_messages_expiry":  regexp.MustCompile(`^\(keep_until <= `),
+	"asyncgen_messages_order":   regexp.MustCompile(`^\(+order_key = `),
+	"asyncgen_messages_moved":   regexp.MustCompile(`^\(+order_key = `),
+	"asyncgen_messages_unique":  regexp.MustCompile(`^\(+unique_key >= `),
+	"asyncgen_messages_line":    regexp.MustCompile(`^\(+(line = |ROW\(line, topic\) > )`),
+	"asyncgen_messages_batch":   regexp.MustCompile(`^\(+batch >= `),
+	"asyncgen_messages_index1":  regexp.MustCompile(`^\(+index1 >= `),
+	"asyncgen_messages_index2":  regexp.MustCompile(`^\(+index2 >= `),
+	"asyncgen_messages_index3":  regexp.MustCompile(`^\(+index3 >= `),
+	"asyncgen_messages_caller":  regexp.MustCompile(`^\(+caller >= `),
+	"asyncgen_messages_gather":  regexp.MustCompile(`^\(+gather_key = `),
+	"asyncgen_messages_overdue": regexp.MustCompile(`^\(+expires_at <= `),
+	"asyncgen_messages_wait":    regexp.MustCompile(`^\(+wait_key >?= `),
+	"asyncgen_steps_pkey":       regexp.MustCompile(`^\(+journal = `),
+	"asyncgen_steps_index1":     regexp.MustCompile(`^\(+index1 >= `),
+	"asyncgen_steps_index2":     regexp.MustCompile(`^\(+index2 >= `),
+	"asyncgen_steps_index3":     regexp.MustCompile(`^\(+index3 >= `),
+	"asyncgen_history_caller":   regexp.MustCompile(`^\(+caller = `),
+	"asyncgen_history_index1":   regexp.MustCompile(`^\(+index1 = `),
+	"asyncgen_history_index2":   regexp.MustCompile(`^\(+index2 = `),
+	"asyncgen_history_index3":   regexp.MustCompile(`^\(+index3 = `),
+	"asyncgen_history_batch":    regexp.MustCompile(`^\(+batch = `),
+	"asyncgen_history_parent":   regexp.MustCompile(`^\(+parent = `),
+	"asyncgen_history_pkey":     regexp.MustCompile(`^\(+kind (=|<) `),
+	"asyncgen_history_id":       regexp.MustCompile(`^\(substr\(.* = substr`),
+	"asyncgen_history_expiry":   regexp.MustCompile(`^\(+service (=|>) `),
+	"asyncgen_gates_pkey":       regexp.MustCompile(`^\(name = `),
+	"asyncgen_gates_expiry":     regexp.MustCompile(`^\(expires <= `),
+	"asyncgen_state_pkey":       regexp.MustCompile(`^\(+name (=|>) `),
+	"asyncgen_state_expiry":     regexp.MustCompile(`^\(expires <= `),
 }
 
 // growing matches the tables that may be large.
@@ -88,7 +90,7 @@ func (p plan) fault() string {
 
 func (p plan) searchesIDs() bool {
 	return strings.HasSuffix(p.Index, "_id") || p.Index == "asyncgen_messages_index1" ||
-		slices.ContainsFunc(p.Plans, plan.searchesIDs)
+		p.Index == "asyncgen_messages_caller" || slices.ContainsFunc(p.Plans, plan.searchesIDs)
 }
 
 // The server reports the plan of each statement that the backend runs.
@@ -148,7 +150,8 @@ func checkPlans(t *testing.T, url string) {
 		})
 		return ran
 	}
-	r.RunEveryStatement(backend.DB().InTx, hasRun, "SET due = (date_part", "ORDER BY expires", "asyncgen.quiet")
+	r.RunEveryStatement(backend.DB().InTx, hasRun, "SET due = (date_part", "ORDER BY expires", "asyncgen.quiet",
+		"expires_at <=")
 
 	r.FlowWorker(async.Config{}, r.NewStarts().Run)
 	_, jobs := r.FlowProducer()

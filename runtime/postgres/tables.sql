@@ -9,7 +9,10 @@ CREATE TABLE asyncgen_messages (
     turn       bigint NOT NULL DEFAULT 0,
     start_at   bigint NOT NULL DEFAULT 0,
     since      bigint NOT NULL DEFAULT 0,
+    expires_at bigint NOT NULL DEFAULT 0,
+    size       bigint NOT NULL DEFAULT 0,
     keep_until bigint,
+    elements   integer NOT NULL DEFAULT 0,
     attempt    integer NOT NULL DEFAULT 1,
     state      smallint NOT NULL DEFAULT 3,
     priority   smallint NOT NULL DEFAULT 0,
@@ -31,6 +34,7 @@ CREATE TABLE asyncgen_messages (
     limit_key  text COLLATE "C" NOT NULL DEFAULT '',
     rate_key   text COLLATE "C" NOT NULL DEFAULT '',
     unique_key text COLLATE "C" NOT NULL DEFAULT '',
+    gather_key text COLLATE "C" NOT NULL DEFAULT '',
     line       text COLLATE "C" NOT NULL DEFAULT '',
     index1     text COLLATE "C" NOT NULL DEFAULT '?',
     index2     text COLLATE "C" NOT NULL DEFAULT '',
@@ -53,6 +57,8 @@ CREATE INDEX asyncgen_messages_expiry ON asyncgen_messages (keep_until) WHERE ke
 CREATE INDEX asyncgen_messages_order ON asyncgen_messages (order_key, turn, seq) WHERE order_key <> '';
 CREATE INDEX asyncgen_messages_moved ON asyncgen_messages (order_key, turn, seq) WHERE moved;
 CREATE INDEX asyncgen_messages_unique ON asyncgen_messages (unique_key, seq) WHERE unique_key <> '';
+CREATE INDEX asyncgen_messages_gather ON asyncgen_messages (gather_key, start_at, seq) WHERE gather_key <> '';
+CREATE INDEX asyncgen_messages_overdue ON asyncgen_messages (expires_at, seq) WHERE expires_at > 0;
 CREATE INDEX asyncgen_messages_line ON asyncgen_messages (line, topic, priority, since, seq) WHERE line <> '';
 CREATE INDEX asyncgen_messages_batch ON asyncgen_messages (batch) WHERE batch <> '';
 CREATE INDEX asyncgen_messages_index1 ON asyncgen_messages (index1, topic, seq) WHERE index1 <> '';

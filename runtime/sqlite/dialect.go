@@ -22,7 +22,7 @@ func dialect() sqlq.Dialect {
 			"{after $3, $4}", "(due, seq) > (?3, ?4)",
 			"{before $2, $3}", "(topic, seq) < (?2, ?3)",
 			"{command is not in $6}", "instr(?6, CAST(x'0a' || command || x'0a' AS BLOB)) = 0",
-			"{locked if waiting for $1}", "1",
+			"{locked if waiting for $1}", "1", "{locked if free}", "1",
 			"{position}", "instr",
 			"{now}", "CAST(unixepoch('subsec') * 1000000 AS INTEGER)",
 			"{no bytes}", "x''",

@@ -148,7 +148,7 @@ func TestPlansIgnoreStatistics(t *testing.T) {
 			ran = ran || strings.Contains(query.(string), part)
 		}
 		return ran
-	}, "json_each", "ORDER BY expires", "SET due = ?2, token")
+	}, "json_each", "ORDER BY expires", "SET due = ?2, token", "expires_at <=")
 
 	for _, rows := range []int{0, 1, 3, 1_000_000} {
 		// Statistics are a table, so a million rows need not be there. One topic has all of them.

@@ -10,7 +10,10 @@ CREATE TABLE asyncgen_messages (
     turn       INTEGER NOT NULL DEFAULT 0,
     start_at   INTEGER NOT NULL DEFAULT 0,
     since      INTEGER NOT NULL DEFAULT 0,
+    expires_at INTEGER NOT NULL DEFAULT 0,
+    size       INTEGER NOT NULL DEFAULT 0,
     keep_until INTEGER,
+    elements   INTEGER NOT NULL DEFAULT 0,
     attempt    INTEGER NOT NULL DEFAULT 1,
     priority   INTEGER NOT NULL DEFAULT 0,
     own        INTEGER NOT NULL DEFAULT 0,
@@ -29,6 +32,7 @@ CREATE TABLE asyncgen_messages (
     limit_key  TEXT NOT NULL DEFAULT '',
     rate_key   TEXT NOT NULL DEFAULT '',
     unique_key TEXT NOT NULL DEFAULT '',
+    gather_key TEXT NOT NULL DEFAULT '',
     line       TEXT NOT NULL DEFAULT '',
     index1     TEXT NOT NULL DEFAULT '?',
     index2     TEXT NOT NULL DEFAULT '',
@@ -46,6 +50,8 @@ CREATE INDEX asyncgen_messages_id ON asyncgen_messages (CAST(id AS BLOB));
 CREATE INDEX asyncgen_messages_expiry ON asyncgen_messages (keep_until) WHERE keep_until IS NOT NULL;
 CREATE INDEX asyncgen_messages_order ON asyncgen_messages (order_key, turn) WHERE order_key <> '';
 CREATE INDEX asyncgen_messages_unique ON asyncgen_messages (unique_key) WHERE unique_key <> '';
+CREATE INDEX asyncgen_messages_gather ON asyncgen_messages (gather_key, start_at) WHERE gather_key <> '';
+CREATE INDEX asyncgen_messages_overdue ON asyncgen_messages (expires_at) WHERE expires_at > 0;
 CREATE INDEX asyncgen_messages_line ON asyncgen_messages (line, topic, priority, since) WHERE line <> '';
 CREATE INDEX asyncgen_messages_batch ON asyncgen_messages (batch) WHERE batch <> '';
 CREATE INDEX asyncgen_messages_index1 ON asyncgen_messages (index1, topic) WHERE index1 <> '';

@@ -77,6 +77,7 @@ type message struct {
 	// Indexes has the JSON pointer of each index, by its name.
 	Indexes  map[string]string `json:"x-indexes,omitempty"`
 	Keep     string            `json:"x-keep,omitempty"`
+	Expires  string            `json:"x-expires,omitempty"`
 	Workflow bool              `json:"x-workflow,omitempty"`
 	// Signal has the JSON pointer of each part of a signal's key.
 	Signal  []string      `json:"x-signal,omitempty"`
@@ -134,7 +135,7 @@ func describe(c *service.Command, describer *shape.Describer) *message {
 	m := &message{
 		Name: c.Name, Description: c.Mark.Doc, Was: opts.Was, Queue: opts.Queue, WasQueues: opts.WasQueues,
 		Flow: describeFlow(c), Indexes: describeIndexes(c), Keep: describeKeep(c),
-		Workflow: opts.Workflow, Signal: pointersOf(c, c.Keys.Signal),
+		Workflow: opts.Workflow, Signal: pointersOf(c, c.Keys.Signal), Expires: describeExpiry(c),
 		command: c,
 		Headers: &shape.Schema{
 			Type:       shape.Types{"object"},

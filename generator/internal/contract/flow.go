@@ -16,6 +16,12 @@ type flow struct {
 	Rate     *rate       `json:"rate,omitempty"`
 	Unique   *duplicates `json:"unique,omitempty"`
 	Priority string      `json:"priority,omitempty"`
+	Gather   *gather     `json:"gather,omitempty"`
+}
+
+type gather struct {
+	Count int    `json:"count"`
+	Wait  string `json:"wait"`
 }
 
 type order struct {
@@ -58,12 +64,22 @@ func describeFlow(c *service.Command) *flow {
 	if mark.Rate > 0 {
 		f.Rate = &rate{Count: mark.Rate, Per: mark.Per.String(), Burst: mark.Burst, Key: pointers(c.Keys.Rate)}
 	}
+	if mark.Gather > 0 {
+		f.Gather = &gather{Count: mark.Gather, Wait: mark.GatherWait.String()}
+	}
 	if mark.HasDuplicates() {
 		if f.Unique = (&duplicates{Key: pointers(c.Keys.Duplicates)}); mark.Debounce > 0 {
 			f.Unique.Debounce = mark.Debounce.String()
 		}
 	}
 	return f
+}
+
+func describeExpiry(c *service.Command) string {
+	if c.Mark.Options.Expires == 0 {
+		return ""
+	}
+	return c.Mark.Options.Expires.String()
 }
 
 func pointersOf(c *service.Command, key service.Key) (list []string) {

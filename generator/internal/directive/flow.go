@@ -25,6 +25,9 @@ type Flow struct {
 	Unique   bool
 	Debounce time.Duration
 	Priority string
+	// Gather is so many elements, or those that come within GatherWait.
+	Gather     int
+	GatherWait time.Duration
 	// Each key has its parts with commas between them, and is empty if the option has none.
 	OrderKey, LimitKey, RateKey, DuplicatesKey string
 }
@@ -41,8 +44,9 @@ func (f *Flow) PerSecond() float64 {
 }
 
 const (
-	maxRateCount = 1_000_000_000
-	maxDebounce  = year
+	maxRateCount  = 1_000_000_000
+	maxDebounce   = year
+	maxGatherWait = 24 * time.Hour
 )
 
 func (f *Flow) setOrder(v string) error {
@@ -98,6 +102,23 @@ func (f *Flow) setDebounce(v string) error {
 		return nil
 	}
 	return assign(&f.DuplicatesKey, key, flowKey)
+}
+
+func (f *Flow) setGather(v string) error {
+	size, wait, hasWait := strings.Cut(v, "/")
+	if err := assign(&f.Gather, size, upTo(bounds.MaxGather)); err != nil {
+		return fmt.Errorf("%w, and then a slash and a wait", err)
+	}
+	if !hasWait {
+		return errors.New("after the number, give a slash and how long a call may wait for others")
+	}
+	if err := assign(&f.GatherWait, wait, duration); err != nil {
+		return err
+	}
+	if f.GatherWait > maxGatherWait {
+		return errors.New("give a wait of at most a day")
+	}
+	return nil
 }
 
 // period takes a unit alone for one of it.
@@ -158,6 +179,15 @@ func (o *Options) checkFlow() error {
 	case f.Unique && f.Debounce > 0:
 		return errors.New("debounce= is unique with a wait, so the two cannot be combined; " +
 			"remove unique, and put its key after the wait, as in debounce=30s/doc")
+	case f.Gather > 0 && (f.Order || f.HasDuplicates() || o.Workflow):
+		return errors.New("gather= runs many calls as one, in no order, so it cannot be combined with " +
+			"order, unique, debounce= or workflow; remove one of them")
+	case o.Expires > 0 && o.Expires < f.Debounce:
+		return errors.New("expires= counts from the call, and is shorter than debounce=, so no command would run; " +
+			"make it longer")
+	case o.Expires > 0 && o.Expires <= f.GatherWait:
+		return errors.New("expires= counts from the call, and is no longer than the wait of gather=, " +
+			"so only a full run would start; make it longer")
 	case f.HasDuplicates() && o.IsTimer():
 		return errors.New("a timer already skips a tick while the last is unfinished; remove unique or debounce=")
 	}

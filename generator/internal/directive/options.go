@@ -29,6 +29,7 @@ type Options struct {
 	Errors    []string
 	Tx        bool
 	Workflow  bool
+	Expires   time.Duration
 	// Signal is the key of signal=.
 	Signal string
 	// Every, Cron, Zone and Instances describe a timer.
@@ -102,6 +103,8 @@ var table = []option{
 	{"tx", "", func(o *Options, _ string) error { o.Tx = true; return nil }},
 	{"workflow", "", func(o *Options, _ string) error { o.Workflow = true; return nil }},
 	{"signal", "order", func(o *Options, v string) error { return assign(&o.Signal, v, flowKey) }},
+	{"gather", "500/1s", func(o *Options, v string) error { return o.Flow.setGather(v) }},
+	{"expires", "5m", func(o *Options, v string) error { return assign(&o.Expires, v, expiry) }},
 	{"every", "5m", func(o *Options, v string) error { return assign(&o.Every, v, duration) }},
 	{"cron", `"30 6 * * MON-FRI"`, func(o *Options, v string) error { return assign(&o.Cron, v, cron) }},
 	{"zone", "Europe/Berlin", func(o *Options, v string) error { return assign(&o.Zone, v, zone) }},
@@ -113,6 +116,14 @@ var table = []option{
 	{"allow", "attrs", func(o *Options, v string) error { return assignList(&o.Allow, v, errorName) }},
 	{"lenient", "", func(o *Options, _ string) error { o.Lenient = true; return nil }},
 	{"besteffort", "", func(o *Options, _ string) error { o.BestEffort = true; return nil }},
+}
+
+func expiry(s string) (time.Duration, error) {
+	d, err := duration(s)
+	if err == nil && d > 10*year {
+		return 0, errors.New("give at most ten years")
+	}
+	return d, err
 }
 
 // mayBeBare reports an option that has a meaning with no value too.

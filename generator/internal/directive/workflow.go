@@ -8,7 +8,7 @@ import (
 
 // ofSignals has the options that mean something for a command which no method runs.
 var ofSignals = []string{
-	"signal", "name", "was", "keys", "queue", "wasqueue", "index", "keep", "allow", "lenient", "besteffort",
+	"signal", "name", "was", "keys", "queue", "wasqueue", "index", "keep", "expires", "allow", "lenient", "besteffort",
 }
 
 // checkWorkflow is given the names of the mark's options.

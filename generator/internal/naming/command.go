@@ -17,12 +17,12 @@ func (n *namer) command(file *templates.File, out *templates.Command, c *service
 		Backoff: opts.Backoff, Timeout: opts.Timeout,
 		Tx: opts.Tx, Lenient: opts.Lenient, BestEffort: opts.BestEffort, Proto: c.HasProto(),
 		Every: opts.Every, Cron: opts.Cron, Zone: opts.Zone, Instances: opts.Instances,
-		Keep: opts.Keep, Workflow: opts.Workflow,
+		Keep: opts.Keep, Workflow: opts.Workflow, Expires: opts.Expires,
 	}
 	if c.Name != c.Service()+"."+c.Mark.Method {
 		out.Spec.Service = c.Service()
 	}
-	if opts.Timeout > 0 || opts.Every > 0 || opts.Keep > 0 || len(opts.Backoff) > 0 {
+	if opts.Timeout > 0 || opts.Every > 0 || opts.Keep > 0 || opts.Expires > 0 || len(opts.Backoff) > 0 {
 		file.Time = n.use("time", "time")
 	}
 	if out.Spec.Proto {

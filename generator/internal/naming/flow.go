@@ -15,7 +15,7 @@ func (n *namer) flow(file *templates.File, out *templates.Command, c *service.Co
 		return
 	}
 	file.Flow = n.use(flowPath, "asyncflow")
-	if f.Debounce > 0 {
+	if f.Debounce > 0 || f.Gather > 0 {
 		file.Time = n.use("time", "time")
 	}
 	var pointers []templates.Pointer
@@ -36,12 +36,10 @@ func (n *namer) flow(file *templates.File, out *templates.Command, c *service.Co
 	out.Spec.Flow = &templates.Flow{
 		Group: f.Group, Order: f.Order, SkipDead: f.OnDead == "skip", Limit: f.Limit, Rate: f.Rate, Per: f.Per,
 		Burst:  f.Burst,
-		Unique: f.Unique, Debounce: f.Debounce, Priority: f.Priority,
-		OrderKey:      key(f.OrderKey, c.Keys.Order),
-		LimitKey:      key(f.LimitKey, c.Keys.Limit),
-		RateKey:       key(f.RateKey, c.Keys.Rate),
-		DuplicatesKey: key(f.DuplicatesKey, c.Keys.Duplicates),
-		SignalKey:     key(c.Mark.Options.Signal, c.Keys.Signal),
+		Unique: f.Unique, Debounce: f.Debounce, Priority: f.Priority, Gather: f.Gather, GatherWait: f.GatherWait,
+		OrderKey: key(f.OrderKey, c.Keys.Order), LimitKey: key(f.LimitKey, c.Keys.Limit),
+		RateKey: key(f.RateKey, c.Keys.Rate), DuplicatesKey: key(f.DuplicatesKey, c.Keys.Duplicates),
+		SignalKey: key(c.Mark.Options.Signal, c.Keys.Signal),
 	}
 	out.Spec.Flow.Pointers, out.Spec.Flow.Receiver = pointers, newScope(file.Flow).claim("c")
 }

@@ -79,6 +79,7 @@ func (b *builder) addCommand(m marked) {
 	c.readResults()
 	c.readErrors()
 	c.checkWorkflow()
+	c.checkGather()
 	c.readKeys()
 	c.readIndexes()
 	c.checkTypes()

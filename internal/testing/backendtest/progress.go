@@ -12,7 +12,7 @@ import (
 
 func progressOutlastsATry(r *Rig) {
 	ctx, l := r.Context(), new(trail)
-	release := make(chan struct{})
+	stuck, release := make(chan struct{}), make(chan struct{})
 	task := func(ctx context.Context, _ string, n int) error {
 		info, _ := async.InfoFrom(ctx)
 		l.add(info.Command, info.Progress)
@@ -22,6 +22,7 @@ func progressOutlastsATry(r *Rig) {
 		case info.Attempt == 1:
 			return errors.New("not yet")
 		case n == 1 && done == 2:
+			close(stuck)
 			<-ctx.Done()
 			return ctx.Err()
 		case n == 1:
@@ -41,8 +42,9 @@ func progressOutlastsATry(r *Rig) {
 			return status.Progress == async.Progress{Done: n, Total: 3, Cursor: fmt.Sprint("row ", n)}
 		})
 	}
+	Receive(r, stuck)
 	awaitDone(2)
-	r.Eventually("the others have ended", func() bool { return l.has("notify {1 3 row 1}") })
+	r.Eventually("the others have ended", func() bool { return len(r.Backlog(s.Bus, query{})) == 1 })
 	_ = s.Bus.Close()
 
 	s = r.ShopWorker(async.Config{}, nil, task)

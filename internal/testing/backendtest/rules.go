@@ -196,6 +196,26 @@ func rules() []rule {
 		{"workflow", "TheTimeoutBoundsTheRunning", theTimeoutBoundsTheRunningBetweenTwoWaits, long},
 		{"workflow", "SignalsAndStepsExpire", signalsExpireAndStepsGoWithTheHistory, long},
 
+		{"gather", "ARunStartsWhenItIsFull", aRunStartsWhenItIsFull, stored},
+		{"gather", "ARunStartsWhenItsFirstCallHasWaited", aRunStartsWhenItsFirstCallHasWaited, needsStore},
+		{"gather", "CallsOfAnotherLanguageAreGathered", callsOfAnotherLanguageAreGathered, needsStore},
+		{"gather", "ARunIsBoundedInBytes", aRunIsBoundedInBytes, long},
+		{"gather", "OneBadElementEndsAlone", oneBadElementEndsAlone, long},
+		{"gather", "AnOutageCostsFewRuns", anOutageCostsFewRuns, long},
+		{"gather", "ManyBadElementsTakeNoGoodOneWithThem", manyBadElementsTakeNoGoodOneWithThem, long},
+		{"gather", "ASnoozeAppliesToAllOfARun", aSnoozeAppliesToAllOfARun, long},
+		{"gather", "ALimitAndARateCountRuns", aLimitAndARateCountRuns, long},
+		{"gather", "ARunIsOneTransaction", aRunIsOneTransaction, stored},
+		{"gather", "ACallThatHasEndedJoinsNoRun", aCallThatHasEndedJoinsNoRun, long},
+
+		{"expiry", "ACommandThatIsLateExpires", aCommandThatIsLateExpires, differsBesideStore | contract},
+		{"expiry", "ExpiryCountsFromFallingDue", expiryCountsFromFallingDue, long},
+		{"expiry", "WhatIsHeldUpExpiresToo", whatIsHeldUpExpiresToo, stored},
+		{"expiry", "ExpiredCommandsSpendNoRate", expiredCommandsSpendNoRate, long},
+		{"expiry", "AWorkflowExpiresOnlyBeforeItsFirstStep", aWorkflowExpiresOnlyBeforeItsFirstStep, long},
+
+		{"inspect", "ReadyIsWhatCouldStart", readyIsWhatCouldStart, stored},
+
 		{"progress", "ProgressOutlastsATry", progressOutlastsATry, stored},
 
 		{"schedules", "SchedulesTickOnce", schedulesTickOnce, needsStore},

@@ -99,6 +99,8 @@ func (r *Rig) RunEveryStatement(
 	other.runHistoryStatements()
 	other.Queue += "-workflows"
 	other.runWorkflowStatements()
+	other.Queue += "-gathered"
+	other.runGatherStatements()
 
 	backend := r.Open(r)
 	r.Queue += ".nacked"
@@ -199,6 +201,18 @@ func (r *Rig) runWorkflowStatements() {
 		r.counted(1)(s.Bus.Erase(ctx, "parcel", "box"))
 		r.counted(7)(s.Bus.Erase(ctx, "key", "ann"))
 	}
+}
+
+func (r *Rig) runGatherStatements() {
+	ctx, l := r.Context(), new(trail)
+	bus, bulk := r.bulkBus(async.Config{}, l.runs(nil))
+	for n := range 7 {
+		r.Must(errors.Join(bulk.Patient(ctx, "a", 1, 2), bulk.Patient(ctx, "a", 3, 4),
+			async.Send(ctx, bus, testjobs.FlowOrderedLimitedCommand{N: n}, async.Expires(time.Millisecond))))
+		r.Overview(bus)
+	}
+	r.Must(errors.Join(testjobs.RegisterFlow(bus, testjobs.Keyed(r.NewStarts().Run)), bus.Start(ctx)))
+	r.expectNoRows(bus)
 }
 
 func (r *Rig) runConsoleStatements(bus *async.Bus) {

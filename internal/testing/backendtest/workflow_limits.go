@@ -111,11 +111,14 @@ func aWorkflowThatIsPutAsideRunsOnlyItsDeferredFunctions(r *Rig) {
 				r.Errorf("its progress gave %v", progressErr)
 			}
 		}()
-		err := async.Sleep(ctx, "nap", 100*time.Millisecond)
+		_, err := AwaitPacked(ctx, key, time.Hour)
 		l.add("woken")
 		return err
 	}, l.task(nil))
-	r.awaitState(r.Launch(s, "a", 1), async.StateSucceeded)
+	ticket := r.Launch(s, "a", 1)
+	r.awaitState(ticket, async.StateWaiting)
+	r.Must(s.Packed(r.Context(), "a", "box"))
+	r.awaitState(ticket, async.StateSucceeded)
 	r.expectTrail(s, l, "deferred true <nil>", "woken", "deferred false <nil>", "notify 1")
 }
 

@@ -34,6 +34,8 @@ var layers = map[string]string{
 	"sqlpool":    "",
 	"command":    "",
 	"progress":   "",
+	"gather":     "",
+	"expiry":     "",
 	"records":    "",
 	"scheduler":  "",
 	"dedupe":     "",
@@ -60,8 +62,9 @@ var layers = map[string]string{
 	"history":     "outcomes listing",
 	"erasure":     "listing progress",
 	"workflow":    "command meter transport outcomes dedupe",
-	"worker":      "command meter transport scheduler outcomes dedupe flow leases control roster workflow progress",
-	"sender":      "command meter transport outcomes dedupe flow batches control roster workflow",
+	"worker": "command meter transport scheduler outcomes dedupe flow leases control roster workflow progress " +
+		"gather expiry",
+	"sender": "command meter transport outcomes dedupe flow batches control roster workflow",
 	"inspect": "command meter transport outcomes control schedules activity listing " +
 		"backlog deadletters history erasure",
 }
@@ -127,7 +130,8 @@ func TestProductionCodeImportsNoTestSupport(t *testing.T) {
 // Some things are done in one place, and the policy has no other way to do them.
 func TestWhatHasOnePlace(t *testing.T) {
 	policy := regexp.MustCompile(`^runtime/(async|internal/(worker|sender|control|outcomes|dedupe|leases|` +
-		`activity|flow|deadletters|backlog|roster|command|meter|records|batches|schedules|workflow|progress))/`)
+		`activity|flow|deadletters|backlog|roster|command|meter|records|batches|schedules|workflow|progress|` +
+		`gather|expiry))/`)
 	places := map[string]string{
 		"Ack()": "worker.letGo", "Nack()": "worker.letGo worker.handle", "recover()": "",
 		// Only the transport asks what kind of backend it has.

@@ -86,7 +86,7 @@ func TestHistoryErasureAndCiphers(t *testing.T) {
 		backendtest.RunStored(t, func(t *testing.T) *backendtest.Rig {
 			r, _ := fresh(t).dumped(t)
 			return r
-		}, "history", "erasure", "encryption", "workflow", "progress")
+		}, "history", "erasure", "encryption", "workflow", "progress", "gather", "expiry")
 	}
 	onDatabases(t, run)
 	t.Run("RabbitMQ", func(t *testing.T) {

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
+	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 )
@@ -44,6 +45,7 @@ func work(ctx context.Context, args []string) error {
 		backendtest.RegisterFlow(bus, journal),
 		backendtest.RegisterCustomers(bus),
 		registerOrders(bus, p.db, journal),
+		testjobs.RegisterBulk(bus, indexer(p.db, journal)),
 		async.OnOutcome(bus, func(_ context.Context, cmd AirlineReserveCommand, status async.Status[int]) error {
 			_, err := fmt.Fprintln(journal, cmd.Customer, status.Result, errors.Is(status.Err, ErrFlightFull))
 			return err

@@ -13,6 +13,246 @@ import (
 // This fails to compile against a runtime that is too old for this file.
 const _ = async.SupportsGeneratedV1
 
+// BulkIndexCommand is a queued call of [Bulk.Index].
+type BulkIndexCommand struct {
+	Tenant string `json:"tenant"`
+	Docs   []int  `json:"docs"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (BulkIndexCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "index",
+		Service:  "testjobs.Bulk",
+		Attempts: 3,
+		Errors: []async.KnownError{
+			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
+		},
+		Flow: &asyncflow.Spec{
+			Gather:     500,
+			GatherWait: time.Second,
+		},
+		Keep: 24 * time.Hour,
+	}
+}
+
+// BulkFewCommand is a queued call of [Bulk.Few].
+type BulkFewCommand struct {
+	Tenant string `json:"tenant"`
+	Docs   []int  `json:"docs"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (BulkFewCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "few",
+		Service:  "testjobs.Bulk",
+		Attempts: 3,
+		Errors: []async.KnownError{
+			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
+		},
+		Flow: &asyncflow.Spec{
+			Gather:     4,
+			GatherWait: 300 * time.Millisecond,
+		},
+	}
+}
+
+// BulkPatientCommand is a queued call of [Bulk.Patient].
+type BulkPatientCommand struct {
+	Tenant string `json:"tenant"`
+	Docs   []int  `json:"docs"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (BulkPatientCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "patient",
+		Service: "testjobs.Bulk",
+		Flow: &asyncflow.Spec{
+			Gather:     4,
+			GatherWait: time.Hour,
+		},
+	}
+}
+
+// BulkBookedCommand is a queued call of [Bulk.Booked].
+type BulkBookedCommand struct {
+	Tenant string `json:"tenant"`
+	Docs   []int  `json:"docs"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (BulkBookedCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "booked",
+		Service:  "testjobs.Bulk",
+		Attempts: 3,
+		Errors: []async.KnownError{
+			async.ErrorValue("testjobs.ErrDeclined", ErrDeclined),
+		},
+		Tx: true,
+		Flow: &asyncflow.Spec{
+			Gather:     20,
+			GatherWait: 100 * time.Millisecond,
+		},
+	}
+}
+
+// BulkMeteredCommand is a queued call of [Bulk.Metered].
+type BulkMeteredCommand struct {
+	Tenant string `json:"tenant"`
+	Docs   []int  `json:"docs"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (BulkMeteredCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "metered",
+		Service:  "testjobs.Bulk",
+		Attempts: 3,
+		Flow: &asyncflow.Spec{
+			Limit:      1,
+			Rate:       1,
+			Gather:     4,
+			GatherWait: 300 * time.Millisecond,
+		},
+	}
+}
+
+// BulkTextsCommand is a queued call of [Bulk.Texts].
+type BulkTextsCommand struct {
+	Texts []string `json:"texts"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (BulkTextsCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:    "texts",
+		Service: "testjobs.Bulk",
+		Flow: &asyncflow.Spec{
+			Gather:     100,
+			GatherWait: 300 * time.Millisecond,
+		},
+	}
+}
+
+// BulkProducer implements [Bulk] by queueing each call.
+type BulkProducer struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewBulkProducer returns a producer that sends through bus.
+func NewBulkProducer(bus *async.Bus) *BulkProducer {
+	return &BulkProducer{bus: bus}
+}
+
+// Index queues a [BulkIndexCommand], and returns once the backend has it.
+func (p *BulkProducer) Index(ctx context.Context, tenant string, docs ...int) error {
+	return async.Send(ctx, p.bus, BulkIndexCommand{Tenant: tenant, Docs: docs})
+}
+
+// Few queues a [BulkFewCommand], and returns once the backend has it.
+func (p *BulkProducer) Few(ctx context.Context, tenant string, docs ...int) error {
+	return async.Send(ctx, p.bus, BulkFewCommand{Tenant: tenant, Docs: docs})
+}
+
+// Patient queues a [BulkPatientCommand], and returns once the backend has it.
+func (p *BulkProducer) Patient(ctx context.Context, tenant string, docs ...int) error {
+	return async.Send(ctx, p.bus, BulkPatientCommand{Tenant: tenant, Docs: docs})
+}
+
+// Booked queues a [BulkBookedCommand], and returns once the backend has it.
+func (p *BulkProducer) Booked(ctx context.Context, tenant string, docs ...int) error {
+	return async.Send(ctx, p.bus, BulkBookedCommand{Tenant: tenant, Docs: docs})
+}
+
+// Metered queues a [BulkMeteredCommand], and returns once the backend has it.
+func (p *BulkProducer) Metered(ctx context.Context, tenant string, docs ...int) error {
+	return async.Send(ctx, p.bus, BulkMeteredCommand{Tenant: tenant, Docs: docs})
+}
+
+// Texts queues a [BulkTextsCommand], and returns once the backend has it.
+func (p *BulkProducer) Texts(ctx context.Context, texts []string) error {
+	return async.Send(ctx, p.bus, BulkTextsCommand{Texts: texts})
+}
+
+// If this does not compile, Bulk has changed: run go generate.
+var _ Bulk = (*BulkProducer)(nil)
+
+// RegisterBulk has bus run the commands of [Bulk] on impl. Call it before the
+// bus starts.
+func RegisterBulk(bus *async.Bus, impl Bulk) error {
+	return async.Register(
+		bus, impl,
+		async.Handle(func(ctx context.Context, cmd BulkIndexCommand) error {
+			return impl.Index(ctx, cmd.Tenant, cmd.Docs...)
+		}),
+		async.Handle(func(ctx context.Context, cmd BulkFewCommand) error {
+			return impl.Few(ctx, cmd.Tenant, cmd.Docs...)
+		}),
+		async.Handle(func(ctx context.Context, cmd BulkPatientCommand) error {
+			return impl.Patient(ctx, cmd.Tenant, cmd.Docs...)
+		}),
+		async.Handle(func(ctx context.Context, cmd BulkBookedCommand) error {
+			return impl.Booked(ctx, cmd.Tenant, cmd.Docs...)
+		}),
+		async.Handle(func(ctx context.Context, cmd BulkMeteredCommand) error {
+			return impl.Metered(ctx, cmd.Tenant, cmd.Docs...)
+		}),
+		async.Handle(func(ctx context.Context, cmd BulkTextsCommand) error {
+			return impl.Texts(ctx, cmd.Texts)
+		}),
+	)
+}
+
+// CodesCodeCommand is a queued call of [Codes.Code].
+type CodesCodeCommand struct {
+	N int `json:"n"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (CodesCodeCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "code",
+		Service:  "testjobs.Codes",
+		Attempts: 3,
+		Backoff:  []time.Duration{time.Minute, 10 * time.Minute},
+		Expires:  5 * time.Minute,
+	}
+}
+
+// CodesProducer implements [Codes] by queueing each call.
+type CodesProducer struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewCodesProducer returns a producer that sends through bus.
+func NewCodesProducer(bus *async.Bus) *CodesProducer {
+	return &CodesProducer{bus: bus}
+}
+
+// Code queues a [CodesCodeCommand], and returns once the backend has it.
+func (p *CodesProducer) Code(ctx context.Context, n int) error {
+	return async.Send(ctx, p.bus, CodesCodeCommand{N: n})
+}
+
+// If this does not compile, Codes has changed: run go generate.
+var _ Codes = (*CodesProducer)(nil)
+
+// RegisterCodes has bus run the commands of [Codes] on impl. Call it before the
+// bus starts.
+func RegisterCodes(bus *async.Bus, impl Codes) error {
+	return async.Register(
+		bus, impl,
+		async.Handle(func(ctx context.Context, cmd CodesCodeCommand) error {
+			return impl.Code(ctx, cmd.N)
+		}),
+	)
+}
+
 // CustomersMailCommand is a queued call of [Customers.Mail].
 type CustomersMailCommand struct {
 	Customer string `json:"customer"`

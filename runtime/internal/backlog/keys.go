@@ -99,8 +99,5 @@ func (o *obstacles) ofLimit(ctx context.Context, row *driver.Found) (running, li
 		running, err = o.Store.Count(ctx, driver.Filter{Line: wire.HoldersOf(row.Limit)})
 		o.running[row.Limit] = running
 	}
-	mark := o.Commands[row.Command]
-	set := o.Limits[cmp.Or(mark.Group, row.Command)]
-	own := set[row.Message.Metadata[wire.KeyPrefix+wire.Limit]]
-	return running, cmp.Or(own.Limit, set[""].Limit, mark.Limit.Number, running, 1), err
+	return running, cmp.Or(o.numbersOf(row, wire.Limit).Limit, running, 1), err
 }

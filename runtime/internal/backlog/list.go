@@ -187,6 +187,8 @@ func (b Backlog) waitsFor(e *Entry, row *driver.Found, workers []wire.Worker, in
 		things = append(things, "its due time, since it is debounced")
 	case e.Due.After(b.Transport.Now()):
 		things = append(things, "its due time")
+	case row.Gather != "" && row.Line == "" && row.Due > b.Transport.Now().UnixMicro():
+		things = append(things, "more calls to run with, or the end of its wait for those")
 	case inTheWay != "":
 		things = append(things, inTheWay)
 	case row.Target != "":

@@ -33,7 +33,7 @@ type Batches struct {
 }
 
 // Progress is as async.BatchProgress describes it.
-type Progress struct{ Total, Pending, Succeeded, Rejected, Dead, Cancelled int }
+type Progress struct{ Total, Pending, Succeeded, Rejected, Dead, Cancelled, Expired int }
 
 // Progress returns that of a batch, of this service or another, and reports whether there is one.
 func (bs *Batches) Progress(ctx context.Context, service, id string) (p Progress, found bool, err error) {
@@ -58,10 +58,8 @@ func (bs *Batches) read(ctx context.Context, service, id string) (p Progress, _ 
 		return p, nil, err
 	}
 	p = Progress{
-		Total:     state.Value.Total,
-		Succeeded: t[wire.Succeeded],
-		Rejected:  t[wire.Rejected],
-		Cancelled: t[wire.CancelledState],
+		Total: state.Value.Total, Succeeded: t[wire.Succeeded], Rejected: t[wire.Rejected],
+		Cancelled: t[wire.CancelledState], Expired: t[wire.Expired],
 	}
 	p.Dead = t[wire.Dead] - t[wire.Replayed] + state.Value.Lost
 	p.Pending = max(0, p.Total-t.ended()-state.Value.Lost)
@@ -86,5 +84,6 @@ func (bs *Batches) tally(ctx context.Context, service, id string) (tally, error)
 
 // ended is the number of members that are in a final state.
 func (t tally) ended() int {
-	return t[wire.Succeeded] + t[wire.Rejected] + t[wire.Dead] + t[wire.CancelledState] - t[wire.Replayed]
+	return t[wire.Succeeded] + t[wire.Rejected] + t[wire.Dead] + t[wire.CancelledState] + t[wire.Expired] -
+		t[wire.Replayed]
 }

@@ -94,7 +94,7 @@ func (bs *Batches) describe(ctx context.Context, id string) (*report.Batch, erro
 	}
 	b := &report.Batch{
 		ID: id, Total: p.Total, Pending: p.Pending, Succeeded: p.Succeeded, Rejected: p.Rejected, Dead: p.Dead,
-		Cancelled: p.Cancelled, CreatedAt: state.Created, FinishedAt: state.Finished,
+		Cancelled: p.Cancelled, Expired: p.Expired, CreatedAt: state.Created, FinishedAt: state.Finished,
 	}
 	if state.Then != nil {
 		b.Then = state.Then.Command

@@ -39,7 +39,7 @@ type Spec struct {
 	Codec               codec.Codec
 	Flow                Flow
 	Indexes             Indexes
-	Keep                time.Duration
+	Keep, Expires       time.Duration
 	Workflow            bool
 	// Signal is zero for a command that a method runs.
 	Signal Key
@@ -66,10 +66,10 @@ func (s *Spec) Listing() wire.Listing {
 		Service: s.Service, Queue: s.QueueName(), Timer: s.Timer,
 		Was: strings.Join(s.Was, " "), WasQueues: strings.Join(s.WasQueues, " "),
 		Flow: s.Flow.IsSet(), Keyless: s.Flow.IsSet() && !s.Flow.HasKey(),
-		Indexes: s.Indexes.listed(), Workflow: s.Workflow, Signal: s.IsSignal(),
-		Group: s.Flow.Group,
-		Limit: wire.Bound{Set: s.Flow.Limit > 0, Keyed: s.Flow.LimitKey.Path != "", Number: s.Flow.Limit},
-		Rate:  wire.Bound{Set: s.Flow.Rate > 0, Keyed: s.Flow.RateKey.Path != ""},
+		Indexes: s.Indexes.listed(), Workflow: s.Workflow, Signal: s.IsSignal(), Group: s.Flow.Group,
+		Limit:  wire.Bound{Set: s.Flow.Limit > 0, Keyed: s.Flow.LimitKey.Path != "", Number: s.Flow.Limit},
+		Rate:   wire.Bound{Set: s.Flow.Rate > 0, Keyed: s.Flow.RateKey.Path != "", Number: s.Flow.BurstAt(s.Flow.Rate)},
+		Gather: s.Flow.Gather,
 	}
 }
 
@@ -124,6 +124,8 @@ type Route struct {
 	Run func(ctx context.Context, payload []byte) Return
 	// Keys decodes a payload, and returns its keys. It is nil unless the mark has flow control or signal=.
 	Keys func(payload []byte) (Keys, error)
+	// Decode returns a pointer to the arguments in a payload.
+	Decode func(payload []byte) (any, error)
 	// ReadIndexes decodes a payload, and returns the value of each index.
 	ReadIndexes func(payload []byte) ([]string, error)
 }

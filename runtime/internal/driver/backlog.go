@@ -24,7 +24,8 @@ type Backlog interface {
 	// It passes over a row that is [Row.Cancelling]. It counts those that were not cancelled before, also with an
 	// error.
 	Cancel(ctx context.Context, filters ...Filter) (int, error)
-	// Reschedule gives each match that waits and has no wait key another due time, as [Row.Rescheduled] does.
+	// Reschedule gives each match that waits, unless it [Row.KeepsItsTime], another due time, as [Row.Rescheduled]
+	// does.
 	Reschedule(ctx context.Context, f Filter, due time.Time) (int, error)
 
 	Erasing
@@ -34,6 +35,9 @@ type Backlog interface {
 	// Lines returns, in order, some of the lines that have a row and come after the one given.
 	// At the end it returns none.
 	Lines(ctx context.Context, after Line) ([]Line, error)
+	// Standings reads the first row of each of some sequences, and the gates that some other keys have.
+	// It takes no lock.
+	Standings(ctx context.Context, sequences, gates []string) ([]Row, []Gate, error)
 	// Unended returns those of some batches that have a member which has not been settled for good.
 	Unended(ctx context.Context, batches []string) ([]string, error)
 }
@@ -66,7 +70,7 @@ const (
 
 // Filter selects rows of a [Backlog]. An empty field selects all.
 type Filter struct {
-	// Topic is required, unless there is an ID, an Index or a WaitKey, or Seqs has the numbers of some rows.
+	// Topic is required, unless there is an ID, an Index, a WaitKey or OverdueBy, or Seqs has the numbers of some rows.
 	Topic string
 	Seqs  []int64
 	// Part and In choose the states. In is nil for all of the part's.
@@ -89,13 +93,18 @@ type Filter struct {
 	Unique, Line, Parent string
 	// WaitKey selects the rows that have it, in the order of their sending, and takes no cursor.
 	WaitKey string
+	// OverdueBy, unless it is zero, selects the rows that are [Row.IsOverdue], the earliest first, and takes no cursor.
+	// It is the caller's time, in whose place a database takes its own.
+	OverdueBy int64
+	// Keyed selects the rows that have an order, a limit, a rate or a gather key, and are not blocked.
+	Keyed bool
 	// Without selects the rows that are in none of some crowds.
 	Without []Crowd
 	// Holding selects the rows that their sequences wait for. Order selects those of one sequence, in the order of
 	// their turns, and takes no cursor.
 	Holding bool
 	Order   string
-	// UpTo, unless it is zero, is where Count stops.
+	// UpTo, unless it is zero, is where Count stops, and where a database may end a Cancel.
 	UpTo int
 	// Within, unless it is zero, lets List and Count look at only so many of the topic's rows, whether
 	// or not they match. A List that has stopped there ends with an entry that has only a Cursor.
@@ -142,6 +151,7 @@ func (f Filter) Has(r *Row, msg *message.Message) bool {
 		(f.Batch == "" || r.Own) && is(f.Parent, msg.Metadata[wire.Parent]) && isBetween(r.Due, f.Since, f.Until) &&
 		(f.Seqs == nil || slices.Contains(f.Seqs, r.Seq)) && (!f.Waiting || !r.Running) &&
 		(!f.Holding || r.Turn == Holds) && !slices.ContainsFunc(f.Without, r.isIn) &&
+		(f.OverdueBy == 0 || r.IsOverdue(f.OverdueBy)) && (!f.Keyed || r.MayBeHeld() && r.State != Blocked) &&
 		(!f.NoCallbacks || !strings.HasSuffix(r.Command, wire.OutcomeSuffix))
 }
 
@@ -171,6 +181,12 @@ func (r Row) CancelledAt(now int64) Row {
 	if r.Target != "" {
 		r.Topic, _ = Locate(r.Target)
 		r.Target = ""
+	}
+	if !r.HasExpired() {
+		wasOverdue := r.IsOverdue(now)
+		if r.Expires = 0; wasOverdue {
+			r.Expires = Expired
+		}
 	}
 	r.State = Cancelled
 	r.Due = now

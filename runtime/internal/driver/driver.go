@@ -92,7 +92,7 @@ type Stepped interface {
 type Chore struct {
 	// Do does what is due, and returns when more will be, or zero.
 	Do func(context.Context) (next time.Time, err error)
-	// Ticks says that there is always more.
+	// Ticks says that the clock may jump for it only on the way to a time that the test has given.
 	Ticks bool
 }
 
@@ -110,6 +110,8 @@ type Depth struct {
 	// Of those that a store has waiting, so many wait for a sequence, a limit, a rate, or both of the last two.
 	// Holding counts those that their sequences wait for.
 	Order, Limit, Rate, LimitAndRate, Holding int
+	// Of those that it has waiting and not blocked, Keyed counts those that [Keys.MayBeHeld], and Free the others.
+	Free, Keyed int
 }
 
 // Add counts a row of a store, at the time now.
@@ -128,7 +130,10 @@ func (d *Depth) Add(r *Row, now int64) {
 	d.Waiting++
 	d.Oldest = max(d.Oldest, time.Duration(now-r.Due)*time.Microsecond)
 	switch {
+	case r.State != Blocked && r.MayBeHeld():
+		d.Keyed++
 	case r.State != Blocked:
+		d.Free++
 	case r.Line == r.Order:
 		d.Order++
 	case r.Limit != "" && r.Rate != "":

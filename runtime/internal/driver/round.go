@@ -25,6 +25,9 @@ type Look struct {
 	Sequences []Head
 	// Duplicates each ask for a key's last rows.
 	Duplicates []Head
+	// Members each ask for the first rows of a gather key that have no lease, and whose StartAt is between From and
+	// now. A store may lock them unasked.
+	Members []Head
 	// Waiters each ask for the first rows of a line and a topic, at each priority.
 	// Holders each ask for all rows of a line.
 	Waiters []Head
@@ -36,6 +39,8 @@ type Head struct {
 	Key string
 	// Topic is set for waiters.
 	Topic string
+	// From is set for members.
+	From  int64
 	Limit int
 }
 
@@ -51,10 +56,11 @@ type Facts struct {
 	Rows    []Row
 }
 
-// Gate is the state of one limit or rate, for one key. Its times are as those of a [Row].
+// Gate is the state of one limit or rate, for one key, or the count of a gather key.
+// Its times are as those of a [Row].
 type Gate struct {
 	Key string
-	// Running counts the holders of a limit.
+	// Running counts the holders of a limit, or the elements that wait to be gathered.
 	Running int
 	// Spent is when a rate has its whole burst again, if one start takes Interval nanoseconds.
 	Spent, Interval int64

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"math"
 
+	"github.com/ThreeDotsLabs/watermill/message"
+
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -84,6 +86,8 @@ type Row struct {
 	// Stepped says that it is a workflow which had a step at its last settlement. Cancelling says that such a one has
 	// taken note of a cancellation, so that no other reaches it.
 	Stepped, Cancelling bool
+	// Expires is when it must no longer start, or 0, or [Expired].
+	Expires int64
 	// Locked says that the round which has read the row may change it.
 	Locked bool
 }
@@ -93,7 +97,9 @@ type Keys struct {
 	// Mark identifies the options by which the keys were made.
 	Mark string
 	// Each key is a kind, a slash and a digest, or empty.
-	Order, Limit, Rate, Unique string
+	Order, Limit, Rate, Unique, Gather string
+	// Elements and Size are what a call with a gather key adds to a run: its elements, and the bytes of its arguments.
+	Elements, Size int
 	// Priority is 1 for high, and -1 for low.
 	Priority int
 	// Debounced says that a mark, and not its call, has delayed the command.
@@ -108,7 +114,12 @@ func (k *Keys) Level() wire.Level { return wire.Normal - wire.Level(k.Priority) 
 
 // IsKeyed reports whether the command has any key.
 func (k *Keys) IsKeyed() bool {
-	return k.Order != "" || k.Limit != "" || k.Rate != "" || k.Unique != ""
+	return k.Order != "" || k.Limit != "" || k.Rate != "" || k.Unique != "" || k.Gather != ""
+}
+
+// MayBeHeld reports a key that can keep a command which is due from having a worker to itself.
+func (k *Keys) MayBeHeld() bool {
+	return k.Order != "" || k.Limit != "" || k.Rate != "" || k.Gather != ""
 }
 
 // Holds is the [Standing.Turn] of the row that its sequence waits for.
@@ -119,12 +130,31 @@ type Standing struct {
 	// Line names the waiters of a key, or the holders of a limit, among which the row stands. It may be empty.
 	Line string
 	// Turn is [Holds], or the time for which a delayed command was sent, or 0. That time is by its sender's clock,
-	// so that those which were sent for one time have the same.
+	// so that those which were sent for one time have the same. For a call with a gather key, it is the end of its
+	// wait.
 	Turn int64
 	// StartAt is the time for which it was delayed, and Since that from which it has waited. Either may be 0.
+	// A call with a gather key may join a run from its StartAt on.
 	StartAt, Since int64
 	// Compared says that it has been compared with its duplicates, and Replaced that a newer one runs in its place.
 	Compared, Replaced bool
+}
+
+// Expired is the [Row.Expires] of a row that was cancelled after that time, and so ends as expired.
+const Expired = -1
+
+// HasExpired reports such a row.
+func (r *Row) HasExpired() bool { return r.State == Cancelled && r.Expires == Expired }
+
+// IsOverdue reports a row that waits, and must no longer start at the time now.
+func (r *Row) IsOverdue(now int64) bool { return r.Expires > 0 && r.Expires <= now && r.Token == 0 }
+
+// SetExpires gives a row the time that its metadata has. One in an outbox leaves that to its worker.
+func (r *Row) SetExpires(md message.Metadata) {
+	r.Expires = 0
+	if at := wire.ExpiryOf(md); !at.IsZero() && r.State.IsUnfinished() && r.Target == "" {
+		r.Expires = max(1, at.UnixMicro())
+	}
 }
 
 // IsWithdrawn reports a command that is cancelled, and that no worker can still be running.

@@ -111,8 +111,14 @@ func (e *Envelope) Row(now int64) Row {
 			r.Turn = e.Due.UnixMicro()
 		}
 	}
-	if r.Unique != "" {
-		// It may replace a duplicate long before it is due.
+	r.SetExpires(e.Message.Metadata)
+	if r.Gather != "" {
+		// A store may count from 0, which would be no time.
+		r.StartAt = max(r.Due, 1)
+		r.Turn = 0
+	}
+	if r.Unique != "" || r.Gather != "" {
+		// It may replace a duplicate long before it is due, or fill a run.
 		r.State = New
 		r.Due = now
 	}
@@ -146,6 +152,8 @@ type Settlement struct {
 
 	// Erased says that the write is that of an erased command, and has nothing of its arguments or its outcome.
 	Erased bool
+	// Alone says that the row is not to join a run again.
+	Alone bool
 	// Ran says that the method has returned.
 	// With SnoozesAll, it has asked that its key be held back for the wait of Next, or else for Snooze.
 	Ran, SnoozesAll bool
@@ -178,6 +186,9 @@ func (s *Settlement) Change(from Row, now int64) Change {
 	c.To.WaitKey = s.Next.WaitKey
 	c.To.Stepped = wire.Count(c.Metadata, wire.Steps) > 0
 	c.To.Cancelling = c.Metadata[wire.Cancelling] != ""
+	if c.To.State != Cancelled || !from.HasExpired() {
+		c.To.SetExpires(c.Metadata)
+	}
 	if s.isWoken(&from) {
 		c.To.WaitKey = ""
 		c.To.Due = now

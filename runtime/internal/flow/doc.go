@@ -13,9 +13,12 @@
 //	                 ▼   │      └─▶ ready again, for a retry
 //	                blocked
 //
-// Only a row with a unique key is inserted as new, so that it meets its duplicates at once. A ready row that is due is
-// checked against its sequence, its limit and its rate, in that order. The first that refuses makes it a waiter in that
-// key's line, where no claim sees it. A round that has the key unblocks the best waiters for which there is room.
+// Only a row with a unique key is inserted as new, so that it meets its duplicates at once, and one with a gather key,
+// so that it is counted. gather.go has the rest of that.
+//
+// A ready row that is due is checked against its sequence, its limit and its rate, in that order. The first that
+// refuses makes it a waiter in that key's line, where no claim sees it. A round that has the key unblocks the best
+// waiters for which there is room.
 //
 // An unblocked waiter has reserved nothing. It keeps newcomers from passing it, and is checked again at its start.
 // Only a row that starts becomes a holder: of its sequence until it ends, and of its limit until its lease is settled.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/ThreeDotsLabs/watermill/message"
 
+	"github.com/asyncgen/asyncgen/internal/bounds"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/encryption"
@@ -35,11 +36,12 @@ func markOf(s *command.Spec) string {
 	add(f.Limit > 0, wire.Limit, limitScope(s), f.LimitKey)
 	add(f.Rate > 0, wire.Rate, limitScope(s), f.RateKey)
 	add(f.HasDuplicates(), wire.Unique, s.Name, f.UniqueKey)
+	add(f.Gather > 0, wire.Gather, s.Name, command.Key{})
 	return wire.ShortDigest(parts...)[:8]
 }
 
 // KeysOf returns the keys of a command of a service, and writes their texts into its metadata, for a search.
-// values names the context values that duplicates have in common.
+// values names the context values that duplicates, and the calls of a run, have in common.
 func KeysOf(service string, s *command.Spec, md message.Metadata, texts command.Keys, values []string) driver.Keys {
 	f := &s.Flow
 	key := func(given bool, kind, scope string, key command.Key, text string) string {
@@ -63,7 +65,7 @@ func KeysOf(service string, s *command.Spec, md message.Metadata, texts command.
 			scope = append(scope, name, value)
 		}
 	}
-	return driver.Keys{
+	keys := driver.Keys{
 		Mark:  markOf(s),
 		Order: key(f.Order, wire.Order, sequenceScope(s), f.OrderKey, texts.Order),
 		Limit: key(f.Limit > 0, wire.Limit, limitScope(s), f.LimitKey, texts.Limit),
@@ -73,14 +75,25 @@ func KeysOf(service string, s *command.Spec, md message.Metadata, texts command.
 		Priority:  int(wire.Normal - wire.LevelIn(md, f.Level())),
 		Debounced: isDuplicate && f.Debounce > 0 && md[wire.Due] == "",
 	}
+	if f.Gather > 0 {
+		keys.Gather = wire.FlowKey(wire.Gather, service, wire.ShortDigest(append(scope, texts.Gather)...))
+		// A call with no element still takes room.
+		keys.Elements = min(max(texts.Elements, 1), bounds.MaxGather+1)
+		keys.Size = texts.Size
+	}
+	return keys
 }
 
-// HideArguments puts their digest in the place of arguments that are the key of duplicates, if there is a cipher.
+// HideArguments puts their digest in the place of arguments that are the key of duplicates or of a run,
+// if there is a cipher.
 func HideArguments(
 	ctx context.Context, box *encryption.Box, service string, mark *command.Flow, texts *command.Keys,
 ) (err error) {
 	if box.Cipher != nil && mark.ComparesArguments() {
 		texts.Unique, err = box.Digest(ctx, service, []byte(texts.Unique))
+	}
+	if box.Cipher != nil && mark.Gather > 0 {
+		texts.Gather, err = box.Digest(ctx, service, []byte(texts.Gather))
 	}
 	return err
 }
@@ -97,5 +110,6 @@ func (f *Flow) Fits(route *command.Route, r *driver.Row) bool {
 
 // namesOf lists a row's keys.
 func namesOf(k *driver.Keys) []string {
-	return slices.DeleteFunc([]string{k.Order, k.Limit, k.Rate, k.Unique}, func(name string) bool { return name == "" })
+	names := []string{k.Order, k.Limit, k.Rate, k.Unique, k.Gather}
+	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }

@@ -44,6 +44,7 @@ type key struct {
 	audit bool
 	// reordered says that a row has moved back in the sequence, whose next row the round may thus not have read.
 	reordered bool
+	gathering
 	gate
 }
 
@@ -61,7 +62,7 @@ func (r *round) load() error {
 		if w.Wake != nil {
 			first.Seqs = append(first.Seqs, w.Wake.Seq())
 		}
-		asked = r.askForKeysOf(asked, &lease.Row)
+		asked = r.askForKeysOf(asked, ungathered(lease.Row))
 		for _, k := range r.keysOf(&lease.Row) {
 			k.ends++
 		}
@@ -99,8 +100,8 @@ func (r *round) load() error {
 		}
 	}
 	r.index()
-	if others := r.otherWaiters(); len(others) > 0 {
-		if _, err := r.look(driver.Look{Waiters: others}); err != nil {
+	if more := (driver.Look{Waiters: r.otherWaiters(), Members: r.members()}); len(more.Waiters)+len(more.Members) > 0 {
+		if _, err := r.look(more); err != nil {
 			return err
 		}
 		r.index()
@@ -154,6 +155,8 @@ func (r *round) withFacts(look driver.Look, asked []*key) driver.Look {
 		case wire.Unique:
 			k.head = maxHead
 			look.Duplicates = append(look.Duplicates, driver.Head{Key: k.name, Limit: k.head})
+		case wire.Gather:
+			look.Gates = append(look.Gates, k.name)
 		default:
 			k.head = min(max(k.ends, free, 1), k.mostAtOnce(), maxHead) + 1
 			look.Gates = append(look.Gates, k.name)
@@ -230,7 +233,7 @@ func (r *round) index() {
 
 // keysOf returns those of a row's keys that the round has tried to lock.
 func (r *round) keysOf(of *driver.Row) (keys []*key) {
-	for _, name := range [...]string{of.Order, of.Limit, of.Rate, of.Unique} {
+	for _, name := range [...]string{of.Order, of.Limit, of.Rate, of.Unique, of.Gather} {
 		if k := r.keys[name]; k != nil {
 			keys = append(keys, k)
 		}
@@ -277,6 +280,8 @@ func (r *round) mayChange(k *key, row *row) bool {
 	switch k.kind() {
 	case wire.Order:
 		return row.Line == k.name && row.State == driver.Blocked || row.holdsInVain() || row.isDeadInLine()
+	case wire.Gather:
+		return k.head > 0 && r.mayJoin(row)
 	case wire.Unique:
 		return len(k.rows) > 1 && row.State != driver.Cancelled
 	}

@@ -26,6 +26,7 @@ const (
 func AsNested(e *driver.Envelope) {
 	e.Own = true
 	e.Keys.Nested = true
+	e.Keys.Gather = ""
 	e.Wait = offerTime
 }
 

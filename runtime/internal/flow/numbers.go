@@ -67,7 +67,7 @@ func (f *Flow) numbersOf(r *rule, key string) (n wire.Limits) {
 	}
 	if r.Rate > 0 {
 		n.Rate = cmp.Or(own.Rate, all.Rate, r.Rate)
-		n.Burst = cmp.Or(own.Burst, all.Burst, r.Burst, max(1, int(n.Rate/10)))
+		n.Burst = cmp.Or(own.Burst, all.Burst, r.BurstAt(n.Rate))
 	}
 	return n
 }

@@ -173,7 +173,16 @@ func (m *misfit) fitted(r driver.Row, now int64) driver.Row {
 	if keys.Order != was.Order {
 		r.Turn = r.StartAt
 	}
+	if keys.Gather != was.Gather && keys.Order == "" {
+		r.Turn = 0
+	}
 	switch {
+	case keys.Gather != "" && keys.Gather != was.Gather:
+		r.State = driver.New
+		if was.Gather == "" {
+			r.StartAt = max(r.StartAt, r.Due)
+		}
+		r.Due = min(r.Due, now)
 	case keys.Unique != "" && keys.Unique != was.Unique:
 		r.State = driver.New
 		r.Compared = false

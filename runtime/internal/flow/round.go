@@ -47,6 +47,7 @@ type start struct {
 	*row
 	hasWorker bool
 	window    scheduler.Window
+	followers int
 }
 
 func newRound(f *Flow, request scheduler.Request, tx driver.Round) *round {
@@ -72,6 +73,7 @@ func (r *round) decide() {
 	r.eachLocked(wire.Limit, r.serveGate)
 	r.eachLocked(wire.Rate, r.serveGate)
 	r.startRunnable(considered)
+	r.eachLocked(wire.Gather, r.closeGathering)
 	r.eachLocked(wire.Limit, r.closeGate)
 	r.eachLocked(wire.Rate, r.closeGate)
 	for i := range r.claimed {
@@ -139,6 +141,9 @@ func (r *round) takeIn(c *row) {
 	c.State = driver.ReadyAt(c.Level())
 	c.Line = ""
 	c.Due = max(c.Due, c.StartAt)
+	if c.Gather != "" {
+		r.gather(c)
+	}
 	if c.Order == "" || c.Turn == driver.Holds || c.Turn == 0 && c.StartAt == 0 {
 		return
 	}
@@ -207,7 +212,7 @@ func (r *round) startRunnable(considered [][]*row) {
 	})
 	for _, c := range r.runnable {
 		if claimed[c] {
-			r.tryStart(c, c.State.Level())
+			r.tryStart(r.leaderFor(c), c.State.Level())
 		}
 	}
 	// A claim that was cut short keeps a worker, so that a busy key cannot hold up the rows behind it.
@@ -229,7 +234,7 @@ func (r *round) hasMore(claim int, considered []*row) bool {
 
 // tryStart leases a row if a worker of a level is free, and its limit and its rate still have room.
 func (r *round) tryStart(c *row, worker wire.Level) {
-	if c.State == driver.Blocked || r.Free[worker] == 0 && !r.Calling {
+	if c.State == driver.Blocked || c.leased || c.Due > r.now && c.Gather != "" || r.Free[worker] == 0 && !r.Calling {
 		return
 	}
 	limit, rate := r.keys[c.Limit], r.keys[c.Rate]
@@ -240,8 +245,12 @@ func (r *round) tryStart(c *row, worker wire.Level) {
 			return
 		}
 	}
+	followers, mayStart := r.followersOf(c)
+	if !mayStart {
+		return
+	}
 	r.Free[worker]--
-	s := start{row: c, hasWorker: true}
+	s := start{row: c, hasWorker: true, followers: len(followers)}
 	c.Standing = driver.Standing{Turn: c.Turn, Compared: c.Compared}
 	if c.Order != "" {
 		c.Turn = driver.Holds
@@ -256,6 +265,11 @@ func (r *round) tryStart(c *row, worker wire.Level) {
 		s.window = r.spend(rate)
 	}
 	r.lease(s)
+	for _, follower := range followers {
+		follower.State = driver.ReadyAt(follower.Level())
+		follower.Standing = driver.Standing{Turn: follower.Turn}
+		r.lease(start{row: follower})
+	}
 }
 
 func (r *round) lease(s start) {
@@ -317,7 +331,7 @@ func (r *round) commit() error {
 	r.outcome.Changed = true
 	for i, lease := range leases {
 		s := r.starts[i]
-		started := scheduler.Start{Lease: lease, HasWorker: s.hasWorker, Window: s.window}
+		started := scheduler.Start{Lease: lease, HasWorker: s.hasWorker, Window: s.window, Followers: s.followers}
 		r.outcome.Started = append(r.outcome.Started, started)
 	}
 	if len(leases) > 0 {

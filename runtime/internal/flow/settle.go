@@ -14,7 +14,7 @@ func (r *round) settle(w driver.Write) error {
 	switch {
 	case c == nil || c.Token != s.Lease.Token || c.settlement != nil:
 		return driver.ErrLeaseLost
-	case !c.Locked || !r.hasKeys(&c.Row):
+	case !c.Locked || !r.hasKeys(ungathered(c.Row)):
 		return driver.ErrLocked
 	case w.IsRefusedBy(&c.Row):
 		return driver.ErrErased
@@ -50,6 +50,8 @@ func (r *round) settle(w driver.Write) error {
 		c.Standing = driver.Standing{Replaced: c.Replaced}
 	case c.Replaced:
 		c.Row = c.CancelledAt(r.now)
+	case c.Gather != "" && c.State.Starts():
+		r.regather(c, s)
 	case c.Nested && c.State.Starts() && !c.Flagged:
 		// Its caller may ask again, and a row that is due counts as deserted.
 		c.Due = max(c.Due, r.now+offerTime.Microseconds())

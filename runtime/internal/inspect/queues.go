@@ -35,6 +35,10 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 			waiting, _, running := c.count(ctx, t.Backend, wire.CallbackTopic(q.Topic))
 			q.Waiting, q.Running = q.Waiting.Plus(waiting), q.Running.Plus(running)
 		}
+		q.Ready = report.Exactly(0)
+		if !t.Backend.InStore {
+			q.Ready = q.Waiting
+		}
 		if t.Outbox != nil {
 			waiting, delayed, running := c.count(ctx, t.Outbox, q.Topic)
 			if waiting != nil && waiting.N+delayed.N+running.N > 0 {
@@ -51,6 +55,14 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 			q.Dead = dead
 		}
 		q.Flow = flowOf(c.queue)
+		switch {
+		case q.Paused:
+			q.Ready = report.Exactly(0)
+		case q.Waiting == nil:
+			q.Ready = nil
+		default:
+			c.addReady(ctx, in, &q)
+		}
 		// A broker tells no ages, which matters only if it has anything.
 		if q.Waiting != nil && (t.Backend.InStore || inBroker == 0) {
 			q.OldestSeconds = new(c.queue.Oldest.Seconds())
@@ -64,6 +76,28 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 		outbox.Waiting, outbox.Delayed = waiting.Plus(moving), delayed
 	}
 	return queues, outbox, errors.Join(c.errs...)
+}
+
+// addReady adds what could start now of a queue's rows in the store.
+func (c *counter) addReady(ctx context.Context, in *Inspector, q *report.Queue) {
+	stored := report.Count{N: c.queue.Free, AtLeast: c.queue.Cut && c.queue.Delayed == 0}
+	if c.queue.Keyed > 0 {
+		ctx, cancel := context.WithTimeout(ctx, timeout)
+		defer cancel()
+		n, isCut := 0, false
+		b, err := in.OpenBacklog(ctx)
+		if err == nil {
+			n, isCut, err = b.Ready(ctx, q.Topic)
+		}
+		if err != nil {
+			c.errs = append(c.errs, fmt.Errorf("count %s: %w", q.Topic, redact.Error(err)))
+			q.Ready = nil
+			return
+		}
+		stored.N += n
+		stored.AtLeast = stored.AtLeast || isCut
+	}
+	q.Ready = q.Ready.Plus(&stored)
 }
 
 // flowOf is nil for a queue in which flow control holds nothing back.

@@ -41,6 +41,10 @@ func (s *Store) matches(tx *transaction, f driver.Filter) (found []match) {
 	case f.WaitKey != "":
 		start := driver.Row{WaitKey: f.WaitKey}
 		candidates = slices.Collect(from(s.waits, start, func(r *row) bool { return r.WaitKey == f.WaitKey }))
+	case f.OverdueBy != 0:
+		candidates = slices.Collect(
+			from(s.expiring, driver.Row{}, func(r *row) bool { return r.Expires <= f.OverdueBy }),
+		)
 	case f.Topic == "":
 		candidates = slices.Collect(maps.Values(s.rows))
 	default:
@@ -128,6 +132,27 @@ func (s *Store) Lines(_ context.Context, after driver.Line) (lines []driver.Line
 	return lines, context.Cause(s.life)
 }
 
+// Standings implements [driver.Store].
+func (s *Store) Standings(
+	_ context.Context, sequences, keys []string,
+) (rows []driver.Row, gates []driver.Gate, _ error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, key := range sequences {
+		start := driver.Row{Keys: driver.Keys{Order: key}, Standing: driver.Standing{Turn: driver.Holds}}
+		for r := range from(s.sequences, start, func(r *row) bool { return r.Order == key }) {
+			rows = append(rows, r.Row)
+			break
+		}
+	}
+	for _, key := range keys {
+		if g, ok := s.gates[key]; ok && g.Expires > s.micros() {
+			gates = append(gates, g)
+		}
+	}
+	return rows, gates, context.Cause(s.life)
+}
+
 // Unended implements [driver.Store].
 func (s *Store) Unended(_ context.Context, batches []string) ([]string, error) {
 	s.mu.Lock()
@@ -164,6 +189,7 @@ func (s *Store) Reschedule(ctx context.Context, f driver.Filter, due time.Time) 
 		if to, moves := r.Rescheduled(s.micros(), at); moves {
 			md := r.message().Metadata
 			wire.SetTime(md, wire.Due, due)
+			to.SetExpires(md)
 			r.Row = to
 			r.metadata = encode(md)
 		}

@@ -79,9 +79,9 @@ func TestPrefetchBoundsWhatIsUnsettled(t *testing.T) {
 		r.publish(time.Hour, "e")
 		messages := r.subscribe(r.Context(), 2, nil)
 		first, second := <-messages, <-messages
-		r.expectDepth(driver.Depth{Waiting: 2, Delayed: 1, Running: 2})
+		r.expectDepth(driver.Depth{Waiting: 2, Free: 2, Delayed: 1, Running: 2})
 		first.Ack()
-		r.expectDepth(driver.Depth{Waiting: 1, Delayed: 1, Running: 2})
+		r.expectDepth(driver.Depth{Waiting: 1, Free: 1, Delayed: 1, Running: 2})
 		if first.Context().Err() == nil || second.Context().Err() != nil {
 			r.Errorf("the acked one's context has %v, and the other's %v",
 				first.Context().Err(), second.Context().Err())

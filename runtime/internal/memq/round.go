@@ -71,6 +71,9 @@ func (r *round) Look(look driver.Look) (driver.Facts, error) {
 			r.duplicates.DescendLessOrEqual(last, func(row *row) bool { return row.Unique == h.Key && yield(row) })
 		}, h.Limit)
 	}
+	for _, h := range look.Members {
+		add(r.joinable(h, facts.Now), h.Limit)
+	}
 	for _, h := range look.Waiters {
 		for priority := -1; priority <= 1; priority++ {
 			start := lineStart(h.Key, h.Topic)
@@ -84,6 +87,18 @@ func (r *round) Look(look driver.Look) (driver.Facts, error) {
 		add(from(r.lines, lineStart(line, ""), func(row *row) bool { return row.Line == line }), math.MaxInt)
 	}
 	return facts, nil
+}
+
+func (r *round) joinable(h driver.Head, now int64) iter.Seq[*row] {
+	start := driver.Row{Keys: driver.Keys{Gather: h.Key}, Standing: driver.Standing{StartAt: h.From}}
+	return func(yield func(*row) bool) {
+		isMember := func(row *row) bool { return row.Gather == h.Key && row.StartAt <= now }
+		for row := range from(r.gathered, start, isMember) {
+			if row.Token == 0 && row.State != driver.Cancelled && !yield(row) {
+				return
+			}
+		}
+	}
 }
 
 // lineStart is the place before all rows of a line and a topic.

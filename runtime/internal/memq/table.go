@@ -99,6 +99,7 @@ type table struct {
 	// members counts, by batch, the rows that are not dead.
 	members                             map[string]int
 	sequences, duplicates, lines, waits index
+	gathered, expiring                  index
 	unread                              map[*row]struct{}
 	// later has the rows that are not due, and timer is set for the first of them.
 	later index
@@ -107,13 +108,17 @@ type table struct {
 
 func newTable() table {
 	return table{
-		rows:       map[int64]*row{},
-		byID:       map[string][]*row{},
-		topics:     map[string]*topic{},
-		members:    map[string]int{},
-		later:      newIndex(byDue),
-		unread:     map[*row]struct{}{},
-		waits:      newIndex(func(a, b *row) int { return cmp.Compare(a.WaitKey, b.WaitKey) }),
+		rows:     map[int64]*row{},
+		byID:     map[string][]*row{},
+		topics:   map[string]*topic{},
+		members:  map[string]int{},
+		later:    newIndex(byDue),
+		unread:   map[*row]struct{}{},
+		waits:    newIndex(func(a, b *row) int { return cmp.Compare(a.WaitKey, b.WaitKey) }),
+		expiring: newIndex(func(a, b *row) int { return cmp.Compare(a.Expires, b.Expires) }),
+		gathered: newIndex(func(a, b *row) int {
+			return cmp.Or(cmp.Compare(a.Gather, b.Gather), cmp.Compare(a.StartAt, b.StartAt))
+		}),
 		duplicates: newIndex(func(a, b *row) int { return cmp.Compare(a.Unique, b.Unique) }),
 		sequences: newIndex(func(a, b *row) int {
 			return cmp.Or(cmp.Compare(a.Order, b.Order), cmp.Compare(a.Turn, b.Turn))
@@ -263,6 +268,12 @@ func (s *Store) keyIndexes(r *row, visit func(index, *row) (*row, bool)) {
 	}
 	if r.Unique != "" {
 		visit(s.duplicates, r)
+	}
+	if r.Gather != "" {
+		visit(s.gathered, r)
+	}
+	if r.Expires > 0 {
+		visit(s.expiring, r)
 	}
 	if r.Line != "" {
 		visit(s.lines, r)

@@ -45,6 +45,10 @@ func OfRow(row *driver.Row, msg *message.Message, now time.Time) *wire.Outcome {
 		o.Attempts = death.Attempts
 		o.Finished = death.At
 		o.Error = &wire.Failure{Text: death.ErrorWithoutArguments()}
+	case row.HasExpired():
+		o.State = wire.Expired
+		o.Finished = now
+		o.Error = wire.Expiry()
 	case row.IsWithdrawn():
 		o.State = wire.CancelledState
 		o.Finished = now

@@ -58,7 +58,14 @@ func (d *Delivery) Leave() {
 	s := d.scheduler
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.leaving++
+	*d.leavingCount()++
+}
+
+func (d *Delivery) leavingCount() *int {
+	if d.Lease.Row.Gather != "" && !d.HasWorker {
+		return &d.scheduler.leavingFollowers
+	}
+	return &d.scheduler.leaving
 }
 
 // Done ends the delivery. A lease that was not settled is left to run out, which counts as a crash.
@@ -69,9 +76,9 @@ func (d *Delivery) Done() {
 	s := d.scheduler
 	s.mu.Lock()
 	s.inHand--
-	wasFull := s.leaving >= maxPerTurn
+	wasFull := s.unsettled() >= maxPerTurn
 	if d.left {
-		s.leaving--
+		*d.leavingCount()--
 	}
 	wake := wasFull || s.inHand == 0 || s.inHand == len(s.pending)
 	s.mu.Unlock()
@@ -104,7 +111,8 @@ func (d *Delivery) Settle(ctx context.Context, w driver.Write) error {
 	s := d.scheduler
 	w.Settle.Lease = d.Lease
 	err := errDirect
-	if s.isKeyed(w) || w.OnlyRemoves() {
+	// The many calls of a run are removed beside the turns, so that the next run is claimed meanwhile.
+	if s.isKeyed(w) || w.OnlyRemoves() && d.Lease.Row.Gather == "" {
 		err = s.settleInTurn(ctx, w)
 	}
 	if errors.Is(err, errDirect) {

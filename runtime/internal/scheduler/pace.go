@@ -72,8 +72,12 @@ func (s *Scheduler) handOut(started []Start, workers int) (allStarted bool) {
 	patience, cancel := driver.WithTimeout(s.fetching, startPatience)
 	defer cancel()
 	allStarted = true
+	unwanted := 0
 	for _, start := range started {
 		switch {
+		case unwanted > 0:
+			unwanted--
+			start.unwanted = true
 		case !start.HasWorker:
 		case workers > 0:
 			workers--
@@ -81,6 +85,7 @@ func (s *Scheduler) handOut(started []Start, workers int) (allStarted bool) {
 			allStarted = false
 			start.HasWorker = false
 			start.unwanted = true
+			unwanted = start.Followers
 		}
 		s.deliver(start)
 	}

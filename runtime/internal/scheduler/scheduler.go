@@ -76,7 +76,8 @@ type Scheduler struct {
 	// pending has the settlements for the next turn.
 	pending []*settling
 	// inHand counts the deliveries that are not done, and leaving those of them that need no worker any more.
-	inHand, leaving int
+	// The followers of runs have a count of their own.
+	inHand, leaving, leavingFollowers int
 	// direct says that no goroutine takes turns, so that each settlement has its own.
 	direct bool
 }
@@ -340,6 +341,8 @@ type Start struct {
 	HasWorker bool
 	// Window is nil unless the command has a rate.
 	Window Window
+	// Followers counts the next starts, which are to run together with this one.
+	Followers int
 	// unwanted says that it is given back: it has got no worker, or has keys and was not chosen by flow control.
 	unwanted bool
 }

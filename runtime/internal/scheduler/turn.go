@@ -43,6 +43,10 @@ func (s *Scheduler) room() (int, time.Duration) {
 	return s.cfg.Queue.Room()
 }
 
+// unsettled weighs the deliveries that only have to be settled. A follower counts for little, or one run would stop the
+// claims until it is settled.
+func (s *Scheduler) unsettled() int { return s.leaving + s.leavingFollowers/8 }
+
 // gather takes the work that has come up. If there is none, wait is when there will be some.
 func (s *Scheduler) gather() (t turn, wait time.Duration) {
 	room, wait := s.room()
@@ -51,7 +55,7 @@ func (s *Scheduler) gather() (t turn, wait time.Duration) {
 	t.Topic = s.cfg.Topic
 	wait = min(wait, s.takeSettlements(&t), s.takeVisits(&t))
 	// A command gives its worker back before it is settled, so the workers alone would not bound those in hand.
-	spare := max(0, s.cfg.Slots.size+maxPerTurn-s.leaving)
+	spare := max(0, s.cfg.Slots.size+maxPerTurn-s.unsettled())
 	ahead := min(s.pace.ahead, room-s.cfg.Slots.size, spare-s.cfg.Slots.size)
 	room = min(room, spare, s.cfg.Slots.size)
 	t.isShortcut = s.pace.shortcuts > 0 && !s.hasKeys(t.Request)
@@ -223,7 +227,7 @@ func (s *Scheduler) record(t turn, outcome Outcome, err error) {
 // commit has flow control decide, unless no row has keys or may need some.
 func (s *Scheduler) commit(ctx context.Context, t turn) (Outcome, error) {
 	r := t.Request
-	if s.controlled && !t.isShortcut || s.hasKeys(r) {
+	if s.controlled && !t.isShortcut && len(r.Claims) > 0 || s.hasKeys(r) {
 		return s.cfg.Control.Decide(ctx, r)
 	}
 	remove := make([]*driver.Settlement, len(r.Settle))
@@ -258,7 +262,12 @@ func (s *Scheduler) hasKeys(r Request) bool {
 
 // isKeyed reports a settlement that only flow control may make.
 func (s *Scheduler) isKeyed(w driver.Write) bool {
-	return s.cfg.Control != nil && w.Settle.Lease.Row.IsKeyed()
+	keys := w.Settle.Lease.Row
+	if w.OnlyRemoves() {
+		// A call that has ended frees nothing of its gather key.
+		keys.Gather = ""
+	}
+	return s.cfg.Control != nil && keys.IsKeyed()
 }
 
 // needsWorker reports whether each row of a state takes a slot. In a subscription all do, dead letters too.

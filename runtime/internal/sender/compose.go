@@ -1,6 +1,7 @@
 package sender
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,6 +90,9 @@ func (s *Sender) composePlain(ctx context.Context, r Request, now time.Time, bat
 			wire.SetTime(md, wire.Due, due)
 		}
 	}
+	if err := c.noteExpiry(); err != nil {
+		return nil, err
+	}
 	if err := s.Values.Write(ctx, md); err != nil {
 		return nil, err
 	}
@@ -106,6 +110,19 @@ func (s *Sender) composePlain(ctx context.Context, r Request, now time.Time, bat
 			"over the limit of %d", size, wire.MaxSentMetadata))
 	}
 	return c, nil
+}
+
+func (c *call) noteExpiry() error {
+	switch after := *cmp.Or(c.Expires, &c.Spec.Expires); {
+	case after == 0 && c.Expires == nil:
+	case after <= 0 || after > command.MaxDelay:
+		return fmt.Errorf("it is to expire after %v; give a time that is positive, and at most ten years", after)
+	case after < c.Spec.Flow.Debounce:
+		return fmt.Errorf("it is to expire after %v, which is before the end of its debounce=", after)
+	default:
+		wire.SetExpiresAfter(c.msg.Metadata, after)
+	}
+	return nil
 }
 
 // isElsewhere reports a call for a service that may have another store. Its workers then give it its keys and indexes.

@@ -38,7 +38,7 @@ func (s *Sender) control(ctx context.Context, c *call) error {
 	case elsewhere:
 		return nil
 	case s.Transport.Store == nil:
-		return command.NeedsStore("flow control (order, limit=, rate=, unique, debounce= or a priority)")
+		return command.NeedsStore("flow control (order, limit=, rate=, unique, debounce=, gather= or a priority)")
 	}
 	if err := flow.HideArguments(ctx, s.Box, c.Queue, mark, &texts); err != nil {
 		return err

@@ -80,6 +80,8 @@ type Request struct {
 	// Due gives the time before which the command must not run. It and Dedupe are nil if they were not asked for.
 	Due    func(now time.Time) time.Time
 	Dedupe *string
+	// Expires is nil unless the call has its own.
+	Expires *time.Duration
 	// Priority is nil unless the call has its own.
 	Priority *wire.Level
 	// Step is nil unless the call has been given a name, as a step of a workflow.

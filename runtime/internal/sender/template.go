@@ -23,7 +23,7 @@ func (s *Sender) Template(ctx context.Context, r Request) (*wire.Template, error
 	}
 	md := c.msg.Metadata
 	kept := wire.Inherited(md)
-	wire.Carry(md, kept, wire.Priority)
+	wire.Carry(md, kept, wire.Priority, wire.ExpiresAfter)
 	if wire.IsEncrypted(md) {
 		wire.Carry(md, kept, wire.FormatVersion)
 	}

@@ -10,7 +10,7 @@ import (
 
 // The rules of storage.
 //
-//  19. Once all has ended and expired, the store has only the record of the service's controls.
+//  19. Once all has ended and expired, the store has only the records of the service's controls and of its digest key.
 //  20. On a store alone, the mark that a tx command is done goes with its row, unless it was in a crash or replayed.
 
 const (
@@ -40,7 +40,7 @@ func (w *world) checkBaseline() {
 	}
 	w.pass(forgotten)
 	for _, left := range w.memory.Contents() {
-		if left != "record "+wire.ControlKey(queue) {
+		if left != "record "+wire.ControlKey(queue) && left != "record "+wire.DigestKeyKey(queue) {
 			w.model.violate("the %s is left after all has expired", left)
 		}
 	}

@@ -7,5 +7,5 @@
 //	go test ./runtime/internal/simulation -run 'Seeds' -seed 1234 -v
 //
 // The rules are numbered, and stand at the top of the files that check them: model_test.go, flow_test.go,
-// many_test.go, idle_test.go, baseline_test.go and workflow_test.go.
+// many_test.go, idle_test.go, baseline_test.go, workflow_test.go and gather_test.go.
 package simulation

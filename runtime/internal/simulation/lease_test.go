@@ -136,6 +136,7 @@ func (w *world) settled(s *driver.Settlement) {
 	w.model.settled(s)
 	w.model.settledErased(s)
 	w.model.settledForWorkflow(s)
+	w.model.settledBulk(s)
 	if c := w.model.subjectOf(s.Lease.Message); c != nil && !c.erasedAt.IsZero() {
 		w.model.dumpIsDue = true
 	}

@@ -105,6 +105,7 @@ type model struct {
 	// calling counts the calls that have not returned.
 	calling   int
 	batches   []*batch
+	bulk      []*bulkCall
 	schedules [schedules]schedule
 	broken    []string
 	// erasures counts the customers that were picked. dumpIsDue says that the next step is to search the store.
@@ -150,9 +151,9 @@ func numberOf(msg *message.Message) int {
 }
 
 // subjectOf returns the command that msg is, or is the callback or the note of.
-// It is nil for a tick, a reminder, and all that belongs to a workflow.
+// It is nil for a tick, a reminder, a call that is gathered, and all that belongs to a workflow.
 func (m *model) subjectOf(msg *message.Message) *command {
-	if isReminder(msg) || isTick(msg) || isOfWorkflow(msg) {
+	if isReminder(msg) || isTick(msg) || isOfWorkflow(msg) || isBulk(msg) {
 		return nil
 	}
 	if n := numberOf(msg); n >= 0 {
@@ -227,6 +228,9 @@ func (m *model) replayedAgain(write driver.Write) {
 func (m *model) stored(topic string, msg *message.Message) {
 	if isOfWorkflow(msg) {
 		m.storedForWorkflow(topic, msg)
+	}
+	if isBulk(msg) {
+		m.storedBulk(topic, msg)
 	}
 	c := m.subjectOf(msg)
 	if c == nil {
@@ -313,6 +317,7 @@ func (w *world) checkEnds() {
 	w.checkBatches(bus)
 	w.checkHistory(bus)
 	w.checkWorkflows(bus)
+	w.model.checkBulk()
 	w.model.checkDuplicates()
 }
 

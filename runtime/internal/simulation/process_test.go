@@ -91,6 +91,9 @@ func (p *process) startBus() (err error) {
 	if w.hasWorkflows {
 		err = errors.Join(err, registerWorkflows(p))
 	}
+	if w.gathers {
+		err = errors.Join(err, testjobs.RegisterBulk(p.bus, testjobs.Gathered(p.runBulk)))
+	}
 	if w.erases {
 		err = errors.Join(err, registerAllPersonal(p))
 	}

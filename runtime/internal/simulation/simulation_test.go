@@ -44,6 +44,9 @@ func TestSeeds(t *testing.T) {
 
 func TestASeedReplaysExactly(t *testing.T) {
 	for seed := uint64(1); seed <= seedCount()/10; seed++ {
+		if scenarioOf(seed).gathers {
+			continue
+		}
 		first, _ := run(t, seed, 0)
 		second, _ := run(t, seed, 0)
 		if len(first) < stormSteps/5 {

@@ -229,6 +229,12 @@ func (l *storeLink) List(ctx context.Context, f driver.Filter, after string, lim
 
 func (l *storeLink) Cancel(ctx context.Context, filters ...driver.Filter) (int, error) {
 	w := l.world
+	if filters[0].OverdueBy != 0 {
+		// A sweep passes no gate while it finds nothing.
+		if n, err := w.memory.Count(ctx, filters[0]); n == 0 {
+			return 0, err
+		}
+	}
 	return ask(ctx, l.process, "cancel "+filters[0].ID, func() (int, error) {
 		if w.sabotage != dropsFlags {
 			return w.memory.Cancel(ctx, filters...)

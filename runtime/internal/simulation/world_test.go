@@ -52,6 +52,9 @@ type scenario struct {
 	encrypts bool
 	// hasWorkflows says that there are workflows too, and fewer other commands.
 	hasWorkflows bool
+	// gathers says that there are calls which are gathered, and which may expire. The calls of a run race to their
+	// settlements, so such a seed may not replay exactly.
+	gathers bool
 }
 
 func scenarioOf(seed uint64) scenario {
@@ -63,6 +66,7 @@ func scenarioOf(seed uint64) scenario {
 	s.erases = s.wiring != brokerOnly && seed%5 < 2
 	s.encrypts = seed%7 < 2
 	s.hasWorkflows = s.wiring != brokerOnly && seed%11 < 4
+	s.gathers = s.wiring != brokerOnly && seed%11 > 8
 	return s
 }
 
@@ -182,6 +186,8 @@ func (w *world) storm() {
 	switch n := w.random.IntN(200); {
 	case n >= 2 && n < 16 && w.hasWorkflows:
 		w.steerWorkflows()
+	case n >= 4 && n < 10 && w.gathers:
+		w.sendBulk()
 	case n < 5 && w.many:
 		w.sendMany()
 	case n < 7 && w.many:

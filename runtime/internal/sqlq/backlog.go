@@ -24,6 +24,8 @@ type selection struct {
 
 const (
 	byPosition = `state, due, seq`
+	// mayBeHeld is [driver.Keys.MayBeHeld].
+	mayBeHeld = `length(order_key) + length(limit_key) + length(rate_key) + length(gather_key) > 0`
 	// isAside is [driver.Row.IsWaiting].
 	isAside = `(length(wait_key) > 0 AND substr(wait_key, 1, 6) <> '` + wire.Signal + `')`
 )
@@ -45,6 +47,9 @@ func (e *Engine) selectRows(ctx context.Context, f driver.Filter) (s selection, 
 	case f.WaitKey != "":
 		s.filter = s.and(`wait_key BETWEEN $%[1]d AND $%[1]d AND wait_key <> ''`, f.WaitKey)
 		s.from, s.order, s.use = `{messages} {by wait}`, `wait_key, seq`, urgent
+	case f.OverdueBy != 0:
+		s.filter = s.and(`expires_at > 0 AND expires_at <= {now} AND token = 0`)
+		s.from, s.order, s.use = `{messages} {by overdue}`, `expires_at, seq`, brief
 	case f.Order != "":
 		s.filter = s.and(`order_key = $%d AND order_key <> ''`, f.Order)
 		s.from, s.order, s.use = `{messages} {by order}`, `turn, seq`, brief
@@ -95,6 +100,9 @@ func (s *selection) narrow(f driver.Filter, running string) {
 	for _, c := range f.Without {
 		s.filter = s.and(`NOT (command = $%d AND mark = $%d AND $%d IN (order_key, limit_key, rate_key))`,
 			[]byte(c.Command), c.Mark, c.Key)
+	}
+	if f.Keyed {
+		s.filter = s.and(fmt.Sprint(mayBeHeld, ` AND state + 0 <> `, int(driver.Blocked)))
 	}
 	if f.Holding {
 		s.filter = s.and(`turn + 0 < 0`)
@@ -252,6 +260,22 @@ func (e *Engine) Lines(ctx context.Context, after driver.Line) (lines []driver.L
 		return err
 	})
 	return slices.Compact(lines), err
+}
+
+// Standings implements [driver.Store].
+func (e *Engine) Standings(ctx context.Context, sequences, keys []string) ([]driver.Row, []driver.Gate, error) {
+	const first = `SELECT ` + Columns + `, 0 FROM {messages} {by order}
+		WHERE order_key = $1 AND order_key <> '' ORDER BY turn, seq LIMIT 1`
+	var rows []Row
+	var gates []driver.Gate
+	err := e.search(ctx, SearchFor(first, sequences), CollectRows(&rows))
+	if err == nil {
+		err = e.search(ctx, SearchFor(gateOfKey, keys), CollectGates(&gates))
+	}
+	if err == nil {
+		err = e.named(e.findRenewed(ctx, rows))
+	}
+	return each(rows, func(r *Row) driver.Row { return r.Row }), gates, err
 }
 
 // Unended implements [driver.Store].

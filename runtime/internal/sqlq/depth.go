@@ -34,6 +34,8 @@ func (e *Engine) depth(ctx context.Context, topic string, limit int) (d driver.D
 		atGate + `limit_key = ''`,
 		atGate + `limit_key <> '' AND rate_key <> ''`,
 		`turn < 0`,
+		waiting + ` AND NOT ` + blocked + ` AND NOT ` + mayBeHeld,
+		waiting + ` AND NOT ` + blocked + ` AND ` + mayBeHeld,
 	} {
 		counts = append(counts, `count(CASE WHEN `+condition+` THEN 1 END)`)
 	}
@@ -45,10 +47,11 @@ func (e *Engine) depth(ctx context.Context, topic string, limit int) (d driver.D
 	var oldest int64
 	// As a query of its own, the time is worked out once, and not for each row.
 	err = e.read(ctx, u, `SELECT `+strings.ReplaceAll(strings.Join(counts, ", "), "{now}", "(SELECT {now})")+
-		` FROM (SELECT state, due, token, line, turn, order_key, limit_key, rate_key FROM {messages} {by due} WHERE `+
-		f.where+` ORDER BY state, due LIMIT $2) AS counted`, append(f.args, limit), func(row Scanner) error {
+		` FROM (SELECT state, due, token, line, turn, order_key, limit_key, rate_key, gather_key
+		FROM {messages} {by due} WHERE `+f.where+`
+		ORDER BY state, due LIMIT $2) AS counted`, append(f.args, limit), func(row Scanner) error {
 		return row.Scan(&d.Waiting, &d.Delayed, &d.Running,
-			&d.Order, &d.Limit, &d.Rate, &d.LimitAndRate, &d.Holding, &oldest)
+			&d.Order, &d.Limit, &d.Rate, &d.LimitAndRate, &d.Holding, &d.Free, &d.Keyed, &oldest)
 	})
 	d.Oldest = time.Duration(max(0, oldest)) * time.Microsecond
 	d.Cut = d.Waiting+d.Delayed+d.Running >= limit

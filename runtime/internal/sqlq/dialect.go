@@ -28,6 +28,7 @@ type Dialect struct {
 	//	{command is not in $6}            the condition that some bytes lack its name, between line breaks
 	//	{locked if waiting for $1}        1 if the transaction has the lock of the message m, which this may take if
 	//	                                  m is blocked by a key that the transaction has
+	//	{locked if free}                  the same, where this may take any lock that no other transaction has
 	//	{concat}(a {||} b)                texts, one after the other
 	//	{position}                        the function that finds a text in another
 	//	{now}                             an expression for the time, which an index can be searched by
@@ -75,7 +76,7 @@ func Standard(table, hint func(name string) string, own ...string) *Words {
 		pairs = append(pairs, "{"+word+" by expiry}", hint("asyncgen_"+name+"_expiry"))
 	}
 	for _, index := range []string{
-		"due", "order", "unique", "line", "batch", "index1", "index2", "index3", "caller", "wait",
+		"due", "order", "unique", "gather", "overdue", "line", "batch", "index1", "index2", "index3", "caller", "wait",
 	} {
 		pairs = append(pairs, "{by "+index+"}", hint("asyncgen_messages_"+index))
 	}

@@ -208,8 +208,7 @@ func TestAStopStoresTheAcksOfWhatWasPrefetched(t *testing.T) {
 	messages := r.subscribe(t.Context(), 2, stop)
 	a, b := backendtest.Receive(t, messages), backendtest.Receive(t, messages)
 	for limit, want := range map[int]driver.Depth{
-		100: {Waiting: 3, Delayed: 1, Running: 2},
-		2:   {Waiting: 2, Cut: true},
+		100: {Waiting: 3, Free: 3, Delayed: 1, Running: 2}, 2: {Waiting: 2, Free: 2, Cut: true},
 	} {
 		got, err := r.Driver().Depth(t.Context(), "t", limit)
 		if want.Oldest = got.Oldest; got != want || got.Oldest > time.Hour/2 || err != nil {

@@ -20,6 +20,9 @@ const (
 	// An equality would leave only seq to order by, which the primary key has too.
 	lastDuplicates = factColumns + `{by unique} WHERE unique_key BETWEEN $1 AND $1 AND unique_key <> ''
 		ORDER BY unique_key DESC, seq DESC LIMIT $2`
+	firstMembers = `SELECT ` + Columns + `, {locked if free} FROM {messages} AS m {by gather}
+		WHERE gather_key = $1 AND gather_key <> '' AND start_at BETWEEN $3 AND {now} AND token = 0 AND state + 0 > 0
+		ORDER BY start_at, seq LIMIT $2`
 	inLine       = factColumns + `{by line} WHERE line = $1 AND line <> '' `
 	firstWaiters = inLine + `AND topic = $3 AND priority = $4 ORDER BY since, seq LIMIT $2`
 	allHolders   = inLine + `ORDER BY topic, priority, since, seq`
@@ -71,6 +74,7 @@ func (r *round) Look(asked driver.Look) (facts driver.Facts, err error) {
 	look.Rows = slices.DeleteFunc([]Search{
 		{firstDue, each(asked.Sequences, keyAndLimit)},
 		{lastDuplicates, each(asked.Duplicates, keyAndLimit)},
+		{firstMembers, each(asked.Members, func(h *driver.Head) []any { return append(keyAndLimit(h), h.From) })},
 		{firstWaiters, waiters},
 		SearchFor(allHolders, asked.Holders),
 	}, func(s Search) bool { return len(s.Args) == 0 })

@@ -13,9 +13,10 @@ import (
 
 const (
 	// Columns starts each reading of a row.
-	// The switches are packed into one, since each column costs a driver something.
+	// The switches are packed into one, as are two numbers, since each column costs a driver something.
 	Columns = `seq, topic, state, due, token, sent, started, id, command, target, mark, order_key, limit_key, rate_key,
-		unique_key, priority, stamp, line, turn, start_at, since, wait_key,
+		unique_key, priority, stamp, line, turn, start_at, since, wait_key, gather_key, expires_at,
+		elements + 65536 * size,
 		own + 2 * once + 4 * debounced + 8 * is_nested + 16 * compared + 32 * replaced + 64 * erased +
 		128 * stepped + 256 * cancelling + 512 * ` + flagged + `, {now}`
 	// MessageColumns is what [CollectMessages] reads.
@@ -45,6 +46,7 @@ type rowReader struct {
 	Row
 	id, command             []byte
 	state, switches, locked int
+	weight                  int64
 	into                    []any
 }
 
@@ -52,7 +54,7 @@ func (r *rowReader) columns(more ...any) []any {
 	return append([]any{
 		&r.Seq, &r.Topic, &r.state, &r.Due, &r.Token, &r.Sent, &r.Started, &r.id, &r.command, &r.Target,
 		&r.Mark, &r.Order, &r.Limit, &r.Rate, &r.Unique, &r.Priority, &r.Stamp,
-		&r.Line, &r.Turn, &r.StartAt, &r.Since, &r.WaitKey, &r.switches, &r.Now,
+		&r.Line, &r.Turn, &r.StartAt, &r.Since, &r.WaitKey, &r.Gather, &r.Expires, &r.weight, &r.switches, &r.Now,
 	}, more...)
 }
 
@@ -65,6 +67,8 @@ func (r *rowReader) collect(rows *[]Row) func(Scanner) error {
 		r.State = driver.State(r.state)
 		r.Running = r.Token != 0 && r.Due > r.Now
 		r.Locked = r.locked != 0
+		r.Elements = int(r.weight % 65536)
+		r.Size = int(r.weight / 65536)
 		switches := [...]*bool{
 			&r.Own,
 			&r.Once,

@@ -3,6 +3,7 @@ package sqlq
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"slices"
 	"time"
 
@@ -69,6 +70,9 @@ func (s *steering) matches(ctx context.Context, f driver.Filter) (rows []driver.
 	}
 	query := `SELECT seq, state, due, token FROM ` + selected.from + ` WHERE ` + selected.where + ` AND ` + flagged +
 		` = 0 AND ` + s.only + ` ORDER BY ` + selected.order
+	if f.UpTo > 0 {
+		query += fmt.Sprint(` LIMIT `, f.UpTo)
+	}
 	collect := func(from Scanner) error {
 		var r driver.Row
 		err := from.Scan(&r.Seq, (*int)(&r.State), &r.Due, &r.Token)
@@ -224,6 +228,7 @@ func (e *Engine) Reschedule(ctx context.Context, f driver.Filter, due time.Time)
 			to, moves := r.Rescheduled(r.Now, at)
 			md := r.Message().Metadata
 			wire.SetTime(md, wire.Due, due)
+			to.SetExpires(md)
 			return driver.Change{From: r.Row, To: to, Metadata: md}, moves && !r.KeepsItsTime(md)
 		})
 	})

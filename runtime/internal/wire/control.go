@@ -48,13 +48,15 @@ type Listing struct {
 	Group string `json:"group,omitempty"`
 	Limit Bound  `json:"limit,omitzero"`
 	Rate  Bound  `json:"rate,omitzero"`
+	// Gather is the size of a run.
+	Gather int `json:"gather,omitempty"`
 }
 
 // Bound says whether a mark has a limit or a rate, and whether that names a key.
 type Bound struct {
 	Set   bool `json:"set,omitempty"`
 	Keyed bool `json:"keyed,omitempty"`
-	// Number is that of a limit, after Config.Limits.
+	// Number is that of a limit, or the burst of a rate, after Config.Limits.
 	Number int `json:"number,omitempty"`
 }
 

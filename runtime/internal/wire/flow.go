@@ -106,3 +106,6 @@ func KeysIn(md message.Metadata) (keys map[string]string) {
 	}
 	return keys
 }
+
+// Gather is the kind of the key that the calls share which may run together. It has no text in the metadata.
+const Gather = "gather"

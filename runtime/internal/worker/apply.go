@@ -50,6 +50,7 @@ func (c *Consumer) apply(d *delivery, f fate) {
 
 // leaveWorker frees the worker that a row has come with, whether or not it has run.
 func (d *delivery) leaveWorker() {
+	d.leaveParty()
 	d.reserved()
 	if d.taken != nil {
 		d.taken.Leave()
@@ -117,6 +118,9 @@ func (c *Consumer) report(d *delivery, f fate) {
 	if !f.repeated && !d.counted && wire.IsFinal(f.state) {
 		d.counted = true
 		c.runner.ended(&d.job, f.state, f.reason)
+	}
+	if f.state == wire.Expired && !d.cancelled && c.cfg.Sweeper != nil {
+		c.cfg.Sweeper.Hurry()
 	}
 	if !d.head.Tick.IsZero() && d.route != nil && c.cfg.Ticker != nil {
 		c.cfg.Ticker.Settled(d.route, &d.head, d.ticking, wire.IsFinal(f.state), f.due)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/expiry"
 	"github.com/asyncgen/asyncgen/runtime/internal/leases"
 	"github.com/asyncgen/asyncgen/runtime/internal/outage"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
@@ -39,7 +40,8 @@ type ConsumerConfig struct {
 	// Backoff is nil for the default.
 	Backoff                   func(attempt int) time.Duration
 	HoldTimeout, DrainTimeout time.Duration
-	// Ticker is set without a store, and Batches with one.
+	// Ticker is set without a store, and Batches and Sweeper with one.
+	Sweeper  *expiry.Sweeper
 	Ticker   Ticker
 	Batches  Batches
 	Outcomes *outcomes.Tracker

@@ -71,11 +71,13 @@ func (c *Consumer) receive(q *queue, from arrival, msg *message.Message) *delive
 	d.unindexed = d.route != nil && d.head.Version <= wire.Version && !d.route.Indexes.AreIn(msg.Metadata)
 	if from.taken == nil {
 		isMarked := d.route != nil && !d.foreignStore && (d.route.NeedsRow() || flow.Wants(&d.route.Spec, msg.Metadata))
+		d.fixExpiry(c.transport.Now)
 		d.needsRow = d.stored && d.head.Version <= wire.Version && (d.tracked || isMarked)
 		d.lacksProgress = d.mayHaveProgress()
 		return d
 	}
 	d.takeLease(from.taken.Lease)
+	d.fixExpiry(c.transport.Now)
 	d.redelivered = d.row.Token != 0
 	d.cancelled = d.isCancelled()
 	d.lacksProgress = d.mayHaveProgress()
@@ -102,7 +104,11 @@ func (c *Consumer) advance(d *delivery) {
 		switch f := decide(&d.facts); f.action {
 		case run:
 			// It goes on from afterRun, which is reached even if the method ends this goroutine.
-			c.run(d)
+			if d.party != nil {
+				c.attend(d)
+			} else {
+				c.run(d)
+			}
 			return
 		case readArguments:
 			c.readArguments(d)

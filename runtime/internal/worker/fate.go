@@ -175,6 +175,8 @@ func (f *facts) onArrival() fate {
 		return fate{write: driver.Write{Put: []driver.Envelope{*f.intake}}}
 	case f.needsRow && !f.redelivered:
 		return fate{action: takeIn}
+	case f.isOverdueAt(f.now):
+		return f.expire()
 	case f.head.Due.After(f.now):
 		return fate{write: f.put(wire.Successor(f.msg)), paced: true}
 	case f.redelivered:
@@ -252,6 +254,8 @@ func (f *facts) afterRun() fate {
 		}
 	case r.kind == overlapping:
 		return fate{log: f.line(slog.LevelWarn, "async: tick skipped")}
+	case r.kind == interrupted && f.isOverdueAt(f.now) && !f.leaseLost:
+		return f.expire()
 	case r.kind == interrupted:
 		return fate{action: release}
 	case (r.kind == alreadyDone || r.kind == inDoubt && f.waits()) && !f.lookedUp:
@@ -275,7 +279,7 @@ func (f *facts) afterRun() fate {
 	case r.kind == snoozed:
 		return f.again(r.wait)
 	case f.mayRetry():
-		return f.retry()
+		return f.again(f.backoff())
 	case f.isCall():
 		return f.failCall()
 	case r.permanent:
@@ -297,15 +301,16 @@ func (f *facts) mayRetry() bool {
 	return f.result.hasFailed() && !f.result.permanent && f.head.Attempt < f.maxAttempts()
 }
 
-func (f *facts) retry() fate {
+// backoff is the time until the next try of a command that has failed.
+func (f *facts) backoff() time.Duration {
 	switch marked := f.route.Backoff; {
 	case f.result.waitSet:
-		return f.again(f.result.wait)
+		return f.result.wait
 	case len(marked) > 0:
-		return f.again(marked[min(f.head.Attempt, len(marked))-1])
+		return marked[min(f.head.Attempt, len(marked))-1]
 	}
 	// This spreads the default twenty attempts over about eight hours.
-	return f.again(f.jitter(min(time.Second<<min(f.head.Attempt-1, 12), time.Hour)))
+	return f.jitter(min(time.Second<<min(f.head.Attempt-1, 12), time.Hour))
 }
 
 // again has the command tried after wait. A failure has spent an attempt, and a snooze has not.
@@ -313,6 +318,9 @@ func (f *facts) again(wait time.Duration) fate {
 	wait = min(max(wait, 0), command.MaxDelay)
 	if f.isCall() && !f.head.Deadline.IsZero() && wait >= f.untilDeadline {
 		return f.failCall()
+	}
+	if f.isOverdueAt(f.now.Add(wait)) {
+		return f.expire()
 	}
 	next := wire.Successor(f.msg)
 	md := next.Metadata

@@ -70,6 +70,17 @@ const (
 // cancel ends a command that was cancelled, and has come to no result.
 func (f *facts) cancel() fate {
 	line := command.LogLine{Level: slog.LevelInfo, Text: "async: command cancelled"}
+	switch {
+	case f.row != nil && f.row.HasExpired():
+		return f.expire()
+	case f.row != nil && f.row.Replaced:
+		line = command.LogLine{Level: slog.LevelDebug, Text: "async: command superseded"}
+	}
+	return f.giveUp(wire.CancelledState, wire.Cancellation(), line)
+}
+
+// giveUp ends a command in a state that leaves no dead letter.
+func (f *facts) giveUp(state string, why *wire.Failure, line command.LogLine) fate {
 	isMalformed := f.oversized() || f.badMetadata != ""
 	switch {
 	case isMalformed:
@@ -78,10 +89,8 @@ func (f *facts) cancel() fate {
 		return f.holdOn(command.LogLine{})
 	case f.mayHaveEnded():
 		return fate{action: lookUp}
-	case f.row != nil && f.row.Replaced:
-		line = command.LogLine{Level: slog.LevelDebug, Text: "async: command superseded"}
 	}
-	end := f.ending(wire.CancelledState, wire.Reply{Error: wire.Cancellation()}, line)
+	end := f.ending(state, wire.Reply{Error: why}, line)
 	if isMalformed {
 		// It may be anyone's, whatever its ID says.
 		end.write.Put = nil

@@ -52,6 +52,8 @@ type job struct {
 	// progress is what its tries have set, as it is stored, or nil. earlier is that for its next try.
 	progress *wire.Progress
 	earlier  progress.Progress
+	// gathered has the calls that it stands for, if it is a run of several.
+	gathered []*job
 	// started is the start of its try, or zero.
 	started time.Time
 	origin  origin
@@ -86,6 +88,14 @@ func (j *job) erase() {
 
 // isIndexed reports a command that an erasure can find in its row.
 func (j *job) isIndexed() bool { return j.row != nil && (j.erased || wire.IsIndexed(j.msg.Metadata)) }
+
+// calls returns those that a try of the job ends.
+func (j *job) calls() []*job {
+	if j.gathered == nil {
+		return []*job{j}
+	}
+	return j.gathered
+}
 
 // keep is the keep= of the command's mark.
 func (j *job) keep() time.Duration {

@@ -23,6 +23,9 @@ func SetProgress(ctx context.Context, p progress.Progress) error {
 	if t.runner.Progress == nil {
 		return command.NeedsStore("it")
 	}
+	if t.job.route.Flow.Gather > 0 {
+		return errors.New("the method is marked gather=, and its next try may have other calls")
+	}
 	if err := p.Check(); err != nil {
 		return err
 	}

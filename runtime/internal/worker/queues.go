@@ -35,6 +35,9 @@ type queue struct {
 	mu       sync.Mutex
 	arrivals map[*message.Message]arrival
 	handling sync.WaitGroup
+	// forming is the party of the next so many rows. Both belong to the goroutine that receives them.
+	forming *party
+	toCome  int
 }
 
 // arrival is where a message has come from: the store, or else a broker's feed.
@@ -44,6 +47,9 @@ type arrival struct {
 	// held ends when the server takes the message back.
 	held context.Context
 	joining
+	// party is set for a call that was leased with others, until it has joined or left them. leads is for the first.
+	party *party
+	leads bool
 }
 
 // feed bounds a broker's deliveries in hand, since the router starts a goroutine for each message at once.

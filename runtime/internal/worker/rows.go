@@ -52,7 +52,15 @@ func (q *queue) Receive(d *scheduler.Delivery) {
 	if d.HasWorker && q.limits.rate != nil {
 		q.unreserved.Add(1)
 	}
-	q.pass(d.Lease.Message, arrival{taken: d, held: d.Lease})
+	a := arrival{taken: d, held: d.Lease, leads: d.Followers > 0}
+	if a.leads {
+		q.forming, q.toCome = newParty(1+d.Followers), 1+d.Followers
+	}
+	if q.toCome > 0 {
+		q.toCome--
+		a.party = q.forming
+	}
+	q.pass(d.Lease.Message, a)
 }
 
 // Room implements [scheduler.Queue].

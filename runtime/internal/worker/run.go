@@ -147,6 +147,8 @@ func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
 	switch {
 	case d.checkDeadline():
 		return result{kind: late}, false
+	case d.isOverdueAt(now):
+		return result{kind: interrupted}, false
 	case d.cancelled || d.told.Load() && d.steps() == 0 || d.leased.Err() != nil ||
 		c.runner.Gate.Paused(d.queue.name) || !c.running.add(c.cfg.Closing, d):
 		return result{kind: interrupted}, false
@@ -174,9 +176,7 @@ func (c *Consumer) afterRun(d *delivery, r result) {
 	d.result = r
 	d.takeNotes()
 	c.encryptResult(d)
-	if c.cfg.Backoff != nil && !r.waitSet && len(d.route.Backoff) == 0 && d.mayRetry() {
-		c.askBackoff(d)
-	}
+	c.askBackoff(d)
 	if r.hasFailed() && !d.mayRetry() {
 		// A retry would meet its cancellation later, and a death would not. If the store is down, the death stands.
 		_ = c.recheck(d)
@@ -198,7 +198,11 @@ func (d *delivery) takeNotes() {
 	}
 }
 
+// askBackoff gives the result of a command that is to be retried the wait of the configuration, if that applies.
 func (c *Consumer) askBackoff(d *delivery) {
+	if c.cfg.Backoff == nil || d.result.waitSet || len(d.route.Backoff) > 0 || !d.mayRetry() {
+		return
+	}
 	var wait time.Duration
 	attempt := d.head.Attempt
 	err := guard.Isolate(func() error {

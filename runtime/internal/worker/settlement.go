@@ -26,6 +26,8 @@ func (j *job) settlement(w driver.Write, o *wire.Outcome, r *result, p *prior) d
 		next := w.Put[at]
 		next.Once = j.isAlone()
 		w.Settle.Next = &next
+		// It may be the call that has killed the workers of its runs.
+		w.Settle.Alone = wire.Count(next.Message.Metadata, wire.Redeliveries) >= suspectCrashes
 		w.Put = slices.Delete(slices.Clone(w.Put), at, at+1)
 	}
 	if o == nil {
@@ -76,7 +78,7 @@ func (j *job) ending(o *wire.Outcome, r *result) *driver.Ending {
 		e.Amended = true
 	}
 	// A method that gives up since it is cancelled has not failed.
-	if r.hasFailed() && o.State == wire.Dead {
+	if r.hasFailed() && (o.State == wire.Dead || o.State == wire.Expired) {
 		e.Metadata = maps.Clone(e.Metadata)
 		e.Amended = true
 		j.noteFailure(e.Metadata, r, o.Finished)
@@ -97,7 +99,7 @@ func (j *job) expiries(state string, put []driver.Envelope, now time.Time) []dri
 func (j *job) keyExpiry(state string, put []driver.Envelope, now time.Time) []driver.Expiry {
 	switch {
 	case !j.stored:
-	case state == wire.CancelledState && !j.erased && (j.row == nil || !j.row.Replaced):
+	case (state == wire.CancelledState || state == wire.Expired) && !j.erased && (j.row == nil || !j.row.Replaced):
 		return dedupe.Free(j.msg)
 	case wire.IsFinal(state) && (j.row != nil || !j.head.Due.IsZero()):
 		return dedupe.End(j.msg, now)

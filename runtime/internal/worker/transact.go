@@ -32,7 +32,7 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 	ctx = driver.WithTx(ctx, tx)
 	// The done mark comes first, so that a second delivery cannot run beside the first.
 	if j.origin == delivered || j.row != nil {
-		if err := transport.Store.MarkDone(ctx, j.doneMark(driver.BegunMark, nil)); err != nil {
+		if err := t.markDone(ctx); err != nil {
 			return t.note(notLocked(err))
 		}
 	}
@@ -48,15 +48,18 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 	}
 	var batch driver.Write
 	// Under the switch the callback runs here too, after the commit.
-	if j.outcomeWanted() && j.origin != inlineCall {
+	for _, call := range j.calls() {
+		if !call.outcomeWanted() && !done.untold || j.origin == inlineCall {
+			continue
+		}
 		now := transport.Now()
-		o := j.outcome(wire.Succeeded, done.reply, now)
+		o := call.outcome(wire.Succeeded, done.reply, now)
 		o.Untold = done.untold
 		if !o.Untold {
-			batch.Put = j.callbackOf(o, now)
+			batch.Put = call.callbackOf(o, now)
 		}
-		if j.isAskedFor() || o.Untold {
-			batch.Set = []driver.Record{j.doneMark(driver.AnsweredMark, o)}
+		if call.isAskedFor() || o.Untold {
+			batch.Set = append(batch.Set, call.doneMark(driver.AnsweredMark, o))
 		}
 	}
 	// A late nil is success, so the try's timeout does not apply.
@@ -76,6 +79,21 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 		return t.note(result{kind: inDoubt, err: fmt.Errorf("commit: %w", redact.Error(err))})
 	}
 	return t.note(done)
+}
+
+// markDone sets the mark of each call. Only the first soon tells of another transaction that has it.
+func (t *try) markDone(ctx context.Context) error {
+	store, calls := t.runner.Transport.Store, t.job.calls()
+	if err := store.MarkDone(ctx, calls[0].doneMark(driver.BegunMark, nil)); err != nil || len(calls) == 1 {
+		return err
+	}
+	var rest driver.Write
+	for _, call := range calls[1:] {
+		rest.Set = append(rest.Set, call.doneMark(driver.BegunMark, nil))
+	}
+	ctx, cancel := context.WithTimeout(ctx, t.runner.Timeout)
+	defer cancel()
+	return store.Commit(ctx, rest)
 }
 
 // readDone returns the done mark of a tx command, which has version 0 if there is none. A

@@ -23,6 +23,8 @@ import (
 // Info has the fields of async.Info.
 type Info struct {
 	ID                  string
+	IDs                 []string
+	SentAt              time.Time
 	Command             string
 	Attempt             int
 	MaxAttempts         int
@@ -39,14 +41,32 @@ func InfoFrom(ctx context.Context) (Info, bool) {
 		return Info{}, false
 	}
 	j := t.job
-	return Info{
-		ID: j.msg.UUID, Command: j.route.Name, Attempt: j.head.Attempt, MaxAttempts: j.maxAttempts(),
-		Tick:      j.head.Tick,
-		Instance:  j.head.TickIndex,
-		Instances: max(1, j.head.TickCount),
-		Batch:     cmp.Or(j.head.Batch, j.head.AfterBatch),
-		Progress:  j.earlier,
-	}, true
+	info := Info{
+		ID: j.msg.UUID, SentAt: j.sentAt(), Command: j.route.Name, Attempt: j.head.Attempt,
+		MaxAttempts: j.maxAttempts(), Tick: j.head.Tick, Instance: j.head.TickIndex,
+		Instances: max(1, j.head.TickCount), Batch: cmp.Or(j.head.Batch, j.head.AfterBatch), Progress: j.earlier,
+	}
+	if j.route.Flow.Gather > 0 {
+		info.ID = ""
+		for _, call := range j.calls() {
+			info.IDs = append(info.IDs, call.msg.UUID)
+		}
+	}
+	return info, true
+}
+
+// sentAt is the time of the earliest call, or zero if neither its sender nor a store has noted that.
+func (j *job) sentAt() (earliest time.Time) {
+	for _, call := range j.calls() {
+		at := call.head.Sent
+		if at.IsZero() && call.row != nil {
+			at = time.UnixMicro(call.row.Sent).UTC()
+		}
+		if earliest.IsZero() || at.Before(earliest) {
+			earliest = at
+		}
+	}
+	return earliest
 }
 
 // try is one run of a method. It is the context that has its timeout, and so travels through the middleware.
@@ -104,8 +124,8 @@ func (r *Runner) try(parent context.Context, j *job, p *permit, wantsResult bool
 		ended := observe.End{Err: redact.Error(res.err)}
 		switch {
 		case res.state() == wire.Succeeded:
-			a.Succeeded++
-		case res.kind == rejected:
+			a.Succeeded = max(1, len(j.gathered))
+		case res.kind == rejected && len(j.gathered) <= 1:
 			a.Rejected, ended.Rejected = 1, true
 		case res.kind == putAside:
 			ended.PutAside = true

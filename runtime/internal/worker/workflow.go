@@ -149,9 +149,7 @@ func (c *Consumer) park(d *delivery) {
 // parked is the fate of a signal.
 func (f *facts) parked() fate {
 	if f.parking.Expired {
-		failure := &wire.Failure{Text: "no workflow has taken the signal in time", Expired: true}
-		line := command.LogLine{Level: slog.LevelWarn, Text: "async: signal expired", Error: failure.Text}
-		return f.ending(wire.Expired, wire.Reply{Error: failure}, line)
+		return f.expire()
 	}
 	next := wire.Successor(f.msg)
 	delete(next.Metadata, wire.Redeliveries)

@@ -195,7 +195,7 @@ func (p *Pass) oldestSignal(ctx context.Context, digests []string, deadline time
 	return oldest
 }
 
-// firstSignal reads on only past the signals that were sent for later.
+// firstSignal reads on only past the signals that were sent for later, or that have expired.
 func (p *Pass) firstSignal(ctx context.Context, digest string, deadline time.Time) *driver.Found {
 	all := driver.Filter{WaitKey: wire.SignalKey(digest), Match: driver.Match{NoPayloads: true}}
 	for limit := 1; ; limit *= 16 {
@@ -203,7 +203,8 @@ func (p *Pass) firstSignal(ctx context.Context, digest string, deadline time.Tim
 		p.must(err)
 		for i, signal := range found {
 			md := signal.Message.Metadata
-			if !ArrivalOf(&signal.Row, md).After(deadline) && !wire.IsDelayedSignal(md, p.now()) {
+			hasCome := !ArrivalOf(&signal.Row, md).After(deadline) && !wire.IsDelayedSignal(md, p.now())
+			if hasCome && !signal.IsOverdue(p.now().UnixMicro()) {
 				return &found[i]
 			}
 		}

@@ -1,6 +1,7 @@
 package workflow
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
@@ -15,7 +16,7 @@ import (
 // This file has what a worker does with a signal.
 
 const (
-	// signalKeep is how long a signal waits for a workflow.
+	// signalKeep is how long a signal waits for a workflow, unless it has an expiry of its own.
 	signalKeep = 30 * 24 * time.Hour
 	// wakeAgain is how soon a signal comes back that has woken a workflow, which may not take it after all.
 	wakeAgain = 250 * time.Millisecond
@@ -78,7 +79,7 @@ func (w *Workflows) Park(ctx context.Context, spec *command.Spec, lease *driver.
 		// A workflow must be able to find it, before it looks for one.
 		return Parking{WaitKey: SignalKey(w.Service, spec.Name, key, md, w.Values)}, nil
 	}
-	left := ArrivalOf(row, md).Add(signalKeep).Sub(w.Transport.Now())
+	left := cmp.Or(wire.ExpiryOf(md), ArrivalOf(row, md).Add(signalKeep)).Sub(w.Transport.Now())
 	for _, digest := range digests {
 		waiter, err := w.waiterFor(ctx, row, wire.AwaitKey(digest))
 		if err != nil || waiter != nil {

@@ -1,0 +1,9 @@
+package expiry_test
+
+import (
+	"testing"
+
+	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
+)
+
+func TestRules(t *testing.T) { backendtest.RunRules(t, "expiry") }
