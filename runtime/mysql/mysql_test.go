@@ -84,6 +84,7 @@ func testServer(t *testing.T, server *testserver.MySQL) {
 		"ADeadlockEndsTheTransaction":      aDeadlockEndsTheTransaction,
 		"TxMethodsSurviveDeadlocks":        txMethodsSurviveDeadlocks,
 		"AnEarlyCommitIsADeadLetter":       anEarlyCommitIsADeadLetter,
+		"AnEarlyCommitEndsAllCallsOfARun":  anEarlyCommitEndsAllCallsOfARun,
 		"TwoTransactionsCancelOneCommand":  twoTransactionsCancelOneCommand,
 		"AnUndoneSendLosesNoOther":         anUndoneSendLosesNoOther,
 		"ARolledBackKeyDeadlocksNobody":    aRolledBackKeyDeadlocksNobody,

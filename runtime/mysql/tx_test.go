@@ -306,6 +306,38 @@ func txMethodsSurviveDeadlocks(r rig) {
 	}
 }
 
+func anEarlyCommitEndsAllCallsOfARun(r rig) {
+	r.sql("CREATE TABLE writes (n int)")
+	own, _ := r.at(r.url)
+	ctx, bus := r.Context(), own.Bus(async.Config{})
+	var mended atomic.Bool
+	r.Must(testjobs.RegisterBulk(bus, testjobs.Gathered(func(ctx context.Context, _ string, docs ...int) error {
+		tx, _ := mysql.TxFrom(ctx)
+		for _, n := range docs {
+			r.exec(tx, fmt.Sprint("INSERT INTO writes VALUES (", n, ")"))
+		}
+		if mended.Load() {
+			return nil
+		}
+		return tx.Commit()
+	})))
+	for _, n := range []int{1, 20, 300} {
+		r.Must(testjobs.NewBulkProducer(bus).Booked(ctx, "a", n))
+	}
+	time.Sleep(200 * time.Millisecond)
+	r.Must(bus.Start(ctx))
+	r.AwaitDead(bus, 3)
+	if sum := r.sql("SELECT sum(n) FROM writes"); sum != "321" {
+		r.Errorf("the writes add up to %s", sum)
+	}
+	mended.Store(true)
+	_, err := bus.DeadLetters().ReplayCommand(ctx, "booked")
+	r.Must(err)
+	r.Eventually("the replays have run", func() bool {
+		return r.sql("SELECT sum(n) FROM writes") == "642" && r.rows() == "0"
+	})
+}
+
 // A second try would repeat the first write, and success would hide that the second is lost.
 func anEarlyCommitIsADeadLetter(r rig) {
 	r.sql("CREATE TABLE writes (n int); CREATE TABLE other (n int)")

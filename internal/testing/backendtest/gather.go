@@ -203,6 +203,61 @@ func manyBadElementsTakeNoGoodOneWithThem(r *Rig) {
 	}
 }
 
+func aClusterOfBadElementsIsNoOutage(r *Rig) {
+	for state, failure := range map[string]error{"rejected": testjobs.ErrDeclined, "dead": errors.New("bad")} {
+		own := *r
+		own.Queue += state
+		bus, _ := own.bulkBus(async.Config{}, func(_ context.Context, _ string, docs ...int) error {
+			if slices.ContainsFunc(docs, func(n int) bool { return n > 200 }) {
+				return failure
+			}
+			return nil
+		})
+		own.indexAll(bus)
+		r.Must(bus.Start(r.Context()))
+		r.expectNoRows(bus)
+		r.counted(201)(bus.History().Count(r.Context(), async.HistoryQuery{State: async.StateSucceeded}))
+		if state == "dead" {
+			r.AwaitDead(bus, 299)
+		} else {
+			r.counted(299)(bus.History().Count(r.Context(), async.HistoryQuery{State: async.StateRejected}))
+		}
+	}
+}
+
+func aDrainGivesNoCallAnothersError(r *Rig) {
+	ctx, l := r.Context(), new(trail)
+	first, bulk := r.bulkBus(async.Config{DrainTimeout: time.Millisecond},
+		l.runs(func(ctx context.Context, _ string, _ ...int) error {
+			<-ctx.Done()
+			return testjobs.ErrDeclined
+		}))
+	r.Must(errors.Join(bulk.Few(ctx, "a", 1), bulk.Few(ctx, "a", 2), first.Start(ctx)))
+	r.Eventually("it runs", func() bool { return l.has("a [1 2]") })
+	_ = first.Close()
+	second, _ := r.bulkBus(async.Config{}, func(_ context.Context, _ string, docs ...int) error {
+		for _, n := range docs {
+			l.add(n)
+		}
+		return nil
+	})
+	r.Must(second.Start(ctx))
+	r.expectRuns(second, l, "a [1 2]", "1", "2")
+}
+
+func eachCallKeepsItsOwnRetryAfter(r *Rig) {
+	ctx, l := r.Context(), new(trail)
+	bus, bulk := r.bulkBus(async.Config{}, func(ctx context.Context, _ string, docs ...int) error {
+		if info, _ := async.InfoFrom(ctx); info.Attempt == 1 {
+			return async.RetryAfter(errors.New("busy"), time.Duration(docs[0])*2*time.Second)
+		}
+		l.add(docs)
+		return nil
+	})
+	r.Must(errors.Join(bulk.Few(ctx, "a", 1), bulk.Few(ctx, "a", 2), bus.Start(ctx)))
+	r.expectRuns(bus, l, "[1]", "[2]")
+}
+
 func aSnoozeAppliesToAllOfARun(r *Rig) {
 	ctx, l := r.Context(), new(trail)
 	bus, bulk := r.bulkBus(async.Config{}, func(ctx context.Context, _ string, docs ...int) error {
@@ -284,10 +339,11 @@ func aCallThatHasEndedJoinsNoRun(r *Rig) {
 	bus, bulk := r.bulkBus(async.Config{}, l.runs(nil))
 	cancelled, err := async.Submit(ctx, bus, testjobs.BulkFewCommand{Tenant: "a", Docs: []int{1}})
 	r.Must(err)
-	brief := async.With(ctx, async.Expires(time.Millisecond))
+	brief := async.With(ctx, async.Expires(301*time.Millisecond))
 	r.Must(errors.Join(bulk.Few(brief, "a", 2), bulk.Few(ctx, "a", 3), bulk.Few(brief, "a", 4), bulk.Few(ctx, "a", 5),
 		cancelled.Cancel(ctx)))
-	time.Sleep(10 * time.Millisecond)
+	r.expectText(bulk.Few(async.With(ctx, async.Expires(300*time.Millisecond)), "a", 6), "gather=")
+	time.Sleep(310 * time.Millisecond)
 	r.Must(bus.Start(ctx))
 	r.expectRuns(bus, l, "a [3 5]")
 }

@@ -22,7 +22,7 @@ func (r *Rig) expectReady(bus *async.Bus, want int) {
 		got = r.Overview(bus).Queues[0].Ready
 		if got == nil {
 			// A pair cannot tell what it has.
-			return want == 0 && r.brokered()
+			return want <= 1 && r.brokered()
 		}
 		return got.N == want && (!got.AtLeast || r.brokered())
 	})
@@ -63,4 +63,14 @@ func readyIsWhatCouldStart(r *Rig) {
 		r.Must(bulk.Few(ctx, "a", n))
 	}
 	r.expectReady(gatherer, 3)
+}
+
+func aCancelledCommandNeedsAWorker(r *Rig) {
+	ctx, sender := r.Context(), r.Bus(async.Config{})
+	for n := range 3 {
+		r.Must(testjobs.NewFlowProducer(sender).Ordered(async.With(ctx, async.After(time.Hour)), "a", n))
+	}
+	r.expectReady(sender, 0)
+	r.counted(3)(sender.Backlog().Cancel(ctx, query{Queue: "*"}))
+	r.expectReady(sender, 1)
 }

@@ -203,6 +203,9 @@ func rules() []rule {
 		{"gather", "OneBadElementEndsAlone", oneBadElementEndsAlone, long},
 		{"gather", "AnOutageCostsFewRuns", anOutageCostsFewRuns, long},
 		{"gather", "ManyBadElementsTakeNoGoodOneWithThem", manyBadElementsTakeNoGoodOneWithThem, long},
+		{"gather", "AClusterOfBadElementsIsNoOutage", aClusterOfBadElementsIsNoOutage, long},
+		{"gather", "ADrainGivesNoCallAnothersError", aDrainGivesNoCallAnothersError, long},
+		{"gather", "EachCallKeepsItsOwnRetryAfter", eachCallKeepsItsOwnRetryAfter, long},
 		{"gather", "ASnoozeAppliesToAllOfARun", aSnoozeAppliesToAllOfARun, long},
 		{"gather", "ALimitAndARateCountRuns", aLimitAndARateCountRuns, long},
 		{"gather", "ARunIsOneTransaction", aRunIsOneTransaction, stored},
@@ -214,6 +217,7 @@ func rules() []rule {
 		{"expiry", "ExpiredCommandsSpendNoRate", expiredCommandsSpendNoRate, long},
 		{"expiry", "AWorkflowExpiresOnlyBeforeItsFirstStep", aWorkflowExpiresOnlyBeforeItsFirstStep, long},
 
+		{"inspect", "ACancelledCommandNeedsAWorker", aCancelledCommandNeedsAWorker, stored},
 		{"inspect", "ReadyIsWhatCouldStart", readyIsWhatCouldStart, stored},
 
 		{"progress", "ProgressOutlastsATry", progressOutlastsATry, stored},

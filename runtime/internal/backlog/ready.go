@@ -83,7 +83,7 @@ func (r *room) take(row *driver.Found) bool {
 	case row.Token != 0:
 		// Its worker has gone, and another has to take note of that.
 		return true
-	case r.isShut[row.Order] || row.State == driver.New && row.Gather == "" && row.StartAt > r.now:
+	case r.isShut[row.Order] || row.State == driver.New && row.StartAt > r.now:
 		return false
 	case r.elements[row.Gather] > 0 && joined <= mark.Gather:
 		r.elements[row.Gather] = joined

@@ -112,6 +112,8 @@ type Depth struct {
 	Order, Limit, Rate, LimitAndRate, Holding int
 	// Of those that it has waiting and not blocked, Keyed counts those that [Keys.MayBeHeld], and Free the others.
 	Free, Keyed int
+	// HasCancelled says that a cancelled row of the topic waits for a worker to end it. No other figure has those.
+	HasCancelled bool
 }
 
 // Add counts a row of a store, at the time now.

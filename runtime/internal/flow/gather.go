@@ -110,7 +110,7 @@ func (r *round) rowsOfRun(leader *row) int {
 
 func (r *round) mayJoin(c *row) bool {
 	return !c.gone && !c.leased && c.Token == 0 && !c.Flagged && c.settlement == nil && c.State.IsUnfinished() &&
-		c.StartAt <= r.now && c.Topic == r.Topic && c.rule.ifItHas(c.Mark) != nil
+		c.StartAt <= r.now && !c.IsOverdue(r.now) && c.Topic == r.Topic && c.rule.ifItHas(c.Mark) != nil
 }
 
 // leaderFor passes the worker of a claimed row that has become a follower to the first call that is left of its key.
@@ -140,8 +140,11 @@ func (r *round) leaderFor(claimed *row) *row {
 // followersOf returns the calls that are to run with one which has a worker. It reports false if that is to wait.
 func (r *round) followersOf(leader *row) (followers []*row, mayStart bool) {
 	k := r.keys[leader.Gather]
-	if k == nil || k.head == 0 {
-		return nil, k == nil
+	if k == nil || leader.IsOverdue(r.now) {
+		return nil, true
+	}
+	if k.head == 0 {
+		return nil, false
 	}
 	elements, size, turn := leader.Elements, leader.Size, leader.Turn
 	isFull, next := false, k.seen

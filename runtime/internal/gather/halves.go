@@ -1,7 +1,7 @@
 package gather
 
 import (
-	"math/bits"
+	"math/rand/v2"
 	"slices"
 )
 
@@ -21,20 +21,34 @@ const (
 	Stop
 )
 
-// Patience returns how often running both halves may fail before that is an outage. A thorough search goes on for long
-// enough to try single calls, so that many bad ones cannot take the good ones with them.
-func Patience(calls int, isThorough bool) int {
-	if isThorough {
-		return bits.Len(uint(calls)) + 2
-	}
-	return 2
-}
+// Care says when a search may take its failures for an outage.
+type Care int
+
+const (
+	// Quick gives up once both halves have failed twice running.
+	Quick Care = iota
+	// Thorough then goes on if any run has passed, or if one of some single calls does.
+	Thorough
+	// Complete never gives up.
+	Complete
+)
+
+const patience, maxProbes = 2, 16
 
 // Halve follows a run of several calls that has not passed. It tries their halves, and those of each half that does not
-// pass, down to single calls. It reports true if it has given up, since both halves have failed so often running.
-func Halve[T any](calls []T, patience int, try func([]T) Verdict) (isOutage bool) {
-	suspects, bothFailed := [][]T{calls}, 0
-	for len(suspects) > 0 && bothFailed < patience {
+// pass, down to single calls. It reports true if it has given up.
+func Halve[T any](calls []T, care func() Care, try func([]T) Verdict) (isOutage bool) {
+	suspects, bothFailed, hasPassed := [][]T{calls}, 0, false
+	for len(suspects) > 0 {
+		if bothFailed >= patience && care() == Quick {
+			return true
+		}
+		if bothFailed >= patience && care() == Thorough && !hasPassed {
+			if verdict := probe(slices.Concat(suspects...), try); verdict != Passed {
+				return verdict != Stop
+			}
+			hasPassed = true
+		}
 		whole := suspects[len(suspects)-1]
 		suspects = suspects[:len(suspects)-1]
 		var verdicts []Verdict
@@ -50,10 +64,25 @@ func Halve[T any](calls []T, patience int, try func([]T) Verdict) (isOutage bool
 		}
 		switch {
 		case slices.Contains(verdicts, Passed):
-			bothFailed = 0
+			bothFailed, hasPassed = 0, true
 		case verdicts[0] == Failed && verdicts[1] == Failed:
 			bothFailed++
 		}
 	}
-	return len(suspects) > 0
+	return false
+}
+
+// probe tries single calls until one passes. It takes one by chance from each stretch, so that neither a cluster of bad
+// calls nor a regular pattern can hide the good ones.
+func probe[T any](calls []T, try func([]T) Verdict) Verdict {
+	probes := min(len(calls), maxProbes)
+	chance := rand.New(rand.NewPCG(uint64(len(calls)), 0))
+	for i := range probes {
+		stretch := calls[i*len(calls)/probes : (i+1)*len(calls)/probes]
+		chosen := chance.IntN(len(stretch))
+		if verdict := try(stretch[chosen : chosen+1]); verdict == Passed || verdict == Stop {
+			return verdict
+		}
+	}
+	return Failed
 }

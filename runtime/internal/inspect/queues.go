@@ -80,7 +80,7 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 
 // addReady adds what could start now of a queue's rows in the store.
 func (c *counter) addReady(ctx context.Context, in *Inspector, q *report.Queue) {
-	stored := report.Count{N: c.queue.Free, AtLeast: c.queue.Cut && c.queue.Delayed == 0}
+	stored := report.Count{N: c.queue.Free, AtLeast: c.queue.Waiting >= maxCounted}
 	if c.queue.Keyed > 0 {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
@@ -96,6 +96,10 @@ func (c *counter) addReady(ctx context.Context, in *Inspector, q *report.Queue) 
 		}
 		stored.N += n
 		stored.AtLeast = stored.AtLeast || isCut
+	}
+	if c.queue.HasCancelled {
+		// One process ends them all, and others may wait for that.
+		stored.N = max(stored.N, 1)
 	}
 	q.Ready = q.Ready.Plus(&stored)
 }
@@ -154,6 +158,6 @@ func (c *counter) count(
 		}
 		return report.Exactly(n)
 	}
-	return figure(d.Waiting, d.Cut && d.Delayed+d.Running == 0), figure(d.Delayed, d.Cut || d.MoreDelayed),
+	return figure(d.Waiting, d.Cut && (d.Delayed+d.Running == 0 || d.Waiting >= maxCounted)), figure(d.Delayed, d.Cut || d.MoreDelayed),
 		figure(d.Running, d.Cut)
 }

@@ -157,6 +157,7 @@ func (s *Store) depth(_ context.Context, topic string, _ int) (d driver.Depth, e
 		if state == driver.Ready && r.State.IsUnfinished() || state != driver.Ready && r.State == state {
 			d.Add(&r.Row, now)
 		}
+		d.HasCancelled = d.HasCancelled || r.State == driver.Cancelled && r.Due <= now
 	}
 	return d, context.Cause(s.life)
 }

@@ -119,6 +119,8 @@ func (c *call) noteExpiry() error {
 		return fmt.Errorf("it is to expire after %v; give a time that is positive, and at most ten years", after)
 	case after < c.Spec.Flow.Debounce:
 		return fmt.Errorf("it is to expire after %v, which is before the end of its debounce=", after)
+	case after <= c.Spec.Flow.GatherWait:
+		return fmt.Errorf("it is to expire after %v, which is before the end of the wait of its gather=", after)
 	default:
 		wire.SetExpiresAfter(c.msg.Metadata, after)
 	}

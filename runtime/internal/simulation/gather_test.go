@@ -59,7 +59,7 @@ func (w *world) sendBulk() {
 			tenant: fmt.Sprint("t", w.random.IntN(2)), isBad: w.oneIn(6), isTx: w.oneIn(3), writes: map[string]bool{},
 		}
 		if w.oneIn(4) {
-			after := time.Millisecond << w.random.IntN(18)
+			after := 300*time.Millisecond + time.Millisecond<<w.random.IntN(18)
 			ctx, c.expires = async.With(ctx, async.Expires(after)), time.Now().Add(after)
 		}
 		w.model.bulk = append(w.model.bulk, c)

@@ -200,6 +200,17 @@ func TestOnlyALeaseThatRanOutMarksARedelivery(t *testing.T) {
 	expect(r.subscribe(t.Context(), 1, nil), "the lease", "true")
 }
 
+func TestDelayedRowsHideNoneThatIsDue(t *testing.T) {
+	r := newRig(t)
+	r.put(time.Hour, "a", "b", "c")
+	r.exec(fmt.Sprint(`UPDATE asyncgen_messages SET state = `, int(driver.High)))
+	r.put(0, "d", "e")
+	got, err := r.Driver().Depth(t.Context(), "t", 3)
+	if want := (driver.Depth{Waiting: 2, Free: 2, Delayed: 3, Cut: true, Oldest: got.Oldest}); got != want || err != nil {
+		t.Errorf("the depth is %+v, %v", got, err)
+	}
+}
+
 func TestAStopStoresTheAcksOfWhatWasPrefetched(t *testing.T) {
 	r := newRig(t)
 	r.put(time.Hour, "late")

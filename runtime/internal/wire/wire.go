@@ -150,13 +150,17 @@ func Count(md message.Metadata, key string) int {
 // IsEncrypted reports whether a message has that format.
 func IsEncrypted(md message.Metadata) bool { return Count(md, FormatVersion) == Encrypted }
 
+// IsUsers reports whether a key of the metadata is that of a context value, or a foreign one.
+func IsUsers(key string) bool {
+	return !strings.HasPrefix(key, "async-") || strings.HasPrefix(key, ValuePrefix)
+}
+
 // Inherited returns the part of md that is the caller's and not the bus's: context values, the values of indexes, and
 // foreign keys such as a trace's.
 func Inherited(md message.Metadata) message.Metadata {
 	kept := maps.Clone(md)
 	maps.DeleteFunc(kept, func(key, _ string) bool {
-		return strings.HasPrefix(key, "async-") && !strings.HasPrefix(key, ValuePrefix) &&
-			!strings.HasPrefix(key, IndexPrefix) && key != Caller
+		return !IsUsers(key) && !strings.HasPrefix(key, IndexPrefix) && key != Caller
 	})
 	return kept
 }

@@ -1,9 +1,9 @@
 package worker
 
 import (
+	"errors"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -34,14 +34,23 @@ func (s *search) runAll() {
 	if verdict == gather.Stop || len(guests) == 0 {
 		return
 	}
-	// Nobody is to become a dead letter for a neighbour's fault, or be retried for one that will not pass.
-	isThorough := s.failure.permanent || s.failure.kind == rejected ||
-		slices.ContainsFunc(guests, func(g *guest) bool { return g.head.Attempt >= g.maxAttempts() })
-	if gather.Halve(guests, gather.Patience(len(guests), isThorough), s.try) {
+	if gather.Halve(guests, s.care, s.try) {
 		s.failure.kind = failed
 		s.failure.permanent = false
 		s.endAll(guests, s.failure)
 	}
+}
+
+// care sees that no call becomes a dead letter for a neighbour's fault, or is retried for one that will not pass.
+func (s *search) care() gather.Care {
+	isLastTry := func(g *guest) bool { return !g.hasEnded() && g.head.Attempt >= g.maxAttempts() }
+	switch {
+	case s.failure.permanent || s.failure.kind == rejected:
+		return gather.Complete
+	case slices.ContainsFunc(s.guests, isLastTry):
+		return gather.Thorough
+	}
+	return gather.Quick
 }
 
 // try ends some calls, unless they are several and one of them may be at fault.
@@ -61,8 +70,11 @@ func (s *search) try(guests []*guest) gather.Verdict {
 	case r.kind == snoozed:
 		s.endAll(s.guests, r)
 		return gather.Stop
-	case r.kind == inDoubt || r.kind == storeDown || s.isOver():
+	case r.kind == storeDown || errors.Is(r.err, errCommittedEarly) || s.isOver() && len(guests) == 1:
 		s.endAll(guests, r)
+		return gather.Stop
+	case s.isOver():
+		// It is not known whose error that was.
 		return gather.Stop
 	case r.ran():
 		s.failure = r
@@ -134,7 +146,7 @@ func (s *search) call(guests []*guest) result {
 	return r
 }
 
-// join returns the job of one try. It has only the context values that all of its calls have.
+// join returns the job of one try. It has only the context values and other metadata that all of its calls have.
 func (s *search) join(guests []*guest) (*job, error) {
 	j := guests[0].job
 	j.takeLease(s.leader.lease)
@@ -145,7 +157,7 @@ func (s *search) join(guests []*guest) (*job, error) {
 		calls = append(calls, g.args)
 		j.gathered = append(j.gathered, &g.job)
 		maps.DeleteFunc(j.msg.Metadata, func(key, value string) bool {
-			return strings.HasPrefix(key, wire.ValuePrefix) && g.msg.Metadata[key] != value
+			return g.msg.Metadata[key] != value && wire.IsUsers(key)
 		})
 		if g.head.Batch != j.head.Batch {
 			j.head.Batch = ""
@@ -174,7 +186,7 @@ func (s *search) end(g *guest, r result) {
 	if g.result = r; !r.ran() {
 		g.started = time.Time{}
 	}
-	if g.mayRetry() {
+	if g.mayRetry() && !r.waitSet {
 		if _, isKnown := s.waits[g.head.Attempt]; !isKnown {
 			s.askBackoff(g.delivery)
 			s.waits[g.head.Attempt] = g.backoff()
