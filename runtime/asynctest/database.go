@@ -134,8 +134,8 @@ func (d *database) Commit(ctx context.Context, b driver.Write) error {
 	return d.change(ctx, setting(w.keys...), w)
 }
 
-func (d *database) MarkDone(ctx context.Context, r driver.Record) error {
-	return d.Commit(ctx, driver.Write{Set: []driver.Record{r}})
+func (d *database) MarkDone(ctx context.Context, mark driver.Record, others ...driver.Record) error {
+	return d.Commit(ctx, driver.Write{Set: append([]driver.Record{mark}, others...)})
 }
 
 func (d *database) Get(ctx context.Context, key string) (driver.Record, error) {

@@ -24,6 +24,8 @@ type ownTx struct {
 	// lock is the name of the lock that MarkDone has taken, and locked its record.
 	lock   string
 	locked *driver.Record
+	// others has the keys of the marks that MarkOthers has written.
+	others []string
 	// whole says that it is known to have committed or rolled back as one.
 	whole atomic.Bool
 }
@@ -78,6 +80,12 @@ func (t *ownTx) commit(ctx context.Context, tx *sql.Tx) error {
 	if err == nil && t.locked != nil {
 		err = q.exec(ctx, `UPDATE {records} {by name} SET version = $2, value = $3, `+touch+
 			` WHERE name = $1 AND version = 0`, sqlq.RecordArgs(*t.locked)...)
+	}
+	if err == nil && len(t.others) > 0 {
+		update := fmt.Sprint(`UPDATE {records} {by name} SET version = `, t.locked.Version, `, `, touch)
+		err = byKeys(t.others, update, ` AND version = 0`, func(statement string, args []any) error {
+			return q.exec(ctx, statement, args...)
+		})
 	}
 	if err == nil {
 		err = q.exec(ctx, "COMMIT AND NO CHAIN NO RELEASE")

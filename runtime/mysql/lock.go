@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
@@ -46,14 +48,40 @@ func (tx joined) MarkDone(ctx context.Context, r driver.Record) error {
 			return tx.holder(ctx, name)
 		}
 	}
-	written, err := tx.upsert(ctx, driver.Record{Key: r.Key, Owner: r.Owner, Keep: r.Keep}, r.Version)
-	switch {
-	case err != nil:
+	if err := tx.trace(ctx, r); err != nil {
 		return err
-	case !written:
-		return driver.ErrConflict
 	}
 	tx.own.locked = &r
+	return nil
+}
+
+func (tx joined) trace(ctx context.Context, r driver.Record) error {
+	written, err := tx.upsert(ctx, driver.Record{Key: r.Key, Owner: r.Owner, Keep: r.Keep}, r.Version)
+	if err == nil && !written {
+		return driver.ErrConflict
+	}
+	return err
+}
+
+// MarkOthers implements [sqlq.FragileTx]. It takes the marks one by one only if some of them exist.
+func (tx joined) MarkOthers(ctx context.Context, marks []driver.Record) error {
+	for chunk := range slices.Chunk(marks, maxCases) {
+		var rows []string
+		var args params
+		for _, r := range chunk {
+			tx.own.others = append(tx.own.others, r.Key)
+			rows = append(rows, fmt.Sprintf(`(%s, 0, '', {now} + %d, %s, {now})`,
+				args.add(r.Key), driver.Micros(r.Keep), args.add([]byte(r.Owner))))
+		}
+		n, err := tx.Exec(ctx, tx.db.dialect.SQL(insertRecords+strings.Join(rows, ", ")+
+			` ON DUPLICATE KEY UPDATE `+touch), args...)
+		for i := 0; err == nil && int(n) != len(chunk) && i < len(chunk); i++ {
+			err = tx.trace(ctx, chunk[i])
+		}
+		if err != nil {
+			return err
+		}
+	}
 	return nil
 }
 

@@ -13,8 +13,8 @@ import (
 
 const (
 	// insertRecord has the parameters of [sqlq.RecordArgs].
-	insertRecord = `INSERT INTO {records} (name, version, value, expires, owner, written)
-		VALUES ($1, $2, $3, {now} + $4, $5, {now})`
+	insertRecord  = insertRecords + `($1, $2, $3, {now} + $4, $5, {now})`
+	insertRecords = `INSERT INTO {records} (name, version, value, expires, owner, written) VALUES `
 	// placeKeep is how long a record that only keeps a place outlasts a transaction that has rolled back.
 	placeKeep = time.Hour
 	// touch changes a record in any case, so the count of rows does not depend on the driver's clientFoundRows.

@@ -36,7 +36,8 @@ type Store interface {
 	InTx(ctx context.Context, fn func(context.Context) error) error
 	// MarkDone sets the mark of a tx command in the context's transaction, which is from Begin, as Commit would.
 	// Where another transaction has set it and not ended, it soon fails with a [*LockedError].
-	MarkDone(ctx context.Context, mark Record) error
+	// others are the marks of the other calls of a run, for which it may wait. They differ only in key and owner.
+	MarkDone(ctx context.Context, mark Record, others ...Record) error
 }
 
 // Claim asks for the first due rows of one state of a topic.

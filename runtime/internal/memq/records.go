@@ -133,7 +133,14 @@ func (s *Store) read(tx *transaction, key string) driver.Record {
 }
 
 // MarkDone implements [driver.Store].
-func (s *Store) MarkDone(ctx context.Context, mark driver.Record) error {
+func (s *Store) MarkDone(ctx context.Context, mark driver.Record, others ...driver.Record) error {
+	if err := s.lockMark(ctx, mark); err != nil || len(others) == 0 {
+		return err
+	}
+	return s.Commit(ctx, driver.Write{Set: others})
+}
+
+func (s *Store) lockMark(ctx context.Context, mark driver.Record) error {
 	tx, err := s.join(ctx)
 	if err != nil {
 		return err

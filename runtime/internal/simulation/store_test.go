@@ -177,11 +177,15 @@ func (l *storeLink) InTx(ctx context.Context, fn func(context.Context) error) er
 	return tx.Commit(ctx)
 }
 
-func (l *storeLink) MarkDone(ctx context.Context, mark driver.Record) error {
+func (l *storeLink) MarkDone(ctx context.Context, mark driver.Record, others ...driver.Record) error {
 	if l.world.sabotage == forgetsDoneMarks {
 		return nil
 	}
-	return l.call(ctx, "mark "+mark.Key, func() error { return l.world.memory.MarkDone(ctx, mark) })
+	err := l.call(ctx, "mark "+mark.Key, func() error { return l.world.memory.MarkDone(ctx, mark) })
+	if err != nil || len(others) == 0 {
+		return err
+	}
+	return l.Commit(ctx, driver.Write{Set: others})
 }
 
 func (l *storeLink) Get(ctx context.Context, key string) (driver.Record, error) {

@@ -143,3 +143,9 @@ const (
 func ScanInto[T any](value *T) func(Scanner) error {
 	return func(row Scanner) error { return row.Scan(value) }
 }
+
+// FragileTx is a [Tx] that a method's statement may commit early, which must not mark any call as done.
+type FragileTx interface {
+	// MarkOthers follows MarkDone, and sets the marks of the other calls of a run in the same way.
+	MarkOthers(ctx context.Context, marks []driver.Record) error
+}

@@ -44,14 +44,20 @@ func (e *Engine) begin(ctx context.Context, begin func(context.Context) (*driver
 }
 
 // MarkDone implements [driver.Store].
-func (e *Engine) MarkDone(ctx context.Context, r driver.Record) error {
+func (e *Engine) MarkDone(ctx context.Context, mark driver.Record, others ...driver.Record) error {
 	tx, err := e.Join(ctx)
-	if err == nil {
-		ctx, cancel := bounded(ctx, statementTimeout)
-		defer cancel()
-		err = tx.MarkDone(ctx, r)
+	if err != nil {
+		return e.named(err)
 	}
-	return e.named(err)
+	ctx, cancel := bounded(ctx, statementTimeout)
+	defer cancel()
+	if err := tx.MarkDone(ctx, mark); err != nil || len(others) == 0 {
+		return e.named(err)
+	}
+	if tx, ok := tx.(FragileTx); ok {
+		return e.named(tx.MarkOthers(ctx, others))
+	}
+	return e.Commit(ctx, driver.Write{Set: others})
 }
 
 // Join returns the context's transaction, once it is sure that this is the store's database.

@@ -32,7 +32,7 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 	ctx = driver.WithTx(ctx, tx)
 	// The done mark comes first, so that a second delivery cannot run beside the first.
 	if j.origin == delivered || j.row != nil {
-		if err := t.markDone(ctx, tx.CommittedEarly != nil); err != nil {
+		if err := t.markDone(ctx); err != nil {
 			return t.note(notLocked(err))
 		}
 	}
@@ -48,20 +48,18 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 	}
 	var batch driver.Write
 	// Under the switch the callback runs here too, after the commit.
-	for i, call := range j.calls() {
-		var o *wire.Outcome
-		if (call.outcomeWanted() || done.untold) && j.origin != inlineCall {
-			now := transport.Now()
-			o = call.outcome(wire.Succeeded, done.reply, now)
-			if o.Untold = done.untold; !o.Untold {
-				batch.Put = append(batch.Put, call.callbackOf(o, now)...)
-			}
+	for _, call := range j.calls() {
+		if !call.outcomeWanted() && !done.untold || j.origin == inlineCall {
+			continue
 		}
-		switch {
-		case o != nil && (call.isAskedFor() || o.Untold):
+		now := transport.Now()
+		o := call.outcome(wire.Succeeded, done.reply, now)
+		o.Untold = done.untold
+		if !o.Untold {
+			batch.Put = append(batch.Put, call.callbackOf(o, now)...)
+		}
+		if call.isAskedFor() || o.Untold {
 			batch.Set = append(batch.Set, call.doneMark(driver.AnsweredMark, o))
-		case i > 0 && tx.CommittedEarly != nil:
-			batch.Set = append(batch.Set, call.doneMark(driver.BegunMark, nil))
 		}
 	}
 	// A late nil is success, so the try's timeout does not apply.
@@ -83,24 +81,12 @@ func (t *try) transact(ctx context.Context, payload []byte) (err error) {
 	return t.note(done)
 }
 
-// markDone sets the mark of each call. Only the first soon tells of another transaction that has it.
-// Where the method may commit early, the others have version 0 until the end, which locks them and counts as none.
-func (t *try) markDone(ctx context.Context, mayCommitEarly bool) error {
-	store, calls := t.runner.Transport.Store, t.job.calls()
-	if err := store.MarkDone(ctx, calls[0].doneMark(driver.BegunMark, nil)); err != nil || len(calls) == 1 {
-		return err
+func (t *try) markDone(ctx context.Context) error {
+	var marks []driver.Record
+	for _, call := range t.job.calls() {
+		marks = append(marks, call.doneMark(driver.BegunMark, nil))
 	}
-	version := int64(driver.BegunMark)
-	if mayCommitEarly {
-		version = 0
-	}
-	var rest driver.Write
-	for _, call := range calls[1:] {
-		rest.Set = append(rest.Set, call.doneMark(version, nil))
-	}
-	ctx, cancel := context.WithTimeout(ctx, t.runner.Timeout)
-	defer cancel()
-	return store.Commit(ctx, rest)
+	return t.runner.Transport.Store.MarkDone(ctx, marks[0], marks[1:]...)
 }
 
 // readDone returns the done mark of a tx command, which has version 0 if there is none. A
