@@ -83,6 +83,7 @@ func testServer(t *testing.T, server *testserver.MySQL) {
 		"ATransactionSteersItsOwnSends":    aTransactionSteersItsOwnSends,
 		"ADeadlockEndsTheTransaction":      aDeadlockEndsTheTransaction,
 		"TxMethodsSurviveDeadlocks":        txMethodsSurviveDeadlocks,
+		"ATxCommandIsRejectedAfterACrash":  aTxCommandIsRejectedAfterACrash,
 		"AnEarlyCommitIsADeadLetter":       anEarlyCommitIsADeadLetter,
 		"AnEarlyCommitEndsAllCallsOfARun":  anEarlyCommitEndsAllCallsOfARun,
 		"TwoTransactionsCancelOneCommand":  twoTransactionsCancelOneCommand,

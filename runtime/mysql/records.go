@@ -89,6 +89,13 @@ func byKeys(keys []string, start, rest string, run func(statement string, args [
 // set writes records by the rule of [driver.Record], and returns the keys of those that it wrote.
 // It does not wait for one that is locked, since the least wait is a second, and the whole group would share that.
 func (w *writer) set(ctx context.Context, records []driver.Record) (written []string, err error) {
+	if len(records) == 0 {
+		return nil, nil
+	}
+	// MariaDB takes no NOWAIT inside a block.
+	if err := w.flush(ctx); err != nil {
+		return nil, err
+	}
 	keys, versions := make([]string, len(records)), make(map[string]int64, len(records))
 	for i, r := range records {
 		keys[i] = r.Key

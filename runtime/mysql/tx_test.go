@@ -306,6 +306,15 @@ func txMethodsSurviveDeadlocks(r rig) {
 	}
 }
 
+// Its end sets a done mark, in the commit that removes its row.
+func aTxCommandIsRejectedAfterACrash(r rig) {
+	own, _ := r.at(r.url)
+	r.Must(testjobs.NewFlowProducer(own.Bus(async.Config{})).OrderedTx(r.Context(), "a", 1))
+	r.sql("UPDATE asyncgen_messages SET token = 1")
+	own.FlowWorker(async.Config{}, func(context.Context, string, int) error { return testjobs.ErrDeclined })
+	r.Eventually("it has ended", func() bool { return r.rows() == "0" })
+}
+
 func anEarlyCommitEndsAllCallsOfARun(r rig) {
 	r.sql("CREATE TABLE writes (n int)")
 	own, _ := r.at(r.url)
