@@ -93,8 +93,8 @@ func TestWithNoServiceRunning(t *testing.T) {
 	))
 	_ = bus.Close()
 
-	o.ctl("workers", 0, "No worker")
-	o.ctl("activity hour -command ordered", 0, `ordered .* 4 +0 +1 +1\n.*whole cluster`)
+	o.ctl("processes", 0, "No process")
+	o.ctl("activity hour -command ordered", 0, `ordered .* 4 +0 +0 +1 +1\n.*whole cluster`)
 	o.ctl("schedules", 0, "nightly +running +0 3 1 1 . Europe/Berlin, sends ordered")
 	o.ctl("batches", 0, batch+` .* note +3 +3 +0`)
 	next := o.ctl("backlog -batch "+batch+" -limit 2", 0, `(?s)its due time.*3 in all.*add -cursor (\S+)`)
@@ -161,7 +161,7 @@ func TestServe(t *testing.T) {
 		t.Errorf("without the password it answers %s", response.Status)
 	}
 	o.env = map[string]string{"ASYNCCTL_URL": "http://" + said[1], "ASYNCCTL_TOKEN": said[2]}
-	o.ctl("backlog", 0, "no worker consumes its queue")
+	o.ctl("backlog", 0, "no process consumes its queue")
 	o.ctl("backlog cancel -in * -yes", 1, "read-only")
 	o.ctl("serve", 2, "needs -backend")
 	stop()
@@ -192,5 +192,5 @@ func TestOnRabbitMQ(t *testing.T) {
 	o.env["ASYNCCTL_STORE"] = "sqlite:" + filepath.Join(t.TempDir(), "store.db")
 	o.ctl("migrate apply", 0, "revision")
 	o.ctl("send -asyncapi "+contract+` do {"n":0}`, 0, `Queued do as`)
-	o.ctl("backlog", 0, `do +main +queued .* no worker consumes`)
+	o.ctl("backlog", 0, `do +main +queued .* no process consumes`)
 }

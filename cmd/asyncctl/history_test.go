@@ -5,6 +5,7 @@ import (
 	"errors"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
@@ -40,6 +41,8 @@ func TestHistoryResendAndErase(t *testing.T) {
 	o.ctl("history -index costumer -key 1", 1, "did you mean customer")
 
 	o.ctl("resend "+id, 0, "Sent it again, as ")
+	o.ctl("search 4711", 0, `(?s)mail +queued.*`+id+` +mail +succeeded`)
+	o.ctl("search nobody", 0, "Nothing was found")
 	o.ctl("resend 1", 1, "no such tracking number in the history")
 	o.ctl("backlog -index customer -key 4711", 0, `mail +main +queued`)
 	o.typing("n\n").ctl("erase customer 4711", 1, `Erase 2 commands, .*\[y/N\] .*nothing was changed`)
@@ -47,4 +50,25 @@ func TestHistoryResendAndErase(t *testing.T) {
 	o.ctl("erase customer bob -yes", 0, `^Erased 1 command\.`)
 	o.ctl("erase customer", 2, "usage")
 	o.ctl("history", 0, "No such commands have ended")
+}
+
+func TestStepsSignalsAndLimits(t *testing.T) {
+	o := newOperator(t, "sqlite:"+filepath.Join(t.TempDir(), "shop.db"))
+	shop := o.ShopWorker(async.Config{}, func(ctx context.Context, s *backendtest.Shop, key string, n int) error {
+		_, err := s.Charge(ctx, key, n)
+		return errors.Join(err, async.Sleep(ctx, "nap", time.Hour))
+	}, func(context.Context, string, int) error { return nil })
+	id := o.Launch(shop, "a", 7).ID()
+	o.Must(shop.Packed(t.Context(), "a", "box"))
+	o.AwaitWaiting(shop.Bus, async.BacklogQuery{ID: id}, "sleep", 1)
+	o.ctl("track "+id, 0, `(?s)charge +call +succeeded .* 14\nnap +sleep +waiting.*wait for it:.*box.*has sent:.*charge`)
+	o.ctl("signals", 0, `packed +queued .*box`)
+	o.ctl("queues", 0, "16 workers in 1 process")
+
+	o.ctl("limit plan.limited -at-once 3 -rate 0.5", 0, "Set plan.limited to 3 at once, 0.5 a second")
+	o.ctl("flow", 0, `plan.limited +\(all\) +3 at once`)
+	o.ctl("limit plan.limited -key a -at-once 3", 1, "names no key")
+	o.ctl("limit plan.limited", 2, "usage")
+	o.ctl("limit plan.limited -remove", 0, "Removed")
+	o.ctl("flow", 0, "No limit is changed")
 }

@@ -103,6 +103,11 @@ func (p *printer) gates(all report.Gates) {
 	if all.Partial {
 		p.row("There are more than these.")
 	}
+	p.row()
+	p.heading(len(all.Changed), "No limit is changed.", "CHANGED", "KEY", "SET TO")
+	for _, c := range all.Changed {
+		p.row(c.Name, cmp.Or(c.Key, "(all)"), c.Words())
+	}
 }
 
 func numbers(values ...int) (cells []string) {
@@ -133,14 +138,18 @@ func (p *printer) schedules(page report.SchedulePage) {
 		timers = append(timers, s.Timer)
 	}
 	p.timerRows(timers)
-	p.more(page.Next)
+	p.around(page.Previous, page.Next)
 }
 
-func (p *printer) workers(all report.Workers) {
-	p.heading(len(all.Workers), "No worker is running.", "HOST", "PID", "QUEUES", "BUSY", "STARTED", "LAST SEEN",
+func (p *printer) processes(all report.Workers) {
+	p.heading(len(all.Workers), "No process consumes.", "HOST", "PID", "QUEUES", "BUSY", "STARTED", "LAST SEEN",
 		"BUILD")
 	for _, w := range all.Workers {
-		p.row(w.Host, strconv.Itoa(w.PID), strings.Join(w.Queues, ","), strconv.Itoa(w.Busy), stamp(w.StartedAt),
+		busy := strconv.Itoa(w.Busy)
+		if w.Silent {
+			busy = "silent"
+		}
+		p.row(w.Host, strconv.Itoa(w.PID), strings.Join(w.Queues, ","), busy, stamp(w.StartedAt),
 			stamp(w.LastSeen), w.Build)
 	}
 	for _, w := range all.Workers {
@@ -153,13 +162,14 @@ func (p *printer) workers(all report.Workers) {
 
 func (p *printer) activity(period report.Period) {
 	p.heading(len(period.Commands), "No command was sent or run.", "COMMAND", "FINISHED/S", "MEAN", "LONGEST", "SENT",
-		"FINISHED", "FAILED TRIES", "DEAD")
+		"SUCCEEDED", "REJECTED", "FAILED TRIES", "DEAD")
 	for _, c := range period.Commands {
 		a := c.Total
-		p.row(append([]string{c.Name, report.Rate(a.Finished(), period.Seconds()), a.Mean(), a.Longest()},
-			numbers(a.Sent, a.Finished(), a.Failed, a.Dead)...)...)
+		p.row(append([]string{c.Name, c.Rate(c.Recent.Finished()), a.Mean(), a.Longest()},
+			numbers(a.Sent, a.Succeeded, a.Rejected, a.Failed, a.Dead)...)...)
 	}
-	if len(period.History) > 0 {
-		p.row("This covers the whole cluster since " + stamp(period.History[0].From) + ".")
+	if len(period.History) > 1 {
+		p.row("This covers the whole cluster since " + stamp(period.History[0].From) + ". The rate is that of the last " +
+			period.Recent() + ".")
 	}
 }

@@ -30,7 +30,8 @@ const usage = `usage: asyncctl -url URL [flags] command
   queues pause|resume NAME                  main, a dedicated queue, or '*'
   backlog [FILTER] [-limit N] [-cursor C]   FILTER is any of -in, -command, -state, -index, -key, -batch and -parent
   backlog cancel|run ID | FILTER [-yes]     cancel, or make due now; -in '*' selects all
-  track ID                                  look up a tracking number
+  search TEXT [-cursor C]                   by a tracking number, a batch's ID, or the value of an index or a key
+  track ID                                  one command, with its tries, its steps and what it has sent
   history [FILTER] [-since T] [-until T] [-limit N] [-cursor C]
   history ID                                all that is kept of a command that has ended
   resend ID                                 queue a new command with its arguments
@@ -39,9 +40,12 @@ const usage = `usage: asyncctl -url URL [flags] command
   dead causes [-command NAME]               the dead letters in groups
   dead show ID
   dead replay|delete ID | -command NAME | -cause ID
-  flow                                      held sequences and busy limits
+  flow                                      held sequences, and busy and changed limits
+  limit NAME [-key KEY] [-at-once N] [-rate R] [-burst N]
+  limit NAME [-key KEY] -remove             change the numbers of a command or a group, or undo that
+  signals                                   those that wait for a workflow
   batches [ID] | schedules [-cursor C]
-  workers
+  processes                                 those that consume, and what each runs; also called workers
   activity [hour|day] [-command NAME]       what the whole cluster has done
   health                                    exit with 1 unless the service is ready
 
@@ -76,7 +80,8 @@ type options struct {
 	since, until                          time.Time
 	cursor, listen, asyncapi              string
 	limit, from                           int
-	json, yes, readOnly, version          bool
+	json, yes, readOnly, version, remove  bool
+	numbers                               report.Numbers
 	timeout                               time.Duration
 	// given has the names of the flags that were set.
 	given []string
@@ -116,6 +121,10 @@ func (o *options) flags() *flag.FlagSet {
 	flags.StringVar(&o.filter.Cause, "cause", "", "only the dead letters of the cause with this `ID`")
 	flags.IntVar(&o.limit, "limit", 0, "the size of a page (default 50)")
 	flags.StringVar(&o.cursor, "cursor", "", "the page to begin at")
+	flags.IntVar(&o.numbers.Limit, "at-once", 0, "the `number` in place of that of limit=")
+	flags.Float64Var(&o.numbers.Rate, "rate", 0, "the `tries` a second in place of rate=")
+	flags.IntVar(&o.numbers.Burst, "burst", 0, "the `number` in place of that of burst=")
+	flags.BoolVar(&o.remove, "remove", false, "go back to the configured numbers of a limit")
 	flags.BoolVar(&o.yes, "yes", false, "change the backlog, or erase, without asking first")
 	flags.StringVar(&o.listen, "listen", "127.0.0.1:0", "the `address` to serve at")
 	flags.BoolVar(&o.readOnly, "read-only", false, "serve a page that refuses every change")

@@ -107,12 +107,19 @@ func (o *options) request(words []string, is func(pattern string, flags ...strin
 		r := post(report.Change{Filter: o.filter})
 		r.asks = !o.yes
 		return r
+	case is("search _", "cursor"):
+		return get("search", as((*printer).search), "q", words[1])
+	case is("signals"):
+		return get("signals", as((*printer).signals))
+	case is("limit _", "key at-once rate burst") && o.numbers != report.Numbers{} || is("limit _", "key remove") && o.remove:
+		change := &report.Change{Name: words[1], Filter: o.filter, Numbers: o.numbers}
+		return request{route: "limits/set", change: change, show: as((*printer).answer)}
 	case is("track _"):
-		return get("track", as((*printer).status), "id", words[1])
+		return get("track", as((*printer).story), "id", words[1])
 	case is("history", filtering, paging, "since until"):
 		return get("history", as((*printer).history), "since", exactly(o.since), "until", exactly(o.until))
 	case is("history _"):
-		return get("track", as((*printer).status), "id", words[1])
+		return get("track", as((*printer).story), "id", words[1])
 	case is("resend _"):
 		change := &report.Change{Filter: report.Filter{ID: words[1]}}
 		return request{route: "history/resend", change: change, show: as((*printer).answer)}
@@ -133,8 +140,8 @@ func (o *options) request(words []string, is func(pattern string, flags ...strin
 		return get("batches", as((*printer).batches), "id", strings.Join(words[1:], ""))
 	case is("schedules", "cursor"):
 		return get("schedules", as((*printer).schedules))
-	case is("workers"):
-		return get("workers", as((*printer).workers))
+	case is("processes|workers"):
+		return get("workers", as((*printer).processes))
 	case is("activity", "command") || is("activity hour|day", "command"):
 		return get("activity", as((*printer).activity), "span", strings.Join(words[1:], ""))
 	case is("health"):
@@ -176,7 +183,8 @@ func read(ctx context.Context, client *adminclient.Client, r request) (json.RawM
 		case err != nil:
 		case r.route == "dead/causes" && json.Unmarshal(data, &causes) == nil && causes.Counting:
 			continue
-		case r.route == "backlog" && json.Unmarshal(data, &page) == nil && page.Searching && len(page.Commands) == 0:
+		case slices.Contains([]string{"backlog", "history", "search"}, r.route) &&
+			json.Unmarshal(data, &page) == nil && page.Searching && len(page.Commands) == 0:
 			r.query.Set("cursor", page.Next)
 			continue
 		}

@@ -12,7 +12,12 @@ import (
 // maxError bounds an error in a table, in characters.
 const maxError = 80
 
-func (p *printer) answer(a report.Answer) { p.row(a.Message) }
+func (p *printer) answer(a report.Answer) {
+	p.row(a.Message)
+	if len(a.Follow) > 0 {
+		p.row("To see what comes of it: track " + a.Follow[0])
+	}
+}
 
 // overview shows one part, or all if part is empty.
 func overview(part string) func(*printer, report.Overview) {
@@ -46,17 +51,17 @@ func scope(of string) string {
 }
 
 func (p *printer) queues(o report.Overview) {
-	p.row("QUEUE", "TOPIC", "STATE", "WAITING", "READY", "RUNNING", "DELAYED", "DEAD", "OLDEST WAIT")
+	p.row("QUEUE", "TOPIC", "STATE", "WAITING", "READY", "RUNNING", "DELAYED", "DEAD", "OLDEST WAIT", "CONSUMED BY")
 	for _, q := range o.Queues {
 		state := "open"
 		if q.Paused {
 			state = "paused"
 		}
 		p.row(q.Name, q.Topic, state, q.Waiting.String(), q.Ready.String(), q.Running.String(), q.Delayed.String(),
-			q.Dead.String(), q.Oldest())
+			q.Dead.String(), q.Oldest(), q.ConsumedBy())
 	}
 	if o.Outbox != nil {
-		p.row("(outbox)", "-", "-", o.Outbox.Waiting.String(), "-", "-", o.Outbox.Delayed.String(), "-", "-")
+		p.row("(outbox)", "-", "-", o.Outbox.Waiting.String(), "-", "-", o.Outbox.Delayed.String(), "-", "-", "-")
 	}
 	p.row("Counts cover " + scope(o.Scopes.Queues) + ".")
 }
@@ -151,28 +156,6 @@ func (p *printer) deadLetters(page report.DeadPage) {
 		p.field("Error", l.Error)
 		p.field("Stack", l.Stack)
 	}
-}
-
-func (p *printer) status(s report.Status) {
-	p.row("ID", s.ID)
-	p.row("Command", s.Command)
-	p.row("State", s.State)
-	p.field("Queue", s.Queue)
-	p.field("Waits for", s.WaitsFor)
-	p.field("Keys", keys(s.Keys))
-	p.field("Batch", s.Batch)
-	if s.Worker != nil {
-		p.row("Worker", fmt.Sprintf("%s, process %d", s.Worker.Host, s.Worker.PID))
-	}
-	p.row("Attempts", strconv.Itoa(s.Attempts))
-	p.field("Sent", stamp(s.SentAt))
-	p.field("Due", stamp(s.DueAt))
-	p.field("Started", stamp(s.StartedAt))
-	p.field("Finished", stamp(s.FinishedAt))
-	p.field("Arguments", s.Arguments)
-	p.trail(s.Trail)
-	p.field("Result", s.Result)
-	p.field("Error", s.Error)
 }
 
 func stamp(t time.Time) string {

@@ -98,7 +98,7 @@ func (c *Client) do(ctx context.Context, method, route string, query url.Values,
 			target.Redacted(), response.Status)
 	case response.StatusCode == http.StatusOK:
 		return data, nil
-	case answer.Count != nil && *answer.Count > 0:
+	case answer.Count != nil && *answer.Count > 0 && len(answer.NotFired) == 0:
 		return nil, fmt.Errorf("after %d of them: %s", *answer.Count, answer.Error)
 	}
 	return nil, errors.New(cmp.Or(answer.Error, response.Status))

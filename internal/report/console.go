@@ -74,6 +74,24 @@ type HistoryPage struct {
 	Commands []Status `json:"commands"`
 	Previous string   `json:"previous,omitempty"`
 	Next     string   `json:"next,omitempty"`
+	// Searching is as in a [BacklogPage].
+	Searching bool `json:"searching,omitempty"`
+}
+
+// SearchPage is a page of what has a text as its tracking number, its ID, the value of an index, or a key.
+type SearchPage struct {
+	Commands []Status `json:"commands"`
+	Batch    *Batch   `json:"batch,omitempty"`
+	Next     string   `json:"next,omitempty"`
+	// Searching is as in a [BacklogPage].
+	Searching bool `json:"searching,omitempty"`
+}
+
+// Commands is a list that has no pages.
+type Commands struct {
+	Commands []Status `json:"commands"`
+	// Partial says that there are more.
+	Partial bool `json:"partial,omitempty"`
 }
 
 // Failure is a try that has failed.
@@ -113,6 +131,16 @@ type Gates struct {
 	Busy []Gate `json:"busy"`
 	// Partial says that there are more.
 	Partial bool `json:"partial,omitempty"`
+	// Limited names the commands and groups that have a limit or a rate. Changed has the numbers set at run time.
+	Limited []string       `json:"limited"`
+	Changed []ChangedLimit `json:"changed"`
+}
+
+// ChangedLimit has the numbers of a command or a group, for one key or with none for all.
+type ChangedLimit struct {
+	Name string `json:"name"`
+	Key  string `json:"key,omitempty"`
+	Numbers
 }
 
 // Gate is a sequence, a limit or a rate, for one key.
@@ -155,6 +183,7 @@ func (b Batch) Ended() int { return b.Total - b.Pending }
 // SchedulePage is a page of the timers that were made at run time.
 type SchedulePage struct {
 	Schedules []Schedule `json:"schedules"`
+	Previous  string     `json:"previous,omitempty"`
 	Next      string     `json:"next,omitempty"`
 }
 
@@ -177,6 +206,10 @@ type Worker struct {
 	PID    int      `json:"pid"`
 	Build  string   `json:"build"`
 	Queues []string `json:"queues"`
+	// Workers has its number for each of those queues.
+	Workers map[string]int `json:"workers,omitempty"`
+	// Silent says that it has not been heard from in time, so that what it runs is unknown.
+	Silent bool `json:"silent,omitempty"`
 	// Busy counts the commands that it runs, and Running has the oldest of them.
 	Busy      int       `json:"busy"`
 	Running   []Try     `json:"running,omitempty"`
@@ -184,7 +217,7 @@ type Worker struct {
 	LastSeen  time.Time `json:"last_seen"`
 }
 
-// Try is a command that a worker runs.
+// Try is a command that a process runs.
 type Try struct {
 	ID        string    `json:"id"`
 	Command   string    `json:"command"`
@@ -201,7 +234,8 @@ type Period struct {
 	Commands []Command `json:"commands"`
 }
 
-// Seconds is its length.
-func (p Period) Seconds() float64 {
-	return p.History[len(p.History)-1].To.Sub(p.History[0].From).Seconds()
+// Recent is the time that the recent figures of its commands cover, for people.
+func (p Period) Recent() string {
+	last := len(p.History) - 1
+	return Duration(p.History[last].To.Sub(p.History[last-1].From))
 }

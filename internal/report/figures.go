@@ -2,9 +2,11 @@ package report
 
 import (
 	"cmp"
+	"fmt"
 	"maps"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -71,7 +73,12 @@ func (a Activity) duration(seconds float64) string {
 	if a.tries() == 0 {
 		return "-"
 	}
-	d, unit := time.Duration(seconds*float64(time.Second)), time.Nanosecond
+	return Elapsed(time.Duration(seconds * float64(time.Second)))
+}
+
+// Elapsed rounds d to three digits, or to seconds, for people.
+func Elapsed(d time.Duration) string {
+	unit := time.Nanosecond
 	for d/unit >= 1000 && unit < time.Second {
 		unit *= 10
 	}
@@ -122,7 +129,7 @@ func Duration(d time.Duration) string {
 	n, unit := d/time.Second, " s"
 	switch {
 	case d >= 48*time.Hour:
-		n, unit = d/(24*time.Hour), " days"
+		n, unit = d.Round(24*time.Hour)/(24*time.Hour), " days"
 	case d >= 2*time.Hour:
 		n, unit = d.Round(time.Hour)/time.Hour, " h"
 	case d >= 2*time.Minute:
@@ -150,4 +157,54 @@ func (o Overview) WidestCommands() (_ []Command, scope string) {
 	return slices.SortedFunc(maps.Values(byName), func(a, b Command) int {
 		return cmp.Compare(a.Name, b.Name)
 	}), Cluster
+}
+
+// Plural returns a number with its noun.
+func Plural(n int, noun string) string {
+	switch {
+	case n == 1:
+	case strings.HasSuffix(noun, "s"):
+		noun += "es"
+	default:
+		noun += "s"
+	}
+	return fmt.Sprint(n, " ", noun)
+}
+
+// ConsumedBy says who consumes the queue, for people.
+func (q Queue) ConsumedBy() string {
+	switch c := q.Consumers; {
+	case c == nil && q.Workers == 0:
+		return "no workers here, others unknown"
+	case c == nil:
+		return Plural(q.Workers, "worker") + " here"
+	case c.Processes == 0:
+		return "no workers"
+	case c.Workers == 0:
+		return Plural(c.Processes, "process")
+	}
+	return Plural(q.Consumers.Workers, "worker") + " in " + Plural(q.Consumers.Processes, "process")
+}
+
+// String is for people.
+func (p Progress) String() string {
+	if p.Total == 0 {
+		return fmt.Sprint(p.Done, " done")
+	}
+	return fmt.Sprint(p.Done, " of ", p.Total)
+}
+
+// Words names the numbers that are set, for people.
+func (n Numbers) Words() string {
+	var parts []string
+	if n.Limit > 0 {
+		parts = append(parts, fmt.Sprint(n.Limit, " at once"))
+	}
+	if n.Rate > 0 {
+		parts = append(parts, strconv.FormatFloat(n.Rate, 'f', -1, 64)+" a second")
+	}
+	if n.Burst > 0 {
+		parts = append(parts, fmt.Sprint("bursts of ", n.Burst))
+	}
+	return strings.Join(parts, ", ")
 }

@@ -29,7 +29,7 @@ type Overview struct {
 	Timers   []Timer   `json:"timers"`
 	// History covers all commands, oldest first.
 	History []Sample `json:"history"`
-	// Problems says why figures are missing, and which queues have commands but no worker.
+	// Problems says why figures are missing, and which queues have commands that no process consumes.
 	Problems []string `json:"problems"`
 	// Outages has those of the problems that are a server's errors.
 	Outages []string `json:"outages,omitempty"`
@@ -61,9 +61,12 @@ type Queue struct {
 	Name   string `json:"name"`
 	Topic  string `json:"topic"`
 	Paused bool   `json:"paused"`
-	// Workers is the number that this process has for it.
-	Workers int    `json:"workers"`
-	Waiting *Count `json:"waiting"`
+	// Workers is the number that this process has for it, and Busy how many of those run a method.
+	Workers int `json:"workers"`
+	Busy    int `json:"busy"`
+	// Consumers is null where neither a store nor the broker tells of other processes.
+	Consumers *Consumers `json:"consumers"`
+	Waiting   *Count     `json:"waiting"`
 	// Ready counts the runs that could start now if there were free workers.
 	// It leaves out what a pause, a sequence, a limit or a rate holds.
 	Ready   *Count `json:"ready"`
@@ -74,6 +77,13 @@ type Queue struct {
 	OldestSeconds *float64 `json:"oldest_seconds"`
 	// Flow is set where a store has commands of the queue under flow control. The counts above include them.
 	Flow *Flow `json:"flow,omitempty"`
+}
+
+// Consumers counts the processes that consume a queue, and their workers.
+type Consumers struct {
+	Processes int `json:"processes"`
+	// Workers is left out where only a broker tells of the processes.
+	Workers int `json:"workers,omitempty"`
 }
 
 // Flow says why commands wait that are due.
@@ -150,94 +160,4 @@ type Timer struct {
 	Skipped int       `json:"skipped"`
 	// Problem says why its ticks do not run.
 	Problem string `json:"problem,omitempty"`
-}
-
-// DeadPage is a page of dead letters.
-type DeadPage struct {
-	Letters  []DeadLetter `json:"letters"`
-	Previous string       `json:"previous,omitempty"`
-	Next     string       `json:"next,omitempty"`
-	Partial  bool         `json:"partial,omitempty"`
-}
-
-// DeadLetter is a command that was given up.
-type DeadLetter struct {
-	ID      string `json:"id"`
-	Command string `json:"command"`
-	// Queue is the name on the backend, and QueueName "main" or the name in queue=.
-	Queue     string `json:"queue"`
-	QueueName string `json:"queue_name"`
-	// Batch is the one that it is a member of, and Holds says that its sequence waits for it.
-	Batch  string            `json:"batch,omitempty"`
-	Holds  bool              `json:"holds,omitempty"`
-	Keys   map[string]string `json:"keys,omitempty"`
-	SentAt time.Time         `json:"sent_at,omitzero"`
-	// Arguments is the payload as text, since it may not be JSON.
-	Arguments string `json:"arguments"`
-	// Cut says that a list has only the start of the arguments.
-	Cut      bool      `json:"cut,omitempty"`
-	Reason   string    `json:"reason"`
-	Error    string    `json:"error"`
-	Stack    string    `json:"stack,omitempty"`
-	Attempts int       `json:"attempts"`
-	Replays  int       `json:"replays"`
-	DiedAt   time.Time `json:"died_at,omitzero"`
-	Trail
-}
-
-// Trail is what any list tells of where a command has come from, and of how it has fared.
-type Trail struct {
-	// Parent is the tracking number of the command whose method has sent it.
-	Parent string `json:"parent,omitempty"`
-	// Indexes has its values, by the names of its indexes.
-	Indexes  map[string]string `json:"indexes,omitempty"`
-	Failures []Failure         `json:"failures,omitempty"`
-	// Encrypted says that this process cannot decrypt its arguments or its result, which are then empty.
-	Encrypted bool `json:"encrypted,omitempty"`
-}
-
-// Status is what is known of a tracking number.
-type Status struct {
-	ID         string    `json:"id"`
-	Command    string    `json:"command"`
-	State      string    `json:"state"`
-	Arguments  string    `json:"arguments"`
-	Result     string    `json:"result,omitempty"`
-	Error      string    `json:"error,omitempty"`
-	Attempts   int       `json:"attempts"`
-	SentAt     time.Time `json:"sent_at,omitzero"`
-	DueAt      time.Time `json:"due_at,omitzero"`
-	StartedAt  time.Time `json:"started_at,omitzero"`
-	FinishedAt time.Time `json:"finished_at,omitzero"`
-
-	// Queue is "main" or the name in queue=. Keys has those of flow control, by the options of the mark.
-	Queue string            `json:"queue,omitempty"`
-	Keys  map[string]string `json:"keys,omitempty"`
-	// WaitsFor completes the sentence "It waits for", and Behind is the tracking number of any command in its way.
-	WaitsFor string  `json:"waits_for,omitempty"`
-	Behind   string  `json:"behind,omitempty"`
-	Batch    string  `json:"batch,omitempty"`
-	Worker   *Worker `json:"worker,omitempty"`
-	Trail
-	// Steerable says that it can be cancelled.
-	Steerable bool `json:"steerable,omitempty"`
-	// Cut says that a list has only the start of the arguments.
-	Cut bool `json:"cut,omitempty"`
-}
-
-// Change is the body of a POST. Each route uses some of the keys.
-type Change struct {
-	Name string `json:"name,omitempty"`
-	Mode string `json:"mode,omitempty"`
-	Filter
-}
-
-// Answer is the body after a change, a health check, or an error.
-type Answer struct {
-	Message string `json:"message,omitempty"`
-	// Count is the number of dead letters or commands that were changed, or that would be.
-	Count *int `json:"count,omitempty"`
-	// ID is the tracking number of a command that was sent.
-	ID    string `json:"id,omitempty"`
-	Error string `json:"error,omitempty"`
 }

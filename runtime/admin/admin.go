@@ -24,10 +24,10 @@ type Config struct {
 	Authorize Authorizer
 	// ReadOnly refuses every change.
 	ReadOnly bool
-	// Redact returns what may be shown of a command's arguments, and of its result. A key
-	// of flow control is shown only if Redact leaves the arguments that it is made of as they are.
-	// It gets a copy, which for a malformed message may not be JSON. A method's own
-	// error text is shown as it is. The default shows everything.
+	// Redact returns what may be shown of a command's arguments, its result, the cursor of its progress, and the
+	// result of a workflow's step. It gets a copy, which for a cursor or a malformed message may not be JSON.
+	// A key or an index's value is shown only if Redact leaves the arguments that it is made of as they are.
+	// A method's own error text is shown as it is. The default shows everything.
 	Redact func(command string, data []byte) []byte
 }
 
@@ -40,12 +40,15 @@ const (
 type handler struct {
 	Config
 	bus     *async.Bus
-	inspect observe.Inspector
+	inspect observe.Console
+	// service is the bus's queue.
+	service string
 	origins http.CrossOriginProtection
 	// routes is keyed by the end of the path.
 	routes map[string]route
 	// changes has the POST routes of the API, by the rest of their paths.
 	changes map[string]change
+	made    madeChanges
 }
 
 type route struct {
@@ -65,7 +68,7 @@ func New(bus *async.Bus, cfg Config) (http.Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("admin: %w", err)
 	}
-	h := &handler{Config: cfg, bus: bus, inspect: inspect, routes: map[string]route{}}
+	h := &handler{Config: cfg, bus: bus, inspect: inspect, service: inspect.Summary().Service, routes: map[string]route{}}
 	h.addPages()
 	h.addReads()
 	h.addChanges()
@@ -117,7 +120,18 @@ func (h *handler) checkOrigin(r *http.Request, name string) error {
 	}
 	asWrite := *r
 	asWrite.Method = http.MethodPost
-	return h.origins.Check(&asWrite)
+	// Another site's page cannot have a browser send this header.
+	if forwarded, _, _ := strings.Cut(r.Header.Get("X-Forwarded-Host"), ","); forwarded != "" {
+		if origin, err := url.Parse(r.Header.Get("Origin")); err == nil && origin.Host == strings.TrimSpace(forwarded) {
+			asWrite.Host = origin.Host
+		}
+	}
+	err := h.origins.Check(&asWrite)
+	if err != nil && r.Header.Get("Sec-Fetch-Site") == "" {
+		return fmt.Errorf("the request is cross-origin, from %q to the host %q; if a proxy stands between, "+
+			"have it pass on the Host header, or set X-Forwarded-Host", r.Header.Get("Origin"), r.Host)
+	}
+	return err
 }
 
 // addSlash redirects a request for the bare prefix, under which relative links would miss.

@@ -16,9 +16,9 @@ const minSamples = 10
 
 type chart struct {
 	Series []series
-	// Top and Middle label the rates, and Span the time.
-	Top, Middle, Span string
-	Empty             bool
+	// Top and Middle label the rates, and Span the time. Over is the time of which the latest rates are the mean.
+	Top, Middle, Span, Over string
+	Empty                   bool
 }
 
 type series struct {
@@ -44,7 +44,7 @@ func newChart(history []report.Sample) chart {
 	names := []string{"sent", "finished", "failed"}
 	rates, peak := make([][]float64, len(names)), 0.0
 	for _, s := range history {
-		for i, n := range []int{s.Sent, s.Finished(), s.Failed} {
+		for i, n := range countsOf(s) {
 			rate := float64(n) / s.To.Sub(s.From).Seconds()
 			rates[i], peak = append(rates[i], rate), max(peak, rate)
 		}
@@ -56,6 +56,7 @@ func newChart(history []report.Sample) chart {
 	last := history[len(history)-1]
 	from := last.To.Add(-history[0].To.Sub(history[0].From) * time.Duration(slots))
 	c := chart{Top: number(top), Middle: number(top / 2), Span: report.Relative(from, last.To)}
+	c.Over = report.Duration(last.To.Sub(last.From))
 	x := func(sample int) float64 { return 100 * float64(slots-len(history)+sample) / float64(slots-1) }
 	for i, name := range names {
 		var line strings.Builder
@@ -67,11 +68,13 @@ func newChart(history []report.Sample) chart {
 			Name: name,
 			Line: line.String(),
 			Area: area,
-			Now:  number(rates[i][len(history)-1]),
+			Now:  report.Rate(countsOf(last)[i], last.To.Sub(last.From).Seconds()),
 		})
 	}
 	return c
 }
+
+func countsOf(s report.Sample) []int { return []int{s.Sent, s.Finished(), s.Failed} }
 
 // roundUp returns the next 1, 2 or 5 times a power of ten.
 func roundUp(n float64) float64 {

@@ -18,22 +18,14 @@ func noDeadLetter(id string) error {
 		wire.Cut(id, wire.MaxID), async.ErrNotFound)
 }
 
-func (h *handler) deadLetter(ctx context.Context, id string) (_ report.DeadLetter, found bool, err error) {
-	letter, err := h.inspect.DeadLetters(ctx).Get(ctx, id)
-	if letter == nil {
-		return report.DeadLetter{}, false, err
-	}
-	return h.present(*letter, h.inspect.Summary().Service), true, nil
-}
-
 func (h *handler) deadLetters(r *http.Request) (page report.DeadPage, err error) {
 	ctx := r.Context()
 	if id := parameter(r, "id"); id != "" {
-		letter, found, err := h.deadLetter(ctx, id)
-		if !found {
+		letter, err := h.inspect.DeadLetters(ctx).Get(ctx, id)
+		if letter == nil {
 			return page, cmp.Or(err, noDeadLetter(id))
 		}
-		return report.DeadPage{Letters: []report.DeadLetter{letter}}, nil
+		return report.DeadPage{Letters: []report.DeadLetter{h.showLetter(*letter)}}, nil
 	}
 	f, err := h.filter(r)
 	size, badLimit := limit(r)
@@ -48,9 +40,8 @@ func (h *handler) deadLetters(r *http.Request) (page report.DeadPage, err error)
 		Next:     found.Next,
 		Partial:  found.Partial,
 	}
-	service := h.inspect.Summary().Service
 	for _, letter := range found.Letters {
-		shown := h.present(letter, service)
+		shown := h.showLetter(letter)
 		shown.Arguments, shown.Cut = wire.Cut(shown.Arguments, maxListed), len(shown.Arguments) > maxListed
 		page.Letters = append(page.Letters, shown)
 	}
@@ -68,25 +59,71 @@ func (h *handler) causes(r *http.Request) (all report.Causes, err error) {
 	return all, err
 }
 
-// onDead is a change of one dead letter, or of those of a command or a cause.
-// ask has the verb, and ends in any warning.
+func checkDeadChange(c report.Change) error {
+	if (c.ID == "") == (c.Command+c.Cause == "") || c.Name+c.Mode+c.Queue+c.State+c.Index+c.Key+c.Batch+c.Parent != "" {
+		return misfit("either id or command, or a cause")
+	}
+	return nil
+}
+
+// onDead counts or changes one dead letter, or those of a command or a cause.
 func (h *handler) onDead(
-	remove func(observe.DeadLetters, context.Context, report.Filter) (int, error), ask, done string,
-) change {
-	counting := func(count func(observe.DeadLetters, context.Context, report.Filter) (int, error), format string) step {
-		return func(ctx context.Context, c report.Change) (report.Answer, error) {
-			if (c.ID == "") == (c.Command+c.Cause == "") ||
-				c.Name+c.Mode+c.Queue+c.State+c.Index+c.Key+c.Batch+c.Parent != "" {
-				return report.Answer{}, misfit("either id or command, or a cause")
+	ctx context.Context, c report.Change, format string,
+	do func(observe.DeadLetters, context.Context, report.Filter) (int, error),
+) (report.Answer, error) {
+	if err := checkDeadChange(c); err != nil {
+		return report.Answer{}, err
+	}
+	n, err := do(h.inspect.DeadLetters(ctx), ctx, c.Filter)
+	if err == nil && n == 0 && c.ID != "" {
+		err = noDeadLetter(c.ID)
+	} else if err == nil && n == 0 {
+		err = h.checkCommand(c.Command)
+	}
+	return counted(format, n, "dead letter"), err
+}
+
+func (h *handler) askAboutDead(format string) asker {
+	return func(ctx context.Context, c report.Change, exact bool) (report.Answer, error) {
+		count := observe.DeadLetters.Count
+		var cause *report.Cause
+		if c.Cause != "" {
+			// The count tells of any error.
+			all, _ := h.inspect.Causes(ctx)
+			if at := slices.IndexFunc(all.Causes, func(known report.Cause) bool { return known.ID == c.Cause }); at >= 0 {
+				cause = &all.Causes[at]
 			}
-			n, err := count(h.inspect.DeadLetters(ctx), ctx, c.Filter)
-			if err == nil && n == 0 && c.ID != "" {
-				err = noDeadLetter(c.ID)
-			} else if err == nil && n == 0 {
-				err = h.checkCommand(c.Command)
+			// Counting a cause anew would read every letter.
+			if cause != nil && !exact && !all.Counting && !all.Partial && cmp.Or(c.Command, cause.Command) == cause.Command {
+				count = func(observe.DeadLetters, context.Context, report.Filter) (int, error) { return cause.Count, nil }
 			}
-			return report.Answer{Message: fmt.Sprintf(format, plural(n, "dead letter")), Count: &n}, err
+		}
+		answer, err := h.onDead(ctx, c, format, count)
+		if answer.Cause = cause; err == nil && c.ID != "" {
+			answer.Subject = h.subject(ctx, c.ID)
+		}
+		return answer, err
+	}
+}
+
+func (h *handler) delete(ctx context.Context, c report.Change) (report.Answer, error) {
+	return h.onDead(ctx, c, "Deleted %s.", observe.DeadLetters.Delete)
+}
+
+func (h *handler) replay(ctx context.Context, c report.Change) (report.Answer, error) {
+	var follow []string
+	if c.ID != "" {
+		follow = []string{c.ID}
+	} else if checkDeadChange(c) == nil && h.inspect.Summary().Stored {
+		// The change itself tells of any error.
+		first, _ := h.inspect.DeadLetters(ctx).List(ctx, observe.Query{Filter: c.Filter, Limit: maxFollowed})
+		for _, letter := range first.Letters {
+			follow = append(follow, letter.Message.UUID)
 		}
 	}
-	return change{do: counting(remove, done), ask: counting(observe.DeadLetters.Count, ask), back: "dead"}
+	answer, err := h.onDead(ctx, c, "Replayed %s.", observe.DeadLetters.Replay)
+	if err == nil {
+		answer.Follow = follow
+	}
+	return answer, err
 }

@@ -3,7 +3,6 @@ package admin
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"net/http"
 	"strings"
 	"time"
@@ -11,6 +10,9 @@ import (
 	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 )
+
+// fieldTime is the layout of an input of the type datetime-local.
+const fieldTime = "2006-01-02T15:04"
 
 func (h *handler) history(r *http.Request) (page report.HistoryPage, err error) {
 	f, badFilter := h.filter(r)
@@ -22,22 +24,23 @@ func (h *handler) history(r *http.Request) (page report.HistoryPage, err error) 
 	}
 	q := observe.Query{Filter: f, Since: since, Until: until, Cursor: parameter(r, "cursor"), Limit: size}
 	page, err = h.inspect.History(r.Context(), q)
-	for i, s := range page.Commands {
-		page.Commands[i] = h.listed(s)
-	}
-	if err == nil && len(page.Commands) == 0 && page.Previous == "" {
+	h.showAll(page.Commands)
+	if err == nil && len(page.Commands) == 0 && page.Previous+page.Next == "" {
 		err = h.checkCommand(f.Command)
 	}
 	return page, err
 }
 
-// timeParameter is zero if the query has none.
+// timeParameter is zero if the query has none. A browser's field gives minutes and no zone, which is taken for UTC.
 func timeParameter(r *http.Request, name string) (time.Time, error) {
 	text := parameter(r, name)
 	if text == "" {
 		return time.Time{}, nil
 	}
 	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		t, err = time.Parse(fieldTime, text)
+	}
 	if err != nil {
 		return t, badRequest("give " + name + " as an RFC 3339 time, such as 2026-11-03T09:00:00Z")
 	}
@@ -52,13 +55,21 @@ func (h *handler) resend(ctx context.Context, c report.Change) (report.Answer, e
 	return report.Answer{Message: "Sent it again, as " + id + ".", ID: id}, err
 }
 
-// erasing is an erasure, or the question before one.
-func erasing(count func(ctx context.Context, index, key string) (int, error), format string) step {
-	return func(ctx context.Context, c report.Change) (report.Answer, error) {
-		if c.Index == "" || c != (report.Change{Filter: report.Filter{Index: c.Index, Key: c.Key}}) {
-			return report.Answer{}, misfit("index and key")
-		}
-		n, err := count(ctx, c.Index, c.Key)
-		return report.Answer{Message: fmt.Sprintf(format, plural(n, "command")), Count: &n}, err
+// onErasable counts or erases the commands that have a value in an index.
+func onErasable(
+	ctx context.Context, c report.Change, format string, do func(ctx context.Context, index, key string) (int, error),
+) (report.Answer, error) {
+	if c.Index == "" || c != (report.Change{Filter: report.Filter{Index: c.Index, Key: c.Key}}) {
+		return report.Answer{}, misfit("index and key")
 	}
+	n, err := do(ctx, c.Index, c.Key)
+	return counted(format, n, "command"), err
+}
+
+func (h *handler) erase(ctx context.Context, c report.Change) (report.Answer, error) {
+	return onErasable(ctx, c, "Erased %s.", h.bus.Erase)
+}
+
+func (h *handler) askAboutErasing(ctx context.Context, c report.Change, _ bool) (report.Answer, error) {
+	return onErasable(ctx, c, "Erase %s, with all that is kept of each? This cannot be undone.", h.inspect.CountErasable)
 }

@@ -172,7 +172,7 @@ func TestATimerWithNoWorkerIsNotGreen(t *testing.T) {
 		var err error
 		s.page, err = admin.New(s.Bus(async.Config{}), admin.Config{Authorize: admin.Credentials("ops", "secret")})
 		s.Must(errors.Join(err, s.bus.Close()))
-		if strings.Contains(s.expect(200, "GET", "", "", "not ticking", "No worker consumes its queue"),
+		if strings.Contains(s.expect(200, "GET", "", "", "not ticking", "No process consumes its queue"),
 			`class="tag running"`) {
 			s.Error("it is green")
 		}
@@ -184,7 +184,7 @@ func TestWithoutScripts(t *testing.T) {
 		s.Must(s.jobs.Text(s.Context(), -1, "abc\u202edef"))
 		s.AwaitDead(s.bus, 2)
 		page := s.expect(200, "GET", "dead?command=text", "", `abc\u202edef`, " on main, ",
-			`href="confirm?back=dead%3Fcommand%3Dtext&amp;do=dead%2Fdelete&amp;id=`)
+			`href="confirm?at=each&amp;back=dead%3Fcommand%3Dtext&amp;do=dead%2Fdelete&amp;id=`)
 		if strings.Contains(page, "\u202e") || strings.Contains(page, "v1/dead/delete") {
 			s.Errorf("it reorders text, or deletes without asking:\n%s", page)
 		}

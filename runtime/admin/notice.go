@@ -41,7 +41,7 @@ func leaveNotice(w http.ResponseWriter, answer report.Answer, err error) {
 		if kind, text = "failed", t.Text; t.Detail != "" {
 			text += " The change may or may not have been made. The service's log has the cause."
 		}
-		if answer.Count != nil && *answer.Count > 0 {
+		if answer.Count != nil && *answer.Count > 0 && len(answer.NotFired) == 0 {
 			text = fmt.Sprintf("It stopped after %d. %s", *answer.Count, text)
 		}
 	}

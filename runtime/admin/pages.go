@@ -2,11 +2,16 @@ package admin
 
 import (
 	"bytes"
+	"crypto/rand"
 	"embed"
+	"errors"
+	"fmt"
 	"html/template"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
+	"time"
 
 	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
@@ -17,6 +22,9 @@ var files embed.FS
 
 // maxCauses bounds the groups on the page of dead letters.
 const maxCauses = 100
+
+// maxWatched bounds the batches that a live page keeps in sight.
+const maxWatched = 40
 
 // view is what a page's template gets.
 type view[T any] struct {
@@ -34,6 +42,19 @@ type frame struct {
 	Filter   report.Filter
 	Notice   notice
 	Trouble  *trouble
+	// once is the same in all of its forms, and in no other rendering's.
+	once string
+}
+
+// elsewhere is the error of a page whose answer is another page.
+type elsewhere struct{ link string }
+
+func (e elsewhere) Error() string { return "see " + e.link }
+
+// batchView is a page of batches, and the link that keeps its open ones in sight.
+type batchView struct {
+	report.BatchPage
+	Watch string
 }
 
 // deadView is a page of dead letters, with their groups.
@@ -47,16 +68,20 @@ func (h *handler) addPages() {
 	addPage(h, "backlog", "backlog", h.backlog)
 	addPage(h, "dead", "dead", h.deadView)
 	addPage(h, "flow", "flow", h.gates)
-	addPage(h, "batches", "batches", h.batches)
+	addPage(h, "batches", "batches", h.batchView)
 	addPage(h, "schedules", "schedules", h.schedules)
-	addPage(h, "workers", "workers", h.workers)
+	addPage(h, "workers", "workers", h.processes)
 	addPage(h, "activity", "activity", h.activity)
-	addPage(h, "confirm", "confirm", h.question)
-	addPage(h, "track", "track", func(r *http.Request) (status report.Status, err error) {
-		if parameter(r, "id") != "" {
-			status, err = h.track(r)
+	addPage(h, "confirm", "confirm", h.question(false))
+	addPage(h, "history", "history", h.history)
+	addPage(h, "signals", "signals", h.signals)
+	addPage(h, "follow", "follow", h.follow)
+	addPage(h, "search", "search", h.searchView)
+	addPage(h, "track", "track", func(r *http.Request) (report.Story, error) {
+		if parameter(r, "id") == "" {
+			return report.Story{}, elsewhere{"search"}
 		}
-		return status, err
+		return h.track(r)
 	})
 	for name, kind := range map[string]string{
 		"admin.css": "text/css",
@@ -74,11 +99,54 @@ func (h *handler) addPages() {
 
 func (h *handler) deadView(r *http.Request) (v deadView, err error) {
 	v.DeadPage, err = h.deadLetters(r)
-	if err == nil && len(v.Letters) > 0 && parameter(r, "id")+parameter(r, "cursor") == "" {
+	if err == nil && len(v.Letters) > 0 && parameter(r, "id")+parameter(r, "batch")+parameter(r, "key") == "" &&
+		v.Previous == "" {
 		v.Groups, err = h.causes(r)
 		v.Groups.Partial = v.Groups.Partial || len(v.Groups.Causes) > maxCauses
 		v.Groups.Causes = v.Groups.Causes[:min(maxCauses, len(v.Groups.Causes))]
 	}
+	return v, err
+}
+
+func (h *handler) searchView(r *http.Request) (page report.SearchPage, err error) {
+	text := parameter(r, "q")
+	if text != "" {
+		page, err = h.search(r)
+	}
+	switch {
+	case page.Batch != nil:
+		return page, elsewhere{linkTo("batches", url.Values{"id": {text}})}
+	case len(page.Commands) == 1 && page.Commands[0].ID == text:
+		return page, elsewhere{linkTo("track", url.Values{"id": {text}})}
+	}
+	return page, err
+}
+
+// batchView starts with the batches that were open in earlier readings of the page, in their places.
+func (h *handler) batchView(r *http.Request) (v batchView, err error) {
+	v.BatchPage, err = h.batches(r)
+	query, rest := r.URL.Query(), v.Batches
+	watched := strings.Fields(query.Get("watch"))
+	v.Batches = nil
+	for _, id := range watched[max(0, len(watched)-maxWatched):] {
+		if at := slices.IndexFunc(rest, func(b report.Batch) bool { return b.ID == id }); at >= 0 {
+			v.Batches = append(v.Batches, rest[at])
+			rest = slices.Delete(rest, at, at+1)
+		} else if err == nil {
+			var one report.BatchPage
+			one, err = h.inspect.Batches(r.Context(), id, "")
+			v.Batches = append(v.Batches, one.Batches...)
+		}
+	}
+	v.Batches = append(v.Batches, rest...)
+	var open []string
+	for _, b := range v.Batches {
+		if b.FinishedAt.IsZero() || slices.Contains(watched, b.ID) {
+			open = append(open, b.ID)
+		}
+	}
+	query.Set("watch", strings.Join(open, " "))
+	v.Watch = linkTo("batches", query)
 	return v, err
 }
 
@@ -89,7 +157,12 @@ func addPage[T any](h *handler, path, name string, read func(*http.Request) (T, 
 		method: http.MethodGet,
 		isPage: true,
 		serve: func(w http.ResponseWriter, r *http.Request, _ string) {
+			began := time.Now()
 			data, failure := read(r)
+			if other, ok := errors.AsType[elsewhere](failure); ok {
+				redirect(w, other.link)
+				return
+			}
 			v := view[T]{
 				frame{
 					Summary:  h.inspect.Summary(),
@@ -98,6 +171,7 @@ func addPage[T any](h *handler, path, name string, read func(*http.Request) (T, 
 					Query:    r.URL.Query(),
 					Notice:   takeNotice(w, r),
 					Trouble:  troubleOf(failure),
+					once:     rand.Text(),
 				},
 				data,
 			}
@@ -112,6 +186,7 @@ func addPage[T any](h *handler, path, name string, read func(*http.Request) (T, 
 				return
 			}
 			w.Header().Set("Content-Type", "text/html; charset=utf-8")
+			w.Header().Set("Server-Timing", fmt.Sprint("page;dur=", time.Since(began).Milliseconds()))
 			w.WriteHeader(statusOf(failure))
 			_, _ = showDirections.WriteString(w, html.String())
 		},

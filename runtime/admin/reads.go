@@ -2,14 +2,11 @@ package admin
 
 import (
 	"cmp"
-	"errors"
-	"fmt"
 	"net/http"
 	"strconv"
 	"strings"
 
 	"github.com/asyncgen/asyncgen/internal/report"
-	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -22,6 +19,9 @@ func (h *handler) addReads() {
 	addRead(h, "backlog", h.backlog)
 	addRead(h, "history", h.history)
 	addRead(h, "track", h.track)
+	addRead(h, "follow", h.follow)
+	addRead(h, "search", h.search)
+	addRead(h, "signals", h.signals)
 	addRead(h, "dead", func(r *http.Request) (report.DeadPage, error) {
 		page, err := h.deadLetters(r)
 		if err == nil && len(page.Letters) == 0 && !page.Partial && parameter(r, "cursor") == "" {
@@ -34,9 +34,9 @@ func (h *handler) addReads() {
 	addRead(h, "flow", h.gates)
 	addRead(h, "batches", h.batches)
 	addRead(h, "schedules", h.schedules)
-	addRead(h, "workers", h.workers)
+	addRead(h, "workers", h.processes)
 	addRead(h, "activity", h.activity)
-	addRead(h, "confirm", h.question)
+	addRead(h, "confirm", h.question(true))
 	addRead(h, "health", func(r *http.Request) (report.Answer, error) {
 		return report.Answer{Message: "ready"}, h.inspect.Ready(r.Context())
 	})
@@ -94,66 +94,17 @@ func (h *handler) overview(r *http.Request) (report.Overview, error) {
 	return o, nil
 }
 
-func (h *handler) backlog(r *http.Request) (page report.BacklogPage, err error) {
-	f, err := h.filter(r)
-	size, badLimit := limit(r)
-	if err = cmp.Or(err, badLimit); err == nil {
-		page, err = h.inspect.Backlog(r.Context(), f, parameter(r, "cursor"), size)
-	}
-	for i, s := range page.Commands {
-		page.Commands[i] = h.listed(s)
-	}
-	if err == nil && len(page.Commands) == 0 && page.Previous+page.Next == "" {
-		err = h.checkCommand(f.Command)
-	}
-	return page, err
-}
-
-func (h *handler) listed(s report.Status) report.Status {
-	s = h.show(s)
-	s.Arguments, s.Cut = wire.Cut(s.Arguments, maxListed), len(s.Arguments) > maxListed
-	return s
-}
-
-var errUnknownNumber = fmt.Errorf("%w among the commands that wait or run, the dead letters or the history. "+
-	"A command that has finished is known until its entry there expires; "+
-	"a broker does not tell of the commands that it holds", async.ErrNotFound)
-
-// track finds a command by what the store has of it, and by its dead letter.
-func (h *handler) track(r *http.Request) (report.Status, error) {
-	id := parameter(r, "id")
-	if id == "" {
-		return report.Status{}, badRequest("give a tracking number as id")
-	}
-	status, err := h.inspect.Track(r.Context(), id)
-	if status = h.show(status); !errors.Is(err, async.ErrNotFound) && status.State != wire.Dead {
-		return status, err
-	}
-	letter, found, failure := h.deadLetter(r.Context(), id)
-	switch {
-	case found:
-		return report.Status{
-			ID: letter.ID, Command: letter.Command, State: wire.Dead, Queue: letter.QueueName,
-			Arguments: letter.Arguments, Keys: letter.Keys, Error: letter.Error,
-			Attempts:   letter.Attempts,
-			Batch:      letter.Batch,
-			SentAt:     letter.SentAt,
-			StartedAt:  status.StartedAt,
-			FinishedAt: letter.DiedAt,
-			Trail:      letter.Trail,
-		}, nil
-	case err == nil:
-		// Its dead letter has been deleted, or cannot be read now.
-		return status, nil
-	}
-	return report.Status{}, cmp.Or(failure, errUnknownNumber)
-}
-
 func (h *handler) gates(r *http.Request) (report.Gates, error) {
 	gates, err := h.inspect.Gates(r.Context())
 	for _, list := range [][]report.Gate{gates.Held, gates.Busy} {
 		for i := range list {
 			list[i].First = h.listed(list[i].First)
+		}
+	}
+	for i := range gates.Changed {
+		// Without a command's arguments, there is no telling what Redact would make of a key.
+		if changed := &gates.Changed[i]; h.Redact != nil && changed.Key != "" {
+			changed.Key = hidden
 		}
 	}
 	return gates, err
@@ -169,7 +120,7 @@ func (h *handler) batches(r *http.Request) (report.BatchPage, error) {
 
 func (h *handler) schedules(r *http.Request) (report.SchedulePage, error) {
 	found, err := h.bus.Schedules(r.Context(), parameter(r, "cursor"))
-	page := report.SchedulePage{Schedules: []report.Schedule{}, Next: found.Next}
+	page := report.SchedulePage{Schedules: []report.Schedule{}, Previous: found.Previous, Next: found.Next}
 	for _, s := range found.Schedules {
 		timer := report.Timer{
 			Name:      s.Name,
@@ -189,29 +140,14 @@ func (h *handler) schedules(r *http.Request) (report.SchedulePage, error) {
 			Arguments: wire.Cut(h.showArguments(s.Command, string(s.Payload), s.Encrypted), maxListed),
 		})
 	}
+	if err == nil && len(page.Schedules) > 0 {
+		err = h.inspect.MarkUnserved(r.Context(), page.Schedules)
+	}
 	return page, err
 }
 
-func (h *handler) workers(r *http.Request) (report.Workers, error) {
-	found, err := h.bus.Workers(r.Context())
-	all := report.Workers{Workers: []report.Worker{}}
-	for _, w := range found {
-		shown := report.Worker{
-			ID:        w.ID,
-			Host:      w.Host,
-			PID:       w.PID,
-			Build:     w.Build,
-			Queues:    w.Queues,
-			Busy:      w.Busy,
-			StartedAt: w.StartedAt,
-			LastSeen:  w.LastSeen,
-		}
-		for _, try := range w.Running {
-			shown.Running = append(shown.Running, report.Try(try))
-		}
-		all.Workers = append(all.Workers, shown)
-	}
-	return all, err
+func (h *handler) processes(r *http.Request) (report.Workers, error) {
+	return h.inspect.Processes(r.Context())
 }
 
 func (h *handler) activity(r *http.Request) (period report.Period, err error) {

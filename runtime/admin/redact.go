@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"maps"
+	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -13,16 +15,23 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/codec"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
 )
 
-// hiddenKey stands for a key that Redact covers.
-const hiddenKey = "(hidden)"
+// hidden stands for a text that Redact covers.
+const hidden = "(hidden)"
 
 // encrypted stands for arguments that this process cannot decrypt.
 const encrypted = "(encrypted)"
 
-// present is all that is shown of a dead letter. Its metadata is not, since context values may be secret.
-func (h *handler) present(l observe.DeadLetter, service string) report.DeadLetter {
+// minScrubbed is the length from which a value that Redact removes is also removed from within other texts.
+const minScrubbed = 3
+
+// quotedKey matches a key in what a command waits for.
+var quotedKey = regexp.MustCompile(`the key ("(?:[^"\\]|\\.)*")`)
+
+// letterOf is all that can be shown of a dead letter. Its metadata is not, since context values may be secret.
+func (h *handler) letterOf(l observe.DeadLetter) report.DeadLetter {
 	md := l.Message.Metadata
 	// A malformed message is shown as far as it can be read.
 	head, _ := wire.Read(md)
@@ -30,55 +39,116 @@ func (h *handler) present(l observe.DeadLetter, service string) report.DeadLette
 	if h.Redact != nil {
 		death.Error = death.ErrorWithoutArguments()
 	}
-	shown := h.show(report.Status{
-		Command:   head.Command,
-		Arguments: string(l.Payload),
-		Keys:      wire.KeysIn(md),
-		Trail:     observe.TrailOf(md, l.Encrypted),
-	})
+	queue := strings.TrimPrefix(strings.TrimPrefix(l.Topic, h.service), ".")
 	return report.DeadLetter{
-		ID:        l.Message.UUID,
-		Command:   head.Command,
-		Queue:     l.Topic,
-		QueueName: cmp.Or(strings.TrimPrefix(strings.TrimPrefix(l.Topic, service), "."), wire.MainQueue),
-		Batch:     head.Batch,
-		Holds:     md[wire.Holds] != "",
-		Keys:      shown.Keys,
-		Arguments: shown.Arguments,
-		SentAt:    head.Sent,
-		Reason:    death.Reason,
-		Error:     death.Error,
-		Stack:     death.Stack,
-		Attempts:  death.Attempts,
-		Replays:   head.Replays,
-		DiedAt:    death.At,
-		Trail:     shown.Trail,
+		ID: l.Message.UUID, Command: head.Command, Queue: l.Topic, QueueName: cmp.Or(queue, wire.MainQueue),
+		Batch: head.Batch, Holds: md[wire.Holds] != "", Keys: wire.KeysIn(md), Arguments: string(l.Payload),
+		Reason: death.Reason, Error: death.Error, Stack: death.Stack, Attempts: death.Attempts,
+		SentAt: head.Sent, DiedAt: death.At, Trail: observe.TrailOf(md, l.Encrypted),
 	}
+}
+
+// showLetter is what may be shown of a dead letter.
+func (h *handler) showLetter(found observe.DeadLetter) report.DeadLetter {
+	l := h.letterOf(found)
+	s := h.show(report.Status{Command: l.Command, Arguments: l.Arguments, Keys: l.Keys, Error: l.Error, Trail: l.Trail})
+	l.Arguments, l.Keys, l.Error, l.Trail = s.Arguments, s.Keys, s.Error, s.Trail
+	return l
+}
+
+// cover is what Redact has done to one command's arguments.
+type cover struct{ given, shown string }
+
+// hides reports whether a key may give away what Redact has covered.
+func (c cover) hides(parts ...string) bool {
+	return c.shown != c.given && !survives(parts, c.given, c.shown)
+}
+
+// scrub takes the values that Redact has covered out of a text that may have been made from them.
+func (c cover) scrub(text string) string {
+	if c.shown == c.given || text == "" {
+		return text
+	}
+	var covered []string
+	after := valuesOf(c.shown)
+	for path, value := range valuesOf(c.given) {
+		if after[path] != value && (len(value) >= minScrubbed || value == text) {
+			quoted, _ := json.Marshal(value)
+			covered = append(covered, value, string(quoted[1:len(quoted)-1]))
+		}
+	}
+	slices.SortFunc(covered, func(a, b string) int { return len(b) - len(a) })
+	for _, value := range covered {
+		text = strings.ReplaceAll(text, value, hidden)
+	}
+	return text
 }
 
 // show is what may be shown of a command.
 func (h *handler) show(s report.Status) report.Status {
-	given := s.Arguments
-	s.Arguments = h.showArguments(s.Command, given, s.Encrypted)
-	if h.Redact == nil {
+	c := cover{s.Arguments, h.showArguments(s.Command, s.Arguments, s.Encrypted)}
+	if s.Arguments = c.shown; h.Redact == nil {
 		return s
 	}
+	s.Result = h.redact(s.Command, []byte(s.Result))
 	s.Indexes = maps.Clone(s.Indexes)
 	for name, value := range s.Indexes {
-		if s.Arguments != given && !survives([]string{value}, given, s.Arguments) {
-			s.Indexes[name] = hiddenKey
+		if c.hides(value) {
+			s.Indexes[name] = hidden
 		}
 	}
-	s.Result = h.redact(s.Command, []byte(s.Result))
 	s.Keys = maps.Clone(s.Keys)
 	for kind, key := range s.Keys {
 		// A part with a comma in it has a backslash before that, so its pieces match nothing.
-		if s.Arguments != given && !survives(strings.Split(key, ","), given, s.Arguments) {
-			s.Keys[kind] = hiddenKey
-			s.WaitsFor = strings.ReplaceAll(s.WaitsFor, "the key "+strconv.Quote(key), "a hidden key")
+		if c.hides(strings.Split(key, ",")...) {
+			s.Keys[kind] = hidden
 		}
 	}
+	s.WaitsFor = c.scrub(quotedKey.ReplaceAllStringFunc(s.WaitsFor, func(words string) string {
+		if key, _ := strconv.Unquote(quotedKey.FindStringSubmatch(words)[1]); c.hides(strings.Split(key, ",")...) {
+			return "a hidden key"
+		}
+		return words
+	}))
+	// This error is ours, and names a step.
+	if strings.HasPrefix(s.Error, workflow.HasDiverged) {
+		s.Error = c.scrub(s.Error)
+	}
+	if s.Progress != nil {
+		s.Progress = new(*s.Progress)
+		s.Progress.Cursor = c.scrub(h.redact(s.Command, []byte(s.Progress.Cursor)))
+	}
 	return s
+}
+
+// listed is what a list shows of a command.
+func (h *handler) listed(s report.Status) report.Status {
+	s = h.show(s)
+	s.Arguments, s.Cut = wire.Cut(s.Arguments, maxListed), len(s.Arguments) > maxListed
+	return s
+}
+
+func (h *handler) showAll(list []report.Status) {
+	for i, s := range list {
+		list[i] = h.listed(s)
+	}
+}
+
+func (h *handler) showStory(story report.Story) report.Story {
+	c := cover{given: story.Arguments}
+	story.Status = h.show(story.Status)
+	c.shown = story.Arguments
+	h.showAll(story.Children)
+	h.showAll(story.Signals)
+	for i := range story.Steps {
+		s := &story.Steps[i]
+		if s.Name != s.Command {
+			s.Name = c.scrub(s.Name)
+		}
+		s.Result = c.scrub(h.redact(cmp.Or(s.Command, story.Command), []byte(s.Result)))
+		s.Result, s.Cut = wire.Cut(s.Result, maxStepResult), len(s.Result) > maxStepResult
+	}
+	return story
 }
 
 func (h *handler) showArguments(command, arguments string, isEncrypted bool) string {

@@ -2,10 +2,8 @@ package admin
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"html/template"
-	"maps"
 	"net/url"
 	"slices"
 	"strings"
@@ -18,11 +16,14 @@ import (
 // This file has what the templates compute with.
 
 var functions = template.FuncMap{
-	"plural":       plural,
+	"plural":       report.Plural,
+	"hidden":       func(text string) bool { return text == hidden },
+	"took":         func(from, to time.Time) string { return report.Elapsed(to.Sub(from)) },
+	"question":     func(text string) []string { return strings.SplitAfterN(text, "? ", 2) },
+	"positive":     func(n *int) bool { return n == nil || *n > 0 },
 	"chart":        newChart,
 	"clusterChart": clusterChart,
 	"services":     byService,
-	"rate":         report.Rate,
 	"relative":     func(t time.Time) string { return report.Relative(t, time.Now()) },
 	"later":        func(t time.Time) bool { return t.After(time.Now()) },
 	"stamp":        func(t time.Time) string { return t.UTC().Format(time.RFC3339) },
@@ -75,9 +76,19 @@ func linkTo(page string, query url.Values) string {
 	return page + "?" + query.Encode()
 }
 
+func fragment(id string) string { return (&url.URL{Fragment: id}).String() }
+
 // At links to this page of a list, at a cursor.
 func (f frame) At(cursor string) string {
 	query := f.Filter.Values()
+	for _, name := range []string{"since", "until", "q"} {
+		if value := f.Query.Get(name); value != "" {
+			query.Set(name, value)
+		}
+	}
+	if f.Page == "follow" {
+		query["id"] = f.Query["id"]
+	}
 	if cursor != "" {
 		query.Set("cursor", cursor)
 	}
@@ -95,68 +106,14 @@ func (f frame) Knows(name string) bool {
 	return slices.Contains(f.Commands, strings.TrimSuffix(name, wire.OutcomeSuffix)) || slices.Contains(f.Queues, name)
 }
 
-// Back links to the page that a question has come from.
-func (f frame) Back() string { return "./" + f.Query.Get("back") }
-
-// Confirmed is the action that this page asks about.
-func (f frame) Confirmed() action {
-	a := action{Label: "Yes, do it", Route: f.Query.Get("do"), Off: f.ReadOnly, values: maps.Clone(f.Query)}
-	a.values.Del("do")
-	return a
+// list is some commands on a page, which has the buttons.
+type list struct {
+	frame
+	Rows []report.Status
 }
 
-// Act returns a button that posts keys and their values to a route of the API, and comes back to this page.
-// The page of one command may be gone by then, so there the change's own list follows.
-func (f frame) Act(label, route string, pairs ...string) action {
-	a := action{Label: label, Route: route, Off: f.ReadOnly, values: url.Values{}}
-	for pair := range slices.Chunk(pairs, 2) {
-		if pair[1] != "" {
-			a.values.Set(pair[0], pair[1])
-			a.Subject = cmp.Or(a.Subject, pair[1])
-		}
-	}
-	if back := f.At(f.Query.Get("cursor")); back != "" && f.Filter.ID == "" {
-		a.values.Set("back", back)
-	}
-	return a
-}
-
-// ActOnAll is like Act, for all that the page's filter selects. It asks first.
-func (f frame) ActOnAll(label, route string) action {
-	a := f.Act(label, route).Asking()
-	maps.Copy(a.values, f.Filter.Values())
-	if !f.Filtered() {
-		a.values.Set("queue", "*")
-	}
-	return a
-}
-
-// action is a button.
-type action struct {
-	Label, Route, Subject string
-	// Asks leads to a question first. Off hides it.
-	Asks, Off bool
-	values    url.Values
-}
-
-// Asking has a question come first.
-func (a action) Asking() action {
-	a.Asks = true
-	return a
-}
-
-// Destroys reports a change that cannot be undone.
-func (a action) Destroys() bool { return a.Route == "dead/delete" || a.Route == "backlog/cancel" }
-
-// Link is where the button leads.
-func (a action) Link() string {
-	if !a.Asks {
-		return linkTo(apiPrefix+a.Route, a.values)
-	}
-	query := maps.Clone(a.values)
-	query.Set("do", a.Route)
-	return linkTo("confirm", query)
-}
+// List returns the table of some commands.
+func (f frame) List(rows []report.Status) list { return list{f, rows} }
 
 // timerRow is a timer on a page, which has the buttons.
 type timerRow struct {

@@ -15,6 +15,9 @@ func (b *Backend) depth(ctx context.Context, topic string, _ int) (d driver.Dept
 	err = b.counting(ctx, func(s *session) error {
 		q, err := count(s, topic)
 		d = driver.Depth{Waiting: q.Messages, Running: -1}
+		if q.Messages >= 0 {
+			d.Consumers = new(q.Consumers)
+		}
 		for i := 0; err == nil && i < len(ladder) && wire.TakesDelays(topic); i++ {
 			q, err = count(s, destination{topic, ladder[i]}.queue())
 			d.Delayed += max(0, q.Messages)

@@ -141,15 +141,15 @@ func TestAQueueWithNoWorkerIsAProblem(t *testing.T) {
 	inMemory(t, func(r *rig) {
 		logger, lines := backendtest.LogLines()
 		ctx, bus := r.Context(), r.Bus(async.Config{Logger: logger})
-		expect := func(after time.Duration, topics ...string) {
+		expect := func(after time.Duration, queues ...string) {
 			t.Helper()
 			time.Sleep(after)
 			synctest.Wait()
 			problems := r.Overview(bus).Problems
-			if !slices.EqualFunc(problems, topics, func(problem, topic string) bool {
-				return strings.Contains(problem, "the queue "+topic+" has commands")
+			if !slices.EqualFunc(problems, queues, func(problem, queue string) bool {
+				return strings.Contains(problem, "the queue "+queue+" has commands")
 			}) {
-				t.Errorf("the problems are %q, want those of %q", problems, topics)
+				t.Errorf("the problems are %q, want those of %q", problems, queues)
 			}
 		}
 		worker := r.Worker(async.Config{}, succeed)
@@ -159,7 +159,7 @@ func TestAQueueWithNoWorkerIsAProblem(t *testing.T) {
 		if len(lines) > 0 {
 			t.Errorf("it logged %s", <-lines)
 		}
-		expect(10*time.Second, "biling")
+		expect(10*time.Second, "main of the service biling")
 		if len(lines) != 1 || !strings.Contains(<-lines, "no worker") {
 			t.Errorf("%d lines are left", len(lines))
 		}
@@ -168,7 +168,7 @@ func TestAQueueWithNoWorkerIsAProblem(t *testing.T) {
 		}
 		r.Must(errors.Join(worker.Close(), async.Send(ctx, bus, testjobs.JobsDoCommand{})))
 		expect(59 * time.Second)
-		expect(2*time.Second, r.Queue)
+		expect(2*time.Second, async.MainQueue)
 		r.Worker(async.Config{}, succeed)
 		expect(0)
 	})

@@ -10,7 +10,6 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/adapter"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
-	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
@@ -106,12 +105,4 @@ func (b *Bus) checkOwner() error {
 		return errors.New("a bus made by To only sends; use the bus that it came from")
 	}
 	return b.checkOpen()
-}
-
-// AsyncInspector is for the admin package alone. It fails on a bus that is closed or made by [Bus.To].
-func (b *Bus) AsyncInspector() (observe.Inspector, error) {
-	if err := b.checkOwner(); err != nil {
-		return nil, err
-	}
-	return b.service.inspector, nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/backlog"
 	"github.com/asyncgen/asyncgen/runtime/internal/command"
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -60,9 +61,9 @@ func (b *Bus) SetLimit(ctx context.Context, name, key string, limit LimitConfig)
 	case b.service.transport.Store == nil:
 		err = command.NeedsStore("flow control")
 	case limit.check() != nil:
-		err = fmt.Errorf("the LimitConfig %w", limit.check())
+		err = observe.Invalid(fmt.Errorf("the LimitConfig %w", limit.check()))
 	case !utf8.ValidString(key):
-		err = errors.New("the key is not UTF-8")
+		err = observe.Invalid(errors.New("the key is not UTF-8"))
 	default:
 		err = b.service.control.SetLimit(ctx, name, key, wire.Limits(limit))
 	}

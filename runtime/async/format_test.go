@@ -84,7 +84,7 @@ func TestFormat1Opens(t *testing.T) {
 				Instances: 2,
 				State:     "running",
 				Next:      epoch.Add(3 * time.Hour),
-				Problem:   "no worker consumes its queue, so it does not tick",
+				Problem:   "no process consumes its queue, so it does not tick",
 			},
 			{Name: "tick", Schedule: "every 1s", Instances: 1, State: "stopped", Last: lastTick, Skipped: 7},
 		}, o.Timers); diff != "" || tenant != "acme" || !o.Queues[2].Paused {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/worker"
 )
@@ -68,12 +67,20 @@ func (s *service) stopped() error {
 	return context.Cause(s.closing)
 }
 
-// workers is zero for a queue that is not being consumed.
-func (s *service) workers(queue string) int {
-	if c := s.currentConsumer(); c == nil || !slices.Contains(c.Queues(), queue) {
-		return 0
+// workers are zero for a queue that is not being consumed.
+func (s *service) workers(queue string) (all, busy int) {
+	c := s.currentConsumer()
+	if c == nil {
+		return 0, 0
 	}
-	return s.cfg.limitsOf(queue).Workers
+	for _, try := range c.Running() {
+		if try.Queue == queue {
+			busy++
+		}
+	}
+	all = c.Workers()[queue]
+	// A workflow or a caller may have lent its worker.
+	return all, min(all, busy)
 }
 
 // Run starts the bus, waits until ctx ends, and closes the bus. It returns nil

@@ -90,8 +90,8 @@ func (b *Bus) checkSchedule(ctx context.Context, name string) error {
 // SchedulePage is up to a hundred schedules, in about the order of their names.
 type SchedulePage struct {
 	Schedules []ScheduleInfo
-	// Next is the cursor of the following page, or empty after the last.
-	Next string
+	// Previous and Next are the cursors of the pages beside it. Each is empty if there is none.
+	Previous, Next string
 }
 
 // ScheduleInfo is a timer that [Bus.Schedule] has made.
@@ -116,7 +116,7 @@ type ScheduleInfo struct {
 }
 
 // Schedules returns a page of the schedules that have been committed.
-// cursor is the Next of the page before, or empty for the first.
+// cursor is the Next or Previous of another page, or empty for the first.
 func (b *Bus) Schedules(ctx context.Context, cursor string) (SchedulePage, error) {
 	page, err := b.listSchedules(ctx, cursor)
 	if err != nil {
@@ -157,5 +157,8 @@ func (b *Bus) listSchedules(ctx context.Context, cursor string) (page SchedulePa
 		page.Schedules = append(page.Schedules, info)
 	}
 	page.Next = found.Next
+	if err == nil {
+		page.Previous, err = s.schedules.Previous(ctx, cursor)
+	}
 	return page, err
 }

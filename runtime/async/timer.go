@@ -49,27 +49,30 @@ type timerChange struct {
 	do     func(schedules.Timer, context.Context) error
 }
 
-func (c timerChange) named(name string, err error) error {
-	if err == nil {
+func (b *Bus) changeTimers(ctx context.Context, name string, c timerChange) error {
+	return b.eachTimer(ctx, name, c.action, func(name string, t schedules.Timer) error {
+		if err := c.do(t, ctx); err != nil {
+			return fmt.Errorf("async: %s timer %s: %w", c.action, name, exported(err))
+		}
 		return nil
-	}
-	return fmt.Errorf("async: %s timer %s: %w", c.action, name, exported(err))
+	})
 }
 
-func (b *Bus) changeTimers(ctx context.Context, name string, c timerChange) error {
+// eachTimer calls fn for each timer and schedule that a name stands for, for many schedules at once.
+func (b *Bus) eachTimer(ctx context.Context, name, action string, fn func(string, schedules.Timer) error) error {
 	list, marked, scheduled, err := b.pickTimers(ctx, name)
 	if err != nil {
-		return fmt.Errorf("async: %s timer: %w", c.action, err)
+		return fmt.Errorf("async: %s timer: %w", action, err)
 	}
 	var errs []error
 	for _, name := range marked {
-		errs = append(errs, c.named(name, c.do(b.service.schedules.Marked(name, list[name]), ctx)))
+		errs = append(errs, fn(name, b.service.schedules.Marked(name, list[name])))
 	}
-	change := func(name string) error { return c.named(name, c.do(b.service.schedules.Named(name), ctx)) }
+	visit := func(name string) error { return fn(name, b.service.schedules.Named(name)) }
 	if scheduled && name == control.All {
-		errs = append(errs, b.service.schedules.Each(ctx, change))
+		errs = append(errs, b.service.schedules.Each(ctx, visit))
 	} else if scheduled {
-		errs = append(errs, change(name))
+		errs = append(errs, visit(name))
 	}
 	return errors.Join(errs...)
 }

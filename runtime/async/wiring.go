@@ -236,7 +236,7 @@ func (s *service) wireInspector(m *meter.Meter) {
 	s.inspector = &inspect.Inspector{
 		Queue: queue, Transport: t, Control: s.control, Timers: s.schedules, Outcomes: s.outcomes, Routes: s.routes,
 		Meter: m, Log: s.cfg.Logger, Stopped: s.stopped, Workers: s.workers, Stranded: s.roster.Stranded,
-		Orphans: s.orphans, Census: deadletters.NewCensus(), Box: s.box,
+		Orphans: s.orphans, Census: deadletters.NewCensus(), Box: s.box, Workflows: s.workflows,
 		OpenService: func(ctx context.Context) (*listing.Service, error) {
 			service, _, err := s.wireStored(ctx, queue, "the history")
 			return service, err

@@ -37,7 +37,7 @@ type RunningCommand struct {
 
 // Workers lists the service's processes that consume, the oldest first. It needs a store, and no Start.
 // What each runs is up to a second old.
-// One that closes leaves the list at once, and one that is killed within a minute.
+// One that closes leaves the list at once. One that is killed shows no commands after 8 s, and leaves within a minute.
 func (b *Bus) Workers(ctx context.Context) ([]WorkerInfo, error) {
 	var found []wire.Worker
 	err := b.checkUse(ctx)

@@ -20,6 +20,7 @@ type instruments struct {
 	finished, failed, dead      metric.Int64Counter
 	sending, waiting, running   metric.Float64Histogram
 	depth, ready, blocked, held metric.Int64ObservableGauge
+	busy                        metric.Int64ObservableGauge
 	// err is why one could not be made. Attach reports it.
 	err error
 }
@@ -57,6 +58,7 @@ func newInstruments(meter metric.Meter) *instruments {
 		"The messages of a queue in one state, for the whole cluster.")
 	in.ready = gauge("asyncgen.queue.ready", "{command}",
 		"The commands of a queue that could start now if there were free workers, for the whole cluster.")
+	in.busy = gauge("asyncgen.workers.busy", "{worker}", "The workers of a queue that run a method, in this process.")
 	in.blocked = gauge("asyncgen.flow.waiting", "{command}",
 		"The commands of a queue that flow control keeps from starting, by cause, for the whole cluster.")
 	in.held = gauge("asyncgen.sequences.held", "{sequence}",
@@ -108,6 +110,9 @@ func (in *instruments) Attach(bus observe.Inspector) (detach func(), err error) 
 			if q.Name != "" {
 				in.observeFlow(o, q)
 			}
+			if q.Workers > 0 {
+				o.ObserveInt64(in.busy, int64(q.Busy), metric.WithAttributes(semconv.MessagingDestinationName(q.Topic)))
+			}
 			if q.Ready != nil {
 				o.ObserveInt64(
 					in.ready, int64(q.Ready.N), metric.WithAttributes(semconv.MessagingDestinationName(q.Topic)),
@@ -126,7 +131,7 @@ func (in *instruments) Attach(bus observe.Inspector) (detach func(), err error) 
 			}
 		}
 		return nil
-	}, in.depth, in.ready, in.blocked, in.held)
+	}, in.depth, in.ready, in.busy, in.blocked, in.held)
 	if err != nil {
 		return nil, err
 	}

@@ -90,5 +90,3 @@ func BenchmarkSendInTx(b *testing.B) {
 		b.ReportMetric(slices.Max(wakeUps), "worst-wake-ms")
 	}
 }
-
-func BenchmarkConsole(b *testing.B) { backendtest.BenchmarkConsole(b, opener(b)) }

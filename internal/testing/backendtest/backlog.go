@@ -47,7 +47,7 @@ func theBacklogShowsWhatWaits(r *Rig) {
 	e := r.Backlog(operator, query{Queue: "heavy"})[0]
 	if e.Command != "heavy" || e.Queue != "heavy" || string(e.Payload) != `{"n":1}` || e.State != async.StateQueued ||
 		e.Attempts != 0 || !e.DueAt.Equal(due) || e.SentAt.IsZero() || !strings.Contains(e.WaitsFor, "due time") ||
-		!strings.Contains(e.WaitsFor, "no worker") {
+		!strings.Contains(e.WaitsFor, "no process") {
 		r.Errorf("the delayed one is %+v", e)
 	}
 
@@ -71,7 +71,7 @@ func theBacklogShowsWhatWaits(r *Rig) {
 		r.Errorf("the one that failed is %+v", e)
 	}
 	if e := r.Backlog(operator, query{Command: "heavy"})[0]; !strings.Contains(e.WaitsFor, "paused") ||
-		strings.Contains(e.WaitsFor, "no worker") {
+		strings.Contains(e.WaitsFor, "no process") {
 		r.Errorf("under a pause it waits for %s", e.WaitsFor)
 	}
 	for q, want := range map[query]int{

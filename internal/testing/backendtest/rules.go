@@ -217,6 +217,11 @@ func rules() []rule {
 		{"expiry", "ExpiredCommandsSpendNoRate", expiredCommandsSpendNoRate, long},
 		{"expiry", "AWorkflowExpiresOnlyBeforeItsFirstStep", aWorkflowExpiresOnlyBeforeItsFirstStep, long},
 
+		{"inspect", "OneSearchFindsCommandsInEveryState", oneSearchFindsCommandsInEveryState, stored},
+		{"inspect", "ASearchOfTheHistoryInStepsMissesNothing", aSearchOfTheHistoryInStepsMissesNothing, stored},
+		{"inspect", "AWorkflowsStoryHasItsStepsAndSignals", aWorkflowsStoryHasItsStepsAndSignals, stored},
+		{"inspect", "RunNowCountsWhatItMoves", runNowCountsWhatItMovesAndACancelledCommandIsFound, stored},
+		{"inspect", "SchedulesArePagedBothWays", schedulesArePagedBothWays, stored},
 		{"inspect", "ACancelledCommandNeedsAWorker", aCancelledCommandNeedsAWorker, stored},
 		{"inspect", "ReadyIsWhatCouldStart", readyIsWhatCouldStart, stored},
 

@@ -4,8 +4,13 @@
 // The service is asked every askEvery, and counts as hung if it takes longer than patience.
 const askEvery = 2000;
 const patience = 2500;
-// A page is read again only after so many times as long as the last reading took, so that it costs the workers little.
+// A page is read again only after so many times as long as the service has worked on it, so that it costs the workers
+// little. It is at most longestRest old, and tells its age from tellAge on.
 const restFactor = 40;
+const longestRest = 8000;
+const tellAge = 5000;
+// So soon after a change, a tap or a key is the second of a double one.
+const doubleTime = 800;
 // The service itself gives a change five minutes.
 const changeTimeout = 310000;
 
@@ -18,6 +23,11 @@ let changing = false;
 let latest = 0;
 let restUntil = 0;
 let missed = false;
+let changedAt = -Infinity;
+let shownPath = location.pathname;
+let readAt = Date.now();
+// lastCost is the service's time for the reading before. The lesser of two counts, so that one hang slows no later one.
+let lastCost = 0;
 
 // say replaces the element, which starts its time on the screen anew.
 function say(text, failed) {
@@ -70,11 +80,37 @@ function show(page) {
 		stays.focus({ preventScroll: true });
 	}
 	live.hidden = byID("main").dataset.refresh !== "live";
+	readAt = Date.now();
+	showAge();
 }
+
+function showAge() {
+	const age = Date.now() - readAt;
+	byID("age").textContent = age < tellAge ? "" : `${Math.round(age / 1000)} s old`;
+}
+
+// warn says why the page may be old, or with no text that it is not.
+function warn(text) {
+	byID("stale").hidden = !text;
+	if (text) byID("stale").textContent = `${text} This page may be old.`;
+}
+
+// refusalIn returns the words for an answer that refuses the request, or null.
+function refusalIn(answer) {
+	if (answer?.response.status === 401) return "You are not signed in any more. Reload the page to sign in.";
+	if (answer?.response.status !== 403) return null;
+	try {
+		return `The service has refused: ${JSON.parse(answer.text).error}.`;
+	} catch {
+		return "The service has refused.";
+	}
+}
+
+const unanswered = "The service has not answered.";
 
 // ask returns the response and its text, or null. The warning comes long before the request is given up.
 async function ask(link, options) {
-	const slow = setTimeout(() => (byID("stale").hidden = false), patience);
+	const slow = setTimeout(() => warn(unanswered), patience);
 	try {
 		const response = await fetch(absolute(link), options);
 		return { response, text: await response.text() };
@@ -85,35 +121,46 @@ async function ask(link, options) {
 	}
 }
 
+// load shows the page that a request leads to. It returns that, if there is one, and the answer.
 async function load(link, options) {
 	const turn = ++latest;
 	const answer = await ask(link, options);
 	const page = answer && new DOMParser().parseFromString(answer.text, "text/html");
-	if (turn !== latest) return null;
+	if (turn !== latest) return {};
 	missed = !page?.getElementById("main");
-	byID("stale").hidden = !missed;
-	if (missed) return null;
+	warn(missed && (refusalIn(answer) ?? unanswered));
+	if (missed) return { answer };
+	const isAnother = page.getElementById("main").dataset.page !== byID("main").dataset.page;
 	show(page);
 	const { pathname, search } = new URL(answer.response.url);
-	if (pathname + search !== location.pathname + location.search) history.replaceState(null, "", pathname + search);
-	return page;
+	if (isAnother) {
+		history.pushState(null, "", pathname + search);
+		scrollTo(0, 0);
+		byID("main").focus({ preventScroll: true });
+	} else if (pathname + search !== location.pathname + location.search) {
+		history.replaceState(null, "", pathname + search);
+	}
+	shownPath = location.pathname;
+	return { page, answer };
 }
 
 async function tick() {
-	const refresh = byID("main").dataset.refresh;
-	const began = performance.now();
+	const { refresh, link } = byID("main").dataset;
 	const options = { signal: AbortSignal.timeout(20000), headers: { "Asyncgen-Refresh": "1" } };
 	const isLive = refresh === "live" && live.control.checked;
 	if (changing || document.hidden) {
 		// The change brings the page itself.
 	} else if (refresh === "onward" && !missed) {
 		await load(document.querySelector("[rel=next]").getAttribute("href"), options);
-	} else if (missed || refresh === "soon" || (isLive && began >= restUntil)) {
-		await load("", options);
-		restUntil = began + Math.min(restFactor * (performance.now() - began), 30000);
+	} else if (missed || refresh === "soon" || (isLive && performance.now() >= restUntil)) {
+		const { answer } = await load(link, options);
+		const cost = Number(answer?.response.headers.get("Server-Timing")?.match(/page;dur=(\d+)/)?.[1] ?? 0);
+		restUntil = performance.now() + Math.min(restFactor * Math.min(cost, lastCost), longestRest) - askEvery;
+		lastCost = cost;
 	} else if (isLive) {
-		missed = !(await ask("icon.svg", options))?.response.ok;
-		byID("stale").hidden = !missed;
+		const answer = await ask("icon.svg", options);
+		missed = !answer?.response.ok;
+		warn(missed && (refusalIn(answer) ?? unanswered));
 	}
 	plan();
 }
@@ -126,34 +173,50 @@ function plan() {
 // The second click of a double click, or a key that is held, would land on whatever has taken the place of the first one's button.
 function dropRepeat(event) {
 	const repeats = event.type === "click" ? event.detail > 1 : event.repeat && (event.key === "Enter" || event.key === " ");
-	if (repeats && event.target.closest("button, .button")) event.preventDefault();
+	const isSecond = event.type === "click" && performance.now() - changedAt < doubleTime;
+	if ((repeats || isSecond) && event.target.closest("button, .button")) event.preventDefault();
 }
 for (const type of ["click", "keydown"]) document.addEventListener(type, dropRepeat, true);
 
 document.addEventListener("submit", async (event) => {
 	const form = event.target;
-	if (form.method !== "post") return;
+	// The answer to a question is another page, which the browser scrolls to the place that it came from.
+	if (form.method !== "post" || byID("main").dataset.page === "confirm") return;
 	event.preventDefault();
 	if (changing) return say("The last change has had no answer yet, so this one was not sent.", true);
 	changing = true;
+	changedAt = performance.now();
 	for (const node of [form, document.body]) node.ariaBusy = "true";
 	say("", false);
 	// The answer is the page that follows, with a notice of what happened.
-	const loaded = await load(form.getAttribute("action"), {
+	const { page, answer } = await load(form.getAttribute("action"), {
 		method: "POST",
-		body: new URLSearchParams(),
+		body: new URLSearchParams(new FormData(form)),
 		headers: { Accept: "text/html" },
 		signal: AbortSignal.timeout(changeTimeout),
 	});
-	if (loaded) {
-		const notice = loaded.getElementById("toast");
+	if (page) {
+		const notice = page.getElementById("toast");
 		say(notice.textContent, notice.className);
+		if (!notice.className) form.reset();
 	} else {
-		say("No answer came, so the change may or may not have been made.", true);
+		say(refusalIn(answer) ?? "No answer came, so the change may or may not have been made.", true);
 	}
-	for (const node of [form, document.body]) node.ariaBusy = null;
+	form.ariaBusy = null;
 	changing = false;
+	holdButtons();
 });
+
+function holdButtons() {
+	changedAt = performance.now();
+	document.body.ariaBusy = "true";
+	setTimeout(() => changing || (document.body.ariaBusy = null), doubleTime);
+}
+
+addEventListener("popstate", () => location.pathname === shownPath || location.reload());
+if (document.body.classList.contains("changed")) holdButtons();
+document.body.classList.remove("changed");
+setInterval(showAge, 1000);
 
 live.hidden = byID("main").dataset.refresh !== "live";
 plan();

@@ -39,7 +39,8 @@ func TestProcessesAddUpInBoundedRoom(t *testing.T) {
 
 		for span, seconds := range map[Span]int{Hour(): 59*60 + 35, Day(): 24*3600 + 30*60 + 35} {
 			period, err := l.Read(t.Context(), span, "do")
-			if err != nil || len(period.Commands) != 1 || int(period.Seconds()) != seconds {
+			length := period.History[len(period.History)-1].To.Sub(period.History[0].From)
+			if err != nil || len(period.Commands) != 1 || int(length.Seconds()) != seconds {
 				t.Fatalf("got %+v, %v", period, err)
 			}
 			// The first sample may have what was counted just before it.

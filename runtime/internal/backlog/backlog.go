@@ -74,6 +74,26 @@ func (b Backlog) CountStored(ctx context.Context, q Query, listed bool, upTo int
 	return total, err
 }
 
+// CountCallbacks counts, up to a bound, those that a query lists and that its change leaves alone.
+func (b Backlog) CountCallbacks(ctx context.Context, q Query, upTo int) (int, error) {
+	if namesOne(q) {
+		return 0, nil
+	}
+	places, err := b.places(ctx, q, true)
+	if err != nil {
+		return 0, err
+	}
+	return sum(places, func(p place) (int, error) {
+		if p.Target == "" {
+			p.In = new(driver.First)
+		} else if _, state := driver.Locate(p.Target); state != driver.First {
+			return 0, nil
+		}
+		p.UpTo = upTo
+		return b.Store.Count(ctx, p.Filter)
+	})
+}
+
 func sum(places []place, fn func(place) (int, error)) (total int, err error) {
 	for i := 0; err == nil && i < len(places); i++ {
 		var n int
@@ -85,6 +105,15 @@ func sum(places []place, fn func(place) (int, error)) (total int, err error) {
 
 // RunAt returns the number of commands that are now due at that time, or already were.
 func (b Backlog) RunAt(ctx context.Context, q Query, due time.Time) (int, error) {
+	return b.reschedule(ctx, q, due, false)
+}
+
+// RunNow returns the number of commands that are now due, and were not.
+func (b Backlog) RunNow(ctx context.Context, q Query) (int, error) {
+	return b.reschedule(ctx, q, time.Time{}, true)
+}
+
+func (b Backlog) reschedule(ctx context.Context, q Query, due time.Time, onlyMoved bool) (int, error) {
 	now := b.Transport.Now()
 	switch err := checkChange(q); {
 	case err != nil:
@@ -101,5 +130,8 @@ func (b Backlog) RunAt(ctx context.Context, q Query, due time.Time) (int, error)
 	if err != nil {
 		return 0, err
 	}
-	return sum(places, func(p place) (int, error) { return b.Store.Reschedule(ctx, p.Filter, due) })
+	return sum(places, func(p place) (int, error) {
+		p.OnlyMoved = onlyMoved
+		return b.Store.Reschedule(ctx, p.Filter, due)
+	})
 }

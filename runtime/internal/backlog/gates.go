@@ -1,6 +1,7 @@
 package backlog
 
 import (
+	"cmp"
 	"context"
 	"maps"
 	"slices"
@@ -18,6 +19,7 @@ const maxGates, maxLine = 30, 1000
 // Gates lists the sequences that a dead letter holds, and the limits and rates that commands wait for.
 func (b Backlog) Gates(ctx context.Context) (all report.Gates, err error) {
 	all = report.Gates{Held: []report.Gate{}, Busy: []report.Gate{}}
+	b.addLimits(&all)
 	// That spares a search of the dead letters.
 	if !slices.ContainsFunc(slices.Collect(maps.Values(b.Commands)), func(l wire.Listing) bool { return l.Flow }) {
 		return all, nil
@@ -124,4 +126,22 @@ func (b Backlog) gateAt(
 			SentAt:    wire.Time(md, wire.Sent),
 		},
 	}, err
+}
+
+// addLimits names what has a limit or a rate, and lists the numbers that were set at run time.
+func (b Backlog) addLimits(all *report.Gates) {
+	all.Limited, all.Changed = []string{}, []report.ChangedLimit{}
+	for name, l := range b.Commands {
+		if l.Limit.Set || l.Rate.Set {
+			all.Limited = append(all.Limited, cmp.Or(l.Group, name))
+		}
+	}
+	slices.Sort(all.Limited)
+	all.Limited = slices.Compact(all.Limited)
+	for _, name := range slices.Sorted(maps.Keys(b.Limits)) {
+		for _, key := range slices.Sorted(maps.Keys(b.Limits[name])) {
+			numbers := report.Numbers(b.Limits[name][key])
+			all.Changed = append(all.Changed, report.ChangedLimit{Name: name, Key: key, Numbers: numbers})
+		}
+	}
 }

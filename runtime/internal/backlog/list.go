@@ -67,17 +67,45 @@ func (b Backlog) List(ctx context.Context, q Query) (Page, error) {
 	if err != nil {
 		return Page{}, err
 	}
-	page := Page{Previous: found.Previous, Next: found.Next, Searching: found.Searching}
+	page, err := b.describe(ctx, found.Items)
+	page.Previous, page.Next, page.Searching = found.Previous, found.Next, found.Searching
 	page.Partial = b.brokered() && q.Batch == ""
+	return page, err
+}
+
+// Signals returns up to limit that wait, which have one of some wait keys, or any if that is nil.
+func (b Backlog) Signals(ctx context.Context, waitKeys []string, limit int) (Page, error) {
+	var filters []driver.Filter
+	for _, key := range waitKeys {
+		filters = append(filters, driver.Filter{WaitKey: key})
+	}
+	for i := 0; waitKeys == nil && i < len(b.Queues); i++ {
+		filters = append(filters, driver.Filter{Topic: wire.Topic(b.Name, b.Queues[i]), Signals: true})
+	}
+	var items []listed
+	for i := 0; i < len(filters) && len(items) < limit; i++ {
+		rows, err := b.Store.List(ctx, filters[i], "", limit-len(items))
+		if err != nil {
+			return Page{}, err
+		}
+		for _, row := range rows {
+			items = append(items, listed{place{queue: b.QueueOf(row.Topic)}, row})
+		}
+	}
+	slices.SortFunc(items, func(a, b listed) int { return cmp.Compare(a.row.Seq, b.row.Seq) })
+	return b.describe(ctx, items)
+}
+
+func (b Backlog) describe(ctx context.Context, items []listed) (page Page, err error) {
 	if page.Workers, err = b.Workers(ctx); err != nil {
 		return Page{}, err
 	}
-	reached, err := b.progressOf(ctx, found.Items)
+	reached, err := b.progressOf(ctx, items)
 	if err != nil {
 		return Page{}, err
 	}
 	obstacles := b.obstacles()
-	for _, item := range found.Items {
+	for _, item := range items {
 		e, err := obstacles.entry(ctx, item.place, &item.row, page.Workers)
 		if err != nil {
 			return Page{}, err
@@ -169,7 +197,7 @@ func (o *obstacles) entry(ctx context.Context, p place, row *driver.Found, worke
 
 // waitsFor completes the sentence "It waits for".
 func (b Backlog) waitsFor(e *Entry, row *driver.Found, workers []wire.Worker, inTheWay string) string {
-	served := slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Queues, e.Queue) })
+	served := slices.ContainsFunc(workers, func(w wire.Worker) bool { return w.Consumes(e.Queue) })
 	limited := slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Limited, e.Queue) })
 	var things []string
 	switch {
@@ -203,7 +231,7 @@ func (b Backlog) waitsFor(e *Entry, row *driver.Found, workers []wire.Worker, in
 	}
 	// Beside a broker, another service's workers may have another store.
 	if !served && (!b.brokered() || b.Name == b.Sender) {
-		things = append(things, "a worker: no worker consumes its queue")
+		things = append(things, "a worker: no process consumes its queue")
 	}
 	return cmp.Or(strings.Join(things, "; and "), "a free worker")
 }

@@ -3,10 +3,12 @@ package control
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
 
+	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
@@ -17,8 +19,10 @@ func (c *Control) SetLimit(ctx context.Context, name, key string, limits wire.Li
 		removes := limits == wire.Limits{}
 		// Numbers that are stored can be removed, whatever has become of their mark.
 		if !removes || !isSet {
-			if err := c.Catalogue(control).checkLimit(name, key, limits); err != nil {
+			if err := c.Catalogue(control).checkLimit(name, key, limits); errors.Is(err, observe.ErrUnknownName) {
 				return err
+			} else if err != nil {
+				return observe.Invalid(err)
 			}
 		}
 		if removes {

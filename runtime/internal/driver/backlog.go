@@ -93,6 +93,10 @@ type Filter struct {
 	Unique, Line, Parent string
 	// WaitKey selects the rows that have it, in the order of their sending, and takes no cursor.
 	WaitKey string
+	// Signals selects the signals that wait, by their keys, and takes no cursor.
+	Signals bool
+	// OnlyMoved has a Reschedule count only the rows that it changes.
+	OnlyMoved bool
 	// OverdueBy, unless it is zero, selects the rows that are [Row.IsOverdue], the earliest first, and takes no cursor.
 	// It is the caller's time, in whose place a database takes its own.
 	OverdueBy int64
@@ -146,7 +150,7 @@ func (f Filter) Has(r *Row, msg *message.Message) bool {
 	is := func(want, value string) bool { return want == "" || want == value }
 	return first <= r.State && r.State <= last && (f.Part != Unfinished || r.Running || !r.Flagged) &&
 		is(f.Topic, r.Topic) && is(f.Target, r.Target) && is(f.Unique, r.Unique) && is(f.Line, r.Line) &&
-		is(f.Order, r.Order) && is(f.WaitKey, r.WaitKey) &&
+		is(f.Order, r.Order) && is(f.WaitKey, r.WaitKey) && (!f.Signals || wire.IsSignalKey(r.WaitKey)) &&
 		is(f.State, StateOf(r, msg.Metadata)) && f.Match.Has(msg) &&
 		(f.Batch == "" || r.Own) && is(f.Parent, msg.Metadata[wire.Parent]) && isBetween(r.Due, f.Since, f.Until) &&
 		(f.Seqs == nil || slices.Contains(f.Seqs, r.Seq)) && (!f.Waiting || !r.Running) &&

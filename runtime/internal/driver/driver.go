@@ -112,6 +112,8 @@ type Depth struct {
 	Order, Limit, Rate, LimitAndRate, Holding int
 	// Of those that it has waiting and not blocked, Keyed counts those that [Keys.MayBeHeld], and Free the others.
 	Free, Keyed int
+	// Consumers counts the processes that consume the topic. It is nil where the backend cannot tell.
+	Consumers *int
 	// HasCancelled says that a cancelled row of the topic waits for a worker to end it. No other figure has those.
 	HasCancelled bool
 }

@@ -17,6 +17,9 @@ type History interface {
 	// ListEnded returns the first limit matches that come before a place, the latest first.
 	// With forward it returns those after the place, the earliest first.
 	ListEnded(ctx context.Context, f HistoryFilter, from Place, forward bool, limit int) ([]Ended, error)
+	// Horizon returns the time back to which a search from a place reads about n entries, whatever its key.
+	// It returns 0 if a search to the end is as quick.
+	Horizon(ctx context.Context, f HistoryFilter, from Place, n int) (int64, error)
 	CountEnded(ctx context.Context, f HistoryFilter) (int, error)
 	// EraseEnded deletes, in small steps, all of a service's history that has an entry of an index.
 	EraseEnded(ctx context.Context, service, index string) error

@@ -92,6 +92,8 @@ type Records interface {
 	// Scan reads, in order and outside any transaction, up to limit records whose keys start with prefix, which
 	// ends in a slash, and come after a key, which may be empty.
 	Scan(ctx context.Context, prefix, after string, limit int) ([]Record, error)
+	// ScanBack is like Scan, for the records up to and with a key, the last first.
+	ScanBack(ctx context.Context, prefix, upTo string, limit int) ([]Record, error)
 	// Await returns a record once its version is over the one given, within about a second.
 	// It waits out a store that is down.
 	Await(ctx context.Context, key string, version int64) (Record, error)

@@ -15,6 +15,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/listing"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
 	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
+	"github.com/asyncgen/asyncgen/runtime/internal/progress"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -26,9 +27,11 @@ type History struct{ *listing.Service }
 type Entry struct {
 	ID, Command, Queue, Batch, State, Error string
 	Payload, Result                         []byte
-	Values                                  map[string]string
-	Attempts                                int
-	Sent, Started, Ended                    time.Time
+	// Keys has those of flow control.
+	Values, Keys         map[string]string
+	Attempts             int
+	Sent, Started, Ended time.Time
+	Progress             progress.Progress
 	report.Trail
 }
 
@@ -58,6 +61,8 @@ func (h History) selectAll(ctx context.Context, q listing.Query) (s selection, e
 	}
 	if q.Command != "" {
 		s.ended.Commands = selected.Commands
+	} else if q.AnyCommand {
+		s.ended.Commands = h.KeyedCommands()
 	}
 	if q.State != "" && q.State != wire.Dead {
 		return s, err
@@ -107,7 +112,7 @@ func (h History) Count(ctx context.Context, q listing.Query) (int, error) {
 // List returns the page that the query's cursor names.
 func (h History) List(ctx context.Context, q listing.Query) (page listing.Page[Entry], err error) {
 	found, err := h.read(ctx, q)
-	page = listing.Page[Entry]{Previous: found.Previous, Next: found.Next}
+	page = listing.Page[Entry]{Previous: found.Previous, Next: found.Next, Searching: found.Searching}
 	for _, e := range found.Items {
 		page.Items = append(page.Items, h.entryOf(e))
 	}
@@ -130,12 +135,14 @@ func (h History) entryOf(e ended) Entry {
 	reply, err := h.Box.DecryptReply(o.Reply)
 	entry := Entry{
 		ID: o.ID, Command: o.Command, Queue: h.QueueOf(e.Topic), Batch: e.Batch, State: o.State,
-		Payload: payload, Values: wire.Values(md), Attempts: o.Attempts,
+		Payload: payload, Values: wire.Values(md), Keys: wire.KeysIn(md), Attempts: o.Attempts,
 		Sent:    cmp.Or(o.Sent, time.UnixMicro(e.Sent).UTC()),
 		Started: o.Started,
 		Ended:   time.UnixMicro(e.Due).UTC(),
 		Trail:   observe.TrailOf(md, isEncrypted || err != nil),
 	}
+	// A cursor that cannot be decrypted is left out, as the arguments are.
+	entry.Progress, _ = progress.Open(h.Box, o.Progress)
 	if o.Error != nil {
 		entry.Error = redact.Text(o.Error.Text)
 	} else {

@@ -41,10 +41,20 @@ func (h History) merge(ctx context.Context, s selection, step listing.Step) (par
 	if err != nil {
 		return part, err
 	}
+	var horizon int64
+	// Only a key is not served by an index.
+	if step.Within > 0 && s.ended.Key != "" {
+		if horizon, err = h.Store.Horizon(ctx, s.ended, from, step.Within); err != nil {
+			return part, err
+		}
+	}
+	s.ended.Since = max(s.ended.Since, horizon)
 	all, err := h.readEnded(ctx, s.ended, from, step)
 	for i := 0; err == nil && i < len(s.letters); i++ {
+		f := s.letters[i]
+		f.Since = s.ended.Since
 		var letters []ended
-		letters, err = h.readLetters(ctx, s.letters[i], from, step)
+		letters, err = h.readLetters(ctx, f, from, step)
 		all = append(all, letters...)
 	}
 	slices.SortFunc(all, func(a, b ended) int { return a.Compare(b.Place) })
@@ -53,6 +63,9 @@ func (h History) merge(ctx context.Context, s selection, step listing.Step) (par
 	}
 	for _, e := range all[:min(step.Limit, len(all))] {
 		part.Add(e, cursorOf(e.Place))
+	}
+	if horizon != 0 && len(all) < step.Limit {
+		part.Stop = cursorOf(driver.Place{Due: horizon, Seq: -math.MaxInt64})
 	}
 	return part, err
 }

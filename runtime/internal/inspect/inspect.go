@@ -28,6 +28,7 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/schedules"
 	"github.com/asyncgen/asyncgen/runtime/internal/transport"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
 )
 
 // timeout bounds each part of an overview, so that a page shows up when a server is down.
@@ -43,9 +44,9 @@ type Inspector struct {
 	Routes    *command.Table
 	Meter     *meter.Meter
 	Log       *slog.Logger
-	// Stopped reports why the bus has stopped working, and Workers how many it has for a queue.
+	// Stopped reports why the bus has stopped working, and Workers how many it has for a queue, and how many are busy.
 	Stopped func() error
-	Workers func(queue string) int
+	Workers func(queue string) (all, busy int)
 	// Stranded has an error for each queue that has commands and no worker, of those named and
 	// those that this process sends to.
 	Stranded func(ctx context.Context, queues []string) error
@@ -57,6 +58,8 @@ type Inspector struct {
 	Census          *deadletters.Census
 	OpenDeadLetters func(context.Context) deadletters.Letters
 	Box             *encryption.Box
+	// Workflows is nil without a store.
+	Workflows *workflow.Workflows
 	// These fail without a store.
 	OpenService func(context.Context) (*listing.Service, error)
 	OpenBacklog func(context.Context) (backlog.Backlog, error)
@@ -72,6 +75,11 @@ func (in *Inspector) Ready(ctx context.Context) error {
 	if err := in.Stopped(); err != nil {
 		return err
 	}
+	return in.checkServers(ctx)
+}
+
+// checkServers reports why the backend or the store cannot take a command.
+func (in *Inspector) checkServers(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if err := in.Transport.CheckBackend(ctx); err != nil {
@@ -90,6 +98,7 @@ func (in *Inspector) Ready(ctx context.Context) error {
 // Summary asks no server.
 func (in *Inspector) Summary() observe.Summary {
 	scope := map[bool]string{false: report.Process, true: report.Cluster}
+	list := in.Control.Catalogue(&in.Control.State().Value)
 	return observe.Summary{
 		Service: in.Queue,
 		Scopes: report.Scopes{
@@ -97,8 +106,11 @@ func (in *Inspector) Summary() observe.Summary {
 			Controls: scope[in.Transport.Records.Driver().Durable],
 			Activity: report.Process,
 		},
-		Commands: slices.Sorted(maps.Keys(in.Control.Catalogue(&in.Control.State().Value))),
-		Queues:   in.Control.Queues(&in.Control.State().Value), Stored: in.Transport.Store != nil,
+		Commands:   slices.Sorted(maps.Keys(list)),
+		Queues:     in.Control.Queues(&in.Control.State().Value),
+		Indexes:    listing.IndexNames(list),
+		HasSignals: len(signalNames(list)) > 0,
+		Stored:     in.Transport.Store != nil,
 	}
 }
 
@@ -115,10 +127,14 @@ func (in *Inspector) Overview(ctx context.Context) report.Overview {
 	if store := in.Transport.Store; store != nil {
 		o.Store = store.Driver().Name
 	}
+	// The check may wait for a commit, so it runs beside the reads.
+	checked := make(chan error, 1)
+	go func() { checked <- in.checkServers(ctx) }()
 	storeCtx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	state, controlErr := in.Control.Read(storeCtx)
 	list := in.Control.Catalogue(&state.Value)
+	processes, processErr := in.processes(storeCtx)
 	var timerErr, queueErr error
 	o.Timers, timerErr = in.timers(storeCtx, list)
 	o.Queues, o.Outbox, queueErr = in.Queues(ctx)
@@ -129,32 +145,24 @@ func (in *Inspector) Overview(ctx context.Context) report.Overview {
 		ctx, cancel := context.WithTimeout(ctx, timeout)
 		defer cancel()
 		stranded = errors.Join(in.Stranded(ctx, in.Control.Queues(&state.Value)), in.Orphans(ctx))
-		clusterErr = errors.Join(in.addCluster(ctx, &o), in.markUnserved(ctx, o.Timers, list))
+		clusterErr = in.addCluster(ctx, &o)
 	}
-	if controlErr == nil {
-		stranded = errors.Join(stranded, in.undecrypted(ctx))
-	}
-	o.Outages = lines(errors.Join(cmp.Or(controlErr, timerErr, clusterErr), queueErr))
-	o.Problems = append(append(o.Problems, o.Outages...), lines(stranded)...)
-	return o
-}
-
-// undecrypted returns the problem of a service that has commands which a worker cannot decrypt.
-func (in *Inspector) undecrypted(ctx context.Context) error {
-	const problem = "commands wait that %s cannot decrypt (%s); give each worker a Config.Cipher that has their key"
-	if why := in.Box.Trouble(); why != "" {
-		return fmt.Errorf(problem, "this process", why)
-	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	// Without a store there is no list, and other parts of an overview tell of an outage.
-	workers, _ := in.ListWorkers(ctx)
-	for _, w := range workers {
-		if w.Undecrypted != "" {
-			return fmt.Errorf(problem, fmt.Sprintf("the process %d on %s", w.PID, w.Host), w.Undecrypted)
+	refusal := <-checked
+	for i, q := range o.Queues {
+		if in.Transport.Store != nil && processErr == nil {
+			o.Queues[i].Consumers = consumersOf(q.Name, processes)
 		}
 	}
-	return nil
+	for i, timer := range o.Timers {
+		if timer.State != "stopped" && processErr == nil {
+			o.Timers[i].Problem = cmp.Or(in.hindrance(list[timer.Name].Queue, processes, refusal), timer.Problem)
+		}
+	}
+	outage := errors.Join(cmp.Or(controlErr, timerErr, processErr, clusterErr), queueErr)
+	o.Outages = lines(cmp.Or(outage, refusal))
+	o.Problems = append(o.Problems, o.Outages...)
+	o.Problems = append(o.Problems, lines(errors.Join(stranded, in.undecrypted(processes)))...)
+	return o
 }
 
 func lines(err error) []string {
@@ -175,25 +183,18 @@ func (in *Inspector) addCluster(ctx context.Context, o *report.Overview) error {
 	return err
 }
 
-// markUnserved gives a problem to each timer that should run, and whose queue nobody consumes.
-// Only such a worker sends its ticks.
-func (in *Inspector) markUnserved(ctx context.Context, shown []report.Timer, list control.Catalogue) (err error) {
-	var workers []wire.Worker
-	problem := "this process does not run it, and without a store it cannot tell of others"
-	if in.Transport.Store != nil && len(shown) > 0 {
-		problem = "no worker consumes its queue, so it does not tick"
-		if workers, err = in.ListWorkers(ctx); err != nil {
-			return err
+// Modes implements [observe.Inspector].
+func (in *Inspector) Modes(name string) map[string]string {
+	modes, switches := map[string]string{}, &in.Control.State().Value
+	for command, l := range in.Control.Catalogue(switches) {
+		if name != control.All && name != command && name != l.Service {
+			continue
+		}
+		if modes[command], _ = in.Control.Mode(switches, command, l.Service); l.Flow {
+			modes[command] = control.Queued
 		}
 	}
-	for i, timer := range shown {
-		queue := list[timer.Name].Queue
-		if timer.State != "stopped" && in.Workers(queue) == 0 &&
-			!slices.ContainsFunc(workers, func(w wire.Worker) bool { return slices.Contains(w.Queues, queue) }) {
-			shown[i].Problem = problem
-		}
-	}
-	return nil
+	return modes
 }
 
 func (in *Inspector) commands(list control.Catalogue, switches *wire.Control) ([]report.Command, []report.Sample) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 
 	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/internal/activity"
@@ -15,7 +14,6 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/history"
 	"github.com/asyncgen/asyncgen/runtime/internal/listing"
 	"github.com/asyncgen/asyncgen/runtime/internal/observe"
-	"github.com/asyncgen/asyncgen/runtime/internal/outcomes"
 	"github.com/asyncgen/asyncgen/runtime/internal/redact"
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
@@ -24,43 +22,7 @@ import (
 // A page stops searching after searchedPerRow commands for each that it has room for.
 const maxTotal, searchedPerRow = 10_000, 800
 
-func statusOf(e backlog.Entry, workers []wire.Worker) report.Status {
-	s := report.Status{
-		ID: e.ID, Command: e.Command, Queue: e.Queue, State: e.State, Arguments: string(e.Payload), Keys: e.Keys,
-		Error:    e.LastError,
-		Attempts: e.Attempts, WaitsFor: e.WaitsFor, Behind: e.Behind, Batch: e.Batch, SentAt: e.Sent, DueAt: e.Due,
-		Steerable: !e.Cancelled, Trail: e.Trail,
-	}
-	findWorker(&s, workers)
-	return s
-}
-
-// findWorker reports whether one says that it runs the command.
-func findWorker(s *report.Status, workers []wire.Worker) bool {
-	for _, w := range workers {
-		at := slices.IndexFunc(w.Running, func(try wire.Try) bool { return try.ID == s.ID })
-		if at >= 0 && cmp.Or(s.State, wire.Running) == wire.Running {
-			try := w.Running[at]
-			s.State = wire.Running
-			s.Command = cmp.Or(s.Command, try.Command)
-			s.Queue = try.Queue
-			s.Attempts = try.Attempt
-			s.StartedAt = try.Started
-			s.Worker = &report.Worker{
-				ID:        w.ID,
-				Host:      w.Host,
-				PID:       w.PID,
-				Build:     w.Build,
-				Queues:    w.Queues,
-				Busy:      w.Busy,
-				StartedAt: w.Started,
-				LastSeen:  w.Seen,
-			}
-			return true
-		}
-	}
-	return false
-}
+const maxSignals = 200
 
 // Backlog returns a page of the commands that have not finished.
 func (in *Inspector) Backlog(
@@ -75,9 +37,7 @@ func (in *Inspector) Backlog(
 	paged := q
 	paged.Cursor, paged.Limit = cursor, limit
 	found, err := b.List(ctx, paged)
-	for _, e := range found.Entries {
-		page.Commands = append(page.Commands, statusOf(e, found.Workers))
-	}
+	page.Commands = statusesOf(found)
 	page.Previous = found.Previous
 	page.Next = found.Next
 	page.Partial = found.Partial
@@ -91,63 +51,24 @@ func (in *Inspector) Backlog(
 	return page, redact.Error(err)
 }
 
-// CountBacklog returns the number of commands that a change would select.
-func (in *Inspector) CountBacklog(ctx context.Context, f report.Filter) (n int, err error) {
+// CountBacklog implements [observe.Inspector].
+func (in *Inspector) CountBacklog(
+	ctx context.Context, f report.Filter, exact bool,
+) (selected report.Count, callbacks int, err error) {
 	b, err := in.OpenBacklog(ctx)
-	if err == nil {
-		var stored report.Count
-		stored, err = b.CountStored(ctx, backlog.Query{Filter: f}, false, 0)
-		n = stored.N
+	if err != nil {
+		return selected, 0, redact.Error(err)
 	}
-	return n, redact.Error(err)
-}
-
-// Track tells all that the store knows of a command: from its row or the history, and the worker that runs it.
-func (in *Inspector) Track(ctx context.Context, id string) (report.Status, error) {
-	if in.Transport.Store == nil {
-		return report.Status{}, outcomes.ErrNotFound
+	q, upTo := backlog.Query{Filter: f}, 0
+	if !exact {
+		q.Within, upTo = maxCounted, maxCounted
 	}
-	status := report.Status{ID: id}
-	o, err := in.Outcomes.LookUp(ctx, in.Queue, id)
-	if err == nil {
-		status = in.statusIn(o)
-	} else if !errors.Is(err, outcomes.ErrNotFound) {
-		return report.Status{}, err
+	selected, err = b.CountStored(ctx, q, false, upTo)
+	if err != nil {
+		return selected, 0, redact.Error(err)
 	}
-	b, failure := in.OpenBacklog(ctx)
-	byID := backlog.Query{Filter: report.Filter{ID: id}, Limit: 1}
-	var found backlog.Page
-	if failure == nil {
-		found, failure = b.List(ctx, byID)
-	}
-	switch {
-	case failure != nil:
-		return report.Status{}, redact.Error(failure)
-	case len(found.Entries) > 0 && !wire.IsFinal(status.State):
-		started := status.StartedAt
-		status = statusOf(found.Entries[0], found.Workers)
-		status.StartedAt = cmp.Or(status.StartedAt, started)
-		return status, nil
-	}
-	ended, failure := history.History{Service: b.Service}.List(ctx, byID)
-	switch {
-	case failure != nil:
-		return report.Status{}, redact.Error(failure)
-	case len(ended.Items) > 0:
-		return endedStatus(ended.Items[0]), nil
-	case findWorker(&status, found.Workers):
-	case err != nil:
-		return report.Status{}, err
-	}
-	return status, nil
-}
-
-func endedStatus(e history.Entry) report.Status {
-	return report.Status{
-		ID: e.ID, Command: e.Command, Queue: e.Queue, Batch: e.Batch, State: e.State, Attempts: e.Attempts,
-		Arguments: string(e.Payload), Result: string(e.Result), Error: e.Error,
-		SentAt: e.Sent, StartedAt: e.Started, FinishedAt: e.Ended, Trail: e.Trail,
-	}
+	callbacks, err = b.CountCallbacks(ctx, q, maxTotal)
+	return selected, callbacks, redact.Error(err)
 }
 
 // History returns a page of the commands that have ended.
@@ -157,10 +78,10 @@ func (in *Inspector) History(ctx context.Context, q observe.Query) (report.Histo
 	if err != nil {
 		return page, redact.Error(err)
 	}
+	q.Within = searchedPerRow * cmp.Or(q.Limit, listing.DefaultPage)
 	found, err := history.History{Service: service}.List(ctx, q)
-	for _, e := range found.Items {
-		page.Commands = append(page.Commands, endedStatus(e))
-	}
+	page.Commands = endedStatuses(found.Items)
+	page.Searching = found.Searching
 	page.Previous = found.Previous
 	page.Next = found.Next
 	return page, redact.Error(err)
@@ -175,31 +96,6 @@ func (in *Inspector) CountErasable(ctx context.Context, index, key string) (n in
 	return n, redact.Error(err)
 }
 
-func (in *Inspector) statusIn(o *wire.Outcome) report.Status {
-	isEncrypted := in.Box.DecryptOutcome(o) != nil
-	if isEncrypted {
-		o.Arguments = nil
-	}
-	s := report.Status{
-		ID:        o.ID,
-		Command:   o.Command,
-		State:     o.State,
-		Arguments: string(o.Arguments),
-		Attempts:  o.Attempts,
-		Steerable: !o.Final(),
-		Trail:     report.Trail{Encrypted: isEncrypted},
-		SentAt:    o.Sent, DueAt: o.Due, StartedAt: o.Started, FinishedAt: o.Finished,
-	}
-	if s.State == wire.Succeeded {
-		// Beside an error, a result is most often the zero value.
-		s.Result = string(o.Result)
-	}
-	if o.Error != nil {
-		s.Error = redact.Text(o.Error.Text)
-	}
-	return s
-}
-
 // Gates lists the held sequences and the busy limits.
 func (in *Inspector) Gates(ctx context.Context) (gates report.Gates, err error) {
 	b, err := in.OpenBacklog(ctx)
@@ -207,6 +103,16 @@ func (in *Inspector) Gates(ctx context.Context) (gates report.Gates, err error) 
 		gates, err = b.Gates(ctx)
 	}
 	return gates, redact.Error(err)
+}
+
+// Signals lists the first of those that wait.
+func (in *Inspector) Signals(ctx context.Context) (report.Commands, error) {
+	b, err := in.OpenBacklog(ctx)
+	var found backlog.Page
+	if err == nil {
+		found, err = b.Signals(ctx, nil, maxSignals)
+	}
+	return report.Commands{Commands: statusesOf(found), Partial: len(found.Entries) == maxSignals}, redact.Error(err)
 }
 
 // Batches returns one batch, or else a page of them.

@@ -23,13 +23,16 @@ func (in *Inspector) Queues(ctx context.Context) ([]report.Queue, *report.Outbox
 	var queues []report.Queue
 	for _, name := range in.Control.Queues(&state.Value) {
 		q := report.Queue{
-			Name:    name,
-			Topic:   wire.Topic(in.Queue, name),
-			Paused:  state.Paused(name),
-			Workers: in.Workers(name),
+			Name:   name,
+			Topic:  wire.Topic(in.Queue, name),
+			Paused: state.Paused(name),
 		}
+		q.Workers, q.Busy = in.Workers(name)
 		c.queue = driver.Depth{}
 		q.Waiting, q.Delayed, q.Running = c.count(ctx, t.Backend, q.Topic)
+		if n := c.queue.Consumers; n != nil {
+			q.Consumers = &report.Consumers{Processes: *n}
+		}
 		inBroker := cmp.Or(q.Waiting, report.Exactly(1)).N
 		if !t.Backend.InStore && in.Routes.HasCallbacks(name) {
 			waiting, _, running := c.count(ctx, t.Backend, wire.CallbackTopic(q.Topic))
@@ -151,6 +154,7 @@ func (c *counter) count(
 		c.queue.Holding = 0
 	default:
 		c.queue.Oldest = max(c.queue.Oldest, d.Oldest)
+		c.queue.Consumers = d.Consumers
 	}
 	figure := func(n int, more bool) *report.Count {
 		if more || n < 0 {

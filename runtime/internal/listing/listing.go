@@ -5,6 +5,7 @@ package listing
 import (
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -84,7 +85,7 @@ func (s *Service) check(q Query) error {
 		return Refuse("Until is before Since")
 	case q.Index != "":
 		return s.checkIndex(q.Index, q.Key)
-	case q.Key == "":
+	case q.Key == "" || q.AnyCommand:
 	case q.Command == "":
 		return Refuse("a Key with no Index is that of a command's mark, so it needs a Command")
 	case known && !l.HasKey():
@@ -94,14 +95,29 @@ func (s *Service) check(q Query) error {
 	return nil
 }
 
-func (s *Service) checkIndex(index, key string) error {
-	var names []string
-	for _, l := range s.Commands {
+// IndexNames returns those of some commands, in order.
+func IndexNames(commands map[string]wire.Listing) (names []string) {
+	for _, l := range commands {
 		for _, known := range command.IndexesOf(l) {
 			names = append(names, known.Name)
 		}
 	}
 	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// KeyedCommands returns the present and earlier names of those whose marks name a key.
+func (s *Service) KeyedCommands() (names []string) {
+	for _, name := range slices.Sorted(maps.Keys(s.Commands)) {
+		if l := s.Commands[name]; l.HasKey() {
+			names = append(append(names, name), strings.Fields(l.Was)...)
+		}
+	}
+	return names
+}
+
+func (s *Service) checkIndex(index, key string) error {
+	names := IndexNames(s.Commands)
 	switch index = wire.Cut(index, wire.MaxID); {
 	case len(names) == 0:
 		return Refuse("there is no index %q, since no command that this process or a worker has registered "+

@@ -186,14 +186,15 @@ func (s *Store) Reschedule(ctx context.Context, f driver.Filter, due time.Time) 
 		if !waits || r.State == driver.InBroker || r.WaitKey != "" && r.KeepsItsTime(r.message().Metadata) {
 			return false
 		}
-		if to, moves := r.Rescheduled(s.micros(), at); moves {
+		to, moves := r.Rescheduled(s.micros(), at)
+		if moves {
 			md := r.message().Metadata
 			wire.SetTime(md, wire.Due, due)
 			to.SetExpires(md)
 			r.Row = to
 			r.metadata = encode(md)
 		}
-		return true
+		return moves || !f.OnlyMoved
 	})
 }
 

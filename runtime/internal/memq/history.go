@@ -161,6 +161,21 @@ func (s *Store) ListEnded(
 	return page, context.Cause(s.life)
 }
 
+// Horizon implements [driver.Store].
+func (s *Store) Horizon(_ context.Context, f driver.HistoryFilter, from driver.Place, n int) (int64, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, e := range slices.Backward(s.history.all) {
+		if e.Compare(from) >= 0 || !f.HasKind(e.Kind) || !f.HasTime(e.Due) {
+			continue
+		}
+		if n--; n < 0 {
+			return e.Due, nil
+		}
+	}
+	return 0, context.Cause(s.life)
+}
+
 // CountEnded implements [driver.Store].
 func (s *Store) CountEnded(_ context.Context, f driver.HistoryFilter) (n int, err error) {
 	s.mu.Lock()

@@ -3,6 +3,7 @@ package memq
 import (
 	"context"
 	"maps"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -187,6 +188,14 @@ func (s *Store) Scan(_ context.Context, prefix, after string, limit int) (found 
 	}
 	slices.SortFunc(found, func(a, b driver.Record) int { return strings.Compare(a.Key, b.Key) })
 	return found[:min(limit, len(found))], context.Cause(s.life)
+}
+
+// ScanBack implements [driver.Store].
+func (s *Store) ScanBack(ctx context.Context, prefix, upTo string, limit int) ([]driver.Record, error) {
+	found, err := s.Scan(ctx, prefix, "", math.MaxInt)
+	found = slices.DeleteFunc(found, func(r driver.Record) bool { return r.Key > upTo })
+	slices.Reverse(found)
+	return found[:min(limit, len(found))], err
 }
 
 // Await implements [driver.Store].

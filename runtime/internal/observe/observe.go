@@ -16,7 +16,7 @@ import (
 var (
 	// ErrUnknownName matches the error for a command, service, timer or queue that does not exist.
 	ErrUnknownName = errors.New("unknown name")
-	// ErrBadQuery matches the error for a query of dead letters, the backlog or the history that can never succeed.
+	// ErrBadQuery matches the error for a query, or for the numbers of a limit, that can never be accepted.
 	ErrBadQuery = errors.New("bad query")
 )
 
@@ -30,6 +30,14 @@ func (lackingError) Is(target error) bool { return target == ErrLacking }
 // Lacking has err match [ErrLacking].
 func Lacking(err error) error { return lackingError{err} }
 
+type invalidError struct{ error }
+
+func (invalidError) Is(target error) bool { return target == ErrBadQuery }
+func (e invalidError) Unwrap() error      { return e.error }
+
+// Invalid has err match [ErrBadQuery].
+func Invalid(err error) error { return invalidError{err} }
+
 // Query asks for some of the backlog, the dead letters or the history, as async.HistoryQuery describes.
 type Query struct {
 	report.Filter
@@ -38,6 +46,8 @@ type Query struct {
 	Limit        int
 	// Within, unless it is zero, ends a search after so many commands of one place, so that it takes little time.
 	Within int
+	// AnyCommand lets a Key with no Index be that of any command.
+	AnyCommand bool
 }
 
 // DeadLetters is those of a service. Each change returns how many it has made, also with an error.
@@ -71,6 +81,9 @@ type Summary struct {
 	Service          string
 	Scopes           report.Scopes
 	Commands, Queues []string
+	// Indexes names those of all commands. HasSignals says that a command is a signal.
+	Indexes    []string
+	HasSignals bool
 	// Stored says that there is a store.
 	Stored bool
 }
@@ -81,13 +94,25 @@ type Inspector interface {
 	Overview(ctx context.Context) report.Overview
 	Queues(ctx context.Context) ([]report.Queue, *report.Outbox, error)
 	// Track tells what the store knows of any command.
-	Track(ctx context.Context, id string) (report.Status, error)
+	Track(ctx context.Context, id string) (report.Story, error)
+	// Modes has the mode of each command that a switch's name stands for.
+	Modes(name string) map[string]string
 	// These need a store.
+	// Relate adds a command's children, and a workflow's steps and signals.
+	Relate(ctx context.Context, story *report.Story) error
+	// Search finds the commands that have a text as the value of an index, or as a key.
+	Search(ctx context.Context, text, cursor string) (report.SearchPage, error)
+	Signals(ctx context.Context) (report.Commands, error)
+	Processes(ctx context.Context) (report.Workers, error)
+	// MarkUnserved gives a problem to each of some schedules whose ticks cannot run.
+	MarkUnserved(ctx context.Context, schedules []report.Schedule) error
 	History(ctx context.Context, q Query) (report.HistoryPage, error)
 	// CountErasable returns how many commands an erasure would reach.
 	CountErasable(ctx context.Context, index, key string) (int, error)
 	Backlog(ctx context.Context, f report.Filter, cursor string, limit int) (report.BacklogPage, error)
-	CountBacklog(ctx context.Context, f report.Filter) (int, error)
+	// CountBacklog counts the commands that a change would select, and the callbacks that match and would stay.
+	// Unless it is to be exact, it stops after a short time.
+	CountBacklog(ctx context.Context, f report.Filter, exact bool) (selected report.Count, callbacks int, err error)
 	Gates(ctx context.Context) (report.Gates, error)
 	Batches(ctx context.Context, id, cursor string) (report.BatchPage, error)
 	// Activity needs a durable one.
@@ -97,6 +122,15 @@ type Inspector interface {
 	// Ready reports why the bus cannot do its work now.
 	Ready(ctx context.Context) error
 	Logger() *slog.Logger
+}
+
+// Console is an [Inspector], with the changes of which the admin page needs to know more than a bus's methods tell.
+type Console interface {
+	Inspector
+	// RunNow makes commands due, and counts those that were not.
+	RunNow(ctx context.Context, f report.Filter) (int, error)
+	// FireAll returns the error of each timer and schedule, which is nil if that has sent its tick.
+	FireAll(ctx context.Context) (map[string]error, error)
 }
 
 // Observer is told what a bus does.
@@ -170,6 +204,7 @@ type End struct {
 // TrailOf returns that of a message. isEncrypted says that its arguments cannot be shown.
 func TrailOf(md message.Metadata, isEncrypted bool) report.Trail {
 	trail := report.Trail{Parent: md[wire.Parent], Indexes: wire.IndexesIn(md), Encrypted: isEncrypted}
+	trail.Replays = wire.Count(md, wire.Replays)
 	for _, try := range wire.FailuresIn(md) {
 		trail.Failures = append(trail.Failures, report.Failure(try))
 	}

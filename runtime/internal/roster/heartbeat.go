@@ -23,6 +23,8 @@ const (
 // Worker is the consuming half of a bus.
 type Worker interface {
 	Queues() []string
+	// Workers has its number for each of those.
+	Workers() map[string]int
 	Running() []wire.Try
 	Limited() []string
 	Undecrypted() string
@@ -67,6 +69,7 @@ func (r *Roster) Join(w Worker, peers *Peers, interrupt <-chan struct{}) {
 		wire.Worker{ID: r.cfg.ID, PID: os.Getpid(), Build: build(), Queues: w.Queues(), Started: r.cfg.Transport.Now()},
 	}
 	s.fixed.Host, _ = os.Hostname()
+	s.fixed.Workers = w.Workers()
 	s.fixed.Callbacks = peers.ownCallbacks()
 	s.fixed.Commands = peers.ownCommands()
 	r.self.Store(s)
@@ -107,7 +110,7 @@ func (r *Roster) keepBeating(s *self, written func()) {
 		w := s.report(t.Now())
 		same := w.Busy == last.Busy && slices.Equal(w.Running, last.Running) && slices.Equal(w.Limited, last.Limited) &&
 			slices.Equal(w.Heard, last.Heard) && (w.Undecrypted == "") == (last.Undecrypted == "")
-		if (!same || w.Seen.Sub(last.Seen) >= beat) && write(r.cfg.Life, &w, r.cfg.Timeout) == nil {
+		if (!same || w.Seen.Sub(last.Seen) >= beatOf(&w)) && write(r.cfg.Life, &w, r.cfg.Timeout) == nil {
 			last = w
 		}
 		written()

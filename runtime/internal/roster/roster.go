@@ -24,6 +24,8 @@ import (
 const (
 	// A worker writes its record every beat, and within a look of any change. It is alive for aliveFor after that.
 	look, beat, aliveFor = time.Second, 10 * time.Second, 45 * time.Second
+	// One that runs commands writes every busyBeat. It is silent once it has missed its beat by so much.
+	busyBeat, slack = 2 * time.Second, 6 * time.Second
 	// absence is how long a queue may have no worker. A record is kept for longer, to tell.
 	absence, keep = time.Minute, 2 * time.Minute
 )
@@ -90,10 +92,22 @@ func (r *Roster) List(ctx context.Context, service string) ([]wire.Worker, error
 	all, err := r.read(ctx, service)
 	now := r.cfg.Transport.Now()
 	all = slices.DeleteFunc(all, func(w wire.Worker) bool { return w.Stopped || now.Sub(w.Seen) > aliveFor })
+	for i := range all {
+		if w := &all[i]; now.Sub(w.Seen) > beatOf(w)+slack {
+			w.Silent, w.Busy, w.Running = true, 0, nil
+		}
+	}
 	slices.SortFunc(all, func(a, b wire.Worker) int {
 		return cmp.Or(a.Started.Compare(b.Started), cmp.Compare(a.ID, b.ID))
 	})
 	return all, err
+}
+
+func beatOf(w *wire.Worker) time.Duration {
+	if w.Busy > 0 {
+		return busyBeat
+	}
+	return beat
 }
 
 // read returns those that have lately stopped or vanished too.

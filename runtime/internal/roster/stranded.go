@@ -114,7 +114,11 @@ func (r *Roster) Stranded(ctx context.Context, queues []string) error {
 		if v, err := r.judge(ctx, all[topic]); err != nil {
 			return errors.Join(append(errs, fmt.Errorf("look for the workers of %s: %w", topic, err))...)
 		} else if v == unserved {
-			errs = append(errs, fmt.Errorf("the queue %s has commands, and has had no worker for a minute", topic))
+			name := all[topic].queue
+			if service := all[topic].service; service != r.cfg.Queue {
+				name += " of the service " + service
+			}
+			errs = append(errs, fmt.Errorf("the queue %s has commands, and has had no worker for a minute", name))
 		}
 	}
 	return errors.Join(errs...)

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -17,10 +18,13 @@ import (
 
 const pageSize = 100
 
+// firstPage is a cursor that is not empty, and that no escaped name is.
+const firstPage = "/"
+
 // Page is as async.SchedulePage describes it.
 type Page struct {
-	Entries []Entry
-	Next    string
+	Entries        []Entry
+	Previous, Next string
 }
 
 // Entry is a schedule. Trouble is why its next tick may not be sent, or nil.
@@ -34,6 +38,9 @@ type Entry struct {
 // List returns a page of the schedules in the order of their keys.
 func (ss *Schedules) List(ctx context.Context, cursor string) (page Page, err error) {
 	prefix := wire.ScheduleKey(ss.Queue, "")
+	if cursor == firstPage {
+		cursor = ""
+	}
 	if name, err := url.PathUnescape(cursor); err != nil || wire.ScheduleKey(ss.Queue, name) != prefix+cursor {
 		return page, fmt.Errorf("%w: %w", observe.ErrBadQuery, driver.ErrBadCursor)
 	}
@@ -63,6 +70,34 @@ func (ss *Schedules) List(ctx context.Context, cursor string) (page Page, err er
 		return Page{}, err
 	}
 	return page, nil
+}
+
+// Previous returns the cursor of the page before that of a cursor, or "" if there is none.
+func (ss *Schedules) Previous(ctx context.Context, cursor string) (string, error) {
+	if cursor == "" || cursor == firstPage {
+		return "", nil
+	}
+	ctx, cancel := driver.WithDefaultTimeout(ctx, ss.Records.Timeout)
+	defer cancel()
+	prefix := wire.ScheduleKey(ss.Queue, "")
+	// Schedules that were removed may still have a record.
+	for limit := 2 * pageSize; ; limit *= 4 {
+		found, err := ss.Store.ScanBack(ctx, prefix, prefix+cursor, limit)
+		isAll := len(found) < limit
+		found = slices.DeleteFunc(found, func(r driver.Record) bool {
+			v, _ := records.Decode[wire.Schedule](r)
+			s := schedule{Timer: Timer{all: ss}, Versioned: v}
+			return !s.exists()
+		})
+		switch {
+		case err != nil:
+			return "", redact.Error(err)
+		case len(found) > pageSize:
+			return found[pageSize].Key[len(prefix):], nil
+		case isAll:
+			return firstPage, nil
+		}
+	}
 }
 
 // Orphans has an error for each command that has a schedule, and is not known. It reads one schedule of each command.

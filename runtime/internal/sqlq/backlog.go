@@ -47,6 +47,10 @@ func (e *Engine) selectRows(ctx context.Context, f driver.Filter) (s selection, 
 	case f.WaitKey != "":
 		s.filter = s.and(`wait_key BETWEEN $%[1]d AND $%[1]d AND wait_key <> ''`, f.WaitKey)
 		s.from, s.order, s.use = `{messages} {by wait}`, `wait_key, seq`, urgent
+	case f.Signals:
+		// The character after a slash is a zero.
+		s.filter = s.and(`wait_key > $%d AND wait_key < $%d AND wait_key <> ''`, wire.Signal+"/", wire.Signal+"0")
+		s.from, s.order, s.use = `{messages} {by wait}`, `wait_key, seq`, brief
 	case f.OverdueBy != 0:
 		s.filter = s.and(`expires_at > 0 AND expires_at <= {now} AND token = 0`)
 		s.from, s.order, s.use = `{messages} {by overdue}`, `expires_at, seq`, brief

@@ -145,6 +145,27 @@ func (e *Engine) CountEnded(ctx context.Context, f driver.HistoryFilter) (total 
 	return total, err
 }
 
+// Horizon implements [driver.Store]. Each list gets an equal share of the entries.
+func (e *Engine) Horizon(ctx context.Context, f driver.HistoryFilter, from driver.Place, n int) (at int64, err error) {
+	lists, err := e.listsOf(ctx, &f)
+	if err != nil || len(lists) == 0 {
+		return 0, err
+	}
+	m := merging{Engine: e}
+	c := m.beyond(filter{args: []any{nil}}.and(`ended >= $%d`, f.Since), from)
+	if f.Until != 0 {
+		c = c.and(`ended < $%d`, f.Until)
+	}
+	format := fmt.Sprint(m.format(`ended`, 1), ` OFFSET `, n/len(lists))
+	err = e.searchLists(ctx, lists, c, format, func(row Scanner) error {
+		var ended int64
+		err := row.Scan(&ended)
+		at = max(at, ended)
+		return err
+	})
+	return at, err
+}
+
 // merging is one call of ListEnded.
 type merging struct {
 	*Engine

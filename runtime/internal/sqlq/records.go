@@ -55,6 +55,13 @@ func (e *Engine) Scan(ctx context.Context, prefix, after string, limit int) (fou
 	return found, err
 }
 
+// ScanBack implements [driver.Store].
+func (e *Engine) ScanBack(ctx context.Context, prefix, upTo string, limit int) (found []driver.Record, err error) {
+	err = e.read(ctx, brief, selectRecords+`name > $1 AND name <= $2 ORDER BY name DESC LIMIT $3`,
+		[]any{prefix, upTo, limit}, CollectRecords(&found))
+	return found, err
+}
+
 // setInTx writes a record in the application's transaction, or fails with [driver.ErrConflict].
 func (e *Engine) setInTx(ctx context.Context, tx Tx, r driver.Record) (err error) {
 	var written bool

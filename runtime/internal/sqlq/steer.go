@@ -33,6 +33,8 @@ type steering struct {
 	count int
 	// only is a further condition on its rows.
 	only string
+	// onlyMoved leaves a row that stays as it is out of the count.
+	onlyMoved bool
 	// impatient says that a row which another transaction has is not worth waiting for.
 	impatient bool
 	// interrupting is set for a Cancel that may have to wait for the methods that it cancels.
@@ -130,10 +132,11 @@ func (s *steering) move(
 			if done[row.Seq] = true; !row.State.IsUnfinished() {
 				continue
 			}
-			if c, changed := next(row); changed {
+			c, changed := next(row)
+			if changed {
 				changes = append(changes, c)
 			}
-			if now = row.Now; !s.interrupted[row.Seq] {
+			if now = row.Now; !s.interrupted[row.Seq] && (changed || !s.onlyMoved) {
 				n++
 			}
 		}
@@ -221,6 +224,7 @@ func (e *Engine) Reschedule(ctx context.Context, f driver.Filter, due time.Time)
 	return e.steer(ctx, `NOT `+isAside, func(ctx context.Context, s *steering) error {
 		// With one time for all, the rows keep their order.
 		var at int64
+		s.onlyMoved = f.OnlyMoved
 		return s.moveWaiting(ctx, f, func(r *Row) (driver.Change, bool) {
 			if at == 0 {
 				at = r.Now + Micros(time.Until(due))

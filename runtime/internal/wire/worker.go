@@ -1,6 +1,9 @@
 package wire
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // WorkersPrefix starts the key of each [Worker] of a service. Its ID follows.
 func WorkersPrefix(queue string) string { return key(queue, "worker", "") }
@@ -12,9 +15,13 @@ type Worker struct {
 	PID   int    `json:"pid"`
 	Build string `json:"build"`
 	// Queues has those that it consumes, by [MainQueue] or their names.
-	Queues  []string  `json:"queues"`
-	Started time.Time `json:"started"`
-	Seen    time.Time `json:"seen"`
+	Queues []string `json:"queues"`
+	// Workers has its number for each of those.
+	Workers map[string]int `json:"workers,omitempty"`
+	Started time.Time      `json:"started"`
+	Seen    time.Time      `json:"seen"`
+	// Silent is not stored. It says that the record is overdue, so the process may have been killed.
+	Silent bool `json:"-"`
 	// Callbacks has the queue of each callback that it has registered, by the name of the
 	// command. Heard names the commands whose callbacks it queues for other workers.
 	Callbacks map[string]string `json:"callbacks,omitempty"`
@@ -31,6 +38,9 @@ type Worker struct {
 	// Undecrypted is why it could not decrypt a command in the last minute, or empty.
 	Undecrypted string `json:"undecrypted,omitempty"`
 }
+
+// Consumes reports whether it is known to consume a queue now.
+func (w Worker) Consumes(queue string) bool { return !w.Silent && slices.Contains(w.Queues, queue) }
 
 // Try is a command that a [Worker] runs.
 type Try struct {

@@ -238,6 +238,15 @@ func (c *Consumer) Drain() (err error) {
 	return err
 }
 
+// Workers returns their number for each of its queues.
+func (c *Consumer) Workers() map[string]int {
+	workers := map[string]int{}
+	for _, q := range c.queues {
+		workers[q.name] = q.limits.workers
+	}
+	return workers
+}
+
 // Running lists the commands whose methods have started, or are about to, the oldest first.
 func (c *Consumer) Running() []wire.Try { return c.running.list() }
 

@@ -18,8 +18,11 @@ import (
 
 // This file compares what a workflow asks for with what it had asked for.
 
+// HasDiverged starts the error of a workflow that differs from its journal.
+const HasDiverged = "the workflow has diverged: "
+
 func diverged(format string, args ...any) stop {
-	return stop{End: End{Diverged: "the workflow has diverged: " + fmt.Sprintf(format, args...)}}
+	return stop{End: End{Diverged: HasDiverged + fmt.Sprintf(format, args...)}}
 }
 
 // isAccepted reports a workflow that a person has replayed after it had diverged.

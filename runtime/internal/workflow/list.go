@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
@@ -20,6 +22,15 @@ type Listed struct {
 	Result                       []byte
 	Encrypted                    bool
 	Started, Due, Ended          time.Time
+	// Command is the name of its command or its signal, if it has one.
+	Command string
+	place   place
+}
+
+// IsNamedIn reports whether the error of a workflow that has diverged is about the step.
+func (l Listed) IsNamedIn(text string) bool {
+	_, rest, found := strings.Cut(text, fmt.Sprint("the step ", l.place))
+	return found && !strings.HasPrefix(rest, " (number ")
 }
 
 // List returns the steps of a workflow of this service or another, in the order in which they were recorded.
@@ -72,6 +83,11 @@ func (w *Workflows) findJournal(ctx context.Context, service, id string) (name s
 
 func (w *Workflows) listed(j *journal, s *step) Listed {
 	l := Listed{Name: s.Names[0], Kind: s.Kind, State: wire.Waiting, ID: s.ID, Started: s.Started, Due: s.Until}
+	l.place = s.place()
+	switch s.Kind {
+	case wire.StepSend, wire.StepSubmit, wire.StepCall, wire.StepAwait:
+		l.Command = slices.Concat(s.Commands, s.Names)[0]
+	}
 	switch {
 	case s.isErased():
 		l.State = wire.CancelledState

@@ -1,0 +1,109 @@
+package admin
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"net/http"
+	"time"
+
+	"github.com/asyncgen/asyncgen/internal/report"
+	"github.com/asyncgen/asyncgen/runtime/async"
+	"github.com/asyncgen/asyncgen/runtime/internal/wire"
+)
+
+func (h *handler) backlog(r *http.Request) (page report.BacklogPage, err error) {
+	f, err := h.filter(r)
+	size, badLimit := limit(r)
+	if err = cmp.Or(err, badLimit); err == nil {
+		page, err = h.inspect.Backlog(r.Context(), f, parameter(r, "cursor"), size)
+	}
+	h.showAll(page.Commands)
+	if err == nil && len(page.Commands) == 0 && page.Previous+page.Next == "" {
+		err = h.checkCommand(f.Command)
+	}
+	return page, err
+}
+
+func (h *handler) signals(r *http.Request) (report.Commands, error) {
+	found, err := h.inspect.Signals(r.Context())
+	h.showAll(found.Commands)
+	return found, err
+}
+
+func checkBacklogChange(c report.Change) error {
+	if c.Filter == (report.Filter{}) || c.Name+c.Mode+c.Cause != "" {
+		return misfit(`some of id, command, queue, state, index, key, batch and parent; the queue "*" selects all`)
+	}
+	return nil
+}
+
+// matchesNone returns the error, if that is one, for a change of the backlog that selects nothing.
+func (h *handler) matchesNone(c report.Change) error {
+	if c.ID != "" {
+		return refusal{http.StatusNotFound, "no command with that number is waiting now; it may have started or finished"}
+	}
+	return h.checkCommand(c.Command)
+}
+
+func (h *handler) askAboutBacklog(format string) asker {
+	return func(ctx context.Context, c report.Change, exact bool) (report.Answer, error) {
+		if err := checkBacklogChange(c); err != nil {
+			return report.Answer{}, err
+		}
+		selected, callbacks, err := h.inspect.CountBacklog(ctx, c.Filter, exact)
+		answer := counted(format, selected.N, "command")
+		switch {
+		case err != nil:
+		case selected.AtLeast:
+			answer = report.Answer{Message: fmt.Sprintf(format, "at least "+report.Plural(selected.N, "command"))}
+		case selected.N == 0:
+			answer.Message, err = "No command would change.", h.matchesNone(c)
+		case c.ID != "":
+			answer.Subject = h.subject(ctx, c.ID)
+		}
+		if callbacks > 0 {
+			answer.Message += fmt.Sprintf(" It leaves alone %s, since a callback tells of an end that has happened. "+
+				"To reach those, filter by their command's name.", report.Plural(callbacks, "matching callback"))
+		}
+		return answer, err
+	}
+}
+
+func (h *handler) cancel(ctx context.Context, c report.Change) (report.Answer, error) {
+	if err := checkBacklogChange(c); err != nil {
+		return report.Answer{}, err
+	}
+	n, err := h.bus.Backlog().Cancel(ctx, async.BacklogQuery{
+		ID: c.ID, Command: c.Command, Queue: c.Queue, State: async.State(c.State),
+		Index: c.Index, Key: c.Key, Parent: c.Parent, Batch: c.Batch,
+	})
+	if err == nil && n == 0 {
+		err = h.matchesNone(c)
+	}
+	return counted("Cancelled %s.", n, "command"), err
+}
+
+func (h *handler) runNow(ctx context.Context, c report.Change) (report.Answer, error) {
+	if err := checkBacklogChange(c); err != nil {
+		return report.Answer{}, err
+	}
+	// The change itself tells of any error.
+	before, _ := h.inspect.Backlog(ctx, c.Filter, "", 0)
+	now := time.Now()
+	n, err := h.inspect.RunNow(ctx, c.Filter)
+	answer := counted("Made %s due now.", n, "command")
+	for _, s := range before.Commands {
+		if n > 0 && s.DueAt.After(now) && s.State != wire.Waiting && len(answer.Follow) < maxFollowed {
+			answer.Follow = append(answer.Follow, s.ID)
+		}
+	}
+	switch {
+	case err != nil || n > 0:
+	case len(before.Commands) == 0 && before.Next == "":
+		err = h.matchesNone(c)
+	default:
+		answer.Message = "Nothing has changed: each is due already, is running, or waits for something else than its time."
+	}
+	return answer, err
+}
