@@ -35,7 +35,7 @@ func (r *Rig) TimeConsole(b *testing.B) {
 		n = r.Overview(bus).Queues[0].Dead.N
 	}
 	r.Must(bus.Close())
-	bus = r.Bus(async.Config{})
+	bus = r.customerBus(async.Config{}, nil)
 	for n := 0; n < waiting; n += dead {
 		r.Must(async.SendAll(r.Context(), bus, Jobs(n, n+dead)))
 	}
@@ -121,6 +121,5 @@ func (r *Rig) fillKeyedHistory(cfg async.Config, n int) {
 		books[i] = testjobs.CustomersBookCommand{Customer: fmt.Sprint(i), Note: fmt.Sprint("note ", i)}
 	}
 	r.Must(async.SendAll(r.Context(), bus, books))
-	r.expectNoRows(bus)
-	r.Must(bus.Close())
+	r.drainAndClose(bus)
 }

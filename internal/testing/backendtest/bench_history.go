@@ -30,12 +30,16 @@ func (r *Rig) FillHistory(n, every int) *async.Bus {
 		}
 		r.Must(async.SendAll(r.Context(), bus, mails))
 	}
+	r.drainAndClose(bus)
+	return r.customerBus(async.Config{}, nil)
+}
+
+func (r *Rig) drainAndClose(bus *async.Bus) {
 	r.Eventually("all have ended", func() bool {
 		page, err := bus.Backlog().List(r.Context(), query{Limit: 1})
 		return err == nil && len(page.Entries) == 0
 	})
 	r.Must(bus.Close())
-	return r.Bus(async.Config{})
 }
 
 // TimeHistory reports the median and the longest time of each kind of page, and then what it takes to erase the leaver.

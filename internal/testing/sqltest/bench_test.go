@@ -68,7 +68,7 @@ func (p *process) copyHistory(r *backendtest.Rig, copies int, joined string) {
 // BenchmarkConsole has ten million entries in the history.
 func BenchmarkConsole(b *testing.B) {
 	for b.Loop() {
-		r, p := site{database: testserver.PostgreSQL(b).Database(b)}.rig(b)
+		r, p := site{database: testserver.PostgreSQL(b).Database(b)}.dumped(b)
 		r.FillHistory(run, 100)
 		p.copyHistory(r, 100, `%s || '%d'`)
 		r.TimeConsole(b)
