@@ -156,7 +156,7 @@ func (e *Engine) Horizon(ctx context.Context, f driver.HistoryFilter, from drive
 	if f.Until != 0 {
 		c = c.and(`ended < $%d`, f.Until)
 	}
-	format := fmt.Sprint(m.format(`ended`, 1), ` OFFSET `, n/len(lists))
+	format := fmt.Sprint(`SELECT ended FROM (`, m.format(`ended`, 1), ` OFFSET `, n/len(lists), `) AS nth`)
 	err = e.searchLists(ctx, lists, c, format, func(row Scanner) error {
 		var ended int64
 		err := row.Scan(&ended)
