@@ -52,11 +52,9 @@ func (h *handler) askAboutBacklog(format string) asker {
 			return report.Answer{}, err
 		}
 		selected, callbacks, err := h.inspect.CountBacklog(ctx, c.Filter, exact)
-		answer := counted(format, selected.N, "command")
+		answer := askedAbout(format, selected)
 		switch {
-		case err != nil:
-		case selected.AtLeast:
-			answer = report.Answer{Message: fmt.Sprintf(format, "at least "+report.Plural(selected.N, "command"))}
+		case err != nil || selected.AtLeast:
 		case selected.N == 0:
 			answer.Message, err = "No command would change.", h.matchesNone(c)
 		case c.ID != "":

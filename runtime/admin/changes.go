@@ -170,6 +170,17 @@ func counted(format string, n int, noun string) report.Answer {
 	return report.Answer{Message: fmt.Sprintf(format, report.Plural(n, noun)), Count: &n}
 }
 
+// askedAbout is the question that puts some commands into a format. It has no count if that is only a lower bound.
+func askedAbout(format string, commands report.Count) report.Answer {
+	switch {
+	case !commands.AtLeast:
+		return counted(format, commands.N, "command")
+	case commands.N == 0:
+		return report.Answer{Message: fmt.Sprintf(format, "any that match in this long backlog")}
+	}
+	return report.Answer{Message: fmt.Sprintf(format, "at least "+report.Plural(commands.N, "command"))}
+}
+
 // misfit is the error for a body without the keys of its route.
 func misfit(keys string) error {
 	return badRequest("give " + keys + ", as a form or as JSON with that Content-Type")

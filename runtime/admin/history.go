@@ -55,21 +55,25 @@ func (h *handler) resend(ctx context.Context, c report.Change) (report.Answer, e
 	return report.Answer{Message: "Sent it again, as " + id + ".", ID: id}, err
 }
 
-// onErasable counts or erases the commands that have a value in an index.
-func onErasable(
-	ctx context.Context, c report.Change, format string, do func(ctx context.Context, index, key string) (int, error),
-) (report.Answer, error) {
+func checkErasure(c report.Change) error {
 	if c.Index == "" || c != (report.Change{Filter: report.Filter{Index: c.Index, Key: c.Key}}) {
-		return report.Answer{}, misfit("index and key")
+		return misfit("index and key")
 	}
-	n, err := do(ctx, c.Index, c.Key)
-	return counted(format, n, "command"), err
+	return nil
 }
 
 func (h *handler) erase(ctx context.Context, c report.Change) (report.Answer, error) {
-	return onErasable(ctx, c, "Erased %s.", h.bus.Erase)
+	if err := checkErasure(c); err != nil {
+		return report.Answer{}, err
+	}
+	n, err := h.bus.Erase(ctx, c.Index, c.Key)
+	return counted("Erased %s.", n, "command"), err
 }
 
-func (h *handler) askAboutErasing(ctx context.Context, c report.Change, _ bool) (report.Answer, error) {
-	return onErasable(ctx, c, "Erase %s, with all that is kept of each? This cannot be undone.", h.inspect.CountErasable)
+func (h *handler) askAboutErasing(ctx context.Context, c report.Change, exact bool) (report.Answer, error) {
+	if err := checkErasure(c); err != nil {
+		return report.Answer{}, err
+	}
+	selected, err := h.inspect.CountErasable(ctx, c.Index, c.Key, exact)
+	return askedAbout("Erase %s, with all that is kept of each? This cannot be undone.", selected), err
 }

@@ -71,6 +71,8 @@ type HistoryFilter struct {
 	// Since and Until bound the time of the end. Until itself is left out.
 	Since, Until int64
 	NoCallbacks  bool
+	// UpTo, unless it is zero, is where a count may stop.
+	UpTo int
 }
 
 // Kind is what the commands have in common that a database keeps in one list, in the order of their ends.

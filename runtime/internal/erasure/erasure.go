@@ -49,7 +49,8 @@ func (e Eraser) Erase(ctx context.Context, index, key string) (total int, err er
 	if err != nil {
 		return 0, err
 	}
-	total, err = e.erase(ctx, target{search.Entry(), search.Matches, search.Unindexed})
+	unindexed := func(ctx context.Context) ([]int64, error) { return search.Unindexed(ctx, true) }
+	total, err = e.erase(ctx, target{search.Entry(), search.Matches, unindexed})
 	if err == nil {
 		// No command that is left can answer a step any more.
 		err = e.Store.EraseEntries(ctx, e.Name, search.Entry())
@@ -86,7 +87,7 @@ func (e Eraser) eraseEnded(ctx context.Context, entry string) (int, error) {
 	if err != nil {
 		return called, err
 	}
-	n, err := e.countEnded(ctx, entry)
+	n, err := e.countEnded(ctx, entry, 0)
 	if err == nil {
 		err = e.Store.EraseEnded(ctx, e.Name, entry)
 	}
@@ -96,8 +97,8 @@ func (e Eraser) eraseEnded(ctx context.Context, entry string) (int, error) {
 	return called + n, nil
 }
 
-func (e Eraser) countEnded(ctx context.Context, entry string) (int, error) {
-	return e.Store.CountEnded(ctx, driver.HistoryFilter{Service: e.Name, Index: entry, NoCallbacks: true})
+func (e Eraser) countEnded(ctx context.Context, entry string, upTo int) (int, error) {
+	return e.Store.CountEnded(ctx, driver.HistoryFilter{Service: e.Name, Index: entry, NoCallbacks: true, UpTo: upTo})
 }
 
 func (e Eraser) eraseRows(ctx context.Context, entry string, also []int64) (n int, err error) {
@@ -168,16 +169,17 @@ func (e Eraser) emptyDoneMarks(ctx context.Context, ids []string) error {
 }
 
 // Count returns how many commands Erase would erase now, without those that their workflows have called.
-func (e Eraser) Count(ctx context.Context, index, key string) (int, error) {
+// Unless upTo is zero, it counts as a query does, and may stop there.
+func (e Eraser) Count(ctx context.Context, index, key string, upTo int) (int, error) {
 	search, err := e.Search(index, key)
 	if err != nil {
 		return 0, err
 	}
-	f := driver.Filter{Part: driver.All, Match: driver.Match{Index: search.Entry()}, NoCallbacks: true}
-	if f.Also, err = search.Unindexed(ctx); err != nil {
+	f := driver.Filter{Part: driver.All, Match: driver.Match{Index: search.Entry()}, NoCallbacks: true, UpTo: upTo}
+	if f.Also, err = search.Unindexed(ctx, upTo == 0); err != nil {
 		return 0, err
 	}
-	total, err := e.countEnded(ctx, search.Entry())
+	total, err := e.countEnded(ctx, search.Entry(), upTo)
 	for _, f.Topic = range e.Topics(e.Queues) {
 		if err != nil {
 			break

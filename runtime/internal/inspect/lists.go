@@ -22,7 +22,8 @@ import (
 // A page stops searching after searchedPerRow commands for each that it has room for.
 const maxTotal, searchedPerRow = 10_000, 800
 
-const maxSignals = 200
+// maxErasable is where the question before an erasure stops counting.
+const maxSignals, maxErasable = 200, 5000
 
 // Backlog returns a page of the commands that have not finished.
 func (in *Inspector) Backlog(
@@ -61,7 +62,7 @@ func (in *Inspector) CountBacklog(
 	}
 	q, upTo := backlog.Query{Filter: f}, 0
 	if !exact {
-		q.Within, upTo = maxCounted, maxCounted
+		q.Within, upTo = searchedPerRow*listing.DefaultPage, maxCounted
 	}
 	selected, err = b.CountStored(ctx, q, false, upTo)
 	if err != nil {
@@ -87,13 +88,18 @@ func (in *Inspector) History(ctx context.Context, q observe.Query) (report.Histo
 	return page, redact.Error(err)
 }
 
-// CountErasable returns how many commands an erasure would reach.
-func (in *Inspector) CountErasable(ctx context.Context, index, key string) (n int, err error) {
+// CountErasable implements [observe.Inspector].
+func (in *Inspector) CountErasable(ctx context.Context, index, key string, exact bool) (c report.Count, err error) {
+	upTo := maxErasable
+	if exact {
+		upTo = 0
+	}
 	service, err := in.OpenService(ctx)
 	if err == nil {
-		n, err = erasure.Eraser{Service: service}.Count(ctx, index, key)
+		c.N, err = erasure.Eraser{Service: service}.Count(ctx, index, key, upTo)
 	}
-	return n, redact.Error(err)
+	c.AtLeast = !exact && c.N >= upTo
+	return c, redact.Error(err)
 }
 
 // Gates lists the held sequences and the busy limits.

@@ -74,7 +74,7 @@ func (s *Service) Select(ctx context.Context, q Query) (sel Selection, err error
 	}
 	sel.Match.Index = wire.IndexEntry(q.Index, wire.KeyText(q.Key))
 	if s.Store != nil {
-		sel.Also, err = s.search(q.Index, q.Key).rows(ctx, false)
+		sel.Also, err = s.search(q.Index, q.Key).Unindexed(ctx, false)
 	}
 	return sel, err
 }

@@ -86,12 +86,11 @@ func (s *Search) Matches(msg *message.Message) (bool, error) {
 	return wire.KeyText(indexes.InJSON(arguments)[indexes.Find(s.index)]) == s.text, nil
 }
 
-// Unindexed returns the numbers of all rows that have the value, and not its entry.
-func (s *Search) Unindexed(ctx context.Context) ([]int64, error) { return s.rows(ctx, true) }
-
-// rows is Unindexed. Unless it is to be exact, it passes over rows that it cannot decrypt. It then also reads only
+// Unindexed returns the numbers of the rows that have the value, and not its entry.
+//
+// Unless it is to be exact, it passes over rows that it cannot decrypt. It then also reads only
 // those of other languages for a while, after a reading of all rows has found no others.
-func (s *Search) rows(ctx context.Context, exact bool) ([]int64, error) {
+func (s *Search) Unindexed(ctx context.Context, exact bool) ([]int64, error) {
 	ctx = driver.WithTx(ctx, nil)
 	service, began := s.service, time.Now()
 	scanKey := service.Name + " " + s.index

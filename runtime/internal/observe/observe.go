@@ -107,8 +107,8 @@ type Inspector interface {
 	// MarkUnserved gives a problem to each of some schedules whose ticks cannot run.
 	MarkUnserved(ctx context.Context, schedules []report.Schedule) error
 	History(ctx context.Context, q Query) (report.HistoryPage, error)
-	// CountErasable returns how many commands an erasure would reach.
-	CountErasable(ctx context.Context, index, key string) (int, error)
+	// CountErasable returns how many commands an erasure would reach. It takes exact as CountBacklog does.
+	CountErasable(ctx context.Context, index, key string, exact bool) (report.Count, error)
 	Backlog(ctx context.Context, f report.Filter, cursor string, limit int) (report.BacklogPage, error)
 	// CountBacklog counts the commands that a change would select, and the callbacks that match and would stay.
 	// Unless it is to be exact, it stops after a short time.

@@ -135,7 +135,11 @@ func (e *Engine) CountEnded(ctx context.Context, f driver.HistoryFilter) (total 
 	if err != nil {
 		return 0, err
 	}
-	const format = `SELECT count(*) FROM (SELECT 1 AS one FROM %s {in order of ends}) AS counted`
+	format := `SELECT count(*) FROM (SELECT 1 AS one FROM %s {in order of ends}`
+	if f.UpTo > 0 {
+		format += fmt.Sprint(` LIMIT `, f.UpTo)
+	}
+	format += `) AS counted`
 	err = e.searchLists(ctx, lists, conditionOf(&f), format, func(row Scanner) error {
 		var n int
 		err := row.Scan(&n)
