@@ -61,7 +61,8 @@ func TestStepsSignalsAndLimits(t *testing.T) {
 	id := o.Launch(shop, "a", 7).ID()
 	o.Must(shop.Packed(t.Context(), "a", "box"))
 	o.AwaitWaiting(shop.Bus, async.BacklogQuery{ID: id}, "sleep", 1)
-	o.ctl("track "+id, 0, `(?s)charge +call +succeeded .* 14\nnap +sleep +waiting.*wait for it:.*box.*has sent:.*charge`)
+	o.ctl("track "+id, 0,
+		`(?s)charge +call +succeeded .* 14\nnap +sleep +waiting.*wait for it:.*box.*has sent:.*charge`)
 	o.ctl("signals", 0, `packed +queued .*box`)
 	o.ctl("queues", 0, "16 workers in 1 process")
 

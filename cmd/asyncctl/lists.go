@@ -169,7 +169,7 @@ func (p *printer) activity(period report.Period) {
 			numbers(a.Sent, a.Succeeded, a.Rejected, a.Failed, a.Dead)...)...)
 	}
 	if len(period.History) > 1 {
-		p.row("This covers the whole cluster since " + stamp(period.History[0].From) + ". The rate is that of the last " +
-			period.Recent() + ".")
+		p.row("This covers the whole cluster since " + stamp(period.History[0].From) + ".")
+		p.row("The rate is that of the last " + period.Recent() + ".")
 	}
 }

@@ -111,7 +111,8 @@ func (o *options) request(words []string, is func(pattern string, flags ...strin
 		return get("search", as((*printer).search), "q", words[1])
 	case is("signals"):
 		return get("signals", as((*printer).signals))
-	case is("limit _", "key at-once rate burst") && o.numbers != report.Numbers{} || is("limit _", "key remove") && o.remove:
+	case is("limit _", "key at-once rate burst") && o.numbers != report.Numbers{},
+		is("limit _", "key remove") && o.remove:
 		change := &report.Change{Name: words[1], Filter: o.filter, Numbers: o.numbers}
 		return request{route: "limits/set", change: change, show: as((*printer).answer)}
 	case is("track _"):

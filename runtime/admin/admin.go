@@ -68,7 +68,8 @@ func New(bus *async.Bus, cfg Config) (http.Handler, error) {
 	if err != nil {
 		return nil, fmt.Errorf("admin: %w", err)
 	}
-	h := &handler{Config: cfg, bus: bus, inspect: inspect, service: inspect.Summary().Service, routes: map[string]route{}}
+	h := &handler{Config: cfg, bus: bus, inspect: inspect, routes: map[string]route{}}
+	h.service = inspect.Summary().Service
 	h.addPages()
 	h.addReads()
 	h.addChanges()

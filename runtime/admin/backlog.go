@@ -41,7 +41,10 @@ func checkBacklogChange(c report.Change) error {
 // matchesNone returns the error, if that is one, for a change of the backlog that selects nothing.
 func (h *handler) matchesNone(c report.Change) error {
 	if c.ID != "" {
-		return refusal{http.StatusNotFound, "no command with that number is waiting now; it may have started or finished"}
+		return refusal{
+			http.StatusNotFound,
+			"no command with that number is waiting now; it may have started or finished",
+		}
 	}
 	return h.checkCommand(c.Command)
 }
@@ -101,7 +104,7 @@ func (h *handler) runNow(ctx context.Context, c report.Change) (report.Answer, e
 	case len(before.Commands) == 0 && before.Next == "":
 		err = h.matchesNone(c)
 	default:
-		answer.Message = "Nothing has changed: each is due already, is running, or waits for something else than its time."
+		answer.Message = "Nothing has changed: each is due already, runs, or waits for something other than a time."
 	}
 	return answer, err
 }

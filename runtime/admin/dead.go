@@ -86,17 +86,10 @@ func (h *handler) onDead(
 func (h *handler) askAboutDead(format string) asker {
 	return func(ctx context.Context, c report.Change, exact bool) (report.Answer, error) {
 		count := observe.DeadLetters.Count
-		var cause *report.Cause
-		if c.Cause != "" {
-			// The count tells of any error.
-			all, _ := h.inspect.Causes(ctx)
-			if at := slices.IndexFunc(all.Causes, func(known report.Cause) bool { return known.ID == c.Cause }); at >= 0 {
-				cause = &all.Causes[at]
-			}
+		cause, isCounted := h.causeOf(ctx, c.Filter)
+		if isCounted && !exact {
 			// Counting a cause anew would read every letter.
-			if cause != nil && !exact && !all.Counting && !all.Partial && cmp.Or(c.Command, cause.Command) == cause.Command {
-				count = func(observe.DeadLetters, context.Context, report.Filter) (int, error) { return cause.Count, nil }
-			}
+			count = func(observe.DeadLetters, context.Context, report.Filter) (int, error) { return cause.Count, nil }
 		}
 		answer, err := h.onDead(ctx, c, format, count)
 		if answer.Cause = cause; err == nil && c.ID != "" {
@@ -104,6 +97,21 @@ func (h *handler) askAboutDead(format string) asker {
 		}
 		return answer, err
 	}
+}
+
+// causeOf returns the one that a filter selects, or nil if that is not known. isCounted says that its count is whole.
+func (h *handler) causeOf(ctx context.Context, f report.Filter) (_ *report.Cause, isCounted bool) {
+	if f.Cause == "" {
+		return nil, false
+	}
+	// After an error, the letters are counted, which tells of that.
+	all, err := h.inspect.Causes(ctx)
+	for _, cause := range all.Causes {
+		if cause.ID == f.Cause && cmp.Or(f.Command, cause.Command) == cause.Command {
+			return &cause, err == nil && !all.Counting && !all.Partial
+		}
+	}
+	return nil, false
 }
 
 func (h *handler) delete(ctx context.Context, c report.Change) (report.Answer, error) {

@@ -39,9 +39,9 @@ func withoutSecret(_ string, data []byte) []byte {
 func TestRedactCoversIndexesStepsAndCursors(t *testing.T) {
 	withSite(t, admin.Config{}, func(s site) {
 		s.Must(s.bus.Close())
-		shop := s.ShopWorker(async.Config{}, func(ctx context.Context, shop *backendtest.Shop, key string, n int) error {
+		shop := s.ShopWorker(async.Config{}, func(ctx context.Context, in *backendtest.Shop, key string, n int) error {
 			_, err := async.Step(ctx, "look "+key, func(context.Context) (string, error) { return "of " + key, nil })
-			_, failure := shop.Charge(ctx, key, n)
+			_, failure := in.Charge(ctx, key, n)
 			_, timeout := backendtest.AwaitPacked(ctx, key, time.Hour)
 			return errors.Join(err, failure, timeout)
 		}, func(ctx context.Context, key string, _ int) error {
@@ -57,8 +57,11 @@ func TestRedactCoversIndexesStepsAndCursors(t *testing.T) {
 		s.expect(200, "GET", "track?id="+child, "", "3 of 4", "after secret-7", "Sent by", "Send again")
 
 		s.on(shop.Bus, admin.Config{Redact: withoutSecret})
-		for _, page := range []string{"track?id=" + id, "track?id=" + child, "history", "backlog", "follow?id=" + child} {
-			if both := s.expect(200, "GET", page, "") + s.expect(200, "GET", "api/v1/"+page, ""); strings.Contains(both, "secret-7") {
+		for _, page := range []string{
+			"track?id=" + id, "track?id=" + child, "history", "backlog", "follow?id=" + child,
+		} {
+			both := s.expect(200, "GET", page, "") + s.expect(200, "GET", "api/v1/"+page, "")
+			if strings.Contains(both, "secret-7") {
 				s.Errorf("%s shows it:\n%s", page, both)
 			}
 		}
@@ -70,8 +73,8 @@ func TestTheStepWhereAWorkflowHasDivergedIsMarked(t *testing.T) {
 	withSite(t, admin.Config{}, func(s site) {
 		s.Must(s.bus.Close())
 		var second atomic.Int32
-		shop := s.ShopWorker(async.Config{}, func(ctx context.Context, shop *backendtest.Shop, key string, _ int) error {
-			return errors.Join(shop.Notify(ctx, key, 0), shop.Notify(ctx, key, int(second.Add(1))),
+		shop := s.ShopWorker(async.Config{}, func(ctx context.Context, in *backendtest.Shop, key string, _ int) error {
+			return errors.Join(in.Notify(ctx, key, 0), in.Notify(ctx, key, int(second.Add(1))),
 				async.Sleep(ctx, "nap", time.Minute))
 		}, func(context.Context, string, int) error { return nil })
 		id := s.Launch(shop, "a", 1).ID()
@@ -128,8 +131,8 @@ func TestFireAllSaysWhichHaveFired(t *testing.T) {
 	withSite(t, admin.Config{}, func(s site) {
 		s.Must(errors.Join(s.bus.PauseQueue(s.Context(), "*"), s.bus.FireTimer(s.Context(), "tick"),
 			s.bus.Schedule(s.Context(), "report", async.TimerConfig{Every: time.Hour}, testjobs.JobsDoCommand{})))
-		s.expect(409, "POST", "api/v1/timers/fire", `{"name":"*"}`, "report, but not tick (its last tick is unfinished)",
-			`"not_fired":{"tick":`)
+		s.expect(409, "POST", "api/v1/timers/fire", `{"name":"*"}`,
+			"report, but not tick (its last tick is unfinished)", `"not_fired":{"tick":`)
 	})
 }
 
@@ -200,7 +203,8 @@ func TestQueuesAndSchedulesSayThatNothingConsumes(t *testing.T) {
 		s.on(s.Bus(async.Config{Inline: []string{"do"}}), admin.Config{})
 		s.expect(200, "GET", "", "", "16 workers in 1 process")
 		s.expect(200, "GET", "schedules", "", `class="tag running"`)
-		s.expect(200, "POST", "api/v1/mode", `{"name":"testjobs.Jobs","mode":"configured"}`, "leaves 1 command inline and")
+		s.expect(200, "POST", "api/v1/mode", `{"name":"testjobs.Jobs","mode":"configured"}`,
+			"leaves 1 command inline and")
 		s.Must(worker.Close())
 		s.expect(200, "GET", "", "", `"tag bad">no workers<`)
 		s.expect(200, "GET", "schedules", "", "not ticking", "No process consumes its queue")

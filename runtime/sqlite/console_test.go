@@ -20,9 +20,8 @@ func TestAKeptWriteLockIsAProblemOnTheOverview(t *testing.T) {
 	}
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "shop.db")
-	r := backendtest.NewRig(t, backendtest.At("sqlite:"+path, func(ctx context.Context, url string) (async.Backend, error) {
-		return backends.Open(ctx, url)
-	}))
+	open := func(ctx context.Context, url string) (async.Backend, error) { return backends.Open(ctx, url) }
+	r := backendtest.NewRig(t, backendtest.At("sqlite:"+path, open))
 	bus := r.Bus(async.Config{})
 	r.Must(testjobs.RegisterClock(bus, testjobs.Func(func(context.Context, int) error { return nil })))
 	r.Must(bus.Start(t.Context()))

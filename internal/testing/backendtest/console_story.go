@@ -48,7 +48,8 @@ func oneSearchFindsCommandsInEveryState(r *Rig) {
 	))
 	r.History(bus, async.HistoryQuery{}, 6)
 	want := []string{
-		"bill succeeded", "book queued", "book succeeded", "book succeeded", "mail dead", "mail queued", "mail succeeded",
+		"bill succeeded", "book queued", "book succeeded", "book succeeded",
+		"mail dead", "mail queued", "mail succeeded",
 	}
 	if got, pages := r.found(client, " 4711\t"); !slices.Equal(got, want) || pages != 1 {
 		r.Errorf("it finds %q in %d pages", got, pages)

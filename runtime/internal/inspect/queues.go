@@ -162,6 +162,6 @@ func (c *counter) count(
 		}
 		return report.Exactly(n)
 	}
-	return figure(d.Waiting, d.Cut && (d.Delayed+d.Running == 0 || d.Waiting >= maxCounted)), figure(d.Delayed, d.Cut || d.MoreDelayed),
-		figure(d.Running, d.Cut)
+	moreWait := d.Cut && d.Waiting >= maxCounted
+	return figure(d.Waiting, moreWait), figure(d.Delayed, d.Cut || d.MoreDelayed), figure(d.Running, d.Cut)
 }

@@ -75,7 +75,8 @@ func (in *Inspector) find(ctx context.Context, b backlog.Backlog, id string) (re
 		return report.Story{}, err
 	case len(ended.Items) > 0:
 		s := endedStatuses(ended.Items)[0]
-		return report.Story{Status: s, Resendable: !wire.IsCallback(s.Command) && (s.Arguments != "" || s.Encrypted)}, nil
+		hasArguments := s.Arguments != "" || s.Encrypted
+		return report.Story{Status: s, Resendable: hasArguments && !wire.IsCallback(s.Command)}, nil
 	case findProcess(&ticket, unfinished.Workers) || o != nil:
 		return report.Story{Status: ticket}, nil
 	}
@@ -120,7 +121,8 @@ func (in *Inspector) Relate(ctx context.Context, story *report.Story) error {
 }
 
 func addChildren(ctx context.Context, b backlog.Backlog, story *report.Story) error {
-	q := backlog.Query{Filter: report.Filter{Parent: story.ID}, Limit: maxChildren, Within: searchedPerRow * maxChildren}
+	q := backlog.Query{Filter: report.Filter{Parent: story.ID}, Limit: maxChildren}
+	q.Within = searchedPerRow * maxChildren
 	unfinished, err := b.List(ctx, q)
 	if err != nil {
 		return err

@@ -169,9 +169,10 @@ func (s *Store) Horizon(_ context.Context, f driver.HistoryFilter, from driver.P
 		if e.Compare(from) >= 0 || !f.HasKind(e.Kind) || !f.HasTime(e.Due) {
 			continue
 		}
-		if n--; n < 0 {
+		if n == 0 {
 			return e.Due, nil
 		}
+		n--
 	}
 	return 0, context.Cause(s.life)
 }

@@ -18,7 +18,8 @@ func TestAKilledProcessSoonShowsNoCommands(t *testing.T) {
 		backend := memory.New()
 		defer func() { _ = backend.Close() }()
 		r := backendtest.NewRig(t, nil).Sharing(backend)
-		last := wire.Worker{ID: "killed", Queues: []string{"main"}, Seen: time.Now(), Busy: 1, Running: []wire.Try{{ID: "a"}}}
+		last := wire.Worker{ID: "killed", Queues: []string{"main"}, Seen: time.Now()}
+		last.Busy, last.Running = 1, []wire.Try{{ID: "a"}}
 		r.Must(backend.AsyncDriver().Store.Commit(t.Context(), driver.Write{Set: []driver.Record{
 			{Key: wire.WorkersPrefix(r.Queue) + last.ID, Version: 1, Value: wire.Marshal(&last), Keep: time.Hour},
 		}}))
@@ -26,7 +27,8 @@ func TestAKilledProcessSoonShowsNoCommands(t *testing.T) {
 		for _, running := range []int{1, 0} {
 			time.Sleep(5 * time.Second)
 			p := backendtest.Read[report.Workers](r, r.Admin(bus), "workers", nil).Workers[0]
-			if len(p.Running) != running || p.Silent != (running == 0) || r.Overview(bus).Queues[0].Consumers.Processes != running {
+			consumers := r.Overview(bus).Queues[0].Consumers
+			if len(p.Running) != running || p.Silent != (running == 0) || consumers.Processes != running {
 				t.Errorf("it is %+v", p)
 			}
 		}

@@ -20,7 +20,9 @@ func (e *Engine) depth(ctx context.Context, topic string, limit int) (d driver.D
 		return d, err
 	}
 	// The rows that are not due in one state have hidden those that are in the next.
-	d = driver.Depth{Delayed: d.Delayed, Running: d.Running, Holding: d.Holding, HasCancelled: d.HasCancelled, Cut: true}
+	d = driver.Depth{
+		Delayed: d.Delayed, Running: d.Running, Holding: d.Holding, HasCancelled: d.HasCancelled, Cut: true,
+	}
 	first, last := of.States()
 	for state := first; err == nil && state <= last && d.Waiting < limit; state++ {
 		due := filter{}.inTopic(driver.Filter{Topic: queue, In: &state})

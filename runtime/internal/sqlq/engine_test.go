@@ -206,7 +206,8 @@ func TestDelayedRowsHideNoneThatIsDue(t *testing.T) {
 	r.exec(fmt.Sprint(`UPDATE asyncgen_messages SET state = `, int(driver.High)))
 	r.put(0, "d", "e")
 	got, err := r.Driver().Depth(t.Context(), "t", 3)
-	if want := (driver.Depth{Waiting: 2, Free: 2, Delayed: 3, Cut: true, Oldest: got.Oldest}); got != want || err != nil {
+	want := driver.Depth{Waiting: 2, Free: 2, Delayed: 3, Cut: true, Oldest: got.Oldest}
+	if got != want || err != nil {
 		t.Errorf("the depth is %+v, %v", got, err)
 	}
 }
