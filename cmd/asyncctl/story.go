@@ -80,9 +80,10 @@ func (p *printer) statuses(list []report.Status, none string) {
 func (p *printer) search(page report.SearchPage) {
 	if page.Batch != nil {
 		p.batches(report.BatchPage{Batches: []report.Batch{*page.Batch}})
-		return
 	}
-	p.statuses(page.Commands, "Nothing was found.")
+	if page.Batch == nil || len(page.Commands) > 0 {
+		p.statuses(page.Commands, "Nothing was found.")
+	}
 	p.more(page.Next)
 }
 

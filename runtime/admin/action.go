@@ -16,12 +16,15 @@ func (f frame) Back() string { return "./" + f.Query.Get("back") + fragment(f.Qu
 func (f frame) Confirmed() action {
 	a := action{Label: "Yes, do it", Route: f.Query.Get("do"), Off: f.ReadOnly, values: maps.Clone(f.Query)}
 	a.once = f.once
+	// After a change that removes the one command of a page, the change's own list follows.
+	if back, err := url.Parse(f.Query.Get("back")); err == nil && back.Query().Has("id") && a.removes() {
+		a.values.Del("back")
+	}
 	a.values.Del("do")
 	return a
 }
 
 // Act returns a button that posts keys and their values to a route of the API, and comes back to this page.
-// After a change that removes the one command of a page, the change's own list follows.
 func (f frame) Act(label, route string, pairs ...string) action {
 	a := action{Label: label, Route: route, Off: f.ReadOnly, values: url.Values{}, once: f.once}
 	for pair := range slices.Chunk(pairs, 2) {
@@ -30,7 +33,7 @@ func (f frame) Act(label, route string, pairs ...string) action {
 			a.Subject = cmp.Or(a.Subject, pair[1])
 		}
 	}
-	if back := f.At(f.Query.Get("cursor")); back != "" && (f.Filter.ID == "" || !a.removes()) {
+	if back := f.At(f.Query.Get("cursor")); back != "" {
 		a.values.Set("back", back)
 	}
 	return a
@@ -66,6 +69,12 @@ func (a action) At(id string) action {
 	if id != "" {
 		a.values.Set("at", id)
 	}
+	return a
+}
+
+// Then has the button lead to the page of one thing, in place of this page.
+func (a action) Then(page, id string) action {
+	a.values.Set("back", linkTo(page, url.Values{"id": {id}}))
 	return a
 }
 

@@ -5,11 +5,9 @@ import (
 	"context"
 	"fmt"
 	"net/http"
-	"time"
 
 	"github.com/asyncgen/asyncgen/internal/report"
 	"github.com/asyncgen/asyncgen/runtime/async"
-	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
 func (h *handler) backlog(r *http.Request) (page report.BacklogPage, err error) {
@@ -89,22 +87,16 @@ func (h *handler) runNow(ctx context.Context, c report.Change) (report.Answer, e
 	if err := checkBacklogChange(c); err != nil {
 		return report.Answer{}, err
 	}
-	// The change itself tells of any error.
-	before, _ := h.inspect.Backlog(ctx, c.Filter, "", 0)
-	now := time.Now()
-	n, err := h.inspect.RunNow(ctx, c.Filter)
+	n, some, err := h.inspect.RunNow(ctx, c.Filter)
 	answer := counted("Made %s due now.", n, "command")
-	for _, s := range before.Commands {
-		if n > 0 && s.DueAt.After(now) && s.State != wire.Waiting && len(answer.Follow) < maxFollowed {
-			answer.Follow = append(answer.Follow, s.ID)
-		}
+	answer.Follow = some[:min(len(some), maxFollowed)]
+	if err != nil || n > 0 {
+		return answer, err
 	}
-	switch {
-	case err != nil || n > 0:
-	case len(before.Commands) == 0 && before.Next == "":
-		err = h.matchesNone(c)
-	default:
-		answer.Message = "Nothing has changed: each is due already, runs, or waits for something other than a time."
+	answer.Message = "Nothing has changed: each is due already, runs, or waits for something other than a time."
+	selected, _, err := h.inspect.CountBacklog(ctx, c.Filter, false)
+	if err == nil && selected == (report.Count{}) {
+		answer.Message, err = "Nothing has changed, since no command matches.", h.matchesNone(c)
 	}
 	return answer, err
 }

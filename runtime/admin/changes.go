@@ -22,6 +22,8 @@ type change struct {
 	ask asker
 	// back is the page that follows, unless the form names another.
 	back string
+	// sends says that it queues another command each time.
+	sends bool
 }
 
 type step func(context.Context, report.Change) (report.Answer, error)
@@ -45,7 +47,11 @@ func (h *handler) addChanges() {
 			do:  byName(h.bus.StartTimer, "Started", "timer"),
 			ask: asking("Start every timer, and every schedule?"),
 		},
-		"timers/fire":   {do: h.fire, ask: asking("Send a tick of every timer, and of every schedule, now?")},
+		"timers/fire": {
+			do:    h.fire,
+			ask:   asking("Send a tick of every timer, and of every schedule, now?"),
+			sends: true,
+		},
 		"queues/pause":  {do: byName(h.bus.PauseQueue, "Paused", "queue")},
 		"queues/resume": {do: byName(h.bus.ResumeQueue, "Resumed", "queue")},
 		setLimit:        {do: h.setLimit, back: "flow"},
@@ -57,11 +63,12 @@ func (h *handler) addChanges() {
 			back: "backlog",
 		},
 		"backlog/run": {
-			do:   h.runNow,
-			ask:  h.askAboutBacklog("Make %s due now? A pause, an order or a limit still holds."),
+			do: h.runNow,
+			ask: h.askAboutBacklog("Run %s now? That changes those which are not due yet. " +
+				"A pause, an order or a limit still holds."),
 			back: "backlog",
 		},
-		"history/resend": {do: h.resend, back: "history"},
+		"history/resend": {do: h.resend, back: "history", sends: true},
 		"history/erase":  {do: h.erase, ask: h.askAboutErasing, back: "history"},
 	}
 	for name := range h.changes {
@@ -77,6 +84,12 @@ func (h *handler) serveChange(w http.ResponseWriter, r *http.Request, who, name 
 	var answer report.Answer
 	if err == nil {
 		answer, err = h.made.once(r, func(ctx context.Context) (report.Answer, error) {
+			// The first request may have gone to another process.
+			if h.changes[name].sends && r.Form.Has("once") {
+				if isRepeat, err := h.inspect.IsRepeat(ctx, r.Form.Encode()); isRepeat || err != nil {
+					return report.Answer{Message: "That was asked for a moment ago, and is not done again."}, err
+				}
+			}
 			answer, err := h.changes[name].do(ctx, c)
 			h.logChange(r, who, name, c, answer, err)
 			return answer, err

@@ -56,6 +56,9 @@ func (h *handler) causes(r *http.Request) (all report.Causes, err error) {
 	all.Causes = slices.DeleteFunc(all.Causes, func(c report.Cause) bool {
 		return f.Command != "" && c.Command != f.Command || f.Cause != "" && c.ID != f.Cause
 	})
+	for i, c := range all.Causes {
+		all.Causes[i] = h.showCause(c)
+	}
 	return all, err
 }
 
@@ -108,7 +111,7 @@ func (h *handler) causeOf(ctx context.Context, f report.Filter) (_ *report.Cause
 	all, err := h.inspect.Causes(ctx)
 	for _, cause := range all.Causes {
 		if cause.ID == f.Cause && cmp.Or(f.Command, cause.Command) == cause.Command {
-			return &cause, err == nil && !all.Counting && !all.Partial
+			return new(h.showCause(cause)), err == nil && !all.Counting && !all.Partial
 		}
 	}
 	return nil, false

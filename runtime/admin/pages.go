@@ -109,12 +109,12 @@ func (h *handler) deadView(r *http.Request) (v deadView, err error) {
 }
 
 func (h *handler) searchView(r *http.Request) (page report.SearchPage, err error) {
-	text := parameter(r, "q")
+	text := searched(r)
 	if text != "" {
 		page, err = h.search(r)
 	}
 	switch {
-	case page.Batch != nil:
+	case page.Batch != nil && len(page.Commands) == 0:
 		return page, elsewhere{linkTo("batches", url.Values{"id": {text}})}
 	case len(page.Commands) == 1 && page.Commands[0].ID == text:
 		return page, elsewhere{linkTo("track", url.Values{"id": {text}})}
@@ -128,7 +128,7 @@ func (h *handler) batchView(r *http.Request) (v batchView, err error) {
 	query, rest := r.URL.Query(), v.Batches
 	watched := strings.Fields(query.Get("watch"))
 	v.Batches = nil
-	for _, id := range watched[max(0, len(watched)-maxWatched):] {
+	for _, id := range watched[:min(len(watched), maxWatched)] {
 		if at := slices.IndexFunc(rest, func(b report.Batch) bool { return b.ID == id }); at >= 0 {
 			v.Batches = append(v.Batches, rest[at])
 			rest = slices.Delete(rest, at, at+1)
@@ -139,15 +139,26 @@ func (h *handler) batchView(r *http.Request) (v batchView, err error) {
 		}
 	}
 	v.Batches = append(v.Batches, rest...)
-	var open []string
-	for _, b := range v.Batches {
-		if b.FinishedAt.IsZero() || slices.Contains(watched, b.ID) {
-			open = append(open, b.ID)
-		}
-	}
-	query.Set("watch", strings.Join(open, " "))
+	query.Set("watch", strings.Join(toWatch(v.Batches, watched), " "))
 	v.Watch = linkTo("batches", query)
 	return v, err
+}
+
+// toWatch returns the IDs of the open batches and of those watched so far, less the first finished ones if they are
+// too many.
+func toWatch(batches []report.Batch, watched []string) (ids []string) {
+	batches = slices.DeleteFunc(slices.Clone(batches), func(b report.Batch) bool {
+		return !b.FinishedAt.IsZero() && !slices.Contains(watched, b.ID)
+	})
+	excess := len(batches) - maxWatched
+	for _, b := range batches {
+		if excess > 0 && !b.FinishedAt.IsZero() {
+			excess--
+		} else {
+			ids = append(ids, b.ID)
+		}
+	}
+	return ids
 }
 
 func addPage[T any](h *handler, path, name string, read func(*http.Request) (T, error)) {

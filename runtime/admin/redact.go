@@ -28,7 +28,10 @@ const encrypted = "(encrypted)"
 const minScrubbed = 3
 
 // quotedKey matches a key in what a command waits for.
-var quotedKey = regexp.MustCompile(`the key ("(?:[^"\\]|\\.)*")`)
+var (
+	quoted    = regexp.MustCompile(`"(?:[^"\\]|\\.)*("|$)`)
+	quotedKey = regexp.MustCompile(`the key (` + quoted.String() + `)`)
+)
 
 // letterOf is all that can be shown of a dead letter. Its metadata is not, since context values may be secret.
 func (h *handler) letterOf(l observe.DeadLetter) report.DeadLetter {
@@ -58,6 +61,17 @@ func (h *handler) showLetter(found observe.DeadLetter) report.DeadLetter {
 
 // cover is what Redact has done to one command's arguments.
 type cover struct{ given, shown string }
+
+// isBlind reports arguments that this process cannot decrypt, and so cannot give to Redact.
+func (c cover) isBlind() bool { return c.given == "" && c.shown == encrypted }
+
+// scrubNames is scrub, for a text of ours that quotes the names of steps.
+func (c cover) scrubNames(text string) string {
+	if c.isBlind() {
+		return quoted.ReplaceAllString(text, hidden)
+	}
+	return c.scrub(text)
+}
 
 // hides reports whether a key may give away what Redact has covered.
 func (c cover) hides(parts ...string) bool {
@@ -104,7 +118,7 @@ func (h *handler) show(s report.Status) report.Status {
 			s.Keys[kind] = hidden
 		}
 	}
-	s.WaitsFor = c.scrub(quotedKey.ReplaceAllStringFunc(s.WaitsFor, func(words string) string {
+	s.WaitsFor = c.scrubNames(quotedKey.ReplaceAllStringFunc(s.WaitsFor, func(words string) string {
 		if key, _ := strconv.Unquote(quotedKey.FindStringSubmatch(words)[1]); c.hides(strings.Split(key, ",")...) {
 			return "a hidden key"
 		}
@@ -112,7 +126,7 @@ func (h *handler) show(s report.Status) report.Status {
 	}))
 	// This error is ours, and names a step.
 	if strings.HasPrefix(s.Error, workflow.HasDiverged) {
-		s.Error = c.scrub(s.Error)
+		s.Error = c.scrubNames(s.Error)
 	}
 	if s.Progress != nil {
 		s.Progress = new(*s.Progress)
@@ -142,13 +156,36 @@ func (h *handler) showStory(story report.Story) report.Story {
 	h.showAll(story.Signals)
 	for i := range story.Steps {
 		s := &story.Steps[i]
-		if s.Name != s.Command {
-			s.Name = c.scrub(s.Name)
+		if h.Redact != nil {
+			h.redactStep(s, story.Command, c)
 		}
-		s.Result = c.scrub(h.redact(cmp.Or(s.Command, story.Command), []byte(s.Result)))
 		s.Result, s.Cut = wire.Cut(s.Result, maxStepResult), len(s.Result) > maxStepResult
 	}
 	return story
+}
+
+func (h *handler) redactStep(s *report.Step, workflow string, c cover) {
+	switch {
+	case s.Name == s.Command:
+	case c.isBlind():
+		s.Name = hidden
+	default:
+		s.Name = c.scrub(s.Name)
+	}
+	if s.Kind == wire.StepTicket && s.Result != "" {
+		// The step does not know whose result that is. It links to that command.
+		s.Result = hidden
+		return
+	}
+	s.Result = c.scrub(h.redact(cmp.Or(s.Command, workflow), []byte(s.Result)))
+}
+
+// showCause leaves out the name of a step, since it has no arguments to tell by whether that may be shown.
+func (h *handler) showCause(c report.Cause) report.Cause {
+	if h.Redact != nil && c.Reason == wire.Diverged {
+		c.Error = quoted.ReplaceAllString(c.Error, hidden)
+	}
+	return c
 }
 
 func (h *handler) showArguments(command, arguments string, isEncrypted bool) string {

@@ -88,32 +88,41 @@ func (h *handler) follow(r *http.Request) (list report.Commands, _ error) {
 	return list, nil
 }
 
-// search stops at a tracking number or a batch's ID.
+// searched is what a person has typed, or else a key just as it is.
+func searched(r *http.Request) string { return cmp.Or(parameter(r, "q"), parameter(r, "key")) }
+
+// search spares itself the keys if it has found a tracking number or a batch's ID.
 func (h *handler) search(r *http.Request) (report.SearchPage, error) {
-	ctx, text, cursor := r.Context(), parameter(r, "q"), parameter(r, "cursor")
+	ctx, text, cursor := r.Context(), searched(r), parameter(r, "cursor")
 	page := report.SearchPage{Commands: []report.Status{}}
 	if text == "" {
 		return page, badRequest("give as q a tracking number, a batch's ID, or the value of an index or a key")
 	}
-	isStored := h.inspect.Summary().Stored
 	if cursor == "" {
-		story, err := h.lookUp(ctx, text)
-		if err == nil {
-			page.Commands = append(page.Commands, h.listed(story.Status))
-		}
-		if !errors.Is(err, async.ErrNotFound) {
+		if story, err := h.lookUp(ctx, text); err == nil {
+			page.Commands = append(page.Commands, story.Status)
+		} else if !errors.Is(err, async.ErrNotFound) {
 			return page, err
 		}
 	}
-	if !isStored {
-		return page, nil
+	var err error
+	if h.inspect.Summary().Stored {
+		err = h.searchStore(ctx, &page, text, cursor)
 	}
-	found, err := h.inspect.Batches(ctx, text, "")
-	if len(found.Batches) > 0 {
-		page.Batch = &found.Batches[0]
-	} else if err == nil {
-		page, err = h.inspect.Search(ctx, text, cursor)
-		h.showAll(page.Commands)
-	}
+	h.showAll(page.Commands)
 	return page, err
+}
+
+func (h *handler) searchStore(ctx context.Context, page *report.SearchPage, text, cursor string) error {
+	batches, err := h.inspect.Batches(ctx, text, "")
+	if err != nil {
+		return err
+	}
+	if len(batches.Batches) > 0 && cursor == "" {
+		page.Batch = &batches.Batches[0]
+	}
+	found, err := h.inspect.Search(ctx, text, cursor, page.Batch == nil && len(page.Commands) == 0)
+	page.Commands = append(page.Commands, found.Commands...)
+	page.Next, page.Searching = found.Next, found.Searching
+	return err
 }

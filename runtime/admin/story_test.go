@@ -36,6 +36,30 @@ func withoutSecret(_ string, data []byte) []byte {
 	return bytes.ReplaceAll(data, []byte(`"key":"secret-7"`), []byte(`"key":"*"`))
 }
 
+func (s site) expectNoSecret(pages ...string) {
+	s.Helper()
+	for _, page := range pages {
+		both := s.expect(200, "GET", page, "") + s.expect(200, "GET", "api/v1/"+page, "")
+		if strings.Contains(both, "secret") {
+			s.Errorf("%s shows it:\n%s", page, both)
+		}
+	}
+}
+
+func TestRedactHidesTheStepsOfWhatItCannotRead(t *testing.T) {
+	withSite(t, admin.Config{}, func(s site) {
+		s.Must(s.bus.Close())
+		nap := func(ctx context.Context, _ *backendtest.Shop, key string, _ int) error {
+			return async.Sleep(ctx, "nap "+key, time.Hour)
+		}
+		shop := s.ShopWorker(backendtest.WithKeys("a"), nap, func(context.Context, string, int) error { return nil })
+		id := s.Launch(shop, "secret-7", 1).ID()
+		time.Sleep(time.Minute)
+		s.on(s.Bus(async.Config{}), admin.Config{Redact: withoutSecret})
+		s.expectNoSecret("backlog", "track?id="+id)
+	})
+}
+
 func TestRedactCoversIndexesStepsAndCursors(t *testing.T) {
 	withSite(t, admin.Config{}, func(s site) {
 		s.Must(s.bus.Close())
@@ -57,14 +81,7 @@ func TestRedactCoversIndexesStepsAndCursors(t *testing.T) {
 		s.expect(200, "GET", "track?id="+child, "", "3 of 4", "after secret-7", "Sent by", "Send again")
 
 		s.on(shop.Bus, admin.Config{Redact: withoutSecret})
-		for _, page := range []string{
-			"track?id=" + id, "track?id=" + child, "history", "backlog", "follow?id=" + child,
-		} {
-			both := s.expect(200, "GET", page, "") + s.expect(200, "GET", "api/v1/"+page, "")
-			if strings.Contains(both, "secret-7") {
-				s.Errorf("%s shows it:\n%s", page, both)
-			}
-		}
+		s.expectNoSecret("track?id="+id, "track?id="+child, "history", "backlog", "follow?id="+child)
 		s.expect(200, "GET", "track?id="+id, "", "look (hidden)", "a hidden key", "key: (hidden)")
 	})
 }
@@ -74,16 +91,20 @@ func TestTheStepWhereAWorkflowHasDivergedIsMarked(t *testing.T) {
 		s.Must(s.bus.Close())
 		var second atomic.Int32
 		shop := s.ShopWorker(async.Config{}, func(ctx context.Context, in *backendtest.Shop, key string, _ int) error {
-			return errors.Join(in.Notify(ctx, key, 0), in.Notify(ctx, key, int(second.Add(1))),
+			return errors.Join(in.Notify(ctx, key, 0),
+				in.Notify(async.With(ctx, async.Named("tell "+key)), key, int(second.Add(1))),
 				async.Sleep(ctx, "nap", time.Minute))
 		}, func(context.Context, string, int) error { return nil })
-		id := s.Launch(shop, "a", 1).ID()
+		id := s.Launch(shop, "secret-7", 1).ID()
 		s.AwaitDead(shop.Bus, 1)
 		s.on(shop.Bus, admin.Config{})
 		if steps := read[report.Story](s, "track?id="+id).Steps; steps[0].Diverged || !steps[1].Diverged {
 			s.Errorf("the steps are %+v", steps)
 		}
-		s.expect(200, "GET", "track?id="+id, "", "diverged here", "Replay")
+		s.expect(200, "GET", "track?id="+id, "", "diverged here", "Replay", "confirm?back=track")
+		s.on(shop.Bus, admin.Config{Redact: withoutSecret})
+		cause := read[report.Causes](s, "dead/causes").Causes[0].ID
+		s.expectNoSecret("dead", "track?id="+id, "confirm?do=dead/delete&cause="+cause)
 	})
 }
 
@@ -97,7 +118,7 @@ func TestAChangeLeadsToWhatCameOfIt(t *testing.T) {
 		if page := s.expect(200, "GET", next, ""); strings.Count(page, "dead again") != 2 {
 			s.Errorf("%s says:\n%s", next, page)
 		}
-		id := read[report.BacklogPage](s, "backlog").Commands[0].ID
+		id := read[report.BacklogPage](s, "backlog?command=do").Commands[0].ID
 		s.expect(200, "GET", "confirm?do=backlog/cancel&id="+id, "", "&#34;n&#34;: -3")
 		if next = s.press("backlog/run?back=backlog&id=" + id); next != "track?id="+id {
 			s.Errorf("it leads to %s", next)
@@ -115,7 +136,7 @@ func TestAChangeLeadsToWhatCameOfIt(t *testing.T) {
 func TestAFormThatIsSentTwiceChangesOnce(t *testing.T) {
 	withSite(t, admin.Config{}, func(s site) {
 		s.Must(s.jobs.Do(s.Context(), 1))
-		id := s.History(s.bus, async.HistoryQuery{}, 1)[0].ID
+		id := s.History(s.bus, async.HistoryQuery{Command: "do"}, 1)[0].ID
 		if w := s.ask("GET", "search?q=+"+id+"%20", ""); w.Header().Get("Location") != "track?id="+id {
 			s.Errorf("the search gives %d, %v", w.Code, w.Header())
 		}
@@ -123,7 +144,10 @@ func TestAFormThatIsSentTwiceChangesOnce(t *testing.T) {
 		if other := s.press("history/resend?once=b&id=" + id); first != second || other == first {
 			s.Errorf("they lead to %s, %s and %s", first, second, other)
 		}
-		s.History(s.bus, async.HistoryQuery{}, 3)
+		s.on(s.Bus(async.Config{}), admin.Config{})
+		s.press("history/resend?once=a&id=" + id)
+		time.Sleep(time.Second)
+		s.History(s.bus, async.HistoryQuery{Command: "do"}, 3)
 	})
 }
 
@@ -138,6 +162,7 @@ func TestFireAllSaysWhichHaveFired(t *testing.T) {
 
 func TestAQuestionSaysWhyCallbacksStay(t *testing.T) {
 	withSite(t, admin.Config{}, func(s site) {
+		s.Must(s.bus.StopTimer(s.Context(), "*"))
 		s.Must(errors.Join(s.bus.PauseQueue(s.Context(), "*"), s.jobs.Text(s.Context(), 1, "")))
 		s.expect(200, "POST", "api/v1/backlog/run", `{"queue":"*"}`, "Nothing has changed")
 		s.expect(200, "POST", "api/v1/backlog/cancel", `{"queue":"*"}`, "Cancelled 1 command")

@@ -63,8 +63,10 @@ func oneSearchFindsCommandsInEveryState(r *Rig) {
 	if got, pages := r.found(client, "many"); len(got) != 110 || pages != 3 {
 		r.Errorf("it finds %d in %d pages", len(got), pages)
 	}
-	if page := Read[report.SearchPage](r, client, "search", url.Values{"q": {batch}}); page.Batch.Pending != 50 {
-		r.Errorf("the batch is %+v", page.Batch)
+	r.Must(customers.Mail(later, batch, "", 0))
+	page := Read[report.SearchPage](r, client, "search", url.Values{"q": {batch}})
+	if page.Batch.Pending != 50 || len(page.Commands) != 1 {
+		r.Errorf("the batch's ID gives %+v", page)
 	}
 	if got, _ := r.found(client, "\x00\xff"); got != nil {
 		r.Errorf("it finds %q", got)

@@ -24,10 +24,15 @@ let latest = 0;
 let restUntil = 0;
 let missed = false;
 let changedAt = -Infinity;
-let shownPath = location.pathname;
+let shown = subjectOf(location);
 let readAt = Date.now();
 // lastCost is the service's time for the reading before. The lesser of two counts, so that one hang slows no later one.
 let lastCost = 0;
+
+// subjectOf is the same for two addresses that show the same page of the same thing.
+function subjectOf({ pathname, search }) {
+	return `${pathname} ${new URLSearchParams(search).getAll("id")}`;
+}
 
 // say replaces the element, which starts its time on the screen anew.
 function say(text, failed) {
@@ -130,17 +135,16 @@ async function load(link, options) {
 	missed = !page?.getElementById("main");
 	warn(missed && (refusalIn(answer) ?? unanswered));
 	if (missed) return { answer };
-	const isAnother = page.getElementById("main").dataset.page !== byID("main").dataset.page;
 	show(page);
 	const { pathname, search } = new URL(answer.response.url);
-	if (isAnother) {
+	if (subjectOf({ pathname, search }) !== shown) {
 		history.pushState(null, "", pathname + search);
 		scrollTo(0, 0);
 		byID("main").focus({ preventScroll: true });
 	} else if (pathname + search !== location.pathname + location.search) {
 		history.replaceState(null, "", pathname + search);
 	}
-	shownPath = location.pathname;
+	shown = subjectOf(location);
 	return { page, answer };
 }
 
@@ -213,7 +217,7 @@ function holdButtons() {
 	setTimeout(() => changing || (document.body.ariaBusy = null), doubleTime);
 }
 
-addEventListener("popstate", () => location.pathname === shownPath || location.reload());
+addEventListener("popstate", () => subjectOf(location) === shown || location.reload());
 if (document.body.classList.contains("changed")) holdButtons();
 document.body.classList.remove("changed");
 setInterval(showAge, 1000);

@@ -108,9 +108,19 @@ func (b Backlog) RunAt(ctx context.Context, q Query, due time.Time) (int, error)
 	return b.reschedule(ctx, q, due, false)
 }
 
-// RunNow returns the number of commands that are now due, and were not.
-func (b Backlog) RunNow(ctx context.Context, q Query) (int, error) {
-	return b.reschedule(ctx, q, time.Time{}, true)
+// RunNow returns the number of commands that are now due and were not, and the IDs of some of them.
+func (b Backlog) RunNow(ctx context.Context, q Query) (n int, some []string, err error) {
+	later := q
+	later.Since = b.Transport.Now()
+	// The change itself tells of any error.
+	before, _ := b.List(ctx, later)
+	n, err = b.reschedule(ctx, q, time.Time{}, true)
+	for _, e := range before.Entries {
+		if n > 0 && e.Due.After(later.Since) && e.State != wire.Waiting {
+			some = append(some, e.ID)
+		}
+	}
+	return n, some, err
 }
 
 func (b Backlog) reschedule(ctx context.Context, q Query, due time.Time, onlyMoved bool) (int, error) {

@@ -71,6 +71,9 @@ func (b Backlog) places(ctx context.Context, q Query, callbacks bool) (places []
 				NoCallbacks: !callbacks,
 			}
 			f.Command = name
+			if !q.Since.IsZero() && q.ID == "" {
+				f.Since = q.Since.UnixMicro()
+			}
 			places = append(places, place{f, queue})
 			for _, f := range b.inOutboxes(f) {
 				places = append(places, place{f, queue})

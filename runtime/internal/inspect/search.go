@@ -24,7 +24,7 @@ type part struct {
 
 // Search goes through the lists in turn, those that an index serves first. Its cursor is the number of a part, and that
 // part's own cursor.
-func (in *Inspector) Search(ctx context.Context, text, cursor string) (report.SearchPage, error) {
+func (in *Inspector) Search(ctx context.Context, text, cursor string, withKeys bool) (report.SearchPage, error) {
 	page := report.SearchPage{Commands: []report.Status{}}
 	b, err := in.OpenBacklog(ctx)
 	if err != nil {
@@ -35,7 +35,7 @@ func (in *Inspector) Search(ctx context.Context, text, cursor string) (report.Se
 	for _, index := range indexes {
 		parts = append(parts, part{index, false}, part{index, true})
 	}
-	if len(b.KeyedCommands()) > 0 {
+	if withKeys && len(b.KeyedCommands()) > 0 {
 		parts = append(parts, part{"", false}, part{"", true})
 	}
 	number, within, _ := strings.Cut(cmp.Or(cursor, "0"), ".")

@@ -100,8 +100,8 @@ type Inspector interface {
 	// These need a store.
 	// Relate adds a command's children, and a workflow's steps and signals.
 	Relate(ctx context.Context, story *report.Story) error
-	// Search finds the commands that have a text as the value of an index, or as a key.
-	Search(ctx context.Context, text, cursor string) (report.SearchPage, error)
+	// Search finds the commands that have a text as the value of an index, or if wanted as a key.
+	Search(ctx context.Context, text, cursor string, withKeys bool) (report.SearchPage, error)
 	Signals(ctx context.Context) (report.Commands, error)
 	Processes(ctx context.Context) (report.Workers, error)
 	// MarkUnserved gives a problem to each of some schedules whose ticks cannot run.
@@ -127,8 +127,10 @@ type Inspector interface {
 // Console is an [Inspector], with the changes of which the admin page needs to know more than a bus's methods tell.
 type Console interface {
 	Inspector
-	// RunNow makes commands due, and counts those that were not.
-	RunNow(ctx context.Context, f report.Filter) (int, error)
+	// RunNow makes commands due. It counts those that were not, and returns the tracking numbers of some of them.
+	RunNow(ctx context.Context, f report.Filter) (n int, some []string, err error)
+	// IsRepeat reports whether any process has been given the same text in the last minute.
+	IsRepeat(ctx context.Context, text string) (bool, error)
 	// FireAll returns the error of each timer and schedule, which is nil if that has sent its tick.
 	FireAll(ctx context.Context) (map[string]error, error)
 }

@@ -120,3 +120,6 @@ func (o *Outcome) UnmarshalJSON(data []byte) error {
 	}
 	return err
 }
+
+// FormKey names the empty record which says that a form of the admin page has been sent.
+func FormKey(queue, form string) string { return key(queue, "form", ShortDigest(form)) }
