@@ -11,7 +11,7 @@ import (
 	"github.com/asyncgen/asyncgen/internal/testing/backendtest"
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
 	"github.com/asyncgen/asyncgen/runtime/async"
-	"github.com/asyncgen/asyncgen/runtime/backends"
+	"github.com/asyncgen/asyncgen/runtime/sqlite"
 )
 
 func TestAKeptWriteLockIsAProblemOnTheOverview(t *testing.T) {
@@ -20,8 +20,8 @@ func TestAKeptWriteLockIsAProblemOnTheOverview(t *testing.T) {
 	}
 	t.Parallel()
 	path := filepath.Join(t.TempDir(), "shop.db")
-	open := func(ctx context.Context, url string) (async.Backend, error) { return backends.Open(ctx, url) }
-	r := backendtest.NewRig(t, backendtest.At("sqlite:"+path, open))
+	open := func(ctx context.Context, path string) (async.Backend, error) { return sqlite.Open(ctx, path) }
+	r := backendtest.NewRig(t, backendtest.At(path, open))
 	bus := r.Bus(async.Config{})
 	r.Must(testjobs.RegisterClock(bus, testjobs.Func(func(context.Context, int) error { return nil })))
 	r.Must(bus.Start(t.Context()))
