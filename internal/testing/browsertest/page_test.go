@@ -21,7 +21,9 @@ import (
 
 func TestAnOperatorsNight(t *testing.T) {
 	v := newVisit(t, testserver.SharedPostgreSQL(t).Database(t), 2, admin.Config{}, nil)
-	for _, step := range []func(*visit){theOverview, deadLetters, theBacklog, orderAndLimits, otherPages, aHang, aSlowNetworkAndALostLogin} {
+	for _, step := range []func(*visit){
+		theOverview, deadLetters, theBacklog, orderAndLimits, otherPages, aHang, aSlowNetworkAndALostLogin,
+	} {
 		step(v)
 	}
 }
