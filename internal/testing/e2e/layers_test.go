@@ -59,14 +59,14 @@ var layers = map[string]string{
 
 	"backlog":     "command transport outcomes listing progress",
 	"deadletters": "transport outcomes dedupe flow batches listing progress",
-	"history":     "outcomes listing",
+	"history":     "outcomes listing progress",
 	"erasure":     "listing progress",
 	"workflow":    "command meter transport outcomes dedupe",
 	"worker": "command meter transport scheduler outcomes dedupe flow leases control roster workflow progress " +
 		"gather expiry",
 	"sender": "command meter transport outcomes dedupe flow batches control roster workflow",
 	"inspect": "command meter transport outcomes control schedules activity listing " +
-		"backlog deadletters history erasure",
+		"backlog deadletters history erasure progress workflow",
 }
 
 // sources calls visit for each file of the production code under dir, with its path from the root.

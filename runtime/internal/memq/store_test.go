@@ -185,7 +185,7 @@ func TestWhoeverSeesACommitsRecordSeesAllOfIt(t *testing.T) {
 		})
 		r.must(tx.Commit(ctx))
 		r.must(<-seen)
-		if depth != (driver.Depth{Waiting: sent, Free: sent}) {
+		if depth != (driver.Depth{Waiting: sent, Free: sent, HasCancelled: true}) {
 			r.Errorf("the record was there while the depth was %+v", depth)
 		}
 	})
