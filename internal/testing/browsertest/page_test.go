@@ -59,8 +59,8 @@ func theOverview(v *visit) {
 	v.press("#command-thrice button", "As configured", "no switch of its own now, and so is queued")
 
 	v.doubleClick("#command-do [role=switch]", "queued", "do now runs inline")
-	v.press("#queue-heavy button", "Pause", "Paused the queue heavy")
-	v.Keyboard.MustType(input.Enter)
+	v.MustElementR("#queue-heavy button", "Pause").MustFocus()
+	v.twice(func() { v.Keyboard.MustType(input.Enter) }, "Paused the queue heavy")
 	v.doubleClick("#timer-tick button", "Stop", "Stopped the timer")
 	if o := v.Overview(v.bus); !o.Queues[1].Paused || o.Timers[0].State != "stopped" || len(o.Switches) != 1 {
 		v.Errorf("the service has %+v", o)

@@ -111,15 +111,19 @@ func withoutScripts(v *visit, _ *backendtest.Shop) {
 	v.open("")
 	v.MustElementR("#queue-main button", "Pause").MustHover()
 	v.Must(proto.EmulationSetScriptExecutionDisabled{Value: true}.Call(v.Page))
+	// The time of the styles stands still, so that a slow machine makes no difference.
+	v.Must(errors.Join(proto.AnimationEnable{}.Call(v.Page), proto.AnimationSetPlaybackRate{}.Call(v.Page)))
 	for _, do := range []func(){func() { v.Must(proto.PageReload{}.Call(v.Page)) }, func() { v.click(1) }} {
 		loaded := v.WaitNavigation(proto.PageLifecycleEventNameLoad)
 		do()
 		loaded()
 	}
+	before := v.posts.Load()
+	time.Sleep(time.Second)
 	v.click(2)
 	time.Sleep(time.Second)
-	if !v.Overview(v.bus).Queues[0].Paused {
-		v.Error("the pause was undone")
+	if paused := v.Overview(v.bus).Queues[0].Paused; !paused || v.posts.Load() != before {
+		v.Errorf("the second click has made %d changes, and the pause is %t", v.posts.Load()-before, paused)
 	}
 }
 

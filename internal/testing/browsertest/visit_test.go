@@ -131,19 +131,26 @@ func (v *visit) search(text string) {
 	loaded()
 }
 
-// doubleClick lets the first click's change show before the second comes, at the same spot.
-// The browser counts them as two single ones, as it does with taps.
+// twice lets the change of a click or a key show before that comes again. The page's clock stands still meanwhile, so
+// that a slow machine makes no difference.
+func (v *visit) twice(activate func(), notice string) {
+	before := v.posts.Load()
+	v.MustEval(`() => { const now = performance.now(); performance.now = () => now }`)
+	activate()
+	v.MustElementR("#toast", notice)
+	activate()
+	v.settle()
+	v.MustEval(`() => delete performance.now`)
+	if v.posts.Load() != before+1 {
+		v.Errorf("after %q it has made %d changes", notice, v.posts.Load()-before)
+	}
+}
+
+// doubleClick makes two single ones at the same spot, as taps are.
 func (v *visit) doubleClick(selector, text, notice string) {
 	v.settle()
-	before := v.posts.Load()
 	v.MustElementR(selector, text).MustHover()
-	v.click(1)
-	v.MustElementR("#toast", notice)
-	v.click(1)
-	v.MustElement("body:not([aria-busy])")
-	if v.posts.Load() != before+1 {
-		v.Errorf("a double click on %s has made %d changes", text, v.posts.Load()-before)
-	}
+	v.twice(func() { v.click(1) }, notice)
 }
 
 func (v *visit) focus() string {
