@@ -26,8 +26,9 @@ func (r *Rig) codeBus(l *trail, fn testjobs.Func) *async.Bus {
 
 func aCommandThatIsLateExpires(r *Rig) {
 	ctx, l, began := r.Context(), new(trail), time.Now()
+	var sent time.Time
 	bus := r.codeBus(l, func(ctx context.Context, _ int) error {
-		if info, _ := async.InfoFrom(ctx); info.SentAt.Sub(began).Abs() > time.Second {
+		if info, _ := async.InfoFrom(ctx); info.SentAt.Before(began) || info.SentAt.After(sent) {
 			r.Errorf("it was sent at %v", info.SentAt)
 		}
 		return nil
@@ -35,6 +36,7 @@ func aCommandThatIsLateExpires(r *Rig) {
 	codes := testjobs.NewCodesProducer(bus)
 	r.expectText(codes.Code(async.With(ctx, async.Expires(0)), 0), "positive")
 	r.Must(errors.Join(codes.Code(async.With(ctx, async.Expires(time.Millisecond)), 1), codes.Code(ctx, 2)))
+	sent = time.Now()
 	time.Sleep(20 * time.Millisecond)
 	r.Must(bus.Start(ctx))
 	r.Eventually("both are told", func() bool { return l.has("1 expired true") && l.has("2 succeeded false") })
