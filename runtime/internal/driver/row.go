@@ -114,7 +114,7 @@ func (k *Keys) Level() wire.Level { return wire.Normal - wire.Level(k.Priority) 
 
 // IsKeyed reports whether the command has any key.
 func (k *Keys) IsKeyed() bool {
-	return k.Order != "" || k.Limit != "" || k.Rate != "" || k.Unique != "" || k.Gather != ""
+	return k.MayBeHeld() || k.Unique != ""
 }
 
 // MayBeHeld reports a key that can keep a command which is due from having a worker to itself.

@@ -22,7 +22,7 @@ import (
 // A page stops searching after searchedPerRow commands for each that it has room for.
 const maxTotal, searchedPerRow = 10_000, 800
 
-// maxErasable is where the question before an erasure stops counting.
+// maxSignals bounds their list, and maxErasable is where the question before an erasure stops counting.
 const maxSignals, maxErasable = 200, 5000
 
 // Backlog returns a page of the commands that have not finished.

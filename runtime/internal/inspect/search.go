@@ -61,7 +61,7 @@ func (in *Inspector) Search(ctx context.Context, text, cursor string, withKeys b
 		found.Commands = slices.DeleteFunc(found.Commands, func(s report.Status) bool {
 			return slices.ContainsFunc(indexes[:at/2], func(index string) bool { return s.Indexes[index] == text })
 		})
-		page.Commands = append(page.Commands[:0], latestOfEach(slices.Concat(page.Commands, found.Commands))...)
+		page.Commands = latestOfEach(append(page.Commands, found.Commands...))
 		if within = ""; found.Next != "" {
 			page.Next = fmt.Sprint(at, ".", found.Next)
 			page.Searching = len(page.Commands) < listing.DefaultPage

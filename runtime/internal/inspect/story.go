@@ -139,7 +139,8 @@ func addChildren(ctx context.Context, b backlog.Backlog, story *report.Story) er
 }
 
 // latestOfEach leaves out a command that comes again, since it has ended between two reads.
-func latestOfEach(list []report.Status) (left []report.Status) {
+func latestOfEach(list []report.Status) []report.Status {
+	left := []report.Status{}
 	for i, s := range list {
 		if !slices.ContainsFunc(list[i+1:], func(later report.Status) bool { return later.ID == s.ID }) {
 			left = append(left, s)
