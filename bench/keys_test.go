@@ -3,7 +3,6 @@ package bench
 import (
 	"fmt"
 	"slices"
-	"strings"
 	"testing"
 	"time"
 
@@ -58,12 +57,8 @@ func inOrderOf(keys int) func(int) AccountsOrderedCommand {
 
 // away puts the database at a distance from the workers.
 func (l *backlog) away(roundTrip time.Duration) *testserver.Proxy {
-	proxy := testserver.NewProxy(l.t, l.url)
-	proxy.Delay(roundTrip)
-	l.url = proxy.URL
-	if strings.HasPrefix(l.url, "postgres") {
-		l.url += "?sslmode=disable"
-	}
+	url, proxy := behind(l.t, l.url, roundTrip)
+	l.url = url
 	return proxy
 }
 
@@ -108,7 +103,7 @@ func BenchmarkFarKeys(b *testing.B) {
 						l.cfg.Workers = 16
 						l.takes = takes
 						if name != "SQLite" {
-							l.away(5 * time.Millisecond)
+							l.away(far)
 						}
 						return steadyRate(l.drain(buses))
 					})
@@ -122,10 +117,7 @@ func BenchmarkFarKeys(b *testing.B) {
 // It reports the round trips for each command of one sequence, from a backlog.
 func BenchmarkSteps(b *testing.B) {
 	const steps = 3000
-	onEachDatabase(b, func(b *testing.B, name string, at place) {
-		if name == "SQLite" {
-			return
-		}
+	onEachServer(b, func(b *testing.B, name string, at place) {
 		show(name, alternate(single("one key", func() float64 {
 			return within(b, func(t testing.TB) float64 {
 				l := newBacklog(t, at, steps, inOrderOf(1))

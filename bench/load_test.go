@@ -90,6 +90,17 @@ func (t *tally) wait(tb testing.TB) {
 	}
 }
 
+// waitFor fails it unless one command runs.
+func (t *tally) waitFor(tb testing.TB, n int) { await(tb, func() bool { return t.ran[n].Load() != 0 }) }
+
+func await(t testing.TB, haveRun func() bool) {
+	for deadline := time.Now().Add(time.Minute); !haveRun(); time.Sleep(time.Millisecond) {
+		if t.Failed() || time.Now().After(deadline) {
+			t.Fatal("a command never ran")
+		}
+	}
+}
+
 // textOf returns random letters, which no database can compress.
 func textOf(size int) string {
 	var text strings.Builder
@@ -128,11 +139,7 @@ func warm(t testing.TB, e entrant, tally *tally) queue {
 	q := e.open(t, tally.run)
 	q.start()
 	sendAll(t, q, 0, 1, 1, small, nil)
-	for deadline := time.Now().Add(time.Minute); tally.ran[0].Load() == 0; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal(e.name, "runs nothing")
-		}
-	}
+	tally.waitFor(t, 0)
 	// Whatever an entrant sets up in the background is not timed.
 	time.Sleep(300 * time.Millisecond)
 	return q

@@ -13,9 +13,6 @@ import (
 	"github.com/riverqueue/river"
 
 	"github.com/asyncgen/asyncgen/runtime/async"
-	"github.com/asyncgen/asyncgen/runtime/backends"
-	"github.com/asyncgen/asyncgen/runtime/postgres"
-	"github.com/asyncgen/asyncgen/runtime/sqlite"
 )
 
 // fanOut is the number of commands that one call sends.
@@ -55,16 +52,11 @@ func perSecond(t testing.TB, n int, fn func() error) float64 {
 func sending(b *testing.B, name string, at place, n int, inTx bool, send bulk) *row {
 	return single(name, func() float64 {
 		return within(b, func(t testing.TB) float64 {
-			backend, err := backends.Open(t.Context(), vacuumed(t, at(t)))
-			must(t, err)
-			bus, err := async.New(backend, async.Config{Queue: newName()})
-			must(t, err)
-			t.Cleanup(func() { must(t, errors.Join(bus.Close(), backend.Close())) })
+			backend := openBackend(t, vacuumed(t, at(t)))
+			bus := newBus(t, backend, async.Config{Queue: newName()})
 			around := func(ctx context.Context, fn func(context.Context) error) error { return fn(ctx) }
-			if db, ok := backend.(*postgres.Backend); ok && inTx {
-				around = db.DB().InTx
-			} else if inTx {
-				around = backend.(*sqlite.Backend).DB().InTx
+			if inTx {
+				around = transactor(backend)
 			}
 			text := textOf(small)
 			queue := func(n int) error {

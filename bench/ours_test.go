@@ -16,7 +16,9 @@ import (
 	"github.com/asyncgen/asyncgen/internal/testing/testserver"
 	"github.com/asyncgen/asyncgen/runtime/async"
 	"github.com/asyncgen/asyncgen/runtime/backends"
+	"github.com/asyncgen/asyncgen/runtime/nats"
 	"github.com/asyncgen/asyncgen/runtime/postgres"
+	"github.com/asyncgen/asyncgen/runtime/redis"
 )
 
 // place returns the URL of a server or file with nothing queued.
@@ -63,10 +65,25 @@ func vacuumed(t testing.TB, url string) string {
 func newName() string { return "q" + rand.Text()[:10] }
 
 func openBackend(t testing.TB, url string) async.Backend {
-	backend, err := backends.Open(t.Context(), url)
+	backend, err := open(t.Context(), url)
 	must(t, err)
 	t.Cleanup(func() { must(t, backend.Close()) })
 	return backend
+}
+
+func open(ctx context.Context, url string) (async.Backend, error) {
+	switch {
+	case strings.HasPrefix(url, "redis"):
+		return redis.Open(ctx, url)
+	case strings.HasPrefix(url, "nats"):
+		return nats.Open(ctx, url)
+	}
+	return backends.Open(ctx, url)
+}
+
+func isBroker(url string) bool {
+	scheme, _, _ := strings.Cut(url, ":")
+	return scheme == "amqp" || scheme == "redis" || scheme == "nats"
 }
 
 func openBus(t testing.TB, url string, cfg async.Config) *async.Bus {
@@ -110,10 +127,14 @@ func submitted(bus *async.Bus) func(context.Context, int, string) error {
 
 // ours is asyncgen at its defaults, apart from the number of workers.
 func ours(name string, at place, workers int, use usage) entrant {
+	return configured(name, at, async.Config{Workers: workers}, use)
+}
+
+func configured(name string, at place, cfg async.Config, use usage) entrant {
 	return entrant{name, func(t testing.TB, run method) queue {
 		url := at(t)
-		return serve(t, openBus(t, vacuumed(t, url), async.Config{Queue: newName(), Workers: workers}), run, use,
-			!strings.HasPrefix(url, "amqp"))
+		cfg.Queue = newName()
+		return serve(t, openBus(t, vacuumed(t, url), cfg), run, use, !isBroker(url))
 	}}
 }
 

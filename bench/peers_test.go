@@ -43,7 +43,7 @@ var fields = []struct {
 			at:       at,
 			defaults: []entrant{riverQueue("River", at, riverTuning{workers: workers})},
 			tuned: []entrant{
-				riverQueue("River, tuned for rate", at, riverTuning{5000, 100 * time.Millisecond, 36}),
+				riverForRate(at),
 				riverQueue("River, tuned for latency", at, riverTuning{2000, time.Millisecond, 36}),
 			},
 		}

@@ -66,6 +66,10 @@ func riverQueue(name string, at place, tuning riverTuning) entrant {
 	return riverDoing(name, at, tuning, func(run method) riverWork { return run.work })
 }
 
+func riverForRate(at place) entrant {
+	return riverQueue("River, tuned for rate", at, riverTuning{5000, 100 * time.Millisecond, 36})
+}
+
 func riverDoing(name string, at place, tuning riverTuning, work func(method) riverWork) entrant {
 	return entrant{name, func(t testing.TB, run method) queue {
 		client, pool := openRiver(t, at, tuning, work(run))

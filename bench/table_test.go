@@ -28,8 +28,10 @@ func single(name string, measure func() float64) *row {
 	return &row{name: name, measure: func() []float64 { return []float64{measure()} }}
 }
 
-func (r *row) median(column int) float64 {
-	values := slices.Sorted(slices.Values(r.columns[column]))
+func (r *row) median(column int) float64 { return median(r.columns[column]) }
+
+func median(values []float64) float64 {
+	values = slices.Sorted(slices.Values(values))
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2
 }
 
