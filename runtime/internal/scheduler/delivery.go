@@ -59,6 +59,9 @@ func (d *Delivery) Leave() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	*d.leavingCount()++
+	if s.noneNeedsWorker() {
+		s.Wake()
+	}
 }
 
 func (d *Delivery) leavingCount() *int {

@@ -14,6 +14,8 @@ const (
 	linger = time.Millisecond
 	// startPatience is how long the rows of a turn wait for workers. The rest are then given back, in their old places.
 	startPatience = 50 * time.Millisecond
+	// maxAhead bounds the rows of a turn that claims more than it has workers for.
+	maxAhead = 256
 	// maxShortcuts is how many turns in a row may pass over the commands that have flow control.
 	maxShortcuts = 15
 )
@@ -26,37 +28,75 @@ type pace struct {
 	shortcuts int
 }
 
-// adjustPace follows a turn that has worked.
-func (s *Scheduler) adjustPace(t turn, outcome Outcome, allStarted bool) {
-	size := s.cfg.Slots.size
-	isBusy := len(outcome.Started) > max(1, size/2)
+// overlap is a turn whose rows are handed out while the store works on the next turn.
+type overlap struct {
+	taken
+	allStarted chan bool
+}
+
+// start hands out the rows of a turn that has worked. If they were as many as it had asked for, and methods are quick,
+// it returns at once. The next turn then keeps the store busy while these rows keep the workers busy.
+func (s *Scheduler) start(t taken) {
+	if !s.endOverlap() {
+		// These rows must not start before those that were given back.
+		s.giveBack(t.outcome.Started, t.workers)
+		return
+	}
+	if s.pace.ahead == 0 || len(t.outcome.Started) < maxAhead-s.cfg.Slots.size {
+		allStarted := s.handOut(t.outcome.Started, t.workers)
+		s.adjustPace(t, allStarted, func() bool { return s.inHand == len(s.pending) })
+		return
+	}
+	o := &overlap{t, make(chan bool, 1)}
+	s.overlap = o
+	go func() { o.allStarted <- s.handOut(t.outcome.Started, t.workers) }()
+}
+
+// endOverlap waits for any rows that are being handed out, and reports whether each has got a worker.
+func (s *Scheduler) endOverlap() (allStarted bool) {
+	o := s.overlap
+	if o == nil {
+		return true
+	}
+	s.overlap = nil
+	allStarted = <-o.allStarted
+	s.adjustPace(o.taken, allStarted, s.noneNeedsWorker)
+	return allStarted
+}
+
+func (s *Scheduler) noneNeedsWorker() bool { return s.inHand == s.leaving+s.leavingFollowers }
+
+// adjustPace follows the handing out of a turn's rows. haveEnded is called with the mutex held.
+func (s *Scheduler) adjustPace(t taken, allStarted bool, haveEnded func() bool) {
+	size, started := s.cfg.Slots.size, len(t.outcome.Started)
+	isBusy := started > max(1, min(size, maxAhead)/2)
 	if !isBusy || !s.durable || !allStarted {
 		s.pace = pace{}
 		return
 	}
-	if isQuick := s.linger(); !isQuick || s.cfg.Queue == nil {
+	if isQuick := s.linger(haveEnded); !isQuick || s.cfg.Queue == nil {
 		s.pace = pace{ahead: s.pace.ahead / 2}
 		return
 	}
-	s.pace.ahead = max(0, min(2*len(outcome.Started), maxPerTurn)-size)
+	s.pace.ahead = max(0, min(2*started, maxAhead)-size)
 	switch {
 	case t.isShortcut:
 		s.pace.shortcuts--
-	case s.controlled && !outcome.MetKeys:
+	case s.controlled && !t.outcome.MetKeys:
 		s.pace.shortcuts = maxShortcuts
 	}
 }
 
 // linger waits a moment for the commands that have just started, and reports whether all have ended. The first of them
 // would otherwise get a commit to itself, and the rest would wait for that.
-func (s *Scheduler) linger() bool {
+func (s *Scheduler) linger(haveEnded func() bool) bool {
 	timeout := time.NewTimer(linger)
 	defer timeout.Stop()
 	for {
 		s.mu.Lock()
-		busy := s.inHand > len(s.pending)
+		ended := haveEnded()
 		s.mu.Unlock()
-		if !busy {
+		if ended {
 			return true
 		}
 		select {
@@ -90,6 +130,16 @@ func (s *Scheduler) handOut(started []Start, workers int) (allStarted bool) {
 		s.deliver(start)
 	}
 	return allStarted
+}
+
+// giveBack is handOut for rows that are not to start.
+func (s *Scheduler) giveBack(started []Start, workers int) {
+	s.cfg.Slots.add(workers)
+	for _, start := range started {
+		start.HasWorker = false
+		start.unwanted = true
+		s.deliver(start)
+	}
 }
 
 func (s *Scheduler) awaitWorker(patience context.Context) bool {

@@ -60,9 +60,11 @@ type Scheduler struct {
 	demand          *demand
 	durable         bool
 	stepper         driver.Stepper
-	// controlled says that rows may have keys. Like the next two, it belongs to the goroutine that takes turns.
+	// controlled says that rows may have keys. Like the next three, it belongs to the goroutine that takes turns.
 	controlled bool
 	pace       pace
+	// overlap is nil unless the last turn's rows are still being handed out.
+	overlap *overlap
 	// idleTime is how long it has waited for workers, less what it has spent of that on scouting.
 	idleTime time.Duration
 	searches sync.WaitGroup
@@ -180,9 +182,14 @@ func (s *Scheduler) Run() (broken bool) {
 
 func (s *Scheduler) takeTurns() {
 	defer s.searches.Wait()
+	defer s.endOverlap()
 	defer context.AfterFunc(s.fetching, s.Wake)()
 	for misses := 0; s.alive.Err() == nil; {
 		t, wait := s.gather()
+		if t.isEmpty() && s.overlap != nil {
+			s.endOverlap()
+			continue
+		}
 		if t.isEmpty() && t.isShortcut {
 			s.pace.shortcuts = 0
 			continue
@@ -194,16 +201,17 @@ func (s *Scheduler) takeTurns() {
 			s.idle(wait)
 			continue
 		}
-		outcome, allStarted, err := s.take(t)
+		taken, err := s.take(t)
 		if err != nil {
 			// The store has logged any outage.
+			s.endOverlap()
 			s.pace = pace{}
 			driver.Pause(s.alive, misses)
 			misses++
 			continue
 		}
 		misses = 0
-		s.adjustPace(t, outcome, allStarted)
+		s.start(taken)
 	}
 }
 

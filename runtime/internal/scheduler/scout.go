@@ -60,7 +60,9 @@ func (s *Scheduler) showRows(c *cursor) {
 		Topic: s.cfg.Topic, State: c.state, After: c.scout.at, Limit: maxPerTurn,
 		Except: s.cfg.Queue.Elsewhere(), Owning: s.cfg.Owning,
 	}
-	outcome, _, err := s.take(turn{Request: Request{Topic: s.cfg.Topic, Claims: []driver.Claim{claim}, Scouting: true}})
+	t, err := s.take(turn{Request: Request{Topic: s.cfg.Topic, Claims: []driver.Claim{claim}, Scouting: true}})
+	outcome := t.outcome
+	s.handOut(outcome.Started, t.workers)
 	if err != nil || outcome.Claims[0].Last == (driver.Place{}) {
 		// The next notice asks for another look.
 		return

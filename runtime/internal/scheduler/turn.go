@@ -55,7 +55,8 @@ func (s *Scheduler) gather() (t turn, wait time.Duration) {
 	t.Topic = s.cfg.Topic
 	wait = min(wait, s.takeSettlements(&t), s.takeVisits(&t))
 	// A command gives its worker back before it is settled, so the workers alone would not bound those in hand.
-	spare := max(0, s.cfg.Slots.size+maxPerTurn-s.unsettled())
+	// Those that were fetched ahead may be of the turn that has just settled them, or of the one that is about to.
+	spare := max(0, s.cfg.Slots.size+maxPerTurn+2*s.pace.ahead-s.unsettled())
 	ahead := min(s.pace.ahead, room-s.cfg.Slots.size, spare-s.cfg.Slots.size)
 	room = min(room, spare, s.cfg.Slots.size)
 	t.isShortcut = s.pace.shortcuts > 0 && !s.hasKeys(t.Request)
@@ -78,10 +79,19 @@ func (s *Scheduler) gather() (t turn, wait time.Duration) {
 			wanted[row.Level()] = min(wanted[row.Level()]+1, room)
 		}
 	}
-	s.demand.want(&wanted)
-	t.Free = s.demand.take(room)
-	t.workers = s.cfg.Slots.reserve(t.Free)
-	if ahead > 0 && t.Free[wire.Normal] > 0 && wanted[wire.High]+wanted[wire.Low] == 0 {
+	mayFetchAhead := ahead > 0 && wanted[wire.High]+wanted[wire.Low] == 0
+	if s.overlap != nil && !mayFetchAhead {
+		return t, 0
+	}
+	if s.overlap != nil {
+		// The last turn's rows have the workers until this one is over.
+		t.Free[wire.Normal] = wanted[wire.Normal]
+	} else {
+		s.demand.want(&wanted)
+		t.Free = s.demand.take(room)
+		t.workers = s.cfg.Slots.reserve(t.Free)
+	}
+	if mayFetchAhead && t.Free[wire.Normal] > 0 {
 		t.Free[wire.Normal] += ahead
 	}
 	if s.fetching.Err() == nil {
@@ -169,14 +179,21 @@ func (s *Scheduler) takeVisits(t *turn) (wait time.Duration) {
 	return wait
 }
 
-// take carries out a turn, and hands on what it has started. It reports whether there was a worker for each.
-func (s *Scheduler) take(t turn) (outcome Outcome, allStarted bool, err error) {
+// taken is a turn whose rows have yet to be handed out. So many of them have their workers.
+type taken struct {
+	outcome    Outcome
+	workers    int
+	isShortcut bool
+}
+
+// take carries out a turn. After an error, it has no rows.
+func (s *Scheduler) take(t turn) (taken, error) {
 	// Settlements are worth waiting for after a stop, and a claim alone is not.
 	ctx := s.fetching
 	if len(t.Settle) > 0 {
 		ctx = s.alive
 	}
-	outcome, err = s.commit(ctx, t)
+	outcome, err := s.commit(ctx, t)
 	needed := 0
 	for _, start := range outcome.Started {
 		if start.HasWorker {
@@ -185,7 +202,7 @@ func (s *Scheduler) take(t turn) (outcome Outcome, allStarted bool, err error) {
 	}
 	workers := t.workers.end(needed)
 	s.record(t, outcome, err)
-	return outcome, s.handOut(outcome.Started, workers), err
+	return taken{outcome, workers, t.isShortcut}, err
 }
 
 // record takes in what a turn has done, or gives back its work after an error.
