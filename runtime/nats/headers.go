@@ -3,7 +3,6 @@ package nats
 import (
 	"net/textproto"
 	"net/url"
-	"regexp"
 	"strings"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -19,18 +18,17 @@ const (
 	// serverPrefix starts the headers that the server acts on.
 	// With Nats-Msg-Id kept, it would drop a retry as a duplicate.
 	serverPrefix = "Nats-"
+	// nameBytes are those that a header's name may have.
+	nameBytes = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&'*+.^_`|~-"
 )
 
-var (
-	headerName = regexp.MustCompile("^[0-9A-Za-z!#$%&'*+.^_`|~-]+$")
-	lineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
-)
+var lineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
 
 // asHeader is what the client makes of a value.
 func asHeader(value string) string { return textproto.TrimString(lineBreaks.Replace(value)) }
 
 func isHeaderName(key string) bool {
-	return headerName.MatchString(key) && !strings.HasPrefix(key, serverPrefix) && key != exactHeader
+	return key != "" && strings.Trim(key, nameBytes) == "" && !strings.HasPrefix(key, serverPrefix) && key != exactHeader
 }
 
 func encode(subject string, msg *message.Message) *nats.Msg {

@@ -43,8 +43,8 @@ type streams struct {
 
 	// declared has the streams that are known to exist, and to be fit.
 	declared sync.Map
-	// turns has, for each stream, the channel at which idle subscriptions take turns to wait for a message.
-	turns    sync.Map
+	// lines has the *line of each stream that has subscriptions.
+	lines    sync.Map
 	standIns *standIns
 	failing  atomic.Bool
 
@@ -126,11 +126,11 @@ func (s *streams) Subscribe(ctx context.Context, topic string) (<-chan *message.
 	if s.closed {
 		return nil, errors.New("nats: the backend is closed")
 	}
-	turn, known := s.turns.LoadOrStore(topic, make(chan struct{}, 1))
+	idle, known := s.lines.LoadOrStore(topic, newLine())
 	sub := &subscription{
 		streams: s,
 		stream:  streamOf(topic),
-		turn:    turn.(chan struct{}),
+		line:    idle.(*line),
 		out:     make(chan *message.Message),
 	}
 	err := sub.join(ctx)
@@ -138,7 +138,7 @@ func (s *streams) Subscribe(ctx context.Context, topic string) (<-chan *message.
 		err = s.checkDeadLetters(ctx, topic)
 	}
 	if err != nil {
-		s.turns.Delete(topic)
+		s.lines.Delete(topic)
 		return nil, fmt.Errorf("nats: %w", err)
 	}
 	s.subscriptions.Go(func() { sub.run(ctx) })

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
 	"time"
 
 	"github.com/ThreeDotsLabs/watermill/message"
@@ -15,8 +14,6 @@ import (
 )
 
 const (
-	// maxWait bounds a fetch, which cannot be interrupted without losing track of what it may have been given.
-	maxWait = 500 * time.Millisecond
 	// maxWaiting is how many fetches a new consumer lets wait.
 	// The server's default is 512, and cannot be changed later.
 	maxWaiting = 1 << 16
@@ -26,7 +23,7 @@ const (
 	promptAck = 100 * time.Millisecond
 )
 
-// subscription serves one worker. It fetches one message at a time, so that none waits behind a slow method.
+// subscription serves one worker. It has one message at a time, so that none waits behind a slow method.
 type subscription struct {
 	*streams
 	stream string
@@ -35,7 +32,7 @@ type subscription struct {
 	// created is when the stream was, as of the last join, and zero before the first.
 	// delivered is when the message in hand came.
 	created, delivered time.Time
-	turn               chan struct{}
+	line               *line
 	out                chan *message.Message
 }
 
@@ -79,64 +76,11 @@ func (s *subscription) join(ctx context.Context) error {
 
 func (s *subscription) run(ctx context.Context) {
 	defer close(s.out)
-	for fetched, asked := s.await(ctx); fetched != nil; {
-		s.deliver(ctx, fetched, asked)
-		if fetched, asked = s.next(ctx); fetched == nil {
-			fetched, asked = s.await(ctx)
+	for ctx.Err() == nil {
+		if next := s.next(ctx); next.msg != nil {
+			s.deliver(ctx, next.msg, next.asked)
 		}
 	}
-}
-
-// await returns nil once ctx has ended. Of a stream's idle subscriptions, only one at a time asks the server.
-func (s *subscription) await(ctx context.Context) (fetched jetstream.Msg, asked time.Time) {
-	select {
-	case s.turn <- struct{}{}:
-		defer func() { <-s.turn }()
-	case <-ctx.Done():
-	}
-	for fetched == nil && ctx.Err() == nil {
-		fetched, asked = s.next(ctx)
-	}
-	return fetched, asked
-}
-
-// next asks the server once, unless ctx has ended.
-func (s *subscription) next(ctx context.Context) (fetched jetstream.Msg, asked time.Time) {
-	if ctx.Err() != nil {
-		return nil, asked
-	}
-	asked = time.Now()
-	fetched, err := s.fetch(ctx)
-	if ctx.Err() == nil {
-		s.note(s.stream, err)
-	}
-	if err != nil {
-		s.consumer = nil
-		time.Sleep(pause)
-	}
-	return fetched, asked
-}
-
-// fetch returns nil if nothing comes within maxWait.
-func (s *subscription) fetch(ctx context.Context) (jetstream.Msg, error) {
-	if s.consumer == nil {
-		return nil, s.join(ctx)
-	}
-	asked := time.Now()
-	fetched, err := s.consumer.Next(jetstream.FetchMaxWait(maxWait))
-	if err != nil && strings.Contains(err.Error(), "MaxWaiting") {
-		// So many others wait that there is nothing to fetch.
-		time.Sleep(pause)
-		return nil, nil
-	}
-	if !errors.Is(err, nats.ErrTimeout) {
-		return fetched, err
-	}
-	// The server ends a wait on time. It does not answer at all for a consumer that it lacks.
-	if time.Since(asked) > 2*maxWait {
-		s.consumer = nil
-	}
-	return nil, nil
 }
 
 // deliver returns when the server knows what has become of the message, or when ctx has ended.

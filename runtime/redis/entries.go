@@ -1,6 +1,7 @@
 package redis
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,30 +29,41 @@ const (
 	maxWait = 500 * time.Millisecond
 )
 
-// take gives an entry whose lease has ended, or else a new one: its ID, its deliveries, any
-// consumer that had it, and its fields.
-var take = redis.NewScript(`
-local stream, group, consumer, lease = KEYS[1], ARGV[1], ARGV[2], ARGV[3]
-local entry, deliveries, before = nil, 1, ''
-local lapsed = redis.call('XPENDING', stream, group, 'IDLE', lease, '-', '+', 1)[1]
-if lapsed then
-	entry = redis.call('XCLAIM', stream, group, consumer, 0, lapsed[1])[1]
+// finishAndTake acks some entries, and deletes them unless another group may have yet to read them. It then gives up
+// to so many others, first those whose leases have ended. Each is its ID, its deliveries, any consumer that had it, and
+// its fields. An error of the second part is the answer, so that it does not look like a failure of the acks.
+var finishAndTake = redis.NewScript(`
+local stream, group, consumer, lease, wanted = KEYS[1], ARGV[1], ARGV[2], ARGV[3], tonumber(ARGV[4])
+local finished, taken = {}, {}
+for i = 5, #ARGV do
+	if redis.call('XACK', stream, group, ARGV[i]) == 1 then finished[#finished + 1] = ARGV[i] end
+end
+if #finished > 0 and #redis.call('XINFO', 'GROUPS', stream) == 1 then
+	redis.call('XDEL', stream, unpack(finished))
+end
+if wanted == 0 then return taken end
+
+local function take(entry, deliveries, before)
+	local answer = {entry[1], tostring(deliveries), before}
+	for _, text in ipairs(entry[2]) do answer[#answer + 1] = text end
+	taken[#taken + 1] = answer
+end
+local pending = redis.pcall('XPENDING', stream, group, 'IDLE', lease, '-', '+', wanted)
+if pending.err then return pending.err end
+for _, lapsed in ipairs(pending) do
+	local entry = redis.call('XCLAIM', stream, group, consumer, 0, lapsed[1])[1]
 	if entry and entry[2] then
-		deliveries, before = lapsed[4] + 1, lapsed[2]
+		take(entry, lapsed[4] + 1, lapsed[2])
 	else
 		-- Someone has deleted it.
-		entry = nil
 		redis.call('XACK', stream, group, lapsed[1])
 	end
 end
-if not entry then
-	local read = redis.call('XREADGROUP', 'GROUP', group, consumer, 'COUNT', 1, 'STREAMS', stream, '>')
-	entry = read and read[1] and read[1][2][1]
+if #taken < wanted then
+	local read = redis.call('XREADGROUP', 'GROUP', group, consumer, 'COUNT', wanted - #taken, 'STREAMS', stream, '>')
+	for _, entry in ipairs(read and read[1] and read[1][2] or {}) do take(entry, 1, '') end
 end
-if not entry then return false end
-local answer = {entry[1], tostring(deliveries), before}
-for _, text in ipairs(entry[2]) do answer[#answer + 1] = text end
-return answer`)
+return taken`)
 
 // hand gives an entry to a consumer, with an idle time, unless the lease is another's by now, or the stream is gone.
 var hand = redis.NewScript(`
@@ -61,13 +73,6 @@ if found.err and not string.find(found.err, 'NOGROUP') then return found end
 local pending = found[1]
 if not pending or tostring(pending[4]) ~= deliveries then return 0 end
 redis.call('XCLAIM', stream, group, to, 0, id, 'IDLE', idle, 'JUSTID')
-return 1`)
-
-// finish acks an entry. It deletes that too, unless another group may have yet to read it.
-var finish = redis.NewScript(`
-if redis.call('XACK', KEYS[1], ARGV[1], ARGV[2]) == 1 and #redis.call('XINFO', 'GROUPS', KEYS[1]) == 1 then
-	redis.call('XDEL', KEYS[1], ARGV[2])
-end
 return 1`)
 
 // force runs a command though the server is full.
@@ -106,15 +111,15 @@ func (e *entry) set(field, value string) {
 
 // createGroup starts it at the first entry, so that it gets what was sent before any worker ran.
 func (s *subscription) createGroup(ctx context.Context) error {
-	if slices.ContainsFunc(s.client.XInfoGroups(ctx, s.stream).Val(), func(g redis.XInfoGroup) bool {
+	if slices.ContainsFunc(s.client.XInfoGroups(ctx, s.name).Val(), func(g redis.XInfoGroup) bool {
 		return g.Name == group
 	}) {
 		return nil
 	}
-	err := s.client.XGroupCreateMkStream(ctx, s.stream, group, "0").Err()
+	err := s.client.XGroupCreateMkStream(ctx, s.name, group, "0").Err()
 	if isFull(err) {
 		// It needs workers most just then.
-		err = s.force(ctx, s.stream, "XGROUP", "CREATE", s.stream, group, "0", "MKSTREAM")
+		err = s.force(ctx, s.name, "XGROUP", "CREATE", s.name, group, "0", "MKSTREAM")
 	}
 	if err != nil && !strings.Contains(err.Error(), "BUSYGROUP") {
 		return err
@@ -122,21 +127,106 @@ func (s *subscription) createGroup(ctx context.Context) error {
 	return nil
 }
 
-// take returns nil if there is nothing.
-func (s *subscription) take(ctx context.Context) (*entry, error) {
+// addition is the call that adds one entry.
+type addition struct {
+	fields []string
+	// deadline is its caller's.
+	deadline time.Time
+	err      error
+}
+
+func (s *stream) add(ctx context.Context, fields []string) error {
+	a := addition{fields: fields, deadline: time.Now().Add(callTimeout)}
+	if deadline, ok := ctx.Deadline(); ok {
+		a.deadline = deadline
+	}
+	if err := s.additions.do(ctx, &a); err != nil {
+		return err
+	}
+	return a.err
+}
+
+// sendAdditions waits for as long as the most patient of the callers.
+func (s *stream) sendAdditions(additions []*addition) {
+	last := slices.MaxFunc(additions, func(a, b *addition) int { return a.deadline.Compare(b.deadline) })
+	ctx, cancel := context.WithDeadline(context.Background(), last.deadline)
+	defer cancel()
+	pipeline := s.client.Pipeline()
+	for _, a := range additions {
+		pipeline.XAdd(ctx, &redis.XAddArgs{Stream: s.name, Values: a.fields})
+	}
+	answers, err := pipeline.Exec(ctx)
+	for i, a := range additions {
+		// Only the ID of its entry shows that the server has it.
+		if answer := answers[i].(*redis.StringCmd); answer.Val() == "" {
+			a.err = cmp.Or(answer.Err(), err, errNoAnswer)
+		}
+	}
+}
+
+var errNoAnswer = errors.New("the server has not confirmed the entry")
+
+// exchange is one subscription's part of [finishAndTake].
+type exchange struct {
+	// finished is the ID to ack, or empty.
+	finished   string
+	wantsEntry bool
+
+	entry *entry
+	err   error
+}
+
+// exchange returns nil if there is no entry.
+func (s *stream) exchange(ctx context.Context, x exchange) (*entry, error) {
+	if err := s.exchanges.do(ctx, &x); err != nil {
+		return nil, err
+	}
+	return x.entry, x.err
+}
+
+func (s *stream) take(ctx context.Context) (*entry, error) {
+	return s.exchange(ctx, exchange{wantsEntry: true})
+}
+
+func (s *stream) sendExchanges(exchanges []*exchange) {
+	ctx, cancel := context.WithTimeout(context.Background(), callTimeout)
+	defer cancel()
+	var takers []*exchange
+	var finished []any
+	for _, x := range exchanges {
+		if x.wantsEntry {
+			takers = append(takers, x)
+		}
+		if x.finished != "" {
+			finished = append(finished, x.finished)
+		}
+	}
+	args := append([]any{group, consumer, s.lease.Milliseconds(), len(takers)}, finished...)
 	asked := time.Now()
-	answer, err := take.Run(ctx, s.client, []string{s.stream}, group, consumer, s.lease.Milliseconds()).StringSlice()
-	if err != nil {
-		return nil, unlessEmpty(err)
+	answer, err := finishAndTake.Run(ctx, s.client, []string{s.name}, args...).Result()
+	refusal, isRefused := answer.(string)
+	for _, x := range exchanges {
+		x.err = err
+		if isRefused && x.finished == "" {
+			x.err = errors.New(refusal)
+		}
 	}
-	e := newEntry(answer[0], answer[1], asked)
-	for field := range slices.Chunk(answer[3:], 2) {
-		e.set(field[0], field[1])
+	taken, _ := answer.([]any)
+	for i, texts := range taken {
+		takers[i].entry = entryOf(texts.([]any), asked)
 	}
-	if before := answer[2]; before != "" && before != released {
+}
+
+// entryOf reads one that [finishAndTake] has given.
+func entryOf(texts []any, asked time.Time) *entry {
+	e := newEntry(texts[0].(string), texts[1].(string), asked)
+	for field := range slices.Chunk(texts[3:], 2) {
+		e.set(field[0].(string), field[1].(string))
+	}
+	if before := texts[2]; before != "" && before != released {
 		e.msg.Metadata["async-redelivered"] = "true"
 	}
-	return e, nil
+	return e
 }
 
 // await returns nil if nothing new comes within maxWait.
@@ -145,7 +235,7 @@ func (s *subscription) await(ctx context.Context) (*entry, error) {
 	read, err := s.client.XReadGroup(ctx, &redis.XReadGroupArgs{
 		Group:    group,
 		Consumer: consumer,
-		Streams:  []string{s.stream, ">"},
+		Streams:  []string{s.name, ">"},
 		Count:    1,
 		Block:    maxWait,
 	}).Result()
@@ -167,15 +257,11 @@ func unlessEmpty(err error) error {
 }
 
 func (s *subscription) renew(ctx context.Context, e *entry) (ours bool, err error) {
-	return hand.Run(ctx, s.client, []string{s.stream}, group, consumer, e.id, e.deliveries, consumer, 0).Bool()
+	return hand.Run(ctx, s.client, []string{s.name}, group, consumer, e.id, e.deliveries, consumer, 0).Bool()
 }
 
 // release makes the entry look as if it had been idle for longer than any lease, so that it is the next to be taken.
 func (s *subscription) release(ctx context.Context, e *entry) error {
-	return hand.Run(ctx, s.client, []string{s.stream}, group, consumer, e.id, e.deliveries, released,
+	return hand.Run(ctx, s.client, []string{s.name}, group, consumer, e.id, e.deliveries, released,
 		(s.lease + 24*time.Hour).Milliseconds()).Err()
-}
-
-func (s *subscription) ack(ctx context.Context, e *entry) error {
-	return finish.Run(ctx, s.client, []string{s.stream}, group, e.id).Err()
 }

@@ -30,13 +30,34 @@ type streams struct {
 	lease       time.Duration
 	logger      *slog.Logger
 
-	// turns has, for each stream, the channel at which subscriptions take turns to wait on a connection.
-	turns   sync.Map
+	// byName has each *stream that has been used.
+	byName  sync.Map
 	failing atomic.Bool
 
 	mu            sync.RWMutex
 	closed        bool
 	subscriptions sync.WaitGroup
+}
+
+// stream is what the calls and the subscriptions of one queue share.
+type stream struct {
+	*streams
+	name      string
+	additions *sharer[addition]
+	exchanges *sharer[exchange]
+	// turn has a token while one of the idle subscriptions waits on a connection.
+	turn chan struct{}
+}
+
+func (s *streams) stream(name string) *stream {
+	known, ok := s.byName.Load(name)
+	if !ok {
+		own := &stream{streams: s, name: name, turn: make(chan struct{}, 1)}
+		own.additions = newSharer(own.sendAdditions)
+		own.exchanges = newSharer(own.sendExchanges)
+		known, _ = s.byName.LoadOrStore(name, own)
+	}
+	return known.(*stream)
 }
 
 func (s *streams) Publish(stream string, msgs ...*message.Message) error {
@@ -49,7 +70,7 @@ func (s *streams) Publish(stream string, msgs ...*message.Message) error {
 			fields = append(fields, key, value)
 		}
 		ctx := msg.Context()
-		err := s.client.XAdd(ctx, &redis.XAddArgs{Stream: stream, Values: fields}).Err()
+		err := s.stream(stream).add(ctx, fields)
 		if isFull(err) && s.makesRoom(stream, msg) {
 			err = s.force(ctx, stream, append([]string{"XADD", stream, "*"}, fields...)...)
 		}
@@ -80,8 +101,7 @@ func (s *streams) Subscribe(ctx context.Context, stream string) (<-chan *message
 	if s.closed {
 		return nil, errClosed
 	}
-	turn, _ := s.turns.LoadOrStore(stream, make(chan struct{}, 1))
-	sub := &subscription{streams: s, stream: stream, turn: turn.(chan struct{}), out: make(chan *message.Message)}
+	sub := &subscription{stream: s.stream(stream), out: make(chan *message.Message)}
 	if err := sub.createGroup(ctx); err != nil {
 		return nil, fmt.Errorf("redis: %w", err)
 	}

@@ -15,24 +15,21 @@ const (
 
 // subscription serves one worker. It has one entry at a time, so that none waits behind a slow method.
 type subscription struct {
-	*streams
-	stream string
-	turn   chan struct{}
-	out    chan *message.Message
+	*stream
+	out chan *message.Message
 }
 
 func (s *subscription) run(ctx context.Context) {
 	defer close(s.out)
-	for e := s.next(ctx); e != nil; e = s.next(ctx) {
-		s.deliver(ctx, e)
+	for e := s.next(ctx); e != nil; {
+		if e = s.deliver(ctx, e); e == nil {
+			e = s.next(ctx)
+		}
 	}
 }
 
 // next returns nil once ctx has ended. Of a stream's idle subscriptions, only one at a time asks the server.
 func (s *subscription) next(ctx context.Context) (e *entry) {
-	if e = s.read(ctx, s.take); e != nil {
-		return e
-	}
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
@@ -65,28 +62,33 @@ func (s *subscription) call(ctx context.Context, fn func(context.Context) error)
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), callTimeout)
 	defer cancel()
 	err := fn(ctx)
-	s.note(s.stream, err)
+	s.note(s.name, err)
 	return err == nil
 }
 
 // deliver returns when the server knows what has become of the entry, or when ctx has ended.
-func (s *subscription) deliver(ctx context.Context, e *entry) {
+// The answer to an ack may bring the next entry.
+func (s *subscription) deliver(ctx context.Context, e *entry) (next *entry) {
 	leased, lose := context.WithCancel(ctx)
 	defer lose()
 	e.msg.SetContext(leased)
 	lost := s.hold(ctx, e, lose)
-	settle := s.release
+	settle := func(call context.Context) error { return s.release(call, e) }
 	select {
 	case <-e.msg.Acked():
-		settle = s.ack
+		settle = func(call context.Context) (err error) {
+			next, err = s.exchange(call, exchange{finished: e.id, wantsEntry: ctx.Err() == nil})
+			return err
+		}
 	default:
 		if lost {
-			return
+			return nil
 		}
 	}
-	for !s.call(ctx, func(ctx context.Context) error { return settle(ctx, e) }) && ctx.Err() == nil {
+	for !s.call(ctx, settle) && ctx.Err() == nil {
 		time.Sleep(pause)
 	}
+	return next
 }
 
 // hold offers the message, and renews its lease until it is settled or ctx ends.

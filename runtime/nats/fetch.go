@@ -1,0 +1,97 @@
+package nats
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// maxWait bounds a fetch, which cannot be interrupted without losing track of what it may have been given.
+const maxWait = 500 * time.Millisecond
+
+// line is where a stream's idle subscriptions wait. One of them at a time fetches a message for each.
+type line struct {
+	turn    chan struct{}
+	waiting chan chan<- fetched
+}
+
+func newLine() *line { return &line{turn: make(chan struct{}, 1), waiting: make(chan chan<- fetched)} }
+
+// fetched is a message whose lease began no earlier than asked, or none.
+type fetched struct {
+	msg   jetstream.Msg
+	asked time.Time
+}
+
+// next returns no message if none comes within one fetch, or if ctx ends before that.
+func (s *subscription) next(ctx context.Context) fetched {
+	if s.consumer == nil {
+		s.report(ctx, s.join(ctx))
+		return fetched{}
+	}
+	own := make(chan fetched, 1)
+	select {
+	case s.line.waiting <- own:
+	case s.line.turn <- struct{}{}:
+		s.fetchFor(ctx, append(s.line.takeWaiting(), own))
+		<-s.line.turn
+	case <-ctx.Done():
+		close(own)
+	}
+	return <-own
+}
+
+func (l *line) takeWaiting() (idle []chan<- fetched) {
+	for {
+		select {
+		case other := <-l.waiting:
+			idle = append(idle, other)
+		default:
+			return idle
+		}
+	}
+}
+
+// fetchFor hands each message over as it comes, and closes the channels of the subscriptions that get none.
+func (s *subscription) fetchFor(ctx context.Context, idle []chan<- fetched) {
+	defer func() {
+		for _, other := range idle {
+			close(other)
+		}
+	}()
+	if ctx.Err() != nil {
+		return
+	}
+	asked := time.Now()
+	batch, err := s.consumer.Fetch(len(idle), jetstream.FetchMaxWait(maxWait))
+	if err == nil {
+		for msg := range batch.Messages() {
+			idle[0] <- fetched{msg, asked}
+			idle = idle[1:]
+		}
+		err = batch.Error()
+	}
+	switch {
+	case err != nil && strings.Contains(err.Error(), "MaxWaiting"):
+		// So many others wait that there is nothing to fetch.
+		time.Sleep(pause)
+		err = nil
+	case time.Since(asked) > 2*maxWait:
+		// The server ends a wait on time. It does not answer at all for a consumer that it lacks.
+		s.consumer = nil
+	}
+	s.report(ctx, err)
+}
+
+// report follows a fetch or a join.
+func (s *subscription) report(ctx context.Context, err error) {
+	if ctx.Err() == nil {
+		s.note(s.stream, err)
+	}
+	if err != nil {
+		s.consumer = nil
+		time.Sleep(pause)
+	}
+}
