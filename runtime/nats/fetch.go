@@ -1,6 +1,7 @@
 package nats
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -8,13 +9,21 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 )
 
-// maxWait bounds a fetch, which cannot be interrupted without losing track of what it may have been given.
-const maxWait = 500 * time.Millisecond
+const (
+	// maxWait bounds a fetch, which cannot be interrupted without losing track of what it may have been given.
+	maxWait = 500 * time.Millisecond
+	// A fetch that is filled within promptFetch lets the next ask for twice as many, up to maxFetch.
+	// Any other has it ask for one, since what reaches a worker that has stopped goes to the end of the queue.
+	promptFetch = maxWait / 10
+	maxFetch    = 256
+)
 
 // line is where a stream's idle subscriptions wait. One of them at a time fetches a message for each.
 type line struct {
 	turn    chan struct{}
 	waiting chan chan<- fetched
+	// others is how many the next fetch may serve beside its own subscription. It belongs to whoever has the turn.
+	others int
 }
 
 func newLine() *line { return &line{turn: make(chan struct{}, 1), waiting: make(chan chan<- fetched)} }
@@ -35,7 +44,7 @@ func (s *subscription) next(ctx context.Context) fetched {
 	select {
 	case s.line.waiting <- own:
 	case s.line.turn <- struct{}{}:
-		s.fetchFor(ctx, append(s.line.takeWaiting(), own))
+		s.fetchFor(ctx, append(s.line.takeWaiting(s.mostPerFetch()-1), own))
 		<-s.line.turn
 	case <-ctx.Done():
 		close(own)
@@ -43,8 +52,12 @@ func (s *subscription) next(ctx context.Context) fetched {
 	return <-own
 }
 
-func (l *line) takeWaiting() (idle []chan<- fetched) {
-	for {
+func (s *subscription) mostPerFetch() int {
+	return min(maxFetch, cmp.Or(s.consumer.CachedInfo().Config.MaxRequestBatch, maxFetch))
+}
+
+func (l *line) takeWaiting(most int) (idle []chan<- fetched) {
+	for len(idle) < min(l.others, most) {
 		select {
 		case other := <-l.waiting:
 			idle = append(idle, other)
@@ -52,6 +65,7 @@ func (l *line) takeWaiting() (idle []chan<- fetched) {
 			return idle
 		}
 	}
+	return idle
 }
 
 // fetchFor hands each message over as it comes, and closes the channels of the subscriptions that get none.
@@ -72,6 +86,10 @@ func (s *subscription) fetchFor(ctx context.Context, idle []chan<- fetched) {
 			idle = idle[1:]
 		}
 		err = batch.Error()
+	}
+	s.line.others = min(2*s.line.others+1, maxFetch)
+	if len(idle) > 0 || time.Since(asked) > promptFetch {
+		s.line.others = 0
 	}
 	switch {
 	case err != nil && strings.Contains(err.Error(), "MaxWaiting"):

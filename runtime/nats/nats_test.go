@@ -69,6 +69,7 @@ func TestFaults(t *testing.T) {
 		"AWildcardSubscriber":        aWildcardSubscriber,
 		"AnotherStreamHasTheSubject": anotherStreamHasTheSubject,
 		"AFullStream":                aFullStream,
+		"AConsumerWithSmallFetches":  aConsumerWithSmallFetches,
 		"ManyIdleWorkers":            manyIdleWorkers,
 		"Readiness":                  readiness,
 		"AnOperatorsStream":          anOperatorsStream,
@@ -282,6 +283,26 @@ func aFullStream(r rig) {
 func TestAFullServer(t *testing.T) {
 	t.Parallel()
 	newRig(t, testserver.NATSWith(t, "jetstream { max_file_store: 1MB }")).DrainOnceFull(func() {})
+}
+
+func aConsumerWithSmallFetches(r rig) {
+	const commands = 500
+	consumer := jetstream.ConsumerConfig{Durable: "workers", AckWait: lease, MaxRequestBatch: 2}
+	_, err := r.createStream(jetstream.StreamConfig{}).CreateConsumer(r.Context(), consumer)
+	r.Must(err)
+	r.SendAll(r.Context(), r.Producer(), 0, commands, 8)
+	logger, logged := backendtest.LogLines()
+	r.Open = backendtest.At(r.server.URL, func(ctx context.Context, url string) (async.Backend, error) {
+		return nats.Open(ctx, url, nats.WithLease(lease), nats.WithLogger(logger))
+	})
+	record, tries := backendtest.Record(func(context.Context, int) error { return nil })
+	r.Worker(async.Config{Workers: 20}, record)
+	for range commands {
+		backendtest.Receive(r, tries)
+	}
+	if len(logged) > 0 {
+		r.Errorf("it logged %s", <-logged)
+	}
 }
 
 // The consumer is one that lets few fetches wait, as those of the server's default do for many processes.

@@ -10,6 +10,8 @@ const (
 	maxTrips = 4
 	// maxShared bounds the calls of one round trip.
 	maxShared = 256
+	// A longer payload than maxSharedPayload has a round trip to itself.
+	maxSharedPayload = 8 << 10
 )
 
 // sharer lets calls that come at the same time share a round trip, and a lone call wait for nothing.

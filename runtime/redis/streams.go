@@ -70,7 +70,12 @@ func (s *streams) Publish(stream string, msgs ...*message.Message) error {
 			fields = append(fields, key, value)
 		}
 		ctx := msg.Context()
-		err := s.stream(stream).add(ctx, fields)
+		var err error
+		if len(msg.Payload) <= maxSharedPayload {
+			err = s.stream(stream).add(ctx, fields)
+		} else {
+			err = s.client.XAdd(ctx, &redis.XAddArgs{Stream: stream, Values: fields}).Err()
+		}
 		if isFull(err) && s.makesRoom(stream, msg) {
 			err = s.force(ctx, stream, append([]string{"XADD", stream, "*"}, fields...)...)
 		}

@@ -73,22 +73,27 @@ func (s *subscription) deliver(ctx context.Context, e *entry) (next *entry) {
 	defer lose()
 	e.msg.SetContext(leased)
 	lost := s.hold(ctx, e, lose)
-	settle := func(call context.Context) error { return s.release(call, e) }
 	select {
 	case <-e.msg.Acked():
-		settle = func(call context.Context) (err error) {
+		s.insist(ctx, func(call context.Context) (err error) {
 			next, err = s.exchange(call, exchange{finished: e.id, wantsEntry: ctx.Err() == nil})
 			return err
-		}
+		})
+		return next
 	default:
-		if lost {
-			return nil
-		}
 	}
-	for !s.call(ctx, settle) && ctx.Err() == nil {
+	if !lost {
+		s.insist(ctx, func(call context.Context) error { return s.release(call, e) })
+	}
+	// The subscription that waits on a connection sees only new entries.
+	return s.read(ctx, s.take)
+}
+
+// insist calls fn until that has worked, or ctx has ended.
+func (s *subscription) insist(ctx context.Context, fn func(context.Context) error) {
+	for !s.call(ctx, fn) && ctx.Err() == nil {
 		time.Sleep(pause)
 	}
-	return next
 }
 
 // hold offers the message, and renews its lease until it is settled or ctx ends.
