@@ -53,6 +53,8 @@ func rules() []rule {
 		{"scheduler", "ABusyProcessKeepsNothingFromAnIdleOne", aBusyProcessKeepsNothingFromAnIdleOne, needsStore},
 		{"scheduler", "AnInterruptedCommandKeepsItsPlace", anInterruptedCommandKeepsItsPlace, stored},
 		{"scheduler", "WhatWasFetchedAheadIsGivenBack", whatWasFetchedAheadIsGivenBack, stored},
+		{"scheduler", "ManyWorkersStartEveryPriority", manyWorkersStartEveryPriority, stored},
+		{"scheduler", "ManySlowMethodsPassNoOrderedCommand", manySlowMethodsPassNoOrderedCommand, stored},
 
 		{"worker", "WorkersAreBounded", workersAreBounded, 0},
 		{"worker", "RetriesEndAsADeadLetter", retriesEndAsADeadLetter, contract},

@@ -3,6 +3,7 @@ package backendtest
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/asyncgen/asyncgen/internal/testing/testjobs"
@@ -110,4 +111,37 @@ func whatWasFetchedAheadIsGivenBack(r *Rig) {
 		}
 		seen[n] = true
 	}
+}
+
+// manyWorkers is more than one turn of a scheduler takes.
+const manyWorkers = 600
+
+// fillsWorkersWith fails unless the command with the number 1 is among the first to get a worker, and to keep it.
+func (r *Rig) fillsWorkersWith(cmds []async.Command[struct{}]) {
+	bus, _ := r.FlowProducer()
+	r.Must(async.SendAll(r.Context(), bus, cmds))
+	started, release := make(chan int, len(cmds)), make(chan struct{})
+	defer close(release)
+	r.FlowWorker(async.Config{Workers: manyWorkers}, func(_ context.Context, _ string, n int) error {
+		started <- n
+		<-release
+		return nil
+	})
+	for range manyWorkers {
+		if Receive(r, started) == 1 {
+			return
+		}
+	}
+	r.Error("the others have got every worker")
+}
+
+func manyWorkersStartEveryPriority(r *Rig) {
+	cmds := slices.Repeat([]async.Command[struct{}]{testjobs.FlowHighCommand{}}, manyWorkers+100)
+	r.fillsWorkersWith(append(cmds, testjobs.FlowOrderedCommand{N: 1}))
+}
+
+func manySlowMethodsPassNoOrderedCommand(r *Rig) {
+	cmds := slices.Repeat([]async.Command[struct{}]{testjobs.JobsDoCommand{}}, manyWorkers+100)
+	cmds[manyWorkers/2] = testjobs.FlowOrderedCommand{N: 1}
+	r.fillsWorkersWith(cmds)
 }

@@ -14,8 +14,8 @@ import (
 type Delivery struct {
 	Start
 	scheduler *Scheduler
-	// left says that Leave has been called, and settled that the lease has been ended.
-	left, settled bool
+	// left says that Leave has been called, ending that Settle has, and settled that the lease has been ended.
+	left, ending, settled bool
 	// finished is closed by Done, where a test waits for that.
 	finished chan struct{}
 }
@@ -59,9 +59,6 @@ func (d *Delivery) Leave() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	*d.leavingCount()++
-	if s.noneNeedsWorker() {
-		s.Wake()
-	}
 }
 
 func (d *Delivery) leavingCount() *int {
@@ -83,7 +80,10 @@ func (d *Delivery) Done() {
 	if d.left {
 		*d.leavingCount()--
 	}
-	wake := wasFull || s.inHand == 0 || s.inHand == len(s.pending)
+	if d.ending {
+		s.ending--
+	}
+	wake := wasFull || s.inHand == 0 || !d.ending && s.inHand == s.ending
 	s.mu.Unlock()
 	if d.finished != nil {
 		close(d.finished)
@@ -116,16 +116,33 @@ func (d *Delivery) Settle(ctx context.Context, w driver.Write) error {
 	err := errDirect
 	// The many calls of a run are removed beside the turns, so that the next run is claimed meanwhile.
 	if s.isKeyed(w) || w.OnlyRemoves() && d.Lease.Row.Gather == "" {
-		err = s.settleInTurn(ctx, w)
+		err = d.settleInTurn(ctx, w)
 	}
 	if errors.Is(err, errDirect) {
+		s.mu.Lock()
+		d.noteEnding()
+		s.mu.Unlock()
 		err = s.settleAlone(ctx, w)
 	}
 	d.settled = d.settled || err == nil
 	return err
 }
 
-func (s *Scheduler) settleInTurn(ctx context.Context, w driver.Write) error {
+// noteEnding is called with the scheduler's mutex held.
+func (d *Delivery) noteEnding() {
+	if d.ending {
+		return
+	}
+	d.ending = true
+	s := d.scheduler
+	s.ending++
+	if s.ending == s.inHand {
+		s.Wake()
+	}
+}
+
+func (d *Delivery) settleInTurn(ctx context.Context, w driver.Write) error {
+	s := d.scheduler
 	p := &settling{write: w, result: make(chan error, 1)}
 	s.mu.Lock()
 	if s.direct {
@@ -133,6 +150,7 @@ func (s *Scheduler) settleInTurn(ctx context.Context, w driver.Write) error {
 		return errDirect
 	}
 	s.pending = append(s.pending, p)
+	d.noteEnding()
 	s.mu.Unlock()
 	s.Wake()
 	// Nearly every settlement is quick, and so never arms the timer of its context.

@@ -11,11 +11,10 @@ import (
 
 const (
 	// linger lets quick commands that started together also end in one commit.
-	linger = time.Millisecond
+	// They share the processors, so each of them adds lingerEach, for as long as some keep ending.
+	linger, lingerEach = time.Millisecond, 50 * time.Microsecond
 	// startPatience is how long the rows of a turn wait for workers. The rest are then given back, in their old places.
 	startPatience = 50 * time.Millisecond
-	// maxAhead bounds the rows of a turn that claims more than it has workers for.
-	maxAhead = 256
 	// maxShortcuts is how many turns in a row may pass over the commands that have flow control.
 	maxShortcuts = 15
 )
@@ -42,9 +41,9 @@ func (s *Scheduler) start(t taken) {
 		s.giveBack(t.outcome.Started, t.workers)
 		return
 	}
-	if s.pace.ahead == 0 || len(t.outcome.Started) < maxAhead-s.cfg.Slots.size {
+	if s.pace.ahead == 0 || len(t.outcome.Started) < maxPerTurn-s.cfg.Slots.size {
 		allStarted := s.handOut(t.outcome.Started, t.workers)
-		s.adjustPace(t, allStarted, func() bool { return s.inHand == len(s.pending) })
+		s.adjustPace(t, allStarted)
 		return
 	}
 	o := &overlap{t, make(chan bool, 1)}
@@ -60,25 +59,30 @@ func (s *Scheduler) endOverlap() (allStarted bool) {
 	}
 	s.overlap = nil
 	allStarted = <-o.allStarted
-	s.adjustPace(o.taken, allStarted, s.noneNeedsWorker)
+	s.adjustPace(o.taken, allStarted)
 	return allStarted
 }
 
-func (s *Scheduler) noneNeedsWorker() bool { return s.inHand == s.leaving+s.leavingFollowers }
-
-// adjustPace follows the handing out of a turn's rows. haveEnded is called with the mutex held.
-func (s *Scheduler) adjustPace(t taken, allStarted bool, haveEnded func() bool) {
+// adjustPace follows the handing out of a turn's rows.
+func (s *Scheduler) adjustPace(t taken, allStarted bool) {
 	size, started := s.cfg.Slots.size, len(t.outcome.Started)
-	isBusy := started > max(1, min(size, maxAhead)/2)
+	// Quick methods can leave the workers in two groups that take turns, and one of those has half of them.
+	isBusy := started >= max(2, min(size, maxPerTurn)/2)
 	if !isBusy || !s.durable || !allStarted {
 		s.pace = pace{}
 		return
 	}
-	if isQuick := s.linger(haveEnded); !isQuick || s.cfg.Queue == nil {
+	// With more workers than one turn takes, the next turn need not wait for these rows.
+	// It is enough that all earlier ones have ended, and that the turn has settled some.
+	isQuick := len(t.outcome.Settled) > 0 && s.running() <= started
+	if started < maxPerTurn || size < 2*maxPerTurn {
+		isQuick = s.linger(min(started, size, maxPerTurn))
+	}
+	if !isQuick || s.cfg.Queue == nil {
 		s.pace = pace{ahead: s.pace.ahead / 2}
 		return
 	}
-	s.pace.ahead = max(0, min(2*started, maxAhead)-size)
+	s.pace.ahead = max(0, min(2*started, maxPerTurn)-size)
 	switch {
 	case t.isShortcut:
 		s.pace.shortcuts--
@@ -87,24 +91,32 @@ func (s *Scheduler) adjustPace(t taken, allStarted bool, haveEnded func() bool) 
 	}
 }
 
-// linger waits a moment for the commands that have just started, and reports whether all have ended. The first of them
-// would otherwise get a commit to itself, and the rest would wait for that.
-func (s *Scheduler) linger(haveEnded func() bool) bool {
+// linger waits a moment for so many commands that have just started, and reports whether all have ended. The first of
+// them would otherwise get a commit to itself, and the rest would wait for that.
+func (s *Scheduler) linger(started int) bool {
+	deadline := time.Now().Add(linger + time.Duration(started)*lingerEach)
 	timeout := time.NewTimer(linger)
 	defer timeout.Stop()
-	for {
-		s.mu.Lock()
-		ended := haveEnded()
-		s.mu.Unlock()
-		if ended {
-			return true
-		}
+	for before := s.running(); s.running() > 0; {
 		select {
 		case <-s.changed:
 		case <-timeout.C:
-			return false
+			left, running := time.Until(deadline), s.running()
+			if left <= 0 || running == before {
+				return running == 0
+			}
+			before = running
+			timeout.Reset(min(linger, left))
 		}
 	}
+	return true
+}
+
+// running counts the deliveries that have not asked to be settled.
+func (s *Scheduler) running() int {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.inHand - s.ending
 }
 
 // handOut delivers a turn's rows in order, of which so many have their workers. It reports whether all got one in time.

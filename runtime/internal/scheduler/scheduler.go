@@ -80,6 +80,8 @@ type Scheduler struct {
 	// inHand counts the deliveries that are not done, and leaving those of them that need no worker any more.
 	// The followers of runs have a count of their own.
 	inHand, leaving, leavingFollowers int
+	// ending counts those that have asked to be settled.
+	ending int
 	// direct says that no goroutine takes turns, so that each settlement has its own.
 	direct bool
 }

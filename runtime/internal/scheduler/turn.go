@@ -14,6 +14,7 @@ import (
 
 const (
 	// maxPerTurn bounds the settlements, the visits and the workerless rows of one turn.
+	// It also bounds the commands that start, while all have the normal priority.
 	maxPerTurn = 256
 	// lockedPause is how soon a settlement whose row or key was locked is first tried again.
 	lockedPause = 2 * time.Millisecond
@@ -79,7 +80,12 @@ func (s *Scheduler) gather() (t turn, wait time.Duration) {
 			wanted[row.Level()] = min(wanted[row.Level()]+1, room)
 		}
 	}
-	mayFetchAhead := ahead > 0 && wanted[wire.High]+wanted[wire.Low] == 0
+	isAllNormal := wanted[wire.High]+wanted[wire.Low] == 0
+	if isAllNormal {
+		// The store can then work on the next rows while these run.
+		wanted[wire.Normal] = min(wanted[wire.Normal], maxPerTurn)
+	}
+	mayFetchAhead := ahead > 0 && isAllNormal
 	if s.overlap != nil && !mayFetchAhead {
 		return t, 0
 	}
