@@ -203,16 +203,6 @@ func (q *queue) handle(msg *message.Message) error {
 			<-a.feed.inHand
 		}
 	}()
-	growStack(0)
 	q.consumer.advance(q.consumer.receive(q, a, msg))
 	return nil
-}
-
-// growStack enlarges the stack of the router's new goroutine in one step, while
-// there is little to copy. Decoding would otherwise do it in several, deep down.
-//
-//go:noinline
-func growStack(i int) byte {
-	var frame [11 << 10]byte
-	return frame[i]
 }
