@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	cron "github.com/netresearch/go-cron"
@@ -91,8 +92,18 @@ func Zone(name string) (*time.Location, error) {
 	if name == "Local" {
 		return nil, errors.New("the local zone may differ between replicas; name the zone")
 	}
-	return time.LoadLocation(name)
+	if known, ok := zones.Load(name); ok {
+		return known.(*time.Location), nil
+	}
+	zone, err := time.LoadLocation(name)
+	if err == nil {
+		zones.Store(name, zone)
+	}
+	return zone, err
 }
+
+// zones has each *time.Location that has been loaded, since the standard library reads its file each time.
+var zones sync.Map
 
 // String describes the schedule. Schedules that differ have different descriptions.
 func (s Schedule) String() string { return s.text }

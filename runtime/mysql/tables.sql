@@ -58,7 +58,8 @@ CREATE TABLE IF NOT EXISTS asyncgen_messages (
     INDEX asyncgen_messages_index2 (index2, topic, seq),
     INDEX asyncgen_messages_index3 (index3, topic, seq),
     INDEX asyncgen_messages_caller (caller, topic, seq),
-    INDEX asyncgen_messages_wait (wait_key, seq)
+    INDEX asyncgen_messages_wait (wait_key, seq),
+    INDEX asyncgen_messages_attempt (attempt, state)
 ) ENGINE = InnoDB ROW_FORMAT = DYNAMIC;
 
 CREATE TABLE IF NOT EXISTS asyncgen_history (

@@ -44,7 +44,8 @@ var leading = map[string]*regexp.Regexp{
 	"asyncgen_messages_caller":  regexp.MustCompile(`^\(+caller >= `),
 	"asyncgen_messages_gather":  regexp.MustCompile(`^\(+gather_key = `),
 	"asyncgen_messages_overdue": regexp.MustCompile(`^\(+expires_at <= `),
-	"asyncgen_messages_wait":    regexp.MustCompile(`^\(+wait_key >?= `),
+	"asyncgen_messages_wait":    regexp.MustCompile(`^\(+wait_key (>?= |> '')`),
+	"asyncgen_messages_attempt": regexp.MustCompile(`^\(*(attempt > |$)`),
 	"asyncgen_steps_pkey":       regexp.MustCompile(`^\(+journal = `),
 	"asyncgen_steps_index1":     regexp.MustCompile(`^\(+index1 >= `),
 	"asyncgen_steps_index2":     regexp.MustCompile(`^\(+index2 >= `),
@@ -72,6 +73,8 @@ func (p plan) fault() string {
 	switch ours := growing.MatchString(p.Table); {
 	case p.Type == "Sort" && p.searchesIDs():
 		// It sorts the rows of one ID, or of one entry of an index.
+	case p.Type == "Sort" && p.searchesRareState():
+		// The engine has counted them first, and found few.
 	case p.Type == "Sort" || p.Type == "Incremental Sort":
 		return "a sort"
 	case !ours || p.Type == "ModifyTable" || p.Type == "Tid Scan":
@@ -91,6 +94,11 @@ func (p plan) fault() string {
 func (p plan) searchesIDs() bool {
 	return strings.HasSuffix(p.Index, "_id") || p.Index == "asyncgen_messages_index1" ||
 		p.Index == "asyncgen_messages_caller" || slices.ContainsFunc(p.Plans, plan.searchesIDs)
+}
+
+func (p plan) searchesRareState() bool {
+	return p.Index == "asyncgen_messages_attempt" || strings.HasPrefix(p.Condition, "(wait_key > ''") ||
+		slices.ContainsFunc(p.Plans, plan.searchesRareState)
 }
 
 // The server reports the plan of each statement that the backend runs.

@@ -66,6 +66,7 @@ CREATE INDEX asyncgen_messages_index2 ON asyncgen_messages (index2, topic, seq) 
 CREATE INDEX asyncgen_messages_index3 ON asyncgen_messages (index3, topic, seq) WHERE index3 <> '';
 CREATE INDEX asyncgen_messages_caller ON asyncgen_messages (caller, topic, seq) WHERE caller <> '';
 CREATE INDEX asyncgen_messages_wait ON asyncgen_messages (wait_key, seq) WHERE wait_key <> '';
+CREATE INDEX asyncgen_messages_attempt ON asyncgen_messages (attempt, state) WHERE attempt > 1;
 
 CREATE TABLE asyncgen_history (
     seq          bigint GENERATED ALWAYS AS IDENTITY,

@@ -59,6 +59,7 @@ CREATE INDEX asyncgen_messages_index2 ON asyncgen_messages (index2, topic) WHERE
 CREATE INDEX asyncgen_messages_index3 ON asyncgen_messages (index3, topic) WHERE index3 <> '';
 CREATE INDEX asyncgen_messages_caller ON asyncgen_messages (caller, topic) WHERE caller <> '';
 CREATE INDEX asyncgen_messages_wait ON asyncgen_messages (wait_key) WHERE wait_key <> '';
+CREATE INDEX asyncgen_messages_attempt ON asyncgen_messages (attempt, state) WHERE attempt > 1;
 
 -- An update writes all the pages of a row again. So a payload that is longer than a page is here, and not in its row.
 CREATE TABLE asyncgen_payloads (

@@ -53,12 +53,14 @@ func BenchmarkSteering(b *testing.B, open Opener) {
 			}
 		})
 		timed("absent", func(i int) { r.Backlog(bus, query{ID: fmt.Sprint(i)}) })
-		began := time.Now()
-		r.Backlog(bus, query{State: async.StateRetrying})
-		b.ReportMetric(time.Since(began).Seconds()*1000, "no-match-ms")
+		for _, state := range []async.State{async.StateRetrying, async.StateRunning, async.StateWaiting} {
+			began := time.Now()
+			r.Backlog(bus, query{State: state})
+			b.ReportMetric(time.Since(began).Seconds()*1000, "none-"+string(state)+"-ms")
+		}
 
 		grown := watchHeap()
-		began = time.Now()
+		began := time.Now()
 		r.counted(rows / 10)(bus.Backlog().Cancel(ctx, query{Command: "thrice"}))
 		b.ReportMetric(time.Since(began).Seconds(), "cancel-s")
 		b.ReportMetric(grown(), "heap-MiB")

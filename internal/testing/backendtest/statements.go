@@ -78,7 +78,7 @@ func (r *Rig) RunEveryStatement(
 		r.Must(err)
 		for _, q := range []query{
 			{ID: ticket.ID()}, {Command: "thrice", State: async.StateRetrying}, {State: async.StateRunning},
-			{Queue: "main"},
+			{State: async.StateWaiting}, {Queue: "main"},
 		} {
 			r.Backlog(bus, q)
 			_, err = backlog.Count(ctx, q)

@@ -110,6 +110,9 @@ func (f *Flow) Fits(route *command.Route, r *driver.Row) bool {
 
 // namesOf lists a row's keys.
 func namesOf(k *driver.Keys) []string {
+	if !k.IsKeyed() {
+		return nil
+	}
 	names := []string{k.Order, k.Limit, k.Rate, k.Unique, k.Gather}
 	return slices.DeleteFunc(names, func(name string) bool { return name == "" })
 }

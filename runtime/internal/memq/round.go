@@ -44,13 +44,16 @@ func (r *round) Look(look driver.Look) (driver.Facts, error) {
 			}
 		}
 	}
+	facts.Rows = make([]driver.Row, 0, len(look.Seqs))
 	for _, seq := range look.Seqs {
 		if row := r.rows[seq]; row != nil {
 			facts.Rows = append(facts.Rows, row.seen())
 		}
 	}
 	for i, c := range look.Claims {
-		for _, row := range r.claimable(c) {
+		rows := r.claimable(c)
+		facts.Claimed[i] = make([]driver.Row, 0, len(rows))
+		for _, row := range rows {
 			facts.Claimed[i] = append(facts.Claimed[i], row.seen())
 		}
 	}

@@ -17,7 +17,8 @@ import (
 )
 
 const (
-	atOnce = 64
+	// atOnce reminders share their commits.
+	atOnce = 256
 	// A reminder whose record is locked comes again after half the time that it is late, within these bounds.
 	minLockedWait, maxLockedWait = 250 * time.Millisecond, 15 * time.Second
 	// grace is how long the reminders in hand get once the bus closes, and failurePause follows a failure.

@@ -18,7 +18,7 @@ type selection struct {
 	from, order string
 	// use says whether an index finds the rows at once.
 	use use
-	// isIndexed says that from has only the rows with an entry of an index.
+	// isIndexed says that from has only the rows that another index has found.
 	isIndexed bool
 }
 
@@ -70,6 +70,9 @@ func (e *Engine) selectRows(ctx context.Context, f driver.Filter) (s selection, 
 		s.filter, running = s.and(`target = $%d`, f.Target), `1 = 0`
 	}
 	s.narrow(f, running)
+	if err == nil {
+		err = e.narrowToState(ctx, &s, f)
+	}
 	return s, err
 }
 

@@ -32,9 +32,23 @@ func (c *Column) IsConstant() bool { return c.Ints == nil && c.Texts == nil && c
 
 // IsUniform reports a column that has the same value in all rows.
 func (c *Column) IsUniform() bool {
-	return !slices.ContainsFunc(c.Ints, func(n int64) bool { return n != c.Ints[0] }) &&
-		!slices.ContainsFunc(c.Texts, func(text string) bool { return text != c.Texts[0] }) &&
-		!slices.ContainsFunc(c.Bytes, func(data []byte) bool { return string(data) != string(c.Bytes[0]) })
+	for row := range max(len(c.Ints), len(c.Texts), len(c.Bytes)) {
+		if !c.IsSame(0, row) {
+			return false
+		}
+	}
+	return true
+}
+
+// IsSame reports whether two rows have the same value.
+func (c *Column) IsSame(i, j int) bool {
+	switch {
+	case c.Ints != nil:
+		return c.Ints[i] == c.Ints[j]
+	case c.Texts != nil:
+		return c.Texts[i] == c.Texts[j]
+	}
+	return c.Bytes == nil || string(c.Bytes[i]) == string(c.Bytes[j])
 }
 
 // Value returns that of one row.

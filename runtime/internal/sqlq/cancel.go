@@ -18,19 +18,18 @@ func (e *Engine) Cancel(ctx context.Context, filters ...driver.Filter) (int, err
 			s.interrupting, s.interrupted = filters, map[int64]bool{}
 		}
 		err := s.interruptRunning(ctx)
-		var rows []driver.Row
+		var rows []match
 		for i := 0; err == nil && i < len(filters); i++ {
 			if f := filters[i]; f.Waiting || f.Target != "" {
 				// A row with a lease may have started, or have gone to the broker.
 				err = s.moveWaiting(ctx, f, cancellationOf)
 				continue
 			}
-			var more []driver.Row
+			var more []match
 			more, err = s.matches(ctx, filters[i])
 			rows = append(rows, more...)
 		}
-		slices.SortFunc(rows, lastSentFirst)
-		for group := range slices.Chunk(rows, steerSize) {
+		for group := range lastSentFirst(rows) {
 			if err != nil {
 				break
 			}
@@ -62,14 +61,14 @@ func (s *steering) interruptRunning(ctx context.Context) error {
 		f.State = wire.Running
 		rows, err := s.matches(ctx, f)
 		if err == nil && len(rows) > 0 {
-			err = s.named(s.bypass.Interrupt(ctx, each(rows, func(r *driver.Row) int64 { return r.Token })))
+			err = s.named(s.bypass.Interrupt(ctx, each(rows, func(m *match) int64 { return m.token })))
 		}
 		if err != nil {
 			return err
 		}
-		for _, r := range rows {
-			if !s.interrupted[r.Seq] {
-				s.interrupted[r.Seq] = true
+		for _, m := range rows {
+			if !s.interrupted[m.seq] {
+				s.interrupted[m.seq] = true
 				s.count++
 			}
 		}

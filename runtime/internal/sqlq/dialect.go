@@ -77,6 +77,7 @@ func Standard(table, hint func(name string) string, own ...string) *Words {
 	}
 	for _, index := range []string{
 		"due", "order", "unique", "gather", "overdue", "line", "batch", "index1", "index2", "index3", "caller", "wait",
+		"attempt",
 	} {
 		pairs = append(pairs, "{by "+index+"}", hint("asyncgen_messages_"+index))
 	}

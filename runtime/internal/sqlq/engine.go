@@ -101,6 +101,7 @@ type Engine struct {
 	sends, fetches *committer
 	connections    *connections
 	leases         leases
+	getter         getter
 	watcher        watcher
 	litter         litter
 	pruner         pruner

@@ -76,11 +76,12 @@ func timeout(bytes int) time.Duration {
 // commitGroup gives each request its attempt, and closes w.
 func (e *Engine) commitGroup(ctx context.Context, w Writer, group []*request) {
 	shared := len(group) > 1
+	isOneStep := onlySets(group)
 	fail := func(err error, committing bool, receipt string) {
 		fault := e.db.Classify(err)
 		// Only a record can be locked for one caller.
 		// Any other lock is in the way of all, who would gain nothing by trying one at a time.
-		everyones := fault == Busy && (committing ||
+		everyones := fault == Busy && (committing && !isOneStep ||
 			!slices.ContainsFunc(group, func(r *request) bool { return len(r.Set) > 0 }))
 		for _, r := range group {
 			r.attempt = attempt{
@@ -95,7 +96,7 @@ func (e *Engine) commitGroup(ctx context.Context, w Writer, group []*request) {
 	for {
 		var spoiled bool
 		var err error
-		if group, err = checkRows(ctx, w, group); err == nil {
+		if group, err = checkRows(ctx, w, group); err == nil && !isOneStep {
 			group, spoiled, err = setRecords(ctx, w, group)
 		}
 		if err == nil && !spoiled && len(group) > 0 {
@@ -112,11 +113,17 @@ func (e *Engine) commitGroup(ctx context.Context, w Writer, group []*request) {
 	}
 	defer w.Close()
 	step, receipt := e.stepOf(group)
+	if isOneStep {
+		step.Set = recordsOf(group)
+	}
 	since := time.Now()
 	result, err := w.Apply(ctx, step, true)
 	if err != nil {
 		fail(err, true, receipt)
 		return
+	}
+	if isOneStep {
+		checkWritten(group, result.Written)
 	}
 	for _, r := range group {
 		r.since = since
@@ -202,23 +209,43 @@ func (all *writes) addTo(step *Step, shard string) {
 	step.Add = all.counts.records(shard)
 }
 
-// setRecords writes a group's records, and returns the requests that have had all of theirs
-// written. If another has had only some, the transaction is spoiled.
-func setRecords(ctx context.Context, w Writer, group []*request) (met []*request, spoiled bool, err error) {
-	var step Step
+// onlySets reports a group whose requests each set one record, and do nothing that depends on that.
+// It needs no round trip before its commit.
+func onlySets(group []*request) bool {
+	return !slices.ContainsFunc(group, func(r *request) bool {
+		rest := r.Write
+		rest.Set = nil
+		return len(r.Set) != 1 || !rest.IsEmpty()
+	})
+}
+
+// recordsOf returns a group's records in the one order that keeps the groups of all processes from deadlocking.
+func recordsOf(group []*request) (records []driver.Record) {
 	for _, r := range group {
-		step.Set = append(step.Set, r.Set...)
+		records = append(records, r.Set...)
 	}
+	slices.SortFunc(records, func(a, b driver.Record) int { return cmp.Compare(a.Key, b.Key) })
+	return records
+}
+
+// setRecords writes a group's records, and returns what checkWritten does.
+func setRecords(ctx context.Context, w Writer, group []*request) (met []*request, spoiled bool, err error) {
+	step := Step{Set: recordsOf(group)}
 	if len(step.Set) == 0 {
 		return group, false, nil
 	}
-	// One order for all processes keeps groups from deadlocking.
-	slices.SortFunc(step.Set, func(a, b driver.Record) int { return cmp.Compare(a.Key, b.Key) })
 	result, err := w.Apply(ctx, step, false)
 	if err != nil {
 		return group, false, err
 	}
-	written := setOf(result.Written)
+	met, spoiled = checkWritten(group, result.Written)
+	return met, spoiled, nil
+}
+
+// checkWritten returns the requests that have had all of their records written, and gives the others their error.
+// If one of those has had some written, the transaction is spoiled.
+func checkWritten(group []*request, keys []string) (met []*request, spoiled bool) {
+	written := setOf(keys)
 	for _, r := range group {
 		if !slices.ContainsFunc(r.Set, func(rec driver.Record) bool { return !written[rec.Key] }) {
 			met = append(met, r)
@@ -227,7 +254,7 @@ func setRecords(ctx context.Context, w Writer, group []*request) (met []*request
 		r.err = driver.ErrConflict
 		spoiled = spoiled || slices.ContainsFunc(r.Set, func(rec driver.Record) bool { return written[rec.Key] })
 	}
-	return met, spoiled, nil
+	return met, spoiled
 }
 
 func setOf[T comparable](list []T) map[T]bool {

@@ -10,6 +10,7 @@ const (
 	// unexpired is a condition on a record that no index serves.
 	unexpired     = `expires - {now} > 0`
 	selectRecords = `SELECT name, version, value FROM {records} {by name} WHERE ` + unexpired + ` AND version > 0 AND `
+	recordByName  = selectRecords + `name = $1`
 )
 
 // CollectRecords returns a reader of names, versions and values that adds each record to a list.
@@ -24,25 +25,23 @@ func CollectRecords(records *[]driver.Record) func(Scanner) error {
 
 // Get implements [driver.Store].
 func (e *Engine) Get(ctx context.Context, key string) (driver.Record, error) {
-	const query = selectRecords + `name = $1`
+	if driver.TxFrom(ctx) == nil {
+		return e.get(ctx, key)
+	}
 	r := driver.Record{Key: key}
 	scan := func(row Scanner) error { return row.Scan(&r.Key, &r.Version, &r.Value) }
-	if driver.TxFrom(ctx) == nil {
-		err := e.read(ctx, brief, query, []any{key}, scan)
-		return r, err
-	}
 	tx, err := e.Join(ctx)
 	if snapshot, ok := tx.(SnapshotTx); ok {
 		r, err = snapshot.Get(ctx, key)
 	} else if err == nil {
-		err = e.readInTx(ctx, tx, query, []any{key}, scan)
+		err = e.readInTx(ctx, tx, recordByName, []any{key}, scan)
 	}
 	return r, e.named(err)
 }
 
 // GetAll implements [driver.Store].
 func (e *Engine) GetAll(ctx context.Context, keys []string) (found []driver.Record, err error) {
-	err = e.search(ctx, SearchFor(selectRecords+`name = $1`, keys), CollectRecords(&found))
+	err = e.search(ctx, SearchFor(recordByName, keys), CollectRecords(&found))
 	return found, err
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"iter"
 	"slices"
 	"time"
 
@@ -64,8 +65,30 @@ func (e *Engine) steer(ctx context.Context, only string, fn func(context.Context
 	return s.count, nil
 }
 
+// match is the little that is kept of each row while a great many are changed.
+type match struct {
+	seq, due, token int64
+	state           driver.State
+}
+
+func (m *match) row() driver.Row {
+	return driver.Row{Seq: m.seq, State: m.state, Due: m.due, Token: m.token}
+}
+
+// lastSentFirst divides some rows into those that are changed together, from the last that was sent to the first.
+func lastSentFirst(rows []match) iter.Seq[[]driver.Row] {
+	slices.SortFunc(rows, func(a, b match) int { return cmp.Compare(b.seq, a.seq) })
+	return func(yield func([]driver.Row) bool) {
+		for group := range slices.Chunk(rows, steerSize) {
+			if !yield(each(group, (*match).row)) {
+				return
+			}
+		}
+	}
+}
+
 // matches reads the rows of a filter at one instant, so that none is missed as it changes its state.
-func (s *steering) matches(ctx context.Context, f driver.Filter) (rows []driver.Row, err error) {
+func (s *steering) matches(ctx context.Context, f driver.Filter) (rows []match, err error) {
 	selected, err := s.selectRows(ctx, f)
 	if err != nil {
 		return nil, err
@@ -76,9 +99,9 @@ func (s *steering) matches(ctx context.Context, f driver.Filter) (rows []driver.
 		query += fmt.Sprint(` LIMIT `, f.UpTo)
 	}
 	collect := func(from Scanner) error {
-		var r driver.Row
-		err := from.Scan(&r.Seq, (*int)(&r.State), &r.Due, &r.Token)
-		rows = append(rows, r)
+		var m match
+		err := from.Scan(&m.seq, (*int)(&m.state), &m.due, &m.token)
+		rows = append(rows, m)
 		return err
 	}
 	if s.tx != nil {
@@ -90,8 +113,6 @@ func (s *steering) matches(ctx context.Context, f driver.Filter) (rows []driver.
 	}
 	return rows, err
 }
-
-func lastSentFirst(a, b driver.Row) int { return cmp.Compare(b.Seq, a.Seq) }
 
 // change runs fn in a transaction, and adds what it returns to the count once that stands.
 func (s *steering) change(ctx context.Context, fn func(context.Context, steerer) (int, error)) (err error) {
@@ -208,9 +229,8 @@ func (s *steering) latest(ctx context.Context, tx steerer, rows []driver.Row) (f
 // moveWaiting changes the rows of a filter that wait, and leaves the others.
 func (s *steering) moveWaiting(ctx context.Context, f driver.Filter, next func(*Row) (driver.Change, bool)) error {
 	rows, err := s.matches(ctx, f)
-	rows = slices.DeleteFunc(rows, func(r driver.Row) bool { return !isWaiting(&r) })
-	slices.SortFunc(rows, lastSentFirst)
-	for group := range slices.Chunk(rows, steerSize) {
+	rows = slices.DeleteFunc(rows, func(m match) bool { return !isWaiting(new(m.row())) })
+	for group := range lastSentFirst(rows) {
 		if err != nil {
 			break
 		}
