@@ -22,6 +22,14 @@ type reading struct {
 	collect func(*[]sqlq.Row) func(sqlq.Scanner) error
 }
 
+// withLast is a row that has one more column than its reader knows of.
+type withLast struct {
+	row  sqlq.Scanner
+	last *int
+}
+
+func (w withLast) Scan(into ...any) error { return w.row.Scan(append(slices.Clip(into), w.last)...) }
+
 func (w *writer) claim(ctx context.Context, c sqlq.Claim) ([]sqlq.Row, error) {
 	rows, err := w.lockClaimable(ctx, c, reading{sqlq.MessageColumns, sqlq.CollectMessages})
 	if err != nil {
@@ -32,10 +40,14 @@ func (w *writer) claim(ctx context.Context, c sqlq.Claim) ([]sqlq.Row, error) {
 }
 
 func (w *writer) lockClaimable(ctx context.Context, c sqlq.Claim, read reading) (rows []sqlq.Row, err error) {
-	// A full claim nearly always takes just this statement, whose lock does not reach into its inner query.
-	err = w.query(ctx, `SELECT `+read.columns+` FROM (SELECT seq AS n`+sqlq.Claimable+`) AS page
-		STRAIGHT_JOIN `+bySeq+` ON seq = n`+stillClaimable+exclusiveOfListed, c.Args(), read.collect(&rows))
-	if err == nil && len(rows) < c.Limit {
+	// A claim that finds rows nearly always takes just this statement, whose lock does not reach into its inner query.
+	// It also gives the number of rows that were due, unless it has got none of them.
+	due, collect := c.Limit, read.collect(&rows)
+	err = w.query(ctx, `SELECT `+read.columns+`, found
+		FROM (SELECT n, count(*) OVER () AS found FROM (SELECT seq AS n`+sqlq.Claimable+`) AS earliest) AS page
+		STRAIGHT_JOIN `+bySeq+` ON seq = n`+stillClaimable+exclusiveOfListed, c.Args(),
+		func(from sqlq.Scanner) error { return collect(withLast{from, &due}) })
+	if err == nil && len(rows) < due {
 		rows, err = w.lockPages(ctx, c, read, rows)
 	}
 	slices.SortFunc(rows, sqlq.ByPlace)
