@@ -8,24 +8,19 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
-	"time"
 
-	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
 
-const (
-	// watchEvery is how often other connections' commits are looked for.
-	watchEvery = 20 * time.Millisecond
-	// readers is how many connections the engine reads with.
-	readers = 6
-)
+// readers is how many connections the engine reads with.
+const readers = 6
 
 // database is the [sqlq.Database] of a file.
 type database struct {
 	dialect sqlq.Dialect
-	// Reader reads from pool.
+	// Reader is reads, whose connections are those of pool.
 	sqlq.Reader
+	reads sqlq.Std
 	// pool waits for a lock in SQLite's own way. eager does not wait, and leaves that to the gate.
 	pool, eager *sql.DB
 	// app is the application's own pool, or nil.
@@ -36,11 +31,12 @@ type database struct {
 	// appTurn has a token while one of the application's writes gets its connection and the gate, or has them.
 	appTurn chan struct{}
 
-	gate     gate
-	writer   *writer
-	renewals *renewals
-	stopWAL  func()
-	close    func() error
+	gate       gate
+	neighbours neighbours
+	writer     *writer
+	renewals   *renewals
+	stopWAL    func()
+	close      func() error
 }
 
 // openDatabase opens connections of its own even beside app, which may have only one.
@@ -53,9 +49,11 @@ func openDatabase(
 		pool:    newPool(d, path, "_txlock=immediate", "busy_timeout = 60000", safe),
 		eager:   newPool(d, path, "_txlock=immediate", "busy_timeout = 0", safe),
 		app:     app, guards: newGuards(d), appTurn: make(chan struct{}, 1), gate: gate{token: make(chan struct{}, 1)},
+		neighbours: neighbours{wrote: make(chan struct{}, 1)},
 	}
 	db.pool.SetMaxIdleConns(readers)
-	db.Reader = sqlq.Std{DB: db.pool}
+	db.reads = sqlq.Std{DB: &preparedPool{DB: db.pool}}
+	db.Reader = db.reads
 	db.close = sync.OnceValue(func() error {
 		var err error
 		if db.writer != nil {
@@ -106,32 +104,5 @@ func (db *database) prepare(ctx context.Context, logger *slog.Logger) error {
 }
 
 func (db *database) Search(ctx context.Context, s sqlq.Search, row func(sqlq.Scanner) error) error {
-	conn, err := db.pool.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = conn.Close() }()
-	statements := newPrepared(conn)
-	err = rows{db, statements}.search(ctx, s, row)
-	return errors.Join(err, statements.close())
-}
-
-// Listen watches the file's change counter. SQLite has no way to signal.
-func (db *database) Listen(ctx context.Context, tell func(driver.Notice)) error {
-	conn, err := db.pool.Conn(ctx)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = conn.Close() }()
-	for last := int64(-1); driver.Sleep(watchEvery, ctx.Done()); {
-		var version int64
-		if err := conn.QueryRowContext(context.WithoutCancel(ctx), "PRAGMA data_version").Scan(&version); err != nil {
-			return err
-		}
-		if version != last {
-			last = version
-			tell(driver.Notice{})
-		}
-	}
-	return ctx.Err()
+	return rows{db, db.reads}.search(ctx, s, row)
 }

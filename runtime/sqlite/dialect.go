@@ -26,6 +26,8 @@ func dialect() sqlq.Dialect {
 			"{position}", "instr",
 			"{now}", "CAST(unixepoch('subsec') * 1000000 AS INTEGER)",
 			"{no bytes}", "x''",
+			// SQLite would compile a statement anew for each value of a bare parameter.
+			"LIMIT $", "LIMIT 0 + ?",
 			// To SQLite $2 is a name, which some drivers number by where it first stands.
 			"$", "?",
 		),

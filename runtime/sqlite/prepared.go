@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"sync"
+	"sync/atomic"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
@@ -68,4 +70,31 @@ func (p *prepared) close() (err error) {
 	}
 	clear(p.byQuery)
 	return err
+}
+
+// preparedPool is a pool that prepares its first so many queries once for each connection.
+// Those that the engine repeats come early, and others are not worth keeping.
+type preparedPool struct {
+	*sql.DB
+	byQuery sync.Map
+	size    atomic.Int64
+}
+
+func (p *preparedPool) QueryContext(ctx context.Context, query string, args ...any) (*sql.Rows, error) {
+	if known, ok := p.byQuery.Load(query); ok {
+		return known.(*sql.Stmt).QueryContext(ctx, args...)
+	}
+	if p.size.Load() >= maxPrepared {
+		return p.DB.QueryContext(ctx, query, args...)
+	}
+	stmt, err := p.PrepareContext(ctx, query)
+	if err != nil {
+		return nil, err
+	}
+	if _, isKnown := p.byQuery.LoadOrStore(query, stmt); isKnown {
+		_ = stmt.Close()
+	} else {
+		p.size.Add(1)
+	}
+	return p.QueryContext(ctx, query, args...)
 }

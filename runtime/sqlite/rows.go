@@ -85,16 +85,25 @@ func (r rows) Update(ctx context.Context, b sqlq.Bulk) error {
 	return nil
 }
 
+// together is how many rows one insert has, while so many are left. Each statement opens all of a table's indexes.
+const together = 8
+
 func (r rows) InsertBulk(ctx context.Context, b sqlq.Bulk) error {
 	payloads := setLongPayloadsAside(&b)
-	expressions := expressionsOf(&b)
-	var values []string
-	for _, c := range b.Columns {
-		values = append(values, expressions[c.Name])
+	row := 0
+	if payloads == nil && b.Len >= together {
+		statement := r.insertOf(&b, together)
+		for ; row+together <= b.Len; row += together {
+			var args []any
+			for i := range together {
+				args = append(args, argsOf(&b, row+i)...)
+			}
+			if _, err := r.q.Exec(ctx, statement, args...); err != nil {
+				return err
+			}
+		}
 	}
-	statement := r.db.dialect.Cached(`INSERT INTO ` + b.Table + ` (` + b.Names() + `) VALUES (` +
-		strings.Join(values, ", ") + `)` + b.OnConflict())
-	for row := range b.Len {
+	for statement := r.insertOf(&b, 1); row < b.Len; row++ {
 		_, err := r.q.Exec(ctx, statement, argsOf(&b, row)...)
 		if payload := payloads[row]; err == nil && payload != nil {
 			_, err = r.exec(ctx, `INSERT INTO asyncgen_payloads VALUES (`+newestSeq(&b, row)+`, $1)`, payload)
@@ -104,6 +113,24 @@ func (r rows) InsertBulk(ctx context.Context, b sqlq.Bulk) error {
 		}
 	}
 	return nil
+}
+
+// insertOf returns the insert of so many rows. Its parameters are those of argsOf, for one row after another.
+func (r rows) insertOf(b *sqlq.Bulk, size int) string {
+	tuples, values := make([]string, size), make([]string, len(b.Columns))
+	n := 0
+	for row := range tuples {
+		for i := range b.Columns {
+			c := &b.Columns[i]
+			if !c.IsConstant() {
+				n++
+			}
+			values[i] = c.With("$" + strconv.Itoa(n))
+		}
+		tuples[row] = "(" + strings.Join(values, ", ") + ")"
+	}
+	return r.db.dialect.Cached(`INSERT INTO ` + b.Table + ` (` + b.Names() + `) VALUES ` +
+		strings.Join(tuples, ", ") + b.OnConflict())
 }
 
 // setLongPayloadsAside returns those of some messages by their places, and leaves empty ones in the bulk.

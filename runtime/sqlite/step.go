@@ -3,7 +3,7 @@ package sqlite
 import (
 	"context"
 	"slices"
-	"time"
+	"strconv"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
@@ -59,26 +59,43 @@ func (w *writer) Apply(ctx context.Context, step sqlq.Step, commit bool) (result
 	return result, err
 }
 
+// remove takes each span of rows that end alike in two statements.
 func (w *writer) remove(ctx context.Context, b sqlq.Bulk) (tokens []int64, err error) {
 	if b.Len == 0 {
 		return nil, nil
 	}
-	const held = `{messages} WHERE seq = $1 AND token = $2`
-	expressions, keeps := expressionsOf(&b), b.Column("keep").Ints
-	remember := w.db.dialect.Cached(sqlq.Remember(func(column string) string { return expressions[column] }, held))
-	for row := range b.Len {
-		args := argsOf(&b, row)
-		if keeps[row] > 0 {
+	seqs, leased := b.Column("seq").Ints, b.Column("token").Ints
+	saltOf := func(row int) int64 { return leased[row] - seqs[row] }
+	isAlike := func(i, j int) bool {
+		differs := func(c sqlq.Column) bool { return !c.IsSame(i, j) }
+		return saltOf(i) == saltOf(j) && !slices.ContainsFunc(b.Columns[2:], differs)
+	}
+	// The span's parameters take the places of the columns seq and token, and the salt follows the other columns.
+	const held = `{messages} {by due}` + inSpan + ` AND token - seq = $`
+	expressions, salt := expressionsOf(&b), strconv.Itoa(len(argsOf(&b, 0))+1)
+	remember := w.db.dialect.Cached(sqlq.Remember(func(column string) string { return expressions[column] }, held+salt))
+	removal := w.db.dialect.Cached(`DELETE FROM ` + held + `3 RETURNING token`)
+	removeSpan := func(first, last int) error {
+		args := append(argsOf(&b, first), saltOf(first))
+		args[1] = seqs[last]
+		if b.Column("keep").Ints[first] > 0 {
 			if _, err := w.Exec(ctx, remember, args...); err != nil {
-				return nil, err
+				return err
 			}
 		}
-		n, err := w.exec(ctx, `DELETE FROM `+held, args[:2]...)
+		return w.Query(ctx, removal, []any{seqs[first], seqs[last], saltOf(first)}, sqlq.Collect(&tokens))
+	}
+	for _, span := range spans(seqs, isAlike) {
+		before := len(tokens)
+		err = removeSpan(span[0], span[len(span)-1])
+		if len(tokens)-before < len(span) {
+			// A renewal has moved some of them.
+			for i := 1; err == nil && i < len(span); i++ {
+				err = removeSpan(span[i], span[i])
+			}
+		}
 		if err != nil {
 			return nil, err
-		}
-		if n > 0 {
-			tokens = append(tokens, b.Column("token").Ints[row])
 		}
 	}
 	return tokens, nil
@@ -118,35 +135,51 @@ func (w *writer) claim(ctx context.Context, c sqlq.Claim) (claimed []sqlq.Row, e
 		if err := w.search(ctx, search, sqlq.CollectMessages(&due)); err != nil {
 			return nil, err
 		}
-		again = false
+		before := len(claimed)
 		for i := range due {
-			taken, err := w.take(ctx, &due[i], c)
+			isHeld, err := w.extendIfHeld(ctx, &due[i])
 			if err != nil {
 				return nil, err
 			}
-			if again = again || !taken; taken {
+			if !isHeld {
 				claimed = append(claimed, due[i])
-				c.Limit--
 			}
 		}
+		taken := claimed[before:]
+		if err := w.lease(ctx, taken, c); err != nil {
+			return nil, err
+		}
+		c.Limit -= len(taken)
+		again = len(taken) < len(due)
 	}
 	return claimed, nil
 }
 
-// take leases a row. If its last lease was renewed outside it, it writes that lease's end instead.
-func (w *writer) take(ctx context.Context, row *sqlq.Row, c sqlq.Claim) (taken bool, err error) {
-	var left time.Duration
-	if row.Token != 0 {
-		left, err = w.db.renewals.left(ctx, row.Token)
+// lease takes rows that a claim has just read.
+func (w *writer) lease(ctx context.Context, rows []sqlq.Row, c sqlq.Claim) error {
+	seqs := make([]int64, len(rows))
+	for i := range rows {
+		seqs[i] = rows[i].Seq
 	}
-	switch {
-	case err != nil:
-		return false, err
-	case left > 0:
-		_, err = w.exec(ctx, `UPDATE {messages} SET due = {now} + $2 WHERE seq = $1`, row.Seq, sqlq.Micros(left))
+	for _, span := range spans(seqs, func(i, j int) bool { return rows[i].Due == rows[j].Due }) {
+		_, err := w.exec(ctx, `UPDATE {messages} {by due} SET token = $3 + seq, due = $4 + $5, started = $4`+inSpan,
+			seqs[span[0]], seqs[span[len(span)-1]], c.Salt, rows[0].Now, sqlq.Micros(c.Lease))
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// extendIfHeld reports whether a row's last lease was renewed outside it, and then writes that lease's end.
+func (w *writer) extendIfHeld(ctx context.Context, row *sqlq.Row) (isHeld bool, err error) {
+	if row.Token == 0 {
+		return false, nil
+	}
+	left, err := w.db.renewals.left(ctx, row.Token)
+	if err != nil || left <= 0 {
 		return false, err
 	}
-	_, err = w.exec(ctx, `UPDATE {messages} SET token = $2, due = $3, started = $4 WHERE seq = $1`,
-		row.Seq, c.Salt+row.Seq, row.Now+sqlq.Micros(c.Lease), row.Now)
+	_, err = w.exec(ctx, `UPDATE {messages} SET due = {now} + $2 WHERE seq = $1`, row.Seq, sqlq.Micros(left))
 	return true, err
 }

@@ -30,6 +30,7 @@ func (db *database) Writer(ctx context.Context) (sqlq.Writer, error) {
 		return nil, err
 	}
 	w.open = true
+	db.neighbours.look(ctx, w)
 	return w, nil
 }
 
