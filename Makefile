@@ -52,7 +52,7 @@ test-long:
 	go test -run '^$$' -fuzz FuzzReceive -fuzztime 1m -fuzzminimizetime 100x ./runtime/async
 
 # These give the figures of docs/performance.md. BENCH chooses benchmarks by name, and BENCHFLAGS goes to them, as in BENCHFLAGS="-rounds 1".
-BENCH := Throughput|Latency|OneCaller|RoundTrip|LargePayloads|Submit|Tx|Outbox|Backlog|Ceiling|Processes|Idle|Overhead|Ordered|QuietKey|Rate|FarKeys|Steps|HighLimit|FarRate|SendAll|Members|Schedules|MySQL|Workflows|Gather|Expired
+BENCH := Headline|Throughput|Streams|Interfaces|Hops|IndexAndCipher|Latency|OneCaller|RoundTrip|LargePayloads|Submit|Tx|Outbox|Backlog|Ceiling|Processes|Idle|Overhead|Ordered|QuietKey|Rate|FarKeys|Steps|HighLimit|FarRate|SendAll|Members|Schedules|MySQL|Workflows|Gather|Expired
 bench:
 	cd bench && ASYNCGEN_LONG=1 go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 3h -chart ../docs/throughput.svg $(BENCHFLAGS)
 

@@ -48,7 +48,7 @@ func BenchmarkFarSubmit(b *testing.B) {
 
 // It reports the round trips from a call to its method, as the time that those take when each is long.
 func BenchmarkHops(b *testing.B) {
-	const roundTrip, calls = 20 * time.Millisecond, 7
+	const roundTrip, calls = 50 * time.Millisecond, 5
 	onEachServer(b, func(b *testing.B, name string, at place) {
 		hops := func(name string, use usage) *row {
 			return single(name, func() float64 {
@@ -59,7 +59,7 @@ func BenchmarkHops(b *testing.B) {
 					tally := newTally(warmUp + calls)
 					q := warm(t, ours("", func(testing.TB) string { return url }, workers, use), tally)
 					sendAll(t, q, 1, warmUp, 4, small, nil)
-					time.Sleep(10 * roundTrip)
+					time.Sleep(8 * roundTrip)
 					proxy.Delay(roundTrip)
 					var took []float64
 					for n := warmUp; n < warmUp+calls; n++ {
@@ -67,7 +67,7 @@ func BenchmarkHops(b *testing.B) {
 						must(t, q.send(context.Background(), n, textOf(small)))
 						tally.waitFor(t, n)
 						took = append(took, float64(tally.ran[n].Load()-began)/float64(roundTrip))
-						time.Sleep(10 * roundTrip)
+						time.Sleep(8 * roundTrip)
 					}
 					return median(took)
 				})
