@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
@@ -25,6 +26,8 @@ const committing = "write"
 type committer struct {
 	*Engine
 	arrived signal
+	// regulars belongs to its goroutine.
+	regulars regulars
 
 	mu      sync.Mutex
 	waiting []*request
@@ -177,9 +180,14 @@ func (l *committer) run() {
 func (l *committer) busy() bool {
 	// Callers that the last commit woke get the chance to join the next.
 	runtime.Gosched()
+	l.regulars.await(l.count, l.arrived)
+	return l.count() > 0
+}
+
+func (l *committer) count() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(l.waiting) > 0
+	return len(l.waiting)
 }
 
 // turn gets the writer before it takes a group, so that whoever gives up meanwhile knows that nothing was written.
@@ -198,7 +206,9 @@ func (l *committer) turn() bool {
 
 	ctx, cancel = bounded(l.life, timeout(size))
 	defer cancel()
+	began := time.Now()
 	l.commitGroup(ctx, writer, group)
+	l.regulars.expect(len(group), l.count(), time.Since(began))
 	for _, r := range group {
 		close(r.done)
 	}
