@@ -20,10 +20,12 @@ const watchRest = 3
 // dataVersion is changed by each commit of another connection.
 const dataVersion = "PRAGMA data_version"
 
-// neighbours knows when a connection other than the engine's writer last wrote.
+// neighbours knows when a connection that does not pass this backend's gate last wrote.
 type neighbours struct {
-	// version is the writer's last dataVersion, and belongs to whoever has the writer.
-	version int64
+	// version is the writer's last dataVersion. appWrote says that the application has had the gate since then.
+	// Both belong to whoever has the gate.
+	version  int64
+	appWrote bool
 	// last is when that was found changed, in Unix nanoseconds. wrote tells the watcher of it.
 	last  atomic.Int64
 	wrote chan struct{}
@@ -33,10 +35,12 @@ type neighbours struct {
 func (n *neighbours) look(ctx context.Context, w *writer) {
 	version := n.version
 	_ = w.Query(ctx, dataVersion, nil, sqlq.ScanInto(&version))
-	if version == n.version {
+	isNeighbour := version != n.version && !n.appWrote
+	n.version = version
+	n.appWrote = false
+	if !isNeighbour {
 		return
 	}
-	n.version = version
 	n.last.Store(time.Now().UnixNano())
 	select {
 	case n.wrote <- struct{}{}:

@@ -31,6 +31,7 @@ func (db *database) enter(
 		<-db.appTurn
 		return nil, nil, err
 	}
+	db.neighbours.appWrote = true
 	return conn, sync.OnceFunc(func() {
 		db.gate.leave()
 		_ = conn.Close()
