@@ -151,15 +151,14 @@ func (d *Delivery) settleInTurn(ctx context.Context, w driver.Write) error {
 	}
 	s.pending = append(s.pending, p)
 	d.noteEnding()
+	late := s.whenLate()
 	s.mu.Unlock()
 	s.Wake()
 	// Nearly every settlement is quick, and so never arms the timer of its context.
-	soon := time.NewTimer(maxReturn)
-	defer soon.Stop()
 	select {
 	case err := <-p.result:
 		return err
-	case <-soon.C:
+	case <-late:
 	}
 	select {
 	case err := <-p.result:
@@ -171,6 +170,17 @@ func (d *Delivery) settleInTurn(ctx context.Context, w driver.Write) error {
 	p.abandoned = true
 	s.pending = slices.DeleteFunc(s.pending, func(other *settling) bool { return other == p })
 	return ctx.Err()
+}
+
+// whenLate returns a channel that closes when the next turn's settlements have waited for long.
+// It is called with the mutex held.
+func (s *Scheduler) whenLate() <-chan struct{} {
+	if s.late == nil {
+		late := make(chan struct{})
+		time.AfterFunc(maxReturn, func() { close(late) })
+		s.late = late
+	}
+	return s.late
 }
 
 func (s *Scheduler) settleAlone(ctx context.Context, w driver.Write) error {

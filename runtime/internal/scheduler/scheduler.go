@@ -75,8 +75,9 @@ type Scheduler struct {
 	overtaking overtaking
 	// visits has the keys that flow control has to look at, and when.
 	visits map[string]time.Time
-	// pending has the settlements for the next turn.
+	// pending has the settlements for the next turn, and late is their channel from whenLate, or nil.
 	pending []*settling
+	late    chan struct{}
 	// inHand counts the deliveries that are not done, and leaving those of them that need no worker any more.
 	// The followers of runs have a count of their own.
 	inHand, leaving, leavingFollowers int

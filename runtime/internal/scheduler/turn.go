@@ -153,6 +153,7 @@ func (s *Scheduler) takeSettlements(t *turn) (wait time.Duration) {
 	if !s.controlled {
 		most = math.MaxInt
 	}
+	s.late = nil
 	t.Settle = slices.Grow(t.Settle, min(most, len(s.pending)))
 	s.pending = slices.DeleteFunc(s.pending, func(p *settling) bool {
 		if early := time.Until(p.notBefore); !p.notBefore.IsZero() && early > 0 {

@@ -64,7 +64,7 @@ func (c *Consumer) attend(d *delivery) {
 			d.result = result{kind: interrupted}
 		}
 	}
-	c.afterRun(d, d.result)
+	c.afterRun(d)
 }
 
 func (c *Consumer) prepareGuest(g *guest) (r result, ok bool) {

@@ -23,8 +23,20 @@ const (
 	crashPause = 200 * time.Millisecond
 )
 
-// run tries the command, if it is admitted.
+// run tries the command, and goes on to its fate even if the method ends this goroutine.
+// The try has left the stack by then, which the collector scans while the settlement waits.
 func (c *Consumer) run(d *delivery) {
+	defer func() {
+		// Only a panic outside the method leaves no result.
+		if d.result.kind != 0 {
+			c.afterRun(d)
+		}
+	}()
+	c.admitAndTry(d)
+}
+
+// admitAndTry gives the delivery its result.
+func (c *Consumer) admitAndTry(d *delivery) {
 	var lease context.Context
 	if d.taken != nil && c.runner.durable || d.taken == nil && c.transport.Binds() {
 		lease = d.leased
@@ -41,7 +53,7 @@ func (c *Consumer) run(d *delivery) {
 	}
 	if !ok {
 		d.started = time.Time{}
-		c.afterRun(d, r)
+		d.result = r
 		return
 	}
 	ctx := context.Context(&d.trying)
@@ -50,7 +62,7 @@ func (c *Consumer) run(d *delivery) {
 		ctx, end = context.WithDeadline(ctx, d.head.Deadline)
 		defer end()
 	}
-	c.runner.try(ctx, &d.job, &d.permit, false, func(r result) { c.afterRun(d, r) })
+	c.runner.try(ctx, &d.job, &d.permit, false, func(r result) { d.result = r })
 }
 
 // tellCancelled may be called from any goroutine, once the delivery runs.
@@ -157,7 +169,7 @@ func (c *Consumer) mayStart(d *delivery) (r result, ok bool) {
 }
 
 // afterRun frees the command's turn, and goes on to its fate.
-func (c *Consumer) afterRun(d *delivery, r result) {
+func (c *Consumer) afterRun(d *delivery) {
 	// This is cheap only while the lease lasts.
 	d.trying.End(nil)
 	if d.releaseTx != nil {
@@ -173,11 +185,12 @@ func (c *Consumer) afterRun(d *delivery, r result) {
 	if d.suspect {
 		defer c.suspectRunning.Store(false)
 	}
-	d.result = r
+	// Encrypting may change the result.
+	hasFailed := d.result.hasFailed()
 	d.takeNotes()
 	c.encryptResult(d)
 	c.askBackoff(d)
-	if r.hasFailed() && !d.mayRetry() {
+	if hasFailed && !d.mayRetry() {
 		// A retry would meet its cancellation later, and a death would not. If the store is down, the death stands.
 		_ = c.recheck(d)
 	}
