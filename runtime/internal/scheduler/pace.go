@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
@@ -68,7 +69,9 @@ func (s *Scheduler) adjustPace(t taken, allStarted bool) {
 	size, started := s.cfg.Slots.size, len(t.outcome.Started)
 	// Quick methods can leave the workers in two groups that take turns, and one of those has half of them.
 	isBusy := started >= max(2, min(size, maxPerTurn)/2)
-	if !isBusy || !s.durable || !allStarted {
+	// Claiming ahead makes the runs of many gather keys slower.
+	hasRuns := slices.ContainsFunc(t.outcome.Started, func(start Start) bool { return start.Followers > 0 })
+	if !isBusy || hasRuns || !s.durable || !allStarted {
 		s.pace = pace{}
 		return
 	}
