@@ -28,8 +28,8 @@ func BenchmarkHeadline(b *testing.B) {
 	// The history is pruned once a second, so a round has to be several of those.
 	long := workload{callers, small, 2 * mainLoad.length}
 	for b.Loop() {
-		race(b, "PostgreSQL", long, configured("a send", at, brief, plain), configured("`Submit`", at, brief, submitted),
-			riverForRate(at))
+		race(b, "PostgreSQL", long,
+			configured("a send", at, brief, plain), configured("`Submit`", at, brief, submitted), riverForRate(at))
 	}
 }
 

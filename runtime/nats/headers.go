@@ -28,7 +28,8 @@ var lineBreaks = strings.NewReplacer("\r", " ", "\n", " ")
 func asHeader(value string) string { return textproto.TrimString(lineBreaks.Replace(value)) }
 
 func isHeaderName(key string) bool {
-	return key != "" && strings.Trim(key, nameBytes) == "" && !strings.HasPrefix(key, serverPrefix) && key != exactHeader
+	isToken := key != "" && strings.Trim(key, nameBytes) == ""
+	return isToken && !strings.HasPrefix(key, serverPrefix) && key != exactHeader
 }
 
 func encode(subject string, msg *message.Message) *nats.Msg {
