@@ -36,7 +36,7 @@ func (w *writer) claim(ctx context.Context, c sqlq.Claim) ([]sqlq.Row, error) {
 		return nil, err
 	}
 	const take = `UPDATE ` + bySeq + ` SET token = $1 + seq, due = {now} + $2, started = {now}`
-	return rows, w.execOn(ctx, seqsOf(rows), take, c.Salt, sqlq.Micros(c.Lease))
+	return rows, w.execOn(ctx, sqlq.SeqsOf(rows), take, c.Salt, sqlq.Micros(c.Lease))
 }
 
 func (w *writer) lockClaimable(ctx context.Context, c sqlq.Claim, read reading) (rows []sqlq.Row, err error) {

@@ -33,14 +33,6 @@ func list(seqs []int64) string {
 	return string(text)
 }
 
-func seqsOf(rows []sqlq.Row) []int64 {
-	seqs := make([]int64, len(rows))
-	for i := range rows {
-		seqs[i] = rows[i].Seq
-	}
-	return seqs
-}
-
 // without returns the numbers that none of some rows has.
 func without(seqs []int64, rows []sqlq.Row) []int64 {
 	found := make(map[int64]bool, len(rows))

@@ -52,8 +52,9 @@ func (s *subscription) next(ctx context.Context) fetched {
 	return <-own
 }
 
+// mostPerFetch is the limit that an operator may have given the consumer.
 func (s *subscription) mostPerFetch() int {
-	return min(maxFetch, cmp.Or(s.consumer.CachedInfo().Config.MaxRequestBatch, maxFetch))
+	return cmp.Or(s.consumer.CachedInfo().Config.MaxRequestBatch, maxFetch)
 }
 
 func (l *line) takeWaiting(most int) (idle []chan<- fetched) {
@@ -87,7 +88,7 @@ func (s *subscription) fetchFor(ctx context.Context, idle []chan<- fetched) {
 		}
 		err = batch.Error()
 	}
-	s.line.others = min(2*s.line.others+1, maxFetch)
+	s.line.others = min(2*s.line.others+1, maxFetch-1)
 	if len(idle) > 0 || time.Since(asked) > promptFetch {
 		s.line.others = 0
 	}

@@ -18,8 +18,7 @@ const readers = 6
 // database is the [sqlq.Database] of a file.
 type database struct {
 	dialect sqlq.Dialect
-	// Reader is reads, whose connections are those of pool.
-	sqlq.Reader
+	// reads keeps prepared statements on the connections of pool.
 	reads sqlq.Std
 	// pool waits for a lock in SQLite's own way. eager does not wait, and leaves that to the gate.
 	pool, eager *sql.DB
@@ -53,7 +52,6 @@ func openDatabase(
 	}
 	db.pool.SetMaxIdleConns(readers)
 	db.reads = sqlq.Std{DB: &preparedPool{DB: db.pool}}
-	db.Reader = db.reads
 	db.close = sync.OnceValue(func() error {
 		var err error
 		if db.writer != nil {
@@ -101,6 +99,10 @@ func (db *database) prepare(ctx context.Context, logger *slog.Logger) error {
 	db.writer = newWriter(db, conn)
 	db.stopWAL = db.keepWALShort(db.path, logger)
 	return nil
+}
+
+func (db *database) Query(ctx context.Context, query string, args []any, row func(sqlq.Scanner) error) error {
+	return db.reads.Query(ctx, query, args, row)
 }
 
 func (db *database) Search(ctx context.Context, s sqlq.Search, row func(sqlq.Scanner) error) error {

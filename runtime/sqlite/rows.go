@@ -34,17 +34,19 @@ func (r rows) search(ctx context.Context, s sqlq.Search, row func(sqlq.Scanner) 
 	return nil
 }
 
-// expressionsOf returns that of each column, by its name. Its parameters are those of argsOf.
-func expressionsOf(b *sqlq.Bulk) map[string]string {
-	expressions, n := make(map[string]string, len(b.Columns)), 0
+// expressionsOf returns the expression of each column, and the number of their last parameter.
+// The parameters are those of argsOf, and come after so many others.
+func expressionsOf(b *sqlq.Bulk, others int) (expressions []string, last int) {
+	expressions = make([]string, len(b.Columns))
+	last = others
 	for i := range b.Columns {
 		c := &b.Columns[i]
 		if !c.IsConstant() {
-			n++
+			last++
 		}
-		expressions[c.Name] = c.With("$" + strconv.Itoa(n))
+		expressions[i] = c.With("$" + strconv.Itoa(last))
 	}
-	return expressions
+	return expressions, last
 }
 
 func argsOf(b *sqlq.Bulk, row int) []any {
@@ -71,10 +73,10 @@ func (r rows) Update(ctx context.Context, b sqlq.Bulk) error {
 	if b.Len == 0 {
 		return nil
 	}
-	expressions := expressionsOf(&b)
+	expressions, _ := expressionsOf(&b, 0)
 	var sets []string
-	for _, c := range b.Columns[1:] {
-		sets = append(sets, c.Name+" = "+expressions[c.Name])
+	for i := 1; i < len(b.Columns); i++ {
+		sets = append(sets, b.Columns[i].Name+" = "+expressions[i])
 	}
 	statement := r.db.dialect.Cached(`UPDATE {messages} SET ` + strings.Join(sets, ", ") + ` WHERE {seq is $1}`)
 	for row := range b.Len {
@@ -103,7 +105,11 @@ func (r rows) InsertBulk(ctx context.Context, b sqlq.Bulk) error {
 			}
 		}
 	}
-	for statement := r.insertOf(&b, 1); row < b.Len; row++ {
+	if row == b.Len {
+		return nil
+	}
+	statement := r.insertOf(&b, 1)
+	for ; row < b.Len; row++ {
 		_, err := r.q.Exec(ctx, statement, argsOf(&b, row)...)
 		if payload := payloads[row]; err == nil && payload != nil {
 			_, err = r.exec(ctx, `INSERT INTO asyncgen_payloads VALUES (`+newestSeq(&b, row)+`, $1)`, payload)
@@ -117,23 +123,18 @@ func (r rows) InsertBulk(ctx context.Context, b sqlq.Bulk) error {
 
 // insertOf returns the insert of so many rows. Its parameters are those of argsOf, for one row after another.
 func (r rows) insertOf(b *sqlq.Bulk, size int) string {
-	tuples, values := make([]string, size), make([]string, len(b.Columns))
-	n := 0
+	tuples := make([]string, size)
+	parameters := 0
 	for row := range tuples {
-		for i := range b.Columns {
-			c := &b.Columns[i]
-			if !c.IsConstant() {
-				n++
-			}
-			values[i] = c.With("$" + strconv.Itoa(n))
-		}
+		var values []string
+		values, parameters = expressionsOf(b, parameters)
 		tuples[row] = "(" + strings.Join(values, ", ") + ")"
 	}
 	return r.db.dialect.Cached(`INSERT INTO ` + b.Table + ` (` + b.Names() + `) VALUES ` +
 		strings.Join(tuples, ", ") + b.OnConflict())
 }
 
-// setLongPayloadsAside returns those of some messages by their places, and leaves empty ones in the bulk.
+// setLongPayloadsAside returns the long payloads by their rows, and leaves empty ones in the bulk.
 func setLongPayloadsAside(b *sqlq.Bulk) (long map[int][]byte) {
 	if b.Table != `{messages}` {
 		return nil

@@ -3,7 +3,6 @@ package sqlite
 import (
 	"context"
 	"slices"
-	"strconv"
 
 	"github.com/asyncgen/asyncgen/runtime/internal/sqlq"
 )
@@ -66,24 +65,28 @@ func (w *writer) remove(ctx context.Context, b sqlq.Bulk) (tokens []int64, err e
 	}
 	seqs, leased := b.Column("seq").Ints, b.Column("token").Ints
 	saltOf := func(row int) int64 { return leased[row] - seqs[row] }
+	// The first two columns name a row, and the others say how it has ended.
+	ending := b
+	ending.Columns = b.Columns[2:]
 	isAlike := func(i, j int) bool {
 		differs := func(c sqlq.Column) bool { return !c.IsSame(i, j) }
-		return saltOf(i) == saltOf(j) && !slices.ContainsFunc(b.Columns[2:], differs)
+		return saltOf(i) == saltOf(j) && !slices.ContainsFunc(ending.Columns, differs)
 	}
-	// The span's parameters take the places of the columns seq and token, and the salt follows the other columns.
-	const held = `{messages} {by due}` + inSpan + ` AND token - seq = $`
-	expressions, salt := expressionsOf(&b), strconv.Itoa(len(argsOf(&b, 0))+1)
-	remember := w.db.dialect.Cached(sqlq.Remember(func(column string) string { return expressions[column] }, held+salt))
-	removal := w.db.dialect.Cached(`DELETE FROM ` + held + `3 RETURNING token`)
+	const held = `{messages} {by due}` + inSpan + ` AND token - seq = $3`
+	expressions, _ := expressionsOf(&ending, 3)
+	expressionOf := func(column string) string {
+		return expressions[slices.IndexFunc(ending.Columns, func(c sqlq.Column) bool { return c.Name == column })]
+	}
+	remember := w.db.dialect.Cached(sqlq.Remember(expressionOf, held))
+	removal := w.db.dialect.Cached(`DELETE FROM ` + held + ` RETURNING token`)
 	removeSpan := func(first, last int) error {
-		args := append(argsOf(&b, first), saltOf(first))
-		args[1] = seqs[last]
+		span := []any{seqs[first], seqs[last], saltOf(first)}
 		if b.Column("keep").Ints[first] > 0 {
-			if _, err := w.Exec(ctx, remember, args...); err != nil {
+			if _, err := w.Exec(ctx, remember, slices.Concat(span, argsOf(&ending, first))...); err != nil {
 				return err
 			}
 		}
-		return w.Query(ctx, removal, []any{seqs[first], seqs[last], saltOf(first)}, sqlq.Collect(&tokens))
+		return w.Query(ctx, removal, span, sqlq.Collect(&tokens))
 	}
 	for _, span := range spans(seqs, isAlike) {
 		before := len(tokens)
@@ -157,10 +160,7 @@ func (w *writer) claim(ctx context.Context, c sqlq.Claim) (claimed []sqlq.Row, e
 
 // lease takes rows that a claim has just read.
 func (w *writer) lease(ctx context.Context, rows []sqlq.Row, c sqlq.Claim) error {
-	seqs := make([]int64, len(rows))
-	for i := range rows {
-		seqs[i] = rows[i].Seq
-	}
+	seqs := sqlq.SeqsOf(rows)
 	for _, span := range spans(seqs, func(i, j int) bool { return rows[i].Due == rows[j].Due }) {
 		_, err := w.exec(ctx, `UPDATE {messages} {by due} SET token = $3 + seq, due = $4 + $5, started = $4`+inSpan,
 			seqs[span[0]], seqs[span[len(span)-1]], c.Salt, rows[0].Now, sqlq.Micros(c.Lease))

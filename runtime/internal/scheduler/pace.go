@@ -34,8 +34,8 @@ type overlap struct {
 	allStarted chan bool
 }
 
-// start hands out the rows of a turn that has worked. If they were as many as it had asked for, and methods are quick,
-// it returns at once. The next turn then keeps the store busy while these rows keep the workers busy.
+// start hands out the rows of a turn that has worked. If methods are quick, and the turn has nearly maxPerTurn rows,
+// start returns at once. The next turn then keeps the store busy while these rows keep the workers busy.
 func (s *Scheduler) start(t taken) {
 	if !s.endOverlap() {
 		// These rows must not start before those that were given back.

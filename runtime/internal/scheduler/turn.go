@@ -80,25 +80,8 @@ func (s *Scheduler) gather() (t turn, wait time.Duration) {
 			wanted[row.Level()] = min(wanted[row.Level()]+1, room)
 		}
 	}
-	isAllNormal := wanted[wire.High]+wanted[wire.Low] == 0
-	if isAllNormal {
-		// The store can then work on the next rows while these run.
-		wanted[wire.Normal] = min(wanted[wire.Normal], maxPerTurn)
-	}
-	mayFetchAhead := ahead > 0 && isAllNormal
-	if s.overlap != nil && !mayFetchAhead {
+	if !s.chooseWorkers(&t, wanted, room, ahead) {
 		return t, 0
-	}
-	if s.overlap != nil {
-		// The last turn's rows have the workers until this one is over.
-		t.Free[wire.Normal] = wanted[wire.Normal]
-	} else {
-		s.demand.want(&wanted)
-		t.Free = s.demand.take(room)
-		t.workers = s.cfg.Slots.reserve(t.Free)
-	}
-	if mayFetchAhead && t.Free[wire.Normal] > 0 {
-		t.Free[wire.Normal] += ahead
 	}
 	if s.fetching.Err() == nil {
 		s.addClaims(&t, min(spare, maxPerTurn))
@@ -107,6 +90,32 @@ func (s *Scheduler) gather() (t turn, wait time.Duration) {
 		t.workers.end(0)
 	}
 	return t, wait
+}
+
+// chooseWorkers sets how many commands of each priority the turn may start, of which ahead may have no worker yet.
+// It reports false if the turn cannot claim until the last turn's rows have been handed out.
+func (s *Scheduler) chooseWorkers(t *turn, wanted [wire.Levels]int, room, ahead int) bool {
+	isAllNormal := wanted[wire.High]+wanted[wire.Low] == 0
+	if isAllNormal {
+		// The store can then work on the next rows while these run.
+		wanted[wire.Normal] = min(wanted[wire.Normal], maxPerTurn)
+	}
+	mayFetchAhead := ahead > 0 && isAllNormal
+	switch {
+	case s.overlap == nil:
+		s.demand.want(&wanted)
+		t.Free = s.demand.take(room)
+		t.workers = s.cfg.Slots.reserve(t.Free)
+	case mayFetchAhead:
+		// The last turn's rows have the workers until this one is over.
+		t.Free[wire.Normal] = wanted[wire.Normal]
+	default:
+		return false
+	}
+	if mayFetchAhead && t.Free[wire.Normal] > 0 {
+		t.Free[wire.Normal] += ahead
+	}
+	return true
 }
 
 // addClaims has the turn claim from each state that may have due rows.

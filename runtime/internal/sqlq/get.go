@@ -56,11 +56,10 @@ func (e *Engine) get(ctx context.Context, key string) (driver.Record, error) {
 			})
 		e.getter.seal(get)
 		close(get.done)
-	}
-	select {
-	case <-get.done:
-	case <-ctx.Done():
-		if !isFirst {
+	} else {
+		select {
+		case <-get.done:
+		case <-ctx.Done():
 			return driver.Record{Key: key}, e.named(context.Cause(ctx))
 		}
 	}

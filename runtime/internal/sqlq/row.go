@@ -35,6 +35,15 @@ type Row struct {
 	Payload  []byte
 }
 
+// SeqsOf returns the number of each row.
+func SeqsOf(rows []Row) []int64 {
+	seqs := make([]int64, len(rows))
+	for i := range rows {
+		seqs[i] = rows[i].Seq
+	}
+	return seqs
+}
+
 // rowOverhead stands for a row's other columns, and its entries in the indexes.
 const rowOverhead = 1 << 10
 
