@@ -66,7 +66,7 @@ bench-soak:
 bench-checks:
 	go test -run '^$$' -bench . -benchtime 11x ./generator
 	ASYNCGEN_LONG=1 go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./runtime/...
-	go run ./internal/testing/withservers go test -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./internal/testing/upgradetest ./internal/testing/sqltest
+	go run ./internal/testing/withservers go test -v -run '^$$' -bench . -benchtime 1x -timeout 60m -p 1 ./internal/testing/upgradetest ./internal/testing/sqltest
 	cd internal/testing/pairtest && go test -run '^$$' -bench . -benchtime 1x -count 5
 
 generate:
