@@ -111,6 +111,7 @@ func testServer(t *testing.T, server *testserver.MySQL) {
 func testFixtures(t *testing.T, server *testserver.MySQL) {
 	t.Run("Version1", func(t *testing.T) { fixture("version1", backendtest.ReadFixture)(newRig(t, server)) })
 	t.Run("Release2", func(t *testing.T) { fixture("release2", backendtest.ReadSecondFixture)(newRig(t, server)) })
+	t.Run("Release3", func(t *testing.T) { fixture("release3", backendtest.ReadThirdFixture)(newRig(t, server)) })
 }
 
 // testAlone has the tests that change or stop the whole server, or count all of its work.

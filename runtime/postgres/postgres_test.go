@@ -82,6 +82,7 @@ func testServer(t *testing.T, server *testserver.Postgres) {
 		"Migrations":                             migrations,
 		"Version1":                               fixture("version1", backendtest.ReadFixture),
 		"Release2":                               fixture("release2", backendtest.ReadSecondFixture),
+		"Release3":                               fixture("release3", backendtest.ReadThirdFixture),
 		"Plans":                                  plans,
 		"NoticesComeFromOutside":                 noticesComeFromOutside,
 		"ABusyWorkerVacuums":                     aBusyWorkerVacuums,

@@ -245,6 +245,7 @@ func TestFixtures(t *testing.T) {
 	for name, read := range map[string]func(*testing.T, backendtest.Opener){
 		"version1": backendtest.ReadFixture,
 		"release2": backendtest.ReadSecondFixture,
+		"release3": backendtest.ReadThirdFixture,
 	} {
 		t.Run(name, func(t *testing.T) {
 			dump, err := os.ReadFile("testdata/" + name + ".sql")
