@@ -1,5 +1,5 @@
-// Command asyncvet reports bad //async:command marks, and commands that are sent
-// outside the transaction that their function was given.
+// Command asyncvet reports bad //async:command marks, commands that are sent outside the transaction that their
+// function was given, and code in a workflow that would differ when the workflow runs again.
 //
 // Usage:
 //

@@ -42,9 +42,8 @@ func (h *handler) letterOf(l observe.DeadLetter) report.DeadLetter {
 	if h.Redact != nil {
 		death.Error = death.ErrorWithoutArguments()
 	}
-	queue := strings.TrimPrefix(strings.TrimPrefix(l.Topic, h.service), ".")
 	return report.DeadLetter{
-		ID: l.Message.UUID, Command: head.Command, Queue: l.Topic, QueueName: cmp.Or(queue, wire.MainQueue),
+		ID: l.Message.UUID, Command: head.Command, Queue: l.Topic, QueueName: wire.QueueOf(h.service, l.Topic),
 		Batch: head.Batch, Holds: md[wire.Holds] != "", Keys: wire.KeysIn(md), Arguments: string(l.Payload),
 		Reason: death.Reason, Error: death.Error, Stack: death.Stack, Attempts: death.Attempts,
 		SentAt: head.Sent, DiedAt: death.At, Trail: observe.TrailOf(md, l.Encrypted),

@@ -9,15 +9,18 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/driver"
 )
 
-// Backend moves messages. Use one of this module's, or any Watermill publisher
-// and subscriber through [FromWatermill].
+// Backend moves messages. Use one of this module's backends, or any Watermill publisher and subscriber through
+// [FromWatermill].
+//
+// A wrapper around a backend does not see the commands that go through the store. Use [Config.Middleware] to see each
+// try.
 type Backend interface {
 	message.Publisher
 	message.Subscriber
 }
 
-// Store holds what processes share: delayed commands, the outbox, dead letters,
-// dedupe keys, outcomes and switches. The memory, SQLite, PostgreSQL and MySQL backends are stores.
+// Store is the database in which a service's processes keep what they share: waiting commands, the history, workflows,
+// dedupe keys, limits and switches. The memory, SQLite, PostgreSQL and MySQL backends are stores.
 type Store interface {
 	// AsyncStore is for the bus alone.
 	AsyncStore() driver.Store
@@ -52,15 +55,15 @@ func ConnectedTo(system, address string) WatermillOption {
 	return func(p *adapter.Pair) { p.Driver.Name, p.Driver.System, p.Driver.Address = system, system, address }
 }
 
-// Probing gives the backend a way to ask its server why a topic takes no message now, for readiness and the admin page.
-// Without it, the backend is not ready for 30 seconds after a send or a subscription has
-// failed, or until the next one works.
+// Probing gives the backend a probe, for readiness and the admin page. probe returns nil if the server would take a
+// message for the topic now, and otherwise the reason. Without a probe, the backend is not ready after a send or a
+// subscription has failed, until the next one works or 30 seconds have passed.
 func Probing(probe func(ctx context.Context, topic string) error) WatermillOption {
 	return func(p *adapter.Pair) { p.Probe = probe }
 }
 
-// AcceptLoss takes a pair whose settings are known to lose commands, which is otherwise refused:
-// a Kafka publisher that does not wait for all replicas, or a Kafka subscriber with no consumer group.
+// AcceptLoss lets the bus use a pair whose settings are known to lose commands. Without it, the bus refuses a Kafka
+// publisher that does not wait for all replicas, and a Kafka subscriber with no consumer group.
 func AcceptLoss() WatermillOption {
 	return (*adapter.Pair).AcceptLoss
 }

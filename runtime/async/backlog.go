@@ -13,18 +13,19 @@ import (
 type BacklogQuery struct {
 	// ID is a tracking number, and Command a command's name.
 	ID, Command string
-	// Queue is named as in [Bus.PauseQueue].
+	// Queue is [MainQueue], the name in a queue= option, or "*" for all.
 	Queue string
-	// Index is a name in a mark's index=, and Key is then its value as text.
+	// Index is the name of an index, such as "customer". Key is then its value as text, such as "4711".
 	Index string
-	// Without an Index, Key is a key of the Command's order=, limit=, rate=, unique= or debounce=, as text. That
-	// of several parts has commas between them, and a backslash before each comma or backslash within one.
+	// Without an Index, Key is a key of the Command's order=, limit=, rate=, unique= or debounce=, as text. A key of
+	// several parts has commas between them, and a backslash before each comma or backslash within a part.
 	Key string
-	// Batch is the ID of a batch, whose members are selected.
+	// Batch selects the members of the batch that has this ID.
 	Batch string
-	// Parent is the tracking number of a command, whose method has sent those that are selected.
+	// Parent selects the commands that were sent by the method of the command that has this tracking number.
 	Parent string
-	// State is [StateQueued], [StateRunning], [StateRetrying] or [StateWaiting].
+	// State is [StateQueued], [StateRunning], [StateRetrying] or [StateWaiting]. A command is running from when a
+	// worker has taken it, even while it waits for [QueueConfig.Rate].
 	State State
 
 	// Cursor is the Next or Previous of another page, and Limit the size of the page: 50 by default, and at most 1,000.
@@ -46,24 +47,25 @@ func (q BacklogQuery) internal() backlog.Query {
 // BacklogPage is a page of commands, by queue and then in about the order in which they will run.
 type BacklogPage struct {
 	Entries []BacklogEntry
-	// Previous and Next are the cursors of the pages beside it. Each is empty if there is none.
+	// Previous and Next are the cursors of the pages before and after this page. Each is empty if there is none.
 	Previous, Next string
-	// Partial says that a broker may hold more, which cannot be listed.
+	// Partial says that a broker may hold more commands, which cannot be listed.
 	Partial bool
 }
 
 // BacklogEntry is a command that has not finished.
 type BacklogEntry struct {
-	// ID is the tracking number. Queue is [MainQueue], or the name in a queue= option.
+	// ID is the tracking number, and Command the command's name. Queue is [MainQueue], or the name in a queue= option.
 	ID, Command, Queue string
-	// Batch is the ID of the batch that it is a member of, or empty.
+	// Batch is the ID of the batch that the command is a member of, or empty.
 	Batch string
-	// Parent is the tracking number of the command whose method has sent it, or empty.
+	// Parent is the tracking number of the command whose method sent this command, or empty.
 	Parent string
-	// Payload is the JSON of the arguments. Encrypted says that it is nil, since this process cannot decrypt it.
+	// Payload is the JSON of the arguments. Encrypted says that this process cannot decrypt Payload, which is then nil.
 	Payload   []byte
 	Encrypted bool
-	// ContextValues has the values of [Config.ContextValues] that went with it, and Indexes those of its index=.
+	// ContextValues has the values of [Config.ContextValues] that were sent with the command. Indexes has the value of
+	// each index of its mark, by the index's name.
 	ContextValues, Indexes map[string]string
 
 	State State
@@ -71,13 +73,13 @@ type BacklogEntry struct {
 	Attempts int
 	// LastError is the text of the last try that failed.
 	LastError string
-	// Failures is as in a [HistoryEntry].
+	// Failures has the first ten and the latest ten tries that failed, the earliest first.
 	Failures []Failure
-	// DueAt is the time from which it may run. It is zero while it runs.
+	// SentAt is the time of the call. DueAt is the time from which the command may run, or zero while it runs.
 	SentAt, DueAt time.Time
-	// WaitsFor says in words why it is not running. Later releases may word it otherwise.
+	// WaitsFor says in words why the command is not running. Later releases may word it otherwise.
 	WaitsFor string
-	// Progress is what its method has last given [SetProgress], or zero.
+	// Progress is what the method has last given [SetProgress], or zero.
 	Progress Progress
 }
 
@@ -86,12 +88,11 @@ type Backlog struct {
 	bus *Bus
 }
 
-// Backlog gives access to the commands that wait or run, however they were sent. It needs
-// a store, and no Start. Where a context has no deadline, an operation gets five minutes.
+// Backlog gives access to the commands that wait or run, however they were sent. It needs a store, and no Start. Where
+// a context has no deadline, an operation gets five minutes.
 //
-// Beside a broker, the store holds the service's delays and retries, its commands under flow control, its batches,
-// ticks, submitted commands and those with index= or keep=, and what was sent in a transaction.
-// The rest is only counted.
+// Beside a broker, the store has the service's delays, retries, batches, ticks and workflows, the commands with a
+// ticket, flow control, index= or keep=, and the outbox. The messages in the broker can only be counted.
 func (b *Bus) Backlog() *Backlog { return &Backlog{bus: b} }
 
 // withBacklog calls fn with the backlog, and names the action in any error.
@@ -107,7 +108,7 @@ func (b *Bus) withBacklog(
 	})
 }
 
-// List returns a page of commands.
+// List returns a page of the commands that q selects.
 func (l *Backlog) List(ctx context.Context, q BacklogQuery) (BacklogPage, error) {
 	var found backlog.Page
 	if err := l.bus.withBacklog(ctx, "list the backlog", func(ctx context.Context, l backlog.Backlog) (err error) {
@@ -129,24 +130,26 @@ func (l *Backlog) List(ctx context.Context, q BacklogQuery) (BacklogPage, error)
 	return page, nil
 }
 
-// Count returns the number of commands. Those that wait in a broker count as
-// queued, and are left out by a query for an ID or a Command, which a broker cannot answer.
+// Count returns the number of commands that q selects. Messages that wait in a broker count as queued. A broker cannot
+// be searched, so they are left out if q selects by more than Queue and State.
 func (l *Backlog) Count(ctx context.Context, q BacklogQuery) (int, error) {
 	return l.count(ctx, "count the backlog", q, backlog.Backlog.Count)
 }
 
-// Cancel cancels each command that q selects, as [Ticket.Cancel] does, and returns
-// how many, also with an error. It joins the context's transaction.
+// Cancel cancels each command that q selects, as [Ticket.Cancel] does. It returns the number of commands that it has
+// cancelled, also with an error. It joins the context's transaction.
 //
-// It refuses a query with no filter, and one with Cursor or Limit. It
-// leaves the callbacks of [OnOutcome] alone, unless q names their ID or Command.
+// Cancel refuses a query with no filter, or with a Cursor or a Limit. It leaves the callbacks of [OnOutcome] alone,
+// unless q names their ID or Command.
 func (l *Backlog) Cancel(ctx context.Context, q BacklogQuery) (int, error) {
 	return l.count(driver.ToWrite(ctx), "cancel in the backlog", q, backlog.Backlog.Cancel)
 }
 
-// RunAt makes each waiting command that q selects due at t, and returns how many, also with an error. A time that
-// has passed means now, and leaves a command that is already due in its place.
-// It takes transactions and queries as Cancel does, and leaves alone signals and the waits of workflows.
+// RunAt makes each waiting command that q selects due at t. It returns the number of commands that it has changed, also
+// with an error. A time that has passed means now, and a command that is already due then keeps its place.
+//
+// RunAt treats transactions and queries as [Backlog.Cancel] does. It leaves running commands, signals and the waits of
+// workflows alone.
 func (l *Backlog) RunAt(ctx context.Context, q BacklogQuery, t time.Time) (int, error) {
 	return l.count(driver.ToWrite(ctx), "reschedule in the backlog", q,
 		func(l backlog.Backlog, ctx context.Context, q backlog.Query) (int, error) {

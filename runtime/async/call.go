@@ -9,23 +9,23 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// Call queues cmd, waits for a worker's reply, and returns what the method
-// returned. The method's error passes errors.Is and errors.As for the
-// command's listed errors; any other arrives as a [*RemoteError].
+// Call queues cmd, waits for a worker's reply, and returns what the method returned. The method's error passes
+// errors.Is and errors.As for the command's listed errors; any other error arrives as a [*RemoteError].
 //
-// If ctx ends first, or 30 seconds pass where it has no deadline, or the reply is
-// lost, the error matches [ErrMayRun]. No worker starts the call after its deadline.
-// A call inside a transaction, or with a delay, is refused, and so is one marked unique or debounce=.
+// If ctx ends first, or 30 seconds pass where ctx has no deadline, or the reply is lost, the error matches [ErrMayRun].
+// No worker starts the command after that deadline. Call refuses a transaction, a delay, and a command that is marked
+// unique or debounce=.
 //
-// Made with a method's context, a call to a command that is registered on bus
-// runs in the same goroutine, so that workers cannot all wait for each other. It
-// waits while its queue is paused, or is at its limit of workers or its rate, and for its turn under flow control.
-// If one of its callers has that turn, it fails at once.
+// With a method's context, a command that is registered on bus runs in the caller's goroutine, so that workers cannot
+// all wait for each other. Such a call still waits for a pause, for the queue's workers and rate, and for its turn
+// under flow control. It fails at once if one of its own callers has that turn. If its [Dedupe] key belongs to a queued
+// command, it waits for that command.
 //
-// With a workflow's context it is a step. The workflow then waits with no worker and no deadline, and the command has
-// the attempts of a send.
+// With a workflow's context, Call is a step. The workflow then waits with no worker and no deadline, and the command
+// has the attempts of a send.
 //
-// Where the command is [Inline], Call runs the method and returns its own error.
+// Where the command is [Inline], Call runs the method and returns the method's own error, less any [Permanent],
+// [RetryAfter] or [Snooze].
 func Call[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option) (R, error) {
 	var result R
 	if command.IsNil(cmd) {

@@ -11,12 +11,12 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/wire"
 )
 
-// OnOutcome has fn told of each final outcome of a C, at least once: of plain
-// sends and dead letters too. Call it in every worker, after the command's
-// Register function and before Start.
+// OnOutcome registers fn as the callback of the command C. A worker calls fn at least once for each C that ends,
+// however it was sent, and also for a dead letter. Call OnOutcome in every worker, after the command's Register
+// function and before Start. Start then waits up to two seconds for the other workers to learn of a new callback.
 //
-// Each call of fn is a command of its own, which goes before the others of its queue.
-// If fn fails it is tried again, up to twenty times, and the method is not.
+// Each call of fn is a command of its own, which goes before the other commands of its queue. If fn fails, fn is tried
+// again, up to twenty times, and the method is not.
 func OnOutcome[C Command[R], R any](bus *Bus, fn func(context.Context, C, Status[R]) error) error {
 	message := reflect.TypeFor[C]()
 	s := specOf(blank[R](message))

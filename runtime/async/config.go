@@ -24,17 +24,18 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/worker"
 )
 
-// MainQueue stands, in [Config.Queues] and [Config.Consume], for the queue of
-// the commands that have no queue= option.
+// MainQueue is the name of the queue of the commands that have no queue= option. Its value is "main". Every other queue
+// has the name in its queue= option. Each type and method of this package names a queue in that way, apart from
+// [Config.Queue] and [Bus.To], which name a whole service.
 const MainQueue = wire.MainQueue
 
 // Config configures a [Bus]. Only Queue is required.
 type Config struct {
-	// Queue names the service's queue on the backend. Every process that consumes
-	// it must register all of its commands.
+	// Queue names the service, and its main queue on the backend. On a broker, every process that consumes a queue must
+	// register all of that queue's commands.
 	Queue string
-	// Store is needed for transactions, [Dedupe], [Submit], flow control, batches and schedules. All of a service's
-	// processes must use the same one. The default is the backend, if that is a store.
+	// Store is needed for transactions, [Dedupe], [Submit], flow control, batches, timers, the history and workflows.
+	// All of a service's processes must use the same store. The default is the backend, if that is a store.
 	Store Store
 	// Workers bounds the calls that this process runs at once from each queue. The default is 16.
 	Workers int
@@ -44,8 +45,9 @@ type Config struct {
 	// The default is each queue that has a registered command.
 	Consume []string
 
-	// Inline lists the commands, services or "*" whose calls run in the caller's
-	// process, until [Bus.SetMode] says otherwise.
+	// Inline lists the commands, services or "*" whose calls run in the caller's process, until [Bus.SetMode] says
+	// otherwise. Start refuses a name that looks like a misspelling, and only logs a name that resembles nothing
+	// registered, since processes with different commands may share a Config.
 	Inline []string
 	// Timers overrides the marks of timers, by command name.
 	Timers map[string]TimerConfig
@@ -85,11 +87,11 @@ type Config struct {
 	// OutcomeRetention is how long a [Ticket], or the progress of a batch, can be read after the end.
 	// The default is a week.
 	OutcomeRetention time.Duration
-	// HistoryRetention is how long the [History] has a command whose mark has no keep=, with its arguments.
-	// The default is a day. With a negative one, it has only what a ticket or a keep= needs.
+	// HistoryRetention is how long the [History] keeps a command whose mark has no keep=, with its arguments. The
+	// default is a day. If it is negative, the history keeps only the commands with a ticket or keep=.
 	HistoryRetention time.Duration
-	// HistoryLimit is about how many of those commands it has at most, not counting any with a ticket.
-	// The default is a million, or 10,000 in memory.
+	// HistoryLimit is about how many commands the history keeps at most, not counting those with a ticket or keep=. The
+	// default is a million, or 10,000 in memory.
 	HistoryLimit int
 	// Cipher encrypts arguments and results wherever they are queued or stored. The default leaves them plain.
 	Cipher Cipher

@@ -14,11 +14,11 @@ type Info struct {
 	// ID is the tracking number. It stays the same through retries and replays,
 	// so it serves as an idempotency key. It is empty in a method that is marked gather=.
 	ID string
-	// IDs has, in such a method, the tracking numbers of the run's calls, in the order of their elements.
-	// The next try may have others.
+	// IDs has the tracking numbers of the gathered calls, in a method that is marked gather=. They are in the order of
+	// their elements, and the next try may have other calls.
 	IDs []string
-	// SentAt is when the call was made, or the earliest call of a run. It is zero for a broker's message that does not
-	// say.
+	// SentAt is when the call was made, or the earliest of the gathered calls. It is zero if the message came through a
+	// broker from a sender that gave no time.
 	SentAt time.Time
 	// Command is the command's name.
 	Command string
@@ -28,17 +28,17 @@ type Info struct {
 	// MaxAttempts is the number of tries allowed.
 	MaxAttempts int
 
-	// Tick is the time that a timer's command was scheduled for. It is zero for any other.
+	// Tick is the time that a timer's command was scheduled for. It is zero for any other command.
 	Tick time.Time
 	// Instance numbers the command, from 0, among the Instances of its tick. Outside a tick they are 0 and 1.
 	Instance, Instances int
-	// Batch is the ID of the batch that the command is a member of, or that it follows. It is empty for any other.
+	// Batch is the ID of the batch that the command is a member of or follows, or empty.
 	Batch string
 	// Progress is what an earlier try has last given [SetProgress], or zero.
 	Progress Progress
 }
 
-// InfoFrom returns the try that ctx belongs to. It reports false in a plain call.
+// InfoFrom describes the try whose method was given ctx. It reports false in a plain call.
 func InfoFrom(ctx context.Context) (Info, bool) {
 	info, ok := worker.InfoFrom(ctx)
 	return Info{
@@ -58,9 +58,8 @@ type ContextValue struct {
 	Get func(ctx context.Context) (string, bool)
 	// Set returns a context, derived from ctx, that has the value.
 	Set func(ctx context.Context, value string) context.Context
-	// Incidental is for a value that differs with each call, such as a request ID. Without
-	// it, two calls that differ in the value are no duplicates for unique, debounce= and [Withdraw], and gather= keeps
-	// them apart.
+	// Incidental is for a value that differs with each call, such as a request ID. Two calls that differ in any other
+	// value are no duplicates for unique, debounce= and [Withdraw], and gather= keeps them apart.
 	Incidental bool
 }
 

@@ -15,7 +15,7 @@ import (
 // DeadReason says why a command became a dead letter.
 type DeadReason string
 
-// The reasons. Later releases may add more.
+// These are the reasons, whose values are "exhausted", "permanent" and so on. Later releases may add more.
 const (
 	DeadExhausted DeadReason = wire.Exhausted // its attempts were used up
 	DeadPermanent DeadReason = wire.Permanent // the method returned a [Permanent] error
@@ -23,39 +23,46 @@ const (
 	DeadMalformed DeadReason = wire.Malformed // it has no name, is not JSON, or has bad metadata
 	DeadCrashed   DeadReason = wire.Crashed   // its worker kept dying
 	DeadRefused   DeadReason = wire.Refused   // the backend would not take it, or its retry
-	DeadDiverged  DeadReason = wire.Diverged  // it is a workflow, and has asked for something else than it had recorded
+	DeadDiverged  DeadReason = wire.Diverged  // it is a workflow that no longer does what it has recorded
 )
 
 // DeadLetter is a command that was given up.
 type DeadLetter struct {
-	// ID is the tracking number.
-	ID      string
-	Command string
-	// Queue is the full name of the queue that it came from, and that a replay returns it to.
+	// ID is the tracking number, and Command the command's name.
+	ID, Command string
+	// Queue is [MainQueue], or the name in a queue= option. A replay returns the command to that queue.
 	Queue string
-	// Payload is the message's bytes, as they were before any encryption: for a well-formed one, the JSON of
-	// its arguments. Encrypted says that it is nil, since this process cannot decrypt it.
+	// Batch is the ID of the batch that the command is a member of, or empty.
+	Batch string
+	// Parent is the tracking number of the command whose method sent this command, or empty.
+	Parent string
+	// Payload is the JSON of the arguments, or the bytes of a malformed message.
+	// Encrypted says that this process cannot decrypt Payload, which is then nil.
 	Payload   []byte
 	Encrypted bool
-	// Parent, Indexes and Failures are as in a [HistoryEntry].
-	Parent   string
-	Indexes  map[string]string
-	Failures []Failure
+	// ContextValues has the values of [Config.ContextValues] that were sent with the command. Indexes has the value of
+	// each index of its mark, by the index's name.
+	ContextValues, Indexes map[string]string
+	// Metadata is all of the message's metadata.
 	Metadata map[string]string
 
 	Reason DeadReason
-	Error  string
-	// Stack is set after a panic.
+	// Error is the text of the error for which the command was given up.
+	Error string
+	// Stack is the stack of the last try, if that panicked.
 	Stack string
 	// Attempts is the number of tries that ran to an end, since the last replay.
 	Attempts int
-	Replays  int
-	DiedAt   time.Time
+	// Failures has the first ten and the latest ten tries that failed, the earliest first.
+	Failures []Failure
+	// Replays counts how often the command has been replayed.
+	Replays        int
+	SentAt, DiedAt time.Time
 }
 
 // DeadQuery selects a page of dead letters. An empty field matches all.
 type DeadQuery struct {
-	// These are as in a [BacklogQuery].
+	// These fields select commands as those of a [BacklogQuery] do.
 	ID, Command, Queue, Batch, Index, Key string
 	// Cursor is the Next or Previous of another page. The default is the first page.
 	Cursor string
@@ -66,7 +73,7 @@ type DeadQuery struct {
 // DeadPage is a page of dead letters, by queue and then oldest first.
 type DeadPage struct {
 	Letters []DeadLetter
-	// Previous and Next are the cursors of the pages beside it. Each is empty if there is none.
+	// Previous and Next are the cursors of the pages before and after this page. Each is empty if there is none.
 	Previous, Next string
 	// Partial says that the backend could list only some of its dead letters.
 	// The other methods of [DeadLetters] still reach all of them.
@@ -107,7 +114,7 @@ func (d *DeadLetters) Count(ctx context.Context, command string) (int, error) {
 	return n, err
 }
 
-// List returns a page of dead letters.
+// List returns a page of the dead letters that q selects.
 func (d *DeadLetters) List(ctx context.Context, q DeadQuery) (DeadPage, error) {
 	filter := report.Filter{ID: q.ID, Command: q.Command, Queue: q.Queue, Batch: q.Batch, Index: q.Index, Key: q.Key}
 	var found deadletters.Page
@@ -119,7 +126,7 @@ func (d *DeadLetters) List(ctx context.Context, q DeadQuery) (DeadPage, error) {
 	}
 	page := DeadPage{Previous: found.Previous, Next: found.Next, Partial: found.Partial}
 	for _, letter := range found.Letters {
-		page.Letters = append(page.Letters, readDeadLetter(letter))
+		page.Letters = append(page.Letters, d.readLetter(letter))
 	}
 	return page, nil
 }
@@ -134,7 +141,7 @@ func (d *DeadLetters) Get(ctx context.Context, id string) (DeadLetter, error) {
 	if err = orNotFound(id, letter != nil, err); err != nil {
 		return DeadLetter{}, err
 	}
-	return readDeadLetter(*letter), nil
+	return d.readLetter(*letter), nil
 }
 
 // Replay queues a dead letter again, with its tracking number and all of its
@@ -178,27 +185,30 @@ func orNotFound(id string, found bool, err error) error {
 	return err
 }
 
-func readDeadLetter(letter deadletters.Letter) DeadLetter {
+func (d *DeadLetters) readLetter(letter deadletters.Letter) DeadLetter {
 	msg := letter.Message
 	// A malformed message is shown as far as it can be read.
 	head, _ := wire.Read(msg.Metadata)
 	death := wire.ShownDeath(msg.Metadata)
 	trail := observe.TrailOf(msg.Metadata, letter.Encrypted)
 	return DeadLetter{
-		ID:        msg.UUID,
-		Command:   head.Command,
-		Queue:     letter.Topic,
-		Payload:   letter.Payload,
-		Encrypted: letter.Encrypted,
-		Parent:    trail.Parent,
-		Indexes:   trail.Indexes,
-		Failures:  failuresOf(trail),
-		Metadata:  msg.Metadata,
-		Reason:    DeadReason(death.Reason),
-		Error:     death.Error,
-		Stack:     death.Stack,
-		Attempts:  death.Attempts,
-		Replays:   head.Replays,
-		DiedAt:    death.At,
+		ID:            msg.UUID,
+		Command:       head.Command,
+		Queue:         wire.QueueOf(d.bus.queue, letter.Topic),
+		Batch:         head.Batch,
+		ContextValues: wire.Values(msg.Metadata),
+		Payload:       letter.Payload,
+		Encrypted:     letter.Encrypted,
+		Parent:        trail.Parent,
+		Indexes:       trail.Indexes,
+		Failures:      failuresOf(trail),
+		Metadata:      msg.Metadata,
+		Reason:        DeadReason(death.Reason),
+		Error:         death.Error,
+		Stack:         death.Stack,
+		Attempts:      death.Attempts,
+		Replays:       head.Replays,
+		SentAt:        head.Sent,
+		DiedAt:        death.At,
 	}
 }

@@ -30,11 +30,11 @@ var (
 	// ErrLeaseLost is the [context.Cause] of a method's context that was cancelled since its worker
 	// could not keep the command, as when it cannot reach the backend. Another worker will run it.
 	ErrLeaseLost = driver.ErrLeaseLost
-	// ErrCancelled is the [context.Cause] of a method's context when its command is cancelled. It
-	// also matches the error that the command's ticket, its callback and a caller that waits then get.
+	// ErrCancelled matches the error of a cancelled command, which its ticket, its callback and a caller that waits all
+	// get. It is also the [context.Cause] of the method's context, if the command was running.
 	ErrCancelled = driver.ErrCancelled
-	// ErrExpired matches the error that the ticket, the callback and a caller that waits get of a command which has not
-	// started in time, or of a signal that no workflow has taken in time.
+	// ErrExpired matches the error of a command that has not started in time, or of a signal that no workflow has taken
+	// in time. The ticket, the callback and a caller that waits all get it.
 	ErrExpired = errors.New("the command has expired")
 	// ErrFinished matches the error of [Ticket.Cancel] for a command whose state is final.
 	ErrFinished = backlog.ErrFinished
@@ -65,10 +65,11 @@ func exported(err error) error {
 	return err
 }
 
-// Permanent marks a method's error as one that no retry can mend, so the
-// command becomes a dead letter at once. Permanent(nil) is nil.
+// Permanent marks a method's error as one that no retry can mend, so the command becomes a dead letter at once.
+// Permanent(nil) is nil.
 //
-// Neither it nor [RetryAfter] nor [Snooze] passes to a command that has called this one.
+// Permanent, [RetryAfter] and [Snooze] apply only to the command whose method returns them, and not to a command that
+// has called it.
 func Permanent(err error) error {
 	if err == nil {
 		return nil
@@ -86,11 +87,14 @@ func RetryAfter(err error, wait time.Duration) error {
 	return command.RetryAfterError{Err: err, Wait: wait}
 }
 
-// Snooze returns the error with which a method asks to be run again after wait, with no attempt spent.
-// A tx method is rolled back. Where no queue can wait that long, inline or past a caller's deadline, it is a failure.
+// Snooze returns the error with which a method asks to be run again after wait, with no attempt spent. A tx method is
+// rolled back. In an inline call, or where the wait would pass the deadline of a waiting caller, the error counts as a
+// failure.
 func Snooze(wait time.Duration) error { return command.SnoozeError{Wait: wait} }
 
-// SnoozeAll is [Snooze], and also holds back every command that shares this one's rate, or else its limit, for that key
-// and that long. Then one is tried alone. The others follow unless it returns SnoozeAll again.
-// With neither rate= nor limit= in the mark, it is a failure that says so.
+// SnoozeAll is like [Snooze], and also holds back for wait every command that shares the rate of the method's command,
+// or else its limit, under the same key. After the wait, one command is tried alone. The others follow unless that
+// command returns SnoozeAll too.
+//
+// If the mark has neither rate= nor limit=, the error counts as a failure, and says why.
 func SnoozeAll(wait time.Duration) error { return command.SnoozeError{Wait: wait, All: true} }

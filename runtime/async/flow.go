@@ -17,7 +17,7 @@ import (
 // PriorityLevel says whether a command goes before or after the other commands of its queue.
 type PriorityLevel int
 
-// The levels. Each one that has commands waiting gets at least one start in 16.
+// These are the levels. Each level that has commands waiting gets at least one start in 16.
 const (
 	PriorityLow PriorityLevel = iota - 1
 	PriorityNormal
@@ -30,12 +30,12 @@ func Priority(p PriorityLevel) Option {
 	return func(o *options) { o.priority = new(wire.Normal - wire.Level(p)) }
 }
 
-// LimitConfig changes the numbers that a mark has. A zero field keeps what the mark says.
-// Give all of a service's workers the same in [Config.Limits], or change them for all with [Bus.SetLimit].
+// LimitConfig changes the numbers of a mark, in [Config.Limits] or [Bus.SetLimit]. A zero field keeps what the mark
+// says.
 type LimitConfig struct {
 	// Limit replaces the number of limit=.
 	Limit int
-	// Rate replaces that of rate=, in tries a second, and Burst that of burst=.
+	// Rate replaces the number of rate=, in tries a second. Burst replaces the number of burst=.
 	Rate  float64
 	Burst int
 }
@@ -49,11 +49,13 @@ func (l LimitConfig) check() error {
 	return nil
 }
 
-// SetLimit changes the numbers of a command or a group, for one key or with "" for all, in every process within two
-// seconds. It persists, and goes before [Config.Limits]. The zero LimitConfig removes it.
+// SetLimit changes the numbers of limit=, rate= and burst= while the service runs. name is that of a group, or of a
+// command that has none. key is written as in [BacklogQuery], or is empty for all keys. Every process follows within
+// two seconds, and running commands go on.
 //
-// The key is written as in [BacklogQuery]. It is an error if no mark that this process or a worker has registered
-// has that name, those options or a key. Commands that are running go on.
+// The change persists, and goes before [Config.Limits]. The zero LimitConfig removes the change. SetLimit fails for a
+// negative number, and unless this process or a worker has registered a mark with that name, with the options that
+// limit changes, and with a key if one is given.
 func (b *Bus) SetLimit(ctx context.Context, name, key string, limit LimitConfig) error {
 	err := b.checkControl(ctx)
 	switch {
@@ -73,8 +75,9 @@ func (b *Bus) SetLimit(ctx context.Context, name, key string, limit LimitConfig)
 	return nil
 }
 
-// Withdraw cancels the waiting commands that have cmd's unique or debounce key, and the context's
-// values, and returns how many. One that is running goes on. It joins the context's transaction.
+// Withdraw cancels the waiting commands that have cmd's unique or debounce= key and the context's values, and returns
+// how many it has cancelled. The count may include duplicates that no worker had replaced yet. A running command goes
+// on. Withdraw joins the context's transaction.
 func Withdraw[R any](ctx context.Context, bus *Bus, cmd Command[R]) (n int, err error) {
 	if command.IsNil(cmd) {
 		return 0, errNilCommand

@@ -4,7 +4,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"maps"
 	"os"
+	"slices"
 	"testing"
 	"time"
 
@@ -75,8 +77,9 @@ func TestFormat1Opens(t *testing.T) {
 				},
 			},
 		}, []backendtest.Try{<-tries, <-tries}) + cmp.Diff(async.DeadLetter{
-			ID: id + "2", Command: "do", Queue: "shop", Payload: []byte(`{"n":2}`), Reason: async.DeadExhausted,
+			ID: id + "2", Command: "do", Queue: "main", Payload: []byte(`{"n":2}`), Reason: async.DeadExhausted,
 			Error: "panic: oops", Stack: "goroutine 1", Attempts: 20, DiedAt: epoch.Add(-4 * time.Hour),
+			SentAt: epoch.Add(-12 * time.Hour), ContextValues: map[string]string{},
 		}, letter) + cmp.Diff([]report.Timer{
 			{
 				Name:      "nightly",
@@ -123,6 +126,38 @@ func TestTheSecondReleasesMessagesOpen(t *testing.T) {
 		state, letter := backendtest.Receive(r, told), onlyDeadLetter(r, bus)
 		if state != async.StateCancelled || letter.Reason != async.DeadRefused {
 			r.Errorf("the callback got %s, and the dead letter is %+v", state, letter)
+		}
+	})
+}
+
+// The third release adds encrypted messages, the failed tries and the parent of a command, and a time to expire.
+func TestTheThirdReleasesMessagesOpen(t *testing.T) {
+	inMemory(t, func(r *rig) {
+		r.Queue = "shop"
+		time.Sleep(time.Hour)
+		storeFixture(r, "testdata/release3.json")
+		fn, tries := backendtest.Record(nil)
+		bus, told := r.Bus(backendtest.WithKeys("a")), make(chan [2]int, 1)
+		r.Must(errors.Join(testjobs.RegisterJobs(bus, fn),
+			async.OnOutcome(bus, func(_ context.Context, cmd testjobs.JobsAskCommand, s async.Status[int]) error {
+				told <- [2]int{cmd.N, s.Result}
+				return nil
+			}), bus.Start(r.Context())))
+		time.Sleep(time.Minute)
+		ids := map[int]string{}
+		for len(tries) > 0 {
+			try := <-tries
+			ids[try.N] = try.ID
+		}
+		if ran := slices.Sorted(maps.Keys(ids)); !slices.Equal(ran, []int{1, 5}) {
+			r.Errorf("%v ran, where 4 has expired", ran)
+		}
+		if got := backendtest.Receive(r, told); got != [2]int{3, 6} {
+			r.Errorf("the callback got %v", got)
+		}
+		letter := onlyDeadLetter(r, bus)
+		if string(letter.Payload) != `{"n":2}` || letter.Parent != ids[1] || len(letter.Failures) != 3 {
+			r.Errorf("the dead letter is %+v", letter)
 		}
 	})
 }

@@ -16,17 +16,18 @@ import (
 
 // HistoryQuery selects commands that have ended. An empty field matches all.
 type HistoryQuery struct {
-	// ID is a tracking number, and Command a command's name. Queue is named as in [Bus.PauseQueue].
+	// ID is a tracking number, and Command a command's name. Queue is [MainQueue], the name in a queue= option, or "*"
+	// for all.
 	ID, Command, Queue string
-	// Batch is the ID of a batch, whose members are selected.
-	// Parent is the tracking number of a command, whose method has sent those that are selected.
+	// Batch selects the members of the batch that has this ID. Parent selects the commands that were sent by the method
+	// of the command that has this tracking number.
 	Batch, Parent string
 	// Index is a name in a mark's index=, such as "customer", and Key its value as text, such as "4711".
 	// Without an Index, Key is as in [BacklogQuery].
 	Index, Key string
 	// State is one of the final states.
 	State State
-	// Since and Until bound the time of the end, by the store's clock. Until itself is left out.
+	// Since and Until select the commands that ended at or after Since and before Until, by the store's clock.
 	Since, Until time.Time
 
 	// Cursor is the Next or Previous of another page, and Limit the size of the page: 50 by default, and at most 1,000.
@@ -48,40 +49,42 @@ func (q HistoryQuery) internal() listing.Query {
 // HistoryPage is a page of commands, the latest end first.
 type HistoryPage struct {
 	Entries []HistoryEntry
-	// Previous and Next are the cursors of the pages beside it. Each is empty if there is none.
+	// Previous and Next are the cursors of the pages before and after this page. Each is empty if there is none.
 	Previous, Next string
 }
 
 // HistoryEntry is a command that has ended.
 type HistoryEntry struct {
-	// ID is the tracking number. Queue is [MainQueue], or the name in a queue= option.
+	// ID is the tracking number, and Command the command's name. Queue is [MainQueue], or the name in a queue= option.
 	ID, Command, Queue string
-	// Batch is the ID of the batch that it was a member of, and Parent the tracking number of the command whose
-	// method has sent it. Each is empty if there is none.
+	// Batch is the ID of the batch that the command was a member of, or empty. Parent is the tracking number of the
+	// command whose method sent this command, or empty.
 	Batch, Parent string
-	// Payload is the JSON of the arguments, and Result that of what the method returned if it succeeded.
+	// Payload is the JSON of the arguments. Result is the JSON of what the method returned, if it succeeded.
 	Payload, Result []byte
 	// Encrypted says that this process cannot decrypt Payload or Result, which is then nil.
 	Encrypted bool
-	// ContextValues has the values of [Config.ContextValues] that went with it, and Indexes those of its index=.
+	// ContextValues has the values of [Config.ContextValues] that were sent with the command. Indexes has the value of
+	// each index of its mark, by the index's name.
 	ContextValues, Indexes map[string]string
 
 	State State
-	// Error is the text of the error with which it has ended, or empty.
+	// Error is the text of the error with which the command ended, or empty.
 	Error string
 	// Attempts counts the tries that have started since the last replay, less those that snoozed.
 	Attempts int
-	// Failures has its first failed tries and its latest, up to 20 in all, the earliest first.
+	// Failures has the first ten and the latest ten tries that failed, the earliest first.
 	Failures        []Failure
 	SentAt, EndedAt time.Time
 }
 
 // Failure is a try whose method has panicked, or returned an error that is not listed.
 type Failure struct {
+	// At is when the try failed.
 	At time.Time
-	// Attempt is as in [Info], and so begins again after a replay.
+	// Attempt is the number of the try, as in [Info]. It begins again at 1 after a replay.
 	Attempt int
-	// Error has at most 2 KiB of the text, and less if the command has many long ones.
+	// Error has at most 2 KiB of the error's text. The errors of one command share 10 KiB.
 	Error string
 	// Worker is the host and the process ID of the process that has run the try, as in "web-1/4711".
 	Worker string
@@ -105,7 +108,7 @@ type History struct {
 // Beside a broker, it has only dead letters and the commands with a ticket, keep= or index=.
 func (b *Bus) History() *History { return &History{bus: b} }
 
-// List returns a page of commands. It joins no transaction.
+// List returns a page of the commands that q selects. It joins no transaction.
 func (h *History) List(ctx context.Context, q HistoryQuery) (HistoryPage, error) {
 	var found listing.Page[history.Entry]
 	if err := h.with(ctx, "list the history", func(ctx context.Context, h history.History) (err error) {
@@ -126,7 +129,7 @@ func (h *History) List(ctx context.Context, q HistoryQuery) (HistoryPage, error)
 	return page, nil
 }
 
-// Count returns the number of commands. It joins no transaction.
+// Count returns the number of commands that q selects. It joins no transaction.
 func (h *History) Count(ctx context.Context, q HistoryQuery) (n int, err error) {
 	err = h.with(ctx, "count the history", func(ctx context.Context, h history.History) (err error) {
 		n, err = h.Count(ctx, q.internal())
@@ -135,10 +138,12 @@ func (h *History) Count(ctx context.Context, q HistoryQuery) (n int, err error) 
 	return n, err
 }
 
-// Resend queues a new command with the arguments and the context values of one that has ended, and returns its
-// tracking number. The new command has no dedupe key, no delay and no ticket. Resend joins the context's transaction.
+// Resend queues a new command with the arguments and the context values of the ended command whose tracking number is
+// id. It returns the new command's tracking number. The new command has no dedupe key, no delay and no ticket. Resend
+// joins the context's transaction.
 //
-// The error matches [ErrNotFound] if the history does not have the command, and [ErrMayRun] as that of [Send] does.
+// The error matches [ErrNotFound] if the history does not have the command, and [ErrMayRun] if the new command may be
+// queued.
 func (h *History) Resend(ctx context.Context, id string) (newID string, err error) {
 	action := fmt.Sprintf("resend %q", wire.Cut(id, wire.MaxID))
 	var template *wire.Template
@@ -164,15 +169,17 @@ func (h *History) with(ctx context.Context, action string, fn func(context.Conte
 	})
 }
 
-// Erase removes every command that has this value in that index, and all that the store keeps of it: arguments,
-// results, errors, callbacks, and the schedules and the followers of batches that would send it. It returns how many
-// commands that were, also with an error. After an error, call it again.
+// Erase removes every command whose value in the named index is key, and all that the store keeps of it: arguments,
+// results, errors and callbacks. It also removes the schedules that would send such a command, and such a command that
+// was to follow a batch. It returns the number of commands that it has removed, also with an error. After an error,
+// call Erase again.
 //
-// A command that waits never starts, and its callback is not told. One that runs is cancelled, and leaves nothing when
-// it ends. Sequences and batches go on, and a [Dedupe] key stays taken. A command that is sent meanwhile may stay.
+// A waiting command never starts, its callback is not told, and a caller that waits for it gets [ErrCancelled]. A
+// running command is cancelled, and leaves nothing when it ends. Sequences and batches go on, and a [Dedupe] key stays
+// taken. A command that is sent while Erase runs may stay.
 //
-// It needs a store, and no Start. It commits in steps, so it refuses a context that has a transaction.
-// Where a context has no deadline, it gets five minutes.
+// Erase needs a store, and no Start. It commits in steps, so it refuses a context that has a transaction, and it waits
+// for any open transaction that has changed one of the commands. Where a context has no deadline, it gets five minutes.
 func (b *Bus) Erase(ctx context.Context, index, key string) (n int, err error) {
 	err = b.operate(ctx, "erase", func(ctx context.Context) error {
 		if driver.TxFrom(ctx) != nil {

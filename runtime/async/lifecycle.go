@@ -8,8 +8,8 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/worker"
 )
 
-// Start begins to consume the queues of the registered commands, and returns
-// once it does. ctx bounds only the start. A failed Start may be tried again.
+// Start begins to consume the queues of the registered commands, and returns once the bus is consuming. ctx bounds only
+// the start. A failed Start may be tried again.
 func (b *Bus) Start(ctx context.Context) error {
 	if _, err := b.start(ctx); err != nil {
 		return fmt.Errorf("async: start: %w", err)
@@ -103,13 +103,11 @@ func (b *Bus) Run(ctx context.Context) error {
 	return errors.Join(err, b.Close())
 }
 
-// Close takes no more commands, and waits for the running ones, whose contexts
-// stay live. Past [Config.DrainTimeout] it cancels them and returns an error
-// that names them; they are delivered again without losing an attempt.
-// Sends work until Close returns.
+// Close stops taking commands, and waits for the running commands, whose contexts stay live. After
+// [Config.DrainTimeout] it cancels them and returns an error that names them; they are delivered again without losing
+// an attempt. Sends work until Close returns.
 //
-// Close never closes the backend. It may be called more than once, and does
-// nothing on a bus made by [Bus.To].
+// Close never closes the backend. It may be called more than once, and does nothing on a bus made by [Bus.To].
 func (b *Bus) Close() error {
 	if b.borrowed {
 		return nil

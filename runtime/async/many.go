@@ -12,12 +12,12 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/internal/workflow"
 )
 
-// SendAll queues cmds in order, each with opts, far faster than a loop of [Send]. It joins the context's
-// transaction, never runs a command inline, and refuses [Dedupe]. If one of them cannot be
-// sent, none is, and the error gives its index. For several types of command, make C a [Command].
+// SendAll queues cmds in order, each with opts, far faster than a loop of [Send]. It joins the context's transaction,
+// never runs a command inline, and refuses [Dedupe]. If one command is invalid, SendAll queues none, and the error
+// gives that command's index. For several types of command, make C a [Command].
 //
-// With a store, all are queued or none.
-// On a broker alone, some may be queued after an error, which then matches [ErrMayRun].
+// With a store, all commands are queued or none. On a broker alone, some may be queued after an error, which then
+// matches [ErrMayRun].
 func SendAll[C Command[R], R any](ctx context.Context, bus *Bus, cmds []C, opts ...Option) error {
 	err := bus.checkOpen()
 	if err == nil {
@@ -34,13 +34,16 @@ func SendAll[C Command[R], R any](ctx context.Context, bus *Bus, cmds []C, opts 
 	return nil
 }
 
-// Batch calls add, and makes a member of each command that is sent with add's context, also through a producer.
-// The members are queued together once add has returned nil. If it fails or the process dies, none is.
-// then, which may be nil, is queued once, when all members are final, whatever their outcomes.
+// Batch calls add, and makes each command that is sent with add's context a member of a new batch, also through a
+// producer. The members are queued together once add has returned nil. If add fails or the process dies, no member is
+// queued. The command then, which may be nil, is queued exactly once, when all members have ended in any way.
 //
-// It needs a store, and joins the context's transaction, but begins none for add. With add's context,
-// [Call], a send through [Bus.To], another Batch, and a send after add has returned are errors.
-// An error that matches [ErrMayRun] comes with the ID, by which [Bus.BatchProgress] tells whether the batch exists.
+// Batch needs a store, and joins the context's transaction, but begins none for add. With add's context, [Call], a send
+// through [Bus.To], another Batch, and a send after add has returned are errors. A member may come from [Submit] or
+// have [Dedupe], but not both, and its ticket can be read once Batch has returned.
+//
+// An error that matches [ErrMayRun] comes with the batch's ID, by which [Bus.BatchProgress] tells whether the batch
+// exists.
 func (b *Bus) Batch(
 	ctx context.Context, then Command[struct{}], add func(ctx context.Context) error,
 ) (id string, err error) {
@@ -70,14 +73,15 @@ func (b *Bus) Batch(
 
 // BatchProgress counts the members of a batch by their states.
 type BatchProgress struct {
-	// Total is the sum of the others, and Pending has those that are not final.
+	// Total counts all members, and Pending the members that have not ended.
 	Total, Pending int
-	// Dead includes any member whose row was deleted by hand.
+	// The other fields count the members that have ended in each state. Dead includes any member whose row was deleted
+	// by hand.
 	Succeeded, Rejected, Dead, Cancelled, Expired int
 }
 
-// BatchProgress returns that of a batch, from any process. The error matches [ErrNotFound]
-// for an ID that is unknown, or whose batch finished more than [Config.OutcomeRetention] ago.
+// BatchProgress counts a batch's members by state. Any process of the service can call it. The error matches
+// [ErrNotFound] if the ID is unknown, or the batch finished more than [Config.OutcomeRetention] ago.
 func (b *Bus) BatchProgress(ctx context.Context, id string) (BatchProgress, error) {
 	id = wire.Cut(id, wire.MaxID)
 	err := b.checkUse(ctx)

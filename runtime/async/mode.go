@@ -8,7 +8,7 @@ import (
 // Mode says how a command's calls run.
 type Mode string
 
-// The modes.
+// These are the modes.
 const (
 	// Queued calls go through the backend.
 	Queued Mode = "queued"

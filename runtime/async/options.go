@@ -34,16 +34,18 @@ func At(t time.Time) Option {
 	return func(o *options) { o.due = func(time.Time) time.Time { return t } }
 }
 
-// Expires gives one call a time, in place of its mark's expires=. If the command has not started within d of falling
-// due, or its retry would be later than that, it ends as [StateExpired]. d must be positive.
+// Expires makes a command end as [StateExpired] if it has not started within d of falling due, or if its retry would be
+// later than that. It overrides the mark's expires=. d must be positive.
 func Expires(d time.Duration) Option {
 	return func(o *options) { o.expires = &d }
 }
 
-// Dedupe drops a repeat of the command with the same key, for [Config.DedupeRetention].
-// The repeat returns nil, or with [Submit] or [Call] the first one's ticket or answer.
-// An empty key is an error, and so is a key that had other arguments ([ErrKeyReused]).
-// It needs a store. It keeps the first command; to keep the last, mark the method unique or debounce=.
+// Dedupe drops a repeat of the command that has the same key, for [Config.DedupeRetention] and for as long as the first
+// command is unfinished. The repeat returns nil, or with [Submit] or [Call] the first command's ticket or answer.
+// Dedupe needs a store.
+//
+// An empty key is an error, and a key that belongs to a different call gives [ErrKeyReused]. To keep the last command
+// in place of the first, mark the method unique or debounce=.
 func Dedupe(key string) Option {
 	return func(o *options) { o.dedupe = &key }
 }

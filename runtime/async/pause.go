@@ -12,7 +12,7 @@ func (b *Bus) PauseQueue(ctx context.Context, queue string) error {
 	return b.setPaused(ctx, "pause", queue, true)
 }
 
-// ResumeQueue ends a pause.
+// ResumeQueue lets workers start the commands of a paused queue again. queue is as for [Bus.PauseQueue].
 func (b *Bus) ResumeQueue(ctx context.Context, queue string) error {
 	return b.setPaused(ctx, "resume", queue, false)
 }

@@ -16,12 +16,12 @@ type Progress struct {
 	Cursor string
 }
 
-// SetProgress stores the progress of the command whose method ctx belongs to. [Status] and [BacklogEntry] show the
-// latest, and a later try finds it in [Info]. It needs a store, and joins the context's transaction, so that a cursor
-// can commit together with the work that it stands for.
+// SetProgress stores how far the method that was given ctx has come. [Status] and [BacklogEntry] show the latest
+// progress, and a later try of the command finds it in [Info]. SetProgress needs a store, and joins the context's
+// transaction, so that a cursor can commit together with the work that it stands for.
 //
-// The error matches [ErrLeaseLost] if another worker may have the command. An inline call has neither a later try nor
-// anybody to show it to, so there it stores nothing.
+// The error matches [ErrLeaseLost] if another worker may have the command. In an inline call, SetProgress stores
+// nothing and returns nil.
 func SetProgress(ctx context.Context, p Progress) error {
 	if err := worker.SetProgress(ctx, progress.Progress(p)); err != nil {
 		return fmt.Errorf("async: set progress: %w", err)

@@ -90,7 +90,7 @@ func (b *Bus) checkSchedule(ctx context.Context, name string) error {
 // SchedulePage is up to a hundred schedules, in about the order of their names.
 type SchedulePage struct {
 	Schedules []ScheduleInfo
-	// Previous and Next are the cursors of the pages beside it. Each is empty if there is none.
+	// Previous and Next are the cursors of the pages before and after this page. Each is empty if there is none.
 	Previous, Next string
 }
 
@@ -98,7 +98,7 @@ type SchedulePage struct {
 type ScheduleInfo struct {
 	Name string
 	When TimerConfig
-	// Command is the name of what it sends, and Payload the JSON of the arguments.
+	// Command is the name of the command that the schedule sends, and Payload the JSON of its arguments.
 	Command string
 	Payload []byte
 	// Encrypted says that Payload is nil, since this process cannot decrypt it.
@@ -107,11 +107,11 @@ type ScheduleInfo struct {
 	ContextValues map[string]string
 
 	Stopped bool
-	// LastTick is the last that was sent, and NextTick the next. Each is zero if there is none.
+	// LastTick is the time of the last tick that was sent, and NextTick of the next. Each is zero if there is none.
 	LastTick, NextTick time.Time
-	// Skipped counts the ticks that came while the one before was unfinished.
+	// Skipped counts the ticks that were not sent, because the tick before was unfinished.
 	Skipped int
-	// Problem says in words why its ticks cannot run, or is empty.
+	// Problem says in words why the ticks cannot run, or is empty.
 	Problem string
 }
 

@@ -20,7 +20,8 @@ import (
 // State is how far a command has come.
 type State string
 
-// The states. The last five are final, and only the replay of a dead letter changes one.
+// These are the states, whose values are "queued", "running" and so on. The last five are final, and only the replay
+// of a dead letter changes a final state.
 const (
 	StateQueued    State = wire.Queued
 	StateRunning   State = wire.Running
@@ -30,7 +31,7 @@ const (
 	StateRejected  State = wire.Rejected // the method returned an error of its errors= list
 	StateDead      State = wire.Dead     // it is a dead letter, or a call that waits and has failed
 	StateCancelled State = wire.CancelledState
-	StateExpired   State = wire.Expired // it has not started in time, and will not
+	StateExpired   State = wire.Expired // it did not start in time
 )
 
 // Final reports whether the command has finished.
@@ -46,15 +47,15 @@ type Status[R any] struct {
 	// Attempts counts the tries that have started since the last replay, less those that snoozed.
 	Attempts int
 
-	// StartedAt is the start of the last try, and DueAt that of the next, if that is delayed.
-	// Each time is zero where it does not apply.
+	// SentAt is the time of the call, and FinishedAt the time of the end. StartedAt is the start of the last try. DueAt
+	// is the time of the next try, if that is delayed. Each time is zero where it does not apply.
 	SentAt, DueAt, StartedAt, FinishedAt time.Time
 
 	// Result is what the method returned, once the state is final.
 	Result R
 	// Err is the last try's error, in the form that [Call] returns it.
 	Err error
-	// Progress is what its method has last given [SetProgress], or zero.
+	// Progress is what the method has last given [SetProgress], or zero.
 	Progress Progress
 }
 
@@ -83,8 +84,8 @@ func Submit[R any](ctx context.Context, bus *Bus, cmd Command[R], opts ...Option
 	return &Ticket[R]{bus: bus, id: id, message: reflect.TypeOf(cmd)}, nil
 }
 
-// Track returns the ticket of a command that any process has submitted. The
-// error matches [ErrNotFound] for a number that is unknown, expired or not a C's.
+// Track returns the ticket of a command that any process has submitted. The error matches [ErrNotFound] if the tracking
+// number is unknown, has expired, or belongs to another command than C.
 func Track[C Command[R], R any](ctx context.Context, bus *Bus, id string) (*Ticket[R], error) {
 	t := &Ticket[R]{bus: bus, id: id, message: reflect.TypeFor[C]()}
 	if _, err := t.Status(ctx); err != nil {
@@ -93,8 +94,8 @@ func Track[C Command[R], R any](ctx context.Context, bus *Bus, id string) (*Tick
 	return t, nil
 }
 
-// TrackCommand returns the arguments and the status of a command that any process has submitted.
-// Its errors are those of [Track].
+// TrackCommand returns the arguments and the status of a command that any process has submitted. It fails as [Track]
+// does.
 func TrackCommand[C Command[R], R any](ctx context.Context, bus *Bus, id string) (cmd C, status Status[R], err error) {
 	if status, err = (&Ticket[R]{bus: bus, id: id, message: reflect.TypeFor[C]()}).Status(ctx); err == nil {
 		cmd = status.Command.(C)
@@ -113,10 +114,11 @@ func (t *Ticket[R]) Status(ctx context.Context) (Status[R], error) {
 	return t.read(t.bus.service.outcomes.LookUp(driver.WithTx(ctx, nil), t.bus.queue, t.id))
 }
 
-// Wait returns what the method returned, once the state is final. For a dead
-// command that is its last error, and for a cancelled one [ErrCancelled].
-// If ctx ends first, the error matches [ErrMayRun]. A method that waits lets another have its worker meanwhile.
-// A workflow waits as it does for a [Call].
+// Wait blocks until the command's state is final, and returns what the method returned. The error is the last try's for
+// a dead command, [ErrCancelled] for a cancelled one, and [ErrExpired] for an expired one. If ctx ends first, the error
+// matches [ErrMayRun].
+//
+// A method that waits lets another command have its worker meanwhile. A workflow waits as it does for a [Call].
 func (t *Ticket[R]) Wait(ctx context.Context) (R, error) {
 	if pass := workflow.From(ctx); pass != nil {
 		return t.waitInWorkflow(ctx, pass)
@@ -135,13 +137,13 @@ func (t *Ticket[R]) Wait(ctx context.Context) (R, error) {
 	return status.Result, status.Err
 }
 
-// Cancel ends the command, from any process. It joins the context's transaction.
-// The error matches [ErrFinished] if the state is final.
+// Cancel ends the command, from any process. It joins the context's transaction. The error matches [ErrFinished] if the
+// command's state is final.
 //
-// A command that waits never starts.
-// One that runs has its context cancelled within two seconds, with the cause [ErrCancelled].
-// That one counts as running until it returns, and is not retried; nil or a listed error still stands.
-// A workflow that has a step meets the cancellation at its next one, and runs on so that it can compensate.
+// A waiting command never starts. A running command has its context cancelled within two seconds, with the cause
+// [ErrCancelled], and is not retried. It counts as running until its method returns, and nil or a listed error from the
+// method still stands. A workflow that has recorded a step meets the cancellation at its next step, and runs on so that
+// it can compensate.
 func (t *Ticket[R]) Cancel(ctx context.Context) error {
 	action := fmt.Sprintf("cancel %q", wire.Cut(t.id, wire.MaxID))
 	return t.bus.withBacklog(driver.ToWrite(ctx), action, func(ctx context.Context, l backlog.Backlog) error {

@@ -24,19 +24,20 @@ type TimerConfig struct {
 	Overlap bool
 }
 
-// StopTimer ends the ticks of a command or a schedule, or of all with "*", until [Bus.StartTimer].
-// With a store that holds for every process, and persists. A tick that was sent still runs.
+// StopTimer ends a timer's ticks until [Bus.StartTimer]. name is a command's name, a schedule's name, or "*" for all.
+// With a store, the stop holds for every process, and persists. A tick that was already sent still runs.
 func (b *Bus) StopTimer(ctx context.Context, name string) error {
 	return b.changeTimers(ctx, name, timerChange{"stop", schedules.Timer.Stop})
 }
 
-// StartTimer has a stopped timer or schedule, or all with "*", go on with its next tick. It makes up for none.
+// StartTimer lets a stopped timer go on with its next tick, and makes up for no tick that it has missed. name is as for
+// [Bus.StopTimer].
 func (b *Bus) StartTimer(ctx context.Context, name string) error {
 	return b.changeTimers(ctx, name, timerChange{"start", schedules.Timer.Start})
 }
 
-// FireTimer sends a tick now, of a command or a schedule or of all with "*", stopped or not.
-// Its regular times stay as they are. While the last tick is unfinished, the error matches [ErrTimerBusy].
+// FireTimer sends a tick now, even if the timer is stopped. name is a command's name, a schedule's name, or "*" for
+// all. The timer's regular times stay as they are. While its last tick is unfinished, the error matches [ErrTimerBusy].
 func (b *Bus) FireTimer(ctx context.Context, name string) error {
 	ctx, cancel := driver.WithDefaultTimeout(ctx, sender.CallTimeout)
 	defer cancel()

@@ -17,9 +17,9 @@ type WorkerInfo struct {
 	PID  int
 	// Build is the program's package path, with its version or commit if the compiler knew them.
 	Build string
-	// Queues has those that it consumes, named as in [Config.Consume].
+	// Queues has the queues that the process consumes, each as [MainQueue] or the name in a queue= option.
 	Queues []string
-	// Busy counts the commands that it runs, and Running has the oldest hundred of them.
+	// Busy counts the commands that the process is running, and Running has the oldest hundred of them.
 	Busy    int
 	Running []RunningCommand
 
@@ -28,16 +28,16 @@ type WorkerInfo struct {
 
 // RunningCommand is a try that a worker has under way.
 type RunningCommand struct {
-	// ID is the tracking number. Queue is [MainQueue], or the name in a queue= option.
+	// ID is the tracking number, and Command the command's name. Queue is [MainQueue], or the name in a queue= option.
 	ID, Command, Queue string
-	// Attempt is as in [Info].
+	// Attempt is the number of the try, as in [Info].
 	Attempt   int
 	StartedAt time.Time
 }
 
-// Workers lists the service's processes that consume, the oldest first. It needs a store, and no Start.
-// What each runs is up to a second old.
-// One that closes leaves the list at once. One that is killed shows no commands after 8 s, and leaves within a minute.
+// Workers lists the service's processes that consume, the oldest first. It needs a store, and no Start. The commands
+// that it shows are up to a second old. A process that closes leaves the list at once. A process that is killed shows
+// no commands after 8 s, and leaves the list within a minute.
 func (b *Bus) Workers(ctx context.Context) ([]WorkerInfo, error) {
 	var found []wire.Worker
 	err := b.checkUse(ctx)

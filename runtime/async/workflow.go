@@ -47,8 +47,8 @@ func Step[T any](ctx context.Context, name string, fn func(context.Context) (T, 
 	return result, fmt.Errorf("async: step %q: %w", wire.Cut(name, wire.MaxID), err)
 }
 
-// Sleep has a workflow wait for d, with no worker. The time counts from when the workflow first came to the step that
-// has this name. If the workflow is cancelled meanwhile, the error matches [ErrCancelled].
+// Sleep makes a workflow wait for d, with no worker. name is the name of the step, as for [Step], and d counts from
+// when the workflow first came to that step. If the workflow is cancelled meanwhile, the error matches [ErrCancelled].
 func Sleep(ctx context.Context, name string, d time.Duration) error {
 	err := workflow.ErrOutside
 	if pass := workflow.From(ctx); pass != nil {
@@ -60,12 +60,13 @@ func Sleep(ctx context.Context, name string, d time.Duration) error {
 	return nil
 }
 
-// Await has a workflow wait, with no worker, for a signal: a command C whose mark has signal=. It takes the oldest one
-// that has the key and the workflow's context values, but for the incidental ones. That may have come before the
-// workflow did. The key is written as in [BacklogQuery].
+// Await makes a workflow wait, with no worker, for a signal: a command C whose mark has signal=. It returns the oldest
+// signal that has the key and the workflow's context values, apart from the incidental ones. The signal may have come
+// before the workflow began. The key is written as in [BacklogQuery].
 //
-// The error is [ErrNoSignal] if none was stored within the timeout, which must be positive.
-// If the workflow is cancelled meanwhile, it matches [ErrCancelled].
+// The error is [ErrNoSignal] if no signal was stored within the timeout, which must be positive. Beside a broker, a
+// signal from another language counts as stored once a worker has received it. If the workflow is cancelled meanwhile,
+// the error matches [ErrCancelled].
 func Await[C Command[struct{}]](ctx context.Context, key string, timeout time.Duration) (signal C, err error) {
 	kind := reflect.TypeFor[C]()
 	if kind.Kind() == reflect.Interface {
@@ -90,8 +91,8 @@ func Await[C Command[struct{}]](ctx context.Context, key string, timeout time.Du
 	return signal, err
 }
 
-// Named names the step of a workflow's call, which is otherwise known by its command's name. Give it to a second call
-// of one command that a deploy adds before the first. Outside a workflow it has no effect.
+// Named names the step of a workflow's call, which otherwise has its command's name. Use it when a deploy adds a second
+// call of one command before the first. Outside a workflow it has no effect.
 func Named(name string) Option {
 	return func(o *options) { o.step = &name }
 }
@@ -99,7 +100,7 @@ func Named(name string) Option {
 // StepKind says what a workflow has done in a step.
 type StepKind string
 
-// The kinds of step. Later releases may add more.
+// These are the kinds of step. Later releases may add more.
 const (
 	StepFunc    StepKind = wire.StepFunc   // [Step]
 	StepSend    StepKind = wire.StepSend   // [Send], or a producer's method that does not wait
@@ -114,15 +115,15 @@ const (
 
 // StepInfo is a step that a workflow has recorded.
 type StepInfo struct {
-	// Name is the one that it was given, or that of its command or its signal.
+	// Name is the name that the workflow gave the step, or else the name of the step's command or signal.
 	Name string
 	Kind StepKind
-	// State is [StateWaiting] until the step has its answer. A send has succeeded once it is queued, a step that has
-	// failed is dead, and an Await that has timed out is expired.
+	// State is [StateWaiting] until the step has its answer. It is [StateSucceeded] for a send once that is queued,
+	// [StateDead] for a step that has failed, and [StateExpired] for an [Await] that has timed out.
 	State State
-	// ID is the tracking number of its command or its signal, or the ID of its batch.
+	// ID is the tracking number of the step's command or signal, or the ID of its batch.
 	ID string
-	// Result is the JSON of what it has returned, and Error the text of its error.
+	// Result is the JSON of what the step returned, and Error the text of its error.
 	Result []byte
 	Error  string
 	// Encrypted says that this process cannot decrypt Result, which is then nil.
@@ -131,8 +132,9 @@ type StepInfo struct {
 	StartedAt, DueAt, EndedAt time.Time
 }
 
-// Steps lists those of the workflow that has a tracking number, in the order in which they were recorded. They last for
-// as long as the workflow is unfinished, a dead letter or in the history. After that, the error matches [ErrNotFound].
+// Steps lists the steps of the workflow whose tracking number is id, in the order in which they were recorded. The
+// steps last for as long as the workflow is unfinished, a dead letter or in the history. After that, the error matches
+// [ErrNotFound].
 func (b *Bus) Steps(ctx context.Context, id string) (steps []StepInfo, err error) {
 	action := fmt.Sprintf("list the steps of %q", wire.Cut(id, wire.MaxID))
 	err = b.operate(driver.WithTx(ctx, nil), action, func(ctx context.Context) error {

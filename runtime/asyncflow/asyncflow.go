@@ -39,7 +39,7 @@ type Spec struct {
 // Priority is the value of priority=. Zero is a mark without one.
 type Priority int
 
-// The priorities that a mark can have.
+// These are the priorities that a mark can have.
 const (
 	Low  Priority = -1
 	High Priority = 1
@@ -62,16 +62,16 @@ type Index struct {
 	Name, Pointer string
 }
 
-// Part is a parameter or a field as text, or the reason why it has none.
+// Part is one part of a key: a parameter or a field as text, or the error that kept it from becoming text.
 type Part struct {
 	Text string
 	Err  error
 }
 
-// String returns the part that is a string.
+// String returns a Part whose text is a string as it is.
 func String[T ~string](value T) Part { return Part{Text: string(value)} }
 
-// Int returns the part that is an integer, in decimal.
+// Int returns a Part whose text is an integer in decimal.
 func Int[T ~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | ~uint32 | ~uint64 | ~uintptr](
 	value T,
 ) Part {
@@ -81,10 +81,10 @@ func Int[T ~int | ~int8 | ~int16 | ~int32 | ~int64 | ~uint | ~uint8 | ~uint16 | 
 	return Part{Text: strconv.FormatUint(uint64(value), 10)}
 }
 
-// Bool returns the part that is true or false.
+// Bool returns a Part whose text is "true" or "false".
 func Bool[T ~bool](value T) Part { return Part{Text: strconv.FormatBool(bool(value))} }
 
-// Text returns the part that has a MarshalText method.
+// Text returns a Part whose text is what the MarshalText method of value writes.
 func Text(value encoding.TextMarshaler) Part {
 	text, err := value.MarshalText()
 	return Part{string(text), err}

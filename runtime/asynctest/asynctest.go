@@ -84,16 +84,17 @@ type Message[C any] struct {
 	Command C
 	// ID is the tracking number.
 	ID string
-	// Queue is the full name of the queue that it went to.
-	Queue string
-	// Delay and Due are zero unless it was sent with [async.After] or [async.At].
+	// Service is the [async.Config.Queue] of the service that the command went to, which [async.Bus.To] can choose.
+	// Queue is [async.MainQueue], or the name in the command's queue= option.
+	Service, Queue string
+	// Delay and Due are zero unless the command was sent with [async.After] or [async.At].
 	Delay time.Duration
 	Due   time.Time
 	// Dedupe is the key given to [async.Dedupe]. A repeat is not listed.
 	Dedupe string
-	// Batch is the ID of the batch that it is a member of, or empty.
+	// Batch is the ID of the batch that the command is a member of, or empty.
 	Batch string
-	// ContextValues has the values of [async.Config.ContextValues] that went with it.
+	// ContextValues has the values of [async.Config.ContextValues] that were sent with the command.
 	ContextValues map[string]string
 }
 
@@ -112,9 +113,11 @@ func Sent[C async.Command[R], R any](q *Queue) []Message[C] {
 		if head.Command != spec.Name {
 			continue
 		}
+		service := wire.BaseOf(record.topic, spec.Queue)
 		m := Message[C]{
 			ID:            record.msg.UUID,
-			Queue:         record.topic,
+			Service:       service,
+			Queue:         wire.QueueOf(service, record.topic),
 			Due:           head.Due,
 			Dedupe:        record.key,
 			Batch:         head.Batch,
@@ -158,8 +161,8 @@ func never() bool { return false }
 // From the first call of Now, Advance or Step, that clock moves only when the queue moves it.
 func (q *Queue) Now() time.Time { return q.backend.stop() }
 
-// Advance moves the bus's clock on by d. On the way it runs what falls due, each at its time, and nothing
-// else: commands, retries, and the ticks of timers and schedules. Its error is like that of [Queue.Drain].
+// Advance moves the bus's clock on by d. On the way it runs the commands, retries and ticks that fall due, each at its
+// time, and nothing else. Its error names what that of [Queue.Drain] would.
 func (q *Queue) Advance(ctx context.Context, d time.Duration) error {
 	if d < 0 {
 		return errors.New("asynctest: the clock cannot go back")
@@ -172,8 +175,8 @@ func (q *Queue) Advance(ctx context.Context, d time.Duration) error {
 	return q.backend.leftovers()
 }
 
-// Step runs one try of the command that [Queue.Drain] would run next, and reports false if there is none.
-// Its error is like Drain's.
+// Step runs one try of the command that [Queue.Drain] would run next, and reports false if there is none. Its error
+// names what that of Drain would.
 func (q *Queue) Step(ctx context.Context) (ran bool, err error) {
 	q.backend.stop()
 	before := q.backend.tries.Load()

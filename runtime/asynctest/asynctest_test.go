@@ -34,7 +34,8 @@ func TestSent(t *testing.T) {
 	ctx, jobs := t.Context(), testjobs.NewJobsProducer(q.Bus)
 	must(t, jobs.Heavy(ctx, 1), jobs.Do(ctx, 2), jobs.Heavy(async.With(ctx, async.After(time.Hour)), 3))
 	sent := asynctest.Sent[testjobs.JobsHeavyCommand](q)
-	if len(sent) != 2 || sent[0].Command.N != 1 || sent[0].Delay != 0 || sent[0].Queue != "test.heavy" ||
+	if len(sent) != 2 || sent[0].Command.N != 1 || sent[0].Delay != 0 || sent[0].Queue != "heavy" ||
+		sent[0].Service != "test" ||
 		sent[1].Command.N != 3 || sent[1].Delay != time.Hour || sent[1].ContextValues["tenant"] != "acme" {
 		t.Errorf("got %+v", sent)
 	}
@@ -181,7 +182,7 @@ func TestDrainKeepsToFlowControl(t *testing.T) {
 			jobs.Ordered(ctx, "caller", 0)),
 	)
 	sent := asynctest.Sent[testjobs.FlowDebouncedCommand](q)
-	if err != nil || len(sent) != 2 || sent[0].Delay != 30*time.Second || sent[0].Queue != "test" {
+	if err != nil || len(sent) != 2 || sent[0].Delay != 30*time.Second || sent[0].Queue != async.MainQueue {
 		t.Errorf("sent %+v: %v", sent, err)
 	}
 

@@ -40,27 +40,27 @@ func WithLogger(logger *slog.Logger) Option {
 	}
 }
 
-// WithAMQP gives options for the case that the URL is RabbitMQ's.
+// WithAMQP passes options to the RabbitMQ backend. They have no effect if the URL names another backend.
 func WithAMQP(opts ...amqp.Option) Option {
 	return func(s *settings) { s.amqp = append(s.amqp, opts...) }
 }
 
-// WithMemory gives options for the case that the URL is memory's.
+// WithMemory passes options to the memory backend. They have no effect if the URL names another backend.
 func WithMemory(opts ...memory.Option) Option {
 	return func(s *settings) { s.memory = append(s.memory, opts...) }
 }
 
-// WithMySQL gives options for the case that the URL is MySQL's.
+// WithMySQL passes options to the MySQL backend. They have no effect if the URL names another backend.
 func WithMySQL(opts ...mysql.Option) Option {
 	return func(s *settings) { s.mysql = append(s.mysql, opts...) }
 }
 
-// WithPostgres gives options for the case that the URL is PostgreSQL's.
+// WithPostgres passes options to the PostgreSQL backend. They have no effect if the URL names another backend.
 func WithPostgres(opts ...postgres.Option) Option {
 	return func(s *settings) { s.postgres = append(s.postgres, opts...) }
 }
 
-// WithSQLite gives options for the case that the URL is SQLite's.
+// WithSQLite passes options to the SQLite backend. They have no effect if the URL names another backend.
 func WithSQLite(opts ...sqlite.Option) Option {
 	return func(s *settings) { s.sqlite = append(s.sqlite, opts...) }
 }
@@ -122,7 +122,7 @@ func elsewhere(scheme string) (unlinked, bool) {
 	return unlinked{}, false
 }
 
-// OpenStore is like [Open], for a [async.Config.Store]. A broker cannot be one.
+// OpenStore is like [Open], and returns a value for [async.Config.Store]. It refuses the URL of a broker.
 func OpenStore(ctx context.Context, url string, opts ...Option) (async.Store, error) {
 	scheme, _ := split(url)
 	broker, isBroker := elsewhere(scheme)

@@ -63,16 +63,17 @@ func WithLease(d time.Duration) Option { return func(s *sqlq.Settings) { s.Lease
 // WithLogger sets where trouble that the backend waits out is logged. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(s *sqlq.Settings) { s.Logger = logger } }
 
-// WithMaxConns sets how many connections the backend has for itself at most. The default is 4, and the least is 3.
-// An idle process keeps two. Methods marked tx and [DB] use those of the application's pool besides.
+// WithMaxConns bounds the connections that the backend opens for itself. The default is 4, and the least is 3. An idle
+// process keeps two. Methods marked tx and [DB] use the application's pool, which is not counted here.
 func WithMaxConns(n int) Option { return func(s *sqlq.Settings) { s.MaxConns = n } }
 
-// WithoutMigrations makes opening change nothing in the schema. It refuses one that it cannot work with.
+// WithoutMigrations keeps opening from changing the schema. Opening then fails if the tables are of an earlier
+// revision, and its error names the revision to give [MigrationSQL].
 func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigrations = true } }
 
-// MigrationSQL returns the statements that a database of some revision lacks. An empty database
-// has revision 0, and the current one is 3. After the statements for an earlier one, the next opening moves the rows.
-// Each ends with a semicolon and a newline, and commits by itself. After a failure, run them again from the first.
+// MigrationSQL returns the statements that bring tables of the revision from up to the current revision, which is 3. An
+// empty database has revision 0. If the database had tables, the next opening moves their rows. Each statement ends
+// with a semicolon and a newline, and commits by itself. After a failure, run them again from the first.
 func MigrationSQL(from int) string { return scripts().From(from) }
 
 // Open connects to a database, and migrates its tables. The address is a URL or the driver's DSN:

@@ -46,7 +46,7 @@ func WithReplicas(n int) Option { return func(s *streams) { s.replicas = n } }
 // WithLogger sets where the backend logs trouble that it waits out. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(s *streams) { s.logger = logger } }
 
-// AcceptLoss takes a stream whose settings may drop commands that have not run, such as a maximum age.
+// AcceptLoss lets the backend use a stream whose settings may drop commands that have not run, such as a maximum age.
 // Without it, a send to such a stream fails, and so does the start of its workers.
 func AcceptLoss() Option { return func(s *streams) { s.acceptsLoss = true } }
 

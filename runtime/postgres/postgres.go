@@ -60,11 +60,12 @@ func WithLease(d time.Duration) Option { return func(s *sqlq.Settings) { s.Lease
 // WithLogger sets where trouble that the backend waits out is logged. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(s *sqlq.Settings) { s.Logger = logger } }
 
-// WithMaxConns sets how many connections the backend has for itself at most. The default is 4, and the least is 3.
-// An idle process keeps two. Methods marked tx and [DB] use those of the application's pool besides.
+// WithMaxConns bounds the connections that the backend opens for itself. The default is 4, and the least is 3. An idle
+// process keeps two. Methods marked tx and [DB] use the application's pool, which is not counted here.
 func WithMaxConns(n int) Option { return func(s *sqlq.Settings) { s.MaxConns = n } }
 
-// WithoutMigrations makes opening change nothing in the schema. It refuses one that it cannot work with.
+// WithoutMigrations keeps opening from changing the schema. Opening then fails if the tables are of an earlier
+// revision, and its error names the revision to give [MigrationSQL].
 func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigrations = true } }
 
 // WithSchema sets the schema of the tables. Migrating creates it if it is missing. The default is the first schema
@@ -77,9 +78,9 @@ func WithSchema(name string) Option { return func(s *sqlq.Settings) { s.Schema =
 // db must be on the backend's database, and its limit bounds how many run at once.
 func WithSQLDB(db *sql.DB) Option { return func(s *sqlq.Settings) { s.SQLDB = db } }
 
-// MigrationSQL returns the statements that a database of some revision lacks. An empty database
-// has revision 0, and the current one is 3. After the statements for an earlier one, the next opening moves the rows.
-// They name no schema, so run them with the tables' one first on the search path.
+// MigrationSQL returns the statements that bring tables of the revision from up to the current revision, which is 3. An
+// empty database has revision 0. If the database had tables, the next opening moves their rows. The statements name no
+// schema, so run them with the tables' schema first on the search path.
 func MigrationSQL(from int) string { return scripts().From(from) }
 
 // Open connects to url, which is anything that [pgxpool.ParseConfig] takes, and migrates the tables. It may also have

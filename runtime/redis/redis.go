@@ -40,8 +40,8 @@ func WithLease(d time.Duration) Option { return func(s *streams) { s.lease = d }
 // WithLogger sets where the backend logs unsafe settings, and trouble that it waits out. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(s *streams) { s.logger = logger } }
 
-// AcceptLoss takes a server that may lose accepted commands, which is otherwise refused: one that evicts
-// keys when its memory is full, has no append-only file, or does not let the backend find that out with INFO.
+// AcceptLoss lets the backend use a server that may lose accepted commands. Without it, opening refuses a server that
+// evicts keys when its memory is full, has no append-only file, or does not allow INFO.
 func AcceptLoss() Option { return func(s *streams) { s.acceptsLoss = true } }
 
 // Open connects to the server at url, or to the Cluster that it is a node of, and fails if that does not answer.

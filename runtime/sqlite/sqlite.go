@@ -60,11 +60,12 @@ func WithLease(d time.Duration) Option { return func(s *sqlq.Settings) { s.Lease
 // WithLogger sets where trouble that the backend waits out is logged. The default is [slog.Default].
 func WithLogger(logger *slog.Logger) Option { return func(s *sqlq.Settings) { s.Logger = logger } }
 
-// WithoutMigrations makes opening change nothing in the schema. It refuses one that it cannot work with.
+// WithoutMigrations keeps opening from changing the schema. Opening then fails if the tables are of an earlier
+// revision, and its error names the revision to give [MigrationSQL].
 func WithoutMigrations() Option { return func(s *sqlq.Settings) { s.SkipMigrations = true } }
 
-// MigrationSQL returns the statements that a database of some revision lacks. An empty database
-// has revision 0, and the current one is 3. After the statements for an earlier one, the next opening moves the rows.
+// MigrationSQL returns the statements that bring tables of the revision from up to the current revision, which is 3. An
+// empty database has revision 0. If the database had tables, the next opening moves their rows.
 func MigrationSQL(from int) string { return scripts().From(from) }
 
 // Open opens or creates the file at path, puts it in WAL mode, and migrates its

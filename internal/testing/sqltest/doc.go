@@ -1,3 +1,3 @@
-// Package sqltest is the tests that SQLite and PostgreSQL share, and the
-// services of those that run in several processes.
+// Package sqltest has the tests that the SQL databases share, and the services that those tests run in several
+// processes.
 package sqltest

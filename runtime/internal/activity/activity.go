@@ -1,7 +1,7 @@
-// Package activity adds up what the processes of a service do with each command, for the last day.
+// Package activity adds up what the processes of a service have done with each command in the last day.
 //
-// Each process adds its counts to the record of the minute and that of the hour, which then expire. So the
-// room that they take depends only on the number of commands. A process that is killed loses its last counts.
+// Each process adds its counts to one record for the minute and one for the hour, and those records expire. Their size
+// therefore depends only on the number of commands. A process that is killed loses the counts that it had not written.
 package activity
 
 import (

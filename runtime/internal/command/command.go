@@ -1,5 +1,5 @@
-// Package command is what the runtime knows of a marked method, without its
-// types: its options, its route, the errors that it may return, and their encoding.
+// Package command describes a marked method to the runtime, without the method's Go types: its options, its route, its
+// listed errors, and the encoding of its arguments and results.
 package command
 
 import (

@@ -1,5 +1,5 @@
-// Package control follows and changes what all processes of a service obey: the
-// inline switches and the paused queues. Their record also lists the commands that workers have registered.
+// Package control reads and changes the settings that all processes of a service obey: the inline switches, the paused
+// queues and the changed limits. The record of these settings also lists the commands that workers have registered.
 package control
 
 import (

@@ -1,8 +1,7 @@
-// Package dedupe drops the repeats of a call, by the key that its caller gave.
+// Package dedupe drops the repeats of a call, by the key that the caller gave.
 //
-// A key is a record that commits together with the first call's message, which names it. It is taken for its retention,
-// and for as long as the command is unfinished.
-// It is free at once if the command is cancelled, or its dead letter deleted.
+// A key is a record that commits together with the first call's message. The key stays taken for its retention, and for
+// as long as the command is unfinished. It is free at once if the command is cancelled, or its dead letter is deleted.
 package dedupe
 
 import (

@@ -1,8 +1,8 @@
-// Package encryption keeps arguments and results unreadable in backends and stores, with a cipher of the user's.
+// Package encryption keeps arguments and results unreadable in backends and stores, with the user's cipher.
 //
-// A message is encrypted when it is made, and stays so. Only those who need its arguments decrypt a copy.
-// Its payload is then a JSON string, which is the ciphertext in base 64, and so can stand wherever JSON can.
-// A callback's payload is still an outcome, whose arguments and reply are each encrypted by themselves.
+// A message is encrypted when it is made, and stays encrypted. Code that needs the arguments decrypts a copy. An
+// encrypted payload is a JSON string with the ciphertext in base 64, and so can stand wherever JSON can. A callback's
+// payload stays an outcome, whose arguments and reply are encrypted separately.
 package encryption
 
 import (

@@ -1,7 +1,8 @@
-// Package erasure removes all that a store has of the commands with one value of an index.
+// Package erasure removes all that a store keeps of the commands that have one value of an index.
 //
-// It follows a command's own way, so that none slips from a place that is yet to be visited into one that has been:
-// first the commands that are kept to be sent later, then the rows, and then the history.
+// An erasure visits the places of a command in the order in which a command passes through them: first the schedules
+// and batches that will send it, then the rows, and then the history. So no command can move from a place that is yet
+// to be visited into a place that has been.
 package erasure
 
 import (

@@ -1,7 +1,7 @@
 // Package expiry ends the commands that have not started in time.
 //
-// A worker starts no such command, but it may not meet one for long: a pause, a sequence, a limit or a rate may hold
-// it. So a sweep cancels them in the store. That makes them [driver.Expired], and a worker then tells of each.
+// A worker never starts an expired command, but a pause, a sequence, a limit or a rate may keep the command from any
+// worker for long. So a sweep marks such rows as [driver.Expired] in the store, and a worker then reports each end.
 package expiry
 
 import (

@@ -1,6 +1,6 @@
-// Package gather joins the calls of a method that is marked gather=, and finds the bad ones among them.
+// Package gather joins the calls of a method that is marked gather=, and finds the bad calls in a run that fails.
 //
-// The package flow chooses the calls of a run, and leases them in one round. The package worker runs them.
+// The package flow chooses the calls of a run and leases them in one round, and the package worker runs the method.
 package gather
 
 import (

@@ -1,9 +1,9 @@
-// Package leases gives the deliveries of a Watermill pair the leases that the pair lacks. Such a pair
-// may deliver a message again while its method runs, and never says that a consumer has vanished.
-// A record for each try tells the two apart: among all processes with a store, and else within this one.
+// Package leases gives the deliveries of a Watermill pair the leases that the pair lacks. A pair may deliver a message
+// again while its method runs, and never says that a consumer has vanished. A record for each try tells a slow method
+// from a vanished consumer: among all processes if there is a store, and otherwise within this process.
 //
-// The rule of leases: a message is dropped as a [Repeat] only if what came of that very try is stored.
-// Whenever the record cannot be had, the command runs.
+// The rule of leases: a message is dropped as a [Repeat] only if the outcome of that very try is stored. Whenever the
+// record cannot be read, the command runs.
 package leases
 
 import (

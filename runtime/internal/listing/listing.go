@@ -138,10 +138,5 @@ func (s *Service) Topics(queues []string) (topics []string) {
 	return topics
 }
 
-// QueueOf is the inverse of Topics, for one.
-func (s *Service) QueueOf(topic string) string {
-	if topic == s.Name {
-		return wire.MainQueue
-	}
-	return strings.TrimPrefix(topic, s.Name+".")
-}
+// QueueOf returns the name of the queue that has a topic.
+func (s *Service) QueueOf(topic string) string { return wire.QueueOf(s.Name, topic) }

@@ -1,4 +1,4 @@
-// Package memq is the store behind the memory backend and asynctest. One mutex guards all of it.
+// Package memq is the store behind the memory backend and asynctest. One mutex guards the whole store.
 package memq
 
 import (

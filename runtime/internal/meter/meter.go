@@ -1,4 +1,4 @@
-// Package meter counts what a process does with each command, and tells its telemetry.
+// Package meter counts the sends and tries of each command in this process, and reports them to the bus's telemetry.
 package meter
 
 import (

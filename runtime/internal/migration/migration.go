@@ -1,9 +1,9 @@
 // Package migration creates a database's tables, or brings those of an earlier release up to date.
 // It is the only code that reads what those releases have stored in other forms than today's.
 //
-// An upgrade has two steps. The fence is a script. It renames the earlier tables and creates new ones, which lack
-// a column that each insert and each claim of an earlier release names.
-// So a process of that release can do nothing more.
+// An upgrade has two steps. The first, the fence, is a script that renames the earlier tables and creates new ones.
+// Each insert and each claim of an earlier release names a column that the new tables lack,
+// so a process of that release can do nothing more.
 // The conversion then moves the rows, a page in each transaction. It goes on where it was stopped, and several
 // processes may share it. No process works with the tables until it has ended.
 package migration

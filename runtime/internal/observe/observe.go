@@ -1,4 +1,5 @@
-// Package observe is how the admin page and telemetry see into a bus, which imports neither.
+// Package observe has the interfaces through which the admin page and telemetry see into a bus, so that the bus imports
+// neither of them.
 package observe
 
 import (

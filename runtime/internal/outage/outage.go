@@ -1,5 +1,5 @@
-// Package outage logs trouble that a process waits out: its start, a reminder
-// now and then, and its end, however many activities fail meanwhile and however often.
+// Package outage logs trouble that a process waits out. It writes one line at the start, one now and then, and one at
+// the end, however many operations fail meanwhile.
 package outage
 
 import (

@@ -1,7 +1,7 @@
-// Package outcomes tells how far a tracked command has come, and says what the history keeps of a command's end.
+// Package outcomes reads the status of a command for its ticket, and decides what the history keeps of a command's end.
 //
-// A ticket reads the command's row, or else the history. The commit that removes the row appends to the history, so a
-// reader that looks in that order misses nothing.
+// A ticket reads the command's row first, and then the history. The commit that removes the row appends to the history,
+// so a reader that looks in that order cannot miss the command.
 package outcomes
 
 import (

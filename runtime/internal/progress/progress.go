@@ -1,6 +1,8 @@
-// Package progress keeps what a long method says of itself, for its later tries and for those who watch it.
+// Package progress stores what a method gives SetProgress, for the command's later tries and for the lists that show
+// it.
 //
-// The progress of an unfinished command is a record. The commit that ends the command moves it into the history.
+// The progress of an unfinished command is a record. The commit that ends the command moves the progress into the
+// history.
 package progress
 
 import (

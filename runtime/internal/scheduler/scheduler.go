@@ -1,8 +1,9 @@
 // Package scheduler takes the rows of one queue from a store, as many as there are free workers, and settles them.
 //
 // A scheduler is one goroutine. Each of its turns is one commit, which carries the settlements so far, and claims rows
-// for the workers that it has set aside. It claims more only while its methods are so quick that
-// those will start within moments, and gives back any that do not. So a process holds no command that it cannot start.
+// for the workers that it has set aside. It claims more rows only while methods are so quick that
+// those rows will start within moments, and it gives back any that do not.
+// So a process holds no command that it cannot start.
 //
 // A queue without flow control needs only an exchange, which leases whatever is first. With flow control, a [Control]
 // decides in a round which rows start.

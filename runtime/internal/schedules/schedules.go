@@ -1,8 +1,8 @@
-// Package schedules sends the ticks of timers: those that are marked every= or cron=, and the schedules that are made
-// at run time.
+// Package schedules sends the ticks of timers: of the methods that are marked every= or cron=, and of the schedules
+// that are made at run time.
 //
-// Each is a record. The rule of timers: a tick is sent by the one commit that moves the record past its time.
-// A schedule also has one reminder, which waits in the store until its next tick.
+// Each timer is a record. The rule of timers: a tick is sent by the one commit that moves the record past the tick's
+// time. A schedule also has one reminder, which waits in the store until the next tick.
 package schedules
 
 import (

@@ -1,4 +1,4 @@
-// Package sender turns a call into a message, and queues it or has it run here.
+// Package sender turns a call into a message, and then queues the message or has the method run in this process.
 package sender
 
 import (

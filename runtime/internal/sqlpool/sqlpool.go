@@ -1,8 +1,8 @@
-// Package sqlpool begins and ends transactions on an application's database/sql pool, and never
-// waits long for a silent connection.
+// Package sqlpool begins and ends transactions on an application's database/sql pool, and never waits long for a silent
+// connection.
 //
-// That takes care, since no driver is given a context for a commit or a rollback, and some
-// ignore the end of one elsewhere.
+// database/sql alone would wait: it gives a driver no context for a commit or a rollback, and some drivers ignore the
+// end of a context in other calls too.
 package sqlpool
 
 import (

@@ -49,6 +49,17 @@ func Topic(base, dedicated string) string {
 	return base + "." + dedicated
 }
 
+// QueueOf is the inverse of [Topic]. It returns [MainQueue] for base itself.
+func QueueOf(base, topic string) string {
+	if topic == base {
+		return MainQueue
+	}
+	return strings.TrimPrefix(topic, base+".")
+}
+
+// BaseOf returns the base of which [Topic] has made topic, for a dedicated queue or none.
+func BaseOf(topic, dedicated string) string { return strings.TrimSuffix(topic, Topic("", dedicated)) }
+
 // DeadTopic names the place of a topic's dead letters, and of those of its callbacks.
 func DeadTopic(topic string) string { return WorkTopic(topic) + deadSuffix }
 

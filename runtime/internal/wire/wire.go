@@ -1,6 +1,6 @@
 // Package wire defines everything that is stored on a backend: the metadata
 // of a command, its dead-letter form, the reply form, the records and the topic names.
-// docs/wire-format.md describes the same for producers in other languages.
+// docs/wire-format.md has the part of it that producers in other languages need.
 // Later releases may add keys, but a key never changes its meaning.
 package wire
 
@@ -25,21 +25,24 @@ const (
 	Version = Encrypted
 )
 
-// Metadata of a command. Only Command is required.
+// Metadata of a command. Only Command is required. Times are RFC 3339, and counts are decimal.
 const (
 	Command       = "async-command"
 	FormatVersion = "async-version"
-	Sent          = "async-sent"
-	Due           = "async-due"
-	Deadline      = "async-deadline"
-	ReplyTo       = "async-reply-to"
+	// Sent is when the call was made. The command starts neither before Due nor after Deadline.
+	Sent     = "async-sent"
+	Due      = "async-due"
+	Deadline = "async-deadline"
+	ReplyTo  = "async-reply-to"
 	// Attempt is the number of the next try. A message has it once a consumer has put it back.
 	Attempt = "async-attempt"
 	// Snoozes counts the tries among those that snoozed, and so spent no attempt.
-	Snoozes      = "async-snoozes"
+	Snoozes = "async-snoozes"
+	// Redeliveries counts the crashes since its last try ended, and Replays how often it was replayed.
 	Redeliveries = "async-redeliveries"
 	Replays      = "async-replays"
-	HeldSince    = "async-held-since"
+	// HeldSince is when a worker first could not read it.
+	HeldSince = "async-held-since"
 	// UndecryptedSince is when a worker first could not decrypt it.
 	UndecryptedSince = "async-undecrypted-since"
 	// Parent is the ID of the command whose method has sent it.
