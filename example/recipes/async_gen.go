@@ -98,6 +98,68 @@ func RegisterAccounts(bus *async.Bus, impl Accounts) error {
 	)
 }
 
+// OrderPlacedThankCommand is a queued call of [OrderPlaced.Thank].
+type OrderPlacedThankCommand struct {
+	Order string `json:"order"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (OrderPlacedThankCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{
+		Name:     "recipes.OrderPlaced.Thank",
+		Attempts: 5,
+	}
+}
+
+// OrderPlacedShipCommand is a queued call of [OrderPlaced.Ship].
+type OrderPlacedShipCommand struct {
+	Order string `json:"order"`
+}
+
+// AsyncSpec returns the command's name and options.
+func (OrderPlacedShipCommand) AsyncSpec() async.Spec[struct{}] {
+	return async.Spec[struct{}]{Name: "recipes.OrderPlaced.Ship"}
+}
+
+// OrderPlacedProducer implements [OrderPlaced] by queueing each call.
+type OrderPlacedProducer struct {
+	_   async.Producer
+	bus *async.Bus
+}
+
+// NewOrderPlacedProducer returns a producer that sends through bus.
+func NewOrderPlacedProducer(bus *async.Bus) *OrderPlacedProducer {
+	return &OrderPlacedProducer{bus: bus}
+}
+
+// Thank queues a [OrderPlacedThankCommand], and returns once the backend has
+// it.
+func (p *OrderPlacedProducer) Thank(ctx context.Context, order string) error {
+	return async.Send(ctx, p.bus, OrderPlacedThankCommand{Order: order})
+}
+
+// Ship queues a [OrderPlacedShipCommand], and returns once the backend has it.
+func (p *OrderPlacedProducer) Ship(ctx context.Context, order string) error {
+	return async.Send(ctx, p.bus, OrderPlacedShipCommand{Order: order})
+}
+
+// If this does not compile, OrderPlaced has changed: run go generate.
+var _ OrderPlaced = (*OrderPlacedProducer)(nil)
+
+// RegisterOrderPlaced has bus run the commands of [OrderPlaced] on impl. Call
+// it before the bus starts.
+func RegisterOrderPlaced(bus *async.Bus, impl OrderPlaced) error {
+	return async.Register(
+		bus, impl,
+		async.Handle(func(ctx context.Context, cmd OrderPlacedThankCommand) error {
+			return impl.Thank(ctx, cmd.Order)
+		}),
+		async.Handle(func(ctx context.Context, cmd OrderPlacedShipCommand) error {
+			return impl.Ship(ctx, cmd.Order)
+		}),
+	)
+}
+
 // BillingInvoiceCommand is a queued call of [Billing.Invoice].
 type BillingInvoiceCommand struct {
 	Customer string `json:"customer"`

@@ -21,9 +21,9 @@ type Carrier interface {
 // Verdict is what a method of the carrier returns for a response.
 func Verdict(response *http.Response) error {
 	switch code := response.StatusCode; {
-	case code == http.StatusTooManyRequests:
+	case code == http.StatusTooManyRequests, code == http.StatusServiceUnavailable:
 		seconds, _ := strconv.Atoi(response.Header.Get("Retry-After"))
-		return async.Snooze(time.Duration(max(seconds, 1)) * time.Second)
+		return async.SnoozeAll(time.Duration(max(seconds, 1)) * time.Second)
 	case code >= 500:
 		return errors.New(response.Status)
 	case code >= 400:

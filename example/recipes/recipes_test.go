@@ -68,6 +68,10 @@ func (s *service) Remind(ctx context.Context, cart string) error {
 func (s *service) Send(ctx context.Context, tenant string) error {
 	return s.run(ctx, "digest %s", tenant)
 }
+func (s *service) Thank(ctx context.Context, order string) error {
+	return s.run(ctx, "thank %s", order)
+}
+func (s *service) Ship(ctx context.Context, order string) error { return s.run(ctx, "ship %s", order) }
 func (s *service) Report(ctx context.Context, _ string) error {
 	text, err := recipes.Summary(ctx, s.bus)
 	s.note(text)
@@ -107,7 +111,7 @@ func cook(t *testing.T, test func(context.Context, *service)) {
 		defer func() { s.must(bus.Close(), backend.Close()) }()
 		s.must(recipes.RegisterAccounts(bus, s), recipes.RegisterExports(bus, s), recipes.RegisterCarrier(bus, s),
 			recipes.RegisterSearch(bus, s), recipes.RegisterBilling(bus, s), recipes.RegisterCarts(bus, s),
-			recipes.RegisterDigests(bus, s), bus.Start(t.Context()))
+			recipes.RegisterDigests(bus, s), recipes.RegisterOrderPlaced(bus, s), bus.Start(t.Context()))
 		test(t.Context(), s)
 	})
 }
@@ -142,7 +146,7 @@ func TestFairnessBetweenTenants(t *testing.T) {
 	})
 }
 
-func TestAPartnersRateLimit(t *testing.T) {
+func TestAPartnersRateLimitAndACircuitBreaker(t *testing.T) {
 	cook(t, func(ctx context.Context, s *service) {
 		s.method = func(_ context.Context, call string) error {
 			if call == "recall a" && time.Since(s.began) < time.Second {
@@ -155,7 +159,7 @@ func TestAPartnersRateLimit(t *testing.T) {
 		}
 		carrier := recipes.NewCarrierProducer(s.bus)
 		s.must(carrier.Book(ctx, "a"), carrier.Recall(ctx, "a"), carrier.Book(ctx, "b"))
-		s.expect("0s book a", "100ms recall a", "200ms book b", "5.1s recall a")
+		s.expect("0s book a", "100ms recall a", "5.1s book b", "5.2s recall a")
 	})
 }
 
@@ -168,6 +172,19 @@ func TestTheNewestOnly(t *testing.T) {
 			time.Sleep(time.Second)
 		}
 		s.expect("0s index first", "10s index third", "32s preview third")
+	})
+}
+
+func TestOneEventWithSeveralHandlers(t *testing.T) {
+	cook(t, func(ctx context.Context, s *service) {
+		s.method = func(ctx context.Context, call string) error {
+			if info, _ := async.InfoFrom(ctx); call == "thank a" && info.Attempt == 1 {
+				return errors.New("busy")
+			}
+			return nil
+		}
+		s.must(recipes.PublishOrderPlaced(ctx, s.bus, "a"))
+		s.expect("0s thank a", "0s ship a", "1m0s thank a")
 	})
 }
 

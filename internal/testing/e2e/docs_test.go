@@ -3,6 +3,7 @@ package e2e
 import (
 	"fmt"
 	"go/token"
+	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -16,11 +17,12 @@ import (
 	"github.com/asyncgen/asyncgen/internal/testing/testmod"
 )
 
-// pages returns the README and the docs, by their path in the checkout.
+// pages returns the README, the changelog and the docs, by their path in the checkout.
 func pages(t *testing.T) map[string]string {
 	names, _ := filepath.Glob(filepath.Join(testmod.Root(), "docs", "*.md"))
 	texts := map[string]string{}
-	for _, name := range append(names, filepath.Join(testmod.Root(), "README.md")) {
+	atTheTop, _ := filepath.Glob(filepath.Join(testmod.Root(), "*.md"))
+	for _, name := range append(names, atTheTop...) {
 		data, err := os.ReadFile(name)
 		if err != nil {
 			t.Fatal(err)
@@ -63,6 +65,7 @@ const tutorialPage = "tutorial.md"
 
 // quotes has the pages whose code is from an example, which has tests of its own.
 var quotes = map[string]string{
+	"adopting.md":   "example/adopting",
 	"libraries.md":  "example/libraries",
 	"recipes.md":    "example/recipes",
 	"redis-nats.md": "runtime/redis",
@@ -126,9 +129,11 @@ func TestPagesQuoteTheirExamples(t *testing.T) {
 	t.Parallel()
 	for page, dir := range quotes {
 		var example string
-		files, _ := filepath.Glob(filepath.Join(testmod.Root(), dir, "*.go"))
-		for _, name := range files {
-			example += testmod.Checkout(t).Read(path.Join(dir, filepath.Base(name)))
+		for _, pattern := range []string{"*.go", "*/*.go"} {
+			files, _ := fs.Glob(os.DirFS(testmod.Root()), path.Join(dir, pattern))
+			for _, name := range files {
+				example += testmod.Checkout(t).Read(name)
+			}
 		}
 		quoted := strings.Join(blocks(pages(t)[filepath.Join(testmod.Root(), "docs", page)], "go"), "\n")
 		for declaration := range strings.SplitSeq(quoted, "\n\n") {

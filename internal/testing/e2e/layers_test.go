@@ -22,6 +22,7 @@ const mechanism = "codec driver encryption guard observe outage redact wire"
 // layers has each package of runtime/internal, and what it may import besides.
 // The features in the middle know nothing of each other. Only the last group joins them.
 var layers = map[string]string{
+	"internal":   "",
 	"codec":      "",
 	"driver":     "",
 	"guard":      "",
