@@ -133,7 +133,7 @@ func deadLetters(r *Rig) {
 
 	last, err := dead.Get(ctx, all[11].ID)
 	r.Must(err)
-	if last.Command != "heavy" || last.Queue != r.Queue+".heavy" || last.Reason != async.DeadPermanent ||
+	if last.Command != "heavy" || last.Queue != "heavy" || last.Reason != async.DeadPermanent ||
 		last.Error != "broken" || last.Attempts != 1 || last.DiedAt.IsZero() ||
 		string(last.Payload) != string(all[11].Payload) {
 		r.Errorf("got %+v", last)
