@@ -133,5 +133,9 @@ func (r *Rig) readSecondBacklog(bus *async.Bus) (retrying *async.Ticket[struct{}
 	if retrying == nil || held != 2 || len(s) != 2 || s[0].When.Zone != "Asia/Tokyo" || s[0].Stopped || !s[1].Stopped {
 		r.Fatalf("%d are held; the backlog is %+v, and the schedules %+v", held, page, schedules)
 	}
+	status, err := retrying.Status(ctx)
+	if err != nil || !status.StartedAt.After(status.SentAt) {
+		r.Errorf("the ticket has lost the start of its try: %+v, %v", status, err)
+	}
 	return retrying, batch
 }

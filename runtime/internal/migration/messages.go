@@ -91,7 +91,8 @@ func (c *conversion) rowOf(old driver.Row, md message.Metadata) driver.Row {
 		row.Token = old.Seq
 	}
 	if old.Token != 0 || wire.Count(md, wire.Attempt) > 1 || wire.Count(md, wire.DeadAttempts) > 0 {
-		row.Started = row.Sent
+		// Only a ticket has kept the time.
+		row.Started = cmp.Or(c.started[row.ID], row.Sent)
 	}
 	c.place(&row, old.Topic, md)
 	if md[oldFlow] != "" && row.Own {

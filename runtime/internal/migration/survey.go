@@ -1,9 +1,9 @@
 package migration
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
+	"regexp"
 	"strconv"
 	"strings"
 
@@ -22,6 +22,8 @@ type survey struct {
 	// whose dedupe keys are free, and keys the record of each other one's key.
 	withdrawn, freed map[string]bool
 	keys             map[string]record
+	// started has the start of the last try of each tracked command that may have a row, by tracking number.
+	started map[string]int64
 
 	// rows has those that were moved, by their IDs.
 	rows map[string]movedRow
@@ -54,6 +56,7 @@ func (c *conversion) surveyRecords(ctx context.Context) error {
 	c.services, c.withdrawn, c.freed = map[string]bool{}, map[string]bool{}, map[string]bool{}
 	c.holders, c.flagged = map[int64]bool{}, map[int64]bool{}
 	c.keys = map[string]record{}
+	c.started = map[string]int64{}
 	// An earlier try, or another process, may have moved some dedupe keys already.
 	const query = `SELECT {key}, version, expires, value FROM {old records} WHERE expires > $1
 		UNION ALL SELECT name, version, expires, value FROM {records} WHERE name LIKE '%/dedupe/%'`
@@ -64,6 +67,9 @@ func (c *conversion) surveyRecords(ctx context.Context) error {
 		return err
 	}, c.now)
 }
+
+// mayHaveRow matches the outcome of a command that has started and may still have its row, or that is unsettled.
+var mayHaveRow = regexp.MustCompile(`"(running|retrying|dead|unsettled)"`)
 
 // note passes over a value that cannot be read, as the earlier releases did.
 func (s *survey) note(r record) {
@@ -81,8 +87,9 @@ func (s *survey) note(r record) {
 	case "outcome":
 		// A search is quicker than decoding each.
 		var o earlierOutcome
-		if bytes.Contains(r.value, []byte(`"unsettled"`)) && o.read(r.value) == nil && o.Unsettled {
-			s.withdrawn[r.name] = true
+		if mayHaveRow.Match(r.value) && o.read(r.value) == nil {
+			s.withdrawn[r.name] = o.Unsettled
+			s.started[r.name] = micros(o.outcome.Started)
 		}
 	case "deleted":
 		s.freed[r.name] = true
