@@ -64,7 +64,9 @@ func registerThird(s *Shop, done *trail) error {
 			done.add("few", docs)
 			return nil
 		})),
-		testjobs.RegisterCodes(s.Bus, testjobs.Func(func(ctx context.Context, n int) error { return task(ctx, "", n) })),
+		testjobs.RegisterCodes(s.Bus, testjobs.Func(func(ctx context.Context, n int) error {
+			return task(ctx, "", n)
+		})),
 		testjobs.RegisterJobs(s.Bus, testjobs.Func(func(ctx context.Context, n int) error {
 			if info, _ := async.InfoFrom(ctx); info.Progress.Cursor != "" {
 				done.add(info.Command, n, "from", info.Progress.Cursor)

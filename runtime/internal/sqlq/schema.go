@@ -24,7 +24,7 @@ package sqlq
 //	state                   a [driver.State]: 0 cancelled; 1 a callback; 2, 3 and 4 ready or running, at high, normal
 //	                        and low priority; 5 yet to meet its duplicates; 6 blocked by a key; 7 a ticket whose
 //	                        message an earlier release has given to a broker; 8 dead
-//	due, token              when it can next be claimed. A leased row has a token other than 0, and its lease ends at due
+//	due, token              when it can next be claimed. A leased row has a token, and its lease ends at due
 //	command, metadata       its name, and the other keys of its metadata as a URL query
 //	own, once               it stays in the store beside a broker; no other message has its ID
 //	order_key, limit_key,   digests of its keys, and of the mark that they were made by
