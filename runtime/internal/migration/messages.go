@@ -92,13 +92,13 @@ func (c *conversion) rowOf(old driver.Row, md message.Metadata) driver.Row {
 	}
 	if old.Token != 0 || wire.Count(md, wire.Attempt) > 1 || wire.Count(md, wire.DeadAttempts) > 0 {
 		// Only a ticket has kept the time.
-		row.Started = cmp.Or(c.started[row.ID], row.Sent)
+		row.Started = cmp.Or(c.tries[row.ID].started, row.Sent)
 	}
 	c.place(&row, old.Topic, md)
 	if md[oldFlow] != "" && row.Own {
 		c.giveKeys(&row, old.Topic, md)
 	}
-	if c.flagged[row.Seq] || row.Own && c.withdrawn[row.ID] {
+	if c.flagged[row.Seq] || row.Own && c.tries[row.ID].withdrawn {
 		row.Flagged = row.State.IsUnfinished()
 	}
 	if row.State == driver.Cancelled || row.Flagged && row.Token == 0 {

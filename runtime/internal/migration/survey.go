@@ -18,18 +18,23 @@ type survey struct {
 	services map[string]bool
 	// holders has the numbers of the rows that hold their sequences, and flagged those that were cancelled as they ran.
 	holders, flagged map[int64]bool
-	// These are by tracking number. withdrawn has the commands whose outcomes say that they are cancelled, freed those
-	// whose dedupe keys are free, and keys the record of each other one's key.
-	withdrawn, freed map[string]bool
-	keys             map[string]record
-	// started has the start of the last try of each tracked command that may have a row, by tracking number.
-	started map[string]int64
+	// These are by tracking number. tries has the last try of each tracked command that may have a row, freed the
+	// commands whose dedupe keys are free, and keys the record of each other one's key.
+	tries map[string]lastTry
+	freed map[string]bool
+	keys  map[string]record
 
 	// rows has those that were moved, by their IDs.
 	rows map[string]movedRow
 	// ticks has the IDs of the commands of each tick, and followers that of each batch's follower.
 	ticks     map[tick][]string
 	followers map[string]string
+}
+
+// lastTry is what an outcome says of a command's last try. withdrawn means that the command is cancelled.
+type lastTry struct {
+	started   int64
+	withdrawn bool
 }
 
 type movedRow struct {
@@ -53,10 +58,10 @@ type gateState struct {
 }
 
 func (c *conversion) surveyRecords(ctx context.Context) error {
-	c.services, c.withdrawn, c.freed = map[string]bool{}, map[string]bool{}, map[string]bool{}
+	c.services, c.freed = map[string]bool{}, map[string]bool{}
 	c.holders, c.flagged = map[int64]bool{}, map[int64]bool{}
 	c.keys = map[string]record{}
-	c.started = map[string]int64{}
+	c.tries = map[string]lastTry{}
 	// An earlier try, or another process, may have moved some dedupe keys already.
 	const query = `SELECT {key}, version, expires, value FROM {old records} WHERE expires > $1
 		UNION ALL SELECT name, version, expires, value FROM {records} WHERE name LIKE '%/dedupe/%'`
@@ -88,8 +93,7 @@ func (s *survey) note(r record) {
 		// A search is quicker than decoding each.
 		var o earlierOutcome
 		if mayHaveRow.Match(r.value) && o.read(r.value) == nil {
-			s.withdrawn[r.name] = o.Unsettled
-			s.started[r.name] = micros(o.outcome.Started)
+			s.tries[r.name] = lastTry{started: micros(o.outcome.Started), withdrawn: o.Unsettled}
 		}
 	case "deleted":
 		s.freed[r.name] = true
