@@ -116,10 +116,23 @@ func whatWasFetchedAheadIsGivenBack(r *Rig) {
 // manyWorkers is more than one turn of a scheduler takes.
 const manyWorkers = 600
 
+// queueInStore has all commands wait in the store. Beside a broker, a plain command needs a ticket for that.
+// It would otherwise wait in the broker, whose commands are in no order with the store's.
+func (r *Rig) queueInStore(cmds []async.Command[struct{}]) {
+	bus, _ := r.FlowProducer()
+	if !r.brokered() {
+		r.Must(async.SendAll(r.Context(), bus, cmds))
+		return
+	}
+	for _, cmd := range cmds {
+		_, err := async.Submit(r.Context(), bus, cmd)
+		r.Must(err)
+	}
+}
+
 // fillsWorkersWith fails unless the command with the number 1 is among the first to get a worker, and to keep it.
 func (r *Rig) fillsWorkersWith(cmds []async.Command[struct{}]) {
-	bus, _ := r.FlowProducer()
-	r.Must(async.SendAll(r.Context(), bus, cmds))
+	r.queueInStore(cmds)
 	started, release := make(chan int, len(cmds)), make(chan struct{})
 	defer close(release)
 	r.FlowWorker(async.Config{Workers: manyWorkers}, func(_ context.Context, _ string, n int) error {
