@@ -150,7 +150,7 @@ func (r rig) expectError(err error, part string) {
 
 func callersTransactions(r rig) {
 	ctx, jobs, bus := r.Context(), r.Producer(), r.Bus(async.Config{})
-	db := r.sqlDB(r.url)
+	db := openSQLDB(r, r.url)
 	for n, commit := range []bool{false, true} {
 		tx := r.begin(r.url)
 		std, err := db.BeginTx(ctx, nil)

@@ -13,24 +13,29 @@ import (
 	"github.com/asyncgen/asyncgen/runtime/postgres"
 )
 
-func (r rig) sqlDB(url string) *sql.DB {
-	r.Helper()
+// openSQLDB returns a pool that closes when t ends.
+func openSQLDB(t testing.TB, url string) *sql.DB {
+	t.Helper()
 	db, err := sql.Open("pgx", url)
-	r.Must(err)
-	r.Cleanup(func() { _ = db.Close() })
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(func() { _ = db.Close() })
 	return db
 }
 
 func sqlDBPassesTheSuite(r rig) {
-	backendtest.RunContract(r.TB.(*testing.T),
-		backendtest.At(r.url, func(ctx context.Context, url string) (async.Backend, error) {
-			return postgres.Open(ctx, url, postgres.WithSQLDB(r.sqlDB(url)))
-		}), nil)
+	backendtest.RunContract(r.TB.(*testing.T), func(t testing.TB) async.Backend {
+		pool := openSQLDB(t, r.url)
+		return backendtest.At(r.url, func(ctx context.Context, url string) (async.Backend, error) {
+			return postgres.Open(ctx, url, postgres.WithSQLDB(pool))
+		})(t)
+	}, nil)
 }
 
 // The pool has one connection, which is read-only at first, as after a failover.
 func methodsBeginOnSQLDB(r rig) {
-	ctx, pool := r.Context(), r.sqlDB(r.url)
+	ctx, pool := r.Context(), openSQLDB(r, r.url)
 	r.server.SQL(r, r.url, "CREATE TABLE seen (n int)")
 	pool.SetMaxOpenConns(1)
 	own, backend := r.at(r.url, postgres.WithSQLDB(pool))
@@ -67,19 +72,19 @@ func methodsBeginOnSQLDB(r rig) {
 	copied := r.server.Database(r)
 	r.server.SQL(r, copied, r.server.Tool(r, "", "pg_dump", r.url))
 	for _, url := range []string{r.server.Database(r), copied} {
-		_, err := postgres.Open(ctx, r.url, postgres.WithSQLDB(r.sqlDB(url)))
+		_, err := postgres.Open(ctx, r.url, postgres.WithSQLDB(openSQLDB(r, url)))
 		r.expectError(err, "must be on the same database")
 	}
 }
 
 func silentSQLDB(r rig) {
 	proxy := testserver.NewProxy(r, r.url)
-	worker, _ := r.at(proxy.URL, postgres.WithSQLDB(r.sqlDB(proxy.URL)))
+	worker, _ := r.at(proxy.URL, postgres.WithSQLDB(openSQLDB(r, proxy.URL)))
 	r.ReplaceSilentConnections(worker, proxy, r.rows, func() {})
 }
 
 func slowTxOnSQLDB(r rig) {
-	pool := r.sqlDB(r.url)
+	pool := openSQLDB(r, r.url)
 	pool.SetMaxOpenConns(4)
 	small, _ := r.at(r.url, postgres.WithSQLDB(pool))
 	small.SlowTxStarvesNoOtherQueue(func(ctx context.Context) error {

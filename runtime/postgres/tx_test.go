@@ -97,7 +97,7 @@ func commitsAreSynced(r rig) {
 	for setting, want := range map[string]string{"off": "on", "remote_apply": "remote_apply"} {
 		r.server.SQL(r, r.url, "DELETE FROM commits")
 		url := r.url + "?synchronous_commit=" + setting
-		other, _ := r.at(url, postgres.WithSQLDB(r.sqlDB(url)))
+		other, _ := r.at(url, postgres.WithSQLDB(openSQLDB(r, url)))
 		onSQLDB := other.AtomicWorker(async.Config{}, func(context.Context, int) error { return nil })
 		_, err := testjobs.NewAtomicProducer(onSQLDB).Ask(ctx, 2)
 		r.Must(errors.Join(err, onSQLDB.Close()))
