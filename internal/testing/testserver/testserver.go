@@ -22,8 +22,9 @@ import (
 	"time"
 )
 
-// startTimeout allows for RabbitMQ recovering its queues while every other test runs too.
-const startTimeout = 4 * time.Minute
+// startTimeout allows for RabbitMQ, which can take over four minutes to start while every other test runs too.
+// A server that has exited is reported at once.
+const startTimeout = 15 * time.Minute
 
 // Program returns the first of candidates that is installed. A candidate is a
 // name on PATH or a glob. install says how to get one.
