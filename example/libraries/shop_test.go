@@ -199,14 +199,16 @@ func TestLibPQPassesTheSuites(t *testing.T) {
 	server := testserver.SharedPostgreSQL(t)
 	url := server.Database(t) + "?sslmode=disable"
 	openAt := func(url string) backendtest.Opener {
-		return backendtest.At(url, func(ctx context.Context, url string) (async.Backend, error) {
+		return func(t testing.TB) async.Backend {
 			pool, err := sql.Open("postgres", url)
 			if err != nil {
-				return nil, err
+				t.Fatal(err)
 			}
 			t.Cleanup(func() { _ = pool.Close() })
-			return postgres.Open(ctx, url, postgres.WithSQLDB(pool))
-		})
+			return backendtest.At(url, func(ctx context.Context, url string) (async.Backend, error) {
+				return postgres.Open(ctx, url, postgres.WithSQLDB(pool))
+			})(t)
+		}
 	}
 	backendtest.RunContract(t, openAt(url), nil)
 	t.Run("SilentConnections", func(t *testing.T) {
